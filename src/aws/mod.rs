@@ -1,0 +1,26 @@
+//! The only place that names SDK types.
+
+mod cloud;
+
+use std::sync::Arc;
+
+pub use cloud::{
+    Cloud, GroupFilter, InterfaceFilter, MAX_FILTER_VALUES, Page, Reply, Token, all_pages,
+};
+
+/// How the daemon watches and stops calls.
+pub trait Hooks: Send + Sync {
+    /// Asked before each attempt of a write, retries too. `false` fails it as fenced.
+    fn may_write(&self) -> bool;
+    /// Told after each attempt of any call.
+    fn attempted(&self, action: &'static str, outcome: Attempt);
+}
+
+pub type SharedHooks = Arc<dyn Hooks>;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Attempt {
+    Succeeded,
+    Throttled,
+    Failed,
+}

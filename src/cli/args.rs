@@ -1,0 +1,117 @@
+//! The command line.
+
+use std::path::PathBuf;
+
+use clap::{Parser, Subcommand, ValueEnum};
+
+use super::{
+    accounts, completions, daemon, explain, iam_policy, import, once, plan, release, schema,
+    status, validate,
+};
+use crate::config::{Pattern, Patterns};
+use crate::model::AccountId;
+use crate::reconcile::Options;
+
+/// Keeps the security groups of EKS managed node groups as declared.
+///
+/// Without a command it runs as a daemon, or with --once makes one pass.
+#[derive(Debug, Parser)]
+#[command(name = "nodegate", version, max_term_width = 100, after_help = EXIT_CODES)]
+pub struct Cli {
+    #[command(subcommand)]
+    pub command: Option<Command>,
+    #[command(flatten, next_help_heading = "One pass")]
+    pub once: once::Args,
+    #[command(flatten, next_help_heading = "Daemon")]
+    pub daemon: daemon::Args,
+    #[command(flatten, next_help_heading = "Every command")]
+    pub global: Global,
+}
+
+const EXIT_CODES: &str = "Exit codes: 0 all is as declared; 1 an error, or something is held; \
+    2 only from `plan --detailed-exitcode`, when there are changes.";
+
+#[derive(Debug, Subcommand)]
+pub enum Command {
+    /// Show what a pass would do, and write nothing
+    Plan(plan::Args),
+    /// Check the configuration and its policies, without AWS
+    Validate(validate::Args),
+    /// Show each node group's security groups and how its rules stand
+    Status(status::Args),
+    /// Show what can reach a node group's nodes and what they can reach
+    Explain(explain::Args),
+    /// Print a configuration made from Terraform, Ansible or what is in AWS now
+    Import(import::Args),
+    /// Remove this owner's rules, or only its claims on them
+    Release(release::Args),
+    /// Show the organization's tree, and which accounts are selected
+    Accounts(accounts::Args),
+    /// Print the JSON Schema of the configuration
+    Schema(schema::Args),
+    /// Print the least IAM policy for this configuration
+    IamPolicy(iam_policy::Args),
+    /// Print completions for a shell
+    Completions(completions::Args),
+}
+
+#[derive(Debug, clap::Args)]
+pub struct Global {
+    /// A configuration file or folder; repeatable [default: ./nodegate.yaml, else /etc/nodegate]
+    #[arg(short, long, global = true, value_name = "PATH", env = "NODEGATE_CONFIG")]
+    pub config: Vec<PathBuf>,
+    /// The form of the result; markdown is for `plan`
+    #[arg(
+        short,
+        long,
+        global = true,
+        default_value = "text",
+        value_name = "FORMAT",
+        env = "NODEGATE_OUTPUT"
+    )]
+    pub output: Output,
+    /// Only these of the configuration's clusters: a name or glob; repeatable
+    #[arg(long, global = true, value_name = "NAME", value_delimiter = ',', env = "NODEGATE_CLUSTER", value_parser = clap::builder::NonEmptyStringValueParser::new())]
+    pub cluster: Vec<String>,
+    /// Only these of the configuration's accounts; repeatable
+    #[arg(long, global = true, value_name = "ID", value_delimiter = ',', env = "NODEGATE_ACCOUNT", value_parser = account_id)]
+    pub account: Vec<AccountId>,
+    /// The form of the log on stderr; RUST_LOG sets its level
+    #[arg(
+        long,
+        global = true,
+        default_value = "text",
+        value_name = "FORMAT",
+        env = "NODEGATE_LOG_FORMAT"
+    )]
+    pub log_format: LogFormat,
+}
+
+impl Global {
+    /// The options of a pass that writes, narrowed by `--cluster` and `--account`.
+    pub fn options(&self) -> Options {
+        Options {
+            clusters: Patterns(self.cluster.iter().map(|name| Pattern::new(name, None)).collect()),
+            accounts: self.account.clone(),
+            ..Options::default()
+        }
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, ValueEnum)]
+pub enum Output {
+    Text,
+    Json,
+    Markdown,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, ValueEnum)]
+pub enum LogFormat {
+    Text,
+    Json,
+}
+
+fn account_id(text: &str) -> Result<AccountId, &'static str> {
+    let valid = text.len() == 12 && text.bytes().all(|byte| byte.is_ascii_digit());
+    valid.then(|| AccountId::new(text)).ok_or("an account id has 12 digits")
+}

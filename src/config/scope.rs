@@ -1,0 +1,108 @@
+//! Selectors: where a rule, a policy or exclusive mode applies.
+
+use std::collections::BTreeMap;
+use std::fmt;
+
+use wildmatch::WildMatch;
+
+use crate::model::{AccountId, ClusterName, NodeGroup, Origin, Target, Unit};
+
+/// A name, or a glob with `*` and `?`.
+#[derive(Clone, Debug)]
+pub struct Pattern {
+    text: String,
+    glob: Option<WildMatch>,
+    /// Absent for one from the command line.
+    pub origin: Option<Origin>,
+}
+
+impl Pattern {
+    pub fn new(text: &str, origin: Option<Origin>) -> Self {
+        let glob = text.contains(['*', '?']).then(|| WildMatch::new(text));
+        Self { text: text.into(), glob, origin }
+    }
+
+    pub fn as_str(&self) -> &str {
+        &self.text
+    }
+
+    pub fn is_glob(&self) -> bool {
+        self.glob.is_some()
+    }
+
+    pub fn matches(&self, name: &str) -> bool {
+        self.glob.as_ref().map_or_else(|| self.text == name, |glob| glob.matches(name))
+    }
+
+    pub fn matches_unit(&self, unit: &Unit) -> bool {
+        self.text == unit.id || self.matches(&unit.path)
+    }
+}
+
+impl fmt::Display for Pattern {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(&self.text)
+    }
+}
+
+#[derive(Clone, Debug, Default)]
+pub struct Patterns(pub Vec<Pattern>);
+
+impl Patterns {
+    pub fn is_empty(&self) -> bool {
+        self.0.is_empty()
+    }
+
+    pub fn iter(&self) -> impl Iterator<Item = &Pattern> {
+        self.0.iter()
+    }
+
+    /// Whether one of them matches; so never, if there are none.
+    pub fn matches(&self, name: &str) -> bool {
+        self.iter().any(|pattern| pattern.matches(name))
+    }
+
+    /// As a selector, where having none means that it was not given.
+    pub fn admits(&self, name: &str) -> bool {
+        self.is_empty() || self.matches(name)
+    }
+
+    /// Whether one of them matches one of the units above an account.
+    pub fn matches_any_unit(&self, units: &[Unit]) -> bool {
+        self.iter().any(|pattern| units.iter().any(|unit| pattern.matches_unit(unit)))
+    }
+}
+
+/// An empty field is a selector that was not given: the reader refuses one that is written empty.
+#[derive(Clone, Debug, Default)]
+pub struct Scope {
+    /// Empty for `all`.
+    pub node_groups: Patterns,
+    pub except: Patterns,
+    pub labels: BTreeMap<String, String>,
+    pub clusters: Patterns,
+    pub regions: Patterns,
+    pub accounts: Vec<AccountId>,
+    pub units: Patterns,
+}
+
+impl Scope {
+    pub fn admits_cluster(&self, target: &Target, cluster: &ClusterName) -> bool {
+        self.clusters.admits(cluster.as_str())
+            && self.regions.admits(target.region.as_str())
+            && (self.accounts.is_empty() || self.accounts.contains(&target.account))
+            && (self.units.is_empty() || self.units.matches_any_unit(&target.units))
+    }
+
+    pub fn admits_node_group(&self, node_group: &NodeGroup) -> bool {
+        let name = node_group.name.as_str();
+        self.node_groups.admits(name)
+            && !self.except.matches(name)
+            && self.labels.iter().all(|(key, value)| node_group.labels.get(key) == Some(value))
+    }
+
+    /// Whether it takes every node group that a cluster has or will have.
+    pub fn is_cluster_wide(&self) -> bool {
+        self.node_groups.is_empty() && self.except.is_empty() && self.labels.is_empty()
+    }
+}

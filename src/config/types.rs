@@ -1,0 +1,185 @@
+//! A configuration that has passed every check.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use jiff::Timestamp;
+
+use super::{Patterns, Scope};
+use crate::model::{AccountId, Direction, Network, Origin, Owner, Peer, Protocol, Region, Traffic};
+
+#[derive(Clone, Debug)]
+pub struct Config {
+    pub owner: Owner,
+    /// Never empty.
+    pub clusters: Patterns,
+    /// Empty for the SDK's region.
+    pub regions: Vec<Region>,
+    pub interval: Duration,
+    pub paused: Patterns,
+    /// Sorted by name.
+    pub rules: Vec<Rule>,
+    /// The tag keys under which a group names its node group.
+    pub discovery_tags: Vec<String>,
+    pub exclusive: Exclusive,
+    pub limits: Limits,
+    pub approve: Vec<String>,
+    /// Sorted by name.
+    pub policies: Vec<Policy>,
+    pub accounts: Option<Accounts>,
+    pub attach: bool,
+}
+
+/// Stands for every combination of its traffic and its peers.
+#[derive(Clone, Debug)]
+pub struct Rule {
+    pub name: Arc<str>,
+    pub origin: Origin,
+    pub scope: Scope,
+    pub direction: Direction,
+    /// Never empty; sorted, without repeats.
+    pub traffic: Vec<Traffic>,
+    /// Never empty; sets are opened, and there are no repeats.
+    pub peers: Vec<DeclaredPeer>,
+    /// Never empty.
+    pub description: Option<Arc<str>>,
+    pub allow_shared: bool,
+    /// The top-level default is already applied.
+    pub adopt: bool,
+    pub expires: Option<Timestamp>,
+}
+
+impl Rule {
+    pub fn has_expired(&self, now: Timestamp) -> bool {
+        self.expires.is_some_and(|time| time <= now)
+    }
+
+    /// The way back to where a peer was written: `rules.ssh → $admins → $vpn (network.yaml:4)`.
+    pub fn chain(&self, peer: &DeclaredPeer) -> String {
+        let sets: Vec<String> = peer.via.iter().map(|set| format!(" → ${set}")).collect();
+        format!("rules.{}{} ({})", self.name, sets.concat(), peer.origin)
+    }
+}
+
+#[derive(Clone, Debug)]
+pub struct DeclaredPeer {
+    pub spec: PeerSpec,
+    /// The sets that it came through, outermost first, without the `$`.
+    pub via: Arc<[Arc<str>]>,
+    /// Where the value itself stands.
+    pub origin: Origin,
+}
+
+#[derive(Clone, Debug)]
+pub enum PeerSpec {
+    /// A network, prefix list or group id. `account` is from the form `ACCOUNT/sg-…`.
+    Fixed {
+        peer: Peer,
+        account: Option<AccountId>,
+    },
+    GroupName(String),
+    NodeGroup(super::Pattern),
+    /// `self`: the group that holds the rule.
+    Holder,
+    ClusterGroup,
+}
+
+#[derive(Clone, Debug, Default)]
+pub struct Exclusive {
+    pub ingress: bool,
+    pub egress: bool,
+    pub shared: bool,
+    pub scope: Scope,
+    pub keep: Vec<Keep>,
+}
+
+/// Describes rules that exclusive mode spares. It has at least one key.
+#[derive(Clone, Debug)]
+pub struct Keep {
+    pub description: Option<super::Pattern>,
+    pub traffic: TrafficFilter,
+    /// Empty for any peer.
+    pub peers: Vec<Peer>,
+}
+
+/// Picks permissions by `type`, `protocol` and `ports`. An absent key picks everything.
+#[derive(Clone, Debug, Default)]
+pub struct TrafficFilter {
+    pub direction: Option<Direction>,
+    /// Every combination of protocol and ports. Ports without a protocol mean TCP and UDP.
+    pub traffic: Option<Vec<Traffic>>,
+}
+
+impl TrafficFilter {
+    /// The protocols that `ports` alone stands for.
+    pub const PORT_PROTOCOLS: [Protocol; 2] = [Protocol::TCP, Protocol::UDP];
+
+    /// Whether the filter picks any of this traffic.
+    pub fn overlaps(&self, direction: Direction, traffic: Traffic) -> bool {
+        self.test(direction, |ours| ours.overlaps(traffic))
+    }
+
+    /// Whether one entry of the filter picks all of this traffic.
+    pub fn covers(&self, direction: Direction, traffic: Traffic) -> bool {
+        self.test(direction, |ours| ours.covers(traffic))
+    }
+
+    fn test(&self, direction: Direction, test: impl Fn(&Traffic) -> bool) -> bool {
+        self.direction.is_none_or(|ours| ours == direction)
+            && self.traffic.as_ref().is_none_or(|ours| ours.iter().any(test))
+    }
+}
+
+#[derive(Clone, Debug)]
+pub struct Limits {
+    pub max_revokes: usize,
+    pub protect_egress: bool,
+    pub rules_per_group: usize,
+    /// A factor on EC2's published request rates; above zero.
+    pub api_rate: f64,
+}
+
+impl Default for Limits {
+    fn default() -> Self {
+        Self {
+            // More than an everyday edit takes from one group, and less than a full set of rules.
+            max_revokes: 10,
+            protect_egress: true,
+            // EC2's default quota.
+            rules_per_group: 60,
+            api_rate: 1.0,
+        }
+    }
+}
+
+/// It has at least one of `deny`, `allow_only` and `require_description`.
+#[derive(Clone, Debug)]
+pub struct Policy {
+    pub name: Arc<str>,
+    pub origin: Origin,
+    pub scope: Scope,
+    pub traffic: TrafficFilter,
+    pub deny: bool,
+    pub allow_only: Option<Vec<Network>>,
+    pub require_description: bool,
+    pub severity: Severity,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Severity {
+    Error,
+    Warn,
+}
+
+/// It has `ids`, `organizational_units` or both.
+#[derive(Clone, Debug)]
+pub struct Accounts {
+    /// The role's name, with its IAM path if it has one.
+    pub role: String,
+    pub external_id: Option<String>,
+    pub ids: Vec<AccountId>,
+    /// Paths, globs or ids.
+    pub units: Patterns,
+    pub exclude_ids: Vec<AccountId>,
+    pub exclude_units: Patterns,
+}

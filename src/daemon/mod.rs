@@ -1,0 +1,1 @@
+//! The loop, reloading, health, metrics and the lease.

@@ -1,0 +1,1 @@
+//! Terraform, Ansible or a snapshot to a configuration.

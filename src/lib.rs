@@ -1,0 +1,31 @@
+//! nodegate keeps the security groups of EKS managed node groups as declared.
+//!
+//! This library is the binary's own. It is not a public API, and any release may change it.
+//!
+//! Each module imports only from those listed above it:
+//!
+//! | Module | Job |
+//! |---|---|
+//! | [`model`] | The words that the rest speak. |
+//! | [`config`] | Files to a `Config`, with diagnostics. |
+//! | [`policy`] | Judges a permission. Pure: no I/O and no clock. |
+//! | [`placement`] | Which groups are own, shared or other. Pure. |
+//! | [`desired`] | Expands rules into wanted permissions. Pure. |
+//! | [`plan`] | Desired against live: claims, exclusive mode, guards. Pure. |
+//! | [`aws`] | The only place that names SDK types. Imports only `model`. |
+//! | [`reconcile`] | One pass: read, plan, write, until nothing is left. |
+//! | [`import`] | Terraform, Ansible or a snapshot to a configuration. |
+//! | [`daemon`] | The loop, reloading, health, metrics, the lease. |
+//! | [`cli`] | A file per command, and the renderers. |
+
+pub mod aws;
+pub mod cli;
+pub mod config;
+pub mod daemon;
+pub mod desired;
+pub mod import;
+pub mod model;
+pub mod placement;
+pub mod plan;
+pub mod policy;
+pub mod reconcile;

@@ -1,0 +1,91 @@
+//! One thing that a pass writes, as it is reported.
+
+use std::sync::Arc;
+
+use serde::Serialize;
+
+use super::{
+    AccountId, ClusterName, GroupId, GroupKind, InstanceId, InterfaceId, NodeGroupName, Permission,
+    Region, RuleId,
+};
+
+/// In the order in which a pass takes them.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub enum Action {
+    CreateGroup,
+    Authorize,
+    /// A rule's description or claim.
+    Update,
+    Attach,
+    Revoke,
+    Detach,
+    DeleteGroup,
+}
+
+impl Action {
+    pub const ALL: [Self; 7] = [
+        Self::CreateGroup,
+        Self::Authorize,
+        Self::Update,
+        Self::Attach,
+        Self::Revoke,
+        Self::Detach,
+        Self::DeleteGroup,
+    ];
+
+    pub fn as_str(self) -> &'static str {
+        match self {
+            Self::CreateGroup => "create_group",
+            Self::Authorize => "authorize",
+            Self::Update => "update",
+            Self::Attach => "attach",
+            Self::Revoke => "revoke",
+            Self::Detach => "detach",
+            Self::DeleteGroup => "delete_group",
+        }
+    }
+}
+
+impl Serialize for Action {
+    fn serialize<S: serde::Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        serializer.serialize_str(self.as_str())
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize)]
+pub struct Change {
+    pub action: Action,
+    pub account: AccountId,
+    pub region: Region,
+    pub cluster: ClusterName,
+    /// The node groups that carry the group.
+    pub node_groups: Arc<[NodeGroupName]>,
+    /// In a plan, a group that is yet to be made has a placeholder here.
+    #[serde(rename = "security_group_id")]
+    pub group: GroupId,
+    pub group_kind: GroupKind,
+    /// Who else the group reaches, if it is shared.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub also_reaches: Option<&'static str>,
+    /// Present for `authorize`, `update` and `revoke`.
+    #[serde(flatten)]
+    pub rule: Option<RuleText>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub network_interface_id: Option<InterfaceId>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub instance_id: Option<InstanceId>,
+    /// Why, in a few words.
+    pub reason: &'static str,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize)]
+pub struct RuleText {
+    #[serde(flatten)]
+    pub permission: Permission,
+    pub description: Option<Arc<str>>,
+    /// The names of the declared rules behind it.
+    pub rules: Vec<Arc<str>>,
+    /// EC2's id, for a rule that existed before the pass.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub rule_id: Option<RuleId>,
+}

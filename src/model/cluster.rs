@@ -1,0 +1,125 @@
+//! What EKS says of a cluster and its node groups.
+
+use std::collections::BTreeSet;
+
+use super::{ClusterName, GroupId, NodeGroupName, Tags, VpcId};
+
+/// EKS's statuses, sorted by what they mean for a pass.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Phase {
+    /// `CREATING`, `PENDING`.
+    Creating,
+    /// `ACTIVE`, `DEGRADED`, `CREATE_FAILED`, `FAILED`: nothing is under way.
+    Settled,
+    /// `UPDATING`, and any status that this release does not know.
+    Updating,
+    Deleting,
+    DeleteFailed,
+}
+
+impl Phase {
+    pub fn from_status(status: &str) -> Self {
+        match status {
+            "CREATING" | "PENDING" => Self::Creating,
+            "ACTIVE" | "DEGRADED" | "CREATE_FAILED" | "FAILED" => Self::Settled,
+            "DELETING" => Self::Deleting,
+            "DELETE_FAILED" => Self::DeleteFailed,
+            _ => Self::Updating,
+        }
+    }
+
+    pub fn is_leaving(self) -> bool {
+        matches!(self, Self::Deleting | Self::DeleteFailed)
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Cluster {
+    pub name: ClusterName,
+    pub phase: Phase,
+    pub vpc: Option<VpcId>,
+    /// The cluster security group, which EKS makes.
+    pub security_group: Option<GroupId>,
+    /// Further groups, which only the control plane's interfaces carry.
+    pub control_plane_groups: BTreeSet<GroupId>,
+    /// Sorted by name. Describing a cluster leaves this empty; the pass fills it in.
+    pub node_groups: Vec<NodeGroup>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct NodeGroup {
+    pub name: NodeGroupName,
+    pub phase: Phase,
+    /// Kubernetes labels.
+    pub labels: Tags,
+    /// Present if the node group asks for remote access, or EKS names a group for it.
+    pub remote_access: Option<RemoteAccess>,
+    pub launch_template: Option<LaunchTemplate>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct RemoteAccess {
+    /// The group that EKS makes for it, once it has.
+    pub group: Option<GroupId>,
+    /// The node group is being deleted and no interface carries the group. The pass fills this in.
+    pub drained: bool,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct LaunchTemplate {
+    pub id: Option<String>,
+    pub name: Option<String>,
+    /// The version that the node group is pinned to.
+    pub version: Option<String>,
+    /// The groups in that version, or `None` if it does not exist. The pass fills this in.
+    pub groups: Option<BTreeSet<GroupId>>,
+}
+
+impl Cluster {
+    /// Stands for a cluster of which nothing is left, or nothing is selected, but its name.
+    pub fn absent(name: ClusterName) -> Self {
+        Self {
+            name,
+            phase: Phase::Deleting,
+            vpc: None,
+            security_group: None,
+            control_plane_groups: BTreeSet::new(),
+            node_groups: Vec::new(),
+        }
+    }
+
+    pub fn node_group(&self, name: &str) -> Option<&NodeGroup> {
+        self.node_groups.iter().find(|node_group| node_group.name.as_str() == name)
+    }
+
+    /// The groups that EKS says the nodes carry. A launch template's groups replace the cluster
+    /// security group; they do not add to it.
+    pub fn groups_named_for<'a>(&'a self, node_group: &'a NodeGroup) -> BTreeSet<&'a GroupId> {
+        match node_group.launch_template.as_ref().map(|template| &template.groups) {
+            Some(None) => BTreeSet::new(),
+            Some(Some(groups)) if !groups.is_empty() => groups.iter().collect(),
+            _ => self.security_group.iter().chain(node_group.remote_access_group()).collect(),
+        }
+    }
+
+    /// Remote-access groups that EKS is about to delete, which any reference would prevent.
+    pub fn doomed_groups(&self) -> impl Iterator<Item = &GroupId> {
+        self.node_groups
+            .iter()
+            .filter(|it| it.is_drained())
+            .filter_map(NodeGroup::remote_access_group)
+    }
+}
+
+impl NodeGroup {
+    /// EKS refuses remote access beside a launch template, so there it is never believed.
+    pub fn remote_access_group(&self) -> Option<&GroupId> {
+        self.remote_access.as_ref().filter(|_| self.launch_template.is_none())?.group.as_ref()
+    }
+
+    /// Its deletion has got to where no pod is left to protect.
+    pub fn is_drained(&self) -> bool {
+        self.phase == Phase::DeleteFailed
+            || self.remote_access.as_ref().is_some_and(|access| access.drained)
+    }
+}

@@ -1,0 +1,188 @@
+//! Holds, warnings and errors: one type, drawn by every renderer.
+
+use std::fmt;
+
+use serde::Serialize;
+
+use super::{AccountId, ClusterName, GroupId, NodeGroupName, Permission, Region, RuleId, Target};
+
+macro_rules! codes {
+    ($($variant:ident = $text:literal,)*) => {
+        /// The stable name of a kind of finding. `docs/findings.md` explains each.
+        #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize)]
+        pub enum Code { $(#[serde(rename = $text)] $variant,)* }
+
+        impl Code {
+            pub const ALL: &[Self] = &[$(Self::$variant,)*];
+
+            pub fn as_str(self) -> &'static str {
+                match self { $(Self::$variant => $text,)* }
+            }
+        }
+    };
+}
+
+codes! {
+    // Held.
+    MassRemoval = "mass_removal",
+    EgressLoss = "egress_loss",
+    GroupFull = "group_full",
+    ReplacementMissing = "replacement_missing",
+    NodeGroupUpdating = "node_group_updating",
+    RemovalInDoubt = "removal_in_doubt",
+    NoGroup = "no_group",
+    GroupMissing = "group_missing",
+    PeerUnresolved = "peer_unresolved",
+    PolicyViolation = "policy_violation",
+    InterfaceFull = "interface_full",
+    GroupInUse = "group_in_use",
+    Paused = "paused",
+    NotWritten = "not_written",
+    // Warnings.
+    NoMatch = "no_match",
+    NodeGroupCreating = "node_group_creating",
+    QuotaNear = "quota",
+    UnknownPeer = "unknown_peer",
+    NoEffect = "no_effect",
+    ExpiredStillOpen = "expired_still_open",
+    ForeignViolation = "foreign_policy_violation",
+    Stranded = "stranded",
+    AttachedGroupLeft = "attached_group_left",
+    Fight = "fight",
+    ConfigWarning = "config_warning",
+    // Errors.
+    Usage = "usage",
+    ConfigInvalid = "config_invalid",
+    UnknownCluster = "unknown_cluster",
+    UnknownNodeGroup = "unknown_node_group",
+    UnknownUnit = "unknown_organizational_unit",
+    UnknownAccount = "unknown_account",
+    RuleRefused = "rule_refused",
+    AccessDenied = "access_denied",
+    AwsError = "aws_error",
+    IncompleteRead = "incomplete_read",
+    WriteFenced = "write_fenced",
+    NotConverged = "not_converged",
+    WaitTimeout = "wait_timeout",
+    NotImported = "not_imported",
+}
+
+impl fmt::Display for Code {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.pad(self.as_str())
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
+pub struct Finding {
+    pub code: Code,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub account: Option<AccountId>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub region: Option<Region>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub cluster: Option<ClusterName>,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub node_groups: Vec<NodeGroupName>,
+    #[serde(rename = "security_group_id", skip_serializing_if = "Option::is_none")]
+    pub group: Option<GroupId>,
+    /// The thing, the numbers and the cause.
+    pub message: String,
+    /// The next step.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub fix: Option<String>,
+    /// The id that lets a guard's removals go.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub approval: Option<String>,
+    /// The live rules that it keeps, or is about.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub permissions: Vec<HeldRule>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
+pub struct HeldRule {
+    #[serde(flatten)]
+    pub permission: Permission,
+    pub rule_id: RuleId,
+}
+
+impl From<&super::LiveRule> for HeldRule {
+    fn from(rule: &super::LiveRule) -> Self {
+        Self { permission: rule.permission.clone(), rule_id: rule.id.clone() }
+    }
+}
+
+impl Finding {
+    pub fn new(code: Code, message: impl Into<String>) -> Self {
+        Self {
+            code,
+            account: None,
+            region: None,
+            cluster: None,
+            node_groups: Vec::new(),
+            group: None,
+            message: message.into(),
+            fix: None,
+            approval: None,
+            permissions: Vec::new(),
+        }
+    }
+
+    pub fn fix(self, fix: impl Into<String>) -> Self {
+        Self { fix: Some(fix.into()), ..self }
+    }
+
+    pub fn at(self, target: &Target) -> Self {
+        Self { account: Some(target.account.clone()), region: Some(target.region.clone()), ..self }
+    }
+
+    pub fn on(self, group: &GroupId) -> Self {
+        Self { group: Some(group.clone()), ..self }
+    }
+
+    pub fn of<'a>(self, node_groups: impl IntoIterator<Item = &'a NodeGroupName>) -> Self {
+        Self { node_groups: node_groups.into_iter().cloned().collect(), ..self }
+    }
+
+    pub fn listing<T: Into<HeldRule>>(self, rules: impl IntoIterator<Item = T>) -> Self {
+        let mut permissions: Vec<HeldRule> = rules.into_iter().map(Into::into).collect();
+        permissions.sort();
+        Self { permissions, ..self }
+    }
+}
+
+/// Findings by weight. A hold or an error means that something is not as declared.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize)]
+pub struct Findings {
+    pub held: Vec<Finding>,
+    pub warnings: Vec<Finding>,
+    pub errors: Vec<Finding>,
+}
+
+impl Findings {
+    pub fn error(finding: Finding) -> Self {
+        Self { errors: vec![finding], ..Self::default() }
+    }
+
+    pub fn is_ok(&self) -> bool {
+        self.held.is_empty() && self.errors.is_empty()
+    }
+
+    pub fn extend(&mut self, other: Self) {
+        self.held.extend(other.held);
+        self.warnings.extend(other.warnings);
+        self.errors.extend(other.errors);
+    }
+
+    pub fn iter_mut(&mut self) -> impl Iterator<Item = &mut Finding> {
+        self.held.iter_mut().chain(&mut self.warnings).chain(&mut self.errors)
+    }
+
+    /// Puts each list in a fixed order, without repeats.
+    pub fn tidy(&mut self) {
+        for list in [&mut self.held, &mut self.warnings, &mut self.errors] {
+            list.sort();
+            list.dedup();
+        }
+    }
+}

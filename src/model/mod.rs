@@ -1,0 +1,34 @@
+//! The words that the rest of nodegate speaks.
+
+mod change;
+mod claim;
+mod cluster;
+mod failure;
+mod finding;
+mod group;
+mod ids;
+mod organization;
+mod origin;
+mod permission;
+mod snapshot;
+pub mod text;
+mod traffic;
+
+pub use change::{Action, Change, RuleText};
+pub use claim::{Claim, ClaimKey, Claims};
+pub use cluster::{Cluster, LaunchTemplate, NodeGroup, Phase, RemoteAccess};
+pub use failure::{Failure, FailureKind};
+pub use finding::{Code, Finding, Findings, HeldRule};
+pub use group::{
+    GroupKind, Interface, LiveRule, NewGroup, NewRule, Node, PrefixList, PrefixLists,
+    SecurityGroup, Tags, tag,
+};
+pub use ids::{
+    AccountId, ClusterName, GroupId, InstanceId, InterfaceId, NodeGroupName, Owner, PrefixListId,
+    Region, RuleId, VpcId,
+};
+pub use organization::{Account, Organization, Target, Unit};
+pub use origin::Origin;
+pub use permission::{Direction, Network, Peer, Permission};
+pub use snapshot::{Neighbour, Snapshot};
+pub use traffic::{Protocol, Traffic, TrafficError};

@@ -1,0 +1,140 @@
+//! The one canonical form to which declared and live rules are both flattened.
+
+use std::fmt;
+
+use ipnet::IpNet;
+use serde::ser::{Serialize, SerializeMap, Serializer};
+
+use super::{GroupId, PrefixListId, Traffic};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub enum Direction {
+    Ingress,
+    Egress,
+}
+
+impl Direction {
+    pub const BOTH: [Self; 2] = [Self::Ingress, Self::Egress];
+
+    /// The word that stands before the peer.
+    pub fn preposition(self) -> &'static str {
+        match self {
+            Self::Ingress => "from",
+            Self::Egress => "to",
+        }
+    }
+}
+
+impl fmt::Display for Direction {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.pad(match self {
+            Self::Ingress => "ingress",
+            Self::Egress => "egress",
+        })
+    }
+}
+
+/// An IPv4 or IPv6 network without host bits.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct Network(IpNet);
+
+impl Network {
+    /// Clears the host bits, as EC2 does.
+    pub fn new(net: IpNet) -> Self {
+        Self(net.trunc())
+    }
+
+    pub fn get(self) -> IpNet {
+        self.0
+    }
+
+    pub fn is_ipv6(self) -> bool {
+        matches!(self.0, IpNet::V6(_))
+    }
+
+    /// Whether every address of `self` lies in one of `networks`, however they are split.
+    pub fn within(self, networks: &[Self]) -> bool {
+        let networks = networks.iter().map(|network| network.0).collect();
+        IpNet::aggregate(&networks).iter().any(|network| network.contains(&self.0))
+    }
+}
+
+impl fmt::Display for Network {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.0.fmt(f)
+    }
+}
+
+/// The other end of a connection: the source of ingress, the destination of egress.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub enum Peer {
+    Network(Network),
+    PrefixList(PrefixListId),
+    Group(GroupId),
+}
+
+impl Peer {
+    /// `0.0.0.0/0` or `::/0`.
+    pub fn is_anywhere(&self) -> bool {
+        matches!(self, Self::Network(network) if network.0.prefix_len() == 0)
+    }
+
+    pub fn group(&self) -> Option<&GroupId> {
+        match self {
+            Self::Group(id) => Some(id),
+            _ => None,
+        }
+    }
+
+    pub fn prefix_list(&self) -> Option<&PrefixListId> {
+        match self {
+            Self::PrefixList(id) => Some(id),
+            _ => None,
+        }
+    }
+}
+
+impl fmt::Display for Peer {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Network(network) => network.fmt(f),
+            Self::PrefixList(id) => id.fmt(f),
+            Self::Group(id) => id.fmt(f),
+        }
+    }
+}
+
+/// What makes two rules the same rule to EC2. Descriptions and tags are no part of it.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct Permission {
+    pub direction: Direction,
+    pub traffic: Traffic,
+    pub peer: Peer,
+}
+
+impl Permission {
+    /// All traffic, from or to anywhere.
+    pub fn allows_everything(&self) -> bool {
+        self.traffic == Traffic::ALL && self.peer.is_anywhere()
+    }
+}
+
+impl fmt::Display for Permission {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let Self { direction, traffic, peer } = self;
+        write!(f, "{direction} {traffic} {} {peer}", direction.preposition())
+    }
+}
+
+impl Serialize for Permission {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        let (from, to) = self.traffic.ports().unzip();
+        let mut map = serializer.serialize_map(None)?;
+        map.serialize_entry("type", &self.direction.to_string())?;
+        map.serialize_entry("protocol", &self.traffic.protocol().to_string())?;
+        map.serialize_entry("from_port", &from)?;
+        map.serialize_entry("to_port", &to)?;
+        map.serialize_entry("peer", &self.peer.to_string())?;
+        map.end()
+    }
+}

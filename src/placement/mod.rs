@@ -1,0 +1,1 @@
+//! Which groups are own, shared or other. Pure.

@@ -1,0 +1,5 @@
+//! Desired against live. Pure.
+
+mod intent;
+
+pub use intent::{Goal, Intent, Release};

@@ -1,0 +1,51 @@
+//! One policy's verdict on one permission.
+
+use crate::config::Policy;
+use crate::model::{Network, Peer, Permission, PrefixListId, PrefixLists};
+
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+pub enum Breach {
+    #[error("it is denied")]
+    Denied,
+    #[error("{0} is not within the allowed networks")]
+    Outside(Network),
+    #[error("{0} holds {1}, which is not within the allowed networks")]
+    ListOutside(PrefixListId, Network),
+    #[error("the entries of {0} could not be read")]
+    ListUnread(PrefixListId),
+    #[error("it has no description")]
+    Undescribed,
+}
+
+/// The caller has checked the policy's scope.
+pub fn judge(
+    policy: &Policy,
+    permission: &Permission,
+    description: Option<&str>,
+    lists: &PrefixLists,
+) -> Option<Breach> {
+    if !policy.traffic.overlaps(permission.direction, permission.traffic) {
+        return None;
+    }
+    if policy.deny {
+        return Some(Breach::Denied);
+    }
+    let undescribed =
+        policy.require_description && description.is_none_or(|it| it.trim().is_empty());
+    let outside = policy.allow_only.as_ref().and_then(|it| outside(&permission.peer, it, lists));
+    outside.or(undescribed.then_some(Breach::Undescribed))
+}
+
+fn outside(peer: &Peer, allowed: &[Network], lists: &PrefixLists) -> Option<Breach> {
+    match peer {
+        Peer::Group(_) => None,
+        Peer::Network(network) => (!network.within(allowed)).then_some(Breach::Outside(*network)),
+        Peer::PrefixList(id) => match lists.get(id).and_then(|list| list.entries.as_ref()) {
+            None => Some(Breach::ListUnread(id.clone())),
+            Some(entries) => {
+                let entry = entries.iter().find(|entry| !entry.within(allowed))?;
+                Some(Breach::ListOutside(id.clone(), *entry))
+            }
+        },
+    }
+}

@@ -1,0 +1,5 @@
+//! Judges a resolved permission. Pure.
+
+mod judge;
+
+pub use judge::{Breach, judge};

@@ -1,0 +1,102 @@
+//! What a pass did, or would do.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use serde::ser::{Serialize, SerializeMap, Serializer};
+
+use crate::model::{Action, Change, ClusterName, Findings, NodeGroupName, Snapshot, Target};
+
+/// A whole pass, over every account and region.
+#[derive(Clone, Debug, Default)]
+pub struct Report {
+    /// Sorted by account and region.
+    pub regions: Vec<RegionReport>,
+    /// Every finding: those of the regions and clusters, and those about the fleet as a whole.
+    pub findings: Findings,
+}
+
+#[derive(Clone, Debug)]
+pub struct RegionReport {
+    pub target: Target,
+    /// Every cluster that EKS lists, selected or not; `None` if that could not be read.
+    pub listed: Option<Vec<ClusterName>>,
+    /// Sorted by name.
+    pub clusters: Vec<ClusterReport>,
+    /// Those that belong to no one cluster.
+    pub findings: Findings,
+}
+
+#[derive(Clone, Debug)]
+pub struct ClusterReport {
+    pub name: ClusterName,
+    /// What AWS confirmed, or in a dry run what would be written.
+    pub changes: Vec<Change>,
+    pub findings: Findings,
+    /// The cluster as the pass left it, so in a dry run as it was found. `None` if unreadable.
+    pub state: Option<ClusterState>,
+}
+
+#[derive(Clone, Debug)]
+pub struct ClusterState {
+    pub snapshot: Arc<Snapshot>,
+    pub tallies: BTreeMap<NodeGroupName, Tally>,
+}
+
+/// How one node group stands.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Tally {
+    /// Wanted permissions that are there.
+    pub in_place: usize,
+    /// Wanted permissions that are not, whatever the cause.
+    pub missing: usize,
+    /// Rules that still fit in the fullest pool of the groups that take its rules.
+    pub room: Option<usize>,
+    /// With a group that nodegate made: the nodes that carry it, and all the nodes.
+    pub attached: Option<(usize, usize)>,
+}
+
+impl Report {
+    /// A pass that could not start.
+    pub fn failed(findings: Findings) -> Self {
+        Self { regions: Vec::new(), findings }
+    }
+
+    pub fn clusters(&self) -> impl Iterator<Item = &ClusterReport> {
+        self.regions.iter().flat_map(|region| &region.clusters)
+    }
+
+    pub fn changes(&self) -> impl Iterator<Item = &Change> {
+        self.clusters().flat_map(|cluster| &cluster.changes)
+    }
+
+    pub fn changed(&self) -> bool {
+        self.changes().next().is_some()
+    }
+
+    pub fn count(&self, action: Action) -> usize {
+        self.changes().filter(|change| change.action == action).count()
+    }
+}
+
+impl Serialize for Report {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        let mut summary = serde_json::Map::new();
+        let always = [Action::Authorize, Action::Revoke, Action::Update];
+        let rare = Action::ALL.into_iter().filter(|it| !always.contains(it) && self.count(*it) > 0);
+        for action in always.into_iter().chain(rare) {
+            summary.insert(action.as_str().into(), self.count(action).into());
+        }
+        summary.insert("held".into(), self.findings.held.len().into());
+        summary.insert("errors".into(), self.findings.errors.len().into());
+
+        let mut map = serializer.serialize_map(None)?;
+        map.serialize_entry("changed", &self.changed())?;
+        map.serialize_entry("summary", &summary)?;
+        map.serialize_entry("changes", &self.changes().collect::<Vec<_>>())?;
+        map.serialize_entry("held", &self.findings.held)?;
+        map.serialize_entry("warnings", &self.findings.warnings)?;
+        map.serialize_entry("errors", &self.findings.errors)?;
+        map.end()
+    }
+}

@@ -1,0 +1,16 @@
+//! Every integration test, in one binary: each further one would link the AWS SDK again.
+
+#![allow(clippy::unwrap_used, clippy::print_stdout, clippy::print_stderr)]
+
+#[path = "../sim/mod.rs"]
+mod sim;
+
+mod accounts;
+mod config;
+mod daemon;
+mod harness;
+mod iam;
+mod import;
+mod pass;
+mod simulation;
+mod views;
