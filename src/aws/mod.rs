@@ -1,12 +1,26 @@
 //! The only place that names SDK types.
 
+mod api;
+mod attempts;
+mod caller;
 mod cloud;
+mod decode;
+mod encode;
+mod failure;
+mod organization;
+mod pacer;
+mod regional;
+mod session;
+mod settings;
 
 use std::sync::Arc;
 
+pub use api::Api;
 pub use cloud::{
     Cloud, GroupFilter, InterfaceFilter, MAX_FILTER_VALUES, Page, Reply, Token, all_pages,
 };
+pub use regional::Regional;
+pub use session::{Aws, Role, Session};
 
 /// How the daemon watches and stops calls.
 pub trait Hooks: Send + Sync {

@@ -1,45 +1,132 @@
 //! Every account and region that a configuration selects.
 
+mod selection;
+
+use std::collections::BTreeSet;
+use std::sync::Arc;
+
+use futures::StreamExt;
+use futures::stream::FuturesUnordered;
+
 use super::{EksCache, Options, RegionReport, Report};
-use crate::aws::SharedHooks;
+use crate::aws::{Aws, Role, Session, SharedHooks};
 use crate::config::Config;
-use crate::model::{Findings, Target};
+use crate::model::{AccountId, Findings, Organization, Target};
 
 /// Lives as long as the process, and with it each target's clients, retry budget and pacer.
-pub struct Fleet;
+pub struct Fleet {
+    aws: Aws,
+}
 
 impl Fleet {
-    pub async fn connect(_hooks: Option<SharedHooks>) -> Self {
-        todo!()
+    /// Makes no call: signing in waits for the first pass, and is tried again if it fails.
+    #[expect(clippy::unused_async, reason = "callers await it")]
+    pub async fn connect(hooks: Option<SharedHooks>) -> Self {
+        Self { aws: Aws::new(hooks) }
     }
 
     /// The targets, sorted, with any warnings. An error here stops the whole pass.
     pub async fn targets(
         &self,
-        _config: &Config,
-        _options: &Options,
+        config: &Config,
+        options: &Options,
     ) -> Result<(Vec<Target>, Findings), Findings> {
-        todo!()
+        let session = self.session(config).await?;
+        let tree = if config.uses_units() { Some(tree(session).await?) } else { None };
+        let (accounts, findings) =
+            selection::select(config, &options.accounts, session.account(), tree.as_deref());
+        if !findings.is_ok() {
+            // The unit may be newer than the tree that is kept.
+            session.forget_organization().await;
+            return Err(findings);
+        }
+        let mut regions: BTreeSet<_> = config.regions.iter().collect();
+        if regions.is_empty() {
+            regions.insert(session.region());
+        }
+        let targets = accounts.iter().flat_map(|(account, units)| {
+            regions.iter().map(|region| Target {
+                account: account.clone(),
+                region: (*region).clone(),
+                units: units.clone(),
+            })
+        });
+        Ok((targets.collect(), findings))
+    }
+
+    /// The tree and the selected accounts. A path that matches nothing is among the findings
+    /// here, so that a person can see what there is to match.
+    pub async fn organization(
+        &self,
+        config: Option<&Config>,
+        only: &[AccountId],
+    ) -> Result<(Arc<Organization>, BTreeSet<AccountId>, Findings), Findings> {
+        let Some(config) = config else {
+            let session = self.aws.session(None).await.map_err(Findings::error)?;
+            return Ok((tree(session).await?, BTreeSet::new(), Findings::default()));
+        };
+        let session = self.session(config).await?;
+        let tree = tree(session).await?;
+        let (accounts, findings) = selection::select(config, only, session.account(), Some(&tree));
+        Ok((tree, accounts.into_keys().collect(), findings))
     }
 
     /// A pass over one target.
     pub async fn region(
         &self,
-        _config: &Config,
-        _target: &Target,
-        _options: &Options,
-        _cache: &EksCache,
+        config: &Config,
+        target: &Target,
+        options: &Options,
+        cache: &EksCache,
     ) -> RegionReport {
-        todo!()
+        let session = match self.session(config).await {
+            Ok(session) => session,
+            Err(findings) => {
+                let target = target.clone();
+                return RegionReport { target, listed: None, clusters: Vec::new(), findings };
+            }
+        };
+        let role = config.accounts.as_ref().map(|accounts| Role {
+            name: accounts.role.clone(),
+            external_id: accounts.external_id.clone(),
+        });
+        let cloud = session.regional(target, role).await;
+        super::region(&*cloud, config, target, options, cache).await
     }
 
     /// A pass over every target, side by side. `progress` hears how many are done, of how many.
     pub async fn pass(
         &self,
-        _config: &Config,
-        _options: &Options,
-        _progress: impl Fn(usize, usize),
+        config: &Config,
+        options: &Options,
+        progress: impl Fn(usize, usize),
     ) -> Report {
-        todo!()
+        let (targets, findings) = match self.targets(config, options).await {
+            Ok(found) => found,
+            Err(findings) => return Report::failed(findings),
+        };
+        let pass = async |target| self.region(config, target, options, &EksCache::default()).await;
+        let mut running: FuturesUnordered<_> = targets.iter().map(pass).collect();
+        let mut regions = Vec::with_capacity(targets.len());
+        progress(0, targets.len());
+        while let Some(region) = running.next().await {
+            regions.push(region);
+            progress(regions.len(), targets.len());
+        }
+        regions.sort_by(|a, b| a.target.cmp(&b.target));
+        let mut report = super::assemble(config, options, regions, options.accounts.is_empty());
+        report.findings.extend(findings);
+        report.findings.tidy();
+        report
     }
+
+    async fn session(&self, config: &Config) -> Result<&Session, Findings> {
+        self.aws.set_rate(config.limits.api_rate);
+        self.aws.session(config.regions.first()).await.map_err(Findings::error)
+    }
+}
+
+async fn tree(session: &Session) -> Result<Arc<Organization>, Findings> {
+    let tree = session.organization().await;
+    tree.map_err(|it| Findings::error(it.finding("could not read the organization's tree")))
 }

@@ -1,0 +1,171 @@
+//! Watches the SDK's own retry loop: fences writes, counts attempts, and tells it when to stop.
+
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+
+use aws_smithy_runtime_api::box_error::BoxError;
+use aws_smithy_runtime_api::client::interceptors::Intercept;
+use aws_smithy_runtime_api::client::interceptors::context::{
+    BeforeTransmitInterceptorContextRef, InterceptorContext,
+};
+use aws_smithy_runtime_api::client::retries::ErrorKind;
+use aws_smithy_runtime_api::client::retries::classifiers::{
+    ClassifyRetry, RetryAction, RetryClassifierPriority, RetryReason,
+};
+use aws_smithy_runtime_api::client::runtime_components::RuntimeComponents;
+use aws_smithy_runtime_api::http::{Response, StatusCode};
+use aws_smithy_types::config_bag::ConfigBag;
+
+use super::{Api, Attempt, SharedHooks};
+
+tokio::task_local! {
+    /// The call that this task makes. The SDK shows a retry classifier nothing else of it.
+    static CALL: Arc<Attempts>;
+}
+
+/// The attempts of one call.
+pub(super) struct Attempts {
+    api: Api,
+    hooks: Option<SharedHooks>,
+    max_faults: u32,
+    history: Mutex<History>,
+}
+
+#[derive(Clone, Copy, Debug, Default)]
+pub(super) struct History {
+    /// How far the latest attempt got.
+    pub stage: Stage,
+    /// How the latest attempt ended, once it has.
+    pub outcome: Option<Attempt>,
+    /// Attempts that failed for any cause but throttling.
+    pub faults: u32,
+    pub was_throttled: bool,
+    /// An attempt was sent and got no definite reply.
+    pub in_doubt: bool,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub(super) enum Stage {
+    #[default]
+    Credentials,
+    Fenced,
+    Sent,
+}
+
+impl Attempts {
+    pub fn new(api: Api, hooks: Option<SharedHooks>, max_faults: u32) -> Arc<Self> {
+        Arc::new(Self { api, hooks, max_faults, history: Mutex::default() })
+    }
+
+    /// Runs a request of a client that has the [`Watcher`].
+    pub async fn watch<T>(self: &Arc<Self>, request: impl Future<Output = T>) -> T {
+        CALL.scope(Arc::clone(self), request).await
+    }
+
+    pub fn history(&self) -> History {
+        *self.lock()
+    }
+
+    fn lock(&self) -> MutexGuard<'_, History> {
+        self.history.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    fn begin(&self) {
+        let mut history = self.lock();
+        (history.stage, history.outcome) = (Stage::Credentials, None);
+    }
+
+    fn may_send(&self) -> bool {
+        let may = !self.api.is_write() || self.hooks.as_ref().is_none_or(|it| it.may_write());
+        self.lock().stage = if may { Stage::Sent } else { Stage::Fenced };
+        may
+    }
+
+    /// `refused` is AWS's definite no.
+    fn end(&self, outcome: Attempt, refused: bool) {
+        let mut history = self.lock();
+        // The SDK classifies an attempt more than once.
+        if history.stage == Stage::Fenced || history.outcome.replace(outcome).is_some() {
+            return;
+        }
+        history.was_throttled |= outcome == Attempt::Throttled;
+        if outcome == Attempt::Failed {
+            history.faults += 1;
+            history.in_doubt |= history.stage == Stage::Sent && !refused;
+        }
+        if let Some(hooks) = &self.hooks {
+            hooks.attempted(self.api.action(), outcome);
+        }
+    }
+}
+
+/// Goes on every client, as an interceptor and as its last retry classifier.
+#[derive(Debug)]
+pub(super) struct Watcher;
+
+impl Intercept for Watcher {
+    fn name(&self) -> &'static str {
+        "nodegate"
+    }
+
+    fn read_before_attempt(
+        &self,
+        _: &BeforeTransmitInterceptorContextRef<'_>,
+        _: &RuntimeComponents,
+        _: &mut ConfigBag,
+    ) -> Result<(), BoxError> {
+        Ok(CALL.try_with(|call| call.begin())?)
+    }
+
+    /// The last moment: waiting for a turn, a back-off or credentials is over.
+    fn read_before_transmit(
+        &self,
+        _: &BeforeTransmitInterceptorContextRef<'_>,
+        _: &RuntimeComponents,
+        _: &mut ConfigBag,
+    ) -> Result<(), BoxError> {
+        if CALL.try_with(|call| call.may_send())? { Ok(()) } else { Err("fenced".into()) }
+    }
+}
+
+impl ClassifyRetry for Watcher {
+    fn name(&self) -> &'static str {
+        "nodegate"
+    }
+
+    fn priority(&self) -> RetryClassifierPriority {
+        RetryClassifierPriority::run_after(RetryClassifierPriority::transient_error_classifier())
+    }
+
+    fn classify_retry(&self, _: &InterceptorContext) -> RetryAction {
+        RetryAction::NoActionIndicated
+    }
+
+    /// The SDK has one limit on attempts. It is set high, to wait out throttling, and this ends
+    /// the call early when the trouble is anything else.
+    fn classify_retry_v2(&self, ctx: &InterceptorContext, so_far: &RetryAction) -> RetryAction {
+        let status = ctx.response().map(Response::status);
+        let throttled = matches!(
+            so_far,
+            RetryAction::RetryIndicated(RetryReason::RetryableError {
+                kind: ErrorKind::ThrottlingError,
+                ..
+            })
+        ) || status.is_some_and(|status| status.as_u16() == 429);
+        let outcome = match ctx.output_or_error() {
+            None => return RetryAction::NoActionIndicated,
+            Some(Ok(_)) => Attempt::Succeeded,
+            Some(Err(_)) if throttled => Attempt::Throttled,
+            Some(Err(_)) => Attempt::Failed,
+        };
+        let refused = status.is_some_and(StatusCode::is_client_error);
+        let has_attempts_left = CALL.try_with(|call| {
+            call.end(outcome, refused);
+            call.history().faults < call.max_faults
+        });
+        match has_attempts_left {
+            Ok(true) if throttled => RetryAction::throttling_error(),
+            Ok(true) => RetryAction::NoActionIndicated,
+            _ => RetryAction::RetryForbidden,
+        }
+    }
+}

@@ -1,0 +1,158 @@
+//! The SDK's shapes to the model's. `None` stands for a shape that lacks what it must have.
+
+use std::collections::BTreeSet;
+
+use aws_sdk_ec2::types as ec2;
+use aws_sdk_eks::types as eks;
+
+use crate::model::{
+    Cluster, ClusterName, Direction, GroupId, InstanceId, Interface, InterfaceId, LaunchTemplate,
+    LiveRule, Network, Node, NodeGroup, NodeGroupName, Peer, Permission, Phase, PrefixList,
+    PrefixListId, Protocol, RemoteAccess, RuleId, SecurityGroup, Tags, Traffic, VpcId, tag,
+};
+
+pub fn cluster(cluster: &eks::Cluster) -> Option<Cluster> {
+    let network = cluster.resources_vpc_config();
+    let further = network.into_iter().flat_map(eks::VpcConfigResponse::security_group_ids);
+    Some(Cluster {
+        name: ClusterName::new(filled(cluster.name())?),
+        phase: Phase::from_status(cluster.status()?.as_str()),
+        vpc: network.and_then(|it| filled(it.vpc_id())).map(VpcId::new),
+        security_group: network
+            .and_then(|it| filled(it.cluster_security_group_id()))
+            .map(GroupId::new),
+        control_plane_groups: further.map(GroupId::new).collect(),
+        node_groups: Vec::new(),
+    })
+}
+
+pub fn node_group(node_group: &eks::Nodegroup) -> Option<NodeGroup> {
+    let group = node_group.resources().and_then(|it| filled(it.remote_access_security_group()));
+    let has_remote_access = group.is_some() || node_group.remote_access().is_some();
+    Some(NodeGroup {
+        name: NodeGroupName::new(filled(node_group.nodegroup_name())?),
+        phase: Phase::from_status(node_group.status()?.as_str()),
+        labels: node_group.labels().into_iter().flatten().collect(),
+        remote_access: has_remote_access
+            .then(|| RemoteAccess { group: group.map(GroupId::new), drained: false }),
+        launch_template: node_group.launch_template().map(|template| LaunchTemplate {
+            id: filled(template.id()).map(Into::into),
+            name: filled(template.name()).map(Into::into),
+            version: filled(template.version()).map(Into::into),
+            groups: None,
+        }),
+    })
+}
+
+pub fn template_groups(version: &ec2::LaunchTemplateVersion) -> Option<BTreeSet<GroupId>> {
+    let data = version.launch_template_data()?;
+    let on_interfaces = data
+        .network_interfaces()
+        .iter()
+        .flat_map(ec2::LaunchTemplateInstanceNetworkInterfaceSpecification::groups);
+    Some(data.security_group_ids().iter().chain(on_interfaces).map(GroupId::new).collect())
+}
+
+pub fn group(group: &ec2::SecurityGroup) -> Option<SecurityGroup> {
+    let permissions = || group.ip_permissions().iter().chain(group.ip_permissions_egress());
+    let peers = |it: &ec2::IpPermission| {
+        let networks = it.ip_ranges().len() + it.ipv6_ranges().len();
+        networks + it.prefix_list_ids().len() + it.user_id_group_pairs().len()
+    };
+    let references = permissions().flat_map(ec2::IpPermission::user_id_group_pairs);
+    Some(SecurityGroup {
+        id: GroupId::new(filled(group.group_id())?),
+        name: group.group_name()?.into(),
+        vpc: filled(group.vpc_id()).map(VpcId::new),
+        tags: tags(group.tags()),
+        max_rules: positive(group.max_rules()),
+        rule_count: permissions().map(peers).sum(),
+        references: references.filter_map(|pair| pair.group_id()).map(GroupId::new).collect(),
+    })
+}
+
+pub fn rule(rule: &ec2::SecurityGroupRule) -> Option<LiveRule> {
+    let protocol = Protocol::parse(rule.ip_protocol()?)?;
+    let (from, to) = (rule.from_port().unwrap_or(-1), rule.to_port().unwrap_or(-1));
+    let peer = if let Some(cidr) = filled(rule.cidr_ipv4()).or(filled(rule.cidr_ipv6())) {
+        Peer::Network(network(cidr)?)
+    } else if let Some(id) = filled(rule.prefix_list_id()) {
+        Peer::PrefixList(PrefixListId::new(id))
+    } else {
+        Peer::Group(GroupId::new(filled(rule.referenced_group_info()?.group_id())?))
+    };
+    let direction = if rule.is_egress()? { Direction::Egress } else { Direction::Ingress };
+    Some(LiveRule {
+        id: RuleId::new(filled(rule.security_group_rule_id())?),
+        group: GroupId::new(filled(rule.group_id())?),
+        permission: Permission { direction, traffic: Traffic::new(protocol, from, to).ok()?, peer },
+        description: filled(rule.description()).map(Into::into),
+        tags: tags(rule.tags()),
+    })
+}
+
+pub fn prefix_list(list: &ec2::ManagedPrefixList) -> Option<PrefixList> {
+    Some(PrefixList {
+        id: PrefixListId::new(filled(list.prefix_list_id())?),
+        name: list.prefix_list_name().unwrap_or_default().into(),
+        max_entries: positive(list.max_entries()),
+        entries: None,
+    })
+}
+
+pub fn prefix_list_entry(entry: &ec2::PrefixListEntry) -> Option<Network> {
+    network(entry.cidr()?)
+}
+
+pub fn interface(interface: &ec2::NetworkInterface) -> Option<Interface> {
+    Some(Interface {
+        id: InterfaceId::new(filled(interface.network_interface_id())?),
+        instance: interface
+            .attachment()
+            .and_then(|it| filled(it.instance_id()))
+            .map(InstanceId::new),
+        groups: carried(interface.groups())?,
+    })
+}
+
+pub fn node(instance: &ec2::Instance) -> Option<Node> {
+    let tags = tags(instance.tags());
+    let primary = instance.network_interfaces().iter().find(|interface| {
+        interface.attachment().is_some_and(|it| {
+            it.device_index() == Some(0) && it.network_card_index().unwrap_or(0) == 0
+        })
+    })?;
+    Some(Node {
+        cluster: ClusterName::new(tags.get(tag::EKS_CLUSTER)?),
+        node_group: NodeGroupName::new(tags.get(tag::EKS_NODE_GROUP)?),
+        vpc: filled(instance.vpc_id()).map(VpcId::new),
+        primary: Interface {
+            id: InterfaceId::new(filled(primary.network_interface_id())?),
+            instance: Some(InstanceId::new(filled(instance.instance_id())?)),
+            groups: carried(primary.groups())?,
+        },
+    })
+}
+
+/// An interface always carries a group. A list that is short of one must never be written back,
+/// since that would take the group away.
+fn carried(groups: &[ec2::GroupIdentifier]) -> Option<BTreeSet<GroupId>> {
+    groups.first()?;
+    groups.iter().map(|group| filled(group.group_id()).map(GroupId::new)).collect()
+}
+
+fn tags(tags: &[ec2::Tag]) -> Tags {
+    tags.iter().filter_map(|tag| Some((tag.key()?, tag.value().unwrap_or_default()))).collect()
+}
+
+fn network(cidr: &str) -> Option<Network> {
+    cidr.parse().ok().map(Network::new)
+}
+
+fn filled(text: Option<&str>) -> Option<&str> {
+    text.filter(|text| !text.is_empty())
+}
+
+fn positive(number: Option<i32>) -> Option<usize> {
+    usize::try_from(number?).ok().filter(|number| *number > 0)
+}

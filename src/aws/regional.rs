@@ -1,0 +1,295 @@
+//! The [`Cloud`] that is real: one region of one account, through the SDK.
+
+use std::collections::BTreeSet;
+use std::time::Duration;
+
+use aws_config::SdkConfig;
+use aws_sdk_ec2::types::{ResourceType, Tag};
+use jiff::Timestamp;
+
+use super::caller::Caller;
+use super::encode::{self, filter};
+use super::failure::{confirmed, required};
+use super::settings::{Settings, client};
+use super::{Api, Cloud, GroupFilter, InterfaceFilter, Page, Reply, Token, decode};
+use crate::model::{
+    Claim, ClaimKey, Cluster, ClusterName, Direction, Failure, GroupId, Interface, InterfaceId,
+    LaunchTemplate, LiveRule, Network, NewGroup, NewRule, Node, NodeGroup, NodeGroupName,
+    PrefixList, PrefixListId, RuleId, SecurityGroup, tag,
+};
+
+// The most that each kind of listing gives in a page.
+const EC2_PAGE: i32 = 1000;
+const PREFIX_LIST_PAGE: i32 = 100;
+const EKS_PAGE: i32 = 100;
+
+/// The states of an instance that is not ending.
+const LIVING: [&str; 4] = ["pending", "running", "stopping", "stopped"];
+
+pub struct Regional {
+    ec2: aws_sdk_ec2::Client,
+    eks: aws_sdk_eks::Client,
+    caller: Caller,
+}
+
+impl Regional {
+    pub(super) fn new(settings: &Settings, sdk: &SdkConfig, caller: Caller) -> Self {
+        let (ec2, eks) = (client!(aws_sdk_ec2, settings, sdk), client!(aws_sdk_eks, settings, sdk));
+        Self { ec2, eks, caller }
+    }
+}
+
+impl Cloud for Regional {
+    fn now(&self) -> Timestamp {
+        Timestamp::now()
+    }
+
+    async fn sleep(&self, time: Duration) {
+        tokio::time::sleep(time).await;
+    }
+
+    async fn clusters(&self, token: Token) -> Reply<Page<ClusterName>> {
+        let api = Api::ListClusters;
+        let request = self.eks.list_clusters().max_results(EKS_PAGE).set_next_token(token);
+        let reply = self.caller.call(api, request.send()).await?;
+        page(api, reply.clusters, reply.next_token, |name| Some(ClusterName::new(name)))
+    }
+
+    async fn cluster(&self, name: &ClusterName) -> Reply<Cluster> {
+        let api = Api::DescribeCluster;
+        let request = self.eks.describe_cluster().name(name.as_str());
+        let reply = self.caller.call(api, request.send()).await?;
+        let cluster = reply.cluster().and_then(decode::cluster);
+        required(api, "the cluster", cluster.filter(|it| it.name == *name))
+    }
+
+    async fn node_groups(&self, cluster: &ClusterName, token: Token) -> Reply<Page<NodeGroupName>> {
+        let api = Api::ListNodegroups;
+        let request = self.eks.list_nodegroups().cluster_name(cluster.as_str());
+        let request = request.max_results(EKS_PAGE).set_next_token(token);
+        let reply = self.caller.call(api, request.send()).await?;
+        page(api, reply.nodegroups, reply.next_token, |name| Some(NodeGroupName::new(name)))
+    }
+
+    async fn node_group(&self, cluster: &ClusterName, name: &NodeGroupName) -> Reply<NodeGroup> {
+        let api = Api::DescribeNodegroup;
+        let request = self.eks.describe_nodegroup().cluster_name(cluster.as_str());
+        let reply = self.caller.call(api, request.nodegroup_name(name.as_str()).send()).await?;
+        let node_group = reply.nodegroup().and_then(decode::node_group);
+        required(api, "the node group", node_group.filter(|it| it.name == *name))
+    }
+
+    async fn template_groups(&self, template: &LaunchTemplate) -> Reply<BTreeSet<GroupId>> {
+        let api = Api::DescribeLaunchTemplateVersions;
+        // EKS gives both the id and the name, and EC2 takes only one.
+        let request = self
+            .ec2
+            .describe_launch_template_versions()
+            .set_launch_template_id(template.id.clone())
+            .set_launch_template_name(template.name.clone().filter(|_| template.id.is_none()))
+            .versions(template.version.as_deref().unwrap_or("$Default"));
+        let reply = self.caller.call(api, request.send()).await?;
+        let groups = reply.launch_template_versions().first().and_then(decode::template_groups);
+        required(api, "the launch template's version", groups)
+    }
+
+    async fn groups(&self, which: GroupFilter<'_>, token: Token) -> Reply<Page<SecurityGroup>> {
+        let api = Api::DescribeSecurityGroups;
+        let filters = match which {
+            GroupFilter::Vpcs([]) | GroupFilter::Ids([]) => return Ok(nothing()),
+            GroupFilter::All => None,
+            GroupFilter::Vpcs(ids) => Some(vec![filter("vpc-id", ids)]),
+            GroupFilter::Ids(ids) => Some(vec![filter("group-id", ids)]),
+            GroupFilter::Attached => Some(vec![filter(&format!("tag:{}", tag::ATTACHED), ["1"])]),
+        };
+        let request = self.ec2.describe_security_groups().set_filters(filters);
+        let request = request.max_results(EC2_PAGE).set_next_token(token);
+        let reply = self.caller.call(api, request.send()).await?;
+        page(api, reply.security_groups, reply.next_token, decode::group)
+    }
+
+    async fn rules(&self, groups: Option<&[GroupId]>, token: Token) -> Reply<Page<LiveRule>> {
+        let api = Api::DescribeSecurityGroupRules;
+        if groups.is_some_and(<[_]>::is_empty) {
+            return Ok(nothing());
+        }
+        let filters = groups.map(|ids| vec![filter("group-id", ids)]);
+        let request = self.ec2.describe_security_group_rules().set_filters(filters);
+        let request = request.max_results(EC2_PAGE).set_next_token(token);
+        let reply = self.caller.call(api, request.send()).await?;
+        let rules = required(api, "its list", reply.security_group_rules)?;
+        Ok(Page { items: rules.iter().filter_map(decode::rule).collect(), next: reply.next_token })
+    }
+
+    async fn prefix_lists(&self, ids: &[PrefixListId], token: Token) -> Reply<Page<PrefixList>> {
+        let api = Api::DescribeManagedPrefixLists;
+        if ids.is_empty() {
+            return Ok(nothing());
+        }
+        let request = self.ec2.describe_managed_prefix_lists();
+        let request = request.filters(filter("prefix-list-id", ids));
+        let request = request.max_results(PREFIX_LIST_PAGE).set_next_token(token);
+        let reply = self.caller.call(api, request.send()).await?;
+        page(api, reply.prefix_lists, reply.next_token, decode::prefix_list)
+    }
+
+    async fn prefix_list_entries(&self, id: &PrefixListId, token: Token) -> Reply<Page<Network>> {
+        let api = Api::GetManagedPrefixListEntries;
+        let request = self.ec2.get_managed_prefix_list_entries().prefix_list_id(id.as_str());
+        let request = request.max_results(PREFIX_LIST_PAGE).set_next_token(token);
+        let reply = self.caller.call(api, request.send()).await?;
+        page(api, reply.entries, reply.next_token, decode::prefix_list_entry)
+    }
+
+    async fn interfaces(&self, which: InterfaceFilter<'_>, token: Token) -> Reply<Page<Interface>> {
+        let api = Api::DescribeNetworkInterfaces;
+        let filter = match which {
+            InterfaceFilter::Carrying([]) => return Ok(nothing()),
+            InterfaceFilter::Carrying(groups) => filter("group-id", groups),
+            InterfaceFilter::Id(id) => filter("network-interface-id", [id]),
+        };
+        let request = self.ec2.describe_network_interfaces().filters(filter);
+        let request = request.max_results(EC2_PAGE).set_next_token(token);
+        let reply = self.caller.call(api, request.send()).await?;
+        page(api, reply.network_interfaces, reply.next_token, decode::interface)
+    }
+
+    async fn nodes(&self, clusters: &[ClusterName], token: Token) -> Reply<Page<Node>> {
+        let api = Api::DescribeInstances;
+        if clusters.is_empty() {
+            return Ok(nothing());
+        }
+        // The states are not sent as a filter: the clusters may use up all 200 values.
+        let filter = filter(&format!("tag:{}", tag::EKS_CLUSTER), clusters);
+        let request = self.ec2.describe_instances().filters(filter);
+        let request = request.max_results(EC2_PAGE).set_next_token(token);
+        let reply = self.caller.call(api, request.send()).await?;
+        let reservations = required(api, "its list", reply.reservations)?;
+        let instances = reservations.into_iter().flat_map(|it| it.instances.unwrap_or_default());
+        let nodes = instances.filter(|instance| {
+            let state = instance.state().and_then(|state| state.name());
+            state.is_none_or(|state| LIVING.contains(&state.as_str()))
+                && instance.tags().iter().any(|it| it.key() == Some(tag::EKS_NODE_GROUP))
+        });
+        page(api, Some(nodes.collect()), reply.next_token, decode::node)
+    }
+
+    async fn authorize(
+        &self,
+        group: &GroupId,
+        direction: Direction,
+        rules: &[NewRule],
+        claim: &ClaimKey,
+    ) -> Reply<Vec<LiveRule>> {
+        let permissions = rules.iter().map(encode::permission).collect();
+        let claim = [(claim.as_str(), Claim::WANTED)];
+        let tags = encode::tags_at_creation(ResourceType::SecurityGroupRule, claim);
+        // The two directions have the same shape, and no type in common.
+        macro_rules! send {
+            ($api:expr, $request:expr) => {{
+                let request = $request.group_id(group.as_str()).tag_specifications(tags);
+                let request = request.set_ip_permissions(Some(permissions));
+                let reply = self.caller.call($api, request.send()).await?;
+                confirmed($api, reply.r#return)?;
+                Ok(reply.security_group_rules().iter().filter_map(decode::rule).collect())
+            }};
+        }
+        match direction {
+            Direction::Ingress => {
+                send!(
+                    Api::AuthorizeSecurityGroupIngress,
+                    self.ec2.authorize_security_group_ingress()
+                )
+            }
+            Direction::Egress => {
+                send!(Api::AuthorizeSecurityGroupEgress, self.ec2.authorize_security_group_egress())
+            }
+        }
+    }
+
+    async fn revoke(&self, group: &GroupId, direction: Direction, rules: &[RuleId]) -> Reply<()> {
+        macro_rules! send {
+            ($api:expr, $request:expr) => {{
+                let request = $request.group_id(group.as_str());
+                let request = request.set_security_group_rule_ids(Some(encode::ids(rules)));
+                let reply = self.caller.call($api, request.send()).await?;
+                ($api, reply.r#return, reply.unknown_ip_permissions().len())
+            }};
+        }
+        let (api, returned, unknown) = match direction {
+            Direction::Ingress => {
+                send!(Api::RevokeSecurityGroupIngress, self.ec2.revoke_security_group_ingress())
+            }
+            Direction::Egress => {
+                send!(Api::RevokeSecurityGroupEgress, self.ec2.revoke_security_group_egress())
+            }
+        };
+        // In a default VPC, EC2 reports success and lists the rules that it did not find.
+        if unknown > 0 {
+            let message = format!("EC2 did not know {unknown} of the rules");
+            let failure = Failure::from_reply(api.action(), "InvalidPermission.NotFound", &message);
+            return Err(Failure { maybe_applied: true, ..failure });
+        }
+        confirmed(api, returned)
+    }
+
+    async fn modify(&self, group: &GroupId, rules: &[(RuleId, NewRule)]) -> Reply<()> {
+        let api = Api::ModifySecurityGroupRules;
+        let updates = rules.iter().map(encode::update).collect();
+        let request = self.ec2.modify_security_group_rules().group_id(group.as_str());
+        let request = request.set_security_group_rules(Some(updates));
+        confirmed(api, self.caller.call(api, request.send()).await?.r#return)
+    }
+
+    async fn set_claim(&self, rules: &[RuleId], claim: &ClaimKey, value: &str) -> Reply<()> {
+        let request = self.ec2.create_tags().set_resources(Some(encode::ids(rules)));
+        let request = request.tags(encode::tag(claim.as_str(), value));
+        self.caller.call(Api::CreateTags, request.send()).await.map(drop)
+    }
+
+    async fn delete_claim(&self, rules: &[RuleId], claim: &ClaimKey) -> Reply<()> {
+        // Without a key, this call would delete every tag of the rules.
+        let request = self.ec2.delete_tags().tags(Tag::builder().key(claim.as_str()).build());
+        let request = request.set_resources(Some(encode::ids(rules)));
+        self.caller.call(Api::DeleteTags, request.send()).await.map(drop)
+    }
+
+    async fn create_group(&self, group: &NewGroup) -> Reply<GroupId> {
+        let api = Api::CreateSecurityGroup;
+        let tags = encode::tags_at_creation(ResourceType::SecurityGroup, group.tags.iter());
+        let request = self.ec2.create_security_group().vpc_id(group.vpc.as_str());
+        let request = request.group_name(&group.name).description(&group.description);
+        let reply = self.caller.call(api, request.tag_specifications(tags).send()).await?;
+        required(api, "the group's id", reply.group_id).map(GroupId::new)
+    }
+
+    async fn delete_group(&self, group: &GroupId) -> Reply<()> {
+        let api = Api::DeleteSecurityGroup;
+        let request = self.ec2.delete_security_group().group_id(group.as_str());
+        // This call has not always had a `Return`.
+        confirmed(api, self.caller.call(api, request.send()).await?.r#return.or(Some(true)))
+    }
+
+    async fn set_groups(&self, interface: &InterfaceId, groups: &BTreeSet<GroupId>) -> Reply<()> {
+        let request = self.ec2.modify_network_interface_attribute();
+        let request = request.network_interface_id(interface.as_str());
+        let request = request.set_groups(Some(encode::ids(groups)));
+        self.caller.call(Api::ModifyNetworkInterfaceAttribute, request.send()).await.map(drop)
+    }
+}
+
+/// A page of which every item can be read.
+fn page<S, T>(
+    api: Api,
+    items: Option<Vec<S>>,
+    next: Token,
+    decode: impl Fn(&S) -> Option<T>,
+) -> Reply<Page<T>> {
+    let items = required(api, "its list", items)?.iter().map(decode).collect();
+    Ok(Page { items: required(api, "part of an item", items)?, next })
+}
+
+/// The answer to a filter without values, which EC2 could take for no filter at all.
+fn nothing<T>() -> Page<T> {
+    Page { items: Vec::new(), next: None }
+}

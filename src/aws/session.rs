@@ -1,0 +1,159 @@
+//! Who nodegate is to AWS, and the clients that it keeps for each account and region.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use aws_config::sts::AssumeRoleProvider;
+use aws_sdk_sts::config::SharedCredentialsProvider;
+use tokio::sync::{Mutex, OnceCell};
+
+use super::caller::{Caller, Common};
+use super::failure::required;
+use super::settings::{Settings, client};
+use super::{Api, Regional, Reply, SharedHooks, organization};
+use crate::model::{AccountId, Finding, Organization, Region, Target};
+
+/// Reading a large tree takes minutes of Organizations' low rates, and it seldom changes.
+const TREE_LIFETIME: Duration = Duration::from_mins(10);
+
+/// The way into the accounts other than the caller's own.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Role {
+    /// With its IAM path, if it has one.
+    pub name: String,
+    pub external_id: Option<String>,
+}
+
+/// AWS, before the first call. Signing in is tried again until it has worked once.
+pub struct Aws {
+    common: Arc<Common>,
+    session: OnceCell<Session>,
+}
+
+pub struct Session {
+    common: Arc<Common>,
+    settings: Settings,
+    account: AccountId,
+    partition: String,
+    /// For the calls that belong to no target.
+    caller: Caller,
+    tree: Mutex<Option<(Instant, Arc<Organization>)>>,
+    members: Mutex<BTreeMap<AccountId, Member>>,
+}
+
+struct Member {
+    role: Option<Role>,
+    /// The SDK caches credentials by provider, so all regions share one session of the role.
+    credentials: Option<SharedCredentialsProvider>,
+    regions: BTreeMap<Region, Arc<Regional>>,
+}
+
+impl Aws {
+    pub fn new(hooks: Option<SharedHooks>) -> Self {
+        Self { common: Common::new(hooks), session: OnceCell::new() }
+    }
+
+    /// Sets the factor on the published rates, for every call from now on.
+    pub fn set_rate(&self, factor: f64) {
+        self.common.set_rate(factor);
+    }
+
+    /// `fallback` is the region to sign in to if the SDK finds none.
+    pub async fn session(&self, fallback: Option<&Region>) -> Result<&Session, Finding> {
+        self.session.get_or_try_init(|| Box::pin(Session::open(&self.common, fallback))).await
+    }
+}
+
+impl Session {
+    async fn open(common: &Arc<Common>, fallback: Option<&Region>) -> Result<Self, Finding> {
+        let settings = Settings::load(fallback).await?;
+        let caller = Caller::new(common, settings.max_faults);
+        let (account, partition) = identity(&settings, &caller)
+            .await
+            .map_err(|failure| failure.finding("could not sign in to AWS"))?;
+        Ok(Self {
+            common: Arc::clone(common),
+            settings,
+            account,
+            partition,
+            caller,
+            tree: Mutex::default(),
+            members: Mutex::default(),
+        })
+    }
+
+    /// The caller's own account.
+    pub fn account(&self) -> &AccountId {
+        &self.account
+    }
+
+    pub fn region(&self) -> &Region {
+        &self.settings.home
+    }
+
+    /// The whole tree, at most ten minutes old.
+    pub async fn organization(&self) -> Reply<Arc<Organization>> {
+        let mut kept = self.tree.lock().await;
+        if let Some((_, tree)) = kept.as_ref().filter(|(at, _)| at.elapsed() < TREE_LIFETIME) {
+            return Ok(Arc::clone(tree));
+        }
+        let client = client!(aws_sdk_organizations, self.settings, &self.settings.sdk);
+        let tree = Arc::new(organization::read(&client, &self.caller).await?);
+        *kept = Some((Instant::now(), Arc::clone(&tree)));
+        Ok(tree)
+    }
+
+    /// Makes the next [`Session::organization`] read the tree afresh.
+    pub async fn forget_organization(&self) {
+        *self.tree.lock().await = None;
+    }
+
+    /// The target's clients. Nothing is called yet: a role is assumed when it is first needed.
+    pub async fn regional(&self, target: &Target, role: Option<Role>) -> Arc<Regional> {
+        let role = role.filter(|_| target.account != self.account);
+        let mut members = self.members.lock().await;
+        let mut member = match members.remove(&target.account) {
+            Some(member) if member.role == role => member,
+            _ => self.member(&target.account, role).await,
+        };
+        let regional = member.regions.entry(target.region.clone()).or_insert_with(|| {
+            let mut sdk = self.settings.sdk.to_builder();
+            sdk.set_region(aws_config::Region::new(target.region.to_string()));
+            sdk.set_credentials_provider(member.credentials.clone());
+            let caller = Caller::new(&self.common, self.settings.max_faults);
+            Arc::new(Regional::new(&self.settings, &sdk.build(), caller))
+        });
+        let regional = Arc::clone(regional);
+        members.insert(target.account.clone(), member);
+        regional
+    }
+
+    async fn member(&self, account: &AccountId, role: Option<Role>) -> Member {
+        let mut credentials = self.settings.sdk.credentials_provider();
+        if let Some(Role { name, external_id }) = &role {
+            let arn = role_arn(&self.partition, account.as_str(), name);
+            let mut provider = AssumeRoleProvider::builder(arn)
+                .session_name("nodegate")
+                .configure(&self.settings.sdk);
+            if let Some(id) = external_id {
+                provider = provider.external_id(id);
+            }
+            credentials = Some(SharedCredentialsProvider::new(Box::pin(provider.build()).await));
+        }
+        Member { role, credentials, regions: BTreeMap::new() }
+    }
+}
+
+pub(super) fn role_arn(partition: &str, account: &str, role: &str) -> String {
+    format!("arn:{partition}:iam::{account}:role/{}", role.trim_start_matches('/'))
+}
+
+/// The caller's account, and the partition that it is in, such as `aws-cn`.
+async fn identity(settings: &Settings, caller: &Caller) -> Reply<(AccountId, String)> {
+    let api = Api::GetCallerIdentity;
+    let sts = client!(aws_sdk_sts, settings, &settings.sdk);
+    let reply = caller.call(api, sts.get_caller_identity().send()).await?;
+    let partition = required(api, "an ARN", reply.arn().and_then(|arn| arn.split(':').nth(1)))?;
+    Ok((AccountId::new(required(api, "an account", reply.account())?), partition.into()))
+}
