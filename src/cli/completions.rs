@@ -1,11 +1,23 @@
+//! `nodegate completions`.
+
 use std::process::ExitCode;
 
-use super::args::Global;
+use clap::CommandFactory;
+use clap_complete::Shell;
+
+use super::args::{Cli, Global};
+use super::output;
 
 #[derive(Debug, clap::Args)]
 #[group(skip)]
-pub struct Args {}
+pub struct Args {
+    /// The shell that is to load them
+    shell: Shell,
+}
 
-pub fn run(_global: &Global, _args: &Args) -> ExitCode {
-    todo!()
+pub fn run(_global: &Global, args: &Args) -> ExitCode {
+    // Straight to stdout, the generator would panic on a closed pipe.
+    let mut script = Vec::new();
+    clap_complete::generate(args.shell, &mut Cli::command(), "nodegate", &mut script);
+    output::print(&String::from_utf8_lossy(&script), ExitCode::SUCCESS)
 }

@@ -1,11 +1,74 @@
+//! `nodegate` without a command: the daemon.
+
+use std::net::SocketAddr;
 use std::process::ExitCode;
 
-use super::args::Global;
+use clap::builder::{BoolishValueParser, NonEmptyStringValueParser};
+use tracing::error;
+
+use super::args::{Global, LogFormat};
+use super::output;
+use crate::daemon::{self, LeaseSettings, Settings, StartError};
+use crate::reconcile::Options;
 
 #[derive(Debug, clap::Args)]
 #[group(skip)]
-pub struct Args {}
+pub struct Args {
+    /// Serve /healthz, /readyz and /metrics here, such as 127.0.0.1:9464, or :9464 for every
+    /// IPv4 address
+    #[arg(long, value_name = "ADDRESS", env = "NODEGATE_LISTEN", value_parser = address)]
+    listen: Option<SocketAddr>,
+    /// Work only while holding a Kubernetes Lease, so that several replicas can run
+    #[arg(long, env = "NODEGATE_LEADER_ELECT", value_parser = BoolishValueParser::new())]
+    leader_elect: bool,
+    /// The Lease's name [default: nodegate-OWNER]
+    #[arg(long, value_name = "NAME", env = "NODEGATE_LEASE_NAME", requires = "leader_elect")]
+    #[arg(value_parser = NonEmptyStringValueParser::new())]
+    lease_name: Option<String>,
+    /// The Lease's namespace [default: the pod's, or the kubeconfig's]
+    #[arg(long, value_name = "NAME", env = "NODEGATE_LEASE_NAMESPACE", requires = "leader_elect")]
+    #[arg(value_parser = NonEmptyStringValueParser::new())]
+    lease_namespace: Option<String>,
+    /// How long a standby waits for a silent leader [default: 15]
+    #[arg(long, value_name = "SECONDS", env = "NODEGATE_LEASE_SECONDS", requires = "leader_elect")]
+    #[arg(value_parser = clap::value_parser!(u16).range(3..=3600))]
+    lease_seconds: Option<u16>,
+}
 
-pub async fn run(_global: &Global, _args: &Args, _dry_run: bool) -> ExitCode {
-    todo!()
+/// The same as Kubernetes's own controllers.
+const LEASE_SECONDS: u16 = 15;
+
+pub async fn run(global: &Global, args: &Args, dry_run: bool) -> ExitCode {
+    let settings = Settings {
+        paths: global.config.clone(),
+        options: Options { dry_run, ..global.options() },
+        listen: args.listen,
+        lease: args.leader_elect.then(|| LeaseSettings {
+            name: args.lease_name.clone(),
+            namespace: args.lease_namespace.clone(),
+            seconds: args.lease_seconds.unwrap_or(LEASE_SECONDS),
+        }),
+    };
+    match daemon::run(settings).await {
+        Ok(()) => return ExitCode::SUCCESS,
+        Err(StartError::Config(errors)) if global.log_format == LogFormat::Text => {
+            output::note(&errors.render());
+        }
+        Err(StartError::Config(errors)) => {
+            for finding in errors.findings().errors {
+                error!(code = %finding.code, fix = finding.fix, "{}", finding.message);
+            }
+        }
+        Err(other) => error!("{other}"),
+    }
+    ExitCode::FAILURE
+}
+
+fn address(text: &str) -> Result<SocketAddr, &'static str> {
+    let address = match text.rsplit_once(':') {
+        Some(("", port)) => format!("0.0.0.0:{port}").parse(),
+        Some(("localhost", port)) => format!("127.0.0.1:{port}").parse(),
+        _ => text.parse(),
+    };
+    address.map_err(|_| "expected an IP address and a port, such as 127.0.0.1:9464 or [::1]:9464")
 }

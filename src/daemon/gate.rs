@@ -1,0 +1,65 @@
+//! Whether this process may write, right now.
+
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+
+use tokio::sync::watch;
+
+use super::lease::Term;
+use super::metrics::Metrics;
+use super::reload::Orders;
+use crate::aws::{Attempt, Hooks};
+
+/// `None` while the files are being changed.
+pub type Latest = Option<Arc<Orders>>;
+
+pub struct Gate {
+    orders: Mutex<watch::Receiver<Latest>>,
+    /// `None` without leader election.
+    term: Option<Term>,
+    stopped: AtomicBool,
+    metrics: Arc<Metrics>,
+}
+
+impl Gate {
+    pub fn new(orders: watch::Receiver<Latest>, term: Option<Term>, metrics: Arc<Metrics>) -> Self {
+        Self { orders: Mutex::new(orders), term, stopped: AtomicBool::new(false), metrics }
+    }
+
+    /// New orders close the gate and taking them opens it, so no pass under the old ones may be
+    /// left when this is called.
+    pub fn take_orders(&self) -> Latest {
+        self.orders().borrow_and_update().clone()
+    }
+
+    pub fn is_open(&self) -> bool {
+        let current = self.orders().has_changed().is_ok_and(|changed| !changed);
+        current && self.leads() && !self.is_stopped()
+    }
+
+    pub fn leads(&self) -> bool {
+        self.term.as_ref().is_none_or(Term::is_running)
+    }
+
+    pub fn stop(&self) {
+        self.stopped.store(true, Ordering::SeqCst);
+    }
+
+    pub fn is_stopped(&self) -> bool {
+        self.stopped.load(Ordering::SeqCst)
+    }
+
+    fn orders(&self) -> MutexGuard<'_, watch::Receiver<Latest>> {
+        self.orders.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+}
+
+impl Hooks for Gate {
+    fn may_write(&self) -> bool {
+        self.is_open()
+    }
+
+    fn attempted(&self, action: &'static str, outcome: Attempt) {
+        self.metrics.called(action, outcome);
+    }
+}

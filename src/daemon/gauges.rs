@@ -1,0 +1,156 @@
+//! How the fleet stands, as gauges. The finest label is the cluster: node groups, security groups
+//! and rules come and go too often to be series.
+
+use std::collections::BTreeMap;
+
+use jiff::Timestamp;
+use prometheus_client::encoding::DescriptorEncoder;
+use prometheus_client::metrics::MetricType;
+
+use super::reload::Orders;
+use crate::model::{AccountId, ClusterName, Finding, Region};
+use crate::reconcile::{ClusterReport, Report, Tally};
+
+type Labels = Vec<(&'static str, String)>;
+
+#[derive(Debug)]
+pub struct Gauge {
+    name: &'static str,
+    help: &'static str,
+    series: BTreeMap<Labels, i64>,
+}
+
+pub struct Standing<'a> {
+    pub orders: &'a Orders,
+    pub dry_run: bool,
+    pub leading: bool,
+    pub last_listed: Option<Timestamp>,
+    pub successes: Vec<(&'a (AccountId, Region), Option<Timestamp>)>,
+    pub report: &'a Report,
+}
+
+pub fn of(standing: &Standing) -> Vec<Gauge> {
+    let Standing { orders, report, .. } = standing;
+    let seconds = |time: Option<Timestamp>| time.map_or(0, Timestamp::as_second);
+    let oldest = standing.successes.iter().map(|it| it.1).fold(standing.last_listed, Option::min);
+    let successes = standing.successes.iter().map(|((account, region), time)| {
+        (place(Some(account), Some(region), None), seconds(*time))
+    });
+    let build = vec![
+        ("version", env!("CARGO_PKG_VERSION").to_owned()),
+        ("owner", orders.config.owner.to_string()),
+    ];
+    let interval = orders.config.interval.as_secs().try_into().unwrap_or(i64::MAX);
+    let sum = |part: fn(&Tally) -> usize| {
+        per_cluster(report, move |cluster| Some(tallies(cluster)?.map(part).sum()))
+    };
+    let attached = |part: fn((usize, usize)) -> usize| {
+        per_cluster(report, move |cluster| {
+            tallies(cluster)?.filter_map(|tally| tally.attached).map(part).reduce(|a, b| a + b)
+        })
+    };
+    let room = per_cluster(report, |cluster| tallies(cluster)?.filter_map(|it| it.room).min());
+    let pending = per_cluster(report, |it| standing.dry_run.then_some(it.changes.len()));
+
+    vec![
+        Gauge::new("build_info", "The version, and whose rules these are.", [(build, 1)]),
+        Gauge::one("leader", "1 if this process makes passes, 0 on standby.", standing.leading),
+        Gauge::one("dry_run", "1 if this process only observes.", standing.dry_run),
+        Gauge::one("interval_seconds", "The pause between passes.", interval),
+        Gauge::one("config_valid", "0 while the files are refused.", orders.is_current()),
+        Gauge::one(
+            "last_success_timestamp_seconds",
+            "Every account and region has had a pass without errors since then; 0 for never.",
+            seconds(oldest),
+        ),
+        Gauge::new(
+            "region_last_success_timestamp_seconds",
+            "The last pass without errors in one region of one account; 0 for never.",
+            successes,
+        ),
+        Gauge::new("node_groups", "Managed node groups.", sum(|_| 1)),
+        Gauge::new("rules_in_place", "Wanted rules that are there.", sum(|it| it.in_place)),
+        Gauge::new("rules_missing", "Wanted rules that are not.", sum(|it| it.missing)),
+        Gauge::new("rules_room", "Rules that still fit in the fullest group.", room),
+        Gauge::new("nodes_attached", "Nodes with their attached group.", attached(|it| it.0)),
+        Gauge::new(
+            "nodes_unattached",
+            "Nodes without it.",
+            attached(|it| it.1.saturating_sub(it.0)),
+        ),
+        Gauge::new("changes_pending", "Changes that a dry run would make.", pending),
+        Gauge::new("held", "Standing holds.", by_code(&report.findings.held)),
+        Gauge::new("warnings", "Standing warnings.", by_code(&report.findings.warnings)),
+        Gauge::new("errors", "Standing errors.", by_code(&report.findings.errors)),
+    ]
+}
+
+impl Gauge {
+    /// Values with equal labels add up.
+    fn new(
+        name: &'static str,
+        help: &'static str,
+        values: impl IntoIterator<Item = (Labels, i64)>,
+    ) -> Self {
+        let mut series = BTreeMap::new();
+        for (labels, value) in values {
+            *series.entry(labels).or_default() += value;
+        }
+        Self { name, help, series }
+    }
+
+    fn one(name: &'static str, help: &'static str, value: impl Into<i64>) -> Self {
+        Self::new(name, help, [(Labels::new(), value.into())])
+    }
+
+    pub fn encode(&self, encoder: &mut DescriptorEncoder) -> std::fmt::Result {
+        let mut encoder =
+            encoder.encode_descriptor(self.name, self.help, None, MetricType::Gauge)?;
+        self.series.iter().try_for_each(|(labels, value)| {
+            if labels.is_empty() {
+                encoder.encode_gauge(value)
+            } else {
+                encoder.encode_family(labels)?.encode_gauge(value)
+            }
+        })
+    }
+}
+
+fn tallies(cluster: &ClusterReport) -> Option<impl Iterator<Item = &Tally>> {
+    Some(cluster.state.as_ref()?.tallies.values())
+}
+
+fn per_cluster(
+    report: &Report,
+    value: impl Fn(&ClusterReport) -> Option<usize>,
+) -> Vec<(Labels, i64)> {
+    let clusters = report
+        .regions
+        .iter()
+        .flat_map(|region| region.clusters.iter().map(|cluster| (&region.target, cluster)));
+    clusters
+        .filter_map(|(target, cluster)| {
+            let labels = place(Some(&target.account), Some(&target.region), Some(&cluster.name));
+            Some((labels, value(cluster)?.try_into().ok()?))
+        })
+        .collect()
+}
+
+fn by_code(findings: &[Finding]) -> impl Iterator<Item = (Labels, i64)> {
+    findings.iter().map(|it| {
+        let mut labels = place(it.account.as_ref(), it.region.as_ref(), it.cluster.as_ref());
+        labels.push(("code", it.code.to_string()));
+        (labels, 1)
+    })
+}
+
+fn place(
+    account: Option<&AccountId>,
+    region: Option<&Region>,
+    cluster: Option<&ClusterName>,
+) -> Labels {
+    let account = account.map(|id| ("account", id.to_string()));
+    let region = region.map(|name| ("region", name.to_string()));
+    let cluster = cluster.map(|name| ("cluster", name.to_string()));
+    [account, region, cluster].into_iter().flatten().collect()
+}

@@ -1,0 +1,115 @@
+//! Logs what stands, when it starts and when it ends, so that a quiet fleet has a quiet log.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use tracing::field::display;
+use tracing::{Level, event, info};
+
+use crate::model::{Change, Code, Finding, Findings, text};
+use crate::reconcile::Report;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+enum Weight {
+    Error,
+    Held,
+    Warning,
+}
+
+#[derive(Default)]
+pub struct Journal {
+    /// By what makes two findings the same one.
+    standing: BTreeMap<(Weight, Finding), Finding>,
+    /// The changes that a dry run has announced.
+    pending: BTreeSet<String>,
+}
+
+impl Journal {
+    pub fn update(&mut self, report: &Report) {
+        let Findings { held, warnings, errors } = &report.findings;
+        let standing: BTreeMap<_, _> =
+            [(Weight::Error, errors), (Weight::Held, held), (Weight::Warning, warnings)]
+                .into_iter()
+                .flat_map(|(weight, list)| list.iter().map(move |finding| (weight, finding)))
+                .map(|(weight, finding)| ((weight, identity(finding)), finding.clone()))
+                .collect();
+        for (key, finding) in self.standing.iter().filter(|(key, _)| !standing.contains_key(key)) {
+            log(key.0, finding, false);
+        }
+        for (key, finding) in standing.iter().filter(|(key, _)| !self.standing.contains_key(key)) {
+            log(key.0, finding, true);
+        }
+        self.standing = standing;
+
+        let pending: BTreeSet<String> = report.changes().map(describe).collect();
+        for change in self.pending.difference(&pending) {
+            info!(state = %"ended", "would no longer {change}");
+        }
+        for change in pending.difference(&self.pending) {
+            info!(state = %"started", "would {change}");
+        }
+        self.pending = pending;
+    }
+
+    /// The standing findings that only a view of the whole fleet can end.
+    pub fn unmatched_names(&self) -> Findings {
+        let of = |wanted: Weight| {
+            let codes = [Code::NoMatch, Code::UnknownCluster, Code::UnknownNodeGroup];
+            let all = self.standing.iter().filter(move |((weight, _), finding)| {
+                *weight == wanted && finding.account.is_none() && codes.contains(&finding.code)
+            });
+            all.map(|(_, finding)| finding.clone()).collect()
+        };
+        Findings { held: Vec::new(), warnings: of(Weight::Warning), errors: of(Weight::Error) }
+    }
+}
+
+/// AWS words the same failure anew each time, with request ids and encoded details.
+fn identity(finding: &Finding) -> Finding {
+    let mut identity = finding.clone();
+    if matches!(finding.code, Code::AwsError | Code::AccessDenied | Code::IncompleteRead) {
+        identity.message.clear();
+    }
+    identity
+}
+
+fn log(weight: Weight, finding: &Finding, started: bool) {
+    let kind = match weight {
+        Weight::Error => "error",
+        Weight::Held => "held",
+        Weight::Warning => "warning",
+    };
+    let node_groups = Some(text::list(&finding.node_groups, 10)).filter(|list| !list.is_empty());
+    macro_rules! at {
+        ($level:expr, $state:literal, $prefix:literal) => {
+            event!(
+                $level,
+                %kind,
+                state = %$state,
+                code = %finding.code,
+                account = finding.account.as_ref().map(display),
+                region = finding.region.as_ref().map(display),
+                cluster = finding.cluster.as_ref().map(display),
+                node_groups = node_groups.map(display),
+                security_group_id = finding.group.as_ref().map(display),
+                approval = finding.approval.as_ref().filter(|_| started).map(display),
+                fix = finding.fix.as_deref().filter(|_| started),
+                "{}{}",
+                $prefix,
+                finding.message
+            )
+        };
+    }
+    match (started, weight) {
+        (false, _) => at!(Level::INFO, "ended", "no longer: "),
+        (true, Weight::Error) => at!(Level::ERROR, "started", ""),
+        (true, _) => at!(Level::WARN, "started", ""),
+    }
+}
+
+fn describe(change: &Change) -> String {
+    let Change { action, account, region, cluster, group, reason, .. } = change;
+    let rule = change.rule.as_ref().map(|rule| format!(" {}", rule.permission));
+    let interface = change.network_interface_id.as_ref().map(|id| format!(" {id}"));
+    let what = rule.or(interface).unwrap_or_default();
+    format!("{}{what} on {group} in {account}/{region}/{cluster} ({reason})", action.as_str())
+}

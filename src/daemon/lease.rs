@@ -1,0 +1,223 @@
+//! Leader election on a Kubernetes Lease, without trusting two machines' clocks to agree.
+//!
+//! The holder may write for two thirds of the lease's duration, counted from when it *sent* its
+//! last renewal. Another takes over only when it has *seen* the lease stand unchanged for the whole
+//! duration. Each counts on its own monotonic clock, and the API server refuses an update that is
+//! based on an old version.
+
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use k8s_openapi::api::coordination::v1::{Lease, LeaseSpec};
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::{MicroTime, ObjectMeta};
+use k8s_openapi::jiff::Timestamp;
+use kube::api::PostParams;
+use kube::{Api, Client};
+use tokio::sync::{oneshot, watch};
+use tokio::task::JoinHandle;
+use tokio::time::{sleep, timeout};
+use tracing::{info, warn};
+
+use super::StartError;
+use crate::model::Owner;
+
+/// Giving the lease up only saves the next leader a wait, so it must not hold up the exit.
+const RESIGN: Duration = Duration::from_secs(2);
+
+#[derive(Debug)]
+pub struct LeaseSettings {
+    pub name: Option<String>,
+    pub namespace: Option<String>,
+    pub seconds: u16,
+}
+
+/// Until when this process may act as the leader.
+#[derive(Clone, Default)]
+pub struct Term(Arc<watch::Sender<Option<Instant>>>);
+
+impl Term {
+    pub fn is_running(&self) -> bool {
+        self.0.borrow().is_some_and(|end| Instant::now() < end)
+    }
+
+    fn set(&self, end: Option<Instant>) {
+        self.0.send_replace(end);
+    }
+}
+
+/// Another's hold on the lease, and when this version of it was first seen.
+struct Sighting {
+    version: Option<String>,
+    since: Instant,
+    duration: Duration,
+}
+
+#[derive(PartialEq, Eq)]
+enum Role {
+    Leader,
+    Standby { leader: Option<String> },
+    CutOff,
+}
+
+pub struct Election {
+    api: Api<Lease>,
+    name: String,
+    identity: String,
+    seconds: u16,
+    term: Term,
+    sighting: Option<Sighting>,
+}
+
+pub struct Campaign {
+    stop: oneshot::Sender<()>,
+    task: JoinHandle<()>,
+}
+
+impl Campaign {
+    pub async fn resign(self) {
+        drop(self.stop);
+        let _ = timeout(RESIGN, self.task).await;
+    }
+}
+
+impl Election {
+    pub async fn connect(settings: LeaseSettings, owner: &Owner) -> Result<Self, StartError> {
+        let client =
+            Client::try_default().await.map_err(|error| StartError::Kubernetes(error.into()))?;
+        let namespace = settings.namespace.unwrap_or_else(|| client.default_namespace().into());
+        // An owner may end in a hyphen, which a Kubernetes name may not.
+        let default_name = || format!("nodegate-{owner}").trim_end_matches('-').into();
+        // The random part tells apart two processes on one host, and a restarted container.
+        let host = std::env::var("HOSTNAME").unwrap_or_else(|_| "nodegate".into());
+        Ok(Self {
+            api: Api::namespaced(client, &namespace),
+            name: settings.name.unwrap_or_else(default_name),
+            identity: format!("{host}_{:016x}", fastrand::u64(..)),
+            seconds: settings.seconds,
+            term: Term::default(),
+            sighting: None,
+        })
+    }
+
+    pub fn term(&self) -> Term {
+        self.term.clone()
+    }
+
+    pub fn spawn(mut self) -> Campaign {
+        let (stop, stopped) = oneshot::channel();
+        let task = tokio::spawn(async move {
+            tokio::select! {
+                () = self.run() => {}
+                _ = stopped => {}
+            }
+            if let Err(error) = self.release().await {
+                warn!(lease = %self.name, %error, "could not give up the lease; it will run out");
+            }
+        });
+        Campaign { stop, task }
+    }
+
+    fn duration(&self) -> Duration {
+        Duration::from_secs(self.seconds.into())
+    }
+
+    async fn run(&mut self) {
+        let mut last = None;
+        loop {
+            // A renewal that hangs leaves time for another within the term.
+            let (role, cause) = match timeout(self.duration() / 4, self.try_to_lead()).await {
+                Ok(Ok(role)) => (role, None),
+                Ok(Err(kube::Error::Api(status))) => (Role::CutOff, Some(status.message)),
+                Ok(Err(error)) => (Role::CutOff, Some(error.to_string())),
+                Err(_) => (Role::CutOff, Some("the API server did not answer".into())),
+            };
+            let role = if self.term.is_running() { Role::Leader } else { role };
+            if last.as_ref() != Some(&role) {
+                let (lease, identity) = (&self.name, &self.identity);
+                match &role {
+                    Role::Leader => info!(%lease, %identity, "leading"),
+                    Role::Standby { leader } => info!(%lease, leader, "standing by"),
+                    Role::CutOff => warn!(%lease, cause, "cannot hold the lease, so not writing"),
+                }
+            }
+            last = Some(role);
+            sleep(self.duration() / 8).await;
+        }
+    }
+
+    async fn try_to_lead(&mut self) -> kube::Result<Role> {
+        let found = self.api.get_opt(&self.name).await?;
+        if !self.is_free(found.as_ref()) {
+            self.term.set(None);
+            return Ok(Role::Standby { leader: found.as_ref().and_then(holder).map(Into::into) });
+        }
+        let (sent, params) = (Instant::now(), PostParams::default());
+        let written = if let Some(mut lease) = found {
+            lease.spec = Some(self.claim(lease.spec.unwrap_or_default()));
+            self.api.replace(&self.name, &params, &lease).await
+        } else {
+            let metadata = ObjectMeta { name: Some(self.name.clone()), ..ObjectMeta::default() };
+            let spec = Some(self.claim(LeaseSpec::default()));
+            self.api.create(&params, &Lease { metadata, spec }).await
+        };
+        match written {
+            Ok(_) => {
+                self.term.set(Some(sent + self.duration() * 2 / 3));
+                self.sighting = None;
+                Ok(Role::Leader)
+            }
+            // Another was quicker. The next look shows who.
+            Err(kube::Error::Api(status)) if status.code == 409 => {
+                Ok(Role::Standby { leader: None })
+            }
+            Err(error) => Err(error),
+        }
+    }
+
+    fn is_free(&mut self, found: Option<&Lease>) -> bool {
+        let (version, duration) = match found {
+            Some(lease) if holder(lease).is_none_or(|holder| holder == self.identity) => {
+                return true;
+            }
+            Some(lease) => {
+                let seconds = lease.spec.as_ref().and_then(|spec| spec.lease_duration_seconds);
+                let theirs = seconds.and_then(|it| it.try_into().ok()).map(Duration::from_secs);
+                (lease.metadata.resource_version.clone(), theirs.unwrap_or(self.duration()))
+            }
+            // Deleting the lease does not end its holder's term.
+            None => match &self.sighting {
+                Some(seen) => (None, seen.duration),
+                None => return true,
+            },
+        };
+        self.sighting.take_if(|seen| seen.version != version);
+        let seen =
+            self.sighting.get_or_insert(Sighting { version, since: Instant::now(), duration });
+        seen.since.elapsed() >= seen.duration
+    }
+
+    fn claim(&self, mut spec: LeaseSpec) -> LeaseSpec {
+        let now = Some(MicroTime(Timestamp::now()));
+        if spec.holder_identity.as_ref() != Some(&self.identity) {
+            spec.holder_identity = Some(self.identity.clone());
+            spec.acquire_time.clone_from(&now);
+            spec.lease_transitions =
+                Some(spec.lease_transitions.map_or(0, |it| it.wrapping_add(1)));
+        }
+        LeaseSpec { renew_time: now, lease_duration_seconds: Some(self.seconds.into()), ..spec }
+    }
+
+    async fn release(&self) -> kube::Result<()> {
+        self.term.set(None);
+        let found = self.api.get_opt(&self.name).await?;
+        if let Some(mut lease) = found.filter(|lease| holder(lease) == Some(&self.identity)) {
+            lease.spec.get_or_insert_default().holder_identity = None;
+            self.api.replace(&self.name, &PostParams::default(), &lease).await?;
+        }
+        Ok(())
+    }
+}
+
+fn holder(lease: &Lease) -> Option<&str> {
+    lease.spec.as_ref()?.holder_identity.as_deref().filter(|holder| !holder.is_empty())
+}

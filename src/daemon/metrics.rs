@@ -1,0 +1,125 @@
+//! The counters, and the page that Prometheus reads. Their labels come from fixed lists.
+
+use std::sync::{Arc, Mutex, PoisonError};
+use std::time::Duration;
+
+use prometheus_client::collector::Collector;
+use prometheus_client::encoding::{DescriptorEncoder, text};
+use prometheus_client::metrics::counter::Counter;
+use prometheus_client::metrics::family::Family;
+use prometheus_client::metrics::histogram::Histogram;
+use prometheus_client::registry::Registry;
+
+use super::gauges::Gauge;
+use crate::aws::Attempt;
+use crate::model::Action;
+
+type Counters<const LABELS: usize> = Family<[(&'static str, &'static str); LABELS], Counter>;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum PassResult {
+    Success,
+    Held,
+    Error,
+}
+
+impl PassResult {
+    fn as_str(self) -> &'static str {
+        match self {
+            Self::Success => "success",
+            Self::Held => "held",
+            Self::Error => "error",
+        }
+    }
+}
+
+pub struct Metrics {
+    registry: Registry,
+    passes: Counters<1>,
+    duration: Histogram,
+    changes: Counters<1>,
+    reloads: Counters<1>,
+    calls: Counters<2>,
+    gauges: Arc<Gauges>,
+}
+
+impl Metrics {
+    pub fn new() -> Self {
+        let results = [PassResult::Success, PassResult::Held, PassResult::Error];
+        let passes = zeroed("result", results.map(PassResult::as_str));
+        let duration = Histogram::new([0.25, 0.5, 1.0, 2.5, 5.0, 10.0, 30.0, 60.0, 120.0, 300.0]);
+        let changes = zeroed("action", Action::ALL.map(Action::as_str));
+        let reloads = zeroed("result", ["success", "error"]);
+        let (calls, gauges) = (Counters::default(), Arc::<Gauges>::default());
+
+        let mut registry = Registry::with_prefix("nodegate");
+        registry.register("passes", "Passes over one region of one account", passes.clone());
+        registry.register("pass_duration_seconds", "How long those took", duration.clone());
+        registry.register("changes", "Changes that AWS confirmed", changes.clone());
+        registry.register("config_reloads", "Reloads of the configuration", reloads.clone());
+        registry.register("aws_calls", "Attempts at calls to AWS, retries too", calls.clone());
+        registry.register_collector(Box::new(gauges.clone()));
+        Self { registry, passes, duration, changes, reloads, calls, gauges }
+    }
+
+    /// `took` is `None` for a pass that could not start.
+    pub fn passed(&self, result: PassResult, took: Option<Duration>) {
+        self.passes.get_or_create(&[("result", result.as_str())]).inc();
+        if let Some(took) = took {
+            self.duration.observe(took.as_secs_f64());
+        }
+    }
+
+    pub fn changed(&self, action: Action) {
+        self.changes.get_or_create(&[("action", action.as_str())]).inc();
+    }
+
+    pub fn reloaded(&self, good: bool) {
+        self.reloads.get_or_create(&[("result", if good { "success" } else { "error" })]).inc();
+    }
+
+    pub fn called(&self, action: &'static str, outcome: Attempt) {
+        let result = match outcome {
+            Attempt::Succeeded => "success",
+            Attempt::Throttled => "throttled",
+            Attempt::Failed => "error",
+        };
+        self.calls.get_or_create(&[("action", action), ("result", result)]).inc();
+    }
+
+    /// Replaces them all, so the series of a cluster that is gone go with it.
+    pub fn set_gauges(&self, gauges: Vec<Gauge>) {
+        *self.gauges.0.lock().unwrap_or_else(PoisonError::into_inner) = gauges;
+    }
+
+    /// In Prometheus's classic text format, which every scraper and `promtool` read. The encoder
+    /// writes `OpenMetrics`, which differs here only in leaving `_total` off a counter's headers.
+    pub fn page(&self) -> Result<String, std::fmt::Error> {
+        let mut open = String::new();
+        text::encode_registry(&mut open, &self.registry)?;
+        let counters =
+            open.lines().filter_map(|line| line.strip_prefix("# TYPE ")?.strip_suffix(" counter"));
+        Ok(counters.fold(open.clone(), |page, name| {
+            page.replace(&format!(" {name} "), &format!(" {name}_total "))
+        }))
+    }
+}
+
+/// `rate()` misses the first count of a series that did not start at zero.
+fn zeroed(label: &'static str, values: impl IntoIterator<Item = &'static str>) -> Counters<1> {
+    let counters = Counters::default();
+    for value in values {
+        counters.get_or_create(&[(label, value)]).inc_by(0);
+    }
+    counters
+}
+
+#[derive(Debug, Default)]
+struct Gauges(Mutex<Vec<Gauge>>);
+
+impl Collector for Gauges {
+    fn encode(&self, mut encoder: DescriptorEncoder) -> std::fmt::Result {
+        let gauges = self.0.lock().unwrap_or_else(PoisonError::into_inner);
+        gauges.iter().try_for_each(|gauge| gauge.encode(&mut encoder))
+    }
+}

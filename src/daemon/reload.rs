@@ -1,0 +1,156 @@
+//! Watches the configuration. It compares contents, because a mounted `ConfigMap` changes by the
+//! swap of a symlink, which file watchers miss.
+
+use std::path::PathBuf;
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use tokio::signal::unix::Signal;
+use tokio::sync::watch;
+use tokio::task::block_in_place;
+use tokio::time::sleep;
+use tracing::{error, info};
+
+use super::gate::Latest;
+use super::health;
+use super::metrics::Metrics;
+use crate::config::{Config, Diagnostics, Sources};
+use crate::model::{Code, Finding, Findings};
+use crate::plan::Goal;
+
+/// Also the longest that a pass can go on writing after an edit.
+const POLL: Duration = Duration::from_millis(500);
+/// A file that is half written is often valid, and lacks rules. This outlasts an editor's save or
+/// the checkout of a folder.
+const SETTLE: Duration = Duration::from_secs(2);
+/// Nothing is written while the files change. Past this, drift must be repaired again.
+const PATIENCE: Duration = Duration::from_secs(15);
+
+/// What passes are to do.
+#[derive(Debug)]
+pub struct Orders {
+    /// The last good configuration.
+    pub config: Arc<Config>,
+    /// Its warnings, and the errors of the files that failed to replace it.
+    pub findings: Findings,
+}
+
+impl Orders {
+    /// Whether `config` is what the files say now.
+    pub fn is_current(&self) -> bool {
+        self.findings.errors.is_empty()
+    }
+
+    pub fn goal(&self) -> Goal {
+        if self.is_current() { Goal::Declared } else { Goal::LastGood }
+    }
+}
+
+type Contents = Result<Sources, Findings>;
+
+/// An edit that has not settled yet.
+struct Edit {
+    began: Instant,
+    last_change: Instant,
+    overdue: bool,
+}
+
+pub struct Reloader {
+    paths: Vec<PathBuf>,
+    /// What the last look at the files showed.
+    seen: Contents,
+    edit: Option<Edit>,
+    good: Sources,
+    orders: Arc<Orders>,
+    metrics: Arc<Metrics>,
+}
+
+impl Reloader {
+    pub fn start(paths: Vec<PathBuf>, metrics: Arc<Metrics>) -> Result<Self, Diagnostics> {
+        let good = Sources::read(&paths)?;
+        let (config, warnings) = good.parse()?;
+        let orders = Arc::new(Orders { config: Arc::new(config), findings: warnings.findings() });
+        Ok(Self { paths, seen: Ok(good.clone()), edit: None, good, orders, metrics })
+    }
+
+    pub fn orders(&self) -> Arc<Orders> {
+        self.orders.clone()
+    }
+
+    pub async fn watch(mut self, mut hangup: Signal, latest: watch::Sender<Latest>) {
+        loop {
+            tokio::select! {
+                () = sleep(POLL) => block_in_place(|| self.look(&latest)),
+                _ = hangup.recv() => block_in_place(|| health::reloading(|| {
+                    self.seen = self.read();
+                    latest.send_replace(Some(self.load()));
+                })),
+            }
+        }
+    }
+
+    fn read(&self) -> Contents {
+        Sources::read(&self.paths).map_err(|errors| errors.findings())
+    }
+
+    fn look(&mut self, latest: &watch::Sender<Latest>) {
+        let (contents, now) = (self.read(), Instant::now());
+        if contents != self.seen {
+            self.seen = contents;
+            let edit = self.edit.get_or_insert_with(|| {
+                latest.send_replace(None);
+                Edit { began: now, last_change: now, overdue: false }
+            });
+            edit.last_change = now;
+        }
+        let Some(edit) = &mut self.edit else { return };
+        if now - edit.last_change >= SETTLE {
+            latest.send_replace(Some(self.load()));
+        } else if now - edit.began >= PATIENCE && !edit.overdue {
+            edit.overdue = true;
+            let message = format!("the files have not stopped changing for {PATIENCE:?}");
+            let finding = Finding::new(Code::ConfigInvalid, message)
+                .fix("stop what keeps rewriting them, or send SIGHUP when they are whole");
+            latest.send_replace(Some(self.refuse(vec![finding])));
+        }
+    }
+
+    fn load(&mut self) -> Arc<Orders> {
+        self.edit = None;
+        match self.parse() {
+            Ok((sources, config, findings)) => {
+                // The same `Arc` tells the ledger that the rules have not changed.
+                let config =
+                    if sources == self.good { self.orders.config.clone() } else { config.into() };
+                info!(rules = config.rules.len(), "configuration reloaded");
+                self.metrics.reloaded(true);
+                self.good = sources;
+                self.orders = Arc::new(Orders { config, findings });
+                self.orders()
+            }
+            Err(findings) => self.refuse(findings.errors),
+        }
+    }
+
+    fn parse(&self) -> Result<(Sources, Config, Findings), Findings> {
+        let sources = self.seen.clone()?;
+        let (config, warnings) = sources.parse().map_err(|errors| errors.findings())?;
+        let (old, new) = (&self.orders.config.owner, &config.owner);
+        if old != new {
+            let message = format!("`owner` changed from {old} to {new}, which needs a restart");
+            return Err(Findings::error(Finding::new(Code::ConfigInvalid, message).fix(format!(
+                "change it back, or restart; {old}'s rules stay until `nodegate release` runs \
+                 under that name"
+            ))));
+        }
+        Ok((sources, config, warnings.findings()))
+    }
+
+    fn refuse(&mut self, errors: Vec<Finding>) -> Arc<Orders> {
+        error!("configuration refused; the last good one stays, and removes only expired rules");
+        self.metrics.reloaded(false);
+        let findings = Findings { errors, ..self.orders.findings.clone() };
+        self.orders = Arc::new(Orders { config: self.orders.config.clone(), findings });
+        self.orders()
+    }
+}
