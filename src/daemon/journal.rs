@@ -2,7 +2,6 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use tracing::field::display;
 use tracing::{Level, event, info};
 
 use crate::model::{Change, Code, Finding, Findings, text};

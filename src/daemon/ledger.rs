@@ -27,17 +27,21 @@ struct Entry {
     fights: Fights,
 }
 
+/// How listing the targets went.
+#[derive(Default)]
+struct Listing {
+    findings: Findings,
+    fresh: bool,
+    last_success: Option<Timestamp>,
+}
+
 pub struct Ledger {
     orders: Arc<Orders>,
     options: Options,
     leading: bool,
     /// An account that moves to another unit keeps its entry.
     entries: BTreeMap<(AccountId, Region), Entry>,
-    /// What the last listing of targets found, whether it was under the present orders, and when
-    /// one last worked.
-    listing: Findings,
-    listing_fresh: bool,
-    last_listed: Option<Timestamp>,
+    listing: Listing,
     /// Whether every target has reported under the present orders, as of the last publishing.
     whole: bool,
     journal: Journal,
@@ -53,9 +57,7 @@ impl Ledger {
             options,
             leading: false,
             entries: BTreeMap::new(),
-            listing: Findings::default(),
-            listing_fresh: false,
-            last_listed: None,
+            listing: Listing::default(),
             whole: false,
             journal: Journal::default(),
             metrics,
@@ -82,7 +84,7 @@ impl Ledger {
                 entry.fights = Fights::default();
             }
         }
-        (self.orders, self.listing_fresh, self.whole) = (orders.clone(), false, false);
+        (self.orders, self.listing.fresh, self.whole) = (orders.clone(), false, false);
         self.dirty = true;
     }
 
@@ -95,14 +97,14 @@ impl Ledger {
     }
 
     pub fn listed(&mut self, listing: Result<(Vec<Target>, Findings), Findings>) {
-        self.listing = match listing {
+        self.listing.findings = match listing {
             Ok((targets, warnings)) => {
                 let entry = |key| {
                     let entry = self.entries.remove(&key).unwrap_or_default();
                     (key, entry)
                 };
                 self.entries = targets.iter().map(key).map(entry).collect();
-                (self.listing_fresh, self.last_listed) = (true, Some(Timestamp::now()));
+                (self.listing.fresh, self.listing.last_success) = (true, Some(Timestamp::now()));
                 warnings
             }
             Err(findings) => {
@@ -159,10 +161,10 @@ impl Ledger {
         if !self.dirty || Instant::now() < self.next_publish {
             return;
         }
-        let whole = self.listing_fresh && self.entries.values().all(|entry| entry.fresh);
+        let whole = self.listing.fresh && self.entries.values().all(|entry| entry.fresh);
         let regions = self.entries.values().filter_map(|entry| entry.report.clone()).collect();
         let mut report = reconcile::assemble(&self.orders.config, &self.options(), regions, whole);
-        report.findings.extend(self.listing.clone());
+        report.findings.extend(self.listing.findings.clone());
         report.findings.extend(self.orders.findings.clone());
         if !whole {
             report.findings.extend(self.journal.unmatched_names());
@@ -180,7 +182,7 @@ impl Ledger {
             orders: &self.orders,
             dry_run: self.options.dry_run,
             leading: self.leading,
-            last_listed: self.last_listed,
+            last_listed: self.listing.last_success,
             successes: successes.collect(),
             report: &report,
         }));

@@ -96,7 +96,7 @@ pub async fn run(settings: Settings) -> Result<(), StartError> {
         tokio::spawn(server::serve(listener, health.clone(), metrics));
     }
     info!(version = env!("CARGO_PKG_VERSION"), %owner, dry_run = options.dry_run, "started");
-    tokio::spawn(reloader.watch(hangup, sender));
+    let watcher = tokio::spawn(reloader.watch(hangup, sender));
     let campaign = election.map(Election::spawn);
     health.started();
 
@@ -105,6 +105,8 @@ pub async fn run(settings: Settings) -> Result<(), StartError> {
         _ = terminate.recv() => {}
         _ = interrupt.recv() => {}
         () = health.beat() => {}
+        // Without it the gate would stay shut for good, in a process that looks well.
+        Err(error) = watcher => std::panic::resume_unwind(error.into_panic()),
         () = &mut work => unreachable!("the work ends only once the gate is stopped"),
     }
     gate.stop();
