@@ -163,7 +163,9 @@ impl Ledger {
         }
         let whole = self.listing.fresh && self.entries.values().all(|entry| entry.fresh);
         let regions = self.entries.values().filter_map(|entry| entry.report.clone()).collect();
-        let mut report = reconcile::assemble(&self.orders.config, &self.options(), regions, whole);
+        let (config, options) = (&self.orders.config, &self.options());
+        let mut report =
+            reconcile::assemble(config, options, regions, whole && options.accounts.is_empty());
         report.findings.extend(self.listing.findings.clone());
         report.findings.extend(self.orders.findings.clone());
         if !whole {
