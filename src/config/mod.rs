@@ -1,45 +1,21 @@
 //! Files to a [`Config`], with diagnostics.
+//!
+//! [`Sources`] holds the bytes, [`yaml`] makes trees of them, and `read` checks the trees against
+//! the table in `keys`, from which the JSON Schema is made too.
 
+mod diagnostics;
+mod files;
+mod keys;
+mod read;
+mod schema;
 mod scope;
+mod source;
 mod types;
+pub mod yaml;
 
-use std::path::PathBuf;
-
+pub use diagnostics::{Diagnostic, Diagnostics, quote};
+pub use files::Sources;
+pub use schema::json_schema;
 pub use scope::{Pattern, Patterns, Scope};
+pub use source::{Source, Span};
 pub use types::*;
-
-use crate::model::Findings;
-
-/// The bytes of every configuration file. The daemon compares these to notice an edit.
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub struct Sources;
-
-impl Sources {
-    /// Reads files and folders; with no path, `./nodegate.yaml`, else `/etc/nodegate`.
-    pub fn read(_paths: &[PathBuf]) -> Result<Self, Diagnostics> {
-        todo!()
-    }
-
-    pub fn from_text(_name: &str, _text: &str) -> Self {
-        todo!()
-    }
-
-    /// The configuration with its warnings, or every error.
-    pub fn parse(&self) -> Result<(Config, Diagnostics), Diagnostics> {
-        todo!()
-    }
-}
-
-#[derive(Clone, Debug, Default)]
-pub struct Diagnostics;
-
-impl Diagnostics {
-    /// Like rustc's, with ANSI colour, which the output stream strips where it is unwanted.
-    pub fn render(&self) -> String {
-        todo!()
-    }
-
-    pub fn findings(&self) -> Findings {
-        todo!()
-    }
-}

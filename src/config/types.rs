@@ -1,5 +1,6 @@
 //! A configuration that has passed every check.
 
+use std::fmt;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -54,6 +55,11 @@ impl Rule {
         self.expires.is_some_and(|time| time <= now)
     }
 
+    /// How many permissions it stands for, if each peer that is looked up is one group.
+    pub fn permission_count(&self) -> usize {
+        self.traffic.len() * self.peers.len()
+    }
+
     /// The way back to where a peer was written: `rules.ssh → $admins → $vpn (network.yaml:4)`.
     pub fn chain(&self, peer: &DeclaredPeer) -> String {
         let sets: Vec<String> = peer.via.iter().map(|set| format!(" → ${set}")).collect();
@@ -82,6 +88,29 @@ pub enum PeerSpec {
     /// `self`: the group that holds the rule.
     Holder,
     ClusterGroup,
+}
+
+impl PeerSpec {
+    /// The peer, if it is known without asking AWS.
+    pub fn fixed(&self) -> Option<&Peer> {
+        match self {
+            Self::Fixed { peer, .. } => Some(peer),
+            _ => None,
+        }
+    }
+}
+
+impl fmt::Display for PeerSpec {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Fixed { peer, account: None } => peer.fmt(f),
+            Self::Fixed { peer, account: Some(account) } => write!(f, "{account}/{peer}"),
+            Self::GroupName(name) => write!(f, "the group named {name}"),
+            Self::NodeGroup(name) => write!(f, "node group {name}"),
+            Self::Holder => f.write_str("self"),
+            Self::ClusterGroup => f.write_str("the cluster security group"),
+        }
+    }
 }
 
 #[derive(Clone, Debug, Default)]

@@ -1,0 +1,188 @@
+//! Every key of the configuration. The reader accepts these and no others, the JSON Schema is made
+//! from them, and a test holds `docs/configuration.md` to the schema.
+
+pub struct Section {
+    pub name: &'static str,
+    groups: &'static [&'static [Key]],
+    pub required: &'static [&'static str],
+}
+
+impl Section {
+    pub fn keys(&self) -> impl Iterator<Item = &'static Key> {
+        self.groups.iter().copied().flatten()
+    }
+
+    pub fn key(&self, name: &str) -> Option<&'static Key> {
+        self.keys().find(|key| key.name == name)
+    }
+}
+
+pub struct Key {
+    pub name: &'static str,
+    pub shape: Shape,
+    pub about: &'static str,
+    /// To leave it out takes in more. So `[]` or a blank, which is what remains when its entries
+    /// are commented out or a template's variable is unset, is refused, and not read as absent.
+    pub narrows: bool,
+}
+
+pub enum Shape {
+    One(Scalar),
+    /// A list, or one value for a list of one.
+    Many(Scalar),
+    Labels,
+    Sets,
+    Section(&'static Section),
+    Sections(&'static Section),
+    /// A map from names to sections.
+    Named(&'static Section),
+}
+
+#[derive(Clone, Copy)]
+pub enum Scalar {
+    Text,
+    Flag,
+    Number,
+    Port,
+    Protocol,
+    Word(&'static [&'static str]),
+}
+
+use Scalar::{Flag, Number, Port, Protocol, Text, Word};
+use Shape::{Many, One};
+
+const fn key(name: &'static str, shape: Shape, about: &'static str) -> Key {
+    Key { name, shape, about, narrows: false }
+}
+
+const fn narrowing(name: &'static str, shape: Shape, about: &'static str) -> Key {
+    Key { name, shape, about, narrows: true }
+}
+
+/// The name under which Terraform modules commonly take these rules.
+pub const RULES_ALIAS: &str = "additional_nodegroup_sg_rules";
+
+#[rustfmt::skip]
+pub const TOP: Section = Section { name: "configuration", required: &["owner", "clusters"], groups: &[&[
+    key("owner", One(Text), "Whose rules these are: up to 32 of `a-z`, `0-9` and `-`. It is part of the tag on each rule."),
+    narrowing("clusters", Many(Text), "The EKS clusters to manage: names or globs."),
+    narrowing("regions", Many(Text), "The regions to look in. Default: the region that the AWS SDK finds."),
+    key("interval", One(Text), "The time between the daemon's passes, such as `30s` (the default) or `5m`; at most `24h`."),
+    key("paused", Many(Text), "Clusters to watch but not write to: names or globs."),
+    key("sets", Shape::Sets, "Named lists of networks, prefix lists, group ids and other sets, used as `$name`."),
+    key("rules", Shape::Named(&RULE), "The rules, by name. `rules: {}` says that there are none."),
+    key(RULES_ALIAS, Shape::Named(&RULE), "Another name for `rules`."),
+    key("adopt", One(Flag), "The default for each rule's `adopt`. Default: `false`."),
+    key("attach", One(Flag), "Make and attach a security group for a node group that needs one and has none. Default: `false`."),
+    key("discovery", Shape::Section(&DISCOVERY), "How a node group's own security groups are recognised."),
+    key("exclusive", Shape::Section(&EXCLUSIVE), "Also remove rules that no nodegate has claimed."),
+    key("limits", Shape::Section(&LIMITS), "The guards' thresholds and the pace of calls."),
+    key("approve", Many(Text), "Approval ids, from `plan`, of held removals that may go ahead."),
+    key("policies", Shape::Named(&POLICY), "Checks that every permission must pass, by name."),
+    key("accounts", Shape::Section(&ACCOUNTS), "The AWS accounts to manage. Default: the caller's own."),
+]]};
+
+#[rustfmt::skip]
+const SELECTORS: &[Key] = &[
+    narrowing("node_group", Many(Text), "`all`, or names or globs of node groups."),
+    narrowing("except", Many(Text), "Leave out these node groups: names or globs."),
+    narrowing("labels", Shape::Labels, "Only node groups that have all of these Kubernetes labels."),
+    narrowing("cluster", Many(Text), "Only in these clusters: names or globs."),
+    narrowing("region", Many(Text), "Only in these regions: names or globs."),
+    narrowing("account", Many(Text), "Only in these accounts: ids of 12 digits."),
+    narrowing("organizational_unit", Many(Text), "Only in accounts at or below these units: paths, globs or ids."),
+];
+
+#[rustfmt::skip]
+const TRAFFIC: &[Key] = &[
+    key("type", One(Word(&["ingress", "egress"])), "`ingress` or `egress`."),
+    narrowing("protocol", Many(Protocol), "`tcp`, `udp`, `icmp`, `icmpv6`, `all` (or `-1`), or a protocol's number."),
+    key("ports", Many(Port), "Ports such as `22`, ranges such as `8000-8099`, or `all`."),
+    key("from_port", One(Port), "In place of `ports`, the first port. For ICMP, the type, or `-1` for any."),
+    key("to_port", One(Port), "With `from_port`, the last port. For ICMP, the code, or `-1` for any."),
+];
+
+#[rustfmt::skip]
+const FIXED_PEERS: &[Key] = &[
+    key("cidr_blocks", Many(Text), "IPv4 networks or addresses, or sets."),
+    key("ipv6_cidr_blocks", Many(Text), "IPv6 networks or addresses, or sets."),
+    key("prefix_list_ids", Many(Text), "Prefix lists (`pl-…`), or sets."),
+    key("source_security_group_id", Many(Text), "Security groups (`sg-…` or `ACCOUNT/sg-…`), or sets."),
+];
+
+#[rustfmt::skip]
+pub const RULE: Section = Section { name: "rule", required: &["node_group", "type", "protocol"], groups: &[SELECTORS, TRAFFIC, FIXED_PEERS, &[
+    key("source_security_group_name", Many(Text), "Security groups by name, looked up in the cluster's VPC."),
+    key("source_node_group", Many(Text), "The own groups of these node groups in the same cluster: names, globs or `all`."),
+    key("self", One(Flag), "`true`: the security group that holds the rule."),
+    key("source_cluster_security_group", One(Flag), "`true`: the cluster security group."),
+    key("description", One(Text), "Up to 255 of the characters that EC2 allows. A change is made in place."),
+    key("allow_shared", One(Flag), "`true`: the rule may go on a security group that other machines carry too."),
+    key("adopt", One(Flag), "`true`: claim an equal rule that someone else made. Default: the top-level `adopt`."),
+    narrowing("expires", One(Text), "When the rule is removed: a time, or a date for its first moment. UTC unless it has an offset."),
+]]};
+
+#[rustfmt::skip]
+pub const DISCOVERY: Section = Section { name: "discovery", required: &[], groups: &[&[
+    narrowing("tags", Many(Text), "The tag keys under which a security group names its node group. Replaces the default list."),
+]]};
+
+#[rustfmt::skip]
+pub const EXCLUSIVE: Section = Section { name: "exclusive", required: &[], groups: &[SELECTORS, &[
+    key("ingress", One(Flag), "`true`: remove unclaimed ingress rules from node groups' own security groups."),
+    key("egress", One(Flag), "`true`: remove unclaimed egress rules, the default allow-all among them."),
+    key("shared", One(Flag), "`true`: do so on shared security groups too."),
+    key("keep", Shape::Sections(&KEEP), "Rules that are never removed. An entry matches when all of its keys do."),
+]]};
+
+#[rustfmt::skip]
+pub const KEEP: Section = Section { name: "keep", required: &[], groups: &[TRAFFIC, FIXED_PEERS, &[
+    key("description", One(Text), "The description of the rules to keep, or a glob."),
+]]};
+
+#[rustfmt::skip]
+pub const LIMITS: Section = Section { name: "limits", required: &[], groups: &[&[
+    key("max_revokes", One(Number), "More removals than this from one security group need approval. Default: `10`."),
+    key("protect_egress", One(Flag), "`false`: removals that cut nodes off need no approval. Default: `true`."),
+    key("rules_per_group", One(Number), "The account's quota of rules, where a group does not state its own. Default: `60`."),
+    key("api_rate", One(Number), "A factor on EC2's published request rates, such as `0.5`. Default: `1`."),
+]]};
+
+#[rustfmt::skip]
+pub const POLICY: Section = Section { name: "policy", required: &[], groups: &[SELECTORS, TRAFFIC, &[
+    key("deny", One(Flag), "`true`: no such permission is allowed."),
+    narrowing("allow_only", Many(Text), "Networks, or sets of them, within which every address must lie. Security groups pass."),
+    key("require_description", One(Flag), "`true`: such a permission needs a description."),
+    key("severity", One(Word(&["error", "warn"])), "`error` (the default) fails `validate` and holds the permission; `warn` only reports it."),
+]]};
+
+#[rustfmt::skip]
+pub const ACCOUNTS: Section = Section { name: "accounts", required: &["role"], groups: &[&[
+    key("role", One(Text), "The name of the IAM role to assume in each account but the caller's own."),
+    key("external_id", One(Text), "The external id that the role's trust policy asks for."),
+    key("ids", Many(Text), "Accounts, by their ids of 12 digits."),
+    key("organizational_units", Many(Text), "Units, each with all below it: paths such as `Root/Prod`, globs or ids."),
+    key("exclude", Many(Text), "Accounts and units to leave out."),
+]]};
+
+/// What other tools, and habit, call our keys: in lower case, without `_`.
+pub const OTHER_SPELLINGS: &[(&str, &[&str])] = &[
+    ("protocol", &["proto", "ipprotocol"]),
+    ("type", &["direction", "ingress", "egress"]),
+    ("ports", &["port", "portrange"]),
+    ("from_port", &["icmptype"]),
+    ("to_port", &["icmpcode"]),
+    ("cidr_blocks", &["cidr", "cidrs", "cidrip", "cidripv4", "ipranges", "source", "destination"]),
+    ("ipv6_cidr_blocks", &["cidripv6", "ipv6ranges"]),
+    ("prefix_list_ids", &["ipprefix", "sourceprefixlistid", "destinationprefixlistid"]),
+    ("source_security_group_id", &["groupid", "securitygroups", "referencedsecuritygroupid"]),
+    ("source_security_group_id", &["destinationsecuritygroupid"]),
+    ("source_security_group_name", &["groupname"]),
+    ("source_node_group", &["sourcenodesecuritygroup"]),
+    ("description", &["ruledesc", "desc", "comment"]),
+    ("except", &["exclude"]),
+    ("exclude", &["except"]),
+    ("clusters", &["clustername"]),
+    ("rules", &["nodesecuritygroupadditionalrules", "rulesegress", "securitygroupingress"]),
+    ("role", &["rolearn", "rolename"]),
+];

@@ -1,0 +1,95 @@
+//! Joining the top levels of several files and documents into one.
+
+use std::collections::BTreeMap;
+
+use super::fields::Report;
+use super::values::LONGEST_NAME;
+use crate::config::keys::{RULES_ALIAS, TOP};
+use crate::config::yaml::{Entry, Node, Value};
+use crate::config::{Diagnostic, quote};
+
+#[derive(Default)]
+pub struct Joined<'a> {
+    /// Every other top-level key, known or not.
+    pub settings: Vec<&'a Entry>,
+    /// Sorted by name, like the next two. `None` if no file has the key.
+    pub rules: Option<Vec<&'a Entry>>,
+    pub sets: Vec<&'a Entry>,
+    pub policies: Vec<&'a Entry>,
+}
+
+pub fn join<'a>(report: &Report, documents: &'a [Node]) -> Joined<'a> {
+    let mut joined = Joined::default();
+    let entries = documents.iter().flat_map(|root| report.map("", root).unwrap_or_default());
+    for entry in entries.filter(|entry| !entry.key.starts_with("x-")) {
+        let named = match entry.key.as_str() {
+            key if entry.value.is_null() && TOP.key(key).is_some_and(|it| !it.narrows) => continue,
+            "rules" | RULES_ALIAS => joined.rules.get_or_insert_default(),
+            "sets" => &mut joined.sets,
+            "policies" => &mut joined.policies,
+            _ => {
+                joined.settings.push(entry);
+                continue;
+            }
+        };
+        let entries = report.map(&entry.key, &entry.value).unwrap_or_default();
+        named.extend(entries.iter().filter(|it| is_named_well(report, &entry.key, it)));
+    }
+    Joined {
+        settings: distinct(report, "", joined.settings),
+        rules: joined.rules.map(|rules| distinct(report, "rules", rules)),
+        sets: distinct(report, "sets", joined.sets),
+        policies: distinct(report, "policies", joined.policies),
+    }
+}
+
+fn is_named_well(report: &Report, path: &str, entry: &Entry) -> bool {
+    let name = &entry.key;
+    let error = match entry.value.value {
+        // Only a written `null` drops an entry: a blank is what a file that was cut off ends in.
+        Value::Null { blank: false } => return false,
+        Value::Null { blank: true } => Diagnostic::new(format!("{} is empty", quote(name)))
+            .fix("indent its content below it, or remove it"),
+        _ if name.trim().is_empty()
+            || name.len() > LONGEST_NAME
+            || name.starts_with('$')
+            || crate::model::text::printable(name) != name.as_str() =>
+        {
+            Diagnostic::new(format!("{} is not a name", quote(name)))
+                .fix(format!("use 1 to {LONGEST_NAME} printable characters, with no `$` in front"))
+        }
+        _ => return true,
+    };
+    report.error(path, error.at(&entry.key_span));
+    false
+}
+
+fn distinct<'a>(report: &Report, path: &str, entries: Vec<&'a Entry>) -> Vec<&'a Entry> {
+    let mut by_name = BTreeMap::new();
+    for entry in entries {
+        let first: &Entry = by_name.entry(entry.key.as_str()).or_insert(entry);
+        if !std::ptr::eq(first, entry) {
+            let error = Diagnostic::new(format!("{} is given twice", quote(&entry.key)))
+                .at(&entry.key_span)
+                .also(&first.key_span, "also here");
+            report.error(path, error.fix("keep one of the two: no file overrides another"));
+        }
+    }
+    by_name.into_values().collect()
+}
+
+/// A tag means something to another program, and `except: !db` would otherwise be a blank.
+pub fn refuse_tags(report: &Report, node: &Node) {
+    if let Some(tag) = &node.tag {
+        let tag = quote(&format!("!{tag}"));
+        let error = Diagnostic::new(format!("the YAML tag {tag} is not supported"));
+        report.error(
+            "",
+            error.fix("write the value itself; quote text that starts with `!`").at(&node.span),
+        );
+    }
+    let values = node.as_map().unwrap_or_default().iter().map(|entry| &entry.value);
+    for child in values.chain(node.as_list().unwrap_or_default()) {
+        refuse_tags(report, child);
+    }
+}

@@ -1,0 +1,116 @@
+//! From the files' trees to a [`Config`], gathering every error on the way.
+
+mod address;
+mod fields;
+mod join;
+mod peers;
+mod policies;
+mod rules;
+mod selectors;
+mod sets;
+mod settings;
+mod traffic;
+mod values;
+
+use std::collections::BTreeSet;
+use std::sync::Arc;
+use std::time::Duration;
+
+pub use values::{FALSE_WORDS, TRUE_WORDS};
+
+use super::yaml::{self, Entry, Node};
+use super::{Config, Diagnostic, Diagnostics, Source, keys};
+use fields::{Fields, Report};
+use sets::Sets;
+
+/// A security group holds 1,000 rules at the very most, so these two are passed only by mistake.
+const MAX_RULES: usize = 20_000;
+const MAX_PERMISSIONS: usize = 5_000;
+/// Each is tried on every rule, and a person has to be able to read them all.
+const MAX_POLICIES: usize = 1_000;
+const DEFAULT_INTERVAL: Duration = Duration::from_secs(30);
+
+pub fn config(
+    sources: impl Iterator<Item = Arc<Source>>,
+) -> Result<(Config, Diagnostics), Diagnostics> {
+    let report = Report::default();
+    let mut budget = yaml::Budget::default();
+    let (mut documents, mut partial) = (Vec::new(), false);
+    for source in sources {
+        let parsed = yaml::parse(&source, &mut budget, &mut report.0.borrow_mut());
+        if parsed.as_ref().is_some_and(Vec::is_empty) {
+            // It may be half written, and to go on without it would remove its rules.
+            let error = Diagnostic::new("the file is empty");
+            report.error(source.name(), error.fix("write `rules: {}` in it, or delete it"));
+        }
+        partial |= parsed.as_ref().is_none_or(|it| it.iter().all(|root| root.as_map().is_none()));
+        documents.extend(parsed.unwrap_or_default());
+    }
+    let config = assemble(&report, &documents, partial);
+    let diagnostics = report.0.into_inner();
+    match config {
+        Some(config) if diagnostics.error_count() == 0 => Ok((config, diagnostics)),
+        _ => Err(diagnostics),
+    }
+}
+
+/// With `partial`, a file could not be read, so nothing is reported as missing: it may be in there.
+fn assemble(report: &Report, documents: &[Node], partial: bool) -> Option<Config> {
+    for root in documents {
+        join::refuse_tags(report, root);
+    }
+    let joined = join::join(report, documents);
+    let top = Fields::new(report, String::new(), None, &keys::TOP, joined.settings);
+    if !partial {
+        top.check_required();
+        if joined.rules.is_none() && !top.mentions("rules") && !top.mentions(keys::RULES_ALIAS) {
+            let fix = "add some; to have none, and remove those made before, write `rules: {}`";
+            top.fail(Diagnostic::new("`rules` is missing or blank").fix(fix));
+        }
+    }
+    let sets = Sets::read(report, &joined.sets, partial);
+    let adopt = top.flag("adopt");
+    let rules = within(&top, joined.rules.as_deref().unwrap_or_default(), MAX_RULES, "rules");
+    let rules = rules.iter().filter_map(|entry| rules::rule(&top, entry, &sets, adopt)).collect();
+    let policies = within(&top, &joined.policies, MAX_POLICIES, "policies");
+    let regions: BTreeSet<_> = top.many("regions", values::region).into_iter().collect();
+    let owner = top.one("owner", values::owner);
+    let config = Config {
+        clusters: selectors::patterns(&top, "clusters", values::name_or_glob),
+        regions: regions.into_iter().collect(),
+        interval: top.one("interval", values::interval).unwrap_or(DEFAULT_INTERVAL),
+        paused: selectors::patterns(&top, "paused", values::name_or_glob),
+        rules,
+        discovery_tags: settings::discovery_tags(&top),
+        exclusive: settings::exclusive(&top, &sets),
+        limits: settings::limits(&top),
+        approve: top.many("approve", values::approval),
+        policies: policies.iter().filter_map(|it| policies::policy(&top, it, &sets)).collect(),
+        accounts: settings::accounts(&top),
+        attach: top.flag("attach"),
+        // Last, so that its lack hides no other error.
+        owner: owner?,
+    };
+    Some(config)
+}
+
+fn within<'a, 'e>(
+    top: &Fields<'_>,
+    entries: &'a [&'e Entry],
+    most: usize,
+    noun: &str,
+) -> &'a [&'e Entry] {
+    if entries.len() <= most {
+        return entries;
+    }
+    let message = format!("there are {} {noun}, more than the limit of {most}", entries.len());
+    top.fail(Diagnostic::new(message).fix("join them with lists, globs and sets"));
+    &[]
+}
+
+fn too_many_permissions() -> Diagnostic {
+    Diagnostic::new(format!(
+        "its protocols, ports and peers make more than the limit of {MAX_PERMISSIONS} permissions"
+    ))
+    .fix("use port ranges, wider networks or a prefix list")
+}

@@ -1,0 +1,63 @@
+//! One policy.
+
+use ipnet::IpNet;
+
+use super::address::{self, Item};
+use super::fields::Fields;
+use super::sets::Sets;
+use super::{selectors, traffic, values};
+use crate::config::yaml::Entry;
+use crate::config::{Diagnostic, Policy, Severity, keys};
+use crate::model::{Network, Peer};
+
+pub fn policy(top: &Fields<'_>, entry: &Entry, sets: &Sets<'_>) -> Option<Policy> {
+    let path = format!("policies.{}", entry.key);
+    let fields = Fields::open(top.report, path, &entry.key_span, &keys::POLICY, &entry.value)?;
+    let policy = top.report.clean(|| Policy {
+        name: entry.key.as_str().into(),
+        origin: entry.key_span.origin(),
+        scope: selectors::scope(&fields),
+        traffic: traffic::filter(&fields),
+        deny: fields.flag("deny"),
+        allow_only: fields.entry("allow_only").map(|_| allow_only(&fields, sets)),
+        require_description: fields.flag("require_description"),
+        severity: fields.one("severity", values::severity).unwrap_or(Severity::Error),
+    })?;
+    if policy.deny && policy.allow_only.is_some() {
+        let error = Diagnostic::new("`deny` leaves nothing for `allow_only` to allow");
+        fields.fail_on("deny", error.fix("keep one of the two"));
+    }
+    if !(policy.deny
+        || policy.allow_only.is_some()
+        || policy.require_description
+        || fields.is_in_doubt())
+    {
+        let fix = "add `deny: true`, `allow_only` or `require_description: true`";
+        fields.fail(Diagnostic::new("this policy checks nothing").fix(fix));
+    }
+    Some(policy)
+}
+
+fn allow_only(fields: &Fields<'_>, sets: &Sets<'_>) -> Vec<Network> {
+    let path = fields.path_of("allow_only");
+    let mut networks = Vec::new();
+    for (item, place) in fields.placed("allow_only", address::item) {
+        let peers = match &item {
+            Item::Peer(peer, _) => vec![peer],
+            Item::Set(name) => {
+                let members = sets.open(&path, name, place).unwrap_or_default();
+                members.into_iter().map(|(member, _)| &member.peer).collect()
+            }
+        };
+        for peer in peers {
+            let Peer::Network(network) = peer else {
+                let fix = "list networks only: a prefix list is judged by its entries; groups pass";
+                let error = Diagnostic::new(format!("{peer} is not a network")).fix(fix);
+                fields.report.error(&path, error.at(place));
+                break;
+            };
+            networks.push(network.get());
+        }
+    }
+    IpNet::aggregate(&networks).into_iter().map(Network::new).collect()
+}

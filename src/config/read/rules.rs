@@ -1,0 +1,58 @@
+//! One rule.
+
+use super::fields::Fields;
+use super::sets::Sets;
+use super::{MAX_PERMISSIONS, peers, selectors, too_many_permissions, traffic, values};
+use crate::config::yaml::Entry;
+use crate::config::{Diagnostic, PeerSpec, Rule, keys};
+use crate::model::{Peer, Protocol};
+
+pub fn rule(top: &Fields<'_>, entry: &Entry, sets: &Sets<'_>, adopt: bool) -> Option<Rule> {
+    let path = format!("rules.{}", entry.key);
+    let fields = Fields::open(top.report, path, &entry.key_span, &keys::RULE, &entry.value)?;
+    let scope = selectors::scope(&fields);
+    let direction = fields.one("type", values::direction);
+    let traffic = traffic::of_rule(&fields);
+    let peers = peers::of_rule(&fields, sets);
+    let description = fields.one("description", values::ec2_text).filter(|it| !it.is_empty());
+    let allow_shared = fields.flag("allow_shared");
+    let adopt = fields.one("adopt", values::flag).unwrap_or(adopt);
+    let expires = fields.one("expires", values::time);
+    let rule = Rule {
+        name: entry.key.as_str().into(),
+        origin: entry.key_span.origin(),
+        scope,
+        direction: direction?,
+        traffic,
+        peers: peers?,
+        description: description.map(Into::into),
+        allow_shared,
+        adopt,
+        expires,
+    };
+    check(&fields, &rule);
+    Some(rule)
+}
+
+/// What is wrong only in a combination of keys.
+fn check(fields: &Fields<'_>, rule: &Rule) {
+    if rule.permission_count() > MAX_PERMISSIONS {
+        fields.fail(too_many_permissions());
+    }
+    let is_group = |spec: &PeerSpec| spec.fixed().is_none_or(|peer| peer.group().is_some());
+    if rule.description.as_ref().is_some_and(|text| text.contains('&'))
+        && rule.peers.iter().any(|peer| is_group(&peer.spec))
+    {
+        let error = Diagnostic::new("EC2 does not allow `&` where the peer is a security group");
+        fields.fail_on("description", error.fix("write `and`"));
+    }
+    let has = |protocol| rule.traffic.iter().any(|traffic| traffic.protocol() == protocol);
+    let is_ipv6 = |spec: &PeerSpec| matches!(spec.fixed(), Some(Peer::Network(it)) if it.is_ipv6());
+    if has(Protocol::ICMP)
+        && !has(Protocol::ICMPV6)
+        && rule.peers.iter().any(|it| is_ipv6(&it.spec))
+    {
+        let warning = Diagnostic::new("`icmp` allows nothing with an IPv6 peer");
+        fields.warn_on("protocol", warning.fix("use `icmpv6` for those peers"));
+    }
+}

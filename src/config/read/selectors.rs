@@ -1,0 +1,66 @@
+//! The keys that say where a rule, a policy or exclusive mode applies.
+
+use std::collections::BTreeMap;
+
+use super::fields::Fields;
+use super::values::{self, Parsed, is_all, is_made_of, not};
+use crate::config::{Diagnostic, Pattern, Patterns, Scope};
+
+pub fn scope(fields: &Fields<'_>) -> Scope {
+    Scope {
+        node_groups: node_groups(fields),
+        except: patterns(fields, "except", |text| {
+            if is_all(text) {
+                return Err(Diagnostic::new("this leaves out every node group").fix("name some"));
+            }
+            values::name_or_glob(text)
+        }),
+        labels: labels(fields),
+        clusters: patterns(fields, "cluster", values::name_or_glob),
+        regions: patterns(fields, "region", values::region_or_glob),
+        accounts: fields.many("account", values::account),
+        units: patterns(fields, "organizational_unit", values::unit),
+    }
+}
+
+pub fn patterns(
+    fields: &Fields<'_>,
+    key: &str,
+    parse: impl Fn(&str) -> Parsed<String>,
+) -> Patterns {
+    let placed = fields.placed(key, parse);
+    Patterns(placed.iter().map(|(text, span)| Pattern::new(text, Some(span.origin()))).collect())
+}
+
+fn node_groups(fields: &Fields<'_>) -> Patterns {
+    let named = patterns(fields, "node_group", values::name_or_glob);
+    if !named.iter().any(|pattern| is_all(pattern.as_str())) {
+        return named;
+    }
+    if named.0.len() > 1 {
+        let error = Diagnostic::new("`all` stands beside other node groups");
+        fields.fail_on("node_group", error.fix("write `all` alone, or only the names"));
+    }
+    Patterns::default()
+}
+
+fn labels(fields: &Fields<'_>) -> BTreeMap<String, String> {
+    let Some(entry) = fields.entry("labels") else { return BTreeMap::new() };
+    let path = fields.path_of("labels");
+    let mut labels = BTreeMap::new();
+    for label in fields.report.map(&path, &entry.value).unwrap_or_default() {
+        // Kubernetes allows a prefix of 253 characters, a `/`, and a name of 63.
+        if !is_made_of(&label.key, "-_./", 317) {
+            let error = not(&label.key, "a label's key", "use letters, digits and `-_./`");
+            fields.report.error(&path, error.at(&label.key_span));
+        }
+        let value = fields.report.scalar(&path, &label.value, |text| {
+            if text.is_empty() || is_made_of(text, "-_.", 63) {
+                return Ok(text.to_owned());
+            }
+            Err(not(text, "a label's value", "use up to 63 letters, digits and `-_.`; no globs"))
+        });
+        labels.extend(value.map(|value| (label.key.clone(), value)));
+    }
+    labels
+}

@@ -1,0 +1,154 @@
+//! `protocol` with `ports`, or with `from_port` and `to_port`.
+
+use std::collections::BTreeSet;
+
+use super::fields::Fields;
+use super::values::{self, Parsed, decimal, is_all, not};
+use super::{MAX_PERMISSIONS, too_many_permissions};
+use crate::config::{Diagnostic, TrafficFilter};
+use crate::model::{Protocol, Traffic};
+
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+enum Ports {
+    All,
+    Between(i32, i32),
+}
+
+const ANY: Ports = Ports::Between(-1, -1);
+
+/// A rule's traffic, or nothing after an error.
+pub fn of_rule(fields: &Fields<'_>) -> Vec<Traffic> {
+    let Some((protocols, ports)) = written(fields) else { return Vec::new() };
+    if ports.is_empty() && protocols.iter().any(|protocol| protocol.has_ports()) {
+        if !fields.mentions(ports_key(fields)) {
+            let error = Diagnostic::new("TCP and UDP need ports");
+            fields.fail_on("protocol", error.fix("add `ports: 443`, or `ports: all`"));
+        }
+        return Vec::new();
+    }
+    let traffic = combine(fields, &protocols, ports);
+    if traffic.iter().any(|it| [Traffic::tcp(0), Traffic::udp(0)].contains(it)) {
+        let warning = Diagnostic::new("this opens port 0 alone, which nothing uses");
+        fields.warn_on(ports_key(fields), warning.fix("for every port, write `ports: all`"));
+    }
+    traffic
+}
+
+pub fn filter(fields: &Fields<'_>) -> TrafficFilter {
+    let direction = fields.one("type", values::direction);
+    let (mut protocols, ports) = written(fields).unwrap_or_default();
+    if protocols.is_empty() && !ports.is_empty() {
+        protocols = TrafficFilter::PORT_PROTOCOLS.into();
+    }
+    let traffic = (!protocols.is_empty()).then(|| combine(fields, &protocols, ports));
+    TrafficFilter { direction, traffic }
+}
+
+fn ports_key(fields: &Fields<'_>) -> &'static str {
+    ["from_port", "to_port"].into_iter().find(|key| fields.mentions(key)).unwrap_or("ports")
+}
+
+fn written(fields: &Fields<'_>) -> Option<(BTreeSet<Protocol>, BTreeSet<Ports>)> {
+    fields.report.clean(|| {
+        let protocols = fields.many("protocol", protocol).into_iter().collect();
+        let mut ports: BTreeSet<Ports> = fields.many("ports", range).into_iter().collect();
+        if ports_key(fields) != "ports" {
+            if !ports.is_empty() {
+                let error = Diagnostic::new("`ports` stands beside `from_port` or `to_port`");
+                fields.fail_on("ports", error.fix("keep one of the two forms"));
+            }
+            ports.extend(from_and_to(fields));
+        }
+        (protocols, ports)
+    })
+}
+
+fn from_and_to(fields: &Fields<'_>) -> Option<Ports> {
+    for (given, lacking) in [("from_port", "to_port"), ("to_port", "from_port")] {
+        if !fields.mentions(lacking) {
+            let error = Diagnostic::new(format!("`{given}` needs `{lacking}` beside it"));
+            fields.fail_on(given, error.fix("give both, or use `ports`"));
+        }
+    }
+    let end = |text: &str| if is_all(text) { Ok(None) } else { number(text).map(Some) };
+    let (from, to) = (fields.one("from_port", end), fields.one("to_port", end));
+    Some(match (from?, to?) {
+        (None, None) => Ports::All,
+        (from, to) => Ports::Between(from.unwrap_or(-1), to.unwrap_or(-1)),
+    })
+}
+
+fn protocol(text: &str) -> Parsed<Protocol> {
+    let is_odd_number = text.parse::<u8>().is_ok() && decimal::<u8>(text).is_none();
+    Protocol::parse(text).filter(|_| !is_odd_number).ok_or_else(|| {
+        not(text, "a protocol", "write tcp, udp, icmp, icmpv6, all, or a number such as 50 for ESP")
+    })
+}
+
+fn number(text: &str) -> Parsed<i32> {
+    let number = if text == "-1" { Some(-1) } else { decimal::<u16>(text).map(i32::from) };
+    number.ok_or_else(|| {
+        not(text, "a port", "write a number from 0 to 65535 in plain digits, with no zero in front")
+    })
+}
+
+fn range(text: &str) -> Parsed<Ports> {
+    match text.split_once('-') {
+        _ if is_all(text) => Ok(Ports::All),
+        Some((from, to)) if !from.is_empty() => {
+            Ok(Ports::Between(number(from.trim())?, number(to.trim())?))
+        }
+        _ => number(text).map(|port| Ports::Between(port, port)),
+    }
+}
+
+fn combine(
+    fields: &Fields<'_>,
+    protocols: &BTreeSet<Protocol>,
+    mut ports: BTreeSet<Ports>,
+) -> Vec<Traffic> {
+    if ports.is_empty() {
+        ports.insert(Ports::All);
+    }
+    if protocols.len() * ports.len() > MAX_PERMISSIONS {
+        fields.fail(too_many_permissions());
+        return Vec::new();
+    }
+    let key = ports_key(fields);
+    let pairs = protocols.iter().flat_map(|protocol| ports.iter().map(move |it| (*protocol, *it)));
+    let traffic: Parsed<BTreeSet<Traffic>> = pairs
+        .map(|(protocol, ports)| {
+            // The same two numbers are ports to TCP, and other types to ICMP than to ICMPv6.
+            if protocol.is_icmp() && ![Ports::All, ANY].contains(&ports) {
+                if protocols.len() > 1 {
+                    let message = format!("{protocol} cannot share numbers with another protocol");
+                    return Err(Diagnostic::new(message).fix("give it a rule of its own"));
+                } else if key == "ports" {
+                    return Err(Diagnostic::new(format!("{protocol} has no ports"))
+                        .fix("give the type as `from_port` and the code, or -1, as `to_port`"));
+                }
+            }
+            traffic(protocol, ports)
+        })
+        .collect();
+    traffic.map_err(|error| fields.fail_on(key, error)).into_iter().flatten().collect()
+}
+
+fn traffic(protocol: Protocol, ports: Ports) -> Parsed<Traffic> {
+    let Ports::Between(from, to) = ports else { return Ok(Traffic::whole(protocol)) };
+    let is_filler = matches!((from, to), (0, 0 | 65535) | (-1, -1));
+    if !protocol.has_ports() && !protocol.is_icmp() && !is_filler {
+        let message = format!(
+            "protocol `{protocol}` has no ports: EC2 would ignore them and allow all of it"
+        );
+        return Err(Diagnostic::new(message).fix("use `protocol: [tcp, udp]`, or remove the ports"));
+    }
+    Traffic::new(protocol, from, to).map_err(|error| {
+        let fix = match protocol {
+            _ if protocol.is_icmp() => "`from_port` is the type and `to_port` the code: 8 and -1",
+            _ if from < 0 || to < 0 => "for every port, write `ports: all`",
+            _ => "put the lower port first",
+        };
+        Diagnostic::new(format!("{protocol} from {from} to {to}: {error}")).fix(fix)
+    })
+}
