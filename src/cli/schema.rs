@@ -1,11 +1,15 @@
+//! `schema`: the configuration's JSON Schema, for editors.
+
 use std::process::ExitCode;
 
 use super::args::Global;
+use super::output;
+use crate::config;
 
 #[derive(Debug, clap::Args)]
 #[group(skip)]
 pub struct Args {}
 
 pub fn run(_global: &Global, _args: &Args) -> ExitCode {
-    todo!()
+    output::print_json(&config::json_schema(), ExitCode::SUCCESS)
 }

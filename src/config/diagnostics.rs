@@ -16,6 +16,7 @@ const MOST_SHOWN: usize = 120;
 #[derive(Clone, Debug)]
 pub struct Diagnostic {
     message: String,
+    notes: Vec<String>,
     fix: Option<String>,
     /// The place itself, then at most one other that explains it.
     places: Vec<(Span, Option<&'static str>)>,
@@ -23,11 +24,16 @@ pub struct Diagnostic {
 
 impl Diagnostic {
     pub fn new(message: impl Into<String>) -> Self {
-        Self { message: message.into(), fix: None, places: Vec::new() }
+        Self { message: message.into(), notes: Vec::new(), fix: None, places: Vec::new() }
     }
 
     pub fn fix(self, fix: impl Into<String>) -> Self {
         Self { fix: Some(fix.into()), ..self }
+    }
+
+    pub fn note(mut self, note: String) -> Self {
+        self.notes.push(note);
+        self
     }
 
     pub fn at(mut self, span: &Span) -> Self {
@@ -54,6 +60,7 @@ impl Diagnostic {
         let others: Vec<_> =
             others.map(|(span, label)| format!(" ({label}: {})", span.origin())).collect();
         let message = format!("{}{}{}", place.unwrap_or_default(), self.message, others.concat());
+        let message = [&[message], &self.notes[..]].concat().join("; ");
         Finding { fix: self.fix.clone(), ..Finding::new(code, message) }
     }
 
@@ -75,8 +82,9 @@ impl Diagnostic {
                     .annotation(kind.span(before.len()..before.len() + marked.len()).label(*label)),
             );
         }
+        let notes = self.notes.iter().map(|note| Level::NOTE.message(printable(note)));
         let help = self.fix.iter().map(|fix| Level::HELP.message(printable(fix)));
-        renderer.render(&[group.elements(help)]) + "\n\n"
+        renderer.render(&[group.elements(notes.chain(help))]) + "\n\n"
     }
 }
 

@@ -3,6 +3,7 @@
 //! [`Sources`] holds the bytes, [`yaml`] makes trees of them, and `read` checks the trees against
 //! the table in `keys`, from which the JSON Schema is made too.
 
+mod describe;
 mod diagnostics;
 mod files;
 mod keys;

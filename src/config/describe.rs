@@ -1,0 +1,119 @@
+//! A configuration as it was understood: sets opened, spellings made one, defaults filled in.
+
+use std::fmt::Display;
+
+use serde_json::{Value, json};
+
+use super::{Accounts, Config, Keep, Policy, Rule, Scope, Severity, TrafficFilter};
+use crate::model::Traffic;
+
+impl Config {
+    /// Holds no file names or lines, so that two ways of writing one configuration compare equal.
+    pub fn describe(&self) -> Value {
+        let Self { exclusive, limits, .. } = self;
+        json!({
+            "owner": self.owner,
+            "clusters": texts(self.clusters.iter()),
+            "regions": self.regions,
+            "interval_seconds": self.interval.as_secs_f64(),
+            "paused": texts(self.paused.iter()),
+            "attach": self.attach,
+            "discovery": {"tags": self.discovery_tags},
+            "exclusive": {
+                "ingress": exclusive.ingress,
+                "egress": exclusive.egress,
+                "shared": exclusive.shared,
+                "selectors": selectors(&exclusive.scope),
+                "keep": exclusive.keep.iter().map(keep).collect::<Value>(),
+            },
+            "limits": {
+                "max_revokes": limits.max_revokes,
+                "protect_egress": limits.protect_egress,
+                "rules_per_group": limits.rules_per_group,
+                "api_rate": limits.api_rate,
+            },
+            "approve": self.approve,
+            "accounts": self.accounts.as_ref().map(accounts),
+            "policies": self.policies.iter().map(policy).collect::<Value>(),
+            "rules": self.rules.iter().map(rule).collect::<Value>(),
+        })
+    }
+}
+
+fn texts(items: impl IntoIterator<Item = impl Display>) -> Vec<String> {
+    let mut texts: Vec<String> = items.into_iter().map(|item| item.to_string()).collect();
+    texts.sort();
+    texts
+}
+
+fn traffic(traffic: &[Traffic]) -> Value {
+    traffic.iter().map(Traffic::to_string).collect()
+}
+
+/// Only those that narrow: none at all is every node group, everywhere.
+fn selectors(scope: &Scope) -> Value {
+    let lists = [
+        ("node_group", texts(scope.node_groups.iter())),
+        ("except", texts(scope.except.iter())),
+        ("labels", texts(scope.labels.iter().map(|(key, value)| format!("{key}={value}")))),
+        ("cluster", texts(scope.clusters.iter())),
+        ("region", texts(scope.regions.iter())),
+        ("account", texts(&scope.accounts)),
+        ("organizational_unit", texts(scope.units.iter())),
+    ];
+    lists.into_iter().filter(|(_, list)| !list.is_empty()).collect()
+}
+
+fn rule(rule: &Rule) -> Value {
+    json!({
+        "name": rule.name,
+        "selectors": selectors(&rule.scope),
+        "type": rule.direction.to_string(),
+        "traffic": traffic(&rule.traffic),
+        "peers": texts(rule.peers.iter().map(|peer| &peer.spec)),
+        "description": rule.description,
+        "allow_shared": rule.allow_shared,
+        "adopt": rule.adopt,
+        "expires": rule.expires.map(|time| time.to_string()),
+    })
+}
+
+fn filter(filter: &TrafficFilter) -> (Option<String>, Option<Value>) {
+    (filter.direction.map(|it| it.to_string()), filter.traffic.as_deref().map(traffic))
+}
+
+fn keep(keep: &Keep) -> Value {
+    let (direction, traffic) = filter(&keep.traffic);
+    json!({
+        "type": direction,
+        "traffic": traffic,
+        "peers": texts(&keep.peers),
+        "description": keep.description.as_ref().map(ToString::to_string),
+    })
+}
+
+fn policy(policy: &Policy) -> Value {
+    let (direction, traffic) = filter(&policy.traffic);
+    json!({
+        "name": policy.name,
+        "selectors": selectors(&policy.scope),
+        "type": direction,
+        "traffic": traffic,
+        "deny": policy.deny,
+        "allow_only": policy.allow_only.as_ref().map(texts),
+        "require_description": policy.require_description,
+        "severity": if policy.severity == Severity::Error { "error" } else { "warn" },
+    })
+}
+
+/// The external id stays out, as this output ends up in the logs of pipelines.
+fn accounts(accounts: &Accounts) -> Value {
+    json!({
+        "role": accounts.role,
+        "has_external_id": accounts.external_id.is_some(),
+        "ids": accounts.ids,
+        "organizational_units": texts(accounts.units.iter()),
+        "exclude_ids": accounts.exclude_ids,
+        "exclude_organizational_units": texts(accounts.exclude_units.iter()),
+    })
+}

@@ -1,0 +1,135 @@
+//! Whether a policy's selectors meet a rule's, as far as the configuration alone can say.
+
+use crate::config::{Config, Pattern, Patterns, Scope};
+use crate::model::AccountId;
+
+/// Ordered so that "all of these" is the least, and "any of these" the greatest.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Reach {
+    Never,
+    /// It depends on names, labels or a tree that only AWS knows.
+    Perhaps,
+    /// By its own words, the rule takes in a place where the policy applies.
+    Surely,
+}
+
+use Reach::{Never, Perhaps, Surely};
+
+pub fn reach(config: &Config, rule: &Scope, policy: &Scope) -> Reach {
+    let regions = config.regions.iter().map(|region| Pattern::new(region.as_str(), None));
+    let regions = Patterns(regions.collect());
+    let clusters =
+        Names { rule: vec![&config.clusters, &rule.clusters], ..Names::of(&policy.clusters) };
+    let node_groups = Names {
+        rule: vec![&rule.node_groups],
+        rule_except: Some(&rule.except),
+        policy_except: Some(&policy.except),
+        policy: &policy.node_groups,
+    };
+    let region =
+        Names { rule: vec![&regions, &rule.regions], ..Names::of(&policy.regions) }.reach();
+    // With no region written, the SDK's applies, which may be any.
+    let is_region_open =
+        regions.is_empty() && rule.regions.is_empty() && !policy.regions.is_empty();
+    [
+        clusters.reach(),
+        node_groups.reach(),
+        if is_region_open { Perhaps } else { region },
+        labels(rule, policy),
+        accounts(config, rule, policy),
+        units(rule, policy),
+    ]
+    .into_iter()
+    .fold(Surely, Reach::min)
+}
+
+/// One kind of name. A name must pass each of the rule's lists, and the policy's.
+struct Names<'a> {
+    rule: Vec<&'a Patterns>,
+    rule_except: Option<&'a Patterns>,
+    policy: &'a Patterns,
+    policy_except: Option<&'a Patterns>,
+}
+
+impl<'a> Names<'a> {
+    fn of(policy: &'a Patterns) -> Self {
+        Self { rule: Vec::new(), rule_except: None, policy, policy_except: None }
+    }
+
+    fn reach(&self) -> Reach {
+        if self.policy.is_empty() && self.policy_except.is_none_or(Patterns::is_empty) {
+            return Surely;
+        }
+        let lists = || self.rule.iter().chain([&self.policy]);
+        let excepted = || self.rule_except.iter().chain(&self.policy_except);
+        // A glob counts as a name with a `*` in it: what takes that in takes in some real name.
+        let is_in_both = |pattern: &Pattern| {
+            let name = pattern.as_str();
+            lists().all(|list| list.admits(name)) && !excepted().any(|list| list.matches(name))
+        };
+        let everything = Pattern::new("*", None);
+        let of_rule = self.rule.iter().flat_map(|list| list.iter()).chain([&everything]);
+        if of_rule.chain(self.policy.iter().filter(|it| !it.is_glob())).any(is_in_both) {
+            return Surely;
+        }
+        // Every plain name has been tried, so only globs, one from each list, can still meet.
+        let globs = |list: &'a Patterns| -> Vec<&Pattern> {
+            let is_excepted =
+                |glob: &Pattern| excepted().flat_map(|it| it.iter()).any(|it| covers(it, glob));
+            let given = list.iter().chain(list.is_empty().then_some(&everything));
+            given.filter(|it| it.is_glob() && !is_excepted(it)).collect()
+        };
+        let ours = globs(self.policy);
+        let meets = |list: &&'a Patterns| {
+            globs(list).iter().any(|theirs| ours.iter().any(|ours| may_meet(ours, theirs)))
+        };
+        if self.rule.iter().all(meets) { Perhaps } else { Never }
+    }
+}
+
+/// Whether `outer` matches every name that `inner` does. It may miss a case, but never invents one.
+fn covers(outer: &Pattern, inner: &Pattern) -> bool {
+    !outer.as_str().contains('?') && outer.matches(inner.as_str())
+}
+
+/// Two globs are apart if they begin, or end, differently.
+fn may_meet(a: &Pattern, b: &Pattern) -> bool {
+    fn agree(a: impl Iterator<Item = char>, b: impl Iterator<Item = char>) -> bool {
+        let mut fixed = a.zip(b).take_while(|(a, b)| *a != '*' && *b != '*');
+        fixed.all(|(a, b)| a == b || a == '?' || b == '?')
+    }
+    let (a, b) = (a.as_str(), b.as_str());
+    agree(a.chars(), b.chars()) && agree(a.chars().rev(), b.chars().rev())
+}
+
+fn labels(rule: &Scope, policy: &Scope) -> Reach {
+    let each = policy.labels.iter().map(|(key, value)| match rule.labels.get(key) {
+        Some(required) if required == value => Surely,
+        Some(_) => Never,
+        None => Perhaps,
+    });
+    each.fold(Surely, Reach::min)
+}
+
+fn accounts(config: &Config, rule: &Scope, policy: &Scope) -> Reach {
+    let any_of = |ids: &[AccountId]| ids.iter().any(|id| policy.accounts.contains(id));
+    if policy.accounts.is_empty() || any_of(&rule.accounts) {
+        return Surely;
+    }
+    match &config.accounts {
+        _ if !rule.accounts.is_empty() => Never,
+        Some(accounts) if accounts.units.is_empty() && !any_of(&accounts.ids) => Never,
+        Some(accounts) if any_of(&accounts.ids) && rule.units.is_empty() => {
+            let may_be_excluded =
+                any_of(&accounts.exclude_ids) || !accounts.exclude_units.is_empty();
+            if may_be_excluded { Perhaps } else { Surely }
+        }
+        _ => Perhaps,
+    }
+}
+
+/// A path and an id can name one unit, and a name can hold a `/`, so none is ever ruled out.
+fn units(rule: &Scope, policy: &Scope) -> Reach {
+    let is_shared = rule.units.iter().any(|unit| policy.units.matches(unit.as_str()));
+    if policy.units.is_empty() || is_shared { Surely } else { Perhaps }
+}
