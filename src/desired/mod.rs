@@ -1,1 +1,102 @@
-//! Expands rules. Pure.
+//! Expands the rules into the permissions that each group of one cluster should hold. Pure.
+
+mod expand;
+mod peers;
+mod seat;
+mod unmatched;
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use jiff::Timestamp;
+
+use crate::config::{Config, Rule, Scope};
+use crate::model::{
+    AccountId, ClaimKey, Direction, Findings, GroupId, NodeGroupName, Permission, Snapshot, Traffic,
+};
+use crate::placement::Placement;
+
+/// What every step of planning one cluster starts from.
+#[derive(Clone, Copy)]
+pub struct Situation<'a> {
+    pub config: &'a Config,
+    pub snapshot: &'a Snapshot,
+    pub placement: &'a Placement,
+    pub claim: &'a ClaimKey,
+    pub now: Timestamp,
+}
+
+impl Situation<'_> {
+    /// Whether a node group that the scope selects carries the group.
+    pub fn reaches(self, group: &GroupId, scope: &Scope) -> bool {
+        let carriers = self.placement.carriers(group).iter();
+        let mut carriers =
+            carriers.filter_map(|name| self.snapshot.cluster.node_group(name.as_str()));
+        carriers.any(|node_group| scope.admits_node_group(node_group))
+    }
+}
+
+pub type ByGroup<T> = BTreeMap<GroupId, BTreeMap<Permission, T>>;
+
+#[derive(Debug, Default)]
+pub struct Desired<'a> {
+    pub wanted: ByGroup<Wanted<'a>>,
+    /// What is wanted, but cannot be placed or is not yet on every node.
+    pub gaps: Vec<Gap<'a>>,
+    /// What expired rules stood for, on each group that they could have been on.
+    pub expired: ByGroup<&'a Rule>,
+    /// What rules would stand for if a name in them were not, by the look of it, misspelt.
+    pub unmatched: ByGroup<&'a Rule>,
+    /// Node groups that need a group from nodegate, whether or not it exists yet.
+    pub attached: BTreeSet<NodeGroupName>,
+    /// Groups that are about to be deleted, and so are no wanted peers.
+    pub doomed: BTreeSet<GroupId>,
+    /// A peer may be a group that another cluster is deleting.
+    pub needs_neighbours: bool,
+    pub findings: Findings,
+}
+
+#[derive(Debug, Default)]
+pub struct Wanted<'a> {
+    /// By name. The first gives the description.
+    pub rules: Vec<&'a Rule>,
+    /// The node groups that rely on it. With none, it is kept if it is there, and never written.
+    pub node_groups: Vec<&'a NodeGroupName>,
+    pub peer_account: Option<&'a AccountId>,
+}
+
+/// Traffic that a node group should have and lacks. Rules that overlap it must stay.
+#[derive(Clone, Debug)]
+pub struct Gap<'a> {
+    pub rule: &'a Rule,
+    pub node_group: &'a NodeGroupName,
+    pub traffic: Traffic,
+    /// How many missing permissions it stands for.
+    pub missing: usize,
+    /// The group that refused it for lack of room, if that is the cause.
+    pub full: Option<GroupId>,
+}
+
+impl Gap<'_> {
+    pub fn overlaps(&self, direction: Direction, traffic: Traffic) -> bool {
+        self.rule.direction == direction && self.traffic.overlaps(traffic)
+    }
+}
+
+impl<'a> Desired<'a> {
+    pub fn of(situation: Situation<'a>) -> Self {
+        expand::expand(situation)
+    }
+
+    /// For giving up every rule.
+    pub fn nothing(situation: Situation<'a>) -> Self {
+        Self { doomed: peers::doomed(situation, true), ..Self::default() }
+    }
+}
+
+pub fn lookup<'m, T>(
+    map: &'m ByGroup<T>,
+    group: &GroupId,
+    permission: &Permission,
+) -> Option<&'m T> {
+    map.get(group)?.get(permission)
+}

@@ -25,6 +25,18 @@ pub enum FailureKind {
     Unavailable,
 }
 
+impl FailureKind {
+    /// A fresh read may show why, and lead to another plan.
+    pub fn means_moved(self) -> bool {
+        matches!(self, Self::Duplicate | Self::NotFound | Self::InUse)
+    }
+
+    /// AWS is working, and said no to this very request.
+    pub fn is_refusal(self) -> bool {
+        self.means_moved() || matches!(self, Self::Full | Self::Invalid)
+    }
+}
+
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
 #[error("{action}: {code}: {message}")]
 pub struct Failure {
@@ -56,6 +68,8 @@ impl Failure {
             "UnauthorizedOperation" | "AccessDenied" | "AccessDeniedException" => {
                 FailureKind::Denied
             }
+            // An instance that is ending.
+            "IncorrectInstanceState" | "IncorrectState" => FailureKind::NotFound,
             _ if ends(&[".duplicate"]) => FailureKind::Duplicate,
             _ if ends(&["notfound", "notfoundexception"]) => FailureKind::NotFound,
             _ if ends(&[".malformed"]) => FailureKind::Invalid,

@@ -4,8 +4,8 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use super::{
-    Cluster, ClusterName, Failure, GroupId, Interface, LiveRule, Node, PrefixLists, SecurityGroup,
-    Target,
+    Cluster, ClusterName, Failure, GroupId, Interface, LiveRule, Node, NodeGroupName, PrefixLists,
+    SecurityGroup, Target,
 };
 
 #[derive(Clone, Debug)]
@@ -21,8 +21,10 @@ pub struct Snapshot {
     pub nodes: Vec<Node>,
     /// The interfaces that carry a group which nodegate made. Read only before one is deleted.
     pub carriers: Option<Vec<Interface>>,
-    /// The region's other selected clusters. Read only when a plan depends on them.
-    pub neighbours: Option<Arc<[Neighbour]>>,
+    /// The region's selected clusters.
+    pub neighbours: Arc<[Neighbour]>,
+    /// Every neighbour has answered or failed. A pass waits for that only when a plan needs it.
+    pub heard_all_neighbours: bool,
     /// Reasons to think that this is not the whole truth. With any, nothing is removed.
     pub doubts: Vec<Failure>,
 }
@@ -30,7 +32,7 @@ pub struct Snapshot {
 #[derive(Clone, Debug)]
 pub struct Neighbour {
     pub name: ClusterName,
-    /// `None` if it could not be read.
+    /// `None` if it has not been read, or could not be.
     pub cluster: Option<Arc<Cluster>>,
 }
 
@@ -39,9 +41,23 @@ impl Snapshot {
         self.rules.get(group).map_or(&[], |rules| rules)
     }
 
-    /// The neighbours that are known so far, without this cluster itself.
+    /// The neighbours, without this cluster itself.
     pub fn neighbours(&self) -> impl Iterator<Item = &Neighbour> {
-        let all = self.neighbours.iter().flat_map(|neighbours| neighbours.iter());
-        all.filter(|neighbour| neighbour.name != self.cluster.name)
+        self.neighbours.iter().filter(|neighbour| neighbour.name != self.cluster.name)
+    }
+
+    /// Whether a group is in the cluster's VPC, as far as EKS and EC2 say.
+    pub fn in_vpc(&self, group: &SecurityGroup) -> bool {
+        self.cluster.vpc.is_none() || group.vpc == self.cluster.vpc
+    }
+
+    pub fn nodes_of<'a>(&'a self, name: &'a NodeGroupName) -> impl Iterator<Item = &'a Node> {
+        self.nodes.iter().filter(move |node| node.node_group == *name)
+    }
+
+    /// A group of which EC2's two listings disagree, in the way that a short read would cause.
+    pub fn short_group(&self) -> Option<&GroupId> {
+        let counted = |id| self.groups.get(id).map_or(0, |group| group.rule_count);
+        self.rules.iter().find(|(id, rules)| rules.len() < counted(*id)).map(|(id, _)| id)
     }
 }

@@ -1,15 +1,31 @@
 //! One pass: read, plan, write, until nothing is left.
+//!
+//! `plan`, `--once` and the daemon all run [`region`], once for each account and region. It reads
+//! the region's clusters together, and then each goes through its own loop in `cluster`.
 
+mod cluster;
+mod ec2;
+mod eks;
 mod fleet;
+mod journal;
+mod names;
+mod overlay;
+mod region;
 mod report;
+mod write;
 
+pub use eks::EksCache;
 pub use fleet::Fleet;
-pub use report::{ClusterReport, ClusterState, RegionReport, Report, Tally};
+pub use region::region;
+pub use report::{ClusterReport, ClusterState, RegionReport, Report};
 
-use crate::aws::Cloud;
+pub use crate::plan::Tally;
+
+use std::collections::{BTreeMap, BTreeSet};
+
 use crate::config::{Config, Patterns};
-use crate::model::{AccountId, Target};
-use crate::plan::Intent;
+use crate::model::{AccountId, ClaimKey, Findings, GroupId, Target};
+use crate::plan::{Goal, Intent};
 
 #[derive(Clone, Debug, Default)]
 pub struct Options {
@@ -24,28 +40,40 @@ pub struct Options {
     pub intent: Intent,
 }
 
-/// What EKS said in earlier passes over one target. A pass never writes on its word.
-#[derive(Debug, Default)]
-pub struct EksCache;
+impl Options {
+    fn is_release(&self) -> bool {
+        matches!(self.intent.goal, Goal::Release(_))
+    }
+}
 
-/// Runs a pass over the selected clusters of one target.
-pub async fn region(
-    _cloud: &impl Cloud,
-    _config: &Config,
-    _target: &Target,
-    _options: &Options,
-    _cache: &EksCache,
-) -> RegionReport {
-    todo!()
+/// What every part of a pass over one target works with.
+struct Pass<'a, C> {
+    cloud: &'a C,
+    config: &'a Config,
+    target: &'a Target,
+    options: &'a Options,
+    cache: &'a EksCache,
+    /// The groups on which this owner has claims. Known only from a survey of the whole region.
+    claimed: BTreeMap<ClaimKey, BTreeSet<GroupId>>,
 }
 
 /// Joins the regions' reports, and adds what only all of them together show: names that match
 /// nothing. `whole` says that every target of the configuration is among them.
 pub fn assemble(
-    _config: &Config,
-    _options: &Options,
-    _regions: Vec<RegionReport>,
-    _whole: bool,
+    config: &Config,
+    options: &Options,
+    mut regions: Vec<RegionReport>,
+    whole: bool,
 ) -> Report {
-    todo!()
+    regions.sort_by(|a, b| a.target.cmp(&b.target));
+    let mut findings = Findings::default();
+    for region in &regions {
+        findings.extend(region.findings.clone());
+        for cluster in &region.clusters {
+            findings.extend(cluster.findings.clone());
+        }
+    }
+    findings.extend(names::unmatched(config, options, &regions, whole));
+    findings.tidy();
+    Report { regions, findings }
 }

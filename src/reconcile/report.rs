@@ -6,6 +6,7 @@ use std::sync::Arc;
 use serde::ser::{Serialize, SerializeMap, Serializer};
 
 use crate::model::{Action, Change, ClusterName, Findings, NodeGroupName, Snapshot, Target};
+use crate::plan::Tally;
 
 /// A whole pass, over every account and region.
 #[derive(Clone, Debug, Default)]
@@ -41,19 +42,6 @@ pub struct ClusterReport {
 pub struct ClusterState {
     pub snapshot: Arc<Snapshot>,
     pub tallies: BTreeMap<NodeGroupName, Tally>,
-}
-
-/// How one node group stands.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub struct Tally {
-    /// Wanted permissions that are there.
-    pub in_place: usize,
-    /// Wanted permissions that are not, whatever the cause.
-    pub missing: usize,
-    /// Rules that still fit in the fullest pool of the groups that take its rules.
-    pub room: Option<usize>,
-    /// With a group that nodegate made: the nodes that carry it, and all the nodes.
-    pub attached: Option<(usize, usize)>,
 }
 
 impl Report {

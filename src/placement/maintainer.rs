@@ -1,0 +1,81 @@
+//! Rules that EKS or a controller keeps for itself. They are never adopted, imported or removed.
+
+use super::Placement;
+use crate::model::{Direction, GroupId, LiveRule, Snapshot, Traffic, tag};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Maintainer {
+    /// Part of what EKS gives a group when it makes it. Exclusive mode may remove these.
+    EksDefault,
+    /// EKS needs it, and puts it back on every cluster update.
+    Eks,
+    LoadBalancerController,
+    /// Kubernetes' own, older controller for classic and network load balancers.
+    CloudProvider,
+    AutoMode,
+}
+
+impl std::fmt::Display for Maintainer {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.pad(match self {
+            Self::EksDefault | Self::Eks => "EKS",
+            Self::LoadBalancerController => "load balancer controller",
+            Self::CloudProvider => "Kubernetes cloud provider",
+            Self::AutoMode => "EKS Auto Mode",
+        })
+    }
+}
+
+pub fn maintainer(snapshot: &Snapshot, rule: &LiveRule) -> Option<Maintainer> {
+    let cluster = &snapshot.cluster;
+    let permission = &rule.permission;
+    let description = rule.description.as_deref().unwrap_or_default();
+    let peer_name =
+        permission.peer.group().and_then(|id| snapshot.groups.get(id)).map(|it| &it.name);
+    let on_cluster_group = cluster.security_group.as_ref() == Some(&rule.group);
+    let on_remote_access =
+        || cluster.node_groups.iter().any(|it| it.remote_access_group() == Some(&rule.group));
+
+    if description.contains("elbv2.k8s.aws/targetGroupBinding") {
+        Some(Maintainer::LoadBalancerController)
+    } else if description.contains("kubernetes.io/rule/nlb/")
+        // A classic load balancer's rule has no description: its peer's name is the only clue.
+        || peer_name.is_some_and(|name| name.starts_with("k8s-elb-"))
+    {
+        Some(Maintainer::CloudProvider)
+    } else if rule.tags.get("eks:eks-cluster-name").is_some() {
+        Some(Maintainer::AutoMode)
+    } else if on_cluster_group
+        && permission.traffic == Traffic::ALL
+        && permission.peer.group() == Some(&rule.group)
+    {
+        Some(Maintainer::Eks)
+    } else {
+        // EKS's first rules have neither descriptions nor tags, and are known by their shape.
+        let bare = description.is_empty() && rule.tags.iter().next().is_none();
+        let has_shape = match permission.direction {
+            Direction::Egress => {
+                permission.allows_everything() && (on_cluster_group || on_remote_access())
+            }
+            Direction::Ingress => {
+                [Traffic::tcp(22), Traffic::tcp(3389)].contains(&permission.traffic)
+                    && (permission.peer.is_anywhere() || permission.peer.group().is_some())
+                    && on_remote_access()
+            }
+        };
+        (bare && has_shape).then_some(Maintainer::EksDefault)
+    }
+}
+
+/// Whether a peer group is the control plane's, is carried by nodes, or is tagged for the cluster.
+pub fn belongs_to_cluster(snapshot: &Snapshot, placement: &Placement, group: &GroupId) -> bool {
+    let cluster = &snapshot.cluster;
+    let name = cluster.name.as_str();
+    cluster.security_group.as_ref() == Some(group)
+        || cluster.control_plane_groups.contains(group)
+        || placement.groups.contains_key(group)
+        || cluster.node_groups.iter().any(|it| cluster.groups_named_for(it).contains(group))
+        || snapshot.groups.get(group).is_some_and(|group| {
+            group.tagged_clusters().chain(group.tags.get(tag::EKS_CLUSTER)).any(|it| it == name)
+        })
+}

@@ -1,0 +1,88 @@
+//! How full a group is, counted as EC2 counts: in four pools, by direction and address family.
+
+use crate::config::Config;
+use crate::model::{Direction, GroupId, Peer, Permission, PrefixList, Snapshot};
+
+const FAMILIES: [&str; 2] = ["IPv4", "IPv6"];
+
+#[derive(Clone, Copy, Debug)]
+pub struct Usage<'a> {
+    snapshot: &'a Snapshot,
+    pub limit: usize,
+    /// By direction, then by family.
+    used: [[usize; 2]; 2],
+}
+
+impl<'a> Usage<'a> {
+    pub fn of(snapshot: &'a Snapshot, config: &Config, group: &GroupId) -> Self {
+        let max_rules = snapshot.groups.get(group).and_then(|group| group.max_rules);
+        let limit = max_rules.unwrap_or(config.limits.rules_per_group);
+        let mut usage = Self { snapshot, limit, used: [[0; 2]; 2] };
+        for rule in snapshot.rules_of(group) {
+            usage.add(&rule.permission);
+        }
+        usage
+    }
+
+    pub fn add(&mut self, permission: &Permission) {
+        let weights = self.weights(&permission.peer);
+        for (used, weight) in self.used[permission.direction as usize].iter_mut().zip(weights) {
+            *used += weight;
+        }
+    }
+
+    /// The room in the fullest pool.
+    pub fn room(&self) -> usize {
+        self.limit.saturating_sub(self.used.into_iter().flatten().max().unwrap_or(0))
+    }
+
+    /// The room in the fullest pool that a permission counts in.
+    pub fn room_for(&self, permission: &Permission) -> usize {
+        let used = self.pools(permission).map(|(_, used, _)| used).max();
+        self.limit.saturating_sub(used.unwrap_or(0))
+    }
+
+    /// The family of a pool that adding the permission would overfill.
+    pub fn overfilled_by(&self, permission: &Permission) -> Option<&'static str> {
+        let mut pools = self.pools(permission);
+        pools.find(|(_, used, weight)| used + weight > self.limit).map(|(family, ..)| family)
+    }
+
+    /// The count in the fuller pool of a direction.
+    pub fn used(&self, direction: Direction) -> usize {
+        self.used[direction as usize].into_iter().max().unwrap_or(0)
+    }
+
+    /// Whether removing one makes room for the other.
+    pub fn share_a_pool(&self, a: &Permission, b: &Permission) -> bool {
+        let both = self.weights(&a.peer).into_iter().zip(self.weights(&b.peer));
+        a.direction == b.direction && both.into_iter().any(|(a, b)| a > 0 && b > 0)
+    }
+
+    /// Each pool that a permission counts in: its family, its count, and the permission's weight.
+    fn pools(&self, permission: &Permission) -> impl Iterator<Item = (&'static str, usize, usize)> {
+        let (used, weights) =
+            (self.used[permission.direction as usize], self.weights(&permission.peer));
+        (0..2).map(move |i| (FAMILIES[i], used[i], weights[i])).filter(|(.., weight)| *weight > 0)
+    }
+
+    fn weights(&self, peer: &Peer) -> [usize; 2] {
+        match peer {
+            Peer::Network(network) if network.is_ipv6() => [0, 1],
+            Peer::Network(_) => [1, 0],
+            Peer::Group(_) => [1, 1],
+            // AWS does not say whether a list counts in one family or both. Both warns sooner.
+            Peer::PrefixList(id) => {
+                [self.snapshot.prefix_lists.get(id).map_or(1, |it| weight(it)); 2]
+            }
+        }
+    }
+}
+
+/// A list counts by its maximum size. AWS's own lists have none, but have published weights.
+fn weight(list: &PrefixList) -> usize {
+    const PUBLISHED: [(&str, usize); 3] =
+        [("cloudfront", 55), ("vpc-lattice", 10), ("groundstation", 5)];
+    let published = PUBLISHED.iter().find(|(service, _)| list.name.contains(service));
+    list.max_entries.or(published.map(|(_, weight)| *weight)).unwrap_or(1)
+}

@@ -1,0 +1,67 @@
+//! What wanted permissions lack: the rule itself, our claim, or its description.
+
+use std::collections::BTreeMap;
+
+use super::{Step, Write};
+use crate::desired::{Desired, Situation, Wanted};
+use crate::model::{Claim, Claims, GroupId, LiveRule, NewRule, Permission};
+use crate::placement::maintainer;
+
+pub fn steps(situation: Situation<'_>, desired: &Desired<'_>) -> Vec<Step> {
+    let mut steps = Vec::new();
+    for (group, wanted) in &desired.wanted {
+        let live: BTreeMap<_, _> = situation
+            .snapshot
+            .rules_of(group)
+            .iter()
+            .map(|rule| (&rule.permission, rule))
+            .collect();
+        for (permission, wanted) in wanted {
+            steps.extend(step(situation, group, permission, wanted, live.get(permission).copied()));
+        }
+    }
+    steps
+}
+
+fn step(
+    situation: Situation<'_>,
+    group: &GroupId,
+    permission: &Permission,
+    wanted: &Wanted<'_>,
+    live: Option<&LiveRule>,
+) -> Option<Step> {
+    let description = &wanted.rules.first()?.description;
+    let names = || wanted.rules.iter().map(|rule| rule.name.clone()).collect();
+    let new_rule = || NewRule {
+        permission: permission.clone(),
+        description: description.clone(),
+        peer_account: wanted.peer_account.cloned(),
+    };
+    let declared = |write, reason| {
+        Step::new(situation, group, write, reason).about(permission, description.as_ref(), names())
+    };
+
+    let Some(live) = live else {
+        return Some(declared(Write::Authorize(new_rule()), "declared"));
+    };
+    let claims = Claims::read(&live.tags, situation.claim);
+    let adopt = || {
+        wanted.rules.iter().any(|rule| rule.adopt) && maintainer(situation.snapshot, live).is_none()
+    };
+    let reason = match claims.ours {
+        Some(Claim::Wanted) if !claims.others_want_it && live.description != *description => {
+            return Some(declared(
+                Write::Describe(live.id.clone(), new_rule()),
+                "description changed",
+            ));
+        }
+        Some(Claim::Released) => "claimed again",
+        None if claims.any => "claim added beside another owner's",
+        None if adopt() => "adopted",
+        _ => return None,
+    };
+    Some(
+        Step::new(situation, group, Write::Claim(live.id.clone()), reason)
+            .about_live(live, names()),
+    )
+}

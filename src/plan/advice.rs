@@ -1,0 +1,187 @@
+//! Warnings: true things that a person would want to know, which change nothing in the plan.
+
+use std::collections::BTreeMap;
+
+use super::{Step, Write, exclusive};
+use crate::desired::{Desired, Situation, lookup};
+use crate::model::{Claim, Claims, Code, Direction, Finding, GroupKind, LiveRule, text};
+use crate::placement::Usage;
+use crate::policy;
+
+/// EC2's default quota. It can be raised, so passing it is only a warning.
+const GROUPS_PER_INTERFACE: usize = 5;
+
+/// Steps that AWS may refuse.
+pub fn cautions(situation: Situation<'_>, steps: &[Step]) -> Vec<Finding> {
+    let Situation { config, snapshot, placement, .. } = situation;
+    let mut cautions = Vec::new();
+    let (mut usages, mut overfilled) = (BTreeMap::new(), BTreeMap::new());
+    for Step { write, change } in steps {
+        let group = &change.group;
+        match write {
+            Write::Authorize(rule) => {
+                let usage =
+                    usages.entry(group).or_insert_with(|| Usage::of(snapshot, config, group));
+                if let Some(family) = usage.overfilled_by(&rule.permission) {
+                    overfilled.entry((group, rule.permission.direction)).or_insert(family);
+                }
+                usage.add(&rule.permission);
+                if let Some(peer) = rule.permission.peer.group()
+                    && rule.peer_account.is_none()
+                    && !snapshot.groups.contains_key(peer)
+                {
+                    let message = format!(
+                        "{peer} is not in the cluster's VPC, so EC2 refuses it unless it is in a connected one"
+                    );
+                    cautions.push(Finding::new(Code::UnknownPeer, message).fix("check the id"));
+                }
+            }
+            Write::Attach(interface) if interface.groups.len() >= GROUPS_PER_INTERFACE => {
+                let message = format!(
+                    "{} has {} groups, and the default quota is {GROUPS_PER_INTERFACE}",
+                    interface.id,
+                    interface.groups.len()
+                );
+                let fix =
+                    "take a group off the interface, or raise the quota of groups per interface";
+                cautions.push(
+                    Finding::new(Code::QuotaNear, message).fix(fix).of(change.node_groups.iter()),
+                );
+            }
+            _ => {}
+        }
+    }
+    for ((group, direction), family) in overfilled {
+        let usage = &usages[group];
+        let message = format!(
+            "with the new rules, and before any removal, {group} counts {} {family} {direction} rules, and its limit is {}",
+            usage.used(direction),
+            usage.limit
+        );
+        let fix =
+            "merge rules or raise the quota; if it is raised already, set `limits.rules_per_group`";
+        cautions.push(
+            Finding::new(Code::QuotaNear, message).fix(fix).on(group).of(placement.carriers(group)),
+        );
+    }
+    cautions
+}
+
+/// About the cluster once nothing is left to write.
+pub fn warnings(situation: Situation<'_>, desired: &Desired<'_>) -> Vec<Finding> {
+    let mut warnings = no_effect(situation, desired);
+    warnings.extend(kept_open(situation, desired));
+    warnings.extend(foreign_breaches(situation));
+    warnings.extend(stranded(situation, desired));
+    warnings
+}
+
+fn is_ours(situation: Situation<'_>, rule: &LiveRule) -> bool {
+    Claims::read(&rule.tags, situation.claim).ours == Some(Claim::Wanted)
+}
+
+/// Rules add up over a node's groups, so closing one group does nothing while another is open.
+fn no_effect(situation: Situation<'_>, desired: &Desired<'_>) -> Vec<Finding> {
+    let Situation { snapshot, placement, .. } = situation;
+    let mut warnings = Vec::new();
+    for direction in Direction::BOTH {
+        let restricted = |group| exclusive::applies(situation, group, direction);
+        for (group, role) in placement.groups.iter().filter(|(group, _)| !restricted(group)) {
+            let is_open = |rule: &LiveRule| {
+                rule.permission.direction == direction
+                    && rule.permission.allows_everything()
+                    && lookup(&desired.wanted, group, &rule.permission).is_none()
+            };
+            let undone: Vec<_> = role
+                .carriers
+                .iter()
+                .filter(|name| placement.carried_by(name).any(restricted))
+                .collect();
+            if !undone.is_empty() && snapshot.rules_of(group).iter().any(is_open) {
+                let message = format!(
+                    "restricting the {direction} of {} has no effect: they also carry {group}, which allows all traffic",
+                    text::list(&undone, 5)
+                );
+                let fix = match role.kind {
+                    GroupKind::Other => {
+                        "nodegate may not write to that group: close it where it is managed"
+                    }
+                    _ => "set `exclusive.shared: true`, for all the node groups that carry it",
+                };
+                warnings.push(Finding::new(Code::NoEffect, message).fix(fix).on(group).of(undone));
+            }
+        }
+    }
+    warnings
+}
+
+fn kept_open(situation: Situation<'_>, desired: &Desired<'_>) -> Vec<Finding> {
+    let mut warnings = Vec::new();
+    for group in desired.expired.keys() {
+        for live in
+            situation.snapshot.rules_of(group).iter().filter(|live| !is_ours(situation, live))
+        {
+            if let Some(rule) = lookup(&desired.expired, group, &live.permission)
+                && lookup(&desired.wanted, group, &live.permission).is_none()
+            {
+                let message = format!(
+                    "rule `{}` has expired, but someone else keeps {} open on {group}",
+                    rule.name, live.permission
+                );
+                let warning = Finding::new(Code::ExpiredStillOpen, message)
+                    .fix("ask whoever made that rule to remove it");
+                warnings.push(
+                    warning.on(group).of(situation.placement.carriers(group)).listing([live]),
+                );
+            }
+        }
+    }
+    warnings
+}
+
+fn foreign_breaches(situation: Situation<'_>) -> Vec<Finding> {
+    let Situation { config, snapshot, placement, .. } = situation;
+    let cluster = &snapshot.cluster;
+    let mut warnings = Vec::new();
+    for policy in
+        config.policies.iter().filter(|it| it.scope.admits_cluster(&snapshot.target, &cluster.name))
+    {
+        for group in placement.groups.keys().filter(|group| situation.reaches(group, &policy.scope))
+        {
+            for rule in snapshot.rules_of(group).iter().filter(|rule| !is_ours(situation, rule)) {
+                let description = rule.description.as_deref();
+                if let Some(breach) =
+                    policy::judge(policy, &rule.permission, description, &snapshot.prefix_lists)
+                {
+                    let message = format!(
+                        "someone else's rule on {group}, {}, breaks policy `{}`: {breach}",
+                        rule.permission, policy.name
+                    );
+                    let warning = Finding::new(Code::ForeignViolation, message)
+                        .fix("change it where it is managed, or use `exclusive`");
+                    warnings.push(warning.on(group).of(placement.carriers(group)).listing([rule]));
+                }
+            }
+        }
+    }
+    warnings
+}
+
+fn stranded(situation: Situation<'_>, desired: &Desired<'_>) -> Vec<Finding> {
+    let Situation { snapshot, placement, .. } = situation;
+    let outside = snapshot
+        .rules
+        .iter()
+        .filter(|(id, _)| placement.kind(id) == GroupKind::Other && !desired.doomed.contains(*id));
+    let warn = |(group, rules): (_, &std::sync::Arc<Vec<LiveRule>>)| {
+        let ours: Vec<_> = rules.iter().filter(|rule| is_ours(situation, rule)).collect();
+        let message = format!(
+            "{group} has {} of this owner's, but is not a group that nodegate may write to",
+            text::count(ours.len(), "rule")
+        );
+        let warning =
+            Finding::new(Code::Stranded, message).fix("`nodegate release --stranded` removes them");
+        (!ours.is_empty()).then(|| warning.on(group).listing(ours))
+    };
+    outside.filter_map(warn).collect()
+}

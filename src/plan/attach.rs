@@ -1,0 +1,246 @@
+//! The life of a group that nodegate makes for a node group: create, attach, detach, delete.
+
+use super::waits::Doubt;
+use super::{Goal, Need, Step, Write};
+use crate::desired::{Desired, Situation};
+use crate::model::{
+    ClaimKey, Claims, Code, Direction, Finding, Findings, GroupId, GroupKind, LiveRule, NewGroup,
+    Node, NodeGroupName, tag,
+};
+use crate::placement::Standing;
+
+/// Creates the groups that are needed, and strips them of the egress that EC2 gives them.
+pub fn prepare(
+    situation: Situation<'_>,
+    desired: &Desired<'_>,
+    findings: &mut Findings,
+) -> Vec<Step> {
+    let mut steps = Vec::new();
+    for (name, group) in needed(situation, desired) {
+        let Some(group) = group else {
+            match create(situation, name) {
+                Ok(step) => steps.push(step),
+                Err(hold) => findings.held.push((*hold).of([name])),
+            }
+            continue;
+        };
+        steps.extend(default_egress(situation, name, group).map(|rule| {
+            let reason = "EC2's default on a new group";
+            Step::new(situation, group, Write::Strip(rule.id.clone()), reason)
+                .about_live(rule, Vec::new())
+        }));
+    }
+    steps
+}
+
+fn needed<'a>(
+    situation: Situation<'a>,
+    desired: &'a Desired<'_>,
+) -> impl Iterator<Item = (&'a NodeGroupName, Option<&'a GroupId>)> {
+    let placement = situation.placement;
+    let ready = desired
+        .attached
+        .iter()
+        .filter(|name| placement.node_groups[*name].standing == Standing::Ready);
+    ready.map(|name| (name, placement.groups_of(name, GroupKind::Attached).pop()))
+}
+
+fn create(situation: Situation<'_>, name: &NodeGroupName) -> Result<Step, Box<Finding>> {
+    let Situation { snapshot, placement, .. } = situation;
+    let cluster = &snapshot.cluster;
+    let hold = |cause: String, fix: String| {
+        let message = format!("node group `{name}` cannot be given a group: {cause}");
+        Box::new(Finding::new(Code::NoGroup, message).fix(fix))
+    };
+
+    // The load balancer controllers accept a node's only group as it is. Of several, they need
+    // one that is tagged for the cluster, and without it they stop updating the nodes' rules.
+    let cluster_tag = format!("{}{}", tag::KUBERNETES_CLUSTER, cluster.name);
+    if let [only] = placement.carried_by(name).collect::<Vec<_>>()[..]
+        && cluster.security_group.as_ref().is_some_and(|group| group != only)
+        && snapshot.groups[only].tags.get(&cluster_tag).is_none()
+    {
+        return Err(hold(
+            format!(
+                "its only group, {only}, is not tagged for the cluster, so a second one would break the load balancer controllers"
+            ),
+            format!(
+                "if only this node group carries {only}, tag it {}={name}; else add the cluster security group to its launch template",
+                tag::NODE_GROUP
+            ),
+        ));
+    }
+    let vpc =
+        cluster.vpc.clone().or_else(|| snapshot.nodes_of(name).find_map(|node| node.vpc.clone()));
+    let vpc = vpc.ok_or_else(|| {
+        hold("EKS names no VPC for the cluster".into(), "check the cluster in EKS".into())
+    })?;
+
+    let placeholder = GroupId::new(format!("(new for {name})"));
+    let write = Write::CreateGroup(NewGroup::new(vpc, &cluster.name, name));
+    Ok(for_node_group(
+        Step::new(situation, &placeholder, write, "the node group has no group of its own"),
+        name,
+    ))
+}
+
+fn for_node_group(mut step: Step, name: &NodeGroupName) -> Step {
+    step.change.node_groups = [name.clone()].into();
+    step.change.group_kind = GroupKind::Attached;
+    step
+}
+
+/// Once a node carries the group, such a rule is someone's own doing, and not ours to remove.
+fn default_egress<'a>(
+    situation: Situation<'a>,
+    name: &NodeGroupName,
+    group: &GroupId,
+) -> impl Iterator<Item = &'a LiveRule> + use<'a> {
+    let carried = situation.snapshot.nodes_of(name).any(|node| node.primary.groups.contains(group));
+    situation
+        .snapshot
+        .rules_of(group)
+        .iter()
+        .filter(move |rule| !carried && is_default_egress(rule))
+}
+
+fn is_default_egress(rule: &LiveRule) -> bool {
+    rule.permission.direction == Direction::Egress
+        && rule.permission.allows_everything()
+        && rule.description.is_none()
+        && !is_claimed(rule)
+}
+
+fn is_claimed(rule: &LiveRule) -> bool {
+    rule.tags.iter().any(|(key, _)| ClaimKey::split(key).is_some())
+}
+
+/// Puts each needed group on the nodes that lack it, once it is known to allow only what it should.
+pub fn attach(
+    situation: Situation<'_>,
+    desired: &Desired<'_>,
+    findings: &mut Findings,
+) -> Vec<Step> {
+    let snapshot = situation.snapshot;
+    let mut steps = Vec::new();
+    for (name, group) in needed(situation, desired) {
+        let Some(group) = group else { continue };
+        let in_vpc = snapshot.nodes_of(name).filter(|node| node.vpc == snapshot.groups[group].vpc);
+        let lacking: Vec<_> = in_vpc.filter(|node| !node.primary.groups.contains(group)).collect();
+        if lacking.is_empty() || default_egress(situation, name, group).next().is_some() {
+            continue;
+        }
+        if let Some(failure) = snapshot.doubts.first() {
+            let message = format!(
+                "not putting {group} on nodes: not all of its rules may have been seen ({failure})"
+            );
+            findings.held.push(
+                Finding::new(Code::NotWritten, message).fix("run again").on(group).of([name]),
+            );
+            continue;
+        }
+        let step = |node: &&Node| {
+            Step::new(
+                situation,
+                group,
+                Write::Attach(node.primary.clone()),
+                "the node lacks the group",
+            )
+        };
+        steps.extend(lacking.iter().map(step));
+    }
+    steps
+}
+
+/// Detaches, and then deletes, the groups that nothing needs any more.
+pub fn dissolve(
+    situation: Situation<'_>,
+    desired: &Desired<'_>,
+    goal: &Goal,
+    doubt: Option<&Doubt>,
+    findings: &mut Findings,
+) -> Result<Vec<Step>, Need> {
+    let Situation { config, snapshot, placement, claim, .. } = situation;
+    let mut steps = Vec::new();
+    for group in snapshot.groups.values() {
+        let Some((_, name)) =
+            group.made_for().filter(|(cluster, _)| *cluster == snapshot.cluster.name)
+        else {
+            continue;
+        };
+        let id = &group.id;
+        let rules: Vec<_> =
+            snapshot.rules_of(id).iter().filter(|rule| !is_default_egress(rule)).collect();
+        let live = snapshot.rules.values().flat_map(|rules| rules.iter());
+        let uses: Vec<_> =
+            live.filter(|rule| rule.permission.peer.group() == Some(id)).chain(rules).collect();
+        let left = |why: &str, fix: &str| {
+            let message =
+                format!("{id}, which nodegate made for node group `{name}`, is still there: {why}");
+            Finding::new(Code::AttachedGroupLeft, message).fix(fix).on(id).of([&name])
+        };
+
+        let gone = desired.doomed.contains(id);
+        let may_dissolve = match goal {
+            Goal::Release(release) => !release.keep_rules && (gone || !release.only_stranded),
+            _ if config.attach => true,
+            _ => {
+                if !uses.iter().any(|rule| Claims::read(&rule.tags, claim).others_want_it) {
+                    let fix = "set `attach: true` again, or remove this owner's rules with `nodegate release`";
+                    findings
+                        .warnings
+                        .push(left("`attach` is off, so new nodes do not get it", fix));
+                }
+                false
+            }
+        };
+        let is_ready = || {
+            placement
+                .node_groups
+                .get(&name)
+                .is_some_and(|seat| matches!(seat.standing, Standing::Ready | Standing::Leaving))
+        };
+        let unneeded = placement.kind(id) == GroupKind::Attached
+            && is_ready()
+            && !desired.attached.contains(&name);
+        if !may_dissolve || !(gone || unneeded) {
+            continue;
+        }
+        if !gone && !uses.is_empty() {
+            if !uses.iter().any(|rule| is_claimed(rule)) {
+                let finding = left(
+                    "rules that no owner claims are in it or refer to it",
+                    "remove those rules",
+                );
+                findings.warnings.push(finding.listing(uses));
+            }
+            continue;
+        }
+        if let Some(doubt) = doubt {
+            findings.held.push(doubt.wait.hold(id.as_str()).on(id).of([&name]));
+            continue;
+        }
+
+        let reason = if gone { "its node group is gone" } else { "no rule needs the group" };
+        let carriers = snapshot.carriers.as_ref().ok_or(Need::Carriers)?;
+        let carriers: Vec<_> = carriers.iter().filter(|it| it.groups.contains(id)).collect();
+        let writes: Vec<_> = match carriers.iter().find(|it| it.groups.len() == 1) {
+            _ if carriers.is_empty() => vec![Write::DeleteGroup],
+            None => carriers.into_iter().cloned().map(Write::Detach).collect(),
+            Some(interface) => {
+                let message =
+                    format!("{id} is no longer needed, but is the only group on {}", interface.id);
+                let hold = Finding::new(Code::GroupInUse, message)
+                    .fix("give that interface another group, or delete it");
+                findings.held.push(hold.on(id).of([&name]));
+                continue;
+            }
+        };
+        steps.extend(
+            writes
+                .into_iter()
+                .map(|write| for_node_group(Step::new(situation, id, write, reason), &name)),
+        );
+    }
+    Ok(steps)
+}

@@ -1,0 +1,106 @@
+//! Live rules that should go, before any guard has had its say.
+
+use super::exclusive;
+use super::{Goal, Release, Verb};
+use crate::config::Rule;
+use crate::desired::{Desired, Situation, lookup};
+use crate::model::{Claim, Claims, GroupKind, HeldRule, LiveRule};
+
+#[derive(Clone, Copy, Debug)]
+pub struct Removal<'a> {
+    pub rule: &'a LiveRule,
+    pub cause: Cause,
+    /// `Revoke`, `Release` or `Unclaim`.
+    pub verb: Verb,
+    /// The expired rule that it stood for.
+    pub declared: Option<&'a Rule>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Cause {
+    Undeclared,
+    Exclusive,
+    Expired,
+    DeletedPeer,
+    /// The `release` command.
+    GivenUp,
+}
+
+impl Cause {
+    /// Time and deletions cause these, not an edit. They answer only to doubt and the egress guard.
+    pub fn is_routine(self) -> bool {
+        matches!(self, Self::Expired | Self::DeletedPeer)
+    }
+}
+
+impl From<&Removal<'_>> for HeldRule {
+    fn from(removal: &Removal<'_>) -> Self {
+        removal.rule.into()
+    }
+}
+
+pub fn find<'a>(situation: Situation<'a>, desired: &Desired<'a>, goal: &Goal) -> Vec<Removal<'a>> {
+    let rules = situation.snapshot.rules.values().flat_map(|rules| rules.iter());
+    let removal = |rule| match goal {
+        Goal::Release(release) => given_up(situation, release, rule),
+        Goal::Declared | Goal::LastGood => unwanted(situation, desired, rule),
+    };
+    rules.filter_map(removal).collect()
+}
+
+/// How we leave a rule, if we have anything to leave. While another owner wants it, our claim is
+/// set to released and not deleted: two owners who leave at once then both still see it as theirs
+/// to revoke, where deleting would leave it open and unclaimed.
+fn way_to_leave(claims: Claims) -> Option<Verb> {
+    match (claims.ours?, claims.others_want_it) {
+        (Claim::Wanted | Claim::Released, false) => Some(Verb::Revoke),
+        (Claim::Wanted, true) => Some(Verb::Release),
+        (Claim::Released | Claim::Unknown, _) => None,
+    }
+}
+
+fn unwanted<'a>(
+    situation: Situation<'a>,
+    desired: &Desired<'a>,
+    rule: &'a LiveRule,
+) -> Option<Removal<'a>> {
+    if lookup(&desired.wanted, &rule.group, &rule.permission).is_some() {
+        return None;
+    }
+    let claims = Claims::read(&rule.tags, situation.claim);
+    if !claims.any {
+        let removal = Removal { rule, cause: Cause::Exclusive, verb: Verb::Revoke, declared: None };
+        return exclusive::removes(situation, rule).then_some(removal);
+    }
+
+    let declared = lookup(&desired.expired, &rule.group, &rule.permission).copied();
+    let cause = if rule.permission.peer.group().is_some_and(|peer| desired.doomed.contains(peer)) {
+        Cause::DeletedPeer
+    } else if situation.placement.kind(&rule.group) == GroupKind::Other {
+        return None;
+    } else if declared.is_some() {
+        Cause::Expired
+    } else {
+        Cause::Undeclared
+    };
+    Some(Removal { rule, cause, verb: way_to_leave(claims)?, declared })
+}
+
+fn given_up<'a>(
+    situation: Situation<'a>,
+    release: &Release,
+    rule: &'a LiveRule,
+) -> Option<Removal<'a>> {
+    let stranded = situation.placement.kind(&rule.group) == GroupKind::Other;
+    let agreed = release.agreed.as_ref().is_none_or(|agreed| agreed.contains(&rule.id));
+    if !agreed || (release.only_stranded && !stranded) {
+        return None;
+    }
+    let claims = Claims::read(&rule.tags, situation.claim);
+    let verb = if release.keep_rules {
+        claims.ours.filter(|claim| *claim != Claim::Unknown).map(|_| Verb::Unclaim)
+    } else {
+        way_to_leave(claims)
+    };
+    Some(Removal { rule, cause: Cause::GivenUp, verb: verb?, declared: None })
+}

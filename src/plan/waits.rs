@@ -1,0 +1,154 @@
+//! Reasons for a removal to wait, which no flag lifts.
+
+use super::guards::Case;
+use super::removals::{Cause, Removal};
+use super::{Goal, History, Intent, Verb};
+use crate::desired::{Gap, lookup};
+use crate::model::{Code, Finding, GroupId, GroupKind, Phase, Snapshot, text};
+use crate::placement::Standing;
+
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Wait {
+    code: Code,
+    because: String,
+    fix: &'static str,
+    /// It waits for nothing but adds that this same group has no room for.
+    pub for_room: bool,
+    /// Another cluster may have the name that seems misspelt.
+    pub needs_neighbours: bool,
+}
+
+impl Wait {
+    fn new(code: Code, because: String, fix: &'static str) -> Self {
+        Self { code, because, fix, for_room: false, needs_neighbours: false }
+    }
+
+    /// `what` is kept, for this reason.
+    pub fn hold(&self, what: &str) -> Finding {
+        Finding::new(self.code, format!("keeping {what}: {}", self.because)).fix(self.fix)
+    }
+}
+
+/// A reason to remove nothing in this cluster.
+#[derive(Debug)]
+pub struct Doubt {
+    pub wait: Wait,
+    spares_expired: bool,
+}
+
+pub fn doubt(snapshot: &Snapshot, intent: &Intent, history: &History) -> Option<Doubt> {
+    if let Some(failure) = history.trouble.as_ref().or(snapshot.doubts.first()) {
+        let because = format!("this pass may not have seen or done everything ({failure})");
+        let fix = "nothing to do: the first pass without a failure goes ahead";
+        return Some(Doubt {
+            wait: Wait::new(Code::RemovalInDoubt, because, fix),
+            spares_expired: false,
+        });
+    }
+    matches!(intent.goal, Goal::LastGood).then(|| {
+        let because = "the configuration on disk is not valid".into();
+        let wait =
+            Wait::new(Code::RemovalInDoubt, because, "mend it; `nodegate validate` says how");
+        Doubt { wait, spares_expired: true }
+    })
+}
+
+/// The reasons that can apply to one group's removals.
+pub struct Waits<'a, 'c> {
+    case: Case<'a, 'c>,
+    whole_group: Option<Wait>,
+    gaps: Vec<&'c Gap<'a>>,
+}
+
+impl<'a, 'c> Waits<'a, 'c> {
+    pub fn on(case: Case<'a, 'c>, group: &GroupId) -> Self {
+        let placement = case.situation.placement;
+        // A node group whose groups are not all known may turn out to carry any shared one.
+        let may_carry = |name| {
+            let unsure = placement.node_groups[name].standing == Standing::Creating;
+            placement.carriers(group).contains(name)
+                || (unsure && placement.kind(group) == GroupKind::Shared)
+        };
+        let gaps = case.desired.gaps.iter().filter(|gap| may_carry(gap.node_group)).collect();
+        Self { case, whole_group: whole_group(case, group), gaps }
+    }
+
+    pub fn of(&self, removal: &Removal<'_>) -> Option<Wait> {
+        if let Some(doubt) = self.case.doubt
+            && !(doubt.spares_expired && removal.cause == Cause::Expired)
+        {
+            return Some(doubt.wait.clone());
+        }
+        if removal.cause.is_routine() || removal.verb == Verb::Unclaim {
+            return None;
+        }
+        self.whole_group
+            .clone()
+            .or_else(|| self.misspelt(removal))
+            .or_else(|| self.unreplaced(removal))
+    }
+
+    fn misspelt(&self, removal: &Removal<'_>) -> Option<Wait> {
+        let rule =
+            lookup(&self.case.desired.unmatched, &removal.rule.group, &removal.rule.permission)?;
+        let because = format!(
+            "rule `{}` ({}) has the same ports and peer, and names a cluster or node group that was not found",
+            rule.name, rule.origin
+        );
+        let wait = Wait::new(Code::RemovalInDoubt, because, "correct that name, or take it out");
+        Some(Wait { needs_neighbours: !self.case.situation.snapshot.heard_all_neighbours, ..wait })
+    }
+
+    /// While a wanted permission is missing, a rule that overlaps it may be what it replaces.
+    fn unreplaced(&self, removal: &Removal<'_>) -> Option<Wait> {
+        let permission = &removal.rule.permission;
+        let gaps =
+            self.gaps.iter().filter(|gap| gap.overlaps(permission.direction, permission.traffic));
+        let mut names: Vec<_> = gaps.clone().map(|gap| format!("`{}`", gap.rule.name)).collect();
+        if names.is_empty() {
+            return None;
+        }
+        names.sort();
+        names.dedup();
+        let because =
+            format!("rule {} covers the same ports and is not yet in place", text::list(names, 5));
+        let wait = Wait::new(
+            Code::ReplacementMissing,
+            because,
+            "settle what keeps that rule out; this follows by itself",
+        );
+        Some(Wait {
+            for_room: gaps.clone().all(|gap| gap.full.as_ref() == Some(&removal.rule.group)),
+            ..wait
+        })
+    }
+}
+
+/// Until EKS has settled, there is no telling which nodes carry a group that is not one node
+/// group's own.
+fn whole_group(case: Case<'_, '_>, group: &GroupId) -> Option<Wait> {
+    let (snapshot, placement) = (case.situation.snapshot, case.situation.placement);
+    let is_own = matches!(placement.kind(group), GroupKind::Own | GroupKind::Attached);
+    snapshot.cluster.node_groups.iter().find_map(|node_group| {
+        let name = &node_group.name;
+        match &placement.node_groups[name].standing {
+            Standing::InDoubt { cause, .. }
+                if !is_own || placement.carriers(group).contains(name) =>
+            {
+                let because = format!("the groups of node group `{name}` are in doubt: {cause}");
+                Some(Wait::new(Code::RemovalInDoubt, because, "settle that node group first"))
+            }
+            _ if node_group.phase == Phase::Updating && !is_own => {
+                let because = format!(
+                    "node group `{name}` is being updated, and its old nodes may need them"
+                );
+                Some(Wait::new(
+                    Code::NodeGroupUpdating,
+                    because,
+                    "nothing to do: they go when the update ends",
+                ))
+            }
+            _ => None,
+        }
+    })
+}

@@ -1,0 +1,163 @@
+//! Reading a cluster and its node groups.
+
+use std::cell::RefCell;
+use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
+
+use futures::future::try_join_all;
+use futures::try_join;
+use jiff::{SignedDuration, Timestamp};
+
+use super::Pass;
+use crate::aws::{Api, Cloud, Reply, all_pages};
+use crate::config::PeerSpec;
+use crate::model::{Cluster, ClusterName, FailureKind, NodeGroup, NodeGroupName, Phase};
+
+/// EKS publishes no rates, and nodes fail to join when it throttles. A settled node group's groups
+/// change only through an update, which takes about this long.
+const KEEP: SignedDuration = SignedDuration::from_mins(10);
+
+/// What EKS said in earlier passes over one target. A pass never writes on its word.
+#[derive(Debug, Default)]
+pub struct EksCache(RefCell<BTreeMap<ClusterName, Entry>>);
+
+#[derive(Clone, Debug)]
+struct Entry {
+    /// When its oldest part was read.
+    time: Timestamp,
+    cluster: Arc<Cluster>,
+}
+
+impl EksCache {
+    pub(super) fn retain(&self, names: &BTreeSet<ClusterName>) {
+        self.0.borrow_mut().retain(|name, _| names.contains(name));
+    }
+
+    fn get(&self, name: &ClusterName, now: Timestamp) -> Option<Entry> {
+        let is_young =
+            |entry: &&Entry| (SignedDuration::ZERO..KEEP).contains(&now.duration_since(entry.time));
+        self.0.borrow().get(name).filter(is_young).cloned()
+    }
+}
+
+#[derive(Clone)]
+pub(super) struct Described {
+    pub cluster: Arc<Cluster>,
+    /// Some of it is from an earlier pass.
+    pub cached: bool,
+}
+
+/// Something that was listed a moment ago may be gone by now.
+fn unless_gone<T>(reply: Reply<T>) -> Reply<Option<T>> {
+    match reply {
+        Err(failure) if failure.kind == FailureKind::NotFound => Ok(None),
+        reply => reply.map(Some),
+    }
+}
+
+impl<C: Cloud> Pass<'_, C> {
+    pub(super) async fn describe(
+        &self,
+        name: &ClusterName,
+        may_use_cache: bool,
+    ) -> Reply<Described> {
+        let absent =
+            || Described { cluster: Arc::new(Cluster::absent(name.clone())), cached: false };
+        if !self.config.clusters.matches(name.as_str()) {
+            return Ok(absent());
+        }
+        let now = self.cloud.now();
+        let earlier = self.cache.get(name, now).filter(|_| may_use_cache);
+        let known = earlier.as_ref().map(|entry| &*entry.cluster);
+
+        let cluster = async {
+            match known.filter(|cluster| cluster.phase == Phase::Settled) {
+                Some(cluster) => Ok(cluster.clone()),
+                None => self.cloud.cluster(name).await,
+            }
+        };
+        let names = all_pages(Api::ListNodegroups.action(), async |token| {
+            self.cloud.node_groups(name, token).await
+        });
+        let Some((mut cluster, names)) = unless_gone(try_join!(cluster, names))? else {
+            return Ok(absent());
+        };
+        cluster.node_groups = self.node_groups(name, names.into_iter().collect(), known).await?;
+
+        let cluster = Arc::new(cluster);
+        let time = earlier.as_ref().map_or(now, |entry| entry.time);
+        self.cache.0.borrow_mut().insert(name.clone(), Entry { time, cluster: cluster.clone() });
+        Ok(Described { cluster, cached: earlier.is_some() })
+    }
+
+    async fn node_groups(
+        &self,
+        cluster: &ClusterName,
+        names: BTreeSet<NodeGroupName>,
+        known: Option<&Cluster>,
+    ) -> Reply<Vec<NodeGroup>> {
+        let (mut kept, mut asked) = (Vec::new(), Vec::new());
+        for name in &names {
+            match known.and_then(|it| it.node_group(name.as_str())).filter(|it| self.may_keep(it)) {
+                Some(node_group) => kept.push(node_group.clone()),
+                None => asked
+                    .push(async move { unless_gone(self.cloud.node_group(cluster, name).await) }),
+            }
+        }
+        let mut node_groups: Vec<_> = try_join_all(asked).await?.into_iter().flatten().collect();
+        self.open_templates(&mut node_groups).await?;
+        self.check_drained(&mut node_groups).await?;
+        node_groups.extend(kept);
+        node_groups.sort_by(|a, b| a.name.cmp(&b.name));
+        Ok(node_groups)
+    }
+
+    /// A peer is always read anew: if it is being deleted, our references to it are in the way.
+    fn may_keep(&self, node_group: &NodeGroup) -> bool {
+        let is_peer = |spec: &PeerSpec| match spec {
+            PeerSpec::NodeGroup(pattern) => pattern.matches(node_group.name.as_str()),
+            PeerSpec::Fixed { peer, .. } => {
+                peer.group().is_some_and(|id| node_group.remote_access_group() == Some(id))
+            }
+            _ => false,
+        };
+        node_group.phase == Phase::Settled
+            && !self
+                .config
+                .rules
+                .iter()
+                .flat_map(|rule| &rule.peers)
+                .any(|peer| is_peer(&peer.spec))
+    }
+
+    /// Node groups often share a template, so each version is read once.
+    async fn open_templates(&self, node_groups: &mut [NodeGroup]) -> Reply<()> {
+        let mut users: BTreeMap<_, Vec<_>> = BTreeMap::new();
+        for template in node_groups.iter_mut().filter_map(|it| it.launch_template.as_mut()) {
+            let key = (template.id.clone(), template.name.clone(), template.version.clone());
+            users.entry(key).or_default().push(template);
+        }
+        let open = users.into_values().map(async |templates| {
+            let groups = unless_gone(self.cloud.template_groups(templates[0]).await)?;
+            for template in templates {
+                template.groups.clone_from(&groups);
+            }
+            Ok(())
+        });
+        try_join_all(open).await.map(drop)
+    }
+
+    async fn check_drained(&self, node_groups: &mut [NodeGroup]) -> Reply<()> {
+        let deleting = || node_groups.iter().filter(|it| it.phase == Phase::Deleting);
+        let groups: Vec<_> =
+            deleting().filter_map(NodeGroup::remote_access_group).cloned().collect();
+        let interfaces = self.carriers(&groups).await?;
+        for access in node_groups.iter_mut().filter_map(|it| it.remote_access.as_mut()) {
+            let is_free = |group| {
+                groups.contains(group) && !interfaces.iter().any(|it| it.groups.contains(group))
+            };
+            access.drained = access.group.as_ref().is_some_and(is_free);
+        }
+        Ok(())
+    }
+}

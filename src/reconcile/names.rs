@@ -1,0 +1,159 @@
+//! Names in the configuration that match nothing in the whole fleet.
+
+use std::collections::BTreeSet;
+
+use super::{Options, RegionReport};
+use crate::config::{Config, Pattern, PeerSpec, Scope};
+use crate::model::{ClusterName, Code, Finding, Findings, NodeGroup, text};
+
+pub(super) fn unmatched(
+    config: &Config,
+    options: &Options,
+    regions: &[RegionReport],
+    whole: bool,
+) -> Findings {
+    let mut check = Check { config, regions, findings: Findings::default() };
+    if regions.iter().any(|region| region.listed.is_none()) {
+        return check.findings;
+    }
+    let listed: BTreeSet<&str> =
+        regions.iter().flat_map(|it| it.listed.iter().flatten()).map(ClusterName::as_str).collect();
+    let worked_on: BTreeSet<&str> =
+        regions.iter().flat_map(|it| &it.clusters).map(|it| it.name.as_str()).collect();
+    for pattern in
+        options.clusters.iter().filter(|it| !worked_on.iter().any(|name| it.matches(name)))
+    {
+        let selected =
+            listed.iter().copied().filter(|name| config.clusters.matches(name)).collect();
+        let message = format!("`--cluster {pattern}` matches none of the configuration's clusters");
+        check
+            .findings
+            .errors
+            .push(Finding::new(Code::UnknownCluster, message).fix(suggest(pattern, &selected)));
+    }
+    // What is missing from a part of the fleet may be in the rest, and `release` follows no rules.
+    if !whole || !options.accounts.is_empty() || options.is_release() {
+        return check.findings;
+    }
+
+    // With `--cluster`, only what it asks about is this run's concern.
+    let asked = |pattern: &&Pattern| {
+        options.clusters.is_empty() || options.clusters.matches(pattern.as_str())
+    };
+    check.names(
+        Code::UnknownCluster,
+        "`clusters`",
+        config.clusters.iter().filter(asked),
+        &listed,
+        true,
+    );
+    check.names(Code::UnknownCluster, "`paused`", config.paused.iter(), &listed, true);
+    let now = jiff::Timestamp::now();
+    for rule in config.rules.iter().filter(|rule| !rule.has_expired(now)) {
+        let peers = rule.peers.iter().filter_map(|peer| match &peer.spec {
+            PeerSpec::NodeGroup(pattern) => Some(pattern),
+            _ => None,
+        });
+        check.scope(&format!("rule `{}`", rule.name), &rule.scope, peers, &listed, true);
+    }
+    check.scope("`exclusive`", &config.exclusive.scope, [], &listed, true);
+    // One file of policies serves many teams, and names clusters that not all of them have.
+    for policy in &config.policies {
+        check.scope(&format!("policy `{}`", policy.name), &policy.scope, [], &listed, false);
+    }
+    check.findings
+}
+
+struct Check<'a> {
+    config: &'a Config,
+    regions: &'a [RegionReport],
+    findings: Findings,
+}
+
+impl<'a> Check<'a> {
+    fn scope(
+        &mut self,
+        who: &str,
+        scope: &'a Scope,
+        peers: impl IntoIterator<Item = &'a Pattern>,
+        listed: &BTreeSet<&str>,
+        strict: bool,
+    ) {
+        self.names(Code::UnknownCluster, who, scope.clusters.iter(), listed, strict);
+        let mut patterns =
+            scope.node_groups.iter().chain(scope.except.iter()).chain(peers).peekable();
+        if patterns.peek().is_none() && scope.labels.is_empty() {
+            return;
+        }
+        let Some(node_groups) = self.node_groups_in(scope) else { return };
+        let before = self.findings.errors.len() + self.findings.warnings.len();
+        self.names(
+            Code::UnknownNodeGroup,
+            who,
+            patterns,
+            &node_groups.iter().map(|it| it.name.as_str()).collect(),
+            strict,
+        );
+        let explained = before < self.findings.errors.len() + self.findings.warnings.len();
+        if !explained && !node_groups.iter().any(|it| scope.admits_node_group(it)) {
+            let warning = Finding::new(Code::NoMatch, format!("{who} selects no node group"));
+            self.findings.warnings.push(warning.fix("check its `labels` and `except`"));
+        }
+    }
+
+    /// The node groups of the clusters that a scope admits, if there are such and all were read.
+    fn node_groups_in(&self, scope: &Scope) -> Option<Vec<&'a NodeGroup>> {
+        let mut node_groups = None;
+        for region in self.regions {
+            let selected = region
+                .listed
+                .iter()
+                .flatten()
+                .filter(|name| self.config.clusters.matches(name.as_str()));
+            for name in selected.filter(|name| scope.admits_cluster(&region.target, name)) {
+                let state = region.clusters.iter().find(|it| it.name == *name)?.state.as_ref()?;
+                node_groups
+                    .get_or_insert_with(Vec::new)
+                    .extend(&state.snapshot.cluster.node_groups);
+            }
+        }
+        node_groups
+    }
+
+    /// A name that matches nothing is an error if `strict`. A glob is never more than a warning.
+    fn names<'p>(
+        &mut self,
+        code: Code,
+        who: &str,
+        patterns: impl Iterator<Item = &'p Pattern>,
+        known: &BTreeSet<&str>,
+        strict: bool,
+    ) {
+        let noun = if code == Code::UnknownCluster { "cluster" } else { "node group" };
+        for pattern in patterns.filter(|it| !known.iter().any(|name| it.matches(name))) {
+            let place =
+                pattern.origin.as_ref().map(|origin| format!(" ({origin})")).unwrap_or_default();
+            let message = format!("{who}{place} has `{pattern}`, which matches no {noun}");
+            let (list, code) = if strict && !pattern.is_glob() {
+                (&mut self.findings.errors, code)
+            } else {
+                (&mut self.findings.warnings, Code::NoMatch)
+            };
+            list.push(Finding::new(code, message).fix(suggest(pattern, known)));
+        }
+    }
+}
+
+fn suggest(pattern: &Pattern, known: &BTreeSet<&str>) -> String {
+    // Terraform's EKS module adds a timestamp to the name that it is given.
+    let prefix = format!("{pattern}-");
+    if let Some(longer) = known.iter().find(|name| name.starts_with(&prefix)) {
+        format!("did you mean `{prefix}*`? There is `{longer}`")
+    } else if let Some(nearest) = text::nearest(pattern.as_str(), known.iter().copied()) {
+        format!("did you mean `{nearest}`?")
+    } else if known.is_empty() {
+        "none was found at all: check the account and the region".into()
+    } else {
+        format!("these exist: {}", text::list(known, 8))
+    }
+}
