@@ -76,7 +76,7 @@ pub struct Global {
     /// Only these of the configuration's accounts; repeatable
     #[arg(long, global = true, value_name = "ID", value_delimiter = ',', env = "NODEGATE_ACCOUNT", value_parser = account_id)]
     pub account: Vec<AccountId>,
-    /// The form of the log on stderr; RUST_LOG sets its level
+    /// The form of the log on stderr; `RUST_LOG` sets its level
     #[arg(
         long,
         global = true,

@@ -12,25 +12,40 @@ mod once;
 mod output;
 mod plan;
 mod release;
+mod render;
 mod schema;
 mod session;
 mod status;
+mod usage;
 mod validate;
 
+use std::io::IsTerminal;
 use std::process::ExitCode;
 
-use clap::Parser;
-
-use args::{Cli, Command};
+use args::{Cli, Command, LogFormat};
 
 pub fn main() -> ExitCode {
-    let cli = Cli::parse();
-    logging::start(cli.global.log_format, cli.command.is_none());
-    let runtime =
-        tokio::runtime::Builder::new_multi_thread().enable_all().build().expect("runtime");
-    let code = runtime.block_on(run(&cli));
-    runtime.shutdown_background();
-    code
+    let cli = match usage::parse() {
+        Ok(cli) => cli,
+        Err(code) => return code,
+    };
+    // A person at a terminal gets the diff, and needs no second account of the same writes.
+    let watched = std::io::stderr().is_terminal() && cli.global.log_format == LogFormat::Text;
+    let is_daemon = cli.command.is_none() && !cli.once.once;
+    logging::start(cli.global.log_format, is_daemon || !watched);
+
+    match tokio::runtime::Builder::new_multi_thread().enable_all().build() {
+        Ok(runtime) => {
+            let code = runtime.block_on(run(&cli));
+            // Dropping it would wait for a hung name look-up.
+            runtime.shutdown_background();
+            code
+        }
+        Err(error) => {
+            output::note(&format!("error: could not start threads: {error}\n"));
+            ExitCode::FAILURE
+        }
+    }
 }
 
 async fn run(cli: &Cli) -> ExitCode {

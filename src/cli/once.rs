@@ -1,16 +1,124 @@
+//! `--once`: one pass, or with `--wait` as many as it takes for the node groups to be there.
+
 use std::process::ExitCode;
+use std::time::Duration;
+
+use clap::builder::BoolishValueParser;
+use tokio::time::Instant;
 
 use super::args::Global;
+use super::output;
+use super::render::Tense;
+use super::session::{self, Approval};
+use crate::config::Config;
+use crate::model::{Code, Finding, Phase, text};
+use crate::plan::Goal;
+use crate::reconcile::{Fleet, Options, Report};
 
 #[derive(Debug, clap::Args)]
 #[group(skip)]
 pub struct Args {
-    #[arg(long)]
+    /// Make one pass and exit
+    #[arg(long, env = "NODEGATE_ONCE", value_parser = BoolishValueParser::new())]
     pub once: bool,
-    #[arg(long)]
+    /// Observe and write nothing; for the daemon too
+    #[arg(long, env = "NODEGATE_DRY_RUN", value_parser = BoolishValueParser::new())]
     pub dry_run: bool,
+    #[command(flatten)]
+    approval: Approval,
+    /// Repeat for up to this long, such as 15m, until every named node group exists and none is
+    /// still being created
+    #[arg(long, value_name = "TIME", env = "NODEGATE_WAIT", value_parser = duration)]
+    wait: Option<Duration>,
 }
 
-pub async fn run(_global: &Global, _args: &Args) -> ExitCode {
-    todo!()
+/// A node group takes minutes to create, and each try reads all of EKS anew.
+const LONGEST_PAUSE: Duration = Duration::from_secs(15);
+
+pub async fn run(global: &Global, args: &Args) -> ExitCode {
+    let (config, warnings) = match session::load(global) {
+        Ok(loaded) => loaded,
+        Err(code) => return code,
+    };
+    let options = Options {
+        dry_run: args.dry_run,
+        intent: args.approval.intent(Goal::Declared),
+        ..global.options()
+    };
+    let mut report = match args.wait {
+        None => session::pass(&config, &options).await,
+        Some(limit) => wait(&config, &options, limit).await,
+    };
+    report.findings.extend(warnings);
+    let tense = if args.dry_run { Tense::Planned } else { Tense::Done };
+    session::show(global, &report, tense, "--once", output::exit_code(report.findings.is_ok()))
+}
+
+/// The last pass's report, with the changes of them all.
+async fn wait(config: &Config, options: &Options, limit: Duration) -> Report {
+    let fleet = Fleet::connect(None).await;
+    let (start, mut pause) = (Instant::now(), Duration::from_secs(1));
+    let mut report = session::pass_over(&fleet, config, options).await;
+    let mut awaited = awaited_in(&report);
+    while !awaited.is_empty() {
+        let left = limit.saturating_sub(start.elapsed());
+        if left.is_zero() {
+            let message = format!(
+                "gave up waiting after {:#}: {}",
+                jiff::SignedDuration::try_from(limit).unwrap_or_default(),
+                text::list(&awaited, 5)
+            );
+            report.findings.errors.push(
+                Finding::new(Code::WaitTimeout, message).fix("look at them in EKS, or wait longer"),
+            );
+            break;
+        }
+        tracing::info!("waiting: {}", text::list(&awaited, 5));
+        tokio::time::sleep(pause.min(config.interval).min(left)).await;
+        pause = (pause * 2).min(LONGEST_PAUSE);
+
+        let earlier =
+            std::mem::replace(&mut report, session::pass_over(&fleet, config, options).await);
+        // A pass that AWS cut short has not shown that the wait is over.
+        let cut_short = report
+            .findings
+            .errors
+            .iter()
+            .any(|it| matches!(it.code, Code::AwsError | Code::IncompleteRead));
+        if !cut_short {
+            awaited = awaited_in(&report);
+        }
+        if !options.dry_run {
+            report.take_changes_of(earlier);
+        }
+    }
+    report
+}
+
+fn awaited_in(report: &Report) -> Vec<String> {
+    let unknown = report
+        .findings
+        .errors
+        .iter()
+        .filter(|it| matches!(it.code, Code::UnknownCluster | Code::UnknownNodeGroup));
+    let mut awaited: Vec<_> = unknown.map(|finding| finding.message.clone()).collect();
+    for cluster in
+        report.clusters().filter_map(|it| it.state.as_ref()).map(|it| &it.snapshot.cluster)
+    {
+        if cluster.phase == Phase::Creating {
+            awaited.push(format!("cluster {} is being created", cluster.name));
+        }
+        let creating = cluster.node_groups.iter().filter(|it| it.phase == Phase::Creating);
+        awaited.extend(
+            creating.map(|it| format!("node group {}/{} is being created", cluster.name, it.name)),
+        );
+    }
+    awaited
+}
+
+fn duration(text: &str) -> Result<Duration, &'static str> {
+    let parsed = text.parse::<jiff::SignedDuration>().ok();
+    parsed
+        .and_then(|it| it.try_into().ok())
+        .ok_or("expected a time with a unit, such as 90s, 15m or 1h")
 }

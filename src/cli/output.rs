@@ -1,5 +1,6 @@
 //! Writing results. Colour is stripped unless the stream is a terminal that wants it.
 
+use std::fmt::Write as _;
 use std::io::{ErrorKind, Write};
 use std::process::ExitCode;
 
@@ -21,7 +22,7 @@ pub fn print_json(value: &impl serde::Serialize, code: ExitCode) -> ExitCode {
     let mut text = String::with_capacity(json.len() + 1);
     for c in json.chars() {
         if c.is_control() && c != '\n' {
-            text.push_str(&format!("\\u{:04x}", u32::from(c)));
+            let _ = write!(text, "\\u{:04x}", u32::from(c));
         } else {
             text.push(c);
         }

@@ -1,11 +1,113 @@
+//! `release`: giving up this owner's rules.
+
+use std::io::IsTerminal;
 use std::process::ExitCode;
 
-use super::args::Global;
+use clap::builder::BoolishValueParser;
+
+use super::args::{Global, Output};
+use super::output;
+use super::render::{self, Tense};
+use super::session::{self, Approval};
+use crate::model::{Code, Finding, Findings};
+use crate::plan::{Goal, Release};
+use crate::reconcile::{Fleet, Options};
 
 #[derive(Debug, clap::Args)]
 #[group(skip)]
-pub struct Args {}
+#[expect(clippy::struct_excessive_bools, reason = "they are flags")]
+pub struct Args {
+    /// Only the rules on groups that nodegate may no longer write to
+    #[arg(long)]
+    stranded: bool,
+    /// Delete only the claims: the rules stay, and their ids are printed
+    #[arg(long)]
+    keep_rules: bool,
+    /// Go ahead without asking
+    #[arg(short, long)]
+    yes: bool,
+    /// Only show what would be done
+    #[arg(long, env = "NODEGATE_DRY_RUN", value_parser = BoolishValueParser::new())]
+    dry_run: bool,
+    #[command(flatten)]
+    approval: Approval,
+}
 
-pub async fn run(_global: &Global, _args: &Args) -> ExitCode {
-    todo!()
+pub async fn run(global: &Global, args: &Args) -> ExitCode {
+    let asks = !args.yes && !args.dry_run;
+    if asks && (global.output != Output::Text || !std::io::stdin().is_terminal()) {
+        let finding = Finding::new(
+            Code::Usage,
+            "`release` asks before it removes anything, and here it cannot",
+        );
+        return session::fail(
+            global,
+            Findings::error(
+                finding.fix("see the plan with `--dry-run`, then go ahead with `--yes`"),
+            ),
+        );
+    }
+    let (config, warnings) = match session::load(global) {
+        Ok(loaded) => loaded,
+        Err(code) => return code,
+    };
+    let options = |dry_run, agreed| {
+        let release = Release { only_stranded: args.stranded, keep_rules: args.keep_rules, agreed };
+        Options {
+            dry_run,
+            intent: args.approval.intent(Goal::Release(release)),
+            ..global.options()
+        }
+    };
+    let flags = [(args.stranded, " --stranded"), (args.keep_rules, " --keep-rules")];
+    let command: String =
+        flags.iter().filter(|(set, _)| *set).fold("release".into(), |line, (_, flag)| line + flag);
+
+    let fleet = Fleet::connect(None).await;
+    let mut agreed = None;
+    if asks {
+        let plan = session::pass_over(&fleet, &config, &options(true, None)).await;
+        let code = session::show(
+            global,
+            &plan,
+            Tense::Planned,
+            &command,
+            output::exit_code(plan.findings.is_ok()),
+        );
+        if !plan.changed() {
+            return code;
+        }
+        if !confirmed(config.owner.as_str()) {
+            output::note("Nothing was changed.\n");
+            return ExitCode::FAILURE;
+        }
+        // With the held rules left out, the guards would judge another set than the one shown.
+        let held = plan
+            .findings
+            .held
+            .iter()
+            .flat_map(|hold| &hold.permissions)
+            .map(|it| it.rule_id.clone());
+        agreed = Some(
+            plan.changes().filter_map(|it| it.rule.as_ref()?.rule_id.clone()).chain(held).collect(),
+        );
+    }
+
+    let mut report = session::pass_over(&fleet, &config, &options(args.dry_run, agreed)).await;
+    report.findings.extend(warnings);
+    let tense = if args.dry_run { Tense::Planned } else { Tense::Done };
+    let code =
+        session::show(global, &report, tense, &command, output::exit_code(report.findings.is_ok()));
+    if args.keep_rules && global.output == Output::Text {
+        return output::print(&render::rule_ids(&report), code);
+    }
+    code
+}
+
+fn confirmed(owner: &str) -> bool {
+    output::note(&format!(
+        "\nA daemon that still runs as `{owner}` will put its rules back.\nType yes to go ahead: "
+    ));
+    let mut answer = String::new();
+    std::io::stdin().read_line(&mut answer).is_ok() && answer.trim().eq_ignore_ascii_case("yes")
 }

@@ -1,23 +1,116 @@
 //! The steps that most commands share.
 
+use std::fmt::Write;
 use std::process::ExitCode;
 
-use super::args::Global;
-use crate::config::Config;
-use crate::model::Findings;
-use crate::reconcile::{Options, Report};
+use indicatif::{ProgressBar, ProgressStyle};
 
-/// Reads the configuration, with its warnings. On failure it has said why, in the asked format.
-pub fn load(_global: &Global) -> Result<(Config, Findings), ExitCode> {
-    todo!()
+use super::args::{Global, Output};
+use super::{output, render};
+use crate::config::{Config, Sources};
+use crate::model::Findings;
+use crate::plan::{Goal, Intent};
+use crate::reconcile::{Fleet, Options, Report};
+
+/// The flags that let held removals go.
+#[derive(Debug, clap::Args)]
+#[group(skip)]
+pub struct Approval {
+    /// Let go the removals that a guard holds under this id; repeatable
+    #[arg(long, value_name = "ID", value_delimiter = ',', env = "NODEGATE_APPROVE", value_parser = approval_id)]
+    approve: Vec<String>,
+    /// Let go whatever the guards hold
+    // It has no variable: one left set would turn the guards off for every later run.
+    #[arg(long)]
+    force: bool,
+}
+
+impl Approval {
+    pub fn intent(&self, goal: Goal) -> Intent {
+        Intent { goal, approve: self.approve.clone(), force: self.force }
+    }
+}
+
+fn approval_id(text: &str) -> Result<String, &'static str> {
+    let id = text.trim().to_ascii_lowercase();
+    let valid = id.len() == 12 && id.bytes().all(|byte| byte.is_ascii_hexdigit());
+    valid.then_some(id).ok_or("an approval id is the 12 hex digits that a hold gives")
+}
+
+/// Reads the configuration. For text its warnings go to stderr, and for other formats they come
+/// back, to be part of the result. On failure it has said why, in the asked format.
+pub fn load(global: &Global) -> Result<(Config, Findings), ExitCode> {
+    let is_text = global.output == Output::Text;
+    match Sources::read(&global.config).and_then(|sources| sources.parse()) {
+        Ok((config, warnings)) if is_text => {
+            output::note(&warnings.render());
+            Ok((config, Findings::default()))
+        }
+        Ok((config, warnings)) => Ok((config, warnings.findings())),
+        Err(errors) if is_text => {
+            output::note(&errors.render());
+            Err(ExitCode::FAILURE)
+        }
+        Err(errors) => Err(fail(global, errors.findings())),
+    }
 }
 
 /// Says why a command could not do its work, in the asked format.
-pub fn fail(_global: &Global, _findings: Findings) -> ExitCode {
-    todo!()
+pub fn fail(global: &Global, findings: Findings) -> ExitCode {
+    if global.output == Output::Text {
+        output::note(&render::findings(&findings, None));
+        return ExitCode::FAILURE;
+    }
+    show(global, &Report::failed(findings), render::Tense::Planned, "--once", ExitCode::FAILURE)
+}
+
+/// Prints the report of a pass. `command` is what a person would run to go ahead with a hold.
+pub fn show(
+    global: &Global,
+    report: &Report,
+    tense: render::Tense,
+    command: &str,
+    code: ExitCode,
+) -> ExitCode {
+    let command = command_line(global, command);
+    match global.output {
+        Output::Json => output::print_json(report, code),
+        Output::Text | Output::Markdown => {
+            output::print(&render::report(report, tense, &command), code)
+        }
+    }
+}
+
+/// `nodegate COMMAND` with this run's files and narrowing, fit to paste into a shell.
+fn command_line(global: &Global, command: &str) -> String {
+    let configs = global.config.iter().map(|path| ("config", path.to_string_lossy().into_owned()));
+    let clusters = global.cluster.iter().map(|name| ("cluster", name.clone()));
+    let accounts = global.account.iter().map(|id| ("account", id.to_string()));
+    let mut line = String::from("nodegate");
+    for (flag, value) in configs.chain(clusters).chain(accounts) {
+        let plain = value.chars().all(|c| c.is_ascii_alphanumeric() || "/._-".contains(c));
+        let value = if plain { value } else { format!("'{}'", value.replace('\'', r"'\''")) };
+        let _ = write!(line, " --{flag} {value}");
+    }
+    format!("{line} {command}")
 }
 
 /// One pass over the fleet, with a progress bar on a terminal.
-pub async fn pass(_config: &Config, _options: &Options) -> Report {
-    todo!()
+pub async fn pass(config: &Config, options: &Options) -> Report {
+    pass_over(&Fleet::connect(None).await, config, options).await
+}
+
+pub async fn pass_over(fleet: &Fleet, config: &Config, options: &Options) -> Report {
+    // indicatif draws nothing unless stderr is a terminal.
+    let template = "{spinner} {elapsed:>3} [{bar:30}] {pos}/{len} regions";
+    let style = ProgressStyle::with_template(template).expect("a valid template");
+    let bar = ProgressBar::new(1).with_style(style.progress_chars("=> "));
+    bar.enable_steady_tick(std::time::Duration::from_millis(120));
+    let progress = |done: usize, all: usize| {
+        bar.set_length(all as u64);
+        bar.set_position(done as u64);
+    };
+    let report = fleet.pass(config, options, progress).await;
+    bar.finish_and_clear();
+    report
 }

@@ -117,7 +117,7 @@ impl<'a> Expansion<'a> {
             match seat::candidates(self.situation, rule, name) {
                 _ if !leaving && *standing != Standing::Ready => gap = nothing_placed,
                 Candidates::Groups { all, preferred } => {
-                    self.place_all(rule, name, &peers, &all, &preferred)
+                    self.place_all(rule, name, &peers, &all, &preferred);
                 }
                 Candidates::Attached(group) => {
                     self.desired.attached.insert(name.clone());

@@ -78,6 +78,24 @@ pub struct Change {
     pub reason: &'static str,
 }
 
+impl Change {
+    /// Puts one cluster's changes in an order that does not depend on when each was made.
+    pub fn sort(changes: &mut [Self]) {
+        fn key(it: &Change) -> impl Ord {
+            let permission = it.rule.as_ref().map(|rule| &rule.permission);
+            (
+                &it.node_groups,
+                it.group_kind,
+                &it.group,
+                it.action,
+                permission,
+                &it.network_interface_id,
+            )
+        }
+        changes.sort_by(|a, b| key(a).cmp(&key(b)));
+    }
+}
+
 #[derive(Clone, Debug, PartialEq, Eq, Serialize)]
 pub struct RuleText {
     #[serde(flatten)]

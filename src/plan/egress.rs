@@ -66,9 +66,9 @@ pub fn losses(situation: Situation<'_>, removals: &[Removal<'_>]) -> BTreeMap<Gr
             }
         }
         for group in culprits {
-            let loss =
+            let harm =
                 || format!("{who} would lose its way out on {}", text::list(&lost, lost.len()));
-            losses.entry(group.clone()).or_insert_with(loss);
+            losses.entry(group.clone()).or_insert_with(harm);
         }
     }
     losses

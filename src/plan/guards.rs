@@ -9,7 +9,7 @@ use std::sync::Arc;
 use super::refusals::Refused;
 use super::removals::{Cause, Removal};
 use super::waits::{Doubt, Wait, Waits};
-use super::{Approvals, Goal, History, Intent, Need, Step, Verb, Write, egress};
+use super::{Approvals, History, Intent, Need, Step, Verb, Write, egress};
 use crate::desired::{Desired, Situation};
 use crate::model::{Code, Direction, FailureKind, Finding, GroupId, LiveRule, RuleId, text};
 use crate::placement::Usage;
@@ -210,12 +210,7 @@ fn settle<'a>(
         return BTreeSet::new();
     }
 
-    let how = match intent.goal {
-        Goal::Release(_) => format!("run `release` again with `--approve {id}`"),
-        _ => format!(
-            "run with `--once --approve {id}`, or add `approve: [\"{id}\"]` to the configuration"
-        ),
-    };
+    let how = format!("pass `--approve {id}`, or add `approve: [\"{id}\"]` to the configuration");
     for trip in &trips {
         let hold = Finding::new(trip.guard, &trip.message)
             .fix(format!("{}; or, if this is meant, {how}", trip.otherwise));

@@ -146,7 +146,7 @@ impl<C: Cloud> Pass<'_, C> {
             match &peer.spec {
                 PeerSpec::Fixed { peer, .. } => index.copy(peer.group(), snapshot),
                 PeerSpec::GroupName(name) => {
-                    index.copy(index.by_name.get(name).into_iter().flatten(), snapshot)
+                    index.copy(index.by_name.get(name).into_iter().flatten(), snapshot);
                 }
                 _ => {}
             }

@@ -88,18 +88,8 @@ impl Journal {
     }
 
     pub fn into_changes(self) -> Vec<Change> {
-        fn order(change: &Change) -> impl Ord {
-            let permission = change.rule.as_ref().map(|rule| &rule.permission);
-            (
-                &change.node_groups,
-                &change.group,
-                change.action,
-                permission,
-                &change.network_interface_id,
-            )
-        }
         let mut changes: Vec<_> = self.confirmed.into_iter().map(|(step, _)| step.change).collect();
-        changes.sort_by(|a, b| order(a).cmp(&order(b)));
+        Change::sort(&mut changes);
         changes
     }
 }

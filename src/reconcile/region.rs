@@ -40,7 +40,7 @@ pub async fn region(
             report.listed = Some(listed);
         }
         Err(failure) => {
-            report.findings.errors.push(failure.finding("could not list the clusters").at(target))
+            report.findings.errors.push(failure.finding("could not list the clusters").at(target));
         }
     }
 
@@ -170,7 +170,7 @@ impl<C: Cloud> Pass<'_, C> {
                 );
             }
             Err(failure) => {
-                reports.extend(clusters.iter().map(|cluster| unread(&cluster.name, &failure)))
+                reports.extend(clusters.iter().map(|cluster| unread(&cluster.name, &failure)));
             }
         }
         reports

@@ -50,6 +50,25 @@ impl Report {
         Self { regions: Vec::new(), findings }
     }
 
+    /// Adds the changes of an earlier pass, keeping each cluster's together.
+    pub fn take_changes_of(&mut self, earlier: Self) {
+        for region in earlier.regions {
+            let Some(ours) = self.regions.iter_mut().find(|it| it.target == region.target) else {
+                self.regions.push(region);
+                continue;
+            };
+            for mut cluster in region.clusters.into_iter().filter(|it| !it.changes.is_empty()) {
+                match ours.clusters.iter_mut().find(|it| it.name == cluster.name) {
+                    Some(ours) => {
+                        ours.changes.append(&mut cluster.changes);
+                        Change::sort(&mut ours.changes);
+                    }
+                    None => ours.clusters.push(cluster),
+                }
+            }
+        }
+    }
+
     pub fn clusters(&self) -> impl Iterator<Item = &ClusterReport> {
         self.regions.iter().flat_map(|region| &region.clusters)
     }

@@ -1,0 +1,221 @@
+//! Changes, laid out as a diff by cluster and node group. All text in it is printable.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use super::WIDTH;
+use crate::model::text::{count, list, printable};
+use crate::model::{Action, Change, GroupId, Peer, Permission, RuleText};
+use crate::reconcile::Report;
+
+/// A line that this many groups have is shown once for them all, as is a block of this many lines
+/// that an earlier cluster had too. Below that, repeating is easier to read than folding.
+const FOLD_FROM: usize = 4;
+
+pub struct Section {
+    pub cluster: String,
+    /// The account and region.
+    pub place: String,
+    pub blocks: Vec<Block>,
+}
+
+/// The changes to one group, or the same changes to each of many.
+pub struct Block {
+    pub title: String,
+    pub note: Option<String>,
+    pub lines: Vec<Line>,
+}
+
+pub struct Line {
+    pub sign: char,
+    /// Padded, so that the section's lines form columns.
+    pub text: String,
+    /// The description or the reason, cut to fit.
+    pub note: String,
+}
+
+/// A line before it is aligned.
+#[derive(Clone, PartialEq, Eq, PartialOrd, Ord)]
+struct Row {
+    /// Where it stands among its group's rows.
+    order: (u8, Option<Permission>),
+    sign: char,
+    /// A row with one cell takes no part in alignment.
+    cells: Vec<String>,
+    note: String,
+}
+
+pub fn sections(report: &Report) -> Vec<Section> {
+    let mut shown: BTreeMap<Vec<Row>, String> = BTreeMap::new();
+    let mut sections = Vec::new();
+    for region in &report.regions {
+        for cluster in region.clusters.iter().filter(|cluster| !cluster.changes.is_empty()) {
+            let name = printable(cluster.name.as_str()).into_owned();
+            let folded = fold(&cluster.changes);
+            let widths = widths(folded.iter().flat_map(|(_, rows)| rows));
+            let mut blocks = Vec::new();
+            for (groups, rows) in folded {
+                let mut block = heading(&groups);
+                match shown
+                    .get(&rows)
+                    .filter(|_| rows.len() >= FOLD_FROM && groups.len() >= FOLD_FROM)
+                {
+                    Some(earlier) => {
+                        let text =
+                            format!("the same {} as in {earlier}", count(rows.len(), "change"));
+                        block.lines.push(Line { sign: '=', text, note: String::new() });
+                    }
+                    None => block.lines.extend(rows.iter().map(|row| align(row, &widths))),
+                }
+                shown.entry(rows).or_insert_with(|| format!("{name} ({})", region.target));
+                blocks.push(block);
+            }
+            let place = format!("{} {}", region.target.account, region.target.region);
+            sections.push(Section { cluster: name, place, blocks });
+        }
+    }
+    sections
+}
+
+/// Blocks of rows, each with one change for every group that it is about. Folded ones come first.
+fn fold(changes: &[Change]) -> Vec<(Vec<&Change>, Vec<Row>)> {
+    let mut groups: Vec<Vec<&Change>> = Vec::new();
+    let mut positions: BTreeMap<&GroupId, usize> = BTreeMap::new();
+    for change in changes {
+        let position = *positions.entry(&change.group).or_insert(groups.len());
+        groups.resize(groups.len().max(position + 1), Vec::new());
+        groups[position].push(change);
+    }
+
+    let mut holders: BTreeMap<Row, Vec<usize>> = BTreeMap::new();
+    for (position, changes) in groups.iter().enumerate() {
+        for row in rows(changes) {
+            holders.entry(row).or_default().push(position);
+        }
+    }
+    let mut blocks: BTreeMap<(bool, Vec<usize>), Vec<Row>> = BTreeMap::new();
+    for (row, holders) in holders {
+        let is_common = holders.len() >= FOLD_FROM;
+        for holders in holders.chunks(if is_common { holders.len() } else { 1 }) {
+            blocks.entry((!is_common, holders.to_vec())).or_default().push(row.clone());
+        }
+    }
+    blocks
+        .into_iter()
+        .map(|((_, holders), rows)| (holders.iter().map(|it| groups[*it][0]).collect(), rows))
+        .collect()
+}
+
+fn rows(changes: &[&Change]) -> Vec<Row> {
+    let mut rows: Vec<_> =
+        changes.iter().filter_map(|change| Some(rule_row(change, change.rule.as_ref()?))).collect();
+    let about_the_group = [
+        (0, '+', Action::CreateGroup, "create the group"),
+        (2, '+', Action::Attach, "put it on"),
+        (3, '-', Action::Detach, "take it off"),
+        (4, '-', Action::DeleteGroup, "delete the group"),
+    ];
+    for (order, sign, action, verb) in about_the_group {
+        let changes: Vec<_> = changes.iter().filter(|change| change.action == action).collect();
+        let Some(first) = changes.first() else { continue };
+        let machines = changes.iter().filter_map(|change| {
+            let instance = change
+                .instance_id
+                .as_ref()
+                .filter(|_| action == Action::Attach)
+                .map(ToString::to_string);
+            instance.or_else(|| change.network_interface_id.as_ref().map(ToString::to_string))
+        });
+        let text = match action {
+            Action::Attach => {
+                format!("{verb} {}: {}", count(changes.len(), "node"), list(machines, 2))
+            }
+            Action::Detach => {
+                format!("{verb} {}: {}", count(changes.len(), "interface"), list(machines, 2))
+            }
+            _ => format!("{verb}: {}", first.reason),
+        };
+        rows.push(Row {
+            order: (order, None),
+            sign,
+            cells: vec![printable(&text).into()],
+            note: String::new(),
+        });
+    }
+    rows
+}
+
+fn rule_row(change: &Change, rule: &RuleText) -> Row {
+    let mut permission = rule.permission.clone();
+    if permission.peer.group() == Some(&change.group) {
+        // So that `self` reads, and folds, alike on every group.
+        permission.peer = Peer::Group(GroupId::new("itself"));
+    }
+    let description = rule.description.as_deref().unwrap_or_default();
+    let (sign, note) = match change.action {
+        Action::Authorize => ('+', description.to_owned()),
+        action => {
+            let sign = if action == Action::Revoke { '-' } else { '~' };
+            (
+                sign,
+                if description.is_empty() {
+                    change.reason.into()
+                } else {
+                    format!("{}: {description}", change.reason)
+                },
+            )
+        }
+    };
+    let cells = [
+        permission.direction.to_string(),
+        permission.traffic.to_string(),
+        format!("{:4} {}", permission.direction.preposition(), permission.peer),
+        list(&rule.rules, 2),
+    ];
+    let cells = cells.iter().map(|cell| printable(cell).into()).collect();
+    Row { order: (1, Some(permission)), sign, cells, note: printable(&note).into() }
+}
+
+fn heading(groups: &[&Change]) -> Block {
+    let names: BTreeSet<_> = groups.iter().flat_map(|change| change.node_groups.iter()).collect();
+    let who = if names.is_empty() { "no node group".into() } else { list(&names, 3) };
+    let kinds: BTreeSet<_> = groups.iter().map(|change| change.group_kind).collect();
+    let kinds = list(kinds, 4);
+    let title = match groups {
+        [only] => format!("{who}: {} ({kinds})", only.group),
+        _ => format!("{who}: each of {} groups ({kinds})", groups.len()),
+    };
+    let note = groups
+        .iter()
+        .find_map(|change| change.also_reaches)
+        .map(|who| format!("a shared group also reaches {who}"));
+    Block { title: printable(&title).into(), note, lines: Vec::new() }
+}
+
+fn widths<'a>(rows: impl Iterator<Item = &'a Row>) -> Vec<usize> {
+    let mut widths = Vec::new();
+    for row in rows.filter(|row| row.cells.len() > 1) {
+        widths.resize(row.cells.len(), 0);
+        for (width, cell) in widths.iter_mut().zip(&row.cells) {
+            *width = cell.chars().count().max(*width);
+        }
+    }
+    widths
+}
+
+fn align(row: &Row, widths: &[usize]) -> Line {
+    // The indent, the sign, and the gap before the note.
+    const MARGINS: usize = 8;
+    let padded = row
+        .cells
+        .iter()
+        .zip(widths.iter().chain([&0]))
+        .map(|(cell, width)| format!("{cell:width$}"));
+    let text = padded.collect::<Vec<_>>().join("  ");
+    let room = WIDTH.saturating_sub(MARGINS + text.chars().count());
+    let note = match row.note.chars().count() {
+        length if length <= room => row.note.clone(),
+        _ if room < 8 => String::new(),
+        _ => row.note.chars().take(room - 1).chain(['…']).collect(),
+    };
+    Line { sign: row.sign, text: if note.is_empty() { text.trim_end().into() } else { text }, note }
+}

@@ -1,0 +1,69 @@
+//! Holds, errors and warnings as text.
+
+use std::fmt::Write;
+
+use anstyle::{AnsiColor, Style};
+
+use super::{BOLD, DIM, RED, YELLOW, wrap};
+use crate::model::text::{list, printable};
+use crate::model::{Finding, Findings};
+
+/// A whole group at EC2's default quota, so that an approval is rarely given unseen.
+const MOST_RULES: usize = 120;
+
+/// The weightiest come last, where a reader's eye lands. `command` with `--approve ID` after it
+/// goes ahead with a guard's hold.
+pub fn findings(findings: &Findings, command: Option<&str>) -> String {
+    let held = AnsiColor::Magenta.on_default();
+    let mut out = String::new();
+    for (label, style, list) in [
+        ("warning", YELLOW, &findings.warnings),
+        ("held", held, &findings.held),
+        ("error", RED, &findings.errors),
+    ] {
+        for finding in list {
+            draw(&mut out, label, style.bold(), finding, command);
+        }
+    }
+    out
+}
+
+fn draw(out: &mut String, label: &str, style: Style, finding: &Finding, command: Option<&str>) {
+    let head = format!("{label}[{}]:", finding.code);
+    let message = wrap(&finding.message, &format!("{head} "), "    ").join("\n");
+    let _ =
+        writeln!(out, "{style}{head}{style:#}{}", message.strip_prefix(&head).unwrap_or(&message));
+    for line in place(finding).iter().flat_map(|place| wrap(place, "  --> ", "      ")) {
+        let _ = writeln!(out, "{DIM}{line}{DIM:#}");
+    }
+    for rule in finding.permissions.iter().take(MOST_RULES) {
+        let _ = writeln!(out, "      {}", printable(&rule.permission.to_string()));
+    }
+    if let Some(more) = finding.permissions.len().checked_sub(MOST_RULES).filter(|more| *more > 0) {
+        let _ = writeln!(out, "      and {more} more, which `--output json` lists");
+    }
+    for line in finding.fix.iter().flat_map(|fix| wrap(fix, "  = fix: ", "         ")) {
+        let _ = writeln!(out, "{line}");
+    }
+    if let (Some(id), Some(command)) = (&finding.approval, command) {
+        let _ = writeln!(out, "  = go ahead: {BOLD}{} --approve {id}{BOLD:#}", printable(command));
+    }
+    out.push('\n');
+}
+
+/// Where a finding is, from the cluster down.
+pub fn place(finding: &Finding) -> Option<String> {
+    let node_groups = match finding.node_groups.len() {
+        0 => None,
+        1 => Some(format!("node group {}", finding.node_groups[0])),
+        _ => Some(format!("node groups {}", list(&finding.node_groups, 5))),
+    };
+    let parts = [
+        finding.account.as_ref().map(ToString::to_string),
+        finding.region.as_ref().map(ToString::to_string),
+        finding.cluster.as_ref().map(|cluster| format!("cluster {cluster}")),
+        node_groups,
+    ];
+    let parts: Vec<_> = parts.into_iter().flatten().collect();
+    (!parts.is_empty()).then(|| parts.join(", "))
+}

@@ -1,0 +1,140 @@
+//! A report as text.
+
+pub mod diff;
+mod findings;
+
+use std::fmt::Write;
+
+use anstyle::{AnsiColor, Style};
+
+pub use findings::findings;
+
+use crate::model::text::{count, printable};
+use crate::model::{Action, Finding};
+use crate::reconcile::Report;
+
+/// Every line fits this many columns, unless one name alone is longer.
+pub const WIDTH: usize = 100;
+
+pub const BOLD: Style = Style::new().bold();
+pub const DIM: Style = Style::new().dimmed();
+pub const GREEN: Style = AnsiColor::Green.on_default();
+pub const YELLOW: Style = AnsiColor::Yellow.on_default();
+pub const RED: Style = AnsiColor::Red.on_default();
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Tense {
+    Planned,
+    Done,
+}
+
+/// `command` with `--approve ID` after it goes ahead with a guard's hold.
+pub fn report(report: &Report, tense: Tense, command: &str) -> String {
+    let mut out = String::new();
+    for section in diff::sections(report) {
+        let _ = writeln!(out, "{BOLD}{}{BOLD:#}  {DIM}{}{DIM:#}\n", section.cluster, section.place);
+        for block in &section.blocks {
+            for line in wrap(&block.title, "  ", "  ") {
+                let _ = writeln!(out, "{BOLD}{line}{BOLD:#}");
+            }
+            for line in block.note.iter().flat_map(|note| wrap(note, "  ", "  ")) {
+                let _ = writeln!(out, "{DIM}{line}{DIM:#}");
+            }
+            for line in &block.lines {
+                let style = match line.sign {
+                    '+' => GREEN,
+                    '-' => RED,
+                    _ => YELLOW,
+                };
+                let _ = write!(out, "    {style}{} {}{style:#}", line.sign, line.text);
+                let _ = if line.note.is_empty() {
+                    writeln!(out)
+                } else {
+                    writeln!(out, "  {DIM}{}{DIM:#}", line.note)
+                };
+            }
+            out.push('\n');
+        }
+    }
+    out += &findings(&report.findings, Some(command));
+    let _ = writeln!(out, "{BOLD}{}{BOLD:#}", summary(report, tense));
+    out
+}
+
+/// The one line that ends a report.
+pub fn summary(report: &Report, tense: Tense) -> String {
+    let words = [
+        (Action::Authorize, "", "to add", "added"),
+        (Action::Update, "", "to change", "changed"),
+        (Action::Revoke, "", "to remove", "removed"),
+        (Action::CreateGroup, "group", "to create", "created"),
+        (Action::Attach, "interface", "to attach", "attached"),
+        (Action::Detach, "interface", "to detach", "detached"),
+        (Action::DeleteGroup, "group", "to delete", "deleted"),
+    ];
+    let counts = words.into_iter().filter_map(|(action, noun, planned, done)| {
+        let verb = if tense == Tense::Planned { planned } else { done };
+        match report.count(action) {
+            number if noun.is_empty() => Some(format!("{number} {verb}")),
+            0 => None,
+            number => Some(format!("{} {verb}", count(number, noun))),
+        }
+    });
+
+    let findings = &report.findings;
+    let mut line = if report.changed() {
+        let lead = if tense == Tense::Planned { "Plan" } else { "Done" };
+        format!("{lead}: {}.", counts.collect::<Vec<_>>().join(", "))
+    } else if findings.is_ok() {
+        let states: Vec<_> =
+            report.clusters().filter_map(|cluster| cluster.state.as_ref()).collect();
+        let node_groups = states.iter().map(|state| state.tallies.len()).sum();
+        format!(
+            "No changes: checked {} in {}.",
+            count(node_groups, "node group"),
+            count(states.len(), "cluster")
+        )
+    } else {
+        "No changes.".into()
+    };
+    let tally = |list: &[Finding], noun| (!list.is_empty()).then(|| count(list.len(), noun));
+    let tallies = [
+        tally(&findings.held, "hold"),
+        tally(&findings.errors, "error"),
+        tally(&findings.warnings, "warning"),
+    ];
+    let tallies: Vec<_> = tallies.into_iter().flatten().collect();
+    if !tallies.is_empty() {
+        let _ = write!(line, " {}.", tallies.join(", "));
+    }
+    line
+}
+
+/// The ids of the rules that a report changed, for whoever manages them next.
+pub fn rule_ids(report: &Report) -> String {
+    let mut out = String::new();
+    for change in report.changes() {
+        if let Some(rule) = &change.rule
+            && let Some(id) = &rule.rule_id
+        {
+            let _ = writeln!(
+                out,
+                "{}",
+                printable(&format!("{id}  {}  {}", change.group, rule.permission))
+            );
+        }
+    }
+    if out.is_empty() { out } else { format!("\n{BOLD}Rules that stay:{BOLD:#}\n{out}") }
+}
+
+/// Breaks text at spaces, so that ids and paths stay whole.
+pub fn wrap(text: &str, first_indent: &str, indent: &str) -> Vec<String> {
+    let options = textwrap::Options::new(WIDTH)
+        .initial_indent(first_indent)
+        .subsequent_indent(indent)
+        .break_words(false)
+        .word_separator(textwrap::WordSeparator::AsciiSpace)
+        .word_splitter(textwrap::WordSplitter::NoHyphenation)
+        .wrap_algorithm(textwrap::WrapAlgorithm::FirstFit);
+    textwrap::wrap(&printable(text), options).into_iter().map(Into::into).collect()
+}

@@ -1,0 +1,82 @@
+//! Parsing the command line, and refusing flags that would be ignored.
+
+use std::process::ExitCode;
+
+use clap::error::ErrorKind;
+use clap::parser::ValueSource;
+use clap::{ArgMatches, CommandFactory, FromArgMatches};
+
+use super::args::{Cli, Command, Output};
+use super::output;
+use crate::model::{Code, Finding, Findings};
+use crate::reconcile::Report;
+
+const ONE_PASS_ONLY: [&str; 3] = ["approve", "force", "wait"];
+const DAEMON_OR_ONE_PASS: [&str; 2] = ["once", "dry_run"];
+
+/// The error is the exit code, once help or the mistake has been printed.
+pub fn parse() -> Result<Cli, ExitCode> {
+    let mut command = Cli::command();
+    let parsed = command.try_get_matches_from_mut(std::env::args_os()).and_then(|matches| {
+        let cli = Cli::from_arg_matches(&matches)?;
+        match misplaced(&cli, &command, &matches) {
+            Some(message) => Err(command.error(ErrorKind::ArgumentConflict, message)),
+            None => Ok(cli),
+        }
+    });
+    parsed.map_err(|error| report(&error))
+}
+
+/// Variables are exempt, as one environment serves the daemon and the commands beside it.
+fn misplaced(cli: &Cli, command: &clap::Command, matches: &ArgMatches) -> Option<String> {
+    if cli.global.output == Output::Markdown && !matches!(cli.command, Some(Command::Plan(_))) {
+        return Some("only `plan` has `--output markdown`".into());
+    }
+    let typed = |arg: &&clap::Arg| {
+        matches.value_source(arg.get_id().as_str()) == Some(ValueSource::CommandLine)
+    };
+    let is_local = |arg: &&clap::Arg| {
+        !arg.is_global_set() && !matches!(arg.get_id().as_str(), "help" | "version")
+    };
+    command.get_arguments().filter(is_local).filter(typed).find_map(|arg| {
+        let (id, flag) = (arg.get_id().as_str(), arg.get_long()?);
+        match matches.subcommand_name() {
+            Some(name) => Some(format!(
+                "`--{flag}` cannot stand before `{name}`; see `nodegate {name} --help`"
+            )),
+            None if DAEMON_OR_ONE_PASS.contains(&id) => None,
+            None if ONE_PASS_ONLY.contains(&id) => {
+                (!cli.once.once).then(|| format!("`--{flag}` needs `--once`"))
+            }
+            None => {
+                cli.once.once.then(|| format!("`--{flag}` is for the daemon, not for `--once`"))
+            }
+        }
+    })
+}
+
+/// clap's own exit code for a mistake is 2, which `plan --detailed-exitcode` uses for changes.
+fn report(error: &clap::Error) -> ExitCode {
+    let text = error.render();
+    if !error.use_stderr() {
+        return output::print(&text.ansi().to_string(), ExitCode::SUCCESS);
+    }
+    output::note(&text.ansi().to_string());
+    if !asks_for_json() {
+        return ExitCode::FAILURE;
+    }
+    let text = text.to_string();
+    let message = text.split("\n\n").next().unwrap_or_default().trim_start_matches("error: ");
+    let finding = Finding::new(Code::Usage, message.trim()).fix("see `nodegate --help`");
+    output::print_json(&Report::failed(Findings::error(finding)), ExitCode::FAILURE)
+}
+
+/// Parsing has failed, so this can only look at the words.
+fn asks_for_json() -> bool {
+    let words: Vec<_> = std::env::args_os().collect();
+    words.iter().any(|word| word == "--output=json" || word == "-ojson")
+        || words
+            .windows(2)
+            .any(|pair| (pair[0] == "--output" || pair[0] == "-o") && pair[1] == "json")
+        || std::env::var_os("NODEGATE_OUTPUT").is_some_and(|format| format == "json")
+}
