@@ -8,6 +8,7 @@ mod explain;
 mod iam_policy;
 mod import;
 mod logging;
+mod markdown;
 mod once;
 mod output;
 mod plan;

@@ -6,7 +6,7 @@ use std::process::ExitCode;
 use indicatif::{ProgressBar, ProgressStyle};
 
 use super::args::{Global, Output};
-use super::{output, render};
+use super::{markdown, output, render};
 use crate::config::{Config, Sources};
 use crate::model::Findings;
 use crate::plan::{Goal, Intent};
@@ -75,9 +75,8 @@ pub fn show(
     let command = command_line(global, command);
     match global.output {
         Output::Json => output::print_json(report, code),
-        Output::Text | Output::Markdown => {
-            output::print(&render::report(report, tense, &command), code)
-        }
+        Output::Text => output::print(&render::report(report, tense, &command), code),
+        Output::Markdown => output::print(&markdown::plan(report, &command), code),
     }
 }
 

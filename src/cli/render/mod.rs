@@ -7,7 +7,7 @@ use std::fmt::Write;
 
 use anstyle::{AnsiColor, Style};
 
-pub use findings::findings;
+pub use findings::{findings, place};
 
 use crate::model::text::{count, printable};
 use crate::model::{Action, Finding};
