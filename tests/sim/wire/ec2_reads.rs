@@ -94,7 +94,7 @@ impl Read<'_> {
         });
         let (rules, next) = self.pager.page(rules, |(_, rule)| &rule.id, size)?;
         xml.list("securityGroupRuleSet", rules, |xml, (group, rule)| {
-            shapes::rule(xml, self.region, &group.id, rule)
+            shapes::rule(xml, self.region, &group.id, rule);
         });
         Ok(next)
     }
@@ -158,7 +158,7 @@ impl Read<'_> {
         });
         let (lists, next) = self.pager.page(lists, |(id, _)| id, self.prefix_page_size()?)?;
         xml.list("prefixListSet", lists, |xml, (id, list)| {
-            shapes::prefix_list(xml, self.region, id, list)
+            shapes::prefix_list(xml, self.region, id, list);
         });
         Ok(next)
     }
@@ -191,7 +191,7 @@ impl Read<'_> {
         });
         let (interfaces, next) = self.pager.page(interfaces, |it| &it.id, size)?;
         xml.list("networkInterfaceSet", interfaces, |xml, it| {
-            shapes::interface(xml, self.region, it)
+            shapes::interface(xml, self.region, it);
         });
         Ok(next)
     }
@@ -224,7 +224,7 @@ impl Read<'_> {
             let interfaces = attached.remove(&Some(&instance.id)).unwrap_or_default();
             xml.text("ownerId", &self.region.account);
             xml.list("instancesSet", [instance], |xml, it| {
-                shapes::instance(xml, self.region, it, &interfaces)
+                shapes::instance(xml, self.region, it, &interfaces);
             });
         });
         Ok(next)

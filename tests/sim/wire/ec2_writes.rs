@@ -14,7 +14,7 @@ pub fn answer(region: &mut Region, call: &Call, xml: &mut Xml) -> Answer<()> {
                 (query.require("GroupId")?, query.tag_specification("security-group-rule")?);
             let made = region.authorize(group, &permissions(&query, egress)?, &tags)?;
             xml.list("securityGroupRuleSet", &made, |xml, rule| {
-                shapes::rule(xml, region, group, rule)
+                shapes::rule(xml, region, group, rule);
             });
         }
         "RevokeSecurityGroupIngress" | "RevokeSecurityGroupEgress" => {
@@ -29,7 +29,7 @@ pub fn answer(region: &mut Region, call: &Call, xml: &mut Xml) -> Answer<()> {
             }
             let gone = region.revoke(group, egress, &ids)?;
             xml.list("revokedSecurityGroupRuleSet", &gone, |xml, rule| {
-                shapes::rule(xml, region, group, rule)
+                shapes::rule(xml, region, group, rule);
             });
         }
         "ModifySecurityGroupRules" => {

@@ -1,0 +1,73 @@
+//! A simulator that stays up, with enough in it to try every kind of rule and command.
+
+use std::path::Path;
+use std::thread;
+
+use crate::sim::{ROOT, Region, Sim, World};
+use crate::{Outcome, tour};
+
+const MEMBERS: [(&str, &str, &str); 2] =
+    [("Prod", "222222222222", "shop"), ("Test", "333333333333", "sandbox")];
+
+pub fn serve(binary: &Path) -> Outcome {
+    let sim = Sim::start();
+    let offices = sim.with(build_home);
+    sim.with_world(build_organization);
+    let folder = binary.parent().ok_or("the binary is in no folder")?;
+    let folder = folder.display().to_string().replace('\'', r"'\''");
+
+    // All of it can be pasted into a shell.
+    println!(
+        "\
+# A simulated AWS is running. It holds, in us-east-1:
+#
+#   cluster prod     default, node_group_2   each with a remote-access group of its own
+#                    db                      a launch template with its own group; label tier=data
+#                    web                     only the cluster security group: try `attach: true`
+#   cluster staging  default
+#   peers            sg-12345, named app; the prefix list {offices}
+#   organization     Root/Prod (222222222222) and Root/Test (333333333333), each with a
+#                    cluster `prod`; any role may be assumed
+#
+# In another terminal:
+"
+    );
+    println!("unset AWS_PROFILE AWS_SESSION_TOKEN AWS_IGNORE_CONFIGURED_ENDPOINT_URLS");
+    println!("unset AWS_ENDPOINT_URL_{{EC2,EKS,STS,ORGANIZATIONS}}");
+    for (name, value) in sim.env() {
+        println!("export {name}={value}");
+    }
+    println!("export PATH='{folder}':\"$PATH\"");
+    println!("\n# Then, for a start: nodegate --config {} plan", tour::CONFIG);
+    println!("# Ctrl-C ends the simulator, and with it all that was changed.");
+    loop {
+        thread::sleep(std::time::Duration::from_secs(1));
+        for call in sim.take_calls().iter().filter(|call| call.is_write()) {
+            let group = call.param("GroupId").unwrap_or_default();
+            eprintln!("# {} {} {group}: {:?}", call.account, call.action, call.outcome);
+        }
+    }
+}
+
+/// Gives the prefix list's id.
+fn build_home(aws: &mut Region) -> String {
+    tour::build_prod(aws);
+    aws.add_own_group_node_group("prod", "db");
+    aws.node_group("prod", "db").label("tier", "data");
+    aws.add_node_group("prod", "web");
+    for node_group in ["default", "node_group_2", "db", "web", "web", "web"] {
+        aws.add_node("prod", node_group);
+    }
+    aws.add_cluster("staging");
+    aws.add_remote_access_node_group("staging", "default");
+    aws.add_node("staging", "default");
+    aws.add_prefix_list("offices", 5, &["192.0.2.0/24", "198.51.100.0/24"])
+}
+
+fn build_organization(world: &mut World) {
+    for (unit, account, name) in MEMBERS {
+        let unit = world.add_unit(ROOT, unit);
+        world.add_member(&unit, account, name);
+        tour::build_prod(world.at(account, crate::sim::REGION));
+    }
+}
