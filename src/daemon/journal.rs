@@ -48,18 +48,6 @@ impl Journal {
         }
         self.pending = pending;
     }
-
-    /// The standing findings that only a view of the whole fleet can end.
-    pub fn unmatched_names(&self) -> Findings {
-        let of = |wanted: Weight| {
-            let codes = [Code::NoMatch, Code::UnknownCluster, Code::UnknownNodeGroup];
-            let all = self.standing.iter().filter(move |((weight, _), finding)| {
-                *weight == wanted && finding.account.is_none() && codes.contains(&finding.code)
-            });
-            all.map(|(_, finding)| finding.clone()).collect()
-        };
-        Findings { held: Vec::new(), warnings: of(Weight::Warning), errors: of(Weight::Error) }
-    }
 }
 
 /// AWS words the same failure anew each time, with request ids and encoded details.

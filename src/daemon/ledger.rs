@@ -12,7 +12,7 @@ use super::gauges::{self, Standing};
 use super::journal::Journal;
 use super::metrics::{Metrics, PassResult};
 use super::reload::Orders;
-use crate::model::{AccountId, Findings, Region, Target};
+use crate::model::{AccountId, Code, Finding, Findings, Region, Target};
 use crate::reconcile::{self, Options, RegionReport};
 
 /// Publishing reads the whole fleet's reports, so hundreds of targets must not each cause it.
@@ -44,6 +44,8 @@ pub struct Ledger {
     listing: Listing,
     /// Whether every target has reported under the present orders, as of the last publishing.
     whole: bool,
+    /// Names that matched nothing when the whole fleet was last in view.
+    unmatched: Findings,
     journal: Journal,
     metrics: Arc<Metrics>,
     dirty: bool,
@@ -59,6 +61,7 @@ impl Ledger {
             entries: BTreeMap::new(),
             listing: Listing::default(),
             whole: false,
+            unmatched: Findings::default(),
             journal: Journal::default(),
             metrics,
             dirty: true,
@@ -163,13 +166,13 @@ impl Ledger {
         }
         let whole = self.listing.fresh && self.entries.values().all(|entry| entry.fresh);
         let regions = self.entries.values().filter_map(|entry| entry.report.clone()).collect();
-        let (config, options) = (&self.orders.config, &self.options());
-        let mut report =
-            reconcile::assemble(config, options, regions, whole && options.accounts.is_empty());
-        report.findings.extend(self.listing.findings.clone());
-        report.findings.extend(self.orders.findings.clone());
-        if !whole {
-            report.findings.extend(self.journal.unmatched_names());
+        let mut report = reconcile::assemble(&self.orders.config, &self.options(), regions, whole);
+        let unmatched = take_unmatched_names(&mut report.findings);
+        if whole && report.regions.iter().all(|region| region.listed.is_some()) {
+            self.unmatched = unmatched;
+        }
+        for findings in [&self.unmatched, &self.listing.findings, &self.orders.findings] {
+            report.findings.extend(findings.clone());
         }
         report.findings.tidy();
 
@@ -199,6 +202,15 @@ fn key(target: &Target) -> (AccountId, Region) {
 
 pub fn findings_of(report: &RegionReport) -> impl Iterator<Item = &Findings> {
     report.clusters.iter().map(|cluster| &cluster.findings).chain([&report.findings])
+}
+
+fn take_unmatched_names(findings: &mut Findings) -> Findings {
+    let codes = [Code::NoMatch, Code::UnknownCluster, Code::UnknownNodeGroup];
+    let take = |list: &mut Vec<Finding>| {
+        list.extract_if(.., |it| it.account.is_none() && codes.contains(&it.code)).collect()
+    };
+    let (warnings, errors) = (take(&mut findings.warnings), take(&mut findings.errors));
+    Findings { held: Vec::new(), warnings, errors }
 }
 
 /// A hold has not ended just because its cluster could not be read: what was last known stands.

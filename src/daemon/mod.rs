@@ -111,11 +111,11 @@ pub async fn run(settings: Settings) -> Result<(), StartError> {
     }
     gate.stop();
     health.stopping();
+    info!("stopping");
     let _ = timeout(SHUTDOWN, work).await;
     if let Some(campaign) = campaign {
         campaign.resign().await;
     }
-    info!("stopped");
     Ok(())
 }
 

@@ -1,0 +1,105 @@
+//! Edits to the configuration of a running daemon.
+
+use std::fs;
+use std::os::unix::fs::symlink;
+
+use super::{Daemon, NEVER, QUICK, SSH, WEB, config, rule, world};
+use crate::harness::Nodegate;
+use crate::sim::Fault;
+
+#[test]
+fn a_config_map_is_reloaded_when_its_symlink_is_swapped() {
+    let (sim, group) = world();
+    let nodegate = Nodegate::new(&sim);
+    let mount = nodegate.folder().join("mount");
+    // As the kubelet does it.
+    let project = |version: &str, ports| {
+        nodegate.write(&format!("mount/{version}/nodegate.yaml"), config(NEVER, ports));
+        symlink(version, mount.join("..data_tmp")).unwrap();
+        fs::rename(mount.join("..data_tmp"), mount.join("..data")).unwrap();
+    };
+    project("..first", &[22]);
+    symlink("..data/nodegate.yaml", mount.join("nodegate.yaml")).unwrap();
+    let daemon = Daemon::start(&nodegate, &["--config=mount"]);
+    daemon.wait_until("the first rule is there", || sim.has(&group, SSH));
+
+    project("..second", &[443]);
+    fs::remove_dir_all(mount.join("..first")).unwrap();
+    daemon.wait_until("the second has replaced it", || sim.rules(&group) == [WEB]);
+    assert_eq!(daemon.metric(r#"nodegate_config_reloads_total result="success""#), Some(1));
+}
+
+#[test]
+fn sighup_makes_a_pass_now() {
+    let (sim, group) = world();
+    let nodegate = Nodegate::new(&sim).config(&config(NEVER, &[22]));
+    let daemon = Daemon::start(&nodegate, &[]);
+    daemon.wait_for_metric("nodegate_passes_total", Some(1));
+    sim.with(|aws| aws.remove_rule(&group, SSH));
+    daemon.signal("HUP");
+    daemon.wait_until("the rule is back", || sim.has(&group, SSH));
+}
+
+#[test]
+fn a_pass_in_flight_does_not_write_under_a_replaced_configuration() {
+    let (sim, group) = world();
+    let hang = sim.inject(Fault::on("ec2:DescribeSecurityGroupRules").hang());
+    let nodegate = Nodegate::new(&sim).config(&config(NEVER, &[22]));
+    let daemon = Daemon::start(&nodegate, &[]);
+    daemon.wait_until("the pass is under way", || hang.hits() > 0);
+    nodegate.set_config(&config(NEVER, &[443]));
+    daemon.signal("HUP");
+    daemon.wait_for_log("configuration reloaded");
+    hang.lift();
+
+    daemon.wait_for_log("first pass done");
+    assert_eq!((sim.rules(&group), sim.writes().len()), (vec![WEB.into()], 1));
+    assert_eq!(daemon.metric(r#"nodegate_passes_total result="error""#), Some(0));
+}
+
+#[test]
+fn under_a_bad_edit_the_last_good_rules_are_kept_up_and_only_expired_ones_go() {
+    let (sim, group) = world();
+    let nodegate = Nodegate::new(&sim).config(&config(QUICK, &[22, 443, 8080]));
+    nodegate.run(&["--once"]).success();
+    let expired = "node_group: all, expires: 2020-01-01";
+    let good = config(QUICK, &[22]) + &rule(8080, expired);
+    nodegate.set_config(&good);
+
+    // The pass that would remove 443 is under way when the file breaks.
+    let hang = sim.inject(Fault::on("ec2:DescribeSecurityGroupRules").hang());
+    let daemon = Daemon::start(&nodegate, &[]);
+    daemon.wait_until("the pass is under way", || hang.hits() > 0);
+    nodegate.set_config("owner: platform\nclusters: [prod\n");
+    daemon.wait_for_log("configuration refused");
+    sim.with(|aws| aws.remove_rule(&group, SSH));
+    hang.lift();
+
+    daemon.wait_for_metric("nodegate_config_valid", Some(0));
+    daemon.wait_for_passes(3);
+    assert_eq!(sim.rules(&group), [SSH, WEB]);
+    assert_eq!(daemon.request("GET", "/readyz").0, 200);
+    assert_eq!(daemon.metric(r#"nodegate_config_reloads_total result="error""#), Some(1));
+
+    nodegate.set_config(&good);
+    daemon.wait_until("the removal goes ahead", || sim.rules(&group) == [SSH]);
+    daemon.wait_for_metric("nodegate_config_valid", Some(1));
+    assert_eq!(daemon.history("config_invalid"), ["started", "ended"]);
+}
+
+#[test]
+fn a_new_owner_and_a_missing_file_are_refused_like_any_bad_edit() {
+    let (sim, group) = world();
+    let nodegate = Nodegate::new(&sim).config(&config(QUICK, &[22]));
+    let daemon = Daemon::start(&nodegate, &["--config=nodegate.yaml"]);
+    daemon.wait_until("the rule is there", || sim.has(&group, SSH));
+
+    nodegate.set_config(&config(QUICK, &[443]).replace("platform", "other"));
+    daemon.signal("HUP");
+    daemon.wait_for_log("from platform to other, which needs a restart");
+    fs::remove_file(nodegate.folder().join("nodegate.yaml")).unwrap();
+    daemon.signal("HUP");
+    daemon.wait_for_metric(r#"nodegate_config_reloads_total result="error""#, Some(2));
+    daemon.wait_for_passes(2);
+    assert_eq!((sim.rules(&group), sim.writes().len()), (vec![SSH.into()], 1));
+}
