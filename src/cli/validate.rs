@@ -30,7 +30,7 @@ pub fn run(global: &Global, _args: &Args) -> ExitCode {
         Ok(sources) => Outcome::of(&sources, Timestamp::now()),
         Err(reading) => Outcome { reading, ..Outcome::default() },
     };
-    let code = output::exit_code(outcome.errors() == 0);
+    let code = output::exit_code(outcome.is_valid());
     if global.output == Output::Json {
         return output::print_json(&outcome.json(), code);
     }
@@ -56,6 +56,10 @@ impl Outcome {
         self.reading.error_count() + self.policies.error_count()
     }
 
+    fn is_valid(&self) -> bool {
+        self.config.is_some() && self.errors() == 0
+    }
+
     fn json(&self) -> Value {
         let mut of_policies = self.policies.findings();
         for finding in of_policies.iter_mut() {
@@ -64,7 +68,7 @@ impl Outcome {
         let mut findings = self.reading.findings();
         findings.extend(of_policies);
         json!({
-            "valid": self.errors() == 0,
+            "valid": self.is_valid(),
             "files": self.files,
             "configuration": self.config.as_ref().map(Config::describe),
             "warnings": findings.warnings,
@@ -78,7 +82,7 @@ impl Outcome {
             warnings => format!(", {}", count(warnings, "warning")),
         };
         let (colour, verdict, facts) = match &self.config {
-            Some(config) if self.errors() == 0 => (AnsiColor::Green, "Valid", contents(config)),
+            Some(config) if self.is_valid() => (AnsiColor::Green, "Valid", contents(config)),
             _ => (AnsiColor::Red, "Not valid", count(self.errors(), "error")),
         };
         let files = match list(&self.files, 3) {

@@ -98,8 +98,8 @@ const TRAFFIC: &[Key] = &[
     key("type", One(Word(&["ingress", "egress"])), "`ingress` or `egress`."),
     narrowing("protocol", Many(Protocol), "`tcp`, `udp`, `icmp`, `icmpv6`, `all` (or `-1`), or a protocol's number."),
     key("ports", Many(Port), "Ports such as `22`, ranges such as `8000-8099`, or `all`."),
-    key("from_port", One(Port), "In place of `ports`, the first port. For ICMP, the type, or `-1` for any."),
-    key("to_port", One(Port), "With `from_port`, the last port. For ICMP, the code, or `-1` for any."),
+    narrowing("from_port", One(Port), "In place of `ports`, the first port. For ICMP, the type, or `-1` for any."),
+    narrowing("to_port", One(Port), "With `from_port`, the last port. For ICMP, the code, or `-1` for any."),
 ];
 
 #[rustfmt::skip]

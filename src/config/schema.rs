@@ -78,7 +78,7 @@ fn scalar(kind: Scalar) -> Value {
         Scalar::Flag => {
             [json!({"type": "boolean"}), text(&[TRUE_WORDS, FALSE_WORDS].concat(), &[])]
         }
-        Scalar::Number => [json!({"type": "number", "minimum": 0}), text(&[], &["[0-9.]+"])],
+        Scalar::Number => [json!({"type": "number", "minimum": 0}), text(&[], &["[0-9.eE+-]+"])],
         Scalar::Port => [number(-1, 65535), text(&["all"], &["-1", r"[0-9]+(\s*-\s*[0-9]+)?"])],
         Scalar::Protocol => {
             let names = ["tcp", "udp", "icmp", "icmpv6", "all"];

@@ -33,7 +33,12 @@ pub fn judge(
     let undescribed =
         policy.require_description && description.is_none_or(|it| it.trim().is_empty());
     let outside = policy.allow_only.as_ref().and_then(|it| outside(&permission.peer, it, lists));
-    outside.or(undescribed.then_some(Breach::Undescribed))
+    let undescribed = undescribed.then_some(Breach::Undescribed);
+    // What is known comes before what could not be read.
+    match outside {
+        Some(Breach::ListUnread(_)) => undescribed.or(outside),
+        _ => outside.or(undescribed),
+    }
 }
 
 fn outside(peer: &Peer, allowed: &[Network], lists: &PrefixLists) -> Option<Breach> {

@@ -24,7 +24,7 @@ pub fn check(config: &Config, now: Timestamp) -> Diagnostics {
             if unread.is_empty() && sure.is_empty() {
                 continue;
             }
-            let reach = reach(config, &rule.scope, &policy.scope);
+            let reach = reach(config, rule, &policy.scope);
             if reach == Reach::Never {
                 continue;
             }

@@ -1,6 +1,6 @@
 //! Whether a policy's selectors meet a rule's, as far as the configuration alone can say.
 
-use crate::config::{Config, Pattern, Patterns, Scope};
+use crate::config::{Config, Pattern, Patterns, Rule, Scope};
 use crate::model::AccountId;
 
 /// Ordered so that "all of these" is the least, and "any of these" the greatest.
@@ -15,7 +15,10 @@ pub enum Reach {
 
 use Reach::{Never, Perhaps, Surely};
 
-pub fn reach(config: &Config, rule: &Scope, policy: &Scope) -> Reach {
+pub fn reach(config: &Config, rule: &Rule, policy: &Scope) -> Reach {
+    // On a shared group, a rule reaches node groups that it does not name.
+    let spill = if rule.allow_shared { Perhaps } else { Never };
+    let rule = &rule.scope;
     let regions = config.regions.iter().map(|region| Pattern::new(region.as_str(), None));
     let regions = Patterns(regions.collect());
     let clusters =
@@ -30,12 +33,11 @@ pub fn reach(config: &Config, rule: &Scope, policy: &Scope) -> Reach {
         Names { rule: vec![&regions, &rule.regions], ..Names::of(&policy.regions) }.reach();
     // With no region written, the SDK's applies, which may be any.
     let is_region_open =
-        regions.is_empty() && rule.regions.is_empty() && !policy.regions.is_empty();
+        regions.is_empty() && rule.regions.is_empty() && !policy.regions.admits("*");
     [
         clusters.reach(),
-        node_groups.reach(),
+        node_groups.reach().min(labels(rule, policy)).max(spill),
         if is_region_open { Perhaps } else { region },
-        labels(rule, policy),
         accounts(config, rule, policy),
         units(rule, policy),
     ]

@@ -162,7 +162,12 @@ impl<'a> Fields<'a> {
 
     /// Whether the key was written, well or not.
     pub fn mentions(&self, key: &str) -> bool {
-        self.entry(key).is_some() || self.attempted.contains(&key)
+        self.entry(key).is_some() || self.was_attempted(key)
+    }
+
+    /// Whether an error has been reported that is likely why the key seems to be lacking.
+    pub fn was_attempted(&self, key: &str) -> bool {
+        self.attempted.contains(&key)
     }
 
     /// Whether some key was refused or misspelt, which may be why another seems to be lacking.

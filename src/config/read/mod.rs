@@ -71,8 +71,9 @@ fn assemble(report: &Report, documents: &[Node], partial: bool) -> Option<Config
     let sets = Sets::read(report, &joined.sets, partial);
     let adopt = top.flag("adopt");
     let rules = within(&top, joined.rules.as_deref().unwrap_or_default(), MAX_RULES, "rules");
-    let rules = rules.iter().filter_map(|entry| rules::rule(&top, entry, &sets, adopt)).collect();
+    let rules: Vec<_> = rules.iter().map(|entry| rules::rule(&top, entry, &sets, adopt)).collect();
     let policies = within(&top, &joined.policies, MAX_POLICIES, "policies");
+    let policies: Vec<_> = policies.iter().map(|it| policies::policy(&top, it, &sets)).collect();
     let regions: BTreeSet<_> = top.many("regions", values::region).into_iter().collect();
     let owner = top.one("owner", values::owner);
     let config = Config {
@@ -80,16 +81,16 @@ fn assemble(report: &Report, documents: &[Node], partial: bool) -> Option<Config
         regions: regions.into_iter().collect(),
         interval: top.one("interval", values::interval).unwrap_or(DEFAULT_INTERVAL),
         paused: selectors::patterns(&top, "paused", values::name_or_glob),
-        rules,
         discovery_tags: settings::discovery_tags(&top),
         exclusive: settings::exclusive(&top, &sets),
         limits: settings::limits(&top),
         approve: top.many("approve", values::approval),
-        policies: policies.iter().filter_map(|it| policies::policy(&top, it, &sets)).collect(),
         accounts: settings::accounts(&top),
         attach: top.flag("attach"),
-        // Last, so that its lack hides no other error.
+        // Last, so that they hide no other error. There is never a `Config` that lacks a rule.
         owner: owner?,
+        rules: rules.into_iter().collect::<Option<_>>()?,
+        policies: policies.into_iter().collect::<Option<_>>()?,
     };
     Some(config)
 }

@@ -2,14 +2,21 @@
 
 use super::fields::Fields;
 use super::sets::Sets;
-use super::{MAX_PERMISSIONS, peers, selectors, too_many_permissions, traffic, values};
+use super::{MAX_PERMISSIONS, address, peers, selectors, too_many_permissions, traffic, values};
 use crate::config::yaml::Entry;
 use crate::config::{Diagnostic, PeerSpec, Rule, keys};
 use crate::model::{Peer, Protocol};
 
+/// `None` after an error.
 pub fn rule(top: &Fields<'_>, entry: &Entry, sets: &Sets<'_>, adopt: bool) -> Option<Rule> {
     let path = format!("rules.{}", entry.key);
     let fields = Fields::open(top.report, path, &entry.key_span, &keys::RULE, &entry.value)?;
+    // Before the work of reading them. Repeats count here, but nobody writes thousands.
+    let lists = address::KEYS.iter().chain(&["ports"]).filter_map(|key| fields.entry(key));
+    if lists.map(|list| list.value.flatten().len()).any(|items| items > MAX_PERMISSIONS) {
+        fields.fail(too_many_permissions());
+        return None;
+    }
     let scope = selectors::scope(&fields);
     let direction = fields.one("type", values::direction);
     let traffic = traffic::of_rule(&fields);
@@ -31,7 +38,7 @@ pub fn rule(top: &Fields<'_>, entry: &Entry, sets: &Sets<'_>, adopt: bool) -> Op
         expires,
     };
     check(&fields, &rule);
-    Some(rule)
+    (rule.permission_count() > 0).then_some(rule)
 }
 
 /// What is wrong only in a combination of keys.

@@ -20,7 +20,7 @@ const ANY: Ports = Ports::Between(-1, -1);
 pub fn of_rule(fields: &Fields<'_>) -> Vec<Traffic> {
     let Some((protocols, ports)) = written(fields) else { return Vec::new() };
     if ports.is_empty() && protocols.iter().any(|protocol| protocol.has_ports()) {
-        if !fields.mentions(ports_key(fields)) {
+        if !fields.was_attempted(ports_key(fields)) {
             let error = Diagnostic::new("TCP and UDP need ports");
             fields.fail_on("protocol", error.fix("add `ports: 443`, or `ports: all`"));
         }

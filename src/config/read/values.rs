@@ -65,7 +65,6 @@ pub fn at_least(least: usize) -> impl Fn(&str) -> Parsed<usize> {
 pub fn rate(text: &str) -> Parsed<f64> {
     // Below this, one write would wait for minutes; above it, pacing is as good as off.
     let rate = text.parse().ok().filter(|rate| (0.001..=1e6).contains(rate));
-    let rate = rate.filter(|_| is_digits(&text.replace('.', "")));
     rate.ok_or_else(|| not(text, "a factor from 0.001 to 1000000", "write `0.5` for half the rate"))
 }
 
@@ -91,7 +90,7 @@ pub fn owner(text: &str) -> Parsed<Owner> {
 
 /// Of a cluster or a node group. One that no name could match would, in `except`, spare nothing.
 pub fn name_or_glob(text: &str) -> Parsed<String> {
-    if is_made_of(text, "-_.*?", LONGEST_NAME) {
+    if is_made_of(text, "-_*?", LONGEST_NAME) {
         return Ok(text.into());
     }
     Err(not(
@@ -168,7 +167,7 @@ pub fn ec2_text(text: &str) -> Parsed<String> {
     const PUNCTUATION: &str = " ._-:/()#,@[]+=&;{}!$*";
     if let Some(c) = text.chars().find(|c| !c.is_ascii_alphanumeric() && !PUNCTUATION.contains(*c))
     {
-        let message = format!("EC2 does not allow the character {c:?} here");
+        let message = format!("EC2 does not allow `{c}` (U+{:04X}) here", u32::from(c));
         return Err(
             Diagnostic::new(message).fix(format!("use a-z, A-Z, 0-9, spaces and{PUNCTUATION}"))
         );

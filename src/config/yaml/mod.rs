@@ -157,10 +157,14 @@ fn syntax_error(source: &Arc<Source>, error: &serde_yaml::Error) -> Diagnostic {
         return locate(too_many_values(), source, error);
     } else if message.contains("alias") || message.contains("unknown anchor") {
         "put a glob that starts with `*` in quotes; an alias needs its `&anchor` above it"
+    } else if line.starts_with("```") {
+        "remove the Markdown fence around the file"
+    } else if source.text().lines().any(|line| line.trim_start().starts_with("//")) {
+        "a comment starts with `#`, not `//`"
     } else if line.contains('\t') {
         "indent with spaces, not tabs"
-    } else if line.contains('\u{a0}') {
-        "this line has a no-break space: type ordinary spaces"
+    } else if source.text().contains('\u{a0}') {
+        "the file has a no-break space, as text copied from a web page does: type ordinary ones"
     } else {
         "check the indentation, quotes and brackets here and just above; quote text that has `: `"
     };
