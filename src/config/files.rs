@@ -67,7 +67,8 @@ impl Sources {
     }
 }
 
-fn default_path() -> Result<PathBuf, Diagnostic> {
+/// Where the configuration is when no path is given.
+pub fn default_path() -> Result<PathBuf, Diagnostic> {
     // A broken link is still the file that was meant, and no reason to fall back on another.
     let present = DEFAULT_PATHS.iter().map(PathBuf::from).find(|it| it.symlink_metadata().is_ok());
     present.ok_or_else(|| {

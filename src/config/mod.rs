@@ -15,7 +15,8 @@ mod types;
 pub mod yaml;
 
 pub use diagnostics::{Diagnostic, Diagnostics, quote};
-pub use files::Sources;
+pub use files::{Sources, default_path};
+pub use read::MAX_RULES;
 pub use schema::json_schema;
 pub use scope::{Pattern, Patterns, Scope};
 pub use source::{Source, Span};

@@ -24,7 +24,7 @@ use fields::{Fields, Report};
 use sets::Sets;
 
 /// A security group holds 1,000 rules at the very most, so these two are passed only by mistake.
-const MAX_RULES: usize = 20_000;
+pub const MAX_RULES: usize = 20_000;
 const MAX_PERMISSIONS: usize = 5_000;
 /// Each is tried on every rule, and a person has to be able to read them all.
 const MAX_POLICIES: usize = 1_000;
