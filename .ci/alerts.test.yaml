@@ -1,0 +1,104 @@
+# Each alert fires when it should, and not before.
+rule_files: [../deploy/helm/nodegate/files/alerts.yaml]
+tests:
+  - name: a healthy leader and its standby raise nothing
+    interval: 1m
+    input_series:
+      - {series: 'nodegate_leader{job="nodegate", pod="a"}', values: 1+0x60}
+      - {series: 'nodegate_leader{job="nodegate", pod="b"}', values: 0+0x60}
+      - {series: 'nodegate_interval_seconds{job="nodegate", pod="a"}', values: 30+0x60}
+      - {series: 'nodegate_config_valid{job="nodegate", pod="a"}', values: 1+0x60}
+      - {series: 'nodegate_last_success_timestamp_seconds{job="nodegate", pod="a"}', values: 0+60x60}
+      - {series: 'nodegate_last_success_timestamp_seconds{job="nodegate", pod="b"}', values: 0+0x60}
+      - {series: 'nodegate_held{job="nodegate", code="paused"}', values: 1+0x60}
+      - {series: 'nodegate_held{job="nodegate", code="node_group_updating"}', values: 1+0x60}
+      - {series: 'nodegate_warnings{job="nodegate", code="quota"}', values: 1+0x60}
+    promql_expr_test:
+      - {expr: ALERTS, eval_time: 60m, exp_samples: []}
+
+  - name: nobody leads, which is one alert and not two
+    interval: 1m
+    input_series:
+      - {series: 'nodegate_leader{job="nodegate"}', values: 1+0x10 0+0x50}
+      - {series: 'nodegate_interval_seconds{job="nodegate"}', values: 30+0x60}
+      - {series: 'nodegate_last_success_timestamp_seconds{job="nodegate"}', values: 0+60x10 0+0x50}
+    promql_expr_test:
+      - {expr: &firing 'count by (alertname, cluster) (ALERTS{alertstate="firing"})', eval_time: 20m}
+      - expr: *firing
+        eval_time: 40m
+        exp_samples: [{labels: '{alertname="NodegateDown"}', value: 1}]
+
+  - name: nothing is scraped
+    interval: 1m
+    promql_expr_test:
+      - expr: *firing
+        eval_time: 11m
+        exp_samples: [{labels: '{alertname="NodegateDown"}', value: 1}]
+
+  - name: passes stop succeeding at 10m, and succeed again at 41m
+    interval: 1m
+    input_series:
+      - &leader {series: 'nodegate_leader{job="nodegate"}', values: 1+0x60}
+      - {series: 'nodegate_interval_seconds{job="nodegate"}', values: 30+0x60}
+      - {series: 'nodegate_last_success_timestamp_seconds{job="nodegate"}', values: 0+60x9 600+0x30 2460+60x19}
+    promql_expr_test:
+      - {expr: *firing, eval_time: 25m}
+      - expr: *firing
+        eval_time: 28m
+        exp_samples: [{labels: '{alertname="NodegateNoSuccessfulPass"}', value: 1}]
+      - {expr: *firing, eval_time: 42m}
+
+  - name: a long interval is no failure
+    interval: 1m
+    input_series:
+      - *leader
+      - {series: 'nodegate_interval_seconds{job="nodegate"}', values: 3600+0x60}
+      - {series: 'nodegate_last_success_timestamp_seconds{job="nodegate"}', values: 1+0x60}
+    promql_expr_test:
+      - {expr: *firing, eval_time: 60m}
+
+  - name: a hold that lasts, across a change of leader
+    interval: 1m
+    input_series:
+      - *leader
+      - {series: 'nodegate_held{job="nodegate", pod="a", cluster="prod", code="mass_removal"}', values: 1+0x8 stale}
+      - {series: 'nodegate_held{job="nodegate", pod="b", cluster="prod", code="mass_removal"}', values: _x9 1+0x20}
+      - {series: 'nodegate_held{job="nodegate", cluster="brief", code="no_group"}', values: 1+0x5 stale}
+    promql_expr_test:
+      - {expr: *firing, eval_time: 14m}
+      - expr: *firing
+        eval_time: 16m
+        exp_samples: [{labels: '{alertname="NodegateHeld", cluster="prod"}', value: 1}]
+
+  - name: a fight
+    interval: 1m
+    input_series:
+      - *leader
+      - {series: 'nodegate_warnings{job="nodegate", cluster="prod", code="fight"}', values: _x5 2+0x5 stale}
+    promql_expr_test:
+      - expr: *firing
+        eval_time: 6m
+        exp_samples: [{labels: '{alertname="NodegateFighting", cluster="prod"}', value: 1}]
+      - {expr: *firing, eval_time: 12m}
+
+  - name: a bad edit
+    interval: 1m
+    input_series:
+      - *leader
+      - {series: 'nodegate_config_valid{job="nodegate"}', values: 1+0x4 0+0x20}
+    promql_expr_test:
+      - {expr: *firing, eval_time: 9m}
+      - expr: *firing
+        eval_time: 11m
+        exp_samples: [{labels: '{alertname="NodegateConfigRefused"}', value: 1}]
+
+  - name: a name that exists nowhere
+    interval: 1m
+    input_series:
+      - *leader
+      - {series: 'nodegate_errors{job="nodegate", code="unknown_node_group"}', values: 1+0x60}
+    promql_expr_test:
+      - {expr: *firing, eval_time: 29m}
+      - expr: *firing
+        eval_time: 31m
+        exp_samples: [{labels: '{alertname="NodegateUnknownName"}', value: 1}]

@@ -1,0 +1,139 @@
+#!/usr/bin/env bash
+# The chart, the plain manifests and leader election, against a real kube-apiserver and etcd.
+# No kubelet runs, so this script plays it: it starts nodegate as the Deployment describes.
+# shellcheck source=.ci/lib.sh
+source "$(dirname "$0")/../lib.sh"
+# shellcheck source=.ci/simulator.sh
+source .ci/simulator.sh
+
+need_conda kubernetes-helm kubernetes-client
+need_conda kubernetes-server etcd
+CHART=deploy/helm/nodegate
+export KUBECONFIG=$WORK/admin.kubeconfig KUBECACHEDIR=$WORK/kube-cache
+
+# write_kubeconfig FILE TOKEN NAMESPACE
+write_kubeconfig() {
+    cat >"$1" <<EOF
+current-context: it
+contexts: [{name: it, context: {cluster: it, user: it, namespace: $3}}]
+clusters: [{name: it, cluster: {server: "$SERVER", certificate-authority: $WORK/certs/apiserver.crt}}]
+users: [{name: it, user: {token: $2}}]
+EOF
+    chmod 600 "$1"
+}
+
+start_kubernetes() {
+    local etcd peer port token
+    etcd=http://127.0.0.1:$(free_port) peer=http://127.0.0.1:$(free_port) port=$(free_port)
+    SERVER=https://127.0.0.1:$port
+    token=$(openssl rand -hex 16)
+    echo "$token,admin,admin,system:masters" >"$WORK/tokens.csv"
+    openssl genrsa -out "$WORK/sa.key" 2048 2>/dev/null
+    start etcd etcd --data-dir "$WORK/etcd" --unsafe-no-fsync --listen-client-urls "$etcd" \
+        --advertise-client-urls "$etcd" --listen-peer-urls "$peer" \
+        --initial-advertise-peer-urls "$peer" --initial-cluster "default=$peer"
+    wait_for 120 curl --fail --silent "$etcd/health"
+    start apiserver kube-apiserver --etcd-servers="$etcd" --bind-address=127.0.0.1 \
+        --secure-port="$port" --advertise-address=127.0.0.1 --endpoint-reconciler-type=none \
+        --cert-dir="$WORK/certs" --anonymous-auth=false --authorization-mode=RBAC \
+        --token-auth-file="$WORK/tokens.csv" --service-cluster-ip-range=10.96.0.0/24 \
+        --service-account-issuer="$SERVER" --service-account-key-file="$WORK/sa.key" \
+        --service-account-signing-key-file="$WORK/sa.key"
+    APISERVER=$!
+    write_kubeconfig "$KUBECONFIG" "$token" team
+    wait_for 300 kubectl get --raw /readyz
+}
+
+refused() {
+    ! helm template it "$CHART" "${@:2}" >"$WORK/refusal" 2>&1 || fail "the chart took ${*:2}"
+    grep -q "$1" "$WORK/refusal" || fail "$(cat "$WORK/refusal")"
+}
+admit() { kubectl apply --dry-run=server --warnings-as-errors "$@"; }
+container() { kubectl get deployment it-nodegate -o "jsonpath={.spec.template.spec.containers[0]$1}"; }
+leads() { exports "${PORTS[$1]}" '^nodegate_leader 1'; }
+stands_by() { exports "${PORTS[$1]}" '^nodegate_leader 0'; }
+one_leads() { { leads 0 && stands_by 1; } || { leads 1 && stands_by 0; }; }
+
+echo "-- the chart and the generated manifests"
+print_config >"$WORK/nodegate.yaml"
+values=(--set-file "config=$WORK/nodegate.yaml" --set listen.host=127.0.0.1
+    --set aws.roleArn=arn:aws:iam::111111111111:role/nodegate)
+helm lint --quiet --strict "$CHART" "${values[@]}"
+refused 'no configuration'
+refused replicaCount "${values[@]}" --set replicaCount=1
+refused 'one or the other' "${values[@]}" --set existingConfigMap=mine
+scripts/render-manifests.sh | diff deploy/kubernetes/manifests.yaml - ||
+    fail "stale: run scripts/render-manifests.sh >deploy/kubernetes/manifests.yaml"
+version=$(sed -n 's/^version = "\(.*\)"/\1/p' Cargo.toml)
+grep -qFx "appVersion: $version" "$CHART/Chart.yaml" || fail "the chart's appVersion is not $version"
+
+start_simulator
+"$NODEGATE" validate --config deploy/kubernetes/nodegate.yaml
+start_kubernetes
+
+echo "-- both install, under the restricted Pod Security level"
+kubectl apply --warnings-as-errors -k deploy/kubernetes
+sed 's/name: nodegate/name: team/' deploy/kubernetes/namespace.yaml | kubectl apply -f -
+helm template it "$CHART" "${values[@]}" --set dashboard.enabled=true,dryRun=true \
+    --set 'priorityClassName=high,tolerations[0].operator=Exists,imagePullSecrets[0].name=pull' \
+    --set 'extraEnv[0].name=A,extraEnv[0].value=b,podLabels.a=b,podAnnotations.a=b' \
+    --set 'extraArgs[0]=--cluster=prod,extraFiles.more\.yaml=sets: {}' >"$WORK/chart.yaml"
+admit -f "$WORK/chart.yaml" >/dev/null
+! sed '/runAsNonRoot/d' "$WORK/chart.yaml" | admit -f - >/dev/null 2>&1 ||
+    fail "Pod Security let a bad pod through, so it has judged nothing"
+helm install it "$CHART" "${values[@]}"
+
+echo "-- the service account can reach its own lease, and no other"
+account=$(kubectl get deployment it-nodegate -o 'jsonpath={.spec.template.spec.serviceAccountName}')
+write_kubeconfig "$WORK/pod.kubeconfig" "$(kubectl create token "$account")" team
+for request in 'update leases/other' 'delete leases/it-nodegate' 'list leases' 'get secrets'; do
+    # shellcheck disable=SC2086
+    answer=$(kubectl --kubeconfig "$WORK/pod.kubeconfig" auth can-i $request || true)
+    [[ $answer == no ]] || fail "may the service account $request? $answer"
+done
+
+echo "-- two replicas elect one writer"
+mkdir "$WORK/mount"
+kubectl get configmap it-nodegate -o 'jsonpath={.data.nodegate\.yaml}' >"$WORK/mount/nodegate.yaml"
+cmp "$WORK/nodegate.yaml" "$WORK/mount/nodegate.yaml"
+read -ra args <<<"$(container '.args[*]' | sed "s|$(container '.volumeMounts[0].mountPath')|$WORK/mount|")"
+PORTS=() PIDS=()
+for replica in 0 1; do
+    PORTS+=("$(free_port)")
+    start "replica-$replica" env "KUBECONFIG=$WORK/pod.kubeconfig" "HOSTNAME=replica-$replica" \
+        "NODEGATE_LISTEN=127.0.0.1:${PORTS[replica]}" "$NODEGATE" "${args[@]}"
+    PIDS+=($!)
+    for probe in livenessProbe readinessProbe; do
+        wait_for 60 curl --fail "http://127.0.0.1:${PORTS[replica]}$(container ".$probe.httpGet.path")"
+    done
+done
+wait_for 60 rule_id
+wait_for 60 one_leads
+if leads 0 >/dev/null; then leader=0 standby=1; else leader=1 standby=0; fi
+[[ $(kubectl get lease it-nodegate -o 'jsonpath={.spec.holderIdentity}') == "replica-${leader}_"* ]] ||
+    fail "the lease names another holder"
+! exports "${PORTS[standby]}" '^nodegate_aws_calls_total' || fail "the standby called AWS"
+
+echo "-- after SIGKILL of the leader, the other repairs drift within 30 s"
+kill -KILL "${PIDS[leader]}"
+wait "${PIDS[leader]}" 2>/dev/null || true
+since=$SECONDS
+remove_rule
+wait_for 30 rule_id
+echo "repaired after $((SECONDS - since)) s"
+
+echo "-- cut off from the API server, a leader stops before its 15 s lease can be taken"
+kill -STOP "$APISERVER"
+since=$SECONDS
+wait_for 14 stands_by "$standby"
+echo "stopped after $((SECONDS - since)) s"
+remove_rule
+sleep 4
+! rule_id || fail "it wrote without the lease"
+kill -CONT "$APISERVER"
+wait_for 120 rule_id
+
+echo "-- on SIGTERM it gives up the lease"
+kill -TERM "${PIDS[standby]}"
+wait "${PIDS[standby]}"
+[[ -z $(kubectl get lease it-nodegate -o 'jsonpath={.spec.holderIdentity}') ]] || fail "it is still held"
