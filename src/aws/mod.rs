@@ -7,11 +7,14 @@ mod cloud;
 mod decode;
 mod encode;
 mod failure;
+pub mod iam;
 mod organization;
 mod pacer;
 mod regional;
 mod session;
 mod settings;
+#[cfg(test)]
+mod tests;
 
 use std::sync::Arc;
 

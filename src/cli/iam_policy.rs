@@ -1,11 +1,113 @@
+//! `nodegate iam-policy`.
+
 use std::process::ExitCode;
 
+use clap::ValueEnum;
+
 use super::args::Global;
+use super::{output, session};
+use crate::aws::iam::{Document, Hub, MAX_POLICY_SIZE, Member, Writes};
+use crate::config::{Config, Pattern, PeerSpec};
+use crate::model::{Code, Direction, Finding, Findings, Peer};
 
 #[derive(Debug, clap::Args)]
 #[group(skip)]
-pub struct Args {}
+pub struct Args {
+    /// Only what plan, status, explain, import --live and --dry-run need
+    #[arg(long)]
+    read_only: bool,
+    /// With several accounts, the policy of only one side
+    #[arg(long = "for", value_name = "SIDE")]
+    side: Option<Side>,
+    /// Also allow `release --keep-rules`, which deletes claims
+    #[arg(long, conflicts_with = "read_only")]
+    keep_rules: bool,
+    /// The hub runs under EKS Pod Identity, which needs sts:TagSession to assume a role
+    #[arg(long)]
+    pod_identity: bool,
+}
 
-pub fn run(_global: &Global, _args: &Args) -> ExitCode {
-    todo!()
+#[derive(Clone, Copy, Debug, PartialEq, Eq, ValueEnum)]
+enum Side {
+    /// nodegate's own identity, in an account that is not among those selected
+    Hub,
+    /// The role that nodegate assumes in each account
+    Member,
+}
+
+pub fn run(global: &Global, args: &Args) -> ExitCode {
+    let config = match session::load(global) {
+        Ok((config, _)) => config,
+        Err(code) => return code,
+    };
+    if args.side == Some(Side::Hub) && config.accounts.is_none() {
+        let finding = Finding::new(Code::Usage, "without `accounts` there is no hub")
+            .fix("leave out --for, or add `accounts` to the configuration");
+        return session::fail(global, Findings::error(finding));
+    }
+
+    let (by_tag, any_group) = (document(&config, args, true), document(&config, args, false));
+    // IAM has no wildcard for a tag's key, and `kubernetes.io/cluster/NAME` has the name there.
+    let obstacle = if config.clusters.iter().any(Pattern::is_glob) {
+        Some("`clusters` has a glob")
+    } else {
+        (by_tag.size() > MAX_POLICY_SIZE).then_some("it would be too long for IAM")
+    };
+    if let Some(obstacle) = obstacle.filter(|_| by_tag.size() != any_group.size()) {
+        output::note(&format!(
+            "note: this policy allows adding rules to any security group. It cannot be limited to \
+             tagged groups, because {obstacle}.\n"
+        ));
+    }
+    let policy = if obstacle.is_some() { any_group } else { by_tag };
+    if policy.size() > MAX_POLICY_SIZE {
+        output::note(&format!(
+            "warning: the policy has {} characters, and a managed policy holds {MAX_POLICY_SIZE}. \
+             Split its statements over two policies.\n",
+            policy.size()
+        ));
+    }
+    output::print_json(&policy, ExitCode::SUCCESS)
+}
+
+fn document(config: &Config, args: &Args, by_tag: bool) -> Document {
+    let mut statements = Vec::new();
+    if args.side != Some(Side::Member) {
+        statements.extend(hub(config, args).statements());
+    }
+    if args.side != Some(Side::Hub) {
+        statements.extend(member(config, args, by_tag).statements());
+    }
+    Document::new(statements)
+}
+
+fn hub<'a>(config: &'a Config, args: &Args) -> Hub<'a> {
+    let accounts = config.accounts.as_ref();
+    Hub {
+        reads_tree: config.uses_units(),
+        role: accounts.map(|it| it.role.as_str()),
+        accounts: accounts.map_or(&[], |it| &it.ids),
+        any_member: accounts.is_some_and(|it| !it.units.is_empty()),
+        tags_sessions: args.pod_identity,
+    }
+}
+
+fn member<'a>(config: &'a Config, args: &Args, by_tag: bool) -> Member<'a> {
+    let has_rules =
+        |direction: &Direction| config.rules.iter().any(|it| it.direction == *direction);
+    let mut peers = config.rules.iter().flat_map(|rule| &rule.peers);
+    let writes = Writes {
+        directions: Direction::BOTH.into_iter().filter(has_rules).collect(),
+        discovery_tags: by_tag.then_some(&config.discovery_tags),
+        names_prefix_lists: peers
+            .any(|it| matches!(it.spec, PeerSpec::Fixed { peer: Peer::PrefixList(_), .. })),
+        deletes_claims: args.keep_rules,
+    };
+    Member {
+        owner: &config.owner,
+        clusters: config.clusters.iter().map(Pattern::as_str).collect(),
+        regions: &config.regions,
+        attach: config.attach,
+        writes: (!args.read_only).then_some(writes),
+    }
 }

@@ -1,0 +1,275 @@
+//! The least IAM policy for what a configuration does.
+
+use serde::Serialize;
+use serde_json::{Map, Value, json};
+
+use super::Api;
+use super::session::role_arn;
+use crate::model::{AccountId, Direction, Owner, Region, tag};
+
+/// IAM's limit on a managed policy, in characters other than white space.
+pub const MAX_POLICY_SIZE: usize = 6144;
+/// EKS puts this on the cluster security group, and nobody can remove it.
+const EKS_OWNED: &str = "aws:eks:cluster-name";
+/// EKS puts this on a remote-access group, whatever the configuration's discovery tags are.
+const REMOTE_ACCESS: &str = "eks";
+
+#[derive(Clone, Debug, Serialize)]
+#[serde(rename_all = "PascalCase")]
+pub struct Document {
+    version: &'static str,
+    statement: Vec<Statement>,
+}
+
+impl Document {
+    pub fn new(statements: Vec<Statement>) -> Self {
+        Self { version: "2012-10-17", statement: statements }
+    }
+
+    pub fn size(&self) -> usize {
+        json!(self).to_string().len()
+    }
+}
+
+#[derive(Clone, Debug, Serialize)]
+#[serde(rename_all = "PascalCase")]
+pub struct Statement {
+    sid: String,
+    effect: &'static str,
+    action: Vec<&'static str>,
+    resource: Vec<String>,
+    #[serde(skip_serializing_if = "Map::is_empty")]
+    condition: Map<String, Value>,
+}
+
+fn allow(sid: &str, apis: &[Api], resources: impl IntoIterator<Item = String>) -> Statement {
+    Statement {
+        sid: sid.into(),
+        effect: "Allow",
+        action: apis.iter().map(|api| api.action()).collect(),
+        resource: resources.into_iter().collect(),
+        condition: Map::new(),
+    }
+}
+
+impl Statement {
+    fn when(mut self, operator: &str, key: &str, value: impl Serialize) -> Self {
+        self.condition.entry(operator).or_insert_with(|| json!({}))[key] = json!(value);
+        self
+    }
+
+    /// `ForAllValues` alone is also true of a request without tags, and `DeleteTags` takes that
+    /// to mean every tag.
+    fn only_tag_keys(self, keys: &[&str]) -> Self {
+        let limited = self.when("ForAllValues:StringLike", "aws:TagKeys", keys);
+        limited.when("Null", "aws:TagKeys", "false")
+    }
+}
+
+/// With `*` for the partition, one policy serves `aws`, `aws-cn` and `aws-us-gov` alike.
+fn arn(service: &str, resource: &str) -> String {
+    format!("arn:*:{service}:*:*:{resource}")
+}
+
+fn ec2<const N: usize>(kinds: [&str; N]) -> [String; N] {
+    kinds.map(|kind| arn("ec2", &format!("{kind}/*")))
+}
+
+fn resource_tag(key: &str) -> String {
+    format!("aws:ResourceTag/{key}")
+}
+
+/// What nodegate does in an account that holds clusters.
+#[derive(Clone, Debug)]
+pub struct Member<'a> {
+    pub owner: &'a Owner,
+    /// Names or globs, which IAM reads as nodegate does.
+    pub clusters: Vec<&'a str>,
+    /// Empty for any.
+    pub regions: &'a [Region],
+    pub attach: bool,
+    pub writes: Option<Writes<'a>>,
+}
+
+#[derive(Clone, Debug)]
+pub struct Writes<'a> {
+    /// The directions in which there are rules to add.
+    pub directions: Vec<Direction>,
+    /// Rules may be added only to groups that have one of these tags or a cluster's. With `None`,
+    /// to any group.
+    pub discovery_tags: Option<&'a [String]>,
+    pub names_prefix_lists: bool,
+    pub deletes_claims: bool,
+}
+
+impl Member<'_> {
+    pub fn statements(&self) -> Vec<Statement> {
+        let mut statements = self.reads();
+        if let Some(writes) = &self.writes {
+            statements.extend(self.additions(writes));
+            statements.extend(self.upkeep(writes));
+            statements.extend(self.attach.then(|| self.attachments()).into_iter().flatten());
+        }
+        if self.regions.is_empty() {
+            return statements;
+        }
+        let limit = |it: Statement| it.when("StringEquals", "aws:RequestedRegion", self.regions);
+        statements.into_iter().map(limit).collect()
+    }
+
+    fn claims(&self) -> String {
+        format!("nodegate/{}/*", self.owner)
+    }
+
+    fn reads(&self) -> Vec<Statement> {
+        let mut listings = vec![
+            Api::ListClusters,
+            Api::DescribeLaunchTemplateVersions,
+            Api::DescribeSecurityGroups,
+            Api::DescribeSecurityGroupRules,
+            Api::DescribeManagedPrefixLists,
+            Api::DescribeNetworkInterfaces,
+        ];
+        listings.extend(self.attach.then_some(Api::DescribeInstances));
+        let clusters = self.clusters.iter().map(|name| arn("eks", &format!("cluster/{name}")));
+        let node_groups = self.clusters.iter().map(|it| arn("eks", &format!("nodegroup/{it}/*")));
+        vec![
+            // IAM has no resources for these.
+            allow("List", &listings, ["*".into()]),
+            allow("ReadClusters", &[Api::DescribeCluster, Api::ListNodegroups], clusters),
+            allow("ReadNodeGroups", &[Api::DescribeNodegroup], node_groups),
+            allow("ReadPrefixLists", &[Api::GetManagedPrefixListEntries], ec2(["prefix-list"])),
+        ]
+    }
+
+    /// The calls that can open something. IAM checks each against the group and against the rule.
+    fn additions(&self, writes: &Writes) -> Vec<Statement> {
+        let authorize = writes.directions.iter().map(|direction| match direction {
+            Direction::Ingress => Api::AuthorizeSecurityGroupIngress,
+            Direction::Egress => Api::AuthorizeSecurityGroupEgress,
+        });
+        let authorize: Vec<Api> = authorize.collect();
+        if authorize.is_empty() {
+            return Vec::new();
+        }
+        let modify = [Api::ModifySecurityGroupRules];
+        let lists = ec2(["prefix-list"]).into_iter().filter(|_| writes.names_prefix_lists);
+        let mut statements = vec![
+            allow("AddClaimedRules", &authorize, ec2(["security-group-rule"]))
+                .only_tag_keys(&[&self.claims()]),
+            allow(
+                "ChangeDescriptions",
+                &modify,
+                ec2(["security-group-rule"]).into_iter().chain(lists),
+            ),
+        ];
+        let opening = [authorize.as_slice(), &modify].concat();
+        let to_groups = |sid: &str| allow(sid, &opening, ec2(["security-group"]));
+        let Some(keys) = writes.discovery_tags else {
+            statements.push(to_groups("WriteGroups"));
+            return statements;
+        };
+        // Conditions only join with "and", so each tag takes a statement.
+        for (number, (key, values)) in (1..).zip(self.group_tags(keys)) {
+            let statement = to_groups(&format!("WriteGroups{number}"));
+            statements.push(statement.when("StringLike", &resource_tag(&key), values));
+        }
+        statements
+    }
+
+    /// The tags, with their values, of which a group that takes rules has at least one.
+    fn group_tags(&self, discovery: &[String]) -> Vec<(String, Vec<&str>)> {
+        let mut any_value = discovery.to_vec();
+        any_value.push(REMOTE_ACCESS.into());
+        any_value.extend(self.clusters.iter().map(|it| format!("{}{it}", tag::KUBERNETES_CLUSTER)));
+        any_value.sort();
+        any_value.dedup();
+        let naming_a_cluster = [EKS_OWNED, tag::EKSCTL_CLUSTER, tag::CLUSTER];
+        let naming_a_cluster = naming_a_cluster.map(|key| (key.into(), self.clusters.clone()));
+        any_value.into_iter().map(|key| (key, vec!["*"])).chain(naming_a_cluster).collect()
+    }
+
+    fn upkeep(&self, writes: &Writes) -> [Statement; 2] {
+        let revoke = [Api::RevokeSecurityGroupIngress, Api::RevokeSecurityGroupEgress];
+        let mut tagging = vec![Api::CreateTags];
+        tagging.extend(writes.deletes_claims.then_some(Api::DeleteTags));
+        [
+            // In both directions and on any group: what must go is what the configuration no
+            // longer names, on groups that may have lost their tags.
+            allow("RemoveRules", &revoke, ec2(["security-group"])),
+            allow("Claim", &tagging, ec2(["security-group-rule"])).only_tag_keys(&[&self.claims()]),
+        ]
+    }
+
+    fn attachments(&self) -> [Statement; 6] {
+        let keys = [tag::CLUSTER, tag::NODE_GROUP, tag::ATTACHED];
+        let (create, attach) = ([Api::CreateSecurityGroup], [Api::ModifyNetworkInterfaceAttribute]);
+        [
+            allow("CreateGroupsInVpcs", &create, ec2(["vpc"])),
+            allow("CreateGroups", &create, ec2(["security-group"]))
+                .when("StringEquals", &format!("aws:RequestTag/{}", tag::ATTACHED), "1")
+                .only_tag_keys(&keys),
+            // Only at creation, so that no other group can be given the tag that allows deleting.
+            allow("TagNewGroups", &[Api::CreateTags], ec2(["security-group"])).when(
+                "StringEquals",
+                "ec2:CreateAction",
+                "CreateSecurityGroup",
+            ),
+            allow("DeleteOwnGroups", &[Api::DeleteSecurityGroup], ec2(["security-group"])).when(
+                "StringEquals",
+                &resource_tag(tag::ATTACHED),
+                "1",
+            ),
+            // The call names every group that the interface is to keep.
+            allow("AttachGroups", &attach, ec2(["network-interface", "security-group"])),
+            allow("AttachToNodes", &attach, ec2(["instance"])).when(
+                "StringLike",
+                &resource_tag(tag::EKS_CLUSTER),
+                &self.clusters,
+            ),
+        ]
+    }
+}
+
+/// What nodegate does as itself, to reach other accounts.
+#[derive(Clone, Debug, Default)]
+pub struct Hub<'a> {
+    pub reads_tree: bool,
+    pub role: Option<&'a str>,
+    pub accounts: &'a [AccountId],
+    /// The role is also assumed in accounts that only the tree names.
+    pub any_member: bool,
+    /// EKS Pod Identity's session tags pass on to every role that is assumed.
+    pub tags_sessions: bool,
+}
+
+impl Hub<'_> {
+    pub fn statements(&self) -> Vec<Statement> {
+        let mut statements = Vec::new();
+        if self.reads_tree {
+            let apis =
+                [Api::ListRoots, Api::ListOrganizationalUnitsForParent, Api::ListAccountsForParent];
+            statements.push(allow("ReadOrganization", &apis, ["*".into()]));
+        }
+        let Some(role) = self.role else { return statements };
+        let assume = |sid, accounts: Vec<&str>| {
+            let roles = accounts.into_iter().map(|account| role_arn("*", account, role));
+            let mut statement = allow(sid, &[Api::AssumeRole], roles);
+            statement.action.extend(self.tags_sessions.then_some("sts:TagSession"));
+            statement
+        };
+        if !self.accounts.is_empty() {
+            let accounts = self.accounts.iter().map(AccountId::as_str).collect();
+            statements.push(assume("AssumeInListedAccounts", accounts));
+        }
+        if self.any_member {
+            let statement = assume("AssumeInOrganization", vec!["*"]);
+            statements.push(statement.when(
+                "StringEquals",
+                "aws:ResourceOrgID",
+                "${aws:PrincipalOrgID}",
+            ));
+        }
+        statements
+    }
+}
