@@ -13,6 +13,8 @@ use super::{Api, Reply};
 use crate::model::text::count;
 use crate::model::{Failure, FailureKind};
 
+pub(super) const NO_CREDENTIALS: &str = "NoCredentials";
+
 pub(super) fn explain<E: ProvideErrorMetadata + Error + 'static>(
     api: Api,
     error: &SdkError<E, HttpResponse>,
@@ -107,12 +109,16 @@ fn not_sent(api: Api, error: &(dyn Error + 'static)) -> Failure {
     }
     if causes(error).any(|cause| cause.to_string().contains("credential provider was not enabled"))
     {
-        let message = "found no AWS credentials in the environment, a profile, a web identity \
-            token, a container's endpoint or the instance's role";
-        return unavailable(api, "NoCredentials", message);
+        // The SDK passes over a profile that does not exist without a word.
+        let profile = std::env::var("AWS_PROFILE").unwrap_or_else(|_| "default".into());
+        let message = format!(
+            "found none in the environment, the profile `{profile}`, a web identity token, a \
+             container's endpoint or the instance's role"
+        );
+        return unavailable(api, NO_CREDENTIALS, &message);
     }
     let about_credentials = causes(error).any(|cause| cause.to_string().contains("credential"));
-    unavailable(api, if about_credentials { "NoCredentials" } else { "NotSent" }, &root(error))
+    unavailable(api, if about_credentials { NO_CREDENTIALS } else { "NotSent" }, &root(error))
 }
 
 fn causes<'a>(error: &'a (dyn Error + 'static)) -> impl Iterator<Item = &'a (dyn Error + 'static)> {

@@ -9,10 +9,10 @@ use aws_sdk_sts::config::SharedCredentialsProvider;
 use tokio::sync::{Mutex, OnceCell};
 
 use super::caller::{Caller, Common};
-use super::failure::required;
+use super::failure::{NO_CREDENTIALS, required};
 use super::settings::{Settings, client};
 use super::{Api, Regional, Reply, SharedHooks, organization};
-use crate::model::{AccountId, Finding, Organization, Region, Target};
+use crate::model::{AccountId, Code, Failure, Finding, Organization, Region, Target};
 
 /// Reading a large tree takes minutes of Organizations' low rates, and it seldom changes.
 const TREE_LIFETIME: Duration = Duration::from_mins(10);
@@ -69,9 +69,8 @@ impl Session {
     async fn open(common: &Arc<Common>, fallback: Option<&Region>) -> Result<Self, Finding> {
         let settings = Settings::load(fallback).await?;
         let caller = Caller::new(common, settings.max_faults);
-        let (account, partition) = identity(&settings, &caller)
-            .await
-            .map_err(|failure| failure.finding("could not sign in to AWS"))?;
+        let (account, partition) =
+            identity(&settings, &caller).await.map_err(|failure| not_signed_in(&failure))?;
         Ok(Self {
             common: Arc::clone(common),
             settings,
@@ -143,6 +142,14 @@ impl Session {
         }
         Member { role, credentials, regions: BTreeMap::new() }
     }
+}
+
+fn not_signed_in(failure: &Failure) -> Finding {
+    if failure.code != NO_CREDENTIALS {
+        return failure.finding("could not sign in to AWS");
+    }
+    Finding::new(Code::AwsError, format!("no AWS credentials: {}", failure.message))
+        .fix("sign in as for the AWS CLI, or give the pod or instance a role")
 }
 
 pub(super) fn role_arn(partition: &str, account: &str, role: &str) -> String {

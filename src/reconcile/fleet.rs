@@ -113,7 +113,6 @@ impl Fleet {
             regions.push(region);
             progress(regions.len(), targets.len());
         }
-        regions.sort_by(|a, b| a.target.cmp(&b.target));
         let mut report = super::assemble(config, options, regions, options.accounts.is_empty());
         report.findings.extend(findings);
         report.findings.tidy();
