@@ -131,7 +131,9 @@ impl Traffic {
             Protocol::All => true,
             protocol if protocol != other.protocol => false,
             protocol if protocol.has_ports() => self.from <= other.from && other.to <= self.to,
-            _ => any_or_same(self.from, other.from) && any_or_same(self.to, other.to),
+            Protocol::Number(_) => {
+                any_or_same(self.from, other.from) && any_or_same(self.to, other.to)
+            }
         }
     }
 }
@@ -146,7 +148,7 @@ impl fmt::Display for Traffic {
             _ if protocol.is_icmp() && to == ANY => write!(f, "{protocol} type {from}"),
             _ if protocol.is_icmp() => write!(f, "{protocol} type {from} code {to}"),
             _ if from == to => write!(f, "{protocol} {from}"),
-            _ => write!(f, "{protocol} {from}-{to}"),
+            Protocol::Number(_) => write!(f, "{protocol} {from}-{to}"),
         }
     }
 }

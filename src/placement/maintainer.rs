@@ -15,6 +15,17 @@ pub enum Maintainer {
     AutoMode,
 }
 
+impl Maintainer {
+    /// The controller that signs its rules with such a description.
+    pub fn by_description(description: &str) -> Option<Self> {
+        if description.contains("elbv2.k8s.aws/targetGroupBinding") {
+            Some(Self::LoadBalancerController)
+        } else {
+            description.contains("kubernetes.io/rule/nlb/").then_some(Self::CloudProvider)
+        }
+    }
+}
+
 impl std::fmt::Display for Maintainer {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
         f.pad(match self {
@@ -36,12 +47,10 @@ pub fn maintainer(snapshot: &Snapshot, rule: &LiveRule) -> Option<Maintainer> {
     let on_remote_access =
         || cluster.node_groups.iter().any(|it| it.remote_access_group() == Some(&rule.group));
 
-    if description.contains("elbv2.k8s.aws/targetGroupBinding") {
-        Some(Maintainer::LoadBalancerController)
-    } else if description.contains("kubernetes.io/rule/nlb/")
+    if let Some(controller) = Maintainer::by_description(description) {
+        Some(controller)
+    } else if peer_name.is_some_and(|name| name.starts_with("k8s-elb-")) {
         // A classic load balancer's rule has no description: its peer's name is the only clue.
-        || peer_name.is_some_and(|name| name.starts_with("k8s-elb-"))
-    {
         Some(Maintainer::CloudProvider)
     } else if rule.tags.get("eks:eks-cluster-name").is_some() {
         Some(Maintainer::AutoMode)

@@ -88,13 +88,17 @@ impl<C: Cloud> Pass<'_, C> {
             };
             if failure.maybe_applied {
                 outcome.read_again = true;
-                batch.iter().for_each(|step| journal.mark_unsure(step));
+                for step in &batch {
+                    journal.mark_unsure(step);
+                }
             }
 
             let strikes = batch.iter().map(|step| journal.strikes(step)).max().unwrap_or(0);
             let tries = if batch.len() == 1 { TRIES - 1 } else { TRIES_AS_A_WHOLE };
             if failure.kind.means_moved() && strikes < tries {
-                batch.iter().for_each(|step| journal.strike(step));
+                for step in &batch {
+                    journal.strike(step);
+                }
                 outcome.read_again = true;
                 outcome.moved = outcome.moved.max(Some(strikes));
             } else if failure.kind.is_refusal() && batch.len() > 1 {
@@ -110,7 +114,9 @@ impl<C: Cloud> Pass<'_, C> {
                     );
                     queue.retain(|batch| !batch.is_empty());
                 }
-                batch.iter().for_each(|step| journal.history.fail(step, &failure));
+                for step in &batch {
+                    journal.history.fail(step, &failure);
+                }
             }
         }
     }
