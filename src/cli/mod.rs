@@ -17,6 +17,7 @@ mod render;
 mod schema;
 mod session;
 mod status;
+mod survey;
 mod usage;
 mod validate;
 

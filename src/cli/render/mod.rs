@@ -2,6 +2,7 @@
 
 pub mod diff;
 mod findings;
+pub mod table;
 
 use std::fmt::Write;
 

@@ -1,0 +1,197 @@
+//! An exposure as text.
+
+use std::collections::BTreeSet;
+
+use anstyle::Style;
+
+use super::answer::{Answer, Verdict};
+use super::exposure::{Declaration, Exposure, Presence, Rule};
+use super::question::{Fit, Party, Question};
+use crate::cli::render::table::{Row, Table, paragraph};
+use crate::cli::render::{BOLD, DIM, GREEN, RED, YELLOW};
+use crate::model::text::list;
+use crate::model::{Direction, Peer};
+
+const PLAIN: Style = Style::new();
+
+pub fn exposure(exposure: &Exposure, question: &Question) -> String {
+    let Exposure { account, region, cluster, name, security_groups, .. } = exposure;
+    let mut out = String::new();
+    let heading =
+        vec![(BOLD, name.to_string()), (DIM, format!("cluster {cluster}, {account} {region}"))];
+    Table::fitting(0, [&heading]).draw(&mut out, &heading);
+    for group in security_groups {
+        let text = format!("carries {} ({}): {}", group.id, group.how(), group.name);
+        paragraph(&mut out, PLAIN, 2, &text);
+    }
+    for doubt in &exposure.doubts {
+        paragraph(&mut out, YELLOW, 2, &format!("this may not be all: {doubt}"));
+    }
+    for rule in &exposure.not_in_place {
+        paragraph(
+            &mut out,
+            YELLOW,
+            2,
+            &format!("declared, but not in place: {}", declaration(rule)),
+        );
+    }
+
+    let rows: Vec<_> = exposure.rules.iter().map(|rule| (rule, row(rule))).collect();
+    let table = Table::fitting(6, rows.iter().map(|(_, row)| row));
+    for direction in Direction::BOTH {
+        out.push('\n');
+        paragraph(&mut out, BOLD, 2, &title(direction, question));
+        let answers = exposure.answers.iter().filter(|it| it.direction == direction);
+        let answers: Vec<_> = answers.map(|it| answer(it, exposure, question)).collect();
+        let answer_table = Table::fitting(4, &answers);
+        for row in &answers {
+            answer_table.draw(&mut out, row);
+        }
+
+        let mut last_group = None;
+        for (rule, row) in rows.iter().filter(|(rule, _)| rule.permission.direction == direction) {
+            if last_group.replace(&rule.group) != Some(&rule.group) {
+                let group = security_groups.iter().find(|group| group.id == rule.group);
+                let how = group.map(|group| format!(" ({})", group.how())).unwrap_or_default();
+                paragraph(&mut out, DIM, 4, &format!("on {}{how}", rule.group));
+            }
+            table.draw(&mut out, row);
+        }
+        if last_group.is_none() && answers.is_empty() {
+            let text = if exposure.doubts.is_empty() { "nothing" } else { "nothing that is known" };
+            paragraph(&mut out, PLAIN, 4, text);
+        }
+    }
+    out
+}
+
+fn title(direction: Direction, question: &Question) -> String {
+    let port = question.port.map(|port| format!(" on port {port}")).unwrap_or_default();
+    match (direction, &question.peer) {
+        (Direction::Ingress, None) => format!("What can reach these nodes{port}"),
+        (Direction::Egress, None) => format!("What these nodes can reach{port}"),
+        (Direction::Ingress, Some(peer)) => format!("Can {peer} reach these nodes{port}?"),
+        (Direction::Egress, Some(peer)) => format!("Can these nodes reach {peer}{port}?"),
+    }
+}
+
+fn answer(answer: &Answer, exposure: &Exposure, question: &Question) -> Row {
+    let rules = exposure.rules.iter().filter(|it| answer.because.contains(&it.id));
+    let mut rules: Vec<_> = rules.collect();
+    // Those with a name come first, as the list may be cut.
+    rules.sort_by_key(|rule| rule.declared.is_empty());
+    let distinct = |each: &dyn Fn(&Rule) -> String| {
+        let mut seen = BTreeSet::new();
+        let texts = rules.iter().map(|rule| each(rule));
+        texts.filter(|text| seen.insert(text.clone())).collect::<Vec<_>>()
+    };
+    let because = list(distinct(&cite), 4);
+    let traffic = match answer.protocol {
+        None => format!("on {}: ", list(distinct(&|rule| rule.permission.traffic.to_string()), 6)),
+        Some(_) => String::new(),
+    };
+    let (style, word, reason) = match answer.verdict {
+        Verdict::Yes => (GREEN, "yes", format!("{traffic}because of {because}")),
+        Verdict::Partly => {
+            let extent = list(distinct(&|rule| extent(rule, exposure)), 4);
+            (YELLOW, "partly", format!("{extent}; {traffic}because of {because}"))
+        }
+        Verdict::Unknown if !exposure.doubts.is_empty() || rules.iter().any(|it| is_unread(it)) => {
+            let unread = rules.iter().filter(|it| is_unread(it)).map(|rule| cite(rule));
+            let reason = match list(unread.collect::<BTreeSet<_>>(), 4) {
+                none if none.is_empty() => "no rule that was read is known to allow it".into(),
+                some => format!("it depends on {some}"),
+            };
+            (YELLOW, "unknown", reason)
+        }
+        Verdict::Unknown => (YELLOW, "only if", condition(&rules, question)),
+        Verdict::No => (RED, "no", "no rule allows it".into()),
+    };
+    let protocol = answer.protocol.iter().map(|protocol| (PLAIN, protocol.clone()));
+    protocol.chain([(style.bold(), word.into()), (PLAIN, reason)]).collect()
+}
+
+/// Whether what is unknown about a rule is something that a better read would have told.
+fn is_unread(rule: &Rule) -> bool {
+    rule.on_nodes == Presence::Unknown
+        || (rule.permission.peer.prefix_list().is_some() && rule.peer_entries.is_none())
+}
+
+/// What would have to be true of the peer, for one of these rules to take it in.
+fn condition(rules: &[&Rule], question: &Question) -> String {
+    let peers: BTreeSet<_> = rules.iter().map(|rule| &rule.permission.peer).collect();
+    let (groups, networks): (Vec<&Peer>, Vec<_>) =
+        peers.into_iter().partition(|peer| peer.group().is_some());
+    let any = |peers: &[&Peer]| match peers {
+        [only] => only.to_string(),
+        _ => format!("one of {}", list(peers, 4)),
+    };
+    let by_group = (!groups.is_empty()).then(|| match question.peer {
+        Some(Party::Group(_)) => format!("the machine also carries {}", any(&groups)),
+        _ => format!("it belongs to a machine that carries {}", any(&groups)),
+    });
+    let by_address =
+        (!networks.is_empty()).then(|| format!("the machine's address is in {}", any(&networks)));
+    by_group.into_iter().chain(by_address).collect::<Vec<_>>().join(", or ")
+}
+
+/// How far a rule that is not enough does go.
+fn extent(rule: &Rule, exposure: &Exposure) -> String {
+    let part = (rule.peer_match == Fit::Part).then(|| format!("for {}", rule.permission.peer));
+    let group = exposure.security_groups.iter().find(|group| group.id == rule.group);
+    let nodes = group.and_then(|group| group.nodes).filter(|_| rule.on_nodes == Presence::Some);
+    let nodes = nodes.map(|nodes| format!("on {nodes}"));
+    part.into_iter().chain(nodes).collect::<Vec<_>>().join(" ")
+}
+
+/// A rule in a sentence.
+fn cite(rule: &Rule) -> String {
+    let peer = &rule.permission.peer;
+    match rule.declared.first() {
+        Some(it) => format!("`{}` ({})", it.rule, it.origin),
+        None if rule.owners.is_empty() && rule.maintainer.is_none() => {
+            format!("an unclaimed rule for {peer}")
+        }
+        None => format!("{}'s rule for {peer}", owner(rule)),
+    }
+}
+
+fn owner(rule: &Rule) -> String {
+    match list(rule.owners.iter().chain(&rule.maintainer), 3) {
+        none if none.is_empty() => "unclaimed".into(),
+        some => some,
+    }
+}
+
+fn declaration(declaration: &Declaration) -> String {
+    let until = declaration.expires.as_ref().map(|time| format!(" until {time}"));
+    format!("{} ({}){}", declaration.rule, declaration.origin, until.unwrap_or_default())
+}
+
+fn row(rule: &Rule) -> Row {
+    let permission = &rule.permission;
+    let peer = match (&permission.peer, &rule.peer_name, &rule.peer_entries) {
+        (Peer::Group(id), ..) if *id == rule.group => Some("the group itself".into()),
+        (Peer::PrefixList(_), _, None) => Some("the list could not be opened".into()),
+        (_, Some(name), Some(entries)) if entries.is_empty() => Some(format!("{name}: empty")),
+        (_, Some(name), Some(entries)) => Some(format!("{name}: {}", list(entries, 6))),
+        (_, name, _) => name.as_ref().map(|name| format!("named {name}")),
+    };
+    // A declared rule's name says as much, and a controller's descriptions are for itself.
+    let description = rule
+        .description
+        .as_deref()
+        .filter(|_| rule.declared.is_empty() && rule.maintainer.is_none());
+    let remarks = (rule.declared.iter().map(declaration))
+        .chain(rule.to_be_removed.then(|| "the next pass removes it".into()))
+        .chain(peer)
+        .chain(description.map(|text| format!("\"{text}\"")));
+    let is_sure = rule.peer_match != Fit::Unknown && rule.on_nodes != Presence::None;
+    let style = if is_sure { PLAIN } else { DIM };
+    vec![
+        (style, permission.traffic.to_string()),
+        (style, format!("{:4} {}", permission.direction.preposition(), permission.peer)),
+        (style, owner(rule)),
+        (style, remarks.collect::<Vec<String>>().join("; ")),
+    ]
+}

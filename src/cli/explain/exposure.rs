@@ -1,0 +1,245 @@
+//! The rules on one node group's nodes that bear on a question. This is also the JSON.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
+
+use serde::Serialize;
+
+use super::answer::{self, Answer};
+use super::question::{self, Fit, Question};
+use crate::aws::Api;
+use crate::cli::survey::Carried;
+use crate::config;
+use crate::desired::{Desired, Situation, lookup};
+use crate::model::{
+    AccountId, Action, Change, Claim, ClaimKey, ClusterName, GroupId, GroupKind, LiveRule,
+    NodeGroupName, Origin, Owner, Peer, Permission, Phase, Region, RuleId, text,
+};
+use crate::placement::{Found, Standing, maintainer};
+
+#[derive(Serialize)]
+pub struct Exposure {
+    pub account: AccountId,
+    pub region: Region,
+    pub cluster: ClusterName,
+    pub name: NodeGroupName,
+    pub security_groups: Vec<Carried>,
+    /// Only a question with a peer has any.
+    pub answers: Vec<Answer>,
+    pub rules: Vec<Rule>,
+    /// Declared rules that would bear on the question, and are not wholly in place.
+    pub not_in_place: Vec<Declaration>,
+    /// Reasons to think that the nodes have rules which are not among these.
+    pub doubts: Vec<String>,
+}
+
+#[derive(Serialize)]
+pub struct Rule {
+    #[serde(rename = "rule_id")]
+    pub id: RuleId,
+    #[serde(rename = "security_group_id")]
+    pub group: GroupId,
+    #[serde(flatten)]
+    pub permission: Permission,
+    /// Of a group or a prefix list.
+    pub peer_name: Option<String>,
+    /// Of a prefix list that could be opened.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub peer_entries: Option<Vec<String>>,
+    pub description: Option<Arc<str>>,
+    /// Those with a claim on it.
+    pub owners: Vec<String>,
+    /// EKS or a controller.
+    pub maintainer: Option<String>,
+    pub declared: Vec<Declaration>,
+    /// The next pass would revoke it.
+    pub to_be_removed: bool,
+    pub peer_match: Fit,
+    pub on_nodes: Presence,
+}
+
+/// Which of the nodes carry a rule's group.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Presence {
+    All,
+    Some,
+    None,
+    Unknown,
+}
+
+#[derive(Serialize)]
+pub struct Declaration {
+    pub rule: Arc<str>,
+    #[serde(flatten)]
+    pub origin: Origin,
+    pub expires: Option<String>,
+}
+
+impl Declaration {
+    fn of(rule: &config::Rule) -> Self {
+        let expires = rule.expires.map(|time| time.to_string());
+        Self { rule: rule.name.clone(), origin: rule.origin.clone(), expires }
+    }
+}
+
+impl Exposure {
+    pub fn of(
+        situation: Situation<'_>,
+        desired: &Desired<'_>,
+        changes: &[Change],
+        name: &NodeGroupName,
+        question: &Question,
+    ) -> Self {
+        let snapshot = situation.snapshot;
+        let revokes = changes.iter().filter(|change| change.action == Action::Revoke);
+        let removed = revokes.filter_map(|it| it.rule.as_ref()?.rule_id.as_ref()).collect();
+        let inquiry = Inquiry { situation, desired, removed, name, question };
+
+        let security_groups = Carried::by(situation, name);
+        let mut rules = Vec::new();
+        for group in &security_groups {
+            let mut live: Vec<_> = snapshot.rules_of(&group.id).iter().collect();
+            live.sort_by_key(|rule| &rule.permission);
+            rules.extend(live.into_iter().filter_map(|rule| inquiry.rule(group, rule)));
+        }
+        let doubts = inquiry.doubts();
+        Self {
+            account: snapshot.target.account.clone(),
+            region: snapshot.target.region.clone(),
+            cluster: snapshot.cluster.name.clone(),
+            name: name.clone(),
+            security_groups,
+            answers: answer::all(question, &rules, &snapshot.prefix_lists, !doubts.is_empty()),
+            rules,
+            not_in_place: inquiry.not_in_place(),
+            doubts,
+        }
+    }
+}
+
+struct Inquiry<'a> {
+    situation: Situation<'a>,
+    desired: &'a Desired<'a>,
+    removed: BTreeSet<&'a RuleId>,
+    name: &'a NodeGroupName,
+    question: &'a Question,
+}
+
+impl Inquiry<'_> {
+    fn rule(&self, group: &Carried, live: &LiveRule) -> Option<Rule> {
+        let snapshot = self.situation.snapshot;
+        let (permission, lists) = (&live.permission, &snapshot.prefix_lists);
+        let peer = &permission.peer;
+        let peer_match = self.question.fit(permission.traffic, peer, lists)?;
+        let declared = match lookup(&self.desired.wanted, &group.id, permission) {
+            Some(wanted) => wanted.rules.clone(),
+            None => Vec::from_iter(lookup(&self.desired.expired, &group.id, permission).copied()),
+        };
+        let entries = peer.prefix_list().and(question::networks(peer, lists));
+        Some(Rule {
+            id: live.id.clone(),
+            group: group.id.clone(),
+            permission: permission.clone(),
+            peer_name: match peer {
+                Peer::Network(_) => None,
+                Peer::PrefixList(id) => lists.get(id).map(|list| list.name.clone()),
+                Peer::Group(id) => snapshot.groups.get(id).map(|group| group.name.clone()),
+            },
+            peer_entries: entries.map(|it| it.iter().map(ToString::to_string).collect()),
+            description: live.description.clone(),
+            owners: self.owners(live),
+            maintainer: maintainer(snapshot, live).map(|it| it.to_string()),
+            declared: declared.into_iter().map(Declaration::of).collect(),
+            to_be_removed: self.removed.contains(&live.id),
+            peer_match,
+            on_nodes: self.presence(group),
+        })
+    }
+
+    /// A claim for another cluster, on a group that both carry, reads `owner/cluster`.
+    fn owners(&self, rule: &LiveRule) -> Vec<String> {
+        let here = &self.situation.snapshot.cluster.name;
+        let claims = rule.tags.iter().filter(|(_, value)| Claim::read(value) != Claim::Released);
+        let owner = |(key, _): (&str, &str)| {
+            let (owner, cluster) = ClaimKey::split(key)?;
+            let is_here = ClaimKey::new(&Owner::new(owner), here).as_str() == key;
+            Some(if is_here { owner.into() } else { format!("{owner}/{cluster}") })
+        };
+        claims.filter_map(owner).collect()
+    }
+
+    fn presence(&self, group: &Carried) -> Presence {
+        match group.nodes {
+            Some(nodes) if nodes.carrying == nodes.total => Presence::All,
+            Some(nodes) if nodes.carrying == 0 => Presence::None,
+            Some(_) => Presence::Some,
+            None if group.kind == GroupKind::Attached => Presence::Unknown,
+            None if group.found == Found::LaunchTemplate && self.may_be_changing_groups() => {
+                Presence::Unknown
+            }
+            None => Presence::All,
+        }
+    }
+
+    /// EKS names one version of a launch template, while nodes of two may be running.
+    fn may_be_changing_groups(&self) -> bool {
+        let node_group = self.situation.snapshot.cluster.node_group(self.name.as_str());
+        node_group.is_some_and(|it| it.phase == Phase::Updating && it.launch_template.is_some())
+    }
+
+    fn not_in_place(&self) -> Vec<Declaration> {
+        let snapshot = self.situation.snapshot;
+        let bears = |traffic, peer: &Peer| {
+            let fit = self.question.fit(traffic, peer, &snapshot.prefix_lists);
+            fit.is_some_and(|fit| fit != Fit::Unknown)
+        };
+        let mut rules = BTreeMap::new();
+        for (group, wanted) in &self.desired.wanted {
+            for (permission, wanted) in wanted {
+                if wanted.node_groups.contains(&self.name)
+                    && bears(permission.traffic, &permission.peer)
+                    && snapshot.rules_of(group).iter().all(|live| live.permission != *permission)
+                {
+                    rules.extend(wanted.rules.iter().map(|rule| (&rule.name, *rule)));
+                }
+            }
+        }
+        for gap in
+            self.desired.gaps.iter().filter(|it| it.node_group == self.name && it.missing > 0)
+        {
+            // A peer that has to be looked up is some group, of which no more is known here.
+            let some_group = Peer::Group(GroupId::new(""));
+            let mut peers = gap.rule.peers.iter().map(|it| it.spec.fixed().unwrap_or(&some_group));
+            if peers.any(|peer| bears(gap.traffic, peer)) {
+                rules.insert(&gap.rule.name, gap.rule);
+            }
+        }
+        rules.into_values().map(Declaration::of).collect()
+    }
+
+    fn doubts(&self) -> Vec<String> {
+        let Situation { snapshot, placement, .. } = self.situation;
+        let seat = &placement.node_groups[self.name];
+        let mut doubts = Vec::new();
+        match &seat.standing {
+            Standing::InDoubt { cause, .. } => doubts.push(cause.clone()),
+            Standing::Creating => doubts.push("it is being created, and lacks some groups".into()),
+            _ if seat.carried.is_empty() => doubts.push("none of its groups is known".into()),
+            Standing::Ready | Standing::Leaving => {}
+        }
+        if self.may_be_changing_groups() {
+            doubts.push("it is being updated, so some nodes may carry other groups".into());
+        }
+        if snapshot.doubts.iter().any(|it| it.action == Api::DescribeSecurityGroupRules.action()) {
+            doubts.push("EC2's list of rules looked incomplete".into());
+        }
+        let on_nodes = snapshot.nodes_of(self.name).flat_map(|node| &node.primary.groups);
+        let further: BTreeSet<_> = on_nodes.filter(|id| !seat.carried.contains_key(*id)).collect();
+        if !further.is_empty() {
+            let further = text::list(further, 5);
+            doubts.push(format!("some nodes also carry {further}, which EKS does not name for it"));
+        }
+        doubts
+    }
+}

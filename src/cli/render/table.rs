@@ -1,0 +1,71 @@
+//! Rows in columns, within the width.
+
+use std::fmt::Write;
+
+use anstyle::Style;
+
+use super::{WIDTH, wrap};
+use crate::model::text::printable;
+
+const GAP: usize = 2;
+/// Wrapped any narrower than this, text reads better on a line of its own.
+const NARROWEST: usize = 22;
+
+pub type Row = Vec<(Style, String)>;
+
+pub struct Table {
+    /// Where each column begins.
+    starts: Vec<usize>,
+}
+
+impl Table {
+    pub fn fitting<'a>(indent: usize, rows: impl IntoIterator<Item = &'a Row>) -> Self {
+        let mut widths: Vec<usize> = Vec::new();
+        for row in rows {
+            widths.resize(widths.len().max(row.len()), 0);
+            for (width, (_, text)) in widths.iter_mut().zip(row) {
+                *width = printable(text).chars().count().max(*width);
+            }
+        }
+        let mut starts = vec![indent];
+        for width in widths {
+            starts.push(starts[starts.len() - 1] + width + GAP);
+        }
+        Self { starts }
+    }
+
+    /// A cell that does not fit is wrapped in its column, or else goes below the row.
+    pub fn draw(&self, out: &mut String, row: &Row) {
+        let mut cursor = 0;
+        for ((style, text), &column) in row.iter().zip(&self.starts) {
+            if text.is_empty() {
+                continue;
+            }
+            let words = printable(text);
+            let longest = words.split(' ').map(|word| word.chars().count()).max().unwrap_or(0);
+            let needs = words.chars().count().min(NARROWEST).max(longest);
+            let mut start = if cursor == 0 { column } else { column.max(cursor + GAP) };
+            if cursor > 0 && start + needs > WIDTH {
+                out.push('\n');
+                (cursor, start) = (0, self.starts[0] + 2 * GAP);
+            }
+            let indent = " ".repeat(start);
+            for (number, line) in wrap(text, &indent, &indent).iter().enumerate() {
+                if number > 0 {
+                    out.push('\n');
+                    cursor = 0;
+                }
+                let _ = write!(out, "{}{style}{}{style:#}", &indent[cursor..], line.trim_start());
+                cursor = line.chars().count();
+            }
+        }
+        out.push('\n');
+    }
+}
+
+/// Text of one style, wrapped, with further lines indented a little more.
+pub fn paragraph(out: &mut String, style: Style, indent: usize, text: &str) {
+    for line in wrap(text, &" ".repeat(indent), &" ".repeat(indent + GAP)) {
+        let _ = writeln!(out, "{style}{line}{style:#}");
+    }
+}

@@ -1,0 +1,125 @@
+//! The overview as text.
+
+use anstyle::Style;
+use jiff::{SignedDuration, Timestamp};
+
+use super::overview::{Cluster, Expiry, Group, NodeGroup, Overview, State};
+use crate::cli::render::table::{Row, Table, paragraph};
+use crate::cli::render::{self, BOLD, DIM, GREEN, RED, Tense, YELLOW};
+use crate::model::text::count;
+use crate::placement::Found;
+use crate::reconcile::Report;
+
+const PLAIN: Style = Style::new();
+/// A rule that lapses within this time may do so before anyone looks again.
+const SOON: SignedDuration = SignedDuration::from_hours(24);
+
+pub fn overview(overview: &Overview, report: &Report, now: Timestamp) -> String {
+    let mut out = String::new();
+    for it in &overview.clusters {
+        cluster(&mut out, it);
+    }
+    if !overview.expiring.is_empty() {
+        paragraph(&mut out, BOLD, 0, "Rules that expire");
+        let rows: Vec<_> = overview.expiring.iter().map(|it| expiry(it, now)).collect();
+        table(&mut out, &rows);
+    }
+    out += &render::findings(&overview.findings, None);
+
+    let all = overview.node_groups().count();
+    let verdict = match overview.node_groups().filter(|it| !it.is_as_declared()).count() {
+        _ if overview.as_declared => "All is as declared.".into(),
+        0 if !report.changed() && report.findings.held.is_empty() => {
+            "Not known to be as declared.".into()
+        }
+        0 => "Not as declared.".into(),
+        off => format!("Not as declared: {off} of {}.", count(all, "node group")),
+    };
+    paragraph(&mut out, BOLD, 0, &format!("{verdict} {}", render::summary(report, Tense::Planned)));
+    if report.changed() {
+        paragraph(&mut out, DIM, 0, "`nodegate plan` shows each change.");
+    }
+    out
+}
+
+fn cluster(out: &mut String, cluster: &Cluster) {
+    let group = cluster.group.as_ref().map(|id| format!(", cluster group {id}"));
+    let heading = vec![
+        (BOLD, cluster.name.to_string()),
+        (DIM, format!("{} {}{}", cluster.account, cluster.region, group.unwrap_or_default())),
+        (YELLOW, if cluster.paused { "paused".into() } else { String::new() }),
+    ];
+    Table::fitting(0, [&heading]).draw(out, &heading);
+    let rows = match cluster.node_groups.as_deref() {
+        None => vec![vec![(RED, "could not be read".into())]],
+        Some([]) => vec![vec![(DIM, "no node groups".into())]],
+        Some(node_groups) => {
+            let titles = ["NODE GROUP", "STATE", "RULES", "ROOM", "RULES ON EACH GROUP"];
+            let titles = titles.map(|title| (DIM, title.into())).into();
+            std::iter::once(titles).chain(node_groups.iter().map(node_group)).collect()
+        }
+    };
+    table(out, &rows);
+}
+
+fn table(out: &mut String, rows: &[Row]) {
+    let table = Table::fitting(2, rows);
+    for row in rows {
+        table.draw(out, row);
+    }
+    out.push('\n');
+}
+
+fn node_group(node_group: &NodeGroup) -> Row {
+    let NodeGroup { name, state, in_place, missing, room, security_groups, .. } = node_group;
+    let (style, state) = match state {
+        State::Ok => (GREEN, "ok"),
+        State::Pending => (YELLOW, "pending"),
+        State::Creating => (YELLOW, "creating"),
+        State::Deleting => (DIM, "deleting"),
+        State::Paused => (YELLOW, "paused"),
+        State::Held => (RED, "held"),
+        State::Error => (RED, "error"),
+    };
+    vec![
+        (PLAIN, name.to_string()),
+        (style, state.into()),
+        (if *missing > 0 { YELLOW } else { PLAIN }, format!("{in_place}/{}", in_place + missing)),
+        (if *room == Some(0) { RED } else { PLAIN }, room.map_or("-".into(), |it| it.to_string())),
+        (PLAIN, groups(security_groups)),
+    ]
+}
+
+/// The cluster's heading gives the cluster group's id, which would be the same on every line.
+fn groups(groups: &[Group]) -> String {
+    let each = groups.iter().map(|Group { carried, declared }| match carried.found {
+        Found::ClusterSecurityGroup => format!("cluster: {declared}"),
+        _ => format!("{} ({}): {declared}", carried.id, carried.how()),
+    });
+    if groups.is_empty() { "no group is known".into() } else { each.collect::<Vec<_>>().join(", ") }
+}
+
+fn expiry(expiry: &Expiry, now: Timestamp) -> Row {
+    let left = expiry.expires.duration_since(now);
+    let when = match left {
+        _ if expiry.expired => (RED, "expired, still in place".into()),
+        _ => (if left <= SOON { YELLOW } else { PLAIN }, format!("in {}", roughly(left))),
+    };
+    vec![
+        (PLAIN, expiry.rule.to_string()),
+        when,
+        (PLAIN, expiry.expires.strftime("%F %R UTC").to_string()),
+        (DIM, expiry.origin.to_string()),
+    ]
+}
+
+/// Rounded down, so that it never promises more time than is left.
+fn roughly(time: SignedDuration) -> String {
+    let minutes = usize::try_from(time.as_mins()).unwrap_or_default();
+    match (minutes, minutes / 60) {
+        (0, _) => "under a minute".into(),
+        (_, 0..2) => count(minutes, "minute"),
+        (_, hours @ ..48) => count(hours, "hour"),
+        (_, hours) => count(hours / 24, "day"),
+    }
+}

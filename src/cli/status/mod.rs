@@ -1,0 +1,31 @@
+//! `status`: whether the fleet is as declared, a line for each node group.
+
+mod draw;
+mod overview;
+
+use std::process::ExitCode;
+
+use jiff::Timestamp;
+
+use super::args::{Global, Output};
+use super::{output, survey};
+use overview::Overview;
+
+#[derive(Debug, clap::Args)]
+#[group(skip)]
+pub struct Args {}
+
+pub async fn run(global: &Global, _args: &Args) -> ExitCode {
+    let (config, report) = match survey::read(global).await {
+        Ok(read) => read,
+        Err(code) => return code,
+    };
+    let now = Timestamp::now();
+    let overview = Overview::of(&config, &report, now);
+    let code = output::exit_code(overview.as_declared);
+    if global.output == Output::Json {
+        output::print_json(&overview, code)
+    } else {
+        output::print(&draw::overview(&overview, &report, now), code)
+    }
+}

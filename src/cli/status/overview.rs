@@ -1,0 +1,201 @@
+//! How the fleet stands, worked out from a pass that only read. This is also the JSON.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
+
+use jiff::Timestamp;
+use serde::Serialize;
+
+use crate::cli::survey::{self, Carried};
+use crate::config::{Config, Rule};
+use crate::desired::{Desired, Situation};
+use crate::model::{
+    AccountId, ClusterName, Code, Finding, Findings, GroupId, NodeGroupName, Origin, Region, Target,
+};
+use crate::placement::Standing;
+use crate::reconcile::{ClusterReport, Report, Tally};
+
+#[derive(Serialize)]
+pub struct Overview {
+    pub as_declared: bool,
+    pub clusters: Vec<Cluster>,
+    /// The soonest first.
+    pub expiring: Vec<Expiry>,
+    #[serde(flatten)]
+    pub findings: Findings,
+}
+
+#[derive(Serialize)]
+pub struct Cluster {
+    pub account: AccountId,
+    pub region: Region,
+    pub name: ClusterName,
+    pub paused: bool,
+    #[serde(rename = "cluster_security_group_id")]
+    pub group: Option<GroupId>,
+    pub pending_changes: usize,
+    /// `None` if the cluster could not be read.
+    pub node_groups: Option<Vec<NodeGroup>>,
+}
+
+#[derive(Serialize)]
+pub struct NodeGroup {
+    pub name: NodeGroupName,
+    pub state: State,
+    pub in_place: usize,
+    pub missing: usize,
+    pub room: Option<usize>,
+    pub security_groups: Vec<Group>,
+    pub findings: BTreeSet<Code>,
+}
+
+#[derive(Serialize)]
+pub struct Group {
+    #[serde(flatten)]
+    pub carried: Carried,
+    /// How many of this node group's permissions belong on it.
+    pub declared: usize,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "snake_case")]
+pub enum State {
+    Ok,
+    /// The next pass changes one of its groups.
+    Pending,
+    Creating,
+    Deleting,
+    Paused,
+    Held,
+    Error,
+}
+
+/// A rule with `expires` that is still in force somewhere, or still in place.
+#[derive(Serialize)]
+pub struct Expiry {
+    pub rule: Arc<str>,
+    #[serde(flatten)]
+    pub origin: Origin,
+    #[serde(serialize_with = "as_text")]
+    pub expires: Timestamp,
+    pub expired: bool,
+}
+
+fn as_text<S: serde::Serializer>(time: &Timestamp, serializer: S) -> Result<S::Ok, S::Error> {
+    serializer.collect_str(time)
+}
+
+impl Overview {
+    pub fn of(config: &Config, report: &Report, now: Timestamp) -> Self {
+        let mut expiring = BTreeMap::new();
+        let mut clusters = Vec::new();
+        for region in &report.regions {
+            let Target { account, region: region_name, .. } = &region.target;
+            for cluster in &region.clusters {
+                let state = cluster.state.as_ref();
+                let node_groups = state.map(|state| {
+                    survey::examine(config, &state.snapshot, now, |situation, desired| {
+                        for expiry in expiries(desired, now) {
+                            expiring.insert((expiry.expires, expiry.rule.clone()), expiry);
+                        }
+                        let line =
+                            |(name, tally)| node_group(situation, desired, cluster, name, tally);
+                        state.tallies.iter().map(line).collect()
+                    })
+                });
+                clusters.push(Cluster {
+                    account: account.clone(),
+                    region: region_name.clone(),
+                    name: cluster.name.clone(),
+                    paused: config.paused.matches(cluster.name.as_str()),
+                    group: state.and_then(|it| it.snapshot.cluster.security_group.clone()),
+                    pending_changes: cluster.changes.len(),
+                    node_groups,
+                });
+            }
+        }
+        let each_is = clusters.iter().flat_map(Cluster::node_groups).all(NodeGroup::is_as_declared);
+        Self {
+            as_declared: each_is && report.findings.is_ok() && !report.changed(),
+            clusters,
+            expiring: expiring.into_values().collect(),
+            findings: report.findings.clone(),
+        }
+    }
+
+    pub fn node_groups(&self) -> impl Iterator<Item = &NodeGroup> {
+        self.clusters.iter().flat_map(Cluster::node_groups)
+    }
+}
+
+impl Cluster {
+    fn node_groups(&self) -> impl Iterator<Item = &NodeGroup> {
+        self.node_groups.iter().flatten()
+    }
+}
+
+impl NodeGroup {
+    pub fn is_as_declared(&self) -> bool {
+        self.missing == 0 && matches!(self.state, State::Ok | State::Creating | State::Deleting)
+    }
+}
+
+fn expiries(desired: &Desired<'_>, now: Timestamp) -> Vec<Expiry> {
+    let wanted = desired.wanted.values().flat_map(BTreeMap::values).flat_map(|it| &it.rules);
+    let lacking = desired.gaps.iter().map(|gap| &gap.rule);
+    let lingering = desired.expired.values().flat_map(BTreeMap::values);
+    let expiry = |rule: &&Rule| {
+        Some(Expiry {
+            expires: rule.expires?,
+            rule: rule.name.clone(),
+            origin: rule.origin.clone(),
+            expired: rule.has_expired(now),
+        })
+    };
+    wanted.chain(lacking).chain(lingering).filter_map(expiry).collect()
+}
+
+fn node_group(
+    situation: Situation<'_>,
+    desired: &Desired<'_>,
+    cluster: &ClusterReport,
+    name: &NodeGroupName,
+    tally: &Tally,
+) -> NodeGroup {
+    let seat = &situation.placement.node_groups[name];
+    // A finding that names neither node groups nor a group is about the whole cluster.
+    let concerns = |finding: &&Finding| match &finding.group {
+        _ if !finding.node_groups.is_empty() => finding.node_groups.contains(name),
+        Some(group) => seat.carried.contains_key(group),
+        None => true,
+    };
+    let codes = |list: &[Finding]| -> Vec<Code> {
+        list.iter().filter(concerns).map(|finding| finding.code).collect()
+    };
+    let Findings { held, warnings, errors } = &cluster.findings;
+    let (held, errors) = (codes(held), codes(errors));
+    let changes = cluster.changes.iter().any(|change| change.node_groups.contains(name));
+    let state = match seat.standing {
+        _ if !errors.is_empty() => State::Error,
+        _ if held.iter().any(|code| *code != Code::Paused) => State::Held,
+        _ if !held.is_empty() => State::Paused,
+        Standing::Creating => State::Creating,
+        _ if changes || tally.missing > 0 => State::Pending,
+        Standing::Leaving => State::Deleting,
+        Standing::Ready | Standing::InDoubt { .. } => State::Ok,
+    };
+
+    let group = |carried: Carried| {
+        let wanted = desired.wanted.get(&carried.id).into_iter().flat_map(BTreeMap::values);
+        Group { declared: wanted.filter(|it| it.node_groups.contains(&name)).count(), carried }
+    };
+    NodeGroup {
+        name: name.clone(),
+        state,
+        in_place: tally.in_place,
+        missing: tally.missing,
+        room: tally.room,
+        security_groups: Carried::by(situation, name).into_iter().map(group).collect(),
+        findings: held.into_iter().chain(errors).chain(codes(warnings)).collect(),
+    }
+}
