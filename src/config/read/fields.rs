@@ -108,7 +108,7 @@ impl<'a> Fields<'a> {
         };
         if key.narrows && is_empty {
             let needed = self.section.required.contains(&key.name);
-            let fix = if needed { key.about } else { "give it a value, or remove the key" };
+            let fix = if needed { "give it a value" } else { "give it a value, or remove the key" };
             let error = Diagnostic::new("this is empty").fix(fix).at(&entry.key_span);
             self.report.error(&self.path_of(key.name), error);
             self.attempted.push(key.name);
@@ -147,7 +147,7 @@ impl<'a> Fields<'a> {
         for key in self.section.required.iter().filter_map(|name| self.section.key(name)) {
             if !self.mentions(key.name) {
                 let error = Diagnostic::new(format!("`{}` is missing", key.name));
-                self.fail(error.fix(format!("add `{}`: {}", key.name, key.about)));
+                self.fail(error.note(key.about.into()).fix(format!("add `{}`", key.name)));
             }
         }
     }
