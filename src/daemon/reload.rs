@@ -14,7 +14,7 @@ use tracing::{error, info};
 use super::gate::Latest;
 use super::health;
 use super::metrics::Metrics;
-use crate::config::{Config, Diagnostics, Sources};
+use crate::config::{Config, Diagnostics, Sources, default_path};
 use crate::model::{Code, Finding, Findings};
 use crate::plan::Goal;
 
@@ -67,6 +67,8 @@ pub struct Reloader {
 
 impl Reloader {
     pub fn start(paths: Vec<PathBuf>, metrics: Arc<Metrics>) -> Result<Self, Diagnostics> {
+        // Settled once, so that deleting one default does not put the other in force.
+        let paths = if paths.is_empty() { vec![default_path()?] } else { paths };
         let good = Sources::read(&paths)?;
         let (config, warnings) = good.parse()?;
         let orders = Arc::new(Orders { config: Arc::new(config), findings: warnings.findings() });

@@ -91,7 +91,7 @@ fn under_a_bad_edit_the_last_good_rules_are_kept_up_and_only_expired_ones_go() {
 fn a_new_owner_and_a_missing_file_are_refused_like_any_bad_edit() {
     let (sim, group) = world();
     let nodegate = Nodegate::new(&sim).config(&config(QUICK, &[22]));
-    let daemon = Daemon::start(&nodegate, &["--config=nodegate.yaml"]);
+    let daemon = Daemon::start(&nodegate, &[]);
     daemon.wait_until("the rule is there", || sim.has(&group, SSH));
 
     nodegate.set_config(&config(QUICK, &[443]).replace("platform", "other"));
@@ -101,5 +101,6 @@ fn a_new_owner_and_a_missing_file_are_refused_like_any_bad_edit() {
     daemon.signal("HUP");
     daemon.wait_for_metric(r#"nodegate_config_reloads_total result="error""#, Some(2));
     daemon.wait_for_passes(2);
+    assert!(!daemon.log().contains("/etc/nodegate"), "it looked for another configuration");
     assert_eq!((sim.rules(&group), sim.writes().len()), (vec![SSH.into()], 1));
 }
