@@ -1,11 +1,107 @@
+//! `nodegate import`: a configuration on stdout, and what it lacks or assumes on stderr.
+
+use std::path::PathBuf;
 use std::process::ExitCode;
 
-use super::args::Global;
+use super::args::{Global, Output};
+use super::{output, render, session};
+use crate::config::{Config, Exclusive, Sources};
+use crate::import::{self, Assumed, Imported};
+use crate::model::text::count;
+use crate::model::{Code, Finding, Findings};
+use crate::reconcile::Options;
+
+const SOURCES: &str = "\
+It looks for:
+  Terraform  the maps additional_nodegroup_sg_rules and node_security_group_additional_rules,
+             rule resources and inline rules, in source or in `terraform show -json`
+  Ansible    ec2_group and ec2_security_group tasks, and variables with their rules
+
+--cluster names the result's clusters. It exits with 1 if anything had to be left out.";
 
 #[derive(Debug, clap::Args)]
 #[group(skip)]
-pub struct Args {}
+#[command(after_help = SOURCES)]
+pub struct Args {
+    /// Files that belong together, a folder, or - for the standard input
+    #[arg(value_name = "FILE", required_unless_present = "live")]
+    files: Vec<PathBuf>,
+    /// Import what the groups of the clusters hold now; needs --cluster or --config
+    #[arg(long, conflicts_with_all = ["files", "node_group", "removed_blocks"])]
+    live: bool,
+    /// The result's owner [default: that of --config, else "imported"]
+    #[arg(long, value_name = "NAME")]
+    owner: Option<String>,
+    /// The node groups for rules whose source does not say; repeatable [default: all]
+    #[arg(long, value_name = "NAME", value_delimiter = ',')]
+    node_group: Vec<String>,
+    /// Print only the `removed` blocks that make Terraform forget a state's rules
+    #[arg(long)]
+    removed_blocks: bool,
+}
 
-pub async fn run(_global: &Global, _args: &Args) -> ExitCode {
-    todo!()
+pub async fn run(global: &Global, args: &Args) -> ExitCode {
+    let mut imported = match base(global, args) {
+        Ok(base) if args.live => live(global, &base).await,
+        Ok(base) => {
+            let clusters = if global.cluster.is_empty() && !global.config.is_empty() {
+                base.clusters.clone()
+            } else {
+                global.options().clusters
+            };
+            let assumed =
+                Assumed { base: &base, clusters: &clusters, node_groups: &args.node_group };
+            import::files(&args.files, &assumed)
+        }
+        Err(findings) => findings.into(),
+    };
+    if args.removed_blocks && imported.removed_blocks.is_none() && imported.findings.is_ok() {
+        let finding =
+            Finding::new(Code::NotImported, "there is no resource for Terraform to forget");
+        imported.findings.errors.push(finding.fix("import the state: `terraform show -json`"));
+    }
+    let code = output::exit_code(imported.findings.is_ok());
+    if global.output == Output::Json {
+        return output::print_json(&imported, code);
+    }
+    let result =
+        if args.removed_blocks { &imported.removed_blocks } else { &imported.configuration };
+    let code = output::print(result.as_deref().unwrap_or_default(), code);
+    output::note(&remarks(&imported));
+    code
+}
+
+/// The settings to start from. `./nodegate.yaml` is not read unasked: the result may be going there.
+fn base(global: &Global, args: &Args) -> Result<Config, Findings> {
+    let mut base = import::base(args.owner.as_deref(), &global.cluster)?;
+    if !global.config.is_empty() {
+        let parsed = Sources::read(&global.config).and_then(|sources| sources.parse());
+        let (config, _) = parsed.map_err(|errors| errors.findings())?;
+        let owner = if args.owner.is_some() { base.owner } else { config.owner.clone() };
+        let (rules, policies, exclusive) = (Vec::new(), Vec::new(), Exclusive::default());
+        base = Config { owner, rules, exclusive, policies, ..config };
+    } else if args.live && global.cluster.is_empty() {
+        let finding = Finding::new(Code::Usage, "`import --live` needs to know which clusters");
+        return Err(Findings::error(finding.fix("add --cluster NAME, or --config PATH")));
+    }
+    Ok(base)
+}
+
+async fn live(global: &Global, base: &Config) -> Imported {
+    let options = Options { dry_run: true, ..global.options() };
+    let mut imported = import::live(&session::pass(base, &options).await, base, &options.accounts);
+    if let Some(config) = imported.config().filter(|_| imported.findings.is_ok()) {
+        let options = Options { dry_run: true, accounts: options.accounts, ..Options::default() };
+        imported.findings.extend(import::differences(&session::pass(&config, &options).await));
+    }
+    imported
+}
+
+fn remarks(imported: &Imported) -> String {
+    let Findings { warnings, errors, .. } = &imported.findings;
+    let summary = imported.configuration.as_ref().map(|_| {
+        let (warnings, errors) = (count(warnings.len(), "warning"), count(errors.len(), "error"));
+        format!("Imported {}, with {warnings} and {errors}.\n", count(imported.rules, "rule"))
+    });
+    render::findings(&imported.findings, None) + &summary.unwrap_or_default()
 }

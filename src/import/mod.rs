@@ -1,1 +1,171 @@
 //! Terraform, Ansible or a snapshot to a configuration.
+//!
+//! Each source's reader makes drafts of rules, and `document` writes those that the
+//! configuration's own reader accepts. A rule is imported whole or not at all. Whatever is left out
+//! is an error, and whatever is assumed or changed is a warning and a comment.
+
+mod ansible;
+mod document;
+mod draft;
+mod input;
+mod live;
+mod rule;
+mod scalar;
+mod terraform;
+mod value;
+
+use std::collections::BTreeSet;
+use std::path::PathBuf;
+
+use serde::Serialize;
+
+use self::document::Head;
+use self::draft::{ALL, Draft, Harvest};
+pub use self::live::{differences, live};
+use self::value::{Outcome, Problem};
+use crate::config::{Config, Patterns, Sources};
+use crate::model::{Code, Finding, Findings, Tags, text};
+
+/// Matches no cluster that anyone has, so a configuration that was not finished does nothing.
+const NO_CLUSTER: &str = "YOUR-CLUSTER";
+const NO_OWNER: &str = "imported";
+
+#[derive(Debug, Default, Serialize)]
+pub struct Imported {
+    /// YAML that passes `validate`. `None` if there was nothing to make it from.
+    pub configuration: Option<String>,
+    pub rules: usize,
+    /// HCL that makes Terraform forget the imported resources of a state.
+    pub removed_blocks: Option<String>,
+    #[serde(flatten)]
+    pub findings: Findings,
+}
+
+impl From<Findings> for Imported {
+    fn from(findings: Findings) -> Self {
+        Self { findings, ..Self::default() }
+    }
+}
+
+/// What the command line says where a source does not.
+pub struct Assumed<'a> {
+    /// Gives the owner and the discovery tags.
+    pub base: &'a Config,
+    pub clusters: &'a Patterns,
+    pub node_groups: &'a [String],
+}
+
+impl Assumed<'_> {
+    fn tagged_node_group<'t>(&self, tags: &'t Tags) -> Option<&'t str> {
+        self.base.discovery_tags.iter().find_map(|key| tags.get(key))
+    }
+
+    /// Gives its node groups to a rule of `holder`, of which the source does not say.
+    fn apply(&self, draft: &mut Draft, holder: &str) {
+        draft.body.node_groups.extend(self.node_groups.iter().cloned());
+        if self.node_groups.is_empty() {
+            draft.body.node_groups.insert(ALL.into());
+            draft.notes.insert(format!(
+                "Assumed `node_group: all`: the source does not say which node groups {holder} is \
+                 for. Use --node-group, or edit it."
+            ));
+        }
+    }
+}
+
+/// A configuration without rules, from the command line alone.
+pub fn base(owner: Option<&str>, clusters: &[String]) -> Result<Config, Findings> {
+    let clusters = if clusters.is_empty() { &[NO_CLUSTER.into()] } else { clusters };
+    let head = Head::new(owner.unwrap_or(NO_OWNER), clusters.iter().cloned().collect());
+    document::parse(&format!("{}rules: {{}}\n", head.settings())).map(|(config, _)| config).map_err(
+        |mut findings| {
+            findings.iter_mut().for_each(|finding| finding.code = Code::Usage);
+            findings
+        },
+    )
+}
+
+/// Reads files, folders, and for `-` the standard input.
+pub fn files(paths: &[PathBuf], assumed: &Assumed) -> Imported {
+    let mut harvest = Harvest::default();
+    let input = match input::read(paths) {
+        Ok(input) => input,
+        Err(findings) => return findings.into(),
+    };
+    if let Err(problem) = gather(&input, assumed, &mut harvest) {
+        return Findings::error(problem.into()).into();
+    }
+    if harvest.is_full() {
+        let finding = Finding::new(Code::NotImported, "the result would be larger than the limit");
+        return Findings::error(finding.fix("import it in parts")).into();
+    }
+    if harvest.drafts.is_empty() && harvest.findings.errors.is_empty() {
+        let finding =
+            Finding::new(Code::NotImported, "there are no rules for nodes in these files")
+                .fix("`nodegate import --help` lists what it looks for");
+        harvest.findings.errors.push(finding);
+    }
+    if harvest.drafts.is_empty() {
+        return harvest.findings.into();
+    }
+    let clusters = choose_clusters(assumed.clusters, &mut harvest);
+    let mut head = Head::new(assumed.base.owner.as_str(), clusters);
+    head.source = text::list(&input.names, 5);
+    head.keep_discovery(assumed.base);
+    document::write(&head, harvest)
+}
+
+fn gather(input: &input::Input, assumed: &Assumed, harvest: &mut Harvest) -> Outcome<()> {
+    terraform::read_source(&input.terraform, assumed, harvest)?;
+    terraform::read_states(&input.states, assumed, harvest);
+    ansible::read(&input.ansible, assumed, harvest)
+}
+
+/// `--cluster` picks among the clusters that the source names, or else stands in for them.
+fn choose_clusters(asked: &Patterns, harvest: &mut Harvest) -> BTreeSet<String> {
+    let named = std::mem::take(&mut harvest.clusters);
+    if asked.is_empty() && named.is_empty() {
+        harvest.warn(
+            "clusters",
+            format!("the source names none; use --cluster, or replace {NO_CLUSTER}"),
+        );
+        return [NO_CLUSTER.into()].into();
+    }
+    let is_only = |draft: &Draft| named.len() == 1 && draft.body.clusters == named;
+    let others: Vec<_> = named.iter().filter(|name| !asked.admits(name)).collect();
+    for name in &others {
+        let outcome = if named.len() == 1 {
+            "its rules go to those of"
+        } else {
+            "its own rules are left out by"
+        };
+        harvest.warn("clusters", format!("the source names `{name}`; {outcome} --cluster"));
+    }
+    harvest.drafts.retain_mut(|draft| {
+        if is_only(draft) {
+            draft.body.clusters.clear();
+            // The rules that Terraform made are in the other cluster, where nobody adopts them.
+            draft.instances.retain(|_| others.is_empty());
+        }
+        let clusters = &draft.body.clusters;
+        if clusters.is_empty() && named.len() > 1 {
+            draft.notes.insert("Assumed every cluster: the source does not say which.".into());
+        }
+        clusters.is_empty() || clusters.iter().any(|name| !others.contains(&name))
+    });
+    if asked.is_empty() { named } else { asked.iter().map(ToString::to_string).collect() }
+}
+
+impl From<Problem> for Finding {
+    fn from(problem: Problem) -> Self {
+        Self::new(Code::NotImported, format!("{}: {}", problem.at, problem.why))
+    }
+}
+
+impl Imported {
+    /// The configuration as a pass takes it.
+    pub fn config(&self) -> Option<Config> {
+        let parsed = Sources::from_text("the result", self.configuration.as_ref()?).parse();
+        parsed.ok().map(|(config, _)| config)
+    }
+}

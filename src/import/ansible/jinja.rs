@@ -1,0 +1,210 @@
+//! The part of Jinja that only passes values around: variables, `+`, and a few filters.
+
+use std::collections::BTreeSet;
+
+use crate::config::quote;
+use crate::import::value::{Budget, Cause, Kind, Map, Outcome, Problem, Value};
+use crate::model::Origin;
+
+#[derive(Default)]
+pub struct Jinja {
+    /// The innermost is last.
+    pub scopes: Vec<Map>,
+    pub budget: Budget,
+    /// The variables that have been read.
+    pub read: BTreeSet<String>,
+    /// Those being read now.
+    open: Vec<String>,
+}
+
+impl Jinja {
+    /// The value with every template in it filled in, or replaced by why it cannot be.
+    pub fn render(&mut self, value: &Value) -> Outcome {
+        self.budget.enter(&value.at)?;
+        let outcome = self.fill(value);
+        self.budget.leave(outcome).or_else(Problem::defer)
+    }
+
+    fn fill(&mut self, value: &Value) -> Outcome {
+        let at = &value.at;
+        Ok(match &value.kind {
+            Kind::Text(text) => return self.template(text, value),
+            Kind::List(items) => Value::of_list(
+                at,
+                items.iter().map(|it| self.render(it)).collect::<Outcome<Vec<_>>>()?,
+            ),
+            Kind::Map(map) => {
+                self.budget.spend(at, 4)?;
+                let entries = map.iter().map(|(key, it)| Ok((key.clone(), self.render(it)?)));
+                Value::of_map(at, entries.collect::<Outcome<Map>>()?)
+            }
+            _ => value.clone(),
+        })
+    }
+
+    fn template(&mut self, text: &str, value: &Value) -> Outcome {
+        let at = &value.at;
+        self.budget.spend_bytes(at, text.len())?;
+        if text.contains("{%") || text.contains("{#") {
+            return Err(beyond(text, at));
+        }
+        let mut pieces = text.split("{{");
+        let mut filled = pieces.next().unwrap_or_default().to_owned();
+        for piece in pieces {
+            let (source, after) = piece.split_once("}}").ok_or_else(|| beyond(text, at))?;
+            let mut cursor = Cursor { rest: source, source, at };
+            let inner = self.sum(&mut cursor)?;
+            if !cursor.rest.trim().is_empty() {
+                return Err(beyond(source, at));
+            }
+            // A lone expression keeps its type.
+            if text.trim().len() == source.len() + "{{}}".len() {
+                return Ok(inner);
+            }
+            self.budget.spend_bytes(at, inner.size())?;
+            filled += &inner.text()?;
+            filled += after;
+        }
+        Ok(Value::of_text(at, &filled))
+    }
+
+    fn sum(&mut self, cursor: &mut Cursor) -> Outcome {
+        self.budget.enter(cursor.at)?;
+        let outcome = self.add(cursor);
+        self.budget.leave(outcome)
+    }
+
+    fn add(&mut self, cursor: &mut Cursor) -> Outcome {
+        let mut sum = self.filtered(cursor)?;
+        while cursor.eat("+") {
+            let next = self.filtered(cursor)?;
+            self.budget.spend_on(&sum)?;
+            self.budget.spend_on(&next)?;
+            sum = match (&sum.kind, &next.kind) {
+                (Kind::List(a), Kind::List(b)) => Value::of_list(cursor.at, [&**a, &**b].concat()),
+                _ => {
+                    return Err(sum
+                        .known()
+                        .and(next.known())
+                        .err()
+                        .unwrap_or_else(|| cursor.stuck()));
+                }
+            };
+        }
+        Ok(sum)
+    }
+
+    fn filtered(&mut self, cursor: &mut Cursor) -> Outcome {
+        let mut outcome = Ok(self.term(cursor)?);
+        loop {
+            let key = if cursor.eat(".") {
+                Value::of_text(cursor.at, cursor.word()?)
+            } else if cursor.eat("[") {
+                self.enclosed(cursor, "]")?
+            } else {
+                break;
+            };
+            outcome = outcome.and_then(|value| value.index(&key, cursor.at));
+        }
+        while cursor.eat("|") {
+            outcome = match cursor.word()? {
+                // Only for a missing attribute: a missing variable may be set in an inventory.
+                "default" | "d" if cursor.eat("(") => {
+                    let default = self.enclosed(cursor, ")")?;
+                    outcome.or_else(
+                        |it| if it.cause == Cause::Invalid { Ok(default) } else { Err(it) },
+                    )
+                }
+                // None of these changes what a rule allows.
+                "string" | "trim" | "unique" | "sort" => outcome,
+                "int" => outcome.and_then(|it| Ok(Value::new(&it.at, Kind::Number(it.number()?)))),
+                "list" => outcome.and_then(|it| it.items().map(drop).map(|()| it)),
+                "flatten" => {
+                    let list = outcome?;
+                    self.budget.spend_on(&list)?;
+                    Ok(Value::of_list(&list.at, list.leaves().into_iter().cloned()))
+                }
+                _ => return Err(cursor.stuck()),
+            };
+        }
+        outcome
+    }
+
+    fn enclosed(&mut self, cursor: &mut Cursor, end: &str) -> Outcome {
+        let value = self.sum(cursor)?;
+        if cursor.eat(end) { Ok(value) } else { Err(cursor.stuck()) }
+    }
+
+    fn term(&mut self, cursor: &mut Cursor) -> Outcome {
+        let at = cursor.at;
+        if cursor.eat("(") {
+            return self.enclosed(cursor, ")");
+        }
+        if cursor.eat("[") {
+            let mut items = Vec::new();
+            while !cursor.eat("]") {
+                items.push(self.sum(cursor)?);
+                cursor.eat(",");
+            }
+            return Ok(Value::of_list(at, items));
+        }
+        if let Some(quote) = ["'", "\""].into_iter().find(|quote| cursor.eat(quote)) {
+            let (text, rest) = cursor.rest.split_once(quote).ok_or_else(|| cursor.stuck())?;
+            cursor.rest = rest;
+            return Ok(Value::of_text(at, text));
+        }
+        match cursor.word()? {
+            "omit" => Ok(Value::new(at, Kind::Null)),
+            word => match word.parse() {
+                Ok(number) => Ok(Value::new(at, Kind::Number(number))),
+                Err(_) => self.variable(word, at),
+            },
+        }
+    }
+
+    fn variable(&mut self, name: &str, at: &Origin) -> Outcome {
+        let Some(value) = self.scopes.iter().rev().find_map(|scope| scope.get(name)).cloned()
+        else {
+            return Err(Problem::unresolved(at, format!("`{name}` has no value in these files")));
+        };
+        if self.open.iter().any(|open| open == name) {
+            return Err(Problem::unresolved(at, format!("`{name}` refers to itself")));
+        }
+        self.read.insert(name.into());
+        self.open.push(name.into());
+        let outcome = self.render(&value);
+        self.open.pop();
+        outcome
+    }
+}
+
+/// The rest of what stands between a pair of braces.
+struct Cursor<'t> {
+    rest: &'t str,
+    source: &'t str,
+    at: &'t Origin,
+}
+
+impl<'t> Cursor<'t> {
+    fn eat(&mut self, token: &str) -> bool {
+        self.rest.trim_start().strip_prefix(token).map(|rest| self.rest = rest).is_some()
+    }
+
+    fn word(&mut self) -> Outcome<&'t str> {
+        let rest = self.rest.trim_start();
+        let end = rest.find(|c: char| !c.is_ascii_alphanumeric() && c != '_').unwrap_or(rest.len());
+        self.rest = &rest[end..];
+        if end == 0 || self.rest.starts_with('(') && !matches!(&rest[..end], "default" | "d") {
+            return Err(self.stuck());
+        }
+        Ok(&rest[..end])
+    }
+
+    fn stuck(&self) -> Problem {
+        beyond(self.source, self.at)
+    }
+}
+
+fn beyond(source: &str, at: &Origin) -> Problem {
+    Problem::unresolved(at, format!("the Jinja in {} is not evaluated", quote(source.trim())))
+}

@@ -1,0 +1,160 @@
+//! Reads the files, and sorts them by the tool that they are for.
+
+use std::io::{self, Read};
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use super::terraform::{self, File, Part};
+use super::value::{Kind, Value};
+use crate::config::yaml::{self, Node};
+use crate::config::{Diagnostics, Source};
+use crate::model::{Code, Finding, Findings, Origin};
+
+#[derive(Default)]
+pub struct Input {
+    pub names: Vec<String>,
+    pub terraform: Vec<Part>,
+    pub states: Vec<Value>,
+    pub ansible: Vec<Value>,
+}
+
+/// Any file that cannot be read stops the import, as it may hold values that the others use.
+pub fn read(paths: &[PathBuf]) -> Result<Input, Findings> {
+    let failure = |path: &Path, error: &dyn std::fmt::Display| {
+        Finding::new(Code::NotImported, format!("could not read {}: {error}", path.display()))
+    };
+    let mut input = Input::default();
+    let (mut room, mut budget) = (yaml::MAX_BYTES, yaml::Budget::default());
+    for path in paths {
+        for file in files_at(path).map_err(|error| Findings::error(failure(path, &error)))? {
+            let bytes = read_at_most(&file, room + 1)
+                .map_err(|error| Findings::error(failure(&file, &error)))?;
+            room = room.checked_sub(bytes.len()).ok_or_else(|| {
+                let why = format!("the input is larger than the limit of {} MiB", yaml::MAX_BYTES >> 20);
+                let fix = "import it in parts, or with --live; docs/migration.md shows how to cut a state down";
+                Findings::error(failure(&file, &why).fix(fix))
+            })?;
+            let name = if is_stdin(&file) { "stdin".into() } else { file.display().to_string() };
+            input.add(&Source::decode(&name, &bytes), &mut budget)?;
+        }
+        input.names.push(if is_stdin(path) { "stdin".into() } else { path.display().to_string() });
+    }
+    Ok(input)
+}
+
+fn is_stdin(path: &Path) -> bool {
+    path.as_os_str() == "-"
+}
+
+fn read_at_most(path: &Path, most: usize) -> io::Result<Vec<u8>> {
+    let reader: Box<dyn Read> =
+        if is_stdin(path) { Box::new(io::stdin()) } else { Box::new(std::fs::File::open(path)?) };
+    let mut bytes = Vec::new();
+    reader.take(most as u64).read_to_end(&mut bytes)?;
+    Ok(bytes)
+}
+
+fn ends_in(name: &str, endings: &[&str]) -> bool {
+    let name = name.to_ascii_lowercase();
+    endings.iter().any(|ending| name.ends_with(ending))
+}
+
+/// Of a folder, the files that Terraform would load, in its order; without any, the YAML files.
+fn files_at(path: &Path) -> io::Result<Vec<PathBuf>> {
+    const ORDER: [&[&str]; 4] = [
+        &[".tf", ".tf.json"],
+        &["/terraform.tfvars", "/terraform.tfvars.json"],
+        &[".auto.tfvars", ".auto.tfvars.json"],
+        &[".yml", ".yaml"],
+    ];
+    if is_stdin(path) || !path.is_dir() {
+        return Ok(vec![path.into()]);
+    }
+    let mut files = Vec::new();
+    for entry in path.read_dir()? {
+        let name = entry?.file_name();
+        let slashed = format!("/{}", name.to_string_lossy());
+        let rank = ORDER.iter().position(|endings| ends_in(&slashed, endings));
+        files.extend(
+            rank.filter(|_| !slashed.starts_with("/.")).map(|rank| (rank, path.join(name))),
+        );
+    }
+    files.sort();
+    let is_yaml = |(rank, _): &(usize, PathBuf)| *rank == ORDER.len() - 1;
+    if !files.iter().all(is_yaml) {
+        files.retain(|file| !is_yaml(file));
+    }
+    if files.is_empty() {
+        return Err(io::Error::other("the folder has no Terraform or YAML files"));
+    }
+    Ok(files.into_iter().map(|(_, file)| file).collect())
+}
+
+impl Input {
+    fn add(&mut self, source: &Arc<Source>, budget: &mut yaml::Budget) -> Result<(), Findings> {
+        let name = source.name();
+        if ends_in(name, &[".tf.json"]) {
+            let finding = Finding::new(
+                Code::NotImported,
+                format!("{name}: Terraform's JSON syntax is not read"),
+            );
+            return Err(Findings::error(finding.fix("import `terraform show -json`")));
+        }
+        if is_hcl(source) {
+            let file = File::parse(source).map_err(|problem| Findings::error(problem.into()))?;
+            self.terraform.push(Part::Hcl(file));
+            return Ok(());
+        }
+        let mut diagnostics = Diagnostics::default();
+        let documents = yaml::parse(source, budget, &mut diagnostics);
+        let Some(documents) = documents.filter(|_| diagnostics.error_count() == 0) else {
+            let mut findings = diagnostics.findings();
+            for finding in findings.iter_mut() {
+                finding.code = Code::NotImported;
+                // The advice on limits is about configurations.
+                finding.fix.take_if(|fix| fix.contains("several owners"));
+            }
+            return Err(findings);
+        };
+        for document in documents.iter().map(|node| convert(node, &node.span.origin())) {
+            if terraform::is_state(&document) {
+                self.states.push(document);
+            } else if ends_in(name, &[".tfvars.json"]) || terraform::has_map(&document) {
+                self.terraform.push(Part::Variables(document));
+            } else {
+                self.ansible.push(document);
+            }
+        }
+        Ok(())
+    }
+}
+
+/// By the file's name, or without a telling one by its first line: HCL begins with `name =` or
+/// with a block.
+fn is_hcl(source: &Source) -> bool {
+    if ends_in(source.name(), &[".yml", ".yaml", ".json", ".tfstate"]) {
+        return false;
+    }
+    let mut lines = source.text().lines().map(str::trim);
+    let first = lines.find(|line| !line.is_empty() && !line.starts_with('#')).unwrap_or_default();
+    let after_name = first.trim_start_matches(|c: char| c.is_alphanumeric() || "_-".contains(c));
+    let is_named = first.starts_with(char::is_alphabetic)
+        && after_name.trim_start().starts_with(['=', '{', '"']);
+    ends_in(source.name(), &[".tf", ".tfvars", ".hcl"]) || is_named || first.starts_with('/')
+}
+
+fn convert(node: &Node, at: &Origin) -> Value {
+    let inner = |node: &Node| convert(node, &node.span.origin());
+    let kind = match (&node.value, node.tag.as_deref()) {
+        (_, Some(tag)) => Kind::Unknown(format!("a value tagged `!{tag}` is not read").into()),
+        (yaml::Value::Null { .. }, _) => Kind::Null,
+        (yaml::Value::Text(text), _) => Kind::Text(text.as_str().into()),
+        (yaml::Value::List(items), _) => Kind::List(items.iter().map(inner).collect()),
+        (yaml::Value::Map(entries), _) => {
+            let entries =
+                entries.iter().map(|entry| (entry.key.as_str().into(), inner(&entry.value)));
+            Kind::Map(std::rc::Rc::new(entries.collect()))
+        }
+    };
+    Value::new(at, kind)
+}

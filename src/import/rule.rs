@@ -1,0 +1,316 @@
+//! Reads one rule, in any source's spelling of its keys.
+
+use std::collections::BTreeSet;
+use std::net::IpAddr;
+
+use ipnet::IpNet;
+
+use super::draft::{ALL, Draft, Harvest, Peer};
+use super::scalar;
+use super::value::{Kind, Outcome, Problem, Value};
+use crate::model::{Direction, Network, Protocol, Traffic};
+
+/// The configuration's limit for one rule, checked here before a larger one is expanded.
+const MAX_PERMISSIONS: usize = 5_000;
+
+/// What the place of a rule says about it.
+pub struct Context<'a> {
+    /// How messages name the rule.
+    pub what: &'a str,
+    /// For a rule without `type`.
+    pub direction: Option<Direction>,
+    /// For a rule without a protocol.
+    pub protocol: Option<Protocol>,
+    /// A resource has attributes that are no part of its rule. Elsewhere further keys are passed
+    /// on, for the configuration's reader to accept or refuse.
+    pub is_resource: bool,
+    /// Turns a security group's id, or a reference to one, into a peer.
+    pub group: &'a dyn Fn(&Value) -> Outcome<Peer>,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Field {
+    Type,
+    Protocol,
+    From,
+    To,
+    Ports,
+    Network,
+    PrefixList,
+    Group,
+    GroupName,
+    NodeGroup,
+    Holder,
+    ClusterGroup,
+    Description,
+}
+
+impl Field {
+    fn named(key: &str) -> Option<Self> {
+        Some(match key {
+            "type" => Self::Type,
+            "protocol" | "ip_protocol" | "proto" => Self::Protocol,
+            "from_port" | "icmp_type" => Self::From,
+            "to_port" | "icmp_code" => Self::To,
+            "ports" => Self::Ports,
+            "cidr_blocks" | "ipv6_cidr_blocks" | "cidr_ipv4" | "cidr_ipv6" | "cidr_ip" => {
+                Self::Network
+            }
+            "prefix_list_ids" | "prefix_list_id" | "ip_prefix" => Self::PrefixList,
+            "source_security_group_id"
+            | "referenced_security_group_id"
+            | "security_groups"
+            | "group_id" => Self::Group,
+            "source_security_group_name" | "group_name" => Self::GroupName,
+            "source_node_group" => Self::NodeGroup,
+            "self" => Self::Holder,
+            "source_cluster_security_group" => Self::ClusterGroup,
+            "description" | "rule_desc" => Self::Description,
+            _ => return None,
+        })
+    }
+}
+
+/// Whether a value has the look of a rule: a map with a peer or ports.
+pub fn is_rule(value: &Value) -> bool {
+    let telling = [Field::From, Field::Network, Field::PrefixList];
+    value.map().is_ok_and(|map| {
+        map.keys().any(|key| {
+            &**key == "proto" || Field::named(key).is_some_and(|it| telling.contains(&it))
+        }) || map.contains_key("ports")
+            && (map.contains_key("group_id") || map.contains_key("group_name"))
+    })
+}
+
+/// The rule, whole. If a part of it cannot be read, each such part is reported instead.
+pub fn read(rule: &Value, context: &Context, harvest: &mut Harvest) -> Option<Draft> {
+    let mut reader = Reader { rule, context, problems: Vec::new() };
+    let draft = reader.draft(harvest);
+    for problem in &reader.problems {
+        if !harvest.is_full() {
+            harvest.leave_out(context.what, problem);
+        }
+    }
+    draft.filter(|_| reader.problems.is_empty())
+}
+
+struct Reader<'a> {
+    rule: &'a Value,
+    context: &'a Context<'a>,
+    problems: Vec<Problem>,
+}
+
+impl<'a> Reader<'a> {
+    fn keep<T>(&mut self, outcome: Outcome<T>) -> Option<T> {
+        outcome.map_err(|problem| self.problems.push(problem)).ok()
+    }
+
+    fn draft(&mut self, harvest: &mut Harvest) -> Option<Draft> {
+        let map = self.keep(self.rule.map())?;
+        let direction = self.keep(self.direction());
+        let source = format!("{}: {}", self.rule.at, self.context.what);
+        let mut draft = Draft::new(source, direction.unwrap_or(Direction::Ingress));
+        let traffic = self.traffic(&mut draft.notes);
+        draft.body.traffic = self.keep(traffic).unwrap_or_default();
+
+        for (key, value) in map.iter().filter(|(_, value)| !value.is_null()) {
+            match Field::named(key) {
+                Some(_) if is_absent(value) => {}
+                Some(Field::Description) => match value.text() {
+                    Ok(text) => draft.body.description = Some(text),
+                    Err(problem) => {
+                        harvest.leave_out(
+                            format!("the description of {}", self.context.what),
+                            &problem,
+                        );
+                    }
+                },
+                Some(field) => {
+                    for leaf in value.leaves() {
+                        let peer = self.peer(field, leaf, &mut draft.notes);
+                        draft.body.peers.extend(self.keep(peer).flatten());
+                    }
+                }
+                // Ansible's `group_desc` describes a peer group that it may have to create.
+                None if self.context.is_resource || &**key == "group_desc" => {}
+                None => {
+                    self.keep(pass_on(key, value, &mut draft));
+                }
+            }
+        }
+        self.keep(self.within_limit(draft.body.traffic.len() * draft.body.peers.len()));
+        Some(draft)
+    }
+
+    fn within_limit(&self, permissions: usize) -> Outcome<()> {
+        if permissions > MAX_PERMISSIONS {
+            let why = format!("it stands for more than the limit of {MAX_PERMISSIONS} permissions");
+            return Err(Problem::too_large(&self.rule.at, why));
+        }
+        Ok(())
+    }
+
+    /// The value of a field that a rule has at most once.
+    fn single(&self, field: Field) -> Outcome<Option<&'a Value>> {
+        let entries = self.rule.map()?.iter();
+        let mut given =
+            entries.filter(|(key, it)| Field::named(key) == Some(field) && !is_absent(it));
+        match (given.next(), given.next()) {
+            (Some((one, _)), Some((other, value))) => {
+                Err(Problem::invalid(&value.at, format!("it has both `{one}` and `{other}`")))
+            }
+            (first, _) => Ok(first.map(|(_, value)| value)),
+        }
+    }
+
+    fn lacks(&self, what: &str) -> Problem {
+        Problem::invalid(&self.rule.at, format!("it has no {what}"))
+    }
+
+    fn direction(&self) -> Outcome<Direction> {
+        let Some(value) = self.single(Field::Type)? else {
+            return self.context.direction.ok_or_else(|| self.lacks("`type`"));
+        };
+        let text = value.text()?;
+        let named =
+            |direction: &Direction| text.trim().eq_ignore_ascii_case(&direction.to_string());
+        Direction::BOTH.into_iter().find(named).ok_or_else(|| value.is_not("ingress or egress"))
+    }
+
+    fn traffic(&self, notes: &mut BTreeSet<String>) -> Outcome<BTreeSet<Traffic>> {
+        let protocol =
+            |it: &Value| Protocol::parse(&it.text()?).ok_or_else(|| it.is_not("a protocol"));
+        let protocols: BTreeSet<Protocol> = match self.single(Field::Protocol)? {
+            Some(value) => value.leaves().into_iter().map(protocol).collect::<Outcome<_>>()?,
+            None => self.context.protocol.into_iter().collect(),
+        };
+        if protocols.is_empty() {
+            return Err(self.lacks("protocol"));
+        }
+        let ranges = self.ranges()?;
+        self.within_limit(protocols.len() * ranges.len())?;
+        let mut traffic = BTreeSet::new();
+        for protocol in protocols {
+            if ranges.is_empty() && protocol.has_ports() {
+                return Err(self.lacks("ports"));
+            }
+            for range in ranges.iter().copied().chain(ranges.is_empty().then_some(None)) {
+                let one = match range {
+                    None => Traffic::whole(protocol),
+                    Some((from, to)) => Traffic::new(protocol, from, to).map_err(|error| {
+                        Problem::invalid(&self.rule.at, format!("{from} to {to}: {error}"))
+                    })?,
+                };
+                let is_real = |range| !matches!(range, (0 | -1, 0 | -1 | 65535));
+                if one.ports().is_none() && range.is_some_and(is_real) {
+                    notes.insert(format!(
+                        "The source gives ports, which EC2 ignores for protocol {protocol}: all are open."
+                    ));
+                }
+                traffic.insert(one);
+            }
+        }
+        Ok(traffic)
+    }
+
+    /// The port ranges, or ICMP's type and code. `None` stands for `all`.
+    fn ranges(&self) -> Outcome<BTreeSet<Option<(i32, i32)>>> {
+        let (from, to) = (self.single(Field::From)?, self.single(Field::To)?);
+        let range = match (self.single(Field::Ports)?, from, to) {
+            (Some(ports), None, None) => return ports.leaves().into_iter().map(range).collect(),
+            (Some(ports), ..) => {
+                return Err(Problem::invalid(&ports.at, "it has both `ports` and a range"));
+            }
+            (None, None, None) => return Ok(BTreeSet::new()),
+            (None, Some(from), Some(to)) => match (port(from)?, port(to)?) {
+                (None, None) => None,
+                (Some(from), Some(to)) => Some((from, to)),
+                _ => return Err(Problem::invalid(&to.at, "only one end of its range is `all`")),
+            },
+            (None, Some(from), None) if self.rule.get("icmp_type").is_some() => {
+                port(from)?.map(|kind| (kind, -1))
+            }
+            _ => return Err(Problem::invalid(&self.rule.at, "its range has only one end")),
+        };
+        Ok([range].into())
+    }
+
+    fn peer(
+        &self,
+        field: Field,
+        value: &Value,
+        notes: &mut BTreeSet<String>,
+    ) -> Outcome<Option<Peer>> {
+        let word = || value.text().map(|text| text.trim().to_owned());
+        Ok(match field {
+            Field::Network => Some(Peer::Network(network(value, notes)?)),
+            Field::PrefixList => Some(Peer::PrefixList(word()?)),
+            Field::Group => Some((self.context.group)(value)?),
+            Field::GroupName => Some(Peer::GroupName(word()?)),
+            Field::NodeGroup => Some(Peer::NodeGroup(word()?)),
+            Field::Holder => value.bool()?.then_some(Peer::Holder),
+            Field::ClusterGroup => value.bool()?.then_some(Peer::ClusterGroup),
+            _ => None,
+        })
+    }
+}
+
+/// Terraform's state has an empty string for many an attribute that was not set.
+fn is_absent(value: &Value) -> bool {
+    value.is_null() || matches!(&value.kind, Kind::Text(text) if text.is_empty())
+}
+
+fn pass_on(key: &str, value: &Value, draft: &mut Draft) -> Outcome<()> {
+    let names = match key {
+        "node_group" => &mut draft.body.node_groups,
+        "cluster" => &mut draft.body.clusters,
+        _ => {
+            draft.body.extra.insert(key.into(), scalar::flow(value)?);
+            return Ok(());
+        }
+    };
+    for leaf in value.leaves() {
+        let name = leaf.text()?.trim().to_owned();
+        let is_all = key == "node_group" && name.eq_ignore_ascii_case(ALL);
+        names.insert(if is_all { ALL.into() } else { name });
+    }
+    if names.is_empty() {
+        return Err(Problem::invalid(&value.at, format!("its `{key}` is an empty list")));
+    }
+    Ok(())
+}
+
+fn port(value: &Value) -> Outcome<Option<i32>> {
+    let text = value.text()?;
+    if text.trim().eq_ignore_ascii_case(ALL) {
+        return Ok(None);
+    }
+    text.trim().parse().map(Some).map_err(|_| value.is_not("a port"))
+}
+
+/// `22`, `8000-8099` or `all`.
+fn range(value: &Value) -> Outcome<Option<(i32, i32)>> {
+    let text = value.text()?;
+    let ends = text.split_once('-').map(|(from, to)| (from.trim().parse(), to.trim().parse()));
+    match ends {
+        Some((Ok(from), Ok(to))) => Ok(Some((from, to))),
+        _ => Ok(port(value)?.map(|port| (port, port))),
+    }
+}
+
+fn network(value: &Value, notes: &mut BTreeSet<String>) -> Outcome<Network> {
+    let text = value.text()?;
+    let text = text.trim();
+    // The standard parser judges the address, as it refuses leading zeros, which may mean octal.
+    let (address, length) = text.split_once('/').map_or((text, None), |(a, l)| (a, Some(l)));
+    let written = address.parse::<IpAddr>().ok().and_then(|address| match length {
+        Some(length) => IpNet::new(address, length.parse().ok()?).ok(),
+        None => Some(address.into()),
+    });
+    let written = written.ok_or_else(|| value.is_not("a network"))?;
+    let network = Network::new(written);
+    if network.get() != written {
+        notes.insert(format!("{text} has host bits, which EC2 masks: it means {network}."));
+    }
+    Ok(network)
+}

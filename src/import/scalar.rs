@@ -1,0 +1,62 @@
+//! Writes text into YAML so that it stays text.
+
+use std::fmt::Write;
+
+use ipnet::Ipv4Net;
+
+use super::value::{Kind, Outcome, Value};
+use crate::model::text::printable;
+
+pub const WIDTH: usize = 100;
+
+/// Plain where every version of YAML reads that as this same text, and otherwise quoted.
+pub fn quote(text: &str) -> String {
+    const KEYWORDS: [&str; 9] = ["null", "true", "false", "yes", "no", "on", "off", "y", "n"];
+    let is_plain = text.starts_with(|c: char| c.is_ascii_alphabetic())
+        && !text.ends_with(' ')
+        && text.chars().all(|c| c.is_ascii_alphanumeric() || " -_./()".contains(c))
+        && !KEYWORDS.iter().any(|keyword| text.eq_ignore_ascii_case(keyword));
+    if is_plain || text.parse::<Ipv4Net>().is_ok() {
+        return text.into();
+    }
+    let mut quoted = String::from('"');
+    for c in text.chars() {
+        let _ = match c {
+            '"' | '\\' => write!(quoted, "\\{c}"),
+            ' '..='~' => write!(quoted, "{c}"),
+            _ => write!(quoted, "\\U{:08x}", u32::from(c)),
+        };
+    }
+    quoted + "\""
+}
+
+/// A value on one line.
+pub fn flow(value: &Value) -> Outcome<String> {
+    Ok(match &value.kind {
+        Kind::Null => "null".into(),
+        Kind::Bool(_) | Kind::Number(_) => value.text()?,
+        Kind::List(items) | Kind::Set(items) => {
+            format!("[{}]", items.iter().map(flow).collect::<Outcome<Vec<_>>>()?.join(", "))
+        }
+        Kind::Map(map) => {
+            let pairs = map.iter().map(|(key, it)| Ok(format!("{}: {}", quote(key), flow(it)?)));
+            format!("{{{}}}", pairs.collect::<Outcome<Vec<_>>>()?.join(", "))
+        }
+        _ => quote(&value.text()?),
+    })
+}
+
+/// A comment, wrapped, that nothing in `text` can end.
+pub fn comment(indent: &str, text: &str) -> String {
+    // YAML allows these nowhere, not even in a comment.
+    let text = printable(text).replace(['\u{feff}', '\u{fffe}', '\u{ffff}'], "\u{fffd}");
+    let lead = format!("{indent}# ");
+    let options = textwrap::Options::new(WIDTH)
+        .initial_indent(&lead)
+        .subsequent_indent(&lead)
+        .break_words(false)
+        .word_separator(textwrap::WordSeparator::AsciiSpace)
+        .word_splitter(textwrap::WordSplitter::NoHyphenation)
+        .wrap_algorithm(textwrap::WrapAlgorithm::FirstFit);
+    textwrap::fill(&text, options) + "\n"
+}

@@ -1,0 +1,247 @@
+//! The files of one Terraform module, and what the names in them stand for.
+
+use std::collections::BTreeMap;
+use std::sync::{Arc, mpsc};
+use std::time::Duration;
+
+use hcl_edit::Span;
+use hcl_edit::expr::{Expression, ObjectKey};
+use hcl_edit::structure::{Block, BlockLabel, Body};
+
+use super::eval::{Evaluator, Scope};
+use super::{functions, maps};
+use crate::config::Source;
+use crate::import::value::{Kind, Map, Outcome, Problem, Value};
+use crate::model::Origin;
+
+/// The parser limits nesting itself, but its time grows with the square of an object's keys.
+/// This leaves a second of the five within which any input is answered.
+const PARSE_TIME: Duration = Duration::from_secs(4);
+/// Each can begin an expression, for which the parser takes a few hundred bytes. The most rules
+/// that a configuration may have need about half of this.
+const MAX_PUNCTUATION: usize = 1_500_000;
+
+pub struct File {
+    source: Arc<Source>,
+    body: Body,
+}
+
+impl File {
+    pub fn parse(source: &Arc<Source>) -> Outcome<Self> {
+        let at = |line| Origin { file: source.name().into(), line };
+        if source.text().bytes().filter(u8::is_ascii_punctuation).count() > MAX_PUNCTUATION {
+            let why = format!("it has more than {MAX_PUNCTUATION} operators and separators");
+            return Err(Problem::too_large(&at(1), why));
+        }
+        let input = Arc::clone(source);
+        let (sender, receiver) = mpsc::channel();
+        // An unoptimised parser needs more than a thread's usual stack for its 64 levels.
+        let parser = std::thread::Builder::new().stack_size(64 << 20).spawn(move || {
+            let _ = sender.send(hcl_edit::parser::parse_body(input.text()));
+        });
+        parser.map_err(|error| Problem::too_large(&at(1), error.to_string()))?;
+        match receiver.recv_timeout(PARSE_TIME) {
+            Ok(Ok(body)) => Ok(Self { source: Arc::clone(source), body }),
+            Ok(Err(error)) => {
+                let why = format!("not valid HCL: {}", error.message());
+                Err(Problem::invalid(&at(error.location().line()), why))
+            }
+            Err(_) => {
+                let why = format!("it could not be parsed in {} s", PARSE_TIME.as_secs());
+                Err(Problem::too_large(&at(1), why))
+            }
+        }
+    }
+
+    pub fn origin(&self, node: &impl Span) -> Origin {
+        self.source.span(node.span().unwrap_or_default()).origin()
+    }
+}
+
+#[derive(Default)]
+pub struct Module<'m> {
+    /// The expression behind `local.x`, a variable's default, or `aws_vpc.x.cidr_block`.
+    written: BTreeMap<String, (&'m File, &'m Expression)>,
+    /// What variable files set. The last one wins, as in Terraform.
+    given: BTreeMap<String, Value>,
+    assigned: BTreeMap<String, (&'m File, &'m Expression)>,
+    types: BTreeMap<String, (&'m File, &'m Expression)>,
+    /// Resources, data sources and module calls, by address.
+    pub blocks: BTreeMap<String, (&'m File, &'m Block)>,
+}
+
+/// A file of a module: HCL, or the variables of a `.tfvars.json`.
+pub enum Part {
+    Hcl(File),
+    Variables(Value),
+}
+
+impl<'m> Module<'m> {
+    pub fn new(parts: &'m [Part]) -> Outcome<Self> {
+        let mut module = Self::default();
+        for part in parts {
+            match part {
+                Part::Hcl(file) => module.add(file)?,
+                Part::Variables(values) => {
+                    for (name, value) in values.map()? {
+                        module.assigned.remove(&format!("var.{name}"));
+                        module.given.insert(format!("var.{name}"), value.clone());
+                    }
+                }
+            }
+        }
+        Ok(module)
+    }
+
+    fn add(&mut self, file: &'m File) -> Outcome<()> {
+        for attribute in file.body.attributes() {
+            let path = format!("var.{}", attribute.key.as_str());
+            self.given.remove(&path);
+            self.assigned.insert(path, (file, &attribute.value));
+        }
+        for block in file.body.blocks() {
+            let twice = |name: &str| {
+                Problem::invalid(&file.origin(block), format!("`{name}` is declared twice"))
+            };
+            let labels: Vec<&str> = block.labels.iter().map(BlockLabel::as_str).collect();
+            let address = match (block.ident.as_str(), &labels[..]) {
+                ("locals", []) => "local".to_owned(),
+                ("variable", [name]) => format!("var.{name}"),
+                ("resource", [kind, name]) => format!("{kind}.{name}"),
+                ("data", [kind, name]) => format!("data.{kind}.{name}"),
+                ("module", [name]) => format!("module.{name}"),
+                _ => continue,
+            };
+            for attribute in block.body.attributes() {
+                let (table, path) = match (block.ident.as_str(), attribute.key.as_str()) {
+                    ("variable", "default") => (&mut self.written, address.clone()),
+                    ("variable", "type") => (&mut self.types, address.clone()),
+                    // A module's outputs are not its arguments.
+                    ("variable" | "module", _) => continue,
+                    (_, key) => (&mut self.written, format!("{address}.{key}")),
+                };
+                if table.insert(path.clone(), (file, &attribute.value)).is_some() {
+                    return Err(twice(&path));
+                }
+            }
+            if !block.has_ident("locals")
+                && !block.has_ident("variable")
+                && self.blocks.insert(address.clone(), (file, block)).is_some()
+            {
+                return Err(twice(&address));
+            }
+        }
+        Ok(())
+    }
+
+    /// Where a local or a variable gets its value.
+    pub fn origin(&self, path: &str) -> Option<Origin> {
+        let written = self.assigned.get(path).or_else(|| self.written.get(path));
+        let given = self.given.get(path).map(|value| value.at.clone());
+        given.or_else(|| written.map(|(file, expression)| file.origin(*expression)))
+    }
+}
+
+impl Evaluator<'_> {
+    /// The value at a path such as `var.vpn`, or else the path itself as a reference.
+    pub fn resolve(&mut self, path: &str, at: &Origin) -> Outcome {
+        self.budget.spend_bytes(at, path.len())?;
+        let is_named = path.starts_with("var.") || path.starts_with("local.");
+        // Every instance of a resource has the same expressions.
+        let name = match path.split_once('[').zip(path.rsplit_once(']')) {
+            Some(((before, _), (_, after))) => format!("{before}{after}"),
+            None => path.into(),
+        };
+        if !is_named && !self.module.written.contains_key(&name) {
+            return Ok(Value::new(at, Kind::Reference(path.into())));
+        }
+        if self.module.origin(&name).is_none() {
+            return Err(Problem::unresolved(at, format!("`{path}` has no value in these files")));
+        }
+        let (value, maps_read) = match self.memo.get(&name) {
+            Some(Some(known)) => known.clone(),
+            Some(None) => {
+                return Err(Problem::unresolved(at, format!("`{path}` refers to itself")));
+            }
+            None => {
+                self.memo.insert(name.clone(), None);
+                let outer = std::mem::take(&mut self.maps_read);
+                let value = self.work_out(&name, at).or_else(Problem::defer)?;
+                let known = (value, std::mem::replace(&mut self.maps_read, outer));
+                self.memo.insert(name.clone(), Some(known.clone()));
+                known
+            }
+        };
+        self.maps_read.extend(maps_read);
+        if maps::paths().any(|map| map == name) {
+            self.maps_read.insert(name);
+        }
+        Ok(value)
+    }
+
+    fn work_out(&mut self, name: &str, at: &Origin) -> Outcome {
+        let module = self.module;
+        let value =
+            match (module.given.get(name), module.assigned.get(name), module.written.get(name)) {
+                (Some(value), ..) => value.clone(),
+                (_, Some((file, expression)), _) => self.eval(expression, &Scope::new(file))?,
+                (.., Some((file, expression))) => {
+                    if name.starts_with("var.") {
+                        self.defaulted.insert(name.into());
+                    }
+                    self.eval(expression, &Scope::new(file))?
+                }
+                _ => Value::new(at, Kind::Null),
+            };
+        match module.types.get(name) {
+            Some((file, kind)) => self.conform(&value, kind, &Scope::new(file)),
+            None => Ok(value),
+        }
+    }
+
+    /// A variable's type changes its value: it fills in optional attributes and drops others.
+    fn conform(&mut self, value: &Value, kind: &Expression, scope: &Scope) -> Outcome {
+        let at = &value.at;
+        self.budget.spend(at, 1)?;
+        let (name, inner) = match kind {
+            Expression::FuncCall(call) => (call.name.name.as_str(), call.args.get(0)),
+            Expression::Variable(name) => (name.as_str(), None),
+            _ => return Ok(value.clone()),
+        };
+        let kind = match (name, inner, &value.kind) {
+            ("optional", Some(inner), _) => return self.conform(value, inner, scope),
+            ("string", _, Kind::Number(_) | Kind::Bool(_)) => Kind::Text(value.text()?.into()),
+            ("number", _, Kind::Text(_)) => Kind::Number(value.number()?),
+            ("bool", _, Kind::Text(_)) => Kind::Bool(value.bool()?),
+            ("list" | "set", Some(inner), Kind::List(items)) => {
+                let items = items.iter().map(|item| self.conform(item, inner, scope));
+                let list = Value::of_list(at, items.collect::<Outcome<Vec<_>>>()?);
+                if name == "set" { functions::set(&list)? } else { list.kind }
+            }
+            ("map", Some(inner), Kind::Map(map)) => {
+                let entries =
+                    map.iter().map(|(key, it)| Ok((key.clone(), self.conform(it, inner, scope)?)));
+                Kind::Map(entries.collect::<Outcome<Map>>()?.into())
+            }
+            ("object", Some(Expression::Object(attributes)), Kind::Map(_)) => {
+                let mut object = Map::new();
+                for (key, kind) in attributes {
+                    let key = match key {
+                        ObjectKey::Ident(name) => name.as_str(),
+                        ObjectKey::Expression(name) => name.as_str().unwrap_or_default(),
+                    };
+                    let default = kind.expr().as_func_call().and_then(|call| call.args.get(1));
+                    let item = match (value.get(key), default) {
+                        (Some(item), _) => item.clone(),
+                        (None, Some(default)) => self.eval(default, scope)?,
+                        (None, None) => Value::new(at, Kind::Null),
+                    };
+                    object.insert(key.into(), self.conform(&item, kind.expr(), scope)?);
+                }
+                Kind::Map(object.into())
+            }
+            _ => return Ok(value.clone()),
+        };
+        Ok(Value::new(at, kind))
+    }
+}

@@ -1,0 +1,94 @@
+//! The resources in `terraform show -json`, of a state or a plan, and in a state file itself.
+
+use std::collections::BTreeMap;
+
+use super::eval::subscript;
+use super::{Resource, rule_kind};
+use crate::import::value::{Kind, Value};
+
+pub fn is_state(document: &Value) -> bool {
+    ["format_version", "terraform_version"].iter().any(|key| document.get(key).is_some())
+        || document.get("values").is_some_and(|values| values.get("root_module").is_some())
+}
+
+pub fn read(document: &Value) -> Vec<Resource> {
+    let mut resources = Vec::new();
+    let planned = document.get("planned_values");
+    match planned.or_else(|| document.get("values")).and_then(|values| values.get("root_module")) {
+        Some(root) => shown(root, &mut resources),
+        None => resources.extend(document.get_items("resources").iter().flat_map(stored)),
+    }
+    if planned.is_some() {
+        mark_unknown(document, &mut resources);
+    } else {
+        for resource in &mut resources {
+            resource.exists = true;
+        }
+    }
+    resources
+}
+
+fn kind(entry: &Value) -> String {
+    let prefix = if entry.get_text("mode").as_deref() == Some("data") { "data." } else { "" };
+    format!("{prefix}{}", entry.get_text("type").unwrap_or_default())
+}
+
+fn shown(module: &Value, resources: &mut Vec<Resource>) {
+    for entry in module.get_items("resources") {
+        let text = |key| entry.get_text(key).unwrap_or_default();
+        let values = entry.get("values").unwrap_or(entry).clone();
+        resources.push(Resource::new(
+            text("address"),
+            &kind(entry),
+            &text("name"),
+            entry.get("index"),
+            values,
+        ));
+    }
+    for child in module.get_items("child_modules") {
+        shown(child, resources);
+    }
+}
+
+fn stored(entry: &Value) -> Vec<Resource> {
+    let (kind, name) = (kind(entry), entry.get_text("name").unwrap_or_default());
+    let module = entry.get_text("module").map(|module| module + ".").unwrap_or_default();
+    let instance = |instance: &Value| {
+        let key = instance.get("index_key");
+        let index = key.and_then(|key| subscript(key).ok()).unwrap_or_default();
+        let values = instance.get("attributes").unwrap_or(instance).clone();
+        Resource::new(format!("{module}{kind}.{name}{index}"), &kind, &name, key, values)
+    };
+    entry.get_items("instances").iter().map(instance).collect()
+}
+
+/// A plan leaves out the values that it does not know yet, which would read as a narrower rule.
+fn mark_unknown(plan: &Value, resources: &mut [Resource]) {
+    let unknown: BTreeMap<String, &Value> = plan
+        .get_items("resource_changes")
+        .iter()
+        .filter_map(|it| Some((it.get_text("address")?, it.get("change")?.get("after_unknown")?)))
+        .collect();
+    for resource in resources.iter_mut().filter(|resource| rule_kind(&resource.kind).is_some()) {
+        let (Some(Ok(unknown)), Ok(known)) =
+            (unknown.get(&resource.address).map(|it| it.map()), resource.values.map())
+        else {
+            continue;
+        };
+        let at = resource.values.at.clone();
+        let mut values = known.clone();
+        // The provider computes the peer group of every new rule, also of one that has none.
+        let has_peer = ["cidr_blocks", "ipv6_cidr_blocks", "prefix_list_ids"]
+            .iter()
+            .any(|key| !resource.values.get_items(key).is_empty())
+            || resource.values.get("self").is_some_and(|it| it.bool().unwrap_or(false));
+        for (key, marks) in unknown {
+            let is_unknown = marks.leaves().iter().any(|mark| mark.bool().unwrap_or(false));
+            if is_unknown && !(has_peer && &**key == "source_security_group_id") {
+                let why = format!("its `{key}` is not known until the plan is applied");
+                values.insert(key.clone(), Value::new(&at, Kind::Unknown(why.into())));
+            }
+        }
+        resource.values = Value::of_map(&at, values);
+    }
+}

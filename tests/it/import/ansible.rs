@@ -1,0 +1,79 @@
+use super::{import, messages, rules};
+
+#[test]
+fn a_playbook_gives_every_kind_of_port_and_peer() {
+    let output = import(&[("site.yml", include_str!("samples/playbook.yml"))], &[]).success();
+    assert_eq!(
+        rules(&output),
+        [
+            "admins: ingress tcp 22, tcp 8000-8099 <> 10.60.192.0/28 10.60.193.0/28 192.0.2.7/32 @ db",
+            "egress-all-traffic: egress all traffic <> 10.137.0.0/16 @ db",
+            "egress-udp-53: egress udp 53 <> 012345678901/sg-0abc 2001:db8::/32 pl-0123abcd @ db",
+            "ingress-all-traffic: ingress all traffic <> self @ db",
+            "ingress-icmp-type-3-code-4: ingress icmp type 3 code 4 <> 0.0.0.0/0 @ db",
+            "ingress-tcp-5666: ingress tcp 5666 <> name:1-admin @ db",
+        ]
+    );
+}
+
+const VARIABLES: &str = "
+common: [{proto: tcp, ports: 22, cidr_ip: 10.0.0.1/8}]
+groups:
+  - name: web
+    tags: {eks: web}
+    rules: '{{ common + [] }}'
+  - name: db
+    tags: {eks: db}
+    rules: '{{ common }}'
+    rules_egress: [{proto: udp, ports: '53,123', group_id: sg-0a}]
+title: '{{ groups[0].name }}'
+spare_egress: [{proto: tcp, ports: 25, cidr_ip: 0.0.0.0/0}]
+";
+
+#[test]
+fn a_variable_file_is_imported_alone_or_as_its_tasks_use_it() {
+    let used = [
+        "egress-udp-53: egress udp 53, udp 123 <> sg-0a @ db",
+        "ingress-tcp-22: ingress tcp 22 <> 10.0.0.0/8 @ db web",
+    ];
+    let output =
+        import(&[("group_vars/all", VARIABLES)], &[]).success().says("# 10.0.0.1/8 has host bits");
+    let spare = "egress-tcp-25: egress tcp 25 <> 0.0.0.0/0 @ all";
+    assert_eq!(rules(&output), [spare, used[0], used[1]]);
+
+    let tasks = "
+- ec2_group:
+    name: '{{ item.name }}'
+    tags: '{{ item.tags }}'
+    rules: '{{ item.rules }}'
+    rules_egress: '{{ item.rules_egress | default(omit) }}'
+  with_items: '{{ groups }}'
+";
+    let output = import(&[("tasks.yml", tasks), ("vars.yml", VARIABLES)], &[]).success();
+    assert_eq!(rules(&output), used);
+    output.says("vars.yml:12: the rules in `spare_egress` are in no task");
+}
+
+#[test]
+fn what_only_ansible_could_decide_is_named_and_left_out() {
+    let tasks = "\
+- ec2_group:
+    name: a
+    rules:
+      - {ports: 1, cidr_ip: 10.0.0.0/8}
+      - {ports: 2, cidr_ip: \"{{ office | default('0.0.0.0/0') }}\"}
+      - {ports: 3, cidr_ip: \"{{ lookup('env', 'NET') }}\"}
+      - {ports: 4, cidr_ip: !vault secret}
+- when: env == 'test'
+  block:
+    - ec2_group: {name: b, rules: [{ports: 5, cidr_ip: 0.0.0.0/0}]}
+- ec2_group: {name: c, state: absent, rules: [{ports: 6, cidr_ip: 0.0.0.0/0}]}
+- ec2_group: name=d
+- include_tasks: more.yml
+";
+    let output = import(&[("t.yml", tasks)], &[]).exits(1).says("t.yml:11:").says("t.yml:13:");
+    assert_eq!(rules(&output), ["ingress-tcp-1: ingress tcp 1 <> 10.0.0.0/8 @ all"]);
+    let errors = messages(&import(&[("t.yml", tasks)], &["-o", "json"]), "errors");
+    let lines: Vec<_> = errors.iter().map(|error| error.split(':').nth(1).unwrap()).collect();
+    assert_eq!(lines, ["5", "6", "7", "8", "12"], "{errors:#?}");
+}

@@ -1,0 +1,166 @@
+use std::collections::BTreeSet;
+
+use fastrand::Rng;
+
+use super::rules;
+use crate::harness::Nodegate;
+use crate::sim::{ACCOUNT, Fault, REGION, Region, Sim};
+
+const SSH: &str = "ingress tcp 22 10.60.192.0/28";
+
+#[test]
+fn rules_of_eks_and_controllers_stay_out_and_a_rule_of_every_node_group_is_one_rule() {
+    let sim = Sim::start();
+    sim.with(|aws| {
+        let shared = aws.add_cluster("prod");
+        let [db, web] = ["db", "web"].map(|name| aws.add_remote_access_node_group("prod", name));
+        for group in [&db, &web] {
+            aws.add_rule(group, SSH).describe("SSH");
+            aws.add_rule(group, &format!("ingress udp 8125 {web}"));
+        }
+        aws.add_rule(&db, &format!("ingress tcp 5432 {shared}"));
+        aws.add_rule(&db, &format!("ingress all {db}"));
+        aws.add_rule(&web, "ingress tcp 80 10.0.0.0/8")
+            .describe("elbv2.k8s.aws/targetGroupBinding=shared");
+        aws.add_rule(&shared, "ingress tcp 443 192.0.2.0/24");
+    });
+    let output = Nodegate::new(&sim).run(&["import", "--live", "--cluster", "pr*"]).success();
+    assert_eq!(
+        rules(&output),
+        [
+            "ingress-all-traffic: ingress all traffic <> self @ db",
+            "ingress-tcp-5432: ingress tcp 5432 <> cluster @ db",
+            "ingress-udp-8125: ingress udp 8125 <> nodes:web @ all",
+            "ssh: ingress tcp 22 <> 10.60.192.0/28 @ all",
+        ]
+    );
+    output.says("clusters: [prod]").says("keeps 1 rule that nodegate would not put there");
+    assert!(sim.writes().is_empty());
+}
+
+#[test]
+fn a_configuration_gives_the_regions_and_tags_and_namesakes_keep_their_own_rules() {
+    let sim = Sim::start();
+    for (region, rule) in [(REGION, SSH), ("eu-west-1", "egress 50 ::/0")] {
+        sim.with_at(ACCOUNT, region, |aws| {
+            aws.add_cluster("prod");
+            let group = aws.add_group("nodes");
+            aws.group(&group).tag("pool", "db");
+            aws.add_template_node_group("prod", "db", &[&group]);
+            aws.add_rule(&group, rule);
+        });
+    }
+    let config = "{owner: net, clusters: prod, regions: [us-east-1, eu-west-1], discovery: {tags: [pool]}, rules: {}}";
+    let nodegate = Nodegate::new(&sim).config(config);
+    let output =
+        nodegate.run(&["import", "--live", "-c", "nodegate.yaml"]).success().says("owner: net\n");
+    assert_eq!(
+        rules(&output),
+        [
+            "egress-protocol-50: egress protocol 50 <> ::/0 @ all in prod in eu-west-1",
+            "ingress-tcp-22: ingress tcp 22 <> 10.60.192.0/28 @ all in prod in us-east-1",
+        ]
+    );
+}
+
+#[test]
+fn a_cluster_that_cannot_be_read_or_found_is_an_error_and_no_empty_configuration() {
+    let sim = Sim::start();
+    sim.with(|aws| {
+        aws.add_cluster("prod");
+        aws.add_remote_access_node_group("prod", "db");
+    });
+    let nodegate = Nodegate::new(&sim);
+    let run = |cluster| nodegate.run(&["import", "--live", "--cluster", cluster]);
+    assert!(rules(&run("prod").success()).is_empty());
+    assert_eq!(run("prd").exits(1).stdout, "");
+    assert_eq!(run("test-*").exits(1).stdout, "");
+    sim.inject(Fault::on("ec2:DescribeSecurityGroupRules").error("UnauthorizedOperation"));
+    assert_eq!(run("prod").exits(1).says("DescribeSecurityGroupRules").stdout, "");
+}
+
+/// A cluster's name, and for each node group the groups on which nodegate keeps its rules.
+type Seats = (String, Vec<Vec<String>>);
+
+fn random_cluster(aws: &mut Region, rng: &mut Rng, cluster: &str, outsider: &str) -> Seats {
+    let cluster_group = aws.add_cluster(cluster);
+    let mut tagged = |name: &str, key: &str, value: &str| {
+        let id = aws.add_group(&format!("{cluster}-{name}"));
+        aws.group(&id).tag(key, value);
+        id
+    };
+    let shared = tagged("nodes", "nodegate/cluster", cluster);
+    let pair = ["one", "two"].map(|name| tagged(name, "nodegate/node-group", "db"));
+    let mut seats = Vec::new();
+    for name in &["db", "web", "all", "007"][..rng.usize(1..=4)] {
+        seats.push(match rng.u8(..5) {
+            0 => vec![aws.add_remote_access_node_group(cluster, name)],
+            1 => vec![aws.add_own_group_node_group(cluster, name)],
+            2 if *name == "db" => {
+                aws.add_template_node_group(cluster, name, &[&pair[0], &pair[1]]);
+                pair.to_vec()
+            }
+            2 | 3 => {
+                aws.add_template_node_group(cluster, name, &[&shared, outsider]);
+                vec![shared.clone()]
+            }
+            _ => {
+                aws.add_node_group(cluster, name);
+                vec![cluster_group.clone()]
+            }
+        });
+    }
+    let groups: BTreeSet<&String> = seats.iter().flatten().chain([&cluster_group]).collect();
+    let mut peers = vec!["10.0.0.0/8", "2001:db8::/32", "self", outsider];
+    peers.extend(groups.iter().map(|id| id.as_str()));
+    for _ in 0..rng.usize(..12) {
+        let direction = rng.choice(["ingress", "egress"]).unwrap();
+        let traffic = ["tcp 53", "udp 53", "tcp 8000-8099", "icmp 8/-1", "icmp -1/-1", "50", "all"];
+        let (traffic, peer) = (rng.choice(traffic).unwrap(), *rng.choice(&peers).unwrap());
+        let (description, everywhere) = (rng.choice(["a", "b: #1"]).unwrap(), rng.bool());
+        for group in groups.iter().filter(|_| everywhere || rng.bool()) {
+            let rule =
+                format!("{direction} {traffic} {}", if peer == "self" { group } else { peer });
+            if !aws.rules(group).contains(&rule) {
+                aws.add_rule(group, &rule).describe(description);
+            }
+        }
+    }
+    (cluster.into(), seats)
+}
+
+#[test]
+fn whatever_is_live_the_result_adds_and_removes_nothing_and_adopts_it_all() {
+    let seeds = std::env::var("IMPORT_SEEDS").map_or(8, |seeds| seeds.parse().unwrap());
+    for seed in 0..seeds {
+        println!("seed {seed}");
+        let (sim, mut rng) = (Sim::start(), Rng::with_seed(seed));
+        let clusters = sim.with(|aws| {
+            let outsider = aws.add_group("company");
+            aws.add_rule(&outsider, SSH);
+            ["a", "b", "c"].map(|name| random_cluster(aws, &mut rng, name, &outsider))
+        });
+        let nodegate = Nodegate::new(&sim);
+        let output =
+            nodegate.run(&["import", "--live", "--cluster", "*", "--owner", "team"]).success();
+        nodegate.set_config(&output.stdout);
+        nodegate.run(&["--once"]).success();
+        let writes = sim.writes();
+        assert!(writes.iter().all(|call| call.action == "ec2:CreateTags"), "{writes:?}\n{output}");
+
+        for (cluster, seats) in clusters {
+            let claim = format!("nodegate/team/{cluster}");
+            for seat in seats {
+                let held: Vec<_> = sim
+                    .with(|aws| seat.iter().flat_map(|id| aws.group(id).rules.clone()).collect());
+                let is_planted = |text: &String| text == "a" || text == "b: #1";
+                for rule in
+                    held.iter().filter(|rule| rule.description.as_ref().is_some_and(is_planted))
+                {
+                    let mut copies = held.iter().filter(|it| it.permission == rule.permission);
+                    assert!(copies.any(|it| it.tags.contains_key(&claim)), "{rule:?}\n{output}");
+                }
+            }
+        }
+    }
+}

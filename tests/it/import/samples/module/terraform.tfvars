@@ -1,0 +1,4 @@
+environment = "prod"
+webhooks = {
+  istio = { port = 15017 }
+}
