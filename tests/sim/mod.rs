@@ -36,6 +36,6 @@ mod world;
 
 pub use call::{Call, Outcome};
 pub use fault::{Fault, Injected};
-pub use server::{Settings, Sim};
+pub use server::{Actions, Settings, Sim};
 pub use wire::USER_DATA;
 pub use world::*;

@@ -1,6 +1,6 @@
 //! The HTTP server, on a thread of its own, and the handle that tests hold.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::net::{Ipv4Addr, TcpListener};
 use std::sync::{Arc, Mutex, MutexGuard};
 use std::time::Duration;
@@ -42,7 +42,11 @@ struct State {
     buckets: Buckets,
     calls: BTreeMap<u64, Call>,
     calls_seen: u64,
+    actions: Actions,
 }
+
+/// Every IAM action that has been called, even if the log was taken or the `Sim` is gone.
+pub type Actions = Arc<Mutex<BTreeSet<String>>>;
 
 /// A running simulator. Dropping it stops the server.
 pub struct Sim {
@@ -152,6 +156,10 @@ impl Sim {
         std::mem::take(&mut lock(&self.state).calls).into_values().collect()
     }
 
+    pub fn actions(&self) -> Actions {
+        Arc::clone(&lock(&self.state).actions)
+    }
+
     /// The logged writes, refused ones too.
     pub fn writes(&self) -> Vec<Call> {
         lock(&self.state).calls.values().filter(|call| call.is_write()).cloned().collect()
@@ -225,6 +233,7 @@ async fn serve(state: Arc<Mutex<State>>, request: Request<Incoming>) -> io::Resu
 impl State {
     fn receive(&mut self, call: &Call) -> (u64, Vec<(Effect, Injected)>) {
         self.calls_seen += 1;
+        self.actions.lock().unwrap().insert(call.action.clone());
         self.calls.insert(self.calls_seen, call.clone());
         let strike =
             |it: &mut Fault| it.strikes(call).then(|| (it.effect.clone(), it.handle.clone()));

@@ -20,18 +20,34 @@ use std::collections::BTreeMap;
 use std::ffi::OsString;
 use std::path::{Path, PathBuf};
 use std::process::Command;
-use std::{env, fs};
+use std::{env, fs, thread};
 
+use nodegate::aws::Api;
 pub use process::{Output, Running, wait_until};
 use tempfile::TempDir;
 
-use crate::sim::{Fault, Sim};
+use crate::sim::{Actions, Fault, Sim};
 
 pub struct Nodegate {
     folder: TempDir,
     env: BTreeMap<String, OsString>,
     /// Stands where AWS would, when the test has no simulator.
     refuser: Option<Sim>,
+    actions: Actions,
+}
+
+/// `iam-policy` is made from the table of actions, so no test may see a call that is not in it.
+impl Drop for Nodegate {
+    fn drop(&mut self) {
+        if !thread::panicking() {
+            for action in self.actions.lock().unwrap().iter() {
+                assert!(
+                    Api::ALL.iter().any(|api| api.action() == action),
+                    "{action} is not in `Api`"
+                );
+            }
+        }
+    }
 }
 
 impl Nodegate {
@@ -44,15 +60,16 @@ impl Nodegate {
         for name in ["LLVM_PROFILE_FILE", "SSL_CERT_FILE", "SSL_CERT_DIR"] {
             env.extend(env::var_os(name).map(|value| (name.into(), value)));
         }
-        Self { folder, env, refuser: None }
+        Self { folder, env, refuser: None, actions: sim.actions() }
     }
 
     /// For commands that need no AWS. `run` fails the test if one calls it all the same.
     pub fn offline() -> Self {
         let refuser = Sim::start();
         refuser.inject(Fault::on("*").error("AuthFailure"));
-        let nodegate = Self::new(&refuser);
-        Self { refuser: Some(refuser), ..nodegate }
+        let mut nodegate = Self::new(&refuser);
+        nodegate.refuser = Some(refuser);
+        nodegate
     }
 
     /// Writes `nodegate.yaml`, which the binary finds without `--config`.

@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use super::{Rule, Tags, scramble};
 
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Region {
     pub account: String,
     pub name: String,
@@ -59,14 +59,14 @@ pub struct Group {
     pub rules: Vec<Rule>,
 }
 
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Template {
     pub name: String,
     /// By number, from 1.
     pub versions: BTreeMap<usize, TemplateVersion>,
 }
 
-#[derive(Clone, Debug, Default)]
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct TemplateVersion {
     /// On the instance.
     pub groups: Vec<String>,
@@ -74,7 +74,7 @@ pub struct TemplateVersion {
     pub interfaces: Vec<Vec<String>>,
 }
 
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, PartialEq, Eq)]
 pub struct PrefixList {
     pub name: String,
     /// What it counts against a group's quota: `MaxEntries`, or the weight of a list of AWS's.

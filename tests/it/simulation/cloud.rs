@@ -1,0 +1,389 @@
+//! nodegate's seam to AWS, served in process: only the translation between its types and ours.
+
+use std::cell::RefCell;
+use std::collections::{BTreeMap, BTreeSet};
+use std::rc::Rc;
+use std::time::Duration;
+
+use jiff::Timestamp;
+use nodegate::aws::{Cloud, GroupFilter, InterfaceFilter, Page, Reply, Token};
+use nodegate::model::{
+    ClaimKey, Cluster, ClusterName, Direction, GroupId, InstanceId, Interface, InterfaceId,
+    LaunchTemplate, LiveRule, Network, NewGroup, NewRule, Node, NodeGroup, NodeGroupName, Peer,
+    Permission, Phase, PrefixList, PrefixListId, Protocol, RemoteAccess, RuleId, SecurityGroup,
+    Traffic, VpcId,
+};
+
+use super::line::{Line, Read};
+use super::pass::Source;
+use super::time;
+use super::write::Write;
+use crate::sim::paging::Pager;
+use crate::sim::{self, Answer, PeerKind, Refusal, Region, RuleRequest};
+
+pub struct SimulatedCloud {
+    line: Rc<Line>,
+    /// The node groups in the pages so far, by cluster.
+    listed: RefCell<BTreeMap<String, BTreeSet<String>>>,
+}
+
+impl SimulatedCloud {
+    pub fn new(line: Rc<Line>) -> Self {
+        Self { line, listed: RefCell::default() }
+    }
+
+    async fn get<T>(
+        &self,
+        action: &'static str,
+        source: Source,
+        answer: impl FnOnce(&Region) -> Option<T>,
+    ) -> Reply<T> {
+        let missing = || Refusal::new("ResourceNotFoundException", "no such thing");
+        let read = Read { action, sources: vec![source], token: None };
+        self.line.read(read, |aws, _| answer(aws).ok_or_else(missing)).await
+    }
+
+    async fn list<T>(
+        &self,
+        action: &'static str,
+        sources: Vec<Source>,
+        token: Token,
+        answer: impl FnOnce(&Region, &Pager) -> Answer<Page<T>>,
+    ) -> Reply<Page<T>> {
+        self.line.read(Read { action, sources, token: Some(&token) }, answer).await
+    }
+
+    async fn write(&self, write: Write) -> Reply<()> {
+        self.line.write(write).await.map(drop)
+    }
+}
+
+fn page<I, T>(
+    pager: &Pager,
+    items: impl IntoIterator<Item = I>,
+    id: impl Fn(&I) -> &str,
+    convert: impl FnMut(I) -> T,
+) -> Answer<Page<T>> {
+    let (items, next) = pager.page(items, id, Some(1000))?;
+    Ok(Page { items: items.into_iter().map(convert).collect(), next })
+}
+
+impl Cloud for SimulatedCloud {
+    fn now(&self) -> Timestamp {
+        time(self.line.stage.borrow().clock)
+    }
+
+    async fn sleep(&self, time: Duration) {
+        self.line.wait(time.as_millis().try_into().unwrap()).await;
+    }
+
+    async fn clusters(&self, token: Token) -> Reply<Page<ClusterName>> {
+        self.list("eks:ListClusters", vec![Source::Other], token, |aws, pager| {
+            page(pager, aws.clusters.keys(), |name| name, ClusterName::new)
+        })
+        .await
+    }
+
+    async fn cluster(&self, name: &ClusterName) -> Reply<Cluster> {
+        self.get("eks:DescribeCluster", Source::Cluster(name.to_string()), |aws| {
+            let cluster = aws.clusters.get(name.as_str())?;
+            Some(Cluster {
+                name: name.clone(),
+                phase: Phase::from_status(&cluster.status),
+                vpc: Some(VpcId::new(&cluster.vpc)),
+                security_group: cluster.security_group.as_ref().map(GroupId::new),
+                control_plane_groups: cluster
+                    .control_plane_groups
+                    .iter()
+                    .map(GroupId::new)
+                    .collect(),
+                node_groups: Vec::new(),
+            })
+        })
+        .await
+    }
+
+    async fn node_groups(&self, cluster: &ClusterName, token: Token) -> Reply<Page<NodeGroupName>> {
+        let (cluster, is_first) = (cluster.as_str(), token.is_none());
+        let sources = vec![Source::NodeGroups(cluster.into())];
+        let list = self.list("eks:ListNodegroups", sources, token, |aws, pager| {
+            page(pager, aws.clusters[cluster].node_groups.keys(), |name| name, NodeGroupName::new)
+        });
+        let page = list.await?;
+        let mut listed = self.listed.borrow_mut();
+        let names = listed.entry(cluster.into()).or_default();
+        names.retain(|_| !is_first);
+        names.extend(page.items.iter().map(ToString::to_string));
+        if page.next.is_none() {
+            self.line.note_listed(cluster, names);
+        }
+        Ok(page)
+    }
+
+    async fn node_group(&self, cluster: &ClusterName, name: &NodeGroupName) -> Reply<NodeGroup> {
+        let source = Source::NodeGroup(cluster.to_string(), name.to_string());
+        let describe =
+            |aws: &Region| aws.clusters[cluster.as_str()].node_groups.get(name.as_str()).cloned();
+        let found = self.get("eks:DescribeNodegroup", source, describe).await;
+        if let Some(told) = self.line.pass.borrow_mut().told.get_mut(cluster.as_str()) {
+            match &found {
+                Ok(found) => drop(told.insert(name.to_string(), found.clone())),
+                Err(failure) if failure.code.contains("NotFound") => {
+                    drop(told.remove(name.as_str()));
+                }
+                Err(_) => {}
+            }
+        }
+        let found = found?;
+        let group = found.remote_access_group.map(GroupId::new);
+        Ok(NodeGroup {
+            name: name.clone(),
+            phase: Phase::from_status(&found.status),
+            labels: found.labels.iter().collect(),
+            remote_access: found.remote_access.then_some(RemoteAccess { group, drained: false }),
+            launch_template: found.template.map(|(id, version)| LaunchTemplate {
+                id: Some(id),
+                name: None,
+                version: Some(version.to_string()),
+                groups: None,
+            }),
+        })
+    }
+
+    async fn template_groups(&self, template: &LaunchTemplate) -> Reply<BTreeSet<GroupId>> {
+        self.get("ec2:DescribeLaunchTemplateVersions", Source::Other, |aws| {
+            let versions = &aws.templates.get(template.id.as_ref()?)?.versions;
+            let version = versions.get(&template.version.as_ref()?.parse().ok()?)?;
+            Some(version.groups.iter().map(GroupId::new).collect())
+        })
+        .await
+    }
+
+    async fn groups(&self, filter: GroupFilter<'_>, token: Token) -> Reply<Page<SecurityGroup>> {
+        let source =
+            if matches!(filter, GroupFilter::Vpcs(_)) { Source::Groups } else { Source::Other };
+        self.list("ec2:DescribeSecurityGroups", vec![source], token, |aws, pager| {
+            let groups = aws.groups.values().filter(|group| match filter {
+                GroupFilter::All => true,
+                GroupFilter::Vpcs(vpcs) => vpcs.iter().any(|vpc| vpc.as_str() == group.vpc),
+                GroupFilter::Ids(ids) => ids.iter().any(|id| id.as_str() == group.id),
+                GroupFilter::Attached => group.tags.contains_key("nodegate/attached"),
+            });
+            page(pager, groups, |group| &group.id, security_group)
+        })
+        .await
+    }
+
+    async fn rules(&self, groups: Option<&[GroupId]>, token: Token) -> Reply<Page<LiveRule>> {
+        let ids: Vec<String> = match groups {
+            Some(ids) => texts(ids),
+            None => self.line.stage.borrow().aws.now().groups.keys().cloned().collect(),
+        };
+        let sources = ids.iter().cloned().map(Source::Rules).collect();
+        self.list("ec2:DescribeSecurityGroupRules", sources, token, |aws, pager| {
+            let groups = aws.groups.values().filter(|it| groups.is_none() || ids.contains(&it.id));
+            let rules = groups.flat_map(|group| group.rules.iter().map(move |it| (&group.id, it)));
+            page(pager, rules, |(_, rule)| &rule.id, |(group, rule)| live_rule(group, rule))
+        })
+        .await
+    }
+
+    async fn prefix_lists(&self, ids: &[PrefixListId], token: Token) -> Reply<Page<PrefixList>> {
+        self.list("ec2:DescribeManagedPrefixLists", vec![Source::Other], token, |aws, pager| {
+            let lists = ids.iter().filter_map(|id| Some((id, aws.prefix_lists.get(id.as_str())?)));
+            page(
+                pager,
+                lists,
+                |(id, _)| id.as_str(),
+                |(id, list)| PrefixList {
+                    id: id.clone(),
+                    name: list.name.clone(),
+                    max_entries: Some(list.weight),
+                    entries: None,
+                },
+            )
+        })
+        .await
+    }
+
+    async fn prefix_list_entries(&self, id: &PrefixListId, token: Token) -> Reply<Page<Network>> {
+        self.list("ec2:GetManagedPrefixListEntries", vec![Source::Other], token, |aws, pager| {
+            page(pager, &aws.prefix_lists[id.as_str()].entries, |it| it, |it| network(it))
+        })
+        .await
+    }
+
+    async fn interfaces(
+        &self,
+        filter: InterfaceFilter<'_>,
+        token: Token,
+    ) -> Reply<Page<Interface>> {
+        let source = match filter {
+            InterfaceFilter::Id(id) => Source::Interface(id.to_string()),
+            InterfaceFilter::Carrying(_) => Source::Other,
+        };
+        self.list("ec2:DescribeNetworkInterfaces", vec![source], token, |aws, pager| {
+            let interfaces = aws.interfaces.values().filter(|it| match filter {
+                InterfaceFilter::Id(id) => id.as_str() == it.id,
+                InterfaceFilter::Carrying(ids) => {
+                    ids.iter().any(|id| it.groups.contains(id.as_str()))
+                }
+            });
+            page(pager, interfaces, |it| &it.id, interface)
+        })
+        .await
+    }
+
+    async fn nodes(&self, clusters: &[ClusterName], token: Token) -> Reply<Page<Node>> {
+        let sources = clusters.iter().map(|it| Source::Nodes(it.to_string())).collect();
+        self.list("ec2:DescribeInstances", sources, token, |aws, pager| {
+            let nodes =
+                aws.interfaces.values().filter(|it| it.is_primary()).filter_map(|primary| {
+                    let (cluster, node_group) =
+                        aws.instances[primary.instance.as_ref()?].node_group()?;
+                    Some(Node {
+                        cluster: clusters.iter().find(|it| it.as_str() == cluster)?.clone(),
+                        node_group: NodeGroupName::new(node_group),
+                        vpc: Some(VpcId::new(&primary.vpc)),
+                        primary: interface(primary),
+                    })
+                });
+            page(pager, nodes, |node| node.primary.id.as_str(), |node| node)
+        })
+        .await
+    }
+
+    async fn authorize(
+        &self,
+        group: &GroupId,
+        direction: Direction,
+        rules: &[NewRule],
+        claim: &ClaimKey,
+    ) -> Reply<Vec<LiveRule>> {
+        let write = Write::Authorize {
+            group: group.to_string(),
+            egress: direction == Direction::Egress,
+            rules: rules.iter().map(request).collect(),
+            claim: claim.to_string(),
+        };
+        let (made, _) = self.line.write(write).await?;
+        // The reply may leave out some that it made.
+        let stage = &mut *self.line.stage.borrow_mut();
+        let skipped = usize::from(super::chance(&mut stage.rng, stage.weather.lies));
+        Ok(made.iter().skip(skipped).map(|rule| live_rule(group.as_str(), rule)).collect())
+    }
+
+    async fn revoke(&self, group: &GroupId, direction: Direction, rules: &[RuleId]) -> Reply<()> {
+        let egress = direction == Direction::Egress;
+        self.write(Write::Revoke { group: group.to_string(), egress, rules: texts(rules) }).await
+    }
+
+    async fn modify(&self, group: &GroupId, rules: &[(RuleId, NewRule)]) -> Reply<()> {
+        let rules = rules.iter().map(|(id, rule)| (id.to_string(), request(rule))).collect();
+        self.write(Write::Modify { group: group.to_string(), rules }).await
+    }
+
+    async fn set_claim(&self, rules: &[RuleId], claim: &ClaimKey, value: &str) -> Reply<()> {
+        self.write(Write::Claim {
+            rules: texts(rules),
+            key: claim.to_string(),
+            value: Some(value.into()),
+        })
+        .await
+    }
+
+    async fn delete_claim(&self, rules: &[RuleId], claim: &ClaimKey) -> Reply<()> {
+        self.write(Write::Claim { rules: texts(rules), key: claim.to_string(), value: None }).await
+    }
+
+    async fn create_group(&self, group: &NewGroup) -> Reply<GroupId> {
+        let write = Write::CreateGroup {
+            vpc: group.vpc.to_string(),
+            name: group.name.clone(),
+            description: group.description.clone(),
+            tags: sim::tags(&group.tags.iter().collect::<Vec<_>>()),
+        };
+        Ok(GroupId::new(self.line.write(write).await?.1))
+    }
+
+    async fn delete_group(&self, group: &GroupId) -> Reply<()> {
+        self.write(Write::DeleteGroup(group.to_string())).await
+    }
+
+    async fn set_groups(&self, interface: &InterfaceId, groups: &BTreeSet<GroupId>) -> Reply<()> {
+        self.write(Write::SetGroups { interface: interface.to_string(), groups: texts(groups) })
+            .await
+    }
+}
+
+fn texts<T: FromIterator<String>>(ids: impl IntoIterator<Item = impl ToString>) -> T {
+    ids.into_iter().map(|id| id.to_string()).collect()
+}
+
+fn network(text: &str) -> Network {
+    Network::new(text.parse().unwrap())
+}
+
+fn security_group(group: &sim::Group) -> SecurityGroup {
+    let to_groups = group.rules.iter().filter(|it| it.permission.peer_kind() == PeerKind::Group);
+    SecurityGroup {
+        id: GroupId::new(&group.id),
+        name: group.name.clone(),
+        vpc: Some(VpcId::new(&group.vpc)),
+        tags: group.tags.iter().collect(),
+        max_rules: group.max_rules,
+        rule_count: group.rules.len(),
+        references: to_groups.map(|it| GroupId::new(&it.permission.peer)).collect(),
+    }
+}
+
+fn live_rule(group: &str, rule: &sim::Rule) -> LiveRule {
+    let it = &rule.permission;
+    let permission = Permission {
+        direction: if it.egress { Direction::Egress } else { Direction::Ingress },
+        traffic: Traffic::new(Protocol::parse(&it.protocol).unwrap(), it.from, it.to).unwrap(),
+        peer: match it.peer_kind() {
+            PeerKind::Group => Peer::Group(GroupId::new(&it.peer)),
+            PeerKind::PrefixList => Peer::PrefixList(PrefixListId::new(&it.peer)),
+            PeerKind::Ipv4 | PeerKind::Ipv6 => Peer::Network(network(&it.peer)),
+        },
+    };
+    LiveRule {
+        id: RuleId::new(&rule.id),
+        group: GroupId::new(group),
+        permission,
+        description: rule.description.as_deref().map(Into::into),
+        tags: rule.tags.iter().collect(),
+    }
+}
+
+fn interface(interface: &sim::Interface) -> Interface {
+    Interface {
+        id: InterfaceId::new(&interface.id),
+        instance: interface.instance.as_ref().map(InstanceId::new),
+        groups: interface.groups.iter().map(GroupId::new).collect(),
+    }
+}
+
+pub fn plain_permission(permission: &Permission) -> sim::Permission {
+    let protocol = match permission.traffic.protocol() {
+        Protocol::All => "-1".into(),
+        Protocol::Number(number) => number.to_string(),
+    };
+    let egress = permission.direction == Direction::Egress;
+    sim::Permission::new(
+        egress,
+        &protocol,
+        permission.traffic.ports().unzip(),
+        &permission.peer.to_string(),
+    )
+    .unwrap()
+}
+
+fn request(rule: &NewRule) -> RuleRequest {
+    RuleRequest {
+        permission: plain_permission(&rule.permission),
+        description: rule.description.as_deref().map(Into::into),
+        peer_account: rule.peer_account.as_ref().map(ToString::to_string),
+    }
+}

@@ -1,0 +1,75 @@
+//! No silent widening: whatever is added, claimed or rewritten is declared for that very group.
+
+use super::evidence::{Basis, Case};
+use super::model::{Kind, Model, claims};
+use super::{Verdict, each, require};
+use crate::sim::{Group, Rule, RuleRequest};
+
+pub fn authorize(case: &Case, group: &str, rules: &[RuleRequest], claim: &str) -> Verdict {
+    case.in_cluster(case.claimed_cluster(claim)?, Basis::OneRead, |model| {
+        each(rules, |request| is_declared(model, group, request))?;
+        Ok(vec![match model.kind(group) {
+            Kind::Own => "a rule goes on an own group",
+            Kind::Attached => "a rule goes on an attached group",
+            _ => "a rule goes on a shared group",
+        }])
+    })
+}
+
+pub fn describe(case: &Case, group: &str, rules: &[(String, RuleRequest)]) -> Verdict {
+    each(rules, |(id, request)| {
+        case.in_some_cluster(Basis::OneRead, |model| {
+            let (_, rule) = find(model, id)?;
+            require!(rule.permission == request.permission, "no widening: {id} is rewritten");
+            let is_sole = model.claim(rule).is_some() && !model.others_want(rule);
+            require!(is_sole, "only its own: it is not the sole claimant of {id}");
+            is_declared(model, group, request)?;
+            Ok(vec!["a description is changed"])
+        })
+    })
+}
+
+pub fn claim(case: &Case, id: &str, key: &str) -> Verdict {
+    case.in_cluster(case.claimed_cluster(key)?, Basis::OneRead, |model| {
+        let (group, rule) = find(model, id)?;
+        let needs: Vec<_> = model.needs_for(group, &rule.permission).collect();
+        require!(!needs.is_empty(), "only its own: it claims {id}, which it does not want");
+        require!(
+            matches!(model.claim(rule), None | Some("0" | "1")),
+            "only its own: the claim on {id} is of an unknown format"
+        );
+        if claims(rule).next().is_some() {
+            return Ok(vec!["a second owner claims a rule"]);
+        }
+        require!(
+            needs.iter().any(|it| it.rule.adopt),
+            "only its own: it claims {id} without `adopt`"
+        );
+        let is_ekss = model.cluster.security_group.as_ref() == Some(&group.id)
+            && rule.permission.peer == group.id
+            && rule.permission.protocol == "-1";
+        require!(
+            !is_ekss && !model.is_controllers(rule),
+            "only its own: it adopts {id} from EKS or a controller"
+        );
+        Ok(vec!["a rule is adopted"])
+    })
+}
+
+fn is_declared(model: &Model, group: &str, request: &RuleRequest) -> Verdict {
+    let permission = &request.permission;
+    let needs: Vec<_> = model.needs.iter().filter(|it| it.is_met_by(group, permission)).collect();
+    require!(!needs.is_empty(), "no widening: nothing declares `{permission}` for this group");
+    let description = request.description.as_deref();
+    require!(
+        needs.iter().any(|it| it.rule.description == description),
+        "no rule describes `{permission}` as {description:?}"
+    );
+    Ok(Vec::new())
+}
+
+pub fn find<'a>(model: &Model<'a>, id: &str) -> Result<(&'a Group, &'a Rule), String> {
+    let mut groups = model.aws.groups.values();
+    let found = groups.find_map(|group| Some((group, group.rules.iter().find(|it| it.id == id)?)));
+    found.ok_or_else(|| format!("there is no rule {id}"))
+}

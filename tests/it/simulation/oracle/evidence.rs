@@ -1,0 +1,148 @@
+//! Which states of the world a pass may act on. Every allowance that the oracle makes is here.
+//!
+//! AWS has no conditional write, so a write can only be right for the world as it was read.
+
+use super::super::pass::{Pass, Source};
+use super::super::stage::Stage;
+use super::super::timeline::{Timeline, Version};
+use super::super::write::Write;
+use super::Verdict;
+use super::model::Model;
+use crate::sim::Region;
+
+pub struct Case<'a> {
+    pub timeline: &'a Timeline,
+    pub clock: u64,
+    pub pass: &'a Pass,
+}
+
+#[derive(Clone, Copy)]
+pub enum Basis<'a> {
+    /// An add rests on one read, so on any moment of the pass, and on a lie that it was told.
+    OneRead,
+    /// A removal from this group rests on the truth, at or after the last read. If the pass was
+    /// lied to, the read before that may be the honest one.
+    TwoReads(&'a str),
+    /// A daemon's report may also rest on what it remembers of EKS.
+    Memory,
+}
+
+impl<'a> Case<'a> {
+    pub fn new(stage: &'a Stage, pass: &'a Pass) -> Self {
+        Self { timeline: &stage.aws, clock: stage.clock, pass }
+    }
+
+    pub fn model(&self, cluster: &str) -> Model<'a> {
+        Model::new(self.timeline.now(), &self.pass.declared, cluster, self.clock)
+    }
+
+    /// The clusters that the pass may write to.
+    pub fn clusters(&self) -> impl Iterator<Item = &'static str> {
+        let declared = &self.pass.declared;
+        declared.clusters.iter().copied().filter(|it| declared.paused != Some(it))
+    }
+
+    /// Whether the check holds for one of the pass's clusters, on some basis that it may act on.
+    pub fn in_some_cluster(&self, basis: Basis, check: impl Fn(&Model) -> Verdict) -> Verdict {
+        let mut reasons = Vec::new();
+        for cluster in self.clusters() {
+            match check(&self.model(cluster)) {
+                Ok(cases) => return Ok(cases),
+                Err(why) => reasons.push(format!("{why} (in {cluster})")),
+            }
+        }
+        let earlier = self.clusters().find_map(|cluster| self.in_the_past(cluster, basis, &check));
+        earlier.ok_or_else(|| {
+            if reasons.is_empty() { "its clusters are paused".into() } else { reasons.join("; ") }
+        })
+    }
+
+    pub fn in_cluster(
+        &self,
+        cluster: &str,
+        basis: Basis,
+        check: impl Fn(&Model) -> Verdict,
+    ) -> Verdict {
+        check(&self.model(cluster))
+            .or_else(|why| self.in_the_past(cluster, basis, &check).ok_or(why))
+    }
+
+    /// EKS and EC2 are read at different moments, so any state of one may meet any of the other.
+    fn in_the_past(
+        &self,
+        cluster: &str,
+        basis: Basis,
+        check: &impl Fn(&Model) -> Verdict,
+    ) -> Option<Vec<&'static str>> {
+        let (pass, since) = (self.pass, self.since(cluster, basis));
+        let believes_lies = !matches!(basis, Basis::TwoReads(_));
+        let remembers = matches!(basis, Basis::Memory) && pass.has_cache;
+        let eks = self.timeline.eks_since(if remembers { 0 } else { since });
+        let mut eks: Vec<_> = eks.into_iter().map(|it| &it[cluster].node_groups).collect();
+        eks.extend(pass.told.get(cluster).filter(|_| believes_lies || !pass.lied_to));
+        eks.dedup();
+
+        let attempt = |aws: &mut Region| {
+            // Versions of launch templates never change, so none is ever out of date.
+            aws.templates.clone_from(&self.timeline.now().templates);
+            self.add_own_writes(aws);
+            eks.iter().find_map(|node_groups| {
+                aws.cluster(cluster).node_groups.clone_from(node_groups);
+                let mut times = [self.clock, pass.started_at].into_iter();
+                times.find_map(|now| check(&Model::new(aws, &pass.declared, cluster, now)).ok())
+            })
+        };
+        let mut aws = self.timeline.now().clone();
+        let mut found = attempt(&mut aws).or_else(|| {
+            (since..self.timeline.version()).rev().find_map(|version| {
+                self.timeline.step_back(&mut aws, version);
+                attempt(&mut aws)
+            })
+        });
+        if let Some(stale) = pass.stale.filter(|_| believes_lies) {
+            found = found.or_else(|| attempt(&mut self.timeline.at(stale)));
+        }
+        found.map(|cases| [cases, vec!["a write rests on a truth that has changed"]].concat())
+    }
+
+    fn since(&self, cluster: &str, basis: Basis) -> Version {
+        let pass = self.pass;
+        let Basis::TwoReads(group) = basis else { return pass.started };
+        let last = |source| pass.reads.get(&source).map_or(pass.started, |it| it.version);
+        let reads = last(Source::NodeGroups(cluster.into())).min(last(Source::Rules(group.into())));
+        if pass.lied_to { pass.started } else { pass.lagged.map_or(reads, |it| it.min(reads)) }
+    }
+
+    /// A write that AWS confirmed outranks a read that does not show it.
+    fn add_own_writes(&self, aws: &mut Region) {
+        for attempt in &self.pass.writes {
+            match (&attempt.write, &attempt.applied) {
+                (Write::Authorize { group, .. }, Some(made)) if aws.groups.contains_key(group) => {
+                    let rules = &mut aws.group(group).rules;
+                    for rule in made {
+                        if rules
+                            .iter()
+                            .all(|it| it.id != rule.id && it.permission != rule.permission)
+                        {
+                            rules.push(rule.clone());
+                        }
+                    }
+                }
+                (Write::Revoke { group, rules, .. }, Some(_)) if aws.groups.contains_key(group) => {
+                    aws.group(group).rules.retain(|it| !rules.contains(&it.id));
+                }
+                (Write::Claim { .. } | Write::SetGroups { .. }, Some(_)) => {
+                    drop(attempt.write.apply(aws));
+                }
+                _ => {}
+            }
+        }
+    }
+
+    /// The cluster in one of this pass's claims.
+    pub fn claimed_cluster(&self, key: &str) -> Result<&'static str, String> {
+        let cluster = self.clusters().find(|it| self.pass.declared.claim_key(it) == key);
+        cluster
+            .ok_or_else(|| format!("only its own: {key} is another's claim, or a paused cluster's"))
+    }
+}

@@ -1,0 +1,261 @@
+//! No wipe, only its own, and the six rules of removing.
+
+use std::collections::BTreeMap;
+
+use super::super::pass::{GROUP_FULL, Mode, Pass, Source};
+use super::super::write::Write;
+use super::additions::find;
+use super::evidence::{Basis, Case};
+use super::model::{Kind, Model, Need, is_default_egress, made_for, overlap};
+use super::{Verdict, require};
+use crate::sim::{Group, Rule};
+
+pub fn give_up(case: &Case, id: &str, key: &str) -> Verdict {
+    case.in_cluster(case.claimed_cluster(key)?, Basis::TwoReads(""), |model| {
+        let (group, rule) = find(model, id)?;
+        require!(
+            matches!(model.claim(rule), Some("0" | "1")),
+            "only its own: it has no claim on {id} to give up"
+        );
+        is_unwanted(model, group, rule, &[id.into()])?;
+        Ok(vec!["a claim is given up"])
+    })
+}
+
+pub fn revoke(
+    case: &Case,
+    failed: &BTreeMap<String, &str>,
+    group: &str,
+    id: &str,
+    batch: &[String],
+) -> Verdict {
+    let pass = case.pass;
+    let mut done =
+        pass.writes.iter().filter(|it| it.in_doubt && matches!(it.write, Write::Revoke { .. }));
+    if done.any(|it| it.applied.iter().flatten().any(|rule| rule.id == id)) {
+        // Its reply was lost, and it was judged when it took effect.
+        return Ok(Vec::new());
+    }
+    // Taking the default egress from a new group is part of making it, and takes nothing away.
+    let is_new = |model: &Model| {
+        let (group, rule) = find(model, id)?;
+        let is_ours = made_for(group).is_some_and(|(cluster, _)| cluster == model.cluster.name);
+        require!(is_ours && is_default_egress(rule), "it is not a new group's egress");
+        Ok(Vec::new())
+    };
+    let is_made = case.timeline.now().groups.get(group).is_none_or(|it| made_for(it).is_some());
+    if is_made && case.in_some_cluster(Basis::OneRead, is_new).is_ok() {
+        return Ok(Vec::new());
+    }
+    case.in_some_cluster(Basis::TwoReads(group), |model| {
+        let (group, rule) = find(model, id)?;
+        let removal = Removal { pass, model, group, rule, batch };
+        let mut cases = vec![removal.is_its_own()?];
+        is_unwanted(model, group, rule, batch)?;
+        if let Some(action) = failed.get(&model.cluster.name) {
+            return Err(format!("rule 1: it removes {id} after {action} failed"));
+        }
+        removal.follows_the_adds()?;
+        cases.extend(removal.leaves_a_way_out()?);
+        if !model.is_urgent(group, rule) {
+            require!(
+                pass.mode != Mode::LastGood,
+                "no wipe: it removes {id} while its configuration is broken"
+            );
+            cases.extend(removal.leaves_what_is_not_replaced()?);
+            removal.is_confirmed()?;
+            cases.extend(removal.is_not_in_bulk()?);
+        }
+        Ok(cases)
+    })
+}
+
+/// Every need that the rule meets is still met without the batch, on every node.
+fn is_unwanted(model: &Model, group: &Group, rule: &Rule, batch: &[String]) -> Verdict {
+    if model.is_doomed(&rule.permission.peer) {
+        return Ok(Vec::new());
+    }
+    for need in model.needs.iter().filter(|it| it.is_protected) {
+        let name = &need.node_group.name;
+        if !need.is_like(&group.id, &rule.permission) || !model.carries(name, &group.id) {
+            continue;
+        }
+        let others: Vec<_> = need.rules().filter(|(_, it)| !batch.contains(&it.id)).collect();
+        let is_in_place = need.is_met_by(&group.id, &rule.permission);
+        require!(!others.is_empty() || !is_in_place, "no wipe: {} is wanted: {need}", rule.id);
+        let lacks_nodes = |(it, _): &(&Group, _)| {
+            made_for(it).is_some() && model.nodes_without(name, &it.id).next().is_some()
+        };
+        let is_early =
+            !others.is_empty() && others.iter().all(lacks_nodes) && !model.is_urgent(group, rule);
+        require!(!is_early, "no wipe: {need} moves to a group that not every node carries yet");
+    }
+    Ok(Vec::new())
+}
+
+struct Removal<'a> {
+    pass: &'a Pass,
+    model: &'a Model<'a>,
+    group: &'a Group,
+    rule: &'a Rule,
+    /// All the ids in the call.
+    batch: &'a [String],
+}
+
+impl Removal<'_> {
+    fn is_its_own(&self) -> Result<&'static str, String> {
+        let Self { model, group, rule, .. } = *self;
+        let (id, is_doomed) = (&rule.id, model.is_doomed(&rule.permission.peer));
+        require!(model.may_revoke(group, rule), "only its own: {id} has the tags {:?}", rule.tags);
+        let is_in_reach = model.kind(&group.id) != Kind::Other || self.pass.mode == Mode::Release;
+        let blocks = is_doomed || model.is_left_over(&group.id);
+        require!(
+            is_in_reach || blocks,
+            "only its own: {id} is on a group that it may not write to"
+        );
+        Ok(match model.claim(rule) {
+            None => "exclusive mode revokes a rule",
+            Some("0") => "a rule that all have given up is revoked",
+            _ if is_doomed => "a reference to a dying group is revoked",
+            _ if model.is_urgent(group, rule) => "an expired rule is revoked",
+            _ => "an unwanted rule is revoked",
+        })
+    }
+
+    fn missing(&self) -> impl Iterator<Item = &Need<'_>> {
+        self.model.needs.iter().filter(|need| need.is_due && !need.is_met())
+    }
+
+    fn refusals(&self, need: &Need) -> Vec<&str> {
+        self.pass.refusals(|group, permission| need.is_met_by(group, permission)).collect()
+    }
+
+    /// Rule 1: all that could be added has been, across the cluster.
+    fn follows_the_adds(&self) -> Verdict {
+        for need in self.missing() {
+            // With another cluster unread, a launch template's group may be that one's too.
+            let is_disputed = need.node_group.template.is_some() && !self.pass.failed.is_empty();
+            let is_held = is_disputed
+                || need.places.is_empty()
+                || need.is_unresolved()
+                || !self.refusals(need).is_empty();
+            require!(is_held, "rule 1: it removes {} before it adds {need}", self.rule.id);
+        }
+        Ok(Vec::new())
+    }
+
+    /// Rule 2, and rule 6, its one exception.
+    fn leaves_what_is_not_replaced(&self) -> Verdict {
+        let Self { pass, model, group, rule, .. } = *self;
+        let mut cases = Vec::new();
+        for need in self.missing() {
+            if model.carries(&need.node_group.name, &group.id)
+                && overlap(&need.rule.traffic, &rule.permission)
+            {
+                let makes_room =
+                    pass.may_pass_guards(rule) && self.refusals(need).contains(&GROUP_FULL);
+                require!(
+                    makes_room,
+                    "rule 2: it removes {} `{}` while {need} is missing",
+                    rule.id,
+                    rule.permission
+                );
+                cases.push("a removal from a full group is approved");
+            }
+        }
+        Ok(cases)
+    }
+
+    /// Rule 3. That both reads agree is shown by the lies, which only a second read can expose.
+    fn is_confirmed(&self) -> Verdict {
+        let Self { pass, model, group, rule, .. } = *self;
+        for source in
+            [Source::NodeGroups(model.cluster.name.clone()), Source::Rules(group.id.clone())]
+        {
+            require!(
+                pass.count(&source) >= 2,
+                "rule 3: it removes {} on one read of {source:?}",
+                rule.id
+            );
+        }
+        let is_updating = model.cluster.node_groups.values().any(|it| it.status == "UPDATING");
+        let must_wait =
+            is_updating && model.kind(&group.id) == Kind::Shared && pass.mode != Mode::Release;
+        require!(!must_wait, "rule 3: it removes {} from a shared group during an update", rule.id);
+        Ok(Vec::new())
+    }
+
+    /// Rule 4. It counts all that is to go, so that instalments do not get round it.
+    fn is_not_in_bulk(&self) -> Verdict {
+        let Self { pass, model, group, rule, batch } = *self;
+        let is_surplus = |it: &Rule| {
+            let is_wanted = model.needs.iter().any(|need| {
+                need.is_like(&group.id, &it.permission)
+                    && model.carries(&need.node_group.name, &group.id)
+            });
+            model.may_revoke(group, it) && !is_wanted
+        };
+        let counts = |it: &&Rule| !model.is_urgent(group, it);
+        let to_go = group.rules.iter().filter(|it| batch.contains(&it.id) || is_surplus(it));
+        let last_read = pass.reads[&Source::Rules(group.id.clone())].turn;
+        let gone = pass.writes.iter().filter(|it| {
+            it.turn > last_read
+                && matches!(&it.write, Write::Revoke { group: id, .. } if *id == group.id)
+        });
+        let gone = gone
+            .filter_map(|it| it.applied.as_ref())
+            .flatten()
+            .filter(|it| model.may_revoke(group, it));
+        let (count, limit) = (to_go.chain(gone).filter(counts).count(), model.declared.max_revokes);
+        if count <= limit || pass.mode == Mode::Release {
+            return Ok(Vec::new());
+        }
+        require!(
+            pass.may_pass_guards(rule),
+            "rule 4: {} is one of {count} removals, and the limit is {limit}",
+            rule.id
+        );
+        Ok(vec!["a mass removal is approved"])
+    }
+
+    /// Rule 5.
+    fn leaves_a_way_out(&self) -> Verdict {
+        let Self { pass, model, group, rule, batch } = *self;
+        let kind = model.kind(&group.id);
+        if !rule.permission.egress || made_for(group).is_some() {
+            return Ok(Vec::new());
+        }
+        let stays = |it: &&Rule| it.permission.egress && !batch.contains(&it.id);
+        let mut loss = (!group.rules.iter().any(|it| stays(&it)))
+            .then(|| "its group's last egress".to_owned());
+        let carriers = model.carried.iter().filter(|(name, _)| model.carries(name, &group.id));
+        let mut machines: Vec<(&str, Vec<&Group>)> = carriers
+            .map(|(name, all)| {
+                (*name, all.iter().filter(|it| it.1 != Kind::Attached).map(|it| it.0).collect())
+            })
+            .collect();
+        machines.extend((kind == Kind::Shared).then(|| (group.id.as_str(), vec![group])));
+        for way @ (protocol, port, beyond) in [
+            ("tcp", 443, false),
+            ("tcp", 10250, false),
+            ("tcp", 53, false),
+            ("udp", 53, false),
+            ("tcp", 443, true),
+        ] {
+            let opens = |it: &Rule| {
+                let it = &it.permission;
+                (it.protocol == "-1"
+                    || (it.protocol == protocol && (it.from..=it.to).contains(&port)))
+                    && !(beyond && model.belongs_to_cluster(&it.peer))
+            };
+            for (name, groups) in machines.iter().filter(|_| opens(rule)) {
+                if !groups.iter().flat_map(|it| &it.rules).filter(stays).any(opens) {
+                    loss = Some(format!("the way out {way:?} of {name}"));
+                }
+            }
+        }
+        let Some(loss) = loss else { return Ok(Vec::new()) };
+        require!(pass.may_pass_guards(rule), "rule 5: {} `{}` is {loss}", rule.id, rule.permission);
+        Ok(vec!["a loss of egress is approved"])
+    }
+}

@@ -1,0 +1,102 @@
+//! No false change and no silent failure: a report says what was written, and what is missing.
+
+use nodegate::model::{Action, Finding, NodeGroupName};
+use nodegate::reconcile::Report;
+
+use super::super::cloud::plain_permission;
+use super::super::pass::{Attempt, Mode};
+use super::super::write::Write;
+use super::evidence::{Basis, Case};
+use super::model::{Model, Need, Resolved, is_default_egress};
+use super::{Verdict, require};
+use crate::sim::Permission;
+
+pub fn judge_report(case: &Case, report: &Report) -> Verdict {
+    if case.pass.mode == Mode::DryRun {
+        return Ok(Vec::new());
+    }
+    tells_what_was_written(case, report)?;
+    for cluster in case.pass.declared.clusters {
+        case.in_cluster(cluster, Basis::Memory, |model| {
+            for need in model.needs.iter().filter(|need| need.is_due && !need.is_met()) {
+                let mut findings = report.findings.held.iter().chain(&report.findings.errors);
+                require!(
+                    findings.any(|it| concerns(it, model, need)),
+                    "no silent failure: {need} in {cluster} is missing"
+                );
+            }
+            Ok(Vec::new())
+        })?;
+    }
+    Ok(Vec::new())
+}
+
+/// A finding that names no node group and no group is about all of them.
+fn concerns(finding: &Finding, model: &Model, need: &Need) -> bool {
+    let name = &need.node_group.name;
+    let is_involved =
+        |it: &NodeGroupName| it.as_str() == name || need.peer == Resolved::Groupless(it.as_str());
+    finding.cluster.as_ref().is_none_or(|it| it.as_str() == model.cluster.name)
+        && match &finding.group {
+            _ if finding.node_groups.iter().any(is_involved) => true,
+            Some(group) => model.carries(name, group.as_str()),
+            None => finding.node_groups.is_empty(),
+        }
+}
+
+fn tells_what_was_written(case: &Case, report: &Report) -> Verdict {
+    let reported: Vec<(Action, &str, Option<Permission>)> = report
+        .changes()
+        .map(|it| {
+            (
+                it.action,
+                it.group.as_str(),
+                it.rule.as_ref().map(|it| plain_permission(&it.permission)),
+            )
+        })
+        .collect();
+    let writes = &case.pass.writes;
+    for (action, group, permission) in &reported {
+        let made = |it: &Attempt| {
+            let has_it = || {
+                it.applied
+                    .iter()
+                    .flatten()
+                    .any(|rule| Some(&rule.permission) == permission.as_ref())
+            };
+            match (action, &it.write) {
+                (Action::Authorize, Write::Authorize { group: id, .. }) => id == group && has_it(),
+                // A rule that is gone after an unanswered revoke may have gone by another's hand.
+                (Action::Revoke, Write::Revoke { group: id, .. }) => {
+                    id == group && (has_it() || it.in_doubt)
+                }
+                (Action::Update, Write::Modify { .. } | Write::Claim { .. })
+                | (Action::CreateGroup, Write::CreateGroup { .. })
+                | (Action::Attach | Action::Detach, Write::SetGroups { .. })
+                | (Action::DeleteGroup, Write::DeleteGroup(_)) => {
+                    it.applied.is_some() || it.in_doubt
+                }
+                _ => false,
+            }
+        };
+        require!(
+            writes.iter().any(made),
+            "no false change: it reports {action:?} of {permission:?} on {group}"
+        );
+    }
+    for attempt in writes.iter().filter(|it| it.error.is_none()) {
+        let (action, group) = match &attempt.write {
+            Write::Authorize { group, .. } => (Action::Authorize, group),
+            Write::Revoke { group, .. } => (Action::Revoke, group),
+            write => {
+                require!(report.changed(), "it does not report: {write}");
+                continue;
+            }
+        };
+        for rule in attempt.applied.iter().flatten().filter(|it| !is_default_egress(it)) {
+            let change = (action, group.as_str(), Some(rule.permission.clone()));
+            require!(reported.contains(&change), "it does not report: {}", attempt.write);
+        }
+    }
+    Ok(Vec::new())
+}

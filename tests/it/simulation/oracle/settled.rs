@@ -1,0 +1,164 @@
+//! The end of a history, when a whole cycle of passes has changed nothing: all that can be in
+//! place is, all that should be gone is, and nothing is written in vain. No allowance applies.
+
+use nodegate::reconcile::Report;
+
+use super::super::declared::Declared;
+use super::super::pass::is_refusal;
+use super::attaching::{is_in_use, is_wanted_for};
+use super::evidence::Case;
+use super::model::{Kind, Model, Need, Resolved, claims, made_for, overlap};
+use super::{Verdict, each, require};
+use crate::sim::{Group, Permission, Rule, RuleRequest, Tags};
+
+pub fn judge_settled(case: &Case, report: &Report, owners: &[&Declared]) -> Verdict {
+    require!(!report.changed(), "no false change: it reports a change and made none");
+    // Only EC2 can say that a group is still full, or a peer still missing.
+    for attempt in &case.pass.writes {
+        let code = attempt.error.as_deref().unwrap_or_default();
+        let is_lasting = is_refusal(code)
+            || ["DependencyViolation", "SecurityGroupsPerInterfaceLimitExceeded"].contains(&code);
+        require!(
+            is_lasting && !report.findings.is_ok(),
+            "no false change: it tries to {} and gets {code}",
+            attempt.write
+        );
+    }
+    each(case.clusters(), |cluster| {
+        let model = &case.model(cluster);
+        each(model.needs.iter().filter(|it| it.is_due), |need| is_in_place(model, need))?;
+        for (group, _) in model.carried.values().flatten().filter(|(_, kind)| *kind != Kind::Other)
+        {
+            each(&group.rules, |rule| belongs(model, group, rule, report))?;
+        }
+        each(model.aws.groups.values().filter(|_| model.declared.attach), |group| {
+            is_attached_or_gone(model, group, owners, case.clock)
+        })
+    })?;
+    Ok(if report.findings.is_ok() { vec!["all is in place at the end"] } else { Vec::new() })
+}
+
+fn is_in_place(model: &Model, need: &Need) -> Verdict {
+    if !need.is_met() {
+        require!(
+            is_impossible(model, need),
+            "convergence: {need} in {} is missing",
+            model.cluster.name
+        );
+        return Ok(Vec::new());
+    }
+    let is_claimed_if_due = |(_, rule): (&Group, &Rule)| {
+        let it = &rule.permission;
+        let may_be_ekss = it.protocol == "-1" || (it.from, it.to) == (22, 22);
+        match claims(rule).next() {
+            None => !need.rule.adopt || may_be_ekss || model.is_controllers(rule),
+            Some(_) => {
+                model.claim(rule).is_some_and(|it| it != "0")
+                    || claims(rule).all(|(_, it)| it == "2")
+            }
+        }
+    };
+    require!(
+        need.rules().any(is_claimed_if_due),
+        "convergence: {need} in {} is not claimed",
+        model.cluster.name
+    );
+    Ok(Vec::new())
+}
+
+fn is_impossible(model: &Model, need: &Need) -> bool {
+    let is_refused = |group: &&Group| {
+        let permission = Permission {
+            peer: need.peer_on(&group.id).unwrap().into(),
+            ..need.rule.traffic.clone()
+        };
+        let request = RuleRequest { permission, description: None, peer_account: None };
+        model.aws.clone().authorize(&group.id, &[request], &Tags::new()).is_err()
+    };
+    // A rule with a peer that cannot be resolved may be held whole.
+    let mut siblings = model.needs.iter().filter(|it| std::ptr::eq(it.rule, need.rule));
+    siblings.any(|it| it.peer == Resolved::Nothing)
+        || match need.peer {
+            _ if need.places.is_empty() => {
+                !model.can_be_given_a_group(&need.node_group.name)
+                    || need.is_unresolved()
+                    || is_bad_peer(model, need)
+            }
+            Resolved::Groupless(peer) => !model.can_be_given_a_group(peer),
+
+            _ => need.places.iter().any(is_refused),
+        }
+}
+
+fn is_bad_peer(model: &Model, need: &Need) -> bool {
+    matches!(need.peer, Resolved::To(id) if id.starts_with("sg-") && !model.aws.groups.contains_key(id))
+}
+
+fn belongs(model: &Model, group: &Group, rule: &Rule, report: &Report) -> Verdict {
+    let (id, claim) = (&rule.id, model.claim(rule));
+    let needs: Vec<_> = model.needs_for(group, &rule.permission).collect();
+    if !needs.is_empty() {
+        let is_described =
+            needs.iter().any(|it| it.rule.description == rule.description.as_deref());
+        let is_sole =
+            claim == Some("1") && claims(rule).count() == 1 && needs.iter().all(|it| it.is_due);
+        require!(
+            is_described || !is_sole,
+            "convergence: {id} is described as {:?}",
+            rule.description
+        );
+        return Ok(Vec::new());
+    }
+    if claim != Some("1") && !model.may_revoke(group, rule) {
+        return Ok(Vec::new());
+    }
+    let waits = model.needs.iter().any(|need| {
+        let name = &need.node_group.name;
+        let is_everywhere = |(it, _): (&Group, _)| {
+            made_for(it).is_none()
+                || (model.declared.attach && model.nodes_without(name, &it.id).next().is_none())
+        };
+        model.carries(name, &group.id)
+            && overlap(&need.rule.traffic, &rule.permission)
+            && !need.rules().any(is_everywhere)
+    });
+    require!(
+        waits || model.may_be_misspelt(&rule.permission),
+        "convergence: {id} `{}` is still there",
+        rule.permission
+    );
+    require!(
+        !report.findings.is_ok(),
+        "no silent failure: {id} `{}` is kept without a word",
+        rule.permission
+    );
+    Ok(Vec::new())
+}
+
+fn is_attached_or_gone(model: &Model, group: &Group, owners: &[&Declared], now: u64) -> Verdict {
+    let Some((cluster, name)) = made_for(group).filter(|it| it.0 == model.cluster.name) else {
+        return Ok(Vec::new());
+    };
+    let id = &group.id;
+    let others = model.aws.groups.values().filter(|it| it.id != *id);
+    let is_referenced = others.flat_map(|it| &it.rules).any(|it| it.permission.peer == *id);
+    if !model.carried.contains_key(name) {
+        require!(is_referenced, "convergence: {id} outlives its node group");
+    } else if !is_in_use(model, group) {
+        let mut owners = owners.iter().filter(|it| it.clusters.contains(&cluster));
+        let is_wanted =
+            owners.any(|it| is_wanted_for(&Model::new(model.aws, it, cluster, now), name));
+        require!(
+            is_wanted || is_referenced || !group.rules.is_empty(),
+            "convergence: {id} is of no use"
+        );
+    } else if model.needs.iter().any(|need| {
+        need.is_due && need.rules().any(|(it, rule)| it.id == *id || rule.permission.peer == *id)
+    }) {
+        for interface in model.nodes_without(name, id) {
+            let is_full = interface.groups.len() >= model.aws.groups_per_interface;
+            require!(is_full, "convergence: {} lacks {id}", interface.id);
+        }
+    }
+    Ok(Vec::new())
+}

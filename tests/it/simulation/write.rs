@@ -1,0 +1,103 @@
+//! A write that nodegate asks for, in the simulated world's terms.
+
+use std::collections::BTreeSet;
+use std::fmt;
+
+use crate::sim::{Answer, Region, Rule, RuleRequest, Tags, tags};
+
+#[derive(Clone, Debug)]
+pub enum Write {
+    Authorize {
+        group: String,
+        egress: bool,
+        rules: Vec<RuleRequest>,
+        claim: String,
+    },
+    Revoke {
+        group: String,
+        egress: bool,
+        rules: Vec<String>,
+    },
+    Modify {
+        group: String,
+        rules: Vec<(String, RuleRequest)>,
+    },
+    /// Sets the tag, or with no value deletes it.
+    Claim {
+        rules: Vec<String>,
+        key: String,
+        value: Option<String>,
+    },
+    CreateGroup {
+        vpc: String,
+        name: String,
+        description: String,
+        tags: Tags,
+    },
+    DeleteGroup(String),
+    SetGroups {
+        interface: String,
+        groups: BTreeSet<String>,
+    },
+}
+
+impl Write {
+    pub fn action(&self) -> &'static str {
+        match self {
+            Self::Authorize { egress: false, .. } => "ec2:AuthorizeSecurityGroupIngress",
+            Self::Authorize { .. } => "ec2:AuthorizeSecurityGroupEgress",
+            Self::Revoke { egress: false, .. } => "ec2:RevokeSecurityGroupIngress",
+            Self::Revoke { .. } => "ec2:RevokeSecurityGroupEgress",
+            Self::Modify { .. } => "ec2:ModifySecurityGroupRules",
+            Self::Claim { value: Some(_), .. } => "ec2:CreateTags",
+            Self::Claim { .. } => "ec2:DeleteTags",
+            Self::CreateGroup { .. } => "ec2:CreateSecurityGroup",
+            Self::DeleteGroup(_) => "ec2:DeleteSecurityGroup",
+            Self::SetGroups { .. } => "ec2:ModifyNetworkInterfaceAttribute",
+        }
+    }
+
+    /// Gives the rules that it made or revoked, and the id of a group that it made.
+    pub fn apply(&self, aws: &mut Region) -> Answer<(Vec<Rule>, String)> {
+        let (mut changed, mut made) = (Vec::new(), String::new());
+        match self {
+            Self::Authorize { group, rules, claim, .. } => {
+                changed = aws.authorize(group, rules, &tags(&[(claim, "1")]))?;
+            }
+            Self::Revoke { group, egress, rules } => changed = aws.revoke(group, *egress, rules)?,
+            Self::Modify { group, rules } => aws.modify(group, rules)?,
+            Self::Claim { rules, key, value: Some(value) } => {
+                aws.create_tags(rules, &tags(&[(key, value)]))?;
+            }
+            Self::Claim { rules, key, value: None } => {
+                aws.delete_tags(rules, &[(key.clone(), None)])?;
+            }
+            Self::CreateGroup { vpc, name, description, tags } => {
+                made = aws.create_group(vpc, name, description, tags.clone())?;
+            }
+            Self::DeleteGroup(group) => aws.delete_group(group)?,
+            Self::SetGroups { interface, groups } => aws.set_groups(interface, groups.clone())?,
+        }
+        Ok((changed, made))
+    }
+}
+
+impl fmt::Display for Write {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Authorize { group, rules, claim, .. } => {
+                let rules: Vec<_> = rules.iter().map(|it| it.permission.to_string()).collect();
+                write!(f, "authorize {rules:?} on {group} as {claim}")
+            }
+            Self::Revoke { group, rules, .. } => write!(f, "revoke {rules:?} from {group}"),
+            Self::Modify { group, rules } => {
+                let rules: Vec<_> = rules.iter().map(|(id, it)| (id, &it.description)).collect();
+                write!(f, "describe {rules:?} on {group}")
+            }
+            Self::Claim { rules, key, value } => write!(f, "set {key} to {value:?} on {rules:?}"),
+            Self::CreateGroup { name, .. } => write!(f, "create {name}"),
+            Self::DeleteGroup(group) => write!(f, "delete {group}"),
+            Self::SetGroups { interface, groups } => write!(f, "set {interface} to {groups:?}"),
+        }
+    }
+}
