@@ -19,8 +19,12 @@ export AWS_CONFIG_FILE=/dev/null AWS_SHARED_CREDENTIALS_FILE=/dev/null CHECKPOIN
 WORK=$(mktemp -d)
 STARTED=()
 finish() {
-    for pid in "${STARTED[@]}"; do kill -KILL "$pid" 2>/dev/null || true; done
-    wait 2>/dev/null || true
+    local status=$?
+    {
+        for pid in "${STARTED[@]}"; do kill -KILL "$pid" || true; done
+        wait || true
+    } 2>/dev/null
+    if ((status != 0)); then find "$WORK" -maxdepth 1 -name '*.log' -exec tail -v -n 30 {} + >&2; fi
     rm -rf "$WORK"
 }
 trap finish EXIT

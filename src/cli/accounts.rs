@@ -29,7 +29,7 @@ pub async fn run(global: &Global, _args: &Args) -> ExitCode {
             Err(code) => return code,
         }
     };
-    let fleet = Fleet::connect(None).await;
+    let fleet = Fleet::new(None);
     let (tree, selected, findings) =
         match fleet.organization(config.as_ref(), &global.account).await {
             Ok(found) => found,

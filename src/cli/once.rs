@@ -56,7 +56,7 @@ pub async fn run(global: &Global, args: &Args) -> ExitCode {
 
 /// The last pass's report, with the changes of them all.
 async fn wait(config: &Config, options: &Options, limit: Duration) -> Report {
-    let fleet = Fleet::connect(None).await;
+    let fleet = Fleet::new(None);
     let (start, mut pause) = (Instant::now(), Duration::from_secs(1));
     let mut report = session::pass_over(&fleet, config, options).await;
     let mut awaited = awaited_in(&report);

@@ -63,7 +63,7 @@ pub async fn run(global: &Global, args: &Args) -> ExitCode {
     let command: String =
         flags.iter().filter(|(set, _)| *set).fold("release".into(), |line, (_, flag)| line + flag);
 
-    let fleet = Fleet::connect(None).await;
+    let fleet = Fleet::new(None);
     let mut agreed = None;
     if asks {
         let plan = session::pass_over(&fleet, &config, &options(true, None)).await;

@@ -96,7 +96,7 @@ fn command_line(global: &Global, command: &str) -> String {
 
 /// One pass over the fleet, with a progress bar on a terminal.
 pub async fn pass(config: &Config, options: &Options) -> Report {
-    pass_over(&Fleet::connect(None).await, config, options).await
+    pass_over(&Fleet::new(None), config, options).await
 }
 
 pub async fn pass_over(fleet: &Fleet, config: &Config, options: &Options) -> Report {

@@ -120,7 +120,7 @@ pub async fn run(settings: Settings) -> Result<(), StartError> {
 }
 
 async fn work(gate: &Arc<Gate>, ledger: &mut Ledger) {
-    let fleet = Fleet::connect(Some(gate.clone())).await;
+    let fleet = Fleet::new(Some(gate.clone()));
     while !gate.is_stopped() {
         let orders = gate.take_orders();
         if let Some(orders) = &orders {

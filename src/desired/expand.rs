@@ -7,8 +7,7 @@ use super::seat::{self, Candidates};
 use super::{ByGroup, Desired, Gap, Situation, lookup, unmatched};
 use crate::config::{Policy, Rule, Severity};
 use crate::model::{
-    Claim, Claims, Code, Finding, GroupId, GroupKind, LiveRule, NodeGroupName, Permission, Traffic,
-    tag, text,
+    Claim, Claims, Code, Finding, GroupId, LiveRule, NodeGroupName, Permission, Traffic, tag, text,
 };
 use crate::placement::{Standing, Usage};
 use crate::policy;
@@ -121,11 +120,9 @@ impl<'a> Expansion<'a> {
                 }
                 Candidates::Attached(group) => {
                     self.desired.attached.insert(name.clone());
-                    match group {
-                        Some(group) => self.place_all(rule, name, &peers, &[group], &[group]),
-                        None => gap = nothing_placed,
-                    }
-                    gap = gap.or((!self.all_nodes_attached(name)).then_some(0));
+                    self.place_all(rule, name, &peers, &[group], &[group]);
+                    let waits = !peers.found.is_empty() && !self.all_nodes_attached(name);
+                    gap = gap.or(waits.then_some(0));
                 }
                 Candidates::Nowhere => {
                     homeless.extend((!leaving).then_some(name));
@@ -167,8 +164,7 @@ impl<'a> Expansion<'a> {
 
     fn all_nodes_attached(&self, name: &NodeGroupName) -> bool {
         let Situation { snapshot, placement, .. } = self.situation;
-        let group = placement.groups_of(name, GroupKind::Attached).pop();
-        group.is_some_and(|group| {
+        placement.attached(name).is_some_and(|group| {
             snapshot.nodes_of(name).all(|node| node.primary.groups.contains(group))
         })
     }
@@ -244,13 +240,18 @@ impl<'a> Expansion<'a> {
     fn passes_policies(&mut self, item: Item<'a, '_>, group: &GroupId) -> bool {
         let snapshot = self.situation.snapshot;
         let Item { rule, node_group, traffic, peer } = item;
+        // A group that is yet to be made has no carriers.
+        let selects = |policy: &Policy| {
+            let node_group = snapshot.cluster.node_group(node_group.as_str());
+            node_group.is_some_and(|it| policy.scope.admits_node_group(it))
+        };
         let mut passes = true;
         for policy in &self.policies {
             let permission = item.on(group);
             let description = rule.description.as_deref();
             if let Some(breach) =
                 policy::judge(policy, &permission, description, &snapshot.prefix_lists)
-                && self.situation.reaches(group, &policy.scope)
+                && (self.situation.reaches(group, &policy.scope) || selects(policy))
             {
                 let holds = policy.severity == Severity::Error;
                 let chain = rule.chain(peer.declared);

@@ -46,7 +46,7 @@ pub struct Desired<'a> {
     pub expired: ByGroup<&'a Rule>,
     /// What rules would stand for if a name in them were not, by the look of it, misspelt.
     pub unmatched: ByGroup<&'a Rule>,
-    /// Node groups that need a group from nodegate, whether or not it exists yet.
+    /// Node groups that rules would reach, or name as peers, through a group from nodegate.
     pub attached: BTreeSet<NodeGroupName>,
     /// Groups that are about to be deleted, and so are no wanted peers.
     pub doomed: BTreeSet<GroupId>,
@@ -85,6 +85,12 @@ impl Gap<'_> {
 impl<'a> Desired<'a> {
     pub fn of(situation: Situation<'a>) -> Self {
         expand::expand(situation)
+    }
+
+    /// Whether some wanted permission is in the group, or has it as its peer.
+    pub fn uses(&self, group: &GroupId) -> bool {
+        let mut permissions = self.wanted.values().flat_map(BTreeMap::keys);
+        self.wanted.contains_key(group) || permissions.any(|it| it.peer.group() == Some(group))
     }
 
     /// For giving up every rule.

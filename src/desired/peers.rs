@@ -123,9 +123,14 @@ impl<'a> Peers<'a> {
         {
             let mut groups = placement.groups_of(name, GroupKind::Own);
             let has_own = !groups.is_empty();
-            let is_known = matches!(seat.standing, Standing::Ready | Standing::Leaving);
-            if !has_own && config.attach && is_known {
-                groups = placement.groups_of(name, GroupKind::Attached);
+            let attached = match seat.standing {
+                _ if has_own || !config.attach => None,
+                Standing::Ready => placement.attachable(name),
+                Standing::Leaving => placement.attached(name),
+                Standing::Creating | Standing::InDoubt { .. } => None,
+            };
+            if let Some(group) = attached {
+                groups.push(group);
                 self.attached.push(name);
             }
             for group in &groups {
@@ -150,8 +155,7 @@ impl<'a> Peers<'a> {
                     ));
                 }
                 Standing::Creating => self.missing += 1,
-                Standing::Ready => self.missing += usize::from(groups.is_empty()),
-                Standing::Leaving => {}
+                Standing::Ready | Standing::Leaving => {}
             }
         }
         result

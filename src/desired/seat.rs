@@ -11,7 +11,7 @@ pub enum Candidates<'a> {
         preferred: Vec<&'a GroupId>,
     },
     /// Through a group from nodegate, which may have to be made first.
-    Attached(Option<&'a GroupId>),
+    Attached(&'a GroupId),
     Nowhere,
 }
 
@@ -26,20 +26,18 @@ pub fn candidates<'a>(
         return Candidates::Groups { all: own.clone(), preferred: own };
     }
 
-    let attached = placement.groups_of(name, GroupKind::Attached).pop().filter(|_| config.attach);
+    let has_attached = config.attach && placement.attached(name).is_some();
     let shared = placement.groups_of(name, GroupKind::Shared);
     // A new node starts without an attached group, so rules for every node never move there.
-    let may_share = rule.scope.is_cluster_wide() || (rule.allow_shared && attached.is_none());
+    let may_share = rule.scope.is_cluster_wide() || (rule.allow_shared && !has_attached);
     if may_share && !shared.is_empty() {
         // The cluster security group comes last, as it also opens the control plane.
         let cluster_group = snapshot.cluster.security_group.as_ref();
         let mut preferred = shared.clone();
         preferred.retain(|group| shared.len() == 1 || Some(*group) != cluster_group);
         Candidates::Groups { all: shared, preferred }
-    } else if config.attach {
-        Candidates::Attached(attached)
     } else {
-        Candidates::Nowhere
+        placement.attachable(name).map_or(Candidates::Nowhere, Candidates::Attached)
     }
 }
 

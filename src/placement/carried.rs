@@ -37,7 +37,8 @@ pub fn seats(snapshot: &Snapshot, config: &Config) -> BTreeMap<NodeGroupName, Se
             missing.clear();
         }
         let standing = standing(node_group, &carried, &missing, by_tags_alone);
-        (name.clone(), Seat { carried, standing })
+        let placeholder = config.attach.then(|| GroupId::new(format!("(new for {name})")));
+        (name.clone(), Seat { carried, standing, placeholder })
     };
     cluster.node_groups.iter().map(seat).collect()
 }

@@ -30,6 +30,8 @@ pub struct Placement {
 pub struct Seat {
     pub carried: BTreeMap<GroupId, Found>,
     pub standing: Standing,
+    /// With `attach`: the id that stands for its attached group, until EC2 has made that.
+    pub placeholder: Option<GroupId>,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -102,6 +104,13 @@ impl Placement {
         Self { node_groups, groups, needs_neighbours }
     }
 
+    /// Every node group's groups are known, so a group that is not among them is not carried.
+    pub fn is_whole(&self) -> bool {
+        self.node_groups
+            .values()
+            .all(|it| matches!(it.standing, Standing::Ready | Standing::Leaving))
+    }
+
     /// `Other` also for a group that nothing here carries.
     pub fn kind(&self, group: &GroupId) -> GroupKind {
         self.groups.get(group).map_or(GroupKind::Other, |role| role.kind)
@@ -118,6 +127,17 @@ impl Placement {
     /// A node group's groups of one kind.
     pub fn groups_of(&self, name: &NodeGroupName, kind: GroupKind) -> Vec<&GroupId> {
         self.carried_by(name).filter(|group| self.kind(group) == kind).collect()
+    }
+
+    /// The group that nodegate made for a node group.
+    pub fn attached(&self, name: &NodeGroupName) -> Option<&GroupId> {
+        self.carried_by(name).find(|group| self.kind(group) == GroupKind::Attached)
+    }
+
+    /// The same, or its placeholder. `None` unless `attach` is on.
+    pub fn attachable(&self, name: &NodeGroupName) -> Option<&GroupId> {
+        let placeholder = self.node_groups.get(name)?.placeholder.as_ref()?;
+        Some(self.attached(name).unwrap_or(placeholder))
     }
 }
 

@@ -1,6 +1,6 @@
 //! What wanted permissions lack: the rule itself, our claim, or its description.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use super::{Step, Write};
 use crate::desired::{Desired, Situation, Wanted};
@@ -8,16 +8,25 @@ use crate::model::{Claim, Claims, GroupId, LiveRule, NewRule, Permission};
 use crate::placement::maintainer;
 
 pub fn steps(situation: Situation<'_>, desired: &Desired<'_>) -> Vec<Step> {
+    let Situation { snapshot, placement, .. } = situation;
+    let placeholders = placement.node_groups.values().filter_map(|seat| seat.placeholder.as_ref());
+    let unmade: BTreeSet<_> =
+        placeholders.filter(|id| !snapshot.groups.contains_key(*id)).collect();
+
     let mut steps = Vec::new();
-    for (group, wanted) in &desired.wanted {
-        let live: BTreeMap<_, _> = situation
-            .snapshot
-            .rules_of(group)
-            .iter()
-            .map(|rule| (&rule.permission, rule))
-            .collect();
+    for (group, wanted) in desired.wanted.iter().filter(|(group, _)| !unmade.contains(group)) {
+        let live: BTreeMap<_, _> =
+            snapshot.rules_of(group).iter().map(|rule| (&rule.permission, rule)).collect();
         for (permission, wanted) in wanted {
-            steps.extend(step(situation, group, permission, wanted, live.get(permission).copied()));
+            if permission.peer.group().is_none_or(|peer| !unmade.contains(peer)) {
+                steps.extend(step(
+                    situation,
+                    group,
+                    permission,
+                    wanted,
+                    live.get(permission).copied(),
+                ));
+            }
         }
     }
     steps

@@ -169,6 +169,9 @@ fn foreign_breaches(situation: Situation<'_>) -> Vec<Finding> {
 
 fn stranded(situation: Situation<'_>, desired: &Desired<'_>) -> Vec<Finding> {
     let Situation { snapshot, placement, .. } = situation;
+    if !placement.is_whole() {
+        return Vec::new();
+    }
     let outside = snapshot
         .rules
         .iter()

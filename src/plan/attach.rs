@@ -5,7 +5,7 @@ use super::{Goal, Need, Step, Write};
 use crate::desired::{Desired, Situation};
 use crate::model::{
     ClaimKey, Claims, Code, Direction, Finding, Findings, GroupId, GroupKind, LiveRule, NewGroup,
-    Node, NodeGroupName, tag,
+    Node, NodeGroupName, Snapshot, tag,
 };
 use crate::placement::Standing;
 
@@ -17,13 +17,13 @@ pub fn prepare(
 ) -> Vec<Step> {
     let mut steps = Vec::new();
     for (name, group) in needed(situation, desired) {
-        let Some(group) = group else {
-            match create(situation, name) {
+        // Another owner would delete a group that holds nothing, so none is made for held rules.
+        if !situation.snapshot.groups.contains_key(group) && desired.uses(group) {
+            match create(situation, name, group) {
                 Ok(step) => steps.push(step),
                 Err(hold) => findings.held.push((*hold).of([name])),
             }
-            continue;
-        };
+        }
         steps.extend(default_egress(situation, name, group).map(|rule| {
             let reason = "EC2's default on a new group";
             Step::new(situation, group, Write::Strip(rule.id.clone()), reason)
@@ -33,19 +33,24 @@ pub fn prepare(
     steps
 }
 
+/// Each node group with its attached group, or the placeholder for that.
 fn needed<'a>(
     situation: Situation<'a>,
     desired: &'a Desired<'_>,
-) -> impl Iterator<Item = (&'a NodeGroupName, Option<&'a GroupId>)> {
+) -> impl Iterator<Item = (&'a NodeGroupName, &'a GroupId)> {
     let placement = situation.placement;
     let ready = desired
         .attached
         .iter()
         .filter(|name| placement.node_groups[*name].standing == Standing::Ready);
-    ready.map(|name| (name, placement.groups_of(name, GroupKind::Attached).pop()))
+    ready.filter_map(|name| Some((name, placement.attachable(name)?)))
 }
 
-fn create(situation: Situation<'_>, name: &NodeGroupName) -> Result<Step, Box<Finding>> {
+fn create(
+    situation: Situation<'_>,
+    name: &NodeGroupName,
+    placeholder: &GroupId,
+) -> Result<Step, Box<Finding>> {
     let Situation { snapshot, placement, .. } = situation;
     let cluster = &snapshot.cluster;
     let hold = |cause: String, fix: String| {
@@ -76,10 +81,9 @@ fn create(situation: Situation<'_>, name: &NodeGroupName) -> Result<Step, Box<Fi
         hold("EKS names no VPC for the cluster".into(), "check the cluster in EKS".into())
     })?;
 
-    let placeholder = GroupId::new(format!("(new for {name})"));
     let write = Write::CreateGroup(NewGroup::new(vpc, &cluster.name, name));
     Ok(for_node_group(
-        Step::new(situation, &placeholder, write, "the node group has no group of its own"),
+        Step::new(situation, placeholder, write, "the node group has no group of its own"),
         name,
     ))
 }
@@ -107,12 +111,20 @@ fn default_egress<'a>(
 fn is_default_egress(rule: &LiveRule) -> bool {
     rule.permission.direction == Direction::Egress
         && rule.permission.allows_everything()
-        && rule.description.is_none()
         && !is_claimed(rule)
 }
 
 fn is_claimed(rule: &LiveRule) -> bool {
     rule.tags.iter().any(|(key, _)| ClaimKey::split(key).is_some())
+}
+
+/// The rules that are in the group or have it as their peer, less an untouched default egress.
+fn uses<'a>(snapshot: &'a Snapshot, group: &'a GroupId) -> impl Iterator<Item = &'a LiveRule> {
+    let is_untouched = |rule: &LiveRule| is_default_egress(rule) && rule.description.is_none();
+    let inside = snapshot.rules_of(group).iter().filter(move |rule| !is_untouched(rule));
+    let outside = snapshot.rules.iter().filter(move |(id, _)| *id != group);
+    let outside = outside.flat_map(|(_, rules)| rules.iter());
+    inside.chain(outside.filter(move |rule| rule.permission.peer.group() == Some(group)))
 }
 
 /// Puts each needed group on the nodes that lack it, once it is known to allow only what it should.
@@ -124,10 +136,13 @@ pub fn attach(
     let snapshot = situation.snapshot;
     let mut steps = Vec::new();
     for (name, group) in needed(situation, desired) {
-        let Some(group) = group else { continue };
-        let in_vpc = snapshot.nodes_of(name).filter(|node| node.vpc == snapshot.groups[group].vpc);
+        let Some(made) = snapshot.groups.get(group) else { continue };
+        let in_vpc = snapshot.nodes_of(name).filter(|node| node.vpc == made.vpc);
         let lacking: Vec<_> = in_vpc.filter(|node| !node.primary.groups.contains(group)).collect();
-        if lacking.is_empty() || default_egress(situation, name, group).next().is_some() {
+        if lacking.is_empty()
+            || default_egress(situation, name, group).next().is_some()
+            || !uses(snapshot, group).any(is_claimed)
+        {
             continue;
         }
         if let Some(failure) = snapshot.doubts.first() {
@@ -169,11 +184,7 @@ pub fn dissolve(
             continue;
         };
         let id = &group.id;
-        let rules: Vec<_> =
-            snapshot.rules_of(id).iter().filter(|rule| !is_default_egress(rule)).collect();
-        let live = snapshot.rules.values().flat_map(|rules| rules.iter());
-        let uses: Vec<_> =
-            live.filter(|rule| rule.permission.peer.group() == Some(id)).chain(rules).collect();
+        let uses = || uses(snapshot, id);
         let left = |why: &str, fix: &str| {
             let message =
                 format!("{id}, which nodegate made for node group `{name}`, is still there: {why}");
@@ -185,7 +196,7 @@ pub fn dissolve(
             Goal::Release(release) => !release.keep_rules && (gone || !release.only_stranded),
             _ if config.attach => true,
             _ => {
-                if !uses.iter().any(|rule| Claims::read(&rule.tags, claim).others_want_it) {
+                if !uses().any(|rule| Claims::read(&rule.tags, claim).others_want_it) {
                     let fix = "set `attach: true` again, or remove this owner's rules with `nodegate release`";
                     findings
                         .warnings
@@ -200,19 +211,17 @@ pub fn dissolve(
                 .get(&name)
                 .is_some_and(|seat| matches!(seat.standing, Standing::Ready | Standing::Leaving))
         };
-        let unneeded = placement.kind(id) == GroupKind::Attached
-            && is_ready()
-            && !desired.attached.contains(&name);
+        let unneeded = placement.kind(id) == GroupKind::Attached && is_ready() && !desired.uses(id);
         if !may_dissolve || !(gone || unneeded) {
             continue;
         }
-        if !gone && !uses.is_empty() {
-            if !uses.iter().any(|rule| is_claimed(rule)) {
+        if !gone && uses().next().is_some() {
+            if !uses().any(is_claimed) {
                 let finding = left(
                     "rules that no owner claims are in it or refer to it",
                     "remove those rules",
                 );
-                findings.warnings.push(finding.listing(uses));
+                findings.warnings.push(finding.listing(uses()));
             }
             continue;
         }

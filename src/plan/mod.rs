@@ -76,7 +76,10 @@ pub fn plan(
     let doubt = waits::doubt(snapshot, intent, history);
 
     let mut steps = attach::prepare(situation, &desired, &mut plan.findings);
-    steps.extend(additions::steps(situation, &desired));
+    // A default egress that is being stripped is not also adopted.
+    let stripped: Vec<_> = steps.iter().filter_map(|it| it.write.rule_id().cloned()).collect();
+    let is_spared = |step: &Step| step.write.rule_id().is_none_or(|id| !stripped.contains(id));
+    steps.extend(additions::steps(situation, &desired).into_iter().filter(is_spared));
     let refused = plan.take(steps, history);
     refusals::widen_gaps(&refused, &mut desired);
     refusals::report(situation, &refused, &mut plan.findings);

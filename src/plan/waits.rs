@@ -79,7 +79,9 @@ impl<'a, 'c> Waits<'a, 'c> {
         {
             return Some(doubt.wait.clone());
         }
-        if removal.cause.is_routine() || removal.verb == Verb::Unclaim {
+        let is_stranded =
+            self.case.situation.placement.kind(&removal.rule.group) == GroupKind::Other;
+        if removal.cause.is_routine() || (removal.verb == Verb::Unclaim && !is_stranded) {
             return None;
         }
         self.whole_group
@@ -137,6 +139,10 @@ fn whole_group(case: Case<'_, '_>, group: &GroupId) -> Option<Wait> {
             {
                 let because = format!("the groups of node group `{name}` are in doubt: {cause}");
                 Some(Wait::new(Code::RemovalInDoubt, because, "settle that node group first"))
+            }
+            Standing::Creating if placement.kind(group) == GroupKind::Other => {
+                let because = format!("node group `{name}` is being created, and may carry it");
+                Some(Wait::new(Code::RemovalInDoubt, because, "run again when it is active"))
             }
             _ if node_group.phase == Phase::Updating && !is_own => {
                 let because = format!(

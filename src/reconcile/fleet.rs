@@ -20,8 +20,7 @@ pub struct Fleet {
 
 impl Fleet {
     /// Makes no call: signing in waits for the first pass, and is tried again if it fails.
-    #[expect(clippy::unused_async, reason = "callers await it")]
-    pub async fn connect(hooks: Option<SharedHooks>) -> Self {
+    pub fn new(hooks: Option<SharedHooks>) -> Self {
         Self { aws: Aws::new(hooks) }
     }
 
