@@ -91,6 +91,7 @@ fn snapshot(config: &Config, number: usize, applied: bool) -> Snapshot {
         prefix_lists: BTreeMap::new(),
         nodes: Vec::new(),
         carriers: None,
+        listed: Arc::new([]),
         neighbours: Arc::new([]),
         heard_all_neighbours: true,
         doubts: Vec::new(),

@@ -10,7 +10,7 @@ use std::fmt::Write;
 use super::render::diff::{self, Line, Section};
 use super::render::{self, Tense};
 use crate::model::text::{count, printable};
-use crate::model::{Finding, Findings};
+use crate::model::{Finding, Findings, Weight};
 use crate::reconcile::Report;
 
 /// GitHub refuses a comment of more than 65,536 characters. This counts bytes, of which there are
@@ -59,13 +59,6 @@ fn section(out: &mut String, title: &str, language: &str, body: &str, folded: bo
     } else {
         writeln!(out, "\n#### {title}\n\n{fence}")
     };
-}
-
-#[derive(Clone, Copy)]
-enum Weight {
-    Error,
-    Held,
-    Warning,
 }
 
 struct Page {
@@ -177,11 +170,7 @@ fn in_full(weight: Weight, finding: Finding, command: &str) -> String {
 fn in_brief(weight: Weight, finding: &Finding) -> String {
     /// Enough to tell one finding from the next.
     const MOST_CHARACTERS: usize = 160;
-    let label = match weight {
-        Weight::Error => "error",
-        Weight::Held => "held",
-        Weight::Warning => "warning",
-    };
+    let label = weight.as_str();
     let what = render::place(finding).unwrap_or_else(|| finding.message.clone());
     let what: String = what.chars().take(MOST_CHARACTERS).collect();
     let approval = finding.approval.as_ref().map(|id| format!("; approval {id}"));

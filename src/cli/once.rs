@@ -68,9 +68,10 @@ async fn wait(config: &Config, options: &Options, limit: Duration) -> Report {
                 jiff::SignedDuration::try_from(limit).unwrap_or_default(),
                 text::list(&awaited, 5)
             );
-            report.findings.errors.push(
-                Finding::new(Code::WaitTimeout, message).fix("look at them in EKS, or wait longer"),
-            );
+            report
+                .findings
+                .errors
+                .push(Finding::new(Code::WaitTimeout, message).fix("settle that, or wait longer"));
             break;
         }
         tracing::info!("waiting: {}", text::list(&awaited, 5));
@@ -79,15 +80,7 @@ async fn wait(config: &Config, options: &Options, limit: Duration) -> Report {
 
         let earlier =
             std::mem::replace(&mut report, session::pass_over(&fleet, config, options).await);
-        // A pass that AWS cut short has not shown that the wait is over.
-        let cut_short = report
-            .findings
-            .errors
-            .iter()
-            .any(|it| matches!(it.code, Code::AwsError | Code::IncompleteRead));
-        if !cut_short {
-            awaited = awaited_in(&report);
-        }
+        awaited = awaited_in(&report);
         if !options.dry_run {
             report.take_changes_of(earlier);
         }
@@ -96,11 +89,10 @@ async fn wait(config: &Config, options: &Options, limit: Duration) -> Report {
 }
 
 fn awaited_in(report: &Report) -> Vec<String> {
-    let unknown = report
-        .findings
-        .errors
-        .iter()
-        .filter(|it| matches!(it.code, Code::UnknownCluster | Code::UnknownNodeGroup));
+    // A pass that AWS cut short has not shown that the wait is over.
+    let reasons =
+        [Code::UnknownCluster, Code::UnknownNodeGroup, Code::AwsError, Code::IncompleteRead];
+    let unknown = report.findings.errors.iter().filter(|it| reasons.contains(&it.code));
     let mut awaited: Vec<_> = unknown.map(|finding| finding.message.clone()).collect();
     for cluster in
         report.clusters().filter_map(|it| it.state.as_ref()).map(|it| &it.snapshot.cluster)

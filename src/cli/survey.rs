@@ -68,12 +68,9 @@ impl Carried {
             && snapshot.doubts.iter().all(|it| it.action != Api::DescribeInstances.action());
         let describe = |(id, found): (&GroupId, &Found)| {
             let kind = placement.kind(id);
-            let nodes = (has_nodes && kind == GroupKind::Attached).then(|| Nodes {
-                carrying: snapshot
-                    .nodes_of(name)
-                    .filter(|it| it.primary.groups.contains(id))
-                    .count(),
-                total: snapshot.nodes_of(name).count(),
+            let nodes = (has_nodes && kind == GroupKind::Attached).then(|| {
+                let (carrying, total) = snapshot.carrying(name, id);
+                Nodes { carrying, total }
             });
             Self {
                 id: id.clone(),

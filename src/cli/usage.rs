@@ -18,8 +18,12 @@ const DAEMON_OR_ONE_PASS: [&str; 2] = ["once", "dry_run"];
 pub fn parse() -> Result<Cli, ExitCode> {
     let mut command = Cli::command();
     let parsed = command.try_get_matches_from_mut(std::env::args_os()).and_then(|matches| {
-        let cli = Cli::from_arg_matches(&matches)?;
-        match misplaced(&cli, &command, &matches) {
+        let mut cli = Cli::from_arg_matches(&matches)?;
+        if lacks_markdown(&cli) && matches.value_source("output") == Some(ValueSource::EnvVariable)
+        {
+            cli.global.output = Output::Text;
+        }
+        match misplaced(&cli, &command, &matches).or_else(|| on_both_sides(&command)) {
             Some(message) => Err(command.error(ErrorKind::ArgumentConflict, message)),
             None => Ok(cli),
         }
@@ -27,9 +31,29 @@ pub fn parse() -> Result<Cli, ExitCode> {
     parsed.map_err(|error| report(&error))
 }
 
+fn lacks_markdown(cli: &Cli) -> bool {
+    cli.global.output == Output::Markdown && !matches!(cli.command, Some(Command::Plan(_)))
+}
+
+/// clap drops the values that a flag has before the command if it has more after it, and a dropped
+/// file's rules would be removed. Parsed as flags that are not global, the two sides stay apart.
+fn on_both_sides(command: &clap::Command) -> Option<String> {
+    let shared: Vec<_> = command.get_arguments().filter(|arg| arg.is_global_set()).collect();
+    let local = || shared.iter().map(|&arg| arg.clone().global(false));
+    let apart =
+        Cli::command().mut_args(|arg| arg.global(false)).mut_subcommands(|it| it.args(local()));
+    let before = apart.try_get_matches_from(std::env::args_os()).ok()?;
+    let (name, after) = before.subcommand()?;
+    let is_typed = |side: &ArgMatches, id| side.value_source(id) == Some(ValueSource::CommandLine);
+    let flag = ["config", "cluster", "account"]
+        .into_iter()
+        .find(|id| is_typed(&before, id) && is_typed(after, id))?;
+    Some(format!("`--{flag}` stands both before and after `{name}`; put all of them on one side"))
+}
+
 /// Variables are exempt, as one environment serves the daemon and the commands beside it.
 fn misplaced(cli: &Cli, command: &clap::Command, matches: &ArgMatches) -> Option<String> {
-    if cli.global.output == Output::Markdown && !matches!(cli.command, Some(Command::Plan(_))) {
+    if lacks_markdown(cli) {
         return Some("only `plan` has `--output markdown`".into());
     }
     let typed = |arg: &&clap::Arg| {

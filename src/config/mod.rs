@@ -16,7 +16,8 @@ pub mod yaml;
 
 pub use diagnostics::{Diagnostic, Diagnostics, quote};
 pub use files::{Sources, default_path};
-pub use read::MAX_RULES;
+pub use keys::RULES_ALIAS;
+pub use read::{MAX_PERMISSIONS, MAX_RULES};
 pub use schema::json_schema;
 pub use scope::{Pattern, Patterns, Scope};
 pub use source::{Source, Span};

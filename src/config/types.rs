@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use jiff::Timestamp;
 
-use super::{Patterns, Scope};
+use super::{Pattern, Patterns, Scope};
 use crate::model::{AccountId, Direction, Network, Origin, Owner, Peer, Protocol, Region, Traffic};
 
 #[derive(Clone, Debug)]
@@ -29,6 +29,23 @@ pub struct Config {
     pub policies: Vec<Policy>,
     pub accounts: Option<Accounts>,
     pub attach: bool,
+}
+
+impl Config {
+    pub fn scopes(&self) -> impl Iterator<Item = &Scope> {
+        let rules = self.rules.iter().map(|rule| &rule.scope);
+        rules.chain(self.policies.iter().map(|it| &it.scope)).chain([&self.exclusive.scope])
+    }
+
+    pub fn unit_patterns(&self) -> impl Iterator<Item = &Pattern> {
+        let accounts = self.accounts.iter().flat_map(|it| [&it.units, &it.exclude_units]);
+        accounts.chain(self.scopes().map(|scope| &scope.units)).flat_map(Patterns::iter)
+    }
+
+    /// Whether a pass needs the organization's tree.
+    pub fn uses_units(&self) -> bool {
+        self.unit_patterns().next().is_some()
+    }
 }
 
 /// Stands for every combination of its traffic and its peers.

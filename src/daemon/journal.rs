@@ -4,15 +4,8 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use tracing::{Level, event, info};
 
-use crate::model::{Change, Code, Finding, Findings, text};
+use crate::model::{Change, Code, Finding, Weight, text};
 use crate::reconcile::Report;
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-enum Weight {
-    Error,
-    Held,
-    Warning,
-}
 
 #[derive(Default)]
 pub struct Journal {
@@ -24,13 +17,9 @@ pub struct Journal {
 
 impl Journal {
     pub fn update(&mut self, report: &Report) {
-        let Findings { held, warnings, errors } = &report.findings;
-        let standing: BTreeMap<_, _> =
-            [(Weight::Error, errors), (Weight::Held, held), (Weight::Warning, warnings)]
-                .into_iter()
-                .flat_map(|(weight, list)| list.iter().map(move |finding| (weight, finding)))
-                .map(|(weight, finding)| ((weight, identity(finding)), finding.clone()))
-                .collect();
+        let keyed =
+            |(weight, finding): (_, &Finding)| ((weight, identity(finding)), finding.clone());
+        let standing: BTreeMap<_, _> = report.findings.weighed().map(keyed).collect();
         for (key, finding) in self.standing.iter().filter(|(key, _)| !standing.contains_key(key)) {
             log(key.0, finding, false);
         }
@@ -60,11 +49,7 @@ fn identity(finding: &Finding) -> Finding {
 }
 
 fn log(weight: Weight, finding: &Finding, started: bool) {
-    let kind = match weight {
-        Weight::Error => "error",
-        Weight::Held => "held",
-        Weight::Warning => "warning",
-    };
+    let kind = weight.as_str();
     let node_groups = Some(text::list(&finding.node_groups, 10)).filter(|list| !list.is_empty());
     macro_rules! at {
         ($level:expr, $state:literal, $prefix:literal) => {
@@ -94,9 +79,6 @@ fn log(weight: Weight, finding: &Finding, started: bool) {
 }
 
 fn describe(change: &Change) -> String {
-    let Change { action, account, region, cluster, group, reason, .. } = change;
-    let rule = change.rule.as_ref().map(|rule| format!(" {}", rule.permission));
-    let interface = change.network_interface_id.as_ref().map(|id| format!(" {id}"));
-    let what = rule.or(interface).unwrap_or_default();
-    format!("{}{what} on {group} in {account}/{region}/{cluster} ({reason})", action.as_str())
+    let Change { account, region, cluster, reason, .. } = change;
+    format!("{change} in {account}/{region}/{cluster} ({reason})")
 }

@@ -4,8 +4,8 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use super::peers::{self, Peers, Resolved};
 use super::seat::{self, Candidates};
-use super::{ByGroup, Desired, Gap, Situation, lookup, unmatched};
-use crate::config::{Policy, Rule, Severity};
+use super::{Desired, Gap, Situation, lookup, marks, unmatched};
+use crate::config::{Pattern, Policy, Rule, Scope, Severity};
 use crate::model::{
     Claim, Claims, Code, Finding, GroupId, LiveRule, NodeGroupName, Permission, Traffic, tag, text,
 };
@@ -23,49 +23,33 @@ pub fn expand(situation: Situation<'_>) -> Desired<'_> {
             .collect(),
         usage: BTreeMap::new(),
         breaches: BTreeMap::new(),
-        desired: Desired { doomed: peers::doomed(situation, config.attach), ..Desired::default() },
+        awaited: BTreeSet::new(),
+        desired: Desired {
+            doomed: peers::doomed(situation, config.attach),
+            expired: marks::expired(situation),
+            ..Desired::default()
+        },
     };
 
-    for rule in &config.rules {
-        let applies = rule.scope.admits_cluster(&snapshot.target, &cluster.name);
-        let selected =
-            cluster.node_groups.iter().filter(|it| applies && rule.scope.admits_node_group(it));
-        let selected: Vec<_> = selected.map(|node_group| &node_group.name).collect();
-        if rule.has_expired(now) {
-            let groups = selected.iter().flat_map(|name| placement.carried_by(name));
-            mark_live(situation, rule, groups, &mut expansion.desired.expired);
-            continue;
-        }
+    for rule in config.rules.iter().filter(|rule| !rule.has_expired(now)) {
+        let selected: Vec<_> = situation.selected_by(&rule.scope).collect();
         if unmatched::names_nothing(situation, &rule.scope) {
-            mark_live(situation, rule, placement.groups.keys(), &mut expansion.desired.unmatched);
+            marks::mark_live(
+                situation,
+                rule,
+                placement.groups.keys(),
+                &mut expansion.desired.unmatched,
+            );
         }
         if !selected.is_empty() {
             expansion.rule(rule, &selected);
         }
     }
-    expansion.finish()
-}
-
-/// Notes the live rules on `groups` that `rule` stands for.
-fn mark_live<'a>(
-    situation: Situation<'a>,
-    rule: &'a Rule,
-    groups: impl Iterator<Item = &'a GroupId>,
-    marks: &mut ByGroup<&'a Rule>,
-) {
-    let peers = Peers::of(situation, rule);
-    for group in groups {
-        for LiveRule { permission, .. } in situation.snapshot.rules_of(group) {
-            if rule.traffic.contains(&permission.traffic)
-                && peers
-                    .found
-                    .iter()
-                    .any(|it| it.permission_on(group, rule, permission.traffic) == *permission)
-            {
-                marks.entry(group.clone()).or_default().entry(permission.clone()).or_insert(rule);
-            }
-        }
+    let exclusive = &config.exclusive.scope;
+    for name in situation.selected_by(exclusive) {
+        expansion.meant_to_except(exclusive, name);
     }
+    expansion.finish()
 }
 
 struct Expansion<'a> {
@@ -76,6 +60,8 @@ struct Expansion<'a> {
     usage: BTreeMap<&'a GroupId, Usage<'a>>,
     /// By whether it holds the permission, and the message.
     breaches: BTreeMap<(bool, String), BTreeSet<&'a NodeGroupName>>,
+    /// Peers that are being created.
+    awaited: BTreeSet<&'a NodeGroupName>,
     desired: Desired<'a>,
 }
 
@@ -115,6 +101,16 @@ impl<'a> Expansion<'a> {
 
             match seat::candidates(self.situation, rule, name) {
                 _ if !leaving && *standing != Standing::Ready => gap = nothing_placed,
+                _ if let Some(lost) = self.meant_to_except(&rule.scope, name) => {
+                    let message = format!(
+                        "rule `{}` ({}) is held for node group `{name}`: its `except` has `{lost}`, which was not found and may be meant for it",
+                        rule.name, rule.origin
+                    );
+                    let hold = Finding::new(Code::NotWritten, message)
+                        .fix("correct that name, or take it out");
+                    self.desired.findings.held.push(hold.of([name]));
+                    gap = nothing_placed;
+                }
                 Candidates::Groups { all, preferred } => {
                     self.place_all(rule, name, &peers, &all, &preferred);
                 }
@@ -138,6 +134,7 @@ impl<'a> Expansion<'a> {
         }
 
         self.desired.attached.extend(peers.attached.iter().copied().cloned());
+        self.awaited.extend(&peers.creating);
         let held = &mut self.desired.findings.held;
         if !staying.is_empty() {
             held.extend(peers.holds.into_iter().map(|hold| hold.of(staying.iter().copied())));
@@ -154,6 +151,12 @@ impl<'a> Expansion<'a> {
         }
     }
 
+    fn meant_to_except(&mut self, scope: &'a Scope, name: &NodeGroupName) -> Option<&'a Pattern> {
+        let lost = unmatched::meant_to_except(self.situation, scope, name)?;
+        self.desired.needs_neighbours |= !self.situation.snapshot.heard_all_neighbours;
+        Some(lost)
+    }
+
     /// Whether EKS made this group for a node group of some other cluster.
     fn is_another_node_groups(&self, id: &GroupId) -> bool {
         let Situation { snapshot, placement, .. } = self.situation;
@@ -164,9 +167,10 @@ impl<'a> Expansion<'a> {
 
     fn all_nodes_attached(&self, name: &NodeGroupName) -> bool {
         let Situation { snapshot, placement, .. } = self.situation;
-        placement.attached(name).is_some_and(|group| {
-            snapshot.nodes_of(name).all(|node| node.primary.groups.contains(group))
-        })
+        placement
+            .attached(name)
+            .map(|group| snapshot.carrying(name, group))
+            .is_some_and(|(carrying, all)| carrying == all)
     }
 
     fn place_all(
@@ -177,8 +181,10 @@ impl<'a> Expansion<'a> {
         all: &[&'a GroupId],
         preferred: &[&'a GroupId],
     ) {
-        let leaving =
-            self.situation.placement.node_groups[node_group].standing == Standing::Leaving;
+        let Situation { snapshot, placement, .. } = self.situation;
+        let leaving = placement.node_groups[node_group].standing == Standing::Leaving;
+        let draining = leaving
+            && snapshot.cluster.node_group(node_group.as_str()).is_some_and(|it| !it.is_drained());
         for peer in &peers.found {
             if peer.group().is_some_and(|group| self.desired.doomed.contains(group)) {
                 continue;
@@ -192,6 +198,11 @@ impl<'a> Expansion<'a> {
                     if chosen == Some(group) || self.live(group, &item.on(group)).is_some() {
                         self.want(item, group, chosen == Some(group));
                     }
+                }
+                // It gets no new rule, so it keeps the one that this would replace.
+                if draining && all.iter().all(|group| self.live(group, &item.on(group)).is_none()) {
+                    let gap = Gap { rule, node_group, traffic, missing: 0, full: None };
+                    self.desired.gaps.push(gap);
                 }
             }
         }
@@ -297,12 +308,12 @@ impl<'a> Expansion<'a> {
                 .push(finding.of(node_groups));
         }
 
-        let lacking: BTreeSet<_> = self.desired.gaps.iter().map(|gap| gap.node_group).collect();
-        for name in lacking {
+        self.awaited.extend(self.desired.gaps.iter().map(|gap| gap.node_group));
+        for name in self.awaited {
             match &self.situation.placement.node_groups[name].standing {
                 Standing::Creating => {
                     let message = format!(
-                        "node group `{name}` is being created; it gets its rules once its groups exist"
+                        "node group `{name}` is being created; the rules for it and from it follow once its groups exist"
                     );
                     findings
                         .warnings

@@ -1,6 +1,7 @@
 //! Expands the rules into the permissions that each group of one cluster should hold. Pure.
 
 mod expand;
+mod marks;
 mod peers;
 mod seat;
 mod unmatched;
@@ -8,6 +9,8 @@ mod unmatched;
 use std::collections::{BTreeMap, BTreeSet};
 
 use jiff::Timestamp;
+
+pub use unmatched::meant_to_except;
 
 use crate::config::{Config, Rule, Scope};
 use crate::model::{
@@ -25,7 +28,15 @@ pub struct Situation<'a> {
     pub now: Timestamp,
 }
 
-impl Situation<'_> {
+impl<'a> Situation<'a> {
+    /// The node groups of this cluster that a scope selects.
+    pub fn selected_by(self, scope: &'a Scope) -> impl Iterator<Item = &'a NodeGroupName> {
+        let Snapshot { target, cluster, .. } = self.snapshot;
+        let applies = scope.admits_cluster(target, &cluster.name);
+        let all = cluster.node_groups.iter();
+        all.filter(move |it| applies && scope.admits_node_group(it)).map(|it| &it.name)
+    }
+
     /// Whether a node group that the scope selects carries the group.
     pub fn reaches(self, group: &GroupId, scope: &Scope) -> bool {
         let carriers = self.placement.carriers(group).iter();
@@ -50,7 +61,7 @@ pub struct Desired<'a> {
     pub attached: BTreeSet<NodeGroupName>,
     /// Groups that are about to be deleted, and so are no wanted peers.
     pub doomed: BTreeSet<GroupId>,
-    /// A peer may be a group that another cluster is deleting.
+    /// Another cluster may be deleting a peer, or have a node group whose name seems misspelt.
     pub needs_neighbours: bool,
     pub findings: Findings,
 }

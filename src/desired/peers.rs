@@ -17,6 +17,8 @@ pub struct Peers<'a> {
     pub missing: usize,
     /// Node groups that are peers through a group from nodegate.
     pub attached: Vec<&'a NodeGroupName>,
+    /// Node groups whose groups do not exist yet.
+    pub creating: Vec<&'a NodeGroupName>,
 }
 
 pub struct Resolved<'a> {
@@ -154,7 +156,10 @@ impl<'a> Peers<'a> {
                         fix.clone(),
                     ));
                 }
-                Standing::Creating => self.missing += 1,
+                Standing::Creating => {
+                    self.creating.push(name);
+                    self.missing += 1;
+                }
                 Standing::Ready | Standing::Leaving => {}
             }
         }

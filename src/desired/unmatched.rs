@@ -1,27 +1,48 @@
-//! Misspelt names. A typo in a selector makes a rule match less, and must not remove it.
+//! Misspelt names. A typo in a selector must neither remove a rule nor widen it.
+//!
+//! A pass sees one region, so it can tell that a name exists nowhere only if the configuration
+//! covers no other.
 
 use super::Situation;
-use crate::config::Scope;
-use crate::model::Cluster;
+use crate::config::{Config, Pattern, Scope};
+use crate::model::{Cluster, NodeGroupName, text};
 
-/// Whether the scope names a cluster or node group that exists nowhere, or nowhere that is known.
-/// A pass sees one region, so it can tell only if the configuration covers no other.
+/// Whether the scope selects a cluster or node group that is not known to exist.
 pub fn names_nothing(situation: Situation<'_>, scope: &Scope) -> bool {
     let Situation { config, snapshot, .. } = situation;
-    if config.accounts.is_some() || config.regions.len() > 1 {
-        return false;
-    }
-    let here = &snapshot.cluster;
-    let is_cluster = |name: &str| {
-        here.name.as_str() == name || snapshot.neighbours().any(|it| it.name.as_str() == name)
+    let is_lost_cluster = |pattern: &Pattern| {
+        !pattern.is_glob() && !snapshot.listed.iter().any(|name| pattern.matches(name.as_str()))
     };
-    let is_node_group = |name: &str| {
-        let has =
-            |it: &Cluster| scope.clusters.admits(it.name.as_str()) && it.node_group(name).is_some();
-        has(here) || snapshot.neighbours().filter_map(|it| it.cluster.as_deref()).any(has)
+    let has_lost_node_group = || {
+        scope.admits_cluster(&snapshot.target, &snapshot.cluster.name)
+            && scope.node_groups.iter().any(|it| is_lost_node_group(situation, scope, it))
     };
-    let lost_cluster = scope.clusters.iter().any(|it| !it.is_glob() && !is_cluster(it.as_str()));
-    let lost_node_group =
-        || scope.node_groups.iter().any(|it| !it.is_glob() && !is_node_group(it.as_str()));
-    lost_cluster || (scope.admits_cluster(&snapshot.target, &here.name) && lost_node_group())
+    sees_all(config) && (scope.clusters.iter().any(is_lost_cluster) || has_lost_node_group())
+}
+
+/// An entry of `except` that is not known to exist, and looks like this node group's name.
+pub fn meant_to_except<'s>(
+    situation: Situation<'_>,
+    scope: &'s Scope,
+    name: &NodeGroupName,
+) -> Option<&'s Pattern> {
+    scope.except.iter().find(|it| {
+        sees_all(situation.config)
+            && is_lost_node_group(situation, scope, it)
+            && text::meant(it.as_str(), [name.as_str()]).is_some()
+    })
+}
+
+fn sees_all(config: &Config) -> bool {
+    config.accounts.is_none() && config.regions.len() <= 1
+}
+
+fn is_lost_node_group(situation: Situation<'_>, scope: &Scope, pattern: &Pattern) -> bool {
+    let snapshot = situation.snapshot;
+    let has = |it: &Cluster| {
+        scope.clusters.admits(it.name.as_str()) && it.node_group(pattern.as_str()).is_some()
+    };
+    !pattern.is_glob()
+        && !has(&snapshot.cluster)
+        && !snapshot.neighbours().filter_map(|it| it.cluster.as_deref()).any(has)
 }

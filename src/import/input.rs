@@ -112,7 +112,7 @@ impl Input {
             for finding in findings.iter_mut() {
                 finding.code = Code::NotImported;
                 // The advice on limits is about configurations.
-                finding.fix.take_if(|fix| fix.contains("several owners"));
+                finding.fix.take_if(|fix| fix == yaml::ADVICE_ON_LIMITS);
             }
             return Err(findings);
         };

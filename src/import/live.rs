@@ -5,8 +5,9 @@ use std::fmt::Write;
 use std::sync::Arc;
 
 use super::Imported;
-use super::document::{self, Head, list};
+use super::document;
 use super::draft::{self, ALL, Body, Draft, Harvest, Peer};
+use super::render::{Head, list};
 use super::scalar::quote;
 use crate::config::{Config, Patterns};
 use crate::model::{self, Action, Code, Finding, Findings, GroupId, GroupKind, LiveRule};
@@ -58,11 +59,10 @@ pub fn live(report: &Report, config: &Config, accounts: &[AccountId]) -> Importe
 
 /// What a dry run with the imported configuration would add, remove or hold. There should be none.
 pub fn differences(report: &Report) -> Findings {
-    let changes = report.changes().filter(|change| change.action != Action::Update).map(|change| {
-        let rule =
-            change.rule.as_ref().map(|rule| format!(" {}", rule.permission)).unwrap_or_default();
-        format!("{}{rule} on {} in {}", change.action.as_str(), change.group, change.cluster)
-    });
+    let changes = report
+        .changes()
+        .filter(|change| change.action != Action::Update)
+        .map(|change| format!("{change} in {}", change.cluster));
     let stops = report.findings.held.iter().chain(&report.findings.errors);
     let stops = stops.map(|finding| format!("stop at this: {}", finding.message));
     let error = |what| {

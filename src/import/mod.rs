@@ -9,6 +9,7 @@ mod document;
 mod draft;
 mod input;
 mod live;
+mod render;
 mod rule;
 mod scalar;
 mod terraform;
@@ -19,9 +20,9 @@ use std::path::PathBuf;
 
 use serde::Serialize;
 
-use self::document::Head;
 use self::draft::{ALL, Draft, Harvest};
 pub use self::live::{differences, live};
+use self::render::Head;
 use self::value::{Outcome, Problem};
 use crate::config::{Config, Patterns, Sources};
 use crate::model::{Code, Finding, Findings, Tags, text};
@@ -109,6 +110,11 @@ pub fn files(paths: &[PathBuf], assumed: &Assumed) -> Imported {
         return harvest.findings.into();
     }
     let clusters = choose_clusters(assumed.clusters, &mut harvest);
+    if harvest.drafts.is_empty() {
+        let finding = Finding::new(Code::NotImported, "`--cluster` leaves out every rule");
+        harvest.findings.errors.push(finding.fix("name a cluster that the source has"));
+        return harvest.findings.into();
+    }
     let mut head = Head::new(assumed.base.owner.as_str(), clusters);
     head.source = text::list(&input.names, 5);
     head.keep_discovery(assumed.base);

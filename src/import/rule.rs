@@ -1,17 +1,12 @@
 //! Reads one rule, in any source's spelling of its keys.
 
 use std::collections::BTreeSet;
-use std::net::IpAddr;
-
-use ipnet::IpNet;
 
 use super::draft::{ALL, Draft, Harvest, Peer};
 use super::scalar;
-use super::value::{Kind, Outcome, Problem, Value};
+use super::value::{Outcome, Problem, Value};
+use crate::config::MAX_PERMISSIONS;
 use crate::model::{Direction, Network, Protocol, Traffic};
-
-/// The configuration's limit for one rule, checked here before a larger one is expanded.
-const MAX_PERMISSIONS: usize = 5_000;
 
 /// What the place of a rule says about it.
 pub struct Context<'a> {
@@ -115,7 +110,7 @@ impl<'a> Reader<'a> {
 
         for (key, value) in map.iter().filter(|(_, value)| !value.is_null()) {
             match Field::named(key) {
-                Some(_) if is_absent(value) => {}
+                Some(_) if value.is_blank() => {}
                 Some(Field::Description) => match value.text() {
                     Ok(text) => draft.body.description = Some(text),
                     Err(problem) => {
@@ -154,7 +149,7 @@ impl<'a> Reader<'a> {
     fn single(&self, field: Field) -> Outcome<Option<&'a Value>> {
         let entries = self.rule.map()?.iter();
         let mut given =
-            entries.filter(|(key, it)| Field::named(key) == Some(field) && !is_absent(it));
+            entries.filter(|(key, it)| Field::named(key) == Some(field) && !it.is_blank());
         match (given.next(), given.next()) {
             (Some((one, _)), Some((other, value))) => {
                 Err(Problem::invalid(&value.at, format!("it has both `{one}` and `{other}`")))
@@ -255,11 +250,6 @@ impl<'a> Reader<'a> {
     }
 }
 
-/// Terraform's state has an empty string for many an attribute that was not set.
-fn is_absent(value: &Value) -> bool {
-    value.is_null() || matches!(&value.kind, Kind::Text(text) if text.is_empty())
-}
-
 fn pass_on(key: &str, value: &Value, draft: &mut Draft) -> Outcome<()> {
     let names = match key {
         "node_group" => &mut draft.body.node_groups,
@@ -301,13 +291,7 @@ fn range(value: &Value) -> Outcome<Option<(i32, i32)>> {
 fn network(value: &Value, notes: &mut BTreeSet<String>) -> Outcome<Network> {
     let text = value.text()?;
     let text = text.trim();
-    // The standard parser judges the address, as it refuses leading zeros, which may mean octal.
-    let (address, length) = text.split_once('/').map_or((text, None), |(a, l)| (a, Some(l)));
-    let written = address.parse::<IpAddr>().ok().and_then(|address| match length {
-        Some(length) => IpNet::new(address, length.parse().ok()?).ok(),
-        None => Some(address.into()),
-    });
-    let written = written.ok_or_else(|| value.is_not("a network"))?;
+    let written = Network::as_written(text).ok_or_else(|| value.is_not("a network"))?;
     let network = Network::new(written);
     if network.get() != written {
         notes.insert(format!("{text} has host bits, which EC2 masks: it means {network}."));

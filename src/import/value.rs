@@ -111,6 +111,11 @@ impl Value {
         self.size
     }
 
+    /// Terraform's state has an empty string for many an attribute that was not set.
+    pub fn is_blank(&self) -> bool {
+        self.is_null() || matches!(&self.kind, Kind::Text(text) if text.is_empty())
+    }
+
     pub fn is_null(&self) -> bool {
         self.kind == Kind::Null
     }

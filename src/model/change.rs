@@ -1,5 +1,6 @@
 //! One thing that a pass writes, as it is reported.
 
+use std::fmt;
 use std::sync::Arc;
 
 use serde::Serialize;
@@ -93,6 +94,18 @@ impl Change {
             )
         }
         changes.sort_by(|a, b| key(a).cmp(&key(b)));
+    }
+}
+
+impl fmt::Display for Change {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(self.action.as_str())?;
+        match (&self.rule, &self.network_interface_id) {
+            (Some(rule), _) => write!(f, " {}", rule.permission)?,
+            (None, Some(interface)) => write!(f, " {interface}")?,
+            (None, None) => {}
+        }
+        write!(f, " on {}", self.group)
     }
 }
 

@@ -151,6 +151,23 @@ impl Finding {
     }
 }
 
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Weight {
+    Error,
+    Held,
+    Warning,
+}
+
+impl Weight {
+    pub fn as_str(self) -> &'static str {
+        match self {
+            Self::Error => "error",
+            Self::Held => "held",
+            Self::Warning => "warning",
+        }
+    }
+}
+
 /// Findings by weight. A hold or an error means that something is not as declared.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize)]
 pub struct Findings {
@@ -172,6 +189,17 @@ impl Findings {
         self.held.extend(other.held);
         self.warnings.extend(other.warnings);
         self.errors.extend(other.errors);
+    }
+
+    /// The lightest first.
+    pub fn weighed(&self) -> impl Iterator<Item = (Weight, &Finding)> {
+        [
+            (Weight::Warning, &self.warnings),
+            (Weight::Held, &self.held),
+            (Weight::Error, &self.errors),
+        ]
+        .into_iter()
+        .flat_map(|(weight, list)| list.iter().map(move |finding| (weight, finding)))
     }
 
     pub fn iter_mut(&mut self) -> impl Iterator<Item = &mut Finding> {

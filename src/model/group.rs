@@ -35,6 +35,14 @@ impl Tags {
         self.0.iter().map(|(key, value)| (&**key, &**value))
     }
 
+    /// The clusters that a group with these tags is tagged for.
+    pub fn clusters(&self) -> impl Iterator<Item = &str> {
+        self.iter().filter_map(|(key, value)| match key {
+            tag::CLUSTER | tag::EKSCTL_CLUSTER => Some(value),
+            _ => key.strip_prefix(tag::KUBERNETES_CLUSTER),
+        })
+    }
+
     /// Sets a key, or with `None` removes it.
     pub fn set(&mut self, key: &str, value: Option<&str>) {
         self.0.retain(|(it, _)| &**it != key);
@@ -69,14 +77,6 @@ pub struct SecurityGroup {
 }
 
 impl SecurityGroup {
-    /// The clusters that its tags name.
-    pub fn tagged_clusters(&self) -> impl Iterator<Item = &str> {
-        self.tags.iter().filter_map(|(key, value)| match key {
-            tag::CLUSTER | tag::EKSCTL_CLUSTER => Some(value),
-            _ => key.strip_prefix(tag::KUBERNETES_CLUSTER),
-        })
-    }
-
     /// The cluster and node group for which nodegate made this group. Tags alone do not prove
     /// that, as people copy them: the name must be the one that nodegate gives.
     pub fn made_for(&self) -> Option<(ClusterName, NodeGroupName)> {

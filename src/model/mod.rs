@@ -18,7 +18,7 @@ pub use change::{Action, Change, RuleText};
 pub use claim::{Claim, ClaimKey, Claims};
 pub use cluster::{Cluster, LaunchTemplate, NodeGroup, Phase, RemoteAccess};
 pub use failure::{Failure, FailureKind};
-pub use finding::{Code, Finding, Findings, HeldRule};
+pub use finding::{Code, Finding, Findings, HeldRule, Weight};
 pub use group::{
     GroupKind, Interface, LiveRule, NewGroup, NewRule, Node, PrefixList, PrefixLists,
     SecurityGroup, Tags, tag,

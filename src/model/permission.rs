@@ -1,6 +1,7 @@
 //! The one canonical form to which declared and live rules are both flattened.
 
 use std::fmt;
+use std::net::IpAddr;
 
 use ipnet::IpNet;
 use serde::ser::{Serialize, SerializeMap, Serializer};
@@ -42,6 +43,15 @@ impl Network {
     /// Clears the host bits, as EC2 does.
     pub fn new(net: IpNet) -> Self {
         Self(net.trunc())
+    }
+
+    /// An address or a network, with any host bits. The standard library judges the address since,
+    /// unlike ipnet, it refuses `010.0.0.1`, which other programs read as octal.
+    pub fn as_written(text: &str) -> Option<IpNet> {
+        match text.split_once('/') {
+            Some((address, length)) => IpNet::new(address.parse().ok()?, length.parse().ok()?).ok(),
+            None => text.parse::<IpAddr>().ok().map(IpNet::from),
+        }
     }
 
     pub fn get(self) -> IpNet {

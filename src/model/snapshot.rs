@@ -21,6 +21,8 @@ pub struct Snapshot {
     pub nodes: Vec<Node>,
     /// The interfaces that carry a group which nodegate made. Read only before one is deleted.
     pub carriers: Option<Vec<Interface>>,
+    /// The names of all the region's clusters, selected or not.
+    pub listed: Arc<[ClusterName]>,
     /// The region's selected clusters.
     pub neighbours: Arc<[Neighbour]>,
     /// Every neighbour has answered or failed. A pass waits for that only when a plan needs it.
@@ -53,6 +55,12 @@ impl Snapshot {
 
     pub fn nodes_of<'a>(&'a self, name: &'a NodeGroupName) -> impl Iterator<Item = &'a Node> {
         self.nodes.iter().filter(move |node| node.node_group == *name)
+    }
+
+    /// How many of a node group's nodes carry a group, and how many nodes it has.
+    pub fn carrying(&self, name: &NodeGroupName, group: &GroupId) -> (usize, usize) {
+        let carrying = self.nodes_of(name).filter(|node| node.primary.groups.contains(group));
+        (carrying.count(), self.nodes_of(name).count())
     }
 
     /// A group of which EC2's two listings disagree, in the way that a short read would cause.

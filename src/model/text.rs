@@ -49,6 +49,17 @@ pub fn nearest<'a>(word: &str, candidates: impl IntoIterator<Item = &'a str>) ->
         .map(|(_, name)| name)
 }
 
+/// The cluster or node group that `word` most likely stands for. Terraform's EKS module adds a
+/// timestamp to the name that it is given, so a longer name counts too.
+pub fn meant<'a>(word: &str, names: impl IntoIterator<Item = &'a str> + Clone) -> Option<&'a str> {
+    let prefix = format!("{word}-");
+    names
+        .clone()
+        .into_iter()
+        .find(|name| name.starts_with(&prefix))
+        .or_else(|| nearest(word, names))
+}
+
 /// The first 12 hex digits of the SHA-256 of `text`. Stored in AWS, so it must never change.
 pub fn fingerprint(text: &str) -> String {
     Sha256::digest(text).iter().take(6).fold(String::new(), |mut hex, byte| {

@@ -30,7 +30,7 @@ pub fn seats(snapshot: &Snapshot, config: &Config) -> BTreeMap<NodeGroupName, Se
         }
         if by_tags_alone {
             let is_foreign =
-                |it: &SecurityGroup| it.tagged_clusters().any(|it| it != cluster.name.as_str());
+                |it: &SecurityGroup| it.tags.clusters().any(|it| it != cluster.name.as_str());
             for group in in_vpc().filter(|it| is_tagged_with(config, it, name) && !is_foreign(it)) {
                 carried.entry(group.id.clone()).or_insert(Found::NodeGroupTag);
             }
@@ -120,13 +120,39 @@ pub fn rival(
                 .then(|| format!("the node group of the same name in cluster {}", other.name))
         }
     })?;
-    Some(Standing::InDoubt {
-        cause: format!("{} names no cluster, so it may belong to {cause}", group.id),
-        fix: format!(
-            "if it is this cluster's, tag it {}={} and {}={name}",
-            tag::CLUSTER,
-            snapshot.cluster.name,
-            tag::NODE_GROUP
-        ),
-    })
+    Some(disputed(
+        snapshot,
+        name,
+        format!("{} names no cluster, so it may belong to {cause}", group.id),
+    ))
+}
+
+/// The doubt, if a node group whose launch template cannot be read may carry the group too.
+pub fn unread_sibling(
+    snapshot: &Snapshot,
+    group: &SecurityGroup,
+    name: &NodeGroupName,
+) -> Option<Standing> {
+    let cluster = &snapshot.cluster;
+    let sibling = cluster.node_groups.iter().find(|it| {
+        matches!(it.phase, Phase::Settled | Phase::Updating)
+            && it.launch_template.as_ref().is_some_and(|template| template.groups.is_none())
+    })?;
+    let is_vouched = group.tags.get(tag::CLUSTER) == Some(cluster.name.as_str())
+        && group.tags.get(tag::NODE_GROUP) == Some(name.as_str());
+    let cause = format!(
+        "node group `{}`, whose launch template EC2 does not show, may carry {} too",
+        sibling.name, group.id
+    );
+    (!is_vouched).then(|| disputed(snapshot, name, cause))
+}
+
+fn disputed(snapshot: &Snapshot, name: &NodeGroupName, cause: String) -> Standing {
+    let fix = format!(
+        "if it is this node group's alone, tag it {}={} and {}={name}",
+        tag::CLUSTER,
+        snapshot.cluster.name,
+        tag::NODE_GROUP
+    );
+    Standing::InDoubt { cause, fix }
 }

@@ -85,6 +85,6 @@ pub fn belongs_to_cluster(snapshot: &Snapshot, placement: &Placement, group: &Gr
         || placement.groups.contains_key(group)
         || cluster.node_groups.iter().any(|it| cluster.groups_named_for(it).contains(group))
         || snapshot.groups.get(group).is_some_and(|group| {
-            group.tagged_clusters().chain(group.tags.get(tag::EKS_CLUSTER)).any(|it| it == name)
+            group.tags.clusters().chain(group.tags.get(tag::EKS_CLUSTER)).any(|it| it == name)
         })
 }

@@ -10,6 +10,7 @@ mod quota;
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
+pub use carried::is_tagged_with;
 pub use maintainer::{Maintainer, belongs_to_cluster, maintainer};
 pub use quota::Usage;
 
@@ -86,14 +87,13 @@ impl Placement {
             let group = &snapshot.groups[&id];
             let role = classify(snapshot, config, group, &carriers, &elsewhere);
             let (name, found) = &carriers[0];
-            if role.kind == GroupKind::Own
-                && *found != Found::RemoteAccess
-                && !is_tagged_for(snapshot, group)
-            {
-                needs_neighbours |= !snapshot.heard_all_neighbours;
-                if let Some(seat) = node_groups.get_mut(name)
-                    && let Some(doubt) = carried::rival(snapshot, group, name, *found)
-                {
+            if role.kind == GroupKind::Own && *found != Found::RemoteAccess {
+                let mut doubt = carried::unread_sibling(snapshot, group, name);
+                if !is_tagged_for(snapshot, group) {
+                    needs_neighbours |= !snapshot.heard_all_neighbours;
+                    doubt = doubt.or_else(|| carried::rival(snapshot, group, name, *found));
+                }
+                if let Some((seat, doubt)) = node_groups.get_mut(name).zip(doubt) {
                     seat.standing = doubt;
                     seat.carried.remove(&id);
                     continue;
@@ -142,7 +142,7 @@ impl Placement {
 }
 
 fn is_tagged_for(snapshot: &Snapshot, group: &SecurityGroup) -> bool {
-    group.tagged_clusters().any(|name| name == snapshot.cluster.name.as_str())
+    group.tags.clusters().any(|name| name == snapshot.cluster.name.as_str())
 }
 
 fn classify(
@@ -156,7 +156,7 @@ fn classify(
     let is_cluster_group = cluster.security_group.as_ref() == Some(&group.id);
     let on_control_plane = is_cluster_group || cluster.control_plane_groups.contains(&group.id);
     let ours = is_tagged_for(snapshot, group);
-    let theirs = group.tagged_clusters().any(|name| name != cluster.name.as_str());
+    let theirs = group.tags.clusters().any(|name| name != cluster.name.as_str());
     let in_other_cluster = theirs || elsewhere.contains(&group.id);
     let names_a_carrier = carriers.iter().any(|(name, found)| {
         matches!(found, Found::RemoteAccess | Found::NodegateTags)

@@ -24,7 +24,9 @@ pub fn prepare(
                 Err(hold) => findings.held.push((*hold).of([name])),
             }
         }
-        steps.extend(default_egress(situation, name, group).map(|rule| {
+        // After a failed read, nodes that carry the group may not have been seen.
+        let is_sure = situation.snapshot.doubts.is_empty();
+        steps.extend(default_egress(situation, name, group).filter(|_| is_sure).map(|rule| {
             let reason = "EC2's default on a new group";
             Step::new(situation, group, Write::Strip(rule.id.clone()), reason)
                 .about_live(rule, Vec::new())
@@ -100,7 +102,7 @@ fn default_egress<'a>(
     name: &NodeGroupName,
     group: &GroupId,
 ) -> impl Iterator<Item = &'a LiveRule> + use<'a> {
-    let carried = situation.snapshot.nodes_of(name).any(|node| node.primary.groups.contains(group));
+    let carried = situation.snapshot.carrying(name, group).0 > 0;
     situation
         .snapshot
         .rules_of(group)

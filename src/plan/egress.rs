@@ -6,7 +6,7 @@ use super::Verb;
 use super::removals::Removal;
 use crate::desired::Situation;
 use crate::model::{Direction, GroupId, GroupKind, LiveRule, RuleId, Traffic, text};
-use crate::placement::belongs_to_cluster;
+use crate::placement::{Found, belongs_to_cluster};
 
 /// What EKS documents as the least that nodes need: the API server, the kubelets, and DNS.
 const ESSENTIAL: [Traffic; 4] = [HTTPS, Traffic::tcp(10250), Traffic::tcp(53), Traffic::udp(53)];
@@ -41,9 +41,15 @@ pub fn losses(situation: Situation<'_>, removals: &[Removal<'_>]) -> BTreeMap<Gr
     // Machines that nodegate cannot see may carry a group that is not own, and nothing else.
     let alone = touched.iter().filter(|group| placement.kind(group) != GroupKind::Own);
     let alone = alone.map(|group| (group.to_string(), vec![*group]));
-    let node_groups = snapshot.cluster.node_groups.iter().map(|node_group| {
-        let groups = placement.carried_by(&node_group.name).filter(|group| counts(group));
-        (format!("node group `{}`", node_group.name), groups.collect())
+    let node_groups = placement.node_groups.iter().flat_map(|(name, seat)| {
+        // A group that only tags speak for may be on the pods alone, so the nodes are judged
+        // without it too.
+        [true, false].map(|with_tagged| {
+            let carried = seat.carried.iter().filter(|(group, found)| {
+                counts(group) && (with_tagged || **found != Found::NodegateTags)
+            });
+            (format!("node group `{name}`"), carried.map(|(group, _)| group).collect())
+        })
     });
     for (who, groups) in node_groups.chain(alone) {
         let rules = egress(&groups);

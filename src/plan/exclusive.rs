@@ -1,7 +1,7 @@
 //! Exclusive mode: which rules that no owner has claimed are removed.
 
 use crate::config::Keep;
-use crate::desired::Situation;
+use crate::desired::{Situation, meant_to_except};
 use crate::model::{Direction, GroupId, GroupKind, LiveRule, NodeGroupName, Peer};
 use crate::placement::{Maintainer, Standing, belongs_to_cluster, maintainer};
 
@@ -36,6 +36,7 @@ pub fn applies(situation: Situation<'_>, group: &GroupId, direction: Direction) 
             .cluster
             .node_group(name.as_str())
             .is_some_and(|it| exclusive.scope.admits_node_group(it))
+            && meant_to_except(situation, &exclusive.scope, name).is_none()
     };
     // A node group that is leaving gets no more rules, so it must not lose the ones it lives on.
     let is_leaving = |name| placement.node_groups[name].standing == Standing::Leaving;

@@ -46,8 +46,16 @@ pub fn report(situation: Situation<'_>, refused: &[Refused<'_>], findings: &mut 
         let what = text::list(refused.iter().map(|it| subject(&it.step)), 5);
         let context = attempt(verb, &what, group.as_str());
         let (list, finding) = match (failure.kind, verb) {
-            // The node ended between the read and the write.
-            (FailureKind::NotFound, Verb::Attach | Verb::Detach) => continue,
+            (FailureKind::NotFound, Verb::Attach | Verb::Detach)
+                if !failure.code.starts_with("InvalidGroup") =>
+            {
+                let finding =
+                    Finding::new(Code::NotWritten, format!("{context}: {}", failure.message));
+                (
+                    &mut findings.warnings,
+                    finding.fix("nothing to do if that node is ending; else run again"),
+                )
+            }
             (FailureKind::Full, Verb::Attach) => {
                 let finding =
                     Finding::new(Code::InterfaceFull, format!("{context}: {}", failure.message));

@@ -30,11 +30,10 @@ pub fn of(situation: Situation<'_>, desired: &Desired<'_>) -> BTreeMap<NodeGroup
         let room = room_in(GroupKind::Own).or_else(|| {
             [GroupKind::Attached, GroupKind::Shared].into_iter().filter_map(room_in).min()
         });
-        let attached = placement.attached(name).filter(|_| config.attach).map(|group| {
-            let carrying =
-                snapshot.nodes_of(name).filter(|node| node.primary.groups.contains(group));
-            (carrying.count(), snapshot.nodes_of(name).count())
-        });
+        let attached = placement
+            .attached(name)
+            .filter(|_| config.attach)
+            .map(|group| snapshot.carrying(name, group));
         tallies.insert(name.clone(), Tally { room, attached, ..Tally::default() });
     }
 

@@ -3,9 +3,12 @@
 use super::guards::Case;
 use super::removals::{Cause, Removal};
 use super::{Goal, History, Intent, Verb};
-use crate::desired::{Gap, lookup};
-use crate::model::{Code, Finding, GroupId, GroupKind, Phase, Snapshot, text};
-use crate::placement::Standing;
+use crate::desired::{Gap, Situation, lookup};
+use crate::model::{
+    Claim, ClaimKey, Claims, Code, Finding, GroupId, GroupKind, NodeGroupName, Phase, Snapshot,
+    text,
+};
+use crate::placement::{Standing, is_tagged_with};
 
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Wait {
@@ -81,13 +84,50 @@ impl<'a, 'c> Waits<'a, 'c> {
         }
         let is_stranded =
             self.case.situation.placement.kind(&removal.rule.group) == GroupKind::Other;
-        if removal.cause.is_routine() || (removal.verb == Verb::Unclaim && !is_stranded) {
+        if removal.cause.is_routine() {
             return None;
+        }
+        if removal.verb == Verb::Unclaim {
+            let unsettled = self.whole_group.clone().filter(|_| is_stranded);
+            return unsettled.or_else(|| self.left_to_a_leaver(removal));
         }
         self.whole_group
             .clone()
+            .or_else(|| self.old_nodes_as_peer(removal))
             .or_else(|| self.misspelt(removal))
             .or_else(|| self.unreplaced(removal))
+    }
+
+    /// A rule whose claims are all released is revoked, which is not what keeping it means.
+    fn left_to_a_leaver(&self, removal: &Removal<'_>) -> Option<Wait> {
+        let (tags, ours) = (&removal.rule.tags, self.case.situation.claim);
+        let claims = Claims::read(tags, ours);
+        let (other, _) = tags
+            .iter()
+            .filter(|(key, _)| *key != ours.as_str())
+            .find_map(|(key, _)| ClaimKey::split(key))?;
+        (claims.ours == Some(Claim::Wanted) && !claims.others_want_it).then(|| {
+            let because =
+                format!("owner `{other}` has left, and would revoke it once this claim is gone");
+            Wait::new(
+                Code::RemovalInDoubt,
+                because,
+                "run `release --keep-rules` as that owner first",
+            )
+        })
+    }
+
+    /// A new launch template can give a node group another group while old nodes carry the last.
+    fn old_nodes_as_peer(&self, removal: &Removal<'_>) -> Option<Wait> {
+        let Situation { config, snapshot, placement, .. } = self.case.situation;
+        let peer = snapshot.groups.get(removal.rule.permission.peer.group()?)?;
+        let mut node_groups = snapshot.cluster.node_groups.iter();
+        let source = node_groups.find(|it| {
+            let was_its = is_tagged_with(config, peer, &it.name)
+                || placement.attached(&it.name) == Some(&peer.id);
+            it.phase == Phase::Updating && was_its && placement.kind(&peer.id) != GroupKind::Own
+        })?;
+        Some(updating(&source.name))
     }
 
     fn misspelt(&self, removal: &Removal<'_>) -> Option<Wait> {
@@ -144,17 +184,17 @@ fn whole_group(case: Case<'_, '_>, group: &GroupId) -> Option<Wait> {
                 let because = format!("node group `{name}` is being created, and may carry it");
                 Some(Wait::new(Code::RemovalInDoubt, because, "run again when it is active"))
             }
-            _ if node_group.phase == Phase::Updating && !is_own => {
-                let because = format!(
-                    "node group `{name}` is being updated, and its old nodes may need them"
-                );
-                Some(Wait::new(
-                    Code::NodeGroupUpdating,
-                    because,
-                    "nothing to do: they go when the update ends",
-                ))
+            _ if node_group.phase == Phase::Updating
+                && (!is_own || placement.attached(name) == Some(group)) =>
+            {
+                Some(updating(name))
             }
             _ => None,
         }
     })
+}
+
+fn updating(name: &NodeGroupName) -> Wait {
+    let because = format!("node group `{name}` is being updated, and its old nodes may need them");
+    Wait::new(Code::NodeGroupUpdating, because, "nothing to do: they go when the update ends")
 }

@@ -1,6 +1,6 @@
 //! The loop over one cluster: plan, write one stage, and plan again until nothing is left.
-//!
-//! A dry run goes through the same plans, and takes each write as confirmed without making it.
+
+mod forecast;
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
@@ -8,10 +8,10 @@ use std::time::Duration;
 
 use super::journal::Journal;
 use super::region::FirstReads;
-use super::{ClusterReport, ClusterState, Pass, overlay};
+use super::{ClusterReport, ClusterState, Pass};
 use crate::aws::{Api, Cloud, Reply};
 use crate::model::{Change, Code, Failure, Finding, Findings, Snapshot, text};
-use crate::placement::Usage;
+
 use crate::plan::{self, Key, Need, Plan, Step, Write};
 
 /// Each stage takes a round or two, and a few more if the world moves. Past this, something else
@@ -60,16 +60,9 @@ pub(super) async fn run<C: Cloud>(
 }
 
 fn paused_hold(changes: &[Change]) -> Finding {
-    let line = |change: &Change| {
-        let rule =
-            change.rule.as_ref().map(|rule| format!(" {}", rule.permission)).unwrap_or_default();
-        format!("{}{rule} on {}", change.action.as_str(), change.group)
-    };
     let count = text::count(changes.len(), "change");
-    let message = format!(
-        "the cluster is paused, with {count} waiting: {}",
-        text::list(changes.iter().map(line), 5)
-    );
+    let message =
+        format!("the cluster is paused, with {count} waiting: {}", text::list(changes, 5));
     Finding::new(Code::Paused, message).fix("take the cluster out of `paused`")
 }
 
@@ -128,68 +121,6 @@ impl<C: Cloud> Run<'_, '_, C> {
             plan.findings.errors.push(Finding::new(Code::NotConverged, message).fix(fix));
         }
         Ok(plan)
-    }
-
-    /// Only EC2 knows a group's true quota, so a forecast takes every add to fit, and warns. Where
-    /// the known limit would trip the full-group guard, though, it shows that hold and its id.
-    async fn forecast(&mut self) -> Reply<Plan> {
-        let hopeful = self.pretend(false).await?;
-        let mut chosen = None;
-        if hopeful
-            .0
-            .findings
-            .warnings
-            .iter()
-            .any(|it| it.code == Code::QuotaNear && it.group.is_some())
-        {
-            let strict = self.pretend(true).await?;
-            let tripped = strict
-                .0
-                .findings
-                .held
-                .iter()
-                .any(|it| it.code == Code::GroupFull && it.approval.is_some());
-            chosen = tripped.then_some(strict);
-        }
-        let (plan, journal) = chosen.unwrap_or(hopeful);
-        self.journal = journal;
-        Ok(plan)
-    }
-
-    /// Gives the last plan's findings with the first one's tallies, and leaves the run as it was.
-    async fn pretend(&mut self, enforce_quota: bool) -> Reply<(Plan, Journal)> {
-        let (found, journal) = (self.snapshot.clone(), self.journal.clone());
-        let mut plan = self.plan().await?;
-        let (tallies, mut cautions) = (std::mem::take(&mut plan.tallies), Vec::new());
-        for _ in 0..MAX_ROUNDS {
-            if plan.steps.is_empty() {
-                break;
-            }
-            cautions.append(&mut plan.cautions);
-            for step in plan.steps {
-                if enforce_quota
-                    && let Write::Authorize(rule) = &step.write
-                    && Usage::of(&self.snapshot, self.pass.config, &step.change.group)
-                        .overfilled_by(&rule.permission)
-                        .is_some()
-                {
-                    let full = Failure::from_reply("ec2", "RulesPerSecurityGroupLimitExceeded", "");
-                    self.journal.history.fail(&step, &full);
-                    continue;
-                }
-                overlay::pretend_to_create(&mut self.snapshot, &step);
-                self.journal.confirm(step, None);
-                self.journal.lay_last_over(&mut self.snapshot);
-            }
-            plan = self.plan().await?;
-        }
-        plan.findings.warnings.extend(cautions);
-        self.snapshot = Snapshot {
-            neighbours: self.snapshot.neighbours.clone(),
-            heard_all_neighbours: self.snapshot.heard_all_neighbours,
-            ..found
-        };
-        Ok((Plan { tallies, ..plan }, std::mem::replace(&mut self.journal, journal)))
     }
 
     async fn plan(&mut self) -> Reply<Plan> {

@@ -81,6 +81,7 @@ impl<C: Cloud> Pass<'_, C> {
                 prefix_lists: BTreeMap::new(),
                 nodes: Vec::new(),
                 carriers: None,
+                listed: self.listed.clone(),
                 neighbours: Arc::new([]),
                 heard_all_neighbours: false,
                 doubts: Vec::new(),
@@ -233,19 +234,14 @@ impl<C: Cloud> Pass<'_, C> {
             .filter(|it| self.config.attach || (self.options.is_release() && has_attached(it)));
         let concerned: Vec<_> = concerned.collect();
         let names = distinct(concerned.iter().map(|snapshot| &snapshot.cluster.name));
-        // The call has a second filter, whose values count toward EC2's limit too.
-        let halves = names.chunks(MAX_FILTER_VALUES / 2);
-        let halves = halves.map(|names| {
-            all_pages(Api::DescribeInstances.action(), async |token| {
-                self.cloud.nodes(names, token).await
-            })
-        });
-        let nodes = try_join_all(halves).await;
+        let nodes = listing(Api::DescribeInstances, &names, async |names, token| {
+            self.cloud.nodes(names, token).await
+        })
+        .await;
         for snapshot in concerned {
             match &nodes {
                 Ok(nodes) => {
-                    let ours =
-                        nodes.iter().flatten().filter(|node| node.cluster == snapshot.cluster.name);
+                    let ours = nodes.iter().filter(|node| node.cluster == snapshot.cluster.name);
                     let ours: BTreeMap<_, _> = ours.map(|node| (&node.primary.id, node)).collect();
                     snapshot.nodes = ours.into_values().cloned().collect();
                 }

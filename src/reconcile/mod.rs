@@ -22,9 +22,10 @@ pub use report::{ClusterReport, ClusterState, RegionReport, Report};
 pub use crate::plan::Tally;
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
 
 use crate::config::{Config, Patterns};
-use crate::model::{AccountId, ClaimKey, Findings, GroupId, Target};
+use crate::model::{AccountId, ClaimKey, ClusterName, Findings, GroupId, Target};
 use crate::plan::{Goal, Intent};
 
 #[derive(Clone, Debug, Default)]
@@ -53,6 +54,8 @@ struct Pass<'a, C> {
     target: &'a Target,
     options: &'a Options,
     cache: &'a EksCache,
+    /// Every cluster that EKS lists.
+    listed: Arc<[ClusterName]>,
     /// The groups on which this owner has claims. Known only from a survey of the whole region.
     claimed: BTreeMap<ClaimKey, BTreeSet<GroupId>>,
 }

@@ -145,15 +145,15 @@ impl<'a> Check<'a> {
 }
 
 fn suggest(pattern: &Pattern, known: &BTreeSet<&str>) -> String {
-    // Terraform's EKS module adds a timestamp to the name that it is given.
     let prefix = format!("{pattern}-");
-    if let Some(longer) = known.iter().find(|name| name.starts_with(&prefix)) {
-        format!("did you mean `{prefix}*`? There is `{longer}`")
-    } else if let Some(nearest) = text::nearest(pattern.as_str(), known.iter().copied()) {
-        format!("did you mean `{nearest}`?")
-    } else if known.is_empty() {
-        "none was found at all: check the account and the region".into()
-    } else {
-        format!("these exist: {}", text::list(known, 8))
+    match text::meant(pattern.as_str(), known.iter().copied()) {
+        Some(name) if name.starts_with(&prefix) => {
+            format!("did you mean `{prefix}*`? There is `{name}`")
+        }
+        Some(name) => format!("did you mean `{name}`?"),
+        None if known.is_empty() => {
+            "none was found at all: check the account and the region".into()
+        }
+        None => format!("these exist: {}", text::list(known, 8)),
     }
 }

@@ -1,14 +1,8 @@
 //! What a write does to a snapshot.
 
-use std::collections::BTreeSet;
 use std::sync::Arc;
 
-use ipnet::{IpNet, Ipv4Net};
-
-use crate::model::{
-    Claim, ClaimKey, Direction, GroupId, InterfaceId, LiveRule, Network, NewRule, Peer, Permission,
-    RuleId, SecurityGroup, Snapshot, Tags, Traffic,
-};
+use crate::model::{Claim, ClaimKey, GroupId, InterfaceId, LiveRule, NewRule, RuleId, Snapshot};
 use crate::plan::{Step, Verb, Write};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -105,33 +99,4 @@ fn set_carried(
         already = !if carried { it.groups.insert(group.clone()) } else { it.groups.remove(group) };
     }
     already.into()
-}
-
-/// For a forecast, which has no later read: the group as EC2 would make it.
-pub(super) fn pretend_to_create(snapshot: &mut Snapshot, step: &Step) {
-    let Write::CreateGroup(new) = &step.write else { return };
-    let id = &step.change.group;
-    let group = SecurityGroup {
-        id: id.clone(),
-        name: new.name.clone(),
-        vpc: Some(new.vpc.clone()),
-        tags: new.tags.clone(),
-        max_rules: None,
-        rule_count: 0,
-        references: BTreeSet::new(),
-    };
-    let anywhere = Peer::Network(Network::new(IpNet::V4(Ipv4Net::default())));
-    let default_egress = LiveRule {
-        id: RuleId::new("(default)"),
-        group: id.clone(),
-        permission: Permission {
-            direction: Direction::Egress,
-            traffic: Traffic::ALL,
-            peer: anywhere,
-        },
-        description: None,
-        tags: Tags::default(),
-    };
-    snapshot.groups.insert(id.clone(), Arc::new(group));
-    snapshot.rules.insert(id.clone(), Arc::new(vec![default_egress]));
 }

@@ -26,7 +26,15 @@ pub async fn region(
     options: &Options,
     cache: &EksCache,
 ) -> RegionReport {
-    let mut pass = Pass { cloud, config, target, options, cache, claimed: BTreeMap::new() };
+    let mut pass = Pass {
+        cloud,
+        config,
+        target,
+        options,
+        cache,
+        listed: Arc::new([]),
+        claimed: BTreeMap::new(),
+    };
     let mut report = RegionReport {
         target: target.clone(),
         listed: None,
@@ -36,6 +44,7 @@ pub async fn region(
     match pass.find_clusters().await {
         Ok((listed, names)) => {
             cache.retain(&names);
+            pass.listed = listed.as_slice().into();
             report.clusters = pass.run(&names).await;
             report.listed = Some(listed);
         }

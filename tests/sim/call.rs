@@ -54,12 +54,6 @@ impl Call {
         self.outcome == Outcome::Refused(self.throttling_code().into())
     }
 
-    /// What IAM must allow. Tagging a resource as it is made needs `ec2:CreateTags` too.
-    pub fn iam_actions(&self) -> Vec<&str> {
-        let tags = self.params.contains_key("TagSpecification.1.ResourceType");
-        [self.action.as_str()].into_iter().chain(tags.then_some("ec2:CreateTags")).collect()
-    }
-
     pub(super) fn throttling_code(&self) -> &'static str {
         match self.service() {
             "ec2" => "RequestLimitExceeded",

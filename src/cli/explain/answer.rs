@@ -89,10 +89,10 @@ fn enough<'a>(
     let whole: Vec<_> = rules.iter().copied().filter(|it| it.peer_match == Fit::Whole).collect();
     let (Party::Network(asked), true) = (party, whole.is_empty()) else { return whole };
     let together = |traffic: Traffic| {
-        let parts: Vec<_> =
+        let pieces: Vec<_> =
             rules.iter().copied().filter(|it| it.permission.traffic.covers(traffic)).collect();
-        let networks = parts.iter().filter_map(|it| question::networks(&it.permission.peer, lists));
-        asked.within(&networks.flatten().copied().collect::<Vec<_>>()).then_some(parts)
+        let networks = pieces.iter().filter_map(|it| question::networks(&it.permission.peer, lists));
+        asked.within(&networks.flatten().copied().collect::<Vec<_>>()).then_some(pieces)
     };
     let mut candidates = rules.iter().map(|rule| traffic.unwrap_or(rule.permission.traffic));
     candidates.find_map(together).unwrap_or_default()

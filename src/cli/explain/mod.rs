@@ -84,9 +84,7 @@ fn unknown(name: &NodeGroupName, report: &Report) -> Finding {
     let states: Vec<_> = report.clusters().filter_map(|cluster| cluster.state.as_ref()).collect();
     let known: BTreeSet<_> =
         states.iter().flat_map(|state| state.tallies.keys()).map(NodeGroupName::as_str).collect();
-    // Terraform's EKS module adds a timestamp to the name that it is given.
-    let longer = known.iter().copied().find(|it| it.starts_with(&format!("{name}-")));
-    let fix = match longer.or_else(|| text::nearest(name.as_str(), known.iter().copied())) {
+    let fix = match text::meant(name.as_str(), known.iter().copied()) {
         Some(nearest) => format!("did you mean `{nearest}`?"),
         None if known.is_empty() => "check `clusters`, the account and the region".into(),
         None => format!("there are {}", text::list(&known, 8)),

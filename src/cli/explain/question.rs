@@ -1,9 +1,7 @@
 //! What is asked, and how one permission bears on it.
 
 use std::fmt;
-use std::net::IpAddr;
 
-use ipnet::IpNet;
 use serde::Serialize;
 
 use crate::model::{GroupId, Network, Peer, PrefixLists, Protocol, Traffic};
@@ -96,13 +94,13 @@ impl Party {
             let valid = !digits.is_empty() && digits.bytes().all(|byte| byte.is_ascii_hexdigit());
             return valid.then(|| Self::Group(GroupId::new(&text))).ok_or(FORMS.into());
         }
-        // Unlike ipnet, the standard library refuses `010.0.0.1`, which others read as octal.
-        let address = text.split('/').next().unwrap_or_default();
-        let address: IpAddr = address.parse().map_err(|_| FORMS)?;
-        let net: IpNet =
-            if text.contains('/') { text.parse().map_err(|_| FORMS)? } else { address.into() };
+        let net = Network::as_written(&text).ok_or(FORMS)?;
         if net != net.trunc() {
-            return Err(format!("give {address} for the host, or {} for the network", net.trunc()));
+            return Err(format!(
+                "give {} for the host, or {} for the network",
+                net.addr(),
+                net.trunc()
+            ));
         }
         Ok(Self::Network(Network::new(net)))
     }

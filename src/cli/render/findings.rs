@@ -6,7 +6,7 @@ use anstyle::{AnsiColor, Style};
 
 use super::{BOLD, DIM, RED, YELLOW, wrap};
 use crate::model::text::{list, printable};
-use crate::model::{Finding, Findings};
+use crate::model::{Finding, Findings, Weight};
 
 /// A whole group at EC2's default quota, so that an approval is rarely given unseen.
 const MOST_RULES: usize = 120;
@@ -14,16 +14,14 @@ const MOST_RULES: usize = 120;
 /// The weightiest come last, where a reader's eye lands. `command` with `--approve ID` after it
 /// goes ahead with a guard's hold.
 pub fn findings(findings: &Findings, command: Option<&str>) -> String {
-    let held = AnsiColor::Magenta.on_default();
     let mut out = String::new();
-    for (label, style, list) in [
-        ("warning", YELLOW, &findings.warnings),
-        ("held", held, &findings.held),
-        ("error", RED, &findings.errors),
-    ] {
-        for finding in list {
-            draw(&mut out, label, style.bold(), finding, command);
-        }
+    for (weight, finding) in findings.weighed() {
+        let style = match weight {
+            Weight::Warning => YELLOW,
+            Weight::Held => AnsiColor::Magenta.on_default(),
+            Weight::Error => RED,
+        };
+        draw(&mut out, weight.as_str(), style.bold(), finding, command);
     }
     out
 }

@@ -23,6 +23,15 @@ pub fn join<'a>(report: &Report, documents: &'a [Node]) -> Joined<'a> {
     let entries = documents.iter().flat_map(|root| report.map("", root).unwrap_or_default());
     for entry in entries.filter(|entry| !entry.key.starts_with("x-")) {
         let named = match entry.key.as_str() {
+            key @ ("rules" | RULES_ALIAS | "policies")
+                if matches!(entry.value.value, Value::Null { blank: true }) =>
+            {
+                // A file that was cut off can end like this, with another file giving the key too.
+                let fix = format!("indent its entries below it, or write `{key}: {{}}` for none");
+                report.error(key, Diagnostic::new("this is empty").fix(fix).at(&entry.key_span));
+                joined.rules = joined.rules.or((key != "policies").then(Vec::new));
+                continue;
+            }
             key if entry.value.is_null() && TOP.key(key).is_some_and(|it| !it.narrows) => continue,
             "rules" | RULES_ALIAS => joined.rules.get_or_insert_default(),
             "sets" => &mut joined.sets,

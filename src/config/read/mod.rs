@@ -26,7 +26,7 @@ use sets::Sets;
 /// A rule of its own for every slot of some 300 security groups.
 pub const MAX_RULES: usize = 20_000;
 /// A security group holds about 1,000 at the very most, so this is passed only by mistake.
-const MAX_PERMISSIONS: usize = 5_000;
+pub const MAX_PERMISSIONS: usize = 5_000;
 /// Each is tried on every rule, and a person has to be able to read them all.
 const MAX_POLICIES: usize = 1_000;
 const DEFAULT_INTERVAL: Duration = Duration::from_secs(30);

@@ -73,10 +73,6 @@ impl Node {
         }
     }
 
-    pub fn get(&self, key: &str) -> Option<&Node> {
-        self.as_map()?.iter().find(|entry| entry.key == key).map(|entry| &entry.value)
-    }
-
     /// The items of a list, and of the lists within it. Anything else is a list of one.
     pub fn flatten(&self) -> Vec<&Node> {
         match self.as_list() {
@@ -126,14 +122,17 @@ pub fn parse(
     documents.map_err(|error| diagnostics.error(error)).ok()
 }
 
+pub const ADVICE_ON_LIMITS: &str =
+    "split it among several owners; an alias counts as what it stands for";
+
 pub(super) fn too_large() -> Diagnostic {
     Diagnostic::new(format!("the input is larger than the limit of {} MiB", MAX_BYTES >> 20))
-        .fix("split it among several owners; an alias counts as what it stands for")
+        .fix(ADVICE_ON_LIMITS)
 }
 
 fn too_many_values() -> Diagnostic {
     Diagnostic::new(format!("the input has more than the limit of {MAX_VALUES} keys and values"))
-        .fix("split it among several owners; an alias counts as what it stands for")
+        .fix(ADVICE_ON_LIMITS)
 }
 
 fn too_deep() -> Diagnostic {

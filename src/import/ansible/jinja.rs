@@ -1,10 +1,10 @@
 //! The part of Jinja that only passes values around: variables, `+`, and a few filters.
 
-use std::collections::BTreeSet;
-
 use crate::config::quote;
+
 use crate::import::value::{Budget, Cause, Kind, Map, Outcome, Problem, Value};
 use crate::model::Origin;
+use std::collections::BTreeSet;
 
 #[derive(Default)]
 pub struct Jinja {
@@ -115,8 +115,13 @@ impl Jinja {
                         |it| if it.cause == Cause::Invalid { Ok(default) } else { Err(it) },
                     )
                 }
-                // None of these changes what a rule allows.
-                "string" | "trim" | "unique" | "sort" => outcome,
+                // Neither changes what a rule allows.
+                "string" | "trim" => outcome,
+                name @ ("sort" | "unique") => {
+                    let list = outcome?;
+                    self.budget.spend_on(&list)?;
+                    arrange(&list, name == "sort")
+                }
                 "int" => outcome.and_then(|it| Ok(Value::new(&it.at, Kind::Number(it.number()?)))),
                 "list" => outcome.and_then(|it| it.items().map(drop).map(|()| it)),
                 "flatten" => {
@@ -207,4 +212,20 @@ impl<'t> Cursor<'t> {
 
 fn beyond(source: &str, at: &Origin) -> Problem {
     Problem::unresolved(at, format!("the Jinja in {} is not evaluated", quote(source.trim())))
+}
+
+/// Jinja's `sort` or `unique`, on numbers or on text. Both ignore letter case.
+fn arrange(list: &Value, sort: bool) -> Outcome {
+    let mut keyed = Vec::new();
+    for item in list.items()? {
+        let text = item.text()?.to_lowercase();
+        keyed.push(((text.parse::<i64>().ok(), text), item.clone()));
+    }
+    if sort {
+        keyed.sort_by(|a, b| a.0.cmp(&b.0));
+    } else {
+        let mut seen = BTreeSet::new();
+        keyed.retain(|(key, _)| seen.insert(key.clone()));
+    }
+    Ok(Value::of_list(&list.at, keyed.into_iter().map(|(_, item)| item)))
 }

@@ -11,7 +11,8 @@ use hcl_edit::expr::{Traversal, TraversalOperator, UnaryOperator};
 use hcl_edit::template::{Element, Strip};
 use hcl_edit::{Decorated, Span};
 
-use super::module::{File, Module};
+use super::file::File;
+use super::module::Module;
 use crate::import::value::{Budget, Cause, Kind, Map, Outcome, Problem, Value};
 use crate::model::Origin;
 

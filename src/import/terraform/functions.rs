@@ -80,7 +80,7 @@ fn pick(name: &str, args: &[Value], at: &Origin) -> Outcome<Option<Value>> {
             [only] => only.clone(),
             _ => return Err(nothing()),
         },
-        ("coalesce", _) => args.iter().find(|it| !is_blank(it)).ok_or_else(nothing)?.clone(),
+        ("coalesce", _) => args.iter().find(|it| !it.is_blank()).ok_or_else(nothing)?.clone(),
         ("coalescelist", _) => {
             let is_empty = |list: &&Value| list.items().is_ok_and(<[_]>::is_empty);
             args.iter().find(|it| !is_empty(it)).ok_or_else(nothing)?.clone()
@@ -93,10 +93,6 @@ fn pick(name: &str, args: &[Value], at: &Origin) -> Outcome<Option<Value>> {
         }
         _ => return Ok(None),
     }))
-}
-
-fn is_blank(value: &Value) -> bool {
-    value.is_null() || matches!(&value.kind, Kind::Text(text) if text.is_empty())
 }
 
 /// The functions on lists and maps.
@@ -122,7 +118,7 @@ fn collect(name: &str, args: &[Value], at: &Origin, budget: &mut Budget) -> Outc
             list(leaves.into_iter().cloned().collect())
         }
         ("compact", [items]) => {
-            list(items.items()?.iter().filter(|it| !is_blank(it)).cloned().collect())
+            list(items.items()?.iter().filter(|it| !it.is_blank()).cloned().collect())
         }
         ("distinct", [items]) => {
             let (mut seen, mut kept) = (BTreeSet::new(), Vec::new());
@@ -187,7 +183,7 @@ fn identity(item: &Value) -> Outcome<(i64, String)> {
 fn compose(name: &str, args: &[Value], at: &Origin, budget: &mut Budget) -> Outcome<Option<Kind>> {
     let text = match (name, args) {
         ("tonumber", [value]) => return Ok(Some(Kind::Number(value.number()?))),
-        ("split", [separator, text]) if !is_blank(separator) => {
+        ("split", [separator, text]) if !separator.is_blank() => {
             let (separator, text) = (separator.text()?, text.text()?);
             budget.spend(at, text.matches(&separator).count())?;
             let parts = text.split(&separator).map(|part| Value::of_text(at, part));

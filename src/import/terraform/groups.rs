@@ -52,6 +52,8 @@ pub enum Placed {
     InPlace,
     /// It will put a copy on some node group's own group.
     Copied,
+    /// The source shows which groups nodes carry, and has nothing on this one.
+    Unknown,
     /// The group is one of the source's, and no node group carries it.
     NotOnNodes,
 }
@@ -152,9 +154,9 @@ impl Groups {
                 group.carriers.insert(name.into());
             }
         }
-        if let Some(cluster) = tagged_cluster(&tags) {
+        if let Some(cluster) = tags.clusters().next() {
             group.is_cluster_tagged = true;
-            group.cluster.get_or_insert(cluster);
+            group.cluster.get_or_insert_with(|| cluster.into());
         }
     }
 
@@ -213,7 +215,8 @@ impl Groups {
                 return Placed::NotOnNodes;
             }
             assumed.apply(draft, &format!("`{}`", group.name.as_deref().unwrap_or(id)));
-            return Placed::InPlace;
+            let is_stranger = !is_declared && self.knows_carriers && assumed.node_groups.is_empty();
+            return if is_stranger { Placed::Unknown } else { Placed::InPlace };
         }
         if is_shared && known == Some(&group.carriers) {
             draft.body.node_groups.insert(ALL.into());
@@ -243,10 +246,4 @@ impl Groups {
         }
         Placed::InPlace
     }
-}
-
-fn tagged_cluster(tags: &Tags) -> Option<String> {
-    let named = tags.get(tag::CLUSTER).or_else(|| tags.get(tag::EKSCTL_CLUSTER));
-    let in_key = || tags.iter().find_map(|(key, _)| key.strip_prefix(tag::KUBERNETES_CLUSTER));
-    named.or_else(in_key).map(str::to_owned)
 }

@@ -8,7 +8,7 @@ use crate::import::value::Value;
 use crate::model::{Direction, Protocol};
 
 /// Has the keys of nodegate's own rules.
-const OWN: &str = "additional_nodegroup_sg_rules";
+const OWN: &str = crate::config::RULES_ALIAS;
 /// The EKS module's, for the one group that all its nodes carry.
 pub const MODULE: &str = "node_security_group_additional_rules";
 pub const NAMES: [&str; 2] = [OWN, MODULE];

@@ -7,7 +7,10 @@ use super::{Resource, rule_kind};
 use crate::import::value::{Kind, Value};
 
 pub fn is_state(document: &Value) -> bool {
-    ["format_version", "terraform_version"].iter().any(|key| document.get(key).is_some())
+    let has = |keys: &[&str]| keys.iter().any(|key| document.get(key).is_some());
+    // A file of variables may well set `terraform_version`.
+    has(&["format_version"])
+        || (has(&["terraform_version"]) && has(&["resources", "lineage"]))
         || document.get("values").is_some_and(|values| values.get("root_module").is_some())
 }
 
@@ -69,7 +72,7 @@ fn mark_unknown(plan: &Value, resources: &mut [Resource]) {
         .iter()
         .filter_map(|it| Some((it.get_text("address")?, it.get("change")?.get("after_unknown")?)))
         .collect();
-    for resource in resources.iter_mut().filter(|resource| rule_kind(&resource.kind).is_some()) {
+    for resource in resources {
         let (Some(Ok(unknown)), Ok(known)) =
             (unknown.get(&resource.address).map(|it| it.map()), resource.values.map())
         else {
@@ -83,12 +86,43 @@ fn mark_unknown(plan: &Value, resources: &mut [Resource]) {
             .any(|key| !resource.values.get_items(key).is_empty())
             || resource.values.get("self").is_some_and(|it| it.bool().unwrap_or(false));
         for (key, marks) in unknown {
-            let is_unknown = marks.leaves().iter().any(|mark| mark.bool().unwrap_or(false));
-            if is_unknown && !(has_peer && &**key == "source_security_group_id") {
-                let why = format!("its `{key}` is not known until the plan is applied");
-                values.insert(key.clone(), Value::new(&at, Kind::Unknown(why.into())));
+            let is_inline =
+                resource.kind == "aws_security_group" && ["ingress", "egress"].contains(&&**key);
+            if is_inline {
+                values
+                    .extend(known.get(key).map(|blocks| (key.clone(), mark_blocks(blocks, marks))));
+            } else if is_marked(marks)
+                && rule_kind(&resource.kind).is_some()
+                && !(has_peer && &**key == "source_security_group_id")
+            {
+                values.insert(key.clone(), not_yet_known(&resource.values, key));
             }
         }
         resource.values = Value::of_map(&at, values);
     }
+}
+
+/// The marks of inline blocks are a list of the same length.
+fn mark_blocks(blocks: &Value, marks: &Value) -> Value {
+    let marks = marks.leaves();
+    let mark = |(index, block): (usize, &Value)| {
+        let (Ok(known), Some(Ok(marks))) = (block.map(), marks.get(index).map(|it| it.map()))
+        else {
+            return block.clone();
+        };
+        let unknown = marks.iter().filter(|(_, marks)| is_marked(marks));
+        let mut values = known.clone();
+        values.extend(unknown.map(|(key, _)| (key.clone(), not_yet_known(block, key))));
+        Value::of_map(&block.at, values)
+    };
+    Value::of_list(&blocks.at, blocks.leaves().into_iter().enumerate().map(mark))
+}
+
+fn is_marked(marks: &Value) -> bool {
+    marks.leaves().iter().any(|mark| mark.bool().unwrap_or(false))
+}
+
+fn not_yet_known(within: &Value, key: &str) -> Value {
+    let why = format!("its `{key}` is not known until the plan is applied");
+    Value::new(&within.at, Kind::Unknown(why.into()))
 }

@@ -2,19 +2,12 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use crate::config::{Accounts, Config, Pattern, Scope};
+use crate::config::{Accounts, Config, Pattern};
 use crate::model::text::{list, nearest};
 use crate::model::{AccountId, Code, Finding, Findings, Organization, Unit};
 
 /// Accounts, each with the units above it, root first.
 type Placed = BTreeMap<AccountId, Vec<Unit>>;
-
-impl Config {
-    /// Whether a pass needs the organization's tree.
-    pub fn uses_units(&self) -> bool {
-        unit_patterns(self).next().is_some()
-    }
-}
 
 /// `only` is `--account`. `tree` is there at least whenever the configuration uses units.
 pub(super) fn select(
@@ -30,7 +23,7 @@ pub(super) fn select(
         None => BTreeSet::from([own]),
     };
     if let Some(tree) = tree {
-        findings.errors.extend(unit_patterns(config).filter_map(|it| unmatched(it, tree)));
+        findings.errors.extend(config.unit_patterns().filter_map(|it| unmatched(it, tree)));
         for account in tree.accounts.iter().filter(|account| !account.active) {
             let by_id = config.accounts.as_ref().is_some_and(|it| it.ids.contains(&account.id));
             if ids.remove(&account.id) && by_id {
@@ -61,16 +54,6 @@ pub(super) fn select(
 
 fn choices(ids: &BTreeSet<&AccountId>) -> String {
     format!("choose from {}, or add it to `accounts`", list(ids, 5))
-}
-
-fn scopes(config: &Config) -> impl Iterator<Item = &Scope> {
-    let rules = config.rules.iter().map(|rule| &rule.scope);
-    rules.chain(config.policies.iter().map(|it| &it.scope)).chain([&config.exclusive.scope])
-}
-
-fn unit_patterns(config: &Config) -> impl Iterator<Item = &Pattern> {
-    let accounts = config.accounts.iter().flat_map(|it| [&it.units, &it.exclude_units]);
-    accounts.chain(scopes(config).map(|scope| &scope.units)).flat_map(|patterns| &patterns.0)
 }
 
 fn place(tree: &Organization) -> Placed {
@@ -112,7 +95,7 @@ fn unmatched(pattern: &Pattern, tree: &Organization) -> Option<Finding> {
 /// An account that the tree does not show may only have been missed, while it was being moved.
 /// Taking it to be in no unit would revoke its rules, or get it past an exclusion.
 fn unplaced(config: &Config, ids: &BTreeSet<&AccountId>, placed: &Placed) -> Vec<Finding> {
-    let place_matters = scopes(config).any(|scope| !scope.units.is_empty())
+    let place_matters = config.scopes().any(|scope| !scope.units.is_empty())
         || config.accounts.as_ref().is_some_and(|it| !it.exclude_units.is_empty());
     let missing = ids.iter().filter(|id| place_matters && !placed.contains_key(**id));
     let finding = |id| {
@@ -137,7 +120,7 @@ fn idle_exclusions<'a>(config: &'a Config, placed: &'a Placed) -> impl Iterator<
 
 fn idle_selectors(config: &Config, ids: &BTreeSet<&AccountId>) -> Vec<Finding> {
     // Without `accounts`, one file may be run in each account by turns.
-    let named = scopes(config).filter(|_| config.accounts.is_some()).flat_map(|it| &it.accounts);
+    let named = config.scopes().filter(|_| config.accounts.is_some()).flat_map(|it| &it.accounts);
     let finding = |id| {
         Finding::new(Code::NoMatch, format!("a selector names account {id}, which is not selected"))
             .fix("check the id, or add it to `accounts`")

@@ -95,3 +95,12 @@ fn validate_warns_of_a_rule_that_can_never_be_in_place() {
         nodegate.run(&["validate"]).success().says(words).says("1 warning");
     }
 }
+
+#[test]
+fn a_file_that_ends_after_a_key_is_refused_though_another_file_has_that_key() {
+    let nodegate = Nodegate::offline().config(&with_rule("ports: 22"));
+    for key in ["rules", "additional_nodegroup_sg_rules", "policies"] {
+        nodegate.write("team.yaml", format!("{key}:\n"));
+        nodegate.run(&["validate", "-c", "."]).exits(1).says("this is empty").says("team.yaml:1");
+    }
+}

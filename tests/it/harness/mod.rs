@@ -11,8 +11,6 @@
 //! daemon.wait().success();
 //! ```
 
-#![allow(dead_code, unused_imports)]
-
 mod process;
 mod simulator;
 

@@ -77,3 +77,14 @@ fn what_only_ansible_could_decide_is_named_and_left_out() {
     let lines: Vec<_> = errors.iter().map(|error| error.split(':').nth(1).unwrap()).collect();
     assert_eq!(lines, ["5", "6", "7", "8", "12"], "{errors:#?}");
 }
+
+#[test]
+fn sorting_counts_and_a_variable_named_like_a_states_key_makes_no_state() {
+    let variables = "\
+terraform_version: 1.9.0
+networks: [10.2.0.0/16, 10.1.0.0/16, 10.1.0.0/16, 10.3.0.0/16]
+rules: [{proto: tcp, ports: 22, cidr_ip: '{{ (networks | unique | sort)[2] }}'}]
+";
+    let output = import(&[("vars.yml", variables)], &[]).success();
+    assert_eq!(rules(&output), ["ingress-tcp-22: ingress tcp 22 <> 10.3.0.0/16 @ all"]);
+}

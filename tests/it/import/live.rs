@@ -132,6 +132,7 @@ fn random_cluster(aws: &mut Region, rng: &mut Rng, cluster: &str, outsider: &str
 #[test]
 fn whatever_is_live_the_result_adds_and_removes_nothing_and_adopts_it_all() {
     let seeds = std::env::var("IMPORT_SEEDS").map_or(8, |seeds| seeds.parse().unwrap());
+    let mut checked = 0;
     for seed in 0..seeds {
         println!("seed {seed}");
         let (sim, mut rng) = (Sim::start(), Rng::with_seed(seed));
@@ -159,8 +160,10 @@ fn whatever_is_live_the_result_adds_and_removes_nothing_and_adopts_it_all() {
                 {
                     let mut copies = held.iter().filter(|it| it.permission == rule.permission);
                     assert!(copies.any(|it| it.tags.contains_key(&claim)), "{rule:?}\n{output}");
+                    checked += 1;
                 }
             }
         }
     }
+    assert!(checked > seeds, "only {checked} rules were planted");
 }

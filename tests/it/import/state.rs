@@ -116,3 +116,34 @@ fn a_state_file_is_read_like_what_show_prints() {
     assert_eq!(rules(&output), ["ssh: ingress tcp 22 <> 10.0.0.0/8 @ all"]);
     output.says("from = module.eks.aws_security_group_rule.node\n");
 }
+
+#[test]
+fn an_inline_block_with_a_peer_that_a_plan_does_not_know_yet_is_left_out() {
+    let block = |port| json!({"protocol": "tcp", "from_port": port, "to_port": port, "cidr_blocks": ["10.0.0.0/8"]});
+    let group = resource("aws_security_group.nodes", &json!({"ingress": [block(22), block(80)]}));
+    let unknown =
+        json!({"ingress": [{"cidr_blocks": [false]}, {"security_groups": true}], "egress": true});
+    let changes =
+        [json!({"address": "aws_security_group.nodes", "change": {"after_unknown": unknown}})];
+    let plan = json!({"format_version": "1.2", "resource_changes": changes,
+        "planned_values": {"root_module": {"resources": [group]}}});
+    let output = import(&[("plan.json", &plan.to_string())], &[])
+        .exits(1)
+        .says("`security_groups` is not known");
+    assert_eq!(rules(&output), ["ingress-tcp-22: ingress tcp 22 <> 10.0.0.0/8 @ all"]);
+}
+
+#[test]
+fn a_rule_on_a_group_from_another_stack_is_not_forgotten() {
+    let state = state(&[("db", "sg-0a")], vec![rule("rds", "sg-0e", "10.0.0.0/8")]);
+    let output = import(&[("s.json", &state)], &[]).success().says("Assumed `node_group: all`");
+    assert!(!output.stdout.contains("removed {"));
+}
+
+#[test]
+fn a_cluster_that_leaves_out_every_rule_is_an_error() {
+    let other = resource("aws_eks_cluster.staging", &json!({"name": "staging"}));
+    let state = state(&[("db", "sg-0a")], vec![rule("ssh", "sg-0a", "10.0.0.0/8"), other]);
+    let output = import(&[("s.json", &state)], &["--cluster", "prd"]).exits(1);
+    assert_eq!(output.says("leaves out every rule").stdout, "");
+}

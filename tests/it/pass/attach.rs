@@ -30,7 +30,13 @@ fn plain_cluster() -> (Scene, [String; 3]) {
 
 /// The groups that nodegate made, by the name of their node group.
 fn made(scene: &Scene) -> Vec<String> {
-    let mut groups: Vec<_> = scene.aws(|aws| aws.groups.values().filter(|it| it.tags.contains_key("nodegate/attached")).cloned().collect());
+    let mut groups: Vec<_> = scene.aws(|aws| {
+        aws.groups
+            .values()
+            .filter(|it| it.tags.contains_key("nodegate/attached"))
+            .cloned()
+            .collect()
+    });
     groups.sort_by_key(|group| group.tags["nodegate/node-group"].clone());
     groups.into_iter().map(|group| group.id).collect()
 }
@@ -63,11 +69,20 @@ fn a_rule_for_one_node_group_gives_its_nodes_that_rule_and_nobody_anything_else(
 #[test]
 fn rules_for_all_stay_on_the_shared_group_and_a_peer_gets_a_group_too() {
     let (scene, [.., web_node]) = plain_cluster();
-    scene.declare_with(ATTACH, &[rule("postgres", "db", "ingress tcp 5432", "source_node_group: web"), tcp("ssh", "all", 22, "10.0.0.0/8")]);
+    scene.declare_with(
+        ATTACH,
+        &[
+            rule("postgres", "db", "ingress tcp 5432", "source_node_group: web"),
+            tcp("ssh", "all", 22, "10.0.0.0/8"),
+        ],
+    );
     let plan = scene.nodegate.run_json(&["plan"]).success();
     assert_eq!(scene.once().success().json()["summary"], plan.json()["summary"]);
     let [db, web] = &made(&scene)[..] else { panic!("not two groups") };
-    assert_eq!((scene.sim.rules(db), scene.sim.rules(web).len()), (vec![format!("ingress tcp 5432 {web}")], 0));
+    assert_eq!(
+        (scene.sim.rules(db), scene.sim.rules(web).len()),
+        (vec![format!("ingress tcp 5432 {web}")], 0)
+    );
     assert!(carried(&scene, &web_node).contains(web));
     assert_eq!(scene.ours(&scene.shared), ["ingress tcp 22 10.0.0.0/8"]);
     scene.assert_converged();
@@ -89,15 +104,24 @@ fn a_node_that_ends_or_gains_a_group_at_the_last_moment_is_no_error_and_loses_no
     let ended = scene.sim.inject(modify.before(move |world, _| world.home().end_node(&ending)));
     scene.once().success();
     assert_eq!(ended.hits(), 1);
-    assert_eq!(carried(&scene, &changing), BTreeSet::from([scene.shared.clone(), extra, made(&scene).remove(0)]));
+    assert_eq!(
+        carried(&scene, &changing),
+        BTreeSet::from([scene.shared.clone(), extra, made(&scene).remove(0)])
+    );
 }
 
 #[test]
 fn a_full_interface_is_held_and_the_rule_leaves_the_shared_group_only_when_all_carry_the_new() {
     let (scene, [full, roomy, _]) = plain_cluster();
-    scene.declare(&[rule("postgres", "db", "ingress tcp 5432", "cidr_blocks: 10.0.0.0/8, allow_shared: true")]);
+    scene.declare(&[rule(
+        "postgres",
+        "db",
+        "ingress tcp 5432",
+        "cidr_blocks: 10.0.0.0/8, allow_shared: true",
+    )]);
     scene.apply(&[]).success();
-    let extras: Vec<_> = scene.aws(|aws| (0..4).map(|n| aws.add_group(&format!("extra-{n}"))).collect());
+    let extras: Vec<_> =
+        scene.aws(|aws| (0..4).map(|n| aws.add_group(&format!("extra-{n}"))).collect());
     scene.edit(|aws| aws.primary(&full).groups.extend(extras.clone()));
 
     scene.declare_with(ATTACH, &postgres());
@@ -116,10 +140,19 @@ fn a_crash_or_lost_reply_at_any_write_leaves_one_group_never_attached_with_open_
         let seen = exposed.clone();
         let fault = Fault::on_writes().nth(nth);
         let fault = scene.sim.inject(if crash { fault.hang_after() } else { fault.lose_reply() });
-        scene.sim.inject(Fault::on("ec2:ModifyNetworkInterfaceAttribute").before(move |world, _| {
-            let mut made = world.home().groups.values().filter(|it| it.tags.contains_key("nodegate/attached"));
-            seen.fetch_or(made.any(|it| it.rules.iter().any(|rule| rule.permission.egress)), Ordering::SeqCst);
-        }));
+        scene.sim.inject(Fault::on("ec2:ModifyNetworkInterfaceAttribute").before(
+            move |world, _| {
+                let mut made = world
+                    .home()
+                    .groups
+                    .values()
+                    .filter(|it| it.tags.contains_key("nodegate/attached"));
+                seen.fetch_or(
+                    made.any(|it| it.rules.iter().any(|rule| rule.permission.egress)),
+                    Ordering::SeqCst,
+                );
+            },
+        ));
         let first = scene.nodegate.spawn(&["--once"]);
         wait_until("the write", || fault.hits() > 0);
         if crash {
@@ -148,7 +181,11 @@ fn a_group_whose_default_egress_cannot_be_removed_goes_on_no_node() {
 #[test]
 fn two_owners_at_once_share_one_group_which_goes_with_the_last_of_their_rules() {
     let (scene, _) = plain_cluster();
-    let data = Nodegate::new(&scene.sim).config(&config("data", ATTACH, &[tcp("metrics", "db", 9100, "10.0.0.0/8")]));
+    let data = Nodegate::new(&scene.sim).config(&config(
+        "data",
+        ATTACH,
+        &[tcp("metrics", "db", 9100, "10.0.0.0/8")],
+    ));
     let gate = scene.sim.inject(Fault::on("ec2:CreateSecurityGroup").hang());
     let both = [scene.nodegate.spawn(&["--once"]), data.spawn(&["--once"])];
     wait_until("both create the group", || gate.hits() >= 2);
@@ -189,7 +226,10 @@ fn nothing_is_left_after_the_rule_the_node_groups_the_cluster_or_release_goes() 
     ];
     for end in endings {
         let (scene, [db, ..]) = plain_cluster();
-        scene.declare_with("attach: true\nclusters: [pro*]", &[rule("postgres", "d*", "ingress tcp 5432", "source_node_group: w*")]);
+        scene.declare_with(
+            "attach: true\nclusters: [pro*]",
+            &[rule("postgres", "d*", "ingress tcp 5432", "source_node_group: w*")],
+        );
         scene.once().success();
         let leaked = scene.aws(|aws| {
             let leaked = aws.add_pod_interface(&db);
@@ -198,7 +238,10 @@ fn nothing_is_left_after_the_rule_the_node_groups_the_cluster_or_release_goes() 
         });
         scene.nodegate.run(end(&scene)).success();
         assert_eq!(made(&scene).len(), 0);
-        assert_eq!(scene.aws(|aws| aws.interface(&leaked).groups.clone()), BTreeSet::from([scene.shared.clone()]));
+        assert_eq!(
+            scene.aws(|aws| aws.interface(&leaked).groups.clone()),
+            BTreeSet::from([scene.shared.clone()])
+        );
     }
 }
 
@@ -207,7 +250,8 @@ fn a_group_that_cannot_be_deleted_yet_is_held_and_goes_on_a_later_pass() {
     let (scene, _) = plain_cluster();
     scene.once().success();
     scene.declare_with(ATTACH, &[]);
-    let lingering = scene.sim.inject(Fault::on("ec2:DeleteSecurityGroup").error("DependencyViolation"));
+    let lingering =
+        scene.sim.inject(Fault::on("ec2:DeleteSecurityGroup").error("DependencyViolation"));
     assert_eq!(scene.once().exits(1).codes("held"), ["group_in_use"]);
     lingering.lift();
     assert_eq!(actions(&scene.apply(&[]).success()), ["delete_group"]);
@@ -230,7 +274,10 @@ fn switched_off_it_touches_no_instance_and_reports_what_is_left() {
     scene.declare(&postgres());
     let pass = scene.apply(&[]).exits(1);
     assert_eq!(pass.codes("warnings"), ["attached_group_left"]);
-    assert_eq!((scene.sim.count("ec2:*Instances"), scene.sim.writes().len(), carried(&scene, &db).len()), (0, 0, 2));
+    assert_eq!(
+        (scene.sim.count("ec2:*Instances"), scene.sim.writes().len(), carried(&scene, &db).len()),
+        (0, 0, 2)
+    );
 }
 
 #[test]
@@ -238,7 +285,10 @@ fn a_group_with_copied_tags_is_never_detached_or_deleted() {
     let (scene, [db, ..]) = plain_cluster();
     scene.edit(|aws| {
         let group = aws.add_group("by-hand");
-        aws.group(&group).tag("nodegate/attached", "1").tag("nodegate/cluster", "prod").tag("nodegate/node-group", "db");
+        aws.group(&group)
+            .tag("nodegate/attached", "1")
+            .tag("nodegate/cluster", "prod")
+            .tag("nodegate/node-group", "db");
         aws.primary(&db).groups.insert(group);
     });
     scene.declare_with(ATTACH, &[]);
@@ -255,4 +305,38 @@ fn no_second_group_goes_on_nodes_where_it_would_break_the_load_balancer_controll
     scene.declare_with(ATTACH, &postgres());
     assert_eq!(scene.apply(&[]).exits(1).says("load balancer").codes("held"), ["no_group"]);
     assert_eq!(made(&scene).len(), 0);
+}
+
+#[test]
+fn no_group_is_made_for_a_rule_that_is_held_as_another_owner_would_delete_it() {
+    let (scene, _) = plain_cluster();
+    let unresolved = rule("postgres", "db", "ingress tcp 5432", "source_security_group_name: none");
+    scene.declare_with(ATTACH, &[unresolved]);
+    assert_eq!(scene.apply(&[]).exits(1).codes("held"), ["peer_unresolved"]);
+    scene.declare_with(
+        "attach: true\npolicies: {no: {ports: 5432, node_group: db, deny: true}}",
+        &postgres(),
+    );
+    assert_eq!(scene.apply(&[]).exits(1).codes("held"), ["policy_violation"]);
+    assert_eq!(made(&scene).len(), 0);
+}
+
+#[test]
+fn someones_open_egress_on_a_group_in_use_outlasts_a_failed_listing_of_nodes() {
+    let (scene, _) = plain_cluster();
+    scene.once().success();
+    let group = made(&scene).remove(0);
+    scene.edit(|aws| _ = aws.add_rule(&group, OPEN_EGRESS));
+    scene.sim.inject(Fault::on("ec2:DescribeInstances").error("UnauthorizedOperation"));
+    assert_eq!(scene.once().exits(1).codes("errors"), ["access_denied"]);
+    assert!(scene.sim.has(&group, OPEN_EGRESS));
+}
+
+#[test]
+fn a_node_that_is_listed_and_never_takes_the_group_is_reported() {
+    let (scene, _) = plain_cluster();
+    scene
+        .sim
+        .inject(Fault::on("ec2:ModifyNetworkInterfaceAttribute").error("IncorrectInstanceState"));
+    assert_eq!(scene.once().success().codes("warnings"), ["not_written"]);
 }

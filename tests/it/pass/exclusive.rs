@@ -6,11 +6,14 @@ use super::{OPEN_EGRESS, OPEN_SSH, Scene, actions, rule, tcp};
 fn ssh_from_anywhere_goes_after_the_declared_rule_is_in_and_what_others_need_stays() {
     let (scene, group) = Scene::with_default();
     let spared = scene.aws(|aws| {
-        let (elb, tagged, control) = (aws.add_group("k8s-elb-a1"), aws.add_group("alb"), aws.add_group("control"));
+        let (elb, tagged, control) =
+            (aws.add_group("k8s-elb-a1"), aws.add_group("alb"), aws.add_group("control"));
         aws.group(&tagged).tag("kubernetes.io/cluster/prod", "shared");
         aws.cluster("prod").control_plane_groups.push(control.clone());
-        aws.add_rule(&group, "ingress tcp 1 10.0.0.0/8").describe("elbv2.k8s.aws/targetGroupBinding=shared");
-        aws.add_rule(&group, "ingress tcp 2 10.0.0.0/8").describe("kubernetes.io/rule/nlb/health=a1");
+        aws.add_rule(&group, "ingress tcp 1 10.0.0.0/8")
+            .describe("elbv2.k8s.aws/targetGroupBinding=shared");
+        aws.add_rule(&group, "ingress tcp 2 10.0.0.0/8")
+            .describe("kubernetes.io/rule/nlb/health=a1");
         aws.add_rule(&group, "ingress tcp 3 10.0.0.0/8").tag("eks:eks-cluster-name", "prod");
         aws.add_rule(&group, "ingress tcp 4 10.0.0.0/8").tag("nodegate/data/prod", "1");
         aws.add_rule(&group, "ingress tcp 5 10.0.0.0/8").describe("break glass, 3 May");
@@ -27,7 +30,10 @@ fn ssh_from_anywhere_goes_after_the_declared_rule_is_in_and_what_others_need_sta
                      {type: ingress, protocol: tcp, ports: [9100], cidr_blocks: [10.0.0.0/8]}]}";
     scene.declare_with(exclusive, &[tcp("ssh", "all", 22, "10.60.0.0/16")]);
     assert_eq!(actions(&scene.apply(&[]).success()), ["authorize", "revoke", "revoke"]);
-    let expected: Vec<_> = spared.iter().map(|it| if it == OPEN_SSH { "ingress tcp 22 10.60.0.0/16" } else { it }).collect();
+    let expected: Vec<_> = spared
+        .iter()
+        .map(|it| if it == OPEN_SSH { "ingress tcp 22 10.60.0.0/16" } else { it })
+        .collect();
     assert_eq!(scene.sim.rules(&group), expected);
     assert!(scene.sim.has(&scene.shared, "ingress tcp 6 10.0.0.0/8"));
     scene.assert_converged();
@@ -36,8 +42,14 @@ fn ssh_from_anywhere_goes_after_the_declared_rule_is_in_and_what_others_need_sta
 #[test]
 fn ssh_from_anywhere_stays_while_its_replacement_cannot_be_added() {
     let (scene, group) = Scene::with_default();
-    scene.declare_with("exclusive: {ingress: true}", &[rule("ssh", "all", "ingress tcp 22", "source_security_group_id: sg-404")]);
-    assert_eq!(scene.nodegate.run_json(&["--once", "--force"]).exits(1).codes("held"), ["replacement_missing"]);
+    scene.declare_with(
+        "exclusive: {ingress: true}",
+        &[rule("ssh", "all", "ingress tcp 22", "source_security_group_id: sg-404")],
+    );
+    assert_eq!(
+        scene.nodegate.run_json(&["--once", "--force"]).exits(1).codes("held"),
+        ["replacement_missing"]
+    );
     assert!(scene.sim.has(&group, OPEN_SSH));
 }
 
@@ -56,8 +68,14 @@ fn selectors_try_it_on_a_few_and_never_on_a_group_that_others_carry() {
 #[test]
 fn restricting_an_own_group_warns_while_the_shared_one_allows_everything() {
     let (scene, group) = Scene::with_default();
-    scene.declare_with("exclusive: {egress: true}", &[rule("https", "all", "egress tcp 443", "cidr_blocks: 0.0.0.0/0")]);
-    assert_eq!(scene.apply(&[]).success().says("exclusive.shared").codes("warnings"), ["no_effect"]);
+    scene.declare_with(
+        "exclusive: {egress: true}",
+        &[rule("https", "all", "egress tcp 443", "cidr_blocks: 0.0.0.0/0")],
+    );
+    assert_eq!(
+        scene.apply(&[]).success().says("exclusive.shared").codes("warnings"),
+        ["no_effect"]
+    );
     assert!(!scene.sim.has(&group, OPEN_EGRESS));
 }
 
@@ -78,7 +96,10 @@ fn the_lockdown_example_closes_egress_and_leaves_a_working_cluster() {
             let beyond = |rule: &String| rule.starts_with("egress tcp 443 ") && rule.contains('/');
             assert!(scene.sim.rules(group).iter().any(beyond), "{:?}", scene.sim.rules(group));
         }
-        assert!(scene.sim.has(shared, &format!("egress all {shared}")) && scene.sim.has(shared, &format!("ingress all {shared}")));
+        assert!(
+            scene.sim.has(shared, &format!("egress all {shared}"))
+                && scene.sim.has(shared, &format!("ingress all {shared}"))
+        );
         scene.assert_converged();
     }
 }

@@ -18,8 +18,17 @@ fn about_to_swap() -> (Scene, String) {
 
 #[test]
 fn no_failed_or_cut_read_leads_to_a_removal_whether_first_or_second() {
-    let reads = ["eks:DescribeCluster", "eks:ListNodegroups", "eks:DescribeNodegroup", "ec2:DescribeSecurityGroups", RULES];
-    let mut faults: Vec<_> = reads.iter().map(|read| (Fault::on(read).starting_at(2).error("InternalError"), "aws_error")).collect();
+    let reads = [
+        "eks:DescribeCluster",
+        "eks:ListNodegroups",
+        "eks:DescribeNodegroup",
+        "ec2:DescribeSecurityGroups",
+        RULES,
+    ];
+    let mut faults: Vec<_> = reads
+        .iter()
+        .map(|read| (Fault::on(read).starting_at(2).error("InternalError"), "aws_error"))
+        .collect();
     faults.push((Fault::on(RULES).error("UnauthorizedOperation"), "access_denied"));
     faults.push((Fault::on(RULES).starting_at(2).repeat_token(), "incomplete_read"));
     faults.push((Fault::on("eks:ListNodegroups").repeat_token(), "incomplete_read"));
@@ -37,7 +46,10 @@ fn a_listing_of_rules_that_stays_short_is_noticed_and_nothing_is_removed() {
     let hidden = scene.aws(|aws| aws.add_rule(&group, "ingress tcp 1 10.0.0.0/8").id.clone());
     scene.sim.inject(Fault::on(RULES).without(&hidden));
     let pass = scene.once().exits(1);
-    assert_eq!((pass.codes("errors"), pass.codes("held")), (vec!["incomplete_read".into()], vec!["removal_in_doubt".into()]));
+    assert_eq!(
+        (pass.codes("errors"), pass.codes("held")),
+        (vec!["incomplete_read".into()], vec!["removal_in_doubt".into()])
+    );
     assert_eq!(scene.ours(&group), [OLD, NEW]);
 }
 
@@ -53,13 +65,15 @@ fn one_wrong_listing_of_node_groups_removes_nothing() {
 }
 
 #[test]
-fn one_wrongly_empty_listing_of_rules_is_no_change() {
+fn one_wrongly_empty_or_short_listing_of_rules_is_no_change() {
     let (scene, _) = Scene::with_default();
     scene.declare(&many(3));
     scene.once().success();
-    let lie = scene.sim.inject(Fault::on(RULES).nth(1).empty());
-    scene.assert_converged();
-    assert_eq!(lie.hits(), 1);
+    for lie in [Fault::empty, Fault::short] {
+        let lie = scene.sim.inject(lie(Fault::on(RULES).nth(1)));
+        scene.assert_converged();
+        assert_eq!(lie.hits(), 1);
+    }
 }
 
 #[test]
@@ -82,10 +96,19 @@ fn an_add_that_fails_on_one_group_stops_removals_in_its_whole_cluster_and_no_oth
         aws.add_rule(&staging, OLD).tag("nodegate/platform/staging", "1");
         (aws.add_remote_access_node_group("prod", "denied"), staging)
     });
-    scene.sim.inject(Fault::on("ec2:Authorize*").mentioning(&denied).error("UnauthorizedOperation"));
+    scene
+        .sim
+        .inject(Fault::on("ec2:Authorize*").mentioning(&denied).error("UnauthorizedOperation"));
     scene.declare_with("clusters: [prod, staging]", &[tcp("web", "all", 80, "10.0.0.0/8")]);
-    let pass = scene.nodegate.run_json(&["--once", "--force"]).exits(1).says("allow ec2:AuthorizeSecurityGroupIngress");
-    assert_eq!((pass.codes("errors"), pass.codes("held")), (vec!["access_denied".into()], vec!["removal_in_doubt".into()]));
+    let pass = scene
+        .nodegate
+        .run_json(&["--once", "--force"])
+        .exits(1)
+        .says("allow ec2:AuthorizeSecurityGroupIngress");
+    assert_eq!(
+        (pass.codes("errors"), pass.codes("held")),
+        (vec!["access_denied".into()], vec!["removal_in_doubt".into()])
+    );
     assert_eq!(scene.ours(&group), [OLD, NEW]);
     assert!(scene.sim.has(&staging, NEW) && !scene.sim.has(&staging, OLD));
 }
@@ -93,7 +116,13 @@ fn an_add_that_fails_on_one_group_stops_removals_in_its_whole_cluster_and_no_oth
 #[test]
 fn one_bad_rule_is_named_and_the_rest_of_its_batch_lands() {
     let (scene, group) = Scene::with_default();
-    scene.declare(&[many(5), vec![rule("typo", "all", "ingress tcp 1002", "source_security_group_id: sg-404")]].concat());
+    scene.declare(
+        &[
+            many(5),
+            vec![rule("typo", "all", "ingress tcp 1002", "source_security_group_id: sg-404")],
+        ]
+        .concat(),
+    );
     assert_eq!(scene.nodegate.run_json(&["plan"]).codes("warnings"), ["unknown_peer"]);
     let pass = scene.once().exits(1).says("ingress tcp 1002 from sg-404 (rule `typo`)");
     assert_eq!((pass.codes("errors"), actions(&pass).len()), (vec!["rule_refused".into()], 5));
@@ -104,8 +133,12 @@ fn one_bad_rule_is_named_and_the_rest_of_its_batch_lands() {
 fn losing_a_race_is_neither_an_error_nor_a_change() {
     let (scene, group) = about_to_swap();
     let (first, second) = (group.clone(), group.clone());
-    scene.sim.inject(Fault::on("ec2:Authorize*").before(move |world, _| _ = world.home().add_rule(&first, NEW)));
-    scene.sim.inject(Fault::on("ec2:Revoke*").before(move |world, _| world.home().remove_rule(&second, OLD)));
+    scene.sim.inject(
+        Fault::on("ec2:Authorize*").before(move |world, _| _ = world.home().add_rule(&first, NEW)),
+    );
+    scene.sim.inject(
+        Fault::on("ec2:Revoke*").before(move |world, _| world.home().remove_rule(&second, OLD)),
+    );
     assert_eq!(scene.once().success().json()["changed"], false);
     assert_eq!(scene.sim.writes().len(), 2);
 }
@@ -161,7 +194,8 @@ fn a_hung_cluster_ends_in_a_timeout_and_keeps_no_other_waiting() {
     let (scene, group) = about_to_swap();
     scene.aws(|aws| (aws.add_cluster("hung"), aws.add_remote_access_node_group("hung", "default")));
     scene.sim.inject(Fault::on("eks:DescribeNodegroup").mentioning("hung").hang());
-    let config = super::config("platform", "clusters: [prod, hung]", &[tcp("web", "all", 80, "10.0.0.0/8")]);
+    let config =
+        super::config("platform", "clusters: [prod, hung]", &[tcp("web", "all", 80, "10.0.0.0/8")]);
     let nodegate = Nodegate::new(&scene.sim).env("AWS_MAX_ATTEMPTS", "1").config(&config);
 
     let mut pass = nodegate.spawn(&["--once", "--output", "json"]);

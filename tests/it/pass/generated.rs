@@ -23,8 +23,16 @@ const TRAFFIC: [[&str; 3]; 6] = [
 const PEERS: [[&str; 3]; 4] = [
     ["10.0.0.0/8", "cidr_blocks: 10.0.0.0/8", "cidr_blocks: [$private]"],
     ["192.0.2.7/32", "cidr_blocks: [192.0.2.7/32]", "cidr_blocks: 192.0.2.7, prefix_list_ids: []"],
-    ["2001:db8::/32", "ipv6_cidr_blocks: '2001:db8::/32'", "ipv6_cidr_blocks: ['2001:0DB8:0:0::/32']"],
-    ["sg-12345", "source_security_group_id: sg-12345", "source_security_group_name: app, self: null"],
+    [
+        "2001:db8::/32",
+        "ipv6_cidr_blocks: '2001:db8::/32'",
+        "ipv6_cidr_blocks: ['2001:0DB8:0:0::/32']",
+    ],
+    [
+        "sg-12345",
+        "source_security_group_id: sg-12345",
+        "source_security_group_name: app, self: null",
+    ],
 ];
 
 #[derive(Clone, Debug)]
@@ -53,8 +61,13 @@ fn yaml(rules: &[Declared], spelling: usize) -> Vec<String> {
         let Permission { direction, traffic, peer } = permission;
         let (traffic, peer) = (traffic[spelling], peer[spelling]);
         match spelling {
-            1 => format!("r{n}: {{node_group: {node_group}, type: {direction}, {traffic}, {peer}, description: {description}}}"),
-            _ => format!("'r{n}': {{description: '{description}', {peer}, {traffic}, type: {}, node_group: [{node_group}]}}", direction.to_uppercase()),
+            1 => format!(
+                "r{n}: {{node_group: {node_group}, type: {direction}, {traffic}, {peer}, description: {description}}}"
+            ),
+            _ => format!(
+                "'r{n}': {{description: '{description}', {peer}, {traffic}, type: {}, node_group: [{node_group}]}}",
+                direction.to_uppercase()
+            ),
         }
     };
     let mut lines: Vec<_> = rules.iter().enumerate().map(line).collect();

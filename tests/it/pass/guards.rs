@@ -27,8 +27,14 @@ fn ten_rules_may_go_at_once_and_eleven_may_not_even_by_instalments() {
     assert_eq!(actions(&scene.apply(&[]).success()), ["revoke"; 10]);
 
     scene.declare(&[tcp("new", "all", 80, "10.0.0.0/8")]);
-    let pass = scene.apply(&[]).exits(1).says(&format!("11 rules would go from {group}, and `limits.max_revokes` is 10"));
-    assert_eq!((actions(&pass), pass.codes("held")), (vec!["authorize".into()], vec!["mass_removal".into()]));
+    let pass = scene
+        .apply(&[])
+        .exits(1)
+        .says(&format!("11 rules would go from {group}, and `limits.max_revokes` is 10"));
+    assert_eq!(
+        (actions(&pass), pass.codes("held")),
+        (vec!["authorize".into()], vec!["mass_removal".into()])
+    );
     assert_eq!(approval(&scene.apply(&[]).exits(1)), approval(&pass));
     assert_eq!(scene.ours(&group).len(), 12);
 }
@@ -38,7 +44,12 @@ fn rules_that_wait_for_another_reason_still_count_toward_the_limit() {
     let (scene, group) = Scene::with_default();
     scene.declare(&many(12));
     scene.apply(&[]).success();
-    scene.declare(&[rule("new", "all", "ingress tcp 1000-1005", "source_security_group_name: absent")]);
+    scene.declare(&[rule(
+        "new",
+        "all",
+        "ingress tcp 1000-1005",
+        "source_security_group_name: absent",
+    )]);
     let pass = scene.apply(&[]).exits(1);
     assert_eq!(pass.codes("held"), ["mass_removal", "replacement_missing", "peer_unresolved"]);
     assert_eq!(actions(&scene.apply(&["--approve", &approval(&pass)]).exits(1)), ["revoke"; 6]);
@@ -65,7 +76,11 @@ fn an_approval_lets_exactly_the_removals_it_was_made_for_go() {
 
     refill();
     scene.declare_with(&format!("approve: ['{id}']"), &many(1));
-    assert_eq!(scene.apply(&[]).exits(1).codes("held"), ["mass_removal"], "an old approval served twice");
+    assert_eq!(
+        scene.apply(&[]).exits(1).codes("held"),
+        ["mass_removal"],
+        "an old approval served twice"
+    );
     assert_eq!(actions(&scene.apply(&["--force"]).success()), ["revoke"; 11]);
 }
 
@@ -77,7 +92,8 @@ fn the_command_that_a_hold_prints_goes_ahead_and_covers_the_whole_cluster() {
     scene.apply(&[]).success();
     scene.nodegate.write("empty.yaml", config("platform", "", &[]));
     let hold = scene.nodegate.run(&["--config", "empty.yaml", "--once"]).exits(1).stdout;
-    let command = hold.lines().find_map(|line| line.strip_prefix("  = go ahead: nodegate ")).unwrap();
+    let command =
+        hold.lines().find_map(|line| line.strip_prefix("  = go ahead: nodegate ")).unwrap();
     scene.nodegate.run(&command.split(' ').collect::<Vec<_>>()).success().says("22 removed");
 }
 
@@ -103,8 +119,12 @@ fn each_way_out_that_nodes_need_is_guarded_expired_or_not() {
         ("tcp 443", "cidr_blocks: 0.0.0.0/0", "tcp 443 beyond the cluster"),
     ];
     let declared = |edit: &dyn Fn(usize, &str) -> Option<String>| {
-        let rules = needs.iter().enumerate().filter_map(|(n, (traffic, peer, _))| Some(egress(&format!("r{n}"), traffic, &edit(n, peer)?)));
-        rules.chain([egress("api", "tcp 443", "source_cluster_security_group: true")]).collect::<Vec<_>>()
+        let rules = needs.iter().enumerate().filter_map(|(n, (traffic, peer, _))| {
+            Some(egress(&format!("r{n}"), traffic, &edit(n, peer)?))
+        });
+        rules
+            .chain([egress("api", "tcp 443", "source_cluster_security_group: true")])
+            .collect::<Vec<_>>()
     };
     scene.declare(&declared(&|_, peer| Some(peer.into())));
     scene.apply(&[]).success();
@@ -131,7 +151,10 @@ fn a_shared_group_is_judged_by_itself_as_unseen_machines_may_carry_it_alone() {
         aws.rule(&scene.shared, OPEN_EGRESS).tag(CLAIM, "1");
     });
     scene.declare(&[]);
-    scene.apply(&[]).exits(1).says(&format!("{} would lose its way out on tcp 443 beyond", scene.shared));
+    scene
+        .apply(&[])
+        .exits(1)
+        .says(&format!("{} would lose its way out on tcp 443 beyond", scene.shared));
     assert!(scene.sim.has(&scene.shared, OPEN_EGRESS));
 }
 
@@ -154,7 +177,10 @@ fn a_configuration_cut_off_at_any_byte_removes_no_more_than_the_guards_allow() {
         let left = scene.aws(|aws| std::mem::replace(&mut aws.group(&group).rules, full.clone()));
         let removed = full.iter().filter(|rule| left.iter().all(|it| it.id != rule.id)).count();
         assert!(removed <= 2, "cut at {cut}: {removed} removed");
-        assert!(left.iter().any(|it| it.permission.egress && it.permission.from == 443), "cut at {cut}: no way out");
+        assert!(
+            left.iter().any(|it| it.permission.egress && it.permission.from == 443),
+            "cut at {cut}: no way out"
+        );
     }
     assert!(held >= 8, "only {held} cuts reached a guard");
 }
@@ -164,14 +190,21 @@ fn a_full_group_takes_what_fits_and_the_plan_warns_ahead() {
     let (scene, group) = locked_down();
     let list = scene.aws(|aws| aws.add_prefix_list("office", 55, &["192.0.2.0/24"]));
     let v6 = rule("v6", "all", "ingress tcp 1,2,3,4", "ipv6_cidr_blocks: '2001:db8::/32'");
-    let base = [rule("list", "all", "ingress tcp 80", &format!("prefix_list_ids: {list}, self: true")), v6];
+    let base = [
+        rule("list", "all", "ingress tcp 80", &format!("prefix_list_ids: {list}, self: true")),
+        v6,
+    ];
     scene.declare(&[&base[..], &many(4)].concat());
     assert_eq!(scene.nodegate.run_json(&["plan"]).success().codes("warnings"), [""; 0]);
     scene.apply(&[]).success();
 
     scene.edit(|aws| aws.group(&group).max_rules = Some(62));
     scene.declare(&[&base[..], &many(40)].concat());
-    scene.nodegate.run_json(&["plan"]).success().says("counts 96 IPv4 ingress rules, and its limit is 62");
+    scene
+        .nodegate
+        .run_json(&["plan"])
+        .success()
+        .says("counts 96 IPv4 ingress rules, and its limit is 62");
     scene.sim.take_calls();
     let pass = scene.once().exits(1);
     assert_eq!((actions(&pass).len(), pass.codes("held")), (2, vec!["group_full".into()]));
@@ -200,4 +233,18 @@ fn in_a_full_group_a_replacement_removes_first_only_with_approval() {
     assert_eq!(scene.ours(&group), ["ingress tcp 22 10.1.0.0/16"]);
     scene.apply(&["--approve", &approval(&pass)]).success();
     assert_eq!(scene.ours(&group), ["ingress tcp 22 10.2.0.0/16"]);
+}
+
+#[test]
+fn a_group_that_may_be_on_the_pods_alone_is_no_way_out_for_the_nodes() {
+    let (scene, group) = locked_down();
+    scene.edit(|aws| {
+        let pods = aws.add_group("pods");
+        aws.group(&pods).tag("nodegate/cluster", "prod").tag("nodegate/node-group", "default");
+        aws.add_rule(&pods, OPEN_EGRESS);
+        aws.add_rule(&group, "egress udp 123 10.0.0.0/8");
+        aws.add_rule(&group, "egress tcp 443 0.0.0.0/0").tag(CLAIM, "1");
+    });
+    scene.declare(&[]);
+    assert_eq!(scene.apply(&[]).exits(1).codes("held"), ["egress_loss"]);
 }

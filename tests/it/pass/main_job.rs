@@ -6,7 +6,7 @@ use std::sync::atomic::{AtomicUsize, Ordering};
 use serde_json::json;
 
 use super::{OPEN_EGRESS, OPEN_SSH, Scene, actions, rule, tcp};
-use crate::sim::Fault;
+use crate::sim::{Call, Fault};
 
 const SSH: &str = "ingress tcp 22 10.60.192.0/28";
 
@@ -16,7 +16,10 @@ fn a_global_and_a_per_group_rule_make_three_and_spare_a_namesake_in_another_clus
     let (second, namesake) = scene.aws(|aws| {
         aws.add_group_with_id("sg-12345", "app");
         aws.add_cluster("other");
-        (aws.add_remote_access_node_group("prod", "node_group_2"), aws.add_remote_access_node_group("other", "default"))
+        (
+            aws.add_remote_access_node_group("prod", "node_group_2"),
+            aws.add_remote_access_node_group("other", "default"),
+        )
     });
     scene.nodegate.set_config(
         "owner: platform
@@ -28,7 +31,10 @@ additional_nodegroup_sg_rules:
     );
 
     let report = scene.apply(&[]).success().json();
-    assert_eq!(report["summary"], json!({"authorize": 3, "revoke": 0, "update": 0, "held": 0, "errors": 0}));
+    assert_eq!(
+        report["summary"],
+        json!({"authorize": 3, "revoke": 0, "update": 0, "held": 0, "errors": 0})
+    );
     let expected = json!({
         "action": "authorize", "account": "111111111111", "region": "us-east-1", "cluster": "prod",
         "node_groups": ["default"], "security_group_id": default, "group_kind": "own",
@@ -50,14 +56,22 @@ additional_nodegroup_sg_rules:
 #[test]
 fn thirty_five_rules_take_two_writes_and_fifty_more_passes_take_none() {
     let scene = Scene::new();
-    let (group, admin) = scene.aws(|aws| (aws.add_own_group_node_group("prod", "default"), aws.add_group("1-admin")));
+    let (group, admin) = scene
+        .aws(|aws| (aws.add_own_group_node_group("prod", "default"), aws.add_group("1-admin")));
     let mut rules = vec![
-        rule("vpc", "all", "egress all", "from_port: all, to_port: all, cidr_blocks: 10.137.0.0/16"),
+        rule(
+            "vpc",
+            "all",
+            "egress all",
+            "from_port: all, to_port: all, cidr_blocks: 10.137.0.0/16",
+        ),
         rule("ping", "all", "egress icmp", "from_port: -1, to_port: -1, cidr_blocks: 0.0.0.0/0"),
         rule("nrpe", "all", "ingress tcp 5666", "source_security_group_name: 1-admin"),
     ];
     rules.extend((1..=14).map(|n| tcp(&format!("in{n}"), "all", 8000 + n, "10.0.0.0/8")));
-    rules.extend((1..=18).map(|n| rule(&format!("out{n}"), "all", &format!("egress udp {n}"), "cidr_blocks: 192.0.2.0/24")));
+    rules.extend((1..=18).map(|n| {
+        rule(&format!("out{n}"), "all", &format!("egress udp {n}"), "cidr_blocks: 192.0.2.0/24")
+    }));
     scene.declare(&rules);
 
     scene.apply(&[]).success();
@@ -67,7 +81,9 @@ fn thirty_five_rules_take_two_writes_and_fifty_more_passes_take_none() {
     assert_eq!(applied.iter().filter(|rule| rule.starts_with("egress")).count(), 20);
     assert_eq!(applied.len(), 35);
     assert!(scene.sim.has(&group, &format!("ingress tcp 5666 {admin}")));
-    assert!(scene.sim.has(&group, "egress all 10.137.0.0/16") && !scene.sim.has(&group, OPEN_EGRESS));
+    assert!(
+        scene.sim.has(&group, "egress all 10.137.0.0/16") && !scene.sim.has(&group, OPEN_EGRESS)
+    );
 
     let lapses = Arc::new(AtomicUsize::new(0));
     let (seen, id) = (lapses.clone(), group.clone());
@@ -84,7 +100,9 @@ fn thirty_five_rules_take_two_writes_and_fifty_more_passes_take_none() {
 #[test]
 fn every_page_is_followed_and_no_call_has_too_many_filter_values() {
     let scene = Scene::new();
-    let groups: Vec<_> = scene.aws(|aws| (0..205).map(|n| aws.add_remote_access_node_group("prod", &format!("ng{n}"))).collect());
+    let groups: Vec<_> = scene.aws(|aws| {
+        (0..205).map(|n| aws.add_remote_access_node_group("prod", &format!("ng{n}"))).collect()
+    });
     scene.sim.configure(|it| (it.longest_page, it.empty_pages) = (Some(90), true));
     scene.declare_with("limits: {api_rate: 1000}", &[tcp("ssh", "all", 22, "10.60.192.0/28")]);
     assert_eq!(scene.once().success().json()["summary"]["authorize"], 205);
@@ -115,8 +133,17 @@ fn an_edit_adds_before_it_removes_and_reads_twice_in_between() {
 
     let calls = scene.sim.take_calls();
     let watched = ["DescribeNodegroup", "DescribeSecurityGroupRules"];
-    let order: Vec<_> = calls.iter().filter(|it| it.is_write() || watched.contains(&it.operation())).map(|it| it.operation()).collect();
-    let expected = [&watched[..], &["AuthorizeSecurityGroupIngress"], &watched, &["RevokeSecurityGroupIngress"]];
+    let order: Vec<_> = calls
+        .iter()
+        .filter(|it| it.is_write() || watched.contains(&it.operation()))
+        .map(Call::operation)
+        .collect();
+    let expected = [
+        &watched[..],
+        &["AuthorizeSecurityGroupIngress"],
+        &watched,
+        &["RevokeSecurityGroupIngress"],
+    ];
     assert_eq!(order, expected.concat());
     assert_eq!(scene.sim.rules(&group), [OPEN_EGRESS, OPEN_SSH, "ingress tcp 22 10.2.0.0/16"]);
 }

@@ -108,7 +108,9 @@ fn rule(name: &str, node_group: &str, traffic: &str, rest: &str) -> String {
     let mut words = traffic.split(' ');
     let (direction, protocol) = (words.next().unwrap(), words.next().unwrap());
     let ports = words.next().map(|ports| format!("ports: [{ports}], ")).unwrap_or_default();
-    format!("  {name}: {{node_group: {node_group}, type: {direction}, protocol: {protocol}, {ports}{rest}}}")
+    format!(
+        "  {name}: {{node_group: {node_group}, type: {direction}, protocol: {protocol}, {ports}{rest}}}"
+    )
 }
 
 /// Ingress on a TCP port from one network.

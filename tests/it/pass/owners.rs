@@ -31,7 +31,10 @@ fn someone_elses_equal_rule_counts_as_in_place_and_is_ours_only_once_adopted() {
     scene.declare(&web("description: ours, adopt: true"));
     scene.apply(&[]).success();
     let adopted = live(&scene, &group);
-    assert_eq!((adopted.id, adopted.tags, adopted.description), (id, tags(&[(CLAIM, "1")]), Some("ours".into())));
+    assert_eq!(
+        (adopted.id, adopted.tags, adopted.description),
+        (id, tags(&[(CLAIM, "1")]), Some("ours".into()))
+    );
     scene.declare(&[]);
     assert_eq!(actions(&scene.apply(&[]).success()), ["revoke"]);
 }
@@ -39,8 +42,13 @@ fn someone_elses_equal_rule_counts_as_in_place_and_is_ours_only_once_adopted() {
 #[test]
 fn adopt_leaves_the_rules_of_eks_and_of_controllers_alone() {
     let (scene, group) = Scene::with_default();
-    scene.edit(|aws| _ = aws.add_rule(&group, WEB).describe("elbv2.k8s.aws/targetGroupBinding=shared"));
-    let eks = [tcp("ssh", "all", 22, "0.0.0.0/0"), rule("out", "all", "egress all", "cidr_blocks: 0.0.0.0/0")];
+    scene.edit(|aws| {
+        _ = aws.add_rule(&group, WEB).describe("elbv2.k8s.aws/targetGroupBinding=shared");
+    });
+    let eks = [
+        tcp("ssh", "all", 22, "0.0.0.0/0"),
+        rule("out", "all", "egress all", "cidr_blocks: 0.0.0.0/0"),
+    ];
     scene.declare_with("adopt: true", &[&web("")[..], &eks].concat());
     scene.assert_converged();
 }
@@ -95,7 +103,9 @@ fn two_owners_who_leave_at_the_same_moment_do_not_leave_the_rule_open() {
 fn claims_for_clusters_with_long_names_fit_a_tag_and_stay_apart() {
     let scene = Scene::new();
     let names = ["x", "y"].map(|last| format!("{}{last}", "c".repeat(99)));
-    let groups = names.each_ref().map(|name| scene.aws(|aws| (aws.add_cluster(name), aws.add_remote_access_node_group(name, "a")).1));
+    let groups = names.each_ref().map(|name| {
+        scene.aws(|aws| (aws.add_cluster(name), aws.add_remote_access_node_group(name, "a")).1)
+    });
     let owner = "o".repeat(32);
     scene.nodegate.set_config(&config(&owner, "clusters: [c*]", &web("")));
     scene.apply(&[]).success();
@@ -104,5 +114,8 @@ fn claims_for_clusters_with_long_names_fit_a_tag_and_stay_apart() {
     // Stored in users' accounts: the first 12 hex digits of the whole key's SHA-256.
     assert_eq!(keys[0], format!("nodegate/{owner}/{}-84cf9c345e0f", "c".repeat(73)));
     assert_ne!(keys[0], keys[1]);
-    assert_eq!(actions(&scene.nodegate.run_json(&["release", "--stranded", "--yes"]).success()), [""; 0]);
+    assert_eq!(
+        actions(&scene.nodegate.run_json(&["release", "--stranded", "--yes"]).success()),
+        [""; 0]
+    );
 }

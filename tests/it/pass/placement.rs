@@ -17,7 +17,12 @@ fn a_shared_group_takes_rules_for_all_and_others_only_when_allowed() {
     scene.edit(|aws| _ = aws.add_node_group("prod", "web"));
     for narrow in ["db", "all, except: web", "all, labels: {a: b}", "'*'"] {
         scene.declare(&[web(narrow)]);
-        let pass = scene.apply(&[]).exits(1).says("allow_shared").says("attach: true").says("nodegate/node-group=");
+        let pass = scene
+            .apply(&[])
+            .exits(1)
+            .says("allow_shared")
+            .says("attach: true")
+            .says("nodegate/node-group=");
         assert_eq!(pass.codes("held"), ["no_group"], "{narrow}");
         assert_eq!(scene.ours(&scene.shared), NONE);
     }
@@ -74,7 +79,12 @@ fn a_group_is_not_own_if_anything_else_is_known_to_carry_it() {
     let sharers: [Sharer; 3] = [
         |aws, group| _ = aws.add_template_node_group("prod", "web", &[group]),
         |aws, group| aws.cluster("prod").control_plane_groups.push(group.into()),
-        |aws, group| _ = (aws.add_cluster("staging"), aws.add_template_node_group("staging", "db", &[group])),
+        |aws, group| {
+            _ = (
+                aws.add_cluster("staging"),
+                aws.add_template_node_group("staging", "db", &[group]),
+            );
+        },
     ];
     for share in sharers {
         let scene = Scene::new();
@@ -129,7 +139,9 @@ fn where_eks_names_no_group_tags_count_unless_another_cluster_could_claim_them()
 #[test]
 fn when_ec2_hides_a_named_group_nothing_goes_on_a_shared_one_or_a_namesake() {
     let (scene, group) = Scene::with_default();
-    scene.aws(|aws| (aws.add_cluster("other"), aws.add_remote_access_node_group("other", "default")));
+    scene.aws(|aws| {
+        (aws.add_cluster("other"), aws.add_remote_access_node_group("other", "default"))
+    });
     scene.sim.inject(Fault::on("ec2:DescribeSecurityGroups").without(&group));
     scene.declare(&[web("all")]);
     assert_eq!(scene.apply(&[]).exits(1).says(&group).codes("held"), ["group_missing"]);
@@ -152,7 +164,10 @@ fn among_several_own_groups_a_new_rule_takes_the_least_filled_and_stays() {
     scene.declare(&many(6));
     scene.apply(&[]).success();
     assert_eq!((scene.ours(&first).len(), scene.ours(&second).len()), (2, 4));
-    scene.edit(|aws| (1..20).for_each(|port| _ = aws.add_rule(&second, &format!("ingress udp {port} 10.0.0.0/8"))));
+    scene.edit(|aws| {
+        (1..20)
+            .for_each(|port| _ = aws.add_rule(&second, &format!("ingress udp {port} 10.0.0.0/8")));
+    });
     scene.assert_converged();
 }
 
@@ -165,4 +180,58 @@ fn a_rule_moves_from_the_shared_group_when_its_node_group_gains_an_own() {
     let own = scene.aws(|aws| aws.add_own_group_node_group("prod", "db"));
     assert_eq!(actions(&scene.apply(&[]).success()), ["authorize", "revoke"]);
     assert_eq!((scene.ours(&own).len(), scene.ours(&scene.shared).len()), (1, 0));
+}
+
+#[test]
+fn a_misspelt_exception_neither_opens_nor_strips_the_node_group_that_it_was_meant_for() {
+    let (scene, other) = Scene::with_default();
+    let meant = scene.aws(|aws| aws.add_remote_access_node_group("prod", "gpu-20260101"));
+    let before = scene.sim.rules(&meant);
+    scene.declare_with("exclusive: {ingress: true, except: gpu}", &[web("all, except: gpu")]);
+    let pass = scene.apply(&[]).exits(1).says("did you mean `gpu-*`?");
+    assert_eq!(pass.codes("held"), ["not_written"]);
+    assert_eq!((scene.sim.rules(&meant), scene.ours(&other)), (before, vec![WEB.into()]));
+
+    // The name is right after all, in another cluster.
+    scene.aws(|aws| (aws.add_cluster("ml"), aws.add_remote_access_node_group("ml", "gpu")));
+    scene.declare_with("clusters: [prod, ml]", &[web("all, except: gpu")]);
+    scene.apply(&["--cluster", "prod"]).success();
+    assert_eq!(scene.ours(&meant), [WEB]);
+}
+
+#[test]
+fn a_cluster_that_exists_and_is_not_selected_is_no_misspelling() {
+    let (scene, group) = Scene::with_default();
+    scene.aws(|aws| (aws.add_cluster("other"), aws.add_remote_access_node_group("prod", "web")));
+    scene.declare(&[web("all, cluster: [prod, other]")]);
+    scene.apply(&[]).success();
+    scene.declare(&[web("web, cluster: [prod, other]")]);
+    scene.apply(&[]).success();
+    assert_eq!(scene.ours(&group), NONE);
+}
+
+#[test]
+fn a_launch_template_that_cannot_be_read_does_not_make_a_shared_group_own() {
+    let scene = Scene::new();
+    let (group, template) = scene.aws(|aws| {
+        let group = aws.add_own_group_node_group("prod", "a");
+        let template = aws.add_template_node_group("prod", "b", &[&group]);
+        (group, template)
+    });
+    scene.declare(&[web("b, allow_shared: true"), tcp("ssh", "a", 22, "10.0.0.0/8")]);
+    assert_eq!(scene.apply(&[]).exits(1).codes("held"), ["no_group"]);
+    scene.edit(|aws| _ = aws.templates.remove(&template));
+    scene.apply(&[]).exits(1).says("may carry");
+    assert_eq!(scene.ours(&group), [WEB]);
+}
+
+#[test]
+fn an_expired_twin_does_not_hurry_the_removal_of_a_permission_that_is_still_wanted() {
+    let scene = Scene::new();
+    scene.edit(|aws| _ = aws.add_node_group("prod", "db"));
+    scene.declare(&[web("db, allow_shared: true")]);
+    scene.apply(&[]).success();
+    scene.declare(&[web("db"), tcp("old", "db, expires: 2020-01-01", 80, "10.0.0.0/8")]);
+    assert_eq!(scene.apply(&[]).exits(1).codes("held"), ["replacement_missing", "no_group"]);
+    assert_eq!(scene.ours(&scene.shared), [WEB]);
 }

@@ -9,18 +9,40 @@ fn every_kind_of_peer_lands_and_reads_back_as_the_same_permission() {
     let (scene, group) = Scene::with_default();
     let (web, list, named) = scene.aws(|aws| {
         aws.peered_groups.insert("sg-0abc".into(), "022222222222".into());
-        (aws.add_own_group_node_group("prod", "web"), aws.add_prefix_list("office", 3, &["192.0.2.0/24"]), aws.add_group("bastion"))
+        (
+            aws.add_own_group_node_group("prod", "web"),
+            aws.add_prefix_list("office", 3, &["192.0.2.0/24"]),
+            aws.add_group("bastion"),
+        )
     });
     let peers = format!(
         "cidr_blocks: [$vpn, 192.0.2.7], ipv6_cidr_blocks: '2001:DB8:0::/32', prefix_list_ids: {list}, \
          source_security_group_id: 022222222222/sg-0abc, source_security_group_name: bastion, \
          source_node_group: w*, self: true, source_cluster_security_group: true"
     );
-    let protocols = rule("protocols", "default", "egress [50,'58',1]", "from_port: -1, to_port: -1, cidr_blocks: 10.0.0.0/8");
-    scene.declare_with("sets: {vpn: [10.60.0.0/16]}", &[rule("all", "default", "ingress 6 80", &peers), protocols]);
+    let protocols = rule(
+        "protocols",
+        "default",
+        "egress [50,'58',1]",
+        "from_port: -1, to_port: -1, cidr_blocks: 10.0.0.0/8",
+    );
+    scene.declare_with(
+        "sets: {vpn: [10.60.0.0/16]}",
+        &[rule("all", "default", "ingress 6 80", &peers), protocols],
+    );
     scene.apply(&[]).success();
 
-    let peers = ["10.60.0.0/16", "192.0.2.7/32", "2001:db8::/32", &list, "sg-0abc", &named, &web, &group, &scene.shared];
+    let peers = [
+        "10.60.0.0/16",
+        "192.0.2.7/32",
+        "2001:db8::/32",
+        &list,
+        "sg-0abc",
+        &named,
+        &web,
+        &group,
+        &scene.shared,
+    ];
     for peer in peers {
         assert!(scene.sim.has(&group, &format!("ingress tcp 80 {peer}")), "{peer}");
     }
@@ -39,12 +61,23 @@ fn selectors_pick_by_glob_exception_label_and_cluster() {
         groups
     });
     let ingress = |name: &str, node_group, rest| {
-        rule(name, node_group, &format!("ingress tcp {}", &name[1..]), &format!("cidr_blocks: 10.0.0.0/8, {rest}"))
+        rule(
+            name,
+            node_group,
+            &format!("ingress tcp {}", &name[1..]),
+            &format!("cidr_blocks: 10.0.0.0/8, {rest}"),
+        )
     };
-    let rules = [ingress("p1", "a-*", "except: a-2"), ingress("p2", "all", "labels: {tier: data}"), ingress("p3", "all", "cluster: staging")];
+    let rules = [
+        ingress("p1", "a-*", "except: a-2"),
+        ingress("p2", "all", "labels: {tier: data}"),
+        ingress("p3", "all", "cluster: staging"),
+    ];
     scene.declare_with("clusters: [prod, stag*]", &rules);
     scene.apply(&[]).success();
-    let ports = |group: &str| [1, 2, 3].map(|port| scene.sim.has(group, &format!("ingress tcp {port} 10.0.0.0/8")));
+    let ports = |group: &str| {
+        [1, 2, 3].map(|port| scene.sim.has(group, &format!("ingress tcp {port} 10.0.0.0/8")))
+    };
     assert_eq!(ports(&a1), [true, false, false]);
     assert_eq!(ports(&a2), [false; 3]);
     assert_eq!(ports(&b), [false, true, false]);
@@ -54,7 +87,9 @@ fn selectors_pick_by_glob_exception_label_and_cluster() {
 #[test]
 fn equal_rules_make_one_permission_whose_description_changes_in_place() {
     let (scene, group) = Scene::with_default();
-    let described = |name, text: &str| rule(name, "all", "ingress tcp 80", &format!("cidr_blocks: 10.0.0.0/8, {text}"));
+    let described = |name, text: &str| {
+        rule(name, "all", "ingress tcp 80", &format!("cidr_blocks: 10.0.0.0/8, {text}"))
+    };
     let live = || scene.aws(|aws| aws.rule(&group, "ingress tcp 80 10.0.0.0/8").clone());
     scene.declare(&[described("b", "description: second"), described("a", "description: first")]);
     assert_eq!(scene.apply(&[]).success().json()["changes"][0]["rules"], json!(["a", "b"]));
@@ -95,7 +130,12 @@ fn a_misspelt_name_is_an_error_that_removes_nothing_and_stops_no_other_rule() {
     assert_eq!(pass.codes("errors"), ["unknown_node_group"]);
     assert_eq!(scene.ours(&group), ["ingress tcp 5432 10.0.0.0/8", "ingress tcp 80 10.0.0.0/8"]);
 
-    scene.declare(&[rule("db", "all", "ingress tcp 5432", "cidr_blocks: 10.0.0.0/8, cluster: prdo")]);
+    scene.declare(&[rule(
+        "db",
+        "all",
+        "ingress tcp 5432",
+        "cidr_blocks: 10.0.0.0/8, cluster: prdo",
+    )]);
     assert_eq!(scene.apply(&[]).exits(1).codes("errors"), ["unknown_cluster"]);
     assert_eq!(scene.ours(&group), ["ingress tcp 5432 10.0.0.0/8"]);
 }
@@ -115,7 +155,12 @@ fn expired_rules_go_in_any_number_even_beside_a_held_edit() {
     let (scene, group) = Scene::with_default();
     let temporary = |date: &str| {
         let ports: Vec<_> = (1..=12).map(|port: u8| port.to_string()).collect();
-        rule("temporary", "all", &format!("ingress tcp {}", ports.join(",")), &format!("cidr_blocks: 192.0.2.7, expires: {date}"))
+        rule(
+            "temporary",
+            "all",
+            &format!("ingress tcp {}", ports.join(",")),
+            &format!("cidr_blocks: 192.0.2.7, expires: {date}"),
+        )
     };
     scene.declare(&[many(11), vec![temporary("2999-01-01")]].concat());
     scene.apply(&[]).success();
@@ -135,8 +180,20 @@ fn a_policy_holds_only_the_offending_permissions_and_sees_into_prefix_lists() {
     let list = scene.aws(|aws| aws.add_prefix_list("mixed", 2, &["10.1.0.0/16", "203.0.113.0/24"]));
     let settings = "sets: {admins: [$vpn], vpn: [10.60.0.0/16, 198.51.100.0/24]}
 policies: {private: {type: ingress, ports: [22], allow_only: [10.0.0.0/8]}}";
-    scene.declare_with(settings, &[rule("ssh", "all", "ingress tcp 20-30", &format!("cidr_blocks: $admins, prefix_list_ids: {list}"))]);
-    let pass = scene.apply(&["--force"]).exits(1).says("rules.ssh → $admins → $vpn").says("holds 203.0.113.0/24");
+    scene.declare_with(
+        settings,
+        &[rule(
+            "ssh",
+            "all",
+            "ingress tcp 20-30",
+            &format!("cidr_blocks: $admins, prefix_list_ids: {list}"),
+        )],
+    );
+    let pass = scene
+        .apply(&["--force"])
+        .exits(1)
+        .says("rules.ssh → $admins → $vpn")
+        .says("holds 203.0.113.0/24");
     assert_eq!(pass.codes("held"), ["policy_violation"; 2]);
     // EKS's own SSH from anywhere.
     assert_eq!(pass.codes("warnings"), ["foreign_policy_violation"]);
@@ -150,8 +207,12 @@ fn a_policy_for_one_node_group_judges_what_reaches_it_through_a_shared_group() {
         aws.add_node_group("prod", "db");
         aws.add_node_group("prod", "web");
     });
-    let public = rule("public", "web", "ingress tcp 443", "cidr_blocks: 0.0.0.0/0, allow_shared: true");
-    scene.declare_with("policies: {db: {node_group: db, type: ingress, allow_only: [10.0.0.0/8]}}", &[public]);
+    let public =
+        rule("public", "web", "ingress tcp 443", "cidr_blocks: 0.0.0.0/0, allow_shared: true");
+    scene.declare_with(
+        "policies: {db: {node_group: db, type: ingress, allow_only: [10.0.0.0/8]}}",
+        &[public],
+    );
     assert_eq!(scene.apply(&[]).exits(1).codes("held"), ["policy_violation"]);
     assert_eq!(scene.ours(&scene.shared), [""; 0]);
 }

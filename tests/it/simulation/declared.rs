@@ -196,7 +196,7 @@ impl Declared {
             (14..17, _) => self.paused = self.paused.xor(Some(pick(rng, self.clusters))),
             (17..21, _) => self.attach = !self.attach,
             (_, None) => {
-                drop(self.rules.insert(name, DeclaredRule::random(rng, self.clusters, now)))
+                drop(self.rules.insert(name, DeclaredRule::random(rng, self.clusters, now)));
             }
             (21..45, _) => drop(self.rules.remove(&name)),
             (45..70, Some(rule)) => rule.peers = random_peers(rng),

@@ -1,5 +1,5 @@
 //! The seeded simulation: the real pass, in process and on a virtual clock, through thousands of
-//! histories of faults and edits, with every write judged by an oracle. See `docs/simulation.md`.
+//! histories of faults and edits, with every write judged by an oracle. See `docs/testing.md`.
 //!
 //! `NODEGATE_SIM_COUNT` sets how many histories run, and `NODEGATE_SIM_SEED` the first seed. A
 //! seed without a count runs that history alone and prints its trace.

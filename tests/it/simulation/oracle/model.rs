@@ -88,7 +88,13 @@ impl<'a> Model<'a> {
                 "CREATING" => !places.is_empty(),
                 status => !status.starts_with("DELET"),
             };
-            let is_due = is_due && (self.declared.attach || !only_attached);
+            // Of the names in use, only these two could be taken for each other.
+            let may_be_excepted = rule.except.is_some_and(|name| {
+                !self.cluster.node_groups.contains_key(name)
+                    && name.starts_with("web-")
+                    && node_group.name.starts_with("web-")
+            });
+            let is_due = is_due && (self.declared.attach || !only_attached) && !may_be_excepted;
             let is_protected = !self.is_drained(node_group);
             needs.extend(peers.iter().map(|&(peer, is_sure)| Need {
                 node_group,

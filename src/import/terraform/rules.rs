@@ -1,0 +1,170 @@
+//! Rule resources and inline blocks, as drafts.
+
+use std::collections::BTreeSet;
+
+use super::groups::{Groups, Placed, id_of};
+use super::resource::{Resource, rule_kind};
+use crate::import::Assumed;
+use crate::import::draft::{self, Draft, Harvest, Peer};
+use crate::import::rule::{self, Context};
+use crate::import::value::{Kind, Value};
+use crate::model::{Direction, Traffic};
+use crate::placement::Maintainer;
+
+pub fn read_resources(
+    resources: &[Resource],
+    groups: &Groups,
+    assumed: &Assumed,
+    harvest: &mut Harvest,
+) {
+    harvest.clusters.extend(groups.clusters.iter().cloned());
+    let mut reader = Reader {
+        groups,
+        assumed,
+        harvest,
+        drafts: Vec::new(),
+        seen: BTreeSet::new(),
+        passed: BTreeSet::new(),
+    };
+    for resource in resources {
+        if let Some(direction) = rule_kind(&resource.kind).filter(|_| !reader.harvest.is_full()) {
+            reader.standalone(resource, direction);
+        }
+    }
+    for resource in resources.iter().filter(|resource| resource.kind == "aws_security_group") {
+        reader.inline(resource);
+    }
+    let drafts = draft::join(reader.drafts, |body| &mut body.peers, |draft| draft.name.clone());
+    let drafts = draft::join(drafts, |body| &mut body.traffic, |draft| draft.name.clone());
+    harvest.drafts.extend(draft::join_node_groups(drafts));
+}
+
+struct Reader<'a> {
+    groups: &'a Groups,
+    assumed: &'a Assumed<'a>,
+    harvest: &'a mut Harvest,
+    drafts: Vec<Draft>,
+    /// The permissions that have a resource to themselves, by group.
+    seen: BTreeSet<(String, Direction, BTreeSet<Traffic>, Peer)>,
+    /// The groups that no node carries.
+    passed: BTreeSet<String>,
+}
+
+impl Reader<'_> {
+    fn standalone(&mut self, resource: &Resource, direction: Option<Direction>) {
+        if resource.exists {
+            let instances = self.harvest.resources.entry(resource.declaration()).or_default();
+            instances.insert(resource.address.clone());
+        }
+        let what = format!("`{}`", resource.address);
+        let group = resource.values.get("security_group_id").and_then(|id| id_of(id).ok());
+        let group = group.unwrap_or_else(|| format!("the group of {}", resource.declaration()));
+        let Some((mut draft, placed)) = self.rule(&resource.values, &what, direction, &group)
+        else {
+            return;
+        };
+        let body = &draft.body;
+        let key = |peer: &Peer| (group.clone(), body.direction, body.traffic.clone(), peer.clone());
+        self.seen.extend(body.peers.iter().map(key));
+        draft.name.clone_from(&resource.name);
+        if placed == Placed::InPlace {
+            draft.instances.insert(resource.address.clone());
+        }
+        self.drafts.push(draft);
+    }
+
+    /// A state lists here every rule that the group had when it was refreshed, whoever made it.
+    fn inline(&mut self, resource: &Resource) {
+        let group = resource.id("id");
+        for direction in Direction::BOTH {
+            let blocks = resource.values.get(&direction.to_string()).map(Value::leaves);
+            for block in blocks.unwrap_or_default() {
+                if self.harvest.is_full() {
+                    return;
+                }
+                let what = format!("an {direction} block of `{}`", resource.address);
+                let description = block.get_text("description").unwrap_or_default();
+                if let Some(maintainer) = Maintainer::by_description(&description) {
+                    self.harvest.warn(&block.at, format!("{what} is left to the {maintainer}"));
+                    continue;
+                }
+                let Some((mut draft, _)) = self.rule(block, &what, Some(direction), &group) else {
+                    continue;
+                };
+                let body = &mut draft.body;
+                let had_peers = !body.peers.is_empty();
+                body.peers.retain(|peer| {
+                    !self.seen.contains(&(
+                        group.clone(),
+                        direction,
+                        body.traffic.clone(),
+                        peer.clone(),
+                    ))
+                });
+                if had_peers && body.peers.is_empty() {
+                    continue;
+                }
+                draft.notes.insert(format!(
+                    "Inline in `{}`, where Terraform removes every rule that is not: delete its \
+                     inline blocks once nodegate has adopted this.",
+                    resource.address
+                ));
+                self.drafts.push(draft);
+            }
+        }
+    }
+
+    fn rule(
+        &mut self,
+        values: &Value,
+        what: &str,
+        direction: Option<Direction>,
+        group: &str,
+    ) -> Option<(Draft, Placed)> {
+        let mut place = Draft::new(String::new(), Direction::Ingress);
+        let placed = self.groups.place(group, self.assumed, &mut place);
+        if placed == Placed::NotOnNodes {
+            if self.passed.insert(group.into()) {
+                let message = format!(
+                    "the rules of `{group}`, such as {what}, are not imported: the source shows \
+                     which groups nodes carry, and this is not one of them"
+                );
+                self.harvest.warn(&values.at, message);
+            }
+            return None;
+        }
+        let named = |id: &Value| self.groups.peer(id, self.groups.cluster_of(group));
+        let peer = |id: &Value| if id_of(id)? == group { Ok(Peer::Holder) } else { named(id) };
+        let context = Context { what, direction, protocol: None, is_resource: true, group: &peer };
+        let mut draft = rule::read(values, &context, self.harvest)?;
+        // On another group, `self` would be another peer.
+        if placed == Placed::Copied && draft.body.peers.remove(&Peer::Holder) {
+            let kind = if group.contains('.') {
+                Kind::Reference(group.into())
+            } else {
+                Kind::Text(group.into())
+            };
+            let peer = named(&Value::new(&values.at, kind));
+            draft
+                .body
+                .peers
+                .insert(peer.map_err(|problem| self.harvest.leave_out(what, &problem)).ok()?);
+        }
+        draft.body.node_groups = place.body.node_groups;
+        draft.body.clusters = place.body.clusters;
+        draft.body.extra = place.body.extra;
+        draft.notes.extend(place.notes);
+        let peers = draft.body.peers.iter();
+        let peers = peers
+            .filter_map(|peer| if let Peer::NodeGroup(name) = peer { Some(name) } else { None });
+        for glob in
+            peers.chain(&draft.body.node_groups).filter(|name| self.groups.is_by_prefix(name))
+        {
+            draft
+                .notes
+                .insert(format!("Assumed `{glob}` for a node group that is named by a prefix."));
+        }
+        self.harvest.weigh(&draft);
+        Some((draft, placed))
+    }
+}
