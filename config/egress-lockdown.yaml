@@ -54,7 +54,9 @@ rules:
 exclusive:
   egress: true
   # Rules add up over all the groups that a node carries, so the default egress must go from the
-  # cluster security group too. The control plane's interfaces carry that one.
+  # cluster security group too. The control plane's interfaces carry that one. If every node group
+  # has a group of its own, the rules above are not on it, and the egress guard holds this removal:
+  # approve it once you know that no other machine relies on that group alone.
   shared: true
   # To try it on some clusters first:
   # cluster: [staging-*]

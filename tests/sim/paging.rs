@@ -41,7 +41,7 @@ impl Pager {
         let (salt, start, rested) = self.position()?;
         // The odd characters catch a client that does not encode the token.
         let token = |start: u64, rested: bool| Some(format!("{salt}/{start}+{rested}=="));
-        if self.empty_pages && size.is_some() && !rested {
+        if self.empty_pages && size.is_some() && !rested && self.lie != Some(Lie::RepeatedToken) {
             return Ok((Vec::new(), token(start, true)));
         }
         let placed = items.into_iter().map(|item| (scramble(salt, id(&item)), item));

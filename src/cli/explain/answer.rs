@@ -91,7 +91,8 @@ fn enough<'a>(
     let together = |traffic: Traffic| {
         let pieces: Vec<_> =
             rules.iter().copied().filter(|it| it.permission.traffic.covers(traffic)).collect();
-        let networks = pieces.iter().filter_map(|it| question::networks(&it.permission.peer, lists));
+        let networks =
+            pieces.iter().filter_map(|it| question::networks(&it.permission.peer, lists));
         asked.within(&networks.flatten().copied().collect::<Vec<_>>()).then_some(pieces)
     };
     let mut candidates = rules.iter().map(|rule| traffic.unwrap_or(rule.permission.traffic));

@@ -64,28 +64,15 @@ fn input_that_cannot_be_used_prints_no_configuration_and_says_why() {
     let templates = chain(|n| format!("v{n}: '{{{{ v{0} }}}}{{{{ v{0} }}}}'\n", n - 1), 40);
     // Each ICMP type needs a rule of its own.
     let types = chain(|n| format!("{n},"), 255);
-    let many = format!(
-        "rules:
-{}",
-        format!(
-            "- {{proto: icmp, ports: '{types}0', ip_prefix: pl-1}}
-"
-        )
-        .repeat(80)
-    );
+    let many =
+        (0..80).map(|n| format!("- {{proto: icmp, ports: '{types}0', ip_prefix: pl-{n}}}\n"));
+    let many: String = ["rules:\n".into()].into_iter().chain(many).collect();
     let wide = format!(
         "rules: [{{ports: [{types}], cidr_ip: [{}]}}]",
         chain(|n| format!("10.0.0.{n},"), 20)
     );
-    let named = format!(
-        "name: {}
-rules:
-{}",
-        "x".repeat(100_000),
-        "- {ports: 1, cidr_ip: 10.0.0.0/8}
-"
-        .repeat(500)
-    );
+    let rules = "- {ports: 1, cidr_ip: 10.0.0.0/8}\n".repeat(500);
+    let named = format!("name: {}\nrules:\n{rules}", "x".repeat(100_000));
     let count = "resource \"aws_security_group_rule\" \"a\" { count = 1000000000000 }";
     for (name, source, cause) in [
         ("a.tf", "x = {\n  a = ]".to_owned(), "a.tf:2: not valid HCL"),

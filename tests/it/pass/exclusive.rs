@@ -1,6 +1,6 @@
 //! Exclusive mode.
 
-use super::{OPEN_EGRESS, OPEN_SSH, Scene, actions, rule, tcp};
+use super::{OPEN_EGRESS, OPEN_SSH, Scene, actions, approval, rule, tcp};
 
 #[test]
 fn ssh_from_anywhere_goes_after_the_declared_rule_is_in_and_what_others_need_stays() {
@@ -89,13 +89,17 @@ fn the_lockdown_example_closes_egress_and_leaves_a_working_cluster() {
             scene.edit(|aws| _ = aws.add_node_group("prod", "plain"));
         }
         scene.nodegate.set_config(example);
-        assert_eq!(scene.apply(&[]).success().codes("warnings"), [""; 0]);
-        let shared = &scene.shared;
-        for group in [&own, shared] {
-            assert!(!scene.sim.has(group, OPEN_EGRESS));
-            let beyond = |rule: &String| rule.starts_with("egress tcp 443 ") && rule.contains('/');
-            assert!(scene.sim.rules(group).iter().any(beyond), "{:?}", scene.sim.rules(group));
+        let mut pass = scene.apply(&[]);
+        if !plain {
+            // No rule goes on the cluster security group then, so a person must agree to close it.
+            assert_eq!(pass.codes("held"), ["egress_loss"]);
+            pass = scene.apply(&["--approve", &approval(&pass)]);
         }
+        assert_eq!(pass.success().codes("warnings"), [""; 0]);
+        let shared = &scene.shared;
+        assert!(!scene.sim.has(&own, OPEN_EGRESS) && !scene.sim.has(shared, OPEN_EGRESS));
+        let https = "egress tcp 443 0.0.0.0/0";
+        assert_eq!((scene.sim.has(&own, https), scene.sim.has(shared, https)), (true, plain));
         assert!(
             scene.sim.has(shared, &format!("egress all {shared}"))
                 && scene.sim.has(shared, &format!("ingress all {shared}"))

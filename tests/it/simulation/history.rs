@@ -157,7 +157,12 @@ impl History {
                 return self.judge_the_end();
             }
         }
-        self.stage.borrow_mut().judge(Err("convergence: the passes never stop writing".into()));
+        let lines: Vec<_> =
+            self.owners.iter().filter_map(|owner| Some(&owner.last.as_ref()?.0)).collect();
+        let passes: Vec<_> = lines.iter().map(|line| line.pass.borrow()).collect();
+        self.stage
+            .borrow_mut()
+            .judge(oracle::judge_unsettled(passes.iter().flat_map(|it| &it.writes)));
     }
 
     fn progress(&self) -> (Version, usize) {

@@ -8,7 +8,7 @@ use super::super::timeline::{Timeline, Version};
 use super::super::write::Write;
 use super::Verdict;
 use super::model::Model;
-use crate::sim::Region;
+use crate::sim::{Permission, Region, Rule};
 
 pub struct Case<'a> {
     pub timeline: &'a Timeline,
@@ -137,6 +137,21 @@ impl<'a> Case<'a> {
                 _ => {}
             }
         }
+    }
+
+    /// Whether the rule has had this content. A person may edit it between a read and its revoke.
+    pub fn has_been(&self, rule: &Rule, permission: Option<&Permission>) -> bool {
+        let is_it = |it: &Rule| it.id == rule.id && Some(&it.permission) == permission;
+        let mut aws = None;
+        is_it(rule)
+            || (self.pass.stale.unwrap_or(usize::MAX).min(self.pass.started)
+                ..self.timeline.version())
+                .rev()
+                .any(|version| {
+                    let aws = aws.get_or_insert_with(|| self.timeline.now().clone());
+                    self.timeline.step_back(aws, version);
+                    aws.groups.values().flat_map(|group| &group.rules).any(is_it)
+                })
     }
 
     /// The cluster in one of this pass's claims.

@@ -15,7 +15,7 @@ use std::collections::BTreeMap;
 
 pub use evidence::Case;
 pub use reports::judge_report;
-pub use settled::judge_settled;
+pub use settled::{judge_settled, judge_unsettled};
 
 use super::pass::{Mode, Source};
 use super::write::Write;

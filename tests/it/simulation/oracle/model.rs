@@ -270,6 +270,11 @@ impl<'a> Model<'a> {
         (if rule.permission.egress { exclusive.egress } else { exclusive.ingress })
             && (matches!(kind, Kind::Own | Kind::Attached)
                 || (kind == Kind::Shared && exclusive.shared))
+            && !self
+                .cluster
+                .node_groups
+                .values()
+                .any(|it| it.status.starts_with("DELET") && self.carries(&it.name, &group.id))
             && claims(rule).next().is_none()
             && rule.description.as_deref() != Some(KEPT)
             && !self.is_controllers(rule)

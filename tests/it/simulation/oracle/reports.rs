@@ -4,6 +4,7 @@ use nodegate::model::{Action, Finding, NodeGroupName};
 use nodegate::reconcile::Report;
 
 use super::super::cloud::plain_permission;
+use super::super::declared::NODE_GROUPS;
 use super::super::pass::{Attempt, Mode};
 use super::super::write::Write;
 use super::evidence::{Basis, Case};
@@ -17,16 +18,20 @@ pub fn judge_report(case: &Case, report: &Report) -> Verdict {
     }
     tells_what_was_written(case, report)?;
     for cluster in case.pass.declared.clusters {
-        case.in_cluster(cluster, Basis::Memory, |model| {
-            for need in model.needs.iter().filter(|need| need.is_due && !need.is_met()) {
-                let mut findings = report.findings.held.iter().chain(&report.findings.errors);
-                require!(
-                    findings.any(|it| concerns(it, model, need)),
-                    "no silent failure: {need} in {cluster} is missing"
-                );
-            }
-            Ok(Vec::new())
-        })?;
+        // One at a time, since a daemon remembers each node group from a different moment.
+        for name in NODE_GROUPS {
+            case.in_cluster(cluster, Basis::Memory, |model| {
+                let needs = model.needs.iter().filter(|need| need.node_group.name == name);
+                for need in needs.filter(|need| need.is_due && !need.is_met()) {
+                    let mut findings = report.findings.held.iter().chain(&report.findings.errors);
+                    require!(
+                        findings.any(|it| concerns(it, model, need)),
+                        "no silent failure: {need} in {cluster} is missing"
+                    );
+                }
+                Ok(Vec::new())
+            })?;
+        }
     }
     Ok(Vec::new())
 }
@@ -58,14 +63,13 @@ fn tells_what_was_written(case: &Case, report: &Report) -> Verdict {
     let writes = &case.pass.writes;
     for (action, group, permission) in &reported {
         let made = |it: &Attempt| {
-            let has_it = || {
-                it.applied
-                    .iter()
-                    .flatten()
-                    .any(|rule| Some(&rule.permission) == permission.as_ref())
-            };
+            let has_it =
+                || it.applied.iter().flatten().any(|rule| case.has_been(rule, permission.as_ref()));
             match (action, &it.write) {
-                (Action::Authorize, Write::Authorize { group: id, .. }) => id == group && has_it(),
+                // After a stale read, an earlier pass's rule looks like this unanswered write's.
+                (Action::Authorize, Write::Authorize { group: id, .. }) => {
+                    id == group && (has_it() || (it.in_doubt && case.pass.lied_to))
+                }
                 // A rule that is gone after an unanswered revoke may have gone by another's hand.
                 (Action::Revoke, Write::Revoke { group: id, .. }) => {
                     id == group && (has_it() || it.in_doubt)
@@ -94,8 +98,10 @@ fn tells_what_was_written(case: &Case, report: &Report) -> Verdict {
             }
         };
         for rule in attempt.applied.iter().flatten().filter(|it| !is_default_egress(it)) {
-            let change = (action, group.as_str(), Some(rule.permission.clone()));
-            require!(reported.contains(&change), "it does not report: {}", attempt.write);
+            let is_it = |it: &(Action, &str, Option<Permission>)| {
+                (it.0, it.1) == (action, group.as_str()) && case.has_been(rule, it.2.as_ref())
+            };
+            require!(reported.iter().any(is_it), "it does not report: {}", attempt.write);
         }
     }
     Ok(Vec::new())

@@ -1,13 +1,14 @@
 //! The end of a history, when a whole cycle of passes has changed nothing: all that can be in
-//! place is, all that should be gone is, and nothing is written in vain. No allowance applies.
+//! place is, all that should be gone is, and nothing is written in vain.
 
 use nodegate::reconcile::Report;
 
 use super::super::declared::Declared;
-use super::super::pass::is_refusal;
+use super::super::pass::{Attempt, is_refusal};
+use super::super::write::Write;
 use super::attaching::{is_in_use, is_wanted_for};
 use super::evidence::Case;
-use super::model::{Kind, Model, Need, Resolved, claims, made_for, overlap};
+use super::model::{Kind, Model, Need, Resolved, claims, is_default_egress, made_for, overlap};
 use super::{Verdict, each, require};
 use crate::sim::{Group, Permission, Rule, RuleRequest, Tags};
 
@@ -36,6 +37,23 @@ pub fn judge_settled(case: &Case, report: &Report, owners: &[&Declared]) -> Verd
         })
     })?;
     Ok(if report.findings.is_ok() { vec!["all is in place at the end"] } else { Vec::new() })
+}
+
+/// The writes of a last cycle that still had some. One fight is a documented limit: an owner makes
+/// a group whose every rule EC2 refuses, and another deletes it as unused.
+pub fn judge_unsettled<'a>(writes: impl Iterator<Item = &'a Attempt>) -> Verdict {
+    let (mut made, mut refused) = (false, false);
+    for Attempt { write, applied, error, .. } in writes {
+        match (write, applied) {
+            (Write::Authorize { .. }, None) => refused |= error.as_deref().is_some_and(is_refusal),
+            (Write::CreateGroup { .. }, _) => made = true,
+            (Write::DeleteGroup(_), _) | (_, None) => {}
+            (Write::Revoke { .. }, Some(rules)) if rules.iter().all(is_default_egress) => {}
+            _ => return Err(format!("convergence: the passes never stop writing: {write}")),
+        }
+    }
+    require!(made && refused, "convergence: the passes never stop writing");
+    Ok(vec!["two owners fight over a group whose every rule is refused"])
 }
 
 fn is_in_place(model: &Model, need: &Need) -> Verdict {
@@ -120,7 +138,7 @@ fn belongs(model: &Model, group: &Group, rule: &Rule, report: &Report) -> Verdic
         };
         model.carries(name, &group.id)
             && overlap(&need.rule.traffic, &rule.permission)
-            && !need.rules().any(is_everywhere)
+            && !(need.is_due && need.rules().any(is_everywhere))
     });
     require!(
         waits || model.may_be_misspelt(&rule.permission),
