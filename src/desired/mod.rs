@@ -100,8 +100,18 @@ impl<'a> Desired<'a> {
 
     /// Whether some wanted permission is in the group, or has it as its peer.
     pub fn uses(&self, group: &GroupId) -> bool {
-        let mut permissions = self.wanted.values().flat_map(BTreeMap::keys);
-        self.wanted.contains_key(group) || permissions.any(|it| it.peer.group() == Some(group))
+        self.uses_without(group, &BTreeSet::new())
+    }
+
+    /// The same, were there never to be the `absent` groups.
+    pub fn uses_without(&self, group: &GroupId, absent: &BTreeSet<&GroupId>) -> bool {
+        let mut holders = self.wanted.iter().filter(|(holder, _)| !absent.contains(holder));
+        holders.any(|(holder, wanted)| {
+            wanted.keys().map(|it| it.peer.group()).any(|peer| {
+                (holder == group || peer == Some(group))
+                    && peer.is_none_or(|peer| !absent.contains(peer))
+            })
+        })
     }
 
     /// For giving up every rule.

@@ -1,5 +1,7 @@
 //! The life of a group that nodegate makes for a node group: create, attach, detach, delete.
 
+use std::collections::BTreeSet;
+
 use super::waits::Doubt;
 use super::{Goal, Need, Step, Write};
 use crate::desired::{Desired, Situation};
@@ -15,15 +17,22 @@ pub fn prepare(
     desired: &Desired<'_>,
     findings: &mut Findings,
 ) -> Vec<Step> {
-    let mut steps = Vec::new();
+    let (mut steps, mut impossible) = (Vec::new(), BTreeSet::new());
     for (name, group) in needed(situation, desired) {
-        // Another owner would delete a group that holds nothing, so none is made for held rules.
         if !situation.snapshot.groups.contains_key(group) && desired.uses(group) {
             match create(situation, name, group) {
                 Ok(step) => steps.push(step),
-                Err(hold) => findings.held.push((*hold).of([name])),
+                Err(hold) => {
+                    impossible.insert(group);
+                    findings.held.push((*hold).of([name]));
+                }
             }
         }
+    }
+    // Another owner would delete a group that holds nothing, so none is made for held rules.
+    steps.retain(|step| desired.uses_without(&step.change.group, &impossible));
+
+    for (name, group) in needed(situation, desired) {
         // After a failed read, nodes that carry the group may not have been seen.
         let is_sure = situation.snapshot.doubts.is_empty();
         steps.extend(default_egress(situation, name, group).filter(|_| is_sure).map(|rule| {

@@ -301,10 +301,15 @@ fn no_second_group_goes_on_nodes_where_it_would_break_the_load_balancer_controll
     scene.edit(|aws| {
         let base = aws.add_group("company-base");
         aws.add_template_node_group("prod", "db", &[&base]);
+        aws.add_node_group("prod", "web");
     });
-    scene.declare_with(ATTACH, &postgres());
-    assert_eq!(scene.apply(&[]).exits(1).says("load balancer").codes("held"), ["no_group"]);
-    assert_eq!(made(&scene).len(), 0);
+    // Nor does the other end of its rules get one, which would stay empty.
+    for (holder, peer) in [("db", "web"), ("web", "db")] {
+        let peer = format!("source_node_group: {peer}");
+        scene.declare_with(ATTACH, &[rule("postgres", holder, "ingress tcp 5432", &peer)]);
+        assert_eq!(scene.apply(&[]).exits(1).says("load balancer").codes("held"), ["no_group"]);
+        assert_eq!(made(&scene).len(), 0);
+    }
 }
 
 #[test]

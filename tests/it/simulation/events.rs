@@ -242,6 +242,8 @@ fn add_rule(aws: &mut Region, rng: &mut Rng) -> Option<String> {
         4 => (None, Some(("nodegate/retired-team/prod", "1"))),
         // From a later release.
         5 => (None, Some(("nodegate/alpha/prod", "2"))),
+        // What a crash leaves, between giving up the last claim and revoking.
+        6 => (None, Some(("nodegate/beta/prod", "0"))),
         _ => (None, None),
     };
     let text = format!("someone adds `{permission}` to {group}: {description:?}, {tag:?}");

@@ -121,11 +121,15 @@ impl History {
                     0..5 => Mode::Force,
                     5..7 => Mode::DryRun,
                     7..12 => Mode::LastGood,
-                    12..16 => Mode::Release,
+                    12..19 => Mode::Release,
                     _ => Mode::Normal,
                 };
                 let approves = chance(&mut self.rng, 50);
                 self.start(owner, mode, approves);
+                // Owners must leave at the same moment for all of a rule's claims to be given up.
+                if mode == Mode::Release && is_idle && chance(&mut self.rng, 50) {
+                    self.start((owner + 1) % self.owners.len(), mode, approves);
+                }
             } else {
                 self.turn();
             }

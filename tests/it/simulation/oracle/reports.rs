@@ -4,7 +4,6 @@ use nodegate::model::{Action, Finding, NodeGroupName};
 use nodegate::reconcile::Report;
 
 use super::super::cloud::plain_permission;
-use super::super::declared::NODE_GROUPS;
 use super::super::pass::{Attempt, Mode};
 use super::super::write::Write;
 use super::evidence::{Basis, Case};
@@ -19,21 +18,27 @@ pub fn judge_report(case: &Case, report: &Report) -> Verdict {
     tells_what_was_written(case, report)?;
     for cluster in case.pass.declared.clusters {
         // One at a time, since a daemon remembers each node group from a different moment.
-        for name in NODE_GROUPS {
+        for now in unreported(&case.model(cluster), report) {
             case.in_cluster(cluster, Basis::Memory, |model| {
-                let needs = model.needs.iter().filter(|need| need.node_group.name == name);
-                for need in needs.filter(|need| need.is_due && !need.is_met()) {
-                    let mut findings = report.findings.held.iter().chain(&report.findings.errors);
-                    require!(
-                        findings.any(|it| concerns(it, model, need)),
-                        "no silent failure: {need} in {cluster} is missing"
-                    );
-                }
+                let is_it = |then: &Need| {
+                    then.node_group.name == now.node_group.name && std::ptr::eq(then.rule, now.rule)
+                };
+                require!(
+                    !unreported(model, report).any(is_it),
+                    "no silent failure: {now} in {cluster} is missing"
+                );
                 Ok(Vec::new())
             })?;
         }
     }
     Ok(Vec::new())
+}
+
+fn unreported<'a>(model: &'a Model, report: &Report) -> impl Iterator<Item = &'a Need<'a>> {
+    model.needs.iter().filter(move |need| {
+        let mut findings = report.findings.held.iter().chain(&report.findings.errors);
+        need.is_due && !need.is_met() && !findings.any(|it| concerns(it, model, need))
+    })
 }
 
 /// A finding that names no node group and no group is about all of them.
