@@ -60,16 +60,23 @@ impl Journal {
             self.doubts.extend(snapshot.doubts.iter().cloned());
             return;
         }
-        for mut step in self.unsure.values().cloned().collect::<Vec<_>>() {
+        for (key, mut step) in self.unsure.clone() {
+            let mut rules = snapshot.rules_of(&step.change.group).iter();
+            let equal = rules.find(
+                |rule| matches!(&step.write, Write::Authorize(new) if new.permission == rule.permission),
+            );
             if overlay::apply(&mut snapshot.clone(), &step, None, &self.claim) == Effect::AlreadySo
             {
-                self.unsure.remove(&step.key());
                 if let Write::CreateGroup(new) = &step.write {
                     let made = snapshot.groups.values().find(|group| group.name == new.name);
                     step.change.group = made.map_or(step.change.group, |group| group.id.clone());
                 }
                 log(&step.change);
-                self.confirm(step, None);
+                self.unsure.remove(&key);
+                self.confirm(step, equal.map(|rule| rule.id.clone()));
+            } else if equal.is_some() {
+                // Ours would have come with our claim. This one may get it yet, and is not ours.
+                self.unsure.remove(&key);
             }
         }
     }

@@ -154,6 +154,38 @@ fn a_write_whose_reply_was_lost_is_still_reported_as_a_change() {
 }
 
 #[test]
+fn another_owners_rule_is_not_taken_for_the_result_of_a_lost_reply() {
+    let (scene, group) = about_to_swap();
+    let authorize = || Fault::on("ec2:Authorize*").nth(1);
+    scene.sim.inject(authorize().before(move |world, _| {
+        world.home().add_rule(&group, NEW).tag("nodegate/data/prod", "1");
+    }));
+    scene.sim.inject(authorize().lose_reply());
+    let mut done = actions(&scene.once().success());
+    done.sort();
+    assert_eq!(done, ["revoke", "update"]);
+}
+
+#[test]
+fn a_rule_whose_reply_was_lost_can_be_removed_in_the_same_pass_while_reads_lag() {
+    let (scene, group) = Scene::with_default();
+    scene.edit(|aws| _ = aws.add_remote_access_node_group("prod", "web"));
+    scene.declare(&[rule("db", "default", "ingress tcp 5432", "source_node_group: web")]);
+    let authorize = || Fault::on("ec2:Authorize*").nth(1);
+    scene.sim.inject(authorize().after(|world, _| {
+        world.home().node_group("prod", "web").status("DELETE_FAILED");
+    }));
+    scene.sim.inject(authorize().lose_reply());
+    // Only the second read shows the rule, and so its id.
+    scene.sim.inject(Fault::on("ec2:DescribeSecurityGroup*").starting_at(5).stale());
+    scene.once().success();
+    assert_eq!(
+        (scene.sim.count("ec2:RevokeSecurityGroupIngress"), scene.ours(&group).len()),
+        (1, 0)
+    );
+}
+
+#[test]
 fn a_confirmed_write_outranks_reads_that_lag() {
     let (scene, group) = about_to_swap();
     scene.sim.inject(Fault::on("ec2:Describe*").stale());

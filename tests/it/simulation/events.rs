@@ -12,7 +12,7 @@ use crate::sim::{ACCOUNT, Permission, PrefixList, REGION, Region, RuleRequest, T
 /// A company-wide group: nodes carry it, but no tag lets nodegate write to it.
 const BASE: &str = "sg-ba5e";
 /// Tagged for both clusters.
-const COMMON: &str = "sg-c0330";
+pub const COMMON: &str = "sg-c0330";
 /// A classic load balancer's group.
 const BALANCER: &str = "sg-e1b";
 

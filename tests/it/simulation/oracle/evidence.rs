@@ -100,7 +100,13 @@ impl<'a> Case<'a> {
             })
         });
         if let Some(stale) = pass.stale.filter(|_| believes_lies) {
-            found = found.or_else(|| attempt(&mut self.timeline.at(stale)));
+            // The lie may have been about all of EC2, or only about the interfaces.
+            found = found.or_else(|| attempt(&mut self.timeline.at(stale))).or_else(|| {
+                let interfaces = self.timeline.at(stale).interfaces;
+                let mut aws = self.timeline.now().clone();
+                aws.interfaces = interfaces;
+                attempt(&mut aws)
+            });
         }
         found.map(|cases| [cases, vec!["a write rests on a truth that has changed"]].concat())
     }

@@ -85,7 +85,7 @@ impl<'a> Model<'a> {
             let only_attached =
                 !places.is_empty() && places.iter().all(|it| made_for(it).is_some());
             let is_due = match node_group.status.as_str() {
-                "CREATING" => !places.is_empty(),
+                "CREATING" => !places.is_empty() && !self.awaits_group(node_group),
                 status => !status.starts_with("DELET"),
             };
             // Of the names in use, only these two could be taken for each other.

@@ -2,7 +2,8 @@
 
 use std::collections::BTreeMap;
 
-use super::super::pass::{GROUP_FULL, Mode, Pass, Source};
+use super::super::events::COMMON;
+use super::super::pass::{Attempt, GROUP_FULL, Mode, Pass, Source};
 use super::super::write::Write;
 use super::additions::find;
 use super::evidence::{Basis, Case};
@@ -30,10 +31,12 @@ pub fn revoke(
     batch: &[String],
 ) -> Verdict {
     let pass = case.pass;
+    // Its reply was lost, or two clusters share the group. It was judged when it took effect.
+    let may_repeat =
+        |it: &&Attempt| it.in_doubt || (group == COMMON && case.clusters().count() > 1);
     let mut done =
-        pass.writes.iter().filter(|it| it.in_doubt && matches!(it.write, Write::Revoke { .. }));
+        pass.writes.iter().filter(may_repeat).filter(|it| matches!(it.write, Write::Revoke { .. }));
     if done.any(|it| it.applied.iter().flatten().any(|rule| rule.id == id)) {
-        // Its reply was lost, and it was judged when it took effect.
         return Ok(Vec::new());
     }
     // Taking the default egress from a new group is part of making it, and takes nothing away.
@@ -225,7 +228,9 @@ impl Removal<'_> {
         if !rule.permission.egress || made_for(group).is_some() {
             return Ok(Vec::new());
         }
-        let stays = |it: &&Rule| it.permission.egress && !batch.contains(&it.id);
+        // An urgent removal is judged as if it came first. The rest then need the approval.
+        let counts = |it: &Rule| !model.is_urgent(group, rule) || model.is_urgent(group, it);
+        let stays = |it: &&Rule| it.permission.egress && !(batch.contains(&it.id) && counts(it));
         let mut loss = (!group.rules.iter().any(|it| stays(&it)))
             .then(|| "its group's last egress".to_owned());
         let carriers = model.carried.iter().filter(|(name, _)| model.carries(name, &group.id));

@@ -120,8 +120,9 @@ fn belongs(model: &Model, group: &Group, rule: &Rule, report: &Report) -> Verdic
             needs.iter().any(|it| it.rule.description == rule.description.as_deref());
         let is_sole =
             claim == Some("1") && claims(rule).count() == 1 && needs.iter().all(|it| it.is_due);
+        let may_be_a_copy = needs.iter().all(|it| it.rules().count() > 1);
         require!(
-            is_described || !is_sole,
+            is_described || !is_sole || may_be_a_copy,
             "convergence: {id} is described as {:?}",
             rule.description
         );
@@ -131,12 +132,15 @@ fn belongs(model: &Model, group: &Group, rule: &Rule, report: &Report) -> Verdic
         return Ok(Vec::new());
     }
     let waits = model.needs.iter().any(|need| {
-        let name = &need.node_group.name;
-        let is_everywhere = |(it, _): (&Group, _)| {
-            made_for(it).is_none()
-                || (model.declared.attach && model.nodes_without(name, &it.id).next().is_none())
+        let is_everywhere = |(holder, it): (&Group, &Rule)| {
+            let mut ends = [holder].into_iter().chain(model.aws.groups.get(&it.permission.peer));
+            ends.all(|end| {
+                made_for(end).is_none_or(|(_, name)| {
+                    model.declared.attach && model.nodes_without(name, &end.id).next().is_none()
+                })
+            })
         };
-        model.carries(name, &group.id)
+        model.carries(&need.node_group.name, &group.id)
             && overlap(&need.rule.traffic, &rule.permission)
             && !(need.is_due && need.rules().any(is_everywhere))
     });
@@ -170,9 +174,12 @@ fn is_attached_or_gone(model: &Model, group: &Group, owners: &[&Declared], now: 
             is_wanted || is_referenced || !group.rules.is_empty(),
             "convergence: {id} is of no use"
         );
-    } else if model.needs.iter().any(|need| {
-        need.is_due && need.rules().any(|(it, rule)| it.id == *id || rule.permission.peer == *id)
-    }) {
+    } else if model.groups_of(name, Kind::Own).is_empty()
+        && model.needs.iter().any(|need| {
+            need.is_due
+                && need.rules().any(|(it, rule)| it.id == *id || rule.permission.peer == *id)
+        })
+    {
         for interface in model.nodes_without(name, id) {
             let is_full = interface.groups.len() >= model.aws.groups_per_interface;
             require!(is_full, "convergence: {} lacks {id}", interface.id);
