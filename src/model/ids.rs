@@ -51,3 +51,8 @@ names! {
     RuleId,
     VpcId,
 }
+
+impl RuleId {
+    /// Stands for the id of a new rule that no reply or read has shown yet.
+    pub const UNSEEN: &str = "(new)";
+}

@@ -5,8 +5,8 @@ use super::removals::{Cause, Removal};
 use super::{Goal, History, Intent, Verb};
 use crate::desired::{Gap, Situation, lookup};
 use crate::model::{
-    Claim, ClaimKey, Claims, Code, Finding, GroupId, GroupKind, NodeGroupName, Phase, Snapshot,
-    text,
+    Claim, ClaimKey, Claims, Code, Finding, GroupId, GroupKind, NodeGroupName, Phase, RuleId,
+    Snapshot, text,
 };
 use crate::placement::{Standing, is_tagged_with};
 
@@ -81,6 +81,10 @@ impl<'a, 'c> Waits<'a, 'c> {
             && !(doubt.spares_expired && removal.cause == Cause::Expired)
         {
             return Some(doubt.wait.clone());
+        }
+        if removal.rule.id.as_str() == RuleId::UNSEEN {
+            let because = "this pass added it, and EC2 does not show it yet".into();
+            return Some(Wait::new(Code::RemovalInDoubt, because, "run again"));
         }
         let is_stranded =
             self.case.situation.placement.kind(&removal.rule.group) == GroupKind::Other;

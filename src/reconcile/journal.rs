@@ -61,8 +61,7 @@ impl Journal {
             return;
         }
         for (key, mut step) in self.unsure.clone() {
-            let mut rules = snapshot.rules_of(&step.change.group).iter();
-            let equal = rules.find(
+            let has_equal = snapshot.rules_of(&step.change.group).iter().any(
                 |rule| matches!(&step.write, Write::Authorize(new) if new.permission == rule.permission),
             );
             if overlay::apply(&mut snapshot.clone(), &step, None, &self.claim) == Effect::AlreadySo
@@ -73,8 +72,8 @@ impl Journal {
                 }
                 log(&step.change);
                 self.unsure.remove(&key);
-                self.confirm(step, equal.map(|rule| rule.id.clone()));
-            } else if equal.is_some() {
+                self.confirm(step, None);
+            } else if has_equal {
                 // Ours would have come with our claim. This one may get it yet, and is not ours.
                 self.unsure.remove(&key);
             }

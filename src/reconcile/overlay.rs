@@ -56,7 +56,7 @@ fn add(
     // With the id there, someone has since edited the rule: that read is newer than our write.
     if !rules.iter().any(|rule| Some(&rule.id) == id) {
         rules.push(LiveRule {
-            id: id.cloned().unwrap_or_else(|| RuleId::new("(new)")),
+            id: id.cloned().unwrap_or_else(|| RuleId::new(RuleId::UNSEEN)),
             group: group.clone(),
             permission: new.permission.clone(),
             description: new.description.clone(),

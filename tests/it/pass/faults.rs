@@ -167,7 +167,7 @@ fn another_owners_rule_is_not_taken_for_the_result_of_a_lost_reply() {
 }
 
 #[test]
-fn a_rule_whose_reply_was_lost_can_be_removed_in_the_same_pass_while_reads_lag() {
+fn a_new_rule_whose_id_is_not_known_is_left_for_the_next_pass_to_remove() {
     let (scene, group) = Scene::with_default();
     scene.edit(|aws| _ = aws.add_remote_access_node_group("prod", "web"));
     scene.declare(&[rule("db", "default", "ingress tcp 5432", "source_node_group: web")]);
@@ -176,8 +176,10 @@ fn a_rule_whose_reply_was_lost_can_be_removed_in_the_same_pass_while_reads_lag()
         world.home().node_group("prod", "web").status("DELETE_FAILED");
     }));
     scene.sim.inject(authorize().lose_reply());
-    // Only the second read shows the rule, and so its id.
-    scene.sim.inject(Fault::on("ec2:DescribeSecurityGroup*").starting_at(5).stale());
+    // Only the second read shows the rule.
+    let lag = scene.sim.inject(Fault::on("ec2:DescribeSecurityGroup*").starting_at(5).stale());
+    assert_eq!(scene.once().exits(1).codes("held"), ["removal_in_doubt"]);
+    lag.lift();
     scene.once().success();
     assert_eq!(
         (scene.sim.count("ec2:RevokeSecurityGroupIngress"), scene.ours(&group).len()),

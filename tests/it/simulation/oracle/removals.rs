@@ -96,6 +96,11 @@ fn is_unwanted(model: &Model, group: &Group, rule: &Rule, batch: &[String]) -> V
     Ok(Vec::new())
 }
 
+fn revoked_from<'a>(pass: &'a Pass, group: &'a Group) -> impl Iterator<Item = &'a Attempt> {
+    let writes = pass.writes.iter();
+    writes.filter(|it| matches!(&it.write, Write::Revoke { group: id, .. } if *id == group.id))
+}
+
 struct Removal<'a> {
     pass: &'a Pass,
     model: &'a Model<'a>,
@@ -201,11 +206,8 @@ impl Removal<'_> {
         let counts = |it: &&Rule| !model.is_urgent(group, it);
         let to_go = group.rules.iter().filter(|it| batch.contains(&it.id) || is_surplus(it));
         let last_read = pass.reads[&Source::Rules(group.id.clone())].turn;
-        let gone = pass.writes.iter().filter(|it| {
-            it.turn > last_read
-                && matches!(&it.write, Write::Revoke { group: id, .. } if *id == group.id)
-        });
-        let gone = gone
+        let gone = revoked_from(pass, group)
+            .filter(|it| it.turn > last_read)
             .filter_map(|it| it.applied.as_ref())
             .flatten()
             .filter(|it| model.may_revoke(group, it));
@@ -229,10 +231,16 @@ impl Removal<'_> {
             return Ok(Vec::new());
         }
         // An urgent removal is judged as if it came first. The rest then need the approval.
-        let counts = |it: &Rule| !model.is_urgent(group, rule) || model.is_urgent(group, it);
-        let stays = |it: &&Rule| it.permission.egress && !(batch.contains(&it.id) && counts(it));
-        let mut loss = (!group.rules.iter().any(|it| stays(&it)))
-            .then(|| "its group's last egress".to_owned());
+        let comes_later = |holder: &Group, it: &Rule| {
+            model.is_urgent(group, rule) && !model.is_urgent(holder, it)
+        };
+        let staying = |holder: &Group| -> Vec<Rule> {
+            let gone = revoked_from(pass, holder).flat_map(|it| it.applied.iter().flatten());
+            let there = holder.rules.iter().filter(|it| !batch.contains(&it.id));
+            let later = holder.rules.iter().chain(gone).filter(|it| comes_later(holder, it));
+            there.chain(later).filter(|it| it.permission.egress).cloned().collect()
+        };
+        let mut loss = staying(group).is_empty().then(|| "its group's last egress".to_owned());
         let carriers = model.carried.iter().filter(|(name, _)| model.carries(name, &group.id));
         let mut machines: Vec<(&str, Vec<&Group>)> = carriers
             .map(|(name, all)| {
@@ -254,7 +262,7 @@ impl Removal<'_> {
                     && !(beyond && model.belongs_to_cluster(&it.peer))
             };
             for (name, groups) in machines.iter().filter(|_| opens(rule)) {
-                if !groups.iter().flat_map(|it| &it.rules).filter(stays).any(opens) {
+                if !groups.iter().any(|it| staying(it).iter().any(opens)) {
                     loss = Some(format!("the way out {way:?} of {name}"));
                 }
             }
