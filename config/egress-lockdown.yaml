@@ -58,6 +58,7 @@ exclusive:
   # has a group of its own, the rules above are not on it, and the egress guard holds this removal:
   # approve it once you know that no other machine relies on that group alone.
   shared: true
+  # Switching this off does not bring the default egress back: declare it to go back.
   # To try it on some clusters first:
   # cluster: [staging-*]
   keep:

@@ -28,6 +28,7 @@ policies:
 
   # FTP and Telnet. `deny: true` would also refuse "all traffic" between a cluster's own nodes.
   cleartext-stays-private:
+    type: ingress
     protocol: tcp
     ports: [21, 23]
     allow_only: $policy-private

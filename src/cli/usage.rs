@@ -2,7 +2,7 @@
 
 use std::process::ExitCode;
 
-use clap::error::ErrorKind;
+use clap::error::{ContextKind, ContextValue, ErrorKind};
 use clap::parser::ValueSource;
 use clap::{ArgMatches, CommandFactory, FromArgMatches};
 
@@ -28,7 +28,23 @@ pub fn parse() -> Result<Cli, ExitCode> {
             None => Ok(cli),
         }
     });
-    parsed.map_err(|error| report(&error))
+    parsed.map_err(|error| report(&with_better_tips(error)))
+}
+
+fn with_better_tips(mut error: clap::Error) -> clap::Error {
+    let is = |error: &clap::Error, kind, word: &str| {
+        error.get(kind) == Some(&ContextValue::String(word.into()))
+    };
+    // `--once` is spelt much like it, and nobody should reach it by a slip.
+    if is(&error, ContextKind::SuggestedArg, "--force") {
+        error.remove(ContextKind::SuggestedArg);
+        error.remove(ContextKind::Usage);
+    }
+    if is(&error, ContextKind::InvalidSubcommand, "apply") {
+        let tip = "`nodegate --once` applies the configuration".into();
+        error.insert(ContextKind::Suggested, ContextValue::StyledStrs(vec![tip]));
+    }
+    error
 }
 
 fn lacks_markdown(cli: &Cli) -> bool {

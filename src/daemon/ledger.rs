@@ -180,7 +180,13 @@ impl Ledger {
         if whole && !self.whole {
             let (held, errors) = (report.findings.held.len(), report.findings.errors.len());
             let (regions, clusters) = (report.regions.len(), report.clusters().count());
-            info!(regions, clusters, held, errors, "first pass done; only news follows");
+            info!(
+                regions,
+                clusters,
+                held,
+                errors,
+                "first pass done with this configuration; only news follows"
+            );
         }
         let successes = self.entries.iter().map(|(key, entry)| (key, entry.last_success));
         self.metrics.set_gauges(gauges::of(&Standing {

@@ -13,7 +13,7 @@ use crate::placement::{Standing, Usage};
 use crate::policy;
 
 pub fn expand(situation: Situation<'_>) -> Desired<'_> {
-    let Situation { config, snapshot, placement, now, .. } = situation;
+    let Situation { config, snapshot, now, .. } = situation;
     let cluster = &snapshot.cluster;
     let policies = config.policies.iter();
     let mut expansion = Expansion {
@@ -34,12 +34,7 @@ pub fn expand(situation: Situation<'_>) -> Desired<'_> {
     for rule in config.rules.iter().filter(|rule| !rule.has_expired(now)) {
         let selected: Vec<_> = situation.selected_by(&rule.scope).collect();
         if unmatched::names_nothing(situation, &rule.scope) {
-            marks::mark_live(
-                situation,
-                rule,
-                placement.groups.keys(),
-                &mut expansion.desired.unmatched,
-            );
+            expansion.desired.unmatched.push(rule);
         }
         if !selected.is_empty() {
             expansion.rule(rule, &selected);

@@ -1,4 +1,4 @@
-//! The live rules that a declared rule stands for, where that rule is not to be placed.
+//! The live rules that expired rules stand for.
 
 use super::peers::Peers;
 use super::{ByGroup, Situation};
@@ -26,7 +26,7 @@ pub fn expired(situation: Situation<'_>) -> ByGroup<&Rule> {
 }
 
 /// Notes the live rules on `groups` that `rule` stands for.
-pub fn mark_live<'a>(
+fn mark_live<'a>(
     situation: Situation<'a>,
     rule: &'a Rule,
     groups: impl Iterator<Item = &'a GroupId>,

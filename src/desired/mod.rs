@@ -10,7 +10,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use jiff::Timestamp;
 
-pub use unmatched::meant_to_except;
+pub use unmatched::{is_paused, meant_to_except};
 
 use crate::config::{Config, Rule, Scope};
 use crate::model::{
@@ -55,8 +55,8 @@ pub struct Desired<'a> {
     pub gaps: Vec<Gap<'a>>,
     /// What expired rules stood for, on each group that they could have been on.
     pub expired: ByGroup<&'a Rule>,
-    /// What rules would stand for if a name in them were not, by the look of it, misspelt.
-    pub unmatched: ByGroup<&'a Rule>,
+    /// Rules that name a cluster or node group which was not found. They may be meant for any.
+    pub unmatched: Vec<&'a Rule>,
     /// Node groups that rules would reach, or name as peers, through a group from nodegate.
     pub attached: BTreeSet<NodeGroupName>,
     /// Groups that are about to be deleted, and so are no wanted peers.

@@ -5,19 +5,17 @@
 
 use super::Situation;
 use crate::config::{Config, Pattern, Scope};
-use crate::model::{Cluster, NodeGroupName, text};
+use crate::model::{Cluster, NodeGroupName, Snapshot, text};
 
 /// Whether the scope selects a cluster or node group that is not known to exist.
 pub fn names_nothing(situation: Situation<'_>, scope: &Scope) -> bool {
     let Situation { config, snapshot, .. } = situation;
-    let is_lost_cluster = |pattern: &Pattern| {
-        !pattern.is_glob() && !snapshot.listed.iter().any(|name| pattern.matches(name.as_str()))
-    };
     let has_lost_node_group = || {
         scope.admits_cluster(&snapshot.target, &snapshot.cluster.name)
             && scope.node_groups.iter().any(|it| is_lost_node_group(situation, scope, it))
     };
-    sees_all(config) && (scope.clusters.iter().any(is_lost_cluster) || has_lost_node_group())
+    sees_all(config)
+        && (scope.clusters.iter().any(|it| is_lost_cluster(snapshot, it)) || has_lost_node_group())
 }
 
 /// An entry of `except` that is not known to exist, and looks like this node group's name.
@@ -31,6 +29,18 @@ pub fn meant_to_except<'s>(
             && is_lost_node_group(situation, scope, it)
             && text::meant(it.as_str(), [name.as_str()]).is_some()
     })
+}
+
+/// Whether `paused` has the cluster, or a name that exists nowhere and looks like the cluster's.
+pub fn is_paused(config: &Config, snapshot: &Snapshot) -> bool {
+    let name = snapshot.cluster.name.as_str();
+    let is_meant =
+        |it: &Pattern| is_lost_cluster(snapshot, it) && text::meant(it.as_str(), [name]).is_some();
+    config.paused.matches(name) || (sees_all(config) && config.paused.iter().any(is_meant))
+}
+
+fn is_lost_cluster(snapshot: &Snapshot, pattern: &Pattern) -> bool {
+    !pattern.is_glob() && !snapshot.listed.iter().any(|name| pattern.matches(name.as_str()))
 }
 
 fn sees_all(config: &Config) -> bool {

@@ -68,7 +68,7 @@ impl Assumed<'_> {
             draft.body.node_groups.insert(ALL.into());
             draft.notes.insert(format!(
                 "Assumed `node_group: all`: the source does not say which node groups {holder} is \
-                 for. Use --node-group, or edit it."
+                 for. Use --node-group, or edit it; if that is no group of nodes, delete the rule."
             ));
         }
     }

@@ -32,9 +32,10 @@ pub fn count(number: usize, noun: &str) -> String {
 pub fn list<T: Display>(items: impl IntoIterator<Item = T>, most: usize) -> String {
     let mut items = items.into_iter();
     let shown: Vec<String> = items.by_ref().take(most).map(|item| item.to_string()).collect();
-    match items.count() {
-        0 => shown.join(", "),
-        rest => format!("{} and {rest} more", shown.join(", ")),
+    match (items.next(), items.count()) {
+        (None, _) => shown.join(", "),
+        (Some(last), 0) => format!("{}, {last}", shown.join(", ")),
+        (Some(_), rest) => format!("{} and {} more", shown.join(", "), rest + 1),
     }
 }
 

@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use super::{Step, Write, exclusive};
 use crate::desired::{Desired, Situation, lookup};
 use crate::model::{Claim, Claims, Code, Direction, Finding, GroupKind, LiveRule, text};
-use crate::placement::Usage;
+use crate::placement::{Usage, maintainer};
 use crate::policy;
 
 /// EC2's default quota. It can be raised, so passing it is only a warning.
@@ -33,6 +33,14 @@ pub fn cautions(situation: Situation<'_>, steps: &[Step]) -> Vec<Finding> {
                     let message = format!(
                         "{peer} is not in the cluster's VPC, so EC2 refuses it unless it is in a connected one"
                     );
+                    cautions.push(Finding::new(Code::UnknownPeer, message).fix("check the id"));
+                }
+                if let Some(list) = rule.permission.peer.prefix_list()
+                    && !snapshot.prefix_lists.contains_key(list)
+                    && snapshot.doubts.is_empty()
+                {
+                    let message =
+                        format!("EC2 does not show the prefix list {list} in this region");
                     cautions.push(Finding::new(Code::UnknownPeer, message).fix("check the id"));
                 }
             }
@@ -149,7 +157,9 @@ fn foreign_breaches(situation: Situation<'_>) -> Vec<Finding> {
         for group in placement.groups.keys().filter(|group| situation.reaches(group, &policy.scope))
         {
             for rule in snapshot.rules_of(group).iter().filter(|rule| !is_ours(situation, rule)) {
-                let description = rule.description.as_deref();
+                // Nobody can be asked to describe the rules that EKS or a controller makes.
+                let excuse = maintainer(snapshot, rule).map(|_| "not a person's");
+                let description = rule.description.as_deref().or(excuse);
                 if let Some(breach) =
                     policy::judge(policy, &rule.permission, description, &snapshot.prefix_lists)
                 {

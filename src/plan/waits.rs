@@ -3,7 +3,7 @@
 use super::guards::Case;
 use super::removals::{Cause, Removal};
 use super::{Goal, History, Intent, Verb};
-use crate::desired::{Gap, Situation, lookup};
+use crate::desired::{Gap, Situation};
 use crate::model::{
     Claim, ClaimKey, Claims, Code, Finding, GroupId, GroupKind, NodeGroupName, Phase, RuleId,
     Snapshot, text,
@@ -135,10 +135,13 @@ impl<'a, 'c> Waits<'a, 'c> {
     }
 
     fn misspelt(&self, removal: &Removal<'_>) -> Option<Wait> {
-        let rule =
-            lookup(&self.case.desired.unmatched, &removal.rule.group, &removal.rule.permission)?;
+        let live = &removal.rule.permission;
+        let rule = self.case.desired.unmatched.iter().find(|rule| {
+            rule.direction == live.direction
+                && rule.traffic.iter().any(|it| it.overlaps(live.traffic))
+        })?;
         let because = format!(
-            "rule `{}` ({}) has the same ports and peer, and names a cluster or node group that was not found",
+            "rule `{}` ({}) covers the same ports, and names a cluster or node group that was not found",
             rule.name, rule.origin
         );
         let wait = Wait::new(Code::RemovalInDoubt, because, "correct that name, or take it out");

@@ -10,8 +10,8 @@ use super::journal::Journal;
 use super::region::FirstReads;
 use super::{ClusterReport, ClusterState, Pass};
 use crate::aws::{Api, Cloud, Reply};
+use crate::desired::is_paused;
 use crate::model::{Change, Code, Failure, Finding, Findings, Snapshot, text};
-
 use crate::plan::{self, Key, Need, Plan, Step, Write};
 
 /// Each stage takes a round or two, and a few more if the world moves. Past this, something else
@@ -29,7 +29,7 @@ pub(super) async fn run<C: Cloud>(
     cached: bool,
 ) -> ClusterReport {
     let name = snapshot.cluster.name.clone();
-    let paused = pass.config.paused.matches(name.as_str());
+    let paused = is_paused(pass.config, &snapshot);
     let mut run = Run { pass, reads, snapshot, cached, journal: Journal::new(pass.config, &name) };
     let result = match run.settle().await {
         Ok(()) if pass.options.dry_run || paused => run.forecast().await,

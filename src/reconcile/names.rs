@@ -23,13 +23,15 @@ pub(super) fn unmatched(
     for pattern in
         options.clusters.iter().filter(|it| !worked_on.iter().any(|name| it.matches(name)))
     {
-        let selected =
+        let selected: BTreeSet<_> =
             listed.iter().copied().filter(|name| config.clusters.matches(name)).collect();
         let message = format!("`--cluster {pattern}` matches none of the configuration's clusters");
-        check
-            .findings
-            .errors
-            .push(Finding::new(Code::UnknownCluster, message).fix(suggest(pattern, &selected)));
+        let fix = if selected.is_empty() && !listed.is_empty() {
+            format!("it selects none of those that exist: {}", text::list(&listed, 8))
+        } else {
+            suggest(pattern, &selected)
+        };
+        check.findings.errors.push(Finding::new(Code::UnknownCluster, message).fix(fix));
     }
     // What is missing from a part of the fleet may be in the rest, and `release` follows no rules.
     if !whole || !options.accounts.is_empty() || options.is_release() {

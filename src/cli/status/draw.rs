@@ -52,6 +52,9 @@ fn cluster(out: &mut String, cluster: &Cluster) {
     Table::fitting(0, [&heading]).draw(out, &heading);
     let rows = match cluster.node_groups.as_deref() {
         None => vec![vec![(RED, "could not be read".into())]],
+        Some([]) if !cluster.selected => {
+            vec![vec![(YELLOW, "not in `clusters`, so its node groups were not read".into())]]
+        }
         Some([]) => vec![vec![(DIM, "no node groups".into())]],
         Some(node_groups) => {
             let titles = ["NODE GROUP", "STATE", "RULES", "ROOM", "RULES ON EACH GROUP"];

@@ -8,6 +8,7 @@ use serde::Serialize;
 
 use crate::cli::survey::{self, Carried};
 use crate::config::{Config, Rule};
+use crate::desired::is_paused;
 use crate::desired::{Desired, Situation};
 use crate::model::{
     AccountId, ClusterName, Code, Finding, Findings, GroupId, NodeGroupName, Origin, Region, Target,
@@ -30,6 +31,8 @@ pub struct Cluster {
     pub account: AccountId,
     pub region: Region,
     pub name: ClusterName,
+    /// If not, it shows only because this owner has rules in it.
+    pub selected: bool,
     pub paused: bool,
     #[serde(rename = "cluster_security_group_id")]
     pub group: Option<GroupId>,
@@ -107,7 +110,10 @@ impl Overview {
                     account: account.clone(),
                     region: region_name.clone(),
                     name: cluster.name.clone(),
-                    paused: config.paused.matches(cluster.name.as_str()),
+                    selected: config.clusters.matches(cluster.name.as_str()),
+                    paused: state.map_or(config.paused.matches(cluster.name.as_str()), |it| {
+                        is_paused(config, &it.snapshot)
+                    }),
                     group: state.and_then(|it| it.snapshot.cluster.security_group.clone()),
                     pending_changes: cluster.changes.len(),
                     node_groups,

@@ -62,9 +62,14 @@ fn assemble(report: &Report, documents: &[Node], partial: bool) -> Option<Config
     }
     let joined = join::join(report, documents);
     let top = Fields::new(report, String::new(), None, &keys::TOP, joined.settings);
-    if !partial {
+    let has_rules =
+        joined.rules.is_some() || top.mentions("rules") || top.mentions(keys::RULES_ALIAS);
+    if !partial && !joined.policies.is_empty() && !has_rules && !top.mentions("owner") {
+        let fix = "join them to a configuration, with a second `--config`";
+        top.fail(Diagnostic::new("there are policies, but no `owner` and no rules").fix(fix));
+    } else if !partial {
         top.check_required();
-        if joined.rules.is_none() && !top.mentions("rules") && !top.mentions(keys::RULES_ALIAS) {
+        if !has_rules {
             let fix = "add some; to have none, and remove those made before, write `rules: {}`";
             top.fail(Diagnostic::new("`rules` is missing or blank").fix(fix));
         }

@@ -156,6 +156,8 @@ fn syntax_error(source: &Arc<Source>, error: &serde_yaml::Error) -> Diagnostic {
         return locate(too_many_values(), source, error);
     } else if message.contains("alias") || message.contains("unknown anchor") {
         "put a glob that starts with `*` in quotes; an alias needs its `&anchor` above it"
+    } else if message.contains("Unicode character escape") {
+        "write the character itself, not as a pair of `\\u` escapes; `jq .` does that for JSON"
     } else if line.starts_with("```") {
         "remove the Markdown fence around the file"
     } else if source.text().lines().any(|line| line.trim_start().starts_with("//")) {

@@ -34,7 +34,7 @@ pub(super) fn select(
         }
         findings.errors.extend(unplaced(config, &ids, &placed));
     }
-    findings.warnings.extend(idle_exclusions(config, &placed));
+    findings.extend(idle_exclusions(config, &placed, &ids));
     findings.warnings.extend(idle_selectors(config, &ids));
     if ids.is_empty() && findings.is_ok() {
         let finding = Finding::new(Code::NoMatch, "`accounts` selects no active account");
@@ -106,16 +106,27 @@ fn unplaced(config: &Config, ids: &BTreeSet<&AccountId>, placed: &Placed) -> Vec
     missing.map(finding).collect()
 }
 
-/// Only a warning, as an account may have left the organization since it was excluded.
-fn idle_exclusions<'a>(config: &'a Config, placed: &'a Placed) -> impl Iterator<Item = Finding> {
+/// An account may have left the organization since it was excluded, so that is only a warning,
+/// unless the id looks like a slip for one that is selected.
+fn idle_exclusions(config: &Config, placed: &Placed, ids: &BTreeSet<&AccountId>) -> Findings {
     let idle = config.accounts.iter().flat_map(|accounts| {
         let is_known = |id: &AccountId| placed.contains_key(id) || accounts.ids.contains(id);
         accounts.exclude_ids.iter().filter(move |id| !is_known(id))
     });
-    idle.map(|id| {
-        Finding::new(Code::NoMatch, format!("`accounts.exclude` names {id}, which is unknown"))
-            .fix("check the id against `nodegate accounts`")
-    })
+    let mut findings = Findings::default();
+    for id in idle {
+        let message = format!("`accounts.exclude` names {id}, which is unknown");
+        match nearest(id.as_str(), ids.iter().map(|it| it.as_str())) {
+            Some(meant) => findings.errors.push(
+                Finding::new(Code::UnknownAccount, message).fix(format!("did you mean {meant}?")),
+            ),
+            None => findings.warnings.push(
+                Finding::new(Code::NoMatch, message)
+                    .fix("check the id against `nodegate accounts`"),
+            ),
+        }
+    }
+    findings
 }
 
 fn idle_selectors(config: &Config, ids: &BTreeSet<&AccountId>) -> Vec<Finding> {

@@ -30,6 +30,20 @@ fn units_select_all_below_them_less_the_exclusions() {
 }
 
 #[test]
+fn an_exclusion_that_is_a_digit_off_stops_all_writes_and_a_departed_account_only_warns() {
+    let sim = Sim::start();
+    organization(&sim);
+    let excluding = |id| {
+        let more =
+            format!("accounts: {{role: nodegate, organizational_units: Root, exclude: {id}}}");
+        nodegate(&sim, &more).run_json(&["--once"])
+    };
+    excluding("333333333334").exits(1).says("did you mean 333333333333?");
+    assert_eq!(sim.writes().len(), 0);
+    assert_eq!(excluding("987698769876").success().codes("warnings"), ["no_match"]);
+}
+
+#[test]
 fn a_role_is_assumed_once_for_all_regions_and_never_in_the_callers_own_account() {
     let sim = Sim::start();
     let places = [(ACCOUNT, REGION), (SHOP, REGION), (SHOP, "eu-west-1"), (SHOP, "us-west-2")];

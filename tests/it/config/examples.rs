@@ -38,6 +38,14 @@ fn the_starter_policies_refuse_ssh_from_anywhere() {
 }
 
 #[test]
+fn a_file_of_policies_by_itself_asks_for_a_configuration_to_join() {
+    with_starter_policies("")
+        .run(&["validate", "-c", "policies.yaml"])
+        .exits(1)
+        .says("a second `--config`");
+}
+
+#[test]
 fn the_first_example_means_what_it_says() {
     let read = understood(&repository_file("config/nodegate.yaml"));
     let rules = read["rules"].as_array().unwrap().iter();

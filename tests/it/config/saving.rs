@@ -67,6 +67,7 @@ fn what_cannot_be_read_for_certain_is_refused_with_its_cause() {
         (text.replace("    type", "\u{a0}\u{a0}\u{a0}\u{a0}type").into_bytes(), "no-break space"),
         (text.replace(": all", ": “all”").into_bytes(), "typographic quote"),
         (format!("```yaml\n{text}```\n").into_bytes(), "Markdown fence"),
+        (format!(r#"{text}x-note: "\ud83d\udd27""#).into_bytes(), "the character itself"),
         (text.replace("# ", "// ").into_bytes(), "not `//`"),
         (text.replace(": default", ": default.").into_bytes(), "not a name or a glob"),
         (text.replace("type:", "Type:").into_bytes(), "did you mean `type`?"),

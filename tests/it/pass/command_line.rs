@@ -41,6 +41,8 @@ fn a_mistake_or_a_flag_that_would_be_ignored_exits_one_and_still_prints_json() {
     for args in mistakes {
         assert_eq!(nodegate.run_json(args).exits(1).codes("errors"), ["usage"], "{args:?}");
     }
+    nodegate.run(&["apply"]).exits(1).says("`nodegate --once` applies");
+    assert!(!nodegate.run(&["plan", "--once"]).exits(1).stderr.contains("--force"));
     nodegate.run(&["--once", "--output", "markdown"]).exits(1).says("only `plan`");
     nodegate.run(&["--cluster", "a", "validate", "-c", "nodegate.yaml"]).success();
     let nodegate = nodegate.env("NODEGATE_OUTPUT", "markdown");

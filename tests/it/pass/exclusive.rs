@@ -54,6 +54,14 @@ fn ssh_from_anywhere_stays_while_its_replacement_cannot_be_added() {
 }
 
 #[test]
+fn ssh_from_anywhere_stays_while_its_replacement_names_a_misspelt_node_group() {
+    let (scene, group) = Scene::with_default();
+    scene.declare_with("exclusive: {ingress: true}", &[tcp("ssh", "defualt", 22, "10.0.0.0/8")]);
+    assert_eq!(scene.apply(&[]).exits(1).codes("held"), ["removal_in_doubt"]);
+    assert!(scene.sim.has(&group, OPEN_SSH));
+}
+
+#[test]
 fn selectors_try_it_on_a_few_and_never_on_a_group_that_others_carry() {
     let (scene, default) = Scene::with_default();
     let trial = scene.aws(|aws| {

@@ -114,6 +114,16 @@ fn a_paused_cluster_is_watched_and_not_written_to() {
 }
 
 #[test]
+fn a_misspelt_pause_holds_the_cluster_that_it_was_meant_for_and_no_other() {
+    let (scene, group) = Scene::with_default();
+    scene.declare_with("paused: [prd]", &many(1));
+    assert_eq!(scene.apply(&[]).exits(1).says("did you mean `prod`?").codes("held"), ["paused"]);
+    assert_eq!(scene.ours(&group).len(), 0);
+    scene.edit(|aws| _ = aws.add_cluster("prd"));
+    assert_eq!(actions(&scene.apply(&[]).success()), ["authorize"]);
+}
+
+#[test]
 fn waiting_ends_when_the_named_node_groups_are_there_and_reports_every_passs_changes() {
     let (scene, _) = Scene::with_default();
     scene.declare_with("interval: 1s", &[tcp("web", "[default, late]", 80, "10.0.0.0/8")]);

@@ -201,6 +201,22 @@ policies: {private: {type: ingress, ports: [22], allow_only: [10.0.0.0/8]}}";
 }
 
 #[test]
+fn a_missing_description_is_held_against_peoples_rules_and_not_against_ekss() {
+    let (scene, group) = Scene::with_default();
+    scene.edit(|aws| _ = aws.add_rule(&group, "ingress tcp 80 10.0.0.0/8"));
+    scene.declare_with("policies: {why: {require_description: true}}", &[]);
+    let pass = scene.once().success().says("ingress tcp 80");
+    assert_eq!(pass.codes("warnings"), ["foreign_policy_violation"]);
+}
+
+#[test]
+fn the_plan_warns_of_a_prefix_list_that_does_not_exist() {
+    let (scene, _) = Scene::with_default();
+    scene.declare(&[rule("web", "all", "ingress tcp 80", "prefix_list_ids: pl-404")]);
+    assert_eq!(scene.nodegate.run_json(&["plan"]).success().codes("warnings"), ["unknown_peer"]);
+}
+
+#[test]
 fn a_policy_for_one_node_group_judges_what_reaches_it_through_a_shared_group() {
     let scene = Scene::new();
     scene.edit(|aws| {

@@ -49,6 +49,17 @@ fn holds_and_stranded_rules_are_shown_below_the_node_groups() {
 }
 
 #[test]
+fn a_cluster_that_is_no_longer_selected_does_not_look_empty() {
+    let prod = Prod::applied("");
+    prod.sim.with(|aws| {
+        aws.add_cluster("staging");
+        let group = aws.add_remote_access_node_group("staging", "default");
+        aws.add_rule(&group, "ingress tcp 22 10.0.0.0/8").tag("nodegate/platform/staging", "1");
+    });
+    prod.show("status").success().says("not in `clusters`");
+}
+
+#[test]
 fn an_attached_group_says_how_many_nodes_carry_it() {
     let prod = Prod::with_one_node_lacking_the_attached_group();
     prod.show("status").exits(1).says("(attached, 7 of 8 nodes)");
