@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use super::{Step, Write};
 use crate::desired::{Desired, Situation, Wanted};
-use crate::model::{Claim, Claims, GroupId, LiveRule, NewRule, Permission};
+use crate::model::{Claim, Claims, GroupId, LiveRule, NewRule, Permission, RuleId};
 use crate::placement::maintainer;
 
 pub fn steps(situation: Situation<'_>, desired: &Desired<'_>) -> Vec<Step> {
@@ -53,6 +53,9 @@ fn step(
     let Some(live) = live else {
         return Some(declared(Write::Authorize(new_rule()), "declared"));
     };
+    if live.id.as_str() == RuleId::UNSEEN {
+        return None;
+    }
     let claims = Claims::read(&live.tags, situation.claim);
     let adopt = || {
         wanted.rules.iter().any(|rule| rule.adopt) && maintainer(situation.snapshot, live).is_none()

@@ -67,7 +67,13 @@ fn add(
 }
 
 fn edit(rules: &mut Vec<LiveRule>, write: &Write, claim: &ClaimKey) -> Effect {
-    let Some(position) = rules.iter().position(|rule| Some(&rule.id) == write.rule_id()) else {
+    // A rule that this pass added and then revoked must not live on, and count as a way out.
+    let is_unseen_twin = |rule: &LiveRule| {
+        rule.id.as_str() == RuleId::UNSEEN
+            && matches!(write, Write::Remove(it) if it.rule().permission == rule.permission)
+    };
+    let is_it = |rule: &LiveRule| Some(&rule.id) == write.rule_id() || is_unseen_twin(rule);
+    let Some(position) = rules.iter().position(is_it) else {
         return (write.verb() == Verb::Revoke).into();
     };
     let before = rules[position].clone();

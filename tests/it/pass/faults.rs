@@ -1,6 +1,6 @@
 //! Errors, lies, lost replies, hangs and crashes.
 
-use super::{CLAIM, Scene, actions, many, rule, tcp};
+use super::{CLAIM, OPEN_EGRESS, Scene, actions, many, rule, tcp};
 use crate::harness::{Nodegate, wait_until};
 use crate::sim::Fault;
 
@@ -185,6 +185,28 @@ fn a_new_rule_whose_id_is_not_known_is_left_for_the_next_pass_to_remove() {
         (scene.sim.count("ec2:RevokeSecurityGroupIngress"), scene.ours(&group).len()),
         (1, 0)
     );
+}
+
+#[test]
+fn a_rule_that_came_and_went_in_one_pass_with_lost_replies_is_no_way_out() {
+    const LAST: &str = "egress tcp 8080 10.0.0.0/8";
+    let (scene, group) = Scene::with_default();
+    scene.edit(|aws| {
+        aws.add_remote_access_node_group("prod", "web");
+        aws.remove_rule(&group, OPEN_EGRESS);
+        aws.add_rule(&group, LAST).tag(CLAIM, "1");
+    });
+    scene.declare(&[rule("api", "default", "egress tcp 80", "source_node_group: web")]);
+    scene.sim.inject(Fault::on("ec2:Authorize*").nth(1).after(|world, _| {
+        world.home().node_group("prod", "web").status("DELETE_FAILED");
+    }));
+    for write in ["ec2:Authorize*", "ec2:Revoke*"] {
+        scene.sim.inject(Fault::on(write).nth(1).lose_reply());
+    }
+    let pass = scene.once().exits(1);
+    assert_eq!(actions(&pass), ["authorize", "revoke"]);
+    assert_eq!(pass.codes("held"), ["egress_loss"]);
+    assert_eq!(scene.ours(&group), [LAST]);
 }
 
 #[test]

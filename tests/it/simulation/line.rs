@@ -91,8 +91,10 @@ impl Line {
         let (answer, is_whole) = self.answer(&read, answer);
         self.wait(0).await;
         if !is_whole {
-            let clusters = oracle::clusters_read(self.stage.borrow().aws.now(), &read.sources);
-            self.pass.borrow_mut().failed.extend(clusters.into_iter().map(|it| (it, read.action)));
+            let cluster = oracle::cluster_read(self.stage.borrow().aws.now(), &read.sources);
+            let pass = &mut *self.pass.borrow_mut();
+            pass.failed.extend(cluster.map(|it| (it, read.action)));
+            pass.lacks_a_read = true;
         }
         answer.map_err(|refusal| Failure::from_reply(read.action, &refusal.code, &refusal.message))
     }

@@ -64,6 +64,8 @@ pub struct Pass {
     pub told: BTreeMap<String, BTreeMap<String, NodeGroup>>,
     /// Clusters in which a read or an add has failed, with the call.
     pub failed: BTreeMap<String, &'static str>,
+    /// Some read has failed, for whichever cluster.
+    pub lacks_a_read: bool,
 
     pub writes: Vec<Attempt>,
 }
@@ -95,6 +97,7 @@ impl Pass {
             lagged: None,
             told: BTreeMap::new(),
             failed: BTreeMap::new(),
+            lacks_a_read: false,
             writes: Vec::new(),
         }
     }

@@ -49,6 +49,13 @@ fn an_address_gets_an_answer_and_the_rule_behind_it() {
     let prod = Prod::applied("");
     let question = "explain default --port 22 --peer 10.60.192.5";
     assert_snapshot!("explain_address", prod.show(question).success().stdout);
+
+    // Made here, as the ids of a pass's rules depend on which of its calls arrives first.
+    let prod = Prod::new();
+    prod.sim.with(|aws| {
+        let rule = aws.add_rule(&prod.cluster, "ingress tcp 22 10.60.192.0/28");
+        rule.describe("SSH").tag("nodegate/platform/prod", "1");
+    });
     let json = prod.show("explain web --port 22 --peer 10.60.192.5 --output json").success();
     assert_snapshot!("explain_json", json.stdout);
 }

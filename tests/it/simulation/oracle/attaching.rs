@@ -63,7 +63,7 @@ pub fn set_groups(case: &Case, id: &str, groups: &BTreeSet<String>) -> Verdict {
         Ok(vec!["a group is detached"])
     })?;
     let attached = each(groups.difference(&before.groups), |group| {
-        let Some(group) = now.groups.get(group).or(then.groups.get(group)) else {
+        let Some(group) = now.groups.get(group) else {
             return Ok(Vec::new());
         };
         require!(case.pass.declared.attach, "attach: it is off");

@@ -85,7 +85,7 @@ impl<'a> Case<'a> {
         let attempt = |aws: &mut Region| {
             // Versions of launch templates never change, so none is ever out of date.
             aws.templates.clone_from(&self.timeline.now().templates);
-            self.add_own_writes(aws);
+            self.add_own_writes(aws, cluster);
             eks.iter().find_map(|node_groups| {
                 aws.cluster(cluster).node_groups.clone_from(node_groups);
                 let mut times = [self.clock, pass.started_at].into_iter();
@@ -120,23 +120,25 @@ impl<'a> Case<'a> {
     }
 
     /// A write that AWS confirmed outranks a read that does not show it.
-    fn add_own_writes(&self, aws: &mut Region) {
+    fn add_own_writes(&self, aws: &mut Region, cluster: &str) {
         for attempt in &self.pass.writes {
             match (&attempt.write, &attempt.applied) {
                 (Write::Authorize { group, .. }, Some(made)) if aws.groups.contains_key(group) => {
                     let rules = &mut aws.group(group).rules;
                     for rule in made {
-                        if rules
-                            .iter()
-                            .all(|it| it.id != rule.id && it.permission != rule.permission)
-                        {
-                            rules.push(rule.clone());
+                        if rules.iter().all(|it| it.permission != rule.permission) {
+                            // If the reply left out its id, a pass cannot see that it was edited.
+                            let is_edited = rules.iter().any(|it| it.id == rule.id);
+                            let id = if is_edited { String::new() } else { rule.id.clone() };
+                            rules.push(Rule { id, ..rule.clone() });
                         }
                     }
                 }
                 (Write::Revoke { group, rules, .. }, Some(_)) if aws.groups.contains_key(group) => {
                     aws.group(group).rules.retain(|it| !rules.contains(&it.id));
                 }
+                // Each cluster's part of a pass knows only its own.
+                (Write::Claim { key, .. }, _) if *key != self.pass.declared.claim_key(cluster) => {}
                 (Write::Claim { .. } | Write::SetGroups { .. }, Some(_)) => {
                     drop(attempt.write.apply(aws));
                 }

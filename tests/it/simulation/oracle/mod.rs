@@ -59,8 +59,8 @@ fn each<T>(items: impl IntoIterator<Item = T>, judge: impl Fn(T) -> Verdict) -> 
     Ok(items.into_iter().map(judge).collect::<Result<Vec<_>, _>>()?.concat())
 }
 
-/// The clusters that a read was surely made for.
-pub fn clusters_read(aws: &Region, sources: &[Source]) -> Vec<String> {
+/// The cluster that a read was surely made for. One cluster's read can take in another's groups.
+pub fn cluster_read(aws: &Region, sources: &[Source]) -> Option<String> {
     let is_for = |cluster: &crate::sim::Cluster, source: &Source| match source {
         Source::Cluster(name) | Source::NodeGroups(name) | Source::NodeGroup(name, _) => {
             *name == cluster.name
@@ -68,7 +68,7 @@ pub fn clusters_read(aws: &Region, sources: &[Source]) -> Vec<String> {
         Source::Rules(group) => cluster.security_group.as_ref() == Some(group),
         _ => false,
     };
-    let clusters =
+    let mut clusters =
         aws.clusters.values().filter(|it| sources.iter().any(|source| is_for(it, source)));
-    clusters.map(|it| it.name.clone()).collect()
+    clusters.next().filter(|_| clusters.next().is_none()).map(|it| it.name.clone())
 }

@@ -213,7 +213,7 @@ impl<'a> Model<'a> {
     /// A remote-access group that EKS is about to delete, or the attached group of a node group
     /// that is gone.
     pub fn is_doomed(&self, group: &str) -> bool {
-        let mut all = self.cluster.node_groups.values();
+        let mut all = self.aws.clusters.values().flat_map(|it| it.node_groups.values());
         all.any(|it| it.remote_access_group.as_deref() == Some(group) && self.is_drained(it))
             || self.is_left_over(group)
     }

@@ -7,7 +7,7 @@ use super::super::pass::{Attempt, GROUP_FULL, Mode, Pass, Source};
 use super::super::write::Write;
 use super::additions::find;
 use super::evidence::{Basis, Case};
-use super::model::{Kind, Model, Need, is_default_egress, made_for, overlap};
+use super::model::{Kind, Model, Need, Resolved, is_default_egress, made_for, overlap};
 use super::{Verdict, require};
 use crate::sim::{Group, Rule};
 
@@ -142,7 +142,13 @@ impl Removal<'_> {
     fn follows_the_adds(&self) -> Verdict {
         for need in self.missing() {
             // With another cluster unread, a launch template's group may be that one's too.
-            let is_disputed = need.node_group.template.is_some() && !self.pass.failed.is_empty();
+            let is_peer =
+                |name| matches!(need.peer, Resolved::To(id) if self.model.carries(name, id));
+            let mut ends = self.model.cluster.node_groups.values();
+            let is_disputed = self.pass.lacks_a_read
+                && ends.any(|it| {
+                    it.template.is_some() && (it.name == need.node_group.name || is_peer(&it.name))
+                });
             let is_held = is_disputed
                 || need.places.is_empty()
                 || need.is_unresolved()

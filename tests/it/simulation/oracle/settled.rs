@@ -77,22 +77,27 @@ fn is_in_place(model: &Model, need: &Need) -> Verdict {
         }
     };
     require!(
-        need.rules().any(is_claimed_if_due),
+        need.rules().any(is_claimed_if_due) || is_refused_somewhere(model, need),
         "convergence: {need} in {} is not claimed",
         model.cluster.name
     );
     Ok(Vec::new())
 }
 
-fn is_impossible(model: &Model, need: &Need) -> bool {
-    let is_refused = |group: &&Group| {
+/// Of the places that lack it, which may be the one that nodegate chose.
+fn is_refused_somewhere(model: &Model, need: &Need) -> bool {
+    let mut lacking = need.places.iter().filter(|it| need.rules().all(|(has, _)| has.id != it.id));
+    lacking.any(|group| {
         let permission = Permission {
             peer: need.peer_on(&group.id).unwrap().into(),
             ..need.rule.traffic.clone()
         };
         let request = RuleRequest { permission, description: None, peer_account: None };
         model.aws.clone().authorize(&group.id, &[request], &Tags::new()).is_err()
-    };
+    })
+}
+
+fn is_impossible(model: &Model, need: &Need) -> bool {
     // A rule with a peer that cannot be resolved may be held whole.
     let mut siblings = model.needs.iter().filter(|it| std::ptr::eq(it.rule, need.rule));
     siblings.any(|it| it.peer == Resolved::Nothing)
@@ -103,8 +108,7 @@ fn is_impossible(model: &Model, need: &Need) -> bool {
                     || is_bad_peer(model, need)
             }
             Resolved::Groupless(peer) => !model.can_be_given_a_group(peer),
-
-            _ => need.places.iter().any(is_refused),
+            _ => is_refused_somewhere(model, need),
         }
 }
 
@@ -142,7 +146,7 @@ fn belongs(model: &Model, group: &Group, rule: &Rule, report: &Report) -> Verdic
         };
         model.carries(&need.node_group.name, &group.id)
             && overlap(&need.rule.traffic, &rule.permission)
-            && !(need.is_due && need.rules().any(is_everywhere))
+            && !(need.is_due && need.is_met() && need.rules().all(is_everywhere))
     });
     require!(
         waits || model.may_be_misspelt(&rule.permission),
