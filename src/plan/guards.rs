@@ -198,7 +198,10 @@ fn settle<'a>(
 ) -> BTreeSet<&'a RuleId> {
     let Case { situation, intent, history, .. } = case;
     let approvals = |trip: &Trip<'_>| -> Approvals {
-        trip.removals.iter().map(|it| (trip.guard, it.rule.id.clone())).collect()
+        trip.removals
+            .iter()
+            .map(|it| (trip.guard, it.rule.id.clone(), it.rule.permission.clone()))
+            .collect()
     };
     trips.retain(|trip| !approvals(trip).is_subset(&history.approved));
     if trips.is_empty() {

@@ -3,10 +3,11 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use super::{Key, Step, Verb};
-use crate::model::{Code, Failure, FailureKind, GroupId, RuleId};
+use crate::model::{Code, Failure, FailureKind, GroupId, Permission, RuleId};
 
-/// Removals that a person let past a guard, with that guard.
-pub type Approvals = BTreeSet<(Code, RuleId)>;
+/// Removals that a person let past a guard, with that guard. A rule that is edited afterwards
+/// keeps its id, and is not the one that they saw.
+pub type Approvals = BTreeSet<(Code, RuleId, Permission)>;
 
 #[derive(Clone, Debug, Default)]
 pub struct History {

@@ -1,6 +1,7 @@
 //! Mass removal, egress and full groups.
 
 use super::{CLAIM, OPEN_EGRESS, Scene, actions, approval, config, many, rule, tcp};
+use crate::sim::Fault;
 
 fn egress(name: &str, traffic: &str, peer: &str) -> String {
     rule(name, "all", &format!("egress {traffic}"), peer)
@@ -107,6 +108,20 @@ fn a_group_keeps_its_last_egress_rule_until_someone_approves() {
     let pass = scene.apply(&[]).exits(1).says("would lose its last egress rule");
     assert_eq!((pass.codes("held"), scene.ours(&group).len()), (vec!["egress_loss".into()], 1));
     assert_eq!(actions(&scene.apply(&["--approve", &approval(&pass)]).success()), ["revoke"]);
+}
+
+#[test]
+fn an_approval_does_not_cover_a_rule_that_is_edited_during_the_pass() {
+    let (scene, group) = Scene::with_default();
+    scene.declare_with("exclusive: {egress: true}", &[]);
+    let id = approval(&scene.once().exits(1));
+    let edited = group.clone();
+    scene.sim.inject(Fault::on("ec2:DescribeSecurityGroupRules").nth(1).after(move |world, _| {
+        world.home().rule(&edited, OPEN_EGRESS).permission.peer = "10.0.0.0/8".into();
+    }));
+    let pass = scene.nodegate.run_json(&["--once", "--approve", &id]).exits(1);
+    assert_ne!(approval(&pass), id);
+    assert!(scene.sim.has(&group, "egress all 10.0.0.0/8"));
 }
 
 #[test]

@@ -124,7 +124,8 @@ fn belongs(model: &Model, group: &Group, rule: &Rule, report: &Report) -> Verdic
             needs.iter().any(|it| it.rule.description == rule.description.as_deref());
         let is_sole =
             claim == Some("1") && claims(rule).count() == 1 && needs.iter().all(|it| it.is_due);
-        let may_be_a_copy = needs.iter().all(|it| it.rules().count() > 1);
+        let may_be_a_copy =
+            needs.iter().all(|it| it.rules().count() > 1 || is_refused_somewhere(model, it));
         require!(
             is_described || !is_sole || may_be_a_copy,
             "convergence: {id} is described as {:?}",
@@ -146,7 +147,8 @@ fn belongs(model: &Model, group: &Group, rule: &Rule, report: &Report) -> Verdic
         };
         model.carries(&need.node_group.name, &group.id)
             && overlap(&need.rule.traffic, &rule.permission)
-            && !(need.is_due && need.is_met() && need.rules().all(is_everywhere))
+            && (!(need.is_due && need.is_met() && need.rules().all(is_everywhere))
+                || is_refused_somewhere(model, need))
     });
     require!(
         waits || model.may_be_misspelt(&rule.permission),
