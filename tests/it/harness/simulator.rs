@@ -183,3 +183,28 @@ async fn a_lost_reply_takes_effect_and_a_stale_read_does_not_show_it() {
         assert_eq!(rules.security_group_rules().len(), expected);
     }
 }
+
+#[tokio::test]
+async fn auto_modes_machines_are_hidden_unless_asked_for_and_cannot_be_changed() {
+    let sim = Sim::start();
+    let (ec2, eks) = (client!(aws_sdk_ec2, sim), client!(aws_sdk_eks, sim));
+    let (shared, interface) = sim.with(|aws| {
+        let shared = aws.add_cluster("prod");
+        aws.enable_auto_mode("prod", &["system"]);
+        let node = aws.add_auto_node("prod", "system", &[]);
+        (shared, aws.primary(&node).id.clone())
+    });
+    let cluster = eks.describe_cluster().name("prod").send().await.unwrap().cluster.unwrap();
+    assert_eq!(cluster.compute_config.unwrap().node_pools(), ["system"]);
+    for (asked, nodes) in [(false, 0), (true, 1)] {
+        let instances = ec2.describe_instances().include_managed_resources(asked).send().await;
+        assert_eq!(instances.unwrap().reservations().len(), nodes);
+        let listed = ec2.describe_network_interfaces().include_managed_resources(asked).send();
+        let listed = listed.await.unwrap().network_interfaces.unwrap();
+        let addresses: BTreeSet<_> =
+            listed.iter().filter_map(|it| it.private_ip_address()).collect();
+        assert_eq!(addresses.len(), 2 + nodes, "the control plane has two");
+    }
+    let change = ec2.modify_network_interface_attribute().network_interface_id(interface);
+    assert_eq!(code(change.groups(shared).send().await), "OperationNotPermitted");
+}

@@ -180,6 +180,7 @@ impl Read<'_> {
         })?;
         let interfaces = all.values().filter(|it| {
             among(&ids, &it.id)
+                && (self.shows_operated(&ids) || !self.region.is_operated(it))
                 && filters.pass(|name| {
                     Some(match name {
                         "network-interface-id" => vec![&it.id],
@@ -206,10 +207,12 @@ impl Read<'_> {
         })?;
         let instances = all.values().filter(|it| {
             among(&ids, &it.id)
+                && (self.shows_operated(&ids) || !it.operated)
                 && filters.pass(|name| {
                     Some(match name {
                         "instance-id" => vec![&it.id],
                         "instance-state-name" => vec![&it.state],
+                        "vpc-id" if it.state == "terminated" => Vec::new(),
                         "vpc-id" => vec![&it.vpc],
                         _ => tag_field(&it.tags, name),
                     })
@@ -228,6 +231,10 @@ impl Read<'_> {
             });
         });
         Ok(next)
+    }
+
+    fn shows_operated(&self, ids: &[String]) -> bool {
+        !ids.is_empty() || self.query.get("IncludeManagedResources") == Some("true")
     }
 
     /// A list of ids, each of which must exist, or a page size. EC2 refuses both at once.

@@ -110,7 +110,8 @@ pub fn template_data(xml: &mut Xml, version: &TemplateVersion) {
         "networkInterfaceSet",
         version.interfaces.iter().enumerate(),
         |xml, (index, groups)| {
-            xml.value("deviceIndex", &index);
+            xml.value("networkCardIndex", &index);
+            xml.value("deviceIndex", &index.min(1));
             // Unlike every other list of EC2's, its members are not called `item`.
             xml.within("groupSet", |xml| {
                 for group in groups {
@@ -129,14 +130,31 @@ fn group_set(xml: &mut Xml, region: &Region, groups: &BTreeSet<String>) {
 }
 
 pub fn interface(xml: &mut Xml, region: &Region, interface: &Interface) {
+    interface_of_instance(xml, region, interface);
+    xml.value("requesterManaged", &interface.requester_managed);
+    xml.tags(&interface.tags);
+}
+
+/// The part that a listing of instances shows too.
+fn interface_of_instance(xml: &mut Xml, region: &Region, interface: &Interface) {
     xml.text("networkInterfaceId", &interface.id);
     xml.text("vpcId", &interface.vpc);
     xml.text("ownerId", &region.account);
-    xml.text("status", if interface.instance.is_some() { "in-use" } else { "available" });
+    let in_use =
+        interface.instance.is_some() || interface.requester_managed || interface.kind == "branch";
+    xml.text("status", if in_use { "in-use" } else { "available" });
+    xml.text("interfaceType", &interface.kind);
+    xml.text("description", &interface.description);
+    let (ipv6, ipv4): (Vec<_>, Vec<_>) =
+        interface.addresses.iter().partition(|it| it.contains(':'));
+    xml.optional("privateIpAddress", ipv4.first().map(|it| it.as_str()));
+    xml.list("privateIpAddressesSet", ipv4, |xml, it| xml.text("privateIpAddress", it));
+    xml.list("ipv6AddressesSet", ipv6, |xml, it| xml.text("ipv6Address", it));
     group_set(xml, region, &interface.groups);
     if let Some(instance) = &interface.instance {
         xml.within("attachment", |xml| {
             xml.text("instanceId", instance);
+            xml.text("instanceOwnerId", &region.account);
             xml.value("deviceIndex", &interface.device);
             xml.value("networkCardIndex", &interface.card);
             xml.text("status", "attached");
@@ -151,6 +169,6 @@ pub fn instance(xml: &mut Xml, region: &Region, instance: &Instance, interfaces:
         xml.text("vpcId", &instance.vpc);
         group_set(xml, region, &primary.groups);
     }
-    xml.list("networkInterfaceSet", interfaces, |xml, it| interface(xml, region, it));
+    xml.list("networkInterfaceSet", interfaces, |xml, it| interface_of_instance(xml, region, it));
     xml.tags(&instance.tags);
 }

@@ -62,6 +62,8 @@ fn describe_cluster(region: &Region, cluster: &Cluster) -> Value {
             "clusterSecurityGroupId": cluster.security_group,
             "securityGroupIds": cluster.control_plane_groups,
         },
+        "computeConfig": {"enabled": cluster.auto_mode.is_some(), "nodePools": cluster.auto_mode},
+        "remoteNetworkConfig": {"remoteNodeNetworks": [{"cidrs": cluster.remote_networks}]},
     }})
 }
 

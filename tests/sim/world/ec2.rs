@@ -135,10 +135,7 @@ impl Region {
         let id = self.add_group_in(vpc, name);
         self.group(&id).description = description.into();
         self.group(&id).tags = tags;
-        self.add_rule(&id, "egress all 0.0.0.0/0");
-        if self.ipv6_vpcs.contains(vpc) {
-            self.add_rule(&id, "egress all ::/0");
-        }
+        self.open_egress(&id);
         Ok(id)
     }
 
@@ -156,7 +153,11 @@ impl Region {
 
     /// Replaces the interface's whole list.
     pub fn set_groups(&mut self, id: &str, groups: BTreeSet<String>) -> Answer<()> {
-        let vpc = &self.interfaces.get(id).ok_or_else(|| no_interface(id))?.vpc;
+        let interface = self.interfaces.get(id).ok_or_else(|| no_interface(id))?;
+        let vpc = &interface.vpc;
+        if self.is_operated(interface) {
+            return Err(Refusal::new("OperationNotPermitted", "AWS operates this interface."));
+        }
         if groups.is_empty() {
             return Err(Refusal::new("InvalidParameterCombination", "No attributes specified."));
         }

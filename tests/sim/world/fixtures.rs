@@ -2,11 +2,11 @@
 //!
 //! These skip EC2's checks, and panic where a test names something that is not there.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeMap;
 
 use super::{
-    Answer, Cluster, Group, Instance, Interface, NodeGroup, Permission, PrefixList, Region, Rule,
-    Tags, Template, TemplateVersion, VPC, tags,
+    Answer, Cluster, Group, NodeGroup, Permission, PrefixList, Region, Rule, Tags, Template,
+    TemplateVersion, VPC,
 };
 
 /// Security groups, rules and prefix lists.
@@ -98,17 +98,16 @@ impl Region {
             .tag(&format!("kubernetes.io/cluster/{name}"), "owned");
         self.add_rule(&id, &format!("ingress all {id}")).describe(EFA);
         self.add_rule(&id, &format!("egress all {id}")).describe(EFA);
-        self.add_rule(&id, "egress all 0.0.0.0/0");
+        self.open_egress(&id);
         for _ in 0..2 {
-            self.add_interface(vpc, None, BTreeSet::from([id.clone()]));
+            self.add_service_interface(vpc, &format!("Amazon EKS {name}"), &[&id]);
         }
         let cluster = Cluster {
             name: name.into(),
             status: "ACTIVE".into(),
             vpc: vpc.into(),
             security_group: Some(id.clone()),
-            control_plane_groups: Vec::new(),
-            node_groups: BTreeMap::new(),
+            ..Cluster::default()
         };
         self.clusters.insert(name.into(), cluster);
         id
@@ -144,7 +143,7 @@ impl Region {
         let id = self.add_group_in(&vpc, &group_name);
         self.group(&id).tag("eks", name).tag("eks:nodegroup-name", name);
         self.add_rule(&id, "ingress tcp 22 0.0.0.0/0");
-        self.add_rule(&id, "egress all 0.0.0.0/0");
+        self.open_egress(&id);
         let node_group = self.add_node_group(cluster, name);
         node_group.remote_access = true;
         node_group.remote_access_group = Some(id.clone());
@@ -202,85 +201,6 @@ impl Region {
     }
 }
 
-/// Nodes and their interfaces.
-impl Region {
-    /// A running instance with a primary interface. Gives the instance's id.
-    pub fn add_node(&mut self, cluster: &str, node_group: &str) -> String {
-        let id = self.new_id("i");
-        let found = &self.clusters[cluster];
-        let groups = self.launch_groups(found, &found.node_groups[node_group]);
-        let vpc = found.vpc.clone();
-        let tags = tags(&[
-            ("eks:cluster-name", cluster),
-            ("eks:nodegroup-name", node_group),
-            (&format!("kubernetes.io/cluster/{cluster}"), "owned"),
-        ]);
-        self.add_interface(&vpc, Some(&id), groups);
-        self.instances
-            .insert(id.clone(), Instance { id: id.clone(), state: "running".into(), vpc, tags });
-        id
-    }
-
-    /// A further interface, as the VPC CNI makes for pods: with the primary one's groups.
-    pub fn add_pod_interface(&mut self, node: &str) -> String {
-        let Interface { vpc, groups, .. } = self.primary(node).clone();
-        let device = self.interfaces_of(node).count();
-        let id = self.add_interface(&vpc, Some(node), groups);
-        self.interface(&id).device = device;
-        id
-    }
-
-    pub fn add_interface(
-        &mut self,
-        vpc: &str,
-        instance: Option<&str>,
-        groups: BTreeSet<String>,
-    ) -> String {
-        let id = self.new_id("eni");
-        let instance = instance.map(Into::into);
-        let interface =
-            Interface { id: id.clone(), vpc: vpc.into(), instance, card: 0, device: 0, groups };
-        self.interfaces.insert(id.clone(), interface);
-        id
-    }
-
-    pub fn interface(&mut self, id: &str) -> &mut Interface {
-        self.interfaces.get_mut(id).unwrap_or_else(|| panic!("there is no interface {id}"))
-    }
-
-    pub fn primary(&mut self, node: &str) -> &mut Interface {
-        let mut all = self.interfaces.values_mut();
-        let found = all.find(|it| it.is_primary() && it.instance.as_deref() == Some(node));
-        found.unwrap_or_else(|| panic!("there is no node {node}"))
-    }
-
-    /// The ids of a node group's instances that have not ended.
-    pub fn nodes(&self, cluster: &str, node_group: &str) -> Vec<String> {
-        let live = self.instances.values().filter(|it| it.state != "terminated");
-        live.filter(|it| it.node_group() == Some((cluster, node_group)))
-            .map(|it| it.id.clone())
-            .collect()
-    }
-
-    /// Its interfaces go. The instance stays listed, as on EC2 for a while.
-    pub fn end_node(&mut self, node: &str) {
-        self.instances.get_mut(node).unwrap().state = "terminated".into();
-        self.interfaces.retain(|_, it| it.instance.as_deref() != Some(node));
-    }
-
-    /// Plays the VPC CNI, which copies each primary interface's groups to the node's others.
-    pub fn run_cni(&mut self) {
-        let primaries = self.interfaces.values().filter(|it| it.is_primary());
-        let groups: BTreeMap<_, _> =
-            primaries.map(|it| (it.instance.clone(), it.groups.clone())).collect();
-        for interface in self.interfaces.values_mut() {
-            if let Some(groups) = groups.get(&interface.instance) {
-                interface.groups.clone_from(groups);
-            }
-        }
-    }
-}
-
-fn owned(texts: &[&str]) -> Vec<String> {
+pub(super) fn owned(texts: &[&str]) -> Vec<String> {
     texts.iter().map(ToString::to_string).collect()
 }

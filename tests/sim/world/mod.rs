@@ -2,6 +2,8 @@
 
 mod ec2;
 mod fixtures;
+mod layouts;
+mod machines;
 mod organization;
 mod region;
 mod rule;
@@ -9,6 +11,7 @@ mod rule;
 use std::collections::BTreeMap;
 
 pub use ec2::{no_interface, no_prefix_list, no_rule};
+pub use layouts::Layout;
 pub use organization::{Member, Organization, ROOT, Trust, Unit};
 pub use region::{
     Cluster, Group, Instance, Interface, NodeGroup, PrefixList, Region, Template, TemplateVersion,

@@ -2,9 +2,12 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
+use serde::Deserialize;
+
 use super::{Rule, Tags, scramble};
 
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Deserialize)]
+#[serde(default, deny_unknown_fields)]
 pub struct Region {
     pub account: String,
     pub name: String,
@@ -18,14 +21,16 @@ pub struct Region {
     pub interfaces: BTreeMap<String, Interface>,
     /// Groups of other accounts that rules may name, as over a peering, with their accounts.
     pub peered_groups: BTreeMap<String, String>,
-    /// VPCs whose new groups also get egress to `::/0`.
+    /// VPCs whose new groups also get egress to `::/0`, and whose interfaces an IPv6 address.
     pub ipv6_vpcs: BTreeSet<String>,
     pub rules_per_group: usize,
     pub groups_per_interface: usize,
     ids_given: u64,
+    addresses_given: u16,
 }
 
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Deserialize)]
+#[serde(default, deny_unknown_fields)]
 pub struct Cluster {
     pub name: String,
     pub status: String,
@@ -33,9 +38,14 @@ pub struct Cluster {
     pub security_group: Option<String>,
     pub control_plane_groups: Vec<String>,
     pub node_groups: BTreeMap<String, NodeGroup>,
+    /// With Auto Mode on, its built-in pools.
+    pub auto_mode: Option<Vec<String>>,
+    /// The networks of hybrid nodes.
+    pub remote_networks: Vec<String>,
 }
 
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Deserialize)]
+#[serde(default, deny_unknown_fields)]
 pub struct NodeGroup {
     pub name: String,
     pub status: String,
@@ -47,7 +57,8 @@ pub struct NodeGroup {
     pub template: Option<(String, usize)>,
 }
 
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Deserialize)]
+#[serde(default, deny_unknown_fields)]
 pub struct Group {
     pub id: String,
     pub name: String,
@@ -59,22 +70,25 @@ pub struct Group {
     pub rules: Vec<Rule>,
 }
 
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Deserialize)]
+#[serde(default, deny_unknown_fields)]
 pub struct Template {
     pub name: String,
     /// By number, from 1.
     pub versions: BTreeMap<usize, TemplateVersion>,
 }
 
-#[derive(Clone, Debug, Default, PartialEq, Eq)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Deserialize)]
+#[serde(default, deny_unknown_fields)]
 pub struct TemplateVersion {
     /// On the instance.
     pub groups: Vec<String>,
-    /// On each of its interfaces.
+    /// On each of its interfaces, one for each network card.
     pub interfaces: Vec<Vec<String>>,
 }
 
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Deserialize)]
+#[serde(default, deny_unknown_fields)]
 pub struct PrefixList {
     pub name: String,
     /// What it counts against a group's quota: `MaxEntries`, or the weight of a list of AWS's.
@@ -84,16 +98,20 @@ pub struct PrefixList {
     pub entries: Vec<String>,
 }
 
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Deserialize)]
+#[serde(default, deny_unknown_fields)]
 pub struct Instance {
     pub id: String,
     /// `pending`, `running`, `shutting-down`, `terminated`, `stopping` or `stopped`.
     pub state: String,
     pub vpc: String,
     pub tags: Tags,
+    /// AWS runs it, so listings hide it and its interfaces unless asked, and nobody may change it.
+    pub operated: bool,
 }
 
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Deserialize)]
+#[serde(default, deny_unknown_fields)]
 pub struct Interface {
     pub id: String,
     pub vpc: String,
@@ -101,6 +119,15 @@ pub struct Interface {
     pub card: usize,
     pub device: usize,
     pub groups: BTreeSet<String>,
+    pub addresses: Vec<String>,
+    /// EC2's `InterfaceType`: `interface`, `branch`, `nat_gateway` and so on.
+    pub kind: String,
+    pub description: String,
+    pub tags: Tags,
+    /// An AWS service made it, for a machine of its own.
+    pub requester_managed: bool,
+    /// Made under custom networking, so the CNI does not give it the primary one's groups.
+    pub custom: bool,
 }
 
 impl Region {
@@ -108,17 +135,10 @@ impl Region {
         Self {
             account: account.into(),
             name: name.into(),
-            clusters: BTreeMap::new(),
-            groups: BTreeMap::new(),
-            templates: BTreeMap::new(),
-            prefix_lists: BTreeMap::new(),
-            instances: BTreeMap::new(),
-            interfaces: BTreeMap::new(),
-            peered_groups: BTreeMap::new(),
-            ipv6_vpcs: BTreeSet::new(),
             rules_per_group: 60,
             groups_per_interface: 5,
             ids_given: scramble(scramble(0, account), name),
+            ..Self::default()
         }
     }
 
@@ -128,7 +148,34 @@ impl Region {
         format!("{prefix}-0{:016x}", scramble(self.ids_given, prefix))
     }
 
-    /// The groups that a node of this node group starts with.
+    /// The next free addresses of a VPC: in 10.0.0.0/16, and if it has IPv6 in 2600:1f18::/56.
+    pub fn new_addresses(&mut self, vpc: &str) -> Vec<String> {
+        self.addresses_given += 1;
+        let [high, low] = self.addresses_given.to_be_bytes();
+        let ipv6 = format!("2600:1f18::{:x}", self.addresses_given);
+        let ipv6 = self.ipv6_vpcs.contains(vpc).then_some(ipv6);
+        [format!("10.0.{high}.{low}")].into_iter().chain(ipv6).collect()
+    }
+
+    /// The groups on each network card of a node that starts now.
+    pub fn launch_cards(&self, cluster: &Cluster, node_group: &NodeGroup) -> Vec<BTreeSet<String>> {
+        let pinned = node_group.template.as_ref();
+        let version = pinned.and_then(|(id, number)| self.templates.get(id)?.versions.get(number));
+        match version.map(|it| &it.interfaces).filter(|cards| cards.len() > 1) {
+            Some(cards) => cards.iter().map(|groups| groups.iter().cloned().collect()).collect(),
+            None => vec![self.launch_groups(cluster, node_group)],
+        }
+    }
+
+    pub fn is_operated(&self, interface: &Interface) -> bool {
+        interface
+            .instance
+            .as_ref()
+            .and_then(|id| self.instances.get(id))
+            .is_some_and(|it| it.operated)
+    }
+
+    /// The groups that a node of this node group starts with, on any card.
     pub fn launch_groups(&self, cluster: &Cluster, node_group: &NodeGroup) -> BTreeSet<String> {
         let pinned = node_group.template.as_ref();
         let version = pinned.and_then(|(id, number)| self.templates.get(id)?.versions.get(number));

@@ -10,10 +10,13 @@
 use std::fmt;
 use std::net::{IpAddr, Ipv4Addr, Ipv6Addr};
 
+use serde::Deserialize;
+
 use super::{Answer, Refusal, Tags};
 
 /// What makes two rules the same rule, in the form that EC2 reads back.
-#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Deserialize)]
+#[serde(from = "String")]
 pub struct Permission {
     pub egress: bool,
     /// `tcp`, `udp`, `icmp`, `icmpv6`, another protocol's number, or `-1` for all.
@@ -25,11 +28,12 @@ pub struct Permission {
     pub peer: String,
 }
 
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq, Deserialize)]
 pub struct Rule {
     pub id: String,
     pub permission: Permission,
     pub description: Option<String>,
+    #[serde(default)]
     pub tags: Tags,
 }
 
@@ -118,6 +122,12 @@ pub enum PeerKind {
     Ipv6,
     PrefixList,
     Group,
+}
+
+impl From<String> for Permission {
+    fn from(text: String) -> Self {
+        Self::parse(&text)
+    }
 }
 
 impl fmt::Display for Permission {

@@ -1,0 +1,105 @@
+//! Clusters as people build them. `add_cluster` alone is the console's.
+
+use super::Region;
+use super::fixtures::owned;
+
+/// The groups of a cluster whose maker adds two to EKS's.
+#[derive(Clone, Debug)]
+pub struct Layout {
+    /// The cluster security group.
+    pub cluster: String,
+    /// On the control plane's interfaces, beside that.
+    pub control_plane: String,
+    /// For all nodes.
+    pub nodes: String,
+}
+
+impl Region {
+    /// As Terraform's EKS module makes it. Its nodes lack the cluster security group.
+    pub fn add_module_cluster(&mut self, name: &str) -> Layout {
+        let cluster = self.add_cluster(name);
+        let control_plane = self.add_control_plane_group(name, &format!("{name}-cluster-2026"));
+        let nodes = self.add_group(&format!("{name}-node-2026"));
+        self.group(&nodes)
+            .tag("Name", &format!("{name}-node"))
+            .tag(&format!("kubernetes.io/cluster/{name}"), "owned");
+        self.add_rule(&control_plane, &format!("ingress tcp 443 {nodes}"));
+        for port in [443, 4443, 6443, 8443, 9443, 10250] {
+            self.add_rule(&nodes, &format!("ingress tcp {port} {control_plane}"));
+        }
+        for traffic in ["tcp 53", "udp 53", "tcp 1025-65535"] {
+            self.add_rule(&nodes, &format!("ingress {traffic} {nodes}"));
+        }
+        self.open_egress(&nodes);
+        Layout { cluster, control_plane, nodes }
+    }
+
+    /// As eksctl makes it. Its managed node groups carry the cluster security group, and its
+    /// self-managed ones the group for all nodes and one from `add_eksctl_group`.
+    pub fn add_eksctl_cluster(&mut self, name: &str) -> Layout {
+        let cluster = self.add_cluster(name);
+        let stack = format!("eksctl-{name}-cluster");
+        let control_plane =
+            self.add_control_plane_group(name, &format!("{stack}-ControlPlaneSecurityGroup"));
+        let nodes = self.add_group(&format!("{stack}-ClusterSharedNodeSecurityGroup"));
+        for group in [&control_plane, &nodes] {
+            self.group(group).tag("alpha.eksctl.io/cluster-name", name);
+            self.open_egress(group);
+        }
+        for (group, peer) in [(&nodes, &nodes), (&nodes, &cluster), (&cluster, &nodes)] {
+            self.add_rule(group, &format!("ingress all {peer}"));
+        }
+        Layout { cluster, control_plane, nodes }
+    }
+
+    /// The group that eksctl makes for one self-managed node group.
+    pub fn add_eksctl_group(&mut self, cluster: &str, layout: &Layout, name: &str) -> String {
+        let id = self.add_group(&format!("eksctl-{cluster}-nodegroup-{name}-SG"));
+        self.group(&id)
+            .tag("alpha.eksctl.io/cluster-name", cluster)
+            .tag("alpha.eksctl.io/nodegroup-name", name)
+            .tag(&format!("kubernetes.io/cluster/{cluster}"), "owned");
+        for ports in ["443", "1025-65535"] {
+            self.add_rule(&id, &format!("ingress tcp {ports} {}", layout.control_plane));
+        }
+        self.add_rule(&layout.control_plane, &format!("ingress tcp 443 {id}"));
+        self.open_egress(&id);
+        id
+    }
+
+    /// A further group on the control plane's interfaces.
+    pub fn add_control_plane_group(&mut self, cluster: &str, name: &str) -> String {
+        let id = self.add_group(name);
+        self.cluster(cluster).control_plane_groups.push(id.clone());
+        let description = format!("Amazon EKS {cluster}");
+        for interface in self.interfaces.values_mut().filter(|it| it.description == description) {
+            interface.groups.insert(id.clone());
+        }
+        id
+    }
+
+    /// Tags a group so that Karpenter's usual node class selects it.
+    pub fn offer_to_karpenter(&mut self, cluster: &str, group: &str) {
+        self.group(group).tag("karpenter.sh/discovery", cluster);
+    }
+
+    pub fn enable_auto_mode(&mut self, cluster: &str, built_in_pools: &[&str]) {
+        self.cluster(cluster).auto_mode = Some(owned(built_in_pools));
+    }
+
+    /// A group without rules that has both of nodegate's tags: for a node class, or for the pods
+    /// under custom networking.
+    pub fn add_pool_group(&mut self, cluster: &str, pool: &str) -> String {
+        let id = self.add_group(&format!("{cluster}-{pool}"));
+        self.group(&id).tag("nodegate/cluster", cluster).tag("nodegate/node-group", pool);
+        id
+    }
+
+    /// The egress that EC2 gives a new group.
+    pub fn open_egress(&mut self, group: &str) {
+        self.add_rule(group, "egress all 0.0.0.0/0");
+        if self.ipv6_vpcs.contains(&self.groups[group].vpc) {
+            self.add_rule(group, "egress all ::/0");
+        }
+    }
+}
