@@ -12,5 +12,6 @@ mod harness;
 mod iam;
 mod import;
 mod pass;
+mod released;
 mod simulation;
 mod views;

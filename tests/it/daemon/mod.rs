@@ -48,7 +48,7 @@ fn rule(port: u16, keys: &str) -> String {
 }
 
 /// A daemon that listens on loopback and logs JSON.
-struct Daemon {
+pub struct Daemon {
     process: Running,
     address: String,
 }
@@ -62,7 +62,7 @@ impl Deref for Daemon {
 }
 
 impl Daemon {
-    fn start(nodegate: &Nodegate, args: &[&str]) -> Self {
+    pub fn start(nodegate: &Nodegate, args: &[&str]) -> Self {
         let process =
             nodegate.spawn(&[&["--listen=127.0.0.1:0", "--log-format=json"], args].concat());
         process.wait_for_log("\"started\"");
@@ -87,7 +87,7 @@ impl Daemon {
         events.iter().filter_map(|event| event["state"].as_str()).map(Into::into).collect()
     }
 
-    fn request(&self, method: &str, path: &str) -> (u16, String) {
+    pub fn request(&self, method: &str, path: &str) -> (u16, String) {
         let mut stream = TcpStream::connect(&self.address).unwrap();
         write!(stream, "{method} {path} HTTP/1.1\r\nHost: localhost\r\n\r\n").unwrap();
         let mut reply = String::new();
@@ -96,7 +96,7 @@ impl Daemon {
     }
 
     /// The sum over a metric's series that have these labels: `name label="value" …`.
-    fn metric(&self, query: &str) -> Option<u64> {
+    pub fn metric(&self, query: &str) -> Option<u64> {
         let (name, labels) = query.split_once(' ').unwrap_or((query, ""));
         let page = self.request("GET", "/metrics").1;
         let series = page.lines().filter(|line| {

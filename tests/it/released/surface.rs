@@ -1,0 +1,73 @@
+//! Commands, flags, keys, JSON fields, codes, exit codes, routes, metrics and chart values.
+
+use nodegate::model::Code;
+use serde_json::Value;
+
+use super::{fleet, frozen, frozen_json, lacks};
+use crate::daemon::Daemon;
+use crate::harness::Nodegate;
+
+fn texts(list: &Value) -> Vec<&str> {
+    list.as_array().unwrap().iter().map(|it| it.as_str().unwrap()).collect()
+}
+
+#[test]
+fn each_command_exits_as_it_did_and_its_json_has_all_that_it_had() {
+    for (line, then) in frozen_json("commands.json").as_object().unwrap() {
+        let (_sim, nodegate) = fleet();
+        let now = nodegate.run_json(&line.split(' ').collect::<Vec<_>>());
+        assert_eq!(now.code.map(i64::from), then["exit"].as_i64(), "{line}\n{now}");
+        assert_eq!(lacks(&then["json"], &now.json()), None, "{line}\n{now}");
+    }
+}
+
+#[test]
+fn every_flag_and_variable_is_still_offered() {
+    let nodegate = Nodegate::offline();
+    for (line, words) in frozen_json("names.json")["help"].as_object().unwrap() {
+        let help = nodegate.run(&line.split(' ').collect::<Vec<_>>()).success().stdout;
+        let now: Vec<_> = help.split([' ', '\n', ',', '=']).collect();
+        for word in texts(words) {
+            assert!(now.contains(&word), "`nodegate {line}` lacks {word}");
+        }
+    }
+}
+
+#[test]
+fn every_key_of_the_configuration_is_still_known() {
+    let schema = Nodegate::offline().run(&["schema"]).success().json();
+    for key in texts(&frozen_json("names.json")["keys"]) {
+        assert!(schema.pointer(key).is_some(), "{key}");
+    }
+}
+
+#[test]
+fn every_code_of_a_finding_still_exists() {
+    for code in texts(&frozen_json("names.json")["codes"]) {
+        assert!(Code::ALL.iter().any(|it| it.as_str() == code), "{code}");
+    }
+}
+
+#[test]
+fn every_route_answers_and_every_metric_has_the_labels_that_it_had() {
+    let (_sim, nodegate) = fleet();
+    let daemon = Daemon::start(&nodegate, &["--config=edited.yaml", "--dry-run"]);
+    daemon.wait_until("it has judged the names", || daemon.metric("nodegate_errors").is_some());
+    let names = frozen_json("names.json");
+    for route in texts(&names["routes"]) {
+        assert_eq!(daemon.request("GET", route).0, 200, "{route}");
+    }
+    // Without the labels' values: `nodegate_held{account=,region=,cluster=,code=}`.
+    let shape = |line: &str| line.split(' ').next().unwrap().split('"').step_by(2).collect();
+    let now: Vec<String> = daemon.request("GET", "/metrics").1.lines().map(shape).collect();
+    for metric in texts(&names["metrics"]) {
+        assert!(now.iter().any(|it| it == metric), "{metric}");
+    }
+}
+
+#[test]
+fn the_charts_values_keep_their_names_and_defaults() {
+    let read = |yaml: &str| serde_yaml::from_str::<Value>(yaml).unwrap();
+    let now = read(include_str!("../../../deploy/helm/nodegate/values.yaml"));
+    assert_eq!(lacks(&read(&frozen("values.yaml")), &now), None);
+}
