@@ -27,11 +27,11 @@ pub(super) struct Attempts {
     api: Api,
     hooks: Option<SharedHooks>,
     max_faults: u32,
-    history: Mutex<History>,
+    progress: Mutex<Progress>,
 }
 
 #[derive(Clone, Copy, Debug, Default)]
-pub(super) struct History {
+pub(super) struct Progress {
     /// How far the latest attempt got.
     pub stage: Stage,
     /// How the latest attempt ended, once it has.
@@ -53,7 +53,7 @@ pub(super) enum Stage {
 
 impl Attempts {
     pub fn new(api: Api, hooks: Option<SharedHooks>, max_faults: u32) -> Arc<Self> {
-        Arc::new(Self { api, hooks, max_faults, history: Mutex::default() })
+        Arc::new(Self { api, hooks, max_faults, progress: Mutex::default() })
     }
 
     /// Runs a request of a client that has the [`Watcher`].
@@ -61,17 +61,17 @@ impl Attempts {
         CALL.scope(Arc::clone(self), request).await
     }
 
-    pub fn history(&self) -> History {
+    pub fn progress(&self) -> Progress {
         *self.lock()
     }
 
-    fn lock(&self) -> MutexGuard<'_, History> {
-        self.history.lock().unwrap_or_else(PoisonError::into_inner)
+    fn lock(&self) -> MutexGuard<'_, Progress> {
+        self.progress.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
     fn begin(&self) {
-        let mut history = self.lock();
-        (history.stage, history.outcome) = (Stage::Credentials, None);
+        let mut progress = self.lock();
+        (progress.stage, progress.outcome) = (Stage::Credentials, None);
     }
 
     fn may_send(&self) -> bool {
@@ -82,15 +82,15 @@ impl Attempts {
 
     /// `refused` is AWS's definite no.
     fn end(&self, outcome: Attempt, refused: bool) {
-        let mut history = self.lock();
+        let mut progress = self.lock();
         // The SDK classifies an attempt more than once.
-        if history.stage == Stage::Fenced || history.outcome.replace(outcome).is_some() {
+        if progress.stage == Stage::Fenced || progress.outcome.replace(outcome).is_some() {
             return;
         }
-        history.was_throttled |= outcome == Attempt::Throttled;
+        progress.was_throttled |= outcome == Attempt::Throttled;
         if outcome == Attempt::Failed {
-            history.faults += 1;
-            history.in_doubt |= history.stage == Stage::Sent && !refused;
+            progress.faults += 1;
+            progress.in_doubt |= progress.stage == Stage::Sent && !refused;
         }
         if let Some(hooks) = &self.hooks {
             hooks.attempted(self.api.action(), outcome);
@@ -160,7 +160,7 @@ impl ClassifyRetry for Watcher {
         let refused = status.is_some_and(StatusCode::is_client_error);
         let has_attempts_left = CALL.try_with(|call| {
             call.end(outcome, refused);
-            call.history().faults < call.max_faults
+            call.progress().faults < call.max_faults
         });
         match has_attempts_left {
             Ok(true) if throttled => RetryAction::throttling_error(),

@@ -75,7 +75,7 @@ impl Caller {
                 let turn = this.pacer.turn(api, this.common.rate()).await;
                 let attempts = Attempts::new(api, this.common.hooks.clone(), this.max_faults);
                 let reply = during(turn, &attempts, attempts.watch(request)).await;
-                reply.map_err(|error| failure::explain(api, &error, attempts.history()))
+                reply.map_err(|error| failure::explain(api, &error, attempts.progress()))
             });
             let joined = task.join_next().await.expect("one task was started");
             joined.unwrap_or_else(|error| Err(failure::crashed(api, &error)))
@@ -90,6 +90,6 @@ async fn during<T>(turn: Turn, attempts: &Attempts, request: impl Future<Output 
     }
     drop(turn.in_process);
     // A throttled call keeps its place: the more AWS pushes back, the fewer new calls start.
-    let _kept = attempts.history().was_throttled.then_some(turn.in_lane);
+    let _kept = attempts.progress().was_throttled.then_some(turn.in_lane);
     request.await
 }

@@ -7,7 +7,7 @@ use aws_smithy_runtime_api::client::orchestrator::HttpResponse;
 use aws_smithy_runtime_api::client::result::SdkError;
 use aws_smithy_types::error::metadata::ProvideErrorMetadata;
 
-use super::attempts::{History, Stage};
+use super::attempts::{Progress, Stage};
 use super::settings::ATTEMPT_TIMEOUT;
 use super::{Api, Reply};
 use crate::model::text::count;
@@ -18,11 +18,11 @@ pub(super) const NO_CREDENTIALS: &str = "NoCredentials";
 pub(super) fn explain<E: ProvideErrorMetadata + Error + 'static>(
     api: Api,
     error: &SdkError<E, HttpResponse>,
-    history: History,
+    progress: Progress,
 ) -> Failure {
-    let tries = count(history.faults as usize, "attempt");
+    let tries = count(progress.faults as usize, "attempt");
     let seconds = ATTEMPT_TIMEOUT.as_secs();
-    let failure = match (history.stage, error, error.code(), error.raw_response()) {
+    let failure = match (progress.stage, error, error.code(), error.raw_response()) {
         (Stage::Fenced, ..) => Failure {
             kind: FailureKind::Fenced,
             ..unavailable(api, "Fenced", "this process is not the leader, or is shutting down")
@@ -45,7 +45,7 @@ pub(super) fn explain<E: ProvideErrorMetadata + Error + 'static>(
         }
         (_, _, None, None) => unavailable(api, "NoReply", &format!("{} ({tries})", root(error))),
     };
-    Failure { maybe_applied: api.is_write() && history.in_doubt, ..failure }
+    Failure { maybe_applied: api.is_write() && progress.in_doubt, ..failure }
 }
 
 /// A panic inside the SDK fails the one call.

@@ -23,7 +23,7 @@ pub use cloud::{
     Cloud, GroupFilter, InterfaceFilter, MAX_FILTER_VALUES, Page, Reply, Token, all_pages,
 };
 pub use regional::Regional;
-pub use session::{Aws, Role, Session};
+pub use session::{Aws, MemberRole, Session};
 
 /// How the daemon watches and stops calls.
 pub trait Hooks: Send + Sync {

@@ -19,7 +19,7 @@ const TREE_LIFETIME: Duration = Duration::from_mins(10);
 
 /// The way into the accounts other than the caller's own.
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub struct Role {
+pub struct MemberRole {
     /// With its IAM path, if it has one.
     pub name: String,
     pub external_id: Option<String>,
@@ -43,7 +43,7 @@ pub struct Session {
 }
 
 struct Member {
-    role: Option<Role>,
+    role: Option<MemberRole>,
     /// The SDK caches credentials by provider, so all regions share one session of the role.
     credentials: Option<SharedCredentialsProvider>,
     regions: BTreeMap<Region, Arc<Regional>>,
@@ -109,7 +109,7 @@ impl Session {
     }
 
     /// The target's clients. Nothing is called yet: a role is assumed when it is first needed.
-    pub async fn regional(&self, target: &Target, role: Option<Role>) -> Arc<Regional> {
+    pub async fn regional(&self, target: &Target, role: Option<MemberRole>) -> Arc<Regional> {
         let role = role.filter(|_| target.account != self.account);
         let mut members = self.members.lock().await;
         let mut member = match members.remove(&target.account) {
@@ -128,9 +128,9 @@ impl Session {
         regional
     }
 
-    async fn member(&self, account: &AccountId, role: Option<Role>) -> Member {
+    async fn member(&self, account: &AccountId, role: Option<MemberRole>) -> Member {
         let mut credentials = self.settings.sdk.credentials_provider();
-        if let Some(Role { name, external_id }) = &role {
+        if let Some(MemberRole { name, external_id }) = &role {
             let arn = role_arn(&self.partition, account.as_str(), name);
             let mut provider = AssumeRoleProvider::builder(arn)
                 .session_name("nodegate")

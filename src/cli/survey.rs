@@ -80,7 +80,7 @@ impl Carried {
                 nodes,
             }
         };
-        let mut groups: Vec<_> = placement.node_groups[name].carried.iter().map(describe).collect();
+        let mut groups: Vec<_> = placement.pools[name].carried.iter().map(describe).collect();
         groups.sort_by_key(|group| group.kind);
         groups
     }

@@ -18,7 +18,7 @@ use crate::policy;
 pub struct Args {}
 
 #[derive(Default)]
-struct Outcome {
+struct Validation {
     files: Vec<String>,
     config: Option<Config>,
     reading: Diagnostics,
@@ -27,8 +27,8 @@ struct Outcome {
 
 pub fn run(global: &Global, _args: &Args) -> ExitCode {
     let outcome = match Sources::read(&global.config) {
-        Ok(sources) => Outcome::of(&sources, Timestamp::now()),
-        Err(reading) => Outcome { reading, ..Outcome::default() },
+        Ok(sources) => Validation::of(&sources, Timestamp::now()),
+        Err(reading) => Validation { reading, ..Validation::default() },
     };
     let code = output::exit_code(outcome.is_valid());
     if global.output == Output::Json {
@@ -38,7 +38,7 @@ pub fn run(global: &Global, _args: &Args) -> ExitCode {
     output::print(&outcome.summary(), code)
 }
 
-impl Outcome {
+impl Validation {
     fn of(sources: &Sources, now: Timestamp) -> Self {
         let files = sources.names().map(String::from).collect();
         match sources.parse() {

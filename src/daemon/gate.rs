@@ -7,14 +7,14 @@ use tokio::sync::watch;
 
 use super::lease::Term;
 use super::metrics::Metrics;
-use super::reload::Orders;
+use super::reload::LoadedConfig;
 use crate::aws::{Attempt, Hooks};
 
 /// `None` while the files are being changed.
-pub type Latest = Option<Arc<Orders>>;
+pub type Latest = Option<Arc<LoadedConfig>>;
 
 pub struct Gate {
-    orders: Mutex<watch::Receiver<Latest>>,
+    loaded: Mutex<watch::Receiver<Latest>>,
     /// `None` without leader election.
     term: Option<Term>,
     stopped: AtomicBool,
@@ -22,18 +22,18 @@ pub struct Gate {
 }
 
 impl Gate {
-    pub fn new(orders: watch::Receiver<Latest>, term: Option<Term>, metrics: Arc<Metrics>) -> Self {
-        Self { orders: Mutex::new(orders), term, stopped: AtomicBool::new(false), metrics }
+    pub fn new(loaded: watch::Receiver<Latest>, term: Option<Term>, metrics: Arc<Metrics>) -> Self {
+        Self { loaded: Mutex::new(loaded), term, stopped: AtomicBool::new(false), metrics }
     }
 
-    /// New orders close the gate and taking them opens it, so no pass under the old ones may be
+    /// A new configuration closes the gate and taking it opens it, so no pass under the old one may be
     /// left when this is called.
-    pub fn take_orders(&self) -> Latest {
-        self.orders().borrow_and_update().clone()
+    pub fn take_loaded(&self) -> Latest {
+        self.loaded().borrow_and_update().clone()
     }
 
     pub fn is_open(&self) -> bool {
-        let current = self.orders().has_changed().is_ok_and(|changed| !changed);
+        let current = self.loaded().has_changed().is_ok_and(|changed| !changed);
         current && self.leads() && !self.is_stopped()
     }
 
@@ -49,8 +49,8 @@ impl Gate {
         self.stopped.load(Ordering::SeqCst)
     }
 
-    fn orders(&self) -> MutexGuard<'_, watch::Receiver<Latest>> {
-        self.orders.lock().unwrap_or_else(PoisonError::into_inner)
+    fn loaded(&self) -> MutexGuard<'_, watch::Receiver<Latest>> {
+        self.loaded.lock().unwrap_or_else(PoisonError::into_inner)
     }
 }
 

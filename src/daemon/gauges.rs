@@ -7,7 +7,7 @@ use jiff::Timestamp;
 use prometheus_client::encoding::DescriptorEncoder;
 use prometheus_client::metrics::MetricType;
 
-use super::reload::Orders;
+use super::reload::LoadedConfig;
 use crate::model::{AccountId, ClusterName, Finding, Region};
 use crate::reconcile::{ClusterReport, Report, Tally};
 
@@ -20,8 +20,8 @@ pub struct Gauge {
     series: BTreeMap<Labels, i64>,
 }
 
-pub struct Standing<'a> {
-    pub orders: &'a Orders,
+pub struct DaemonState<'a> {
+    pub loaded: &'a LoadedConfig,
     pub dry_run: bool,
     pub leading: bool,
     pub last_listed: Option<Timestamp>,
@@ -29,18 +29,18 @@ pub struct Standing<'a> {
     pub report: &'a Report,
 }
 
-pub fn of(standing: &Standing) -> Vec<Gauge> {
-    let Standing { orders, report, .. } = standing;
+pub fn of(state: &DaemonState) -> Vec<Gauge> {
+    let DaemonState { loaded, report, .. } = state;
     let seconds = |time: Option<Timestamp>| time.map_or(0, Timestamp::as_second);
-    let oldest = standing.successes.iter().map(|it| it.1).fold(standing.last_listed, Option::min);
-    let successes = standing.successes.iter().map(|((account, region), time)| {
+    let oldest = state.successes.iter().map(|it| it.1).fold(state.last_listed, Option::min);
+    let successes = state.successes.iter().map(|((account, region), time)| {
         (place(Some(account), Some(region), None), seconds(*time))
     });
     let build = vec![
         ("version", env!("CARGO_PKG_VERSION").to_owned()),
-        ("owner", orders.config.owner.to_string()),
+        ("owner", loaded.config.owner.to_string()),
     ];
-    let interval = orders.config.interval.as_secs().try_into().unwrap_or(i64::MAX);
+    let interval = loaded.config.interval.as_secs().try_into().unwrap_or(i64::MAX);
     let sum = |part: fn(&Tally) -> usize| {
         per_cluster(report, move |cluster| Some(tallies(cluster)?.map(part).sum()))
     };
@@ -50,14 +50,14 @@ pub fn of(standing: &Standing) -> Vec<Gauge> {
         })
     };
     let room = per_cluster(report, |cluster| tallies(cluster)?.filter_map(|it| it.room).min());
-    let pending = per_cluster(report, |it| standing.dry_run.then_some(it.changes.len()));
+    let pending = per_cluster(report, |it| state.dry_run.then_some(it.changes.len()));
 
     vec![
         Gauge::new("build_info", "The version, and whose rules these are.", [(build, 1)]),
-        Gauge::one("leader", "1 if this process makes passes, 0 on standby.", standing.leading),
-        Gauge::one("dry_run", "1 if this process only observes.", standing.dry_run),
+        Gauge::one("leader", "1 if this process makes passes, 0 on standby.", state.leading),
+        Gauge::one("dry_run", "1 if this process only observes.", state.dry_run),
         Gauge::one("interval_seconds", "The pause between passes.", interval),
-        Gauge::one("config_valid", "0 while the files are refused.", orders.is_current()),
+        Gauge::one("config_valid", "0 while the files are refused.", loaded.is_current()),
         Gauge::one(
             "last_success_timestamp_seconds",
             "Every account and region has had a pass without errors since then; 0 for never.",

@@ -53,7 +53,7 @@ struct Sighting {
 }
 
 #[derive(PartialEq, Eq)]
-enum Role {
+enum Leadership {
     Leader,
     Standby { leader: Option<String> },
     CutOff,
@@ -127,17 +127,19 @@ impl Election {
             // A renewal that hangs leaves time for another within the term.
             let (role, cause) = match timeout(self.duration() / 4, self.try_to_lead()).await {
                 Ok(Ok(role)) => (role, None),
-                Ok(Err(kube::Error::Api(status))) => (Role::CutOff, Some(status.message)),
-                Ok(Err(error)) => (Role::CutOff, Some(error.to_string())),
-                Err(_) => (Role::CutOff, Some("the API server did not answer".into())),
+                Ok(Err(kube::Error::Api(status))) => (Leadership::CutOff, Some(status.message)),
+                Ok(Err(error)) => (Leadership::CutOff, Some(error.to_string())),
+                Err(_) => (Leadership::CutOff, Some("the API server did not answer".into())),
             };
-            let role = if self.term.is_running() { Role::Leader } else { role };
+            let role = if self.term.is_running() { Leadership::Leader } else { role };
             if last.as_ref() != Some(&role) {
                 let (lease, identity) = (&self.name, &self.identity);
                 match &role {
-                    Role::Leader => info!(%lease, %identity, "leading"),
-                    Role::Standby { leader } => info!(%lease, leader, "standing by"),
-                    Role::CutOff => warn!(%lease, cause, "cannot hold the lease, so not writing"),
+                    Leadership::Leader => info!(%lease, %identity, "leading"),
+                    Leadership::Standby { leader } => info!(%lease, leader, "standing by"),
+                    Leadership::CutOff => {
+                        warn!(%lease, cause, "cannot hold the lease, so not writing")
+                    }
                 }
             }
             last = Some(role);
@@ -145,11 +147,13 @@ impl Election {
         }
     }
 
-    async fn try_to_lead(&mut self) -> kube::Result<Role> {
+    async fn try_to_lead(&mut self) -> kube::Result<Leadership> {
         let found = self.api.get_opt(&self.name).await?;
         if !self.is_free(found.as_ref()) {
             self.term.set(None);
-            return Ok(Role::Standby { leader: found.as_ref().and_then(holder).map(Into::into) });
+            return Ok(Leadership::Standby {
+                leader: found.as_ref().and_then(holder).map(Into::into),
+            });
         }
         let (sent, params) = (Instant::now(), PostParams::default());
         let written = if let Some(mut lease) = found {
@@ -164,11 +168,11 @@ impl Election {
             Ok(_) => {
                 self.term.set(Some(sent + self.duration() * 2 / 3));
                 self.sighting = None;
-                Ok(Role::Leader)
+                Ok(Leadership::Leader)
             }
             // Another was quicker. The next look shows who.
             Err(kube::Error::Api(status)) if status.code == 409 => {
-                Ok(Role::Standby { leader: None })
+                Ok(Leadership::Standby { leader: None })
             }
             Err(error) => Err(error),
         }

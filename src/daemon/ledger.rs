@@ -8,10 +8,10 @@ use jiff::Timestamp;
 use tracing::info;
 
 use super::fights::Fights;
-use super::gauges::{self, Standing};
-use super::journal::Journal;
+use super::gauges::{self, DaemonState};
 use super::metrics::{Metrics, PassResult};
-use super::reload::Orders;
+use super::news::News;
+use super::reload::LoadedConfig;
 use crate::model::{AccountId, Code, Finding, Findings, Region, Target};
 use crate::reconcile::{self, Options, RegionReport};
 
@@ -21,7 +21,7 @@ const PUBLISH_EVERY: Duration = Duration::from_millis(500);
 #[derive(Default)]
 struct Entry {
     report: Option<RegionReport>,
-    /// Whether the report was made under the present orders.
+    /// Whether the report was made under the present configuration.
     fresh: bool,
     last_success: Option<Timestamp>,
     fights: Fights,
@@ -36,65 +36,65 @@ struct Listing {
 }
 
 pub struct Ledger {
-    orders: Arc<Orders>,
+    loaded: Arc<LoadedConfig>,
     options: Options,
     leading: bool,
     /// An account that moves to another unit keeps its entry.
     entries: BTreeMap<(AccountId, Region), Entry>,
     listing: Listing,
-    /// Whether every target has reported under the present orders, as of the last publishing.
+    /// Whether every target has reported under the present configuration, as of the last publishing.
     whole: bool,
     /// Names that matched nothing when the whole fleet was last in view.
     unmatched: Findings,
-    journal: Journal,
+    news: News,
     metrics: Arc<Metrics>,
     dirty: bool,
     next_publish: Instant,
 }
 
 impl Ledger {
-    pub fn new(orders: Arc<Orders>, options: Options, metrics: Arc<Metrics>) -> Self {
+    pub fn new(loaded: Arc<LoadedConfig>, options: Options, metrics: Arc<Metrics>) -> Self {
         Self {
-            orders,
+            loaded,
             options,
             leading: false,
             entries: BTreeMap::new(),
             listing: Listing::default(),
             whole: false,
             unmatched: Findings::default(),
-            journal: Journal::default(),
+            news: News::default(),
             metrics,
             dirty: true,
             next_publish: Instant::now(),
         }
     }
 
-    /// The options of a pass under the present orders.
+    /// The options of a pass under the present configuration.
     pub fn options(&self) -> Options {
         let mut options = self.options.clone();
-        options.intent.goal = self.orders.goal();
+        options.intent.goal = self.loaded.goal();
         options
     }
 
-    pub fn follow(&mut self, orders: &Arc<Orders>) {
-        if Arc::ptr_eq(&self.orders, orders) {
+    pub fn follow(&mut self, loaded: &Arc<LoadedConfig>) {
+        if Arc::ptr_eq(&self.loaded, loaded) {
             return;
         }
         for entry in self.entries.values_mut() {
             entry.fresh = false;
             // Writing a rule again after an edit is no fight.
-            if !Arc::ptr_eq(&self.orders.config, &orders.config) {
+            if !Arc::ptr_eq(&self.loaded.config, &loaded.config) {
                 entry.fights = Fights::default();
             }
         }
-        (self.orders, self.listing.fresh, self.whole) = (orders.clone(), false, false);
+        (self.loaded, self.listing.fresh, self.whole) = (loaded.clone(), false, false);
         self.dirty = true;
     }
 
     /// A standby knows nothing of the fleet, and must not export what it once knew.
     pub fn set_leading(&mut self, leading: bool) {
         if self.leading != leading {
-            let new = Self::new(self.orders.clone(), self.options.clone(), self.metrics.clone());
+            let new = Self::new(self.loaded.clone(), self.options.clone(), self.metrics.clone());
             *self = Self { leading, ..new };
         }
     }
@@ -134,7 +134,7 @@ impl Ledger {
             fill_gaps(&mut report, earlier);
         }
         if !self.options.dry_run {
-            entry.fights.record(&report, self.orders.config.interval, Instant::now());
+            entry.fights.record(&report, self.loaded.config.interval, Instant::now());
             report.findings.warnings.extend(entry.fights.findings(&report.target));
             // What is left in a kept report is what is still to be done.
             for cluster in &mut report.clusters {
@@ -166,17 +166,17 @@ impl Ledger {
         }
         let whole = self.listing.fresh && self.entries.values().all(|entry| entry.fresh);
         let regions = self.entries.values().filter_map(|entry| entry.report.clone()).collect();
-        let mut report = reconcile::assemble(&self.orders.config, &self.options(), regions, whole);
+        let mut report = reconcile::assemble(&self.loaded.config, &self.options(), regions, whole);
         let unmatched = take_unmatched_names(&mut report.findings);
         if whole && report.regions.iter().all(|region| region.listed.is_some()) {
             self.unmatched = unmatched;
         }
-        for findings in [&self.unmatched, &self.listing.findings, &self.orders.findings] {
+        for findings in [&self.unmatched, &self.listing.findings, &self.loaded.findings] {
             report.findings.extend(findings.clone());
         }
         report.findings.tidy();
 
-        self.journal.update(&report);
+        self.news.update(&report);
         if whole && !self.whole {
             let (held, errors) = (report.findings.held.len(), report.findings.errors.len());
             let (regions, clusters) = (report.regions.len(), report.clusters().count());
@@ -189,8 +189,8 @@ impl Ledger {
             );
         }
         let successes = self.entries.iter().map(|(key, entry)| (key, entry.last_success));
-        self.metrics.set_gauges(gauges::of(&Standing {
-            orders: &self.orders,
+        self.metrics.set_gauges(gauges::of(&DaemonState {
+            loaded: &self.loaded,
             dry_run: self.options.dry_run,
             leading: self.leading,
             last_listed: self.listing.last_success,

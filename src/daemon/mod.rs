@@ -2,21 +2,21 @@
 //!
 //! Three tasks run on the runtime's workers, where a busy pass cannot delay them: `reload` watches
 //! the files, `lease` holds the Kubernetes Lease, and `server` answers probes. The first two open
-//! and close the `gate`. While it is open, the main task works a `shift`: passes over each target
+//! and close the `gate`. While it is open, the main task runs `passes` over each target
 //! under one configuration. The `ledger` turns their reports into the log and the metrics.
 
 mod fights;
 mod gate;
 mod gauges;
 mod health;
-mod journal;
 mod lease;
 mod ledger;
 mod metrics;
+mod news;
+mod passes;
 mod reload;
 mod schedule;
 mod server;
-mod shift;
 
 use std::io;
 use std::net::SocketAddr;
@@ -43,7 +43,7 @@ use reload::Reloader;
 
 /// How often the main task looks at the gate and the clocks.
 const TICK: Duration = Duration::from_millis(250);
-/// For the shift's own grace. With the release of the lease, it stays within the promised 10 s.
+/// For the passes to end. With the release of the lease, it stays within the promised 10 s.
 const SHUTDOWN: Duration = Duration::from_secs(4);
 
 #[derive(Debug)]
@@ -75,16 +75,16 @@ pub async fn run(settings: Settings) -> Result<(), StartError> {
 
     let metrics = Arc::new(Metrics::new());
     let reloader = Reloader::start(paths, metrics.clone()).map_err(StartError::Config)?;
-    let orders = reloader.orders();
-    let owner = orders.config.owner.clone();
-    let mut ledger = Ledger::new(orders.clone(), options.clone(), metrics.clone());
+    let loaded = reloader.loaded();
+    let owner = loaded.config.owner.clone();
+    let mut ledger = Ledger::new(loaded.clone(), options.clone(), metrics.clone());
 
     // An observer that took the lease would keep the real writer out.
     let election = match lease.filter(|_| !options.dry_run) {
         Some(lease) => Some(Election::connect(lease, &owner).await?),
         None => None,
     };
-    let (sender, receiver) = watch::channel(Some(orders));
+    let (sender, receiver) = watch::channel(Some(loaded));
     let term = election.as_ref().map(Election::term);
     let gate = Arc::new(Gate::new(receiver, term, metrics.clone()));
 
@@ -122,13 +122,13 @@ pub async fn run(settings: Settings) -> Result<(), StartError> {
 async fn work(gate: &Arc<Gate>, ledger: &mut Ledger) {
     let fleet = Fleet::new(Some(gate.clone()));
     while !gate.is_stopped() {
-        let orders = gate.take_orders();
-        if let Some(orders) = &orders {
-            ledger.follow(orders);
+        let loaded = gate.take_loaded();
+        if let Some(loaded) = &loaded {
+            ledger.follow(loaded);
         }
         ledger.set_leading(gate.leads());
-        match orders {
-            Some(orders) if gate.is_open() => shift::work(&fleet, gate, &orders, ledger).await,
+        match loaded {
+            Some(loaded) if gate.is_open() => passes::run(&fleet, gate, &loaded, ledger).await,
             _ => {
                 ledger.publish();
                 sleep(TICK).await;

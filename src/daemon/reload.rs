@@ -28,14 +28,14 @@ const PATIENCE: Duration = Duration::from_secs(15);
 
 /// What passes are to do.
 #[derive(Debug)]
-pub struct Orders {
+pub struct LoadedConfig {
     /// The last good configuration.
     pub config: Arc<Config>,
     /// Its warnings, and the errors of the files that failed to replace it.
     pub findings: Findings,
 }
 
-impl Orders {
+impl LoadedConfig {
     /// Whether `config` is what the files say now.
     pub fn is_current(&self) -> bool {
         self.findings.errors.is_empty()
@@ -61,7 +61,7 @@ pub struct Reloader {
     seen: Contents,
     edit: Option<Edit>,
     good: Sources,
-    orders: Arc<Orders>,
+    loaded: Arc<LoadedConfig>,
     metrics: Arc<Metrics>,
 }
 
@@ -71,12 +71,13 @@ impl Reloader {
         let paths = if paths.is_empty() { vec![default_path()?] } else { paths };
         let good = Sources::read(&paths)?;
         let (config, warnings) = good.parse()?;
-        let orders = Arc::new(Orders { config: Arc::new(config), findings: warnings.findings() });
-        Ok(Self { paths, seen: Ok(good.clone()), edit: None, good, orders, metrics })
+        let loaded =
+            Arc::new(LoadedConfig { config: Arc::new(config), findings: warnings.findings() });
+        Ok(Self { paths, seen: Ok(good.clone()), edit: None, good, loaded, metrics })
     }
 
-    pub fn orders(&self) -> Arc<Orders> {
-        self.orders.clone()
+    pub fn loaded(&self) -> Arc<LoadedConfig> {
+        self.loaded.clone()
     }
 
     pub async fn watch(mut self, mut hangup: Signal, latest: watch::Sender<Latest>) {
@@ -117,18 +118,18 @@ impl Reloader {
         }
     }
 
-    fn load(&mut self) -> Arc<Orders> {
+    fn load(&mut self) -> Arc<LoadedConfig> {
         self.edit = None;
         match self.parse() {
             Ok((sources, config, findings)) => {
                 // The same `Arc` tells the ledger that the rules have not changed.
                 let config =
-                    if sources == self.good { self.orders.config.clone() } else { config.into() };
+                    if sources == self.good { self.loaded.config.clone() } else { config.into() };
                 info!(rules = config.rules.len(), "configuration reloaded");
                 self.metrics.reloaded(true);
                 self.good = sources;
-                self.orders = Arc::new(Orders { config, findings });
-                self.orders()
+                self.loaded = Arc::new(LoadedConfig { config, findings });
+                self.loaded()
             }
             Err(findings) => self.refuse(findings.errors),
         }
@@ -137,7 +138,7 @@ impl Reloader {
     fn parse(&self) -> Result<(Sources, Config, Findings), Findings> {
         let sources = self.seen.clone()?;
         let (config, warnings) = sources.parse().map_err(|errors| errors.findings())?;
-        let (old, new) = (&self.orders.config.owner, &config.owner);
+        let (old, new) = (&self.loaded.config.owner, &config.owner);
         if old != new {
             let message = format!("`owner` changed from {old} to {new}, which needs a restart");
             return Err(Findings::error(Finding::new(Code::ConfigInvalid, message).fix(format!(
@@ -148,11 +149,11 @@ impl Reloader {
         Ok((sources, config, warnings.findings()))
     }
 
-    fn refuse(&mut self, errors: Vec<Finding>) -> Arc<Orders> {
+    fn refuse(&mut self, errors: Vec<Finding>) -> Arc<LoadedConfig> {
         error!("configuration refused; the last good one stays, and removes only expired rules");
         self.metrics.reloaded(false);
-        let findings = Findings { errors, ..self.orders.findings.clone() };
-        self.orders = Arc::new(Orders { config: self.orders.config.clone(), findings });
-        self.orders()
+        let findings = Findings { errors, ..self.loaded.findings.clone() };
+        self.loaded = Arc::new(LoadedConfig { config: self.loaded.config.clone(), findings });
+        self.loaded()
     }
 }

@@ -12,7 +12,7 @@ const FIRST_RETRY: Duration = Duration::from_secs(5);
 const LONGEST_RETRY: Duration = Duration::from_mins(5);
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Outcome {
+pub enum PassHealth {
     Worked,
     /// Backing off past the interval would hold up the clusters that are well.
     PartlyFailed,
@@ -51,12 +51,12 @@ impl Schedule {
         start
     }
 
-    pub fn finish(&mut self, outcome: Outcome) {
+    pub fn finish(&mut self, outcome: PassHealth) {
         self.due = Some(Instant::now() + self.pause(outcome));
     }
 
-    fn pause(&mut self, outcome: Outcome) -> Duration {
-        if outcome == Outcome::Worked {
+    fn pause(&mut self, outcome: PassHealth) -> Duration {
+        if outcome == PassHealth::Worked {
             self.failures = 0;
             return self.interval;
         }
@@ -65,7 +65,7 @@ impl Schedule {
         // Between half and all of it, so that targets which failed together come back apart.
         let pause =
             doubled.min(LONGEST_RETRY.max(self.interval)).mul_f64(0.5 + fastrand::f64() / 2.0);
-        if outcome == Outcome::PartlyFailed { pause.min(self.interval) } else { pause }
+        if outcome == PassHealth::PartlyFailed { pause.min(self.interval) } else { pause }
     }
 }
 
@@ -79,22 +79,22 @@ mod tests {
     fn failures_double_the_pause_up_to_a_limit_and_one_success_resets_it() {
         let mut schedule = Schedule::new(INTERVAL);
         for most in [10, 20, 40, 80, 160].into_iter().chain([300; 100]) {
-            let pause = schedule.pause(Outcome::Failed).as_secs_f64();
+            let pause = schedule.pause(PassHealth::Failed).as_secs_f64();
             assert!((f64::from(most) / 2.0..=f64::from(most)).contains(&pause), "{pause} {most}");
         }
-        assert_eq!(schedule.pause(Outcome::Worked), INTERVAL);
-        assert!(schedule.pause(Outcome::Failed) <= Duration::from_secs(10));
+        assert_eq!(schedule.pause(PassHealth::Worked), INTERVAL);
+        assert!(schedule.pause(PassHealth::Failed) <= Duration::from_secs(10));
     }
 
     #[test]
     fn targets_that_fail_together_come_back_apart() {
-        let pause = |_| Schedule::new(INTERVAL).pause(Outcome::Failed);
+        let pause = |_| Schedule::new(INTERVAL).pause(PassHealth::Failed);
         assert!((0..20).map(pause).collect::<BTreeSet<_>>().len() > 10);
     }
 
     #[test]
     fn one_failing_cluster_does_not_slow_its_region() {
         let mut schedule = Schedule::new(INTERVAL);
-        assert!((0..20).all(|_| schedule.pause(Outcome::PartlyFailed) <= INTERVAL));
+        assert!((0..20).all(|_| schedule.pause(PassHealth::PartlyFailed) <= INTERVAL));
     }
 }

@@ -2,14 +2,14 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
+use super::candidates::{self, Candidates};
 use super::peers::{self, Peers, Resolved};
-use super::seat::{self, Candidates};
-use super::{Desired, Gap, Situation, lookup, marks, unmatched};
+use super::{Desired, Gap, Situation, expired, lookup, unmatched};
 use crate::config::{Pattern, Policy, Rule, Scope, Severity};
 use crate::model::{
     Claim, Claims, Code, Finding, GroupId, LiveRule, NodeGroupName, Permission, Traffic, tag, text,
 };
-use crate::placement::{Standing, Usage};
+use crate::placement::{PoolState, Usage};
 use crate::policy;
 
 pub fn expand(situation: Situation<'_>) -> Desired<'_> {
@@ -26,7 +26,7 @@ pub fn expand(situation: Situation<'_>) -> Desired<'_> {
         awaited: BTreeSet::new(),
         desired: Desired {
             doomed: peers::doomed(situation, config.attach),
-            expired: marks::expired(situation),
+            expired: expired::live_rules(situation),
             ..Desired::default()
         },
     };
@@ -89,13 +89,13 @@ impl<'a> Expansion<'a> {
 
         let (mut homeless, mut staying) = (Vec::new(), Vec::new());
         for &name in selected {
-            let standing = &placement.node_groups[name].standing;
-            let leaving = *standing == Standing::Leaving;
+            let state = &placement.pools[name].state;
+            let leaving = *state == PoolState::Leaving;
             let mut gap = (peers.missing > 0 || peers_lack_group).then_some(peers.missing);
             let nothing_placed = Some(peers.missing + peers.found.len());
 
-            match seat::candidates(self.situation, rule, name) {
-                _ if !leaving && *standing != Standing::Ready => gap = nothing_placed,
+            match candidates::candidates(self.situation, rule, name) {
+                _ if !leaving && *state != PoolState::Ready => gap = nothing_placed,
                 _ if let Some(lost) = self.meant_to_except(&rule.scope, name) => {
                     let message = format!(
                         "rule `{}` ({}) is held for node group `{name}`: its `except` has `{lost}`, which was not found and may be meant for it",
@@ -141,7 +141,7 @@ impl<'a> Expansion<'a> {
                 rule.origin,
                 text::list(&homeless, 5),
             );
-            let fix = seat::ways_out(self.situation, &homeless);
+            let fix = candidates::ways_out(self.situation, &homeless);
             held.push(Finding::new(Code::NoGroup, message).fix(fix).of(homeless));
         }
     }
@@ -177,7 +177,7 @@ impl<'a> Expansion<'a> {
         preferred: &[&'a GroupId],
     ) {
         let Situation { snapshot, placement, .. } = self.situation;
-        let leaving = placement.node_groups[node_group].standing == Standing::Leaving;
+        let leaving = placement.pools[node_group].state == PoolState::Leaving;
         let draining = leaving
             && snapshot.cluster.node_group(node_group.as_str()).is_some_and(|it| !it.is_drained());
         for peer in &peers.found {
@@ -305,8 +305,8 @@ impl<'a> Expansion<'a> {
 
         self.awaited.extend(self.desired.gaps.iter().map(|gap| gap.node_group));
         for name in self.awaited {
-            match &self.situation.placement.node_groups[name].standing {
-                Standing::Creating => {
+            match &self.situation.placement.pools[name].state {
+                PoolState::Creating => {
                     let message = format!(
                         "node group `{name}` is being created; the rules for it and from it follow once its groups exist"
                     );
@@ -314,13 +314,13 @@ impl<'a> Expansion<'a> {
                         .warnings
                         .push(Finding::new(Code::NodeGroupCreating, message).of([name]));
                 }
-                Standing::InDoubt { cause, fix } => {
+                PoolState::InDoubt { cause, fix } => {
                     let message = format!("the rules of node group `{name}` are held: {cause}");
                     findings
                         .held
                         .push(Finding::new(Code::GroupMissing, message).fix(fix).of([name]));
                 }
-                Standing::Ready | Standing::Leaving => {}
+                PoolState::Ready | PoolState::Leaving => {}
             }
         }
         self.desired

@@ -1,9 +1,9 @@
 //! Expands the rules into the permissions that each group of one cluster should hold. Pure.
 
+mod candidates;
 mod expand;
-mod marks;
+mod expired;
 mod peers;
-mod seat;
 mod unmatched;
 
 use std::collections::{BTreeMap, BTreeSet};

@@ -7,7 +7,7 @@ use crate::config::{DeclaredPeer, Pattern, PeerSpec, Rule};
 use crate::model::{
     AccountId, Code, Finding, GroupId, GroupKind, NodeGroupName, Peer, Permission, Traffic, tag,
 };
-use crate::placement::Standing;
+use crate::placement::PoolState;
 
 #[derive(Default)]
 pub struct Peers<'a> {
@@ -111,7 +111,7 @@ impl<'a> Peers<'a> {
         pattern: &Pattern,
     ) -> Result<(), (String, String)> {
         let Situation { config, placement, .. } = situation;
-        if !pattern.is_glob() && !placement.node_groups.contains_key(pattern.as_str()) {
+        if !pattern.is_glob() && !placement.pools.contains_key(pattern.as_str()) {
             return Err((
                 format!(
                     "has the node group `{pattern}` as a peer, and this cluster has none of that name"
@@ -120,16 +120,16 @@ impl<'a> Peers<'a> {
             ));
         }
         let mut result = Ok(());
-        for (name, seat) in
-            placement.node_groups.iter().filter(|(name, _)| pattern.matches(name.as_str()))
+        for (name, pool) in
+            placement.pools.iter().filter(|(name, _)| pattern.matches(name.as_str()))
         {
             let mut groups = placement.groups_of(name, GroupKind::Own);
             let has_own = !groups.is_empty();
-            let attached = match seat.standing {
+            let attached = match pool.state {
                 _ if has_own || !config.attach => None,
-                Standing::Ready => placement.attachable(name),
-                Standing::Leaving => placement.attached(name),
-                Standing::Creating | Standing::InDoubt { .. } => None,
+                PoolState::Ready => placement.attachable(name),
+                PoolState::Leaving => placement.attached(name),
+                PoolState::Creating | PoolState::InDoubt { .. } => None,
             };
             if let Some(group) = attached {
                 groups.push(group);
@@ -138,8 +138,8 @@ impl<'a> Peers<'a> {
             for group in &groups {
                 self.add_group(declared, group);
             }
-            match &seat.standing {
-                Standing::Ready if !has_own && !config.attach => {
+            match &pool.state {
+                PoolState::Ready if !has_own && !config.attach => {
                     result = Err((
                         format!(
                             "has the node group `{name}` as a peer, which has no security group of its own"
@@ -150,17 +150,17 @@ impl<'a> Peers<'a> {
                         ),
                     ));
                 }
-                Standing::InDoubt { cause, fix } => {
+                PoolState::InDoubt { cause, fix } => {
                     result = Err((
                         format!("has the node group `{name}` as a peer, and {cause}"),
                         fix.clone(),
                     ));
                 }
-                Standing::Creating => {
+                PoolState::Creating => {
                     self.creating.push(name);
                     self.missing += 1;
                 }
-                Standing::Ready | Standing::Leaving => {}
+                PoolState::Ready | PoolState::Leaving => {}
             }
         }
         result

@@ -12,7 +12,7 @@ use super::scalar::quote;
 use crate::config::{Config, Patterns};
 use crate::model::{self, Action, Code, Finding, Findings, GroupId, GroupKind, LiveRule};
 use crate::model::{AccountId, NodeGroupName, Permission, Snapshot, text};
-use crate::placement::{Placement, Standing, maintainer};
+use crate::placement::{Placement, PoolState, maintainer};
 use crate::reconcile::Report;
 
 /// `report` is of a dry run with `config`, narrowed to `accounts` if there are any.
@@ -33,7 +33,8 @@ pub fn live(report: &Report, config: &Config, accounts: &[AccountId]) -> Importe
     let mut attach = false;
     for (site, snapshot) in snapshots.iter().enumerate() {
         let cluster = Cluster { snapshot, placement: Placement::of(snapshot, config) };
-        attach |= cluster.placement.groups.values().any(|role| role.kind == GroupKind::Attached);
+        attach |=
+            cluster.placement.groups.values().any(|carried| carried.kind == GroupKind::Attached);
         for body in cluster.rules(&mut harvest) {
             sites.entry(body).or_default().insert(site);
         }
@@ -179,23 +180,23 @@ impl Cluster<'_> {
         if let Some(doubt) = self.snapshot.doubts.first() {
             error(format!("rules may be missing, as AWS's answers were in doubt: {doubt}"));
         }
-        for (name, seat) in &self.placement.node_groups {
-            if let Standing::InDoubt { cause, .. } = &seat.standing {
+        for (name, pool) in &self.placement.pools {
+            if let PoolState::InDoubt { cause, .. } = &pool.state {
                 error(format!("the rules of node group `{name}` are left out: {cause}"));
             }
         }
         let mut found = Vec::new();
-        for (group, role) in
+        for (group, carried) in
             self.placement.groups.iter().filter(|(_, it)| it.kind != GroupKind::Other)
         {
             let rules = self.snapshot.rules_of(group).iter();
             let rules: Vec<_> =
                 rules.filter(|rule| maintainer(self.snapshot, rule).is_none()).collect();
-            let holders: Holders = role
+            let holders: Holders = carried
                 .carriers
                 .iter()
-                .filter(|name| self.writes_to(name, role.kind))
-                .map(|name| (name, role.kind))
+                .filter(|name| self.writes_to(name, carried.kind))
+                .map(|name| (name, carried.kind))
                 .collect();
             if !holders.is_empty() {
                 found.extend(rules.into_iter().map(|rule| (rule, holders.clone())));
@@ -214,14 +215,14 @@ impl Cluster<'_> {
 
     /// Whether a rule for this node group goes on a group of this kind.
     fn writes_to(&self, name: &NodeGroupName, kind: GroupKind) -> bool {
-        self.placement.node_groups[name].standing == Standing::Ready
+        self.placement.pools[name].state == PoolState::Ready
             && (kind == GroupKind::Own || self.placement.groups_of(name, GroupKind::Own).is_empty())
     }
 
     /// A rule for `all` never goes on a group that nodegate attached.
     fn is_everyone(&self, holders: &Holders) -> bool {
         let mut staying =
-            self.placement.node_groups.iter().filter(|(_, it)| it.standing != Standing::Leaving);
+            self.placement.pools.iter().filter(|(_, it)| it.state != PoolState::Leaving);
         staying.all(|(name, _)| holders.get(name).is_some_and(|kind| *kind != GroupKind::Attached))
     }
 

@@ -23,7 +23,7 @@ use serde::Serialize;
 use self::draft::{ALL, Draft, Harvest};
 pub use self::live::{differences, live};
 use self::render::Head;
-use self::value::{Outcome, Problem};
+use self::value::{Evaluated, Problem};
 use crate::config::{Config, Patterns, Sources};
 use crate::model::{Code, Finding, Findings, Tags, text};
 
@@ -121,7 +121,7 @@ pub fn files(paths: &[PathBuf], assumed: &Assumed) -> Imported {
     document::write(&head, harvest)
 }
 
-fn gather(input: &input::Input, assumed: &Assumed, harvest: &mut Harvest) -> Outcome<()> {
+fn gather(input: &input::Input, assumed: &Assumed, harvest: &mut Harvest) -> Evaluated<()> {
     terraform::read_source(&input.terraform, assumed, harvest)?;
     terraform::read_states(&input.states, assumed, harvest);
     ansible::read(&input.ansible, assumed, harvest)

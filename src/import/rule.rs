@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 
 use super::draft::{ALL, Draft, Harvest, Peer};
 use super::scalar;
-use super::value::{Outcome, Problem, Value};
+use super::value::{Evaluated, Problem, Value};
 use crate::config::MAX_PERMISSIONS;
 use crate::model::{Direction, Network, Protocol, Traffic};
 
@@ -20,7 +20,7 @@ pub struct Context<'a> {
     /// on, for the configuration's reader to accept or refuse.
     pub is_resource: bool,
     /// Turns a security group's id, or a reference to one, into a peer.
-    pub group: &'a dyn Fn(&Value) -> Outcome<Peer>,
+    pub group: &'a dyn Fn(&Value) -> Evaluated<Peer>,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -96,7 +96,7 @@ struct Reader<'a> {
 }
 
 impl<'a> Reader<'a> {
-    fn keep<T>(&mut self, outcome: Outcome<T>) -> Option<T> {
+    fn keep<T>(&mut self, outcome: Evaluated<T>) -> Option<T> {
         outcome.map_err(|problem| self.problems.push(problem)).ok()
     }
 
@@ -137,7 +137,7 @@ impl<'a> Reader<'a> {
         Some(draft)
     }
 
-    fn within_limit(&self, permissions: usize) -> Outcome<()> {
+    fn within_limit(&self, permissions: usize) -> Evaluated<()> {
         if permissions > MAX_PERMISSIONS {
             let why = format!("it stands for more than the limit of {MAX_PERMISSIONS} permissions");
             return Err(Problem::too_large(&self.rule.at, why));
@@ -146,7 +146,7 @@ impl<'a> Reader<'a> {
     }
 
     /// The value of a field that a rule has at most once.
-    fn single(&self, field: Field) -> Outcome<Option<&'a Value>> {
+    fn single(&self, field: Field) -> Evaluated<Option<&'a Value>> {
         let entries = self.rule.map()?.iter();
         let mut given =
             entries.filter(|(key, it)| Field::named(key) == Some(field) && !it.is_blank());
@@ -162,7 +162,7 @@ impl<'a> Reader<'a> {
         Problem::invalid(&self.rule.at, format!("it has no {what}"))
     }
 
-    fn direction(&self) -> Outcome<Direction> {
+    fn direction(&self) -> Evaluated<Direction> {
         let Some(value) = self.single(Field::Type)? else {
             return self.context.direction.ok_or_else(|| self.lacks("`type`"));
         };
@@ -172,11 +172,11 @@ impl<'a> Reader<'a> {
         Direction::BOTH.into_iter().find(named).ok_or_else(|| value.is_not("ingress or egress"))
     }
 
-    fn traffic(&self, notes: &mut BTreeSet<String>) -> Outcome<BTreeSet<Traffic>> {
+    fn traffic(&self, notes: &mut BTreeSet<String>) -> Evaluated<BTreeSet<Traffic>> {
         let protocol =
             |it: &Value| Protocol::parse(&it.text()?).ok_or_else(|| it.is_not("a protocol"));
         let protocols: BTreeSet<Protocol> = match self.single(Field::Protocol)? {
-            Some(value) => value.leaves().into_iter().map(protocol).collect::<Outcome<_>>()?,
+            Some(value) => value.leaves().into_iter().map(protocol).collect::<Evaluated<_>>()?,
             None => self.context.protocol.into_iter().collect(),
         };
         if protocols.is_empty() {
@@ -209,7 +209,7 @@ impl<'a> Reader<'a> {
     }
 
     /// The port ranges, or ICMP's type and code. `None` stands for `all`.
-    fn ranges(&self) -> Outcome<BTreeSet<Option<(i32, i32)>>> {
+    fn ranges(&self) -> Evaluated<BTreeSet<Option<(i32, i32)>>> {
         let (from, to) = (self.single(Field::From)?, self.single(Field::To)?);
         let range = match (self.single(Field::Ports)?, from, to) {
             (Some(ports), None, None) => return ports.leaves().into_iter().map(range).collect(),
@@ -235,7 +235,7 @@ impl<'a> Reader<'a> {
         field: Field,
         value: &Value,
         notes: &mut BTreeSet<String>,
-    ) -> Outcome<Option<Peer>> {
+    ) -> Evaluated<Option<Peer>> {
         let word = || value.text().map(|text| text.trim().to_owned());
         Ok(match field {
             Field::Network => Some(Peer::Network(network(value, notes)?)),
@@ -250,7 +250,7 @@ impl<'a> Reader<'a> {
     }
 }
 
-fn pass_on(key: &str, value: &Value, draft: &mut Draft) -> Outcome<()> {
+fn pass_on(key: &str, value: &Value, draft: &mut Draft) -> Evaluated<()> {
     let names = match key {
         "node_group" => &mut draft.body.node_groups,
         "cluster" => &mut draft.body.clusters,
@@ -270,7 +270,7 @@ fn pass_on(key: &str, value: &Value, draft: &mut Draft) -> Outcome<()> {
     Ok(())
 }
 
-fn port(value: &Value) -> Outcome<Option<i32>> {
+fn port(value: &Value) -> Evaluated<Option<i32>> {
     let text = value.text()?;
     if text.trim().eq_ignore_ascii_case(ALL) {
         return Ok(None);
@@ -279,7 +279,7 @@ fn port(value: &Value) -> Outcome<Option<i32>> {
 }
 
 /// `22`, `8000-8099` or `all`.
-fn range(value: &Value) -> Outcome<Option<(i32, i32)>> {
+fn range(value: &Value) -> Evaluated<Option<(i32, i32)>> {
     let text = value.text()?;
     let ends = text.split_once('-').map(|(from, to)| (from.trim().parse(), to.trim().parse()));
     match ends {
@@ -288,7 +288,7 @@ fn range(value: &Value) -> Outcome<Option<(i32, i32)>> {
     }
 }
 
-fn network(value: &Value, notes: &mut BTreeSet<String>) -> Outcome<Network> {
+fn network(value: &Value, notes: &mut BTreeSet<String>) -> Evaluated<Network> {
     let text = value.text()?;
     let text = text.trim();
     let written = Network::as_written(text).ok_or_else(|| value.is_not("a network"))?;

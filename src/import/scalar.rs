@@ -4,7 +4,7 @@ use std::fmt::Write;
 
 use ipnet::Ipv4Net;
 
-use super::value::{Kind, Outcome, Value};
+use super::value::{Evaluated, Kind, Value};
 use crate::model::text::printable;
 
 pub const WIDTH: usize = 100;
@@ -31,16 +31,16 @@ pub fn quote(text: &str) -> String {
 }
 
 /// A value on one line.
-pub fn flow(value: &Value) -> Outcome<String> {
+pub fn flow(value: &Value) -> Evaluated<String> {
     Ok(match &value.kind {
         Kind::Null => "null".into(),
         Kind::Bool(_) | Kind::Number(_) => value.text()?,
         Kind::List(items) | Kind::Set(items) => {
-            format!("[{}]", items.iter().map(flow).collect::<Outcome<Vec<_>>>()?.join(", "))
+            format!("[{}]", items.iter().map(flow).collect::<Evaluated<Vec<_>>>()?.join(", "))
         }
         Kind::Map(map) => {
             let pairs = map.iter().map(|(key, it)| Ok(format!("{}: {}", quote(key), flow(it)?)));
-            format!("{{{}}}", pairs.collect::<Outcome<Vec<_>>>()?.join(", "))
+            format!("{{{}}}", pairs.collect::<Evaluated<Vec<_>>>()?.join(", "))
         }
         _ => quote(&value.text()?),
     })

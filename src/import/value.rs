@@ -8,7 +8,7 @@ use crate::config::yaml::{MAX_BYTES, MAX_DEPTH};
 use crate::model::Origin;
 
 pub type Map = BTreeMap<Rc<str>, Value>;
-pub type Outcome<T = Value> = Result<T, Problem>;
+pub type Evaluated<T = Value> = Result<T, Problem>;
 
 #[derive(Clone, Debug)]
 pub struct Value {
@@ -65,7 +65,7 @@ impl Problem {
     }
 
     /// Stands in for the value, so that its neighbours can still be read.
-    pub fn defer(self) -> Outcome {
+    pub fn defer(self) -> Evaluated {
         match self.cause {
             Cause::TooLarge => Err(self),
             _ => Ok(Value::new(&self.at, Kind::Unknown(self.why.into()))),
@@ -141,7 +141,7 @@ impl Value {
         tags.filter_map(|(key, value)| Some((key.to_string(), value.text().ok()?)))
     }
 
-    pub fn text(&self) -> Outcome<String> {
+    pub fn text(&self) -> Evaluated<String> {
         match &self.kind {
             Kind::Text(text) => Ok(text.to_string()),
             Kind::Number(number) => Ok(number.to_string()),
@@ -150,23 +150,23 @@ impl Value {
         }
     }
 
-    pub fn number(&self) -> Outcome<i64> {
+    pub fn number(&self) -> Evaluated<i64> {
         self.text()?.trim().parse().map_err(|_| self.is_not("a whole number"))
     }
 
-    pub fn bool(&self) -> Outcome<bool> {
+    pub fn bool(&self) -> Evaluated<bool> {
         let text = self.text()?.trim().to_ascii_lowercase();
         text.parse().map_err(|_| self.is_not("true or false"))
     }
 
-    pub fn items(&self) -> Outcome<&[Self]> {
+    pub fn items(&self) -> Evaluated<&[Self]> {
         match &self.kind {
             Kind::List(items) | Kind::Set(items) => Ok(items),
             _ => Err(self.is_not("a list")),
         }
     }
 
-    pub fn map(&self) -> Outcome<&Map> {
+    pub fn map(&self) -> Evaluated<&Map> {
         match &self.kind {
             Kind::Map(map) => Ok(map),
             _ => Err(self.is_not("a map")),
@@ -180,7 +180,7 @@ impl Value {
     }
 
     /// The keys and values that a loop over it sees.
-    pub fn entries(&self) -> Outcome<Vec<(Self, Self)>> {
+    pub fn entries(&self) -> Evaluated<Vec<(Self, Self)>> {
         Ok(match &self.kind {
             Kind::Map(map) => {
                 let key = |key: &Rc<str>| Self::new(&self.at, Kind::Text(key.clone()));
@@ -195,7 +195,7 @@ impl Value {
     }
 
     /// `self[key]`, where `at` is the place that asks.
-    pub fn index(&self, key: &Self, at: &Origin) -> Outcome {
+    pub fn index(&self, key: &Self, at: &Origin) -> Evaluated {
         let name = key.text()?;
         let found = match &self.kind {
             Kind::Map(map) => map.get(name.as_str()),
@@ -209,7 +209,7 @@ impl Value {
     }
 
     /// Fails if any part of it is unknown.
-    pub fn known(&self) -> Outcome<&Self> {
+    pub fn known(&self) -> Evaluated<&Self> {
         match &self.kind {
             Kind::List(items) | Kind::Set(items) => {
                 items.iter().try_for_each(|item| item.known().map(drop))?;
@@ -252,7 +252,7 @@ impl Budget {
     /// Above the deepest single expression that the HCL parser takes, and well within the stack.
     const DEPTH: usize = 256;
 
-    pub fn spend(&mut self, at: &Origin, steps: usize) -> Outcome<()> {
+    pub fn spend(&mut self, at: &Origin, steps: usize) -> Evaluated<()> {
         self.steps = self.steps.saturating_add(steps);
         if self.steps > Self::STEPS {
             let why = format!("evaluating this takes more than {} steps", Self::STEPS);
@@ -261,17 +261,17 @@ impl Budget {
         Ok(())
     }
 
-    pub fn spend_bytes(&mut self, at: &Origin, bytes: usize) -> Outcome<()> {
+    pub fn spend_bytes(&mut self, at: &Origin, bytes: usize) -> Evaluated<()> {
         self.spend(at, bytes / Self::STEP_BYTES)
     }
 
     /// Pays for a walk over all of a value, or a copy of it.
-    pub fn spend_on(&mut self, value: &Value) -> Outcome<()> {
+    pub fn spend_on(&mut self, value: &Value) -> Evaluated<()> {
         self.spend(&value.at, value.size / 4)
     }
 
     /// Starts on an expression. Once it has succeeded, [`Budget::leave`] must follow.
-    pub fn enter(&mut self, at: &Origin) -> Outcome<()> {
+    pub fn enter(&mut self, at: &Origin) -> Evaluated<()> {
         self.spend(at, 1)?;
         if self.depth == Self::DEPTH {
             let why = format!("values refer to each other more than {} deep", Self::DEPTH);
@@ -282,7 +282,7 @@ impl Budget {
     }
 
     /// Ends an expression, and holds its value to the limits of a configuration.
-    pub fn leave(&mut self, outcome: Outcome) -> Outcome {
+    pub fn leave(&mut self, outcome: Evaluated) -> Evaluated {
         self.depth -= 1;
         let value = outcome?;
         let why = if value.size > MAX_BYTES {

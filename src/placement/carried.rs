@@ -2,17 +2,17 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use super::{Found, Seat, Standing};
+use super::{Found, Pool, PoolState};
 use crate::config::Config;
 use crate::model::{GroupId, NodeGroup, NodeGroupName, Phase, SecurityGroup, Snapshot, tag, text};
 
-pub fn seats(snapshot: &Snapshot, config: &Config) -> BTreeMap<NodeGroupName, Seat> {
+pub fn pools(snapshot: &Snapshot, config: &Config) -> BTreeMap<NodeGroupName, Pool> {
     let cluster = &snapshot.cluster;
     let in_vpc = || snapshot.groups.values().filter(|group| snapshot.in_vpc(group));
     let vouched: Vec<_> =
         in_vpc().filter(|it| it.tags.get(tag::CLUSTER) == Some(cluster.name.as_str())).collect();
 
-    let seat = |node_group: &NodeGroup| {
+    let pool = |node_group: &NodeGroup| {
         let name = &node_group.name;
         let (shown, mut missing): (Vec<_>, Vec<_>) = cluster
             .groups_named_for(node_group)
@@ -36,11 +36,11 @@ pub fn seats(snapshot: &Snapshot, config: &Config) -> BTreeMap<NodeGroupName, Se
             }
             missing.clear();
         }
-        let standing = standing(node_group, &carried, &missing, by_tags_alone);
+        let state = state(node_group, &carried, &missing, by_tags_alone);
         let placeholder = config.attach.then(|| GroupId::new(format!("(new for {name})")));
-        (name.clone(), Seat { carried, standing, placeholder })
+        (name.clone(), Pool { carried, state, placeholder })
     };
-    cluster.node_groups.iter().map(seat).collect()
+    cluster.node_groups.iter().map(pool).collect()
 }
 
 fn how_named(snapshot: &Snapshot, node_group: &NodeGroup, id: &GroupId) -> Found {
@@ -53,12 +53,12 @@ fn how_named(snapshot: &Snapshot, node_group: &NodeGroup, id: &GroupId) -> Found
     }
 }
 
-fn standing(
+fn state(
     node_group: &NodeGroup,
     carried: &BTreeMap<GroupId, Found>,
     missing: &[&GroupId],
     by_tags_alone: bool,
-) -> Standing {
+) -> PoolState {
     let doubt = match &node_group.launch_template {
         Some(template) if template.groups.is_none() => Some(format!(
             "EC2 does not show version {} of its launch template {}",
@@ -76,10 +76,10 @@ fn standing(
         _ => None,
     };
     match (node_group.phase, doubt) {
-        (phase, _) if phase.is_leaving() => Standing::Leaving,
-        (Phase::Creating, doubt) if doubt.is_some() || carried.is_empty() => Standing::Creating,
-        (_, None) => Standing::Ready,
-        (_, Some(cause)) => Standing::InDoubt {
+        (phase, _) if phase.is_leaving() => PoolState::Leaving,
+        (Phase::Creating, doubt) if doubt.is_some() || carried.is_empty() => PoolState::Creating,
+        (_, None) => PoolState::Ready,
+        (_, Some(cause)) => PoolState::InDoubt {
             cause,
             fix: "run again; if it lasts, check the node group's health in EKS".into(),
         },
@@ -108,7 +108,7 @@ pub fn rival(
     group: &SecurityGroup,
     name: &NodeGroupName,
     found: Found,
-) -> Option<Standing> {
+) -> Option<PoolState> {
     if !snapshot.heard_all_neighbours {
         return None;
     }
@@ -132,7 +132,7 @@ pub fn unread_sibling(
     snapshot: &Snapshot,
     group: &SecurityGroup,
     name: &NodeGroupName,
-) -> Option<Standing> {
+) -> Option<PoolState> {
     let cluster = &snapshot.cluster;
     let sibling = cluster.node_groups.iter().find(|it| {
         matches!(it.phase, Phase::Settled | Phase::Updating)
@@ -147,12 +147,12 @@ pub fn unread_sibling(
     (!is_vouched).then(|| disputed(snapshot, name, cause))
 }
 
-fn disputed(snapshot: &Snapshot, name: &NodeGroupName, cause: String) -> Standing {
+fn disputed(snapshot: &Snapshot, name: &NodeGroupName, cause: String) -> PoolState {
     let fix = format!(
         "if it is this node group's alone, tag it {}={} and {}={name}",
         tag::CLUSTER,
         snapshot.cluster.name,
         tag::NODE_GROUP
     );
-    Standing::InDoubt { cause, fix }
+    PoolState::InDoubt { cause, fix }
 }

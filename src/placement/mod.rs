@@ -19,24 +19,24 @@ use crate::model::{GroupId, GroupKind, NodeGroupName, SecurityGroup, Snapshot};
 
 #[derive(Debug)]
 pub struct Placement {
-    pub node_groups: BTreeMap<NodeGroupName, Seat>,
+    pub pools: BTreeMap<NodeGroupName, Pool>,
     /// Every group that some node group carries.
-    pub groups: BTreeMap<GroupId, Role>,
+    pub groups: BTreeMap<GroupId, CarriedGroup>,
     /// Only the region's other clusters can tell whether some group is this cluster's alone.
     pub needs_neighbours: bool,
 }
 
 /// The groups of one node group.
 #[derive(Debug)]
-pub struct Seat {
+pub struct Pool {
     pub carried: BTreeMap<GroupId, Found>,
-    pub standing: Standing,
+    pub state: PoolState,
     /// With `attach`: the id that stands for its attached group, until EC2 has made that.
     pub placeholder: Option<GroupId>,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub enum Standing {
+pub enum PoolState {
     Ready,
     /// It is being created, and its groups are not all there yet.
     Creating,
@@ -63,7 +63,7 @@ pub enum Found {
 }
 
 #[derive(Debug)]
-pub struct Role {
+pub struct CarriedGroup {
     pub kind: GroupKind,
     pub carriers: Arc<[NodeGroupName]>,
     /// Who else a shared group reaches.
@@ -72,10 +72,10 @@ pub struct Role {
 
 impl Placement {
     pub fn of(snapshot: &Snapshot, config: &Config) -> Self {
-        let mut node_groups = carried::seats(snapshot, config);
+        let mut pools = carried::pools(snapshot, config);
         let mut carriers: BTreeMap<GroupId, Vec<(NodeGroupName, Found)>> = BTreeMap::new();
-        for (name, seat) in &node_groups {
-            for (group, found) in &seat.carried {
+        for (name, pool) in &pools {
+            for (group, found) in &pool.carried {
                 carriers.entry(group.clone()).or_default().push((name.clone(), *found));
             }
         }
@@ -85,43 +85,41 @@ impl Placement {
         let mut needs_neighbours = false;
         for (id, carriers) in carriers {
             let group = &snapshot.groups[&id];
-            let role = classify(snapshot, config, group, &carriers, &elsewhere);
+            let carried = classify(snapshot, config, group, &carriers, &elsewhere);
             let (name, found) = &carriers[0];
-            if role.kind == GroupKind::Own && *found != Found::RemoteAccess {
+            if carried.kind == GroupKind::Own && *found != Found::RemoteAccess {
                 let mut doubt = carried::unread_sibling(snapshot, group, name);
                 if !is_tagged_for(snapshot, group) {
                     needs_neighbours |= !snapshot.heard_all_neighbours;
                     doubt = doubt.or_else(|| carried::rival(snapshot, group, name, *found));
                 }
-                if let Some((seat, doubt)) = node_groups.get_mut(name).zip(doubt) {
-                    seat.standing = doubt;
-                    seat.carried.remove(&id);
+                if let Some((pool, doubt)) = pools.get_mut(name).zip(doubt) {
+                    pool.state = doubt;
+                    pool.carried.remove(&id);
                     continue;
                 }
             }
-            groups.insert(id, role);
+            groups.insert(id, carried);
         }
-        Self { node_groups, groups, needs_neighbours }
+        Self { pools, groups, needs_neighbours }
     }
 
     /// Every node group's groups are known, so a group that is not among them is not carried.
     pub fn is_whole(&self) -> bool {
-        self.node_groups
-            .values()
-            .all(|it| matches!(it.standing, Standing::Ready | Standing::Leaving))
+        self.pools.values().all(|it| matches!(it.state, PoolState::Ready | PoolState::Leaving))
     }
 
     /// `Other` also for a group that nothing here carries.
     pub fn kind(&self, group: &GroupId) -> GroupKind {
-        self.groups.get(group).map_or(GroupKind::Other, |role| role.kind)
+        self.groups.get(group).map_or(GroupKind::Other, |carried| carried.kind)
     }
 
     pub fn carriers(&self, group: &GroupId) -> &[NodeGroupName] {
-        self.groups.get(group).map_or(&[], |role| &role.carriers)
+        self.groups.get(group).map_or(&[], |carried| &carried.carriers)
     }
 
     pub fn carried_by(&self, name: &NodeGroupName) -> impl Iterator<Item = &GroupId> {
-        self.node_groups.get(name).into_iter().flat_map(|seat| seat.carried.keys())
+        self.pools.get(name).into_iter().flat_map(|pool| pool.carried.keys())
     }
 
     /// A node group's groups of one kind.
@@ -136,7 +134,7 @@ impl Placement {
 
     /// The same, or its placeholder. `None` unless `attach` is on.
     pub fn attachable(&self, name: &NodeGroupName) -> Option<&GroupId> {
-        let placeholder = self.node_groups.get(name)?.placeholder.as_ref()?;
+        let placeholder = self.pools.get(name)?.placeholder.as_ref()?;
         Some(self.attached(name).unwrap_or(placeholder))
     }
 }
@@ -151,7 +149,7 @@ fn classify(
     group: &SecurityGroup,
     carriers: &[(NodeGroupName, Found)],
     elsewhere: &BTreeSet<&GroupId>,
-) -> Role {
+) -> CarriedGroup {
     let cluster = &snapshot.cluster;
     let is_cluster_group = cluster.security_group.as_ref() == Some(&group.id);
     let on_control_plane = is_cluster_group || cluster.control_plane_groups.contains(&group.id);
@@ -177,7 +175,7 @@ fn classify(
         (_, true) => "nodes of another cluster",
         _ => "any other node that carries it",
     };
-    Role {
+    CarriedGroup {
         kind,
         carriers: carriers.iter().map(|(name, _)| name.clone()).collect(),
         also_reaches: (kind == GroupKind::Shared).then_some(also_reaches),

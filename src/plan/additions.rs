@@ -9,7 +9,7 @@ use crate::placement::maintainer;
 
 pub fn steps(situation: Situation<'_>, desired: &Desired<'_>) -> Vec<Step> {
     let Situation { snapshot, placement, .. } = situation;
-    let placeholders = placement.node_groups.values().filter_map(|seat| seat.placeholder.as_ref());
+    let placeholders = placement.pools.values().filter_map(|pool| pool.placeholder.as_ref());
     let unmade: BTreeSet<_> =
         placeholders.filter(|id| !snapshot.groups.contains_key(*id)).collect();
 

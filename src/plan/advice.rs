@@ -94,13 +94,13 @@ fn no_effect(situation: Situation<'_>, desired: &Desired<'_>) -> Vec<Finding> {
     let mut warnings = Vec::new();
     for direction in Direction::BOTH {
         let restricted = |group| exclusive::applies(situation, group, direction);
-        for (group, role) in placement.groups.iter().filter(|(group, _)| !restricted(group)) {
+        for (group, carried) in placement.groups.iter().filter(|(group, _)| !restricted(group)) {
             let is_open = |rule: &LiveRule| {
                 rule.permission.direction == direction
                     && rule.permission.allows_everything()
                     && lookup(&desired.wanted, group, &rule.permission).is_none()
             };
-            let undone: Vec<_> = role
+            let undone: Vec<_> = carried
                 .carriers
                 .iter()
                 .filter(|name| placement.carried_by(name).any(restricted))
@@ -110,7 +110,7 @@ fn no_effect(situation: Situation<'_>, desired: &Desired<'_>) -> Vec<Finding> {
                     "restricting the {direction} of {} has no effect: they also carry {group}, which allows all traffic",
                     text::list(&undone, 5)
                 );
-                let fix = match role.kind {
+                let fix = match carried.kind {
                     GroupKind::Other => {
                         "nodegate may not write to that group: close it where it is managed"
                     }

@@ -9,7 +9,7 @@ use crate::model::{
     ClaimKey, Claims, Code, Direction, Finding, Findings, GroupId, GroupKind, LiveRule, NewGroup,
     Node, NodeGroupName, Snapshot, tag,
 };
-use crate::placement::Standing;
+use crate::placement::PoolState;
 
 /// Creates the groups that are needed, and strips them of the egress that EC2 gives them.
 pub fn prepare(
@@ -50,10 +50,8 @@ fn needed<'a>(
     desired: &'a Desired<'_>,
 ) -> impl Iterator<Item = (&'a NodeGroupName, &'a GroupId)> {
     let placement = situation.placement;
-    let ready = desired
-        .attached
-        .iter()
-        .filter(|name| placement.node_groups[*name].standing == Standing::Ready);
+    let ready =
+        desired.attached.iter().filter(|name| placement.pools[*name].state == PoolState::Ready);
     ready.filter_map(|name| Some((name, placement.attachable(name)?)))
 }
 
@@ -218,9 +216,9 @@ pub fn dissolve(
         };
         let is_ready = || {
             placement
-                .node_groups
+                .pools
                 .get(&name)
-                .is_some_and(|seat| matches!(seat.standing, Standing::Ready | Standing::Leaving))
+                .is_some_and(|pool| matches!(pool.state, PoolState::Ready | PoolState::Leaving))
         };
         let unneeded = placement.kind(id) == GroupKind::Attached && is_ready() && !desired.uses(id);
         if !may_dissolve || !(gone || unneeded) {

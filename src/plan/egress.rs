@@ -41,11 +41,11 @@ pub fn losses(situation: Situation<'_>, removals: &[Removal<'_>]) -> BTreeMap<Gr
     // Machines that nodegate cannot see may carry a group that is not own, and nothing else.
     let alone = touched.iter().filter(|group| placement.kind(group) != GroupKind::Own);
     let alone = alone.map(|group| (group.to_string(), vec![*group]));
-    let node_groups = placement.node_groups.iter().flat_map(|(name, seat)| {
+    let node_groups = placement.pools.iter().flat_map(|(name, pool)| {
         // A group that only tags speak for may be on the pods alone, so the nodes are judged
         // without it too.
         [true, false].map(|with_tagged| {
-            let carried = seat.carried.iter().filter(|(group, found)| {
+            let carried = pool.carried.iter().filter(|(group, found)| {
                 counts(group) && (with_tagged || **found != Found::NodegateTags)
             });
             (format!("node group `{name}`"), carried.map(|(group, _)| group).collect())

@@ -3,7 +3,7 @@
 use crate::config::Keep;
 use crate::desired::{Situation, meant_to_except};
 use crate::model::{Direction, GroupId, GroupKind, LiveRule, NodeGroupName, Peer};
-use crate::placement::{Maintainer, Standing, belongs_to_cluster, maintainer};
+use crate::placement::{Maintainer, PoolState, belongs_to_cluster, maintainer};
 
 /// The caller has checked that the rule has no claim and is not wanted.
 pub fn removes(situation: Situation<'_>, rule: &LiveRule) -> bool {
@@ -39,7 +39,7 @@ pub fn applies(situation: Situation<'_>, group: &GroupId, direction: Direction) 
             && meant_to_except(situation, &exclusive.scope, name).is_none()
     };
     // A node group that is leaving gets no more rules, so it must not lose the ones it lives on.
-    let is_leaving = |name| placement.node_groups[name].standing == Standing::Leaving;
+    let is_leaving = |name| placement.pools[name].state == PoolState::Leaving;
     asked
         && kind_is_covered()
         && exclusive.scope.admits_cluster(&snapshot.target, &snapshot.cluster.name)

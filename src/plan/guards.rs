@@ -42,7 +42,7 @@ pub struct Verdict {
 }
 
 /// A guard that has tripped, on one group.
-struct Trip<'a> {
+struct GuardHold<'a> {
     guard: Code,
     group: &'a GroupId,
     message: String,
@@ -58,7 +58,7 @@ pub fn judge<'a>(case: Case<'a, '_>, removals: Vec<Removal<'a>>) -> Result<Verdi
     }
 
     let mut verdict = Verdict::default();
-    let (mut ready, mut trips) = (Vec::new(), Vec::new());
+    let (mut ready, mut holds) = (Vec::new(), Vec::new());
     for (group, all) in by_group {
         let waits = Waits::on(case, group);
         let mut free = Vec::new();
@@ -70,12 +70,12 @@ pub fn judge<'a>(case: Case<'a, '_>, removals: Vec<Removal<'a>>) -> Result<Verdi
                 None => free.push(removal),
             }
         }
-        if let Some(trip) = full_group(case, group, &free, &mut waiting) {
-            free.extend(&trip.removals);
-            trips.push(trip);
+        if let Some(guard_hold) = full_group(case, group, &free, &mut waiting) {
+            free.extend(&guard_hold.removals);
+            holds.push(guard_hold);
         }
         if free.iter().any(|removal| !removal.cause.is_routine()) {
-            trips.extend(mass_removal(case, group, &all));
+            holds.extend(mass_removal(case, group, &all));
         }
         for (wait, removals) in waiting.iter().filter(|(_, removals)| !removals.is_empty()) {
             let hold = wait.hold(&format!("{} on {group}", text::count(removals.len(), "rule")));
@@ -85,9 +85,9 @@ pub fn judge<'a>(case: Case<'a, '_>, removals: Vec<Removal<'a>>) -> Result<Verdi
         }
         ready.extend(free);
     }
-    trips.extend(egress_loss(case.situation, &ready));
+    holds.extend(egress_loss(case.situation, &ready));
 
-    let stopped = settle(case, trips, &mut verdict);
+    let stopped = settle(case, holds, &mut verdict);
     let cleared = ready.iter().filter(|removal| !stopped.contains(&removal.rule.id));
     verdict.cleared = cleared.map(Cleared::new).collect();
     Ok(verdict)
@@ -98,13 +98,13 @@ fn mass_removal<'a>(
     case: Case<'_, '_>,
     group: &'a GroupId,
     all: &[Removal<'a>],
-) -> Option<Trip<'a>> {
+) -> Option<GuardHold<'a>> {
     let counted =
         |removal: &&Removal<'_>| matches!(removal.cause, Cause::Undeclared | Cause::Exclusive);
     let removals: Vec<_> = all.iter().filter(counted).copied().collect();
     let total = removals.len() + case.history.removed_from(group);
     let limit = case.situation.config.limits.max_revokes;
-    (!removals.is_empty() && total > limit).then(|| Trip {
+    (!removals.is_empty() && total > limit).then(|| GuardHold {
         guard: Code::MassRemoval,
         group,
         message: format!(
@@ -122,7 +122,7 @@ fn full_group<'a>(
     group: &'a GroupId,
     free: &[Removal<'_>],
     waiting: &mut BTreeMap<Wait, Vec<Removal<'a>>>,
-) -> Option<Trip<'a>> {
+) -> Option<GuardHold<'a>> {
     let refused = case
         .refused
         .iter()
@@ -152,7 +152,7 @@ fn full_group<'a>(
             ", which leaves a short gap"
         },
     );
-    Some(Trip {
+    Some(GuardHold {
         guard: Code::GroupFull,
         group,
         message,
@@ -163,8 +163,8 @@ fn full_group<'a>(
 
 /// Routine removals are judged first and by themselves, so that a bad edit elsewhere in the group
 /// does not keep an expired rule open.
-fn egress_loss<'a>(situation: Situation<'_>, ready: &[Removal<'a>]) -> Vec<Trip<'a>> {
-    let mut trips = Vec::new();
+fn egress_loss<'a>(situation: Situation<'_>, ready: &[Removal<'a>]) -> Vec<GuardHold<'a>> {
+    let mut holds = Vec::new();
     let mut judge = |removals: &[Removal<'a>], stops: &dyn Fn(&Removal<'_>) -> bool| {
         let mut stopped = BTreeSet::new();
         for (group, message) in egress::losses(situation, removals) {
@@ -173,7 +173,7 @@ fn egress_loss<'a>(situation: Situation<'_>, ready: &[Removal<'a>]) -> Vec<Trip<
             let Some(first) = removals.first() else { continue };
             stopped.extend(removals.iter().map(|removal| &removal.rule.id));
             let otherwise = "declare the egress that the nodes need";
-            trips.push(Trip {
+            holds.push(GuardHold {
                 guard: Code::EgressLoss,
                 group: &first.rule.group,
                 message,
@@ -187,48 +187,54 @@ fn egress_loss<'a>(situation: Situation<'_>, ready: &[Removal<'a>]) -> Vec<Trip<
     let stopped = judge(&routine, &|it| it.rule.permission.direction == Direction::Egress);
     let rest: Vec<_> = ready.iter().filter(|it| !stopped.contains(&it.rule.id)).copied().collect();
     judge(&rest, &|it| !it.cause.is_routine());
-    trips
+    holds
 }
 
 /// Lifts the guards if they are approved, and else reports them. Gives the rules that they stop.
 fn settle<'a>(
     case: Case<'_, '_>,
-    mut trips: Vec<Trip<'a>>,
+    mut holds: Vec<GuardHold<'a>>,
     verdict: &mut Verdict,
 ) -> BTreeSet<&'a RuleId> {
     let Case { situation, intent, history, .. } = case;
-    let approvals = |trip: &Trip<'_>| -> Approvals {
-        trip.removals
+    let approvals = |guard_hold: &GuardHold<'_>| -> Approvals {
+        guard_hold
+            .removals
             .iter()
-            .map(|it| (trip.guard, it.rule.id.clone(), it.rule.permission.clone()))
+            .map(|it| (guard_hold.guard, it.rule.id.clone(), it.rule.permission.clone()))
             .collect()
     };
-    trips.retain(|trip| !approvals(trip).is_subset(&history.approved));
-    if trips.is_empty() {
+    holds.retain(|guard_hold| !approvals(guard_hold).is_subset(&history.approved));
+    if holds.is_empty() {
         return BTreeSet::new();
     }
-    let id = approval_id(situation, &trips);
+    let id = approval_id(situation, &holds);
     if intent.force || intent.approve.contains(&id) || situation.config.approve.contains(&id) {
-        verdict.approved = trips.iter().flat_map(approvals).collect();
+        verdict.approved = holds.iter().flat_map(approvals).collect();
         return BTreeSet::new();
     }
 
     let how = format!("pass `--approve {id}`, or add `approve: [\"{id}\"]` to the configuration");
-    for trip in &trips {
-        let hold = Finding::new(trip.guard, &trip.message)
-            .fix(format!("{}; or, if this is meant, {how}", trip.otherwise));
+    for guard_hold in &holds {
+        let hold = Finding::new(guard_hold.guard, &guard_hold.message)
+            .fix(format!("{}; or, if this is meant, {how}", guard_hold.otherwise));
         let hold = hold
-            .on(trip.group)
-            .of(situation.placement.carriers(trip.group))
-            .listing(&trip.removals);
+            .on(guard_hold.group)
+            .of(situation.placement.carriers(guard_hold.group))
+            .listing(&guard_hold.removals);
         verdict.held.push(Finding { approval: Some(id.clone()), ..hold });
     }
-    trips.iter().flat_map(|trip| &trip.removals).map(|removal| &removal.rule.id).collect()
+    holds
+        .iter()
+        .flat_map(|guard_hold| &guard_hold.removals)
+        .map(|removal| &removal.rule.id)
+        .collect()
 }
 
 /// EC2 never reuses a rule's id, so an approval left in a file cannot match a later removal.
-fn approval_id(situation: Situation<'_>, trips: &[Trip<'_>]) -> String {
-    let rules = trips.iter().flat_map(|trip| &trip.removals).map(|removal| removal.rule);
+fn approval_id(situation: Situation<'_>, holds: &[GuardHold<'_>]) -> String {
+    let rules =
+        holds.iter().flat_map(|guard_hold| &guard_hold.removals).map(|removal| removal.rule);
     let lines: BTreeSet<_> =
         rules.map(|it| format!("{} {} {}\n", it.group, it.id, it.permission)).collect();
     let lines: String = lines.into_iter().collect();

@@ -94,7 +94,7 @@ impl Step {
         reason: &'static str,
     ) -> Self {
         let Situation { snapshot, placement, .. } = situation;
-        let role = placement.groups.get(group);
+        let carried = placement.groups.get(group);
         let interface = match &write {
             Write::Attach(interface) | Write::Detach(interface) => Some(interface),
             _ => None,
@@ -113,10 +113,10 @@ impl Step {
             account: snapshot.target.account.clone(),
             region: snapshot.target.region.clone(),
             cluster: snapshot.cluster.name.clone(),
-            node_groups: role.map(|role| role.carriers.clone()).unwrap_or_default(),
+            node_groups: carried.map(|carried| carried.carriers.clone()).unwrap_or_default(),
             group: group.clone(),
             group_kind: placement.kind(group),
-            also_reaches: role.and_then(|role| role.also_reaches),
+            also_reaches: carried.and_then(|carried| carried.also_reaches),
             rule: None,
             network_interface_id: interface.map(|interface| interface.id.clone()),
             instance_id: interface.and_then(|interface| interface.instance.clone()),

@@ -21,7 +21,7 @@ pub struct Tally {
 pub fn of(situation: Situation<'_>, desired: &Desired<'_>) -> BTreeMap<NodeGroupName, Tally> {
     let Situation { config, snapshot, placement, .. } = situation;
     let mut tallies = BTreeMap::new();
-    for name in placement.node_groups.keys() {
+    for name in placement.pools.keys() {
         // A new rule goes on the roomiest group of its kind.
         let room_in = |kind| {
             let groups = placement.groups_of(name, kind).into_iter();

@@ -8,7 +8,7 @@ use crate::model::{
     Claim, ClaimKey, Claims, Code, Finding, GroupId, GroupKind, NodeGroupName, Phase, RuleId,
     Snapshot, text,
 };
-use crate::placement::{Standing, is_tagged_with};
+use crate::placement::{PoolState, is_tagged_with};
 
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Wait {
@@ -68,7 +68,7 @@ impl<'a, 'c> Waits<'a, 'c> {
         let placement = case.situation.placement;
         // A node group whose groups are not all known may turn out to carry any shared one.
         let may_carry = |name| {
-            let unsure = placement.node_groups[name].standing == Standing::Creating;
+            let unsure = placement.pools[name].state == PoolState::Creating;
             placement.carriers(group).contains(name)
                 || (unsure && placement.kind(group) == GroupKind::Shared)
         };
@@ -180,14 +180,14 @@ fn whole_group(case: Case<'_, '_>, group: &GroupId) -> Option<Wait> {
     let is_own = matches!(placement.kind(group), GroupKind::Own | GroupKind::Attached);
     snapshot.cluster.node_groups.iter().find_map(|node_group| {
         let name = &node_group.name;
-        match &placement.node_groups[name].standing {
-            Standing::InDoubt { cause, .. }
+        match &placement.pools[name].state {
+            PoolState::InDoubt { cause, .. }
                 if !is_own || placement.carriers(group).contains(name) =>
             {
                 let because = format!("the groups of node group `{name}` are in doubt: {cause}");
                 Some(Wait::new(Code::RemovalInDoubt, because, "settle that node group first"))
             }
-            Standing::Creating if placement.kind(group) == GroupKind::Other => {
+            PoolState::Creating if placement.kind(group) == GroupKind::Other => {
                 let because = format!("node group `{name}` is being created, and may carry it");
                 Some(Wait::new(Code::RemovalInDoubt, because, "run again when it is active"))
             }

@@ -9,7 +9,7 @@ use futures::StreamExt;
 use futures::stream::FuturesUnordered;
 
 use super::{EksCache, Options, RegionReport, Report};
-use crate::aws::{Aws, Role, Session, SharedHooks};
+use crate::aws::{Aws, MemberRole, Session, SharedHooks};
 use crate::config::Config;
 use crate::model::{AccountId, Findings, Organization, Target};
 
@@ -85,7 +85,7 @@ impl Fleet {
                 return RegionReport { target, listed: None, clusters: Vec::new(), findings };
             }
         };
-        let role = config.accounts.as_ref().map(|accounts| Role {
+        let role = config.accounts.as_ref().map(|accounts| MemberRole {
             name: accounts.role.clone(),
             external_id: accounts.external_id.clone(),
         });

@@ -15,7 +15,7 @@ use crate::model::{
     AccountId, Action, Change, Claim, ClaimKey, ClusterName, GroupId, GroupKind, LiveRule,
     NodeGroupName, Origin, Owner, Peer, Permission, Phase, Region, RuleId, text,
 };
-use crate::placement::{Found, Standing, maintainer};
+use crate::placement::{Found, PoolState, maintainer};
 
 #[derive(Serialize)]
 pub struct Exposure {
@@ -220,13 +220,13 @@ impl Inquiry<'_> {
 
     fn doubts(&self) -> Vec<String> {
         let Situation { snapshot, placement, .. } = self.situation;
-        let seat = &placement.node_groups[self.name];
+        let pool = &placement.pools[self.name];
         let mut doubts = Vec::new();
-        match &seat.standing {
-            Standing::InDoubt { cause, .. } => doubts.push(cause.clone()),
-            Standing::Creating => doubts.push("it is being created, and lacks some groups".into()),
-            _ if seat.carried.is_empty() => doubts.push("none of its groups is known".into()),
-            Standing::Ready | Standing::Leaving => {}
+        match &pool.state {
+            PoolState::InDoubt { cause, .. } => doubts.push(cause.clone()),
+            PoolState::Creating => doubts.push("it is being created, and lacks some groups".into()),
+            _ if pool.carried.is_empty() => doubts.push("none of its groups is known".into()),
+            PoolState::Ready | PoolState::Leaving => {}
         }
         if self.may_be_changing_groups() {
             doubts.push("it is being updated, so some nodes may carry other groups".into());
@@ -235,7 +235,7 @@ impl Inquiry<'_> {
             doubts.push("EC2's list of rules looked incomplete".into());
         }
         let on_nodes = snapshot.nodes_of(self.name).flat_map(|node| &node.primary.groups);
-        let further: BTreeSet<_> = on_nodes.filter(|id| !seat.carried.contains_key(*id)).collect();
+        let further: BTreeSet<_> = on_nodes.filter(|id| !pool.carried.contains_key(*id)).collect();
         if !further.is_empty() {
             let further = text::list(further, 5);
             doubts.push(format!("some nodes also carry {further}, which EKS does not name for it"));

@@ -13,7 +13,7 @@ use crate::desired::{Desired, Situation};
 use crate::model::{
     AccountId, ClusterName, Code, Finding, Findings, GroupId, NodeGroupName, Origin, Region, Target,
 };
-use crate::placement::Standing;
+use crate::placement::PoolState;
 use crate::reconcile::{ClusterReport, Report, Tally};
 
 #[derive(Serialize)]
@@ -168,11 +168,11 @@ fn node_group(
     name: &NodeGroupName,
     tally: &Tally,
 ) -> NodeGroup {
-    let seat = &situation.placement.node_groups[name];
+    let pool = &situation.placement.pools[name];
     // A finding that names neither node groups nor a group is about the whole cluster.
     let concerns = |finding: &&Finding| match &finding.group {
         _ if !finding.node_groups.is_empty() => finding.node_groups.contains(name),
-        Some(group) => seat.carried.contains_key(group),
+        Some(group) => pool.carried.contains_key(group),
         None => true,
     };
     let codes = |list: &[Finding]| -> Vec<Code> {
@@ -181,14 +181,14 @@ fn node_group(
     let Findings { held, warnings, errors } = &cluster.findings;
     let (held, errors) = (codes(held), codes(errors));
     let changes = cluster.changes.iter().any(|change| change.node_groups.contains(name));
-    let state = match seat.standing {
+    let state = match pool.state {
         _ if !errors.is_empty() => State::Error,
         _ if held.iter().any(|code| *code != Code::Paused) => State::Held,
         _ if !held.is_empty() => State::Paused,
-        Standing::Creating => State::Creating,
+        PoolState::Creating => State::Creating,
         _ if changes || tally.missing > 0 => State::Pending,
-        Standing::Leaving => State::Deleting,
-        Standing::Ready | Standing::InDoubt { .. } => State::Ok,
+        PoolState::Leaving => State::Deleting,
+        PoolState::Ready | PoolState::InDoubt { .. } => State::Ok,
     };
 
     let group = |carried: Carried| {

@@ -2,7 +2,7 @@
 
 use crate::config::quote;
 
-use crate::import::value::{Budget, Cause, Kind, Map, Outcome, Problem, Value};
+use crate::import::value::{Budget, Cause, Evaluated, Kind, Map, Problem, Value};
 use crate::model::Origin;
 use std::collections::BTreeSet;
 
@@ -19,30 +19,30 @@ pub struct Jinja {
 
 impl Jinja {
     /// The value with every template in it filled in, or replaced by why it cannot be.
-    pub fn render(&mut self, value: &Value) -> Outcome {
+    pub fn render(&mut self, value: &Value) -> Evaluated {
         self.budget.enter(&value.at)?;
         let outcome = self.fill(value);
         self.budget.leave(outcome).or_else(Problem::defer)
     }
 
-    fn fill(&mut self, value: &Value) -> Outcome {
+    fn fill(&mut self, value: &Value) -> Evaluated {
         let at = &value.at;
         Ok(match &value.kind {
             Kind::Text(text) => return self.template(text, value),
             Kind::List(items) => Value::of_list(
                 at,
-                items.iter().map(|it| self.render(it)).collect::<Outcome<Vec<_>>>()?,
+                items.iter().map(|it| self.render(it)).collect::<Evaluated<Vec<_>>>()?,
             ),
             Kind::Map(map) => {
                 self.budget.spend(at, 4)?;
                 let entries = map.iter().map(|(key, it)| Ok((key.clone(), self.render(it)?)));
-                Value::of_map(at, entries.collect::<Outcome<Map>>()?)
+                Value::of_map(at, entries.collect::<Evaluated<Map>>()?)
             }
             _ => value.clone(),
         })
     }
 
-    fn template(&mut self, text: &str, value: &Value) -> Outcome {
+    fn template(&mut self, text: &str, value: &Value) -> Evaluated {
         let at = &value.at;
         self.budget.spend_bytes(at, text.len())?;
         if text.contains("{%") || text.contains("{#") {
@@ -68,13 +68,13 @@ impl Jinja {
         Ok(Value::of_text(at, &filled))
     }
 
-    fn sum(&mut self, cursor: &mut Cursor) -> Outcome {
+    fn sum(&mut self, cursor: &mut Cursor) -> Evaluated {
         self.budget.enter(cursor.at)?;
         let outcome = self.add(cursor);
         self.budget.leave(outcome)
     }
 
-    fn add(&mut self, cursor: &mut Cursor) -> Outcome {
+    fn add(&mut self, cursor: &mut Cursor) -> Evaluated {
         let mut sum = self.filtered(cursor)?;
         while cursor.eat("+") {
             let next = self.filtered(cursor)?;
@@ -94,7 +94,7 @@ impl Jinja {
         Ok(sum)
     }
 
-    fn filtered(&mut self, cursor: &mut Cursor) -> Outcome {
+    fn filtered(&mut self, cursor: &mut Cursor) -> Evaluated {
         let mut outcome = Ok(self.term(cursor)?);
         loop {
             let key = if cursor.eat(".") {
@@ -135,12 +135,12 @@ impl Jinja {
         outcome
     }
 
-    fn enclosed(&mut self, cursor: &mut Cursor, end: &str) -> Outcome {
+    fn enclosed(&mut self, cursor: &mut Cursor, end: &str) -> Evaluated {
         let value = self.sum(cursor)?;
         if cursor.eat(end) { Ok(value) } else { Err(cursor.stuck()) }
     }
 
-    fn term(&mut self, cursor: &mut Cursor) -> Outcome {
+    fn term(&mut self, cursor: &mut Cursor) -> Evaluated {
         let at = cursor.at;
         if cursor.eat("(") {
             return self.enclosed(cursor, ")");
@@ -167,7 +167,7 @@ impl Jinja {
         }
     }
 
-    fn variable(&mut self, name: &str, at: &Origin) -> Outcome {
+    fn variable(&mut self, name: &str, at: &Origin) -> Evaluated {
         let Some(value) = self.scopes.iter().rev().find_map(|scope| scope.get(name)).cloned()
         else {
             return Err(Problem::unresolved(at, format!("`{name}` has no value in these files")));
@@ -195,7 +195,7 @@ impl<'t> Cursor<'t> {
         self.rest.trim_start().strip_prefix(token).map(|rest| self.rest = rest).is_some()
     }
 
-    fn word(&mut self) -> Outcome<&'t str> {
+    fn word(&mut self) -> Evaluated<&'t str> {
         let rest = self.rest.trim_start();
         let end = rest.find(|c: char| !c.is_ascii_alphanumeric() && c != '_').unwrap_or(rest.len());
         self.rest = &rest[end..];
@@ -215,7 +215,7 @@ fn beyond(source: &str, at: &Origin) -> Problem {
 }
 
 /// Jinja's `sort` or `unique`, on numbers or on text. Both ignore letter case.
-fn arrange(list: &Value, sort: bool) -> Outcome {
+fn arrange(list: &Value, sort: bool) -> Evaluated {
     let mut keyed = Vec::new();
     for item in list.items()? {
         let text = item.text()?.to_lowercase();

@@ -9,7 +9,7 @@ use self::jinja::Jinja;
 use super::Assumed;
 use super::draft::{self, Harvest, Peer};
 use super::rule::{self, Context};
-use super::value::{Kind, Map, Outcome, Problem, Value};
+use super::value::{Evaluated, Kind, Map, Problem, Value};
 use crate::model::{Direction, Origin, Protocol};
 
 const MODULES: [&str; 2] = ["ec2_group", "ec2_security_group"];
@@ -35,7 +35,7 @@ const INCLUDES: [&str; 9] = [
 ];
 
 /// A document that is a map holds variables, and one that is a list holds plays or tasks.
-pub fn read(documents: &[Value], assumed: &Assumed, harvest: &mut Harvest) -> Outcome<()> {
+pub fn read(documents: &[Value], assumed: &Assumed, harvest: &mut Harvest) -> Evaluated<()> {
     let before = harvest.drafts.len();
     let mut reader = Reader {
         jinja: Jinja::default(),
@@ -83,7 +83,7 @@ impl Reader<'_> {
     }
 
     /// A play, a block or a task. `condition` is a `when` around it.
-    fn task(&mut self, task: &Value, condition: Option<&Value>) -> Outcome<()> {
+    fn task(&mut self, task: &Value, condition: Option<&Value>) -> Evaluated<()> {
         let Ok(keys) = task.map() else { return Ok(()) };
         let condition = task.get("when").filter(|when| !when.bool().unwrap_or(false)).or(condition);
         let variables = task.get("vars").and_then(|it| it.map().ok()).cloned().unwrap_or_default();
@@ -124,7 +124,7 @@ impl Reader<'_> {
     }
 
     /// A fact outranks every variable, and lasts.
-    fn set_facts(&mut self, task: &Value, facts: &Value, is_conditional: bool) -> Outcome<()> {
+    fn set_facts(&mut self, task: &Value, facts: &Value, is_conditional: bool) -> Evaluated<()> {
         for (name, value) in facts.map().into_iter().flatten() {
             let value = if is_conditional || loop_of(task).is_some() {
                 Problem::unresolved(
@@ -142,7 +142,7 @@ impl Reader<'_> {
         Ok(())
     }
 
-    fn run(&mut self, task: &Value, arguments: &Value, condition: Option<&Value>) -> Outcome<()> {
+    fn run(&mut self, task: &Value, arguments: &Value, condition: Option<&Value>) -> Evaluated<()> {
         let what = task.get_text("name").map_or("a task".into(), |name| format!("task `{name}`"));
         if let Some(condition) = condition {
             let why = "it runs only under this `when`, which is not evaluated";
@@ -186,10 +186,10 @@ impl Reader<'_> {
 
     /// Looks for rules in the variables. Those that others are made from come last, and count
     /// only for the rules that have not come up by then.
-    fn variables(&mut self, variables: &Map) -> Outcome<()> {
+    fn variables(&mut self, variables: &Map) -> Evaluated<()> {
         let rendered =
             variables.iter().map(|(name, it)| Ok((name.clone(), self.jinja.render(it)?)));
-        let rendered = rendered.collect::<Outcome<Map>>()?;
+        let rendered = rendered.collect::<Evaluated<Map>>()?;
         let Some(at) = variables.values().next().map(|value| &value.at) else { return Ok(()) };
         let file = Value::of_map(at, rendered.clone());
         let mut order: Vec<_> = rendered.iter().collect();
@@ -308,7 +308,7 @@ fn loop_of(task: &Value) -> Option<(&str, &Value)> {
     keys.find(|(key, _)| *key == "loop" || key.starts_with("with_"))
 }
 
-fn steps(key: &str, collection: &Value) -> Outcome<Vec<Value>> {
+fn steps(key: &str, collection: &Value) -> Evaluated<Vec<Value>> {
     let at = &collection.at;
     match key {
         "loop" | "with_list" => Ok(collection.items()?.to_vec()),

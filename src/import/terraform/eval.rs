@@ -13,7 +13,7 @@ use hcl_edit::{Decorated, Span};
 
 use super::file::File;
 use super::module::Module;
-use crate::import::value::{Budget, Cause, Kind, Map, Outcome, Problem, Value};
+use crate::import::value::{Budget, Cause, Evaluated, Kind, Map, Problem, Value};
 use crate::model::Origin;
 
 /// The file that an expression stands in, and the loop variables around it.
@@ -59,7 +59,7 @@ impl<'m> Evaluator<'m> {
         Self { module, budget: Budget::default(), maps_read, defaulted, memo }
     }
 
-    pub fn eval(&mut self, expression: &Expression, scope: &Scope) -> Outcome {
+    pub fn eval(&mut self, expression: &Expression, scope: &Scope) -> Evaluated {
         let at = scope.at(expression);
         self.budget.enter(&at)?;
         let outcome = self.compute(expression, scope, &at);
@@ -67,14 +67,14 @@ impl<'m> Evaluator<'m> {
     }
 
     /// Evaluates a part of a larger value, which is still of use if this part is unknown.
-    pub fn part(&mut self, expression: &Expression, scope: &Scope) -> Outcome {
+    pub fn part(&mut self, expression: &Expression, scope: &Scope) -> Evaluated {
         match self.eval(expression, scope) {
             Err(problem) if problem.cause == Cause::Unresolved => problem.defer(),
             outcome => outcome,
         }
     }
 
-    fn compute(&mut self, expression: &Expression, scope: &Scope, at: &Origin) -> Outcome {
+    fn compute(&mut self, expression: &Expression, scope: &Scope, at: &Origin) -> Evaluated {
         let kind = match expression {
             Expression::Null(_) => Kind::Null,
             Expression::Bool(yes) => Kind::Bool(*yes.value()),
@@ -83,9 +83,9 @@ impl<'m> Evaluator<'m> {
                 self.budget.spend_bytes(at, text.len())?;
                 Kind::Text(text.as_str().into())
             }
-            Expression::Array(items) => {
-                Kind::List(items.iter().map(|item| self.part(item, scope)).collect::<Outcome<_>>()?)
-            }
+            Expression::Array(items) => Kind::List(
+                items.iter().map(|item| self.part(item, scope)).collect::<Evaluated<_>>()?,
+            ),
             Expression::Object(object) => Kind::Map(self.object(object, scope, at)?.into()),
             Expression::StringTemplate(parts) => return self.template(parts.iter(), scope, at),
             Expression::HeredocTemplate(text) => {
@@ -115,7 +115,7 @@ impl<'m> Evaluator<'m> {
         Ok(Value::new(at, kind))
     }
 
-    fn object(&mut self, object: &Object, scope: &Scope, at: &Origin) -> Outcome<Map> {
+    fn object(&mut self, object: &Object, scope: &Scope, at: &Origin) -> Evaluated<Map> {
         // Even a small map takes the memory of several values.
         self.budget.spend(at, 4)?;
         let mut map = Map::new();
@@ -138,7 +138,7 @@ impl<'m> Evaluator<'m> {
         parts: impl Iterator<Item = &'e Element>,
         scope: &Scope,
         at: &Origin,
-    ) -> Outcome {
+    ) -> Evaluated {
         let parts: Vec<&Element> = parts.collect();
         // `"${x}"` is x itself, whatever its type.
         if let [Element::Interpolation(only)] = parts[..] {
@@ -159,7 +159,7 @@ impl<'m> Evaluator<'m> {
         Ok(Value::of_text(at, &text))
     }
 
-    fn traversal(&mut self, traversal: &Traversal, scope: &Scope, at: &Origin) -> Outcome {
+    fn traversal(&mut self, traversal: &Traversal, scope: &Scope, at: &Origin) -> Evaluated {
         let start = self.eval(&traversal.expr, scope)?;
         self.follow(start, &traversal.operators, scope, at)
     }
@@ -170,7 +170,7 @@ impl<'m> Evaluator<'m> {
         steps: &[Decorated<TraversalOperator>],
         scope: &Scope,
         at: &Origin,
-    ) -> Outcome {
+    ) -> Evaluated {
         for (done, step) in steps.iter().enumerate() {
             self.budget.spend(at, 1)?;
             let key = match step.value() {
@@ -214,7 +214,7 @@ impl<'m> Evaluator<'m> {
         steps: &[Decorated<TraversalOperator>],
         scope: &Scope,
         at: &Origin,
-    ) -> Outcome {
+    ) -> Evaluated {
         let items = match &value.kind {
             Kind::Null => &[],
             Kind::Reference(_) | Kind::Unknown(_) => return Err(value.is_not("a list")),
@@ -222,10 +222,10 @@ impl<'m> Evaluator<'m> {
         };
         self.budget.spend(at, items.len())?;
         let items = items.iter().map(|item| self.follow(item.clone(), steps, scope, at));
-        Ok(Value::of_list(at, items.collect::<Outcome<Vec<_>>>()?))
+        Ok(Value::of_list(at, items.collect::<Evaluated<Vec<_>>>()?))
     }
 
-    fn binary(&mut self, binary: &BinaryOp, scope: &Scope, at: &Origin) -> Outcome<Kind> {
+    fn binary(&mut self, binary: &BinaryOp, scope: &Scope, at: &Origin) -> Evaluated<Kind> {
         use BinaryOperator as Is;
         let operator = *binary.operator.value();
         let left = self.eval(&binary.lhs_expr, scope)?;
@@ -261,7 +261,7 @@ impl<'m> Evaluator<'m> {
         }
     }
 
-    fn repeat(&mut self, repeat: &ForExpr, scope: &Scope, at: &Origin) -> Outcome<Kind> {
+    fn repeat(&mut self, repeat: &ForExpr, scope: &Scope, at: &Origin) -> Evaluated<Kind> {
         let intro = &repeat.intro;
         let entries = self.eval(&intro.collection_expr, scope)?.entries()?;
         self.budget.spend(at, entries.len())?;
@@ -293,18 +293,18 @@ impl<'m> Evaluator<'m> {
             [value] => Ok((key, value.clone())),
             _ => Err(Problem::invalid(at, format!("the key `{key}` comes up twice"))),
         });
-        Ok(Kind::Map(entries.collect::<Outcome<Map>>()?.into()))
+        Ok(Kind::Map(entries.collect::<Evaluated<Map>>()?.into()))
     }
 }
 
 /// An index as it stands in an address: `[0]` or `["name"]`.
-pub fn subscript(key: &Value) -> Outcome<String> {
+pub fn subscript(key: &Value) -> Evaluated<String> {
     Ok(match key.kind {
         Kind::Number(index) => format!("[{index}]"),
         _ => format!("[{:?}]", key.text()?),
     })
 }
 
-fn whole(number: Option<i64>, at: &Origin) -> Outcome<i64> {
+fn whole(number: Option<i64>, at: &Origin) -> Evaluated<i64> {
     number.ok_or_else(|| Problem::unresolved(at, "only whole numbers are evaluated"))
 }

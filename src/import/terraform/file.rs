@@ -7,7 +7,7 @@ use hcl_edit::Span;
 use hcl_edit::structure::Body;
 
 use crate::config::Source;
-use crate::import::value::{Outcome, Problem};
+use crate::import::value::{Evaluated, Problem};
 use crate::model::Origin;
 
 /// The parser limits nesting itself, but its time grows with the square of an object's keys.
@@ -23,7 +23,7 @@ pub struct File {
 }
 
 impl File {
-    pub fn parse(source: &Arc<Source>) -> Outcome<Self> {
+    pub fn parse(source: &Arc<Source>) -> Evaluated<Self> {
         let at = |line| Origin { file: source.name().into(), line };
         if source.text().bytes().filter(u8::is_ascii_punctuation).count() > MAX_PUNCTUATION {
             let why = format!("it has more than {MAX_PUNCTUATION} operators and separators");

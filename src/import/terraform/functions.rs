@@ -7,20 +7,20 @@ use hcl_edit::expr::FuncCall;
 use ipnet::Ipv4Net;
 
 use super::eval::{Evaluator, Scope};
-use crate::import::value::{Budget, Cause, Kind, Map, Outcome, Problem, Value};
+use crate::import::value::{Budget, Cause, Evaluated, Kind, Map, Problem, Value};
 use crate::model::Origin;
 
 /// Terraform's own limit on `range`.
 const MAX_RANGE: i64 = 1024;
 
 impl Evaluator<'_> {
-    pub(super) fn call(&mut self, call: &FuncCall, scope: &Scope, at: &Origin) -> Outcome {
+    pub(super) fn call(&mut self, call: &FuncCall, scope: &Scope, at: &Origin) -> Evaluated {
         let name = if call.name.is_namespaced() { "provider::" } else { call.name.name.as_str() };
         if matches!(name, "try" | "can") {
             return self.attempt(name, call, scope, at);
         }
         let args = call.args.iter().map(|arg| self.part(arg, scope));
-        let mut args = args.collect::<Outcome<Vec<_>>>()?;
+        let mut args = args.collect::<Evaluated<Vec<_>>>()?;
         if call.args.expand_final()
             && let Some(last) = args.pop()
         {
@@ -41,7 +41,7 @@ impl Evaluator<'_> {
     }
 
     /// Only a failure that Terraform would meet too moves on to the next argument.
-    fn attempt(&mut self, name: &str, call: &FuncCall, scope: &Scope, at: &Origin) -> Outcome {
+    fn attempt(&mut self, name: &str, call: &FuncCall, scope: &Scope, at: &Origin) -> Evaluated {
         let mut outcome = Err(Problem::invalid(at, format!("`{name}` has no arguments")));
         for arg in &call.args {
             outcome = self.eval(arg, scope);
@@ -64,7 +64,7 @@ impl Evaluator<'_> {
 }
 
 /// The functions that only pick from their arguments, whatever their size.
-fn pick(name: &str, args: &[Value], at: &Origin) -> Outcome<Option<Value>> {
+fn pick(name: &str, args: &[Value], at: &Origin) -> Evaluated<Option<Value>> {
     let nothing = || Problem::invalid(at, format!("`{name}` has nothing to give"));
     Ok(Some(match (name, args) {
         ("lookup", [map, key, default @ ..]) => {
@@ -96,7 +96,12 @@ fn pick(name: &str, args: &[Value], at: &Origin) -> Outcome<Option<Value>> {
 }
 
 /// The functions on lists and maps.
-fn collect(name: &str, args: &[Value], at: &Origin, budget: &mut Budget) -> Outcome<Option<Kind>> {
+fn collect(
+    name: &str,
+    args: &[Value],
+    at: &Origin,
+    budget: &mut Budget,
+) -> Evaluated<Option<Kind>> {
     let list = |items: Vec<Value>| Kind::List(items.into());
     Ok(Some(match (name, args) {
         ("merge", _) => {
@@ -106,7 +111,9 @@ fn collect(name: &str, args: &[Value], at: &Origin, budget: &mut Budget) -> Outc
             }
             Kind::Map(merged.into())
         }
-        ("concat", _) => list(args.iter().map(Value::items).collect::<Outcome<Vec<_>>>()?.concat()),
+        ("concat", _) => {
+            list(args.iter().map(Value::items).collect::<Evaluated<Vec<_>>>()?.concat())
+        }
         ("tolist", [items]) => list(items.items()?.to_vec()),
         ("flatten", [items]) => {
             // An unknown item may be a list of any length, which would shift all after it.
@@ -135,7 +142,7 @@ fn collect(name: &str, args: &[Value], at: &Origin, budget: &mut Budget) -> Outc
         ("zipmap", [keys, values]) if keys.items()?.len() == values.items()?.len() => {
             let pairs = keys.items()?.iter().zip(values.items()?);
             let pairs = pairs.map(|(key, value)| Ok((key.text()?.into(), value.clone())));
-            Kind::Map(pairs.collect::<Outcome<Map>>()?.into())
+            Kind::Map(pairs.collect::<Evaluated<Map>>()?.into())
         }
         ("contains", [items, item]) => Kind::Bool(items.known()?.items()?.contains(item.known()?)),
         ("range", [.., end]) if args.len() <= 2 => {
@@ -166,12 +173,12 @@ fn collect(name: &str, args: &[Value], at: &Origin, budget: &mut Budget) -> Outc
 }
 
 /// A list without repeats, in Terraform's order where its items are numbers or text.
-pub fn set(list: &Value) -> Outcome<Kind> {
+pub fn set(list: &Value) -> Evaluated<Kind> {
     let items = list.items()?.iter().map(|item| Ok((identity(item)?, item.clone())));
-    Ok(Kind::Set(items.collect::<Outcome<BTreeMap<_, _>>>()?.into_values().collect()))
+    Ok(Kind::Set(items.collect::<Evaluated<BTreeMap<_, _>>>()?.into_values().collect()))
 }
 
-fn identity(item: &Value) -> Outcome<(i64, String)> {
+fn identity(item: &Value) -> Evaluated<(i64, String)> {
     match &item.kind {
         Kind::Number(number) => Ok((*number, String::new())),
         Kind::Text(text) | Kind::Reference(text) => Ok((i64::MAX, text.to_string())),
@@ -180,7 +187,12 @@ fn identity(item: &Value) -> Outcome<(i64, String)> {
 }
 
 /// The functions on text and numbers.
-fn compose(name: &str, args: &[Value], at: &Origin, budget: &mut Budget) -> Outcome<Option<Kind>> {
+fn compose(
+    name: &str,
+    args: &[Value],
+    at: &Origin,
+    budget: &mut Budget,
+) -> Evaluated<Option<Kind>> {
     let text = match (name, args) {
         ("tonumber", [value]) => return Ok(Some(Kind::Number(value.number()?))),
         ("split", [separator, text]) if !separator.is_blank() => {
@@ -195,7 +207,7 @@ fn compose(name: &str, args: &[Value], at: &Origin, budget: &mut Budget) -> Outc
         ("trimspace", [value]) => value.text()?.trim().into(),
         ("join", [separator, items]) => {
             budget.spend_bytes(at, separator.size().saturating_mul(items.items()?.len()))?;
-            let parts = items.items()?.iter().map(Value::text).collect::<Outcome<Vec<_>>>()?;
+            let parts = items.items()?.iter().map(Value::text).collect::<Evaluated<Vec<_>>>()?;
             parts.join(&separator.text()?)
         }
         ("format", [template, values @ ..]) => return format(&template.text()?, values),
@@ -211,7 +223,7 @@ fn compose(name: &str, args: &[Value], at: &Origin, budget: &mut Budget) -> Outc
 }
 
 /// With only `%s`, `%d` and `%v`.
-fn format(template: &str, values: &[Value]) -> Outcome<Option<Kind>> {
+fn format(template: &str, values: &[Value]) -> Evaluated<Option<Kind>> {
     let mut pieces = template.split('%');
     let mut text = pieces.next().unwrap_or_default().to_owned();
     let mut values = values.iter();

@@ -7,7 +7,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use super::Resource;
 use crate::import::Assumed;
 use crate::import::draft::{ALL, Draft, Peer};
-use crate::import::value::{Kind, Outcome, Value};
+use crate::import::value::{Evaluated, Kind, Value};
 use crate::model::{Tags, tag, text};
 
 pub const TELLING_KINDS: [&str; 4] =
@@ -58,7 +58,7 @@ pub enum Placed {
     NotOnNodes,
 }
 
-pub fn id_of(value: &Value) -> Outcome<String> {
+pub fn id_of(value: &Value) -> Evaluated<String> {
     match &value.kind {
         Kind::Reference(path) => Ok(path.to_string()),
         _ => Ok(value.text()?.trim().into()),
@@ -169,7 +169,7 @@ impl Groups {
     }
 
     /// How a rule of `cluster` is best written to name a group.
-    pub fn peer(&self, value: &Value, cluster: Option<&str>) -> Outcome<Peer> {
+    pub fn peer(&self, value: &Value, cluster: Option<&str>) -> Evaluated<Peer> {
         let id = id_of(value)?;
         let is_reference = matches!(value.kind, Kind::Reference(_));
         let is_near = |group: &&Group| {

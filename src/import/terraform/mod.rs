@@ -20,14 +20,14 @@ use self::resource::{Resource, rule_kind};
 use self::rules::read_resources;
 use super::Assumed;
 use super::draft::Harvest;
-use super::value::{Outcome, Value};
+use super::value::{Evaluated, Value};
 
 /// Whether a JSON document is a `.tfvars.json` with one of the maps of rules.
 pub fn has_map(document: &Value) -> bool {
     maps::NAMES.iter().any(|name| document.get(name).is_some())
 }
 
-pub fn read_source(parts: &[Part], assumed: &Assumed, harvest: &mut Harvest) -> Outcome<()> {
+pub fn read_source(parts: &[Part], assumed: &Assumed, harvest: &mut Harvest) -> Evaluated<()> {
     let (resources, found) = source::read(parts, harvest)?;
     let groups = Groups::of(&resources, assumed);
     let calls = found.iter().filter(|map| map.path.starts_with("module.")).count();

@@ -7,7 +7,7 @@ use hcl_edit::structure::{Block, BlockLabel};
 
 use super::eval::{Evaluator, Scope};
 use super::{File, functions, maps};
-use crate::import::value::{Kind, Map, Outcome, Problem, Value};
+use crate::import::value::{Evaluated, Kind, Map, Problem, Value};
 use crate::model::Origin;
 
 #[derive(Default)]
@@ -29,7 +29,7 @@ pub enum Part {
 }
 
 impl<'m> Module<'m> {
-    pub fn new(parts: &'m [Part]) -> Outcome<Self> {
+    pub fn new(parts: &'m [Part]) -> Evaluated<Self> {
         let mut module = Self::default();
         for part in parts {
             match part {
@@ -45,7 +45,7 @@ impl<'m> Module<'m> {
         Ok(module)
     }
 
-    fn add(&mut self, file: &'m File) -> Outcome<()> {
+    fn add(&mut self, file: &'m File) -> Evaluated<()> {
         for attribute in file.body.attributes() {
             let path = format!("var.{}", attribute.key.as_str());
             self.given.remove(&path);
@@ -96,7 +96,7 @@ impl<'m> Module<'m> {
 
 impl Evaluator<'_> {
     /// The value at a path such as `var.vpn`, or else the path itself as a reference.
-    pub fn resolve(&mut self, path: &str, at: &Origin) -> Outcome {
+    pub fn resolve(&mut self, path: &str, at: &Origin) -> Evaluated {
         self.budget.spend_bytes(at, path.len())?;
         let is_named = path.starts_with("var.") || path.starts_with("local.");
         // Every instance of a resource has the same expressions.
@@ -131,7 +131,7 @@ impl Evaluator<'_> {
         Ok(value)
     }
 
-    fn work_out(&mut self, name: &str, at: &Origin) -> Outcome {
+    fn work_out(&mut self, name: &str, at: &Origin) -> Evaluated {
         let module = self.module;
         let value =
             match (module.given.get(name), module.assigned.get(name), module.written.get(name)) {
@@ -152,7 +152,7 @@ impl Evaluator<'_> {
     }
 
     /// A variable's type changes its value: it fills in optional attributes and drops others.
-    fn conform(&mut self, value: &Value, kind: &Expression, scope: &Scope) -> Outcome {
+    fn conform(&mut self, value: &Value, kind: &Expression, scope: &Scope) -> Evaluated {
         let at = &value.at;
         self.budget.spend(at, 1)?;
         let (name, inner) = match kind {
@@ -167,13 +167,13 @@ impl Evaluator<'_> {
             ("bool", _, Kind::Text(_)) => Kind::Bool(value.bool()?),
             ("list" | "set", Some(inner), Kind::List(items)) => {
                 let items = items.iter().map(|item| self.conform(item, inner, scope));
-                let list = Value::of_list(at, items.collect::<Outcome<Vec<_>>>()?);
+                let list = Value::of_list(at, items.collect::<Evaluated<Vec<_>>>()?);
                 if name == "set" { functions::set(&list)? } else { list.kind }
             }
             ("map", Some(inner), Kind::Map(map)) => {
                 let entries =
                     map.iter().map(|(key, it)| Ok((key.clone(), self.conform(it, inner, scope)?)));
-                Kind::Map(entries.collect::<Outcome<Map>>()?.into())
+                Kind::Map(entries.collect::<Evaluated<Map>>()?.into())
             }
             ("object", Some(Expression::Object(attributes)), Kind::Map(_)) => {
                 let mut object = Map::new();

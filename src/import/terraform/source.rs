@@ -11,10 +11,10 @@ use super::maps::{self, RuleMap};
 use super::module::{Module, Part};
 use super::{Resource, rule_kind};
 use crate::import::draft::Harvest;
-use crate::import::value::{Cause, Kind, Map, Outcome, Problem, Value};
+use crate::import::value::{Cause, Evaluated, Kind, Map, Problem, Value};
 use crate::model::text;
 
-pub fn read(parts: &[Part], harvest: &mut Harvest) -> Outcome<(Vec<Resource>, Vec<RuleMap>)> {
+pub fn read(parts: &[Part], harvest: &mut Harvest) -> Evaluated<(Vec<Resource>, Vec<RuleMap>)> {
     let module = Module::new(parts)?;
     let mut evaluator = Evaluator::new(&module);
     let (mut resources, mut found) = (Vec::new(), Vec::new());
@@ -112,7 +112,7 @@ fn instances(
     kind: &str,
     block: &Block,
     scope: &Scope,
-) -> Outcome<Vec<Resource>> {
+) -> Evaluated<Vec<Resource>> {
     let at = scope.at(block);
     let attribute = |name| block.body.get_attribute(name).map(|attribute| &attribute.value);
     let steps: Vec<Option<(Value, &str, Value)>> = match (attribute("count"), attribute("for_each"))
@@ -152,7 +152,7 @@ fn loop_over(
     evaluator: &mut Evaluator,
     collection: &Expression,
     scope: &Scope,
-) -> Outcome<Vec<(Value, Value)>> {
+) -> Evaluated<Vec<(Value, Value)>> {
     let collection = evaluator.eval(collection, scope)?;
     let entries = collection.entries()?;
     evaluator.budget.spend(&collection.at, entries.len() * 10)?;
@@ -164,7 +164,7 @@ fn loop_over(
 }
 
 /// The attributes of a block, with its nested blocks as lists, which is how a state has them.
-fn body(evaluator: &mut Evaluator, body: &Body, scope: &Scope) -> Outcome<Map> {
+fn body(evaluator: &mut Evaluator, body: &Body, scope: &Scope) -> Evaluated<Map> {
     let mut map = Map::new();
     for attribute in body.attributes() {
         let value = evaluator.eval(&attribute.value, scope).or_else(Problem::defer)?;
@@ -187,7 +187,7 @@ fn body(evaluator: &mut Evaluator, body: &Body, scope: &Scope) -> Outcome<Map> {
     Ok(map)
 }
 
-fn nested(evaluator: &mut Evaluator, block: &Block, scope: &Scope) -> Outcome {
+fn nested(evaluator: &mut Evaluator, block: &Block, scope: &Scope) -> Evaluated {
     let at = scope.at(block);
     evaluator.budget.spend(&at, 4)?;
     Ok(Value::of_map(&at, body(evaluator, &block.body, scope)?))
@@ -198,7 +198,7 @@ fn dynamic(
     name: &str,
     block: &Block,
     scope: &Scope,
-) -> Outcome<Vec<Value>> {
+) -> Evaluated<Vec<Value>> {
     let attribute = |name| block.body.get_attribute(name).map(|attribute| &attribute.value);
     let Some((collection, content)) =
         attribute("for_each").zip(block.body.get_blocks("content").next())

@@ -12,8 +12,8 @@ use tokio::time::{sleep_until, timeout_at};
 use super::TICK;
 use super::gate::Gate;
 use super::ledger::Ledger;
-use super::reload::Orders;
-use super::schedule::{Outcome, Schedule};
+use super::reload::LoadedConfig;
+use super::schedule::{PassHealth, Schedule};
 use crate::model::Target;
 use crate::reconcile::{EksCache, Fleet, RegionReport};
 
@@ -35,8 +35,8 @@ impl Drop for Slot {
     }
 }
 
-pub async fn work(fleet: &Fleet, gate: &Gate, orders: &Orders, ledger: &mut Ledger) {
-    let (config, options) = (&*orders.config, &ledger.options());
+pub async fn run(fleet: &Fleet, gate: &Gate, loaded: &LoadedConfig, ledger: &mut Ledger) {
+    let (config, options) = (&*loaded.config, &ledger.options());
     let expiries: BTreeSet<_> = config.rules.iter().filter_map(|rule| rule.expires).collect();
     let mut listing_schedule = Schedule::new(config.interval);
     let mut slots = BTreeMap::<Target, Slot>::new();
@@ -66,7 +66,7 @@ pub async fn work(fleet: &Fleet, gate: &Gate, orders: &Orders, ledger: &mut Ledg
             Some(listing) = listings.next() => {
                 let targets = listing.as_ref().map_or(&[][..], |(targets, _)| targets);
                 keep_slots_for(targets, &mut slots, config.interval);
-                listing_schedule.finish(if listing.is_ok() { Outcome::Worked } else { Outcome::Failed });
+                listing_schedule.finish(if listing.is_ok() { PassHealth::Worked } else { PassHealth::Failed });
                 ledger.listed(listing);
             }
             Some(pass) = passes.next() => {
@@ -94,12 +94,12 @@ fn keep_slots_for(targets: &[Target], slots: &mut BTreeMap<Target, Slot>, interv
     *slots = targets.iter().map(slot).collect();
 }
 
-fn outcome(report: &RegionReport) -> Outcome {
+fn outcome(report: &RegionReport) -> PassHealth {
     if super::ledger::findings_of(report).all(|findings| findings.errors.is_empty()) {
-        Outcome::Worked
+        PassHealth::Worked
     } else if report.clusters.iter().any(|cluster| cluster.state.is_some()) {
-        Outcome::PartlyFailed
+        PassHealth::PartlyFailed
     } else {
-        Outcome::Failed
+        PassHealth::Failed
     }
 }

@@ -8,14 +8,14 @@ use crate::model::{Change, Code, Finding, Weight, text};
 use crate::reconcile::Report;
 
 #[derive(Default)]
-pub struct Journal {
+pub struct News {
     /// By what makes two findings the same one.
     standing: BTreeMap<(Weight, Finding), Finding>,
     /// The changes that a dry run has announced.
     pending: BTreeSet<String>,
 }
 
-impl Journal {
+impl News {
     pub fn update(&mut self, report: &Report) {
         let keyed =
             |(weight, finding): (_, &Finding)| ((weight, identity(finding)), finding.clone());

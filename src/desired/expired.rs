@@ -6,19 +6,19 @@ use crate::config::Rule;
 use crate::model::{GroupId, LiveRule};
 
 /// What expired rules stood for, less what a current rule stands for too.
-pub fn expired(situation: Situation<'_>) -> ByGroup<&Rule> {
+pub fn live_rules(situation: Situation<'_>) -> ByGroup<&Rule> {
     let Situation { config, placement, now, .. } = situation;
-    let marks_of = |has_expired| {
-        let mut marks = ByGroup::new();
+    let live_of = |has_expired| {
+        let mut found = ByGroup::new();
         for rule in config.rules.iter().filter(|rule| rule.has_expired(now) == has_expired) {
             let groups = situation.selected_by(&rule.scope).flat_map(|it| placement.carried_by(it));
-            mark_live(situation, rule, groups, &mut marks);
+            note_live(situation, rule, groups, &mut found);
         }
-        marks
+        found
     };
-    let mut expired = marks_of(true);
+    let mut expired = live_of(true);
     if !expired.is_empty() {
-        for (group, current) in marks_of(false) {
+        for (group, current) in live_of(false) {
             expired.entry(group).or_default().retain(|it, _| !current.contains_key(it));
         }
     }
@@ -26,11 +26,11 @@ pub fn expired(situation: Situation<'_>) -> ByGroup<&Rule> {
 }
 
 /// Notes the live rules on `groups` that `rule` stands for.
-fn mark_live<'a>(
+fn note_live<'a>(
     situation: Situation<'a>,
     rule: &'a Rule,
     groups: impl Iterator<Item = &'a GroupId>,
-    marks: &mut ByGroup<&'a Rule>,
+    found: &mut ByGroup<&'a Rule>,
 ) {
     let peers = Peers::of(situation, rule);
     for group in groups {
@@ -41,7 +41,7 @@ fn mark_live<'a>(
                     .iter()
                     .any(|it| it.permission_on(group, rule, permission.traffic) == *permission)
             {
-                marks.entry(group.clone()).or_default().entry(permission.clone()).or_insert(rule);
+                found.entry(group.clone()).or_default().entry(permission.clone()).or_insert(rule);
             }
         }
     }
