@@ -12,6 +12,7 @@
 //! | [`placement`] | Which groups are own, shared or other. Pure. |
 //! | [`desired`] | Expands rules into wanted permissions. Pure. |
 //! | [`plan`] | Desired against live: claims, exclusive mode, guards. Pure. |
+//! | [`report`] | A pass's result, `status` and `explain`, as data. Pure. |
 //! | [`aws`] | The only place that names SDK types. Imports only `model`. |
 //! | [`reconcile`] | One pass: read, plan, write, until nothing is left. |
 //! | [`import`] | Terraform, Ansible or a snapshot to a configuration. |
@@ -29,3 +30,4 @@ pub mod placement;
 pub mod plan;
 pub mod policy;
 pub mod reconcile;
+pub mod report;

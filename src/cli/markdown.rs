@@ -11,7 +11,7 @@ use super::render::diff::{self, Line, Section};
 use super::render::{self, Tense};
 use crate::model::text::{count, printable};
 use crate::model::{Finding, Findings, Weight};
-use crate::reconcile::Report;
+use crate::report::Report;
 
 /// GitHub refuses a comment of more than 65,536 characters. This counts bytes, of which there are
 /// never fewer, and leaves room for the headings, the note of what was cut and a workflow's footer.

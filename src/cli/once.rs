@@ -13,7 +13,8 @@ use super::session::{self, Approval};
 use crate::config::Config;
 use crate::model::{Code, Finding, Phase, text};
 use crate::plan::Goal;
-use crate::reconcile::{Fleet, Options, Report};
+use crate::reconcile::{Fleet, Options};
+use crate::report::Report;
 
 #[derive(Debug, clap::Args)]
 #[group(skip)]

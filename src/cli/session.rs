@@ -10,7 +10,8 @@ use super::{markdown, output, render};
 use crate::config::{Config, Sources};
 use crate::model::Findings;
 use crate::plan::{Goal, Intent};
-use crate::reconcile::{Fleet, Options, Report};
+use crate::reconcile::{Fleet, Options};
+use crate::report::Report;
 
 /// The flags that let held removals go.
 #[derive(Debug, clap::Args)]

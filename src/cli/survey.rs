@@ -2,18 +2,11 @@
 
 use std::process::ExitCode;
 
-use jiff::Timestamp;
-use serde::Serialize;
-
 use super::args::Global;
 use super::session;
-use crate::aws::Api;
 use crate::config::Config;
-use crate::desired::{Desired, Situation};
-use crate::model::text::count;
-use crate::model::{ClaimKey, GroupId, GroupKind, NodeGroupName, Snapshot};
-use crate::placement::{Found, Placement};
-use crate::reconcile::{Options, Report};
+use crate::reconcile::Options;
+use crate::report::Report;
 
 pub async fn read(global: &Global) -> Result<(Config, Report), ExitCode> {
     let (config, warnings) = session::load(global)?;
@@ -21,80 +14,4 @@ pub async fn read(global: &Global) -> Result<(Config, Report), ExitCode> {
     let mut report = session::pass(&config, &options).await;
     report.findings.extend(warnings);
     Ok((config, report))
-}
-
-/// Looks at a cluster as the planner does.
-pub fn examine<T>(
-    config: &Config,
-    snapshot: &Snapshot,
-    now: Timestamp,
-    look: impl FnOnce(Situation<'_>, &Desired<'_>) -> T,
-) -> T {
-    let placement = &Placement::of(snapshot, config);
-    let claim = &ClaimKey::new(&config.owner, &snapshot.cluster.name);
-    let situation = Situation { config, snapshot, placement, claim, now };
-    look(situation, &Desired::of(situation))
-}
-
-/// A security group that a node group carries.
-#[derive(Clone, Debug, Serialize)]
-pub struct Carried {
-    pub id: GroupId,
-    pub name: String,
-    pub kind: GroupKind,
-    pub found: Found,
-    /// For an attached group, if the nodes were read.
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub nodes: Option<Nodes>,
-}
-
-#[derive(Clone, Copy, Debug, Serialize)]
-pub struct Nodes {
-    pub carrying: usize,
-    pub total: usize,
-}
-
-impl std::fmt::Display for Nodes {
-    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        write!(f, "{} of {}", self.carrying, count(self.total, "node"))
-    }
-}
-
-impl Carried {
-    /// Own groups come first.
-    pub fn by(situation: Situation<'_>, name: &NodeGroupName) -> Vec<Self> {
-        let Situation { config, snapshot, placement, .. } = situation;
-        let has_nodes = config.attach
-            && snapshot.doubts.iter().all(|it| it.action != Api::DescribeInstances.action());
-        let describe = |(id, found): (&GroupId, &Found)| {
-            let kind = placement.kind(id);
-            let nodes = (has_nodes && kind == GroupKind::Attached).then(|| {
-                let (carrying, total) = snapshot.carrying(name, id);
-                Nodes { carrying, total }
-            });
-            Self {
-                id: id.clone(),
-                name: snapshot.groups[id].name.clone(),
-                kind,
-                found: *found,
-                nodes,
-            }
-        };
-        let mut groups: Vec<_> = placement.pools[name].carried.iter().map(describe).collect();
-        groups.sort_by_key(|group| group.kind);
-        groups
-    }
-
-    /// Its kind and how it was found: `own, remote access`.
-    pub fn how(&self) -> String {
-        let found = match (self.nodes, self.found) {
-            (Some(nodes), _) => return format!("{}, {nodes}", self.kind),
-            (None, _) if self.kind == GroupKind::Attached => "nodes not read",
-            (None, Found::ClusterSecurityGroup) => "cluster group",
-            (None, Found::RemoteAccess) => "remote access",
-            (None, Found::LaunchTemplate) => "launch template",
-            (None, Found::NodegateTags | Found::NodeGroupTag) => "by its tags",
-        };
-        format!("{}, {found}", self.kind)
-    }
 }

@@ -9,7 +9,7 @@ use clap::{ArgMatches, CommandFactory, FromArgMatches};
 use super::args::{Cli, Command, Output};
 use super::output;
 use crate::model::{Code, Finding, Findings};
-use crate::reconcile::Report;
+use crate::report::Report;
 
 const ONE_PASS_ONLY: [&str; 3] = ["approve", "force", "wait"];
 const DAEMON_OR_ONE_PASS: [&str; 2] = ["once", "dry_run"];

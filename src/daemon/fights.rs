@@ -6,7 +6,7 @@ use std::time::{Duration, Instant};
 use crate::model::{
     Action, Change, ClusterName, Code, Finding, GroupId, InterfaceId, Permission, Target, text,
 };
-use crate::reconcile::RegionReport;
+use crate::report::RegionReport;
 
 /// The first write is the job itself, and the second may follow a person's slip.
 const ROUNDS: usize = 3;

@@ -9,7 +9,8 @@ use prometheus_client::metrics::MetricType;
 
 use super::reload::LoadedConfig;
 use crate::model::{AccountId, ClusterName, Finding, Region};
-use crate::reconcile::{ClusterReport, Report, Tally};
+use crate::plan::Tally;
+use crate::report::{ClusterReport, Report};
 
 type Labels = Vec<(&'static str, String)>;
 

@@ -13,7 +13,8 @@ use super::metrics::{Metrics, PassResult};
 use super::news::News;
 use super::reload::LoadedConfig;
 use crate::model::{AccountId, Code, Finding, Findings, Region, Target};
-use crate::reconcile::{self, Options, RegionReport};
+use crate::reconcile::{self, Options};
+use crate::report::RegionReport;
 
 /// Publishing reads the whole fleet's reports, so hundreds of targets must not each cause it.
 const PUBLISH_EVERY: Duration = Duration::from_millis(500);

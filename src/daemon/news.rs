@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use tracing::{Level, event, info};
 
 use crate::model::{Change, Code, Finding, Weight, text};
-use crate::reconcile::Report;
+use crate::report::Report;
 
 #[derive(Default)]
 pub struct News {

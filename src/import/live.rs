@@ -13,7 +13,7 @@ use crate::config::{Config, Patterns};
 use crate::model::{self, Action, Code, Finding, Findings, GroupId, GroupKind, LiveRule};
 use crate::model::{AccountId, NodeGroupName, Permission, Snapshot, text};
 use crate::placement::{Placement, PoolState, maintainer};
-use crate::reconcile::Report;
+use crate::report::Report;
 
 /// `report` is of a dry run with `config`, narrowed to `accounts` if there are any.
 pub fn live(report: &Report, config: &Config, accounts: &[AccountId]) -> Imported {

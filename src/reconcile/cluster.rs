@@ -6,13 +6,14 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::time::Duration;
 
+use super::Pass;
 use super::journal::Journal;
 use super::region::FirstReads;
-use super::{ClusterReport, ClusterState, Pass};
 use crate::aws::{Api, Cloud, Reply};
 use crate::desired::is_paused;
 use crate::model::{Change, Code, Failure, Finding, Findings, Snapshot, text};
 use crate::plan::{self, Key, Need, Plan, Step, Write};
+use crate::report::{ClusterReport, ClusterState};
 
 /// Each stage takes a round or two, and a few more if the world moves. Past this, something else
 /// is changing the cluster as fast as nodegate is.

@@ -8,10 +8,11 @@ use std::sync::Arc;
 use futures::StreamExt;
 use futures::stream::FuturesUnordered;
 
-use super::{EksCache, Options, RegionReport, Report};
+use super::{EksCache, Options};
 use crate::aws::{Aws, MemberRole, Session, SharedHooks};
 use crate::config::Config;
 use crate::model::{AccountId, Findings, Organization, Target};
+use crate::report::{RegionReport, Report};
 
 /// Lives as long as the process, and with it each target's clients, retry budget and pacer.
 pub struct Fleet {

@@ -11,15 +11,11 @@ mod journal;
 mod names;
 mod overlay;
 mod region;
-mod report;
 mod write;
 
 pub use eks::EksCache;
 pub use fleet::Fleet;
 pub use region::region;
-pub use report::{ClusterReport, ClusterState, RegionReport, Report};
-
-pub use crate::plan::Tally;
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
@@ -27,6 +23,7 @@ use std::sync::Arc;
 use crate::config::{Config, Patterns};
 use crate::model::{AccountId, ClaimKey, ClusterName, Findings, GroupId, Target};
 use crate::plan::{Goal, Intent};
+use crate::report::{RegionReport, Report};
 
 #[derive(Clone, Debug, Default)]
 pub struct Options {

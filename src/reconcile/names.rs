@@ -2,9 +2,10 @@
 
 use std::collections::BTreeSet;
 
-use super::{Options, RegionReport};
+use super::Options;
 use crate::config::{Config, Pattern, PeerSpec, Scope};
 use crate::model::{ClusterName, Code, Finding, Findings, NodeGroup, text};
+use crate::report::RegionReport;
 
 pub(super) fn unmatched(
     config: &Config,

@@ -9,10 +9,11 @@ use futures::stream::{self, FuturesUnordered};
 use futures::{FutureExt, StreamExt};
 
 use super::eks::Described;
-use super::{ClusterReport, EksCache, Options, Pass, RegionReport, cluster};
+use super::{EksCache, Options, Pass, cluster};
 use crate::aws::{Api, Cloud, GroupFilter, Reply, all_pages};
 use crate::config::Config;
 use crate::model::{ClaimKey, Cluster, ClusterName, Failure, Findings, Neighbour, Target};
+use crate::report::{ClusterReport, RegionReport};
 
 /// How long clusters that EKS has described wait for the rest, to share their EC2 reads. It is
 /// above what 1,000 node groups take, and far below the minute that a hung call takes to fail.

@@ -4,13 +4,13 @@ use std::collections::BTreeSet;
 
 use anstyle::Style;
 
-use super::answer::{Answer, Verdict};
-use super::exposure::{Declaration, Exposure, Presence, Rule};
-use super::question::{Fit, Party, Question};
 use crate::cli::render::table::{Row, Table, paragraph};
 use crate::cli::render::{BOLD, DIM, GREEN, RED, YELLOW};
 use crate::model::text::list;
 use crate::model::{Direction, Peer};
+use crate::report::explain::{
+    Answer, Declaration, Exposure, Fit, Party, Presence, Question, Rule, Verdict,
+};
 
 const PLAIN: Style = Style::new();
 

@@ -1,9 +1,6 @@
 //! `explain`: what can reach a node group's nodes, what they can reach, and because of which rule.
 
-mod answer;
 mod draw;
-mod exposure;
-mod question;
 
 use std::collections::BTreeSet;
 use std::process::ExitCode;
@@ -14,17 +11,20 @@ use serde::Serialize;
 use super::args::{Global, Output};
 use super::{output, render, survey};
 use crate::model::{Code, Finding, Findings, NodeGroupName, text};
-use crate::reconcile::Report;
-use exposure::Exposure;
-use question::Question;
+use crate::report::Report;
+use crate::report::explain::{self, Exposure, Party, Question};
 
 #[derive(Debug, clap::Args)]
 #[group(skip)]
 pub struct Args {
     /// The node group's name; each selected cluster that has one of this name is explained
     node_group: String,
-    #[command(flatten)]
-    question: Question,
+    /// Only this TCP or UDP port
+    #[arg(long, value_name = "N")]
+    port: Option<u16>,
+    /// Only this other end: an address, a network or a security group's id
+    #[arg(long, value_name = "ADDRESS", value_parser = Party::parse)]
+    peer: Option<Party>,
 }
 
 #[derive(Serialize)]
@@ -40,21 +40,9 @@ pub async fn run(global: &Global, args: &Args) -> ExitCode {
         Ok(read) => read,
         Err(code) => return code,
     };
-    let (name, question) = (NodeGroupName::new(args.node_group.trim()), &args.question);
-    let now = Timestamp::now();
-    let mut node_groups = Vec::new();
-    for cluster in report.clusters() {
-        if let Some(state) = cluster.state.as_ref().filter(|it| it.tallies.contains_key(&name)) {
-            node_groups.push(survey::examine(
-                &config,
-                &state.snapshot,
-                now,
-                |situation, desired| {
-                    Exposure::of(situation, desired, &cluster.changes, &name, question)
-                },
-            ));
-        }
-    }
+    let name = NodeGroupName::new(args.node_group.trim());
+    let question = &Question { port: args.port, peer: args.peer.clone() };
+    let node_groups = explain::exposures(&config, &report, &name, question, Timestamp::now());
 
     let mut findings = bearing_on_the_answer(&report);
     if node_groups.is_empty() {

@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use super::WIDTH;
 use crate::model::text::{count, list, printable};
 use crate::model::{Action, Change, GroupId, Peer, Permission, RuleText};
-use crate::reconcile::Report;
+use crate::report::Report;
 
 /// A line that this many groups have is shown once for them all, as is a block of this many lines
 /// that an earlier cluster had too. Below that, repeating is easier to read than folding.

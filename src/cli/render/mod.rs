@@ -12,7 +12,7 @@ pub use findings::{findings, place};
 
 use crate::model::text::{count, printable};
 use crate::model::{Action, Finding};
-use crate::reconcile::Report;
+use crate::report::Report;
 
 /// Every line fits this many columns, unless one name alone is longer.
 pub const WIDTH: usize = 100;

@@ -3,12 +3,12 @@
 use anstyle::Style;
 use jiff::{SignedDuration, Timestamp};
 
-use super::overview::{Cluster, Expiry, Group, NodeGroup, Overview, State};
 use crate::cli::render::table::{Row, Table, paragraph};
 use crate::cli::render::{self, BOLD, DIM, GREEN, RED, Tense, YELLOW};
 use crate::model::text::count;
 use crate::placement::Found;
-use crate::reconcile::Report;
+use crate::report::Report;
+use crate::report::status::{Cluster, Expiry, Group, NodeGroup, Overview, State};
 
 const PLAIN: Style = Style::new();
 /// A rule that lapses within this time may do so before anyone looks again.

@@ -1,7 +1,6 @@
 //! `status`: whether the fleet is as declared, a line for each node group.
 
 mod draw;
-mod overview;
 
 use std::process::ExitCode;
 
@@ -9,7 +8,7 @@ use jiff::Timestamp;
 
 use super::args::{Global, Output};
 use super::{output, survey};
-use overview::Overview;
+use crate::report::status::Overview;
 
 #[derive(Debug, clap::Args)]
 #[group(skip)]

@@ -13,7 +13,8 @@ use fastrand::Rng;
 use nodegate::config::{Config, Sources};
 use nodegate::model::{AccountId, Region, Target};
 use nodegate::plan::{Goal, Intent, Release};
-use nodegate::reconcile::{self, EksCache, Options, Report};
+use nodegate::reconcile::{self, EksCache, Options};
+use nodegate::report::Report;
 
 use super::cloud::{SimulatedCloud, plain_permission};
 use super::declared::Declared;

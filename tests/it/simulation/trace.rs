@@ -1,6 +1,6 @@
 //! The longer entries of a history's trace.
 
-use nodegate::reconcile::Report;
+use nodegate::report::Report;
 
 use super::stage::Stage;
 

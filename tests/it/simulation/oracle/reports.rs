@@ -1,7 +1,7 @@
 //! No false change and no silent failure: a report says what was written, and what is missing.
 
 use nodegate::model::{Action, Finding, NodeGroupName};
-use nodegate::reconcile::Report;
+use nodegate::report::Report;
 
 use super::super::cloud::plain_permission;
 use super::super::pass::{Attempt, Mode};

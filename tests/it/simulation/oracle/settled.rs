@@ -1,7 +1,7 @@
 //! The end of a history, when a whole cycle of passes has changed nothing: all that can be in
 //! place is, all that should be gone is, and nothing is written in vain.
 
-use nodegate::reconcile::Report;
+use nodegate::report::Report;
 
 use super::super::declared::Declared;
 use super::super::pass::{Attempt, is_refusal};

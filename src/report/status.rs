@@ -6,15 +6,15 @@ use std::sync::Arc;
 use jiff::Timestamp;
 use serde::Serialize;
 
-use crate::cli::survey::{self, Carried};
+use super::carried::{self, Carried};
+use super::{ClusterReport, Report};
 use crate::config::{Config, Rule};
-use crate::desired::is_paused;
-use crate::desired::{Desired, Situation};
+use crate::desired::{Desired, Situation, is_paused};
 use crate::model::{
     AccountId, ClusterName, Code, Finding, Findings, GroupId, NodeGroupName, Origin, Region, Target,
 };
 use crate::placement::PoolState;
-use crate::reconcile::{ClusterReport, Report, Tally};
+use crate::plan::Tally;
 
 #[derive(Serialize)]
 pub struct Overview {
@@ -97,7 +97,7 @@ impl Overview {
             for cluster in &region.clusters {
                 let state = cluster.state.as_ref();
                 let node_groups = state.map(|state| {
-                    survey::examine(config, &state.snapshot, now, |situation, desired| {
+                    carried::examine(config, &state.snapshot, now, |situation, desired| {
                         for expiry in expiries(desired, now) {
                             expiring.insert((expiry.expires, expiry.rule.clone()), expiry);
                         }

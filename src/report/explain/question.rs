@@ -6,14 +6,9 @@ use serde::Serialize;
 
 use crate::model::{GroupId, Network, Peer, PrefixLists, Protocol, Traffic};
 
-#[derive(Debug, clap::Args, Serialize)]
-#[group(skip)]
+#[derive(Debug, Serialize)]
 pub struct Question {
-    /// Only this TCP or UDP port
-    #[arg(long, value_name = "N")]
     pub port: Option<u16>,
-    /// Only this other end: an address, a network or a security group's id
-    #[arg(long, value_name = "ADDRESS", value_parser = Party::parse)]
     pub peer: Option<Party>,
 }
 
@@ -87,7 +82,7 @@ fn is_other_family(traffic: Traffic, asked: Network) -> bool {
 }
 
 impl Party {
-    fn parse(text: &str) -> Result<Self, String> {
+    pub fn parse(text: &str) -> Result<Self, String> {
         const FORMS: &str = "give an address (10.0.0.1), a network (10.0.0.0/16) or an id (sg-…)";
         let text = text.trim().to_ascii_lowercase();
         if let Some(digits) = text.strip_prefix("sg-") {

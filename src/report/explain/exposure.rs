@@ -8,7 +8,6 @@ use serde::Serialize;
 use super::answer::{self, Answer};
 use super::question::{self, Fit, Question};
 use crate::aws::Api;
-use crate::cli::survey::Carried;
 use crate::config;
 use crate::desired::{Desired, Situation, lookup};
 use crate::model::{
@@ -16,6 +15,7 @@ use crate::model::{
     NodeGroupName, Origin, Owner, Peer, Permission, Phase, Region, RuleId, text,
 };
 use crate::placement::{Found, PoolState, maintainer};
+use crate::report::Carried;
 
 #[derive(Serialize)]
 pub struct Exposure {
