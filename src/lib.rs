@@ -14,7 +14,8 @@
 //! | [`plan`] | Desired against live: claims, exclusive mode, guards. Pure. |
 //! | [`report`] | A pass's result, `status` and `explain`, as data. Pure. |
 //! | [`aws`] | The only place that names SDK types. Imports only `model`. |
-//! | [`reconcile`] | One pass: read, plan, write, until nothing is left. |
+//! | [`observe`] | Reads what a plan needs, into snapshots. |
+//! | [`reconcile`] | One pass: makes the reads and writes that the plans ask for. |
 //! | [`import`] | Terraform, Ansible or a snapshot to a configuration. |
 //! | [`daemon`] | The loop, reloading, health, metrics, the lease. |
 //! | [`cli`] | A file per command, and the renderers. |
@@ -26,6 +27,7 @@ pub mod daemon;
 pub mod desired;
 pub mod import;
 pub mod model;
+pub mod observe;
 pub mod placement;
 pub mod plan;
 pub mod policy;

@@ -7,9 +7,9 @@ use std::time::Instant;
 use jiff::Timestamp;
 use nodegate::config::{Config, Sources};
 use nodegate::model::{
-    AccountId, ClaimKey, Cluster, ClusterName, Direction, GroupId, LiveRule, Network, NodeGroup,
-    NodeGroupName, Peer, Permission, Phase, Region, RemoteAccess, RuleId, SecurityGroup, Snapshot,
-    Tags, Target, Traffic, VpcId,
+    AccountId, ClaimKey, Cluster, ClusterName, Direction, Existence, GroupId, LiveRule, Network,
+    NodeGroup, NodeGroupName, Peer, Permission, Phase, Region, RemoteAccess, RuleId, SecurityGroup,
+    Snapshot, Tags, Target, Traffic, VpcId,
 };
 use nodegate::plan::{History, Intent, plan};
 
@@ -81,28 +81,23 @@ fn snapshot(config: &Config, number: usize, applied: bool) -> Snapshot {
     };
     let node_groups = (0..NODE_GROUPS).map(node_group).collect();
     let (phase, vpc) = (Phase::Settled, Some(vpc));
-    let cluster = Cluster { phase, vpc, security_group, node_groups, ..Cluster::absent(name) };
+    let cluster = Cluster {
+        phase,
+        vpc,
+        security_group,
+        node_groups,
+        ..Cluster::bare(name, Existence::Described)
+    };
     let (account, region) = (AccountId::new("111111111111"), Region::new("us-east-1"));
-    Snapshot {
-        target: Target { account, region, units: Vec::new() },
-        cluster: Arc::new(cluster),
-        groups,
-        rules,
-        prefix_lists: BTreeMap::new(),
-        nodes: Vec::new(),
-        carriers: None,
-        listed: Arc::new([]),
-        neighbours: Arc::new([]),
-        heard_all_neighbours: true,
-        doubts: Vec::new(),
-    }
+    let target = Target { account, region, units: Vec::new() };
+    Snapshot { groups, rules, ..Snapshot::new(target, Arc::new(cluster)) }
 }
 
 fn live_rule(rule: &workload::Rule, group: &GroupId, claim: &ClaimKey) -> LiveRule {
     let direction = if rule.direction == "egress" { Direction::Egress } else { Direction::Ingress };
     let peer = Peer::Network(Network::new(rule.network.parse().unwrap()));
     LiveRule {
-        id: RuleId::new(format!("sgr-{group}-{}", rule.port)),
+        id: Some(RuleId::new(format!("sgr-{group}-{}", rule.port))),
         group: group.clone(),
         permission: Permission { direction, traffic: Traffic::tcp(rule.port), peer },
         description: Some(rule.name.as_str().into()),

@@ -6,9 +6,10 @@ use aws_sdk_ec2::types as ec2;
 use aws_sdk_eks::types as eks;
 
 use crate::model::{
-    Cluster, ClusterName, Direction, GroupId, InstanceId, Interface, InterfaceId, LaunchTemplate,
-    LiveRule, Network, Node, NodeGroup, NodeGroupName, Peer, Permission, Phase, PrefixList,
-    PrefixListId, Protocol, RemoteAccess, RuleId, SecurityGroup, Tags, Traffic, VpcId, tag,
+    Cluster, ClusterName, Direction, Existence, GroupId, InstanceId, Interface, InterfaceId,
+    LaunchTemplate, LiveRule, Network, Node, NodeGroup, NodeGroupName, Peer, Permission, Phase,
+    PrefixList, PrefixListId, Protocol, RemoteAccess, RuleId, SecurityGroup, Tags, Traffic, VpcId,
+    tag,
 };
 
 pub fn cluster(cluster: &eks::Cluster) -> Option<Cluster> {
@@ -16,6 +17,7 @@ pub fn cluster(cluster: &eks::Cluster) -> Option<Cluster> {
     let further = network.into_iter().flat_map(eks::VpcConfigResponse::security_group_ids);
     Some(Cluster {
         name: ClusterName::new(filled(cluster.name())?),
+        existence: Existence::Described,
         phase: Phase::from_status(cluster.status()?.as_str()),
         vpc: network.and_then(|it| filled(it.vpc_id())).map(VpcId::new),
         security_group: network
@@ -83,7 +85,7 @@ pub fn rule(rule: &ec2::SecurityGroupRule) -> Option<LiveRule> {
     };
     let direction = if rule.is_egress()? { Direction::Egress } else { Direction::Ingress };
     Some(LiveRule {
-        id: RuleId::new(filled(rule.security_group_rule_id())?),
+        id: Some(RuleId::new(filled(rule.security_group_rule_id())?)),
         group: GroupId::new(filled(rule.group_id())?),
         permission: Permission { direction, traffic: Traffic::new(protocol, from, to).ok()?, peer },
         description: filled(rule.description()).map(Into::into),

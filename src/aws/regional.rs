@@ -187,7 +187,7 @@ impl Cloud for Regional {
         // The two directions have the same shape, and no type in common.
         macro_rules! send {
             ($api:expr, $request:expr) => {{
-                let request = $request.group_id(group.as_str()).tag_specifications(tags);
+                let request = $request.group_id(group.to_string()).tag_specifications(tags);
                 let request = request.set_ip_permissions(Some(permissions));
                 let reply = self.caller.call($api, request.send()).await?;
                 confirmed($api, reply.r#return)?;
@@ -210,7 +210,7 @@ impl Cloud for Regional {
     async fn revoke(&self, group: &GroupId, direction: Direction, rules: &[RuleId]) -> Reply<()> {
         macro_rules! send {
             ($api:expr, $request:expr) => {{
-                let request = $request.group_id(group.as_str());
+                let request = $request.group_id(group.to_string());
                 let request = request.set_security_group_rule_ids(Some(encode::ids(rules)));
                 let reply = self.caller.call($api, request.send()).await?;
                 ($api, reply.r#return, reply.unknown_ip_permissions().len())
@@ -236,7 +236,7 @@ impl Cloud for Regional {
     async fn modify(&self, group: &GroupId, rules: &[(RuleId, NewRule)]) -> Reply<()> {
         let api = Api::ModifySecurityGroupRules;
         let updates = rules.iter().map(encode::update).collect();
-        let request = self.ec2.modify_security_group_rules().group_id(group.as_str());
+        let request = self.ec2.modify_security_group_rules().group_id(group.to_string());
         let request = request.set_security_group_rules(Some(updates));
         confirmed(api, self.caller.call(api, request.send()).await?.r#return)
     }
@@ -265,7 +265,7 @@ impl Cloud for Regional {
 
     async fn delete_group(&self, group: &GroupId) -> Reply<()> {
         let api = Api::DeleteSecurityGroup;
-        let request = self.ec2.delete_security_group().group_id(group.as_str());
+        let request = self.ec2.delete_security_group().group_id(group.to_string());
         // This call has not always had a `Return`.
         confirmed(api, self.caller.call(api, request.send()).await?.r#return.or(Some(true)))
     }

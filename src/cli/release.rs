@@ -87,7 +87,7 @@ pub async fn run(global: &Global, args: &Args) -> ExitCode {
             .held
             .iter()
             .flat_map(|hold| &hold.permissions)
-            .map(|it| it.rule_id.clone());
+            .filter_map(|it| it.rule_id.clone());
         agreed = Some(
             plan.changes().filter_map(|it| it.rule.as_ref()?.rule_id.clone()).chain(held).collect(),
         );

@@ -12,9 +12,9 @@ use super::gauges::{self, DaemonState};
 use super::metrics::{Metrics, PassResult};
 use super::news::News;
 use super::reload::LoadedConfig;
-use crate::model::{AccountId, Code, Finding, Findings, Region, Target};
+use crate::model::{AccountId, Findings, Region, Target};
 use crate::reconcile::{self, Options};
-use crate::report::RegionReport;
+use crate::report::{RegionReport, Report};
 
 /// Publishing reads the whole fleet's reports, so hundreds of targets must not each cause it.
 const PUBLISH_EVERY: Duration = Duration::from_millis(500);
@@ -167,10 +167,10 @@ impl Ledger {
         }
         let whole = self.listing.fresh && self.entries.values().all(|entry| entry.fresh);
         let regions = self.entries.values().filter_map(|entry| entry.report.clone()).collect();
-        let mut report = reconcile::assemble(&self.loaded.config, &self.options(), regions, whole);
-        let unmatched = take_unmatched_names(&mut report.findings);
+        let mut report = Report::join(regions);
         if whole && report.regions.iter().all(|region| region.listed.is_some()) {
-            self.unmatched = unmatched;
+            self.unmatched =
+                reconcile::unmatched(&self.loaded.config, &self.options(), &report.regions, true);
         }
         for findings in [&self.unmatched, &self.listing.findings, &self.loaded.findings] {
             report.findings.extend(findings.clone());
@@ -209,15 +209,6 @@ fn key(target: &Target) -> (AccountId, Region) {
 
 pub fn findings_of(report: &RegionReport) -> impl Iterator<Item = &Findings> {
     report.clusters.iter().map(|cluster| &cluster.findings).chain([&report.findings])
-}
-
-fn take_unmatched_names(findings: &mut Findings) -> Findings {
-    let codes = [Code::NoMatch, Code::UnknownCluster, Code::UnknownNodeGroup];
-    let take = |list: &mut Vec<Finding>| {
-        list.extract_if(.., |it| it.account.is_none() && codes.contains(&it.code)).collect()
-    };
-    let (warnings, errors) = (take(&mut findings.warnings), take(&mut findings.errors));
-    Findings { held: Vec::new(), warnings, errors }
 }
 
 /// A hold has not ended just because its cluster could not be read: what was last known stands.

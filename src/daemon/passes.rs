@@ -15,7 +15,8 @@ use super::ledger::Ledger;
 use super::reload::LoadedConfig;
 use super::schedule::{PassHealth, Schedule};
 use crate::model::Target;
-use crate::reconcile::{EksCache, Fleet};
+use crate::observe::EksCache;
+use crate::reconcile::Fleet;
 use crate::report::RegionReport;
 
 /// Time for a write that was already sent to be answered and logged. No further one gets through.

@@ -79,7 +79,7 @@ impl<'a> Expansion<'a> {
     fn rule(&mut self, rule: &'a Rule, selected: &[&'a NodeGroupName]) {
         let Situation { snapshot, placement, .. } = self.situation;
         let peers = Peers::of(self.situation, rule);
-        self.desired.needs_neighbours |= !snapshot.heard_all_neighbours
+        self.desired.needs_neighbours |= snapshot.awaits_neighbours()
             && peers
                 .found
                 .iter()
@@ -148,7 +148,7 @@ impl<'a> Expansion<'a> {
 
     fn meant_to_except(&mut self, scope: &'a Scope, name: &NodeGroupName) -> Option<&'a Pattern> {
         let lost = unmatched::meant_to_except(self.situation, scope, name)?;
-        self.desired.needs_neighbours |= !self.situation.snapshot.heard_all_neighbours;
+        self.desired.needs_neighbours |= self.situation.snapshot.awaits_neighbours();
         Some(lost)
     }
 
@@ -164,7 +164,7 @@ impl<'a> Expansion<'a> {
         let Situation { snapshot, placement, .. } = self.situation;
         placement
             .attached(name)
-            .map(|group| snapshot.carrying(name, group))
+            .and_then(|group| snapshot.carrying(name, group))
             .is_some_and(|(carrying, all)| carrying == all)
     }
 
@@ -204,7 +204,7 @@ impl<'a> Expansion<'a> {
     }
 
     fn live(&self, group: &GroupId, permission: &Permission) -> Option<&'a LiveRule> {
-        self.situation.snapshot.rules_of(group).iter().find(|rule| rule.permission == *permission)
+        self.situation.snapshot.rule(group, permission)
     }
 
     /// Where it is already, by preference with our claim; else the group with the most room.

@@ -34,7 +34,8 @@ fn note_live<'a>(
 ) {
     let peers = Peers::of(situation, rule);
     for group in groups {
-        for LiveRule { permission, .. } in situation.snapshot.rules_of(group) {
+        for LiveRule { permission, .. } in situation.snapshot.rules_of(group).into_iter().flatten()
+        {
             if rule.traffic.contains(&permission.traffic)
                 && peers
                     .found

@@ -5,7 +5,8 @@ use std::collections::BTreeSet;
 use super::Situation;
 use crate::config::{DeclaredPeer, Pattern, PeerSpec, Rule};
 use crate::model::{
-    AccountId, Code, Finding, GroupId, GroupKind, NodeGroupName, Peer, Permission, Traffic, tag,
+    AccountId, Cluster, Code, Existence, Finding, GroupId, GroupKind, NodeGroupName, Peer,
+    Permission, Traffic, tag,
 };
 use crate::placement::PoolState;
 
@@ -171,18 +172,16 @@ impl<'a> Peers<'a> {
 /// and, if `attach`, those that nodegate made for a node group that is gone.
 pub fn doomed(situation: Situation<'_>, attach: bool) -> BTreeSet<GroupId> {
     let snapshot = situation.snapshot;
-    let neighbours = snapshot.neighbours().filter_map(|neighbour| neighbour.cluster.as_ref());
-    let clusters = neighbours.chain([&snapshot.cluster]);
-    let mut doomed: BTreeSet<_> =
-        clusters.flat_map(|cluster| cluster.doomed_groups()).cloned().collect();
+    let clusters = snapshot.known_neighbours().chain([&*snapshot.cluster]);
+    let mut doomed: BTreeSet<_> = clusters.flat_map(Cluster::doomed_groups).cloned().collect();
     // Of a cluster that is not selected, EKS was not asked, so no node group is known to be gone.
-    let selected = situation.config.clusters.matches(snapshot.cluster.name.as_str());
+    let selected = snapshot.cluster.existence != Existence::Unselected;
     for group in snapshot.groups.values().filter(|_| attach && selected) {
         // EC2's list of instances is a second witness, should EKS's list of node groups be short.
         if let Some((cluster, name)) = group.made_for()
             && cluster == snapshot.cluster.name
             && !situation.placement.groups.contains_key(&group.id)
-            && snapshot.nodes_of(&name).next().is_none()
+            && snapshot.nodes_of(&name).is_some_and(|nodes| nodes.is_empty())
         {
             doomed.insert(group.id.clone());
         }

@@ -52,7 +52,5 @@ fn is_lost_node_group(situation: Situation<'_>, scope: &Scope, pattern: &Pattern
     let has = |it: &Cluster| {
         scope.clusters.admits(it.name.as_str()) && it.node_group(pattern.as_str()).is_some()
     };
-    !pattern.is_glob()
-        && !has(&snapshot.cluster)
-        && !snapshot.neighbours().filter_map(|it| it.cluster.as_deref()).any(has)
+    !pattern.is_glob() && !has(&snapshot.cluster) && !snapshot.known_neighbours().any(has)
 }

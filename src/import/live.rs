@@ -177,7 +177,7 @@ impl Cluster<'_> {
                 .errors
                 .push(Finding::new(Code::NotImported, format!("{cluster}: {why}")));
         };
-        if let Some(doubt) = self.snapshot.doubts.first() {
+        if let Some(doubt) = self.snapshot.doubt() {
             error(format!("rules may be missing, as AWS's answers were in doubt: {doubt}"));
         }
         for (name, pool) in &self.placement.pools {
@@ -189,7 +189,7 @@ impl Cluster<'_> {
         for (group, carried) in
             self.placement.groups.iter().filter(|(_, it)| it.kind != GroupKind::Other)
         {
-            let rules = self.snapshot.rules_of(group).iter();
+            let rules = carried.rules.iter();
             let rules: Vec<_> =
                 rules.filter(|rule| maintainer(self.snapshot, rule).is_none()).collect();
             let holders: Holders = carried

@@ -33,9 +33,20 @@ impl Phase {
     }
 }
 
+/// A pass also looks at clusters of which it has only the name, for what was left behind in them.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Existence {
+    Described,
+    /// EKS says that there is no such cluster.
+    Gone,
+    /// The configuration does not select it, so EKS was not asked.
+    Unselected,
+}
+
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Cluster {
     pub name: ClusterName,
+    pub existence: Existence,
     pub phase: Phase,
     pub vpc: Option<VpcId>,
     /// The cluster security group, which EKS makes.
@@ -76,11 +87,12 @@ pub struct LaunchTemplate {
 }
 
 impl Cluster {
-    /// Stands for a cluster of which nothing is left, or nothing is selected, but its name.
-    pub fn absent(name: ClusterName) -> Self {
+    /// A cluster with nothing but a name.
+    pub fn bare(name: ClusterName, existence: Existence) -> Self {
         Self {
             name,
-            phase: Phase::Deleting,
+            existence,
+            phase: Phase::Settled,
             vpc: None,
             security_group: None,
             control_plane_groups: BTreeSet::new(),

@@ -103,7 +103,8 @@ pub struct Finding {
 pub struct HeldRule {
     #[serde(flatten)]
     pub permission: Permission,
-    pub rule_id: RuleId,
+    /// `None` for a rule that the pass itself has just added.
+    pub rule_id: Option<RuleId>,
 }
 
 impl From<&super::LiveRule> for HeldRule {
@@ -183,6 +184,14 @@ impl Findings {
 
     pub fn is_ok(&self) -> bool {
         self.held.is_empty() && self.errors.is_empty()
+    }
+
+    pub fn push(&mut self, weight: Weight, finding: Finding) {
+        match weight {
+            Weight::Error => self.errors.push(finding),
+            Weight::Held => self.held.push(finding),
+            Weight::Warning => self.warnings.push(finding),
+        }
     }
 
     pub fn extend(&mut self, other: Self) {

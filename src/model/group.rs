@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use super::{
     AccountId, ClusterName, GroupId, InstanceId, InterfaceId, Network, NodeGroupName, Permission,
-    PrefixListId, RuleId, VpcId, text,
+    PrefixListId, Read, RuleId, VpcId, text,
 };
 
 /// Tag keys that mean something to nodegate.
@@ -147,12 +147,20 @@ impl NewGroup {
 /// A rule as EC2 holds it.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct LiveRule {
-    pub id: RuleId,
+    /// `None` for a rule that this pass added, until a reply or a read shows its id.
+    pub id: Option<RuleId>,
     pub group: GroupId,
     pub permission: Permission,
     /// Never empty.
     pub description: Option<Arc<str>>,
     pub tags: Tags,
+}
+
+impl LiveRule {
+    /// EC2 holds a permission at most once in a group, so this names the rule, id or no id.
+    pub fn key(&self) -> (&GroupId, &Permission) {
+        (&self.group, &self.permission)
+    }
 }
 
 /// A rule as it is sent to EC2.
@@ -164,7 +172,14 @@ pub struct NewRule {
     pub peer_account: Option<AccountId>,
 }
 
-pub type PrefixLists = BTreeMap<PrefixListId, Arc<PrefixList>>;
+pub type PrefixLists = Read<BTreeMap<PrefixListId, Arc<PrefixList>>>;
+
+impl PrefixLists {
+    /// `None` if the list is not known, whatever the cause.
+    pub fn get(&self, id: &PrefixListId) -> Option<&PrefixList> {
+        self.whole()?.get(id).map(AsRef::as_ref)
+    }
+}
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct PrefixList {

@@ -38,8 +38,6 @@ macro_rules! names {
 names! {
     AccountId,
     ClusterName,
-    /// A security group's id.
-    GroupId,
     InstanceId,
     InterfaceId,
     NodeGroupName,
@@ -52,7 +50,31 @@ names! {
     VpcId,
 }
 
-impl RuleId {
-    /// Stands for the id of a new rule that no reply or read has shown yet.
-    pub const UNSEEN: &str = "(new)";
+/// A security group.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub enum GroupId {
+    /// The group that `attach` is going to make for this node group.
+    Planned(NodeGroupName),
+    Ec2(Arc<str>),
+}
+
+impl GroupId {
+    pub fn new(id: impl AsRef<str>) -> Self {
+        Self::Ec2(id.as_ref().into())
+    }
+}
+
+impl fmt::Display for GroupId {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Planned(name) => f.pad(&format!("(new for {name})")),
+            Self::Ec2(id) => f.pad(id),
+        }
+    }
+}
+
+impl serde::Serialize for GroupId {
+    fn serialize<S: serde::Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        serializer.collect_str(self)
+    }
 }

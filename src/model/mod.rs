@@ -10,13 +10,14 @@ mod ids;
 mod organization;
 mod origin;
 mod permission;
+mod read;
 mod snapshot;
 pub mod text;
 mod traffic;
 
 pub use change::{Action, Change, RuleText};
 pub use claim::{Claim, ClaimKey, Claims};
-pub use cluster::{Cluster, LaunchTemplate, NodeGroup, Phase, RemoteAccess};
+pub use cluster::{Cluster, Existence, LaunchTemplate, NodeGroup, Phase, RemoteAccess};
 pub use failure::{Failure, FailureKind};
 pub use finding::{Code, Finding, Findings, HeldRule, Weight};
 pub use group::{
@@ -30,5 +31,6 @@ pub use ids::{
 pub use organization::{Account, Organization, Target, Unit};
 pub use origin::Origin;
 pub use permission::{Direction, Network, Peer, Permission};
+pub use read::Read;
 pub use snapshot::{Neighbour, Snapshot};
 pub use traffic::{Protocol, Traffic, TrafficError};

@@ -3,7 +3,7 @@
 use std::fmt;
 use std::net::IpAddr;
 
-use ipnet::IpNet;
+use ipnet::{IpNet, Ipv4Net, Ipv6Net};
 use serde::ser::{Serialize, SerializeMap, Serializer};
 
 use super::{GroupId, PrefixListId, Traffic};
@@ -123,6 +123,20 @@ pub struct Permission {
 }
 
 impl Permission {
+    /// The egress that EC2 gives a new group: to `0.0.0.0/0`, and in a VPC with IPv6 to `::/0`.
+    pub fn default_egress() -> [Self; 2] {
+        [IpNet::V4(Ipv4Net::default()), IpNet::V6(Ipv6Net::default())].map(|anywhere| Self {
+            direction: Direction::Egress,
+            traffic: Traffic::ALL,
+            peer: Peer::Network(Network(anywhere)),
+        })
+    }
+
+    /// Whether they have the same direction and overlap in protocol and ports, whatever the peers.
+    pub fn same_ports(&self, other: &Self) -> bool {
+        self.direction == other.direction && self.traffic.overlaps(other.traffic)
+    }
+
     /// All traffic, from or to anywhere.
     pub fn allows_everything(&self) -> bool {
         self.traffic == Traffic::ALL && self.peer.is_anywhere()

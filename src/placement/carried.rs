@@ -8,7 +8,13 @@ use crate::model::{GroupId, NodeGroup, NodeGroupName, Phase, SecurityGroup, Snap
 
 pub fn pools(snapshot: &Snapshot, config: &Config) -> BTreeMap<NodeGroupName, Pool> {
     let cluster = &snapshot.cluster;
-    let in_vpc = || snapshot.groups.values().filter(|group| snapshot.in_vpc(group));
+    let in_vpc = || {
+        snapshot
+            .rules
+            .keys()
+            .filter_map(|id| snapshot.groups.get(id))
+            .filter(|it| snapshot.in_vpc(it))
+    };
     let vouched: Vec<_> =
         in_vpc().filter(|it| it.tags.get(tag::CLUSTER) == Some(cluster.name.as_str())).collect();
 
@@ -17,7 +23,7 @@ pub fn pools(snapshot: &Snapshot, config: &Config) -> BTreeMap<NodeGroupName, Po
         let (shown, mut missing): (Vec<_>, Vec<_>) = cluster
             .groups_named_for(node_group)
             .into_iter()
-            .partition(|id| snapshot.groups.contains_key(*id));
+            .partition(|id| snapshot.rules.contains_key(*id));
         let mut carried: BTreeMap<GroupId, Found> =
             shown.into_iter().map(|id| (id.clone(), how_named(snapshot, node_group, id))).collect();
 
@@ -37,8 +43,8 @@ pub fn pools(snapshot: &Snapshot, config: &Config) -> BTreeMap<NodeGroupName, Po
             missing.clear();
         }
         let state = state(node_group, &carried, &missing, by_tags_alone);
-        let placeholder = config.attach.then(|| GroupId::new(format!("(new for {name})")));
-        (name.clone(), Pool { carried, state, placeholder })
+        let planned = config.attach.then(|| GroupId::Planned(name.clone()));
+        (name.clone(), Pool { carried, state, planned })
     };
     cluster.node_groups.iter().map(pool).collect()
 }
@@ -93,7 +99,7 @@ pub fn is_tagged_with(config: &Config, group: &SecurityGroup, name: &NodeGroupNa
 /// The groups that other clusters chose for their nodes or control planes.
 pub fn by_neighbours(snapshot: &Snapshot) -> BTreeSet<&GroupId> {
     let mut groups = BTreeSet::new();
-    for cluster in snapshot.neighbours().filter_map(|neighbour| neighbour.cluster.as_ref()) {
+    for cluster in snapshot.known_neighbours() {
         let templates = cluster.node_groups.iter().filter_map(|it| it.launch_template.as_ref());
         let chosen = templates.filter_map(|template| template.groups.as_ref()).flatten();
         let chosen = chosen.chain(&cluster.control_plane_groups);
@@ -109,10 +115,10 @@ pub fn rival(
     name: &NodeGroupName,
     found: Found,
 ) -> Option<PoolState> {
-    if !snapshot.heard_all_neighbours {
+    if snapshot.awaits_neighbours() {
         return None;
     }
-    let cause = snapshot.neighbours().find_map(|neighbour| match &neighbour.cluster {
+    let cause = snapshot.neighbours().find_map(|neighbour| match neighbour.cluster.whole() {
         None => Some(format!("cluster {}, which could not be read", neighbour.name)),
         Some(other) => {
             let same_vpc = other.vpc.is_none() || other.vpc == group.vpc;

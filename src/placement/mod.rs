@@ -15,7 +15,7 @@ pub use maintainer::{Maintainer, belongs_to_cluster, maintainer};
 pub use quota::Usage;
 
 use crate::config::Config;
-use crate::model::{GroupId, GroupKind, NodeGroupName, SecurityGroup, Snapshot};
+use crate::model::{GroupId, GroupKind, LiveRule, NodeGroupName, SecurityGroup, Snapshot};
 
 #[derive(Debug)]
 pub struct Placement {
@@ -31,8 +31,8 @@ pub struct Placement {
 pub struct Pool {
     pub carried: BTreeMap<GroupId, Found>,
     pub state: PoolState,
-    /// With `attach`: the id that stands for its attached group, until EC2 has made that.
-    pub placeholder: Option<GroupId>,
+    /// With `attach`: its attached group, until EC2 has made that.
+    pub planned: Option<GroupId>,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -65,6 +65,7 @@ pub enum Found {
 #[derive(Debug)]
 pub struct CarriedGroup {
     pub kind: GroupKind,
+    pub rules: Arc<Vec<LiveRule>>,
     pub carriers: Arc<[NodeGroupName]>,
     /// Who else a shared group reaches.
     pub also_reaches: Option<&'static str>,
@@ -90,7 +91,7 @@ impl Placement {
             if carried.kind == GroupKind::Own && *found != Found::RemoteAccess {
                 let mut doubt = carried::unread_sibling(snapshot, group, name);
                 if !is_tagged_for(snapshot, group) {
-                    needs_neighbours |= !snapshot.heard_all_neighbours;
+                    needs_neighbours |= snapshot.awaits_neighbours();
                     doubt = doubt.or_else(|| carried::rival(snapshot, group, name, *found));
                 }
                 if let Some((pool, doubt)) = pools.get_mut(name).zip(doubt) {
@@ -132,10 +133,10 @@ impl Placement {
         self.carried_by(name).find(|group| self.kind(group) == GroupKind::Attached)
     }
 
-    /// The same, or its placeholder. `None` unless `attach` is on.
+    /// The same, or the one that is planned. `None` unless `attach` is on.
     pub fn attachable(&self, name: &NodeGroupName) -> Option<&GroupId> {
-        let placeholder = self.pools.get(name)?.placeholder.as_ref()?;
-        Some(self.attached(name).unwrap_or(placeholder))
+        let planned = self.pools.get(name)?.planned.as_ref()?;
+        Some(self.attached(name).unwrap_or(planned))
     }
 }
 
@@ -177,6 +178,7 @@ fn classify(
     };
     CarriedGroup {
         kind,
+        rules: snapshot.rules[&group.id].clone(),
         carriers: carriers.iter().map(|(name, _)| name.clone()).collect(),
         also_reaches: (kind == GroupKind::Shared).then_some(also_reaches),
     }

@@ -18,7 +18,7 @@ impl<'a> Usage<'a> {
         let max_rules = snapshot.groups.get(group).and_then(|group| group.max_rules);
         let limit = max_rules.unwrap_or(config.limits.rules_per_group);
         let mut usage = Self { snapshot, limit, used: [[0; 2]; 2] };
-        for rule in snapshot.rules_of(group) {
+        for rule in snapshot.rules_of(group).into_iter().flatten() {
             usage.add(&rule.permission);
         }
         usage
@@ -72,9 +72,7 @@ impl<'a> Usage<'a> {
             Peer::Network(_) => [1, 0],
             Peer::Group(_) => [1, 1],
             // AWS does not say whether a list counts in one family or both. Both warns sooner.
-            Peer::PrefixList(id) => {
-                [self.snapshot.prefix_lists.get(id).map_or(1, |it| weight(it)); 2]
-            }
+            Peer::PrefixList(id) => [self.snapshot.prefix_lists.get(id).map_or(1, weight); 2],
         }
     }
 }

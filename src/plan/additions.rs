@@ -1,24 +1,24 @@
 //! What wanted permissions lack: the rule itself, our claim, or its description.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeMap;
 
 use super::{Step, Write};
 use crate::desired::{Desired, Situation, Wanted};
-use crate::model::{Claim, Claims, GroupId, LiveRule, NewRule, Permission, RuleId};
+use crate::model::{Claim, Claims, GroupId, LiveRule, NewRule, Permission};
 use crate::placement::maintainer;
 
 pub fn steps(situation: Situation<'_>, desired: &Desired<'_>) -> Vec<Step> {
-    let Situation { snapshot, placement, .. } = situation;
-    let placeholders = placement.pools.values().filter_map(|pool| pool.placeholder.as_ref());
-    let unmade: BTreeSet<_> =
-        placeholders.filter(|id| !snapshot.groups.contains_key(*id)).collect();
-
+    let snapshot = situation.snapshot;
     let mut steps = Vec::new();
-    for (group, wanted) in desired.wanted.iter().filter(|(group, _)| !unmade.contains(group)) {
-        let live: BTreeMap<_, _> =
-            snapshot.rules_of(group).iter().map(|rule| (&rule.permission, rule)).collect();
+    for (group, wanted) in &desired.wanted {
+        // A group that is yet to be made, or one that refers to it, comes in a later round.
+        let Some(live) = snapshot.rules_of(group) else { continue };
+        let is_unmade = |peer: &GroupId| {
+            matches!(peer, GroupId::Planned(_)) && !snapshot.groups.contains_key(peer)
+        };
+        let live: BTreeMap<_, _> = live.iter().map(|rule| (&rule.permission, rule)).collect();
         for (permission, wanted) in wanted {
-            if permission.peer.group().is_none_or(|peer| !unmade.contains(peer)) {
+            if !permission.peer.group().is_some_and(is_unmade) {
                 steps.extend(step(
                     situation,
                     group,
@@ -53,19 +53,14 @@ fn step(
     let Some(live) = live else {
         return Some(declared(Write::Authorize(new_rule()), "declared"));
     };
-    if live.id.as_str() == RuleId::UNSEEN {
-        return None;
-    }
+    let id = live.id.as_ref()?;
     let claims = Claims::read(&live.tags, situation.claim);
     let adopt = || {
         wanted.rules.iter().any(|rule| rule.adopt) && maintainer(situation.snapshot, live).is_none()
     };
     let reason = match claims.ours {
         Some(Claim::Wanted) if !claims.others_want_it && live.description != *description => {
-            return Some(declared(
-                Write::Describe(live.id.clone(), new_rule()),
-                "description changed",
-            ));
+            return Some(declared(Write::Describe(id.clone(), new_rule()), "description changed"));
         }
         Some(Claim::Released) => "claimed again",
         None if claims.any => "claim added beside another owner's",
@@ -73,7 +68,7 @@ fn step(
         _ => return None,
     };
     Some(
-        Step::new(situation, group, Write::Claim(live.id.clone()), reason)
+        Step::new(situation, group, Write::Claim(id.clone(), permission.clone()), reason)
             .about_live(live, names()),
     )
 }

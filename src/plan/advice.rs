@@ -1,79 +1,10 @@
 //! Warnings: true things that a person would want to know, which change nothing in the plan.
 
-use std::collections::BTreeMap;
-
-use super::{Step, Write, exclusive};
+use super::exclusive;
 use crate::desired::{Desired, Situation, lookup};
 use crate::model::{Claim, Claims, Code, Direction, Finding, GroupKind, LiveRule, text};
-use crate::placement::{Usage, maintainer};
+use crate::placement::maintainer;
 use crate::policy;
-
-/// EC2's default quota. It can be raised, so passing it is only a warning.
-const GROUPS_PER_INTERFACE: usize = 5;
-
-/// Steps that AWS may refuse.
-pub fn cautions(situation: Situation<'_>, steps: &[Step]) -> Vec<Finding> {
-    let Situation { config, snapshot, placement, .. } = situation;
-    let mut cautions = Vec::new();
-    let (mut usages, mut overfilled) = (BTreeMap::new(), BTreeMap::new());
-    for Step { write, change } in steps {
-        let group = &change.group;
-        match write {
-            Write::Authorize(rule) => {
-                let usage =
-                    usages.entry(group).or_insert_with(|| Usage::of(snapshot, config, group));
-                if let Some(family) = usage.overfilled_by(&rule.permission) {
-                    overfilled.entry((group, rule.permission.direction)).or_insert(family);
-                }
-                usage.add(&rule.permission);
-                if let Some(peer) = rule.permission.peer.group()
-                    && rule.peer_account.is_none()
-                    && !snapshot.groups.contains_key(peer)
-                {
-                    let message = format!(
-                        "{peer} is not in the cluster's VPC, so EC2 refuses it unless it is in a connected one"
-                    );
-                    cautions.push(Finding::new(Code::UnknownPeer, message).fix("check the id"));
-                }
-                if let Some(list) = rule.permission.peer.prefix_list()
-                    && !snapshot.prefix_lists.contains_key(list)
-                    && snapshot.doubts.is_empty()
-                {
-                    let message =
-                        format!("EC2 does not show the prefix list {list} in this region");
-                    cautions.push(Finding::new(Code::UnknownPeer, message).fix("check the id"));
-                }
-            }
-            Write::Attach(interface) if interface.groups.len() >= GROUPS_PER_INTERFACE => {
-                let message = format!(
-                    "{} has {} groups, and the default quota is {GROUPS_PER_INTERFACE}",
-                    interface.id,
-                    interface.groups.len()
-                );
-                let fix =
-                    "take a group off the interface, or raise the quota of groups per interface";
-                cautions.push(
-                    Finding::new(Code::QuotaNear, message).fix(fix).of(change.node_groups.iter()),
-                );
-            }
-            _ => {}
-        }
-    }
-    for ((group, direction), family) in overfilled {
-        let usage = &usages[group];
-        let message = format!(
-            "with the new rules, and before any removal, {group} counts {} {family} {direction} rules, and its limit is {}",
-            usage.used(direction),
-            usage.limit
-        );
-        let fix =
-            "merge rules or raise the quota; if it is raised already, set `limits.rules_per_group`";
-        cautions.push(
-            Finding::new(Code::QuotaNear, message).fix(fix).on(group).of(placement.carriers(group)),
-        );
-    }
-    cautions
-}
 
 /// About the cluster once nothing is left to write.
 pub fn warnings(situation: Situation<'_>, desired: &Desired<'_>) -> Vec<Finding> {
@@ -90,7 +21,7 @@ fn is_ours(situation: Situation<'_>, rule: &LiveRule) -> bool {
 
 /// Rules add up over a node's groups, so closing one group does nothing while another is open.
 fn no_effect(situation: Situation<'_>, desired: &Desired<'_>) -> Vec<Finding> {
-    let Situation { snapshot, placement, .. } = situation;
+    let placement = situation.placement;
     let mut warnings = Vec::new();
     for direction in Direction::BOTH {
         let restricted = |group| exclusive::applies(situation, group, direction);
@@ -105,7 +36,7 @@ fn no_effect(situation: Situation<'_>, desired: &Desired<'_>) -> Vec<Finding> {
                 .iter()
                 .filter(|name| placement.carried_by(name).any(restricted))
                 .collect();
-            if !undone.is_empty() && snapshot.rules_of(group).iter().any(is_open) {
+            if !undone.is_empty() && carried.rules.iter().any(is_open) {
                 let message = format!(
                     "restricting the {direction} of {} has no effect: they also carry {group}, which allows all traffic",
                     text::list(&undone, 5)
@@ -125,12 +56,11 @@ fn no_effect(situation: Situation<'_>, desired: &Desired<'_>) -> Vec<Finding> {
 
 fn kept_open(situation: Situation<'_>, desired: &Desired<'_>) -> Vec<Finding> {
     let mut warnings = Vec::new();
-    for group in desired.expired.keys() {
-        for live in
-            situation.snapshot.rules_of(group).iter().filter(|live| !is_ours(situation, live))
-        {
-            if let Some(rule) = lookup(&desired.expired, group, &live.permission)
-                && lookup(&desired.wanted, group, &live.permission).is_none()
+    for (group, expired) in &desired.expired {
+        for (permission, rule) in expired {
+            if let Some(live) = situation.snapshot.rule(group, permission)
+                && !is_ours(situation, live)
+                && lookup(&desired.wanted, group, permission).is_none()
             {
                 let message = format!(
                     "rule `{}` has expired, but someone else keeps {} open on {group}",
@@ -154,9 +84,10 @@ fn foreign_breaches(situation: Situation<'_>) -> Vec<Finding> {
     for policy in
         config.policies.iter().filter(|it| it.scope.admits_cluster(&snapshot.target, &cluster.name))
     {
-        for group in placement.groups.keys().filter(|group| situation.reaches(group, &policy.scope))
+        for (group, carried) in
+            placement.groups.iter().filter(|(group, _)| situation.reaches(group, &policy.scope))
         {
-            for rule in snapshot.rules_of(group).iter().filter(|rule| !is_ours(situation, rule)) {
+            for rule in carried.rules.iter().filter(|rule| !is_ours(situation, rule)) {
                 // Nobody can be asked to describe the rules that EKS or a controller makes.
                 let excuse = maintainer(snapshot, rule).map(|_| "not a person's");
                 let description = rule.description.as_deref().or(excuse);

@@ -30,15 +30,20 @@ pub fn prepare(
         }
     }
     // Another owner would delete a group that holds nothing, so none is made for held rules.
-    steps.retain(|step| desired.uses_without(&step.change.group, &impossible));
+    steps.retain(|step| desired.uses_without(&step.group, &impossible));
 
     for (name, group) in needed(situation, desired) {
         // After a failed read, nodes that carry the group may not have been seen.
-        let is_sure = situation.snapshot.doubts.is_empty();
+        let is_sure = situation.snapshot.doubt().is_none();
         steps.extend(default_egress(situation, name, group).filter(|_| is_sure).map(|rule| {
             let reason = "EC2's default on a new group";
-            Step::new(situation, group, Write::Strip(rule.id.clone()), reason)
-                .about_live(rule, Vec::new())
+            Step::new(
+                situation,
+                group,
+                Write::Strip(rule.id.clone(), rule.permission.clone()),
+                reason,
+            )
+            .about_live(rule, Vec::new())
         }));
     }
     steps
@@ -84,8 +89,10 @@ fn create(
             ),
         ));
     }
-    let vpc =
-        cluster.vpc.clone().or_else(|| snapshot.nodes_of(name).find_map(|node| node.vpc.clone()));
+    let vpc = cluster
+        .vpc
+        .clone()
+        .or_else(|| snapshot.nodes_of(name)?.iter().find_map(|node| node.vpc.clone()));
     let vpc = vpc.ok_or_else(|| {
         hold("EKS names no VPC for the cluster".into(), "check the cluster in EKS".into())
     })?;
@@ -109,11 +116,12 @@ fn default_egress<'a>(
     name: &NodeGroupName,
     group: &GroupId,
 ) -> impl Iterator<Item = &'a LiveRule> + use<'a> {
-    let carried = situation.snapshot.carrying(name, group).0 > 0;
+    let carried = situation.snapshot.carrying(name, group).is_none_or(|(nodes, _)| nodes > 0);
     situation
         .snapshot
         .rules_of(group)
-        .iter()
+        .into_iter()
+        .flatten()
         .filter(move |rule| !carried && is_default_egress(rule))
 }
 
@@ -130,7 +138,8 @@ fn is_claimed(rule: &LiveRule) -> bool {
 /// The rules that are in the group or have it as their peer, less an untouched default egress.
 fn uses<'a>(snapshot: &'a Snapshot, group: &'a GroupId) -> impl Iterator<Item = &'a LiveRule> {
     let is_untouched = |rule: &LiveRule| is_default_egress(rule) && rule.description.is_none();
-    let inside = snapshot.rules_of(group).iter().filter(move |rule| !is_untouched(rule));
+    let inside =
+        snapshot.rules_of(group).into_iter().flatten().filter(move |rule| !is_untouched(rule));
     let outside = snapshot.rules.iter().filter(move |(id, _)| *id != group);
     let outside = outside.flat_map(|(_, rules)| rules.iter());
     inside.chain(outside.filter(move |rule| rule.permission.peer.group() == Some(group)))
@@ -145,8 +154,10 @@ pub fn attach(
     let snapshot = situation.snapshot;
     let mut steps = Vec::new();
     for (name, group) in needed(situation, desired) {
-        let Some(made) = snapshot.groups.get(group) else { continue };
-        let in_vpc = snapshot.nodes_of(name).filter(|node| node.vpc == made.vpc);
+        let Some((made, nodes)) = snapshot.groups.get(group).zip(snapshot.nodes_of(name)) else {
+            continue;
+        };
+        let in_vpc = nodes.into_iter().filter(|node| node.vpc == made.vpc);
         let lacking: Vec<_> = in_vpc.filter(|node| !node.primary.groups.contains(group)).collect();
         if lacking.is_empty()
             || default_egress(situation, name, group).next().is_some()
@@ -154,7 +165,7 @@ pub fn attach(
         {
             continue;
         }
-        if let Some(failure) = snapshot.doubts.first() {
+        if let Some(failure) = snapshot.doubt() {
             let message = format!(
                 "not putting {group} on nodes: not all of its rules may have been seen ({failure})"
             );
@@ -235,12 +246,12 @@ pub fn dissolve(
             continue;
         }
         if let Some(doubt) = doubt {
-            findings.held.push(doubt.wait.hold(id.as_str()).on(id).of([&name]));
+            findings.held.push(doubt.wait.hold(&id.to_string()).on(id).of([&name]));
             continue;
         }
 
         let reason = if gone { "its node group is gone" } else { "no rule needs the group" };
-        let carriers = snapshot.carriers.as_ref().ok_or(Need::Carriers)?;
+        let carriers = snapshot.interfaces.whole().ok_or(Need::Interfaces)?;
         let carriers: Vec<_> = carriers.iter().filter(|it| it.groups.contains(id)).collect();
         let writes: Vec<_> = match carriers.iter().find(|it| it.groups.len() == 1) {
             _ if carriers.is_empty() => vec![Write::DeleteGroup],

@@ -2,10 +2,10 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use super::Verb;
+use super::Leave;
 use super::removals::Removal;
 use crate::desired::Situation;
-use crate::model::{Direction, GroupId, GroupKind, LiveRule, RuleId, Traffic, text};
+use crate::model::{Direction, GroupId, GroupKind, LiveRule, Traffic, text};
 use crate::placement::{Found, belongs_to_cluster};
 
 /// What EKS documents as the least that nodes need: the API server, the kubelets, and DNS.
@@ -18,22 +18,22 @@ pub fn losses(situation: Situation<'_>, removals: &[Removal<'_>]) -> BTreeMap<Gr
     let Situation { config, snapshot, placement, .. } = situation;
     // New nodes start without an attached group, so it is no way out and no loss.
     let counts = |group: &GroupId| placement.kind(group) != GroupKind::Attached;
-    let revoked = removals.iter().filter(|it| it.verb == Verb::Revoke).map(|it| it.rule);
+    let revoked = removals.iter().filter(|it| it.how == Leave::Revoke).map(|it| it.rule);
     let revoked = revoked
         .filter(|rule| rule.permission.direction == Direction::Egress && counts(&rule.group));
-    let (going, touched): (BTreeSet<&RuleId>, BTreeSet<&GroupId>) =
-        revoked.map(|it| (&it.id, &it.group)).unzip();
+    let (going, touched): (BTreeSet<_>, BTreeSet<_>) =
+        revoked.map(|it| (it.key(), &it.group)).unzip();
     let mut losses = BTreeMap::new();
     if going.is_empty() || !config.limits.protect_egress {
         return losses;
     }
 
     let egress = |groups: &[&GroupId]| -> Vec<&LiveRule> {
-        let rules = groups.iter().flat_map(|group| snapshot.rules_of(group));
+        let rules = groups.iter().filter_map(|group| snapshot.rules_of(group)).flatten();
         rules.filter(|rule| rule.permission.direction == Direction::Egress).collect()
     };
     for &group in &touched {
-        if egress(&[group]).iter().all(|rule| going.contains(&rule.id)) {
+        if egress(&[group]).iter().all(|rule| going.contains(&rule.key())) {
             losses.insert(group.clone(), format!("{group} would lose its last egress rule"));
         }
     }
@@ -66,7 +66,7 @@ pub fn losses(situation: Situation<'_>, removals: &[Removal<'_>]) -> BTreeMap<Gr
                 rule.permission.traffic.covers(traffic) && !(beyond && is_inside(rule))
             });
             let ways: Vec<_> = ways.collect();
-            if !ways.is_empty() && ways.iter().all(|rule| going.contains(&rule.id)) {
+            if !ways.is_empty() && ways.iter().all(|rule| going.contains(&rule.key())) {
                 lost.push(format!("{traffic}{}", if beyond { " beyond the cluster" } else { "" }));
                 culprits.extend(ways.iter().map(|rule| &rule.group));
             }

@@ -9,16 +9,16 @@ use std::sync::Arc;
 use super::refusals::Refused;
 use super::removals::{Cause, Removal};
 use super::waits::{Doubt, Wait, Waits};
-use super::{Approvals, History, Intent, Need, Step, Verb, Write, egress};
+use super::{Approvals, History, Intent, Leave, Need, Setback, Step, Write, egress};
 use crate::desired::{Desired, Situation};
-use crate::model::{Code, Direction, FailureKind, Finding, GroupId, LiveRule, RuleId, text};
+use crate::model::{Code, Direction, Finding, GroupId, LiveRule, Permission, text};
 use crate::placement::Usage;
 
 /// A removal that has passed. Its fields are private, so nothing else can make one.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Cleared {
     rule: LiveRule,
-    verb: Verb,
+    how: Leave,
     cause: Cause,
     declared: Option<Arc<str>>,
 }
@@ -88,7 +88,7 @@ pub fn judge<'a>(case: Case<'a, '_>, removals: Vec<Removal<'a>>) -> Result<Verdi
     holds.extend(egress_loss(case.situation, &ready));
 
     let stopped = settle(case, holds, &mut verdict);
-    let cleared = ready.iter().filter(|removal| !stopped.contains(&removal.rule.id));
+    let cleared = ready.iter().filter(|removal| !stopped.contains(&removal.rule.key()));
     verdict.cleared = cleared.map(Cleared::new).collect();
     Ok(verdict)
 }
@@ -126,11 +126,11 @@ fn full_group<'a>(
     let refused = case
         .refused
         .iter()
-        .filter(|it| it.failure.kind == FailureKind::Full && it.step.change.group == *group);
+        .filter(|it| matches!(it.setback, Setback::GroupFull) && it.step.group == *group);
     let adds: Vec<_> = refused.filter_map(|it| it.step.permission()).collect();
     let usage = Usage::of(case.situation.snapshot, case.situation.config, group);
     let makes_room = |removal: &Removal<'_>| {
-        removal.verb == Verb::Revoke
+        removal.how == Leave::Revoke
             && adds.iter().any(|add| usage.share_a_pool(add, &removal.rule.permission))
     };
     if free.iter().any(makes_room) {
@@ -171,7 +171,7 @@ fn egress_loss<'a>(situation: Situation<'_>, ready: &[Removal<'a>]) -> Vec<Guard
             let removals: Vec<_> =
                 removals.iter().filter(|it| it.rule.group == group && stops(it)).copied().collect();
             let Some(first) = removals.first() else { continue };
-            stopped.extend(removals.iter().map(|removal| &removal.rule.id));
+            stopped.extend(removals.iter().map(|removal| removal.rule.key()));
             let otherwise = "declare the egress that the nodes need";
             holds.push(GuardHold {
                 guard: Code::EgressLoss,
@@ -185,7 +185,8 @@ fn egress_loss<'a>(situation: Situation<'_>, ready: &[Removal<'a>]) -> Vec<Guard
     };
     let routine: Vec<_> = ready.iter().filter(|it| it.cause.is_routine()).copied().collect();
     let stopped = judge(&routine, &|it| it.rule.permission.direction == Direction::Egress);
-    let rest: Vec<_> = ready.iter().filter(|it| !stopped.contains(&it.rule.id)).copied().collect();
+    let rest: Vec<_> =
+        ready.iter().filter(|it| !stopped.contains(&it.rule.key())).copied().collect();
     judge(&rest, &|it| !it.cause.is_routine());
     holds
 }
@@ -195,7 +196,7 @@ fn settle<'a>(
     case: Case<'_, '_>,
     mut holds: Vec<GuardHold<'a>>,
     verdict: &mut Verdict,
-) -> BTreeSet<&'a RuleId> {
+) -> BTreeSet<(&'a GroupId, &'a Permission)> {
     let Case { situation, intent, history, .. } = case;
     let approvals = |guard_hold: &GuardHold<'_>| -> Approvals {
         guard_hold
@@ -227,7 +228,7 @@ fn settle<'a>(
     holds
         .iter()
         .flat_map(|guard_hold| &guard_hold.removals)
-        .map(|removal| &removal.rule.id)
+        .map(|removal| removal.rule.key())
         .collect()
 }
 
@@ -235,24 +236,25 @@ fn settle<'a>(
 fn approval_id(situation: Situation<'_>, holds: &[GuardHold<'_>]) -> String {
     let rules =
         holds.iter().flat_map(|guard_hold| &guard_hold.removals).map(|removal| removal.rule);
-    let lines: BTreeSet<_> =
-        rules.map(|it| format!("{} {} {}\n", it.group, it.id, it.permission)).collect();
+    let lines: BTreeSet<_> = rules
+        .filter_map(|it| Some(format!("{} {} {}\n", it.group, it.id.as_ref()?, it.permission)))
+        .collect();
     let lines: String = lines.into_iter().collect();
     text::fingerprint(&format!("{} {}\n{lines}", situation.snapshot.target, situation.claim))
 }
 
 impl Cleared {
     fn new(removal: &Removal<'_>) -> Self {
-        let Removal { rule, cause, verb, declared } = *removal;
-        Self { rule: rule.clone(), verb, cause, declared: declared.map(|rule| rule.name.clone()) }
+        let Removal { rule, cause, how, declared } = *removal;
+        Self { rule: rule.clone(), how, cause, declared: declared.map(|rule| rule.name.clone()) }
     }
 
     pub fn rule(&self) -> &LiveRule {
         &self.rule
     }
 
-    pub fn verb(&self) -> Verb {
-        self.verb
+    pub fn how(&self) -> Leave {
+        self.how
     }
 
     pub(super) fn is_routine(&self) -> bool {
@@ -260,9 +262,9 @@ impl Cleared {
     }
 
     pub(super) fn step(self, situation: Situation<'_>) -> Step {
-        let reason = match (self.verb, self.cause) {
-            (Verb::Release, _) => "claim released; another owner keeps the rule",
-            (Verb::Unclaim, _) => "claim deleted; the rule stays",
+        let reason = match (self.how, self.cause) {
+            (Leave::Release, _) => "claim released; another owner keeps the rule",
+            (Leave::Unclaim, _) => "claim deleted; the rule stays",
             (_, Cause::Undeclared) => "no longer declared",
             (_, Cause::Exclusive) => "not declared, and exclusive is on",
             (_, Cause::Expired) => "expired",

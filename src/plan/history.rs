@@ -7,12 +7,27 @@ use crate::model::{Code, Failure, FailureKind, GroupId, Permission, RuleId};
 
 /// Removals that a person let past a guard, with that guard. A rule that is edited afterwards
 /// keeps its id, and is not the one that they saw.
-pub type Approvals = BTreeSet<(Code, RuleId, Permission)>;
+pub type Approvals = BTreeSet<(Code, Option<RuleId>, Permission)>;
+
+/// Why a step is not tried again.
+#[derive(Clone, Debug)]
+pub enum Setback {
+    /// EC2 said so, or a dry run expects it to.
+    GroupFull,
+    Failed(Failure),
+}
+
+impl Setback {
+    pub(super) fn of(verb: Verb, failure: Failure) -> Self {
+        let is_full = failure.kind == FailureKind::Full && verb != Verb::Attach;
+        if is_full { Self::GroupFull } else { Self::Failed(failure) }
+    }
+}
 
 #[derive(Clone, Debug, Default)]
 pub struct History {
     /// Steps that are not to be tried again.
-    failed: BTreeMap<Key, Failure>,
+    failed: BTreeMap<Key, Setback>,
     /// They count toward the limit, so that a mass removal cannot go by instalments.
     removed: BTreeMap<GroupId, usize>,
     /// The first read or write that failed for any cause but a refusal of that very request.
@@ -22,26 +37,27 @@ pub struct History {
 }
 
 impl History {
-    pub fn fail(&mut self, step: &Step, failure: &Failure) {
-        if !failure.kind.is_refusal() {
+    pub(super) fn set_back(&mut self, step: &Step, setback: Setback) {
+        if let Setback::Failed(failure) = &setback
+            && !failure.kind.is_refusal()
+        {
             self.trouble.get_or_insert_with(|| failure.clone());
         }
-        self.failed.insert(step.key(), failure.clone());
+        self.failed.insert(step.key(), setback);
     }
 
     pub fn confirm(&mut self, step: &Step) {
-        let group = &step.change.group;
+        let group = &step.group;
         if matches!(&step.write, super::Write::Remove(cleared) if !cleared.is_routine()) {
             *self.removed.entry(group.clone()).or_default() += 1;
         }
         if step.write.verb() == Verb::Revoke {
             // There is room now for what did not fit.
-            self.failed
-                .retain(|key, failure| key.group != *group || failure.kind != FailureKind::Full);
+            self.failed.retain(|key, it| key.group != *group || !matches!(it, Setback::GroupFull));
         }
     }
 
-    pub(super) fn failure_of(&self, step: &Step) -> Option<&Failure> {
+    pub(super) fn setback_of(&self, step: &Step) -> Option<&Setback> {
         if self.failed.is_empty() { None } else { self.failed.get(&step.key()) }
     }
 

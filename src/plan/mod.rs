@@ -13,29 +13,33 @@ mod advice;
 mod attach;
 mod egress;
 mod exclusive;
+mod forecast;
 mod guards;
 mod history;
 mod intent;
 mod refusals;
 mod removals;
+mod rounds;
 mod step;
 mod tally;
 mod waits;
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use jiff::Timestamp;
 
 pub use guards::Cleared;
-pub use history::{Approvals, History};
+pub use history::{Approvals, History, Setback};
 pub use intent::{Goal, Intent, Release};
+pub use removals::Leave;
+pub use rounds::{Batch, Call, Fetched, Made, Next, Outcome, Rounds};
 pub use step::{Key, Step, Verb, Write};
 pub use tally::Tally;
 
 use crate::config::Config;
 use crate::desired::{Desired, Situation};
 use crate::model::{ClaimKey, Finding, Findings, NodeGroupName, Snapshot};
-use crate::placement::Placement;
+use crate::placement::{Placement, PoolState};
 
 #[derive(Debug, Default)]
 pub struct Plan {
@@ -44,6 +48,10 @@ pub struct Plan {
     pub findings: Findings,
     /// Reasons to expect that AWS will refuse some of the steps.
     pub cautions: Vec<Finding>,
+    /// The adds that a dry run takes for refused, so that it meets the guard for full groups.
+    pub cramped: BTreeSet<Key>,
+    /// The groups of some node group were not found, perhaps because EKS's word on it is old.
+    pub lacks_groups: bool,
     pub approved: Approvals,
     pub tallies: BTreeMap<NodeGroupName, Tally>,
 }
@@ -52,7 +60,7 @@ pub struct Plan {
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Need {
     Neighbours,
-    Carriers,
+    Interfaces,
 }
 
 pub fn plan(
@@ -73,6 +81,8 @@ pub fn plan(
 
     let mut plan = Plan { findings: std::mem::take(&mut desired.findings), ..Plan::default() };
     plan.tallies = tally::of(situation, &desired);
+    plan.lacks_groups =
+        placement.pools.values().any(|it| matches!(it.state, PoolState::InDoubt { .. }));
     let doubt = waits::doubt(snapshot, intent, history);
 
     let mut steps = attach::prepare(situation, &desired, &mut plan.findings);
@@ -115,7 +125,7 @@ pub fn plan(
         refusals::report(situation, &plan.take(steps, history), &mut plan.findings);
     }
 
-    plan.cautions = advice::cautions(situation, &plan.steps);
+    (plan.cautions, plan.cramped) = forecast::of(situation, &desired, &intent.goal, &plan.steps);
     if plan.steps.is_empty() && !releasing {
         plan.findings.warnings.extend(advice::warnings(situation, &desired));
     }
@@ -127,8 +137,8 @@ impl Plan {
     fn take<'h>(&mut self, steps: Vec<Step>, history: &'h History) -> Vec<refusals::Refused<'h>> {
         let mut refused = Vec::new();
         for step in steps {
-            match history.failure_of(&step) {
-                Some(failure) => refused.push(refusals::Refused { step, failure }),
+            match history.setback_of(&step) {
+                Some(setback) => refused.push(refusals::Refused { step, setback }),
                 None => self.steps.push(step),
             }
         }

@@ -2,22 +2,22 @@
 
 use std::collections::BTreeMap;
 
-use super::{Step, Verb};
+use super::{Setback, Step, Verb};
 use crate::desired::{Desired, Gap, Situation, lookup};
-use crate::model::{Code, Failure, FailureKind, Finding, Findings, text};
+use crate::model::{Code, Failure, FailureKind, Finding, Findings, GroupId, Weight, text};
 use crate::placement::Usage;
 
 pub struct Refused<'h> {
     pub step: Step,
-    pub failure: &'h Failure,
+    pub setback: &'h Setback,
 }
 
 /// A permission that could not be added is missing like one that could not be placed.
 pub fn widen_gaps(refused: &[Refused<'_>], desired: &mut Desired<'_>) {
-    for Refused { step, failure } in
+    for Refused { step, setback } in
         refused.iter().filter(|it| it.step.write.verb() == Verb::Authorize)
     {
-        let group = &step.change.group;
+        let group = &step.group;
         let Some(permission) = step.permission() else { continue };
         let Some(wanted) = lookup(&desired.wanted, group, permission) else { continue };
         desired.gaps.extend(wanted.node_groups.iter().map(|node_group| Gap {
@@ -25,7 +25,7 @@ pub fn widen_gaps(refused: &[Refused<'_>], desired: &mut Desired<'_>) {
             node_group,
             traffic: permission.traffic,
             missing: 1,
-            full: (failure.kind == FailureKind::Full).then(|| group.clone()),
+            full: matches!(setback, Setback::GroupFull).then(|| group.clone()),
         }));
     }
 }
@@ -34,70 +34,62 @@ pub fn widen_gaps(refused: &[Refused<'_>], desired: &mut Desired<'_>) {
 pub fn report(situation: Situation<'_>, refused: &[Refused<'_>], findings: &mut Findings) {
     let mut alike: BTreeMap<_, Vec<&Refused<'_>>> = BTreeMap::new();
     for it in refused {
-        // EC2's message for a full group or interface adds nothing but an id.
-        let message = (it.failure.kind != FailureKind::Full).then_some(&it.failure.message);
-        alike
-            .entry((&it.step.change.group, it.step.write.verb(), &it.failure.code, message))
-            .or_default()
-            .push(it);
-    }
-    for ((group, verb, ..), refused) in alike {
-        let Refused { step, failure } = refused[0];
-        let what = text::list(refused.iter().map(|it| subject(&it.step)), 5);
-        let context = attempt(verb, &what, group.as_str());
-        let (list, finding) = match (failure.kind, verb) {
-            (FailureKind::NotFound, Verb::Attach | Verb::Detach)
-                if !failure.code.starts_with("InvalidGroup") =>
-            {
-                let finding =
-                    Finding::new(Code::NotWritten, format!("{context}: {}", failure.message));
-                (
-                    &mut findings.warnings,
-                    finding.fix("nothing to do if that node is ending; else run again"),
-                )
+        let cause = match it.setback {
+            Setback::GroupFull => None,
+            // EC2's message for a full interface adds nothing but an id.
+            Setback::Failed(it) => {
+                Some((&it.code, (it.kind != FailureKind::Full).then_some(&it.message)))
             }
-            (FailureKind::Full, Verb::Attach) => {
-                let finding =
-                    Finding::new(Code::InterfaceFull, format!("{context}: {}", failure.message));
-                (&mut findings.held, finding.fix("take a group off the interface, or raise the quota of groups per interface"))
-            }
-            (FailureKind::Full, _) => {
-                let usage = Usage::of(situation.snapshot, situation.config, group);
-                let used =
-                    step.permission().map_or(0, |permission| usage.used(permission.direction));
-                let finding = Finding::new(
-                    Code::GroupFull,
-                    format!("{context}: EC2 says that it is full, at {used} rules"),
-                );
-                (
-                    &mut findings.held,
-                    finding.fix(
-                        "merge or remove rules, or raise the quota of rules per security group",
-                    ),
-                )
-            }
-            (FailureKind::InUse, _) => {
-                let finding =
-                    Finding::new(Code::GroupInUse, format!("{context}: {}", failure.message));
-                let fix = "the next pass tries again; if it lasts, look for an interface or a rule that uses it";
-                (&mut findings.held, finding.fix(fix))
-            }
-            (kind, _) if kind.is_refusal() => {
-                let finding = Finding::new(
-                    Code::RuleRefused,
-                    format!("{context}: {}: {}", failure.code, failure.message),
-                );
-                let fix = match (kind, verb) {
-                    (FailureKind::NotFound | FailureKind::Invalid, Verb::Authorize) => {
-                        "check that the peer exists, and that this VPC may refer to it"
-                    }
-                    _ => "run again: EC2's reads can lag behind its writes",
-                };
-                (&mut findings.errors, finding.fix(fix))
-            }
-            _ => (&mut findings.errors, failure.finding(&context)),
         };
-        list.push(finding.on(group).of(step.change.node_groups.iter()));
+        alike.entry((&it.step.group, it.step.write.verb(), cause)).or_default().push(it);
+    }
+    for ((group, verb, _), refused) in alike {
+        let Refused { step, setback } = refused[0];
+        let what = text::list(refused.iter().map(|it| subject(&it.step)), 5);
+        let context = attempt(verb, &what, group);
+        let (weight, finding) = match setback {
+            Setback::Failed(failure) => failed(verb, failure, &context),
+            Setback::GroupFull => {
+                let usage = Usage::of(situation.snapshot, situation.config, group);
+                let used = step.permission().map_or(0, |it| usage.used(it.direction));
+                let message = format!("{context}: EC2 says that it is full, at {used} rules");
+                let fix = "merge or remove rules, or raise the quota of rules per security group";
+                (Weight::Held, Finding::new(Code::GroupFull, message).fix(fix))
+            }
+        };
+        findings.push(weight, finding.on(group).of(step.change.node_groups.iter()));
+    }
+}
+
+fn failed(verb: Verb, failure: &Failure, context: &str) -> (Weight, Finding) {
+    let finding =
+        |code, fix| Finding::new(code, format!("{context}: {}", failure.message)).fix(fix);
+    match (failure.kind, verb) {
+        (FailureKind::NotFound, Verb::Attach | Verb::Detach)
+            if !failure.code.starts_with("InvalidGroup") =>
+        {
+            let fix = "nothing to do if that node is ending; else run again";
+            (Weight::Warning, finding(Code::NotWritten, fix))
+        }
+        (FailureKind::Full, _) => {
+            let fix = "take a group off the interface, or raise the quota of groups per interface";
+            (Weight::Held, finding(Code::InterfaceFull, fix))
+        }
+        (FailureKind::InUse, _) => {
+            let fix = "the next pass tries again; if it lasts, look for an interface or a rule that uses it";
+            (Weight::Held, finding(Code::GroupInUse, fix))
+        }
+        (kind, _) if kind.is_refusal() => {
+            let fix = match (kind, verb) {
+                (FailureKind::NotFound | FailureKind::Invalid, Verb::Authorize) => {
+                    "check that the peer exists, and that this VPC may refer to it"
+                }
+                _ => "run again: EC2's reads can lag behind its writes",
+            };
+            let message = format!("{context}: {}: {}", failure.code, failure.message);
+            (Weight::Error, Finding::new(Code::RuleRefused, message).fix(fix))
+        }
+        _ => (Weight::Error, failure.finding(context)),
     }
 }
 
@@ -110,7 +102,7 @@ fn subject(step: &Step) -> String {
     }
 }
 
-fn attempt(verb: Verb, what: &str, group: &str) -> String {
+fn attempt(verb: Verb, what: &str, group: &GroupId) -> String {
     match verb {
         Verb::Authorize => format!("could not add {what} to {group}"),
         Verb::Claim | Verb::Release | Verb::Unclaim => {

@@ -1,7 +1,7 @@
 //! Live rules that should go, before any guard has had its say.
 
 use super::exclusive;
-use super::{Goal, Release, Verb};
+use super::{Goal, Release};
 use crate::config::Rule;
 use crate::desired::{Desired, Situation, lookup};
 use crate::model::{Claim, Claims, GroupKind, HeldRule, LiveRule};
@@ -10,10 +10,19 @@ use crate::model::{Claim, Claims, GroupKind, HeldRule, LiveRule};
 pub struct Removal<'a> {
     pub rule: &'a LiveRule,
     pub cause: Cause,
-    /// `Revoke`, `Release` or `Unclaim`.
-    pub verb: Verb,
+    pub how: Leave,
     /// The expired rule that it stood for.
     pub declared: Option<&'a Rule>,
+}
+
+/// The ways to leave a rule.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Leave {
+    Revoke,
+    /// Set our claim to released.
+    Release,
+    /// Delete our claim.
+    Unclaim,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -51,10 +60,10 @@ pub fn find<'a>(situation: Situation<'a>, desired: &Desired<'a>, goal: &Goal) ->
 /// How we leave a rule, if we have anything to leave. While another owner wants it, our claim is
 /// set to released and not deleted: two owners who leave at once then both still see it as theirs
 /// to revoke, where deleting would leave it open and unclaimed.
-fn way_to_leave(claims: Claims) -> Option<Verb> {
+fn way_to_leave(claims: Claims) -> Option<Leave> {
     match (claims.ours?, claims.others_want_it) {
-        (Claim::Wanted | Claim::Released, false) => Some(Verb::Revoke),
-        (Claim::Wanted, true) => Some(Verb::Release),
+        (Claim::Wanted | Claim::Released, false) => Some(Leave::Revoke),
+        (Claim::Wanted, true) => Some(Leave::Release),
         (Claim::Released | Claim::Unknown, _) => None,
     }
 }
@@ -69,7 +78,7 @@ fn unwanted<'a>(
     }
     let claims = Claims::read(&rule.tags, situation.claim);
     if !claims.any {
-        let removal = Removal { rule, cause: Cause::Exclusive, verb: Verb::Revoke, declared: None };
+        let removal = Removal { rule, cause: Cause::Exclusive, how: Leave::Revoke, declared: None };
         return exclusive::removes(situation, rule).then_some(removal);
     }
 
@@ -83,7 +92,7 @@ fn unwanted<'a>(
     } else {
         Cause::Undeclared
     };
-    Some(Removal { rule, cause, verb: way_to_leave(claims)?, declared })
+    Some(Removal { rule, cause, how: way_to_leave(claims)?, declared })
 }
 
 fn given_up<'a>(
@@ -92,15 +101,18 @@ fn given_up<'a>(
     rule: &'a LiveRule,
 ) -> Option<Removal<'a>> {
     let stranded = situation.placement.kind(&rule.group) == GroupKind::Other;
-    let agreed = release.agreed.as_ref().is_none_or(|agreed| agreed.contains(&rule.id));
+    let agreed = release
+        .agreed
+        .as_ref()
+        .is_none_or(|agreed| rule.id.as_ref().is_some_and(|id| agreed.contains(id)));
     if !agreed || (release.only_stranded && !stranded) {
         return None;
     }
     let claims = Claims::read(&rule.tags, situation.claim);
-    let verb = if release.keep_rules {
-        claims.ours.filter(|claim| *claim != Claim::Unknown).map(|_| Verb::Unclaim)
+    let how = if release.keep_rules {
+        claims.ours.filter(|claim| *claim != Claim::Unknown).map(|_| Leave::Unclaim)
     } else {
         way_to_leave(claims)
     };
-    Some(Removal { rule, cause: Cause::GivenUp, verb: verb?, declared: None })
+    Some(Removal { rule, cause: Cause::GivenUp, how: how?, declared: None })
 }

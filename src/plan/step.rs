@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use super::Cleared;
+use super::{Cleared, Leave};
 use crate::desired::Situation;
 use crate::model::{
     Action, Change, GroupId, Interface, InterfaceId, LiveRule, NewGroup, NewRule, Permission,
@@ -11,6 +11,7 @@ use crate::model::{
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Step {
+    pub group: GroupId,
     pub write: Write,
     pub change: Change,
 }
@@ -18,13 +19,13 @@ pub struct Step {
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Write {
     Authorize(NewRule),
-    Claim(RuleId),
+    Claim(RuleId, Permission),
     Describe(RuleId, NewRule),
     /// Revokes a rule, or gives up our claim on it. Only the guards can make a [`Cleared`].
     Remove(Cleared),
     CreateGroup(NewGroup),
     /// Revokes the egress that EC2 gave a new group, before any node carries it.
-    Strip(RuleId),
+    Strip(Option<RuleId>, Permission),
     Attach(Interface),
     Detach(Interface),
     DeleteGroup,
@@ -60,11 +61,15 @@ impl Write {
     pub fn verb(&self) -> Verb {
         match self {
             Self::Authorize(_) => Verb::Authorize,
-            Self::Claim(_) => Verb::Claim,
+            Self::Claim(..) => Verb::Claim,
             Self::Describe(..) => Verb::Describe,
-            Self::Remove(cleared) => cleared.verb(),
+            Self::Remove(cleared) => match cleared.how() {
+                Leave::Revoke => Verb::Revoke,
+                Leave::Release => Verb::Release,
+                Leave::Unclaim => Verb::Unclaim,
+            },
             Self::CreateGroup(_) => Verb::CreateGroup,
-            Self::Strip(_) => Verb::Revoke,
+            Self::Strip(..) => Verb::Revoke,
             Self::Attach(_) => Verb::Attach,
             Self::Detach(_) => Verb::Detach,
             Self::DeleteGroup => Verb::DeleteGroup,
@@ -74,8 +79,31 @@ impl Write {
     /// The live rule that it is about.
     pub fn rule_id(&self) -> Option<&RuleId> {
         match self {
-            Self::Claim(id) | Self::Describe(id, _) | Self::Strip(id) => Some(id),
-            Self::Remove(cleared) => Some(&cleared.rule().id),
+            Self::Claim(id, _) | Self::Describe(id, _) => Some(id),
+            Self::Strip(id, _) => id.as_ref(),
+            Self::Remove(cleared) => cleared.rule().id.as_ref(),
+            _ => None,
+        }
+    }
+
+    pub fn new_rule(&self) -> Option<&NewRule> {
+        match self {
+            Self::Authorize(rule) | Self::Describe(_, rule) => Some(rule),
+            _ => None,
+        }
+    }
+
+    pub fn permission(&self) -> Option<&Permission> {
+        match self {
+            Self::Claim(_, permission) | Self::Strip(_, permission) => Some(permission),
+            Self::Remove(cleared) => Some(&cleared.rule().permission),
+            _ => self.new_rule().map(|rule| &rule.permission),
+        }
+    }
+
+    pub fn interface(&self) -> Option<&Interface> {
+        match self {
+            Self::Attach(interface) | Self::Detach(interface) => Some(interface),
             _ => None,
         }
     }
@@ -95,10 +123,7 @@ impl Step {
     ) -> Self {
         let Situation { snapshot, placement, .. } = situation;
         let carried = placement.groups.get(group);
-        let interface = match &write {
-            Write::Attach(interface) | Write::Detach(interface) => Some(interface),
-            _ => None,
-        };
+        let interface = write.interface();
         let action = match write.verb() {
             Verb::Authorize => Action::Authorize,
             Verb::Claim | Verb::Describe | Verb::Release | Verb::Unclaim => Action::Update,
@@ -122,7 +147,13 @@ impl Step {
             instance_id: interface.and_then(|interface| interface.instance.clone()),
             reason,
         };
-        Self { write, change }
+        Self { group: group.clone(), write, change }
+    }
+
+    /// With the id that EC2 gave the group which it made.
+    pub(super) fn on(mut self, group: &GroupId) -> Self {
+        (self.group, self.change.group) = (group.clone(), group.clone());
+        self
     }
 
     pub(super) fn about(
@@ -138,7 +169,7 @@ impl Step {
             rule_id: self
                 .write
                 .rule_id()
-                .filter(|_| !matches!(self.write, Write::Strip(_)))
+                .filter(|_| !matches!(self.write, Write::Strip(..)))
                 .cloned(),
         });
         self
@@ -149,15 +180,15 @@ impl Step {
     }
 
     pub fn permission(&self) -> Option<&Permission> {
-        self.change.rule.as_ref().map(|rule| &rule.permission)
+        self.write.permission()
     }
 
     pub fn key(&self) -> Key {
         Key {
             verb: self.write.verb(),
-            group: self.change.group.clone(),
+            group: self.group.clone(),
             permission: self.permission().cloned(),
-            interface: self.change.network_interface_id.clone(),
+            interface: self.write.interface().map(|interface| interface.id.clone()),
         }
     }
 }

@@ -33,13 +33,13 @@ pub fn of(situation: Situation<'_>, desired: &Desired<'_>) -> BTreeMap<NodeGroup
         let attached = placement
             .attached(name)
             .filter(|_| config.attach)
-            .map(|group| snapshot.carrying(name, group));
+            .and_then(|group| snapshot.carrying(name, group));
         tallies.insert(name.clone(), Tally { room, attached, ..Tally::default() });
     }
 
     for (group, wanted) in &desired.wanted {
         let live: BTreeSet<_> =
-            snapshot.rules_of(group).iter().map(|rule| &rule.permission).collect();
+            snapshot.rules_of(group).into_iter().flatten().map(|rule| &rule.permission).collect();
         for (permission, wanted) in wanted {
             let is_live = live.contains(permission);
             for name in &wanted.node_groups {

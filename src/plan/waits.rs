@@ -2,11 +2,11 @@
 
 use super::guards::Case;
 use super::removals::{Cause, Removal};
-use super::{Goal, History, Intent, Verb};
+use super::{Goal, History, Intent, Leave};
 use crate::desired::{Gap, Situation};
 use crate::model::{
-    Claim, ClaimKey, Claims, Code, Finding, GroupId, GroupKind, NodeGroupName, Phase, RuleId,
-    Snapshot, text,
+    Claim, ClaimKey, Claims, Code, Finding, GroupId, GroupKind, NodeGroupName, Phase, Snapshot,
+    text,
 };
 use crate::placement::{PoolState, is_tagged_with};
 
@@ -40,7 +40,7 @@ pub struct Doubt {
 }
 
 pub fn doubt(snapshot: &Snapshot, intent: &Intent, history: &History) -> Option<Doubt> {
-    if let Some(failure) = history.trouble.as_ref().or(snapshot.doubts.first()) {
+    if let Some(failure) = history.trouble.as_ref().or(snapshot.doubt()) {
         let because = format!("this pass may not have seen or done everything ({failure})");
         let fix = "nothing to do: the first pass without a failure goes ahead";
         return Some(Doubt {
@@ -82,7 +82,7 @@ impl<'a, 'c> Waits<'a, 'c> {
         {
             return Some(doubt.wait.clone());
         }
-        if removal.rule.id.as_str() == RuleId::UNSEEN {
+        if removal.rule.id.is_none() {
             let because = "this pass added it, and EC2 does not show it yet".into();
             return Some(Wait::new(Code::RemovalInDoubt, because, "run again"));
         }
@@ -91,7 +91,7 @@ impl<'a, 'c> Waits<'a, 'c> {
         if removal.cause.is_routine() {
             return None;
         }
-        if removal.verb == Verb::Unclaim {
+        if removal.how == Leave::Unclaim {
             let unsettled = self.whole_group.clone().filter(|_| is_stranded);
             return unsettled.or_else(|| self.left_to_a_leaver(removal));
         }
@@ -145,7 +145,7 @@ impl<'a, 'c> Waits<'a, 'c> {
             rule.name, rule.origin
         );
         let wait = Wait::new(Code::RemovalInDoubt, because, "correct that name, or take it out");
-        Some(Wait { needs_neighbours: !self.case.situation.snapshot.heard_all_neighbours, ..wait })
+        Some(Wait { needs_neighbours: self.case.situation.snapshot.awaits_neighbours(), ..wait })
     }
 
     /// While a wanted permission is missing, a rule that overlaps it may be what it replaces.

@@ -24,15 +24,23 @@ pub fn judge(
     description: Option<&str>,
     lists: &PrefixLists,
 ) -> Option<Breach> {
-    if !policy.traffic.overlaps(permission.direction, permission.traffic) {
-        return None;
-    }
+    let is_picked = policy.traffic.overlaps(permission.direction, permission.traffic);
+    is_picked.then(|| judge_peer(policy, Some(&permission.peer), description, lists))?
+}
+
+/// Of traffic that the policy picks. No `peer` is a security group that has yet to be looked up.
+pub(super) fn judge_peer(
+    policy: &Policy,
+    peer: Option<&Peer>,
+    description: Option<&str>,
+    lists: &PrefixLists,
+) -> Option<Breach> {
     if policy.deny {
         return Some(Breach::Denied);
     }
     let undescribed =
         policy.require_description && description.is_none_or(|it| it.trim().is_empty());
-    let outside = policy.allow_only.as_ref().and_then(|it| outside(&permission.peer, it, lists));
+    let outside = policy.allow_only.as_ref().and_then(|it| outside(peer?, it, lists));
     let undescribed = undescribed.then_some(Breach::Undescribed);
     // What is known comes before what could not be read.
     match outside {

@@ -2,11 +2,11 @@
 
 use jiff::Timestamp;
 
+use super::judge::{Breach, judge_peer};
 use super::reach::{Reach, reach};
-use super::{Breach, judge};
 use crate::config::{Config, DeclaredPeer, Diagnostic, Diagnostics, Policy, Rule, Severity};
 use crate::model::text::count;
-use crate::model::{GroupId, Peer, Permission, PrefixLists, Traffic};
+use crate::model::{Read, Traffic};
 
 /// Enough offending peers to show the pattern.
 const MOST_PEERS: usize = 5;
@@ -19,7 +19,7 @@ pub fn check(config: &Config, now: Timestamp) -> Diagnostics {
         for policy in &config.policies {
             let picked = |it: &&Traffic| policy.traffic.overlaps(rule.direction, **it);
             let Some(&traffic) = rule.traffic.iter().find(picked) else { continue };
-            let (unread, sure): (Vec<_>, Vec<_>) = breaches(policy, rule, traffic)
+            let (unread, sure): (Vec<_>, Vec<_>) = breaches(policy, rule)
                 .partition(|(_, breach)| matches!(breach, Breach::ListUnread(_)));
             if unread.is_empty() && sure.is_empty() {
                 continue;
@@ -45,14 +45,10 @@ pub fn check(config: &Config, now: Timestamp) -> Diagnostics {
 fn breaches<'a>(
     policy: &'a Policy,
     rule: &'a Rule,
-    traffic: Traffic,
 ) -> impl Iterator<Item = (&'a DeclaredPeer, Breach)> {
-    // A peer that is looked up will be a security group, and no policy asks which.
-    let some_group = Peer::Group(GroupId::new(""));
     rule.peers.iter().filter_map(move |declared| {
-        let peer = declared.spec.fixed().unwrap_or(&some_group).clone();
-        let permission = Permission { direction: rule.direction, traffic, peer };
-        let breach = judge(policy, &permission, rule.description.as_deref(), &PrefixLists::new())?;
+        let description = rule.description.as_deref();
+        let breach = judge_peer(policy, declared.spec.fixed(), description, &Read::NotAsked)?;
         Some((declared, breach))
     })
 }

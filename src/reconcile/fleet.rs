@@ -8,10 +8,11 @@ use std::sync::Arc;
 use futures::StreamExt;
 use futures::stream::FuturesUnordered;
 
-use super::{EksCache, Options};
+use super::Options;
 use crate::aws::{Aws, MemberRole, Session, SharedHooks};
 use crate::config::Config;
 use crate::model::{AccountId, Findings, Organization, Target};
+use crate::observe::EksCache;
 use crate::report::{RegionReport, Report};
 
 /// Lives as long as the process, and with it each target's clients, retry budget and pacer.
@@ -81,10 +82,7 @@ impl Fleet {
     ) -> RegionReport {
         let session = match self.session(config).await {
             Ok(session) => session,
-            Err(findings) => {
-                let target = target.clone();
-                return RegionReport { target, listed: None, clusters: Vec::new(), findings };
-            }
+            Err(findings) => return RegionReport::failed(target, findings),
         };
         let role = config.accounts.as_ref().map(|accounts| MemberRole {
             name: accounts.role.clone(),

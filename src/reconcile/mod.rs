@@ -1,27 +1,21 @@
 //! One pass: read, plan, write, until nothing is left.
 //!
 //! `plan`, `--once` and the daemon all run [`region`], once for each account and region. It reads
-//! the region's clusters together, and then each goes through its own loop in `cluster`.
+//! the region's clusters together, and then each goes through its own [`Rounds`](crate::plan::Rounds).
 
 mod cluster;
-mod ec2;
-mod eks;
+mod execute;
 mod fleet;
-mod journal;
 mod names;
-mod overlay;
 mod region;
-mod write;
 
-pub use eks::EksCache;
 pub use fleet::Fleet;
+pub use names::unmatched;
 pub use region::region;
 
-use std::collections::{BTreeMap, BTreeSet};
-use std::sync::Arc;
-
 use crate::config::{Config, Patterns};
-use crate::model::{AccountId, ClaimKey, ClusterName, Findings, GroupId, Target};
+use crate::model::AccountId;
+use crate::observe::{Depth, FirstReads, Observer};
 use crate::plan::{Goal, Intent};
 use crate::report::{RegionReport, Report};
 
@@ -42,19 +36,23 @@ impl Options {
     fn is_release(&self) -> bool {
         matches!(self.intent.goal, Goal::Release(_))
     }
+
+    fn depth(&self) -> Depth {
+        match (self.survey, self.is_release()) {
+            (true, _) => Depth::Survey,
+            (_, true) => Depth::Release,
+            _ => Depth::Pass,
+        }
+    }
 }
 
 /// What every part of a pass over one target works with.
 struct Pass<'a, C> {
     cloud: &'a C,
     config: &'a Config,
-    target: &'a Target,
     options: &'a Options,
-    cache: &'a EksCache,
-    /// Every cluster that EKS lists.
-    listed: Arc<[ClusterName]>,
-    /// The groups on which this owner has claims. Known only from a survey of the whole region.
-    claimed: BTreeMap<ClaimKey, BTreeSet<GroupId>>,
+    observer: &'a Observer<'a, C>,
+    reads: FirstReads<'a>,
 }
 
 /// Joins the regions' reports, and adds what only all of them together show: names that match
@@ -62,18 +60,11 @@ struct Pass<'a, C> {
 pub fn assemble(
     config: &Config,
     options: &Options,
-    mut regions: Vec<RegionReport>,
+    regions: Vec<RegionReport>,
     whole: bool,
 ) -> Report {
-    regions.sort_by(|a, b| a.target.cmp(&b.target));
-    let mut findings = Findings::default();
-    for region in &regions {
-        findings.extend(region.findings.clone());
-        for cluster in &region.clusters {
-            findings.extend(cluster.findings.clone());
-        }
-    }
-    findings.extend(names::unmatched(config, options, &regions, whole));
-    findings.tidy();
-    Report { regions, findings }
+    let mut report = Report::join(regions);
+    report.findings.extend(unmatched(config, options, &report.regions, whole));
+    report.findings.tidy();
+    report
 }

@@ -7,7 +7,7 @@ use crate::config::{Config, Pattern, PeerSpec, Scope};
 use crate::model::{ClusterName, Code, Finding, Findings, NodeGroup, text};
 use crate::report::RegionReport;
 
-pub(super) fn unmatched(
+pub fn unmatched(
     config: &Config,
     options: &Options,
     regions: &[RegionReport],

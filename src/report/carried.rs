@@ -3,7 +3,6 @@
 use jiff::Timestamp;
 use serde::Serialize;
 
-use crate::aws::Api;
 use crate::config::Config;
 use crate::desired::{Desired, Situation};
 use crate::model::text::count;
@@ -51,14 +50,12 @@ impl Carried {
     /// Own groups come first.
     pub fn by(situation: Situation<'_>, name: &NodeGroupName) -> Vec<Self> {
         let Situation { config, snapshot, placement, .. } = situation;
-        let has_nodes = config.attach
-            && snapshot.doubts.iter().all(|it| it.action != Api::DescribeInstances.action());
         let describe = |(id, found): (&GroupId, &Found)| {
             let kind = placement.kind(id);
-            let nodes = (has_nodes && kind == GroupKind::Attached).then(|| {
-                let (carrying, total) = snapshot.carrying(name, id);
-                Nodes { carrying, total }
-            });
+            let nodes = snapshot
+                .carrying(name, id)
+                .filter(|_| config.attach && kind == GroupKind::Attached);
+            let nodes = nodes.map(|(carrying, total)| Nodes { carrying, total });
             Self {
                 id: id.clone(),
                 name: snapshot.groups[id].name.clone(),

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use serde::ser::{Serialize, SerializeMap, Serializer};
 
 use crate::model::{Action, Change, ClusterName, Findings, NodeGroupName, Snapshot, Target};
-use crate::plan::Tally;
+use crate::plan::{Outcome, Tally};
 
 /// A whole pass, over every account and region.
 #[derive(Clone, Debug, Default)]
@@ -44,7 +44,56 @@ pub struct ClusterState {
     pub tallies: BTreeMap<NodeGroupName, Tally>,
 }
 
+impl RegionReport {
+    pub fn new(
+        target: &Target,
+        listed: Vec<ClusterName>,
+        mut clusters: Vec<ClusterReport>,
+    ) -> Self {
+        clusters.sort_by(|a, b| a.name.cmp(&b.name));
+        for cluster in &mut clusters {
+            for finding in cluster.findings.iter_mut() {
+                finding.account = Some(target.account.clone());
+                finding.region = Some(target.region.clone());
+                finding.cluster = Some(cluster.name.clone());
+            }
+            cluster.findings.tidy();
+        }
+        Self {
+            target: target.clone(),
+            listed: Some(listed),
+            clusters,
+            findings: Findings::default(),
+        }
+    }
+
+    /// A region whose clusters could not be listed.
+    pub fn failed(target: &Target, findings: Findings) -> Self {
+        Self { target: target.clone(), listed: None, clusters: Vec::new(), findings }
+    }
+}
+
+impl ClusterReport {
+    pub fn of(name: ClusterName, outcome: Outcome) -> Self {
+        let Outcome { changes, findings, state } = outcome;
+        let state = state.map(|(it, tallies)| ClusterState { snapshot: Arc::new(it), tallies });
+        Self { name, changes, findings, state }
+    }
+}
+
 impl Report {
+    pub fn join(mut regions: Vec<RegionReport>) -> Self {
+        regions.sort_by(|a, b| a.target.cmp(&b.target));
+        let mut findings = Findings::default();
+        for region in &regions {
+            findings.extend(region.findings.clone());
+            for cluster in &region.clusters {
+                findings.extend(cluster.findings.clone());
+            }
+        }
+        Self { regions, findings }
+    }
+
     /// A pass that could not start.
     pub fn failed(findings: Findings) -> Self {
         Self { regions: Vec::new(), findings }

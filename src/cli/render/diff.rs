@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use super::WIDTH;
 use crate::model::text::{count, list, printable};
-use crate::model::{Action, Change, GroupId, Peer, Permission, RuleText};
+use crate::model::{Action, Change, Direction, GroupId, Peer, Permission, RuleText, Traffic};
 use crate::report::Report;
 
 /// A line that this many groups have is shown once for them all, as is a block of this many lines
@@ -37,7 +37,7 @@ pub struct Line {
 #[derive(Clone, PartialEq, Eq, PartialOrd, Ord)]
 struct Row {
     /// Where it stands among its group's rows.
-    order: (u8, Option<Permission>),
+    order: (u8, Option<(Direction, Traffic, Option<Peer>)>),
     sign: char,
     /// A row with one cell takes no part in alignment.
     cells: Vec<String>,
@@ -145,11 +145,9 @@ fn rows(changes: &[&Change]) -> Vec<Row> {
 }
 
 fn rule_row(change: &Change, rule: &RuleText) -> Row {
-    let mut permission = rule.permission.clone();
-    if permission.peer.group() == Some(&change.group) {
-        // So that `self` reads, and folds, alike on every group.
-        permission.peer = Peer::Group(GroupId::new("itself"));
-    }
+    let Permission { direction, traffic, peer } = &rule.permission;
+    // So that `self` reads, and folds, alike on every group.
+    let peer = Some(peer).filter(|peer| peer.group() != Some(&change.group));
     let description = rule.description.as_deref().unwrap_or_default();
     let (sign, note) = match change.action {
         Action::Authorize => ('+', description.to_owned()),
@@ -166,13 +164,18 @@ fn rule_row(change: &Change, rule: &RuleText) -> Row {
         }
     };
     let cells = [
-        permission.direction.to_string(),
-        permission.traffic.to_string(),
-        format!("{:4} {}", permission.direction.preposition(), permission.peer),
+        direction.to_string(),
+        traffic.to_string(),
+        format!("{:4} {}", direction.preposition(), peer.map_or("itself".into(), Peer::to_string)),
         list(&rule.rules, 2),
     ];
     let cells = cells.iter().map(|cell| printable(cell).into()).collect();
-    Row { order: (1, Some(permission)), sign, cells, note: printable(&note).into() }
+    Row {
+        order: (1, Some((*direction, *traffic, peer.cloned()))),
+        sign,
+        cells,
+        note: printable(&note).into(),
+    }
 }
 
 fn heading(groups: &[&Change]) -> Block {

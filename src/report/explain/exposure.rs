@@ -7,7 +7,6 @@ use serde::Serialize;
 
 use super::answer::{self, Answer};
 use super::question::{self, Fit, Question};
-use crate::aws::Api;
 use crate::config;
 use crate::desired::{Desired, Situation, lookup};
 use crate::model::{
@@ -99,7 +98,7 @@ impl Exposure {
         let security_groups = Carried::by(situation, name);
         let mut rules = Vec::new();
         for group in &security_groups {
-            let mut live: Vec<_> = snapshot.rules_of(&group.id).iter().collect();
+            let mut live: Vec<_> = situation.placement.groups[&group.id].rules.iter().collect();
             live.sort_by_key(|rule| &rule.permission);
             rules.extend(live.into_iter().filter_map(|rule| inquiry.rule(group, rule)));
         }
@@ -138,7 +137,7 @@ impl Inquiry<'_> {
         };
         let entries = peer.prefix_list().and(question::networks(peer, lists));
         Some(Rule {
-            id: live.id.clone(),
+            id: live.id.clone()?,
             group: group.id.clone(),
             permission: permission.clone(),
             peer_name: match peer {
@@ -151,7 +150,7 @@ impl Inquiry<'_> {
             owners: self.owners(live),
             maintainer: maintainer(snapshot, live).map(|it| it.to_string()),
             declared: declared.into_iter().map(Declaration::of).collect(),
-            to_be_removed: self.removed.contains(&live.id),
+            to_be_removed: live.id.as_ref().is_some_and(|id| self.removed.contains(id)),
             peer_match,
             on_nodes: self.presence(group),
         })
@@ -199,7 +198,7 @@ impl Inquiry<'_> {
             for (permission, wanted) in wanted {
                 if wanted.node_groups.contains(&self.name)
                     && bears(permission.traffic, &permission.peer)
-                    && snapshot.rules_of(group).iter().all(|live| live.permission != *permission)
+                    && snapshot.rule(group, permission).is_none()
                 {
                     rules.extend(wanted.rules.iter().map(|rule| (&rule.name, *rule)));
                 }
@@ -209,9 +208,11 @@ impl Inquiry<'_> {
             self.desired.gaps.iter().filter(|it| it.node_group == self.name && it.missing > 0)
         {
             // A peer that has to be looked up is some group, of which no more is known here.
-            let some_group = Peer::Group(GroupId::new(""));
-            let mut peers = gap.rule.peers.iter().map(|it| it.spec.fixed().unwrap_or(&some_group));
-            if peers.any(|peer| bears(gap.traffic, peer)) {
+            let fits = |peer: &config::DeclaredPeer| match peer.spec.fixed() {
+                Some(peer) => bears(gap.traffic, peer),
+                None => self.question.peer.is_none() && self.question.is_about(gap.traffic),
+            };
+            if gap.rule.peers.iter().any(fits) {
                 rules.insert(&gap.rule.name, gap.rule);
             }
         }
@@ -231,10 +232,14 @@ impl Inquiry<'_> {
         if self.may_be_changing_groups() {
             doubts.push("it is being updated, so some nodes may carry other groups".into());
         }
-        if snapshot.doubts.iter().any(|it| it.action == Api::DescribeSecurityGroupRules.action()) {
+        if snapshot.short.is_some() {
             doubts.push("EC2's list of rules looked incomplete".into());
         }
-        let on_nodes = snapshot.nodes_of(self.name).flat_map(|node| &node.primary.groups);
+        let on_nodes = snapshot
+            .nodes_of(self.name)
+            .into_iter()
+            .flatten()
+            .flat_map(|node| &node.primary.groups);
         let further: BTreeSet<_> = on_nodes.filter(|id| !pool.carried.contains_key(*id)).collect();
         if !further.is_empty() {
             let further = text::list(further, 5);

@@ -36,9 +36,13 @@ impl Question {
         self.port.into_iter().flat_map(|port| [Traffic::tcp(port), Traffic::udp(port)]).collect()
     }
 
+    pub fn is_about(&self, traffic: Traffic) -> bool {
+        self.port.is_none() || self.traffic().into_iter().any(|it| traffic.covers(it))
+    }
+
     /// `None` if a rule for this traffic and peer has no bearing on the question.
     pub fn fit(&self, traffic: Traffic, peer: &Peer, lists: &PrefixLists) -> Option<Fit> {
-        if self.port.is_some() && !self.traffic().into_iter().any(|it| traffic.covers(it)) {
+        if !self.is_about(traffic) {
             return None;
         }
         let Some(party) = &self.peer else { return Some(Fit::Whole) };

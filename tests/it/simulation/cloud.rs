@@ -8,10 +8,10 @@ use std::time::Duration;
 use jiff::Timestamp;
 use nodegate::aws::{Cloud, GroupFilter, InterfaceFilter, Page, Reply, Token};
 use nodegate::model::{
-    ClaimKey, Cluster, ClusterName, Direction, GroupId, InstanceId, Interface, InterfaceId,
-    LaunchTemplate, LiveRule, Network, NewGroup, NewRule, Node, NodeGroup, NodeGroupName, Peer,
-    Permission, Phase, PrefixList, PrefixListId, Protocol, RemoteAccess, RuleId, SecurityGroup,
-    Traffic, VpcId,
+    ClaimKey, Cluster, ClusterName, Direction, Existence, GroupId, InstanceId, Interface,
+    InterfaceId, LaunchTemplate, LiveRule, Network, NewGroup, NewRule, Node, NodeGroup,
+    NodeGroupName, Peer, Permission, Phase, PrefixList, PrefixListId, Protocol, RemoteAccess,
+    RuleId, SecurityGroup, Traffic, VpcId,
 };
 
 use super::line::{Line, Read};
@@ -89,6 +89,7 @@ impl Cloud for SimulatedCloud {
             let cluster = aws.clusters.get(name.as_str())?;
             Some(Cluster {
                 name: name.clone(),
+                existence: Existence::Described,
                 phase: Phase::from_status(&cluster.status),
                 vpc: Some(VpcId::new(&cluster.vpc)),
                 security_group: cluster.security_group.as_ref().map(GroupId::new),
@@ -166,7 +167,7 @@ impl Cloud for SimulatedCloud {
             let groups = aws.groups.values().filter(|group| match filter {
                 GroupFilter::All => true,
                 GroupFilter::Vpcs(vpcs) => vpcs.iter().any(|vpc| vpc.as_str() == group.vpc),
-                GroupFilter::Ids(ids) => ids.iter().any(|id| id.as_str() == group.id),
+                GroupFilter::Ids(ids) => ids.contains(&GroupId::new(&group.id)),
                 GroupFilter::Attached => group.tags.contains_key("nodegate/attached"),
             });
             page(pager, groups, |group| &group.id, security_group)
@@ -226,7 +227,7 @@ impl Cloud for SimulatedCloud {
             let interfaces = aws.interfaces.values().filter(|it| match filter {
                 InterfaceFilter::Id(id) => id.as_str() == it.id,
                 InterfaceFilter::Carrying(ids) => {
-                    ids.iter().any(|id| it.groups.contains(id.as_str()))
+                    ids.iter().any(|id| it.groups.contains(&id.to_string()))
                 }
             });
             page(pager, interfaces, |it| &it.id, interface)
@@ -270,7 +271,7 @@ impl Cloud for SimulatedCloud {
         // The reply may leave out some that it made.
         let stage = &mut *self.line.stage.borrow_mut();
         let skipped = usize::from(super::chance(&mut stage.rng, stage.weather.lies));
-        Ok(made.iter().skip(skipped).map(|rule| live_rule(group.as_str(), rule)).collect())
+        Ok(made.iter().skip(skipped).map(|rule| live_rule(&group.to_string(), rule)).collect())
     }
 
     async fn revoke(&self, group: &GroupId, direction: Direction, rules: &[RuleId]) -> Reply<()> {
@@ -349,7 +350,7 @@ fn live_rule(group: &str, rule: &sim::Rule) -> LiveRule {
         },
     };
     LiveRule {
-        id: RuleId::new(&rule.id),
+        id: Some(RuleId::new(&rule.id)),
         group: GroupId::new(group),
         permission,
         description: rule.description.as_deref().map(Into::into),

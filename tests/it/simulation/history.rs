@@ -12,8 +12,9 @@ use std::task::{Context, Poll, Wake, Waker};
 use fastrand::Rng;
 use nodegate::config::{Config, Sources};
 use nodegate::model::{AccountId, Region, Target};
+use nodegate::observe::EksCache;
 use nodegate::plan::{Goal, Intent, Release};
-use nodegate::reconcile::{self, EksCache, Options};
+use nodegate::reconcile::{self, Options};
 use nodegate::report::Report;
 
 use super::cloud::{SimulatedCloud, plain_permission};
@@ -319,10 +320,9 @@ impl Owner {
         for held in &report.findings.held {
             stage.reach(held.code.as_str());
             if let Some(id) = &held.approval {
-                let rules = held
-                    .permissions
-                    .iter()
-                    .map(|it| (it.rule_id.to_string(), plain_permission(&it.permission)));
+                let rules = held.permissions.iter().filter_map(|it| {
+                    Some((it.rule_id.as_ref()?.to_string(), plain_permission(&it.permission)))
+                });
                 self.offers.entry(id.clone()).or_default().extend(rules);
             }
         }

@@ -49,18 +49,18 @@ fn concerns(finding: &Finding, model: &Model, need: &Need) -> bool {
     finding.cluster.as_ref().is_none_or(|it| it.as_str() == model.cluster.name)
         && match &finding.group {
             _ if finding.node_groups.iter().any(is_involved) => true,
-            Some(group) => model.carries(name, group.as_str()),
+            Some(group) => model.carries(name, &group.to_string()),
             None => finding.node_groups.is_empty(),
         }
 }
 
 fn tells_what_was_written(case: &Case, report: &Report) -> Verdict {
-    let reported: Vec<(Action, &str, Option<Permission>)> = report
+    let reported: Vec<(Action, String, Option<Permission>)> = report
         .changes()
         .map(|it| {
             (
                 it.action,
-                it.group.as_str(),
+                it.group.to_string(),
                 it.rule.as_ref().map(|it| plain_permission(&it.permission)),
             )
         })
@@ -103,8 +103,8 @@ fn tells_what_was_written(case: &Case, report: &Report) -> Verdict {
             }
         };
         for rule in attempt.applied.iter().flatten().filter(|it| !is_default_egress(it)) {
-            let is_it = |it: &(Action, &str, Option<Permission>)| {
-                (it.0, it.1) == (action, group.as_str()) && case.has_been(rule, it.2.as_ref())
+            let is_it = |it: &(Action, String, Option<Permission>)| {
+                (it.0, &it.1) == (action, group) && case.has_been(rule, it.2.as_ref())
             };
             require!(reported.iter().any(is_it), "it does not report: {}", attempt.write);
         }

@@ -1,47 +1,19 @@
 //! Reading a cluster and its node groups.
 
-use std::cell::RefCell;
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use futures::future::try_join_all;
 use futures::try_join;
-use jiff::{SignedDuration, Timestamp};
 
-use super::Pass;
+use super::Observer;
+use super::cache::Entry;
 use crate::aws::{Api, Cloud, Reply, all_pages};
 use crate::config::PeerSpec;
-use crate::model::{Cluster, ClusterName, FailureKind, NodeGroup, NodeGroupName, Phase};
-
-/// EKS publishes no rates, and nodes fail to join when it throttles. A settled node group's groups
-/// change only through an update, which takes about this long.
-const KEEP: SignedDuration = SignedDuration::from_mins(10);
-
-/// What EKS said in earlier passes over one target. A pass never writes on its word.
-#[derive(Debug, Default)]
-pub struct EksCache(RefCell<BTreeMap<ClusterName, Entry>>);
-
-#[derive(Clone, Debug)]
-struct Entry {
-    /// When its oldest part was read.
-    time: Timestamp,
-    cluster: Arc<Cluster>,
-}
-
-impl EksCache {
-    pub(super) fn retain(&self, names: &BTreeSet<ClusterName>) {
-        self.0.borrow_mut().retain(|name, _| names.contains(name));
-    }
-
-    fn get(&self, name: &ClusterName, now: Timestamp) -> Option<Entry> {
-        let is_young =
-            |entry: &&Entry| (SignedDuration::ZERO..KEEP).contains(&now.duration_since(entry.time));
-        self.0.borrow().get(name).filter(is_young).cloned()
-    }
-}
+use crate::model::{Cluster, ClusterName, Existence, FailureKind, NodeGroup, NodeGroupName, Phase};
 
 #[derive(Clone)]
-pub(super) struct Described {
+pub struct Described {
     pub cluster: Arc<Cluster>,
     /// Some of it is from an earlier pass.
     pub cached: bool,
@@ -55,16 +27,16 @@ fn unless_gone<T>(reply: Reply<T>) -> Reply<Option<T>> {
     }
 }
 
-impl<C: Cloud> Pass<'_, C> {
+impl<C: Cloud> Observer<'_, C> {
     pub(super) async fn describe(
         &self,
         name: &ClusterName,
         may_use_cache: bool,
     ) -> Reply<Described> {
-        let absent =
-            || Described { cluster: Arc::new(Cluster::absent(name.clone())), cached: false };
+        let bare =
+            |why| Described { cluster: Arc::new(Cluster::bare(name.clone(), why)), cached: false };
         if !self.config.clusters.matches(name.as_str()) {
-            return Ok(absent());
+            return Ok(bare(Existence::Unselected));
         }
         let now = self.cloud.now();
         let earlier = self.cache.get(name, now).filter(|_| may_use_cache);
@@ -80,13 +52,13 @@ impl<C: Cloud> Pass<'_, C> {
             self.cloud.node_groups(name, token).await
         });
         let Some((mut cluster, names)) = unless_gone(try_join!(cluster, names))? else {
-            return Ok(absent());
+            return Ok(bare(Existence::Gone));
         };
         cluster.node_groups = self.node_groups(name, names.into_iter().collect(), known).await?;
 
         let cluster = Arc::new(cluster);
         let time = earlier.as_ref().map_or(now, |entry| entry.time);
-        self.cache.0.borrow_mut().insert(name.clone(), Entry { time, cluster: cluster.clone() });
+        self.cache.put(Entry { time, cluster: cluster.clone() });
         Ok(Described { cluster, cached: earlier.is_some() })
     }
 

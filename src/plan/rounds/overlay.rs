@@ -1,9 +1,13 @@
 //! What a write does to a snapshot.
 
+use std::collections::BTreeSet;
 use std::sync::Arc;
 
-use crate::model::{Claim, ClaimKey, GroupId, InterfaceId, LiveRule, NewRule, RuleId, Snapshot};
-use crate::plan::{Step, Verb, Write};
+use crate::model::{
+    Claim, ClaimKey, GroupId, InterfaceId, LiveRule, NewRule, Permission, RuleId, SecurityGroup,
+    Snapshot, Tags,
+};
+use crate::plan::{Leave, Step, Verb, Write};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(super) enum Effect {
@@ -25,10 +29,10 @@ pub(super) fn apply(
     new_rule: Option<&RuleId>,
     claim: &ClaimKey,
 ) -> Effect {
-    let group = &step.change.group;
+    let group = &step.group;
     match &step.write {
         // Nothing may rest on a new group until a read has shown it with EC2's default rules.
-        Write::CreateGroup(new) => snapshot.groups.values().any(|it| it.name == new.name).into(),
+        Write::CreateGroup(_) => Effect::NotSo,
         Write::DeleteGroup => {
             snapshot.rules.remove(group);
             snapshot.groups.remove(group).is_none().into()
@@ -54,9 +58,9 @@ fn add(
         return (rule.tags.get(claim.as_str()) == Some(Claim::WANTED)).into();
     }
     // With the id there, someone has since edited the rule: that read is newer than our write.
-    if !rules.iter().any(|rule| Some(&rule.id) == id) {
+    if id.is_none() || rules.iter().all(|rule| rule.id.as_ref() != id) {
         rules.push(LiveRule {
-            id: id.cloned().unwrap_or_else(|| RuleId::new(RuleId::UNSEEN)),
+            id: id.cloned(),
             group: group.clone(),
             permission: new.permission.clone(),
             description: new.description.clone(),
@@ -67,22 +71,23 @@ fn add(
 }
 
 fn edit(rules: &mut Vec<LiveRule>, write: &Write, claim: &ClaimKey) -> Effect {
-    // A rule that this pass added and then revoked must not live on, and count as a way out.
-    let is_unseen_twin = |rule: &LiveRule| {
-        rule.id.as_str() == RuleId::UNSEEN
-            && matches!(write, Write::Remove(it) if it.rule().permission == rule.permission)
+    // A rule that this pass added has no id here if the reply was lost, and goes by its content.
+    let is_it = |rule: &LiveRule| match &rule.id {
+        None => write.verb() != Verb::Claim && write.permission() == Some(&rule.permission),
+        id => id.as_ref() == write.rule_id(),
     };
-    let is_it = |rule: &LiveRule| Some(&rule.id) == write.rule_id() || is_unseen_twin(rule);
     let Some(position) = rules.iter().position(is_it) else {
         return (write.verb() == Verb::Revoke).into();
     };
     let before = rules[position].clone();
     let rule = &mut rules[position];
-    match (write, write.verb()) {
-        (Write::Describe(_, new), _) => rule.description.clone_from(&new.description),
-        (_, Verb::Claim) => rule.tags.set(claim.as_str(), Some(Claim::WANTED)),
-        (_, Verb::Release) => rule.tags.set(claim.as_str(), Some(Claim::RELEASED)),
-        (_, Verb::Unclaim) => rule.tags.set(claim.as_str(), None),
+    match write {
+        Write::Describe(_, new) => rule.description.clone_from(&new.description),
+        Write::Claim(..) => rule.tags.set(claim.as_str(), Some(Claim::WANTED)),
+        Write::Remove(it) if it.how() == Leave::Release => {
+            rule.tags.set(claim.as_str(), Some(Claim::RELEASED));
+        }
+        Write::Remove(it) if it.how() == Leave::Unclaim => rule.tags.set(claim.as_str(), None),
         _ => {
             rules.remove(position);
             return Effect::NotSo;
@@ -93,16 +98,35 @@ fn edit(rules: &mut Vec<LiveRule>, write: &Write, claim: &ClaimKey) -> Effect {
 
 fn set_carried(
     snapshot: &mut Snapshot,
-    interface: &InterfaceId,
+    id: &InterfaceId,
     group: &GroupId,
     carried: bool,
 ) -> Effect {
-    let primaries = snapshot.nodes.iter_mut().map(|node| &mut node.primary);
+    let on_nodes = snapshot.nodes.whole_mut().into_iter().flatten().map(|node| &mut node.primary);
+    let listed = snapshot.interfaces.whole_mut().into_iter().flatten();
     let mut already = false;
-    for it in
-        primaries.chain(snapshot.carriers.iter_mut().flatten()).filter(|it| it.id == *interface)
-    {
+    for it in on_nodes.chain(listed).filter(|it| it.id == *id) {
         already = !if carried { it.groups.insert(group.clone()) } else { it.groups.remove(group) };
     }
     already.into()
+}
+
+/// For a dry run, which has no later read: the group as EC2 would make it.
+pub(super) fn make_planned_group(snapshot: &mut Snapshot, step: &Step) {
+    let Write::CreateGroup(new) = &step.write else { return };
+    let id = &step.group;
+    let group = SecurityGroup {
+        id: id.clone(),
+        name: new.name.clone(),
+        vpc: Some(new.vpc.clone()),
+        tags: new.tags.clone(),
+        max_rules: None,
+        rule_count: 0,
+        references: BTreeSet::new(),
+    };
+    let [permission, _] = Permission::default_egress();
+    let (description, tags) = (None, Tags::default());
+    let default_egress = LiveRule { id: None, group: id.clone(), permission, description, tags };
+    snapshot.groups.insert(id.clone(), Arc::new(group));
+    snapshot.rules.insert(id.clone(), Arc::new(vec![default_egress]));
 }

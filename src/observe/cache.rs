@@ -1,0 +1,40 @@
+//! The daemon's memory of EKS.
+
+use std::cell::RefCell;
+use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
+
+use jiff::{SignedDuration, Timestamp};
+
+use crate::model::{Cluster, ClusterName};
+
+/// EKS publishes no rates, and nodes fail to join when it throttles. A settled node group's groups
+/// change only through an update, which takes about this long.
+const KEEP: SignedDuration = SignedDuration::from_mins(10);
+
+/// What EKS said in earlier passes over one target. A pass never writes on its word.
+#[derive(Debug, Default)]
+pub struct EksCache(RefCell<BTreeMap<ClusterName, Entry>>);
+
+#[derive(Clone, Debug)]
+pub(super) struct Entry {
+    /// When its oldest part was read.
+    pub time: Timestamp,
+    pub cluster: Arc<Cluster>,
+}
+
+impl EksCache {
+    pub(super) fn retain(&self, names: &BTreeSet<ClusterName>) {
+        self.0.borrow_mut().retain(|name, _| names.contains(name));
+    }
+
+    pub(super) fn put(&self, entry: Entry) {
+        self.0.borrow_mut().insert(entry.cluster.name.clone(), entry);
+    }
+
+    pub(super) fn get(&self, name: &ClusterName, now: Timestamp) -> Option<Entry> {
+        let is_young =
+            |entry: &&Entry| (SignedDuration::ZERO..KEEP).contains(&now.duration_since(entry.time));
+        self.0.borrow().get(name).filter(is_young).cloned()
+    }
+}

@@ -1,0 +1,94 @@
+//! Finding a region's clusters, and the first read of each.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
+
+use futures::FutureExt;
+use futures::future::{LocalBoxFuture, Shared, join_all};
+
+use super::{Depth, Described, EksCache, Observer};
+use crate::aws::{Api, Cloud, GroupFilter, Reply, all_pages};
+use crate::config::Config;
+use crate::model::{ClaimKey, ClusterName, Neighbour, Read, Target};
+
+impl<'a, C: Cloud> Observer<'a, C> {
+    /// Lists the region's clusters.
+    pub async fn start(
+        cloud: &'a C,
+        config: &'a Config,
+        target: &'a Target,
+        cache: &'a EksCache,
+        depth: Depth,
+    ) -> Reply<Self> {
+        let is_selected = |name: &ClusterName| config.clusters.matches(name.as_str());
+        let page = async |token| cloud.clusters(token).await;
+        let listed = BTreeSet::from_iter(all_pages(Api::ListClusters.action(), page).await?);
+        let clusters = listed.iter().filter(|name| is_selected(name)).cloned().collect();
+        let (listed, claimed) = (listed.into_iter().collect(), BTreeMap::new());
+        let mut observer = Self { cloud, config, target, cache, depth, listed, clusters, claimed };
+
+        // An attached group outlives its cluster, and is all that leads to it then.
+        if config.attach || depth != Depth::Pass {
+            let groups = observer.groups(GroupFilter::Attached).await?;
+            let makers = groups.iter().filter_map(|group| Some(group.made_for()?.0));
+            observer.clusters.extend(makers.filter(is_selected));
+        }
+        if depth != Depth::Pass {
+            observer.find_claims().await?;
+        }
+        cache.retain(&observer.clusters);
+        Ok(observer)
+    }
+
+    /// Adds the clusters for which this owner has claims, be they gone or no longer selected.
+    async fn find_claims(&mut self) -> Reply<()> {
+        let owner = &self.config.owner;
+        let mut keys: BTreeSet<_> =
+            self.clusters.iter().map(|it| ClaimKey::new(owner, it)).collect();
+        for rule in self.rules(None).await? {
+            let claims = rule.tags.iter().filter_map(|(key, _)| ClaimKey::split(key));
+            for (_, name) in claims.filter(|(claimant, _)| *claimant == owner.as_str()) {
+                let name = ClusterName::new(name);
+                let key = ClaimKey::new(owner, &name);
+                self.claimed.entry(key.clone()).or_default().insert(rule.group.clone());
+                if keys.insert(key) {
+                    self.clusters.insert(name);
+                }
+            }
+        }
+        Ok(())
+    }
+
+    pub fn first_reads(&self) -> FirstReads<'_> {
+        let read = |name: &ClusterName| {
+            let name = name.clone();
+            async move { self.describe(&name, true).await }.boxed_local().shared()
+        };
+        FirstReads(self.clusters.iter().map(|name| (name.clone(), read(name))).collect())
+    }
+}
+
+type FirstRead<'a> = Shared<LocalBoxFuture<'a, Reply<Described>>>;
+
+/// The first EKS read of each cluster. It starts when something first waits for it, so a cluster
+/// outside `--cluster` is read only if a plan needs its neighbours.
+pub struct FirstReads<'a>(BTreeMap<ClusterName, FirstRead<'a>>);
+
+impl<'a> FirstReads<'a> {
+    pub fn iter(&self) -> impl Iterator<Item = (&ClusterName, &FirstRead<'a>)> {
+        self.0.iter()
+    }
+
+    pub fn so_far(&self) -> Arc<[Neighbour]> {
+        let neighbour = |(name, read): (&ClusterName, &FirstRead<'_>)| {
+            let reply = read.peek().cloned().map(|reply| reply.map(|it| it.cluster));
+            Neighbour { name: name.clone(), cluster: reply.map_or(Read::NotAsked, Read::from) }
+        };
+        self.0.iter().map(neighbour).collect()
+    }
+
+    pub async fn all(&self) -> Arc<[Neighbour]> {
+        join_all(self.0.values().cloned()).await;
+        self.so_far()
+    }
+}

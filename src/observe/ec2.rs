@@ -1,0 +1,123 @@
+//! EC2's listings, by page and for many clusters at once.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
+
+use futures::future::try_join_all;
+
+use super::{Depth, Observer};
+use crate::aws::{
+    Api, Cloud, GroupFilter, InterfaceFilter, MAX_FILTER_VALUES, Page, Reply, Token, all_pages,
+};
+use crate::config::PeerSpec;
+use crate::model::{
+    GroupId, Interface, LiveRule, PrefixList, PrefixListId, SecurityGroup, Snapshot,
+};
+
+/// Every page of a listing, for any number of filter values.
+pub(super) async fn listing<V, T>(
+    api: Api,
+    values: &[V],
+    page: impl AsyncFn(&[V], Token) -> Reply<Page<T>>,
+) -> Reply<Vec<T>> {
+    let page = &page;
+    let chunks = values.chunks(MAX_FILTER_VALUES);
+    let chunks =
+        chunks.map(|chunk| all_pages(api.action(), async move |token| page(chunk, token).await));
+    Ok(try_join_all(chunks).await?.into_iter().flatten().collect())
+}
+
+pub(super) fn distinct<'a, T: Clone + Ord + 'a>(items: impl IntoIterator<Item = &'a T>) -> Vec<T> {
+    items.into_iter().collect::<BTreeSet<_>>().into_iter().cloned().collect()
+}
+
+impl<C: Cloud> Observer<'_, C> {
+    pub(super) async fn groups(&self, filter: GroupFilter<'_>) -> Reply<Vec<SecurityGroup>> {
+        all_pages(Api::DescribeSecurityGroups.action(), async |token| {
+            self.cloud.groups(filter, token).await
+        })
+        .await
+    }
+
+    pub(super) async fn rules(&self, groups: Option<&[GroupId]>) -> Reply<Vec<LiveRule>> {
+        let api = Api::DescribeSecurityGroupRules;
+        match groups {
+            None => {
+                all_pages(api.action(), async |token| self.cloud.rules(None, token).await).await
+            }
+            Some(groups) => {
+                listing(api, groups, async |ids, token| self.cloud.rules(Some(ids), token).await)
+                    .await
+            }
+        }
+    }
+
+    pub(super) async fn carriers(&self, groups: &[GroupId]) -> Reply<Vec<Interface>> {
+        let page = async |ids: &[GroupId], token| {
+            self.cloud.interfaces(InterfaceFilter::Carrying(ids), token).await
+        };
+        listing(Api::DescribeNetworkInterfaces, groups, page).await
+    }
+
+    pub(super) async fn fill_prefix_lists(&self, snapshots: &mut [Snapshot]) {
+        let declared =
+            distinct(self.config.rules.iter().flat_map(|rule| &rule.peers).filter_map(|it| {
+                match &it.spec {
+                    PeerSpec::Fixed { peer, .. } => peer.prefix_list(),
+                    _ => None,
+                }
+            }));
+        let used_by = |snapshot: &Snapshot| {
+            let live = snapshot.rules.values().flat_map(|rules| rules.iter());
+            distinct(live.filter_map(|rule| rule.permission.peer.prefix_list()).chain(&declared))
+        };
+        let used: Vec<_> = snapshots.iter().map(used_by).collect();
+        let lists = self.prefix_lists(&distinct(used.iter().flatten())).await;
+        for (snapshot, _) in snapshots.iter_mut().zip(used).filter(|(_, used)| !used.is_empty()) {
+            snapshot.prefix_lists = lists.clone().into();
+        }
+    }
+
+    async fn prefix_lists(
+        &self,
+        ids: &[PrefixListId],
+    ) -> Reply<BTreeMap<PrefixListId, Arc<PrefixList>>> {
+        let lists = listing(Api::DescribeManagedPrefixLists, ids, async |ids, token| {
+            self.cloud.prefix_lists(ids, token).await
+        })
+        .await?;
+        let open = self.depth == Depth::Survey
+            || self.config.policies.iter().any(|it| it.allow_only.is_some());
+        let lists = lists.into_iter().map(async |mut list| {
+            if open {
+                let page = async |token| self.cloud.prefix_list_entries(&list.id, token).await;
+                list.entries =
+                    Some(all_pages(Api::GetManagedPrefixListEntries.action(), page).await?);
+            }
+            Ok((list.id.clone(), Arc::new(list)))
+        });
+        Ok(try_join_all(lists).await?.into_iter().collect())
+    }
+
+    pub(super) async fn fill_nodes(&self, snapshots: &mut [Snapshot]) {
+        let has_attached =
+            |it: &Snapshot| it.groups.values().any(|group| group.made_for().is_some());
+        let concerned = snapshots
+            .iter_mut()
+            .filter(|it| self.config.attach || (self.depth == Depth::Release && has_attached(it)));
+        let concerned: Vec<_> = concerned.collect();
+        let names = distinct(concerned.iter().map(|snapshot| &snapshot.cluster.name));
+        let nodes = listing(Api::DescribeInstances, &names, async |names, token| {
+            self.cloud.nodes(names, token).await
+        })
+        .await;
+        for snapshot in concerned {
+            let ours = nodes.as_ref().map_err(Clone::clone).map(|nodes| {
+                let ours = nodes.iter().filter(|node| node.cluster == snapshot.cluster.name);
+                let ours: BTreeMap<_, _> = ours.map(|node| (&node.primary.id, node)).collect();
+                ours.into_values().cloned().collect()
+            });
+            snapshot.nodes = ours.into();
+        }
+    }
+}

@@ -1,0 +1,145 @@
+//! Steps as calls to AWS, in as few as it takes.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use crate::model::{
+    Claim, Direction, GroupId, Interface, LiveRule, NewGroup, NewRule, Peer, RuleId,
+};
+use crate::plan::{Leave, Setback, Step, Verb, Write};
+
+/// Steps with the same group, verb and direction. EC2 takes all of a call or none of it, so a
+/// refused batch is halved until the steps that it refuses stand alone.
+pub struct Batch {
+    /// The steps of the next call. Never empty when the batch is handed out.
+    sent: Vec<Step>,
+    /// The halves that wait their turn.
+    halves: Vec<Vec<Step>>,
+}
+
+/// One write to AWS, on a batch's group.
+pub enum Call {
+    Authorize(Direction, Vec<NewRule>),
+    Describe(Vec<(RuleId, NewRule)>),
+    SetClaim(Vec<RuleId>, &'static str),
+    DeleteClaim(Vec<RuleId>),
+    Revoke(Direction, Vec<RuleId>),
+    CreateGroup(NewGroup),
+    SetGroups { planned_on: Interface, groups: BTreeSet<GroupId> },
+    DeleteGroup,
+}
+
+/// What a call that succeeded gave back.
+pub enum Made {
+    Nothing,
+    /// It may leave out some that were made.
+    Rules(Vec<LiveRule>),
+    Group(GroupId),
+}
+
+impl Batch {
+    pub(super) fn all(steps: Vec<Step>) -> Vec<Self> {
+        let mut batches: BTreeMap<_, Vec<Step>> = BTreeMap::new();
+        for step in steps {
+            let interface = step.write.interface().map(|it| it.id.clone());
+            let direction = step.permission().map(|permission| permission.direction);
+            let key = (interface, step.group.clone(), step.write.verb(), direction);
+            batches.entry(key).or_default().push(step);
+        }
+        batches.into_values().map(|sent| Self { sent, halves: Vec::new() }).collect()
+    }
+
+    pub fn group(&self) -> &GroupId {
+        &self.sent[0].group
+    }
+
+    pub fn is_on_an_interface(&self) -> bool {
+        self.sent[0].write.interface().is_some()
+    }
+
+    pub fn call(&self) -> Call {
+        let writes = || self.sent.iter().map(|step| &step.write);
+        let ids = || writes().filter_map(Write::rule_id).cloned().collect::<Vec<_>>();
+        let new_rules = || writes().filter_map(Write::new_rule).cloned();
+        match &self.sent[0].write {
+            Write::Authorize(rule) => {
+                Call::Authorize(rule.permission.direction, new_rules().collect())
+            }
+            Write::Describe(..) => Call::Describe(ids().into_iter().zip(new_rules()).collect()),
+            Write::Claim(..) => Call::SetClaim(ids(), Claim::WANTED),
+            Write::Remove(cleared) => match cleared.how() {
+                Leave::Revoke => Call::Revoke(cleared.rule().permission.direction, ids()),
+                Leave::Release => Call::SetClaim(ids(), Claim::RELEASED),
+                Leave::Unclaim => Call::DeleteClaim(ids()),
+            },
+            Write::Strip(..) => Call::Revoke(Direction::Egress, ids()),
+            Write::CreateGroup(new) => Call::CreateGroup(new.clone()),
+            Write::Attach(interface) => Call::SetGroups {
+                planned_on: interface.clone(),
+                groups: interface.groups.iter().chain([self.group()]).cloned().collect(),
+            },
+            Write::Detach(interface) => Call::SetGroups {
+                planned_on: interface.clone(),
+                groups: interface.groups.iter().filter(|it| *it != self.group()).cloned().collect(),
+            },
+            Write::DeleteGroup => Call::DeleteGroup,
+        }
+    }
+
+    pub(super) fn verb(&self) -> Verb {
+        self.sent[0].write.verb()
+    }
+
+    /// How often a duplicate or not-found reply is taken for lag, and the call made again after a
+    /// fresh read. Several steps get fewer tries, so that one bad rule does not keep out the rest.
+    pub(super) fn retries(&self) -> u32 {
+        if self.sent.len() == 1 { 3 } else { 2 }
+    }
+
+    pub(super) fn sent(&self) -> &[Step] {
+        &self.sent
+    }
+
+    pub(super) fn take_sent(&mut self) -> Vec<Step> {
+        std::mem::take(&mut self.sent)
+    }
+
+    pub(super) fn halve(&mut self) {
+        self.halves.push(self.sent.split_off(self.sent.len() / 2));
+    }
+
+    /// Where one network does not fit, no other of its family will, and asking costs a call each.
+    pub(super) fn take_failed(&mut self, setback: &Setback) -> Vec<Step> {
+        let family = |step: &Step| match step.permission()?.peer {
+            Peer::Network(network) => Some(network.is_ipv6()),
+            _ => None,
+        };
+        let mut failed = self.take_sent();
+        if let (Setback::GroupFull, full @ Some(_)) = (setback, family(&failed[0])) {
+            for half in &mut self.halves {
+                failed.extend(half.extract_if(.., |step| family(step) == full));
+            }
+        }
+        failed
+    }
+
+    pub(super) fn rest(mut self) -> Option<Self> {
+        while self.sent.is_empty() {
+            self.sent = self.halves.pop()?;
+        }
+        Some(self)
+    }
+}
+
+impl Made {
+    /// The step with the id that EC2 gave its new group, and the id of its new rule.
+    pub(super) fn complete(&self, step: Step) -> (Step, Option<RuleId>) {
+        match self {
+            Self::Nothing => (step, None),
+            Self::Group(id) => (step.on(id), None),
+            Self::Rules(rules) => {
+                let rule = rules.iter().find(|rule| Some(&rule.permission) == step.permission());
+                (step, rule.and_then(|rule| rule.id.clone()))
+            }
+        }
+    }
+}

@@ -1,0 +1,113 @@
+//! What one cluster's pass has written, tried and failed.
+
+use std::collections::BTreeMap;
+
+use super::overlay::{self, Effect};
+use crate::model::{Change, ClaimKey, Failure, RuleId, Snapshot};
+use crate::plan::{History, Key, Step, Write};
+
+pub(super) struct Journal {
+    pub claim: ClaimKey,
+    pub history: History,
+    /// Reads that failed or fell short, without ending the pass.
+    pub doubts: Vec<Failure>,
+    /// In order, each with the id that EC2 gave a new rule.
+    confirmed: Vec<(Step, Option<RuleId>)>,
+    /// How many of those [`Journal::newly_confirmed`] has given.
+    told: usize,
+    /// Writes whose reply was lost. A later read tells whether they happened.
+    unsure: BTreeMap<Key, Step>,
+    /// How often each step has met a duplicate or not-found reply.
+    misses: BTreeMap<Key, u32>,
+}
+
+impl Journal {
+    pub fn new(claim: ClaimKey) -> Self {
+        Self {
+            claim,
+            history: History::default(),
+            doubts: Vec::new(),
+            confirmed: Vec::new(),
+            told: 0,
+            unsure: BTreeMap::new(),
+            misses: BTreeMap::new(),
+        }
+    }
+
+    pub fn confirm(&mut self, step: Step, new_rule: Option<RuleId>, snapshot: &mut Snapshot) {
+        overlay::apply(snapshot, &step, new_rule.as_ref(), &self.claim);
+        self.note_confirmed(step, new_rule);
+    }
+
+    fn note_confirmed(&mut self, step: Step, new_rule: Option<RuleId>) {
+        self.unsure.remove(&step.key());
+        self.history.confirm(&step);
+        self.confirmed.push((step, new_rule));
+    }
+
+    pub fn mark_unsure(&mut self, steps: &[Step]) {
+        self.unsure.extend(steps.iter().map(|step| (step.key(), step.clone())));
+    }
+
+    pub fn misses(&self, steps: &[Step]) -> u32 {
+        steps.iter().filter_map(|step| self.misses.get(&step.key())).copied().max().unwrap_or(0)
+    }
+
+    pub fn count_miss(&mut self, steps: &[Step]) {
+        for step in steps {
+            *self.misses.entry(step.key()).or_default() += 1;
+        }
+    }
+
+    /// Takes in a fresh read, and then lays the confirmed writes over it.
+    pub fn learn_from(&mut self, snapshot: &mut Snapshot) {
+        match snapshot.doubt() {
+            None => self.settle_unsure(snapshot),
+            Some(doubt) => {
+                self.history.trouble.get_or_insert_with(|| doubt.clone());
+                self.doubts.extend(snapshot.doubts().cloned());
+            }
+        }
+        self.lay_over(snapshot);
+    }
+
+    fn settle_unsure(&mut self, snapshot: &Snapshot) {
+        for (key, step) in self.unsure.clone() {
+            let effect = overlay::apply(&mut snapshot.clone(), &step, None, &self.claim);
+            match (&step.write, effect) {
+                (Write::CreateGroup(new), _) => {
+                    if let Some(made) = snapshot.groups.values().find(|it| it.name == new.name) {
+                        self.unsure.remove(&key);
+                        self.note_confirmed(step.on(&made.id), None);
+                    }
+                }
+                (_, Effect::AlreadySo) => self.note_confirmed(step, None),
+                // Ours would have come with our claim, so this one is someone else's.
+                (Write::Authorize(new), _)
+                    if snapshot.rule(&step.group, &new.permission).is_some() =>
+                {
+                    self.unsure.remove(&key);
+                }
+                _ => {}
+            }
+        }
+    }
+
+    /// A write that AWS confirmed outranks a read that lags.
+    pub fn lay_over(&self, snapshot: &mut Snapshot) {
+        for (step, new_rule) in &self.confirmed {
+            overlay::apply(snapshot, step, new_rule.as_ref(), &self.claim);
+        }
+    }
+
+    pub fn newly_confirmed(&mut self) -> impl Iterator<Item = &Change> {
+        let from = std::mem::replace(&mut self.told, self.confirmed.len());
+        self.confirmed[from..].iter().map(|(step, _)| &step.change)
+    }
+
+    pub fn into_changes(self) -> Vec<Change> {
+        let mut changes: Vec<_> = self.confirmed.into_iter().map(|(step, _)| step.change).collect();
+        Change::sort(&mut changes);
+        changes
+    }
+}

@@ -1,0 +1,266 @@
+//! One cluster's pass as a state machine: plan, write one stage, and plan again until nothing is
+//! left. It says what to read or write next, and is told the answers.
+//!
+//! A dry run goes through the same plans, and takes each write as confirmed.
+
+mod batch;
+mod journal;
+mod overlay;
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+use std::time::Duration;
+
+use jiff::Timestamp;
+
+pub use batch::{Batch, Call, Made};
+
+use super::{Intent, Key, Need, Plan, Setback, Step, Tally, Verb, Write, plan};
+use crate::config::Config;
+use crate::desired::is_paused;
+use crate::model::{
+    Change, ClaimKey, Code, Failure, Finding, Findings, Interface, Neighbour, NodeGroupName, Read,
+    Snapshot, text,
+};
+use journal::Journal;
+
+/// Each stage takes a round or two, and a few more if the world moves. Past this, something else
+/// is changing the cluster as fast as nodegate is.
+const MAX_ROUNDS: usize = 40;
+/// How often a read that looks short is made again before it counts as a doubt.
+const SHORT_READ_RETRIES: u32 = 2;
+/// The first wait for EC2's reads to catch up with its writes. Each further one is twice as long.
+const LAG: Duration = Duration::from_millis(250);
+
+pub enum Next {
+    /// Read the whole cluster again, and give it to [`Rounds::read`].
+    Read {
+        after: Duration,
+    },
+    /// Read this, and give it to [`Rounds::fetched`].
+    Fetch(Need),
+    /// Send each, and give each reply to [`Rounds::answered`].
+    Write(Vec<Batch>),
+    Done,
+}
+
+pub enum Fetched {
+    Neighbours(Arc<[Neighbour]>),
+    Interfaces(Vec<Interface>),
+}
+
+pub struct Outcome {
+    /// What AWS confirmed, or in a dry run what would be written.
+    pub changes: Vec<Change>,
+    pub findings: Findings,
+    /// The cluster as the pass left it, so in a dry run as it was found. `None` if a read failed.
+    pub state: Option<(Snapshot, BTreeMap<NodeGroupName, Tally>)>,
+}
+
+pub struct Rounds<'a> {
+    config: &'a Config,
+    intent: &'a Intent,
+    /// Nothing is to be written: it is a dry run, or the cluster is paused.
+    dry: bool,
+    /// The last read, with what has been confirmed laid over it.
+    snapshot: Snapshot,
+    journal: Journal,
+    rounds: usize,
+    /// How many reads in a row have looked short.
+    short_reads: u32,
+    /// A read is due, after this pause.
+    due: Option<Duration>,
+    /// The removals that were planned on the read before this one.
+    proposed: BTreeMap<Key, Write>,
+    /// In a dry run that has changes: the cluster, and its tallies, before the first.
+    found: Option<(Snapshot, BTreeMap<NodeGroupName, Tally>)>,
+    /// What a dry run expects AWS to refuse.
+    cautions: Vec<Finding>,
+    last: Plan,
+}
+
+impl<'a> Rounds<'a> {
+    pub fn new(config: &'a Config, intent: &'a Intent, snapshot: Snapshot, dry_run: bool) -> Self {
+        let mut rounds = Self {
+            config,
+            intent,
+            dry: dry_run || is_paused(config, &snapshot),
+            journal: Journal::new(ClaimKey::new(&config.owner, &snapshot.cluster.name)),
+            snapshot,
+            rounds: 0,
+            short_reads: 0,
+            due: None,
+            proposed: BTreeMap::new(),
+            found: None,
+            cautions: Vec::new(),
+            last: Plan::default(),
+        };
+        rounds.take_in_read();
+        rounds
+    }
+
+    pub fn snapshot(&self) -> &Snapshot {
+        &self.snapshot
+    }
+
+    pub fn claim(&self) -> &ClaimKey {
+        &self.journal.claim
+    }
+
+    pub fn next(&mut self, now: Timestamp) -> Next {
+        loop {
+            if let Some(after) = self.due.take() {
+                return Next::Read { after };
+            }
+            let history = &mut self.journal.history;
+            let mut plan = match plan(self.config, &self.snapshot, self.intent, history, now) {
+                Ok(plan) => plan,
+                Err(need) => return Next::Fetch(need),
+            };
+            history.approved.append(&mut plan.approved);
+            self.rounds += 1;
+
+            // What EKS said in an earlier pass is enough to find that all is well, and no more.
+            let must_be_fresh = !plan.steps.is_empty() || plan.lacks_groups;
+            if self.snapshot.cached && must_be_fresh && !self.dry {
+                self.due = Some(Duration::ZERO);
+            } else if plan.steps.is_empty() || self.rounds > MAX_ROUNDS {
+                self.last = plan;
+                return Next::Done;
+            } else if self.dry {
+                self.foresee(plan);
+            } else if let Some(steps) = self.agreed(plan.steps) {
+                return Next::Write(Batch::all(steps));
+            }
+        }
+    }
+
+    /// Of steps that take something away, those on which two reads agree. With none, it asks for
+    /// the second read.
+    fn agreed(&mut self, mut steps: Vec<Step>) -> Option<Vec<Step>> {
+        let earlier = std::mem::take(&mut self.proposed);
+        let agrees =
+            |step: &Step| !step.write.removes() || earlier.get(&step.key()) == Some(&step.write);
+        if !steps.iter().any(agrees) {
+            self.proposed = steps.into_iter().map(|step| (step.key(), step.write)).collect();
+            self.due = Some(Duration::ZERO);
+            return None;
+        }
+        steps.retain(agrees);
+        Some(steps)
+    }
+
+    fn foresee(&mut self, mut plan: Plan) {
+        self.found.get_or_insert_with(|| (self.snapshot.clone(), plan.tallies));
+        self.cautions.append(&mut plan.cautions);
+        for step in plan.steps {
+            if plan.cramped.contains(&step.key()) {
+                self.journal.history.set_back(&step, Setback::GroupFull);
+            } else {
+                overlay::make_planned_group(&mut self.snapshot, &step);
+                self.journal.confirm(step, None, &mut self.snapshot);
+            }
+        }
+    }
+
+    pub fn read(&mut self, snapshot: Snapshot) {
+        self.snapshot = snapshot;
+        self.take_in_read();
+    }
+
+    fn take_in_read(&mut self) {
+        if self.snapshot.short.is_some() && self.short_reads < SHORT_READ_RETRIES {
+            self.due = Some(LAG * 2_u32.pow(self.short_reads));
+            self.short_reads += 1;
+        } else {
+            self.short_reads = 0;
+            self.journal.learn_from(&mut self.snapshot);
+        }
+    }
+
+    pub fn fetched(&mut self, fetched: &Fetched) {
+        for snapshot in self.found.iter_mut().map(|(it, _)| it).chain([&mut self.snapshot]) {
+            match fetched {
+                Fetched::Neighbours(all) => snapshot.neighbours = all.clone(),
+                Fetched::Interfaces(all) => snapshot.interfaces = Read::Whole(all.clone()),
+            }
+        }
+        self.journal.lay_over(&mut self.snapshot);
+    }
+
+    /// Takes the reply to a batch's call, and gives what is left to send of it.
+    pub fn answered(&mut self, mut batch: Batch, reply: Result<Made, Failure>) -> Option<Batch> {
+        let mut read_after = |pause| self.due = self.due.max(Some(pause));
+        let failure = match reply {
+            Ok(made) => {
+                // Another owner may be changing the same claims, and a new group must be seen.
+                if matches!(batch.verb(), Verb::Claim | Verb::Release | Verb::CreateGroup) {
+                    read_after(Duration::ZERO);
+                }
+                for step in batch.take_sent() {
+                    let (step, id) = made.complete(step);
+                    self.journal.confirm(step, id, &mut self.snapshot);
+                }
+                return batch.rest();
+            }
+            Err(failure) => failure,
+        };
+        if failure.maybe_applied {
+            read_after(Duration::ZERO);
+            self.journal.mark_unsure(batch.sent());
+        }
+        let misses = self.journal.misses(batch.sent());
+        if failure.kind.means_moved() && misses < batch.retries() {
+            self.journal.count_miss(&batch.take_sent());
+            read_after(LAG * 2_u32.pow(misses));
+        } else if failure.kind.is_refusal() && batch.sent().len() > 1 {
+            batch.halve();
+        } else {
+            let setback = Setback::of(batch.verb(), failure);
+            for step in batch.take_failed(&setback) {
+                self.journal.history.set_back(&step, setback.clone());
+            }
+        }
+        batch.rest()
+    }
+
+    /// The changes that AWS has confirmed since this was last asked.
+    pub fn newly_confirmed(&mut self) -> impl Iterator<Item = &Change> {
+        self.journal.newly_confirmed()
+    }
+
+    /// `failure` is that of a read which ended the rounds early.
+    pub fn finish(self, failure: Option<&Failure>) -> Outcome {
+        let Self { config, snapshot, journal, found, cautions, last, .. } = self;
+        let is_paused = is_paused(config, &snapshot);
+        let Plan { mut findings, steps, tallies, .. } = last;
+        if !steps.is_empty() {
+            let left = text::count(steps.len(), "change");
+            let message = format!("{left} still to make after {MAX_ROUNDS} rounds");
+            let fix = "look for another tool that is changing these groups";
+            findings.errors.push(Finding::new(Code::NotConverged, message).fix(fix));
+        }
+        findings.warnings.extend(cautions);
+        let early =
+            failure.map(|it| it.finding("could not read the cluster, so its pass ended early"));
+        let doubts = journal
+            .doubts
+            .iter()
+            .map(|it| it.finding("could not read all that concerns the cluster"));
+        findings.errors.extend(early.into_iter().chain(doubts));
+
+        let mut changes = journal.into_changes();
+        if is_paused && !changes.is_empty() {
+            findings.held.push(paused_hold(&std::mem::take(&mut changes)));
+        }
+        let state = failure.is_none().then(|| found.unwrap_or((snapshot, tallies)));
+        Outcome { changes, findings, state }
+    }
+}
+
+fn paused_hold(changes: &[Change]) -> Finding {
+    let count = text::count(changes.len(), "change");
+    let message =
+        format!("the cluster is paused, with {count} waiting: {}", text::list(changes, 5));
+    Finding::new(Code::Paused, message).fix("take the cluster out of `paused`")
+}
