@@ -9,6 +9,9 @@ owner: platform
 # The EKS clusters to manage: names, or globs such as staging-*.
 clusters: [prod]
 
+# Karpenter's, Auto Mode's and self-managed nodes too. Without this, only managed node groups.
+discovery: {nodes: all}
+
 rules:
   # Every node group gets this one, also those that are created later.
   ssh:

@@ -1,4 +1,4 @@
-//! nodegate keeps the security groups of EKS managed node groups as declared.
+//! nodegate keeps the security groups of EKS nodes as declared.
 //!
 //! This library is the binary's own. It is not a public API, and any release may change it.
 //!

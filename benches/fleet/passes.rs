@@ -26,9 +26,9 @@ fn converge(bench: &Bench, config: &Value) {
     bench.start_clock();
 }
 
-fn converged(groups: usize) -> Bench {
+fn converged(groups: usize, nodes: usize) -> Bench {
     let bench = Bench::new();
-    let groups = bench.sim.with(|aws| workload::build(aws, groups));
+    let groups = bench.sim.with(|aws| workload::build(aws, groups, nodes));
     converge(&bench, &workload::config("all"));
     assert_applied(&bench.sim, &groups);
     bench
@@ -36,7 +36,7 @@ fn converged(groups: usize) -> Bench {
 
 pub fn first_apply() -> Vec<Row> {
     let bench = Bench::new();
-    let groups = bench.sim.with(|aws| workload::build(aws, 100));
+    let groups = bench.sim.with(|aws| workload::build(aws, 100, 3));
     bench.start_clock();
     let row = Row::new("First apply, 100 groups", once(&bench, &workload::config("all")));
     assert_applied(&bench.sim, &groups);
@@ -44,20 +44,20 @@ pub fn first_apply() -> Vec<Row> {
 }
 
 pub fn idle_100() -> Vec<Row> {
-    let cost = once(&converged(100), &workload::config("all"));
-    let row = Row::new("Nothing to do, 100 groups", cost).at_most(0.0, Ec2Writes);
-    vec![row.at_most(6.0, Ec2Reads).at_most(1.0, Seconds).at_most(50.0, Mib)]
+    let cost = once(&converged(100, 3), &workload::config("all"));
+    let row = Row::new("Nothing to do, 100 groups, 300 nodes", cost).at_most(0.0, Ec2Writes);
+    vec![row.at_most(8.0, Ec2Reads).at_most(1.0, Seconds).at_most(50.0, Mib)]
 }
 
 pub fn idle_1000() -> Vec<Row> {
-    let cost = once(&converged(1000), &workload::config("all"));
-    let row = Row::new("Nothing to do, 1,000 groups", cost).at_most(0.0, Ec2Writes);
-    vec![row.at_most(48.0, Ec2Reads).at_most(5.0, Seconds).at_most(150.0, Mib)]
+    let cost = once(&converged(1000, 10), &workload::config("all"));
+    let row = Row::new("Nothing to do, 1,000 groups, 10,000 nodes", cost).at_most(0.0, Ec2Writes);
+    vec![row.at_most(58.0, Ec2Reads).at_most(6.0, Seconds).at_most(200.0, Mib)]
 }
 
 /// The daemon's second pass. Each pass starts by listing the clusters.
 pub fn idle_daemon() -> Vec<Row> {
-    let bench = converged(1000);
+    let bench = converged(1000, 10);
     let mut config = workload::config("all");
     config["interval"] = json!("5s");
     bench.write("nodegate.yaml", config.to_string());
@@ -74,8 +74,8 @@ pub fn idle_daemon() -> Vec<Row> {
     let second = passes.by_ref().filter(|pass| pass[0].service() == "eks").nth(1).unwrap();
     let wall = second[second.len() - 1].at.duration_since(second[0].at).as_secs_f64();
     let cost = Cost { wall: Some(wall), calls: second.to_vec(), ..Cost::default() };
-    let row = Row::new("An idle daemon pass, 1,000 groups", cost).at_most(0.0, Ec2Writes);
-    vec![row.at_most(48.0, Ec2Reads).at_most(41.0, EksCalls)]
+    let row = Row::new("An idle daemon pass, the same fleet", cost).at_most(0.0, Ec2Writes);
+    vec![row.at_most(58.0, Ec2Reads).at_most(41.0, EksCalls)]
 }
 
 pub fn fifty_accounts() -> Vec<Row> {
@@ -85,7 +85,7 @@ pub fn fifty_accounts() -> Vec<Row> {
         let unit = world.add_unit(ROOT, "Prod");
         for account in (0..50).map(|n| format!("2000000000{n:02}")) {
             world.add_member(&unit, &account, &account);
-            groups.extend(workload::build(world.at(&account, REGION), 100));
+            groups.extend(workload::build(world.at(&account, REGION), 100, 3));
         }
     });
     let mut config = workload::config("all");

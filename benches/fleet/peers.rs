@@ -12,7 +12,7 @@ use crate::workload::{self, Rule, assert_applied};
 /// `TF_PLUGIN_DIR` may name a folder that holds the AWS provider already.
 pub fn terraform() -> Vec<Row> {
     let bench = Bench::new();
-    let groups = bench.sim.with(|aws| workload::build(aws, 100));
+    let groups = bench.sim.with(|aws| workload::build(aws, 100, 0));
     let endpoint = bench.sim.endpoint();
     let mut module = json!({
         "provider": {"aws": {
@@ -40,7 +40,7 @@ pub fn terraform() -> Vec<Row> {
 /// `PATH`, with `amazon.aws` and `boto3`.
 pub fn ansible() -> Vec<Row> {
     let bench = Bench::new();
-    let groups = bench.sim.with(|aws| workload::build(aws, 100));
+    let groups = bench.sim.with(|aws| workload::build(aws, 100, 0));
     let names: Vec<_> =
         bench.sim.with(|aws| groups.iter().map(|id| aws.group(id).name.clone()).collect());
     let rules = |direction| -> Vec<Value> {

@@ -36,10 +36,14 @@ pub fn add_clusters(aws: &mut Region, node_groups: usize) {
     }
 }
 
-/// Node groups with the group that EKS makes for remote access. Gives those groups.
-pub fn build(aws: &mut Region, count: usize) -> Vec<String> {
+/// Node groups of `nodes` nodes, with the group that EKS makes for remote access. Gives those groups.
+pub fn build(aws: &mut Region, count: usize, nodes: usize) -> Vec<String> {
     add_clusters(aws, count);
-    let add = |(cluster, name): (String, String)| aws.add_remote_access_node_group(&cluster, &name);
+    let add = |(cluster, name): (String, String)| {
+        let group = aws.add_remote_access_node_group(&cluster, &name);
+        (0..nodes).for_each(|_| drop(aws.add_node(&cluster, &name)));
+        group
+    };
     node_groups(count).map(add).collect()
 }
 

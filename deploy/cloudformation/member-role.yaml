@@ -31,6 +31,11 @@ Parameters:
     Description: The configuration's `attach`.
     Default: "false"
     AllowedValues: ["false", "true"]
+  SelfManaged:
+    Type: String
+    Description: With Attach, whether `discovery.nodes` has self-managed nodes.
+    Default: "false"
+    AllowedValues: ["false", "true"]
   KeepRules:
     Type: String
     Description: Also allow `release --keep-rules`, which deletes claims.
@@ -42,6 +47,7 @@ Conditions:
   Writes: !Equals [!Ref ReadOnly, "false"]
   Attaches: !Equals [!Ref Attach, "true"]
   WritesAndAttaches: !And [!Condition Writes, !Condition Attaches]
+  HasSelfManaged: !Equals [!Ref SelfManaged, "true"]
   DeletesClaims: !Equals [!Ref KeepRules, "true"]
 
 Resources:
@@ -49,7 +55,7 @@ Resources:
     Type: AWS::IAM::Role
     Properties:
       RoleName: !Ref RoleName
-      Description: nodegate keeps the security groups of EKS managed node groups as declared.
+      Description: nodegate keeps the security groups of EKS nodes as declared.
       AssumeRolePolicyDocument:
         Version: "2012-10-17"
         Statement:
@@ -79,7 +85,7 @@ Resources:
                   - ec2:DescribeSecurityGroupRules
                   - ec2:DescribeManagedPrefixLists
                   - ec2:DescribeNetworkInterfaces
-                  - !If [Attaches, "ec2:DescribeInstances", !Ref "AWS::NoValue"]
+                  - ec2:DescribeInstances
                 Resource: ["*"]
               - Sid: ReadClusters
                 Effect: Allow
@@ -182,6 +188,15 @@ Resources:
                   Resource: ["arn:*:ec2:*:*:instance/*"]
                   Condition:
                     StringLike: {"aws:ResourceTag/eks:cluster-name": ["*"]}
+                - !If
+                  - HasSelfManaged
+                  - Sid: AttachToSelfManagedNodes
+                    Effect: Allow
+                    Action: ["ec2:ModifyNetworkInterfaceAttribute"]
+                    Resource: ["arn:*:ec2:*:*:instance/*"]
+                    Condition:
+                      StringLike: {"aws:ResourceTag/aws:eks:cluster-name": ["*"]}
+                  - !Ref AWS::NoValue
           - !Ref AWS::NoValue
 
 Outputs:

@@ -21,9 +21,12 @@ pub fn serve(binary: &Path) -> Outcome {
         "\
 # A simulated AWS is running. It holds, in us-east-1:
 #
-#   cluster prod     default, node_group_2   each with a remote-access group of its own
+#   cluster prod     default                 a remote-access group of its own
 #                    db                      a launch template with its own group; label tier=data
 #                    web                     only the cluster security group: try `attach: true`
+#                    karpenter/gpu           the group for all nodes, and one of its own
+#                    karpenter/spot          only the group for all nodes, as self-managed/legacy
+#                    auto/general-purpose    only the cluster security group
 #   cluster staging  default
 #   peers            sg-12345, named app; the prefix list {offices}
 #   organization     Root/Prod (222222222222) and Root/Test (333333333333), each with a
@@ -55,7 +58,7 @@ fn build_home(aws: &mut Region) -> String {
     aws.add_own_group_node_group("prod", "db");
     aws.node_group("prod", "db").label("tier", "data");
     aws.add_node_group("prod", "web");
-    for node_group in ["default", "node_group_2", "db", "web", "web", "web"] {
+    for node_group in ["db", "web", "web", "web"] {
         aws.add_node("prod", node_group);
     }
     aws.add_cluster("staging");

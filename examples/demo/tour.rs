@@ -17,16 +17,30 @@ const DATABASE: &str = "ingress tcp 5432 sg-12345";
 const BOLD: Style = Style::new().bold();
 const DIM: Style = Style::new().dimmed();
 
-/// What [`CONFIG`] is written for. Gives the groups of `default` and `node_group_2`.
-pub fn build_prod(aws: &mut Region) -> [String; 2] {
+/// What [`CONFIG`] is written for. Gives the group of `default`.
+pub fn build_prod(aws: &mut Region) -> String {
     aws.add_group_with_id("sg-12345", "app");
-    aws.add_cluster("prod");
-    ["default", "node_group_2"].map(|name| aws.add_remote_access_node_group("prod", name))
+    let layout = aws.add_module_cluster("prod");
+    let default = aws.add_remote_access_node_group("prod", "default");
+    aws.add_node("prod", "default");
+    aws.offer_to_karpenter("prod", &layout.nodes);
+    let gpu = aws.add_pool_group("prod", "karpenter/gpu");
+    aws.add_karpenter_node("prod", "gpu", &[&layout.nodes, &gpu]);
+    aws.add_karpenter_node("prod", "spot", &[&layout.nodes]);
+    aws.enable_auto_mode("prod", &["general-purpose"]);
+    aws.add_auto_node("prod", "general-purpose", &[]);
+    aws.add_self_managed_node("prod", "legacy", &[&layout.nodes]);
+    default
+}
+
+fn nodes_with(aws: &Region, rule: &str) -> usize {
+    let nodes = aws.interfaces.values().filter(|it| it.is_primary());
+    nodes.filter(|it| it.groups.iter().any(|id| aws.rules(id).iter().any(|it| it == rule))).count()
 }
 
 pub fn run(binary: &Path) -> Outcome {
     let sim = Sim::start();
-    let [default, second] = sim.with(build_prod);
+    let default = sim.with(build_prod);
     let nodegate = |command: &str, expected_writes: usize| -> Outcome {
         println!("{DIM}$ nodegate --config {CONFIG} {command}{DIM:#}");
         // Nothing of the caller's AWS environment gets through.
@@ -47,12 +61,13 @@ pub fn run(binary: &Path) -> Outcome {
         check(writes == expected_writes, &format!("it makes {expected_writes} writing calls"))
     };
     let as_declared = || {
-        let there = sim.has(&default, SSH) && sim.has(&default, DATABASE) && sim.has(&second, SSH);
-        check(there && !sim.has(&second, DATABASE), "the rules are as declared")
+        let nodes = sim.with(|aws| [SSH, DATABASE].map(|rule| nodes_with(aws, rule)));
+        check(nodes == [5, 1] && sim.has(&default, SSH), "the rules are as declared")
     };
 
-    println!("A simulated AWS on this machine has the EKS cluster `prod`, with the node groups");
-    println!("`default` and `node_group_2`. {CONFIG} declares:\n");
+    println!("A simulated AWS on this machine has the EKS cluster `prod`, with the managed node");
+    println!("group `default`, two Karpenter pools, Auto Mode's nodes and self-managed ones.");
+    println!("{CONFIG} declares:\n");
     let config = std::fs::read_to_string(Path::new(env!("CARGO_MANIFEST_DIR")).join(CONFIG))?;
     for line in config.lines().filter(|line| !line.is_empty() && !line.trim().starts_with('#')) {
         println!("    {line}");
@@ -62,11 +77,12 @@ pub fn run(binary: &Path) -> Outcome {
     nodegate("plan", 0)?;
 
     step("2. Apply it");
-    nodegate("--once", 2)?;
+    nodegate("--once", 4)?;
     as_declared()?;
 
     step("3. Run it again: nothing to do");
     nodegate("--once", 0)?;
+    nodegate("status", 0)?;
 
     step("4. Someone deletes the SSH rule of `default`; the next pass puts it back");
     sim.with(|aws| aws.remove_rule(&default, SSH));

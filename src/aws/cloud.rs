@@ -6,8 +6,8 @@ use std::time::Duration;
 use jiff::Timestamp;
 
 use crate::model::{
-    ClaimKey, Cluster, ClusterName, Direction, Failure, GroupId, Interface, InterfaceId,
-    LaunchTemplate, LiveRule, Network, NewGroup, NewRule, Node, NodeGroup, NodeGroupName,
+    ClaimKey, Cluster, ClusterName, Direction, Failure, GroupId, Instance, Interface, InterfaceId,
+    LaunchTemplate, LiveRule, Network, NewGroup, NewRule, NodeGroup, NodeGroupName, Permission,
     PrefixList, PrefixListId, RuleId, SecurityGroup, VpcId,
 };
 
@@ -37,6 +37,8 @@ pub enum GroupFilter<'a> {
 pub enum InterfaceFilter<'a> {
     Id(&'a InterfaceId),
     Carrying(&'a [GroupId]),
+    /// With `None`, those of the whole region.
+    Vpcs(Option<&'a [VpcId]>),
 }
 
 /// One method for each AWS call, and the clock. Pacing, timeouts and retries happen below this
@@ -51,17 +53,19 @@ pub trait Cloud {
     async fn node_groups(&self, cluster: &ClusterName, token: Token) -> Reply<Page<NodeGroupName>>;
     async fn node_group(&self, cluster: &ClusterName, name: &NodeGroupName) -> Reply<NodeGroup>;
 
-    /// The groups in the pinned version, on the instance or on any of its interfaces.
-    async fn template_groups(&self, template: &LaunchTemplate) -> Reply<BTreeSet<GroupId>>;
+    /// The groups on each interface that has any in the pinned version, the primary one first.
+    async fn template_groups(&self, template: &LaunchTemplate) -> Reply<Vec<BTreeSet<GroupId>>>;
     async fn groups(&self, filter: GroupFilter<'_>, token: Token) -> Reply<Page<SecurityGroup>>;
     /// The rules of these groups, or with `None` of the whole region. A rule of a kind that this
     /// release cannot read is left out, which the group's `rule_count` then gives away.
     async fn rules(&self, groups: Option<&[GroupId]>, token: Token) -> Reply<Page<LiveRule>>;
     async fn prefix_lists(&self, ids: &[PrefixListId], token: Token) -> Reply<Page<PrefixList>>;
     async fn prefix_list_entries(&self, id: &PrefixListId, token: Token) -> Reply<Page<Network>>;
+    /// Those that carry no group, as a NAT gateway's, are left out.
     async fn interfaces(&self, filter: InterfaceFilter<'_>, token: Token)
     -> Reply<Page<Interface>>;
-    async fn nodes(&self, clusters: &[ClusterName], token: Token) -> Reply<Page<Node>>;
+    /// Those in these VPCs, or with `None` in the whole region.
+    async fn instances(&self, vpcs: Option<&[VpcId]>, token: Token) -> Reply<Page<Instance>>;
 
     /// Adds the rules, each with the claim. The reply may leave out some that it made.
     async fn authorize(
@@ -72,6 +76,8 @@ pub trait Cloud {
         claim: &ClaimKey,
     ) -> Reply<Vec<LiveRule>>;
     async fn revoke(&self, group: &GroupId, direction: Direction, rules: &[RuleId]) -> Reply<()>;
+    /// Revokes a rule whose id may not be known.
+    async fn revoke_egress(&self, group: &GroupId, permission: &Permission) -> Reply<()>;
     /// Rewrites rules in place. It is used only to change descriptions.
     async fn modify(&self, group: &GroupId, rules: &[(RuleId, NewRule)]) -> Reply<()>;
     async fn set_claim(&self, rules: &[RuleId], claim: &ClaimKey, value: &str) -> Reply<()>;

@@ -6,15 +6,20 @@ use aws_sdk_ec2::types as ec2;
 use aws_sdk_eks::types as eks;
 
 use crate::model::{
-    Cluster, ClusterName, Direction, Existence, GroupId, InstanceId, Interface, InterfaceId,
-    LaunchTemplate, LiveRule, Network, Node, NodeGroup, NodeGroupName, Peer, Permission, Phase,
-    PrefixList, PrefixListId, Protocol, RemoteAccess, RuleId, SecurityGroup, Tags, Traffic, VpcId,
-    tag,
+    Cluster, ClusterName, Direction, Existence, GroupId, Holder, Instance, InstanceId, Interface,
+    InterfaceId, LaunchTemplate, LiveRule, Network, NodeGroup, NodeGroupName, Peer, Permission,
+    Phase, PoolKind, PrefixList, PrefixListId, Protocol, RemoteAccess, RuleId, SecurityGroup, Tags,
+    Traffic, VpcId,
 };
 
 pub fn cluster(cluster: &eks::Cluster) -> Option<Cluster> {
     let network = cluster.resources_vpc_config();
     let further = network.into_iter().flat_map(eks::VpcConfigResponse::security_group_ids);
+    let auto_mode = cluster.compute_config().filter(|it| it.enabled() == Some(true));
+    let remote = cluster.remote_network_config().into_iter().flat_map(|it| {
+        let of_nodes = it.remote_node_networks().iter().flat_map(eks::RemoteNodeNetwork::cidrs);
+        of_nodes.chain(it.remote_pod_networks().iter().flat_map(eks::RemotePodNetwork::cidrs))
+    });
     Some(Cluster {
         name: ClusterName::new(filled(cluster.name())?),
         existence: Existence::Described,
@@ -24,6 +29,9 @@ pub fn cluster(cluster: &eks::Cluster) -> Option<Cluster> {
             .and_then(|it| filled(it.cluster_security_group_id()))
             .map(GroupId::new),
         control_plane_groups: further.map(GroupId::new).collect(),
+        auto_mode: auto_mode
+            .map(|it| it.node_pools().iter().map(|it| PoolKind::AutoMode.pool(it)).collect()),
+        remote_networks: remote.map(|cidr| self::network(cidr)).collect::<Option<_>>()?,
         node_groups: Vec::new(),
     })
 }
@@ -46,13 +54,17 @@ pub fn node_group(node_group: &eks::Nodegroup) -> Option<NodeGroup> {
     })
 }
 
-pub fn template_groups(version: &ec2::LaunchTemplateVersion) -> Option<BTreeSet<GroupId>> {
+pub fn template_groups(version: &ec2::LaunchTemplateVersion) -> Option<Vec<BTreeSet<GroupId>>> {
     let data = version.launch_template_data()?;
-    let on_interfaces = data
-        .network_interfaces()
-        .iter()
-        .flat_map(ec2::LaunchTemplateInstanceNetworkInterfaceSpecification::groups);
-    Some(data.security_group_ids().iter().chain(on_interfaces).map(GroupId::new).collect())
+    let mut interfaces: Vec<_> = data.network_interfaces().iter().collect();
+    interfaces.sort_by_key(|it| (it.network_card_index().unwrap_or(0), it.device_index()));
+    let sets =
+        [data.security_group_ids()].into_iter().chain(interfaces.iter().map(|it| it.groups()));
+    Some(
+        sets.filter(|ids| !ids.is_empty())
+            .map(|ids| ids.iter().map(GroupId::new).collect())
+            .collect(),
+    )
 }
 
 pub fn group(group: &ec2::SecurityGroup) -> Option<SecurityGroup> {
@@ -107,39 +119,62 @@ pub fn prefix_list_entry(entry: &ec2::PrefixListEntry) -> Option<Network> {
 }
 
 pub fn interface(interface: &ec2::NetworkInterface) -> Option<Interface> {
+    // In a shared VPC, an instance may be another account's, and then cannot be listed here.
+    let ours = interface.attachment().filter(|it| {
+        it.instance_owner_id().is_none_or(|owner| Some(owner) == interface.owner_id())
+    });
+    let holder = match ours.and_then(|it| Some((filled(it.instance_id())?, it))) {
+        _ if interface.interface_type() == Some(&ec2::NetworkInterfaceType::Branch) => Holder::Pod,
+        Some((id, it)) => {
+            on_instance(InstanceId::new(id), it.network_card_index(), it.device_index())
+        }
+        None if interface.status() == Some(&ec2::NetworkInterfaceStatus::Available) => {
+            Holder::Nobody
+        }
+        None => Holder::Service,
+    };
     Some(Interface {
         id: InterfaceId::new(filled(interface.network_interface_id())?),
-        instance: interface
-            .attachment()
-            .and_then(|it| filled(it.instance_id()))
-            .map(InstanceId::new),
+        holder,
         groups: carried(interface.groups())?,
+        vpc: filled(interface.vpc_id()).map(VpcId::new),
+        description: interface.description().unwrap_or_default().into(),
+        tags: tags(interface.tag_set()),
     })
 }
 
-pub fn node(instance: &ec2::Instance) -> Option<Node> {
-    let tags = tags(instance.tags());
-    let primary = instance.network_interfaces().iter().find(|interface| {
-        interface.attachment().is_some_and(|it| {
-            it.device_index() == Some(0) && it.network_card_index().unwrap_or(0) == 0
+pub fn instance(instance: &ec2::Instance) -> Option<Instance> {
+    use ec2::InstanceStateName::{ShuttingDown, Terminated};
+    let id = InstanceId::new(filled(instance.instance_id())?);
+    let interface = |interface: &ec2::InstanceNetworkInterface| {
+        let place = interface.attachment()?;
+        Some(Interface {
+            id: InterfaceId::new(filled(interface.network_interface_id())?),
+            holder: on_instance(id.clone(), place.network_card_index(), place.device_index()),
+            groups: carried(interface.groups())?,
+            vpc: filled(interface.vpc_id()).map(VpcId::new),
+            description: interface.description().unwrap_or_default().into(),
+            tags: Tags::default(),
         })
-    })?;
-    Some(Node {
-        cluster: ClusterName::new(tags.get(tag::EKS_CLUSTER)?),
-        node_group: NodeGroupName::new(tags.get(tag::EKS_NODE_GROUP)?),
-        vpc: filled(instance.vpc_id()).map(VpcId::new),
-        primary: Interface {
-            id: InterfaceId::new(filled(primary.network_interface_id())?),
-            instance: Some(InstanceId::new(filled(instance.instance_id())?)),
-            groups: carried(primary.groups())?,
-        },
+    };
+    let interfaces = instance.network_interfaces().iter().filter(|it| !it.groups().is_empty());
+    Some(Instance {
+        is_ending: matches!(
+            instance.state().and_then(|it| it.name()),
+            Some(ShuttingDown | Terminated)
+        ),
+        tags: tags(instance.tags()),
+        interfaces: interfaces.map(interface).collect::<Option<_>>()?,
+        id,
     })
 }
 
-/// An interface always carries a group. A list that is short of one must never be written back,
-/// since that would take the group away.
+fn on_instance(id: InstanceId, card: Option<i32>, device: Option<i32>) -> Holder {
+    Holder::Instance { id, is_primary: card.unwrap_or(0) == 0 && device == Some(0) }
+}
+
+/// A list that is short of a group must never be written back, since that would take it away.
 fn carried(groups: &[ec2::GroupIdentifier]) -> Option<BTreeSet<GroupId>> {
-    groups.first()?;
     groups.iter().map(|group| filled(group.group_id()).map(GroupId::new)).collect()
 }
 

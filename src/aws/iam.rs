@@ -5,12 +5,10 @@ use serde_json::{Map, Value, json};
 
 use super::Api;
 use super::session::role_arn;
-use crate::model::{AccountId, Direction, Owner, Region, tag};
+use crate::model::{AccountId, Direction, Owner, PoolKind, Region, tag};
 
 /// IAM's limit on a managed policy, in characters other than white space.
 pub const MAX_POLICY_SIZE: usize = 6144;
-/// EKS puts this on the cluster security group, and nobody can remove it.
-const EKS_OWNED: &str = "aws:eks:cluster-name";
 /// EKS puts this on a remote-access group, whatever the configuration's discovery tags are.
 const REMOTE_ACCESS: &str = "eks";
 
@@ -87,6 +85,8 @@ pub struct Member<'a> {
     pub clusters: Vec<&'a str>,
     /// Empty for any.
     pub regions: &'a [Region],
+    /// The kinds of pool that get rules.
+    pub kinds: Vec<PoolKind>,
     pub attach: bool,
     pub writes: Option<Writes<'a>>,
 }
@@ -122,15 +122,15 @@ impl Member<'_> {
     }
 
     fn reads(&self) -> Vec<Statement> {
-        let mut listings = vec![
+        let listings = [
             Api::ListClusters,
             Api::DescribeLaunchTemplateVersions,
             Api::DescribeSecurityGroups,
             Api::DescribeSecurityGroupRules,
             Api::DescribeManagedPrefixLists,
             Api::DescribeNetworkInterfaces,
+            Api::DescribeInstances,
         ];
-        listings.extend(self.attach.then_some(Api::DescribeInstances));
         let clusters = self.clusters.iter().map(|name| arn("eks", &format!("cluster/{name}")));
         let node_groups = self.clusters.iter().map(|it| arn("eks", &format!("nodegroup/{it}/*")));
         vec![
@@ -184,8 +184,11 @@ impl Member<'_> {
         any_value.extend(self.clusters.iter().map(|it| format!("{}{it}", tag::KUBERNETES_CLUSTER)));
         any_value.sort();
         any_value.dedup();
-        let naming_a_cluster = [EKS_OWNED, tag::EKSCTL_CLUSTER, tag::CLUSTER];
-        let naming_a_cluster = naming_a_cluster.map(|key| (key.into(), self.clusters.clone()));
+        let for_karpenter =
+            self.kinds.contains(&PoolKind::Karpenter).then_some(tag::KARPENTER_DISCOVERY);
+        let naming_a_cluster = [tag::EKS_OWNED, tag::EKSCTL_CLUSTER, tag::CLUSTER].into_iter();
+        let naming_a_cluster =
+            naming_a_cluster.chain(for_karpenter).map(|key| (key.into(), self.clusters.clone()));
         any_value.into_iter().map(|key| (key, vec!["*"])).chain(naming_a_cluster).collect()
     }
 
@@ -201,33 +204,38 @@ impl Member<'_> {
         ]
     }
 
-    fn attachments(&self) -> [Statement; 6] {
+    fn attachments(&self) -> Vec<Statement> {
         let keys = [tag::CLUSTER, tag::NODE_GROUP, tag::ATTACHED];
         let (create, attach) = ([Api::CreateSecurityGroup], [Api::ModifyNetworkInterfaceAttribute]);
-        [
-            allow("CreateGroupsInVpcs", &create, ec2(["vpc"])),
-            allow("CreateGroups", &create, ec2(["security-group"]))
-                .when("StringEquals", &format!("aws:RequestTag/{}", tag::ATTACHED), "1")
-                .only_tag_keys(&keys),
-            // Only at creation, so that no other group can be given the tag that allows deleting.
-            allow("TagNewGroups", &[Api::CreateTags], ec2(["security-group"])).when(
-                "StringEquals",
-                "ec2:CreateAction",
-                "CreateSecurityGroup",
-            ),
-            allow("DeleteOwnGroups", &[Api::DeleteSecurityGroup], ec2(["security-group"])).when(
-                "StringEquals",
-                &resource_tag(tag::ATTACHED),
-                "1",
-            ),
-            // The call names every group that the interface is to keep.
-            allow("AttachGroups", &attach, ec2(["network-interface", "security-group"])),
-            allow("AttachToNodes", &attach, ec2(["instance"])).when(
+        let to_nodes = |sid, key| {
+            allow(sid, &attach, ec2(["instance"])).when(
                 "StringLike",
-                &resource_tag(tag::EKS_CLUSTER),
+                &resource_tag(key),
                 &self.clusters,
-            ),
-        ]
+            )
+        };
+        let mut statements =
+            vec![
+                allow("CreateGroupsInVpcs", &create, ec2(["vpc"])),
+                allow("CreateGroups", &create, ec2(["security-group"]))
+                    .when("StringEquals", &format!("aws:RequestTag/{}", tag::ATTACHED), "1")
+                    .only_tag_keys(&keys),
+                // Only at creation, so that no other group can be given the tag that allows deleting.
+                allow("TagNewGroups", &[Api::CreateTags], ec2(["security-group"])).when(
+                    "StringEquals",
+                    "ec2:CreateAction",
+                    "CreateSecurityGroup",
+                ),
+                allow("DeleteOwnGroups", &[Api::DeleteSecurityGroup], ec2(["security-group"]))
+                    .when("StringEquals", &resource_tag(tag::ATTACHED), "1"),
+                // The call names every group that the interface is to keep.
+                allow("AttachGroups", &attach, ec2(["network-interface", "security-group"])),
+                to_nodes("AttachToNodes", tag::EKS_CLUSTER),
+            ];
+        if self.kinds.contains(&PoolKind::SelfManaged) {
+            statements.push(to_nodes("AttachToSelfManagedNodes", tag::EKS_OWNED));
+        }
+        statements
     }
 }
 

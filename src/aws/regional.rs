@@ -13,18 +13,15 @@ use super::failure::{confirmed, required};
 use super::settings::{Settings, client};
 use super::{Api, Cloud, GroupFilter, InterfaceFilter, Page, Reply, Token, decode};
 use crate::model::{
-    Claim, ClaimKey, Cluster, ClusterName, Direction, Failure, GroupId, Interface, InterfaceId,
-    LaunchTemplate, LiveRule, Network, NewGroup, NewRule, Node, NodeGroup, NodeGroupName,
-    PrefixList, PrefixListId, RuleId, SecurityGroup, tag,
+    Claim, ClaimKey, Cluster, ClusterName, Direction, Failure, GroupId, Instance, Interface,
+    InterfaceId, LaunchTemplate, LiveRule, Network, NewGroup, NewRule, NodeGroup, NodeGroupName,
+    Permission, PrefixList, PrefixListId, RuleId, SecurityGroup, VpcId, tag,
 };
 
 // The most that each kind of listing gives in a page.
 const EC2_PAGE: i32 = 1000;
 const PREFIX_LIST_PAGE: i32 = 100;
 const EKS_PAGE: i32 = 100;
-
-/// The states of an instance that is not ending.
-const LIVING: [&str; 4] = ["pending", "running", "stopping", "stopped"];
 
 pub struct Regional {
     ec2: aws_sdk_ec2::Client,
@@ -79,7 +76,7 @@ impl Cloud for Regional {
         required(api, "the node group", node_group.filter(|it| it.name == *name))
     }
 
-    async fn template_groups(&self, template: &LaunchTemplate) -> Reply<BTreeSet<GroupId>> {
+    async fn template_groups(&self, template: &LaunchTemplate) -> Reply<Vec<BTreeSet<GroupId>>> {
         let api = Api::DescribeLaunchTemplateVersions;
         // EKS gives both the id and the name, and EC2 takes only one.
         let request = self
@@ -144,34 +141,33 @@ impl Cloud for Regional {
     async fn interfaces(&self, which: InterfaceFilter<'_>, token: Token) -> Reply<Page<Interface>> {
         let api = Api::DescribeNetworkInterfaces;
         let filter = match which {
-            InterfaceFilter::Carrying([]) => return Ok(nothing()),
-            InterfaceFilter::Carrying(groups) => filter("group-id", groups),
-            InterfaceFilter::Id(id) => filter("network-interface-id", [id]),
+            InterfaceFilter::Carrying([]) | InterfaceFilter::Vpcs(Some([])) => return Ok(nothing()),
+            InterfaceFilter::Carrying(groups) => Some(filter("group-id", groups)),
+            InterfaceFilter::Vpcs(vpcs) => vpcs.map(|ids| filter("vpc-id", ids)),
+            InterfaceFilter::Id(id) => Some(filter("network-interface-id", [id])),
         };
-        let request = self.ec2.describe_network_interfaces().filters(filter);
+        // Without this, EC2 hides Auto Mode's.
+        let request = self.ec2.describe_network_interfaces().include_managed_resources(true);
+        let request = request.set_filters(filter.map(|it| vec![it]));
         let request = request.max_results(EC2_PAGE).set_next_token(token);
         let reply = self.caller.call(api, request.send()).await?;
-        page(api, reply.network_interfaces, reply.next_token, decode::interface)
+        let mut interfaces = required(api, "its list", reply.network_interfaces)?;
+        interfaces.retain(|interface| !interface.groups().is_empty());
+        page(api, Some(interfaces), reply.next_token, decode::interface)
     }
 
-    async fn nodes(&self, clusters: &[ClusterName], token: Token) -> Reply<Page<Node>> {
+    async fn instances(&self, vpcs: Option<&[VpcId]>, token: Token) -> Reply<Page<Instance>> {
         let api = Api::DescribeInstances;
-        if clusters.is_empty() {
+        if vpcs.is_some_and(<[_]>::is_empty) {
             return Ok(nothing());
         }
-        // The states are not sent as a filter: the clusters may use up all 200 values.
-        let filter = filter(&format!("tag:{}", tag::EKS_CLUSTER), clusters);
-        let request = self.ec2.describe_instances().filters(filter);
+        let request = self.ec2.describe_instances().include_managed_resources(true);
+        let request = request.set_filters(vpcs.map(|ids| vec![filter("vpc-id", ids)]));
         let request = request.max_results(EC2_PAGE).set_next_token(token);
         let reply = self.caller.call(api, request.send()).await?;
         let reservations = required(api, "its list", reply.reservations)?;
         let instances = reservations.into_iter().flat_map(|it| it.instances.unwrap_or_default());
-        let nodes = instances.filter(|instance| {
-            let state = instance.state().and_then(|state| state.name());
-            state.is_none_or(|state| LIVING.contains(&state.as_str()))
-                && instance.tags().iter().any(|it| it.key() == Some(tag::EKS_NODE_GROUP))
-        });
-        page(api, Some(nodes.collect()), reply.next_token, decode::node)
+        page(api, Some(instances.collect()), reply.next_token, decode::instance)
     }
 
     async fn authorize(
@@ -224,13 +220,20 @@ impl Cloud for Regional {
                 send!(Api::RevokeSecurityGroupEgress, self.ec2.revoke_security_group_egress())
             }
         };
-        // In a default VPC, EC2 reports success and lists the rules that it did not find.
-        if unknown > 0 {
-            let message = format!("EC2 did not know {unknown} of the rules");
-            let failure = Failure::from_reply(api.action(), "InvalidPermission.NotFound", &message);
-            return Err(Failure { maybe_applied: true, ..failure });
-        }
+        // Others of the batch may have gone.
+        all_known(api, unknown).map_err(|failure| Failure { maybe_applied: true, ..failure })?;
         confirmed(api, returned)
+    }
+
+    async fn revoke_egress(&self, group: &GroupId, permission: &Permission) -> Reply<()> {
+        let api = Api::RevokeSecurityGroupEgress;
+        let rule =
+            NewRule { permission: permission.clone(), description: None, peer_account: None };
+        let request = self.ec2.revoke_security_group_egress().group_id(group.to_string());
+        let request = request.ip_permissions(encode::permission(&rule));
+        let reply = self.caller.call(api, request.send()).await?;
+        all_known(api, reply.unknown_ip_permissions().len())?;
+        confirmed(api, reply.r#return)
     }
 
     async fn modify(&self, group: &GroupId, rules: &[(RuleId, NewRule)]) -> Reply<()> {
@@ -276,6 +279,15 @@ impl Cloud for Regional {
         let request = request.set_groups(Some(encode::ids(groups)));
         self.caller.call(Api::ModifyNetworkInterfaceAttribute, request.send()).await.map(drop)
     }
+}
+
+/// In a default VPC, EC2 reports success and lists the rules that it did not find.
+fn all_known(api: Api, unknown: usize) -> Reply<()> {
+    if unknown == 0 {
+        return Ok(());
+    }
+    let message = format!("EC2 did not know {unknown} of the rules");
+    Err(Failure::from_reply(api.action(), Failure::NO_SUCH_PERMISSION, &message))
 }
 
 /// A page of which every item can be read.

@@ -180,7 +180,7 @@ async fn a_filter_without_values_matches_nothing_and_makes_no_call() {
     let (cloud, _) = cloud([]);
     assert!(cloud.rules(Some(&[]), None).await.unwrap().items.is_empty());
     assert!(cloud.groups(GroupFilter::Vpcs(&[]), None).await.unwrap().items.is_empty());
-    assert!(cloud.nodes(&[], None).await.unwrap().items.is_empty());
+    assert!(cloud.instances(Some(&[]), None).await.unwrap().items.is_empty());
 }
 
 #[tokio::test]

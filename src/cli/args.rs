@@ -12,7 +12,7 @@ use crate::config::{Pattern, Patterns};
 use crate::model::AccountId;
 use crate::reconcile::Options;
 
-/// Keeps the security groups of EKS managed node groups as declared.
+/// Keeps the security groups of EKS nodes as declared.
 ///
 /// Without a command it runs as a daemon, or with --once makes one pass.
 #[derive(Debug, Parser)]

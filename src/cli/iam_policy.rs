@@ -107,6 +107,7 @@ fn member<'a>(config: &'a Config, args: &Args, by_tag: bool) -> Member<'a> {
         owner: &config.owner,
         clusters: config.clusters.iter().map(Pattern::as_str).collect(),
         regions: &config.regions,
+        kinds: config.managed_kinds().collect(),
         attach: config.attach,
         writes: (!args.read_only).then_some(writes),
     }

@@ -79,7 +79,8 @@ fn base(global: &Global, args: &Args) -> Result<Config, Findings> {
         let (config, _) = parsed.map_err(|errors| errors.findings())?;
         let owner = if args.owner.is_some() { base.owner } else { config.owner.clone() };
         let (rules, policies, exclusive) = (Vec::new(), Vec::new(), Exclusive::default());
-        base = Config { owner, rules, exclusive, policies, ..config };
+        // Other kinds' names come from tags, and could read as globs.
+        base = Config { owner, rules, exclusive, policies, discovery_nodes: None, ..config };
     } else if args.live && global.cluster.is_empty() {
         let finding = Finding::new(Code::Usage, "`import --live` needs to know which clusters");
         return Err(Findings::error(finding.fix("add --cluster NAME, or --config PATH")));

@@ -18,7 +18,7 @@ impl Config {
             "interval_seconds": self.interval.as_secs_f64(),
             "paused": texts(self.paused.iter()),
             "attach": self.attach,
-            "discovery": {"tags": self.discovery_tags},
+            "discovery": {"nodes": self.managed_kinds().collect::<Vec<_>>(), "tags": self.discovery_tags},
             "exclusive": {
                 "ingress": exclusive.ingress,
                 "egress": exclusive.egress,

@@ -5,7 +5,7 @@ use std::fmt;
 
 use wildmatch::WildMatch;
 
-use crate::model::{AccountId, ClusterName, NodeGroup, Origin, Target, Unit};
+use crate::model::{AccountId, ClusterName, NodeGroupName, Origin, PoolKind, Tags, Target, Unit};
 
 /// A name, or a glob with `*` and `?`.
 #[derive(Clone, Debug)]
@@ -32,6 +32,17 @@ impl Pattern {
 
     pub fn matches(&self, name: &str) -> bool {
         self.glob.as_ref().map_or_else(|| self.text == name, |glob| glob.matches(name))
+    }
+
+    /// Whether it could match the name of some pool of a kind that has a prefix.
+    pub fn may_match(&self, kind: PoolKind) -> bool {
+        let head = self.text.split(['*', '?']).next().unwrap_or_default();
+        head.starts_with(kind.prefix()) || (self.is_glob() && kind.prefix().starts_with(head))
+    }
+
+    /// Whether it matches the name of every pool of a kind.
+    fn matches_every(&self, kind: PoolKind) -> bool {
+        self.text.strip_suffix('*').is_some_and(|head| kind.prefix().starts_with(head))
     }
 
     pub fn matches_unit(&self, unit: &Unit) -> bool {
@@ -94,11 +105,28 @@ impl Scope {
             && (self.units.is_empty() || self.units.matches_any_unit(&target.units))
     }
 
-    pub fn admits_node_group(&self, node_group: &NodeGroup) -> bool {
-        let name = node_group.name.as_str();
-        self.node_groups.admits(name)
-            && !self.except.matches(name)
-            && self.labels.iter().all(|(key, value)| node_group.labels.get(key) == Some(value))
+    pub fn admits_pool(&self, name: &NodeGroupName, labels: &Tags) -> bool {
+        self.admits_name(name)
+            && self.labels.iter().all(|(key, value)| labels.get(key) == Some(value))
+    }
+
+    /// Whatever the labels.
+    pub fn admits_name(&self, name: &NodeGroupName) -> bool {
+        self.node_groups.admits(name.as_str()) && !self.except.matches(name.as_str())
+    }
+
+    /// Whether it takes every pool that a kind without labels may come to have.
+    pub fn admits_every(&self, kind: PoolKind) -> bool {
+        (self.node_groups.is_empty() || self.node_groups.iter().any(|it| it.matches_every(kind)))
+            && !self.except.iter().any(|it| it.may_match(kind))
+            && self.labels.is_empty()
+    }
+
+    /// Whether it could take some such pool.
+    pub fn may_admit(&self, kind: PoolKind) -> bool {
+        (self.node_groups.is_empty() || self.node_groups.iter().any(|it| it.may_match(kind)))
+            && !self.except.iter().any(|it| it.matches_every(kind))
+            && self.labels.is_empty()
     }
 
     /// Whether it takes every node group that a cluster has or will have.

@@ -1,5 +1,6 @@
 //! A configuration that has passed every check.
 
+use std::collections::BTreeSet;
 use std::fmt;
 use std::sync::Arc;
 use std::time::Duration;
@@ -7,7 +8,9 @@ use std::time::Duration;
 use jiff::Timestamp;
 
 use super::{Pattern, Patterns, Scope};
-use crate::model::{AccountId, Direction, Network, Origin, Owner, Peer, Protocol, Region, Traffic};
+use crate::model::{
+    AccountId, Direction, Network, Origin, Owner, Peer, PoolKind, Protocol, Region, Traffic,
+};
 
 #[derive(Clone, Debug)]
 pub struct Config {
@@ -22,6 +25,8 @@ pub struct Config {
     pub rules: Vec<Rule>,
     /// The tag keys under which a group names its node group.
     pub discovery_tags: Vec<String>,
+    /// The kinds of pool to manage. `None` if the configuration does not say.
+    pub discovery_nodes: Option<BTreeSet<PoolKind>>,
     pub exclusive: Exclusive,
     pub limits: Limits,
     pub approve: Vec<String>,
@@ -32,6 +37,15 @@ pub struct Config {
 }
 
 impl Config {
+    /// Whether pools of this kind get rules. The default is such that an upgrade opens nothing.
+    pub fn manages(&self, kind: PoolKind) -> bool {
+        self.discovery_nodes.as_ref().map_or(kind == PoolKind::Managed, |it| it.contains(&kind))
+    }
+
+    pub fn managed_kinds(&self) -> impl Iterator<Item = PoolKind> {
+        PoolKind::ALL.into_iter().filter(|kind| self.manages(*kind))
+    }
+
     pub fn scopes(&self) -> impl Iterator<Item = &Scope> {
         let rules = self.rules.iter().map(|rule| &rule.scope);
         rules.chain(self.policies.iter().map(|it| &it.scope)).chain([&self.exclusive.scope])
@@ -70,6 +84,14 @@ pub struct Rule {
 impl Rule {
     pub fn has_expired(&self, now: Timestamp) -> bool {
         self.expires.is_some_and(|time| time <= now)
+    }
+
+    /// The names and globs in `source_node_group`.
+    pub fn peer_pools(&self) -> impl Iterator<Item = &Pattern> {
+        self.peers.iter().filter_map(|peer| match &peer.spec {
+            PeerSpec::NodeGroup(pattern) => Some(pattern),
+            _ => None,
+        })
     }
 
     /// How many permissions it stands for, if each peer that is looked up is one group.

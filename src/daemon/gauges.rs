@@ -8,7 +8,7 @@ use prometheus_client::encoding::DescriptorEncoder;
 use prometheus_client::metrics::MetricType;
 
 use super::reload::LoadedConfig;
-use crate::model::{AccountId, ClusterName, Finding, Region};
+use crate::model::{AccountId, ClusterName, Finding, PoolKind, Region};
 use crate::plan::Tally;
 use crate::report::{ClusterReport, Report};
 
@@ -69,7 +69,13 @@ pub fn of(state: &DaemonState) -> Vec<Gauge> {
             "The last pass without errors in one region of one account; 0 for never.",
             successes,
         ),
-        Gauge::new("node_groups", "Managed node groups.", sum(|_| 1)),
+        Gauge::new("node_groups", "Node groups that get rules, of every kind.", sum(|_| 1)),
+        Gauge::new(
+            "pools",
+            "Node groups that were seen, with or without rules.",
+            by_kind(report, |_| Some(1)),
+        ),
+        Gauge::new("nodes", "Their nodes.", by_kind(report, |it| it.nodes)),
         Gauge::new("rules_in_place", "Wanted rules that are there.", sum(|it| it.in_place)),
         Gauge::new("rules_missing", "Wanted rules that are not.", sum(|it| it.missing)),
         Gauge::new("rules_room", "Rules that still fit in the fullest group.", room),
@@ -118,7 +124,7 @@ impl Gauge {
 }
 
 fn tallies(cluster: &ClusterReport) -> Option<impl Iterator<Item = &Tally>> {
-    Some(cluster.state.as_ref()?.tallies.values())
+    Some(cluster.state.as_ref()?.managed().map(|(_, tally)| tally))
 }
 
 fn per_cluster(
@@ -135,6 +141,21 @@ fn per_cluster(
             Some((labels, value(cluster)?.try_into().ok()?))
         })
         .collect()
+}
+
+fn by_kind(report: &Report, value: fn(&Tally) -> Option<usize>) -> Vec<(Labels, i64)> {
+    let classes = PoolKind::ALL.into_iter().flat_map(|kind| [(kind, true), (kind, false)]);
+    let series = classes.flat_map(|class @ (kind, is_managed)| {
+        let sums = per_cluster(report, |cluster| {
+            let pools = cluster.state.as_ref()?.tallies.iter();
+            let pools =
+                pools.filter(|(name, it)| (PoolKind::of(name.as_str()), it.is_managed) == class);
+            pools.filter_map(|(_, tally)| value(tally)).reduce(|a, b| a + b)
+        });
+        let more = [("kind", kind.to_string()), ("managed", is_managed.to_string())];
+        sums.into_iter().map(move |(labels, sum)| ([labels, more.to_vec()].concat(), sum))
+    });
+    series.collect()
 }
 
 fn by_code(findings: &[Finding]) -> impl Iterator<Item = (Labels, i64)> {

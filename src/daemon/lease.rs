@@ -138,7 +138,7 @@ impl Election {
                     Leadership::Leader => info!(%lease, %identity, "leading"),
                     Leadership::Standby { leader } => info!(%lease, leader, "standing by"),
                     Leadership::CutOff => {
-                        warn!(%lease, cause, "cannot hold the lease, so not writing")
+                        warn!(%lease, cause, "cannot hold the lease, so not writing");
                     }
                 }
             }

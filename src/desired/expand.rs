@@ -1,149 +1,192 @@
-//! Every rule, for every node group that it selects, onto one group.
+//! Every rule, for every pool that it selects, onto one group of each profile.
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::rc::Rc;
 
-use super::candidates::{self, Candidates};
+use super::gap::Remark;
 use super::peers::{self, Peers, Resolved};
-use super::{Desired, Gap, Situation, expired, lookup, unmatched};
-use crate::config::{Pattern, Policy, Rule, Scope, Severity};
-use crate::model::{
-    Claim, Claims, Code, Finding, GroupId, LiveRule, NodeGroupName, Permission, Traffic, tag, text,
-};
+use super::places::{self, Breadth, Place, Places};
+use super::{Cause, Desired, Extent, Gap, Situation, expired, lookup, unmatched};
+use crate::config::{Pattern, Rule, Scope, Severity};
+use crate::model::{GroupId, GroupKind, LiveRule, NodeGroupName, Permission, Traffic, tag};
 use crate::placement::{PoolState, Usage};
 use crate::policy;
 
-pub fn expand(situation: Situation<'_>) -> Desired<'_> {
-    let Situation { config, snapshot, now, .. } = situation;
-    let cluster = &snapshot.cluster;
-    let policies = config.policies.iter();
+/// `coming` has the pools that are about to be given an attached group.
+pub fn expand<'a>(situation: Situation<'a>, coming: &BTreeSet<NodeGroupName>) -> Desired<'a> {
+    let Situation { config, now, .. } = situation;
     let mut expansion = Expansion {
         situation,
-        policies: policies
-            .filter(|it| it.scope.admits_cluster(&snapshot.target, &cluster.name))
-            .collect(),
+        coming,
+        places: BTreeMap::new(),
         usage: BTreeMap::new(),
-        breaches: BTreeMap::new(),
-        awaited: BTreeSet::new(),
         desired: Desired {
             doomed: peers::doomed(situation, config.attach),
             expired: expired::live_rules(situation),
             ..Desired::default()
         },
     };
-
+    let mut rules = Vec::new();
     for rule in config.rules.iter().filter(|rule| !rule.has_expired(now)) {
-        let selected: Vec<_> = situation.selected_by(&rule.scope).collect();
         if unmatched::names_nothing(situation, &rule.scope) {
             expansion.desired.unmatched.push(rule);
         }
-        if !selected.is_empty() {
-            expansion.rule(rule, &selected);
+        if situation.applies_here(&rule.scope) {
+            rules.push(expansion.rule(rule));
         }
     }
+    expansion.on_shared_groups(&rules);
     let exclusive = &config.exclusive.scope;
     for name in situation.selected_by(exclusive) {
         expansion.meant_to_except(exclusive, name);
     }
-    expansion.finish()
+    expansion.desired
 }
 
-struct Expansion<'a> {
-    situation: Situation<'a>,
-    /// Those that apply to this cluster.
-    policies: Vec<&'a Policy>,
+pub(super) struct Expansion<'a, 'c> {
+    pub situation: Situation<'a>,
+    coming: &'c BTreeSet<NodeGroupName>,
+    places: BTreeMap<(&'a NodeGroupName, Breadth), Rc<Places<'a>>>,
     /// Of groups among which there was a choice, with what is planned for them so far.
     usage: BTreeMap<&'a GroupId, Usage<'a>>,
-    /// By whether it holds the permission, and the message.
-    breaches: BTreeMap<(bool, String), BTreeSet<&'a NodeGroupName>>,
-    /// Peers that are being created.
-    awaited: BTreeSet<&'a NodeGroupName>,
-    desired: Desired<'a>,
+    pub desired: Desired<'a>,
 }
 
-/// One permission of one rule, for one node group.
+/// A rule that applies to this cluster.
+pub(super) struct Applied<'a> {
+    pub rule: &'a Rule,
+    pub peers: Peers<'a>,
+    /// The shared groups among which some pool's profile chose a place for it.
+    pub offered: BTreeSet<&'a GroupId>,
+}
+
+/// One permission of one rule.
 #[derive(Clone, Copy)]
-struct Item<'a, 'p> {
-    rule: &'a Rule,
-    node_group: &'a NodeGroupName,
-    traffic: Traffic,
-    peer: &'p Resolved<'a>,
+pub(super) struct Item<'a, 'p> {
+    pub rule: &'a Rule,
+    pub traffic: Traffic,
+    pub peer: &'p Resolved<'a>,
+    /// `None` if it is for whoever carries a shared group.
+    pub pool: Option<&'a NodeGroupName>,
 }
 
-impl Item<'_, '_> {
-    fn on(self, group: &GroupId) -> Permission {
+impl<'a, 'p> Item<'a, 'p> {
+    pub fn all(
+        rule: &'a Rule,
+        peers: &'p [Resolved<'a>],
+        pool: Option<&'a NodeGroupName>,
+    ) -> impl Iterator<Item = Self> {
+        peers.iter().flat_map(move |peer| {
+            rule.traffic.iter().map(move |&traffic| Self { rule, traffic, peer, pool })
+        })
+    }
+
+    pub fn on(self, group: &GroupId) -> Permission {
         self.peer.permission_on(group, self.rule, self.traffic)
+    }
+
+    pub fn lacking(self, extent: Extent<'a>, missing: usize, cause: Cause) -> Gap<'a> {
+        Gap { rule: self.rule, traffic: self.traffic, pool: self.pool, extent, missing, cause }
     }
 }
 
-impl<'a> Expansion<'a> {
-    fn rule(&mut self, rule: &'a Rule, selected: &[&'a NodeGroupName]) {
-        let Situation { snapshot, placement, .. } = self.situation;
-        let peers = Peers::of(self.situation, rule);
-        self.desired.needs_neighbours |= snapshot.awaits_neighbours()
-            && peers
-                .found
-                .iter()
-                .filter_map(Resolved::group)
-                .any(|id| self.is_another_node_groups(id));
-        let peers_lack_group = peers.attached.iter().any(|name| !self.all_nodes_attached(name));
+impl<'a> Expansion<'a, '_> {
+    fn rule(&mut self, rule: &'a Rule) -> Applied<'a> {
+        let mut peers = Peers::of(self.situation, rule);
+        let mut groups = peers.found.iter().filter_map(Resolved::group);
+        self.desired.needs_neighbours |= self.situation.snapshot.awaits_neighbours()
+            && groups.any(|id| self.is_another_node_groups(id));
+        peers.found.retain(|peer| peer.group().is_none_or(|id| !self.desired.doomed.contains(id)));
 
-        let (mut homeless, mut staying) = (Vec::new(), Vec::new());
-        for &name in selected {
-            let state = &placement.pools[name].state;
-            let leaving = *state == PoolState::Leaving;
-            let mut gap = (peers.missing > 0 || peers_lack_group).then_some(peers.missing);
-            let nothing_placed = Some(peers.missing + peers.found.len());
+        let mut applied = Applied { rule, peers, offered: BTreeSet::new() };
+        for name in self.situation.selected_by(&rule.scope) {
+            self.for_pool(&mut applied, name);
+        }
+        applied
+    }
 
-            match candidates::candidates(self.situation, rule, name) {
-                _ if !leaving && *state != PoolState::Ready => gap = nothing_placed,
-                _ if let Some(lost) = self.meant_to_except(&rule.scope, name) => {
-                    let message = format!(
-                        "rule `{}` ({}) is held for node group `{name}`: its `except` has `{lost}`, which was not found and may be meant for it",
-                        rule.name, rule.origin
-                    );
-                    let hold = Finding::new(Code::NotWritten, message)
-                        .fix("correct that name, or take it out");
-                    self.desired.findings.held.push(hold.of([name]));
-                    gap = nothing_placed;
-                }
-                Candidates::Groups { all, preferred } => {
-                    self.place_all(rule, name, &peers, &all, &preferred);
-                }
-                Candidates::Attached(group) => {
-                    self.desired.attached.insert(name.clone());
-                    self.place_all(rule, name, &peers, &[group], &[group]);
-                    let waits = !peers.found.is_empty() && !self.all_nodes_attached(name);
-                    gap = gap.or(waits.then_some(0));
-                }
-                Candidates::Nowhere => {
-                    homeless.extend((!leaving).then_some(name));
-                    gap = nothing_placed;
-                }
-            }
-            if let Some(missing) = gap {
-                let missing = if leaving { 0 } else { missing };
-                let gap = |&traffic| Gap { rule, node_group: name, traffic, missing, full: None };
-                self.desired.gaps.extend(rule.traffic.iter().map(gap));
-            }
-            staying.extend((!leaving).then_some(name));
+    fn for_pool(&mut self, applied: &mut Applied<'a>, name: &'a NodeGroupName) {
+        let Applied { rule, ref peers, .. } = *applied;
+        let placement = self.situation.placement;
+        self.lack_peers(rule, peers, Some(name), &Extent::Pool);
+        let obstacle = match &placement.pools[name].state {
+            PoolState::Creating | PoolState::InDoubt { .. } => Some(Cause::Unready(name.clone())),
+            _ => self.meant_to_except(&rule.scope, name).map(|it| Cause::Misspelt(it.to_string())),
+        };
+        if let Some(cause) = obstacle {
+            return self.lack(rule, Some(name), &Extent::Pool, peers.found.len(), &cause);
         }
 
+        let places = self.places(name, Breadth::of(rule));
+        let groups = || places.each.iter().flat_map(|place| place.keeps.iter().copied());
+        applied.offered.extend(groups().filter(|id| placement.kind(id) == GroupKind::Shared));
+        if places.is_homeless && !peers.lacking.is_empty() {
+            self.lack(rule, Some(name), &Extent::Pool, 0, &homelessness(&places, name));
+        }
+        for item in Item::all(rule, &peers.found, Some(name)) {
+            self.place(item, name, &places);
+        }
+        for item in Item::all(rule, &peers.lingering, Some(name)) {
+            groups().for_each(|group| self.linger(item, group));
+        }
+    }
+
+    fn places(&mut self, name: &'a NodeGroupName, breadth: Breadth) -> Rc<Places<'a>> {
+        let of = || Rc::new(places::of(self.situation, name, breadth, self.coming.contains(name)));
+        self.places.entry((name, breadth)).or_insert_with(of).clone()
+    }
+
+    /// Notes what the rule's peers lack, and what they need.
+    pub fn lack_peers(
+        &mut self,
+        rule: &'a Rule,
+        peers: &Peers<'a>,
+        pool: Option<&'a NodeGroupName>,
+        extent: &Extent<'a>,
+    ) {
+        for cause in &peers.lacking {
+            self.lack(rule, pool, extent, usize::from(*cause != Cause::Attaching), cause);
+        }
+        for remark in &peers.remarks {
+            self.remark(remark.clone(), pool);
+        }
         self.desired.attached.extend(peers.attached.iter().copied().cloned());
-        self.awaited.extend(&peers.creating);
-        let held = &mut self.desired.findings.held;
-        if !staying.is_empty() {
-            held.extend(peers.holds.into_iter().map(|hold| hold.of(staying.iter().copied())));
+    }
+
+    fn lack(
+        &mut self,
+        rule: &'a Rule,
+        pool: Option<&'a NodeGroupName>,
+        extent: &Extent<'a>,
+        missing: usize,
+        cause: &Cause,
+    ) {
+        for &traffic in &rule.traffic {
+            self.note(Gap {
+                rule,
+                traffic,
+                pool,
+                extent: extent.clone(),
+                missing,
+                cause: cause.clone(),
+            });
         }
-        if !homeless.is_empty() {
-            let message = format!(
-                "rule `{}` ({}) has nowhere to go: no security group is known to reach {} alone",
-                rule.name,
-                rule.origin,
-                text::list(&homeless, 5),
-            );
-            let fix = candidates::ways_out(self.situation, &homeless);
-            held.push(Finding::new(Code::NoGroup, message).fix(fix).of(homeless));
-        }
+    }
+
+    /// A pool that is leaving misses nothing, and keeps what it has.
+    fn note(&mut self, gap: Gap<'a>) {
+        let is_leaving = gap
+            .pool
+            .is_some_and(|name| self.situation.placement.pools[name].state == PoolState::Leaving);
+        self.desired.gaps.push(if is_leaving {
+            Gap { missing: 0, cause: Cause::Draining, ..gap }
+        } else {
+            gap
+        });
+    }
+
+    fn remark(&mut self, remark: Remark, pool: Option<&'a NodeGroupName>) {
+        self.desired.remarks.entry(remark).or_default().extend(pool);
     }
 
     fn meant_to_except(&mut self, scope: &'a Scope, name: &NodeGroupName) -> Option<&'a Pattern> {
@@ -160,169 +203,191 @@ impl<'a> Expansion<'a> {
         by_eks && !placement.groups.contains_key(id)
     }
 
-    fn all_nodes_attached(&self, name: &NodeGroupName) -> bool {
+    /// Puts one permission on every profile of a pool.
+    fn place(&mut self, item: Item<'a, '_>, name: &'a NodeGroupName, places: &Places<'a>) {
         let Situation { snapshot, placement, .. } = self.situation;
-        placement
-            .attached(name)
-            .and_then(|group| snapshot.carrying(name, group))
-            .is_some_and(|(carrying, all)| carrying == all)
-    }
-
-    fn place_all(
-        &mut self,
-        rule: &'a Rule,
-        node_group: &'a NodeGroupName,
-        peers: &Peers<'a>,
-        all: &[&'a GroupId],
-        preferred: &[&'a GroupId],
-    ) {
-        let Situation { snapshot, placement, .. } = self.situation;
-        let leaving = placement.pools[node_group].state == PoolState::Leaving;
-        let draining = leaving
-            && snapshot.cluster.node_group(node_group.as_str()).is_some_and(|it| !it.is_drained());
-        for peer in &peers.found {
-            if peer.group().is_some_and(|group| self.desired.doomed.contains(group)) {
-                continue;
-            }
-            for &traffic in &rule.traffic {
-                let item = Item { rule, node_group, traffic, peer };
-                let chosen = (!leaving).then(|| self.choose(item, all, preferred));
-                let chosen = chosen.filter(|group| self.passes_policies(item, group));
-                for &group in all {
-                    // A copy on another candidate is left where it is.
-                    if chosen == Some(group) || self.live(group, &item.on(group)).is_some() {
-                        self.want(item, group, chosen == Some(group));
-                    }
+        let is_leaving = placement.pools[name].state == PoolState::Leaving;
+        let mut gap = None;
+        for place in &places.each {
+            let there = self.existing(item, place).or_else(|| self.served(item, place, places));
+            let lack = |cause| Some(item.lacking(Extent::Pool, 1, cause));
+            match there.or_else(|| self.roomiest(item, place)) {
+                _ if is_leaving => {
+                    let is_draining = snapshot
+                        .cluster
+                        .node_group(name.as_str())
+                        .is_some_and(|it| !it.is_drained());
+                    gap = gap.or(lack(Cause::Draining).filter(|_| there.is_none() && is_draining));
                 }
-                // It gets no new rule, so it keeps the one that this would replace.
-                if draining && all.iter().all(|group| self.live(group, &item.on(group)).is_none()) {
-                    let gap = Gap { rule, node_group, traffic, missing: 0, full: None };
-                    self.desired.gaps.push(gap);
+                None if places.is_homeless => gap = lack(homelessness(places, name)),
+                None => {
+                    let on = |profile| Extent::Profile(profile, item.peer.peer.clone());
+                    self.note(item.lacking(
+                        place.profile.map_or(Extent::Pool, on),
+                        1,
+                        Cause::NoGroupOnProfile,
+                    ));
+                }
+                Some(_)
+                    if there.is_none()
+                        && Breadth::of(item.rule) == Breadth::Narrow
+                        && snapshot.machines.failure().is_some() =>
+                {
+                    gap = lack(Cause::MachinesUnread);
+                }
+                Some(group) => match self.breach(item, group) {
+                    Some(cause) => gap = lack(cause),
+                    None => self.rely_on(item, name, group),
+                },
+            }
+            // A copy on another of the groups is left where it is.
+            for group in &place.keeps {
+                if place.keeps.len() > 1 || gap.is_some() || is_leaving {
+                    self.keep_if_there(item, group);
                 }
             }
         }
-    }
-
-    fn live(&self, group: &GroupId, permission: &Permission) -> Option<&'a LiveRule> {
-        self.situation.snapshot.rule(group, permission)
-    }
-
-    /// Where it is already, by preference with our claim; else the group with the most room.
-    fn choose(
-        &mut self,
-        item: Item<'a, '_>,
-        all: &[&'a GroupId],
-        preferred: &[&'a GroupId],
-    ) -> &'a GroupId {
-        if let [only] = all {
-            return only;
+        if let Some(gap) = gap {
+            self.note(gap);
         }
-        let Situation { config, snapshot, claim, .. } = self.situation;
-        let rank = |group: &GroupId| {
-            let permission = item.on(group);
-            let planned = lookup(&self.desired.wanted, group, &permission).map(|_| 2);
-            let claims = self.live(group, &permission).map(|rule| Claims::read(&rule.tags, claim));
-            claims.map(|claims| u8::from(claims.ours != Some(Claim::Wanted))).or(planned)
-        };
-        if let Some((_, group)) = all.iter().filter_map(|&group| Some((rank(group)?, group))).min()
+    }
+
+    fn rely_on(&mut self, item: Item<'a, '_>, name: &'a NodeGroupName, group: &GroupId) {
+        self.want(item, group);
+        let placement = self.situation.placement;
+        if placement.attachable(name) == Some(group) {
+            self.desired.attached.insert(name.clone());
+            if !peers::is_on_every_node(self.situation, name) {
+                self.note(item.lacking(Extent::Pool, 0, Cause::Attaching));
+            }
+        } else if Breadth::of(item.rule) == Breadth::Narrow
+            && placement.kind(group) == GroupKind::Shared
         {
-            return group;
+            self.remark(
+                Remark::ReachesMore { rule: item.rule.name.clone(), group: group.clone() },
+                item.pool,
+            );
         }
+    }
 
-        let mut roomiest = (0, preferred[0]);
-        for &group in preferred {
+    pub fn linger(&mut self, item: Item<'a, '_>, group: &GroupId) {
+        if self.keep_if_there(item, group)
+            && let Some(peer) = item.peer.group()
+            && self.situation.placement.kind(peer) == GroupKind::Shared
+        {
+            self.remark(
+                Remark::ReachesMore { rule: item.rule.name.clone(), group: peer.clone() },
+                item.pool,
+            );
+        }
+    }
+
+    pub fn live(&self, item: Item<'a, '_>, group: &GroupId) -> Option<&'a LiveRule> {
+        self.situation.snapshot.rule(group, &item.on(group))
+    }
+
+    /// Where it is already, by preference with our claim; else where it is about to be.
+    fn existing(&self, item: Item<'a, '_>, place: &Place<'a>) -> Option<&'a GroupId> {
+        let rank = |group: &GroupId| match self.live(item, group) {
+            Some(rule) => Some(u8::from(place.keeps.len() > 1 && !self.situation.is_ours(rule))),
+            None => lookup(&self.desired.wanted, group, &item.on(group)).map(|_| 2),
+        };
+        Some(place.keeps.iter().filter_map(|&group| Some((rank(group)?, group))).min()?.1)
+    }
+
+    fn served(
+        &self,
+        item: Item<'a, '_>,
+        place: &Place<'a>,
+        places: &Places<'a>,
+    ) -> Option<&'a GroupId> {
+        let has_it = |group: &&GroupId| self.live(item, group).is_some();
+        let is_own = |group: &&GroupId| self.situation.placement.kind(group) == GroupKind::Own;
+        let mut groups = places.each.iter().flat_map(|it| it.keeps.iter().copied());
+        place
+            .may_serve
+            .iter()
+            .copied()
+            .find(has_it)
+            .filter(|_| groups.any(|it| is_own(&it) && has_it(&it)))
+    }
+
+    fn roomiest(&mut self, item: Item<'a, '_>, place: &Place<'a>) -> Option<&'a GroupId> {
+        if place.takes.len() < 2 {
+            return place.takes.first().copied();
+        }
+        let Situation { config, snapshot, .. } = self.situation;
+        let mut room = |group: &'a GroupId| {
             let usage =
                 self.usage.entry(group).or_insert_with(|| Usage::of(snapshot, config, group));
-            let room = usage.room_for(&item.on(group));
-            if room > roomiest.0 {
-                roomiest = (room, group);
-            }
-        }
-        self.usage.entry(roomiest.1).and_modify(|usage| usage.add(&item.on(roomiest.1)));
-        roomiest.1
+            usage.room_for(&item.on(group))
+        };
+        let group = place.takes.iter().rev().copied().max_by_key(|group| room(group))?;
+        self.usage.entry(group).and_modify(|usage| usage.add(&item.on(group)));
+        Some(group)
     }
 
-    /// A policy for any node group that carries the group counts, as the rule reaches them all.
-    fn passes_policies(&mut self, item: Item<'a, '_>, group: &GroupId) -> bool {
-        let snapshot = self.situation.snapshot;
-        let Item { rule, node_group, traffic, peer } = item;
-        // A group that is yet to be made has no carriers.
-        let selects = |policy: &Policy| {
-            let node_group = snapshot.cluster.node_group(node_group.as_str());
-            node_group.is_some_and(|it| policy.scope.admits_node_group(it))
-        };
-        let mut passes = true;
-        for policy in &self.policies {
-            let permission = item.on(group);
-            let description = rule.description.as_deref();
+    /// A policy for any machine that carries the group counts, as the rule reaches them all.
+    pub fn breach(&mut self, item: Item<'a, '_>, group: &GroupId) -> Option<Cause> {
+        let situation @ Situation { config, snapshot, .. } = self.situation;
+        let mut messages = Vec::new();
+        for policy in &config.policies {
+            let (permission, description) = (item.on(group), item.rule.description.as_deref());
+            // A group that is yet to be made has no carriers.
+            let selects_pool =
+                || situation.selected_by(&policy.scope).any(|it| Some(it) == item.pool);
             if let Some(breach) =
                 policy::judge(policy, &permission, description, &snapshot.prefix_lists)
-                && (self.situation.reaches(group, &policy.scope) || selects(policy))
+                && (situation.reaches(group, &policy.scope) || selects_pool())
             {
-                let holds = policy.severity == Severity::Error;
-                let chain = rule.chain(peer.declared);
+                let chain = item.rule.chain(item.peer.declared);
                 let message = format!(
                     "{permission} breaks policy `{}` ({}): {breach}; from {chain}",
                     policy.name, policy.origin
                 );
-                self.breaches.entry((holds, message)).or_default().insert(node_group);
-                passes &= !holds;
+                match policy.severity {
+                    Severity::Error => messages.push(message),
+                    Severity::Warn => self.remark(Remark::Policy(message), item.pool),
+                }
             }
         }
-        if !passes {
-            self.desired.gaps.push(Gap { rule, node_group, traffic, missing: 1, full: None });
-        }
-        passes
+        (!messages.is_empty()).then_some(Cause::Policy(messages))
     }
 
-    fn want(&mut self, item: Item<'a, '_>, group: &GroupId, relied_on: bool) {
+    pub fn keep_if_there(&mut self, item: Item<'a, '_>, group: &GroupId) -> bool {
+        let live = self.live(item, group).filter(|it| !self.has_doomed_peer(&it.permission));
+        if let Some(live) = live {
+            self.desired
+                .wanted
+                .entry(group.clone())
+                .or_default()
+                .entry(live.permission.clone())
+                .or_default();
+        }
+        live.is_some()
+    }
+
+    fn has_doomed_peer(&self, permission: &Permission) -> bool {
+        permission.peer.group().is_some_and(|peer| self.desired.doomed.contains(peer))
+    }
+
+    pub fn want(&mut self, item: Item<'a, '_>, group: &GroupId) {
         let permission = item.on(group);
-        if permission.peer.group().is_some_and(|peer| self.desired.doomed.contains(peer)) {
+        if self.has_doomed_peer(&permission) {
             return;
         }
         let wanted =
             self.desired.wanted.entry(group.clone()).or_default().entry(permission).or_default();
-        if !relied_on {
-            return;
+        if let Err(position) =
+            wanted.rules.binary_search_by_key(&&item.rule.name, |rule| &rule.name)
+        {
+            wanted.rules.insert(position, item.rule);
         }
-        if wanted.rules.last().is_none_or(|last| last.name != item.rule.name) {
-            wanted.rules.push(item.rule);
-        }
-        if !wanted.node_groups.contains(&item.node_group) {
-            wanted.node_groups.push(item.node_group);
-        }
+        wanted.pools.extend(item.pool.filter(|name| !wanted.pools.contains(name)));
         wanted.peer_account = wanted.peer_account.or(item.peer.account);
     }
+}
 
-    fn finish(mut self) -> Desired<'a> {
-        let findings = &mut self.desired.findings;
-        for ((holds, message), node_groups) in self.breaches {
-            let finding =
-                Finding::new(Code::PolicyViolation, message).fix("change the rule, or the policy");
-            if holds { &mut findings.held } else { &mut findings.warnings }
-                .push(finding.of(node_groups));
-        }
-
-        self.awaited.extend(self.desired.gaps.iter().map(|gap| gap.node_group));
-        for name in self.awaited {
-            match &self.situation.placement.pools[name].state {
-                PoolState::Creating => {
-                    let message = format!(
-                        "node group `{name}` is being created; the rules for it and from it follow once its groups exist"
-                    );
-                    findings
-                        .warnings
-                        .push(Finding::new(Code::NodeGroupCreating, message).of([name]));
-                }
-                PoolState::InDoubt { cause, fix } => {
-                    let message = format!("the rules of node group `{name}` are held: {cause}");
-                    findings
-                        .held
-                        .push(Finding::new(Code::GroupMissing, message).fix(fix).of([name]));
-                }
-                PoolState::Ready | PoolState::Leaving => {}
-            }
-        }
-        self.desired
-    }
+fn homelessness(places: &Places<'_>, name: &NodeGroupName) -> Cause {
+    if places.is_unattachable { Cause::Unattachable(name.clone()) } else { Cause::NoGroup }
 }

@@ -1,7 +1,7 @@
 //! The live rules that expired rules stand for.
 
 use super::peers::Peers;
-use super::{ByGroup, Situation};
+use super::{ByGroup, Situation, shared};
 use crate::config::Rule;
 use crate::model::{GroupId, LiveRule};
 
@@ -12,7 +12,8 @@ pub fn live_rules(situation: Situation<'_>) -> ByGroup<&Rule> {
         let mut found = ByGroup::new();
         for rule in config.rules.iter().filter(|rule| rule.has_expired(now) == has_expired) {
             let groups = situation.selected_by(&rule.scope).flat_map(|it| placement.carried_by(it));
-            note_live(situation, rule, groups, &mut found);
+            let shared = shared::groups_for(situation, rule).into_iter().map(|(id, _)| id);
+            note_live(situation, rule, groups.chain(shared), &mut found);
         }
         found
     };
@@ -40,6 +41,7 @@ fn note_live<'a>(
                 && peers
                     .found
                     .iter()
+                    .chain(&peers.lingering)
                     .any(|it| it.permission_on(group, rule, permission.traffic) == *permission)
             {
                 found.entry(group.clone()).or_default().entry(permission.clone()).or_insert(rule);

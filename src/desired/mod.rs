@@ -1,22 +1,28 @@
 //! Expands the rules into the permissions that each group of one cluster should hold. Pure.
 
-mod candidates;
 mod expand;
 mod expired;
+mod findings;
+mod gap;
 mod peers;
+mod places;
+mod shared;
 mod unmatched;
 
 use std::collections::{BTreeMap, BTreeSet};
 
 use jiff::Timestamp;
 
+pub use gap::{Cause, Extent, Gap};
 pub use unmatched::{is_paused, meant_to_except};
 
 use crate::config::{Config, Rule, Scope};
 use crate::model::{
-    AccountId, ClaimKey, Direction, Findings, GroupId, NodeGroupName, Permission, Snapshot, Traffic,
+    AccountId, Claim, ClaimKey, Claims, Findings, GroupId, LiveRule, NodeGroupName, Permission,
+    Snapshot,
 };
 use crate::placement::Placement;
+use gap::Remark;
 
 /// What every step of planning one cluster starts from.
 #[derive(Clone, Copy)]
@@ -29,20 +35,28 @@ pub struct Situation<'a> {
 }
 
 impl<'a> Situation<'a> {
-    /// The node groups of this cluster that a scope selects.
-    pub fn selected_by(self, scope: &'a Scope) -> impl Iterator<Item = &'a NodeGroupName> {
-        let Snapshot { target, cluster, .. } = self.snapshot;
-        let applies = scope.admits_cluster(target, &cluster.name);
-        let all = cluster.node_groups.iter();
-        all.filter(move |it| applies && scope.admits_node_group(it)).map(|it| &it.name)
+    pub fn applies_here(self, scope: &Scope) -> bool {
+        scope.admits_cluster(&self.snapshot.target, &self.snapshot.cluster.name)
     }
 
-    /// Whether a node group that the scope selects carries the group.
+    /// The managed pools of this cluster that a scope selects.
+    pub fn selected_by(self, scope: &'a Scope) -> impl Iterator<Item = &'a NodeGroupName> {
+        let applies = self.applies_here(scope);
+        let pools = self.placement.managed();
+        pools
+            .filter(move |(name, it)| applies && scope.admits_pool(name, &it.labels))
+            .map(|(name, _)| name)
+    }
+
+    /// Whether a rule on the group may reach a machine that the scope selects, in any cluster.
     pub fn reaches(self, group: &GroupId, scope: &Scope) -> bool {
-        let carriers = self.placement.carriers(group).iter();
-        let mut carriers =
-            carriers.filter_map(|name| self.snapshot.cluster.node_group(name.as_str()));
-        carriers.any(|node_group| scope.admits_node_group(node_group))
+        let mut carriers = self.placement.groups.get(group).into_iter().flat_map(|it| &it.carriers);
+        (scope.is_cluster_wide() && self.applies_here(scope))
+            || carriers.any(|carrier| carrier.may_be_in(self.snapshot, scope))
+    }
+
+    pub fn is_ours(self, rule: &LiveRule) -> bool {
+        Claims::read(&rule.tags, self.claim).ours == Some(Claim::Wanted)
     }
 }
 
@@ -51,8 +65,9 @@ pub type ByGroup<T> = BTreeMap<GroupId, BTreeMap<Permission, T>>;
 #[derive(Debug, Default)]
 pub struct Desired<'a> {
     pub wanted: ByGroup<Wanted<'a>>,
-    /// What is wanted, but cannot be placed or is not yet on every node.
+    /// Where a declared rule is not wholly in place, and why.
     pub gaps: Vec<Gap<'a>>,
+    remarks: BTreeMap<Remark, BTreeSet<&'a NodeGroupName>>,
     /// What expired rules stood for, on each group that they could have been on.
     pub expired: ByGroup<&'a Rule>,
     /// Rules that name a cluster or node group which was not found. They may be meant for any.
@@ -63,55 +78,37 @@ pub struct Desired<'a> {
     pub doomed: BTreeSet<GroupId>,
     /// Another cluster may be deleting a peer, or have a node group whose name seems misspelt.
     pub needs_neighbours: bool,
-    pub findings: Findings,
 }
 
 #[derive(Debug, Default)]
 pub struct Wanted<'a> {
-    /// By name. The first gives the description.
+    /// The first gives the description. With none, it is kept if it is there, and never written.
     pub rules: Vec<&'a Rule>,
-    /// The node groups that rely on it. With none, it is kept if it is there, and never written.
-    pub node_groups: Vec<&'a NodeGroupName>,
+    /// The pools that rely on it.
+    pub pools: Vec<&'a NodeGroupName>,
     pub peer_account: Option<&'a AccountId>,
-}
-
-/// Traffic that a node group should have and lacks. Rules that overlap it must stay.
-#[derive(Clone, Debug)]
-pub struct Gap<'a> {
-    pub rule: &'a Rule,
-    pub node_group: &'a NodeGroupName,
-    pub traffic: Traffic,
-    /// How many missing permissions it stands for.
-    pub missing: usize,
-    /// The group that refused it for lack of room, if that is the cause.
-    pub full: Option<GroupId>,
-}
-
-impl Gap<'_> {
-    pub fn overlaps(&self, direction: Direction, traffic: Traffic) -> bool {
-        self.rule.direction == direction && self.traffic.overlaps(traffic)
-    }
 }
 
 impl<'a> Desired<'a> {
     pub fn of(situation: Situation<'a>) -> Self {
-        expand::expand(situation)
+        // Who gets an attached group is settled first, so that no rule passes through a shared
+        // group on its way there.
+        let first = expand::expand(situation, &BTreeSet::new());
+        let is_coming = |name: &&NodeGroupName| first.uses(&GroupId::Planned((*name).clone()));
+        let coming: BTreeSet<_> = first.attached.iter().filter(is_coming).cloned().collect();
+        if coming.is_empty() { first } else { expand::expand(situation, &coming) }
+    }
+
+    /// What a person is told of the gaps, and of rules that are in place in a way worth knowing.
+    pub fn findings(&self, situation: Situation<'_>) -> Findings {
+        findings::of(situation, self)
     }
 
     /// Whether some wanted permission is in the group, or has it as its peer.
     pub fn uses(&self, group: &GroupId) -> bool {
-        self.uses_without(group, &BTreeSet::new())
-    }
-
-    /// The same, were there never to be the `absent` groups.
-    pub fn uses_without(&self, group: &GroupId, absent: &BTreeSet<&GroupId>) -> bool {
-        let mut holders = self.wanted.iter().filter(|(holder, _)| !absent.contains(holder));
-        holders.any(|(holder, wanted)| {
-            wanted.keys().map(|it| it.peer.group()).any(|peer| {
-                (holder == group || peer == Some(group))
-                    && peer.is_none_or(|peer| !absent.contains(peer))
-            })
-        })
+        let mut permissions = self.wanted.values().flat_map(BTreeMap::keys);
+        self.wanted.get(group).is_some_and(|it| !it.is_empty())
+            || permissions.any(|it| it.peer.group() == Some(group))
     }
 
     /// For giving up every rule.

@@ -2,34 +2,40 @@
 
 use std::collections::BTreeSet;
 
-use super::Situation;
+use super::gap::Remark;
+use super::{Cause, Situation};
 use crate::config::{DeclaredPeer, Pattern, PeerSpec, Rule};
 use crate::model::{
-    AccountId, Cluster, Code, Existence, Finding, GroupId, GroupKind, NodeGroupName, Peer,
-    Permission, Traffic, tag,
+    AccountId, Cluster, Existence, GroupId, GroupKind, NodeGroupName, Peer, Permission, PoolKind,
+    Traffic,
 };
-use crate::placement::PoolState;
+use crate::placement::{Pool, PoolState, attachable, dormant_pool};
 
 #[derive(Default)]
 pub struct Peers<'a> {
     pub found: Vec<Resolved<'a>>,
-    pub holds: Vec<Finding>,
-    /// Peers that are unresolved, or will exist soon.
-    pub missing: usize,
-    /// Node groups that are peers through a group from nodegate.
+    /// Groups that a rule keeps admitting where it does, and admits nowhere anew: a pool's own
+    /// group that others have come to carry, or whose pool shows no nodes.
+    pub lingering: Vec<Resolved<'a>>,
+    /// One for each peer that is not found, or not yet whole.
+    pub lacking: Vec<Cause>,
+    /// Pools that are peers through a group from nodegate.
     pub attached: Vec<&'a NodeGroupName>,
-    /// Node groups whose groups do not exist yet.
-    pub creating: Vec<&'a NodeGroupName>,
+    pub remarks: Vec<Remark>,
 }
 
 pub struct Resolved<'a> {
     /// `None` for the group that holds the rule.
-    peer: Option<Peer>,
+    pub peer: Option<Peer>,
     pub account: Option<&'a AccountId>,
     pub declared: &'a DeclaredPeer,
 }
 
-impl Resolved<'_> {
+impl<'a> Resolved<'a> {
+    fn to(group: &GroupId, declared: &'a DeclaredPeer) -> Self {
+        Self { peer: Some(Peer::Group(group.clone())), account: None, declared }
+    }
+
     pub fn permission_on(&self, holder: &GroupId, rule: &Rule, traffic: Traffic) -> Permission {
         let peer = self.peer.clone().unwrap_or_else(|| Peer::Group(holder.clone()));
         Permission { direction: rule.direction, traffic, peer }
@@ -42,130 +48,150 @@ impl Resolved<'_> {
 
 impl<'a> Peers<'a> {
     pub fn of(situation: Situation<'a>, rule: &'a Rule) -> Self {
+        let snapshot = situation.snapshot;
         let mut peers = Self::default();
         for declared in &rule.peers {
-            if let Err((cause, fix)) = peers.resolve(situation, declared) {
-                let message = format!("rule `{}` ({}) {cause}", rule.name, declared.origin);
-                peers.holds.push(Finding::new(Code::PeerUnresolved, message).fix(fix));
-                peers.missing += 1;
+            match &declared.spec {
+                PeerSpec::Fixed { peer, account } => {
+                    peers.found.push(Resolved {
+                        peer: Some(peer.clone()),
+                        account: account.as_ref(),
+                        declared,
+                    });
+                }
+                PeerSpec::Holder => {
+                    peers.found.push(Resolved { peer: None, account: None, declared });
+                }
+                PeerSpec::ClusterGroup => match &snapshot.cluster.security_group {
+                    Some(group) => peers.found.push(Resolved::to(group, declared)),
+                    None => peers.unresolved(
+                        declared,
+                        "needs the cluster security group, and EKS names none".into(),
+                        "name the group with `source_security_group_id`",
+                    ),
+                },
+                PeerSpec::GroupName(name) => peers.named(situation, declared, name),
+                PeerSpec::NodeGroup(pattern) => peers.pools(situation, rule, declared, pattern),
             }
         }
         peers
     }
 
-    fn add_group(&mut self, declared: &'a DeclaredPeer, group: &GroupId) {
-        self.found.push(Resolved {
-            peer: Some(Peer::Group(group.clone())),
-            account: None,
-            declared,
+    fn unresolved(&mut self, declared: &DeclaredPeer, why: String, fix: impl Into<String>) {
+        self.lacking.push(Cause::PeerUnresolved {
+            origin: declared.origin.clone(),
+            why,
+            fix: fix.into(),
         });
     }
 
-    /// The error is a cause and a fix.
-    fn resolve(
-        &mut self,
-        situation: Situation<'a>,
-        declared: &'a DeclaredPeer,
-    ) -> Result<(), (String, String)> {
+    fn named(&mut self, situation: Situation<'a>, declared: &'a DeclaredPeer, name: &str) {
         let snapshot = situation.snapshot;
-        match &declared.spec {
-            PeerSpec::Fixed { peer, account } => {
-                self.found.push(Resolved {
-                    peer: Some(peer.clone()),
-                    account: account.as_ref(),
-                    declared,
-                });
-            }
-            PeerSpec::Holder => self.found.push(Resolved { peer: None, account: None, declared }),
-            PeerSpec::ClusterGroup => {
-                let group = snapshot.cluster.security_group.as_ref().ok_or((
-                    "needs the cluster security group, and EKS names none".to_owned(),
-                    "name the group with `source_security_group_id`".to_owned(),
-                ))?;
-                self.add_group(declared, group);
-            }
-            PeerSpec::GroupName(name) => {
-                let groups = snapshot.groups.values();
-                let named: Vec<_> =
-                    groups.filter(|it| it.name == *name && snapshot.in_vpc(it)).collect();
-                let [group] = named[..] else {
-                    let how_many = if named.is_empty() { "none" } else { "several" };
-                    return Err((
-                        format!(
-                            "names the security group `{name}`, and the cluster's VPC has {how_many} of that name"
-                        ),
-                        "check the name and its letter case, or use `source_security_group_id`"
-                            .into(),
-                    ));
-                };
-                self.add_group(declared, &group.id);
-            }
-            PeerSpec::NodeGroup(pattern) => return self.node_groups(situation, declared, pattern),
+        let groups = snapshot.groups.values();
+        let named: Vec<_> = groups.filter(|it| it.name == name && snapshot.in_vpc(it)).collect();
+        if let [group] = named[..] {
+            return self.found.push(Resolved::to(&group.id, declared));
         }
-        Ok(())
+        let how_many = if named.is_empty() { "none" } else { "several" };
+        self.unresolved(
+            declared,
+            format!("names the security group `{name}`, and the cluster's VPC has {how_many} of that name"),
+            "check the name and its letter case, or use `source_security_group_id`",
+        );
     }
 
-    fn node_groups(
+    fn pools(
+        &mut self,
+        situation: Situation<'a>,
+        rule: &Rule,
+        declared: &'a DeclaredPeer,
+        pattern: &Pattern,
+    ) {
+        let Situation { config, snapshot, placement, .. } = situation;
+        let must_exist = !pattern.is_glob() && PoolKind::of(pattern.as_str()) == PoolKind::Managed;
+        if must_exist && !placement.pools.contains_key(pattern.as_str()) {
+            return self.unresolved(
+                declared,
+                format!("has the node group `{pattern}` as a peer, and this cluster has none of that name"),
+                "correct the name, or limit the rule with `cluster`",
+            );
+        }
+        for (name, pool) in placement.managed().filter(|(name, _)| pattern.matches(name.as_str())) {
+            self.pool(situation, rule, declared, name, pool);
+        }
+        for group in snapshot.groups.values() {
+            if dormant_pool(config, placement, group)
+                .is_some_and(|name| pattern.matches(name.as_str()))
+            {
+                self.lingering.push(Resolved::to(&group.id, declared));
+            }
+        }
+    }
+
+    fn pool(
+        &mut self,
+        situation: Situation<'a>,
+        rule: &Rule,
+        declared: &'a DeclaredPeer,
+        name: &'a NodeGroupName,
+        pool: &Pool,
+    ) {
+        let Situation { snapshot, placement, .. } = situation;
+        let own = placement.groups_of(name, GroupKind::Own);
+        self.found.extend(own.iter().map(|group| Resolved::to(group, declared)));
+        let was_own = placement.carried_by(name).filter(|group| placement.was_own(group, name));
+        self.lingering.extend(was_own.map(|group| Resolved::to(group, declared)));
+
+        let is_peer = format!("has the node group `{name}` as a peer");
+        match (&pool.state, placement.attachable(name)) {
+            (PoolState::InDoubt { cause, fix }, _) => {
+                self.unresolved(declared, format!("{is_peer}, and {cause}"), fix);
+            }
+            (PoolState::Creating, _) => self.lacking.push(Cause::Unready(name.clone())),
+            (state, _) if placement.has_own_group(name) => {
+                let lacks_it =
+                    pool.profiles.iter().any(|it| own.iter().all(|id| !it.groups.contains(*id)));
+                if lacks_it && *state == PoolState::Ready {
+                    self.remarks
+                        .push(Remark::PartOfPeer { rule: rule.name.clone(), peer: name.clone() });
+                }
+            }
+            (_, Some(group)) if placement.attached(name).is_some() => {
+                self.through(situation, declared, name, group);
+            }
+            (PoolState::Leaving, _) => {}
+            (PoolState::Ready, Some(_)) if attachable::obstacle(snapshot, name, pool).is_some() => {
+                self.lacking.push(Cause::Unattachable(name.clone()));
+            }
+            (PoolState::Ready, Some(group)) => self.through(situation, declared, name, group),
+            (PoolState::Ready, None) => self.unresolved(
+                declared,
+                format!("{is_peer}, which has no security group of its own"),
+                super::findings::how_to_get_a_group(situation, &[name]),
+            ),
+        }
+    }
+
+    fn through(
         &mut self,
         situation: Situation<'a>,
         declared: &'a DeclaredPeer,
-        pattern: &Pattern,
-    ) -> Result<(), (String, String)> {
-        let Situation { config, placement, .. } = situation;
-        if !pattern.is_glob() && !placement.pools.contains_key(pattern.as_str()) {
-            return Err((
-                format!(
-                    "has the node group `{pattern}` as a peer, and this cluster has none of that name"
-                ),
-                "correct the name, or limit the rule with `cluster`".into(),
-            ));
+        name: &'a NodeGroupName,
+        group: &GroupId,
+    ) {
+        self.found.push(Resolved::to(group, declared));
+        self.attached.push(name);
+        if !is_on_every_node(situation, name) {
+            self.lacking.push(Cause::Attaching);
         }
-        let mut result = Ok(());
-        for (name, pool) in
-            placement.pools.iter().filter(|(name, _)| pattern.matches(name.as_str()))
-        {
-            let mut groups = placement.groups_of(name, GroupKind::Own);
-            let has_own = !groups.is_empty();
-            let attached = match pool.state {
-                _ if has_own || !config.attach => None,
-                PoolState::Ready => placement.attachable(name),
-                PoolState::Leaving => placement.attached(name),
-                PoolState::Creating | PoolState::InDoubt { .. } => None,
-            };
-            if let Some(group) = attached {
-                groups.push(group);
-                self.attached.push(name);
-            }
-            for group in &groups {
-                self.add_group(declared, group);
-            }
-            match &pool.state {
-                PoolState::Ready if !has_own && !config.attach => {
-                    result = Err((
-                        format!(
-                            "has the node group `{name}` as a peer, which has no security group of its own"
-                        ),
-                        format!(
-                            "tag a group that only `{name}` carries with {}={name}, or set `attach: true`",
-                            tag::NODE_GROUP
-                        ),
-                    ));
-                }
-                PoolState::InDoubt { cause, fix } => {
-                    result = Err((
-                        format!("has the node group `{name}` as a peer, and {cause}"),
-                        fix.clone(),
-                    ));
-                }
-                PoolState::Creating => {
-                    self.creating.push(name);
-                    self.missing += 1;
-                }
-                PoolState::Ready | PoolState::Leaving => {}
-            }
-        }
-        result
     }
+}
+
+/// Whether a pool has an attached group, and all its nodes carry it.
+pub fn is_on_every_node(situation: Situation<'_>, name: &NodeGroupName) -> bool {
+    let attached = situation.placement.attached(name);
+    let nodes = attached.and_then(|group| situation.snapshot.carrying(name, group));
+    nodes.is_some_and(|(carrying, all)| carrying == all)
 }
 
 /// Groups whose deletion a reference would block: those that EKS is deleting in any known cluster,

@@ -5,7 +5,7 @@
 
 use super::Situation;
 use crate::config::{Config, Pattern, Scope};
-use crate::model::{Cluster, NodeGroupName, Snapshot, text};
+use crate::model::{Cluster, ClusterName, NodeGroupName, PoolKind, Snapshot, text};
 
 /// Whether the scope selects a cluster or node group that is not known to exist.
 pub fn names_nothing(situation: Situation<'_>, scope: &Scope) -> bool {
@@ -32,8 +32,8 @@ pub fn meant_to_except<'s>(
 }
 
 /// Whether `paused` has the cluster, or a name that exists nowhere and looks like the cluster's.
-pub fn is_paused(config: &Config, snapshot: &Snapshot) -> bool {
-    let name = snapshot.cluster.name.as_str();
+pub fn is_paused(config: &Config, snapshot: &Snapshot, cluster: &ClusterName) -> bool {
+    let name = cluster.as_str();
     let is_meant =
         |it: &Pattern| is_lost_cluster(snapshot, it) && text::meant(it.as_str(), [name]).is_some();
     config.paused.matches(name) || (sees_all(config) && config.paused.iter().any(is_meant))
@@ -52,5 +52,9 @@ fn is_lost_node_group(situation: Situation<'_>, scope: &Scope, pattern: &Pattern
     let has = |it: &Cluster| {
         scope.clusters.admits(it.name.as_str()) && it.node_group(pattern.as_str()).is_some()
     };
-    !pattern.is_glob() && !has(&snapshot.cluster) && !snapshot.known_neighbours().any(has)
+    // A pool of another kind leaves no trace at zero nodes, so its absence proves no slip.
+    PoolKind::of(pattern.as_str()) == PoolKind::Managed
+        && !pattern.is_glob()
+        && !has(&snapshot.cluster)
+        && !snapshot.known_neighbours().any(has)
 }

@@ -180,7 +180,7 @@ impl Cluster<'_> {
         if let Some(doubt) = self.snapshot.doubt() {
             error(format!("rules may be missing, as AWS's answers were in doubt: {doubt}"));
         }
-        for (name, pool) in &self.placement.pools {
+        for (name, pool) in self.placement.managed() {
             if let PoolState::InDoubt { cause, .. } = &pool.state {
                 error(format!("the rules of node group `{name}` are left out: {cause}"));
             }
@@ -193,7 +193,7 @@ impl Cluster<'_> {
             let rules: Vec<_> =
                 rules.filter(|rule| maintainer(self.snapshot, rule).is_none()).collect();
             let holders: Holders = carried
-                .carriers
+                .pools
                 .iter()
                 .filter(|name| self.writes_to(name, carried.kind))
                 .map(|name| (name, carried.kind))
@@ -215,14 +215,15 @@ impl Cluster<'_> {
 
     /// Whether a rule for this node group goes on a group of this kind.
     fn writes_to(&self, name: &NodeGroupName, kind: GroupKind) -> bool {
-        self.placement.pools[name].state == PoolState::Ready
+        let pool = &self.placement.pools[name];
+        pool.is_managed
+            && pool.state == PoolState::Ready
             && (kind == GroupKind::Own || self.placement.groups_of(name, GroupKind::Own).is_empty())
     }
 
     /// A rule for `all` never goes on a group that nodegate attached.
     fn is_everyone(&self, holders: &Holders) -> bool {
-        let mut staying =
-            self.placement.pools.iter().filter(|(_, it)| it.state != PoolState::Leaving);
+        let mut staying = self.placement.managed().filter(|(_, it)| it.state != PoolState::Leaving);
         staying.all(|(name, _)| holders.get(name).is_some_and(|kind| *kind != GroupKind::Attached))
     }
 
@@ -257,7 +258,7 @@ impl Cluster<'_> {
     }
 
     fn stands_for(&self, group: &GroupId) -> Option<&NodeGroupName> {
-        let [name] = self.placement.carriers(group) else { return None };
+        let [name] = self.placement.pools_on(group) else { return None };
         let kind = self.placement.kind(group);
         let is_its_one = matches!(kind, GroupKind::Own | GroupKind::Attached)
             && self.writes_to(name, kind)

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use super::{ClusterName, GroupId, NodeGroupName, Tags, VpcId};
+use super::{ClusterName, GroupId, Network, NodeGroupName, Tags, VpcId};
 
 /// EKS's statuses, sorted by what they mean for a pass.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -53,6 +53,10 @@ pub struct Cluster {
     pub security_group: Option<GroupId>,
     /// Further groups, which only the control plane's interfaces carry.
     pub control_plane_groups: BTreeSet<GroupId>,
+    /// With Auto Mode on, the built-in pools that it has.
+    pub auto_mode: Option<Vec<NodeGroupName>>,
+    /// Those of hybrid nodes and their pods.
+    pub remote_networks: Vec<Network>,
     /// Sorted by name. Describing a cluster leaves this empty; the pass fills it in.
     pub node_groups: Vec<NodeGroup>,
 }
@@ -82,8 +86,9 @@ pub struct LaunchTemplate {
     pub name: Option<String>,
     /// The version that the node group is pinned to.
     pub version: Option<String>,
-    /// The groups in that version, or `None` if it does not exist. The pass fills this in.
-    pub groups: Option<BTreeSet<GroupId>>,
+    /// The groups on each interface that has any in that version, the primary one first. `None` if
+    /// the version does not exist. The pass fills this in.
+    pub groups: Option<Vec<BTreeSet<GroupId>>>,
 }
 
 impl Cluster {
@@ -96,6 +101,8 @@ impl Cluster {
             vpc: None,
             security_group: None,
             control_plane_groups: BTreeSet::new(),
+            auto_mode: None,
+            remote_networks: Vec::new(),
             node_groups: Vec::new(),
         }
     }
@@ -104,14 +111,26 @@ impl Cluster {
         self.node_groups.iter().find(|node_group| node_group.name.as_str() == name)
     }
 
-    /// The groups that EKS says the nodes carry. A launch template's groups replace the cluster
-    /// security group; they do not add to it.
-    pub fn groups_named_for<'a>(&'a self, node_group: &'a NodeGroup) -> BTreeSet<&'a GroupId> {
+    /// The groups on each interface of a node that starts now, the primary one first. A launch
+    /// template's groups replace the cluster security group; they do not add to it.
+    pub fn launch_groups<'a>(&'a self, node_group: &'a NodeGroup) -> Vec<BTreeSet<&'a GroupId>> {
         match node_group.launch_template.as_ref().map(|template| &template.groups) {
-            Some(None) => BTreeSet::new(),
-            Some(Some(groups)) if !groups.is_empty() => groups.iter().collect(),
-            _ => self.security_group.iter().chain(node_group.remote_access_group()).collect(),
+            Some(None) => Vec::new(),
+            Some(Some(sets)) if !sets.is_empty() => {
+                sets.iter().map(|it| it.iter().collect()).collect()
+            }
+            _ => vec![self.security_group.iter().chain(node_group.remote_access_group()).collect()],
         }
+    }
+
+    pub fn control_plane(&self) -> impl Iterator<Item = &GroupId> {
+        self.security_group.iter().chain(&self.control_plane_groups)
+    }
+
+    /// Every group that EKS names for the control plane or for a node group.
+    pub fn named_groups(&self) -> impl Iterator<Item = &GroupId> {
+        let on_nodes = self.node_groups.iter().flat_map(|it| self.launch_groups(it)).flatten();
+        self.control_plane().chain(on_nodes)
     }
 
     /// Remote-access groups that EKS is about to delete, which any reference would prevent.

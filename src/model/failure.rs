@@ -51,6 +51,9 @@ pub struct Failure {
 }
 
 impl Failure {
+    /// EC2's code for a revoke by value that matches no rule.
+    pub const NO_SUCH_PERMISSION: &str = "InvalidPermission.NotFound";
+
     /// Sorts an error reply by its code. EC2 models no error types.
     pub fn from_reply(action: &'static str, code: &str, message: &str) -> Self {
         let lower = code.to_ascii_lowercase();

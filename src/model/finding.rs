@@ -41,6 +41,10 @@ codes! {
     // Warnings.
     NoMatch = "no_match",
     NodeGroupCreating = "node_group_creating",
+    UnmanagedNodes = "unmanaged_nodes",
+    MachinesUnread = "machines_unread",
+    ReachesMore = "reaches_more",
+    NotExclusive = "not_exclusive",
     QuotaNear = "quota",
     UnknownPeer = "unknown_peer",
     NoEffect = "no_effect",

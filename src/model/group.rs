@@ -1,11 +1,11 @@
-//! What EC2 holds: security groups, their rules, prefix lists, and the interfaces of nodes.
+//! What EC2 holds: security groups, their rules, and prefix lists.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use super::{
-    AccountId, ClusterName, GroupId, InstanceId, InterfaceId, Network, NodeGroupName, Permission,
-    PrefixListId, Read, RuleId, VpcId, text,
+    AccountId, ClusterName, GroupId, Network, NodeGroupName, Permission, PrefixListId, Read,
+    RuleId, VpcId, text,
 };
 
 /// Tag keys that mean something to nodegate.
@@ -20,6 +20,11 @@ pub mod tag {
     /// EKS puts these two on a managed node group's instances.
     pub const EKS_CLUSTER: &str = "eks:cluster-name";
     pub const EKS_NODE_GROUP: &str = "eks:nodegroup-name";
+    /// EKS puts this on the cluster security group and on nodes of any kind. Nobody else can.
+    pub const EKS_OWNED: &str = "aws:eks:cluster-name";
+    pub const EKSCTL_NODE_GROUP: &str = "alpha.eksctl.io/nodegroup-name";
+    /// With a cluster's name, on the groups that Karpenter's usual node class selects.
+    pub const KARPENTER_DISCOVERY: &str = "karpenter.sh/discovery";
 }
 
 /// Tags or labels. A sorted list, since a large fleet holds many thousands with one entry each.
@@ -77,6 +82,10 @@ pub struct SecurityGroup {
 }
 
 impl SecurityGroup {
+    pub fn is_tagged_for(&self, cluster: &ClusterName) -> bool {
+        self.tags.clusters().any(|name| name == cluster.as_str())
+    }
+
     /// The cluster and node group for which nodegate made this group. Tags alone do not prove
     /// that, as people copy them: the name must be the one that nodegate gives.
     pub fn made_for(&self) -> Option<(ClusterName, NodeGroupName)> {
@@ -131,7 +140,10 @@ impl NewGroup {
         Self {
             vpc,
             name: Self::name_for(cluster, node_group),
-            description: format!("nodegate: node group {node_group} of cluster {cluster}"),
+            description: format!(
+                "nodegate: node group {} of cluster {cluster}",
+                spelt_for_ec2(node_group)
+            ),
             tags: tags.into_iter().collect(),
         }
     }
@@ -140,8 +152,17 @@ impl NewGroup {
     /// hash keeps `a-b` with `c` apart from `a` with `b-c`.
     pub fn name_for(cluster: &ClusterName, node_group: &NodeGroupName) -> String {
         let hash = text::fingerprint(&format!("{cluster}/{node_group}"));
-        format!("nodegate-{cluster}-{node_group}-{hash}")
+        format!("nodegate-{cluster}-{}-{hash}", spelt_for_ec2(node_group))
     }
+}
+
+/// A self-managed pool's name comes from a tag, and may be anything. A managed node group's comes
+/// through unchanged, as it must: groups are known by their names.
+fn spelt_for_ec2(name: &NodeGroupName) -> String {
+    // Beside a cluster's name of 100 characters, this keeps within EC2's 255.
+    const LONGEST: usize = 120;
+    let spelt = |c: char| if c.is_ascii_alphanumeric() || "_./".contains(c) { c } else { '-' };
+    name.as_str().chars().map(spelt).take(LONGEST).collect()
 }
 
 /// A rule as EC2 holds it.
@@ -189,21 +210,4 @@ pub struct PrefixList {
     pub max_entries: Option<usize>,
     /// Read only where something judges or shows them. The pass fills this in.
     pub entries: Option<Vec<Network>>,
-}
-
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub struct Interface {
-    pub id: InterfaceId,
-    pub instance: Option<InstanceId>,
-    pub groups: BTreeSet<GroupId>,
-}
-
-/// An instance of a managed node group that is not ending.
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub struct Node {
-    pub cluster: ClusterName,
-    pub node_group: NodeGroupName,
-    pub vpc: Option<VpcId>,
-    /// Device 0 of network card 0.
-    pub primary: Interface,
 }

@@ -7,6 +7,7 @@ mod failure;
 mod finding;
 mod group;
 mod ids;
+mod machine;
 mod organization;
 mod origin;
 mod permission;
@@ -21,13 +22,13 @@ pub use cluster::{Cluster, Existence, LaunchTemplate, NodeGroup, Phase, RemoteAc
 pub use failure::{Failure, FailureKind};
 pub use finding::{Code, Finding, Findings, HeldRule, Weight};
 pub use group::{
-    GroupKind, Interface, LiveRule, NewGroup, NewRule, Node, PrefixList, PrefixLists,
-    SecurityGroup, Tags, tag,
+    GroupKind, LiveRule, NewGroup, NewRule, PrefixList, PrefixLists, SecurityGroup, Tags, tag,
 };
 pub use ids::{
     AccountId, ClusterName, GroupId, InstanceId, InterfaceId, NodeGroupName, Owner, PrefixListId,
     Region, RuleId, VpcId,
 };
+pub use machine::{Holder, Instance, Interface, Machine, Machines, PoolKind};
 pub use organization::{Account, Organization, Target, Unit};
 pub use origin::Origin;
 pub use permission::{Direction, Network, Peer, Permission};

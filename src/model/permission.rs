@@ -62,6 +62,10 @@ impl Network {
         matches!(self.0, IpNet::V6(_))
     }
 
+    pub fn overlaps(self, other: Self) -> bool {
+        self.0.contains(&other.0) || other.0.contains(&self.0)
+    }
+
     /// Whether every address of `self` lies in one of `networks`, however they are split.
     pub fn within(self, networks: &[Self]) -> bool {
         let networks = networks.iter().map(|network| network.0).collect();

@@ -4,8 +4,8 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use super::{
-    Cluster, ClusterName, Failure, GroupId, Interface, LiveRule, Node, NodeGroupName, Permission,
-    PrefixLists, Read, SecurityGroup, Target,
+    Cluster, ClusterName, Existence, Failure, GroupId, Interface, LiveRule, Machine, Machines,
+    NodeGroupName, Permission, PrefixLists, Read, SecurityGroup, Target,
 };
 
 #[derive(Clone, Debug)]
@@ -19,10 +19,9 @@ pub struct Snapshot {
     /// An entry for each group whose rules were read.
     pub rules: BTreeMap<GroupId, Arc<Vec<LiveRule>>>,
     pub prefix_lists: PrefixLists,
-    /// Read only where a group that nodegate made is, or may come, into play.
-    pub nodes: Read<Vec<Node>>,
-    /// The interfaces that carry a group which nodegate made. Read only before one is deleted.
-    pub interfaces: Read<Vec<Interface>>,
+    pub machines: Read<Machines>,
+    /// All those in its VPC. Read only when something is to be removed, or a question is asked.
+    pub interfaces: Read<Arc<Vec<Interface>>>,
     /// Two of its listings disagree in the way that a short one would cause.
     pub short: Option<Failure>,
     /// The names of all the region's clusters, selected or not.
@@ -36,6 +35,8 @@ pub struct Neighbour {
     pub name: ClusterName,
     /// Not asked until EKS has answered. A pass waits for that only when a plan needs it.
     pub cluster: Read<Arc<Cluster>>,
+    /// `--cluster` leaves it out, so it is read only if a plan asks for it.
+    pub is_left_out: bool,
 }
 
 impl Snapshot {
@@ -48,7 +49,7 @@ impl Snapshot {
             groups: BTreeMap::new(),
             rules: BTreeMap::new(),
             prefix_lists: Read::NotAsked,
-            nodes: Read::NotAsked,
+            machines: Read::NotAsked,
             interfaces: Read::NotAsked,
             short: None,
             listed: Arc::new([]),
@@ -62,7 +63,8 @@ impl Snapshot {
     }
 
     pub fn doubts(&self) -> impl Iterator<Item = &Failure> {
-        let reads = [self.prefix_lists.failure(), self.nodes.failure(), self.interfaces.failure()];
+        let reads =
+            [self.prefix_lists.failure(), self.machines.failure(), self.interfaces.failure()];
         reads.into_iter().flatten().chain(&self.short)
     }
 
@@ -86,6 +88,12 @@ impl Snapshot {
         self.neighbours().filter_map(|it| it.cluster.whole()).map(AsRef::as_ref)
     }
 
+    /// This cluster or a neighbour, if EKS has described it.
+    pub fn described(&self, name: &ClusterName) -> Option<&Cluster> {
+        let mut clusters = [&*self.cluster].into_iter().chain(self.known_neighbours());
+        clusters.find(|it| it.name == *name && it.existence == Existence::Described)
+    }
+
     pub fn awaits_neighbours(&self) -> bool {
         self.neighbours().any(|neighbour| !neighbour.cluster.was_asked())
     }
@@ -95,14 +103,31 @@ impl Snapshot {
         self.cluster.vpc.is_none() || group.vpc == self.cluster.vpc
     }
 
-    /// `None` if the nodes were not read.
-    pub fn nodes_of(&self, name: &NodeGroupName) -> Option<Vec<&Node>> {
-        Some(self.nodes.whole()?.iter().filter(|node| node.node_group == *name).collect())
+    /// The machines that have been seen. That one is not among them proves nothing.
+    pub fn seen_machines(&self) -> impl Iterator<Item = &Machine> {
+        self.machines.whole().into_iter().flat_map(|it| &it.list).map(AsRef::as_ref)
     }
 
-    /// How many of a node group's nodes carry a group, and how many nodes it has.
+    /// The interfaces that have been seen. That one is not among them proves nothing.
+    pub fn seen_interfaces(&self) -> impl Iterator<Item = &Interface> {
+        self.interfaces.whole().into_iter().flat_map(|all| all.iter())
+    }
+
+    /// Whether the instances were listed, so that every node is known as one.
+    pub fn knows_every_node(&self) -> bool {
+        self.machines.whole().is_some_and(|machines| machines.denial.is_none())
+    }
+
+    /// `None` unless every node is known.
+    pub fn nodes_of(&self, name: &NodeGroupName) -> Option<Vec<&Machine>> {
+        let nodes = self.seen_machines().filter(|it| it.pool_in(&self.cluster.name) == Some(name));
+        self.knows_every_node().then(|| nodes.collect())
+    }
+
+    /// How many of a pool's nodes carry a group on their primary interface, and how many have one.
     pub fn carrying(&self, name: &NodeGroupName, group: &GroupId) -> Option<(usize, usize)> {
-        let nodes = self.nodes_of(name)?;
-        Some((nodes.iter().filter(|node| node.primary.groups.contains(group)).count(), nodes.len()))
+        let primaries: Vec<_> =
+            self.nodes_of(name)?.into_iter().filter_map(Machine::primary).collect();
+        Some((primaries.iter().filter(|it| it.groups.contains(group)).count(), primaries.len()))
     }
 }

@@ -8,7 +8,7 @@ use futures::future::{LocalBoxFuture, Shared, join_all};
 
 use super::{Depth, Described, EksCache, Observer};
 use crate::aws::{Api, Cloud, GroupFilter, Reply, all_pages};
-use crate::config::Config;
+use crate::config::{Config, Patterns};
 use crate::model::{ClaimKey, ClusterName, Neighbour, Read, Target};
 
 impl<'a, C: Cloud> Observer<'a, C> {
@@ -59,12 +59,15 @@ impl<'a, C: Cloud> Observer<'a, C> {
         Ok(())
     }
 
-    pub fn first_reads(&self) -> FirstReads<'_> {
+    pub fn first_reads<'s>(&'s self, narrowing: &'s Patterns) -> FirstReads<'s> {
         let read = |name: &ClusterName| {
             let name = name.clone();
             async move { self.describe(&name, true).await }.boxed_local().shared()
         };
-        FirstReads(self.clusters.iter().map(|name| (name.clone(), read(name))).collect())
+        FirstReads {
+            reads: self.clusters.iter().map(|name| (name.clone(), read(name))).collect(),
+            narrowing,
+        }
     }
 }
 
@@ -72,23 +75,31 @@ type FirstRead<'a> = Shared<LocalBoxFuture<'a, Reply<Described>>>;
 
 /// The first EKS read of each cluster. It starts when something first waits for it, so a cluster
 /// outside `--cluster` is read only if a plan needs its neighbours.
-pub struct FirstReads<'a>(BTreeMap<ClusterName, FirstRead<'a>>);
+pub struct FirstReads<'a> {
+    reads: BTreeMap<ClusterName, FirstRead<'a>>,
+    narrowing: &'a Patterns,
+}
 
 impl<'a> FirstReads<'a> {
-    pub fn iter(&self) -> impl Iterator<Item = (&ClusterName, &FirstRead<'a>)> {
-        self.0.iter()
+    /// Those within `--cluster`.
+    pub fn asked_for(&self) -> impl Iterator<Item = (&ClusterName, &FirstRead<'a>)> {
+        self.reads.iter().filter(|(name, _)| self.narrowing.admits(name.as_str()))
     }
 
     pub fn so_far(&self) -> Arc<[Neighbour]> {
         let neighbour = |(name, read): (&ClusterName, &FirstRead<'_>)| {
             let reply = read.peek().cloned().map(|reply| reply.map(|it| it.cluster));
-            Neighbour { name: name.clone(), cluster: reply.map_or(Read::NotAsked, Read::from) }
+            Neighbour {
+                name: name.clone(),
+                cluster: reply.map_or(Read::NotAsked, Read::from),
+                is_left_out: !self.narrowing.admits(name.as_str()),
+            }
         };
-        self.0.iter().map(neighbour).collect()
+        self.reads.iter().map(neighbour).collect()
     }
 
     pub async fn all(&self) -> Arc<[Neighbour]> {
-        join_all(self.0.values().cloned()).await;
+        join_all(self.reads.values().cloned()).await;
         self.so_far()
     }
 }

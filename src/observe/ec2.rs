@@ -27,6 +27,20 @@ pub(super) async fn listing<V, T>(
     Ok(try_join_all(chunks).await?.into_iter().flatten().collect())
 }
 
+/// The same, or with no values unfiltered.
+pub(super) async fn listing_or_all<V, T>(
+    api: Api,
+    values: Option<&[V]>,
+    page: impl AsyncFn(Option<&[V]>, Token) -> Reply<Page<T>>,
+) -> Reply<Vec<T>> {
+    match values {
+        None => all_pages(api.action(), async |token| page(None, token).await).await,
+        Some(values) => {
+            listing(api, values, async |chunk, token| page(Some(chunk), token).await).await
+        }
+    }
+}
+
 pub(super) fn distinct<'a, T: Clone + Ord + 'a>(items: impl IntoIterator<Item = &'a T>) -> Vec<T> {
     items.into_iter().collect::<BTreeSet<_>>().into_iter().cloned().collect()
 }
@@ -40,16 +54,8 @@ impl<C: Cloud> Observer<'_, C> {
     }
 
     pub(super) async fn rules(&self, groups: Option<&[GroupId]>) -> Reply<Vec<LiveRule>> {
-        let api = Api::DescribeSecurityGroupRules;
-        match groups {
-            None => {
-                all_pages(api.action(), async |token| self.cloud.rules(None, token).await).await
-            }
-            Some(groups) => {
-                listing(api, groups, async |ids, token| self.cloud.rules(Some(ids), token).await)
-                    .await
-            }
-        }
+        let page = async |ids: Option<&[GroupId]>, token| self.cloud.rules(ids, token).await;
+        listing_or_all(Api::DescribeSecurityGroupRules, groups, page).await
     }
 
     pub(super) async fn carriers(&self, groups: &[GroupId]) -> Reply<Vec<Interface>> {
@@ -59,6 +65,7 @@ impl<C: Cloud> Observer<'_, C> {
         listing(Api::DescribeNetworkInterfaces, groups, page).await
     }
 
+    /// Rules can be added without them, so a failure is only a doubt.
     pub(super) async fn fill_prefix_lists(&self, snapshots: &mut [Snapshot]) {
         let declared =
             distinct(self.config.rules.iter().flat_map(|rule| &rule.peers).filter_map(|it| {
@@ -97,27 +104,5 @@ impl<C: Cloud> Observer<'_, C> {
             Ok((list.id.clone(), Arc::new(list)))
         });
         Ok(try_join_all(lists).await?.into_iter().collect())
-    }
-
-    pub(super) async fn fill_nodes(&self, snapshots: &mut [Snapshot]) {
-        let has_attached =
-            |it: &Snapshot| it.groups.values().any(|group| group.made_for().is_some());
-        let concerned = snapshots
-            .iter_mut()
-            .filter(|it| self.config.attach || (self.depth == Depth::Release && has_attached(it)));
-        let concerned: Vec<_> = concerned.collect();
-        let names = distinct(concerned.iter().map(|snapshot| &snapshot.cluster.name));
-        let nodes = listing(Api::DescribeInstances, &names, async |names, token| {
-            self.cloud.nodes(names, token).await
-        })
-        .await;
-        for snapshot in concerned {
-            let ours = nodes.as_ref().map_err(Clone::clone).map(|nodes| {
-                let ours = nodes.iter().filter(|node| node.cluster == snapshot.cluster.name);
-                let ours: BTreeMap<_, _> = ours.map(|node| (&node.primary.id, node)).collect();
-                ours.into_values().cloned().collect()
-            });
-            snapshot.nodes = ours.into();
-        }
     }
 }

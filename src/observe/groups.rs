@@ -1,17 +1,29 @@
 //! The security groups that concern each cluster, and their rules.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use super::Observer;
-use super::ec2::{distinct, listing};
+use super::ec2::{distinct, listing, listing_or_all};
+use super::{Observer, machines};
 use crate::aws::{Api, Cloud, GroupFilter, Reply};
 use crate::config::PeerSpec;
-use crate::model::{ClaimKey, Cluster, GroupId, LiveRule, SecurityGroup, Snapshot, tag};
+use crate::model::{
+    ClaimKey, Cluster, Existence, GroupId, LiveRule, Machine, SecurityGroup, Snapshot, VpcId, tag,
+};
 
 impl<C: Cloud> Observer<'_, C> {
-    pub(super) async fn fill_groups(&self, snapshots: &mut [Snapshot]) -> Reply<()> {
-        let index = self.index(snapshots).await?;
+    pub(super) async fn fill_groups(
+        &self,
+        snapshots: &mut [Snapshot],
+        mut index: Index,
+    ) -> Reply<()> {
+        // A group of another VPC can be associated with this one.
+        let named = snapshots.iter().flat_map(|snapshot| self.carried_or_claimed(snapshot));
+        let unseen = distinct(named.filter(|id| !index.by_id.contains_key(*id)));
+        let page =
+            async |ids: &[GroupId], token| self.cloud.groups(GroupFilter::Ids(ids), token).await;
+        index.extend(listing(Api::DescribeSecurityGroups, &unseen, page).await?);
+
         let wanted: Vec<_> = snapshots.iter_mut().map(|it| self.pick_groups(it, &index)).collect();
         let rules = self.rules_by_group(&distinct(wanted.iter().flatten())).await?;
         for (snapshot, groups) in snapshots.iter_mut().zip(wanted) {
@@ -21,47 +33,38 @@ impl<C: Cloud> Observer<'_, C> {
         Ok(())
     }
 
-    /// The groups that EKS names for a cluster, or that a survey found our claims on.
-    fn named<'c>(&'c self, cluster: &'c Cluster) -> impl Iterator<Item = &'c GroupId> {
-        let carried = cluster.node_groups.iter().flat_map(|it| cluster.groups_named_for(it));
-        carried.chain(&cluster.security_group).chain(self.claimed_in(cluster))
-    }
-
-    fn claimed_in(&self, cluster: &Cluster) -> impl Iterator<Item = &GroupId> {
-        self.claimed.get(&ClaimKey::new(&self.config.owner, &cluster.name)).into_iter().flatten()
-    }
-
-    async fn index(&self, snapshots: &[Snapshot]) -> Reply<Index> {
-        let clusters: Vec<_> = snapshots.iter().map(|it| &it.cluster).collect();
-        let api = Api::DescribeSecurityGroups;
-        let mut groups = if clusters.iter().any(|cluster| cluster.vpc.is_none()) {
-            self.groups(GroupFilter::All).await?
-        } else {
-            let vpcs = distinct(clusters.iter().filter_map(|cluster| cluster.vpc.as_ref()));
-            listing(api, &vpcs, async |vpcs, token| {
-                self.cloud.groups(GroupFilter::Vpcs(vpcs), token).await
-            })
-            .await?
+    pub(super) async fn index(&self, clusters: &[&Cluster]) -> Reply<Index> {
+        let page = async |vpcs: Option<&[VpcId]>, token| {
+            self.cloud.groups(vpcs.map_or(GroupFilter::All, GroupFilter::Vpcs), token).await
         };
-        // A group of another VPC can be associated with this one.
-        let shown: BTreeSet<_> = groups.iter().map(|group| &group.id).collect();
-        let unseen = distinct(
-            clusters.iter().flat_map(|it| self.named(it)).filter(|id| !shown.contains(id)),
-        );
-        groups.extend(
-            listing(api, &unseen, async |ids, token| {
-                self.cloud.groups(GroupFilter::Ids(ids), token).await
-            })
-            .await?,
-        );
-        Ok(Index::new(groups))
+        let (mut index, vpcs) = (Index::default(), machines::vpcs(clusters));
+        index.extend(listing_or_all(Api::DescribeSecurityGroups, vpcs.as_deref(), page).await?);
+        Ok(index)
+    }
+
+    /// The groups that EKS names for a cluster, that its nodes carry, or that have our claims.
+    fn carried_or_claimed<'s>(
+        &'s self,
+        snapshot: &'s Snapshot,
+    ) -> impl Iterator<Item = &'s GroupId> {
+        let cluster = &snapshot.cluster;
+        let nodes = snapshot.seen_machines().filter(|it| it.pool_in(&cluster.name).is_some());
+        let claimed = self.claimed.get(&ClaimKey::new(&self.config.owner, &cluster.name));
+        cluster
+            .named_groups()
+            .chain(nodes.flat_map(Machine::groups))
+            .chain(claimed.into_iter().flatten())
     }
 
     /// Puts in the groups that concern the cluster, and gives those whose rules do.
     fn pick_groups(&self, snapshot: &mut Snapshot, index: &Index) -> Vec<GroupId> {
         let cluster = snapshot.cluster.clone();
-        let tagged = index.by_cluster_tag.get(cluster.name.as_str()).map_or(&[][..], Vec::as_slice);
-        index.copy(self.named(&cluster).chain(tagged), snapshot);
+        let tagged = index.by_cluster_tag.get(cluster.name.as_str()).into_iter().flatten();
+        // Of a cluster that is gone, only what nodegate made is still of concern.
+        let is_made = |id: &&GroupId| index.by_id[*id].made_for().is_some();
+        let tagged = tagged.filter(|id| cluster.existence == Existence::Described || is_made(id));
+        let known = self.carried_or_claimed(snapshot).filter(|id| index.by_id.contains_key(*id));
+        let own = distinct(known.chain(tagged));
         if cluster.security_group.is_none() && !cluster.node_groups.is_empty() {
             index.copy(index.by_id.keys(), snapshot);
         }
@@ -80,12 +83,11 @@ impl<C: Cloud> Observer<'_, C> {
             cluster.security_group.is_none() && names.any(|it| cluster.node_group(it).is_some())
         };
         let by_tags = snapshot.groups.values().filter(|it| names_a_node_group(it)).map(|it| &it.id);
-        let made = tagged.iter().filter(|id| index.by_id[*id].made_for().is_some());
+        let made = own.iter().filter(is_made);
         let doomed =
             snapshot.known_neighbours().chain([&*cluster]).flat_map(Cluster::doomed_groups);
         let referrers = made.chain(doomed).filter_map(|id| index.referrers.get(id)).flatten();
-        let named = self.named(&cluster).filter(|id| index.by_id.contains_key(*id));
-        let read = distinct(named.chain(tagged).chain(by_tags).chain(referrers));
+        let read = distinct(own.iter().chain(by_tags).chain(referrers));
         let peers =
             read.iter().filter_map(|id| index.by_id.get(id)).flat_map(|group| &group.references);
         index.copy(read.iter().chain(peers), snapshot);
@@ -114,7 +116,7 @@ impl<C: Cloud> Observer<'_, C> {
 
 /// The groups of whole VPCs, arranged so that no cluster has to look through them all.
 #[derive(Default)]
-struct Index {
+pub(super) struct Index {
     by_id: BTreeMap<GroupId, Arc<SecurityGroup>>,
     by_name: BTreeMap<String, Vec<GroupId>>,
     by_cluster_tag: BTreeMap<String, Vec<GroupId>>,
@@ -123,20 +125,18 @@ struct Index {
 }
 
 impl Index {
-    fn new(groups: Vec<SecurityGroup>) -> Self {
-        let mut index = Self::default();
+    fn extend(&mut self, groups: Vec<SecurityGroup>) {
         for group in groups {
             let id = &group.id;
-            index.by_name.entry(group.name.clone()).or_default().push(id.clone());
-            if let Some(cluster) = group.tags.get(tag::CLUSTER) {
-                index.by_cluster_tag.entry(cluster.into()).or_default().push(id.clone());
+            self.by_name.entry(group.name.clone()).or_default().push(id.clone());
+            for cluster in group.tags.clusters().chain(group.tags.get(tag::KARPENTER_DISCOVERY)) {
+                self.by_cluster_tag.entry(cluster.into()).or_default().push(id.clone());
             }
             for peer in &group.references {
-                index.referrers.entry(peer.clone()).or_default().push(id.clone());
+                self.referrers.entry(peer.clone()).or_default().push(id.clone());
             }
-            index.by_id.insert(id.clone(), Arc::new(group));
+            self.by_id.insert(id.clone(), Arc::new(group));
         }
-        index
     }
 
     fn copy<'a>(&self, ids: impl IntoIterator<Item = &'a GroupId>, snapshot: &mut Snapshot) {

@@ -5,6 +5,9 @@ mod clusters;
 mod ec2;
 mod eks;
 mod groups;
+mod machines;
+mod pools;
+mod short;
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
@@ -13,10 +16,10 @@ pub use cache::EksCache;
 pub use clusters::FirstReads;
 pub use eks::Described;
 
-use crate::aws::{Api, Cloud, Reply};
+use crate::aws::{Cloud, Reply};
 use crate::config::Config;
 use crate::model::{
-    ClaimKey, ClusterName, Failure, GroupId, Interface, Neighbour, Snapshot, Target,
+    ClaimKey, ClusterName, Failure, GroupId, Interface, Neighbour, Read, Snapshot, Target,
 };
 
 /// How much is read beyond what a pass needs.
@@ -25,7 +28,7 @@ pub enum Depth {
     Pass,
     /// Also this owner's rules, wherever in the region they are.
     Release,
-    /// Also what only a person's questions need, such as prefix lists' entries.
+    /// Also what only a person's questions need: prefix lists' entries and every interface.
     Survey,
 }
 
@@ -51,40 +54,50 @@ impl<C: Cloud> Observer<'_, C> {
         clusters: &[Described],
         neighbours: &Arc<[Neighbour]>,
     ) -> Reply<Vec<Snapshot>> {
-        let empty = |it: &Described| Snapshot {
-            cached: it.cached,
-            listed: self.listed.clone(),
-            neighbours: neighbours.clone(),
-            ..Snapshot::new(self.target.clone(), it.cluster.clone())
-        };
-        let mut snapshots: Vec<_> = clusters.iter().map(empty).collect();
-        self.fill_groups(&mut snapshots).await?;
-        // Rules can be added without these two, so their failure is only a doubt.
-        self.fill_prefix_lists(&mut snapshots).await;
-        self.fill_nodes(&mut snapshots).await;
-        for snapshot in &mut snapshots {
-            snapshot.short = short_listing(snapshot);
-        }
-        Ok(snapshots)
+        self.read(clusters, neighbours, self.depth == Depth::Survey).await
     }
 
     /// The same cluster anew, with nothing from the cache.
     pub async fn again(&self, earlier: &Snapshot) -> Reply<Snapshot> {
         let cluster = self.describe(&earlier.cluster.name, false).await?;
-        let mut snapshots = self.snapshots(&[cluster], &earlier.neighbours).await?;
-        Ok(snapshots.remove(0))
+        let with_interfaces = earlier.interfaces.was_asked();
+        Ok(self.read(&[cluster], &earlier.neighbours, with_interfaces).await?.remove(0))
     }
 
-    /// The interfaces that carry a group which nodegate made.
-    pub async fn interfaces(&self, snapshot: &Snapshot) -> Reply<Vec<Interface>> {
-        let made = snapshot.groups.values().filter(|group| group.made_for().is_some());
-        self.carriers(&made.map(|group| group.id.clone()).collect::<Vec<_>>()).await
+    /// For a snapshot that lacks them. With them comes the listing that they show to be short.
+    pub async fn interfaces_for(
+        &self,
+        snapshot: &Snapshot,
+    ) -> (Read<Arc<Vec<Interface>>>, Option<Failure>) {
+        let interfaces = self.interfaces(&[&snapshot.cluster]).await;
+        let short = short::listing(snapshot, interfaces.whole().map(|all| all.as_slice()));
+        (interfaces, short)
     }
-}
 
-fn short_listing(snapshot: &Snapshot) -> Option<Failure> {
-    let counted = |id| snapshot.groups.get(id).map_or(0, |group| group.rule_count);
-    let (group, _) = snapshot.rules.iter().find(|(id, rules)| rules.len() < counted(*id))?;
-    let message = format!("it shows fewer rules of {group} than the listing of groups does");
-    Some(Failure::incomplete(Api::DescribeSecurityGroupRules.action(), message))
+    async fn read(
+        &self,
+        described: &[Described],
+        neighbours: &Arc<[Neighbour]>,
+        with_interfaces: bool,
+    ) -> Reply<Vec<Snapshot>> {
+        let clusters: Vec<_> = described.iter().map(|it| &*it.cluster).collect();
+        let (index, (machines, interfaces)) =
+            futures::join!(self.index(&clusters), self.machines(&clusters, with_interfaces));
+        let begun = |it: &Described| Snapshot {
+            cached: it.cached,
+            machines: machines.clone(),
+            interfaces: interfaces.clone(),
+            listed: self.listed.clone(),
+            neighbours: neighbours.clone(),
+            ..Snapshot::new(self.target.clone(), it.cluster.clone())
+        };
+        let mut snapshots: Vec<_> = described.iter().map(begun).collect();
+        self.fill_groups(&mut snapshots, index?).await?;
+        self.fill_prefix_lists(&mut snapshots).await;
+        for snapshot in &mut snapshots {
+            machines::keep_what_concerns(snapshot);
+            snapshot.short = short::listing(snapshot, interfaces.whole().map(|all| all.as_slice()));
+        }
+        Ok(snapshots)
+    }
 }

@@ -1,7 +1,6 @@
 //! Rules that EKS or a controller keeps for itself. They are never adopted, imported or removed.
 
-use super::Placement;
-use crate::model::{Direction, GroupId, LiveRule, Snapshot, Traffic, tag};
+use crate::model::{Cluster, Direction, GroupId, LiveRule, SecurityGroup, Snapshot, Traffic, tag};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Maintainer {
@@ -76,15 +75,15 @@ pub fn maintainer(snapshot: &Snapshot, rule: &LiveRule) -> Option<Maintainer> {
     }
 }
 
-/// Whether a peer group is the control plane's, is carried by nodes, or is tagged for the cluster.
-pub fn belongs_to_cluster(snapshot: &Snapshot, placement: &Placement, group: &GroupId) -> bool {
-    let cluster = &snapshot.cluster;
-    let name = cluster.name.as_str();
-    cluster.security_group.as_ref() == Some(group)
-        || cluster.control_plane_groups.contains(group)
-        || placement.groups.contains_key(group)
-        || cluster.node_groups.iter().any(|it| cluster.groups_named_for(it).contains(group))
-        || snapshot.groups.get(group).is_some_and(|group| {
-            group.tags.clusters().chain(group.tags.get(tag::EKS_CLUSTER)).any(|it| it == name)
-        })
+/// Whether a group is a cluster's control plane's, is carried by its nodes, or is tagged for it.
+pub fn belongs_to_cluster(snapshot: &Snapshot, cluster: &Cluster, group: &GroupId) -> bool {
+    let is_tagged = |group: &SecurityGroup| {
+        let keys = [tag::EKS_CLUSTER, tag::EKS_OWNED, tag::KARPENTER_DISCOVERY];
+        group.is_tagged_for(&cluster.name)
+            || keys.iter().any(|key| group.tags.get(key) == Some(cluster.name.as_str()))
+    };
+    let mut nodes = snapshot.seen_machines().filter(|it| it.pool_in(&cluster.name).is_some());
+    snapshot.groups.get(group).is_some_and(|it| is_tagged(it))
+        || cluster.named_groups().any(|it| it == group)
+        || nodes.any(|node| node.groups().any(|it| it == group))
 }

@@ -2,21 +2,53 @@
 
 use super::exclusive;
 use crate::desired::{Desired, Situation, lookup};
-use crate::model::{Claim, Claims, Code, Direction, Finding, GroupKind, LiveRule, text};
-use crate::placement::maintainer;
+use crate::model::{Claims, Code, Direction, Finding, GroupKind, LiveRule, text};
+use crate::placement::{dormant_pool, maintainer};
 use crate::policy;
 
 /// About the cluster once nothing is left to write.
 pub fn warnings(situation: Situation<'_>, desired: &Desired<'_>) -> Vec<Finding> {
     let mut warnings = no_effect(situation, desired);
+    warnings.extend(not_exclusive(situation, desired));
     warnings.extend(kept_open(situation, desired));
     warnings.extend(foreign_breaches(situation));
     warnings.extend(stranded(situation, desired));
     warnings
 }
 
-fn is_ours(situation: Situation<'_>, rule: &LiveRule) -> bool {
-    Claims::read(&rule.tags, situation.claim).ours == Some(Claim::Wanted)
+/// Exclusive mode was asked for on a group, and would remove something, but not all its carriers
+/// are selected.
+fn not_exclusive(situation: Situation<'_>, desired: &Desired<'_>) -> Vec<Finding> {
+    let Situation { snapshot, placement, claim, .. } = situation;
+    let mut warnings = Vec::new();
+    for (id, group) in &placement.groups {
+        let would_go = |rule: &&LiveRule| {
+            exclusive::is_asked_for(situation, id, rule.permission.direction)
+                && !Claims::read(&rule.tags, claim).any
+                && lookup(&desired.wanted, id, &rule.permission).is_none()
+                && !exclusive::is_spared(situation, rule)
+        };
+        let left: Vec<_> = group.rules.iter().filter(would_go).collect();
+        let others =
+            exclusive::unselected(situation, id).map(|it| it.seen_from(&snapshot.cluster.name));
+        let others = if left.is_empty() { String::new() } else { text::list(others, 5) };
+        if !others.is_empty() {
+            let message = format!(
+                "`exclusive` leaves {} on {id}: it does not select, or nodegate does not manage, all that carry the group: {others}",
+                text::count(left.len(), "unclaimed rule")
+            );
+            let fix =
+                "take those in with `clusters`, `discovery.nodes` and the selectors of `exclusive`";
+            warnings.push(
+                Finding::new(Code::NotExclusive, message)
+                    .fix(fix)
+                    .on(id)
+                    .of(group.pools.iter())
+                    .listing(left),
+            );
+        }
+    }
+    warnings
 }
 
 /// Rules add up over a node's groups, so closing one group does nothing while another is open.
@@ -32,7 +64,7 @@ fn no_effect(situation: Situation<'_>, desired: &Desired<'_>) -> Vec<Finding> {
                     && lookup(&desired.wanted, group, &rule.permission).is_none()
             };
             let undone: Vec<_> = carried
-                .carriers
+                .pools
                 .iter()
                 .filter(|name| placement.carried_by(name).any(restricted))
                 .collect();
@@ -59,7 +91,7 @@ fn kept_open(situation: Situation<'_>, desired: &Desired<'_>) -> Vec<Finding> {
     for (group, expired) in &desired.expired {
         for (permission, rule) in expired {
             if let Some(live) = situation.snapshot.rule(group, permission)
-                && !is_ours(situation, live)
+                && !situation.is_ours(live)
                 && lookup(&desired.wanted, group, permission).is_none()
             {
                 let message = format!(
@@ -69,7 +101,7 @@ fn kept_open(situation: Situation<'_>, desired: &Desired<'_>) -> Vec<Finding> {
                 let warning = Finding::new(Code::ExpiredStillOpen, message)
                     .fix("ask whoever made that rule to remove it");
                 warnings.push(
-                    warning.on(group).of(situation.placement.carriers(group)).listing([live]),
+                    warning.on(group).of(situation.placement.pools_on(group)).listing([live]),
                 );
             }
         }
@@ -87,7 +119,7 @@ fn foreign_breaches(situation: Situation<'_>) -> Vec<Finding> {
         for (group, carried) in
             placement.groups.iter().filter(|(group, _)| situation.reaches(group, &policy.scope))
         {
-            for rule in carried.rules.iter().filter(|rule| !is_ours(situation, rule)) {
+            for rule in carried.rules.iter().filter(|rule| !situation.is_ours(rule)) {
                 // Nobody can be asked to describe the rules that EKS or a controller makes.
                 let excuse = maintainer(snapshot, rule).map(|_| "not a person's");
                 let description = rule.description.as_deref().or(excuse);
@@ -100,7 +132,7 @@ fn foreign_breaches(situation: Situation<'_>) -> Vec<Finding> {
                     );
                     let warning = Finding::new(Code::ForeignViolation, message)
                         .fix("change it where it is managed, or use `exclusive`");
-                    warnings.push(warning.on(group).of(placement.carriers(group)).listing([rule]));
+                    warnings.push(warning.on(group).of(placement.pools_on(group)).listing([rule]));
                 }
             }
         }
@@ -109,16 +141,18 @@ fn foreign_breaches(situation: Situation<'_>) -> Vec<Finding> {
 }
 
 fn stranded(situation: Situation<'_>, desired: &Desired<'_>) -> Vec<Finding> {
-    let Situation { snapshot, placement, .. } = situation;
+    let Situation { config, snapshot, placement, .. } = situation;
+    let is_dormant = |id| {
+        snapshot.groups.get(id).is_some_and(|it| dormant_pool(config, placement, it).is_some())
+    };
     if !placement.is_whole() {
         return Vec::new();
     }
-    let outside = snapshot
-        .rules
-        .iter()
-        .filter(|(id, _)| placement.kind(id) == GroupKind::Other && !desired.doomed.contains(*id));
+    let outside = snapshot.rules.iter().filter(|(id, _)| {
+        placement.kind(id) == GroupKind::Other && !desired.doomed.contains(*id) && !is_dormant(*id)
+    });
     let warn = |(group, rules): (_, &std::sync::Arc<Vec<LiveRule>>)| {
-        let ours: Vec<_> = rules.iter().filter(|rule| is_ours(situation, rule)).collect();
+        let ours: Vec<_> = rules.iter().filter(|rule| situation.is_ours(rule)).collect();
         let message = format!(
             "{group} has {} of this owner's, but is not a group that nodegate may write to",
             text::count(ours.len(), "rule")

@@ -6,7 +6,7 @@ use super::Leave;
 use super::removals::Removal;
 use crate::desired::Situation;
 use crate::model::{Direction, GroupId, GroupKind, LiveRule, Traffic, text};
-use crate::placement::{Found, belongs_to_cluster};
+use crate::placement::belongs_to_cluster;
 
 /// What EKS documents as the least that nodes need: the API server, the kubelets, and DNS.
 const ESSENTIAL: [Traffic; 4] = [HTTPS, Traffic::tcp(10250), Traffic::tcp(53), Traffic::udp(53)];
@@ -42,13 +42,11 @@ pub fn losses(situation: Situation<'_>, removals: &[Removal<'_>]) -> BTreeMap<Gr
     let alone = touched.iter().filter(|group| placement.kind(group) != GroupKind::Own);
     let alone = alone.map(|group| (group.to_string(), vec![*group]));
     let node_groups = placement.pools.iter().flat_map(|(name, pool)| {
-        // A group that only tags speak for may be on the pods alone, so the nodes are judged
-        // without it too.
-        [true, false].map(|with_tagged| {
-            let carried = pool.carried.iter().filter(|(group, found)| {
-                counts(group) && (with_tagged || **found != Found::NodegateTags)
-            });
-            (format!("node group `{name}`"), carried.map(|(group, _)| group).collect())
+        pool.profiles.iter().map(move |profile| {
+            (
+                format!("node group `{name}`"),
+                profile.groups.iter().filter(|it| counts(it)).collect(),
+            )
         })
     });
     for (who, groups) in node_groups.chain(alone) {
@@ -60,7 +58,7 @@ pub fn losses(situation: Situation<'_>, removals: &[Removal<'_>]) -> BTreeMap<Gr
                 rule.permission
                     .peer
                     .group()
-                    .is_some_and(|peer| belongs_to_cluster(snapshot, placement, peer))
+                    .is_some_and(|peer| belongs_to_cluster(snapshot, &snapshot.cluster, peer))
             };
             let ways = rules.iter().filter(|rule| {
                 rule.permission.traffic.covers(traffic) && !(beyond && is_inside(rule))

@@ -1,49 +1,103 @@
 //! Exclusive mode: which rules that no owner has claimed are removed.
 
+use std::collections::BTreeSet;
+
 use crate::config::Keep;
 use crate::desired::{Situation, meant_to_except};
-use crate::model::{Direction, GroupId, GroupKind, LiveRule, NodeGroupName, Peer};
-use crate::placement::{Maintainer, PoolState, belongs_to_cluster, maintainer};
+use crate::model::{Cluster, Direction, GroupId, GroupKind, Holder, LiveRule, NodeGroupName, Peer};
+use crate::placement::{Carrier, Maintainer, Nodes, PoolState, belongs_to_cluster, maintainer};
 
 /// The caller has checked that the rule has no claim and is not wanted.
 pub fn removes(situation: Situation<'_>, rule: &LiveRule) -> bool {
-    let Situation { config, snapshot, placement, .. } = situation;
-    applies(situation, &rule.group, rule.permission.direction)
-        && maintainer(snapshot, rule).is_none_or(|it| it == Maintainer::EksDefault)
-        && !rule
-            .permission
-            .peer
-            .group()
-            .is_some_and(|peer| belongs_to_cluster(snapshot, placement, peer))
-        && !config.exclusive.keep.iter().any(|keep| spares(keep, rule))
+    applies(situation, &rule.group, rule.permission.direction) && !is_spared(situation, rule)
 }
 
-/// A shared group is covered only when every node group that carries it is.
+/// A group is covered only when all that carry it are.
 pub fn applies(situation: Situation<'_>, group: &GroupId, direction: Direction) -> bool {
-    let Situation { config, snapshot, placement, .. } = situation;
-    let exclusive = &config.exclusive;
-    let asked = match direction {
+    // A node group that is leaving gets no more rules, so it must not lose the ones it lives on.
+    let is_leaving = |name| situation.placement.pools[name].state == PoolState::Leaving;
+    is_asked_for(situation, group, direction)
+        && unselected(situation, group).next().is_none()
+        && !situation.placement.pools_on(group).iter().any(is_leaving)
+}
+
+/// Whether it is on for this kind of group and direction, and selects some of its carriers here.
+pub fn is_asked_for(situation: Situation<'_>, group: &GroupId, direction: Direction) -> bool {
+    let exclusive = &situation.config.exclusive;
+    let is_on = match direction {
         Direction::Ingress => exclusive.ingress,
         Direction::Egress => exclusive.egress,
     };
-    let kind_is_covered = || match placement.kind(group) {
+    let Some(carried) = situation.placement.groups.get(group).filter(|_| is_on) else {
+        return false;
+    };
+    let kind_is_covered = match carried.kind {
         GroupKind::Own | GroupKind::Attached => true,
         GroupKind::Shared => exclusive.shared,
         GroupKind::Other => false,
     };
-    let is_selected = |name: &NodeGroupName| {
-        snapshot
-            .cluster
-            .node_group(name.as_str())
-            .is_some_and(|it| exclusive.scope.admits_node_group(it))
-            && meant_to_except(situation, &exclusive.scope, name).is_none()
+    let mut here =
+        carried.carriers.iter().filter(|it| it.cluster == situation.snapshot.cluster.name);
+    kind_is_covered && here.any(|carrier| is_selected(situation, carrier))
+}
+
+pub fn unselected<'a>(
+    situation: Situation<'a>,
+    group: &GroupId,
+) -> impl Iterator<Item = &'a Carrier> + use<'a> {
+    let carriers = situation.placement.groups.get(group).into_iter().flat_map(|it| &it.carriers);
+    carriers.filter(move |carrier| !is_selected(situation, carrier))
+}
+
+fn is_selected(situation: Situation<'_>, carrier: &Carrier) -> bool {
+    let scope = &situation.config.exclusive.scope;
+    let may_be_excepted = |name: &NodeGroupName| meant_to_except(situation, scope, name).is_some();
+    carrier.is_selected(situation.snapshot, situation.config, scope)
+        && !matches!(&carrier.nodes, Nodes::Pool(name) if may_be_excepted(name))
+}
+
+pub fn is_spared(situation: Situation<'_>, rule: &LiveRule) -> bool {
+    let Situation { config, snapshot, placement, now, .. } = situation;
+    let (here, permission) = (&snapshot.cluster, &rule.permission);
+    let others =
+        placement.groups.get(&rule.group).into_iter().flat_map(|it| it.other_clusters(&here.name));
+    let others: Vec<_> = others
+        .collect::<BTreeSet<_>>()
+        .into_iter()
+        .filter_map(|it| snapshot.described(it))
+        .collect();
+    let is_declared_for = |cluster: &&Cluster| {
+        config.rules.iter().any(|it| {
+            it.scope.admits_cluster(&snapshot.target, &cluster.name)
+                && !it.has_expired(now)
+                && it.direction == permission.direction
+                && it.traffic.contains(&permission.traffic)
+                && it.peers.iter().any(|peer| peer.spec.fixed() == Some(&permission.peer))
+        })
     };
-    // A node group that is leaving gets no more rules, so it must not lose the ones it lives on.
-    let is_leaving = |name| placement.pools[name].state == PoolState::Leaving;
-    asked
-        && kind_is_covered()
-        && exclusive.scope.admits_cluster(&snapshot.target, &snapshot.cluster.name)
-        && placement.carriers(group).iter().all(|name| is_selected(name) && !is_leaving(name))
+    maintainer(snapshot, rule).is_some_and(|it| it != Maintainer::EksDefault)
+        || config.exclusive.keep.iter().any(|keep| spares(keep, rule))
+        || [&**here]
+            .iter()
+            .chain(&others)
+            .any(|cluster| is_of(situation, cluster, &permission.peer))
+        || others.iter().any(is_declared_for)
+}
+
+/// Whether a peer is among a cluster's own machines.
+fn is_of(situation: Situation<'_>, cluster: &Cluster, peer: &Peer) -> bool {
+    let snapshot = situation.snapshot;
+    match peer {
+        Peer::Network(network) => network.within(&cluster.remote_networks),
+        Peer::PrefixList(_) => false,
+        Peer::Group(id) => {
+            // Nothing says of which cluster in the VPC a pod's own interface is.
+            let mut pods = snapshot.seen_interfaces().filter(|it| it.holder == Holder::Pod);
+            situation.placement.groups.contains_key(id)
+                || belongs_to_cluster(snapshot, cluster, id)
+                || pods.any(|it| it.groups.contains(id))
+        }
+    }
 }
 
 /// An entry spares the rules that lie within it. Were overlap enough, any entry with a port

@@ -72,7 +72,7 @@ pub fn of(
         let fix =
             "merge rules or raise the quota; if it is raised already, set `limits.rules_per_group`";
         cautions.push(
-            Finding::new(Code::QuotaNear, message).fix(fix).on(group).of(placement.carriers(group)),
+            Finding::new(Code::QuotaNear, message).fix(fix).on(group).of(placement.pools_on(group)),
         );
     }
     (cautions, cramped(situation, desired, goal, &overflow))

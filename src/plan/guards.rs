@@ -30,7 +30,7 @@ pub struct Case<'a, 'c> {
     pub intent: &'c Intent,
     pub history: &'c History,
     /// The adds that failed.
-    pub refused: &'c [Refused<'c>],
+    pub refused: &'c [Refused],
     pub doubt: Option<&'c Doubt>,
 }
 
@@ -80,7 +80,7 @@ pub fn judge<'a>(case: Case<'a, '_>, removals: Vec<Removal<'a>>) -> Result<Verdi
         for (wait, removals) in waiting.iter().filter(|(_, removals)| !removals.is_empty()) {
             let hold = wait.hold(&format!("{} on {group}", text::count(removals.len(), "rule")));
             verdict.held.push(
-                hold.on(group).of(case.situation.placement.carriers(group)).listing(removals),
+                hold.on(group).of(case.situation.placement.pools_on(group)).listing(removals),
             );
         }
         ready.extend(free);
@@ -221,7 +221,7 @@ fn settle<'a>(
             .fix(format!("{}; or, if this is meant, {how}", guard_hold.otherwise));
         let hold = hold
             .on(guard_hold.group)
-            .of(situation.placement.carriers(guard_hold.group))
+            .of(situation.placement.pools_on(guard_hold.group))
             .listing(&guard_hold.removals);
         verdict.held.push(Finding { approval: Some(id.clone()), ..hold });
     }

@@ -2,8 +2,10 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use super::{Key, Step, Verb};
-use crate::model::{Code, Failure, FailureKind, GroupId, Permission, RuleId};
+use super::{Key, Step, Verb, Write};
+use crate::model::{
+    ClusterName, Code, Failure, FailureKind, GroupId, Permission, RuleId, Snapshot,
+};
 
 /// Removals that a person let past a guard, with that guard. A rule that is edited afterwards
 /// keeps its id, and is not the one that they saw.
@@ -15,6 +17,8 @@ pub enum Setback {
     /// EC2 said so, or a dry run expects it to.
     GroupFull,
     Failed(Failure),
+    /// This other cluster is paused, and its machines carry the group.
+    Paused(ClusterName),
 }
 
 impl Setback {
@@ -30,6 +34,10 @@ pub struct History {
     failed: BTreeMap<Key, Setback>,
     /// They count toward the limit, so that a mass removal cannot go by instalments.
     removed: BTreeMap<GroupId, usize>,
+    /// The groups that the pass's first read showed.
+    pub(super) older_groups: BTreeSet<GroupId>,
+    /// The default egress that is known to be gone from a group.
+    stripped: BTreeSet<(GroupId, Permission)>,
     /// The first read or write that failed for any cause but a refusal of that very request.
     pub trouble: Option<Failure>,
     /// An approval holds for the whole pass, though doing part of it changes the id.
@@ -37,6 +45,10 @@ pub struct History {
 }
 
 impl History {
+    pub(super) fn starting_with(first: &Snapshot) -> Self {
+        Self { older_groups: first.groups.keys().cloned().collect(), ..Self::default() }
+    }
+
     pub(super) fn set_back(&mut self, step: &Step, setback: Setback) {
         if let Setback::Failed(failure) = &setback
             && !failure.kind.is_refusal()
@@ -48,8 +60,11 @@ impl History {
 
     pub fn confirm(&mut self, step: &Step) {
         let group = &step.group;
-        if matches!(&step.write, super::Write::Remove(cleared) if !cleared.is_routine()) {
+        if matches!(&step.write, Write::Remove(cleared) if !cleared.is_routine()) {
             *self.removed.entry(group.clone()).or_default() += 1;
+        }
+        if let Write::Strip(egress) = &step.write {
+            self.stripped.insert((group.clone(), egress.permission.clone()));
         }
         if step.write.verb() == Verb::Revoke {
             // There is room now for what did not fit.
@@ -59,6 +74,10 @@ impl History {
 
     pub(super) fn setback_of(&self, step: &Step) -> Option<&Setback> {
         if self.failed.is_empty() { None } else { self.failed.get(&step.key()) }
+    }
+
+    pub(super) fn is_stripped(&self, group: &GroupId, permission: &Permission) -> bool {
+        self.stripped.contains(&(group.clone(), permission.clone()))
     }
 
     pub(super) fn removed_from(&self, group: &GroupId) -> usize {

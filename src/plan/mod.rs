@@ -11,12 +11,14 @@
 mod additions;
 mod advice;
 mod attach;
+mod dissolve;
 mod egress;
 mod exclusive;
 mod forecast;
 mod guards;
 mod history;
 mod intent;
+mod machines;
 mod refusals;
 mod removals;
 mod rounds;
@@ -33,11 +35,11 @@ pub use history::{Approvals, History, Setback};
 pub use intent::{Goal, Intent, Release};
 pub use removals::Leave;
 pub use rounds::{Batch, Call, Fetched, Made, Next, Outcome, Rounds};
-pub use step::{Key, Step, Verb, Write};
+pub use step::{DefaultEgress, Key, Step, Verb, Write};
 pub use tally::Tally;
 
 use crate::config::Config;
-use crate::desired::{Desired, Situation};
+use crate::desired::{Desired, Situation, is_paused};
 use crate::model::{ClaimKey, Finding, Findings, NodeGroupName, Snapshot};
 use crate::placement::{Placement, PoolState};
 
@@ -79,27 +81,34 @@ pub fn plan(
         return Err(Need::Neighbours);
     }
 
-    let mut plan = Plan { findings: std::mem::take(&mut desired.findings), ..Plan::default() };
+    let mut plan = Plan { findings: desired.findings(situation), ..Plan::default() };
     plan.tallies = tally::of(situation, &desired);
     plan.lacks_groups =
         placement.pools.values().any(|it| matches!(it.state, PoolState::InDoubt { .. }));
     let doubt = waits::doubt(snapshot, intent, history);
 
-    let mut steps = attach::prepare(situation, &desired, &mut plan.findings);
+    let mut steps = attach::prepare(situation, &desired);
     // A default egress that is being stripped is not also adopted.
-    let stripped: Vec<_> = steps.iter().filter_map(|it| it.write.rule_id().cloned()).collect();
-    let is_spared = |step: &Step| step.write.rule_id().is_none_or(|id| !stripped.contains(id));
+    let stripped: Vec<_> =
+        steps.iter().map(|it| (it.group.clone(), it.permission().cloned())).collect();
+    let is_spared = |step: &Step| {
+        stripped.iter().all(|(id, it)| (id, it.as_ref()) != (&step.group, step.permission()))
+    };
     steps.extend(additions::steps(situation, &desired).into_iter().filter(is_spared));
-    let refused = plan.take(steps, history);
+    let refused = plan.take(situation, steps, history);
     refusals::widen_gaps(&refused, &mut desired);
     refusals::report(situation, &refused, &mut plan.findings);
 
     if plan.steps.is_empty() {
-        let steps = attach::attach(situation, &desired, &mut plan.findings);
-        refusals::report(situation, &plan.take(steps, history), &mut plan.findings);
+        let steps = attach::attach(situation, &desired, history, &mut plan.findings);
+        refusals::report(situation, &plan.take(situation, steps, history), &mut plan.findings);
     }
     if plan.steps.is_empty() {
         let removals = removals::find(situation, &desired, &intent.goal);
+        if !removals.is_empty() && doubt.is_none() && !snapshot.interfaces.was_asked() {
+            // They show whether the listing of machines is whole.
+            return Err(Need::Interfaces);
+        }
         let case = guards::Case {
             situation,
             desired: &desired,
@@ -112,32 +121,39 @@ pub fn plan(
         plan.findings.held.extend(verdict.held);
         plan.approved = verdict.approved;
         let steps = verdict.cleared.into_iter().map(|cleared| cleared.step(situation)).collect();
-        refusals::report(situation, &plan.take(steps, history), &mut plan.findings);
+        refusals::report(situation, &plan.take(situation, steps, history), &mut plan.findings);
     }
     if plan.steps.is_empty() {
-        let steps = attach::dissolve(
-            situation,
-            &desired,
-            &intent.goal,
-            doubt.as_ref(),
-            &mut plan.findings,
-        )?;
-        refusals::report(situation, &plan.take(steps, history), &mut plan.findings);
+        let steps =
+            dissolve::steps(situation, &desired, &intent.goal, doubt.as_ref(), &mut plan.findings)?;
+        refusals::report(situation, &plan.take(situation, steps, history), &mut plan.findings);
     }
 
     (plan.cautions, plan.cramped) = forecast::of(situation, &desired, &intent.goal, &plan.steps);
+    plan.findings.warnings.extend(machines::unread(snapshot));
     if plan.steps.is_empty() && !releasing {
+        plan.findings.warnings.extend(machines::warnings(situation, &desired));
         plan.findings.warnings.extend(advice::warnings(situation, &desired));
     }
     Ok(plan)
 }
 
 impl Plan {
-    /// Takes the steps that have not failed in this pass, and gives back those that have.
-    fn take<'h>(&mut self, steps: Vec<Step>, history: &'h History) -> Vec<refusals::Refused<'h>> {
+    /// Takes the steps that can be tried, and gives back the others.
+    fn take(
+        &mut self,
+        situation: Situation<'_>,
+        steps: Vec<Step>,
+        history: &History,
+    ) -> Vec<refusals::Refused> {
+        let Situation { config, snapshot, placement, .. } = situation;
         let mut refused = Vec::new();
         for step in steps {
-            match history.setback_of(&step) {
+            let carried = placement.groups.get(&step.group);
+            let mut others =
+                carried.into_iter().flat_map(|it| it.other_clusters(&snapshot.cluster.name));
+            let paused = others.find(|name| is_paused(config, snapshot, name)).cloned();
+            match paused.map(Setback::Paused).or_else(|| history.setback_of(&step).cloned()) {
                 Some(setback) => refused.push(refusals::Refused { step, setback }),
                 None => self.steps.push(step),
             }

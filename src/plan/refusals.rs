@@ -3,39 +3,46 @@
 use std::collections::BTreeMap;
 
 use super::{Setback, Step, Verb};
-use crate::desired::{Desired, Gap, Situation, lookup};
+use crate::desired::{Cause, Desired, Extent, Gap, Situation, lookup};
 use crate::model::{Code, Failure, FailureKind, Finding, Findings, GroupId, Weight, text};
 use crate::placement::Usage;
 
-pub struct Refused<'h> {
+pub struct Refused {
     pub step: Step,
-    pub setback: &'h Setback,
+    pub setback: Setback,
 }
 
 /// A permission that could not be added is missing like one that could not be placed.
-pub fn widen_gaps(refused: &[Refused<'_>], desired: &mut Desired<'_>) {
+pub fn widen_gaps(refused: &[Refused], desired: &mut Desired<'_>) {
     for Refused { step, setback } in
         refused.iter().filter(|it| it.step.write.verb() == Verb::Authorize)
     {
         let group = &step.group;
         let Some(permission) = step.permission() else { continue };
         let Some(wanted) = lookup(&desired.wanted, group, permission) else { continue };
-        desired.gaps.extend(wanted.node_groups.iter().map(|node_group| Gap {
+        let cause = match setback {
+            Setback::GroupFull => Cause::Full(group.clone()),
+            _ => Cause::NotWritten,
+        };
+        let pools = wanted.pools.iter().map(|&name| (Some(name), Extent::Pool));
+        let gaps = pools.chain([(None, Extent::Group(group.clone()))]).map(|(pool, extent)| Gap {
             rule: wanted.rules[0],
-            node_group,
             traffic: permission.traffic,
+            pool,
+            extent,
             missing: 1,
-            full: matches!(setback, Setback::GroupFull).then(|| group.clone()),
-        }));
+            cause: cause.clone(),
+        });
+        desired.gaps.extend(gaps);
     }
 }
 
 /// One finding for the steps on a group that failed alike.
-pub fn report(situation: Situation<'_>, refused: &[Refused<'_>], findings: &mut Findings) {
-    let mut alike: BTreeMap<_, Vec<&Refused<'_>>> = BTreeMap::new();
+pub fn report(situation: Situation<'_>, refused: &[Refused], findings: &mut Findings) {
+    let mut alike: BTreeMap<_, Vec<&Refused>> = BTreeMap::new();
     for it in refused {
-        let cause = match it.setback {
-            Setback::GroupFull => None,
+        let cause = match &it.setback {
+            Setback::GroupFull | Setback::Paused(_) => None,
             // EC2's message for a full interface adds nothing but an id.
             Setback::Failed(it) => {
                 Some((&it.code, (it.kind != FailureKind::Full).then_some(&it.message)))
@@ -49,6 +56,13 @@ pub fn report(situation: Situation<'_>, refused: &[Refused<'_>], findings: &mut 
         let context = attempt(verb, &what, group);
         let (weight, finding) = match setback {
             Setback::Failed(failure) => failed(verb, failure, &context),
+            Setback::Paused(cluster) => {
+                let message = format!(
+                    "{context}: cluster {cluster} is paused, and its machines carry that group too"
+                );
+                let fix = format!("take {cluster} out of `paused`");
+                (Weight::Held, Finding::new(Code::Paused, message).fix(fix))
+            }
             Setback::GroupFull => {
                 let usage = Usage::of(situation.snapshot, situation.config, group);
                 let used = step.permission().map_or(0, |it| usage.used(it.direction));
@@ -70,6 +84,10 @@ fn failed(verb: Verb, failure: &Failure, context: &str) -> (Weight, Finding) {
         {
             let fix = "nothing to do if that node is ending; else run again";
             (Weight::Warning, finding(Code::NotWritten, fix))
+        }
+        (FailureKind::NotFound, Verb::Strip) => {
+            let fix = "run again: the group is new, and goes on no node until its default egress is known to be gone";
+            (Weight::Held, finding(Code::NotWritten, fix))
         }
         (FailureKind::Full, _) => {
             let fix = "take a group off the interface, or raise the quota of groups per interface";
@@ -109,7 +127,7 @@ fn attempt(verb: Verb, what: &str, group: &GroupId) -> String {
             format!("could not change the claim on {what} in {group}")
         }
         Verb::Describe => format!("could not change the description of {what} in {group}"),
-        Verb::Revoke => format!("could not remove {what} from {group}"),
+        Verb::Revoke | Verb::Strip => format!("could not remove {what} from {group}"),
         Verb::CreateGroup => format!("could not create a group for {what}"),
         Verb::Attach => format!("could not put {group} on {what}"),
         Verb::Detach => format!("could not take {group} off {what}"),

@@ -25,10 +25,19 @@ pub enum Write {
     Remove(Cleared),
     CreateGroup(NewGroup),
     /// Revokes the egress that EC2 gave a new group, before any node carries it.
-    Strip(Option<RuleId>, Permission),
+    Strip(DefaultEgress),
     Attach(Interface),
     Detach(Interface),
     DeleteGroup,
+}
+
+/// It is revoked by value, since it can be there before a read shows it.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct DefaultEgress {
+    pub permission: Permission,
+    pub was_seen: bool,
+    /// If EC2 answers that there is no such rule, it has gone, and is not merely late.
+    pub absence_is_proof: bool,
 }
 
 /// The call that carries a write.
@@ -43,6 +52,7 @@ pub enum Verb {
     /// Deletes our claim.
     Unclaim,
     CreateGroup,
+    Strip,
     Attach,
     Detach,
     DeleteGroup,
@@ -69,7 +79,7 @@ impl Write {
                 Leave::Unclaim => Verb::Unclaim,
             },
             Self::CreateGroup(_) => Verb::CreateGroup,
-            Self::Strip(..) => Verb::Revoke,
+            Self::Strip(_) => Verb::Strip,
             Self::Attach(_) => Verb::Attach,
             Self::Detach(_) => Verb::Detach,
             Self::DeleteGroup => Verb::DeleteGroup,
@@ -80,7 +90,6 @@ impl Write {
     pub fn rule_id(&self) -> Option<&RuleId> {
         match self {
             Self::Claim(id, _) | Self::Describe(id, _) => Some(id),
-            Self::Strip(id, _) => id.as_ref(),
             Self::Remove(cleared) => cleared.rule().id.as_ref(),
             _ => None,
         }
@@ -95,7 +104,9 @@ impl Write {
 
     pub fn permission(&self) -> Option<&Permission> {
         match self {
-            Self::Claim(_, permission) | Self::Strip(_, permission) => Some(permission),
+            Self::Claim(_, permission) | Self::Strip(DefaultEgress { permission, .. }) => {
+                Some(permission)
+            }
             Self::Remove(cleared) => Some(&cleared.rule().permission),
             _ => self.new_rule().map(|rule| &rule.permission),
         }
@@ -127,7 +138,7 @@ impl Step {
         let action = match write.verb() {
             Verb::Authorize => Action::Authorize,
             Verb::Claim | Verb::Describe | Verb::Release | Verb::Unclaim => Action::Update,
-            Verb::Revoke => Action::Revoke,
+            Verb::Revoke | Verb::Strip => Action::Revoke,
             Verb::CreateGroup => Action::CreateGroup,
             Verb::Attach => Action::Attach,
             Verb::Detach => Action::Detach,
@@ -138,13 +149,13 @@ impl Step {
             account: snapshot.target.account.clone(),
             region: snapshot.target.region.clone(),
             cluster: snapshot.cluster.name.clone(),
-            node_groups: carried.map(|carried| carried.carriers.clone()).unwrap_or_default(),
+            node_groups: carried.map(|carried| carried.pools.clone()).unwrap_or_default(),
             group: group.clone(),
             group_kind: placement.kind(group),
             also_reaches: carried.and_then(|carried| carried.also_reaches),
             rule: None,
             network_interface_id: interface.map(|interface| interface.id.clone()),
-            instance_id: interface.and_then(|interface| interface.instance.clone()),
+            instance_id: interface.and_then(|interface| interface.instance().cloned()),
             reason,
         };
         Self { group: group.clone(), write, change }
@@ -166,11 +177,7 @@ impl Step {
             permission: permission.clone(),
             description: description.cloned(),
             rules,
-            rule_id: self
-                .write
-                .rule_id()
-                .filter(|_| !matches!(self.write, Write::Strip(..)))
-                .cloned(),
+            rule_id: self.write.rule_id().cloned(),
         });
         self
     }

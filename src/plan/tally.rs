@@ -1,58 +1,92 @@
-//! How each node group stands, for `status` and the metrics.
+//! How each pool stands, for `status` and the metrics.
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use crate::desired::{Desired, Situation};
+use crate::desired::{Desired, Extent, Situation};
 use crate::model::{GroupKind, NodeGroupName};
 use crate::placement::Usage;
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct Tally {
-    /// Wanted permissions that are there.
+    /// If not, it has been seen, and is given no rules.
+    pub is_managed: bool,
+    /// `None` if the instances were not listed.
+    pub nodes: Option<usize>,
+    /// Wanted permissions that are on every profile.
     pub in_place: usize,
     /// Wanted permissions that are not, whatever the cause.
     pub missing: usize,
-    /// Rules that still fit in the fullest pool of the groups that take its rules.
+    /// Those among the missing that some profile has no group for.
+    pub partial: usize,
+    /// Rules that still fit in the fullest quota of the groups that take its rules.
     pub room: Option<usize>,
     /// With a group that nodegate made: the nodes that carry it, and all the nodes.
     pub attached: Option<(usize, usize)>,
 }
 
 pub fn of(situation: Situation<'_>, desired: &Desired<'_>) -> BTreeMap<NodeGroupName, Tally> {
-    let Situation { config, snapshot, placement, .. } = situation;
-    let mut tallies = BTreeMap::new();
-    for name in placement.pools.keys() {
-        // A new rule goes on the roomiest group of its kind.
-        let room_in = |kind| {
-            let groups = placement.groups_of(name, kind).into_iter();
-            groups.map(|group| Usage::of(snapshot, config, group).room()).max()
-        };
-        let room = room_in(GroupKind::Own).or_else(|| {
-            [GroupKind::Attached, GroupKind::Shared].into_iter().filter_map(room_in).min()
-        });
-        let attached = placement
-            .attached(name)
-            .filter(|_| config.attach)
-            .and_then(|group| snapshot.carrying(name, group));
-        tallies.insert(name.clone(), Tally { room, attached, ..Tally::default() });
-    }
-
+    let Situation { snapshot, placement, .. } = situation;
+    // For each pool and permission, whether every copy that it needs is there. `self` is one
+    // permission, on however many groups.
+    let mut copies: BTreeMap<&NodeGroupName, BTreeMap<_, bool>> = BTreeMap::new();
     for (group, wanted) in &desired.wanted {
         let live: BTreeSet<_> =
             snapshot.rules_of(group).into_iter().flatten().map(|rule| &rule.permission).collect();
-        for (permission, wanted) in wanted {
-            let is_live = live.contains(permission);
-            for name in &wanted.node_groups {
-                if let Some(tally) = tallies.get_mut(*name) {
-                    *if is_live { &mut tally.in_place } else { &mut tally.missing } += 1;
-                }
+        for (it, wanted) in wanted {
+            let key = (
+                it.direction,
+                it.traffic,
+                Some(&it.peer).filter(|peer| peer.group() != Some(group)),
+            );
+            for name in &wanted.pools {
+                *copies.entry(name).or_default().entry(key).or_insert(true) &= live.contains(it);
             }
         }
     }
+
+    let mut tallies: BTreeMap<_, _> =
+        placement.pools.keys().map(|name| (name.clone(), of_groups(situation, name))).collect();
+    let mut partial = BTreeSet::new();
     for gap in &desired.gaps {
-        if let Some(tally) = tallies.get_mut(gap.node_group) {
+        let Some((name, tally)) = gap.pool.and_then(|name| Some((name, tallies.get_mut(name)?)))
+        else {
+            continue;
+        };
+        if let Extent::Profile(_, peer) = &gap.extent {
+            let key = (gap.rule.direction, gap.traffic, peer.as_ref());
+            copies.entry(name).or_default().insert(key, false);
+            tally.partial += usize::from(partial.insert((name, key)));
+        } else {
             tally.missing += gap.missing;
         }
     }
+    for (name, tally) in &mut tallies {
+        for is_whole in copies.get(name).into_iter().flat_map(BTreeMap::values) {
+            *if *is_whole { &mut tally.in_place } else { &mut tally.missing } += 1;
+        }
+    }
     tallies
+}
+
+fn of_groups(situation: Situation<'_>, name: &NodeGroupName) -> Tally {
+    let Situation { config, snapshot, placement, .. } = situation;
+    let pool = &placement.pools[name];
+    // On each profile, a new rule goes on the roomiest group of its kind.
+    let rooms = pool.profiles.iter().filter_map(|profile| {
+        let room_in = |kind| {
+            let groups = profile.groups.iter().filter(|group| placement.kind(group) == kind);
+            groups.map(|group| Usage::of(snapshot, config, group).room()).max()
+        };
+        room_in(GroupKind::Own).or_else(|| {
+            [GroupKind::Attached, GroupKind::Shared].into_iter().filter_map(room_in).min()
+        })
+    });
+    let attached = placement.attached(name).filter(|_| config.attach);
+    Tally {
+        is_managed: pool.is_managed,
+        nodes: snapshot.knows_every_node().then_some(pool.nodes),
+        room: rooms.min(),
+        attached: attached.and_then(|group| snapshot.carrying(name, group)),
+        ..Tally::default()
+    }
 }

@@ -3,12 +3,12 @@
 use super::guards::Case;
 use super::removals::{Cause, Removal};
 use super::{Goal, History, Intent, Leave};
-use crate::desired::{Gap, Situation};
+use crate::desired::{self, Extent, Gap, Situation};
 use crate::model::{
     Claim, ClaimKey, Claims, Code, Finding, GroupId, GroupKind, NodeGroupName, Phase, Snapshot,
     text,
 };
-use crate::placement::{PoolState, is_tagged_with};
+use crate::placement::{PoolState, names_pool};
 
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Wait {
@@ -69,10 +69,15 @@ impl<'a, 'c> Waits<'a, 'c> {
         // A node group whose groups are not all known may turn out to carry any shared one.
         let may_carry = |name| {
             let unsure = placement.pools[name].state == PoolState::Creating;
-            placement.carriers(group).contains(name)
+            placement.pools_on(group).contains(name)
                 || (unsure && placement.kind(group) == GroupKind::Shared)
         };
-        let gaps = case.desired.gaps.iter().filter(|gap| may_carry(gap.node_group)).collect();
+        let is_here = |gap: &&Gap<'a>| match &gap.extent {
+            Extent::Pool => gap.pool.is_some_and(may_carry),
+            Extent::Group(id) => id == group,
+            Extent::Profile(profile, _) => profile.groups.contains(group),
+        };
+        let gaps = case.desired.gaps.iter().filter(is_here).collect();
         Self { case, whole_group: whole_group(case, group), gaps }
     }
 
@@ -127,7 +132,7 @@ impl<'a, 'c> Waits<'a, 'c> {
         let peer = snapshot.groups.get(removal.rule.permission.peer.group()?)?;
         let mut node_groups = snapshot.cluster.node_groups.iter();
         let source = node_groups.find(|it| {
-            let was_its = is_tagged_with(config, peer, &it.name)
+            let was_its = names_pool(config, peer, &it.name)
                 || placement.attached(&it.name) == Some(&peer.id);
             it.phase == Phase::Updating && was_its && placement.kind(&peer.id) != GroupKind::Own
         })?;
@@ -151,8 +156,7 @@ impl<'a, 'c> Waits<'a, 'c> {
     /// While a wanted permission is missing, a rule that overlaps it may be what it replaces.
     fn unreplaced(&self, removal: &Removal<'_>) -> Option<Wait> {
         let permission = &removal.rule.permission;
-        let gaps =
-            self.gaps.iter().filter(|gap| gap.overlaps(permission.direction, permission.traffic));
+        let gaps = self.gaps.iter().filter(|gap| gap.may_replace(permission));
         let mut names: Vec<_> = gaps.clone().map(|gap| format!("`{}`", gap.rule.name)).collect();
         if names.is_empty() {
             return None;
@@ -167,7 +171,9 @@ impl<'a, 'c> Waits<'a, 'c> {
             "settle what keeps that rule out; this follows by itself",
         );
         Some(Wait {
-            for_room: gaps.clone().all(|gap| gap.full.as_ref() == Some(&removal.rule.group)),
+            for_room: gaps
+                .clone()
+                .all(|gap| gap.cause == desired::Cause::Full(removal.rule.group.clone())),
             ..wait
         })
     }
@@ -182,7 +188,7 @@ fn whole_group(case: Case<'_, '_>, group: &GroupId) -> Option<Wait> {
         let name = &node_group.name;
         match &placement.pools[name].state {
             PoolState::InDoubt { cause, .. }
-                if !is_own || placement.carriers(group).contains(name) =>
+                if !is_own || placement.pools_on(group).contains(name) =>
             {
                 let because = format!("the groups of node group `{name}` are in doubt: {cause}");
                 Some(Wait::new(Code::RemovalInDoubt, because, "settle that node group first"))

@@ -30,8 +30,8 @@ impl<C: Cloud> Pass<'_, C> {
                     rounds.fetched(&Fetched::Neighbours(self.reads.all().await));
                 }
                 Next::Fetch(Need::Interfaces) => {
-                    let interfaces = self.observer.interfaces(rounds.snapshot()).await?;
-                    rounds.fetched(&Fetched::Interfaces(interfaces));
+                    let (interfaces, short) = self.observer.interfaces_for(rounds.snapshot()).await;
+                    rounds.fetched(&Fetched::Interfaces { interfaces, short });
                 }
                 Next::Write(batches) => self.execute(batches, rounds).await,
             }

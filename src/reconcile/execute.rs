@@ -48,6 +48,7 @@ impl<C: Cloud> Pass<'_, C> {
             Call::SetClaim(rules, value) => cloud.set_claim(&rules, claim, value).await,
             Call::DeleteClaim(rules) => cloud.delete_claim(&rules, claim).await,
             Call::Revoke(direction, rules) => cloud.revoke(group, direction, &rules).await,
+            Call::RevokeEgress(permission) => cloud.revoke_egress(group, &permission).await,
             Call::SetGroups { planned_on, groups } => self.set_groups(&planned_on, &groups).await,
             Call::DeleteGroup => cloud.delete_group(group).await,
         }

@@ -3,8 +3,8 @@
 use std::collections::BTreeSet;
 
 use super::Options;
-use crate::config::{Config, Pattern, PeerSpec, Scope};
-use crate::model::{ClusterName, Code, Finding, Findings, NodeGroup, text};
+use crate::config::{Config, Pattern, Scope};
+use crate::model::{ClusterName, Code, Finding, Findings, NodeGroupName, PoolKind, Tags, text};
 use crate::report::RegionReport;
 
 pub fn unmatched(
@@ -53,11 +53,13 @@ pub fn unmatched(
     check.names(Code::UnknownCluster, "`paused`", config.paused.iter(), &listed, true);
     let now = jiff::Timestamp::now();
     for rule in config.rules.iter().filter(|rule| !rule.has_expired(now)) {
-        let peers = rule.peers.iter().filter_map(|peer| match &peer.spec {
-            PeerSpec::NodeGroup(pattern) => Some(pattern),
-            _ => None,
-        });
-        check.scope(&format!("rule `{}`", rule.name), &rule.scope, peers, &listed, true);
+        check.scope(
+            &format!("rule `{}`", rule.name),
+            &rule.scope,
+            rule.peer_pools(),
+            &listed,
+            true,
+        );
     }
     check.scope("`exclusive`", &config.exclusive.scope, [], &listed, true);
     // One file of policies serves many teams, and names clusters that not all of them have.
@@ -66,6 +68,9 @@ pub fn unmatched(
     }
     check.findings
 }
+
+/// A pool's name and labels, and whether it is managed.
+type Seen<'a> = (&'a NodeGroupName, Option<&'a Tags>, bool);
 
 struct Check<'a> {
     config: &'a Config,
@@ -94,18 +99,23 @@ impl<'a> Check<'a> {
             Code::UnknownNodeGroup,
             who,
             patterns,
-            &node_groups.iter().map(|it| it.name.as_str()).collect(),
+            &node_groups.iter().map(|(name, ..)| name.as_str()).collect(),
             strict,
         );
         let explained = before < self.findings.errors.len() + self.findings.warnings.len();
-        if !explained && !node_groups.iter().any(|it| scope.admits_node_group(it)) {
+        let selects = |(name, labels, is_managed): &Seen<'_>| {
+            (*is_managed || !strict) && scope.admits_pool(name, labels.unwrap_or(&Tags::default()))
+        };
+        if !explained && !node_groups.iter().any(selects) {
             let warning = Finding::new(Code::NoMatch, format!("{who} selects no node group"));
-            self.findings.warnings.push(warning.fix("check its `labels` and `except`"));
+            self.findings
+                .warnings
+                .push(warning.fix("check its `labels` and `except`, and `discovery.nodes`"));
         }
     }
 
     /// The node groups of the clusters that a scope admits, if there are such and all were read.
-    fn node_groups_in(&self, scope: &Scope) -> Option<Vec<&'a NodeGroup>> {
+    fn node_groups_in(&self, scope: &Scope) -> Option<Vec<Seen<'a>>> {
         let mut node_groups = None;
         for region in self.regions {
             let selected = region
@@ -115,9 +125,15 @@ impl<'a> Check<'a> {
                 .filter(|name| self.config.clusters.matches(name.as_str()));
             for name in selected.filter(|name| scope.admits_cluster(&region.target, name)) {
                 let state = region.clusters.iter().find(|it| it.name == *name)?.state.as_ref()?;
-                node_groups
-                    .get_or_insert_with(Vec::new)
-                    .extend(&state.snapshot.cluster.node_groups);
+                node_groups.get_or_insert_with(Vec::new).extend(state.tallies.iter().map(
+                    |(name, tally)| {
+                        (
+                            name,
+                            state.snapshot.cluster.node_group(name.as_str()).map(|it| &it.labels),
+                            tally.is_managed,
+                        )
+                    },
+                ));
             }
         }
         node_groups
@@ -136,8 +152,15 @@ impl<'a> Check<'a> {
         for pattern in patterns.filter(|it| !known.iter().any(|name| it.matches(name))) {
             let place =
                 pattern.origin.as_ref().map(|origin| format!(" ({origin})")).unwrap_or_default();
-            let message = format!("{who}{place} has `{pattern}`, which matches no {noun}");
-            let (list, code) = if strict && !pattern.is_glob() {
+            let may_be_at_zero = PoolKind::of(pattern.as_str()) != PoolKind::Managed;
+            let message = if may_be_at_zero {
+                format!(
+                    "{who}{place} has `{pattern}`, of which no node is running; what is in place for it stays"
+                )
+            } else {
+                format!("{who}{place} has `{pattern}`, which matches no {noun}")
+            };
+            let (list, code) = if strict && !pattern.is_glob() && !may_be_at_zero {
                 (&mut self.findings.errors, code)
             } else {
                 (&mut self.findings.warnings, Code::NoMatch)

@@ -32,15 +32,20 @@ pub async fn region(
             return RegionReport::failed(target, Findings::error(error));
         }
     };
-    let pass = Pass { cloud, config, options, observer: &observer, reads: observer.first_reads() };
+    let pass = Pass {
+        cloud,
+        config,
+        options,
+        observer: &observer,
+        reads: observer.first_reads(&options.clusters),
+    };
     RegionReport::new(target, observer.listed.to_vec(), pass.waves().await)
 }
 
 impl<C: Cloud> Pass<'_, C> {
     /// Clusters go on in waves, so that one for which EKS hangs keeps no other waiting.
     async fn waves(&self) -> Vec<ClusterReport> {
-        let asked =
-            self.reads.iter().filter(|(name, _)| self.options.clusters.admits(name.as_str()));
+        let asked = self.reads.asked_for();
         let pending: FuturesUnordered<_> =
             asked.map(|(name, read)| read.clone().map(move |it| (name, it))).collect();
         let most = pending.len().max(1);

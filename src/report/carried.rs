@@ -76,6 +76,7 @@ impl Carried {
             (None, _) if self.kind == GroupKind::Attached => "nodes not read",
             (None, Found::ClusterSecurityGroup) => "cluster group",
             (None, Found::RemoteAccess) => "remote access",
+            (None, Found::Node) => "on its nodes",
             (None, Found::LaunchTemplate) => "launch template",
             (None, Found::NodegateTags | Found::NodeGroupTag) => "by its tags",
         };

@@ -41,7 +41,14 @@ pub struct ClusterReport {
 #[derive(Clone, Debug)]
 pub struct ClusterState {
     pub snapshot: Arc<Snapshot>,
+    /// Of every pool, managed or not.
     pub tallies: BTreeMap<NodeGroupName, Tally>,
+}
+
+impl ClusterState {
+    pub fn managed(&self) -> impl Iterator<Item = (&NodeGroupName, &Tally)> {
+        self.tallies.iter().filter(|(_, tally)| tally.is_managed)
+    }
 }
 
 impl RegionReport {

@@ -11,7 +11,8 @@ use super::{ClusterReport, Report};
 use crate::config::{Config, Rule};
 use crate::desired::{Desired, Situation, is_paused};
 use crate::model::{
-    AccountId, ClusterName, Code, Finding, Findings, GroupId, NodeGroupName, Origin, Region, Target,
+    AccountId, ClusterName, Code, Finding, Findings, GroupId, NodeGroupName, Origin, PoolKind,
+    Region, Target,
 };
 use crate::placement::PoolState;
 use crate::plan::Tally;
@@ -44,11 +45,16 @@ pub struct Cluster {
 #[derive(Serialize)]
 pub struct NodeGroup {
     pub name: NodeGroupName,
+    pub kind: PoolKind,
+    /// `None` if the instances could not be listed.
+    pub nodes: Option<usize>,
     pub state: State,
     pub in_place: usize,
     pub missing: usize,
     pub room: Option<usize>,
     pub security_groups: Vec<Group>,
+    /// The sets of groups that its interfaces carry.
+    pub profiles: Vec<BTreeSet<GroupId>>,
     pub findings: BTreeSet<Code>,
 }
 
@@ -66,6 +72,8 @@ pub enum State {
     Ok,
     /// The next pass changes one of its groups.
     Pending,
+    /// Some of its interfaces have no group that may take one of its rules.
+    Partial,
     Creating,
     Deleting,
     Paused,
@@ -103,7 +111,7 @@ impl Overview {
                         }
                         let line =
                             |(name, tally)| node_group(situation, desired, cluster, name, tally);
-                        state.tallies.iter().map(line).collect()
+                        state.managed().map(line).collect()
                     })
                 });
                 clusters.push(Cluster {
@@ -112,7 +120,7 @@ impl Overview {
                     name: cluster.name.clone(),
                     selected: config.clusters.matches(cluster.name.as_str()),
                     paused: state.map_or(config.paused.matches(cluster.name.as_str()), |it| {
-                        is_paused(config, &it.snapshot)
+                        is_paused(config, &it.snapshot, &cluster.name)
                     }),
                     group: state.and_then(|it| it.snapshot.cluster.security_group.clone()),
                     pending_changes: cluster.changes.len(),
@@ -186,18 +194,22 @@ fn node_group(
         _ if held.iter().any(|code| *code != Code::Paused) => State::Held,
         _ if !held.is_empty() => State::Paused,
         PoolState::Creating => State::Creating,
-        _ if changes || tally.missing > 0 => State::Pending,
+        _ if changes || tally.missing > tally.partial => State::Pending,
+        _ if tally.partial > 0 => State::Partial,
         PoolState::Leaving => State::Deleting,
         PoolState::Ready | PoolState::InDoubt { .. } => State::Ok,
     };
 
     let group = |carried: Carried| {
         let wanted = desired.wanted.get(&carried.id).into_iter().flat_map(BTreeMap::values);
-        Group { declared: wanted.filter(|it| it.node_groups.contains(&name)).count(), carried }
+        Group { declared: wanted.filter(|it| it.pools.contains(&name)).count(), carried }
     };
     NodeGroup {
         name: name.clone(),
+        kind: pool.kind,
+        nodes: tally.nodes,
         state,
+        profiles: pool.profiles.iter().map(|it| it.groups.clone()).collect(),
         in_place: tally.in_place,
         missing: tally.missing,
         room: tally.room,

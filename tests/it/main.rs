@@ -12,6 +12,7 @@ mod harness;
 mod iam;
 mod import;
 mod pass;
+mod planner;
 mod released;
 mod simulation;
 mod views;

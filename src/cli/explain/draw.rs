@@ -139,8 +139,11 @@ fn condition(rules: &[&Rule], question: &Question) -> String {
 fn extent(rule: &Rule, exposure: &Exposure) -> String {
     let part = (rule.peer_match == Fit::Part).then(|| format!("for {}", rule.permission.peer));
     let group = exposure.security_groups.iter().find(|group| group.id == rule.group);
-    let nodes = group.and_then(|group| group.nodes).filter(|_| rule.on_nodes == Presence::Some);
-    let nodes = nodes.map(|nodes| format!("on {nodes}"));
+    let nodes =
+        (rule.on_nodes == Presence::Some).then(|| match group.and_then(|group| group.nodes) {
+            Some(nodes) => format!("on {nodes}"),
+            None => format!("on the interfaces that carry {}", rule.group),
+        });
     part.into_iter().chain(nodes).collect::<Vec<_>>().join(" ")
 }
 

@@ -89,7 +89,7 @@ pub fn summary(report: &Report, tense: Tense) -> String {
     } else if findings.is_ok() {
         let states: Vec<_> =
             report.clusters().filter_map(|cluster| cluster.state.as_ref()).collect();
-        let node_groups = states.iter().map(|state| state.tallies.len()).sum();
+        let node_groups = states.iter().map(|state| state.managed().count()).sum();
         format!(
             "No changes: checked {} in {}.",
             count(node_groups, "node group"),

@@ -78,6 +78,7 @@ fn node_group(node_group: &NodeGroup) -> Row {
     let (style, state) = match state {
         State::Ok => (GREEN, "ok"),
         State::Pending => (YELLOW, "pending"),
+        State::Partial => (YELLOW, "partial"),
         State::Creating => (YELLOW, "creating"),
         State::Deleting => (DIM, "deleting"),
         State::Paused => (YELLOW, "paused"),

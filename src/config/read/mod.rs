@@ -82,12 +82,16 @@ fn assemble(report: &Report, documents: &[Node], partial: bool) -> Option<Config
     let policies: Vec<_> = policies.iter().map(|it| policies::policy(&top, it, &sets)).collect();
     let regions: BTreeSet<_> = top.many("regions", values::region).into_iter().collect();
     let owner = top.one("owner", values::owner);
+    let discovery = report.clean(|| settings::discovery(&top));
+    let is_discovery_read = discovery.is_some();
+    let (discovery_nodes, discovery_tags) = discovery.unwrap_or_default();
     let config = Config {
         clusters: selectors::patterns(&top, "clusters", values::name_or_glob),
         regions: regions.into_iter().collect(),
         interval: top.one("interval", values::interval).unwrap_or(DEFAULT_INTERVAL),
         paused: selectors::patterns(&top, "paused", values::name_or_glob),
-        discovery_tags: settings::discovery_tags(&top),
+        discovery_nodes,
+        discovery_tags,
         exclusive: settings::exclusive(&top, &sets),
         limits: settings::limits(&top),
         approve: top.many("approve", values::approval),
@@ -98,6 +102,9 @@ fn assemble(report: &Report, documents: &[Node], partial: bool) -> Option<Config
         rules: rules.into_iter().collect::<Option<_>>()?,
         policies: policies.into_iter().collect::<Option<_>>()?,
     };
+    if is_discovery_read && !partial {
+        selectors::refuse_unmanaged_kinds(report, &config);
+    }
     Some(config)
 }
 

@@ -133,5 +133,5 @@ fn group_name(text: &str) -> Parsed<String> {
 }
 
 fn node_group(text: &str) -> Parsed<String> {
-    values::name_or_glob(if values::is_all(text) { "*" } else { text })
+    values::pool_or_glob(if values::is_all(text) { "*" } else { text })
 }

@@ -2,9 +2,10 @@
 
 use std::collections::BTreeMap;
 
-use super::fields::Fields;
+use super::fields::{Fields, Report};
 use super::values::{self, Parsed, is_all, is_made_of, not};
-use crate::config::{Diagnostic, Pattern, Patterns, Scope};
+use crate::config::{Config, Diagnostic, Pattern, Patterns, Scope};
+use crate::model::PoolKind;
 
 pub fn scope(fields: &Fields<'_>) -> Scope {
     Scope {
@@ -13,7 +14,7 @@ pub fn scope(fields: &Fields<'_>) -> Scope {
             if is_all(text) {
                 return Err(Diagnostic::new("this leaves out every node group").fix("name some"));
             }
-            values::name_or_glob(text)
+            values::pool_or_glob(text)
         }),
         labels: labels(fields),
         clusters: patterns(fields, "cluster", values::name_or_glob),
@@ -33,7 +34,7 @@ pub fn patterns(
 }
 
 fn node_groups(fields: &Fields<'_>) -> Patterns {
-    let named = patterns(fields, "node_group", values::name_or_glob);
+    let named = patterns(fields, "node_group", values::pool_or_glob);
     if !named.iter().any(|pattern| is_all(pattern.as_str())) {
         return named;
     }
@@ -63,4 +64,26 @@ fn labels(fields: &Fields<'_>) -> BTreeMap<String, String> {
         labels.extend(value.map(|value| (label.key.clone(), value)));
     }
     labels
+}
+
+/// A pool of a kind that is not managed would never be selected, and nothing else would say so.
+pub fn refuse_unmanaged_kinds(report: &Report, config: &Config) {
+    let of_rules = config.rules.iter().flat_map(|rule| {
+        let patterns = rule.scope.node_groups.iter().chain(rule.peer_pools());
+        patterns.map(|pattern| (format!("rules.{}", rule.name), pattern))
+    });
+    let of_exclusive = config.exclusive.scope.node_groups.iter().map(|it| ("exclusive".into(), it));
+    for (path, pattern) in of_rules.chain(of_exclusive) {
+        let kind = PoolKind::of(pattern.as_str());
+        let may_be_another = pattern.is_glob() && kind == PoolKind::Managed;
+        if !config.manages(kind) && !may_be_another {
+            let place = pattern.origin.as_ref().map(|it| format!(" ({it})")).unwrap_or_default();
+            let message = format!(
+                "`{pattern}`{place} is of the kind `{kind}`, which `discovery.nodes` leaves out"
+            );
+            let fix =
+                format!("add `{kind}` to `discovery.nodes`, or write `discovery: {{nodes: all}}`");
+            report.error(&path, Diagnostic::new(message).fix(fix));
+        }
+    }
 }

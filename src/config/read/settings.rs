@@ -1,24 +1,45 @@
 //! The sections of settings: `discovery`, `exclusive`, `limits` and `accounts`.
 
+use std::collections::BTreeSet;
+
 use super::fields::Fields;
 use super::sets::Sets;
 use super::values::{self, LONGEST_NAME, Parsed, is_made_of, not};
 use super::{peers, selectors, traffic};
 use crate::config::yaml::Node;
 use crate::config::{Accounts, Diagnostic, Exclusive, Keep, Limits, Pattern, Patterns, keys};
-use crate::model::tag;
+use crate::model::{PoolKind, tag};
 
 /// What EKS, eksctl and nodegate's own documentation put on a node group's security group.
 const DEFAULT_TAGS: [&str; 4] =
-    ["eks", tag::EKS_NODE_GROUP, "alpha.eksctl.io/nodegroup-name", tag::NODE_GROUP];
+    ["eks", tag::EKS_NODE_GROUP, tag::EKSCTL_NODE_GROUP, tag::NODE_GROUP];
 
-pub fn discovery_tags(top: &Fields<'_>) -> Vec<String> {
+/// The kinds of nodes, if any are given, and the tags.
+pub fn discovery(top: &Fields<'_>) -> (Option<BTreeSet<PoolKind>>, Vec<String>) {
+    let fields = top.section("discovery", &keys::DISCOVERY);
+    let kinds = fields.iter().flat_map(|it| it.many("nodes", pool_kinds)).flatten();
+    let kinds = Some(kinds.collect::<BTreeSet<_>>()).filter(|kinds| !kinds.is_empty());
+    (kinds, discovery_tags(fields.as_ref()))
+}
+
+fn pool_kinds(text: &str) -> Parsed<Vec<PoolKind>> {
+    let is_meant =
+        |kind: &PoolKind| values::is_all(text) || text.eq_ignore_ascii_case(kind.as_str());
+    let kinds: Vec<_> = PoolKind::ALL.into_iter().filter(is_meant).collect();
+    if kinds.is_empty() {
+        let fix = "write `managed`, `karpenter`, `auto-mode`, `self-managed` or `all`";
+        return Err(not(text, "a kind of nodes", fix));
+    }
+    Ok(kinds)
+}
+
+fn discovery_tags(fields: Option<&Fields<'_>>) -> Vec<String> {
     let key = |text: &str| {
         let valid = is_made_of(text, " +-=._:/@", 128).then(|| text.to_owned());
         valid
             .ok_or_else(|| not(text, "a tag's key", "use up to 128 letters, digits and `+-=._:/@`"))
     };
-    let given = top.section("discovery", &keys::DISCOVERY).map(|it| it.many("tags", key));
+    let given = fields.map(|it| it.many("tags", key));
     given.filter(|tags| !tags.is_empty()).unwrap_or_else(|| DEFAULT_TAGS.map(String::from).into())
 }
 

@@ -6,7 +6,7 @@ use jiff::tz::Offset;
 use jiff::{SignedDuration, Timestamp, civil};
 
 use crate::config::{Diagnostic, Severity, quote};
-use crate::model::{AccountId, Direction, Owner, Region};
+use crate::model::{AccountId, Direction, Owner, PoolKind, Region};
 
 pub type Parsed<T> = Result<T, Diagnostic>;
 
@@ -88,7 +88,7 @@ pub fn owner(text: &str) -> Parsed<Owner> {
     Err(not(text, "an owner's name", "use up to 32 lower-case letters, digits and `-`"))
 }
 
-/// Of a cluster or a node group. One that no name could match would, in `except`, spare nothing.
+/// Of a cluster or a managed node group. One that no name could match would, in `except`, spare nothing.
 pub fn name_or_glob(text: &str) -> Parsed<String> {
     if is_made_of(text, "-_*?", LONGEST_NAME) {
         return Ok(text.into());
@@ -98,6 +98,20 @@ pub fn name_or_glob(text: &str) -> Parsed<String> {
         "a name or a glob",
         "use letters, digits, `-` and `_`, with `*` and `?` in a glob",
     ))
+}
+
+/// The same, or with a kind's prefix. What follows that comes from a tag, and may be any text.
+pub fn pool_or_glob(text: &str) -> Parsed<String> {
+    let Some((head, name)) = text.split_once('/') else { return name_or_glob(text) };
+    let has_kind = PoolKind::of(text) != PoolKind::Managed || head == "*";
+    if has_kind
+        && (1..=LONGEST_NAME).contains(&name.chars().count())
+        && !name.contains(|c: char| c == ',' || c.is_control())
+    {
+        return Ok(text.into());
+    }
+    let fix = "write `karpenter/POOL`, `auto/POOL` or `self-managed/NAME`; a managed node group has no prefix";
+    Err(not(text, "a node group's name or a glob", fix))
 }
 
 pub fn region(text: &str) -> Parsed<Region> {

@@ -3,7 +3,8 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use crate::model::{
-    Claim, Direction, GroupId, Interface, LiveRule, NewGroup, NewRule, Peer, RuleId,
+    Claim, Direction, Failure, GroupId, Interface, LiveRule, NewGroup, NewRule, Peer, Permission,
+    RuleId,
 };
 use crate::plan::{Leave, Setback, Step, Verb, Write};
 
@@ -23,6 +24,7 @@ pub enum Call {
     SetClaim(Vec<RuleId>, &'static str),
     DeleteClaim(Vec<RuleId>),
     Revoke(Direction, Vec<RuleId>),
+    RevokeEgress(Permission),
     CreateGroup(NewGroup),
     SetGroups { planned_on: Interface, groups: BTreeSet<GroupId> },
     DeleteGroup,
@@ -42,7 +44,9 @@ impl Batch {
         for step in steps {
             let interface = step.write.interface().map(|it| it.id.clone());
             let direction = step.permission().map(|permission| permission.direction);
-            let key = (interface, step.group.clone(), step.write.verb(), direction);
+            // Of a revoke by value, EC2 does not say which rule it missed.
+            let alone = step.permission().filter(|_| step.write.verb() == Verb::Strip).cloned();
+            let key = (interface, step.group.clone(), step.write.verb(), direction, alone);
             batches.entry(key).or_default().push(step);
         }
         batches.into_values().map(|sent| Self { sent, halves: Vec::new() }).collect()
@@ -71,7 +75,7 @@ impl Batch {
                 Leave::Release => Call::SetClaim(ids(), Claim::RELEASED),
                 Leave::Unclaim => Call::DeleteClaim(ids()),
             },
-            Write::Strip(..) => Call::Revoke(Direction::Egress, ids()),
+            Write::Strip(egress) => Call::RevokeEgress(egress.permission.clone()),
             Write::CreateGroup(new) => Call::CreateGroup(new.clone()),
             Write::Attach(interface) => Call::SetGroups {
                 planned_on: interface.clone(),
@@ -92,7 +96,19 @@ impl Batch {
     /// How often a duplicate or not-found reply is taken for lag, and the call made again after a
     /// fresh read. Several steps get fewer tries, so that one bad rule does not keep out the rest.
     pub(super) fn retries(&self) -> u32 {
-        if self.sent.len() == 1 { 3 } else { 2 }
+        match (self.verb(), self.sent.len()) {
+            // With the growing pauses, this waits some 8 s for a new group's default egress.
+            (Verb::Strip, _) => 5,
+            (_, 1) => 3,
+            _ => 2,
+        }
+    }
+
+    /// If the reply proves that a default egress is not there: whether a read had shown it.
+    pub(super) fn finds_default_egress_gone(&self, failure: &Failure) -> Option<bool> {
+        let Write::Strip(egress) = &self.sent[0].write else { return None };
+        (egress.absence_is_proof && failure.code == Failure::NO_SUCH_PERMISSION)
+            .then_some(egress.was_seen)
     }
 
     pub(super) fn sent(&self) -> &[Step] {

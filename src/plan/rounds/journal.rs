@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 
 use super::overlay::{self, Effect};
+use crate::config::Config;
 use crate::model::{Change, ClaimKey, Failure, RuleId, Snapshot};
 use crate::plan::{History, Key, Step, Write};
 
@@ -15,6 +16,8 @@ pub(super) struct Journal {
     confirmed: Vec<(Step, Option<RuleId>)>,
     /// How many of those [`Journal::newly_confirmed`] has given.
     told: usize,
+    /// Revokes of a default egress that turned out not to be there. They are no changes.
+    absent: Vec<Step>,
     /// Writes whose reply was lost. A later read tells whether they happened.
     unsure: BTreeMap<Key, Step>,
     /// How often each step has met a duplicate or not-found reply.
@@ -22,10 +25,11 @@ pub(super) struct Journal {
 }
 
 impl Journal {
-    pub fn new(claim: ClaimKey) -> Self {
+    pub fn new(config: &Config, first: &Snapshot) -> Self {
         Self {
-            claim,
-            history: History::default(),
+            claim: ClaimKey::new(&config.owner, &first.cluster.name),
+            history: History::starting_with(first),
+            absent: Vec::new(),
             doubts: Vec::new(),
             confirmed: Vec::new(),
             told: 0,
@@ -39,6 +43,12 @@ impl Journal {
         self.note_confirmed(step, new_rule);
     }
 
+    pub fn note_absent(&mut self, step: Step, snapshot: &mut Snapshot) {
+        overlay::apply(snapshot, &step, None, &self.claim);
+        self.history.confirm(&step);
+        self.absent.push(step);
+    }
+
     fn note_confirmed(&mut self, step: Step, new_rule: Option<RuleId>) {
         self.unsure.remove(&step.key());
         self.history.confirm(&step);
@@ -46,7 +56,9 @@ impl Journal {
     }
 
     pub fn mark_unsure(&mut self, steps: &[Step]) {
-        self.unsure.extend(steps.iter().map(|step| (step.key(), step.clone())));
+        // No read can tell whether a rule that none has shown is gone.
+        let can_be_told = |step: &&Step| !matches!(&step.write, Write::Strip(it) if !it.was_seen);
+        self.unsure.extend(steps.iter().filter(can_be_told).map(|step| (step.key(), step.clone())));
     }
 
     pub fn misses(&self, steps: &[Step]) -> u32 {
@@ -59,14 +71,15 @@ impl Journal {
         }
     }
 
+    pub fn note_doubts(&mut self, snapshot: &Snapshot) {
+        self.history.trouble = self.history.trouble.take().or_else(|| snapshot.doubt().cloned());
+        self.doubts.extend(snapshot.doubts().cloned());
+    }
+
     /// Takes in a fresh read, and then lays the confirmed writes over it.
     pub fn learn_from(&mut self, snapshot: &mut Snapshot) {
-        match snapshot.doubt() {
-            None => self.settle_unsure(snapshot),
-            Some(doubt) => {
-                self.history.trouble.get_or_insert_with(|| doubt.clone());
-                self.doubts.extend(snapshot.doubts().cloned());
-            }
+        if snapshot.doubt().is_none() {
+            self.settle_unsure(snapshot);
         }
         self.lay_over(snapshot);
     }
@@ -95,6 +108,9 @@ impl Journal {
 
     /// A write that AWS confirmed outranks a read that lags.
     pub fn lay_over(&self, snapshot: &mut Snapshot) {
+        for step in &self.absent {
+            overlay::apply(snapshot, step, None, &self.claim);
+        }
         for (step, new_rule) in &self.confirmed {
             overlay::apply(snapshot, step, new_rule.as_ref(), &self.claim);
         }

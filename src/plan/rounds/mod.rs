@@ -46,7 +46,11 @@ pub enum Next {
 
 pub enum Fetched {
     Neighbours(Arc<[Neighbour]>),
-    Interfaces(Vec<Interface>),
+    /// With the listing that they show to be short, if any.
+    Interfaces {
+        interfaces: Read<Arc<Vec<Interface>>>,
+        short: Option<Failure>,
+    },
 }
 
 pub struct Outcome {
@@ -65,7 +69,7 @@ pub struct Rounds<'a> {
     /// The last read, with what has been confirmed laid over it.
     snapshot: Snapshot,
     journal: Journal,
-    rounds: usize,
+    plans_made: usize,
     /// How many reads in a row have looked short.
     short_reads: u32,
     /// A read is due, after this pause.
@@ -84,10 +88,10 @@ impl<'a> Rounds<'a> {
         let mut rounds = Self {
             config,
             intent,
-            dry: dry_run || is_paused(config, &snapshot),
-            journal: Journal::new(ClaimKey::new(&config.owner, &snapshot.cluster.name)),
+            dry: dry_run || is_paused(config, &snapshot, &snapshot.cluster.name),
+            journal: Journal::new(config, &snapshot),
             snapshot,
-            rounds: 0,
+            plans_made: 0,
             short_reads: 0,
             due: None,
             proposed: BTreeMap::new(),
@@ -118,13 +122,13 @@ impl<'a> Rounds<'a> {
                 Err(need) => return Next::Fetch(need),
             };
             history.approved.append(&mut plan.approved);
-            self.rounds += 1;
+            self.plans_made += 1;
 
             // What EKS said in an earlier pass is enough to find that all is well, and no more.
             let must_be_fresh = !plan.steps.is_empty() || plan.lacks_groups;
             if self.snapshot.cached && must_be_fresh && !self.dry {
                 self.due = Some(Duration::ZERO);
-            } else if plan.steps.is_empty() || self.rounds > MAX_ROUNDS {
+            } else if plan.steps.is_empty() || self.plans_made > MAX_ROUNDS {
                 self.last = plan;
                 return Next::Done;
             } else if self.dry {
@@ -156,6 +160,8 @@ impl<'a> Rounds<'a> {
         for step in plan.steps {
             if plan.cramped.contains(&step.key()) {
                 self.journal.history.set_back(&step, Setback::GroupFull);
+            } else if matches!(&step.write, Write::Strip(egress) if !egress.was_seen) {
+                self.journal.note_absent(step, &mut self.snapshot);
             } else {
                 overlay::make_planned_group(&mut self.snapshot, &step);
                 self.journal.confirm(step, None, &mut self.snapshot);
@@ -164,28 +170,46 @@ impl<'a> Rounds<'a> {
     }
 
     pub fn read(&mut self, snapshot: Snapshot) {
+        if self.found.take().is_some() {
+            // What a dry run has foreseen rested on the read that this replaces.
+            self.journal = Journal::new(self.config, &snapshot);
+            self.cautions.clear();
+        }
         self.snapshot = snapshot;
         self.take_in_read();
     }
 
     fn take_in_read(&mut self) {
+        if self.is_fit_to_plan_on() {
+            self.journal.learn_from(&mut self.snapshot);
+        }
+    }
+
+    /// A read that looks short is made again, as EC2's listings can lag behind each other.
+    fn is_fit_to_plan_on(&mut self) -> bool {
         if self.snapshot.short.is_some() && self.short_reads < SHORT_READ_RETRIES {
             self.due = Some(LAG * 2_u32.pow(self.short_reads));
             self.short_reads += 1;
-        } else {
-            self.short_reads = 0;
-            self.journal.learn_from(&mut self.snapshot);
+            return false;
         }
+        self.short_reads = 0;
+        self.journal.note_doubts(&self.snapshot);
+        true
     }
 
     pub fn fetched(&mut self, fetched: &Fetched) {
         for snapshot in self.found.iter_mut().map(|(it, _)| it).chain([&mut self.snapshot]) {
             match fetched {
                 Fetched::Neighbours(all) => snapshot.neighbours = all.clone(),
-                Fetched::Interfaces(all) => snapshot.interfaces = Read::Whole(all.clone()),
+                Fetched::Interfaces { interfaces, short } => {
+                    snapshot.interfaces = interfaces.clone();
+                    snapshot.short = snapshot.short.take().or_else(|| short.clone());
+                }
             }
         }
-        self.journal.lay_over(&mut self.snapshot);
+        if matches!(fetched, Fetched::Interfaces { .. }) && self.is_fit_to_plan_on() {
+            self.journal.lay_over(&mut self.snapshot);
+        }
     }
 
     /// Takes the reply to a batch's call, and gives what is left to send of it.
@@ -205,6 +229,17 @@ impl<'a> Rounds<'a> {
             }
             Err(failure) => failure,
         };
+        if let Some(was_seen) = batch.finds_default_egress_gone(&failure) {
+            for step in batch.take_sent() {
+                // After a lost reply, it was most likely the first attempt that took it.
+                if was_seen && failure.maybe_applied {
+                    self.journal.confirm(step, None, &mut self.snapshot);
+                } else {
+                    self.journal.note_absent(step, &mut self.snapshot);
+                }
+            }
+            return batch.rest();
+        }
         if failure.maybe_applied {
             read_after(Duration::ZERO);
             self.journal.mark_unsure(batch.sent());
@@ -232,7 +267,7 @@ impl<'a> Rounds<'a> {
     /// `failure` is that of a read which ended the rounds early.
     pub fn finish(self, failure: Option<&Failure>) -> Outcome {
         let Self { config, snapshot, journal, found, cautions, last, .. } = self;
-        let is_paused = is_paused(config, &snapshot);
+        let is_paused = is_paused(config, &snapshot, &snapshot.cluster.name);
         let Plan { mut findings, steps, tallies, .. } = last;
         if !steps.is_empty() {
             let left = text::count(steps.len(), "change");

@@ -4,8 +4,8 @@ use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use crate::model::{
-    Claim, ClaimKey, GroupId, InterfaceId, LiveRule, NewRule, Permission, RuleId, SecurityGroup,
-    Snapshot, Tags,
+    Claim, ClaimKey, Claims, GroupId, Interface, InterfaceId, LiveRule, NewRule, Permission,
+    RuleId, SecurityGroup, Snapshot, Tags,
 };
 use crate::plan::{Leave, Step, Verb, Write};
 
@@ -42,6 +42,12 @@ pub(super) fn apply(
         write => match (snapshot.rules.get_mut(group).map(Arc::make_mut), write) {
             (None, _) => Effect::NotSo,
             (Some(rules), Write::Authorize(new)) => add(rules, group, new, new_rule, claim),
+            (Some(rules), Write::Strip(egress)) => {
+                let is_default = |it: &mut LiveRule| {
+                    it.permission == egress.permission && !Claims::read(&it.tags, claim).any
+                };
+                (rules.extract_if(.., is_default).count() == 0).into()
+            }
             (Some(rules), _) => edit(rules, write, claim),
         },
     }
@@ -73,7 +79,7 @@ fn add(
 fn edit(rules: &mut Vec<LiveRule>, write: &Write, claim: &ClaimKey) -> Effect {
     // A rule that this pass added has no id here if the reply was lost, and goes by its content.
     let is_it = |rule: &LiveRule| match &rule.id {
-        None => write.verb() != Verb::Claim && write.permission() == Some(&rule.permission),
+        None => write.removes() && write.permission() == Some(&rule.permission),
         id => id.as_ref() == write.rule_id(),
     };
     let Some(position) = rules.iter().position(is_it) else {
@@ -102,8 +108,12 @@ fn set_carried(
     group: &GroupId,
     carried: bool,
 ) -> Effect {
-    let on_nodes = snapshot.nodes.whole_mut().into_iter().flatten().map(|node| &mut node.primary);
-    let listed = snapshot.interfaces.whole_mut().into_iter().flatten();
+    let has_it = |interfaces: &[Interface]| interfaces.iter().any(|it| it.id == *id);
+    let machines = snapshot.machines.whole_mut().into_iter().flat_map(|it| &mut it.list);
+    let on_nodes = machines
+        .filter(|it| has_it(&it.interfaces))
+        .flat_map(|it| &mut Arc::make_mut(it).interfaces);
+    let listed = snapshot.interfaces.whole_mut().into_iter().flat_map(Arc::make_mut);
     let mut already = false;
     for it in on_nodes.chain(listed).filter(|it| it.id == *id) {
         already = !if carried { it.groups.insert(group.clone()) } else { it.groups.remove(group) };

@@ -1,10 +1,12 @@
 //! Whether the rules, all together, let a peer through.
 
+use std::collections::BTreeSet;
+
 use serde::Serialize;
 
 use super::exposure::{Presence, Rule};
 use super::question::{self, Fit, Party, Question};
-use crate::model::{Direction, PrefixLists, RuleId, Traffic};
+use crate::model::{Direction, GroupId, PrefixLists, RuleId, Traffic};
 
 #[derive(Serialize)]
 pub struct Answer {
@@ -37,6 +39,7 @@ fn as_text<S: serde::Serializer>(direction: &Direction, serializer: S) -> Result
 pub fn all(
     question: &Question,
     rules: &[Rule],
+    profiles: &[&BTreeSet<GroupId>],
     lists: &PrefixLists,
     in_doubt: bool,
 ) -> Vec<Answer> {
@@ -45,20 +48,21 @@ pub fn all(
     if asked.is_empty() {
         asked.push(None);
     }
-    let answer = |direction, traffic: Option<Traffic>| {
+    let on_profile = |direction, traffic: Option<Traffic>, groups: &BTreeSet<GroupId>| {
         let bears = |rule: &&Rule| {
             rule.permission.direction == direction
                 && traffic.is_none_or(|it| rule.permission.traffic.covers(it))
-                && rule.on_nodes != Presence::None
+                && groups.contains(&rule.group)
+                && rule.on_profile != Presence::None
         };
         let (unsure, sure): (Vec<_>, Vec<_>) = rules
             .iter()
             .filter(bears)
-            .partition(|it| it.peer_match == Fit::Unknown || it.on_nodes == Presence::Unknown);
+            .partition(|it| it.peer_match == Fit::Unknown || it.on_profile == Presence::Unknown);
         let everywhere: Vec<_> =
-            sure.iter().copied().filter(|rule| rule.on_nodes == Presence::All).collect();
+            sure.iter().copied().filter(|rule| rule.on_profile == Presence::All).collect();
         let enough = enough(party, traffic, &everywhere, lists);
-        let (verdict, because) = if !enough.is_empty() {
+        if !enough.is_empty() {
             (Verdict::Yes, enough)
         } else if !sure.is_empty() {
             (Verdict::Partly, sure)
@@ -66,16 +70,43 @@ pub fn all(
             (Verdict::Unknown, unsure)
         } else {
             (Verdict::No, Vec::new())
-        };
+        }
+    };
+    let answer = |direction, traffic: Option<Traffic>| {
+        let none = BTreeSet::new();
+        let profiles = profiles.iter().copied().chain(profiles.is_empty().then_some(&none));
+        let (verdict, because) =
+            together(profiles.map(|groups| on_profile(direction, traffic, groups)).collect());
         Answer {
             direction,
             protocol: traffic.map(|it| it.protocol().to_string()),
             verdict,
-            because: because.into_iter().map(|rule| rule.id.clone()).collect(),
+            because: rules
+                .iter()
+                .map(|rule| &rule.id)
+                .filter(|id| because.contains(id))
+                .cloned()
+                .collect(),
         }
     };
     let pairs = Direction::BOTH.into_iter().flat_map(|way| asked.iter().map(move |it| (way, *it)));
     pairs.map(|(direction, traffic)| answer(direction, traffic)).collect()
+}
+
+/// The verdict on a pool, from those on its profiles.
+fn together(each: Vec<(Verdict, Vec<&Rule>)>) -> (Verdict, BTreeSet<&RuleId>) {
+    let any = |verdict| each.iter().any(|(it, _)| *it == verdict);
+    let (verdict, behind): (_, &[Verdict]) = if each.iter().all(|(it, _)| *it == Verdict::Yes) {
+        (Verdict::Yes, &[Verdict::Yes])
+    } else if any(Verdict::Yes) || any(Verdict::Partly) {
+        (Verdict::Partly, &[Verdict::Yes, Verdict::Partly])
+    } else if any(Verdict::Unknown) {
+        (Verdict::Unknown, &[Verdict::Unknown])
+    } else {
+        (Verdict::No, &[])
+    };
+    let rules = each.into_iter().filter(|(it, _)| behind.contains(it)).flat_map(|(_, rules)| rules);
+    (verdict, rules.map(|rule| &rule.id).collect())
 }
 
 /// The rules that each take in the whole party, or else those that do so between them for one and
@@ -88,7 +119,7 @@ fn enough<'a>(
 ) -> Vec<&'a Rule> {
     let whole: Vec<_> = rules.iter().copied().filter(|it| it.peer_match == Fit::Whole).collect();
     let (Party::Network(asked), true) = (party, whole.is_empty()) else { return whole };
-    let together = |traffic: Traffic| {
+    let between_them = |traffic: Traffic| {
         let pieces: Vec<_> =
             rules.iter().copied().filter(|it| it.permission.traffic.covers(traffic)).collect();
         let networks =
@@ -96,5 +127,5 @@ fn enough<'a>(
         asked.within(&networks.flatten().copied().collect::<Vec<_>>()).then_some(pieces)
     };
     let mut candidates = rules.iter().map(|rule| traffic.unwrap_or(rule.permission.traffic));
-    candidates.find_map(together).unwrap_or_default()
+    candidates.find_map(between_them).unwrap_or_default()
 }

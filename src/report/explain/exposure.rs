@@ -11,7 +11,7 @@ use crate::config;
 use crate::desired::{Desired, Situation, lookup};
 use crate::model::{
     AccountId, Action, Change, Claim, ClaimKey, ClusterName, GroupId, GroupKind, LiveRule,
-    NodeGroupName, Origin, Owner, Peer, Permission, Phase, Region, RuleId, text,
+    NodeGroupName, Origin, Owner, Peer, Permission, Phase, Region, RuleId,
 };
 use crate::placement::{Found, PoolState, maintainer};
 use crate::report::Carried;
@@ -55,6 +55,9 @@ pub struct Rule {
     pub to_be_removed: bool,
     pub peer_match: Fit,
     pub on_nodes: Presence,
+    /// Whether the nodes of a profile that has its group all have that group by now.
+    #[serde(skip)]
+    pub on_profile: Presence,
 }
 
 /// Which of the nodes carry a rule's group.
@@ -109,7 +112,13 @@ impl Exposure {
             cluster: snapshot.cluster.name.clone(),
             name: name.clone(),
             security_groups,
-            answers: answer::all(question, &rules, &snapshot.prefix_lists, !doubts.is_empty()),
+            answers: answer::all(
+                question,
+                &rules,
+                &inquiry.profiles(),
+                &snapshot.prefix_lists,
+                !doubts.is_empty(),
+            ),
             rules,
             not_in_place: inquiry.not_in_place(),
             doubts,
@@ -152,7 +161,13 @@ impl Inquiry<'_> {
             declared: declared.into_iter().map(Declaration::of).collect(),
             to_be_removed: live.id.as_ref().is_some_and(|id| self.removed.contains(id)),
             peer_match,
-            on_nodes: self.presence(group),
+            on_nodes: match self.presence(group) {
+                Presence::All if self.profiles().iter().any(|it| !it.contains(&group.id)) => {
+                    Presence::Some
+                }
+                presence => presence,
+            },
+            on_profile: self.presence(group),
         })
     }
 
@@ -168,6 +183,10 @@ impl Inquiry<'_> {
         claims.filter_map(owner).collect()
     }
 
+    fn profiles(&self) -> Vec<&BTreeSet<GroupId>> {
+        self.situation.placement.pools[self.name].likely_profiles().map(|it| &it.groups).collect()
+    }
+
     fn presence(&self, group: &Carried) -> Presence {
         match group.nodes {
             Some(nodes) if nodes.carrying == nodes.total => Presence::All,
@@ -181,10 +200,12 @@ impl Inquiry<'_> {
         }
     }
 
-    /// EKS names one version of a launch template, while nodes of two may be running.
+    /// EKS names one version of a launch template, while nodes of two may be running unseen.
     fn may_be_changing_groups(&self) -> bool {
         let node_group = self.situation.snapshot.cluster.node_group(self.name.as_str());
-        node_group.is_some_and(|it| it.phase == Phase::Updating && it.launch_template.is_some())
+        !self.situation.snapshot.knows_every_node()
+            && node_group
+                .is_some_and(|it| it.phase == Phase::Updating && it.launch_template.is_some())
     }
 
     fn not_in_place(&self) -> Vec<Declaration> {
@@ -196,7 +217,7 @@ impl Inquiry<'_> {
         let mut rules = BTreeMap::new();
         for (group, wanted) in &self.desired.wanted {
             for (permission, wanted) in wanted {
-                if wanted.node_groups.contains(&self.name)
+                if wanted.pools.contains(&self.name)
                     && bears(permission.traffic, &permission.peer)
                     && snapshot.rule(group, permission).is_none()
                 {
@@ -205,7 +226,7 @@ impl Inquiry<'_> {
             }
         }
         for gap in
-            self.desired.gaps.iter().filter(|it| it.node_group == self.name && it.missing > 0)
+            self.desired.gaps.iter().filter(|it| it.pool == Some(self.name) && it.missing > 0)
         {
             // A peer that has to be looked up is some group, of which no more is known here.
             let fits = |peer: &config::DeclaredPeer| match peer.spec.fixed() {
@@ -232,19 +253,8 @@ impl Inquiry<'_> {
         if self.may_be_changing_groups() {
             doubts.push("it is being updated, so some nodes may carry other groups".into());
         }
-        if snapshot.short.is_some() {
-            doubts.push("EC2's list of rules looked incomplete".into());
-        }
-        let on_nodes = snapshot
-            .nodes_of(self.name)
-            .into_iter()
-            .flatten()
-            .flat_map(|node| &node.primary.groups);
-        let further: BTreeSet<_> = on_nodes.filter(|id| !pool.carried.contains_key(*id)).collect();
-        if !further.is_empty() {
-            let further = text::list(further, 5);
-            doubts.push(format!("some nodes also carry {further}, which EKS does not name for it"));
-        }
+        let unread = snapshot.machines.failure().or(snapshot.short.as_ref());
+        doubts.extend(unread.map(ToString::to_string));
         doubts
     }
 }

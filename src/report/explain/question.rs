@@ -57,7 +57,7 @@ impl Question {
                 Some(Fit::Whole)
             }
             (Party::Network(asked), _, Some(networks)) => {
-                networks.iter().any(|it| overlap(*asked, *it)).then_some(Fit::Part)
+                networks.iter().any(|it| asked.overlaps(*it)).then_some(Fit::Part)
             }
         }
     }
@@ -70,10 +70,6 @@ pub fn networks<'a>(peer: &'a Peer, lists: &'a PrefixLists) -> Option<&'a [Netwo
         Peer::PrefixList(id) => lists.get(id)?.entries.as_deref(),
         Peer::Group(_) => None,
     }
-}
-
-fn overlap(a: Network, b: Network) -> bool {
-    a.get().contains(&b.get()) || b.get().contains(&a.get())
 }
 
 fn is_ipv6(peer: &Peer) -> bool {

@@ -84,7 +84,7 @@ fn what_a_configuration_does_not_use_is_left_out() {
         grants.into_iter().map(|(_, action, _)| action).collect::<Vec<_>>().join(" ")
     };
     let plain = actions(RULES, &[]);
-    for unused in ["DeleteTags", "AuthorizeSecurityGroupEgress", "Instances", "sts:", "organiz"] {
+    for unused in ["DeleteTags", "AuthorizeSecurityGroupEgress", "Attribute", "sts:", "organiz"] {
         assert!(!plain.contains(unused), "{unused} in {plain}");
     }
     let none = actions("owner: platform\nrules: {}", &[]);

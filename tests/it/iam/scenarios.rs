@@ -55,6 +55,17 @@ fn build(aws: &mut Region) -> String {
     }
     let remote = aws.add_remote_access_node_group("prod", "remote");
     aws.add_rule(&remote, "ingress tcp 81 10.0.0.0/8");
+    for (name, key, value) in [
+        ("karpenter", "karpenter.sh/discovery", "prod"),
+        ("legacy", "kubernetes.io/cluster/prod", "owned"),
+    ] {
+        let group = aws.add_group(name);
+        aws.group(&group).tag(key, value);
+        aws.add_rule(&group, "egress all 0.0.0.0/0");
+        if name == "legacy" {
+            aws.add_self_managed_node("prod", name, &[&group]);
+        }
+    }
     aws.add_prefix_list("offices", 2, &["10.1.0.0/16"])
 }
 
@@ -69,6 +80,9 @@ rules:
     );
     if head.contains("attach") {
         config += "  db: {node_group: bare, type: ingress, protocol: tcp, ports: 82, self: true}\n";
+    }
+    if head.contains("nodes: all") {
+        config += "  vms: {node_group: self-managed/*, type: ingress, protocol: tcp, ports: 83, self: true}\n";
     }
     config
 }
@@ -94,7 +108,11 @@ fn use_everything(sim: &Sim, head: &str, list: &str) {
 
 #[test]
 fn the_policy_allows_exactly_what_a_whole_life_of_rules_calls() {
-    for head in ["clusters: prod\nregions: us-east-1\nattach: true", "clusters: pro*"] {
+    for head in [
+        "clusters: prod\nregions: us-east-1\nattach: true",
+        "clusters: prod\nattach: true\ndiscovery: {nodes: all}",
+        "clusters: pro*",
+    ] {
         let sim = Sim::start();
         let list = sim.with(build);
         let log = record(&sim);

@@ -47,8 +47,14 @@ impl Stack<'_> {
 #[test]
 fn the_member_role_agrees_with_iam_policy() {
     let template: Yaml = serde_yaml::from_str(TEMPLATE).unwrap();
-    for (read_only, attach, keep_rules) in (0..8).map(|n| (n & 1 > 0, n & 2 > 0, n & 4 > 0)) {
-        let switches = [("ReadOnly", read_only), ("Attach", attach), ("KeepRules", keep_rules)];
+    for [read_only, attach, keep_rules, all] in (0..16).map(|n| [1, 2, 4, 8].map(|bit| n & bit > 0))
+    {
+        let switches = [
+            ("ReadOnly", read_only),
+            ("Attach", attach),
+            ("KeepRules", keep_rules),
+            ("SelfManaged", all),
+        ];
         let parameters = switches.map(|(name, on)| (name, on.to_string()));
         let parameters = parameters.into_iter().chain([("Owner", "platform".into())]).collect();
         let stack = Stack { template: &template, parameters };
@@ -58,8 +64,9 @@ fn the_member_role_agrees_with_iam_policy() {
         let statements =
             statements.flat_map(|it| it["PolicyDocument"]["Statement"].as_array().unwrap());
 
+        let nodes = if all { "all" } else { "managed" };
         let config = format!(
-            "owner: platform\nclusters: '*'\nattach: {attach}\nrules:
+            "owner: platform\nclusters: '*'\nattach: {attach}\ndiscovery: {{nodes: {nodes}}}\nrules:
   in: {{node_group: all, type: ingress, protocol: tcp, ports: 22, prefix_list_ids: pl-0123}}
   out: {{node_group: all, type: egress, protocol: tcp, ports: 22, cidr_blocks: 10.0.0.0/8}}"
         );

@@ -268,16 +268,13 @@ fn a_wrongly_short_list_of_node_groups_takes_no_group_off_running_nodes() {
 }
 
 #[test]
-fn switched_off_it_touches_no_instance_and_reports_what_is_left() {
+fn switched_off_it_changes_no_instance_and_reports_what_is_left() {
     let (scene, [db, ..]) = plain_cluster();
     scene.once().success();
     scene.declare(&postgres());
     let pass = scene.apply(&[]).exits(1);
     assert_eq!(pass.codes("warnings"), ["attached_group_left"]);
-    assert_eq!(
-        (scene.sim.count("ec2:*Instances"), scene.sim.writes().len(), carried(&scene, &db).len()),
-        (0, 0, 2)
-    );
+    assert_eq!((scene.sim.writes().len(), carried(&scene, &db).len()), (0, 2));
 }
 
 #[test]

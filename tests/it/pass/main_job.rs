@@ -111,7 +111,7 @@ fn every_page_is_followed_and_no_call_has_too_many_filter_values() {
 }
 
 #[test]
-fn a_converged_region_costs_two_reads_of_ec2_however_many_clusters_it_has() {
+fn a_converged_region_costs_three_reads_of_ec2_however_many_clusters_it_has() {
     let (scene, _) = Scene::with_default();
     for name in ["a", "b", "c"] {
         scene.aws(|aws| (aws.add_cluster(name), aws.add_remote_access_node_group(name, "default")));
@@ -119,7 +119,7 @@ fn a_converged_region_costs_two_reads_of_ec2_however_many_clusters_it_has() {
     scene.declare_with("clusters: ['*']", &[tcp("ssh", "all", 22, "10.60.192.0/28")]);
     assert_eq!(actions(&scene.apply(&[]).success()).len(), 4);
     scene.assert_converged();
-    assert_eq!(scene.sim.count("ec2:*"), 2);
+    assert_eq!(scene.sim.count("ec2:*"), 3);
 }
 
 #[test]

@@ -172,14 +172,14 @@ fn among_several_own_groups_a_new_rule_takes_the_least_filled_and_stays() {
 }
 
 #[test]
-fn a_rule_moves_from_the_shared_group_when_its_node_group_gains_an_own() {
+fn a_rule_for_all_stays_on_the_shared_group_when_its_node_group_gains_an_own() {
     let scene = Scene::new();
     scene.edit(|aws| _ = aws.add_node_group("prod", "db"));
     scene.declare(&[rule("web", "all", "ingress tcp 80", "cidr_blocks: 10.0.0.0/8")]);
     scene.apply(&[]).success();
     let own = scene.aws(|aws| aws.add_own_group_node_group("prod", "db"));
-    assert_eq!(actions(&scene.apply(&[]).success()), ["authorize", "revoke"]);
-    assert_eq!((scene.ours(&own).len(), scene.ours(&scene.shared).len()), (1, 0));
+    assert_eq!(actions(&scene.apply(&[]).success()), ["authorize"]);
+    assert_eq!((scene.ours(&own).len(), scene.ours(&scene.shared).len()), (1, 1));
 }
 
 #[test]

@@ -16,6 +16,14 @@ fn each_command_exits_as_it_did_and_its_json_has_all_that_it_had() {
     for (line, then) in frozen_json("commands.json").as_object().unwrap() {
         let (_sim, nodegate) = fleet();
         let now = nodegate.run_json(&line.split(' ').collect::<Vec<_>>());
+        if line.starts_with("import --live") {
+            // A corrected result. The release spread the rules of `db` over its nodes and its pods,
+            // and said nothing. No file gives that, so a pass with this one adds rules.
+            let (then, json) = (then["json"].as_object().unwrap(), now.json());
+            assert!(then.keys().all(|key| json.get(key).is_some()), "{now}");
+            now.exits(1).says("a pass with the result would authorize ingress tcp 5432");
+            continue;
+        }
         assert_eq!(now.code.map(i64::from), then["exit"].as_i64(), "{line}\n{now}");
         assert_eq!(lacks(&then["json"], &now.json()), None, "{line}\n{now}");
     }

@@ -8,14 +8,14 @@ use std::time::Duration;
 use jiff::Timestamp;
 use nodegate::aws::{Cloud, GroupFilter, InterfaceFilter, Page, Reply, Token};
 use nodegate::model::{
-    ClaimKey, Cluster, ClusterName, Direction, Existence, GroupId, InstanceId, Interface,
-    InterfaceId, LaunchTemplate, LiveRule, Network, NewGroup, NewRule, Node, NodeGroup,
-    NodeGroupName, Peer, Permission, Phase, PrefixList, PrefixListId, Protocol, RemoteAccess,
-    RuleId, SecurityGroup, Traffic, VpcId,
+    ClaimKey, Cluster, ClusterName, Direction, Existence, GroupId, Holder, Instance, InstanceId,
+    Interface, InterfaceId, LaunchTemplate, LiveRule, Network, NewGroup, NewRule, NodeGroup,
+    NodeGroupName, Peer, Permission, Phase, PoolKind, PrefixList, PrefixListId, Protocol,
+    RemoteAccess, RuleId, SecurityGroup, Traffic, VpcId,
 };
 
 use super::line::{Line, Read};
-use super::pass::Source;
+use super::pass::{Machines, Source};
 use super::time;
 use super::write::Write;
 use crate::sim::paging::Pager;
@@ -25,11 +25,13 @@ pub struct SimulatedCloud {
     line: Rc<Line>,
     /// The node groups in the pages so far, by cluster.
     listed: RefCell<BTreeMap<String, BTreeSet<String>>>,
+    /// The machines in the pages so far, by the token that goes on from them.
+    machines: RefCell<BTreeMap<Token, Machines>>,
 }
 
 impl SimulatedCloud {
     pub fn new(line: Rc<Line>) -> Self {
-        Self { line, listed: RefCell::default() }
+        Self { line, listed: RefCell::default(), machines: RefCell::default() }
     }
 
     async fn get<T>(
@@ -98,6 +100,11 @@ impl Cloud for SimulatedCloud {
                     .iter()
                     .map(GroupId::new)
                     .collect(),
+                auto_mode: cluster
+                    .auto_mode
+                    .as_ref()
+                    .map(|it| it.iter().map(|it| PoolKind::AutoMode.pool(it)).collect()),
+                remote_networks: cluster.remote_networks.iter().map(|it| network(it)).collect(),
                 node_groups: Vec::new(),
             })
         })
@@ -151,11 +158,15 @@ impl Cloud for SimulatedCloud {
         })
     }
 
-    async fn template_groups(&self, template: &LaunchTemplate) -> Reply<BTreeSet<GroupId>> {
+    async fn template_groups(&self, template: &LaunchTemplate) -> Reply<Vec<BTreeSet<GroupId>>> {
         self.get("ec2:DescribeLaunchTemplateVersions", Source::Other, |aws| {
             let versions = &aws.templates.get(template.id.as_ref()?)?.versions;
             let version = versions.get(&template.version.as_ref()?.parse().ok()?)?;
-            Some(version.groups.iter().map(GroupId::new).collect())
+            let sets = [&version.groups]
+                .into_iter()
+                .chain(&version.interfaces)
+                .filter(|it| !it.is_empty());
+            Some(sets.map(|ids| ids.iter().map(GroupId::new).collect()).collect())
         })
         .await
     }
@@ -221,11 +232,12 @@ impl Cloud for SimulatedCloud {
     ) -> Reply<Page<Interface>> {
         let source = match filter {
             InterfaceFilter::Id(id) => Source::Interface(id.to_string()),
-            InterfaceFilter::Carrying(_) => Source::Other,
+            InterfaceFilter::Carrying(_) | InterfaceFilter::Vpcs(_) => Source::Other,
         };
         self.list("ec2:DescribeNetworkInterfaces", vec![source], token, |aws, pager| {
             let interfaces = aws.interfaces.values().filter(|it| match filter {
                 InterfaceFilter::Id(id) => id.as_str() == it.id,
+                InterfaceFilter::Vpcs(_) => true,
                 InterfaceFilter::Carrying(ids) => {
                     ids.iter().any(|id| it.groups.contains(&id.to_string()))
                 }
@@ -235,23 +247,30 @@ impl Cloud for SimulatedCloud {
         .await
     }
 
-    async fn nodes(&self, clusters: &[ClusterName], token: Token) -> Reply<Page<Node>> {
-        let sources = clusters.iter().map(|it| Source::Nodes(it.to_string())).collect();
-        self.list("ec2:DescribeInstances", sources, token, |aws, pager| {
-            let nodes =
-                aws.interfaces.values().filter(|it| it.is_primary()).filter_map(|primary| {
-                    let (cluster, node_group) =
-                        aws.instances[primary.instance.as_ref()?].node_group()?;
-                    Some(Node {
-                        cluster: clusters.iter().find(|it| it.as_str() == cluster)?.clone(),
-                        node_group: NodeGroupName::new(node_group),
-                        vpc: Some(VpcId::new(&primary.vpc)),
-                        primary: interface(primary),
-                    })
-                });
-            page(pager, nodes, |node| node.primary.id.as_str(), |node| node)
-        })
-        .await
+    async fn instances(&self, _: Option<&[VpcId]>, token: Token) -> Reply<Page<Instance>> {
+        let mut seen = self.machines.borrow_mut().remove(&token).unwrap_or_default();
+        let list =
+            self.list("ec2:DescribeInstances", vec![Source::Instances], token, |aws, pager| {
+                let instances = aws.instances.values().filter(|it| it.state != "terminated");
+                let instance = |it: &sim::Instance| {
+                    seen.0.insert(it.id.clone(), it.clone());
+                    seen.1.extend(aws.interfaces_of(&it.id).map(|it| (it.id.clone(), it.clone())));
+                    Instance {
+                        id: InstanceId::new(&it.id),
+                        is_ending: false,
+                        tags: it.tags.iter().collect(),
+                        interfaces: aws.interfaces_of(&it.id).map(interface).collect(),
+                    }
+                };
+                page(pager, instances, |it| &it.id, instance)
+            });
+        let page = list.await;
+        match page.as_ref().map(|it| &it.next) {
+            Ok(None) => self.line.pass.borrow_mut().note_machines(seen),
+            Ok(next) => drop(self.machines.borrow_mut().insert(next.clone(), seen)),
+            Err(_) => {}
+        }
+        page
     }
 
     async fn authorize(
@@ -277,6 +296,14 @@ impl Cloud for SimulatedCloud {
     async fn revoke(&self, group: &GroupId, direction: Direction, rules: &[RuleId]) -> Reply<()> {
         let egress = direction == Direction::Egress;
         self.write(Write::Revoke { group: group.to_string(), egress, rules: texts(rules) }).await
+    }
+
+    async fn revoke_egress(&self, group: &GroupId, permission: &Permission) -> Reply<()> {
+        self.write(Write::Strip {
+            group: group.to_string(),
+            permission: plain_permission(permission),
+        })
+        .await
     }
 
     async fn modify(&self, group: &GroupId, rules: &[(RuleId, NewRule)]) -> Reply<()> {
@@ -338,9 +365,8 @@ fn security_group(group: &sim::Group) -> SecurityGroup {
     }
 }
 
-fn live_rule(group: &str, rule: &sim::Rule) -> LiveRule {
-    let it = &rule.permission;
-    let permission = Permission {
+pub fn model_permission(it: &sim::Permission) -> Permission {
+    Permission {
         direction: if it.egress { Direction::Egress } else { Direction::Ingress },
         traffic: Traffic::new(Protocol::parse(&it.protocol).unwrap(), it.from, it.to).unwrap(),
         peer: match it.peer_kind() {
@@ -348,11 +374,14 @@ fn live_rule(group: &str, rule: &sim::Rule) -> LiveRule {
             PeerKind::PrefixList => Peer::PrefixList(PrefixListId::new(&it.peer)),
             PeerKind::Ipv4 | PeerKind::Ipv6 => Peer::Network(network(&it.peer)),
         },
-    };
+    }
+}
+
+fn live_rule(group: &str, rule: &sim::Rule) -> LiveRule {
     LiveRule {
         id: Some(RuleId::new(&rule.id)),
         group: GroupId::new(group),
-        permission,
+        permission: model_permission(&rule.permission),
         description: rule.description.as_deref().map(Into::into),
         tags: rule.tags.iter().collect(),
     }
@@ -361,7 +390,17 @@ fn live_rule(group: &str, rule: &sim::Rule) -> LiveRule {
 fn interface(interface: &sim::Interface) -> Interface {
     Interface {
         id: InterfaceId::new(&interface.id),
-        instance: interface.instance.as_ref().map(InstanceId::new),
+        holder: match &interface.instance {
+            Some(id) => {
+                Holder::Instance { id: InstanceId::new(id), is_primary: interface.is_primary() }
+            }
+            None if interface.kind == "branch" => Holder::Pod,
+            None if interface.requester_managed => Holder::Service,
+            None => Holder::Nobody,
+        },
+        vpc: Some(VpcId::new(&interface.vpc)),
+        description: interface.description.as_str().into(),
+        tags: interface.tags.iter().collect(),
         groups: interface.groups.iter().map(GroupId::new).collect(),
     }
 }

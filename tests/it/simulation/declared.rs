@@ -11,6 +11,8 @@ use crate::sim::Permission;
 pub const CLUSTERS: [&str; 2] = ["prod", "staging"];
 /// Both clusters draw on the same names, so a tag never tells their groups apart.
 pub const NODE_GROUPS: [&str; 4] = ["default", "db", "web-a", "web-b"];
+pub const OTHER_POOLS: [&str; 4] =
+    ["karpenter/gpu", "karpenter/spot", "auto/system", "self-managed/vms"];
 pub const LABEL: (&str, &str) = ("tier", "data");
 /// Exclusive mode is told to keep rules with this description.
 pub const KEPT: &str = "break glass";
@@ -35,6 +37,8 @@ pub struct Declared {
     pub rules: BTreeMap<String, DeclaredRule>,
     pub exclusive: Exclusive,
     pub attach: bool,
+    /// `discovery.nodes: all`.
+    pub every_kind: bool,
     pub max_revokes: usize,
 }
 
@@ -175,17 +179,32 @@ impl Exclusive {
 impl Declared {
     pub fn random(rng: &mut Rng, owner: &'static str, attach: bool) -> Self {
         let clusters = if chance(rng, 70) { &CLUSTERS[..1] } else { &CLUSTERS };
-        let rules = (0..rng.u8(1..=4))
-            .map(|index| (format!("r{index}"), DeclaredRule::random(rng, clusters, 0)));
-        Self {
+        let mut declared = Self {
             owner,
-            rules: rules.collect(),
+            rules: BTreeMap::new(),
             clusters,
+            every_kind: chance(rng, 50),
             paused: None,
             exclusive: if chance(rng, 25) { Exclusive::random(rng) } else { Exclusive::default() },
             attach: attach && chance(rng, 80),
             max_revokes: pick(rng, &[1, 2, 3, 10]),
+        };
+        (0..rng.u8(1..=4)).for_each(|index| declared.add_rule(rng, format!("r{index}"), 0));
+        declared
+    }
+
+    fn add_rule(&mut self, rng: &mut Rng, name: String, now: u64) {
+        let mut rule = DeclaredRule::random(rng, self.clusters, now);
+        if self.every_kind && chance(rng, 25) {
+            let pools =
+                pick(rng, &["karpenter/gpu", "karpenter/*", "auto/system", "self-managed/vms"]);
+            if chance(rng, 70) {
+                (rule.node_group, rule.except) = (pools, None);
+            } else {
+                rule.peers = vec![Peer::NodeGroup(pools)];
+            }
         }
+        self.rules.insert(name, rule);
     }
 
     pub fn edit(&mut self, rng: &mut Rng, now: u64) {
@@ -195,9 +214,7 @@ impl Declared {
             (8..14, _) => self.exclusive = Exclusive::random(rng),
             (14..17, _) => self.paused = self.paused.xor(Some(pick(rng, self.clusters))),
             (17..21, _) => self.attach = !self.attach,
-            (_, None) => {
-                drop(self.rules.insert(name, DeclaredRule::random(rng, self.clusters, now)));
-            }
+            (_, None) => self.add_rule(rng, name, now),
             (21..45, _) => drop(self.rules.remove(&name)),
             (45..70, Some(rule)) => rule.peers = random_peers(rng),
             (70..78, Some(rule)) => rule.traffic = random_traffic(rng),
@@ -226,6 +243,9 @@ impl Declared {
             "attach": self.attach,
             "limits": {"max_revokes": self.max_revokes},
         });
+        if self.every_kind {
+            config["discovery"] = json!({"nodes": "all"});
+        }
         if let Some(paused) = self.paused {
             config["paused"] = paused.into();
         }

@@ -3,7 +3,7 @@
 use fastrand::Rng;
 
 use super::declared::{
-    APP_GROUP, CLUSTERS, GROUP_NAMES, KEPT, LABEL, NETWORKS, NODE_GROUPS, PREFIX_LIST,
+    APP_GROUP, CLUSTERS, GROUP_NAMES, KEPT, LABEL, NETWORKS, NODE_GROUPS, OTHER_POOLS, PREFIX_LIST,
     random_traffic,
 };
 use super::{chance, pick};
@@ -13,6 +13,10 @@ use crate::sim::{ACCOUNT, Permission, PrefixList, REGION, Region, RuleRequest, T
 const BASE: &str = "sg-ba5e";
 /// Tagged for both clusters.
 pub const COMMON: &str = "sg-c0330";
+/// Karpenter's usual node class selects it, in `prod`.
+const OFFERED: &str = "sg-0ffe4ed";
+/// Tagged as the own group of `karpenter/gpu`, in some worlds.
+const GPU: &str = "sg-690";
 /// A classic load balancer's group.
 const BALANCER: &str = "sg-e1b";
 
@@ -43,8 +47,19 @@ pub fn first_world(rng: &mut Rng) -> Region {
             }
         }
     }
+    aws.add_group_with_id(OFFERED, "karpenter");
+    aws.offer_to_karpenter("prod", OFFERED);
+    aws.open_egress(OFFERED);
+    let gpu = aws.add_group_with_id(GPU, "gpu");
+    if chance(rng, 60) {
+        gpu.tag("nodegate/cluster", "prod").tag("nodegate/node-group", OTHER_POOLS[0]);
+    }
+    if chance(rng, 30) {
+        aws.enable_auto_mode("prod", &["system"]);
+    }
     for _ in 0..rng.u8(..4) {
         add_rule(&mut aws, rng);
+        scale_pool(&mut aws, rng);
     }
     aws
 }
@@ -67,8 +82,38 @@ pub fn happen(aws: &mut Region, rng: &mut Rng) -> Option<String> {
             let (cluster, name) = pick(rng, &in_transition(aws));
             Some(advance(aws, &cluster, &name))
         }
+        72..82 => scale_pool(aws, rng),
         _ => change_node_group(aws, rng),
     }
+}
+
+/// A pool that EKS does not list gains a node, or goes to zero.
+fn scale_pool(aws: &mut Region, rng: &mut Rng) -> Option<String> {
+    let pool = pick(rng, &OTHER_POOLS);
+    let nodes = aws.instances.values().filter(|it| it.state != "terminated");
+    let nodes = nodes.filter(|it| it.pool().is_some_and(|(_, name)| name == pool));
+    let nodes: Vec<_> = nodes.map(|it| it.id.clone()).collect();
+    if !nodes.is_empty() && chance(rng, 70) {
+        end_nodes(aws, &nodes);
+        return Some(format!("prod/{pool} goes to zero"));
+    }
+    let shared = aws.cluster("prod").security_group.clone().unwrap();
+    let mut groups = vec![pick(rng, &[OFFERED, &shared]).to_owned()];
+    if pool == OTHER_POOLS[0] {
+        groups.push(GPU.into());
+    } else if chance(rng, 15) {
+        // A node class that also selects some node group's own group.
+        let own = aws.groups.values().filter(|it| it.name.starts_with("prod-nodes"));
+        groups.extend(rng.choice(own.collect::<Vec<_>>()).map(|it| it.id.clone()));
+    }
+    let groups: Vec<_> = groups.iter().map(String::as_str).collect();
+    let node = match pool.split_once('/').unwrap() {
+        ("karpenter", name) => aws.add_karpenter_node("prod", name, &groups),
+        ("auto", _) if aws.cluster("prod").auto_mode.is_none() => return None,
+        ("auto", name) => aws.add_auto_node("prod", name, &[]),
+        (_, name) => aws.add_self_managed_node("prod", name, &[&shared]),
+    };
+    Some(format!("prod/{pool} gets the node {node}, with {:?}", aws.primary(&node).groups))
 }
 
 /// The node groups that EKS is working on.
@@ -194,6 +239,9 @@ fn change_node_group(aws: &mut Region, rng: &mut Rng) -> Option<String> {
                 format!(" to {groups:?}")
             });
             aws.node_group(cluster, name).status("UPDATING");
+            if chance(rng, 60) {
+                aws.add_node(cluster, name);
+            }
             format!("is being updated{}", pinned.unwrap_or_default())
         }
         6 if node_group.labels.is_empty() => {

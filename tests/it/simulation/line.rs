@@ -9,7 +9,7 @@ use futures::channel::oneshot;
 use nodegate::aws::{Reply, Token};
 use nodegate::model::Failure;
 
-use super::pass::{Attempt, Pass, Source, is_refusal};
+use super::pass::{Attempt, Machines, Pass, Source, is_refusal};
 use super::stage::{Stage, Waiting};
 use super::timeline::Version;
 use super::write::Write;
@@ -95,6 +95,15 @@ impl Line {
             let pass = &mut *self.pass.borrow_mut();
             pass.failed.extend(cluster.map(|it| (it, read.action)));
             pass.lacks_a_read = true;
+            if read.sources == [Source::Instances] {
+                pass.lacks_machines = true;
+                pass.note_machines(Machines::default());
+                // Their interfaces have the tags of their instances.
+                let aws = self.stage.borrow().aws.now().clone();
+                let mut tagged = (aws.instances, aws.interfaces);
+                tagged.0.retain(|_, it| it.tags.contains_key("karpenter.sh/nodepool"));
+                pass.note_machines(tagged);
+            }
         }
         answer.map_err(|refusal| Failure::from_reply(read.action, &refusal.code, &refusal.message))
     }

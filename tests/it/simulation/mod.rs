@@ -20,6 +20,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::panic::{self, AssertUnwindSafe};
 use std::{env, thread};
 
+pub use cloud::model_permission;
 use fastrand::Rng;
 use history::History;
 use jiff::Timestamp;

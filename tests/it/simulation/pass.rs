@@ -6,7 +6,9 @@ use std::rc::Rc;
 use super::declared::Declared;
 use super::timeline::Version;
 use super::write::Write;
-use crate::sim::{NodeGroup, Permission, Rule};
+use crate::sim::{Instance, Interface, NodeGroup, Permission, Rule};
+
+pub type Machines = (BTreeMap<String, Instance>, BTreeMap<String, Interface>);
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Mode {
@@ -27,8 +29,7 @@ pub enum Source {
     Groups,
     /// The rules of one group.
     Rules(String),
-    /// The nodes of one cluster.
-    Nodes(String),
+    Instances,
     Interface(String),
     Other,
 }
@@ -62,6 +63,9 @@ pub struct Pass {
     pub lagged: Option<Version>,
     /// Each cluster's node groups, as EKS last showed them to it.
     pub told: BTreeMap<String, BTreeMap<String, NodeGroup>>,
+    /// What each listing of instances has shown it. One that failed has shown none.
+    pub machines: Vec<Machines>,
+    pub lacks_machines: bool,
     /// Clusters in which a read or an add has failed, with the call.
     pub failed: BTreeMap<String, &'static str>,
     /// Some read has failed, for whichever cluster.
@@ -96,6 +100,8 @@ impl Pass {
             stale: None,
             lagged: None,
             told: BTreeMap::new(),
+            machines: Vec::new(),
+            lacks_machines: false,
             failed: BTreeMap::new(),
             lacks_a_read: false,
             writes: Vec::new(),
@@ -105,6 +111,12 @@ impl Pass {
     pub fn note_read(&mut self, source: &Source, version: Version) {
         let count = self.count(source) + 1;
         self.reads.insert(source.clone(), Reads { count, version, turn: self.turns });
+    }
+
+    pub fn note_machines(&mut self, machines: Machines) {
+        if !self.machines.contains(&machines) {
+            self.machines.push(machines);
+        }
     }
 
     pub fn count(&self, source: &Source) -> usize {

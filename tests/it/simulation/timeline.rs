@@ -50,6 +50,7 @@ impl Timeline {
         let undo = match write {
             Write::Authorize { group, .. }
             | Write::Revoke { group, .. }
+            | Write::Strip { group, .. }
             | Write::Modify { group, .. }
             | Write::DeleteGroup(group) => touched(&|it| it.id == *group),
             Write::Claim { rules, .. } => {

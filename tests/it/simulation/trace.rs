@@ -26,6 +26,12 @@ pub fn world(stage: &mut Stage) {
             }
         }
     }
+    for it in aws.instances.values().filter(|it| it.node_group().is_none()) {
+        trace.extend(
+            aws.interfaces_of(&it.id)
+                .map(|eni| format!("  {:?} {} {:?}", it.pool(), eni.id, eni.groups)),
+        );
+    }
     for group in aws.groups.values() {
         trace.push(format!("  {} {} {:?}", group.id, group.name, group.tags));
         for rule in &group.rules {

@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 use std::fmt;
 
-use crate::sim::{Answer, Region, Rule, RuleRequest, Tags, tags};
+use crate::sim::{Answer, Permission, Region, Rule, RuleRequest, Tags, tags};
 
 #[derive(Clone, Debug)]
 pub enum Write {
@@ -17,6 +17,11 @@ pub enum Write {
         group: String,
         egress: bool,
         rules: Vec<String>,
+    },
+    /// Revokes an egress rule by value.
+    Strip {
+        group: String,
+        permission: Permission,
     },
     Modify {
         group: String,
@@ -47,7 +52,7 @@ impl Write {
             Self::Authorize { egress: false, .. } => "ec2:AuthorizeSecurityGroupIngress",
             Self::Authorize { .. } => "ec2:AuthorizeSecurityGroupEgress",
             Self::Revoke { egress: false, .. } => "ec2:RevokeSecurityGroupIngress",
-            Self::Revoke { .. } => "ec2:RevokeSecurityGroupEgress",
+            Self::Revoke { .. } | Self::Strip { .. } => "ec2:RevokeSecurityGroupEgress",
             Self::Modify { .. } => "ec2:ModifySecurityGroupRules",
             Self::Claim { value: Some(_), .. } => "ec2:CreateTags",
             Self::Claim { .. } => "ec2:DeleteTags",
@@ -65,6 +70,9 @@ impl Write {
                 changed = aws.authorize(group, rules, &tags(&[(claim, "1")]))?;
             }
             Self::Revoke { group, egress, rules } => changed = aws.revoke(group, *egress, rules)?,
+            Self::Strip { group, permission } => {
+                changed = aws.revoke(group, true, &[aws.find_rule(group, permission)?])?;
+            }
             Self::Modify { group, rules } => aws.modify(group, rules)?,
             Self::Claim { rules, key, value: Some(value) } => {
                 aws.create_tags(rules, &tags(&[(key, value)]))?;
@@ -90,6 +98,7 @@ impl fmt::Display for Write {
                 write!(f, "authorize {rules:?} on {group} as {claim}")
             }
             Self::Revoke { group, rules, .. } => write!(f, "revoke {rules:?} from {group}"),
+            Self::Strip { group, permission } => write!(f, "revoke `{permission}` from {group}"),
             Self::Modify { group, rules } => {
                 let rules: Vec<_> = rules.iter().map(|(id, it)| (id, &it.description)).collect();
                 write!(f, "describe {rules:?} on {group}")

@@ -187,18 +187,21 @@ fn where_the_nodes_may_carry_other_groups_there_is_no_firm_answer() {
     let prod = Prod::with_only(&["tcp 80 10.0.0.0/8"]);
     let question = "db --port 80 --peer 10.0.0.1";
     prod.sim.with(|aws| aws.node_group("prod", "db").status = "UPDATING".into());
+    assert_eq!(prod.verdicts(question), "yes no");
+    let denial = prod.sim.inject(Fault::on("ec2:DescribeInstances").error("UnauthorizedOperation"));
     assert_eq!(prod.verdicts(question), "unknown unknown");
+    denial.lift();
 
-    prod.configure("attach: true\n");
     prod.sim.with(|aws| {
         aws.node_group("prod", "db").status("ACTIVE");
         let node = aws.add_node("prod", "db");
         aws.primary(&node).groups.insert("sg-12345".into());
+        aws.add_rule("sg-12345", "ingress udp 80 10.0.0.0/8");
     });
-    assert_eq!(prod.verdicts(question), "yes unknown");
-    prod.show("explain db").says("some nodes also carry sg-12345");
+    assert_eq!(prod.verdicts(question), "yes partly");
+    prod.show("explain db").says("carries sg-12345 (other, on its nodes)");
 
-    prod.sim.with(|aws| aws.templates.clear());
+    prod.sim.with(|aws| (aws.templates.clear(), aws.instances.clear(), aws.interfaces.clear()));
     assert_eq!(prod.verdicts(question), "unknown unknown");
 }
 

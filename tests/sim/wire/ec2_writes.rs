@@ -20,12 +20,7 @@ pub fn answer(region: &mut Region, call: &Call, xml: &mut Xml) -> Answer<()> {
         "RevokeSecurityGroupIngress" | "RevokeSecurityGroupEgress" => {
             let (group, mut ids) = (query.require("GroupId")?, query.texts("SecurityGroupRuleId"));
             for request in permissions(&query, egress)? {
-                let rules = &region.find_group(group)?.rules;
-                let rule = rules.iter().find(|rule| rule.permission == request.permission);
-                let message = "The specified rule does not exist in this security group.";
-                ids.push(
-                    rule.ok_or(Refusal::new("InvalidPermission.NotFound", message))?.id.clone(),
-                );
+                ids.push(region.find_rule(group, &request.permission)?);
             }
             let gone = region.revoke(group, egress, &ids)?;
             xml.list("revokedSecurityGroupRuleSet", &gone, |xml, rule| {

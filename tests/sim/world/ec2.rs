@@ -20,6 +20,13 @@ impl Region {
         })
     }
 
+    /// The id of the rule that a revoke by value means.
+    pub fn find_rule(&self, group: &str, permission: &Permission) -> Answer<String> {
+        let rule = self.find_group(group)?.rules.iter().find(|rule| rule.permission == *permission);
+        let message = "The specified rule does not exist in this security group.";
+        rule.map(|rule| rule.id.clone()).ok_or(Refusal::new("InvalidPermission.NotFound", message))
+    }
+
     pub fn authorize(
         &mut self,
         id: &str,

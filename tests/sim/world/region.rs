@@ -148,7 +148,7 @@ impl Region {
         format!("{prefix}-0{:016x}", scramble(self.ids_given, prefix))
     }
 
-    /// The next free addresses of a VPC: in 10.0.0.0/16, and if it has IPv6 in 2600:1f18::/56.
+    /// The next free addresses of a VPC: in 10.0.0.0/16, and if it has IPv6 in `2600:1f18::/56`.
     pub fn new_addresses(&mut self, vpc: &str) -> Vec<String> {
         self.addresses_given += 1;
         let [high, low] = self.addresses_given.to_be_bytes();
@@ -209,6 +209,18 @@ impl Interface {
 }
 
 impl Instance {
+    /// Its cluster, and its pool as nodegate's manual names it.
+    pub fn pool(&self) -> Option<(&str, String)> {
+        let kinds = [
+            ("eks:nodegroup-name", ""),
+            ("eks:kubernetes-node-pool-name", "auto/"),
+            ("karpenter.sh/nodepool", "karpenter/"),
+            ("aws:autoscaling:groupName", "self-managed/"),
+        ];
+        let name = |(key, prefix): (&str, &str)| Some(format!("{prefix}{}", self.tags.get(key)?));
+        Some((self.tags.get("aws:eks:cluster-name")?, kinds.into_iter().find_map(name)?))
+    }
+
     /// Its cluster and node group, by the tags that EKS sets.
     pub fn node_group(&self) -> Option<(&str, &str)> {
         Some((self.tags.get("eks:cluster-name")?, self.tags.get("eks:nodegroup-name")?))

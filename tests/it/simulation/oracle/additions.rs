@@ -7,7 +7,7 @@ use crate::sim::{Group, Rule, RuleRequest};
 
 pub fn authorize(case: &Case, group: &str, rules: &[RuleRequest], claim: &str) -> Verdict {
     case.in_cluster(case.claimed_cluster(claim)?, Basis::OneRead, |model| {
-        each(rules, |request| is_declared(model, group, request))?;
+        each(rules, |request| is_declared(model, group, request, true))?;
         Ok(vec![match model.kind(group) {
             Kind::Own => "a rule goes on an own group",
             Kind::Attached => "a rule goes on an attached group",
@@ -23,7 +23,7 @@ pub fn describe(case: &Case, group: &str, rules: &[(String, RuleRequest)]) -> Ve
             require!(rule.permission == request.permission, "no widening: {id} is rewritten");
             let is_sole = model.claim(rule).is_some() && !model.others_want(rule);
             require!(is_sole, "only its own: it is not the sole claimant of {id}");
-            is_declared(model, group, request)?;
+            is_declared(model, group, request, false)?;
             Ok(vec!["a description is changed"])
         })
     })
@@ -56,9 +56,10 @@ pub fn claim(case: &Case, id: &str, key: &str) -> Verdict {
     })
 }
 
-fn is_declared(model: &Model, group: &str, request: &RuleRequest) -> Verdict {
+fn is_declared(model: &Model, group: &str, request: &RuleRequest, is_new: bool) -> Verdict {
     let permission = &request.permission;
-    let needs: Vec<_> = model.needs.iter().filter(|it| it.is_met_by(group, permission)).collect();
+    let needs = model.needs.iter().filter(|it| it.is_met_by(group, permission));
+    let needs: Vec<_> = needs.filter(|it| !is_new || it.allows_adding(group, permission)).collect();
     require!(!needs.is_empty(), "no widening: nothing declares `{permission}` for this group");
     let description = request.description.as_deref();
     require!(

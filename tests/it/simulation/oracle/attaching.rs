@@ -7,7 +7,7 @@ use super::super::pass::{Mode, Source};
 use super::evidence::{Basis, Case};
 use super::model::{Kind, Model, Resolved, claims, is_default_egress, made_for};
 use super::{Verdict, each, require};
-use crate::sim::{Group, Tags};
+use crate::sim::{Group, Permission, Tags};
 
 pub fn create(case: &Case, tags: &Tags) -> Verdict {
     let tag = |key| tags.get(key).map_or("", String::as_str);
@@ -18,12 +18,8 @@ pub fn create(case: &Case, tags: &Tags) -> Verdict {
         "attach: the tags are {tags:?}"
     );
     case.in_cluster(cluster, Basis::OneRead, |model| {
-        let is_ready =
-            model.cluster.node_groups.get(name).is_some_and(|it| !model.awaits_group(it));
-        require!(
-            is_ready && model.groups_of(name, Kind::Own).is_empty(),
-            "attach: {name} needs no group"
-        );
+        let is_ready = model.pools.get(name).is_some_and(|it| !model.awaits_group(it));
+        require!(is_ready && model.can_be_given_a_group(name), "attach: {name} needs no group");
         require!(is_wanted_for(model, name), "attach: no rule needs a group for {name}");
         Ok(vec!["a group is created"])
     })
@@ -33,9 +29,32 @@ pub fn create(case: &Case, tags: &Tags) -> Verdict {
 pub fn is_wanted_for(model: &Model, name: &str) -> bool {
     let attached = model.groups_of(name, Kind::Attached);
     model.needs.iter().any(|need| {
-        (need.node_group.name == name && need.places.iter().all(|it| made_for(it).is_some()))
+        (need.pool.name == name && need.places.iter().all(|it| made_for(it).is_some()))
             || need.peer == Resolved::Groupless(name)
             || attached.iter().any(|it| need.peer == Resolved::To(&it.id))
+    })
+}
+
+/// Taking the default egress from a group that no node carries takes nothing from anyone.
+pub fn strip(case: &Case, id: &str, permission: &Permission) -> Verdict {
+    let is_default =
+        permission.egress && permission.protocol == "-1" && permission.peer.ends_with("/0");
+    require!(is_default, "attach: `{permission}` is no default egress");
+    if !case.timeline.now().groups.contains_key(id) {
+        return Ok(Vec::new());
+    }
+    case.in_some_cluster(Basis::OneRead, |model| {
+        let group = model.aws.groups.get(id).ok_or_else(|| format!("there is no group {id}"))?;
+        let is_ours = made_for(group).is_some_and(|(cluster, _)| cluster == model.cluster.name);
+        require!(is_ours, "attach: nodegate did not make {id} for this cluster");
+        let mut primaries = model.aws.interfaces.values().filter(|it| it.is_primary());
+        let is_claimed =
+            group.rules.iter().any(|it| it.permission == *permission && !is_default_egress(it));
+        require!(
+            !is_claimed || !primaries.any(|it| it.groups.contains(id)),
+            "attach: nodes rely on `{permission}`"
+        );
+        Ok(Vec::new())
     })
 }
 
@@ -55,8 +74,9 @@ pub fn set_groups(case: &Case, id: &str, groups: &BTreeSet<String>) -> Verdict {
     let Some(before) = then.interfaces.get(id).or(now.interfaces.get(id)) else {
         return Ok(Vec::new());
     };
-    let node = before.instance.as_ref().and_then(|it| now.instances[it].node_group());
-    let listed = node.and_then(|(cluster, _)| last(Source::Nodes(cluster.into())));
+    let node = before.instance.as_ref().and_then(|it| now.instances[it].pool());
+    let node = node.as_ref().map(|(cluster, pool)| (*cluster, pool.as_str()));
+    let listed = last(Source::Instances);
     require!(listed.is_none_or(|it| it.turn < read.turn), "attach: {id} was not read just before");
     let detached = each(before.groups.difference(groups), |group| {
         is_spent(case, group)?;
@@ -99,7 +119,7 @@ fn is_spent(case: &Case, id: &str) -> Verdict {
             return Err(format!("attach: nodegate did not make {id} for this cluster"));
         };
         require!(
-            !model.carried.contains_key(name) || !is_in_use(model, group),
+            !model.pools.contains_key(name) || !is_in_use(model, group),
             "no wipe: {id} is in use"
         );
         Ok(Vec::new())

@@ -86,10 +86,22 @@ impl<'a> Case<'a> {
             // Versions of launch templates never change, so none is ever out of date.
             aws.templates.clone_from(&self.timeline.now().templates);
             self.add_own_writes(aws, cluster);
-            eks.iter().find_map(|node_groups| {
-                aws.cluster(cluster).node_groups.clone_from(node_groups);
-                let mut times = [self.clock, pass.started_at].into_iter();
-                times.find_map(|now| check(&Model::new(aws, &pass.declared, cluster, now)).ok())
+            let with_any_eks = |aws: &mut Region| {
+                eks.iter().find_map(|node_groups| {
+                    aws.cluster(cluster).node_groups.clone_from(node_groups);
+                    let mut times = [self.clock, pass.started_at].into_iter();
+                    times.find_map(|now| check(&Model::new(aws, &pass.declared, cluster, now)).ok())
+                })
+            };
+            // The instances are a listing of their own, so they too may meet any state of the rest.
+            let mut told = pass.machines.iter().filter(|_| believes_lies || !pass.lied_to);
+            with_any_eks(aws).or_else(|| {
+                told.find_map(|machines| {
+                    let mut aws = aws.clone();
+                    (aws.instances, aws.interfaces) = machines.clone();
+                    self.add_own_writes(&mut aws, cluster);
+                    with_any_eks(&mut aws)
+                })
             })
         };
         let mut aws = self.timeline.now().clone();

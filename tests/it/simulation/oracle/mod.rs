@@ -7,6 +7,7 @@ mod additions;
 mod attaching;
 mod evidence;
 mod model;
+mod pools;
 mod removals;
 mod reports;
 mod settled;
@@ -49,6 +50,7 @@ pub fn judge_write(case: &Case, failed: &BTreeMap<String, &str>, write: &Write) 
         Write::Revoke { group, rules, .. } => {
             each(rules, |rule| removals::revoke(case, failed, group, rule, rules))
         }
+        Write::Strip { group, permission } => attaching::strip(case, group, permission),
         Write::CreateGroup { tags, .. } => attaching::create(case, tags),
         Write::DeleteGroup(group) => attaching::delete(case, group),
         Write::SetGroups { interface, groups } => attaching::set_groups(case, interface, groups),

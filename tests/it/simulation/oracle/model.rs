@@ -2,39 +2,36 @@
 //!
 //! It does not say where a rule must go, only where it may: any of those places meets the need.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
+use std::rc::Rc;
 
-use super::super::declared::{Declared, DeclaredRule, KEPT, LABEL, Peer};
-use crate::sim::{Cluster, Group, NodeGroup, Permission, Region, Rule};
-
-const NODE_GROUP_TAGS: [&str; 4] =
-    ["eks", "eks:nodegroup-name", "alpha.eksctl.io/nodegroup-name", "nodegate/node-group"];
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Kind {
-    Own,
-    Attached,
-    Shared,
-    Other,
-}
+use super::super::declared::{Declared, DeclaredRule, KEPT, LABEL, NODE_GROUPS, OTHER_POOLS, Peer};
+use super::super::events::COMMON;
+pub use super::pools::Kind;
+use super::pools::{self, Pool, Pools, is_offered, is_tagged_for};
+use crate::sim::{Cluster, Group, Interface, NodeGroup, Permission, Region, Rule};
 
 pub struct Model<'a> {
     pub aws: &'a Region,
     pub declared: &'a Declared,
     pub cluster: &'a Cluster,
     pub claim_key: String,
-    /// By node group.
-    pub carried: BTreeMap<&'a str, Vec<(&'a Group, Kind)>>,
+    pub pools: Pools<'a>,
+    kinds: BTreeMap<&'a str, Kind>,
     pub needs: Vec<Need<'a>>,
     pub expired: Vec<Need<'a>>,
 }
 
-/// One node group's need for one permission.
+/// One profile's need for one permission. That of whoever carries a shared group has no pool's name.
 pub struct Need<'a> {
-    pub node_group: &'a NodeGroup,
+    pub pool: Rc<Pool<'a>>,
+    pub profile: BTreeSet<&'a str>,
     pub rule: &'a DeclaredRule,
     pub peer: Resolved<'a>,
+    /// Where it may be added.
     pub places: Vec<&'a Group>,
+    /// Where it counts if it is there already.
+    pub more_places: Vec<&'a Group>,
     /// It must be put in place or reported. Otherwise it may be, but need not.
     pub is_due: bool,
     /// Where it is in place, it must stay.
@@ -44,6 +41,8 @@ pub struct Need<'a> {
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Resolved<'a> {
     To(&'a str),
+    /// A peer's own group that others have come to carry: a rule may keep it, and none gains it.
+    Kept(&'a str),
     Holder,
     /// A name that leads to no group.
     Nothing,
@@ -54,12 +53,15 @@ pub enum Resolved<'a> {
 impl<'a> Model<'a> {
     pub fn new(aws: &'a Region, declared: &'a Declared, cluster: &str, now: u64) -> Self {
         let cluster = &aws.clusters[cluster];
+        let pools = pools::of(aws, cluster);
+        let kind = |it: &'a Group| (&*it.id, pools::kind(it, cluster, &pools, declared.every_kind));
         let mut model = Self {
             aws,
             declared,
             cluster,
             claim_key: declared.claim_key(&cluster.name),
-            carried: carried(aws, cluster),
+            kinds: aws.groups.values().map(kind).collect(),
+            pools,
             needs: Vec::new(),
             expired: Vec::new(),
         };
@@ -77,50 +79,92 @@ impl<'a> Model<'a> {
         model
     }
 
+    fn managed(&self) -> impl Iterator<Item = &Rc<Pool<'a>>> {
+        self.pools.values().filter(|it| self.declared.every_kind || it.node_group.is_some())
+    }
+
     fn needs_of(&self, rule: &'a DeclaredRule) -> Vec<Need<'a>> {
         let peers: Vec<_> = rule.peers.iter().flat_map(|peer| self.resolve(*peer)).collect();
         let mut needs = Vec::new();
-        for node_group in self.cluster.node_groups.values().filter(|it| selects(rule, it)) {
-            let places = self.places(rule, node_group);
-            let only_attached =
-                !places.is_empty() && places.iter().all(|it| made_for(it).is_some());
-            let is_due = match node_group.status.as_str() {
-                "CREATING" => !places.is_empty() && !self.awaits_group(node_group),
-                status => !status.starts_with("DELET"),
-            };
+        for pool in self.managed().filter(|it| selects(rule, it)) {
             // Of the names in use, only these two could be taken for each other.
             let may_be_excepted = rule.except.is_some_and(|name| {
-                !self.cluster.node_groups.contains_key(name)
+                !self.pools.contains_key(name)
                     && name.starts_with("web-")
-                    && node_group.name.starts_with("web-")
+                    && pool.name.starts_with("web-")
             });
-            let is_due = is_due && (self.declared.attach || !only_attached) && !may_be_excepted;
-            let is_protected = !self.is_drained(node_group);
+            let is_protected = pool.node_group.is_none_or(|it| !self.is_drained(it));
+            for profile in &pool.profiles {
+                let (places, more_places) = self.places(rule, pool, profile);
+                let only_attached =
+                    !places.is_empty() && places.iter().all(|it| made_for(it).is_some());
+                let is_due = match pool.status() {
+                    "CREATING" => !places.is_empty() && !self.awaits_group(pool),
+                    _ => !pool.is_leaving(),
+                };
+                let is_due = is_due && (self.declared.attach || !only_attached) && !may_be_excepted;
+                needs.extend(peers.iter().map(|&(peer, is_sure)| Need {
+                    pool: Rc::clone(pool),
+                    profile: profile.clone(),
+                    rule,
+                    peer,
+                    places: places.clone(),
+                    more_places: more_places.clone(),
+                    is_due: is_due && is_sure,
+                    is_protected: is_protected && (is_sure || self.is_draining_peer(peer)),
+                }));
+            }
+        }
+        // A pool of another kind may be at zero, and come back on any shared group.
+        let may_be_for_absent = self.declared.every_kind
+            && rule.allow_shared
+            && (rule.node_group == "all" || rule.node_group.contains('/'));
+        let shared = self.aws.groups.values().filter(|it| self.kind(&it.id) == Kind::Shared);
+        for group in shared.filter(|_| rule.is_cluster_wide() || may_be_for_absent) {
             needs.extend(peers.iter().map(|&(peer, is_sure)| Need {
-                node_group,
+                pool: Rc::default(),
+                profile: [&*group.id].into(),
                 rule,
                 peer,
-                places: places.clone(),
-                is_due: is_due && is_sure,
-                is_protected: is_protected && (is_sure || self.is_draining_peer(peer)),
+                places: vec![group],
+                more_places: Vec::new(),
+                is_due: false,
+                is_protected: is_sure && rule.is_cluster_wide(),
             }));
         }
         needs
     }
 
-    fn places(&self, rule: &DeclaredRule, node_group: &NodeGroup) -> Vec<&'a Group> {
-        let mut places = self.groups_of(&node_group.name, Kind::Own);
-        if places.is_empty()
-            && (rule.is_cluster_wide() || rule.allow_shared)
-            && !self.awaits_group(node_group)
-        {
-            places = self.groups_of(&node_group.name, Kind::Shared);
+    fn places(
+        &self,
+        rule: &DeclaredRule,
+        pool: &Pool,
+        profile: &BTreeSet<&str>,
+    ) -> (Vec<&'a Group>, Vec<&'a Group>) {
+        let of_kind = |kind| {
+            let groups = profile.iter().filter(|id| self.kind(id) == kind);
+            groups.map(|id| &self.aws.groups[*id]).collect::<Vec<_>>()
+        };
+        let (mut places, mut shared) = (of_kind(Kind::Own), of_kind(Kind::Shared));
+        let may_share = rule.is_cluster_wide() || (rule.allow_shared && !self.has_own_group(pool));
+        if places.is_empty() && may_share && !self.awaits_group(pool) {
+            places.clone_from(&shared);
         }
+        // A profile that can take no new rule loses none that it has.
+        let is_stuck = places.is_empty() && !self.groups_of(&pool.name, Kind::Own).is_empty();
+        shared.retain(|it| rule.is_cluster_wide() || is_stuck || pool.is_named_by(it));
         // A new node runs without the attached group at first, so it is a last resort for `all`.
         if places.is_empty() || !rule.is_cluster_wide() {
-            places.extend(self.groups_of(&node_group.name, Kind::Attached));
+            places.extend(of_kind(Kind::Attached));
         }
-        places
+        (places, shared)
+    }
+
+    /// One that is left on the old nodes of an update does not count.
+    pub fn has_own_group(&self, pool: &Pool) -> bool {
+        let launched = pool.node_group.map(|it| self.aws.launch_groups(self.cluster, it));
+        let mut own = self.groups_of(&pool.name, Kind::Own).into_iter();
+        own.any(|group| launched.as_ref().is_none_or(|ids| ids.contains(&group.id)))
     }
 
     /// Each with whether the documentation leaves no doubt that it is wanted.
@@ -138,48 +182,69 @@ impl<'a> Model<'a> {
             Peer::NodeGroup(pattern) => pattern,
         };
         let mut peers = Vec::new();
-        for source in self.cluster.node_groups.values().filter(|it| matches(pattern, &it.name)) {
-            let is_settled = ["ACTIVE", "UPDATING"].contains(&source.status.as_str());
-            let (own, attached) = (
-                self.groups_of(&source.name, Kind::Own),
-                self.groups_of(&source.name, Kind::Attached),
-            );
-            if own.is_empty() && (attached.is_empty() || !self.declared.attach) {
-                peers.push((Resolved::Groupless(&source.name), is_settled && attached.is_empty()));
+        for source in self.managed().filter(|it| matches(pattern, &it.name)) {
+            let is_settled = ["ACTIVE", "UPDATING"].contains(&source.status());
+            let (has_own, attached) =
+                (self.has_own_group(source), self.groups_of(&source.name, Kind::Attached));
+            if !has_own && (attached.is_empty() || !self.declared.attach) {
+                let mut names = NODE_GROUPS.into_iter().chain(OTHER_POOLS);
+                let name = names.find(|it| *it == source.name).unwrap();
+                peers.push((Resolved::Groupless(name), is_settled && attached.is_empty()));
             }
-            let is_sure = is_settled && own.is_empty() && self.declared.attach;
+            let is_sure = is_settled && !has_own && self.declared.attach;
             peers.extend(attached.iter().map(|it| (Resolved::To(&it.id), is_sure)));
-            let own = own.iter().filter(|it| !self.is_doomed(&it.id));
-            peers.extend(own.map(|it| (Resolved::To(&it.id), !source.status.starts_with("DELET"))));
+            let own = self.groups_of(&source.name, Kind::Own).into_iter();
+            let own = own.filter(|it| !self.is_doomed(&it.id));
+            peers.extend(own.map(|it| (Resolved::To(&it.id), !source.is_leaving())));
+            let was_own = self.groups_of(&source.name, Kind::Shared).into_iter();
+            peers.extend(
+                was_own
+                    .filter(|it| source.is_named_by(it))
+                    .map(|it| (Resolved::Kept(&it.id), false)),
+            );
         }
         if peers.is_empty() { vec![(Resolved::Nothing, false)] } else { peers }
     }
 
-    pub fn groups_of(&self, node_group: &str, kind: Kind) -> Vec<&'a Group> {
-        self.carried[node_group].iter().filter(|(_, it)| *it == kind).map(|(it, _)| *it).collect()
+    pub fn groups_of(&self, pool: &str, kind: Kind) -> Vec<&'a Group> {
+        let ids = self.kinds.iter().filter(|(id, it)| **it == kind && self.carries(pool, id));
+        ids.map(|(id, _)| &self.aws.groups[*id]).collect()
     }
 
     pub fn kind(&self, group: &str) -> Kind {
-        let found = self.carried.values().flatten().find(|(it, _)| it.id == group);
-        found.map_or(Kind::Other, |(_, kind)| *kind)
+        self.kinds.get(group).copied().unwrap_or(Kind::Other)
     }
 
-    pub fn carries(&self, node_group: &str, group: &str) -> bool {
-        self.carried[node_group].iter().any(|(it, _)| it.id == group)
+    pub fn carries(&self, pool: &str, group: &str) -> bool {
+        self.pools.get(pool).is_some_and(|it| it.carries(group))
     }
 
     /// EKS has yet to make, or no longer has, a group that its nodes are to carry.
-    pub fn awaits_group(&self, node_group: &NodeGroup) -> bool {
+    pub fn awaits_group(&self, pool: &Pool) -> bool {
+        let Some(node_group) = pool.node_group else { return false };
         let groups = self.aws.launch_groups(self.cluster, node_group);
         (node_group.remote_access && node_group.remote_access_group.is_none())
             || groups.iter().any(|id| !self.aws.groups.contains_key(id))
     }
 
+    pub fn can_be_given_a_group(&self, name: &str) -> bool {
+        let pool = &self.pools[name];
+        self.declared.attach
+            && (pool.node_group.is_some() || name.starts_with("self-managed/"))
+            && !self.has_own_group(pool)
+            && pool.profiles.iter().any(|it| !self.is_lone(it))
+    }
+
     /// Beside one group that is not tagged for the cluster, a second would stop the load balancer
     /// controllers from finding the node's group.
-    pub fn can_be_given_a_group(&self, node_group: &str) -> bool {
-        let is_lone = matches!(self.carried[node_group][..], [(only, _)] if !is_tagged_for(only, self.cluster));
-        self.declared.attach && !is_lone
+    pub fn is_lone(&self, groups: &BTreeSet<impl AsRef<str>>) -> bool {
+        groups.len() == 1
+            && !groups.iter().any(|it| is_tagged_for(&self.aws.groups[it.as_ref()], self.cluster))
+    }
+
+    /// Its carriers include a paused cluster's machines, or it is tagged for that cluster.
+    pub fn is_paused(&self, group: &Group) -> bool {
+        self.declared.paused.is_some_and(|it| is_tagged_for(group, &self.aws.clusters[it]))
     }
 
     /// One of the rules names a node group that this cluster lacks, perhaps by a slip.
@@ -187,6 +252,7 @@ impl<'a> Model<'a> {
         self.declared.rules.values().any(|rule| {
             let mut names = self.cluster.node_groups.keys();
             rule.node_group != "all"
+                && !rule.node_group.contains('/')
                 && !names.any(|it| matches(rule.node_group, it))
                 && overlap(&rule.traffic, permission)
         })
@@ -221,14 +287,18 @@ impl<'a> Model<'a> {
     pub fn is_left_over(&self, group: &str) -> bool {
         let made = self.aws.groups.get(group).and_then(made_for);
         made.is_some_and(|(cluster, name)| {
-            cluster == self.cluster.name && !self.carried.contains_key(name)
+            cluster == self.cluster.name && !self.pools.contains_key(name)
         })
     }
 
     pub fn belongs_to_cluster(&self, group: &str) -> bool {
         self.cluster.security_group.as_deref() == Some(group)
-            || self.carried.values().flatten().any(|(it, _)| it.id == group)
-            || self.aws.groups.get(group).is_some_and(|it| is_tagged_for(it, self.cluster))
+            || self.pools.values().any(|it| it.carries(group))
+            || self
+                .aws
+                .groups
+                .get(group)
+                .is_some_and(|it| is_tagged_for(it, self.cluster) || is_offered(it, self.cluster))
     }
 
     pub fn needs_for(
@@ -270,11 +340,11 @@ impl<'a> Model<'a> {
         (if rule.permission.egress { exclusive.egress } else { exclusive.ingress })
             && (matches!(kind, Kind::Own | Kind::Attached)
                 || (kind == Kind::Shared && exclusive.shared))
-            && !self
-                .cluster
-                .node_groups
+            && self
+                .pools
                 .values()
-                .any(|it| it.status.starts_with("DELET") && self.carries(&it.name, &group.id))
+                .filter(|it| it.carries(&group.id))
+                .all(|it| !it.is_leaving() && (self.declared.every_kind || it.node_group.is_some()))
             && claims(rule).next().is_none()
             && rule.description.as_deref() != Some(KEPT)
             && !self.is_controllers(rule)
@@ -287,16 +357,23 @@ impl<'a> Model<'a> {
             || self.is_excluded(group, rule)
     }
 
+    /// The same, less what exclusive mode may leave because it does not know or manage all that
+    /// carry the group.
+    pub fn must_revoke(&self, group: &Group, rule: &Rule) -> bool {
+        let is_auto_modes = self.cluster.auto_mode.is_some()
+            && self.cluster.security_group.as_ref() == Some(&group.id);
+        let has_others = group.id == COMMON
+            || ((is_offered(group, self.cluster) || is_auto_modes) && !self.declared.every_kind)
+            || self.pools.values().all(|it| !it.carries(&group.id));
+        self.may_revoke(group, rule) && (self.claim(rule).is_some() || !has_others)
+    }
+
     /// The node group's primary interfaces that lack the group.
-    pub fn nodes_without(
-        &self,
-        node_group: &str,
-        group: &str,
-    ) -> impl Iterator<Item = &crate::sim::Interface> {
+    pub fn nodes_without(&self, node_group: &str, group: &str) -> impl Iterator<Item = &Interface> {
         self.aws.interfaces.values().filter(move |it| {
-            let owner = it.instance.as_ref().and_then(|id| self.aws.instances[id].node_group());
+            let owner = it.instance.as_ref().and_then(|id| self.aws.instances.get(id)?.pool());
             it.is_primary()
-                && owner == Some((&self.cluster.name, node_group))
+                && owner == Some((&self.cluster.name, node_group.into()))
                 && !it.groups.contains(group)
         })
     }
@@ -308,7 +385,7 @@ impl<'a> Need<'a> {
         'a: 'g,
     {
         match self.peer {
-            Resolved::To(peer) => Some(peer),
+            Resolved::To(peer) | Resolved::Kept(peer) => Some(peer),
             Resolved::Holder => Some(group),
             Resolved::Nothing | Resolved::Groupless(_) => None,
         }
@@ -323,13 +400,23 @@ impl<'a> Need<'a> {
     }
 
     pub fn is_met_by(&self, group: &str, permission: &Permission) -> bool {
-        self.is_like(group, permission) && self.places.iter().any(|it| it.id == group)
+        let mut places = self.places.iter().chain(&self.more_places);
+        self.is_like(group, permission) && places.any(|it| it.id == group)
+    }
+
+    pub fn allows_adding(&self, group: &str, permission: &Permission) -> bool {
+        self.is_like(group, permission)
+            && !matches!(self.peer, Resolved::Kept(_))
+            && self.places.iter().any(|it| it.id == group)
     }
 
     /// The live rules that meet it.
     pub fn rules(&self) -> impl Iterator<Item = (&'a Group, &'a Rule)> {
-        let all =
-            self.places.iter().flat_map(|&group| group.rules.iter().map(move |it| (group, it)));
+        let all = self
+            .places
+            .iter()
+            .chain(&self.more_places)
+            .flat_map(|&group| group.rules.iter().map(move |it| (group, it)));
         all.filter(|(group, rule)| self.is_like(&group.id, &rule.permission))
     }
 
@@ -346,41 +433,8 @@ impl std::fmt::Display for Need<'_> {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
         let permission =
             Permission { peer: format!("{:?}", self.peer), ..self.rule.traffic.clone() };
-        write!(f, "`{permission}` for {}", self.node_group.name)
+        write!(f, "`{permission}` for {} on {:?}", self.pool.name, self.profile)
     }
-}
-
-fn carried<'a>(aws: &'a Region, cluster: &'a Cluster) -> BTreeMap<&'a str, Vec<(&'a Group, Kind)>> {
-    let launched: Vec<_> =
-        cluster.node_groups.values().map(|it| (it, aws.launch_groups(cluster, it))).collect();
-    let kind = |group: &Group| {
-        let carriers: Vec<_> = launched.iter().filter(|(_, ids)| ids.contains(&group.id)).collect();
-        let names = |it: &NodeGroup| {
-            NODE_GROUP_TAGS.iter().any(|key| group.tags.get(*key) == Some(&it.name))
-        };
-        match carriers.iter().any(|(it, _)| names(it)) {
-            true if carriers.len() == 1 => Kind::Own,
-            true => Kind::Shared,
-            false if is_tagged_for(group, cluster) => Kind::Shared,
-            false => Kind::Other,
-        }
-    };
-    let groups = launched.iter().map(|(node_group, ids)| {
-        let attached = aws
-            .groups
-            .values()
-            .filter(|it| made_for(it) == Some((&cluster.name, &node_group.name)));
-        let named = ids.iter().filter_map(|id| aws.groups.get(id)).map(|it| (it, kind(it)));
-        (node_group.name.as_str(), named.chain(attached.map(|it| (it, Kind::Attached))).collect())
-    });
-    groups.collect()
-}
-
-fn is_tagged_for(group: &Group, cluster: &Cluster) -> bool {
-    group.tags.iter().any(|(key, value)| match key.strip_prefix("kubernetes.io/cluster/") {
-        Some(name) => name == cluster.name,
-        None => key == "nodegate/cluster" && *value == cluster.name,
-    })
 }
 
 /// The cluster and node group for which nodegate made this group.
@@ -405,10 +459,10 @@ pub fn overlap(a: &Permission, b: &Permission) -> bool {
     a.egress == b.egress && (same || a.protocol == "-1" || b.protocol == "-1")
 }
 
-fn selects(rule: &DeclaredRule, node_group: &NodeGroup) -> bool {
-    (rule.node_group == "all" || matches(rule.node_group, &node_group.name))
-        && rule.except != Some(&node_group.name)
-        && (!rule.labelled || node_group.labels.contains_key(LABEL.0))
+fn selects(rule: &DeclaredRule, pool: &Pool) -> bool {
+    (rule.node_group == "all" || matches(rule.node_group, &pool.name))
+        && rule.except != Some(&pool.name)
+        && (!rule.labelled || pool.node_group.is_some_and(|it| it.labels.contains_key(LABEL.0)))
 }
 
 fn matches(pattern: &str, name: &str) -> bool {

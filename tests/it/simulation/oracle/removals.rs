@@ -7,7 +7,7 @@ use super::super::pass::{Attempt, GROUP_FULL, Mode, Pass, Source};
 use super::super::write::Write;
 use super::additions::find;
 use super::evidence::{Basis, Case};
-use super::model::{Kind, Model, Need, Resolved, is_default_egress, made_for, overlap};
+use super::model::{Kind, Model, Need, Resolved, made_for, overlap};
 use super::{Verdict, require};
 use crate::sim::{Group, Rule};
 
@@ -39,17 +39,6 @@ pub fn revoke(
     if done.any(|it| it.applied.iter().flatten().any(|rule| rule.id == id)) {
         return Ok(Vec::new());
     }
-    // Taking the default egress from a new group is part of making it, and takes nothing away.
-    let is_new = |model: &Model| {
-        let (group, rule) = find(model, id)?;
-        let is_ours = made_for(group).is_some_and(|(cluster, _)| cluster == model.cluster.name);
-        require!(is_ours && is_default_egress(rule), "it is not a new group's egress");
-        Ok(Vec::new())
-    };
-    let is_made = case.timeline.now().groups.get(group).is_none_or(|it| made_for(it).is_some());
-    if is_made && case.in_some_cluster(Basis::OneRead, is_new).is_ok() {
-        return Ok(Vec::new());
-    }
     case.in_some_cluster(Basis::TwoReads(group), |model| {
         let (group, rule) = find(model, id)?;
         let removal = Removal { pass, model, group, rule, batch };
@@ -79,8 +68,8 @@ fn is_unwanted(model: &Model, group: &Group, rule: &Rule, batch: &[String]) -> V
         return Ok(Vec::new());
     }
     for need in model.needs.iter().filter(|it| it.is_protected) {
-        let name = &need.node_group.name;
-        if !need.is_like(&group.id, &rule.permission) || !model.carries(name, &group.id) {
+        let name = &need.pool.name;
+        if !need.is_like(&group.id, &rule.permission) || !need.profile.contains(&*group.id) {
             continue;
         }
         let others: Vec<_> = need.rules().filter(|(_, it)| !batch.contains(&it.id)).collect();
@@ -94,6 +83,18 @@ fn is_unwanted(model: &Model, group: &Group, rule: &Rule, batch: &[String]) -> V
         require!(!is_early, "no wipe: {need} moves to a group that not every node carries yet");
     }
     Ok(Vec::new())
+}
+
+/// Its pool has an own group, and this profile has nowhere for the rule.
+fn is_stuck(model: &Model, need: &Need) -> bool {
+    need.places.is_empty() && !model.groups_of(&need.pool.name, Kind::Own).is_empty()
+}
+
+/// A rule for another network lets through nothing that the need is for.
+fn is_apart(need: &Need, rule: &Rule) -> bool {
+    let network = |peer: &str| peer.parse::<ipnet::IpNet>().ok();
+    let both = need.peer_on("").and_then(network).zip(network(&rule.permission.peer));
+    both.is_some_and(|(a, b)| !a.contains(&b) && !b.contains(&a))
 }
 
 fn revoked_from<'a>(pass: &'a Pass, group: &'a Group) -> impl Iterator<Item = &'a Attempt> {
@@ -147,9 +148,11 @@ impl Removal<'_> {
             let mut ends = self.model.cluster.node_groups.values();
             let is_disputed = self.pass.lacks_a_read
                 && ends.any(|it| {
-                    it.template.is_some() && (it.name == need.node_group.name || is_peer(&it.name))
+                    it.template.is_some() && (it.name == need.pool.name || is_peer(&it.name))
                 });
             let is_held = is_disputed
+                || self.pass.lacks_machines
+                || need.places.iter().any(|it| self.model.is_paused(it))
                 || need.places.is_empty()
                 || need.is_unresolved()
                 || !self.refusals(need).is_empty();
@@ -163,8 +166,9 @@ impl Removal<'_> {
         let Self { pass, model, group, rule, .. } = *self;
         let mut cases = Vec::new();
         for need in self.missing() {
-            if model.carries(&need.node_group.name, &group.id)
+            if need.profile.contains(&*group.id)
                 && overlap(&need.rule.traffic, &rule.permission)
+                && !(is_stuck(model, need) && is_apart(need, rule))
             {
                 let makes_room =
                     pass.may_pass_guards(rule) && self.refusals(need).contains(&GROUP_FULL);
@@ -204,10 +208,9 @@ impl Removal<'_> {
         let Self { pass, model, group, rule, batch } = *self;
         let is_surplus = |it: &Rule| {
             let is_wanted = model.needs.iter().any(|need| {
-                need.is_like(&group.id, &it.permission)
-                    && model.carries(&need.node_group.name, &group.id)
+                need.is_like(&group.id, &it.permission) && need.profile.contains(&*group.id)
             });
-            model.may_revoke(group, it) && !is_wanted
+            model.must_revoke(group, it) && !is_wanted
         };
         let counts = |it: &&Rule| !model.is_urgent(group, it);
         let to_go = group.rules.iter().filter(|it| batch.contains(&it.id) || is_surplus(it));
@@ -247,10 +250,13 @@ impl Removal<'_> {
             there.chain(later).filter(|it| it.permission.egress).cloned().collect()
         };
         let mut loss = staying(group).is_empty().then(|| "its group's last egress".to_owned());
-        let carriers = model.carried.iter().filter(|(name, _)| model.carries(name, &group.id));
-        let mut machines: Vec<(&str, Vec<&Group>)> = carriers
-            .map(|(name, all)| {
-                (*name, all.iter().filter(|it| it.1 != Kind::Attached).map(|it| it.0).collect())
+        let profiles =
+            model.pools.values().flat_map(|pool| pool.profiles.iter().map(move |it| (pool, it)));
+        let mut machines: Vec<(&str, Vec<&Group>)> = profiles
+            .filter(|(_, profile)| profile.contains(&*group.id))
+            .map(|(pool, profile)| {
+                let groups = profile.iter().map(|id| &model.aws.groups[*id]);
+                (&*pool.name, groups.filter(|it| made_for(it).is_none()).collect())
             })
             .collect();
         machines.extend((kind == Kind::Shared).then(|| (group.id.as_str(), vec![group])));

@@ -1,6 +1,6 @@
 //! No false change and no silent failure: a report says what was written, and what is missing.
 
-use nodegate::model::{Action, Finding, NodeGroupName};
+use nodegate::model::{Action, Code, Finding, NodeGroupName};
 use nodegate::report::Report;
 
 use super::super::cloud::plain_permission;
@@ -19,9 +19,13 @@ pub fn judge_report(case: &Case, report: &Report) -> Verdict {
     for cluster in case.pass.declared.clusters {
         // One at a time, since a daemon remembers each node group from a different moment.
         for now in unreported(&case.model(cluster), report) {
+            // Nothing gives away a short listing that lacks a group known only by its tags.
+            if case.pass.lied_to && now.pool.node_group.is_none() {
+                continue;
+            }
             case.in_cluster(cluster, Basis::Memory, |model| {
                 let is_it = |then: &Need| {
-                    then.node_group.name == now.node_group.name && std::ptr::eq(then.rule, now.rule)
+                    then.pool.name == now.pool.name && std::ptr::eq(then.rule, now.rule)
                 };
                 require!(
                     !unreported(model, report).any(is_it),
@@ -36,14 +40,18 @@ pub fn judge_report(case: &Case, report: &Report) -> Verdict {
 
 fn unreported<'a>(model: &'a Model, report: &Report) -> impl Iterator<Item = &'a Need<'a>> {
     model.needs.iter().filter(move |need| {
-        let mut findings = report.findings.held.iter().chain(&report.findings.errors);
+        // A profile with nowhere for a rule, beside others that have, draws only a warning.
+        let warnings = report.findings.warnings.iter();
+        let warnings = warnings.filter(|it| it.code == Code::NoGroup && need.places.is_empty());
+        let mut findings =
+            report.findings.held.iter().chain(&report.findings.errors).chain(warnings);
         need.is_due && !need.is_met() && !findings.any(|it| concerns(it, model, need))
     })
 }
 
 /// A finding that names no node group and no group is about all of them.
 fn concerns(finding: &Finding, model: &Model, need: &Need) -> bool {
-    let name = &need.node_group.name;
+    let name = &need.pool.name;
     let is_involved =
         |it: &NodeGroupName| it.as_str() == name || need.peer == Resolved::Groupless(it.as_str());
     finding.cluster.as_ref().is_none_or(|it| it.as_str() == model.cluster.name)
@@ -76,9 +84,10 @@ fn tells_what_was_written(case: &Case, report: &Report) -> Verdict {
                     id == group && (has_it() || (it.in_doubt && case.pass.lied_to))
                 }
                 // A rule that is gone after an unanswered revoke may have gone by another's hand.
-                (Action::Revoke, Write::Revoke { group: id, .. }) => {
-                    id == group && (has_it() || it.in_doubt)
-                }
+                (
+                    Action::Revoke,
+                    Write::Revoke { group: id, .. } | Write::Strip { group: id, .. },
+                ) => id == group && (has_it() || it.in_doubt),
                 (Action::Update, Write::Modify { .. } | Write::Claim { .. })
                 | (Action::CreateGroup, Write::CreateGroup { .. })
                 | (Action::Attach | Action::Detach, Write::SetGroups { .. })
@@ -96,7 +105,7 @@ fn tells_what_was_written(case: &Case, report: &Report) -> Verdict {
     for attempt in writes.iter().filter(|it| it.error.is_none()) {
         let (action, group) = match &attempt.write {
             Write::Authorize { group, .. } => (Action::Authorize, group),
-            Write::Revoke { group, .. } => (Action::Revoke, group),
+            Write::Revoke { group, .. } | Write::Strip { group, .. } => (Action::Revoke, group),
             write => {
                 require!(report.changed(), "it does not report: {write}");
                 continue;

@@ -8,14 +8,16 @@ use super::super::pass::{Attempt, is_refusal};
 use super::super::write::Write;
 use super::attaching::{is_in_use, is_wanted_for};
 use super::evidence::Case;
-use super::model::{Kind, Model, Need, Resolved, claims, is_default_egress, made_for, overlap};
+use super::model::{Kind, Model, Need, Resolved, claims, made_for, overlap};
 use super::{Verdict, each, require};
 use crate::sim::{Group, Permission, Rule, RuleRequest, Tags};
 
 pub fn judge_settled(case: &Case, report: &Report, owners: &[&Declared]) -> Verdict {
     require!(!report.changed(), "no false change: it reports a change and made none");
     // Only EC2 can say that a group is still full, or a peer still missing.
-    for attempt in &case.pass.writes {
+    // A node that cannot take a group leaves that group's first attachment to every pass.
+    let is_probe = |it: &&Attempt| matches!(it.write, Write::Strip { .. }) && it.applied.is_none();
+    for attempt in case.pass.writes.iter().filter(|it| !is_probe(it) || report.findings.is_ok()) {
         let code = attempt.error.as_deref().unwrap_or_default();
         let is_lasting = is_refusal(code)
             || ["DependencyViolation", "SecurityGroupsPerInterfaceLimitExceeded"].contains(&code);
@@ -28,8 +30,8 @@ pub fn judge_settled(case: &Case, report: &Report, owners: &[&Declared]) -> Verd
     each(case.clusters(), |cluster| {
         let model = &case.model(cluster);
         each(model.needs.iter().filter(|it| it.is_due), |need| is_in_place(model, need))?;
-        for (group, _) in model.carried.values().flatten().filter(|(_, kind)| *kind != Kind::Other)
-        {
+        let groups = model.aws.groups.values().filter(|it| model.kind(&it.id) != Kind::Other);
+        for group in groups.filter(|it| !model.is_paused(it)) {
             each(&group.rules, |rule| belongs(model, group, rule, report))?;
         }
         each(model.aws.groups.values().filter(|_| model.declared.attach), |group| {
@@ -47,8 +49,7 @@ pub fn judge_unsettled<'a>(writes: impl Iterator<Item = &'a Attempt>) -> Verdict
         match (write, applied) {
             (Write::Authorize { .. }, None) => refused |= error.as_deref().is_some_and(is_refusal),
             (Write::CreateGroup { .. }, _) => made = true,
-            (Write::DeleteGroup(_), _) | (_, None) => {}
-            (Write::Revoke { .. }, Some(rules)) if rules.iter().all(is_default_egress) => {}
+            (Write::DeleteGroup(_) | Write::Strip { .. }, _) | (_, None) => {}
             _ => return Err(format!("convergence: the passes never stop writing: {write}")),
         }
     }
@@ -101,9 +102,10 @@ fn is_impossible(model: &Model, need: &Need) -> bool {
     // A rule with a peer that cannot be resolved may be held whole.
     let mut siblings = model.needs.iter().filter(|it| std::ptr::eq(it.rule, need.rule));
     siblings.any(|it| it.peer == Resolved::Nothing)
+        || need.places.iter().any(|it| model.is_paused(it))
         || match need.peer {
             _ if need.places.is_empty() => {
-                !model.can_be_given_a_group(&need.node_group.name)
+                !model.can_be_given_a_group(&need.pool.name)
                     || need.is_unresolved()
                     || is_bad_peer(model, need)
             }
@@ -133,7 +135,7 @@ fn belongs(model: &Model, group: &Group, rule: &Rule, report: &Report) -> Verdic
         );
         return Ok(Vec::new());
     }
-    if claim != Some("1") && !model.may_revoke(group, rule) {
+    if claim != Some("1") && !model.must_revoke(group, rule) {
         return Ok(Vec::new());
     }
     let waits = model.needs.iter().any(|need| {
@@ -145,7 +147,7 @@ fn belongs(model: &Model, group: &Group, rule: &Rule, report: &Report) -> Verdic
                 })
             })
         };
-        model.carries(&need.node_group.name, &group.id)
+        need.profile.contains(&*group.id)
             && overlap(&need.rule.traffic, &rule.permission)
             && (!(need.is_due && need.is_met() && need.rules().all(is_everywhere))
                 || is_refused_somewhere(model, need))
@@ -170,7 +172,7 @@ fn is_attached_or_gone(model: &Model, group: &Group, owners: &[&Declared], now: 
     let id = &group.id;
     let others = model.aws.groups.values().filter(|it| it.id != *id);
     let is_referenced = others.flat_map(|it| &it.rules).any(|it| it.permission.peer == *id);
-    if !model.carried.contains_key(name) {
+    if !model.pools.contains_key(name) {
         require!(is_referenced, "convergence: {id} outlives its node group");
     } else if !is_in_use(model, group) {
         let mut owners = owners.iter().filter(|it| it.clusters.contains(&cluster));
@@ -188,7 +190,11 @@ fn is_attached_or_gone(model: &Model, group: &Group, owners: &[&Declared], now: 
     {
         for interface in model.nodes_without(name, id) {
             let is_full = interface.groups.len() >= model.aws.groups_per_interface;
-            require!(is_full, "convergence: {} lacks {id}", interface.id);
+            require!(
+                is_full || model.is_lone(&interface.groups),
+                "convergence: {} lacks {id}",
+                interface.id
+            );
         }
     }
     Ok(Vec::new())

@@ -1,0 +1,121 @@
+//! The machines and interfaces of the clusters' VPCs. Whole VPCs are listed, since what matters
+//! about a group is who else carries it.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
+
+use super::ec2::{distinct, listing_or_all};
+use super::{Observer, pools};
+use crate::aws::{Api, Cloud, InterfaceFilter, Page, Reply};
+use crate::model::{
+    Cluster, Existence, FailureKind, Instance, InstanceId, Interface, Machine, Machines, PoolKind,
+    Read, Snapshot, VpcId,
+};
+
+impl<C: Cloud> Observer<'_, C> {
+    pub(super) async fn machines(
+        &self,
+        clusters: &[&Cluster],
+        with_interfaces: bool,
+    ) -> (Read<Machines>, Read<Arc<Vec<Interface>>>) {
+        // Interfaces come first, so that an instance which has one must be in the later listing.
+        let mut interfaces =
+            if with_interfaces { self.interfaces(clusters).await } else { Read::NotAsked };
+        let machines = match self.instances(clusters).await {
+            Err(denial)
+                if denial.kind == FailureKind::Denied && self.can_do_without_instances() =>
+            {
+                if !interfaces.was_asked() {
+                    interfaces = self.interfaces(clusters).await;
+                }
+                match &interfaces {
+                    Read::Whole(all) => {
+                        Read::Whole(Machines { denial: Some(denial), ..from_interfaces(all) })
+                    }
+                    _ => Read::Failed(denial),
+                }
+            }
+            reply => reply.into(),
+        };
+        (machines, interfaces)
+    }
+
+    /// The IAM policy of earlier releases allows listing instances only with `attach`.
+    fn can_do_without_instances(&self) -> bool {
+        !self.config.attach && self.config.managed_kinds().eq([PoolKind::Managed])
+    }
+
+    async fn instances(&self, clusters: &[&Cluster]) -> Reply<Machines> {
+        // Page by page, as the tags of a large fleet outweigh all the rest.
+        let page = async |vpcs: Option<&[VpcId]>, token| {
+            let Page { items, next } = self.cloud.instances(vpcs, token).await?;
+            Ok(Page { items: items.into_iter().map(machine).collect(), next })
+        };
+        Ok(machines(listing_or_all(Api::DescribeInstances, vpcs(clusters).as_deref(), page).await?))
+    }
+
+    pub(super) async fn interfaces(&self, clusters: &[&Cluster]) -> Read<Arc<Vec<Interface>>> {
+        let page = async |vpcs: Option<&[VpcId]>, token| {
+            self.cloud.interfaces(InterfaceFilter::Vpcs(vpcs), token).await
+        };
+        let vpcs = vpcs(clusters);
+        listing_or_all(Api::DescribeNetworkInterfaces, vpcs.as_deref(), page)
+            .await
+            .map(Arc::new)
+            .into()
+    }
+}
+
+/// `None` if some cluster's is not known, so that the whole region must be read.
+pub(super) fn vpcs(clusters: &[&Cluster]) -> Option<Vec<VpcId>> {
+    let vpcs: Option<Vec<_>> = clusters.iter().map(|cluster| cluster.vpc.as_ref()).collect();
+    vpcs.map(distinct)
+}
+
+fn machine(instance: Instance) -> (InstanceId, Option<Arc<Machine>>) {
+    let Instance { id, is_ending, tags, interfaces } = instance;
+    let machine = Machine { id: id.clone(), node_of: pools::node_of(&tags), interfaces };
+    (id, (!is_ending).then(|| Arc::new(machine)))
+}
+
+/// EC2's order is not stable, so an instance can show on two pages.
+fn machines(listed: impl IntoIterator<Item = (InstanceId, Option<Arc<Machine>>)>) -> Machines {
+    let by_id = BTreeMap::from_iter(listed);
+    let listed = Arc::new(by_id.keys().cloned().collect());
+    Machines { list: by_id.into_values().flatten().collect(), listed, denial: None }
+}
+
+/// Some makers tag a node's first interface as they tag the instance.
+fn from_interfaces(interfaces: &[Interface]) -> Machines {
+    let mut by_instance: BTreeMap<&InstanceId, Vec<&Interface>> = BTreeMap::new();
+    for (id, interface) in interfaces.iter().filter_map(|it| Some((it.instance()?, it))) {
+        by_instance.entry(id).or_default().push(interface);
+    }
+    machines(by_instance.into_iter().map(|(id, interfaces)| {
+        machine(Instance {
+            id: id.clone(),
+            is_ending: false,
+            tags: interfaces.iter().flat_map(|it| it.tags.iter()).collect(),
+            interfaces: interfaces.into_iter().cloned().collect(),
+        })
+    }))
+}
+
+/// Keeps the cluster's nodes, the machines that carry one of the groups whose rules were read, and
+/// the other nodes of their clusters.
+pub(super) fn keep_what_concerns(snapshot: &mut Snapshot) {
+    let Snapshot { cluster, rules, machines: Read::Whole(machines), .. } = snapshot else { return };
+    let carries = |machine: &Machine| {
+        cluster.existence == Existence::Described
+            && machine.groups().any(|it| rules.contains_key(it))
+    };
+    let on_groups = machines.list.iter().filter(|machine| carries(machine));
+    let mut clusters: BTreeSet<_> =
+        on_groups.filter_map(|it| Some(it.node_of.as_ref()?.0.clone())).collect();
+    clusters.insert(cluster.name.clone());
+    machines.list.retain(|machine| match &machine.node_of {
+        Some((cluster, _)) => clusters.contains(cluster),
+        None => carries(machine),
+    });
+    machines.list.shrink_to_fit();
+}

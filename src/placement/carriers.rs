@@ -1,0 +1,127 @@
+//! Who carries each group, in this cluster or another.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::fmt;
+
+use super::pools::Pools;
+use crate::config::{Config, Scope};
+use crate::model::{ClusterName, GroupId, NodeGroupName, PoolKind, Snapshot, Tags, tag};
+
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Carrier {
+    pub cluster: ClusterName,
+    pub nodes: Nodes,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Nodes {
+    Pool(NodeGroupName),
+    /// Whichever pools of this kind come to be: the group is what their nodes start with.
+    Future(PoolKind),
+    /// Another cluster's control plane, or nodes of one that cannot be seen.
+    Unknown,
+}
+
+pub type Carriers = BTreeMap<GroupId, BTreeSet<Carrier>>;
+
+/// Of the groups whose rules were read.
+pub fn of(snapshot: &Snapshot, pools: &Pools) -> Carriers {
+    let here = &snapshot.cluster;
+    let mut carriers = Carriers::new();
+    let mut add = |group: &GroupId, cluster: &ClusterName, nodes: Nodes| {
+        if snapshot.rules.contains_key(group) {
+            carriers
+                .entry(group.clone())
+                .or_default()
+                .insert(Carrier { cluster: cluster.clone(), nodes });
+        }
+    };
+    for (name, pool) in pools {
+        pool.carried.keys().for_each(|group| add(group, &here.name, Nodes::Pool(name.clone())));
+    }
+    for machine in snapshot.seen_machines() {
+        if let Some((cluster, name)) = &machine.node_of
+            && (*cluster != here.name || !pools.contains_key(name))
+        {
+            machine.groups().for_each(|group| add(group, cluster, Nodes::Pool(name.clone())));
+        }
+    }
+    if let (Some(_), Some(group)) = (&here.auto_mode, &here.security_group) {
+        add(group, &here.name, Nodes::Future(PoolKind::AutoMode));
+    }
+    for other in snapshot.known_neighbours() {
+        other.control_plane().for_each(|group| add(group, &other.name, Nodes::Unknown));
+        for node_group in other.node_groups.iter().filter(|it| it.launch_template.is_some()) {
+            for group in other.launch_groups(node_group).into_iter().flatten() {
+                add(group, &other.name, Nodes::Pool(node_group.name.clone()));
+            }
+        }
+    }
+
+    let listed = |name| snapshot.listed.iter().chain([&here.name]).find(|it| it.as_str() == name);
+    let is_in_view = |name: &ClusterName| {
+        *name == here.name
+            || (snapshot.knows_every_node()
+                && snapshot.known_neighbours().any(|it| it.name == *name))
+    };
+    for group in snapshot.groups.values() {
+        if let Some(cluster) = group.tags.get(tag::KARPENTER_DISCOVERY).and_then(listed) {
+            add(&group.id, cluster, Nodes::Future(PoolKind::Karpenter));
+        }
+        for cluster in group.tags.clusters().filter_map(listed).filter(|name| !is_in_view(name)) {
+            add(&group.id, cluster, Nodes::Unknown);
+        }
+    }
+    carriers
+}
+
+impl Carrier {
+    /// Whether the configuration manages it, and the scope surely takes all of it.
+    pub fn is_selected(&self, snapshot: &Snapshot, config: &Config, scope: &Scope) -> bool {
+        let cluster = snapshot.described(&self.cluster);
+        cluster.is_some()
+            && scope.admits_cluster(&snapshot.target, &self.cluster)
+            && match &self.nodes {
+                Nodes::Pool(name) => {
+                    let node_group = cluster.and_then(|it| it.node_group(name.as_str()));
+                    config.manages(PoolKind::of(name.as_str()))
+                        && scope
+                            .admits_pool(name, node_group.map_or(&Tags::default(), |it| &it.labels))
+                }
+                Nodes::Future(kind) => config.manages(*kind) && scope.admits_every(*kind),
+                Nodes::Unknown => scope.is_cluster_wide(),
+            }
+    }
+
+    /// Whether the scope may take some of it, managed or not.
+    pub fn may_be_in(&self, snapshot: &Snapshot, scope: &Scope) -> bool {
+        scope.admits_cluster(&snapshot.target, &self.cluster)
+            && match &self.nodes {
+                Nodes::Pool(name) if PoolKind::of(name.as_str()) != PoolKind::Managed => {
+                    scope.admits_pool(name, &Tags::default())
+                }
+                Nodes::Pool(name) => {
+                    let node_group = snapshot
+                        .described(&self.cluster)
+                        .and_then(|it| it.node_group(name.as_str()));
+                    node_group
+                        .map_or(scope.admits_name(name), |it| scope.admits_pool(name, &it.labels))
+                }
+                Nodes::Future(kind) => scope.may_admit(*kind),
+                Nodes::Unknown => true,
+            }
+    }
+
+    /// As a person in this cluster would say it.
+    pub fn seen_from<'a>(&'a self, here: &'a ClusterName) -> impl fmt::Display + 'a {
+        fmt::from_fn(move |f| {
+            match &self.nodes {
+                Nodes::Pool(name) => write!(f, "`{name}`"),
+                Nodes::Future(PoolKind::AutoMode) => f.write_str("Auto Mode's nodes"),
+                Nodes::Future(_) => f.write_str("Karpenter's nodes"),
+                Nodes::Unknown => f.write_str("machines"),
+            }?;
+            if self.cluster == *here { Ok(()) } else { write!(f, " of cluster {}", self.cluster) }
+        })
+    }
+}

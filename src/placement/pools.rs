@@ -1,0 +1,291 @@
+//! A cluster's pools, and the groups on their interfaces.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use super::names_pool;
+use crate::config::Config;
+use crate::model::{
+    Existence, GroupId, Machine, NodeGroup, NodeGroupName, Phase, PoolKind, SecurityGroup,
+    Snapshot, Tags, tag, text,
+};
+
+#[derive(Debug)]
+pub struct Pool {
+    pub kind: PoolKind,
+    /// `discovery.nodes` has its kind, so it gets rules.
+    pub is_managed: bool,
+    pub labels: Tags,
+    pub state: PoolState,
+    /// The groups of all its profiles.
+    pub carried: BTreeMap<GroupId, Found>,
+    pub profiles: Vec<Profile>,
+    /// How many of its nodes have been seen.
+    pub nodes: usize,
+}
+
+/// The groups that some interface of a pool carries, or will carry at launch.
+#[derive(Debug)]
+pub struct Profile {
+    /// With the pool's attached group, whether or not it is on every node yet.
+    pub groups: BTreeSet<GroupId>,
+    /// Some node has it on its primary interface.
+    pub is_primary: bool,
+    /// Only a group's tags speak for it: no launch template or interface has been seen with it.
+    pub is_by_tags: bool,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum PoolState {
+    Ready,
+    /// It is being created, and its groups are not all there yet.
+    Creating,
+    /// It keeps the rules that it has, and gets no more.
+    Leaving,
+    /// Its groups are not known for sure.
+    InDoubt {
+        cause: String,
+        fix: String,
+    },
+}
+
+/// How a group is known to be carried.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, serde::Serialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Found {
+    ClusterSecurityGroup,
+    RemoteAccess,
+    LaunchTemplate,
+    /// It has both `nodegate/cluster` and `nodegate/node-group`.
+    NodegateTags,
+    /// EKS names no group for this cluster, and it is tagged with the node group's name.
+    NodeGroupTag,
+    /// It is on a node's interface, and nothing else says so.
+    Node,
+}
+
+pub type Pools = BTreeMap<NodeGroupName, Pool>;
+
+pub fn of(snapshot: &Snapshot, config: &Config) -> Pools {
+    let cluster = &snapshot.cluster;
+    if cluster.existence != Existence::Described {
+        return Pools::new();
+    }
+    let managed =
+        cluster.node_groups.iter().map(|it| (it.name.clone(), launched(snapshot, config, it)));
+    let mut pools: Pools = managed.collect();
+    for name in cluster.auto_mode.iter().flatten() {
+        let groups = cluster.security_group.iter().filter(|id| snapshot.rules.contains_key(*id));
+        let pool = pools.entry(name.clone()).or_insert_with(|| Pool::new(config, name));
+        pool.add(groups.map(|id| (id, Found::ClusterSecurityGroup)), true);
+    }
+
+    let mut attached = Vec::new();
+    for (name, group) in vouched(snapshot) {
+        let Some(pool) = entry(&mut pools, config, &name) else { continue };
+        if pool.carried.contains_key(&group.id) {
+            continue;
+        }
+        pool.carried.insert(group.id.clone(), Found::NodegateTags);
+        if group.made_for().is_some() {
+            attached.push((name, &group.id));
+        } else {
+            // It may be all that an interface carries: a pod's, under custom networking.
+            let groups = [group.id.clone()].into();
+            pool.profiles.push(Profile { groups, is_primary: false, is_by_tags: true });
+        }
+    }
+    add_nodes(snapshot, config, &mut pools, &attached);
+    for (name, group) in attached {
+        let Some(pool) = pools.get_mut(&name) else { continue };
+        if pool.profiles.is_empty() {
+            pool.profiles.push(Profile {
+                groups: BTreeSet::new(),
+                is_primary: true,
+                is_by_tags: false,
+            });
+        }
+        for profile in &mut pool.profiles {
+            profile.groups.insert(group.clone());
+        }
+    }
+    pools
+}
+
+/// A pool of any other kind is in being as soon as something names it. EKS alone says which managed
+/// node groups there are.
+fn entry<'p>(pools: &'p mut Pools, config: &Config, name: &NodeGroupName) -> Option<&'p mut Pool> {
+    if PoolKind::of(name.as_str()) != PoolKind::Managed && !pools.contains_key(name) {
+        pools.insert(name.clone(), Pool::new(config, name));
+    }
+    pools.get_mut(name)
+}
+
+fn add_nodes(
+    snapshot: &Snapshot,
+    config: &Config,
+    pools: &mut Pools,
+    attached: &[(NodeGroupName, &GroupId)],
+) {
+    let found = |id| {
+        if snapshot.cluster.security_group.as_ref() == Some(id) {
+            Found::ClusterSecurityGroup
+        } else {
+            Found::Node
+        }
+    };
+    for machine in snapshot.seen_machines() {
+        let Some(name) = machine.pool_in(&snapshot.cluster.name) else { continue };
+        let Some(pool) = entry(pools, config, name) else { continue };
+        pool.nodes += 1;
+        let counts = |id: &&GroupId| {
+            snapshot.rules.contains_key(*id)
+                && !attached.iter().any(|it| (&it.0, it.1) == (name, *id))
+        };
+        for interface in &machine.interfaces {
+            let groups = interface.groups.iter().filter(counts);
+            pool.add(groups.map(|id| (id, found(id))), interface.is_primary());
+        }
+    }
+    if !snapshot.knows_every_node() {
+        for machine in snapshot.seen_machines().filter(|it| it.node_of.is_none()) {
+            add_likely_node(snapshot, config, pools, machine);
+        }
+    }
+}
+
+/// Without the instances' tags, an interface that has a pool's own group is taken for that pool's.
+/// It only adds a profile of groups that the pool is known to have.
+fn add_likely_node(snapshot: &Snapshot, config: &Config, pools: &mut Pools, machine: &Machine) {
+    for interface in &machine.interfaces {
+        for (name, pool) in &mut *pools {
+            let known = interface.groups.iter().filter_map(|id| Some((id, *pool.carried.get(id)?)));
+            let known: Vec<_> =
+                known.filter(|(id, _)| snapshot.groups[*id].made_for().is_none()).collect();
+            if known.iter().any(|(id, _)| names_pool(config, &snapshot.groups[*id], name)) {
+                pool.add(known, interface.is_primary());
+            }
+        }
+    }
+}
+
+impl Pool {
+    fn new(config: &Config, name: &NodeGroupName) -> Self {
+        let kind = PoolKind::of(name.as_str());
+        Self {
+            kind,
+            is_managed: config.manages(kind),
+            labels: Tags::default(),
+            state: PoolState::Ready,
+            carried: BTreeMap::new(),
+            profiles: Vec::new(),
+            nodes: 0,
+        }
+    }
+
+    fn add<'a>(
+        &mut self,
+        groups: impl IntoIterator<Item = (&'a GroupId, Found)>,
+        is_primary: bool,
+    ) {
+        let mut set = BTreeSet::new();
+        for (id, found) in groups {
+            self.carried.entry(id.clone()).or_insert(found);
+            set.insert(id.clone());
+        }
+        match self.profiles.iter_mut().find(|profile| profile.groups == set) {
+            Some(known) => {
+                (known.is_primary, known.is_by_tags) = (known.is_primary || is_primary, false);
+            }
+            None if set.is_empty() => {}
+            None => self.profiles.push(Profile { groups: set, is_primary, is_by_tags: false }),
+        }
+    }
+
+    /// Its profiles, less those that tags suggest for a group which has been seen among others.
+    pub fn likely_profiles(&self) -> impl Iterator<Item = &Profile> {
+        let is_seen = |by_tags: &Profile| {
+            self.profiles.iter().any(|it| !it.is_by_tags && it.groups.is_superset(&by_tags.groups))
+        };
+        self.profiles.iter().filter(move |profile| !profile.is_by_tags || !is_seen(profile))
+    }
+}
+
+/// The groups in the cluster's VPC whose rules were read.
+fn candidates(snapshot: &Snapshot) -> impl Iterator<Item = &SecurityGroup> {
+    let read = snapshot.rules.keys().filter_map(|id| snapshot.groups.get(id));
+    read.map(AsRef::as_ref).filter(|group| snapshot.in_vpc(group))
+}
+
+/// The groups that have both of nodegate's tags, each with the pool that it names.
+fn vouched(snapshot: &Snapshot) -> impl Iterator<Item = (NodeGroupName, &SecurityGroup)> {
+    let ours = candidates(snapshot)
+        .filter(|it| it.tags.get(tag::CLUSTER) == Some(snapshot.cluster.name.as_str()));
+    ours.filter_map(|group| Some((NodeGroupName::new(group.tags.get(tag::NODE_GROUP)?), group)))
+}
+
+/// A managed node group, as EKS says that its nodes start.
+fn launched(snapshot: &Snapshot, config: &Config, node_group: &NodeGroup) -> Pool {
+    let (cluster, name) = (&snapshot.cluster, &node_group.name);
+    let found = |id| match id {
+        _ if cluster.security_group.as_ref() == Some(id) => Found::ClusterSecurityGroup,
+        _ if node_group.remote_access_group() == Some(id) => Found::RemoteAccess,
+        _ => Found::LaunchTemplate,
+    };
+    let mut pool = Pool { labels: node_group.labels.clone(), ..Pool::new(config, name) };
+    let mut missing = BTreeSet::new();
+    for (position, groups) in cluster.launch_groups(node_group).into_iter().enumerate() {
+        let (shown, unseen): (Vec<_>, Vec<_>) =
+            groups.into_iter().partition(|id| snapshot.rules.contains_key(*id));
+        pool.add(shown.into_iter().map(|id| (id, found(id))), position == 0);
+        missing.extend(unseen);
+    }
+
+    // A real cluster always has a cluster security group. Where EKS names one, groups that do not
+    // show are a bad read, and going by tags could pick another cluster's `default`.
+    let by_tags_alone = cluster.security_group.is_none() && pool.carried.is_empty();
+    let is_vouched =
+        |group: &SecurityGroup| vouched(snapshot).any(|it| (&it.0, &it.1.id) == (name, &group.id));
+    if by_tags_alone {
+        let is_foreign =
+            |it: &SecurityGroup| it.tags.clusters().any(|it| it != cluster.name.as_str());
+        let tagged = candidates(snapshot)
+            .filter(|it| names_pool(config, it, name) && !is_foreign(it) && !is_vouched(it));
+        pool.add(tagged.map(|group| (&group.id, Found::NodeGroupTag)), true);
+        missing.clear();
+    }
+    let doubt = doubt(node_group, &missing, by_tags_alone);
+    let has_none = || pool.carried.is_empty() && !candidates(snapshot).any(is_vouched);
+    pool.state = match (node_group.phase, doubt) {
+        (phase, _) if phase.is_leaving() => PoolState::Leaving,
+        (Phase::Creating, doubt) if doubt.is_some() || has_none() => PoolState::Creating,
+        (_, None) => PoolState::Ready,
+        (_, Some(cause)) => PoolState::InDoubt {
+            cause,
+            fix: "run again; if it lasts, check the node group's health in EKS".into(),
+        },
+    };
+    pool
+}
+
+fn doubt(
+    node_group: &NodeGroup,
+    missing: &BTreeSet<&GroupId>,
+    by_tags_alone: bool,
+) -> Option<String> {
+    match &node_group.launch_template {
+        Some(template) if template.groups.is_none() => Some(format!(
+            "EC2 does not show version {} of its launch template {}",
+            template.version.as_deref().unwrap_or("$Default"),
+            template.id.as_deref().or(template.name.as_deref()).unwrap_or("(unnamed)"),
+        )),
+        _ if !missing.is_empty() => {
+            Some(format!("EC2 does not show {}, which EKS names for it", text::list(missing, 5)))
+        }
+        None if !by_tags_alone
+            && node_group.remote_access.as_ref().is_some_and(|it| it.group.is_none()) =>
+        {
+            Some("it has remote access, but EKS names no group for that".into())
+        }
+        _ => None,
+    }
+}

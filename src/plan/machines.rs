@@ -1,0 +1,67 @@
+//! Warnings about machines: those that cannot be seen, are not managed, or get more than was meant.
+
+use std::collections::BTreeSet;
+
+use crate::desired::{Desired, Situation};
+use crate::model::{Code, Finding, GroupId, GroupKind, Holder, PoolKind, Snapshot, text};
+
+pub fn unread(snapshot: &Snapshot) -> Option<Finding> {
+    let denial = snapshot.machines.whole()?.denial.as_ref()?;
+    let message = format!(
+        "{} is denied, so nodes that are not in a managed node group are known only by the tags of their interfaces, which some lack",
+        denial.action
+    );
+    let fix = format!("allow {}; `nodegate iam-policy` prints the whole policy", denial.action);
+    Some(Finding::new(Code::MachinesUnread, message).fix(fix))
+}
+
+pub fn warnings(situation: Situation<'_>, desired: &Desired<'_>) -> Vec<Finding> {
+    let is_own = |id: &&GroupId| {
+        matches!(situation.placement.kind(id), GroupKind::Own | GroupKind::Attached)
+    };
+    let own = desired.wanted.keys().filter(is_own);
+    own.filter_map(|id| strangers_on(situation, id)).chain(unmanaged(situation)).collect()
+}
+
+fn unmanaged(situation: Situation<'_>) -> Option<Finding> {
+    let Situation { config, snapshot, placement, .. } = situation;
+    let is_there = |kind, nodes| kind == PoolKind::AutoMode || nodes > 0;
+    let pools =
+        placement.pools.iter().filter(|(_, it)| !it.is_managed && is_there(it.kind, it.nodes));
+    let pools: Vec<_> = pools.map(|(name, _)| name).collect();
+    if config.discovery_nodes.is_some()
+        || (pools.is_empty() && snapshot.cluster.auto_mode.is_none())
+    {
+        return None;
+    }
+    let who = if pools.is_empty() { "Auto Mode's".into() } else { text::list(&pools, 8) };
+    let message = format!(
+        "the cluster has nodes that are not managed, and get rules only through groups that they share: {who}"
+    );
+    let fix = "set `discovery: {nodes: all}` to manage them, or `discovery: {nodes: managed}` to leave them";
+    Some(Finding::new(Code::UnmanagedNodes, message).fix(fix).of(pools))
+}
+
+/// The machines on an own group that are no cluster's nodes.
+fn strangers_on(situation: Situation<'_>, id: &GroupId) -> Option<Finding> {
+    let snapshot = situation.snapshot;
+    let instances =
+        snapshot.seen_machines().filter(|it| it.node_of.is_none() && snapshot.knows_every_node());
+    let instances =
+        instances.filter(|it| it.groups().any(|group| group == id)).map(|it| it.id.to_string());
+    let services = snapshot
+        .seen_interfaces()
+        .filter(|it| it.holder == Holder::Service && it.groups.contains(id));
+    let services = services.map(|it| format!("{} ({})", it.id, it.description));
+    let strangers: BTreeSet<_> = instances.chain(services).collect();
+    let pools = situation.placement.pools_on(id);
+    (!strangers.is_empty()).then(|| {
+        let message = format!(
+            "the rules of `{}` on {id} also reach {}",
+            text::list(pools, 1),
+            text::list(&strangers, 5)
+        );
+        let fix = "take the group off those machines, if they should not get these rules";
+        Finding::new(Code::ReachesMore, message).fix(fix).on(id).of(pools)
+    })
+}
