@@ -2,6 +2,8 @@
 #
 # nodegate adds these rules first, and only then removes the default egress. Before you use it, put
 # in your own networks, add a rule for whatever else your pods call, and read `nodegate plan`.
+# It holds the removal, and prints the rule that is missing, if the nodes would lose the control
+# plane, each other, or a database or file system that admits them.
 # Pods share their node's security groups, and open connections can drop when the default goes.
 
 owner: platform
@@ -20,14 +22,14 @@ x-egress: &egress
 
 rules:
   # EKS asks for at least TCP 443 and 10250, and TCP and UDP 53, to the cluster security group.
-  # Pods on different nodes talk on any port, so this allows them all. `self` is for nodes whose
-  # launch template leaves the cluster security group out.
+  # Pods on different nodes talk on any port, so this allows them all. `source_node_group` is for
+  # nodes whose launch template leaves the cluster security group out.
   within-the-cluster:
     <<: *egress
     description: control plane, nodes and pods
     protocol: all
     source_cluster_security_group: true
-    self: true
+    source_node_group: all
 
   # Nodes that share no security group, and a control plane that they reach by address.
   kubelet:

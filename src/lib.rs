@@ -8,8 +8,10 @@
 //! |---|---|
 //! | [`model`] | The words that the rest speak. |
 //! | [`config`] | Files to a `Config`, with diagnostics. |
+//! | [`select`] | Selectors against the fleet. Pure. |
 //! | [`policy`] | Judges a permission. Pure: no I/O and no clock. |
 //! | [`placement`] | Which groups are own, shared or other. Pure. |
+//! | [`reach`] | What traffic passes between two ends. Pure. |
 //! | [`desired`] | Expands rules into wanted permissions. Pure. |
 //! | [`plan`] | Desired against live: claims, exclusive mode, guards. Pure. |
 //! | [`report`] | A pass's result, `status` and `explain`, as data. Pure. |
@@ -31,5 +33,7 @@ pub mod observe;
 pub mod placement;
 pub mod plan;
 pub mod policy;
+pub mod reach;
 pub mod reconcile;
 pub mod report;
+pub mod select;

@@ -19,7 +19,7 @@ pub fn rules() -> impl Iterator<Item = Rule> {
     (0..35).map(|n| Rule {
         name: format!("rule-{n}"),
         direction: if n < 15 { "ingress" } else { "egress" },
-        port: 8000 + n,
+        port: if n < 33 { 8000 + n } else { 443 },
         network: format!("10.{n}.0.0/16"),
     })
 }

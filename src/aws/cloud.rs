@@ -6,9 +6,9 @@ use std::time::Duration;
 use jiff::Timestamp;
 
 use crate::model::{
-    ClaimKey, Cluster, ClusterName, Direction, Failure, GroupId, Instance, Interface, InterfaceId,
-    LaunchTemplate, LiveRule, Network, NewGroup, NewRule, NodeGroup, NodeGroupName, Permission,
-    PrefixList, PrefixListId, RuleId, SecurityGroup, VpcId,
+    Claim, ClaimKey, Cluster, ClusterName, Direction, Failure, GroupId, Instance, Interface,
+    InterfaceId, LaunchTemplate, LiveRule, Network, NewGroup, NewRule, NodeGroup, NodeGroupName,
+    Permission, PrefixList, PrefixListId, RuleId, SecurityGroup, VpcId,
 };
 
 /// The most values that EC2 takes in the filters of one call. Callers split longer lists.
@@ -73,14 +73,14 @@ pub trait Cloud {
         group: &GroupId,
         direction: Direction,
         rules: &[NewRule],
-        claim: &ClaimKey,
+        claim: (&ClaimKey, Claim),
     ) -> Reply<Vec<LiveRule>>;
     async fn revoke(&self, group: &GroupId, direction: Direction, rules: &[RuleId]) -> Reply<()>;
     /// Revokes a rule whose id may not be known.
     async fn revoke_egress(&self, group: &GroupId, permission: &Permission) -> Reply<()>;
     /// Rewrites rules in place. It is used only to change descriptions.
     async fn modify(&self, group: &GroupId, rules: &[(RuleId, NewRule)]) -> Reply<()>;
-    async fn set_claim(&self, rules: &[RuleId], claim: &ClaimKey, value: &str) -> Reply<()>;
+    async fn set_claim(&self, rules: &[RuleId], key: &ClaimKey, claim: Claim) -> Reply<()>;
     async fn delete_claim(&self, rules: &[RuleId], claim: &ClaimKey) -> Reply<()>;
 
     async fn create_group(&self, group: &NewGroup) -> Reply<GroupId>;

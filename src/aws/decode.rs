@@ -32,6 +32,10 @@ pub fn cluster(cluster: &eks::Cluster) -> Option<Cluster> {
         auto_mode: auto_mode
             .map(|it| it.node_pools().iter().map(|it| PoolKind::AutoMode.pool(it)).collect()),
         remote_networks: remote.map(|cidr| self::network(cidr)).collect::<Option<_>>()?,
+        is_ipv6: cluster.kubernetes_network_config().and_then(|it| it.ip_family())
+            == Some(&eks::IpFamily::Ipv6),
+        is_public_only: network
+            .is_some_and(|it| !it.endpoint_private_access() && it.endpoint_public_access()),
         node_groups: Vec::new(),
     })
 }
@@ -73,7 +77,8 @@ pub fn group(group: &ec2::SecurityGroup) -> Option<SecurityGroup> {
         let networks = it.ip_ranges().len() + it.ipv6_ranges().len();
         networks + it.prefix_list_ids().len() + it.user_id_group_pairs().len()
     };
-    let references = permissions().flat_map(ec2::IpPermission::user_id_group_pairs);
+    let ingress = group.ip_permissions().iter().flat_map(|it| flatten(Direction::Ingress, it));
+    let egress = group.ip_permissions_egress().iter().flat_map(|it| flatten(Direction::Egress, it));
     Some(SecurityGroup {
         id: GroupId::new(filled(group.group_id())?),
         name: group.group_name()?.into(),
@@ -81,13 +86,41 @@ pub fn group(group: &ec2::SecurityGroup) -> Option<SecurityGroup> {
         tags: tags(group.tags()),
         max_rules: positive(group.max_rules()),
         rule_count: permissions().map(peers).sum(),
-        references: references.filter_map(|pair| pair.group_id()).map(GroupId::new).collect(),
+        permissions: ingress.chain(egress).collect(),
     })
 }
 
+fn flatten(direction: Direction, it: &ec2::IpPermission) -> impl Iterator<Item = Permission> {
+    let traffic = traffic(it.ip_protocol(), it.from_port(), it.to_port());
+    let networks = it.ip_ranges().iter().map(ec2::IpRange::cidr_ip);
+    let networks = networks.chain(it.ipv6_ranges().iter().map(ec2::Ipv6Range::cidr_ipv6));
+    let lists = it.prefix_list_ids().iter().filter_map(ec2::PrefixListId::prefix_list_id);
+    let groups = it.user_id_group_pairs().iter().filter_map(ec2::UserIdGroupPair::group_id);
+    (networks.flatten().filter_map(network).map(Peer::Network))
+        .chain(lists.map(|id| Peer::PrefixList(PrefixListId::new(id))))
+        .chain(groups.map(|id| Peer::Group(GroupId::new(id))))
+        .filter_map(move |peer| Some(Permission { direction, traffic: traffic?, peer }))
+}
+
+fn traffic(protocol: Option<&str>, from: Option<i32>, to: Option<i32>) -> Option<Traffic> {
+    Traffic::new(Protocol::parse(protocol?)?, from.unwrap_or(-1), to.unwrap_or(-1)).ok()
+}
+
+/// The two listings' interfaces have the same shape, and no type in common.
+macro_rules! addresses {
+    ($interface:expr) => {{
+        let it = $interface;
+        (it.private_ip_addresses().iter().map(|it| it.private_ip_address()))
+            .chain(it.ipv6_addresses().iter().map(|it| it.ipv6_address()))
+            .chain(it.ipv4_prefixes().iter().map(|it| it.ipv4_prefix()))
+            .chain(it.ipv6_prefixes().iter().map(|it| it.ipv6_prefix()))
+            .filter_map(|text| Network::as_written(text?).map(Network::new))
+            .collect()
+    }};
+}
+
 pub fn rule(rule: &ec2::SecurityGroupRule) -> Option<LiveRule> {
-    let protocol = Protocol::parse(rule.ip_protocol()?)?;
-    let (from, to) = (rule.from_port().unwrap_or(-1), rule.to_port().unwrap_or(-1));
+    let traffic = traffic(rule.ip_protocol(), rule.from_port(), rule.to_port())?;
     let peer = if let Some(cidr) = filled(rule.cidr_ipv4()).or(filled(rule.cidr_ipv6())) {
         Peer::Network(network(cidr)?)
     } else if let Some(id) = filled(rule.prefix_list_id()) {
@@ -99,7 +132,7 @@ pub fn rule(rule: &ec2::SecurityGroupRule) -> Option<LiveRule> {
     Some(LiveRule {
         id: Some(RuleId::new(filled(rule.security_group_rule_id())?)),
         group: GroupId::new(filled(rule.group_id())?),
-        permission: Permission { direction, traffic: Traffic::new(protocol, from, to).ok()?, peer },
+        permission: Permission { direction, traffic, peer },
         description: filled(rule.description()).map(Into::into),
         tags: tags(rule.tags()),
     })
@@ -137,6 +170,7 @@ pub fn interface(interface: &ec2::NetworkInterface) -> Option<Interface> {
         id: InterfaceId::new(filled(interface.network_interface_id())?),
         holder,
         groups: carried(interface.groups())?,
+        addresses: addresses!(interface),
         vpc: filled(interface.vpc_id()).map(VpcId::new),
         description: interface.description().unwrap_or_default().into(),
         tags: tags(interface.tag_set()),
@@ -152,6 +186,7 @@ pub fn instance(instance: &ec2::Instance) -> Option<Instance> {
             id: InterfaceId::new(filled(interface.network_interface_id())?),
             holder: on_instance(id.clone(), place.network_card_index(), place.device_index()),
             groups: carried(interface.groups())?,
+            addresses: addresses!(interface),
             vpc: filled(interface.vpc_id()).map(VpcId::new),
             description: interface.description().unwrap_or_default().into(),
             tags: Tags::default(),

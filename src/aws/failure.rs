@@ -35,6 +35,13 @@ pub(super) fn explain<E: ProvideErrorMetadata + Error + 'static>(
         (_, SdkError::TimeoutError(_), ..) => {
             unavailable(api, "Timeout", &format!("no reply within {seconds} s ({tries})"))
         }
+        (_, _, Some(code), Some(response))
+            if api.is_write()
+                && response.status().as_u16() == 400
+                && is_about_the_request(api, code) =>
+        {
+            Failure { kind: FailureKind::Invalid, ..refusal(api, code, error.message()) }
+        }
         (_, _, Some(code), _) => refusal(api, code, error.message()),
         (_, _, None, Some(response)) if response.status().is_success() => {
             Failure::incomplete(api.action(), "the reply could not be read")
@@ -46,6 +53,28 @@ pub(super) fn explain<E: ProvideErrorMetadata + Error + 'static>(
         (_, _, None, None) => unavailable(api, "NoReply", &format!("{} ({tries})", root(error))),
     };
     Failure { maybe_applied: api.is_write() && progress.in_doubt, ..failure }
+}
+
+/// EC2 has too many codes for refusals to list them, and few for anything else.
+fn is_about_the_request(api: Api, code: &str) -> bool {
+    const OTHERS: [&str; 14] = [
+        "Auth",
+        "Token",
+        "Signature",
+        "Expired",
+        "Credential",
+        "AccessKey",
+        "Blocked",
+        "OptIn",
+        "PendingVerification",
+        "Throttl",
+        "RequestLimit",
+        "RequestTime",
+        "Unavailable",
+        "Internal",
+    ];
+    Failure::from_reply(api.action(), code, "").kind == FailureKind::Unavailable
+        && !OTHERS.iter().any(|word| code.contains(word))
 }
 
 /// A panic inside the SDK fails the one call.

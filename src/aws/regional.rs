@@ -175,11 +175,12 @@ impl Cloud for Regional {
         group: &GroupId,
         direction: Direction,
         rules: &[NewRule],
-        claim: &ClaimKey,
+        (key, claim): (&ClaimKey, Claim),
     ) -> Reply<Vec<LiveRule>> {
         let permissions = rules.iter().map(encode::permission).collect();
-        let claim = [(claim.as_str(), Claim::WANTED)];
-        let tags = encode::tags_at_creation(ResourceType::SecurityGroupRule, claim);
+        let claim = claim.to_string();
+        let tags =
+            encode::tags_at_creation(ResourceType::SecurityGroupRule, [(key.as_str(), &*claim)]);
         // The two directions have the same shape, and no type in common.
         macro_rules! send {
             ($api:expr, $request:expr) => {{
@@ -244,9 +245,9 @@ impl Cloud for Regional {
         confirmed(api, self.caller.call(api, request.send()).await?.r#return)
     }
 
-    async fn set_claim(&self, rules: &[RuleId], claim: &ClaimKey, value: &str) -> Reply<()> {
+    async fn set_claim(&self, rules: &[RuleId], key: &ClaimKey, claim: Claim) -> Reply<()> {
         let request = self.ec2.create_tags().set_resources(Some(encode::ids(rules)));
-        let request = request.tags(encode::tag(claim.as_str(), value));
+        let request = request.tags(encode::tag(key.as_str(), &claim.to_string()));
         self.caller.call(Api::CreateTags, request.send()).await.map(drop)
     }
 

@@ -27,7 +27,7 @@ pub async fn run(global: &Global, args: &Args) -> ExitCode {
         Options { dry_run: true, intent: args.approval.intent(Goal::Declared), ..global.options() };
     let mut report = session::pass(&config, &options).await;
     report.findings.extend(warnings);
-    let code = match (report.findings.is_ok(), args.detailed_exitcode && report.changed()) {
+    let code = match (report.findings.is_ok(), args.detailed_exitcode && report.has_drift()) {
         (false, _) => ExitCode::FAILURE,
         (true, true) => ExitCode::from(2),
         (true, false) => ExitCode::SUCCESS,

@@ -28,7 +28,9 @@ impl Config {
             },
             "limits": {
                 "max_revokes": limits.max_revokes,
+                "max_revoke_share": limits.max_revoke_share,
                 "protect_egress": limits.protect_egress,
+                "protect_lifelines": limits.protect_lifelines,
                 "rules_per_group": limits.rules_per_group,
                 "api_rate": limits.api_rate,
             },
@@ -100,7 +102,7 @@ fn policy(policy: &Policy) -> Value {
         "type": direction,
         "traffic": traffic,
         "deny": policy.deny,
-        "allow_only": policy.allow_only.as_ref().map(texts),
+        "allow_only": policy.allow_only.as_ref().map(|it| texts(&it.networks)),
         "require_description": policy.require_description,
         "severity": if policy.severity == Severity::Error { "error" } else { "warn" },
     })

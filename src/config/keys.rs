@@ -113,7 +113,7 @@ const FIXED_PEERS: &[Key] = &[
 #[rustfmt::skip]
 pub const RULE: Section = Section { name: "rule", required: &["node_group", "type", "protocol"], groups: &[SELECTORS, TRAFFIC, FIXED_PEERS, &[
     key("source_security_group_name", Many(Text), "Security groups by name, looked up in the cluster's VPC."),
-    key("source_node_group", Many(Text), "The own groups of these node groups in the same cluster: names, globs or `all`."),
+    key("source_node_group", Many(Text), "The own groups of these node groups in the same cluster: names or globs. `all` also takes the shared groups of those that have none."),
     key("self", One(Flag), "`true`: the security group that holds the rule."),
     key("source_cluster_security_group", One(Flag), "`true`: the cluster security group."),
     key("description", One(Text), "Up to 255 of the characters that EC2 allows. A change is made in place."),
@@ -144,7 +144,9 @@ pub const KEEP: Section = Section { name: "keep", required: &[], groups: &[TRAFF
 #[rustfmt::skip]
 pub const LIMITS: Section = Section { name: "limits", required: &[], groups: &[&[
     key("max_revokes", One(Number), "More removals than this from one security group need approval. Default: `10`."),
-    key("protect_egress", One(Flag), "`false`: removals that cut nodes off need no approval. Default: `true`."),
+    key("max_revoke_share", One(Number), "So do more than that from one cluster, if they are also over this share of the owner's rules there. Default: `0.5`."),
+    key("protect_egress", One(Flag), "`false`: no egress rule is held for the traffic that its removal ends. Default: `true`."),
+    key("protect_lifelines", One(Flag), "`false`: nor is any ingress rule. Default: `true`."),
     key("rules_per_group", One(Number), "The account's quota of rules, where a group does not state its own. Default: `60`."),
     key("api_rate", One(Number), "A factor on EC2's published request rates, such as `0.5`. Default: `1`."),
 ]]};

@@ -11,6 +11,7 @@ mod read;
 mod schema;
 mod scope;
 mod source;
+mod suggest;
 mod types;
 pub mod yaml;
 
@@ -21,4 +22,5 @@ pub use read::{MAX_PERMISSIONS, MAX_RULES};
 pub use schema::json_schema;
 pub use scope::{Pattern, Patterns, Scope};
 pub use source::{Source, Span};
+pub use suggest::rule_text;
 pub use types::*;

@@ -9,7 +9,8 @@ use jiff::Timestamp;
 
 use super::{Pattern, Patterns, Scope};
 use crate::model::{
-    AccountId, Direction, Network, Origin, Owner, Peer, PoolKind, Protocol, Region, Traffic,
+    AccountId, Addresses, Claim, Direction, Network, Origin, Owner, Peer, Permission, PoolKind,
+    Protocol, Region, Traffic,
 };
 
 #[derive(Clone, Debug)]
@@ -86,10 +87,32 @@ impl Rule {
         self.expires.is_some_and(|time| time <= now)
     }
 
+    /// Whether it has a permission's direction, and overlaps it in protocol and ports.
+    pub fn has_ports_of(&self, permission: &Permission) -> bool {
+        self.direction == permission.direction
+            && self.traffic.iter().any(|it| it.overlaps(permission.traffic))
+    }
+
+    /// Whether it may stand for a permission, taking each peer that is looked up for any group.
+    pub fn may_give(&self, permission: &Permission) -> bool {
+        let is_peer = |it: &DeclaredPeer| match it.spec.fixed() {
+            Some(peer) => *peer == permission.peer,
+            None => permission.peer.group().is_some(),
+        };
+        self.direction == permission.direction
+            && self.traffic.contains(&permission.traffic)
+            && self.peers.iter().any(is_peer)
+    }
+
+    /// The claim that it puts on its rules.
+    pub fn claim(&self) -> Claim {
+        self.expires.map_or(Claim::Wanted, Claim::Until)
+    }
+
     /// The names and globs in `source_node_group`.
     pub fn peer_pools(&self) -> impl Iterator<Item = &Pattern> {
         self.peers.iter().filter_map(|peer| match &peer.spec {
-            PeerSpec::NodeGroup(pattern) => Some(pattern),
+            PeerSpec::NodeGroup { pattern, .. } => Some(pattern),
             _ => None,
         })
     }
@@ -123,13 +146,22 @@ pub enum PeerSpec {
         account: Option<AccountId>,
     },
     GroupName(String),
-    NodeGroup(super::Pattern),
+    /// `is_all` tells `all` from a glob that matches as much.
+    NodeGroup {
+        pattern: Pattern,
+        is_all: bool,
+    },
     /// `self`: the group that holds the rule.
     Holder,
     ClusterGroup,
 }
 
 impl PeerSpec {
+    /// `source_node_group: all`.
+    pub fn is_all(&self) -> bool {
+        matches!(self, Self::NodeGroup { is_all: true, .. })
+    }
+
     /// The peer, if it is known without asking AWS.
     pub fn fixed(&self) -> Option<&Peer> {
         match self {
@@ -145,7 +177,7 @@ impl fmt::Display for PeerSpec {
             Self::Fixed { peer, account: None } => peer.fmt(f),
             Self::Fixed { peer, account: Some(account) } => write!(f, "{account}/{peer}"),
             Self::GroupName(name) => write!(f, "the group named {name}"),
-            Self::NodeGroup(name) => write!(f, "node group {name}"),
+            Self::NodeGroup { pattern, .. } => write!(f, "node group {pattern}"),
             Self::Holder => f.write_str("self"),
             Self::ClusterGroup => f.write_str("the cluster security group"),
         }
@@ -201,7 +233,10 @@ impl TrafficFilter {
 #[derive(Clone, Debug)]
 pub struct Limits {
     pub max_revokes: usize,
+    /// From 0 to 1.
+    pub max_revoke_share: f64,
     pub protect_egress: bool,
+    pub protect_lifelines: bool,
     pub rules_per_group: usize,
     /// A factor on EC2's published request rates; above zero.
     pub api_rate: f64,
@@ -212,7 +247,10 @@ impl Default for Limits {
         Self {
             // More than an everyday edit takes from one group, and less than a full set of rules.
             max_revokes: 10,
+            // An edit that replaces every rule adds as many as it removes, and so passes.
+            max_revoke_share: 0.5,
             protect_egress: true,
+            protect_lifelines: true,
             // EC2's default quota.
             rules_per_group: 60,
             api_rate: 1.0,
@@ -228,9 +266,22 @@ pub struct Policy {
     pub scope: Scope,
     pub traffic: TrafficFilter,
     pub deny: bool,
-    pub allow_only: Option<Vec<Network>>,
+    pub allow_only: Option<Allowed>,
     pub require_description: bool,
     pub severity: Severity,
+}
+
+#[derive(Clone, Debug)]
+pub struct Allowed {
+    /// As they were written.
+    pub networks: Vec<Network>,
+    pub addresses: Addresses,
+}
+
+impl From<Vec<Network>> for Allowed {
+    fn from(networks: Vec<Network>) -> Self {
+        Self { addresses: networks.iter().copied().collect(), networks }
+    }
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

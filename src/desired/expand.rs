@@ -6,11 +6,11 @@ use std::rc::Rc;
 use super::gap::Remark;
 use super::peers::{self, Peers, Resolved};
 use super::places::{self, Breadth, Place, Places};
-use super::{Cause, Desired, Extent, Gap, Situation, expired, lookup, unmatched};
+use super::{Cause, Desired, Extent, Gap, Situation, Wanted, expired, lookup};
 use crate::config::{Pattern, Rule, Scope, Severity};
 use crate::model::{GroupId, GroupKind, LiveRule, NodeGroupName, Permission, Traffic, tag};
 use crate::placement::{PoolState, Usage};
-use crate::policy;
+use crate::select;
 
 /// `coming` has the pools that are about to be given an attached group.
 pub fn expand<'a>(situation: Situation<'a>, coming: &BTreeSet<NodeGroupName>) -> Desired<'a> {
@@ -28,9 +28,6 @@ pub fn expand<'a>(situation: Situation<'a>, coming: &BTreeSet<NodeGroupName>) ->
     };
     let mut rules = Vec::new();
     for rule in config.rules.iter().filter(|rule| !rule.has_expired(now)) {
-        if unmatched::names_nothing(situation, &rule.scope) {
-            expansion.desired.unmatched.push(rule);
-        }
         if situation.applies_here(&rule.scope) {
             rules.push(expansion.rule(rule));
         }
@@ -189,10 +186,20 @@ impl<'a> Expansion<'a, '_> {
         self.desired.remarks.entry(remark).or_default().extend(pool);
     }
 
-    fn meant_to_except(&mut self, scope: &'a Scope, name: &NodeGroupName) -> Option<&'a Pattern> {
-        let lost = unmatched::meant_to_except(self.situation, scope, name)?;
-        self.desired.needs_neighbours |= self.situation.snapshot.awaits_neighbours();
-        Some(lost)
+    fn meant_to_except(
+        &mut self,
+        scope: &'a Scope,
+        name: &'a NodeGroupName,
+    ) -> Option<&'a Pattern> {
+        let Situation { config, snapshot, .. } = self.situation;
+        let lacked = select::looks_excepted(&snapshot.cluster, scope, name)?;
+        let lost = select::meant_to_except(config, snapshot, scope, name);
+        match lost {
+            Some(_) => self.desired.needs_neighbours |= snapshot.awaits_neighbours(),
+            None => self
+                .remark(Remark::NotExcepted(lacked.to_string(), lacked.origin.clone()), Some(name)),
+        }
+        lost
     }
 
     /// Whether EKS made this group for a node group of some other cluster.
@@ -272,7 +279,7 @@ impl<'a> Expansion<'a, '_> {
 
     pub fn linger(&mut self, item: Item<'a, '_>, group: &GroupId) {
         if self.keep_if_there(item, group)
-            && let Some(peer) = item.peer.group()
+            && let Some(peer) = item.peer.group().filter(|_| !item.peer.declared.spec.is_all())
             && self.situation.placement.kind(peer) == GroupKind::Shared
         {
             self.remark(
@@ -329,15 +336,14 @@ impl<'a> Expansion<'a, '_> {
 
     /// A policy for any machine that carries the group counts, as the rule reaches them all.
     pub fn breach(&mut self, item: Item<'a, '_>, group: &GroupId) -> Option<Cause> {
-        let situation @ Situation { config, snapshot, .. } = self.situation;
+        let situation @ Situation { config, judge, .. } = self.situation;
         let mut messages = Vec::new();
         for policy in &config.policies {
             let (permission, description) = (item.on(group), item.rule.description.as_deref());
             // A group that is yet to be made has no carriers.
             let selects_pool =
                 || situation.selected_by(&policy.scope).any(|it| Some(it) == item.pool);
-            if let Some(breach) =
-                policy::judge(policy, &permission, description, &snapshot.prefix_lists)
+            if let Some(breach) = judge.permission(policy, &permission, description)
                 && (situation.reaches(group, &policy.scope) || selects_pool())
             {
                 let chain = item.rule.chain(item.peer.declared);
@@ -357,14 +363,22 @@ impl<'a> Expansion<'a, '_> {
     pub fn keep_if_there(&mut self, item: Item<'a, '_>, group: &GroupId) -> bool {
         let live = self.live(item, group).filter(|it| !self.has_doomed_peer(&it.permission));
         if let Some(live) = live {
-            self.desired
-                .wanted
-                .entry(group.clone())
-                .or_default()
-                .entry(live.permission.clone())
-                .or_default();
+            self.entry(item, group, live.permission.clone());
         }
         live.is_some()
+    }
+
+    fn entry(
+        &mut self,
+        item: Item<'a, '_>,
+        group: &GroupId,
+        permission: Permission,
+    ) -> &mut Wanted<'a> {
+        let wanted =
+            self.desired.wanted.entry(group.clone()).or_default().entry(permission).or_default();
+        let claim = item.rule.claim();
+        wanted.claim = Some(wanted.claim.map_or(claim, |earlier| earlier.or_longer(claim)));
+        wanted
     }
 
     fn has_doomed_peer(&self, permission: &Permission) -> bool {
@@ -376,8 +390,7 @@ impl<'a> Expansion<'a, '_> {
         if self.has_doomed_peer(&permission) {
             return;
         }
-        let wanted =
-            self.desired.wanted.entry(group.clone()).or_default().entry(permission).or_default();
+        let wanted = self.entry(item, group, permission);
         if let Err(position) =
             wanted.rules.binary_search_by_key(&&item.rule.name, |rule| &rule.name)
         {

@@ -3,7 +3,7 @@
 use super::peers::Peers;
 use super::{ByGroup, Situation, shared};
 use crate::config::Rule;
-use crate::model::{GroupId, LiveRule};
+use crate::model::{GroupId, GroupKind, LiveRule};
 
 /// What expired rules stood for, less what a current rule stands for too.
 pub fn live_rules(situation: Situation<'_>) -> ByGroup<&Rule> {
@@ -13,7 +13,12 @@ pub fn live_rules(situation: Situation<'_>) -> ByGroup<&Rule> {
         for rule in config.rules.iter().filter(|rule| rule.has_expired(now) == has_expired) {
             let groups = situation.selected_by(&rule.scope).flat_map(|it| placement.carried_by(it));
             let shared = shared::groups_for(situation, rule).into_iter().map(|(id, _)| id);
-            note_live(situation, rule, groups.chain(shared), &mut found);
+            let stranded = situation.snapshot.rules.keys().filter(|id| {
+                situation.applies_here(&rule.scope)
+                    && placement.kind(id) == GroupKind::Other
+                    && has_expired
+            });
+            note_live(situation, rule, groups.chain(shared).chain(stranded), &mut found);
         }
         found
     };
@@ -37,13 +42,7 @@ fn note_live<'a>(
     for group in groups {
         for LiveRule { permission, .. } in situation.snapshot.rules_of(group).into_iter().flatten()
         {
-            if rule.traffic.contains(&permission.traffic)
-                && peers
-                    .found
-                    .iter()
-                    .chain(&peers.lingering)
-                    .any(|it| it.permission_on(group, rule, permission.traffic) == *permission)
-            {
+            if peers.give(rule, group, permission) {
                 found.entry(group.clone()).or_default().entry(permission.clone()).or_insert(rule);
             }
         }

@@ -126,6 +126,14 @@ fn remark(situation: Situation<'_>, remark: &Remark) -> Finding {
             let fix = "take that group off the other machines, or give the node group another";
             Finding::new(Code::ReachesMore, message).fix(fix).on(group)
         }
+        Remark::NotExcepted(name, origin) => {
+            let place = origin.as_ref().map(|it| format!(" ({it})")).unwrap_or_default();
+            let message = format!(
+                "`except` has `{name}`{place}, which this cluster lacks; it does not leave out the node group of a similar name"
+            );
+            Finding::new(Code::NoMatch, message)
+                .fix("if that one is meant too, name it, or use a glob")
+        }
         Remark::PartOfPeer { rule, peer } => {
             let message = format!(
                 "rule `{rule}` has `{peer}` as a peer, and some of its interfaces carry no own group, so they are left out"

@@ -66,6 +66,8 @@ pub enum Remark {
     Policy(String),
     /// It is on, or admits, a group that more machines carry than the rule names.
     ReachesMore { rule: Arc<str>, group: GroupId },
+    /// This name in `except` is none of this cluster's, and looks like the pool's.
+    NotExcepted(String, Option<Origin>),
     /// Some interfaces of its peer lack the group that stands for that peer.
     PartOfPeer { rule: Arc<str>, peer: NodeGroupName },
 }

@@ -7,21 +7,21 @@ mod gap;
 mod peers;
 mod places;
 mod shared;
-mod unmatched;
 
 use std::collections::{BTreeMap, BTreeSet};
 
 use jiff::Timestamp;
 
 pub use gap::{Cause, Extent, Gap};
-pub use unmatched::{is_paused, meant_to_except};
+pub use peers::Peers;
 
-use crate::config::{Config, Rule, Scope};
+use crate::config::{Config, PeerSpec, Rule, Scope};
 use crate::model::{
-    AccountId, Claim, ClaimKey, Claims, Findings, GroupId, LiveRule, NodeGroupName, Permission,
-    Snapshot,
+    AccountId, Claim, ClaimKey, Claims, ClusterName, Findings, GroupId, Interface, LiveRule,
+    NodeGroupName, Permission, Snapshot,
 };
 use crate::placement::Placement;
+use crate::policy::Judge;
 use gap::Remark;
 
 /// What every step of planning one cluster starts from.
@@ -31,10 +31,24 @@ pub struct Situation<'a> {
     pub snapshot: &'a Snapshot,
     pub placement: &'a Placement,
     pub claim: &'a ClaimKey,
+    pub judge: &'a Judge<'a>,
     pub now: Timestamp,
 }
 
 impl<'a> Situation<'a> {
+    /// Works out the situation of a snapshot, for as long as `look` needs it.
+    pub fn with<T>(
+        config: &Config,
+        snapshot: &Snapshot,
+        now: Timestamp,
+        look: impl FnOnce(Situation<'_>) -> T,
+    ) -> T {
+        let placement = &Placement::of(snapshot, config);
+        let claim = &ClaimKey::new(&config.owner, &snapshot.cluster.name);
+        let judge = &Judge::new(&snapshot.prefix_lists);
+        look(Situation { config, snapshot, placement, claim, judge, now })
+    }
+
     pub fn applies_here(self, scope: &Scope) -> bool {
         scope.admits_cluster(&self.snapshot.target, &self.snapshot.cluster.name)
     }
@@ -55,8 +69,47 @@ impl<'a> Situation<'a> {
             || carriers.any(|carrier| carrier.may_be_in(self.snapshot, scope))
     }
 
+    /// Whether another cluster's machines carry the rule's group, and it is declared for them. That
+    /// cluster's part of the pass may have yet to claim it.
+    pub fn is_declared_next_door(self, live: &LiveRule) -> bool {
+        let Self { config, snapshot, placement, now, .. } = self;
+        let carriers = placement.groups.get(&live.group).into_iter().flat_map(|it| &it.carriers);
+        let mut others = carriers.filter(|it| {
+            it.cluster != snapshot.cluster.name && config.clusters.matches(it.cluster.as_str())
+        });
+        others.any(|carrier| {
+            config.rules.iter().any(|rule| {
+                !rule.has_expired(now)
+                    && (rule.scope.is_cluster_wide() || rule.allow_shared)
+                    && carrier.may_be_in(snapshot, &rule.scope)
+                    && rule.may_give(&live.permission)
+                    && rule.peers.iter().any(|it| match &it.spec {
+                        PeerSpec::Holder => live.permission.peer.group() == Some(&live.group),
+                        spec => spec.fixed() == Some(&live.permission.peer),
+                    })
+            })
+        })
+    }
+
+    /// Whether a pass of ours has claimed it, and the claim stands.
     pub fn is_ours(self, rule: &LiveRule) -> bool {
-        Claims::read(&rule.tags, self.claim).ours == Some(Claim::Wanted)
+        matches!(self.claims(rule).ours, Some(Claim::Wanted | Claim::Until(_)))
+    }
+
+    pub fn claims(self, rule: &LiveRule) -> Claims {
+        Claims::read(&rule.tags, self.claim, self.now, |key| {
+            self.is_ours_for_a_deleted_cluster(key)
+        })
+    }
+
+    /// A control plane's interfaces are a second witness, should the list of clusters be short.
+    fn is_ours_for_a_deleted_cluster(self, key: &str) -> bool {
+        let Self { config, snapshot, .. } = self;
+        let is_for =
+            |name: &str| ClaimKey::new(&config.owner, &ClusterName::new(name)).as_str() == key;
+        ClaimKey::split(key).is_some_and(|(owner, _)| owner == config.owner.as_str())
+            && !snapshot.listed.iter().any(|name| is_for(name.as_str()))
+            && !snapshot.seen_interfaces().filter_map(Interface::control_plane_of).any(is_for)
     }
 }
 
@@ -70,8 +123,6 @@ pub struct Desired<'a> {
     remarks: BTreeMap<Remark, BTreeSet<&'a NodeGroupName>>,
     /// What expired rules stood for, on each group that they could have been on.
     pub expired: ByGroup<&'a Rule>,
-    /// Rules that name a cluster or node group which was not found. They may be meant for any.
-    pub unmatched: Vec<&'a Rule>,
     /// Node groups that rules would reach, or name as peers, through a group from nodegate.
     pub attached: BTreeSet<NodeGroupName>,
     /// Groups that are about to be deleted, and so are no wanted peers.
@@ -84,6 +135,8 @@ pub struct Desired<'a> {
 pub struct Wanted<'a> {
     /// The first gives the description. With none, it is kept if it is there, and never written.
     pub rules: Vec<&'a Rule>,
+    /// That of the declared rule which lasts longest.
+    pub claim: Option<Claim>,
     /// The pools that rely on it.
     pub pools: Vec<&'a NodeGroupName>,
     pub peer_account: Option<&'a AccountId>,

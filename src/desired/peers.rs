@@ -9,7 +9,7 @@ use crate::model::{
     AccountId, Cluster, Existence, GroupId, GroupKind, NodeGroupName, Peer, Permission, PoolKind,
     Traffic,
 };
-use crate::placement::{Pool, PoolState, attachable, dormant_pool};
+use crate::placement::{Pool, PoolState, attachable, dormant_pool, is_of_a_dying_cluster};
 
 #[derive(Default)]
 pub struct Peers<'a> {
@@ -71,10 +71,23 @@ impl<'a> Peers<'a> {
                     ),
                 },
                 PeerSpec::GroupName(name) => peers.named(situation, declared, name),
-                PeerSpec::NodeGroup(pattern) => peers.pools(situation, rule, declared, pattern),
+                PeerSpec::NodeGroup { pattern, .. } => {
+                    peers.pools(situation, rule, declared, pattern);
+                }
             }
         }
+        let mut seen = BTreeSet::new();
+        peers.found.retain(|it| {
+            it.account.is_some() || it.group().is_none_or(|id| seen.insert(id.clone()))
+        });
         peers
+    }
+
+    /// Whether the rule, with these peers, stands for a permission on a group.
+    pub fn give(&self, rule: &Rule, group: &GroupId, permission: &Permission) -> bool {
+        let mut peers = self.found.iter().chain(&self.lingering);
+        rule.traffic.contains(&permission.traffic)
+            && peers.any(|it| it.permission_on(group, rule, permission.traffic) == *permission)
     }
 
     fn unresolved(&mut self, declared: &DeclaredPeer, why: String, fix: impl Into<String>) {
@@ -120,8 +133,12 @@ impl<'a> Peers<'a> {
             self.pool(situation, rule, declared, name, pool);
         }
         for group in snapshot.groups.values() {
-            if dormant_pool(config, placement, group)
-                .is_some_and(|name| pattern.matches(name.as_str()))
+            let is_dormant = || {
+                dormant_pool(config, placement, group)
+                    .is_some_and(|name| pattern.matches(name.as_str()))
+            };
+            if is_dormant()
+                || (declared.spec.is_all() && placement.kind(&group.id) == GroupKind::Shared)
             {
                 self.lingering.push(Resolved::to(&group.id, declared));
             }
@@ -137,7 +154,14 @@ impl<'a> Peers<'a> {
         pool: &Pool,
     ) {
         let Situation { snapshot, placement, .. } = situation;
+        if pool.state == PoolState::Leaving
+            && snapshot.nodes_of(name).is_some_and(|it| it.is_empty())
+        {
+            return;
+        }
         let own = placement.groups_of(name, GroupKind::Own);
+        let shared: Vec<_> =
+            pool.profiles.iter().flat_map(|it| placement.shared_for(snapshot, it)).collect();
         self.found.extend(own.iter().map(|group| Resolved::to(group, declared)));
         let was_own = placement.carried_by(name).filter(|group| placement.was_own(group, name));
         self.lingering.extend(was_own.map(|group| Resolved::to(group, declared)));
@@ -160,10 +184,15 @@ impl<'a> Peers<'a> {
                 self.through(situation, declared, name, group);
             }
             (PoolState::Leaving, _) => {}
-            (PoolState::Ready, Some(_)) if attachable::obstacle(snapshot, name, pool).is_some() => {
-                self.lacking.push(Cause::Unattachable(name.clone()));
+            (PoolState::Ready, Some(group))
+                if attachable::obstacle(snapshot, name, pool).is_none() =>
+            {
+                self.through(situation, declared, name, group);
             }
-            (PoolState::Ready, Some(group)) => self.through(situation, declared, name, group),
+            (PoolState::Ready, _) if declared.spec.is_all() && !shared.is_empty() => {
+                self.found.extend(shared.iter().map(|group| Resolved::to(group, declared)));
+            }
+            (PoolState::Ready, Some(_)) => self.lacking.push(Cause::Unattachable(name.clone())),
             (PoolState::Ready, None) => self.unresolved(
                 declared,
                 format!("{is_peer}, which has no security group of its own"),
@@ -200,6 +229,9 @@ pub fn doomed(situation: Situation<'_>, attach: bool) -> BTreeSet<GroupId> {
     let snapshot = situation.snapshot;
     let clusters = snapshot.known_neighbours().chain([&*snapshot.cluster]);
     let mut doomed: BTreeSet<_> = clusters.flat_map(Cluster::doomed_groups).cloned().collect();
+    let of_dying_clusters =
+        snapshot.groups.values().filter(|it| is_of_a_dying_cluster(snapshot, it));
+    doomed.extend(of_dying_clusters.map(|group| group.id.clone()));
     // Of a cluster that is not selected, EKS was not asked, so no node group is known to be gone.
     let selected = snapshot.cluster.existence != Existence::Unselected;
     for group in snapshot.groups.values().filter(|_| attach && selected) {

@@ -71,11 +71,7 @@ pub fn of<'a>(
         let of_kind = |kind| groups().filter(|it| placement.kind(it) == kind).collect::<Vec<_>>();
         let (own, shared) = (of_kind(GroupKind::Own), of_kind(GroupKind::Shared));
         if own.is_empty() && may_share && !shared.is_empty() {
-            // The cluster security group comes last, as it also opens the control plane.
-            let is_last = |id: &GroupId| {
-                shared.len() > 1 && snapshot.cluster.security_group.as_ref() == Some(id)
-            };
-            let takes = shared.iter().copied().filter(|id| !is_last(id)).collect();
+            let takes = profile.map(|it| placement.shared_for(snapshot, it)).unwrap_or_default();
             return Place { profile, takes, keeps: shared, may_serve: Vec::new() };
         }
         // No group is made only for interfaces that would not get it.

@@ -68,6 +68,9 @@ pub struct Change {
     /// Who else the group reaches, if it is shared.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub also_reaches: Option<&'static str>,
+    /// Who else the rule's peer takes in, if a shared group stands for a node group there.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub also_admits: Option<&'static str>,
     /// Present for `authorize`, `update` and `revoke`.
     #[serde(flatten)]
     pub rule: Option<RuleText>,
@@ -77,6 +80,9 @@ pub struct Change {
     pub instance_id: Option<InstanceId>,
     /// Why, in a few words.
     pub reason: &'static str,
+    /// Until it is made, something is not as declared. Putting a time on a claim is no such change.
+    #[serde(skip)]
+    pub is_drift: bool,
 }
 
 impl Change {
@@ -116,6 +122,9 @@ pub struct RuleText {
     pub description: Option<Arc<str>>,
     /// The names of the declared rules behind it.
     pub rules: Vec<Arc<str>>,
+    /// When the claim that is written lapses.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub expires: Option<String>,
     /// EC2's id, for a rule that existed before the pass.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub rule_id: Option<RuleId>,

@@ -57,6 +57,10 @@ pub struct Cluster {
     pub auto_mode: Option<Vec<NodeGroupName>>,
     /// Those of hybrid nodes and their pods.
     pub remote_networks: Vec<Network>,
+    /// Its pods have IPv6 addresses.
+    pub is_ipv6: bool,
+    /// EKS says that its endpoint has no private address, so nodes reach it over the internet.
+    pub is_public_only: bool,
     /// Sorted by name. Describing a cluster leaves this empty; the pass fills it in.
     pub node_groups: Vec<NodeGroup>,
 }
@@ -103,6 +107,8 @@ impl Cluster {
             control_plane_groups: BTreeSet::new(),
             auto_mode: None,
             remote_networks: Vec::new(),
+            is_ipv6: false,
+            is_public_only: false,
             node_groups: Vec::new(),
         }
     }

@@ -26,6 +26,8 @@ codes! {
     // Held.
     MassRemoval = "mass_removal",
     EgressLoss = "egress_loss",
+    LifelineLoss = "lifeline_loss",
+    SelectsNothing = "selects_nothing",
     GroupFull = "group_full",
     ReplacementMissing = "replacement_missing",
     NodeGroupUpdating = "node_group_updating",

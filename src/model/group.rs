@@ -1,6 +1,6 @@
 //! What EC2 holds: security groups, their rules, and prefix lists.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use super::{
@@ -77,11 +77,16 @@ pub struct SecurityGroup {
     /// How many rules the listing of groups shows, one for each peer. The rules themselves come
     /// from another call, and this is how a short answer to that one is noticed.
     pub rule_count: usize,
-    /// The groups that its rules name as peers.
-    pub references: BTreeSet<GroupId>,
+    /// What those rules allow, without their ids and claims.
+    pub permissions: Vec<Permission>,
 }
 
 impl SecurityGroup {
+    /// The groups that its rules name as peers.
+    pub fn references(&self) -> impl Iterator<Item = &GroupId> {
+        self.permissions.iter().filter_map(|it| it.peer.group())
+    }
+
     pub fn is_tagged_for(&self, cluster: &ClusterName) -> bool {
         self.tags.clusters().any(|name| name == cluster.as_str())
     }
@@ -181,6 +186,10 @@ impl LiveRule {
     /// EC2 holds a permission at most once in a group, so this names the rule, id or no id.
     pub fn key(&self) -> (&GroupId, &Permission) {
         (&self.group, &self.permission)
+    }
+
+    pub fn is_claimed(&self) -> bool {
+        self.tags.claims().next().is_some()
     }
 }
 

@@ -4,7 +4,9 @@ use std::collections::BTreeSet;
 use std::fmt;
 use std::sync::Arc;
 
-use super::{ClusterName, Failure, GroupId, InstanceId, InterfaceId, NodeGroupName, Tags, VpcId};
+use super::{
+    ClusterName, Failure, GroupId, InstanceId, InterfaceId, Network, NodeGroupName, Tags, VpcId,
+};
 
 /// Who makes a pool's nodes. A pool is a set of nodes that are made alike; to users, a node group.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, serde::Serialize)]
@@ -67,6 +69,8 @@ pub struct Interface {
     pub id: InterfaceId,
     pub holder: Holder,
     pub groups: BTreeSet<GroupId>,
+    /// With the prefixes that are delegated to it, from which pods get theirs.
+    pub addresses: Vec<Network>,
     pub vpc: Option<VpcId>,
     pub description: Arc<str>,
     /// Shown only by a listing of interfaces, not by one of instances.
@@ -89,6 +93,16 @@ pub enum Holder {
 impl Interface {
     pub fn instance(&self) -> Option<&InstanceId> {
         if let Holder::Instance { id, .. } = &self.holder { Some(id) } else { None }
+    }
+
+    /// EKS describes a control plane's interfaces so.
+    pub fn control_plane_of(&self) -> Option<&str> {
+        self.description.strip_prefix("Amazon EKS ").filter(|_| self.holder == Holder::Service)
+    }
+
+    /// Every kind of Elastic Load Balancer describes its interfaces so.
+    pub fn is_a_load_balancers(&self) -> bool {
+        self.holder == Holder::Service && self.description.starts_with("ELB ")
     }
 
     pub fn is_primary(&self) -> bool {

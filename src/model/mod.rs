@@ -1,5 +1,7 @@
 //! The words that the rest of nodegate speaks.
 
+mod addresses;
+mod census;
 mod change;
 mod claim;
 mod cluster;
@@ -16,6 +18,8 @@ mod snapshot;
 pub mod text;
 mod traffic;
 
+pub use addresses::{Addresses, Family};
+pub use census::{Census, Site};
 pub use change::{Action, Change, RuleText};
 pub use claim::{Claim, ClaimKey, Claims};
 pub use cluster::{Cluster, Existence, LaunchTemplate, NodeGroup, Phase, RemoteAccess};

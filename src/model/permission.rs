@@ -6,7 +6,7 @@ use std::net::IpAddr;
 use ipnet::{IpNet, Ipv4Net, Ipv6Net};
 use serde::ser::{Serialize, SerializeMap, Serializer};
 
-use super::{GroupId, PrefixListId, Traffic};
+use super::{Addresses, Family, GroupId, PrefixListId, Traffic};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub enum Direction {
@@ -62,14 +62,20 @@ impl Network {
         matches!(self.0, IpNet::V6(_))
     }
 
+    pub fn family(self) -> Family {
+        if self.is_ipv6() { Family::V6 } else { Family::V4 }
+    }
+
     pub fn overlaps(self, other: Self) -> bool {
         self.0.contains(&other.0) || other.0.contains(&self.0)
     }
 
-    /// Whether every address of `self` lies in one of `networks`, however they are split.
-    pub fn within(self, networks: &[Self]) -> bool {
-        let networks = networks.iter().map(|network| network.0).collect();
-        IpNet::aggregate(&networks).iter().any(|network| network.contains(&self.0))
+    /// Whether a machine on the internet may have an address in it. AWS gives VPCs IPv6 ranges that
+    /// look like any other, so of those only a network wider than any VPC's counts.
+    pub fn is_public(self) -> bool {
+        const WIDEST_VPC: u8 = 44;
+        let is_wide = !self.is_ipv6() || self.0.prefix_len() < WIDEST_VPC;
+        is_wide && !Addresses::private().contains(self)
     }
 }
 

@@ -4,8 +4,8 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use super::{
-    Cluster, ClusterName, Existence, Failure, GroupId, Interface, LiveRule, Machine, Machines,
-    NodeGroupName, Permission, PrefixLists, Read, SecurityGroup, Target,
+    Census, Cluster, ClusterName, Existence, Failure, GroupId, Interface, LiveRule, Machine,
+    Machines, NodeGroupName, Permission, PrefixLists, Read, SecurityGroup, Target,
 };
 
 #[derive(Clone, Debug)]
@@ -16,6 +16,8 @@ pub struct Snapshot {
     pub cached: bool,
     /// The groups that its nodes carry, and those that rules and tags connect with them.
     pub groups: BTreeMap<GroupId, Arc<SecurityGroup>>,
+    /// Every group that was listed with them: those of its VPC, and perhaps of others.
+    pub all_groups: Arc<BTreeMap<GroupId, Arc<SecurityGroup>>>,
     /// An entry for each group whose rules were read.
     pub rules: BTreeMap<GroupId, Arc<Vec<LiveRule>>>,
     pub prefix_lists: PrefixLists,
@@ -28,6 +30,8 @@ pub struct Snapshot {
     pub listed: Arc<[ClusterName]>,
     /// The region's selected clusters.
     pub neighbours: Arc<[Neighbour]>,
+    /// Taken only when a removal turns on what a selector matches elsewhere.
+    pub census: Option<Arc<Census>>,
 }
 
 #[derive(Clone, Debug)]
@@ -47,6 +51,7 @@ impl Snapshot {
             cluster,
             cached: false,
             groups: BTreeMap::new(),
+            all_groups: Arc::default(),
             rules: BTreeMap::new(),
             prefix_lists: Read::NotAsked,
             machines: Read::NotAsked,
@@ -54,6 +59,7 @@ impl Snapshot {
             short: None,
             listed: Arc::new([]),
             neighbours: Arc::new([]),
+            census: None,
         }
     }
 
@@ -111,6 +117,13 @@ impl Snapshot {
     /// The interfaces that have been seen. That one is not among them proves nothing.
     pub fn seen_interfaces(&self) -> impl Iterator<Item = &Interface> {
         self.interfaces.whole().into_iter().flat_map(|all| all.iter())
+    }
+
+    /// Whether some instance has been seen to carry a group.
+    pub fn is_on_an_instance(&self, group: &GroupId) -> bool {
+        let listed = self.seen_interfaces().filter(|it| it.instance().is_some());
+        let mut interfaces = self.seen_machines().flat_map(|it| &it.interfaces).chain(listed);
+        interfaces.any(|it| it.groups.contains(group))
     }
 
     /// Whether the instances were listed, so that every node is known as one.

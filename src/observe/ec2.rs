@@ -79,7 +79,8 @@ impl<C: Cloud> Observer<'_, C> {
             distinct(live.filter_map(|rule| rule.permission.peer.prefix_list()).chain(&declared))
         };
         let used: Vec<_> = snapshots.iter().map(used_by).collect();
-        let lists = self.prefix_lists(&distinct(used.iter().flatten())).await;
+        let for_guards = snapshots.iter().any(|it| it.interfaces.was_asked());
+        let lists = self.prefix_lists(&distinct(used.iter().flatten()), for_guards).await;
         for (snapshot, _) in snapshots.iter_mut().zip(used).filter(|(_, used)| !used.is_empty()) {
             snapshot.prefix_lists = lists.clone().into();
         }
@@ -88,6 +89,7 @@ impl<C: Cloud> Observer<'_, C> {
     async fn prefix_lists(
         &self,
         ids: &[PrefixListId],
+        for_guards: bool,
     ) -> Reply<BTreeMap<PrefixListId, Arc<PrefixList>>> {
         let lists = listing(Api::DescribeManagedPrefixLists, ids, async |ids, token| {
             self.cloud.prefix_lists(ids, token).await
@@ -96,10 +98,11 @@ impl<C: Cloud> Observer<'_, C> {
         let open = self.depth == Depth::Survey
             || self.config.policies.iter().any(|it| it.allow_only.is_some());
         let lists = lists.into_iter().map(async |mut list| {
-            if open {
+            if open || for_guards {
                 let page = async |token| self.cloud.prefix_list_entries(&list.id, token).await;
-                list.entries =
-                    Some(all_pages(Api::GetManagedPrefixListEntries.action(), page).await?);
+                let entries = all_pages(Api::GetManagedPrefixListEntries.action(), page).await;
+                // The guards can do without, by taking the list's traffic for unknown.
+                list.entries = if open { Some(entries?) } else { entries.ok() };
             }
             Ok((list.id.clone(), Arc::new(list)))
         });

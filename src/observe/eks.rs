@@ -87,7 +87,7 @@ impl<C: Cloud> Observer<'_, C> {
     /// A peer is always read anew: if it is being deleted, our references to it are in the way.
     fn may_keep(&self, node_group: &NodeGroup) -> bool {
         let is_peer = |spec: &PeerSpec| match spec {
-            PeerSpec::NodeGroup(pattern) => pattern.matches(node_group.name.as_str()),
+            PeerSpec::NodeGroup { pattern, .. } => pattern.matches(node_group.name.as_str()),
             PeerSpec::Fixed { peer, .. } => {
                 peer.group().is_some_and(|id| node_group.remote_access_group() == Some(id))
             }

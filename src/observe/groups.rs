@@ -10,6 +10,7 @@ use crate::config::PeerSpec;
 use crate::model::{
     ClaimKey, Cluster, Existence, GroupId, LiveRule, Machine, SecurityGroup, Snapshot, VpcId, tag,
 };
+use crate::placement::{is_left_behind, is_of_a_dying_cluster};
 
 impl<C: Cloud> Observer<'_, C> {
     pub(super) async fn fill_groups(
@@ -23,6 +24,11 @@ impl<C: Cloud> Observer<'_, C> {
         let page =
             async |ids: &[GroupId], token| self.cloud.groups(GroupFilter::Ids(ids), token).await;
         index.extend(listing(Api::DescribeSecurityGroups, &unseen, page).await?);
+
+        let all = Arc::new(index.by_id.clone());
+        for snapshot in &mut *snapshots {
+            snapshot.all_groups = all.clone();
+        }
 
         let wanted: Vec<_> = snapshots.iter_mut().map(|it| self.pick_groups(it, &index)).collect();
         let rules = self.rules_by_group(&distinct(wanted.iter().flatten())).await?;
@@ -86,12 +92,35 @@ impl<C: Cloud> Observer<'_, C> {
         let made = own.iter().filter(is_made);
         let doomed =
             snapshot.known_neighbours().chain([&*cluster]).flat_map(Cluster::doomed_groups);
-        let referrers = made.chain(doomed).filter_map(|id| index.referrers.get(id)).flatten();
-        let read = distinct(own.iter().chain(by_tags).chain(referrers));
+        let referred = index.referrers.keys().filter_map(|id| index.by_id.get(id));
+        let ending = referred.filter(|it| {
+            is_left_behind(snapshot, self.config, it) || is_of_a_dying_cluster(snapshot, it)
+        });
+        let referrers = made.chain(doomed).chain(ending.map(|it| &it.id));
+        let referrers = referrers.filter_map(|id| index.referrers.get(id)).flatten();
+        let read = distinct(
+            own.iter()
+                .chain(by_tags)
+                .chain(referrers)
+                .chain(self.may_hold_expired(snapshot, index)),
+        );
         let peers =
-            read.iter().filter_map(|id| index.by_id.get(id)).flat_map(|group| &group.references);
+            read.iter().filter_map(|id| index.by_id.get(id)).flat_map(|group| group.references());
         index.copy(read.iter().chain(peers), snapshot);
         read
+    }
+
+    /// A rule must close on time also on a group that has lost its nodes and its tags.
+    fn may_hold_expired<'i>(&self, snapshot: &Snapshot, index: &'i Index) -> Vec<&'i GroupId> {
+        let expired = self.config.rules.iter().filter(|rule| {
+            rule.has_expired(self.cloud.now())
+                && rule.scope.admits_cluster(&snapshot.target, &snapshot.cluster.name)
+        });
+        let holders = expired.flat_map(|rule| {
+            let groups = index.by_id.values().filter(|group| snapshot.in_vpc(group));
+            groups.filter(|group| group.permissions.iter().any(|it| rule.may_give(it)))
+        });
+        holders.map(|group| &group.id).collect()
     }
 
     /// An entry for each of the groups.
@@ -132,7 +161,7 @@ impl Index {
             for cluster in group.tags.clusters().chain(group.tags.get(tag::KARPENTER_DISCOVERY)) {
                 self.by_cluster_tag.entry(cluster.into()).or_default().push(id.clone());
             }
-            for peer in &group.references {
+            for peer in group.references() {
                 self.referrers.entry(peer.clone()).or_default().push(id.clone());
             }
             self.by_id.insert(id.clone(), Arc::new(group));

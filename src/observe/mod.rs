@@ -19,8 +19,9 @@ pub use eks::Described;
 use crate::aws::{Cloud, Reply};
 use crate::config::Config;
 use crate::model::{
-    ClaimKey, ClusterName, Failure, GroupId, Interface, Neighbour, Read, Snapshot, Target,
+    Census, ClaimKey, ClusterName, Existence, GroupId, Neighbour, PoolKind, Site, Snapshot, Target,
 };
+use crate::placement::Placement;
 
 /// How much is read beyond what a pass needs.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -61,17 +62,54 @@ impl<C: Cloud> Observer<'_, C> {
     pub async fn again(&self, earlier: &Snapshot) -> Reply<Snapshot> {
         let cluster = self.describe(&earlier.cluster.name, false).await?;
         let with_interfaces = earlier.interfaces.was_asked();
-        Ok(self.read(&[cluster], &earlier.neighbours, with_interfaces).await?.remove(0))
+        let snapshot = self.read(&[cluster], &earlier.neighbours, with_interfaces).await?.remove(0);
+        Ok(Snapshot { census: earlier.census.clone(), ..snapshot })
     }
 
-    /// For a snapshot that lacks them. With them comes the listing that they show to be short.
-    pub async fn interfaces_for(
-        &self,
-        snapshot: &Snapshot,
-    ) -> (Read<Arc<Vec<Interface>>>, Option<Failure>) {
+    /// The snapshot, with what only the guards need: every interface, and prefix lists' entries.
+    pub async fn with_surroundings(&self, snapshot: &Snapshot) -> Snapshot {
         let interfaces = self.interfaces(&[&snapshot.cluster]).await;
         let short = short::listing(snapshot, interfaces.whole().map(|all| all.as_slice()));
-        (interfaces, short)
+        let mut snapshots = [Snapshot { interfaces, short, ..snapshot.clone() }];
+        self.fill_prefix_lists(&mut snapshots).await;
+        let [snapshot] = snapshots;
+        snapshot
+    }
+
+    /// Which pools the selected clusters have.
+    pub async fn census(&self, reads: &FirstReads<'_>) -> Census {
+        let neighbours = reads.all().await;
+        let (mut census, mut described) = (Census::default(), Vec::new());
+        for Neighbour { name, cluster, .. } in neighbours.iter() {
+            match cluster.whole() {
+                Some(it) if it.existence != Existence::Described => {}
+                Some(it) => described.push(Described { cluster: it.clone(), cached: false }),
+                None => census.unread.push(format!("cluster {name} in {}", self.target)),
+            }
+        }
+        // EKS alone knows the managed node groups.
+        let snapshots = if self.config.managed_kinds().eq([PoolKind::Managed]) {
+            Ok(described
+                .iter()
+                .map(|it| Snapshot::new(self.target.clone(), it.cluster.clone()))
+                .collect())
+        } else {
+            self.read(&described, &neighbours, false).await
+        };
+        if !snapshots.as_ref().is_ok_and(|all: &Vec<_>| all.iter().all(|it| it.doubt().is_none())) {
+            census.unread.push(format!("the machines in {}", self.target));
+        }
+        for snapshot in snapshots.iter().flatten() {
+            let placement = Placement::of(snapshot, self.config);
+            let pools =
+                placement.managed().map(|(name, it)| (name.clone(), it.labels.clone())).collect();
+            census.sites.push(Site {
+                target: self.target.clone(),
+                cluster: snapshot.cluster.name.clone(),
+                pools,
+            });
+        }
+        census
     }
 
     async fn read(

@@ -7,6 +7,7 @@
 pub mod attachable;
 mod carriers;
 mod disputes;
+mod endings;
 mod maintainer;
 mod pools;
 mod quota;
@@ -15,6 +16,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 pub use carriers::{Carrier, Nodes};
+pub use endings::{is_left_behind, is_of_a_dying_cluster};
 pub use maintainer::{Maintainer, belongs_to_cluster, maintainer};
 pub use pools::{Found, Pool, PoolState, Profile};
 pub use quota::Usage;
@@ -195,6 +197,17 @@ impl Placement {
     /// A pool's groups of one kind.
     pub fn groups_of(&self, name: &NodeGroupName, kind: GroupKind) -> Vec<&GroupId> {
         self.carried_by(name).filter(|group| self.kind(group) == kind).collect()
+    }
+
+    /// The shared groups that best stand for a profile. The cluster security group comes last, as the
+    /// control plane carries it too.
+    pub fn shared_for<'p>(&self, snapshot: &Snapshot, profile: &'p Profile) -> Vec<&'p GroupId> {
+        let mut shared: Vec<_> =
+            profile.groups.iter().filter(|id| self.kind(id) == GroupKind::Shared).collect();
+        if shared.len() > 1 {
+            shared.retain(|id| snapshot.cluster.security_group.as_ref() != Some(*id));
+        }
+        shared
     }
 
     /// Whether its nodes start with an own group. One that is left on old nodes does not count.

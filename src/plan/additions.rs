@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use super::{Step, Write};
 use crate::desired::{Desired, Situation, Wanted};
-use crate::model::{Claim, Claims, GroupId, LiveRule, NewRule, Permission};
+use crate::model::{Claim, GroupId, LiveRule, NewRule, Permission};
 use crate::placement::maintainer;
 
 pub fn steps(situation: Situation<'_>, desired: &Desired<'_>) -> Vec<Step> {
@@ -39,36 +39,56 @@ fn step(
     wanted: &Wanted<'_>,
     live: Option<&LiveRule>,
 ) -> Option<Step> {
-    let description = &wanted.rules.first()?.description;
+    let (claim, declared) = (wanted.claim?, wanted.rules.first());
+    let description = declared.and_then(|rule| rule.description.as_ref());
     let names = || wanted.rules.iter().map(|rule| rule.name.clone()).collect();
     let new_rule = || NewRule {
         permission: permission.clone(),
-        description: description.clone(),
+        description: description.cloned(),
         peer_account: wanted.peer_account.cloned(),
     };
-    let declared = |write, reason| {
-        Step::new(situation, group, write, reason).about(permission, description.as_ref(), names())
+    let write = |write, reason| {
+        declared.map(|_| {
+            Step::new(situation, group, write, reason).about(permission, description, names())
+        })
     };
 
     let Some(live) = live else {
-        return Some(declared(Write::Authorize(new_rule()), "declared"));
+        let mut step = write(Write::Authorize(new_rule(), claim), "declared")?;
+        let by_name = wanted.rules.iter().any(|rule| rule.peer_pools().next().is_some());
+        let peer = permission
+            .peer
+            .group()
+            .filter(|_| by_name)
+            .and_then(|it| situation.placement.groups.get(it));
+        step.change.also_admits = peer.and_then(|it| it.also_reaches);
+        return Some(step);
     };
-    let id = live.id.as_ref()?;
-    let claims = Claims::read(&live.tags, situation.claim);
+    let (id, claims) = (live.id.as_ref()?, situation.claims(live));
     let adopt = || {
         wanted.rules.iter().any(|rule| rule.adopt) && maintainer(situation.snapshot, live).is_none()
     };
+    let has_lapsed = live
+        .tags
+        .get(situation.claim.as_str())
+        .is_some_and(|it| Claim::read(it).has_lapsed(situation.now));
     let reason = match claims.ours {
-        Some(Claim::Wanted) if !claims.others_want_it && live.description != *description => {
-            return Some(declared(Write::Describe(id.clone(), new_rule()), "description changed"));
+        Some(Claim::Unknown) => return None,
+        Some(grant @ Claim::Grant(_)) if grant.or_longer(claim) == grant => return None,
+        Some(ours) if ours == claim => {
+            let is_outdated = !claims.others_want_it && live.description.as_ref() != description;
+            return is_outdated
+                .then(|| write(Write::Describe(id.clone(), new_rule()), "description changed"))?;
         }
-        Some(Claim::Released) => "claimed again",
-        None if claims.any => "claim added beside another owner's",
+        Some(Claim::Wanted) => "its time is put on its claim",
+        Some(Claim::Until(_) | Claim::Grant(_)) => "its time changed",
+        Some(Claim::Released) if declared.is_some() || has_lapsed => "claimed again",
+        None if declared.is_some() && claims.any => "claim added beside another owner's",
         None if adopt() => "adopted",
         _ => return None,
     };
-    Some(
-        Step::new(situation, group, Write::Claim(id.clone(), permission.clone()), reason)
-            .about_live(live, names()),
-    )
+    let write = Write::Claim(id.clone(), permission.clone(), claim);
+    let mut step = Step::new(situation, group, write, reason).about_live(live, names());
+    step.change.is_drift = claims.ours != Some(Claim::Wanted);
+    Some(step)
 }

@@ -1,10 +1,13 @@
 //! Warnings: true things that a person would want to know, which change nothing in the plan.
 
+use std::collections::BTreeSet;
+
 use super::exclusive;
 use crate::desired::{Desired, Situation, lookup};
-use crate::model::{Claims, Code, Direction, Finding, GroupKind, LiveRule, text};
+use crate::model::{
+    Claim, Code, Direction, Existence, Finding, GroupId, GroupKind, LiveRule, text,
+};
 use crate::placement::{dormant_pool, maintainer};
-use crate::policy;
 
 /// About the cluster once nothing is left to write.
 pub fn warnings(situation: Situation<'_>, desired: &Desired<'_>) -> Vec<Finding> {
@@ -19,12 +22,12 @@ pub fn warnings(situation: Situation<'_>, desired: &Desired<'_>) -> Vec<Finding>
 /// Exclusive mode was asked for on a group, and would remove something, but not all its carriers
 /// are selected.
 fn not_exclusive(situation: Situation<'_>, desired: &Desired<'_>) -> Vec<Finding> {
-    let Situation { snapshot, placement, claim, .. } = situation;
+    let Situation { snapshot, placement, .. } = situation;
     let mut warnings = Vec::new();
     for (id, group) in &placement.groups {
         let would_go = |rule: &&LiveRule| {
             exclusive::is_asked_for(situation, id, rule.permission.direction)
-                && !Claims::read(&rule.tags, claim).any
+                && !rule.is_claimed()
                 && lookup(&desired.wanted, id, &rule.permission).is_none()
                 && !exclusive::is_spared(situation, rule)
         };
@@ -92,6 +95,7 @@ fn kept_open(situation: Situation<'_>, desired: &Desired<'_>) -> Vec<Finding> {
         for (permission, rule) in expired {
             if let Some(live) = situation.snapshot.rule(group, permission)
                 && !situation.is_ours(live)
+                && !situation.claims(live).has_lapsed
                 && lookup(&desired.wanted, group, permission).is_none()
             {
                 let message = format!(
@@ -124,7 +128,7 @@ fn foreign_breaches(situation: Situation<'_>) -> Vec<Finding> {
                 let excuse = maintainer(snapshot, rule).map(|_| "not a person's");
                 let description = rule.description.as_deref().or(excuse);
                 if let Some(breach) =
-                    policy::judge(policy, &rule.permission, description, &snapshot.prefix_lists)
+                    situation.judge.permission(policy, &rule.permission, description)
                 {
                     let message = format!(
                         "someone else's rule on {group}, {}, breaks policy `{}`: {breach}",
@@ -152,14 +156,45 @@ fn stranded(situation: Situation<'_>, desired: &Desired<'_>) -> Vec<Finding> {
         placement.kind(id) == GroupKind::Other && !desired.doomed.contains(*id) && !is_dormant(*id)
     });
     let warn = |(group, rules): (_, &std::sync::Arc<Vec<LiveRule>>)| {
-        let ours: Vec<_> = rules.iter().filter(|rule| situation.is_ours(rule)).collect();
+        let is_ours = |rule: &&LiveRule| {
+            situation
+                .claims(rule)
+                .ours
+                .is_some_and(|it| !matches!(it, Claim::Released | Claim::Unknown))
+        };
+        let ours: Vec<_> = rules.iter().filter(is_ours).collect();
         let message = format!(
             "{group} has {} of this owner's, but is not a group that nodegate may write to",
             text::count(ours.len(), "rule")
         );
-        let warning =
-            Finding::new(Code::Stranded, message).fix("`nodegate release --stranded` removes them");
+        let warning = Finding::new(Code::Stranded, message).fix(how_to_release(situation, group));
         (!ours.is_empty()).then(|| warning.on(group).listing(ours))
     };
     outside.filter_map(warn).collect()
+}
+
+fn how_to_release(situation: Situation<'_>, group: &GroupId) -> String {
+    let Situation { snapshot, placement, .. } = situation;
+    let cluster = &snapshot.cluster;
+    let machines = snapshot.seen_machines().filter(|it| it.groups().any(|id| id == group));
+    let nodes = machines.filter_map(|it| Some(&it.node_of.as_ref()?.1));
+    let losers: BTreeSet<_> =
+        nodes.chain(placement.pools_on(group)).map(|name| format!("`{name}`")).collect();
+    let (caution, flag) =
+        if cluster.existence == Existence::Unselected && snapshot.listed.contains(&cluster.name) {
+            (
+                "unless another file of this owner manages that cluster, ",
+                format!(" --cluster {}", cluster.name),
+            )
+        } else {
+            ("", String::new())
+        };
+    let command = format!("{caution}`nodegate release --stranded{flag}` removes them");
+    if losers.is_empty() {
+        return command;
+    }
+    format!(
+        "{command}, but {} still carry the group, and would lose what these rules allow",
+        text::list(&losers, 5)
+    )
 }

@@ -3,7 +3,7 @@
 use super::{DefaultEgress, History, Step, Write};
 use crate::desired::{Desired, Situation};
 use crate::model::{
-    ClaimKey, Code, Direction, Finding, Findings, GroupId, GroupKind, LiveRule, Machine, NewGroup,
+    Code, Direction, Finding, Findings, GroupId, GroupKind, LiveRule, Machine, NewGroup,
     NodeGroupName, Permission, Snapshot,
 };
 use crate::placement::{PoolState, attachable};
@@ -94,11 +94,7 @@ fn is_on_no_node(snapshot: &Snapshot, name: &NodeGroupName, group: &GroupId) -> 
 fn is_default_egress(rule: &LiveRule) -> bool {
     rule.permission.direction == Direction::Egress
         && rule.permission.allows_everything()
-        && !is_claimed(rule)
-}
-
-pub(super) fn is_claimed(rule: &LiveRule) -> bool {
-    rule.tags.iter().any(|(key, _)| ClaimKey::split(key).is_some())
+        && !rule.is_claimed()
 }
 
 /// The rules that are in the group or have it as their peer, less an untouched default egress.
@@ -131,7 +127,7 @@ pub fn attach(
         let mut lacking: Vec<_> =
             primaries.filter(|it| it.vpc == made.vpc && !it.groups.contains(group)).collect();
         if default_egress(snapshot, name, group).next().is_some()
-            || !uses(snapshot, group).any(is_claimed)
+            || !uses(snapshot, group).any(LiveRule::is_claimed)
         {
             continue;
         }

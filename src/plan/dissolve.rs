@@ -1,10 +1,10 @@
 //! The end of a group that nodegate made: off the interfaces, and deleted.
 
-use super::attach::{for_node_group, is_claimed, uses};
-use super::waits::Doubt;
+use super::attach::{for_node_group, uses};
+use super::keep::Wait;
 use super::{Goal, Need, Step, Write};
 use crate::desired::{Desired, Situation};
-use crate::model::{Claims, Code, Finding, Findings, GroupKind};
+use crate::model::{Code, Finding, Findings, GroupKind, LiveRule};
 use crate::placement::PoolState;
 
 /// Detaches, and then deletes, the groups that nothing needs any more.
@@ -12,10 +12,10 @@ pub fn steps(
     situation: Situation<'_>,
     desired: &Desired<'_>,
     goal: &Goal,
-    doubt: Option<&Doubt>,
+    doubt: Option<&Wait>,
     findings: &mut Findings,
 ) -> Result<Vec<Step>, Need> {
-    let Situation { config, snapshot, placement, claim, .. } = situation;
+    let Situation { config, snapshot, placement, .. } = situation;
     let mut steps = Vec::new();
     for group in snapshot.groups.values() {
         let Some((_, name)) =
@@ -36,7 +36,7 @@ pub fn steps(
             Goal::Release(release) => !release.keep_rules && (gone || !release.only_stranded),
             _ if config.attach => true,
             _ => {
-                if !uses().any(|rule| Claims::read(&rule.tags, claim).others_want_it) {
+                if !uses().any(|rule| situation.claims(rule).others_want_it) {
                     let fix = "set `attach: true` again, or remove this owner's rules with `nodegate release`";
                     findings
                         .warnings
@@ -56,7 +56,7 @@ pub fn steps(
             continue;
         }
         if !gone && uses().next().is_some() {
-            if !uses().any(is_claimed) {
+            if !uses().any(LiveRule::is_claimed) {
                 let finding = left(
                     "rules that no owner claims are in it or refer to it",
                     "remove those rules",
@@ -66,12 +66,12 @@ pub fn steps(
             continue;
         }
         if let Some(doubt) = doubt {
-            findings.held.push(doubt.wait.hold(&id.to_string()).on(id).of([&name]));
+            findings.held.push(doubt.hold(&id.to_string()).on(id).of([&name]));
             continue;
         }
 
         let reason = if gone { "its node group is gone" } else { "no rule needs the group" };
-        let carriers = snapshot.interfaces.whole().ok_or(Need::Interfaces)?;
+        let carriers = snapshot.interfaces.whole().ok_or(Need::Surroundings)?;
         let carriers: Vec<_> = carriers.iter().filter(|it| it.groups.contains(id)).collect();
         let writes: Vec<_> = match carriers.iter().find(|it| it.groups.len() == 1) {
             _ if carriers.is_empty() => vec![Write::DeleteGroup],

@@ -3,9 +3,12 @@
 use std::collections::BTreeSet;
 
 use crate::config::Keep;
-use crate::desired::{Situation, meant_to_except};
-use crate::model::{Cluster, Direction, GroupId, GroupKind, Holder, LiveRule, NodeGroupName, Peer};
+use crate::desired::Situation;
+use crate::model::{
+    Addresses, Cluster, Direction, GroupId, GroupKind, Holder, LiveRule, NodeGroupName, Peer,
+};
 use crate::placement::{Carrier, Maintainer, Nodes, PoolState, belongs_to_cluster, maintainer};
+use crate::select::meant_to_except;
 
 /// The caller has checked that the rule has no claim and is not wanted.
 pub fn removes(situation: Situation<'_>, rule: &LiveRule) -> bool {
@@ -51,13 +54,15 @@ pub fn unselected<'a>(
 
 fn is_selected(situation: Situation<'_>, carrier: &Carrier) -> bool {
     let scope = &situation.config.exclusive.scope;
-    let may_be_excepted = |name: &NodeGroupName| meant_to_except(situation, scope, name).is_some();
+    let may_be_excepted = |name: &NodeGroupName| {
+        meant_to_except(situation.config, situation.snapshot, scope, name).is_some()
+    };
     carrier.is_selected(situation.snapshot, situation.config, scope)
         && !matches!(&carrier.nodes, Nodes::Pool(name) if may_be_excepted(name))
 }
 
 pub fn is_spared(situation: Situation<'_>, rule: &LiveRule) -> bool {
-    let Situation { config, snapshot, placement, now, .. } = situation;
+    let Situation { config, snapshot, placement, .. } = situation;
     let (here, permission) = (&snapshot.cluster, &rule.permission);
     let others =
         placement.groups.get(&rule.group).into_iter().flat_map(|it| it.other_clusters(&here.name));
@@ -66,29 +71,22 @@ pub fn is_spared(situation: Situation<'_>, rule: &LiveRule) -> bool {
         .into_iter()
         .filter_map(|it| snapshot.described(it))
         .collect();
-    let is_declared_for = |cluster: &&Cluster| {
-        config.rules.iter().any(|it| {
-            it.scope.admits_cluster(&snapshot.target, &cluster.name)
-                && !it.has_expired(now)
-                && it.direction == permission.direction
-                && it.traffic.contains(&permission.traffic)
-                && it.peers.iter().any(|peer| peer.spec.fixed() == Some(&permission.peer))
-        })
-    };
     maintainer(snapshot, rule).is_some_and(|it| it != Maintainer::EksDefault)
         || config.exclusive.keep.iter().any(|keep| spares(keep, rule))
         || [&**here]
             .iter()
             .chain(&others)
             .any(|cluster| is_of(situation, cluster, &permission.peer))
-        || others.iter().any(is_declared_for)
+        || situation.is_declared_next_door(rule)
 }
 
 /// Whether a peer is among a cluster's own machines.
 fn is_of(situation: Situation<'_>, cluster: &Cluster, peer: &Peer) -> bool {
     let snapshot = situation.snapshot;
     match peer {
-        Peer::Network(network) => network.within(&cluster.remote_networks),
+        Peer::Network(network) => {
+            cluster.remote_networks.iter().copied().collect::<Addresses>().contains(*network)
+        }
         Peer::PrefixList(_) => false,
         Peer::Group(id) => {
             // Nothing says of which cluster in the VPC a pod's own interface is.
@@ -105,7 +103,7 @@ fn is_of(situation: Situation<'_>, cluster: &Cluster, peer: &Peer) -> bool {
 fn spares(keep: &Keep, rule: &LiveRule) -> bool {
     let permission = &rule.permission;
     let holds = |kept: &Peer| match (kept, &permission.peer) {
-        (Peer::Network(kept), Peer::Network(network)) => network.within(&[*kept]),
+        (Peer::Network(kept), Peer::Network(network)) => kept.get().contains(&network.get()),
         (kept, peer) => kept == peer,
     };
     keep.description

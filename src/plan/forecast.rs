@@ -22,7 +22,7 @@ pub fn of(
     let (mut usages, mut overfilled) = (BTreeMap::new(), BTreeMap::new());
     for step @ Step { group, write, change } in steps {
         match write {
-            Write::Authorize(rule) => {
+            Write::Authorize(rule, _) => {
                 let usage =
                     usages.entry(group).or_insert_with(|| Usage::of(snapshot, config, group));
                 if let Some(family) = usage.overfilled_by(&rule.permission) {

@@ -4,7 +4,8 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use super::{Key, Step, Verb, Write};
 use crate::model::{
-    ClusterName, Code, Failure, FailureKind, GroupId, Permission, RuleId, Snapshot,
+    Action, ClusterName, Code, Failure, FailureKind, GroupId, LiveRule, Permission, RuleId,
+    Snapshot,
 };
 
 /// Removals that a person let past a guard, with that guard. A rule that is edited afterwards
@@ -32,8 +33,8 @@ impl Setback {
 pub struct History {
     /// Steps that are not to be tried again.
     failed: BTreeMap<Key, Setback>,
-    /// They count toward the limit, so that a mass removal cannot go by instalments.
-    removed: BTreeMap<GroupId, usize>,
+    /// The rules that an edit has taken so far.
+    removed: Vec<LiveRule>,
     /// The groups that the pass's first read showed.
     pub(super) older_groups: BTreeSet<GroupId>,
     /// The default egress that is known to be gone from a group.
@@ -50,7 +51,10 @@ impl History {
     }
 
     pub(super) fn set_back(&mut self, step: &Step, setback: Setback) {
+        // No traffic turns on a description or a claim.
+        let is_upkeep = step.change.action == Action::Update;
         if let Setback::Failed(failure) = &setback
+            && !is_upkeep
             && !failure.kind.is_refusal()
         {
             self.trouble.get_or_insert_with(|| failure.clone());
@@ -60,8 +64,10 @@ impl History {
 
     pub fn confirm(&mut self, step: &Step) {
         let group = &step.group;
-        if matches!(&step.write, Write::Remove(cleared) if !cleared.is_routine()) {
-            *self.removed.entry(group.clone()).or_default() += 1;
+        if let Write::Remove(cleared) = &step.write
+            && cleared.is_an_edit()
+        {
+            self.removed.push(cleared.rule().clone());
         }
         if let Write::Strip(egress) = &step.write {
             self.stripped.insert((group.clone(), egress.permission.clone()));
@@ -80,7 +86,7 @@ impl History {
         self.stripped.contains(&(group.clone(), permission.clone()))
     }
 
-    pub(super) fn removed_from(&self, group: &GroupId) -> usize {
-        self.removed.get(group).copied().unwrap_or(0)
+    pub(super) fn removed(&self) -> impl Iterator<Item = &LiveRule> {
+        self.removed.iter()
     }
 }

@@ -12,36 +12,35 @@ mod additions;
 mod advice;
 mod attach;
 mod dissolve;
-mod egress;
 mod exclusive;
 mod forecast;
-mod guards;
 mod history;
 mod intent;
+mod keep;
 mod machines;
 mod refusals;
 mod removals;
 mod rounds;
 mod step;
 mod tally;
-mod waits;
 
 use std::collections::{BTreeMap, BTreeSet};
 
 use jiff::Timestamp;
 
-pub use guards::Cleared;
 pub use history::{Approvals, History, Setback};
 pub use intent::{Goal, Intent, Release};
+pub use keep::Cleared;
 pub use removals::Leave;
 pub use rounds::{Batch, Call, Fetched, Made, Next, Outcome, Rounds};
 pub use step::{DefaultEgress, Key, Step, Verb, Write};
 pub use tally::Tally;
 
 use crate::config::Config;
-use crate::desired::{Desired, Situation, is_paused};
-use crate::model::{ClaimKey, Finding, Findings, NodeGroupName, Snapshot};
-use crate::placement::{Placement, PoolState};
+use crate::desired::{Desired, Situation};
+use crate::model::{ClaimKey, ClusterName, Finding, Findings, NodeGroupName, Snapshot};
+use crate::placement::PoolState;
+use crate::select::is_paused;
 
 #[derive(Debug, Default)]
 pub struct Plan {
@@ -62,7 +61,9 @@ pub struct Plan {
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Need {
     Neighbours,
-    Interfaces,
+    /// Every interface in the VPC, and the entries of prefix lists.
+    Surroundings,
+    Census,
 }
 
 pub fn plan(
@@ -72,9 +73,11 @@ pub fn plan(
     history: &History,
     now: Timestamp,
 ) -> Result<Plan, Need> {
-    let placement = &Placement::of(snapshot, config);
-    let claim = &ClaimKey::new(&config.owner, &snapshot.cluster.name);
-    let situation = Situation { config, snapshot, placement, claim, now };
+    Situation::with(config, snapshot, now, |situation| next_stage(situation, intent, history))
+}
+
+fn next_stage(situation: Situation<'_>, intent: &Intent, history: &History) -> Result<Plan, Need> {
+    let Situation { snapshot, placement, .. } = situation;
     let releasing = matches!(intent.goal, Goal::Release(_));
     let mut desired = if releasing { Desired::nothing(situation) } else { Desired::of(situation) };
     if placement.needs_neighbours || desired.needs_neighbours {
@@ -85,7 +88,6 @@ pub fn plan(
     plan.tallies = tally::of(situation, &desired);
     plan.lacks_groups =
         placement.pools.values().any(|it| matches!(it.state, PoolState::InDoubt { .. }));
-    let doubt = waits::doubt(snapshot, intent, history);
 
     let mut steps = attach::prepare(situation, &desired);
     // A default egress that is being stripped is not also adopted.
@@ -104,26 +106,17 @@ pub fn plan(
         refusals::report(situation, &plan.take(situation, steps, history), &mut plan.findings);
     }
     if plan.steps.is_empty() {
-        let removals = removals::find(situation, &desired, &intent.goal);
-        if !removals.is_empty() && doubt.is_none() && !snapshot.interfaces.was_asked() {
-            // They show whether the listing of machines is whole.
-            return Err(Need::Interfaces);
-        }
-        let case = guards::Case {
-            situation,
-            desired: &desired,
-            intent,
-            history,
-            refused: &refused,
-            doubt: doubt.as_ref(),
-        };
-        let verdict = guards::judge(case, removals)?;
+        let removals = &removals::find(situation, &desired, &intent.goal);
+        let (desired, refused) = (&desired, &refused);
+        let verdict =
+            keep::judge(&keep::Case { situation, desired, intent, history, refused, removals })?;
         plan.findings.held.extend(verdict.held);
         plan.approved = verdict.approved;
         let steps = verdict.cleared.into_iter().map(|cleared| cleared.step(situation)).collect();
         refusals::report(situation, &plan.take(situation, steps, history), &mut plan.findings);
     }
     if plan.steps.is_empty() {
+        let doubt = keep::doubt(snapshot, intent, history);
         let steps =
             dissolve::steps(situation, &desired, &intent.goal, doubt.as_ref(), &mut plan.findings)?;
         refusals::report(situation, &plan.take(situation, steps, history), &mut plan.findings);
@@ -146,18 +139,35 @@ impl Plan {
         steps: Vec<Step>,
         history: &History,
     ) -> Vec<refusals::Refused> {
-        let Situation { config, snapshot, placement, .. } = situation;
         let mut refused = Vec::new();
         for step in steps {
-            let carried = placement.groups.get(&step.group);
-            let mut others =
-                carried.into_iter().flat_map(|it| it.other_clusters(&snapshot.cluster.name));
-            let paused = others.find(|name| is_paused(config, snapshot, name)).cloned();
-            match paused.map(Setback::Paused).or_else(|| history.setback_of(&step).cloned()) {
+            let paused = paused_neighbour(situation, &step).map(Setback::Paused);
+            match paused.or_else(|| history.setback_of(&step).cloned()) {
                 Some(setback) => refused.push(refusals::Refused { step, setback }),
                 None => self.steps.push(step),
             }
         }
         refused
     }
+}
+
+/// Another cluster that is paused, and carries the step's group or has a claim on the rule that goes.
+fn paused_neighbour(situation: Situation<'_>, step: &Step) -> Option<ClusterName> {
+    let Situation { config, snapshot, placement, .. } = situation;
+    let here = &snapshot.cluster.name;
+    let carriers =
+        placement.groups.get(&step.group).into_iter().flat_map(|it| it.other_clusters(here));
+    let revoked = match &step.write {
+        Write::Remove(cleared) if cleared.how() == Leave::Revoke => Some(cleared.rule()),
+        _ => None,
+    };
+    let timed = revoked
+        .into_iter()
+        .flat_map(|rule| rule.tags.claims())
+        .filter(|(_, it)| it.end().is_some());
+    let claimants = timed.filter_map(|(key, _)| Some(ClusterName::new(ClaimKey::split(key)?.1)));
+    carriers
+        .cloned()
+        .chain(claimants)
+        .find(|name| name != here && is_paused(config, snapshot, name))
 }

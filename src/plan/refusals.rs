@@ -71,7 +71,11 @@ pub fn report(situation: Situation<'_>, refused: &[Refused], findings: &mut Find
                 (Weight::Held, Finding::new(Code::GroupFull, message).fix(fix))
             }
         };
-        findings.push(weight, finding.on(group).of(step.change.node_groups.iter()));
+        let is_drift = refused.iter().any(|it| it.step.change.is_drift);
+        findings.push(
+            if is_drift { weight } else { Weight::Warning },
+            finding.on(group).of(step.change.node_groups.iter()),
+        );
     }
 }
 

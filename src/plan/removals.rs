@@ -5,6 +5,7 @@ use super::{Goal, Release};
 use crate::config::Rule;
 use crate::desired::{Desired, Situation, lookup};
 use crate::model::{Claim, Claims, GroupKind, HeldRule, LiveRule};
+use crate::placement::is_left_behind;
 
 #[derive(Clone, Copy, Debug)]
 pub struct Removal<'a> {
@@ -29,16 +30,26 @@ pub enum Leave {
 pub enum Cause {
     Undeclared,
     Exclusive,
+    /// Its declared rule has expired, and our claim has no time.
     Expired,
+    /// The time on its claims has passed, whoever's they are.
+    Lapsed,
+    /// Its declared rule has expired, and the time on our claim has yet to come.
+    CutShort,
     DeletedPeer,
     /// The `release` command.
     GivenUp,
 }
 
 impl Cause {
-    /// Time and deletions cause these, not an edit. They answer only to doubt and the egress guard.
+    /// Time and deletions cause these, not an edit. They wait for no replacement.
     pub fn is_routine(self) -> bool {
-        matches!(self, Self::Expired | Self::DeletedPeer)
+        matches!(self, Self::Expired | Self::Lapsed | Self::DeletedPeer)
+    }
+
+    /// The configuration causes these, so a slip in it can.
+    pub fn is_an_edit(self) -> bool {
+        matches!(self, Self::Undeclared | Self::Exclusive | Self::CutShort)
     }
 }
 
@@ -62,9 +73,9 @@ pub fn find<'a>(situation: Situation<'a>, desired: &Desired<'a>, goal: &Goal) ->
 /// to revoke, where deleting would leave it open and unclaimed.
 fn way_to_leave(claims: Claims) -> Option<Leave> {
     match (claims.ours?, claims.others_want_it) {
-        (Claim::Wanted | Claim::Released, false) => Some(Leave::Revoke),
-        (Claim::Wanted, true) => Some(Leave::Release),
-        (Claim::Released | Claim::Unknown, _) => None,
+        (Claim::Unknown, _) | (Claim::Released, true) => None,
+        (_, false) => Some(Leave::Revoke),
+        (_, true) => Some(Leave::Release),
     }
 }
 
@@ -76,21 +87,30 @@ fn unwanted<'a>(
     if lookup(&desired.wanted, &rule.group, &rule.permission).is_some() {
         return None;
     }
-    let claims = Claims::read(&rule.tags, situation.claim);
+    let claims = situation.claims(rule);
     if !claims.any {
         let removal = Removal { rule, cause: Cause::Exclusive, how: Leave::Revoke, declared: None };
         return exclusive::removes(situation, rule).then_some(removal);
     }
 
     let declared = lookup(&desired.expired, &rule.group, &rule.permission).copied();
-    let cause = if rule.permission.peer.group().is_some_and(|peer| desired.doomed.contains(peer)) {
-        Cause::DeletedPeer
-    } else if situation.placement.kind(&rule.group) == GroupKind::Other {
-        return None;
-    } else if declared.is_some() {
-        Cause::Expired
-    } else {
-        Cause::Undeclared
+    if claims.has_lapsed {
+        return Some(Removal { rule, cause: Cause::Lapsed, how: Leave::Revoke, declared });
+    }
+    let Situation { config, snapshot, placement, .. } = situation;
+    let blocks_a_deletion = rule.permission.peer.group().is_some_and(|peer| {
+        let is_left =
+            || snapshot.groups.get(peer).is_some_and(|it| is_left_behind(snapshot, config, it));
+        desired.doomed.contains(peer) || (*peer != rule.group && is_left())
+    });
+    let cause = match (claims.ours?, declared) {
+        _ if blocks_a_deletion => Cause::DeletedPeer,
+        (Claim::Grant(_), _) => return None,
+        _ if !claims.others_want_it && situation.is_declared_next_door(rule) => return None,
+        (Claim::Until(_), Some(_)) => Cause::CutShort,
+        (_, Some(_)) => Cause::Expired,
+        _ if placement.kind(&rule.group) == GroupKind::Other => return None,
+        _ => Cause::Undeclared,
     };
     Some(Removal { rule, cause, how: way_to_leave(claims)?, declared })
 }
@@ -108,7 +128,7 @@ fn given_up<'a>(
     if !agreed || (release.only_stranded && !stranded) {
         return None;
     }
-    let claims = Claims::read(&rule.tags, situation.claim);
+    let claims = situation.claims(rule);
     let how = if release.keep_rules {
         claims.ours.filter(|claim| *claim != Claim::Unknown).map(|_| Leave::Unclaim)
     } else {

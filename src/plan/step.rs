@@ -5,8 +5,8 @@ use std::sync::Arc;
 use super::{Cleared, Leave};
 use crate::desired::Situation;
 use crate::model::{
-    Action, Change, GroupId, Interface, InterfaceId, LiveRule, NewGroup, NewRule, Permission,
-    RuleId, RuleText,
+    Action, Change, Claim, GroupId, Interface, InterfaceId, LiveRule, NewGroup, NewRule,
+    Permission, RuleId, RuleText,
 };
 
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -18,8 +18,8 @@ pub struct Step {
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Write {
-    Authorize(NewRule),
-    Claim(RuleId, Permission),
+    Authorize(NewRule, Claim),
+    Claim(RuleId, Permission, Claim),
     Describe(RuleId, NewRule),
     /// Revokes a rule, or gives up our claim on it. Only the guards can make a [`Cleared`].
     Remove(Cleared),
@@ -70,7 +70,7 @@ pub struct Key {
 impl Write {
     pub fn verb(&self) -> Verb {
         match self {
-            Self::Authorize(_) => Verb::Authorize,
+            Self::Authorize(..) => Verb::Authorize,
             Self::Claim(..) => Verb::Claim,
             Self::Describe(..) => Verb::Describe,
             Self::Remove(cleared) => match cleared.how() {
@@ -89,22 +89,31 @@ impl Write {
     /// The live rule that it is about.
     pub fn rule_id(&self) -> Option<&RuleId> {
         match self {
-            Self::Claim(id, _) | Self::Describe(id, _) => Some(id),
+            Self::Claim(id, ..) | Self::Describe(id, _) => Some(id),
             Self::Remove(cleared) => cleared.rule().id.as_ref(),
             _ => None,
         }
     }
 
+    /// The claim that it sets, for a rule that is wanted.
+    pub fn claim(&self) -> Option<Claim> {
+        if let Self::Authorize(_, claim) | Self::Claim(.., claim) = self {
+            Some(*claim)
+        } else {
+            None
+        }
+    }
+
     pub fn new_rule(&self) -> Option<&NewRule> {
         match self {
-            Self::Authorize(rule) | Self::Describe(_, rule) => Some(rule),
+            Self::Authorize(rule, _) | Self::Describe(_, rule) => Some(rule),
             _ => None,
         }
     }
 
     pub fn permission(&self) -> Option<&Permission> {
         match self {
-            Self::Claim(_, permission) | Self::Strip(DefaultEgress { permission, .. }) => {
+            Self::Claim(_, permission, _) | Self::Strip(DefaultEgress { permission, .. }) => {
                 Some(permission)
             }
             Self::Remove(cleared) => Some(&cleared.rule().permission),
@@ -157,6 +166,8 @@ impl Step {
             network_interface_id: interface.map(|interface| interface.id.clone()),
             instance_id: interface.and_then(|interface| interface.instance().cloned()),
             reason,
+            also_admits: None,
+            is_drift: true,
         };
         Self { group: group.clone(), write, change }
     }
@@ -177,6 +188,7 @@ impl Step {
             permission: permission.clone(),
             description: description.cloned(),
             rules,
+            expires: self.write.claim().and_then(Claim::end).map(|time| time.to_string()),
             rule_id: self.write.rule_id().cloned(),
         });
         self

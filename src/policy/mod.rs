@@ -2,7 +2,6 @@
 
 mod judge;
 mod offline;
-mod reach;
 
-pub use judge::{Breach, judge};
+pub use judge::{Breach, Judge};
 pub use offline::check;

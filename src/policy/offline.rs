@@ -2,11 +2,11 @@
 
 use jiff::Timestamp;
 
-use super::judge::{Breach, judge_peer};
-use super::reach::{Reach, reach};
+use super::{Breach, Judge};
 use crate::config::{Config, DeclaredPeer, Diagnostic, Diagnostics, Policy, Rule, Severity};
 use crate::model::text::count;
 use crate::model::{Read, Traffic};
+use crate::select::{Overlap, overlap};
 
 /// Enough offending peers to show the pattern.
 const MOST_PEERS: usize = 5;
@@ -14,21 +14,21 @@ const MOST_PEERS: usize = 5;
 /// An error for each rule that surely breaks a policy of severity `error`; a warning for each other
 /// that breaks one, or may.
 pub fn check(config: &Config, now: Timestamp) -> Diagnostics {
-    let mut diagnostics = Diagnostics::default();
+    let (mut diagnostics, judge) = (Diagnostics::default(), Judge::new(&Read::NotAsked));
     for rule in config.rules.iter().filter(|rule| !rule.has_expired(now)) {
         for policy in &config.policies {
             let picked = |it: &&Traffic| policy.traffic.overlaps(rule.direction, **it);
             let Some(&traffic) = rule.traffic.iter().find(picked) else { continue };
-            let (unread, sure): (Vec<_>, Vec<_>) = breaches(policy, rule)
+            let (unread, sure): (Vec<_>, Vec<_>) = breaches(&judge, policy, rule)
                 .partition(|(_, breach)| matches!(breach, Breach::ListUnread(_)));
             if unread.is_empty() && sure.is_empty() {
                 continue;
             }
-            let reach = reach(config, rule, &policy.scope);
-            if reach == Reach::Never {
+            let overlap = overlap(config, rule, &policy.scope);
+            if overlap == Overlap::Never {
                 continue;
             }
-            let is_sure = reach == Reach::Surely && !sure.is_empty();
+            let is_sure = overlap == Overlap::Surely && !sure.is_empty();
             let shown = if sure.is_empty() { &unread } else { &sure };
             let diagnostic = describe(policy, rule, traffic, shown, is_sure);
             if is_sure && policy.severity == Severity::Error {
@@ -43,12 +43,13 @@ pub fn check(config: &Config, now: Timestamp) -> Diagnostics {
 
 /// Once a policy picks some of a rule's traffic, its verdict depends on the peer alone.
 fn breaches<'a>(
+    judge: &'a Judge<'_>,
     policy: &'a Policy,
     rule: &'a Rule,
 ) -> impl Iterator<Item = (&'a DeclaredPeer, Breach)> {
     rule.peers.iter().filter_map(move |declared| {
         let description = rule.description.as_deref();
-        let breach = judge_peer(policy, declared.spec.fixed(), description, &Read::NotAsked)?;
+        let breach = judge.peer(policy, declared.spec.fixed(), description)?;
         Some((declared, breach))
     })
 }

@@ -1,5 +1,9 @@
 //! Drives one cluster's rounds: makes each read and write that they ask for.
 
+use std::sync::Arc;
+
+use futures::join;
+
 use super::Pass;
 use crate::aws::{Cloud, Reply};
 use crate::model::{Change, InterfaceId, Snapshot, text};
@@ -29,9 +33,16 @@ impl<C: Cloud> Pass<'_, C> {
                 Next::Fetch(Need::Neighbours) => {
                     rounds.fetched(&Fetched::Neighbours(self.reads.all().await));
                 }
-                Next::Fetch(Need::Interfaces) => {
-                    let (interfaces, short) = self.observer.interfaces_for(rounds.snapshot()).await;
-                    rounds.fetched(&Fetched::Interfaces { interfaces, short });
+                Next::Fetch(Need::Surroundings) => {
+                    let more = self.observer.with_surroundings(rounds.snapshot()).await;
+                    rounds.fetched(&Fetched::Surroundings(Box::new(more)));
+                }
+                Next::Fetch(Need::Census) => {
+                    let take = async || {
+                        let parts = join!(self.observer.census(&self.reads), (self.elsewhere)());
+                        Arc::new(<[_; 2]>::from(parts).into_iter().collect())
+                    };
+                    rounds.fetched(&Fetched::Census(self.census.get_or_init(take).await.clone()));
                 }
                 Next::Write(batches) => self.execute(batches, rounds).await,
             }

@@ -40,8 +40,11 @@ impl<C: Cloud> Pass<'_, C> {
     async fn call(&self, group: &GroupId, call: Call, claim: &ClaimKey) -> Reply<Made> {
         let cloud = self.cloud;
         match call {
-            Call::Authorize(direction, rules) => {
-                return cloud.authorize(group, direction, &rules, claim).await.map(Made::Rules);
+            Call::Authorize(direction, rules, value) => {
+                return cloud
+                    .authorize(group, direction, &rules, (claim, value))
+                    .await
+                    .map(Made::Rules);
             }
             Call::CreateGroup(new) => return cloud.create_group(&new).await.map(Made::Group),
             Call::Describe(rules) => cloud.modify(group, &rules).await,

@@ -2,28 +2,36 @@
 
 mod selection;
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
+use std::time::{Duration, Instant};
 
 use futures::StreamExt;
+use futures::future::join_all;
 use futures::stream::FuturesUnordered;
+use tokio::sync::Mutex;
 
 use super::Options;
-use crate::aws::{Aws, MemberRole, Session, SharedHooks};
+use crate::aws::{Aws, MemberRole, Regional, Session, SharedHooks};
 use crate::config::Config;
-use crate::model::{AccountId, Findings, Organization, Target};
+use crate::model::{AccountId, Census, Findings, Organization, Target};
 use crate::observe::EksCache;
 use crate::report::{RegionReport, Report};
 
 /// Lives as long as the process, and with it each target's clients, retry budget and pacer.
 pub struct Fleet {
     aws: Aws,
+    /// The last census of each target, and when it was taken.
+    censuses: Mutex<BTreeMap<Target, (Instant, Census)>>,
 }
+
+/// Without this, each of many regions that holds a removal would read all the others on every pass.
+const CENSUS_LIFE: Duration = Duration::from_secs(20);
 
 impl Fleet {
     /// Makes no call: signing in waits for the first pass, and is tried again if it fails.
     pub fn new(hooks: Option<SharedHooks>) -> Self {
-        Self { aws: Aws::new(hooks) }
+        Self { aws: Aws::new(hooks), censuses: Mutex::default() }
     }
 
     /// The targets, sorted, with any warnings. An error here stops the whole pass.
@@ -80,16 +88,40 @@ impl Fleet {
         options: &Options,
         cache: &EksCache,
     ) -> RegionReport {
-        let session = match self.session(config).await {
-            Ok(session) => session,
-            Err(findings) => return RegionReport::failed(target, findings),
-        };
+        match self.cloud(config, target).await {
+            Ok(cloud) => {
+                let elsewhere = async || self.census_beyond(config, target).await;
+                super::region(&*cloud, config, target, options, cache, elsewhere).await
+            }
+            Err(findings) => RegionReport::failed(target, findings),
+        }
+    }
+
+    async fn cloud(&self, config: &Config, target: &Target) -> Result<Arc<Regional>, Findings> {
         let role = config.accounts.as_ref().map(|accounts| MemberRole {
             name: accounts.role.clone(),
             external_id: accounts.external_id.clone(),
         });
-        let cloud = session.regional(target, role).await;
-        super::region(&*cloud, config, target, options, cache).await
+        Ok(self.session(config).await?.regional(target, role).await)
+    }
+
+    /// Of every other target of the configuration, whatever this run is narrowed to.
+    async fn census_beyond(&self, config: &Config, here: &Target) -> Census {
+        let Ok((mut targets, _)) = self.targets(config, &Options::default()).await else {
+            return Census::unread("the list of accounts".into());
+        };
+        targets.retain(|target| target != here);
+        let mut taken = self.censuses.lock().await;
+        taken.retain(|_, (time, _)| time.elapsed() < CENSUS_LIFE);
+        let lacking = targets.iter().filter(|target| !taken.contains_key(*target));
+        let new = join_all(lacking.map(async |target| match self.cloud(config, target).await {
+            Ok(cloud) => (target, super::region::census(&*cloud, config, target).await),
+            Err(_) => (target, Census::unread(target.to_string())),
+        }));
+        for (target, census) in new.await {
+            taken.insert(target.clone(), (Instant::now(), census));
+        }
+        targets.iter().map(|target| taken[target].1.clone()).collect()
     }
 
     /// A pass over every target, side by side. `progress` hears how many are done, of how many.

@@ -6,18 +6,22 @@
 mod cluster;
 mod execute;
 mod fleet;
-mod names;
 mod region;
 
+use std::sync::Arc;
+
+use futures::future::LocalBoxFuture;
+use tokio::sync::OnceCell;
+
 pub use fleet::Fleet;
-pub use names::unmatched;
 pub use region::region;
 
 use crate::config::{Config, Patterns};
-use crate::model::AccountId;
+use crate::model::{AccountId, Census, Findings};
 use crate::observe::{Depth, FirstReads, Observer};
 use crate::plan::{Goal, Intent};
 use crate::report::{RegionReport, Report};
+use crate::select::{self, Asked};
 
 #[derive(Clone, Debug, Default)]
 pub struct Options {
@@ -53,7 +57,13 @@ struct Pass<'a, C> {
     options: &'a Options,
     observer: &'a Observer<'a, C>,
     reads: FirstReads<'a>,
+    elsewhere: Elsewhere<'a>,
+    /// Taken when the first cluster asks for it.
+    census: OnceCell<Arc<Census>>,
 }
+
+/// Takes the census of every other account and region.
+pub type Elsewhere<'a> = &'a dyn Fn() -> LocalBoxFuture<'a, Census>;
 
 /// Joins the regions' reports, and adds what only all of them together show: names that match
 /// nothing. `whole` says that every target of the configuration is among them.
@@ -67,4 +77,18 @@ pub fn assemble(
     report.findings.extend(unmatched(config, options, &report.regions, whole));
     report.findings.tidy();
     report
+}
+
+/// The names that match nothing in these regions.
+pub fn unmatched(
+    config: &Config,
+    options: &Options,
+    regions: &[RegionReport],
+    whole: bool,
+) -> Findings {
+    // What is missing from a part of the fleet may be in the rest, and `release` follows no rules.
+    let is_whole = whole && options.accounts.is_empty() && !options.is_release();
+    let asked = Asked { clusters: &options.clusters, is_whole, now: jiff::Timestamp::now() };
+    let seen: Option<Vec<_>> = regions.iter().map(RegionReport::seen).collect();
+    seen.map(|seen| select::unmatched(config, &asked, &seen)).unwrap_or_default()
 }

@@ -8,9 +8,9 @@ use futures::{FutureExt, StreamExt};
 
 use super::{Options, Pass};
 use crate::aws::{Cloud, Reply};
-use crate::config::Config;
-use crate::model::{ClusterName, Failure, Findings, Target};
-use crate::observe::{Described, EksCache, Observer};
+use crate::config::{Config, Patterns};
+use crate::model::{Census, ClusterName, Failure, Findings, Target};
+use crate::observe::{Depth, Described, EksCache, Observer};
 use crate::report::{ClusterReport, RegionReport};
 
 /// How long clusters that EKS has described wait for the rest, to share their EC2 reads. It is
@@ -24,22 +24,41 @@ pub async fn region(
     target: &Target,
     options: &Options,
     cache: &EksCache,
+    elsewhere: impl AsyncFn() -> Census,
 ) -> RegionReport {
-    let observer = match Observer::start(cloud, config, target, cache, options.depth()).await {
+    let mut observer = match Observer::start(cloud, config, target, cache, options.depth()).await {
         Ok(observer) => observer,
         Err(failure) => {
             let error = failure.finding("could not list the clusters").at(target);
             return RegionReport::failed(target, Findings::error(error));
         }
     };
+    if options.is_release() {
+        // Another file of the same owner may manage a cluster that this one does not select.
+        let listed = observer.listed.clone();
+        observer.clusters.retain(|name| {
+            !listed.contains(name)
+                || [&config.clusters, &options.clusters].iter().any(|it| it.matches(name.as_str()))
+        });
+    }
     let pass = Pass {
         cloud,
         config,
         options,
         observer: &observer,
         reads: observer.first_reads(&options.clusters),
+        elsewhere: &|| elsewhere().boxed_local(),
+        census: tokio::sync::OnceCell::new(),
     };
     RegionReport::new(target, observer.listed.to_vec(), pass.waves().await)
+}
+
+/// Which pools the selected clusters of one target have.
+pub async fn census(cloud: &impl Cloud, config: &Config, target: &Target) -> Census {
+    match Observer::start(cloud, config, target, &EksCache::default(), Depth::Pass).await {
+        Ok(observer) => observer.census(&observer.first_reads(&Patterns::default())).await,
+        Err(_) => Census::unread(target.to_string()),
+    }
 }
 
 impl<C: Cloud> Pass<'_, C> {

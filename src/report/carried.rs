@@ -6,8 +6,8 @@ use serde::Serialize;
 use crate::config::Config;
 use crate::desired::{Desired, Situation};
 use crate::model::text::count;
-use crate::model::{ClaimKey, GroupId, GroupKind, NodeGroupName, Snapshot};
-use crate::placement::{Found, Placement};
+use crate::model::{GroupId, GroupKind, NodeGroupName, Snapshot};
+use crate::placement::Found;
 
 /// Looks at a cluster as the planner does.
 pub fn examine<T>(
@@ -16,10 +16,7 @@ pub fn examine<T>(
     now: Timestamp,
     look: impl FnOnce(Situation<'_>, &Desired<'_>) -> T,
 ) -> T {
-    let placement = &Placement::of(snapshot, config);
-    let claim = &ClaimKey::new(&config.owner, &snapshot.cluster.name);
-    let situation = Situation { config, snapshot, placement, claim, now };
-    look(situation, &Desired::of(situation))
+    Situation::with(config, snapshot, now, |situation| look(situation, &Desired::of(situation)))
 }
 
 /// A security group that a node group carries.

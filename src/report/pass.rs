@@ -7,6 +7,7 @@ use serde::ser::{Serialize, SerializeMap, Serializer};
 
 use crate::model::{Action, Change, ClusterName, Findings, NodeGroupName, Snapshot, Target};
 use crate::plan::{Outcome, Tally};
+use crate::select::{Seen, SeenPool};
 
 /// A whole pass, over every account and region.
 #[derive(Clone, Debug, Default)]
@@ -46,6 +47,12 @@ pub struct ClusterState {
 }
 
 impl ClusterState {
+    fn pools(&self) -> Vec<SeenPool<'_>> {
+        let labels =
+            |name: &NodeGroupName| Some(&self.snapshot.cluster.node_group(name.as_str())?.labels);
+        self.tallies.iter().map(|(name, tally)| (name, labels(name), tally.is_managed)).collect()
+    }
+
     pub fn managed(&self) -> impl Iterator<Item = (&NodeGroupName, &Tally)> {
         self.tallies.iter().filter(|(_, tally)| tally.is_managed)
     }
@@ -72,6 +79,17 @@ impl RegionReport {
             clusters,
             findings: Findings::default(),
         }
+    }
+
+    /// `None` if its clusters could not be listed.
+    pub fn seen(&self) -> Option<Seen<'_>> {
+        let clusters =
+            self.clusters.iter().map(|it| (&it.name, it.state.as_ref().map(ClusterState::pools)));
+        Some(Seen {
+            target: &self.target,
+            listed: self.listed.as_ref()?,
+            clusters: clusters.collect(),
+        })
     }
 
     /// A region whose clusters could not be listed.
@@ -135,6 +153,11 @@ impl Report {
 
     pub fn changed(&self) -> bool {
         self.changes().next().is_some()
+    }
+
+    /// Whether some change is more than upkeep.
+    pub fn has_drift(&self) -> bool {
+        self.changes().any(|change| change.is_drift)
     }
 
     pub fn count(&self, action: Action) -> usize {

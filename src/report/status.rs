@@ -9,13 +9,14 @@ use serde::Serialize;
 use super::carried::{self, Carried};
 use super::{ClusterReport, Report};
 use crate::config::{Config, Rule};
-use crate::desired::{Desired, Situation, is_paused};
+use crate::desired::{Desired, Situation};
 use crate::model::{
     AccountId, ClusterName, Code, Finding, Findings, GroupId, NodeGroupName, Origin, PoolKind,
     Region, Target,
 };
 use crate::placement::PoolState;
 use crate::plan::Tally;
+use crate::select::is_paused;
 
 #[derive(Serialize)]
 pub struct Overview {
@@ -123,14 +124,14 @@ impl Overview {
                         is_paused(config, &it.snapshot, &cluster.name)
                     }),
                     group: state.and_then(|it| it.snapshot.cluster.security_group.clone()),
-                    pending_changes: cluster.changes.len(),
+                    pending_changes: cluster.changes.iter().filter(|it| it.is_drift).count(),
                     node_groups,
                 });
             }
         }
         let each_is = clusters.iter().flat_map(Cluster::node_groups).all(NodeGroup::is_as_declared);
         Self {
-            as_declared: each_is && report.findings.is_ok() && !report.changed(),
+            as_declared: each_is && report.findings.is_ok() && !report.has_drift(),
             clusters,
             expiring: expiring.into_values().collect(),
             findings: report.findings.clone(),
@@ -188,7 +189,7 @@ fn node_group(
     };
     let Findings { held, warnings, errors } = &cluster.findings;
     let (held, errors) = (codes(held), codes(errors));
-    let changes = cluster.changes.iter().any(|change| change.node_groups.contains(name));
+    let changes = cluster.changes.iter().any(|it| it.is_drift && it.node_groups.contains(name));
     let state = match pool.state {
         _ if !errors.is_empty() => State::Error,
         _ if held.iter().any(|code| *code != Code::Paused) => State::Held,

@@ -54,7 +54,7 @@ pub fn sections(report: &Report) -> Vec<Section> {
             let widths = widths(folded.iter().flat_map(|(_, rows)| rows));
             let mut blocks = Vec::new();
             for (groups, rows) in folded {
-                let mut block = heading(&groups);
+                let mut block = heading(&groups, &cluster.changes);
                 match shown
                     .get(&rows)
                     .filter(|_| rows.len() >= FOLD_FROM && groups.len() >= FOLD_FROM)
@@ -163,6 +163,8 @@ fn rule_row(change: &Change, rule: &RuleText) -> Row {
             )
         }
     };
+    let until = rule.expires.iter().map(|time| format!("until {time}"));
+    let note = until.chain([note]).filter(|it| !it.is_empty()).collect::<Vec<_>>().join("; ");
     let cells = [
         direction.to_string(),
         traffic.to_string(),
@@ -178,7 +180,7 @@ fn rule_row(change: &Change, rule: &RuleText) -> Row {
     }
 }
 
-fn heading(groups: &[&Change]) -> Block {
+fn heading(groups: &[&Change], changes: &[Change]) -> Block {
     let names: BTreeSet<_> = groups.iter().flat_map(|change| change.node_groups.iter()).collect();
     let who = if names.is_empty() { "no node group".into() } else { list(&names, 3) };
     let kinds: BTreeSet<_> = groups.iter().map(|change| change.group_kind).collect();
@@ -187,10 +189,14 @@ fn heading(groups: &[&Change]) -> Block {
         [only] => format!("{who}: {} ({kinds})", only.group),
         _ => format!("{who}: each of {} groups ({kinds})", groups.len()),
     };
-    let note = groups
+    let reaches = groups.iter().find_map(|change| change.also_reaches);
+    let reaches = reaches.map(|who| format!("a shared group also reaches {who}"));
+    let admits = changes
         .iter()
-        .find_map(|change| change.also_reaches)
-        .map(|who| format!("a shared group also reaches {who}"));
+        .filter(|it| groups.iter().any(|one| one.group == it.group))
+        .find_map(|it| it.also_admits);
+    let admits = admits.map(|who| format!("a shared group as a peer also stands for {who}"));
+    let note = reaches.into_iter().chain(admits).reduce(|a, b| format!("{a}; {b}"));
     Block { title: printable(&title).into(), note, lines: Vec::new() }
 }
 

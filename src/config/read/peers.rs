@@ -108,8 +108,10 @@ fn looked_up(fields: &Fields<'_>) -> Vec<DeclaredPeer> {
     };
     let names = distinct("source_security_group_name", group_name)
         .map(|(name, place)| (PeerSpec::GroupName(name), place));
-    let node_groups = distinct("source_node_group", node_group).map(|(name, place)| {
-        (PeerSpec::NodeGroup(Pattern::new(&name, Some(place.origin()))), place)
+    let node_groups = distinct("source_node_group", values::pool_or_glob).map(|(name, place)| {
+        let is_all = values::is_all(&name);
+        let pattern = Pattern::new(if is_all { "*" } else { &name }, Some(place.origin()));
+        (PeerSpec::NodeGroup { pattern, is_all }, place)
     });
     let flags =
         [("self", PeerSpec::Holder), ("source_cluster_security_group", PeerSpec::ClusterGroup)]
@@ -130,8 +132,4 @@ fn group_name(text: &str) -> Parsed<String> {
         return Err(not(text, "a security group's name", fix));
     }
     values::ec2_text(text)
-}
-
-fn node_group(text: &str) -> Parsed<String> {
-    values::pool_or_glob(if values::is_all(text) { "*" } else { text })
 }

@@ -19,7 +19,7 @@ pub fn policy(top: &Fields<'_>, entry: &Entry, sets: &Sets<'_>) -> Option<Policy
         scope: selectors::scope(&fields),
         traffic: traffic::filter(&fields),
         deny: fields.flag("deny"),
-        allow_only: fields.entry("allow_only").map(|_| allow_only(&fields, sets)),
+        allow_only: fields.entry("allow_only").map(|_| allow_only(&fields, sets).into()),
         require_description: fields.flag("require_description"),
         severity: fields.one("severity", values::severity).unwrap_or(Severity::Error),
     })?;

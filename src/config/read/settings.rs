@@ -51,6 +51,12 @@ pub fn limits(top: &Fields<'_>) -> Limits {
         protect_egress: fields
             .one("protect_egress", values::flag)
             .unwrap_or(default.protect_egress),
+        max_revoke_share: fields
+            .one("max_revoke_share", values::share)
+            .unwrap_or(default.max_revoke_share),
+        protect_lifelines: fields
+            .one("protect_lifelines", values::flag)
+            .unwrap_or(default.protect_lifelines),
         rules_per_group: fields
             .one("rules_per_group", values::at_least(1))
             .unwrap_or(default.rules_per_group),

@@ -68,6 +68,11 @@ pub fn rate(text: &str) -> Parsed<f64> {
     rate.ok_or_else(|| not(text, "a factor from 0.001 to 1000000", "write `0.5` for half the rate"))
 }
 
+pub fn share(text: &str) -> Parsed<f64> {
+    let share = text.parse().ok().filter(|share| (0.0..=1.0).contains(share));
+    share.ok_or_else(|| not(text, "a share from 0 to 1", "write `0.5` for half"))
+}
+
 pub fn direction(text: &str) -> Parsed<Direction> {
     let named = Direction::BOTH.into_iter().find(|it| text.eq_ignore_ascii_case(&it.to_string()));
     named.ok_or_else(|| not(text, "a direction", "write `ingress` or `egress`"))

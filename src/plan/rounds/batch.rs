@@ -8,7 +8,7 @@ use crate::model::{
 };
 use crate::plan::{Leave, Setback, Step, Verb, Write};
 
-/// Steps with the same group, verb and direction. EC2 takes all of a call or none of it, so a
+/// Steps with the same group, verb, direction and claim. EC2 takes all of a call or none of it, so a
 /// refused batch is halved until the steps that it refuses stand alone.
 pub struct Batch {
     /// The steps of the next call. Never empty when the batch is handed out.
@@ -19,9 +19,9 @@ pub struct Batch {
 
 /// One write to AWS, on a batch's group.
 pub enum Call {
-    Authorize(Direction, Vec<NewRule>),
+    Authorize(Direction, Vec<NewRule>, Claim),
     Describe(Vec<(RuleId, NewRule)>),
-    SetClaim(Vec<RuleId>, &'static str),
+    SetClaim(Vec<RuleId>, Claim),
     DeleteClaim(Vec<RuleId>),
     Revoke(Direction, Vec<RuleId>),
     RevokeEgress(Permission),
@@ -46,7 +46,14 @@ impl Batch {
             let direction = step.permission().map(|permission| permission.direction);
             // Of a revoke by value, EC2 does not say which rule it missed.
             let alone = step.permission().filter(|_| step.write.verb() == Verb::Strip).cloned();
-            let key = (interface, step.group.clone(), step.write.verb(), direction, alone);
+            let key = (
+                interface,
+                step.group.clone(),
+                step.write.verb(),
+                direction,
+                alone,
+                step.write.claim(),
+            );
             batches.entry(key).or_default().push(step);
         }
         batches.into_values().map(|sent| Self { sent, halves: Vec::new() }).collect()
@@ -65,14 +72,14 @@ impl Batch {
         let ids = || writes().filter_map(Write::rule_id).cloned().collect::<Vec<_>>();
         let new_rules = || writes().filter_map(Write::new_rule).cloned();
         match &self.sent[0].write {
-            Write::Authorize(rule) => {
-                Call::Authorize(rule.permission.direction, new_rules().collect())
+            Write::Authorize(rule, claim) => {
+                Call::Authorize(rule.permission.direction, new_rules().collect(), *claim)
             }
             Write::Describe(..) => Call::Describe(ids().into_iter().zip(new_rules()).collect()),
-            Write::Claim(..) => Call::SetClaim(ids(), Claim::WANTED),
+            Write::Claim(.., claim) => Call::SetClaim(ids(), *claim),
             Write::Remove(cleared) => match cleared.how() {
                 Leave::Revoke => Call::Revoke(cleared.rule().permission.direction, ids()),
-                Leave::Release => Call::SetClaim(ids(), Claim::RELEASED),
+                Leave::Release => Call::SetClaim(ids(), Claim::Released),
                 Leave::Unclaim => Call::DeleteClaim(ids()),
             },
             Write::Strip(egress) => Call::RevokeEgress(egress.permission.clone()),

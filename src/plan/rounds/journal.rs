@@ -96,7 +96,7 @@ impl Journal {
                 }
                 (_, Effect::AlreadySo) => self.note_confirmed(step, None),
                 // Ours would have come with our claim, so this one is someone else's.
-                (Write::Authorize(new), _)
+                (Write::Authorize(new, _), _)
                     if snapshot.rule(&step.group, &new.permission).is_some() =>
                 {
                     self.unsure.remove(&key);

@@ -17,11 +17,11 @@ pub use batch::{Batch, Call, Made};
 
 use super::{Intent, Key, Need, Plan, Setback, Step, Tally, Verb, Write, plan};
 use crate::config::Config;
-use crate::desired::is_paused;
 use crate::model::{
-    Change, ClaimKey, Code, Failure, Finding, Findings, Interface, Neighbour, NodeGroupName, Read,
-    Snapshot, text,
+    Census, Change, ClaimKey, Code, Failure, Finding, Findings, Neighbour, NodeGroupName, Snapshot,
+    text,
 };
+use crate::select::is_paused;
 use journal::Journal;
 
 /// Each stage takes a round or two, and a few more if the world moves. Past this, something else
@@ -46,11 +46,9 @@ pub enum Next {
 
 pub enum Fetched {
     Neighbours(Arc<[Neighbour]>),
-    /// With the listing that they show to be short, if any.
-    Interfaces {
-        interfaces: Read<Arc<Vec<Interface>>>,
-        short: Option<Failure>,
-    },
+    /// A snapshot that has them, with the listing that they show to be short, if any.
+    Surroundings(Box<Snapshot>),
+    Census(Arc<Census>),
 }
 
 pub struct Outcome {
@@ -201,13 +199,15 @@ impl<'a> Rounds<'a> {
         for snapshot in self.found.iter_mut().map(|(it, _)| it).chain([&mut self.snapshot]) {
             match fetched {
                 Fetched::Neighbours(all) => snapshot.neighbours = all.clone(),
-                Fetched::Interfaces { interfaces, short } => {
-                    snapshot.interfaces = interfaces.clone();
-                    snapshot.short = snapshot.short.take().or_else(|| short.clone());
+                Fetched::Census(census) => snapshot.census = Some(census.clone()),
+                Fetched::Surroundings(more) => {
+                    snapshot.interfaces = more.interfaces.clone();
+                    snapshot.prefix_lists = more.prefix_lists.clone();
+                    snapshot.short = snapshot.short.take().or_else(|| more.short.clone());
                 }
             }
         }
-        if matches!(fetched, Fetched::Interfaces { .. }) && self.is_fit_to_plan_on() {
+        if matches!(fetched, Fetched::Surroundings(_)) && self.is_fit_to_plan_on() {
             self.journal.lay_over(&mut self.snapshot);
         }
     }
@@ -285,6 +285,7 @@ impl<'a> Rounds<'a> {
         findings.errors.extend(early.into_iter().chain(doubts));
 
         let mut changes = journal.into_changes();
+        changes.retain(|change| change.is_drift || !is_paused);
         if is_paused && !changes.is_empty() {
             findings.held.push(paused_hold(&std::mem::take(&mut changes)));
         }

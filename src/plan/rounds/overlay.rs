@@ -1,11 +1,10 @@
 //! What a write does to a snapshot.
 
-use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use crate::model::{
-    Claim, ClaimKey, Claims, GroupId, Interface, InterfaceId, LiveRule, NewRule, Permission,
-    RuleId, SecurityGroup, Snapshot, Tags,
+    Claim, ClaimKey, GroupId, Interface, InterfaceId, LiveRule, NewRule, Permission, RuleId,
+    SecurityGroup, Snapshot, Tags,
 };
 use crate::plan::{Leave, Step, Verb, Write};
 
@@ -41,11 +40,12 @@ pub(super) fn apply(
         Write::Detach(interface) => set_carried(snapshot, &interface.id, group, false),
         write => match (snapshot.rules.get_mut(group).map(Arc::make_mut), write) {
             (None, _) => Effect::NotSo,
-            (Some(rules), Write::Authorize(new)) => add(rules, group, new, new_rule, claim),
+            (Some(rules), Write::Authorize(new, value)) => {
+                add(rules, group, new, new_rule, (claim, &value.to_string()))
+            }
             (Some(rules), Write::Strip(egress)) => {
-                let is_default = |it: &mut LiveRule| {
-                    it.permission == egress.permission && !Claims::read(&it.tags, claim).any
-                };
+                let is_default =
+                    |it: &mut LiveRule| it.permission == egress.permission && !it.is_claimed();
                 (rules.extract_if(.., is_default).count() == 0).into()
             }
             (Some(rules), _) => edit(rules, write, claim),
@@ -58,10 +58,10 @@ fn add(
     group: &GroupId,
     new: &NewRule,
     id: Option<&RuleId>,
-    claim: &ClaimKey,
+    (claim, value): (&ClaimKey, &str),
 ) -> Effect {
     if let Some(rule) = rules.iter().find(|rule| rule.permission == new.permission) {
-        return (rule.tags.get(claim.as_str()) == Some(Claim::WANTED)).into();
+        return (rule.tags.get(claim.as_str()) == Some(value)).into();
     }
     // With the id there, someone has since edited the rule: that read is newer than our write.
     if id.is_none() || rules.iter().all(|rule| rule.id.as_ref() != id) {
@@ -70,7 +70,7 @@ fn add(
             group: group.clone(),
             permission: new.permission.clone(),
             description: new.description.clone(),
-            tags: [(claim.as_str(), Claim::WANTED)].into_iter().collect(),
+            tags: [(claim.as_str(), value)].into_iter().collect(),
         });
     }
     Effect::NotSo
@@ -89,9 +89,9 @@ fn edit(rules: &mut Vec<LiveRule>, write: &Write, claim: &ClaimKey) -> Effect {
     let rule = &mut rules[position];
     match write {
         Write::Describe(_, new) => rule.description.clone_from(&new.description),
-        Write::Claim(..) => rule.tags.set(claim.as_str(), Some(Claim::WANTED)),
+        Write::Claim(.., value) => rule.tags.set(claim.as_str(), Some(&value.to_string())),
         Write::Remove(it) if it.how() == Leave::Release => {
-            rule.tags.set(claim.as_str(), Some(Claim::RELEASED));
+            rule.tags.set(claim.as_str(), Some(&Claim::Released.to_string()));
         }
         Write::Remove(it) if it.how() == Leave::Unclaim => rule.tags.set(claim.as_str(), None),
         _ => {
@@ -132,7 +132,7 @@ pub(super) fn make_planned_group(snapshot: &mut Snapshot, step: &Step) {
         tags: new.tags.clone(),
         max_rules: None,
         rule_count: 0,
-        references: BTreeSet::new(),
+        permissions: Vec::new(),
     };
     let [permission, _] = Permission::default_egress();
     let (description, tags) = (None, Tags::default());

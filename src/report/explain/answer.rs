@@ -5,8 +5,9 @@ use std::collections::BTreeSet;
 use serde::Serialize;
 
 use super::exposure::{Presence, Rule};
-use super::question::{self, Fit, Party, Question};
-use crate::model::{Direction, GroupId, PrefixLists, RuleId, Traffic};
+use super::{Question, Verdict};
+use crate::model::{Direction, Family, GroupId, RuleId, Snapshot, Traffic};
+use crate::reach::{End, Fit, Rules, Whereabouts};
 
 #[derive(Serialize)]
 pub struct Answer {
@@ -19,17 +20,6 @@ pub struct Answer {
     pub because: Vec<RuleId>,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
-#[serde(rename_all = "snake_case")]
-pub enum Verdict {
-    /// Every address of the peer, with every node.
-    Yes,
-    /// Known only for some of the addresses, or some of the nodes.
-    Partly,
-    Unknown,
-    No,
-}
-
 #[expect(clippy::trivially_copy_pass_by_ref, reason = "serde passes a reference")]
 fn as_text<S: serde::Serializer>(direction: &Direction, serializer: S) -> Result<S::Ok, S::Error> {
     serializer.collect_str(direction)
@@ -38,94 +28,71 @@ fn as_text<S: serde::Serializer>(direction: &Direction, serializer: S) -> Result
 /// One answer for each direction and protocol. `in_doubt` says that there may be more rules.
 pub fn all(
     question: &Question,
+    snapshot: &Snapshot,
     rules: &[Rule],
     profiles: &[&BTreeSet<GroupId>],
-    lists: &PrefixLists,
     in_doubt: bool,
 ) -> Vec<Answer> {
-    let Some(party) = &question.peer else { return Vec::new() };
+    let Some(other) = question.peer.as_ref().map(super::Party::end) else { return Vec::new() };
     let mut asked: Vec<_> = question.traffic().into_iter().map(Some).collect();
     if asked.is_empty() {
         asked.push(None);
     }
-    let on_profile = |direction, traffic: Option<Traffic>, groups: &BTreeSet<GroupId>| {
-        let bears = |rule: &&Rule| {
-            rule.permission.direction == direction
-                && traffic.is_none_or(|it| rule.permission.traffic.covers(it))
-                && groups.contains(&rule.group)
-                && rule.on_profile != Presence::None
-        };
-        let (unsure, sure): (Vec<_>, Vec<_>) = rules
-            .iter()
-            .filter(bears)
-            .partition(|it| it.peer_match == Fit::Unknown || it.on_profile == Presence::Unknown);
-        let everywhere: Vec<_> =
-            sure.iter().copied().filter(|rule| rule.on_profile == Presence::All).collect();
-        let enough = enough(party, traffic, &everywhere, lists);
-        if !enough.is_empty() {
-            (Verdict::Yes, enough)
-        } else if !sure.is_empty() {
-            (Verdict::Partly, sure)
-        } else if !unsure.is_empty() || in_doubt {
-            (Verdict::Unknown, unsure)
-        } else {
-            (Verdict::No, Vec::new())
-        }
-    };
     let answer = |direction, traffic: Option<Traffic>| {
-        let none = BTreeSet::new();
-        let profiles = profiles.iter().copied().chain(profiles.is_empty().then_some(&none));
-        let (verdict, because) =
-            together(profiles.map(|groups| on_profile(direction, traffic, groups)).collect());
+        let packets = traffic.unwrap_or(Traffic::ALL).into();
+        // Some of a profile's nodes may lack one of its groups, so each verdict has its own condition.
+        let on_profile = |groups: &BTreeSet<GroupId>| {
+            let end = End {
+                groups: groups.clone(),
+                may_carry_more: false,
+                whereabouts: Whereabouts::Unknown,
+            };
+            let with = |presences: &[Presence], at_best: Verdict| {
+                let counts = |id: &GroupId, _: &_| {
+                    rules.iter().any(|it| it.group == *id && presences.contains(&it.on_profile))
+                };
+                let side = |family| {
+                    Rules::only(snapshot, &counts)
+                        .side(&end, direction, &other, family, &packets)
+                        .answer()
+                };
+                Family::BOTH.map(side).into_iter().max().unwrap_or(Verdict::No).min(at_best)
+            };
+            with(&[Presence::All], Verdict::Yes)
+                .max(with(&[Presence::All, Presence::Some], Verdict::Partly))
+                .max(with(&[Presence::Unknown], Verdict::Unknown))
+        };
+        let each: BTreeSet<_> = profiles.iter().map(|groups| on_profile(groups)).collect();
+        let verdict = match each.last() {
+            Some(Verdict::Yes) if each.len() > 1 => Verdict::Partly,
+            None | Some(Verdict::No) if in_doubt => Verdict::Unknown,
+            best => best.copied().unwrap_or(Verdict::No),
+        };
+        let bearing = rules.iter().filter(|it| {
+            it.permission.direction == direction
+                && packets.overlaps(it.permission.traffic)
+                && it.on_profile != Presence::None
+        });
         Answer {
             direction,
             protocol: traffic.map(|it| it.protocol().to_string()),
             verdict,
-            because: rules
-                .iter()
-                .map(|rule| &rule.id)
-                .filter(|id| because.contains(id))
-                .cloned()
-                .collect(),
+            because: behind(verdict, bearing.collect()),
         }
     };
     let pairs = Direction::BOTH.into_iter().flat_map(|way| asked.iter().map(move |it| (way, *it)));
     pairs.map(|(direction, traffic)| answer(direction, traffic)).collect()
 }
 
-/// The verdict on a pool, from those on its profiles.
-fn together(each: Vec<(Verdict, Vec<&Rule>)>) -> (Verdict, BTreeSet<&RuleId>) {
-    let any = |verdict| each.iter().any(|(it, _)| *it == verdict);
-    let (verdict, behind): (_, &[Verdict]) = if each.iter().all(|(it, _)| *it == Verdict::Yes) {
-        (Verdict::Yes, &[Verdict::Yes])
-    } else if any(Verdict::Yes) || any(Verdict::Partly) {
-        (Verdict::Partly, &[Verdict::Yes, Verdict::Partly])
-    } else if any(Verdict::Unknown) {
-        (Verdict::Unknown, &[Verdict::Unknown])
-    } else {
-        (Verdict::No, &[])
-    };
-    let rules = each.into_iter().filter(|(it, _)| behind.contains(it)).flat_map(|(_, rules)| rules);
-    (verdict, rules.map(|rule| &rule.id).collect())
-}
-
-/// The rules that each take in the whole party, or else those that do so between them for one and
-/// the same traffic.
-fn enough<'a>(
-    party: &Party,
-    traffic: Option<Traffic>,
-    rules: &[&'a Rule],
-    lists: &PrefixLists,
-) -> Vec<&'a Rule> {
-    let whole: Vec<_> = rules.iter().copied().filter(|it| it.peer_match == Fit::Whole).collect();
-    let (Party::Network(asked), true) = (party, whole.is_empty()) else { return whole };
-    let between_them = |traffic: Traffic| {
-        let pieces: Vec<_> =
-            rules.iter().copied().filter(|it| it.permission.traffic.covers(traffic)).collect();
-        let networks =
-            pieces.iter().filter_map(|it| question::networks(&it.permission.peer, lists));
-        asked.within(&networks.flatten().copied().collect::<Vec<_>>()).then_some(pieces)
-    };
-    let mut candidates = rules.iter().map(|rule| traffic.unwrap_or(rule.permission.traffic));
-    candidates.find_map(between_them).unwrap_or_default()
+fn behind(verdict: Verdict, bearing: Vec<&Rule>) -> Vec<RuleId> {
+    let (unsure, mut sure): (Vec<_>, Vec<_>) = bearing
+        .into_iter()
+        .partition(|it| it.peer_match == Fit::Unknown || it.on_profile == Presence::Unknown);
+    let is_enough =
+        |rule: &&Rule| rule.peer_match == Fit::Whole && rule.on_profile == Presence::All;
+    if verdict == Verdict::Yes && sure.iter().any(is_enough) {
+        sure.retain(is_enough);
+    }
+    let rules = if verdict == Verdict::Unknown { unsure } else { sure };
+    rules.into_iter().map(|rule| rule.id.clone()).collect()
 }

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use serde::Serialize;
 
 use super::answer::{self, Answer};
-use super::question::{self, Fit, Question};
+use super::question::Question;
 use crate::config;
 use crate::desired::{Desired, Situation, lookup};
 use crate::model::{
@@ -14,6 +14,7 @@ use crate::model::{
     NodeGroupName, Origin, Owner, Peer, Permission, Phase, Region, RuleId,
 };
 use crate::placement::{Found, PoolState, maintainer};
+use crate::reach::Fit;
 use crate::report::Carried;
 
 #[derive(Serialize)]
@@ -114,9 +115,9 @@ impl Exposure {
             security_groups,
             answers: answer::all(
                 question,
+                snapshot,
                 &rules,
                 &inquiry.profiles(),
-                &snapshot.prefix_lists,
                 !doubts.is_empty(),
             ),
             rules,
@@ -144,7 +145,7 @@ impl Inquiry<'_> {
             Some(wanted) => wanted.rules.clone(),
             None => Vec::from_iter(lookup(&self.desired.expired, &group.id, permission).copied()),
         };
-        let entries = peer.prefix_list().and(question::networks(peer, lists));
+        let entries = peer.prefix_list().and_then(|id| lists.get(id)?.entries.as_ref());
         Some(Rule {
             id: live.id.clone()?,
             group: group.id.clone(),
@@ -174,8 +175,8 @@ impl Inquiry<'_> {
     /// A claim for another cluster, on a group that both carry, reads `owner/cluster`.
     fn owners(&self, rule: &LiveRule) -> Vec<String> {
         let here = &self.situation.snapshot.cluster.name;
-        let claims = rule.tags.iter().filter(|(_, value)| Claim::read(value) != Claim::Released);
-        let owner = |(key, _): (&str, &str)| {
+        let claims = rule.tags.claims().filter(|(_, claim)| claim.stands(self.situation.now));
+        let owner = |(key, _): (&str, Claim)| {
             let (owner, cluster) = ClaimKey::split(key)?;
             let is_here = ClaimKey::new(&Owner::new(owner), here).as_str() == key;
             Some(if is_here { owner.into() } else { format!("{owner}/{cluster}") })

@@ -6,9 +6,11 @@ mod question;
 
 use jiff::Timestamp;
 
-pub use answer::{Answer, Verdict};
+pub use answer::Answer;
 pub use exposure::{Declaration, Exposure, Presence, Rule};
-pub use question::{Fit, Party, Question};
+pub use question::{Party, Question};
+
+pub use crate::reach::{Answer as Verdict, Fit};
 
 use super::{Report, carried};
 use crate::config::Config;

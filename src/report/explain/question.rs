@@ -4,7 +4,8 @@ use std::fmt;
 
 use serde::Serialize;
 
-use crate::model::{GroupId, Network, Peer, PrefixLists, Protocol, Traffic};
+use crate::model::{Addresses, Family, GroupId, Network, Peer, PrefixLists, Traffic};
+use crate::reach::{End, Fit, Packets, Whereabouts};
 
 #[derive(Debug, Serialize)]
 pub struct Question {
@@ -18,16 +19,6 @@ pub enum Party {
     Network(Network),
     /// The machines that carry it.
     Group(GroupId),
-}
-
-/// How much of the party a rule's peer takes in.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
-#[serde(rename_all = "snake_case")]
-pub enum Fit {
-    Whole,
-    Part,
-    /// It turns on addresses that nodegate does not know.
-    Unknown,
 }
 
 impl Question {
@@ -46,42 +37,29 @@ impl Question {
             return None;
         }
         let Some(party) = &self.peer else { return Some(Fit::Whole) };
-        match (party, peer, networks(peer, lists)) {
-            (Party::Group(asked), Peer::Group(id), _) if asked == id => Some(Fit::Whole),
-            (Party::Network(asked), ..) if is_other_family(traffic, *asked) => None,
-            (_, _, None) => Some(Fit::Unknown),
-            // A machine need not have an IPv6 address, so `::/0` is not enough.
-            (Party::Group(_), ..) if peer.is_anywhere() && !is_ipv6(peer) => Some(Fit::Whole),
-            (Party::Group(_), _, Some(networks)) => (!networks.is_empty()).then_some(Fit::Unknown),
-            (Party::Network(asked), _, Some(networks)) if asked.within(networks) => {
-                Some(Fit::Whole)
-            }
-            (Party::Network(asked), _, Some(networks)) => {
-                networks.iter().any(|it| asked.overlaps(*it)).then_some(Fit::Part)
-            }
-        }
+        let end = party.end();
+        let families =
+            Family::BOTH.into_iter().filter(|it| Packets::of_family(*it).overlaps(traffic));
+        families.filter_map(|family| end.fit(peer, family, lists)).min()
     }
-}
-
-/// The addresses that a peer stands for, if they are known.
-pub fn networks<'a>(peer: &'a Peer, lists: &'a PrefixLists) -> Option<&'a [Network]> {
-    match peer {
-        Peer::Network(network) => Some(std::slice::from_ref(network)),
-        Peer::PrefixList(id) => lists.get(id)?.entries.as_deref(),
-        Peer::Group(_) => None,
-    }
-}
-
-fn is_ipv6(peer: &Peer) -> bool {
-    matches!(peer, Peer::Network(network) if network.is_ipv6())
-}
-
-/// EC2 accepts `icmp` with an IPv6 peer, and lets nothing through for it.
-fn is_other_family(traffic: Traffic, asked: Network) -> bool {
-    traffic.protocol() == if asked.is_ipv6() { Protocol::ICMP } else { Protocol::ICMPV6 }
 }
 
 impl Party {
+    pub fn end(&self) -> End {
+        match self {
+            // A machine behind a private address may carry any group, here or in a peered VPC.
+            Self::Network(network) => End {
+                may_carry_more: Addresses::private().overlaps(*network) || network.is_ipv6(),
+                ..End::network([*network].into_iter().collect())
+            },
+            Self::Group(id) => End {
+                groups: [id.clone()].into(),
+                may_carry_more: true,
+                whereabouts: Whereabouts::Unknown,
+            },
+        }
+    }
+
     pub fn parse(text: &str) -> Result<Self, String> {
         const FORMS: &str = "give an address (10.0.0.1), a network (10.0.0.0/16) or an id (sg-…)";
         let text = text.trim().to_ascii_lowercase();

@@ -115,7 +115,8 @@ fn settings_are_read_in_full() {
     let read = understood(&with_settings(
         "regions: [US-EAST-1, us-gov-west-1, us-east-1]\ninterval: 1m 30s\npaused: a\nattach: on\n\
          discovery: {tags: team/pool, nodes: [Karpenter, managed]}\n\
-         limits: {max_revokes: '0', protect_egress: false, rules_per_group: 200, api_rate: 5E-01}\n\
+         limits: {max_revokes: '0', protect_egress: false, max_revoke_share: .25, \
+                  rules_per_group: 200, api_rate: 5E-01}\n\
          accounts: {role: /ops/gate, external_id: 0012, ids: 012345678901,\n  \
            organizational_units: Root/R&D, exclude: [Root/R&D/Old, 000000000001]}\n\
          exclusive: {ingress: true, shared: true, cluster: s-*, keep: [{description: 'glass*'},\n  \
@@ -125,7 +126,8 @@ fn settings_are_read_in_full() {
         "owner": "platform", "clusters": ["prod"], "regions": ["us-east-1", "us-gov-west-1"],
         "interval_seconds": 90.0, "paused": ["a"], "attach": true,
         "discovery": {"nodes": ["managed", "karpenter"], "tags": ["team/pool"]},
-        "limits": {"max_revokes": 0, "protect_egress": false, "rules_per_group": 200, "api_rate": 0.5},
+        "limits": {"max_revokes": 0, "max_revoke_share": 0.25, "protect_egress": false, "protect_lifelines": true,
+                   "rules_per_group": 200, "api_rate": 0.5},
         "accounts": {
             "role": "ops/gate", "has_external_id": true, "ids": ["012345678901"],
             "organizational_units": ["Root/R&D"], "exclude_ids": ["000000000001"],

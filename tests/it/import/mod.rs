@@ -34,7 +34,7 @@ fn meaning(rule: &Rule) -> String {
         PeerSpec::Fixed { peer, account: None } => peer.to_string(),
         PeerSpec::Fixed { peer, account: Some(account) } => format!("{account}/{peer}"),
         PeerSpec::GroupName(name) => format!("name:{name}"),
-        PeerSpec::NodeGroup(name) => format!("nodes:{name}"),
+        PeerSpec::NodeGroup { pattern: name, .. } => format!("nodes:{name}"),
         PeerSpec::Holder => "self".into(),
         PeerSpec::ClusterGroup => "cluster".into(),
     };

@@ -3,9 +3,12 @@
 mod attach;
 mod command_line;
 mod exclusive;
+mod expiry;
 mod faults;
+mod fleet_guards;
 mod generated;
 mod guards;
+mod layouts;
 mod lifecycle;
 mod machines;
 mod main_job;

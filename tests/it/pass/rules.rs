@@ -164,7 +164,13 @@ fn expired_rules_go_in_any_number_even_beside_a_held_edit() {
     };
     scene.declare(&[many(11), vec![temporary("2999-01-01")]].concat());
     scene.apply(&[]).success();
-    scene.edit(|aws| _ = aws.rule(&group, "ingress tcp 1 192.0.2.7/32").tags.remove(CLAIM));
+    scene.edit(|aws| {
+        for port in 2..=12 {
+            aws.rule(&group, &format!("ingress tcp {port} 192.0.2.7/32"))
+                .tag(CLAIM, "until:2020-01-01T00:00:00Z");
+        }
+        aws.rule(&group, "ingress tcp 1 192.0.2.7/32").tags.remove(CLAIM);
+    });
 
     scene.declare(&[temporary("2020-01-01")]);
     let pass = scene.apply(&[]).exits(1);

@@ -2,7 +2,7 @@
 //!
 //! ```text
 //! layout module                       the lines of `layouts/module.txt`
-//! cluster control-plane=sg-a          also `auto-mode=POOL,…` and `hybrid=NETWORK,…`
+//! cluster control-plane=sg-a          also `auto-mode=POOL,…`, `hybrid=NETWORK,…`, `endpoint=public`
 //! node-group web sg-a,sg-b sg-c       a launch template's groups on each card, or none; also
 //!                                     `status=UPDATING` and `remote-access=sg-r`
 //! group sg-a KEY=VALUE …              a new group, or more tags and rules for an earlier one
@@ -59,7 +59,7 @@ pub fn snapshot(text: &str) -> Snapshot {
             tags,
             max_rules: None,
             rule_count: rules.len(),
-            references: rules.iter().filter_map(|it| it.permission.peer.group()).cloned().collect(),
+            permissions: rules.iter().map(|it| it.permission.clone()).collect(),
         };
         snapshot.groups.insert(id.clone(), Arc::new(group));
         snapshot.rules.insert(id, Arc::new(rules));
@@ -67,6 +67,8 @@ pub fn snapshot(text: &str) -> Snapshot {
     let listed = Arc::new(machines.iter().map(|it| it.id.clone()).collect());
     snapshot.machines = Read::Whole(Machines { list: machines, listed, denial: None });
     snapshot.interfaces = Read::Whole(Arc::new(interfaces));
+    snapshot.all_groups = Arc::new(snapshot.groups.clone());
+    snapshot.census = Some(Arc::default());
     snapshot.listed = [snapshot.cluster.name.clone()].into();
     snapshot
 }
@@ -104,13 +106,15 @@ impl Scene {
         for (&key, value) in pairs {
             let values = value.split(',');
             match key {
+                "endpoint" => cluster.is_public_only = *value == "public",
                 "control-plane" => cluster.control_plane_groups = ids(value),
                 "auto-mode" => {
-                    cluster.auto_mode = Some(values.map(|it| PoolKind::AutoMode.pool(it)).collect())
+                    cluster.auto_mode =
+                        Some(values.map(|it| PoolKind::AutoMode.pool(it)).collect());
                 }
                 "hybrid" => {
                     cluster.remote_networks =
-                        values.map(|it| Network::new(it.parse().unwrap())).collect()
+                        values.map(|it| Network::new(it.parse().unwrap())).collect();
                 }
                 _ => panic!("a cluster has no `{key}`"),
             }
@@ -169,6 +173,7 @@ impl Scene {
             id: InterfaceId::new(format!("eni-{number}")),
             holder,
             groups,
+            addresses: vec![Network::new(format!("10.0.0.{number}/32").parse().unwrap())],
             vpc: Some(vpc()),
             description: description.into(),
             tags: Tags::default(),

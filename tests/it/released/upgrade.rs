@@ -31,7 +31,13 @@ fn an_upgrade_revokes_nothing_adds_only_what_some_interface_lacked_and_exits_as_
         added.extend(report["changes"].as_array().unwrap().iter().cloned());
         assert_eq!(run(&sim, &nodegate, owner, &["--once"]).success().json()["changed"], false);
     }
-    let after = sim.with(|aws| aws.clone());
+    let mut after = sim.with(|aws| aws.clone());
+    // The one change that it may make to a rule: the time of an expiring one goes on its claim.
+    let rules = after.groups.values_mut().flat_map(|it| &mut it.rules);
+    let timed =
+        rules.flat_map(|it| it.tags.values_mut()).filter(|it| *it == "until:2099-01-31T00:00:00Z");
+    timed.for_each(|claim| *claim = "1".into());
+    added.retain(|change| change["expires"].is_null() || change["action"] != "update");
     assert_eq!(after.interfaces, before.interfaces);
     assert!(after.groups.keys().eq(before.groups.keys()));
     for (id, group) in &before.groups {

@@ -8,10 +8,10 @@ use std::time::Duration;
 use jiff::Timestamp;
 use nodegate::aws::{Cloud, GroupFilter, InterfaceFilter, Page, Reply, Token};
 use nodegate::model::{
-    ClaimKey, Cluster, ClusterName, Direction, Existence, GroupId, Holder, Instance, InstanceId,
-    Interface, InterfaceId, LaunchTemplate, LiveRule, Network, NewGroup, NewRule, NodeGroup,
-    NodeGroupName, Peer, Permission, Phase, PoolKind, PrefixList, PrefixListId, Protocol,
-    RemoteAccess, RuleId, SecurityGroup, Traffic, VpcId,
+    Claim, ClaimKey, Cluster, ClusterName, Direction, Existence, GroupId, Holder, Instance,
+    InstanceId, Interface, InterfaceId, LaunchTemplate, LiveRule, Network, NewGroup, NewRule,
+    NodeGroup, NodeGroupName, Peer, Permission, Phase, PoolKind, PrefixList, PrefixListId,
+    Protocol, RemoteAccess, RuleId, SecurityGroup, Traffic, VpcId,
 };
 
 use super::line::{Line, Read};
@@ -105,6 +105,8 @@ impl Cloud for SimulatedCloud {
                     .as_ref()
                     .map(|it| it.iter().map(|it| PoolKind::AutoMode.pool(it)).collect()),
                 remote_networks: cluster.remote_networks.iter().map(|it| network(it)).collect(),
+                is_ipv6: aws.ipv6_vpcs.contains(&cluster.vpc),
+                is_public_only: cluster.public_only,
                 node_groups: Vec::new(),
             })
         })
@@ -278,13 +280,14 @@ impl Cloud for SimulatedCloud {
         group: &GroupId,
         direction: Direction,
         rules: &[NewRule],
-        claim: &ClaimKey,
+        (claim, value): (&ClaimKey, Claim),
     ) -> Reply<Vec<LiveRule>> {
         let write = Write::Authorize {
             group: group.to_string(),
             egress: direction == Direction::Egress,
             rules: rules.iter().map(request).collect(),
             claim: claim.to_string(),
+            value: value.to_string(),
         };
         let (made, _) = self.line.write(write).await?;
         // The reply may leave out some that it made.
@@ -311,11 +314,11 @@ impl Cloud for SimulatedCloud {
         self.write(Write::Modify { group: group.to_string(), rules }).await
     }
 
-    async fn set_claim(&self, rules: &[RuleId], claim: &ClaimKey, value: &str) -> Reply<()> {
+    async fn set_claim(&self, rules: &[RuleId], claim: &ClaimKey, value: Claim) -> Reply<()> {
         self.write(Write::Claim {
             rules: texts(rules),
             key: claim.to_string(),
-            value: Some(value.into()),
+            value: Some(value.to_string()),
         })
         .await
     }
@@ -353,7 +356,6 @@ fn network(text: &str) -> Network {
 }
 
 fn security_group(group: &sim::Group) -> SecurityGroup {
-    let to_groups = group.rules.iter().filter(|it| it.permission.peer_kind() == PeerKind::Group);
     SecurityGroup {
         id: GroupId::new(&group.id),
         name: group.name.clone(),
@@ -361,7 +363,7 @@ fn security_group(group: &sim::Group) -> SecurityGroup {
         tags: group.tags.iter().collect(),
         max_rules: group.max_rules,
         rule_count: group.rules.len(),
-        references: to_groups.map(|it| GroupId::new(&it.permission.peer)).collect(),
+        permissions: group.rules.iter().map(|it| model_permission(&it.permission)).collect(),
     }
 }
 
@@ -398,6 +400,12 @@ fn interface(interface: &sim::Interface) -> Interface {
             None if interface.requester_managed => Holder::Service,
             None => Holder::Nobody,
         },
+        addresses: interface
+            .addresses
+            .iter()
+            .filter_map(|it| Network::as_written(it))
+            .map(Network::new)
+            .collect(),
         vpc: Some(VpcId::new(&interface.vpc)),
         description: interface.description.as_str().into(),
         tags: interface.tags.iter().collect(),

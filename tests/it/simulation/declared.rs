@@ -259,3 +259,7 @@ impl Declared {
         config.to_string()
     }
 }
+
+pub fn matches(pattern: &str, name: &str) -> bool {
+    pattern.strip_suffix('*').map_or(pattern == name, |prefix| name.starts_with(prefix))
+}

@@ -11,7 +11,7 @@ use std::task::{Context, Poll, Wake, Waker};
 
 use fastrand::Rng;
 use nodegate::config::{Config, Sources};
-use nodegate::model::{AccountId, Region, Target};
+use nodegate::model::{AccountId, Census, Code, Region, Target};
 use nodegate::observe::EksCache;
 use nodegate::plan::{Goal, Intent, Release};
 use nodegate::reconcile::{self, Options};
@@ -23,7 +23,7 @@ use super::line::Line;
 use super::pass::{Mode, Pass};
 use super::stage::{Stage, Weather};
 use super::timeline::{Timeline, Version};
-use super::{chance, events, oracle, pick, trace};
+use super::{chance, events, oracle, packets, pick, trace};
 use crate::sim::{ACCOUNT, Permission, REGION};
 
 const OWNERS: [&str; 3] = ["alpha", "beta", "gamma"];
@@ -255,8 +255,15 @@ impl History {
                 region: Region::new(REGION),
                 units: Vec::new(),
             };
-            let report =
-                Box::pin(reconcile::region(&cloud, &config, &target, &options, &cache)).await;
+            let report = Box::pin(reconcile::region(
+                &cloud,
+                &config,
+                &target,
+                &options,
+                &cache,
+                async || Census::default(),
+            ))
+            .await;
             reconcile::assemble(&config, &options, vec![report], true)
         });
         owner.running =
@@ -319,6 +326,11 @@ impl Owner {
         stage.judge(verdict.map_err(|why| format!("{}: {why}", self.declared.owner)));
         for held in &report.findings.held {
             stage.reach(held.code.as_str());
+            if held.code == Code::LifelineLoss {
+                let ids =
+                    held.permissions.iter().filter_map(|it| Some(it.rule_id.as_ref()?.to_string()));
+                stage.reach(packets::what_a_hold_keeps(stage.aws.now(), &ids.collect::<Vec<_>>()));
+            }
             if let Some(id) = &held.approval {
                 let rules = held.permissions.iter().filter_map(|it| {
                     Some((it.rule_id.as_ref()?.to_string(), plain_permission(&it.permission)))

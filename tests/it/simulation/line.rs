@@ -13,7 +13,7 @@ use super::pass::{Attempt, Machines, Pass, Source, is_refusal};
 use super::stage::{Stage, Waiting};
 use super::timeline::Version;
 use super::write::Write;
-use super::{chance, oracle, pick};
+use super::{chance, oracle, packets, pick};
 use crate::sim::paging::{Lie, Pager};
 use crate::sim::{Answer, Refusal, Region, Rule};
 
@@ -224,6 +224,9 @@ impl Line {
         let (mut answer, is_lost, index) = {
             let (stage, pass) = (&mut *self.stage.borrow_mut(), &mut *self.pass.borrow_mut());
             let verdict = oracle::judge_write(&oracle::Case::new(stage, pass), &failed, &write);
+            let verdict = verdict.and_then(|cases| {
+                Ok([cases, packets::judge(&oracle::Case::new(stage, pass), &write)?].concat())
+            });
             stage.judge(verdict.map_err(|why| format!("{}: {write}: {why}", pass.declared.owner)));
             if self.spells.borrow().lag > 0 {
                 pass.lagged.get_or_insert(stage.aws.version());

@@ -10,6 +10,7 @@ mod events;
 mod history;
 mod line;
 mod oracle;
+mod packets;
 mod pass;
 mod stage;
 mod timeline;
@@ -50,6 +51,8 @@ const CASES: &[&str] = &[
     "an unwanted rule is revoked",
     "a rule that all have given up is revoked",
     "an expired rule is revoked",
+    "another owner's lapsed rule is revoked",
+    "a lifeline ends with approval",
     "a reference to a dying group is revoked",
     "exclusive mode revokes a rule",
     "a mass removal is approved",
@@ -63,6 +66,8 @@ const CASES: &[&str] = &[
     "all is in place at the end",
     "mass_removal",
     "egress_loss",
+    "lifeline_loss",
+    "selects_nothing",
     "group_full",
     "replacement_missing",
     "node_group_updating",
@@ -155,4 +160,12 @@ fn pick<T: Clone>(rng: &mut Rng, choices: &[T]) -> T {
 fn time(milliseconds: u64) -> Timestamp {
     const START: i64 = 4_000_000_000_000;
     Timestamp::from_millisecond(START + i64::try_from(milliseconds).unwrap()).unwrap()
+}
+
+/// Whether a claim's value has a time that has passed on the simulation's clock.
+fn has_lapsed(claim: &str, now: u64) -> bool {
+    claim
+        .split_once(':')
+        .and_then(|(_, it)| it.parse::<Timestamp>().ok())
+        .is_some_and(|it| it <= time(now))
 }

@@ -43,6 +43,7 @@ pub struct Reads {
     pub turn: usize,
 }
 
+#[expect(clippy::struct_excessive_bools, reason = "they are separate facts about one pass")]
 pub struct Pass {
     pub declared: Rc<Declared>,
     pub mode: Mode,

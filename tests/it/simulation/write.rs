@@ -12,6 +12,7 @@ pub enum Write {
         egress: bool,
         rules: Vec<RuleRequest>,
         claim: String,
+        value: String,
     },
     Revoke {
         group: String,
@@ -66,8 +67,8 @@ impl Write {
     pub fn apply(&self, aws: &mut Region) -> Answer<(Vec<Rule>, String)> {
         let (mut changed, mut made) = (Vec::new(), String::new());
         match self {
-            Self::Authorize { group, rules, claim, .. } => {
-                changed = aws.authorize(group, rules, &tags(&[(claim, "1")]))?;
+            Self::Authorize { group, rules, claim, value, .. } => {
+                changed = aws.authorize(group, rules, &tags(&[(claim, value)]))?;
             }
             Self::Revoke { group, egress, rules } => changed = aws.revoke(group, *egress, rules)?,
             Self::Strip { group, permission } => {
@@ -93,9 +94,9 @@ impl Write {
 impl fmt::Display for Write {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
-            Self::Authorize { group, rules, claim, .. } => {
+            Self::Authorize { group, rules, claim, value, .. } => {
                 let rules: Vec<_> = rules.iter().map(|it| it.permission.to_string()).collect();
-                write!(f, "authorize {rules:?} on {group} as {claim}")
+                write!(f, "authorize {rules:?} on {group} as {claim}={value}")
             }
             Self::Revoke { group, rules, .. } => write!(f, "revoke {rules:?} from {group}"),
             Self::Strip { group, permission } => write!(f, "revoke `{permission}` from {group}"),

@@ -61,7 +61,10 @@ fn describe_cluster(region: &Region, cluster: &Cluster) -> Value {
             "vpcId": cluster.vpc,
             "clusterSecurityGroupId": cluster.security_group,
             "securityGroupIds": cluster.control_plane_groups,
+            "endpointPublicAccess": true,
+            "endpointPrivateAccess": !cluster.public_only,
         },
+        "kubernetesNetworkConfig": {"ipFamily": if region.ipv6_vpcs.contains(&cluster.vpc) { "ipv6" } else { "ipv4" }},
         "computeConfig": {"enabled": cluster.auto_mode.is_some(), "nodePools": cluster.auto_mode},
         "remoteNetworkConfig": {"remoteNodeNetworks": [{"cidrs": cluster.remote_networks}]},
     }})

@@ -5,6 +5,7 @@ mod fixtures;
 mod layouts;
 mod machines;
 mod organization;
+mod packets;
 mod region;
 mod rule;
 
@@ -13,6 +14,7 @@ use std::collections::BTreeMap;
 pub use ec2::{no_interface, no_prefix_list, no_rule};
 pub use layouts::Layout;
 pub use organization::{Member, Organization, ROOT, Trust, Unit};
+pub use packets::*;
 pub use region::{
     Cluster, Group, Instance, Interface, NodeGroup, PrefixList, Region, Template, TemplateVersion,
 };

@@ -42,6 +42,8 @@ pub struct Cluster {
     pub auto_mode: Option<Vec<String>>,
     /// The networks of hybrid nodes.
     pub remote_networks: Vec<String>,
+    /// Its endpoint has no private address.
+    pub public_only: bool,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, Deserialize)]

@@ -1,13 +1,20 @@
 //! No silent widening: whatever is added, claimed or rewritten is declared for that very group.
 
+use super::super::time;
 use super::evidence::{Basis, Case};
-use super::model::{Kind, Model, claims};
+use super::model::{Kind, Model, Need, claims};
 use super::{Verdict, each, require};
-use crate::sim::{Group, Rule, RuleRequest};
+use crate::sim::{Group, Permission, Rule, RuleRequest};
 
-pub fn authorize(case: &Case, group: &str, rules: &[RuleRequest], claim: &str) -> Verdict {
+pub fn authorize(
+    case: &Case,
+    group: &str,
+    rules: &[RuleRequest],
+    (claim, value): (&str, &str),
+) -> Verdict {
     case.in_cluster(case.claimed_cluster(claim)?, Basis::OneRead, |model| {
         each(rules, |request| is_declared(model, group, request, true))?;
+        each(rules, |request| ends_as_declared(model, group, &request.permission, value))?;
         Ok(vec![match model.kind(group) {
             Kind::Own => "a rule goes on an own group",
             Kind::Attached => "a rule goes on an attached group",
@@ -29,7 +36,7 @@ pub fn describe(case: &Case, group: &str, rules: &[(String, RuleRequest)]) -> Ve
     })
 }
 
-pub fn claim(case: &Case, id: &str, key: &str) -> Verdict {
+pub fn claim(case: &Case, id: &str, (key, value): (&str, &str)) -> Verdict {
     case.in_cluster(case.claimed_cluster(key)?, Basis::OneRead, |model| {
         let (group, rule) = find(model, id)?;
         let needs: Vec<_> = model.needs_for(group, &rule.permission).collect();
@@ -38,6 +45,10 @@ pub fn claim(case: &Case, id: &str, key: &str) -> Verdict {
             matches!(model.claim(rule), None | Some("0" | "1")),
             "only its own: the claim on {id} is of an unknown format"
         );
+        ends_as_declared(model, &group.id, &rule.permission, value)?;
+        if model.claim(rule).is_some() {
+            return Ok(vec!["a claim is renewed, or its time changed"]);
+        }
         if claims(rule).next().is_some() {
             return Ok(vec!["a second owner claims a rule"]);
         }
@@ -54,6 +65,17 @@ pub fn claim(case: &Case, id: &str, key: &str) -> Verdict {
         );
         Ok(vec!["a rule is adopted"])
     })
+}
+
+fn ends_as_declared(model: &Model, group: &str, permission: &Permission, claim: &str) -> Verdict {
+    let mut needs = model.needs.iter().filter(|it| it.is_met_by(group, permission));
+    let value =
+        |need: &Need| need.rule.expires.map_or("1".into(), |at| format!("until:{}", time(at)));
+    require!(
+        needs.any(|it| value(it) == claim),
+        "no widening: no rule wants `{permission}` with the claim {claim}"
+    );
+    Ok(Vec::new())
 }
 
 fn is_declared(model: &Model, group: &str, request: &RuleRequest, is_new: bool) -> Verdict {

@@ -4,6 +4,7 @@
 use std::collections::BTreeSet;
 
 use super::super::pass::{Mode, Source};
+use super::super::write::Write;
 use super::evidence::{Basis, Case};
 use super::model::{Kind, Model, Resolved, claims, is_default_egress, made_for};
 use super::{Verdict, each, require};
@@ -76,8 +77,12 @@ pub fn set_groups(case: &Case, id: &str, groups: &BTreeSet<String>) -> Verdict {
     };
     let node = before.instance.as_ref().and_then(|it| now.instances[it].pool());
     let node = node.as_ref().map(|(cluster, pool)| (*cluster, pool.as_str()));
-    let listed = last(Source::Instances);
-    require!(listed.is_none_or(|it| it.turn < read.turn), "attach: {id} was not read just before");
+    // Another cluster may list the instances at any moment, so the reads are counted and not ordered.
+    let earlier =
+        case.pass.writes.iter().filter(
+            |it| matches!(&it.write, Write::SetGroups { interface, .. } if interface == id),
+        );
+    require!(earlier.count() < read.count, "attach: {id} was not read just before");
     let detached = each(before.groups.difference(groups), |group| {
         is_spent(case, group)?;
         Ok(vec!["a group is detached"])

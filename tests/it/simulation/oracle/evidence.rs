@@ -57,6 +57,14 @@ impl<'a> Case<'a> {
         })
     }
 
+    /// The same, for a check that asks only for the world and the time.
+    pub fn in_some_world(&self, basis: Basis, check: impl Fn(&Region, u64) -> Verdict) -> Verdict {
+        check(self.timeline.now(), self.clock).or_else(|why| {
+            let check = |model: &Model| check(model.aws, model.now);
+            self.clusters().find_map(|cluster| self.in_the_past(cluster, basis, &check)).ok_or(why)
+        })
+    }
+
     pub fn in_cluster(
         &self,
         cluster: &str,

@@ -14,7 +14,7 @@ mod settled;
 
 use std::collections::BTreeMap;
 
-pub use evidence::Case;
+pub use evidence::{Basis, Case};
 pub use reports::judge_report;
 pub use settled::{judge_settled, judge_unsettled};
 
@@ -39,13 +39,13 @@ use require;
 pub fn judge_write(case: &Case, failed: &BTreeMap<String, &str>, write: &Write) -> Verdict {
     require!(case.pass.mode != Mode::DryRun, "a dry run writes");
     match write {
-        Write::Authorize { group, rules, claim, .. } => {
-            additions::authorize(case, group, rules, claim)
+        Write::Authorize { group, rules, claim, value, .. } => {
+            additions::authorize(case, group, rules, (claim, value))
         }
         Write::Modify { group, rules } => additions::describe(case, group, rules),
         Write::Claim { rules, key, value } => each(rules, |rule| match value.as_deref() {
-            Some("1") => additions::claim(case, rule, key),
-            _ => removals::give_up(case, rule, key),
+            None | Some("0") => removals::give_up(case, rule, key),
+            Some(value) => additions::claim(case, rule, (key, value)),
         }),
         Write::Revoke { group, rules, .. } => {
             each(rules, |rule| removals::revoke(case, failed, group, rule, rules))

@@ -5,8 +5,11 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::rc::Rc;
 
-use super::super::declared::{Declared, DeclaredRule, KEPT, LABEL, NODE_GROUPS, OTHER_POOLS, Peer};
+use super::super::declared::{
+    Declared, DeclaredRule, KEPT, LABEL, NODE_GROUPS, OTHER_POOLS, Peer, matches,
+};
 use super::super::events::COMMON;
+use super::super::has_lapsed;
 pub use super::pools::Kind;
 use super::pools::{self, Pool, Pools, is_offered, is_tagged_for};
 use crate::sim::{Cluster, Group, Interface, NodeGroup, Permission, Region, Rule};
@@ -16,6 +19,7 @@ pub struct Model<'a> {
     pub declared: &'a Declared,
     pub cluster: &'a Cluster,
     pub claim_key: String,
+    pub now: u64,
     pub pools: Pools<'a>,
     kinds: BTreeMap<&'a str, Kind>,
     pub needs: Vec<Need<'a>>,
@@ -62,6 +66,7 @@ impl<'a> Model<'a> {
             claim_key: declared.claim_key(&cluster.name),
             kinds: aws.groups.values().map(kind).collect(),
             pools,
+            now,
             needs: Vec::new(),
             expired: Vec::new(),
         };
@@ -272,8 +277,9 @@ impl<'a> Model<'a> {
     fn is_draining_peer(&self, peer: Resolved) -> bool {
         let Resolved::To(id) = peer else { return false };
         let mut sources = self.cluster.node_groups.values();
+        let has_nodes = |it: &NodeGroup| !self.aws.nodes(&self.cluster.name, &it.name).is_empty();
         self.kind(id) == Kind::Own
-            && sources.any(|it| self.carries(&it.name, id) && !self.is_drained(it))
+            && sources.any(|it| self.carries(&it.name, id) && !self.is_drained(it) && has_nodes(it))
     }
 
     /// A remote-access group that EKS is about to delete, or the attached group of a node group
@@ -312,17 +318,46 @@ impl<'a> Model<'a> {
     /// An expired rule, or a reference that would block a node group's deletion.
     pub fn is_urgent(&self, group: &Group, rule: &Rule) -> bool {
         let lapsed = |need: &Need| need.is_like(&group.id, &rule.permission);
-        self.claim(rule).is_some()
-            && (self.is_doomed(&rule.permission.peer) || self.expired.iter().any(lapsed))
+        let peer = &rule.permission.peer;
+        let is_expired = self.expired.iter().any(lapsed);
+        self.has_lapsed(rule)
+            || (self.claim(rule).is_some()
+                && (self.is_doomed(peer) || self.is_left_behind(peer) || is_expired))
     }
 
+    /// No claim on it stands, and one has run out.
+    pub fn has_lapsed(&self, rule: &Rule) -> bool {
+        claims(rule).all(|(_, it)| it == "0" || has_lapsed(it, self.now))
+            && claims(rule).any(|(_, it)| it != "0")
+    }
+
+    /// It is tagged for a node group that has gone or is going, and no node carries it.
+    pub fn is_left_behind(&self, id: &str) -> bool {
+        let keys = ["eks", "alpha.eksctl.io/nodegroup-name", "nodegate/node-group"];
+        let name = self
+            .aws
+            .groups
+            .get(id)
+            .and_then(|group| keys.iter().find_map(|key| group.tags.get(*key)));
+        name.is_some_and(|name| {
+            !name.contains('/') && self.pools.get(name).is_none_or(|it| it.is_leaving())
+        }) && self.aws.interfaces.values().all(|it| !it.groups.contains(id))
+    }
+
+    /// One with a time reads as `1` until then, and as `0` afterwards.
     pub fn claim<'r>(&self, rule: &'r Rule) -> Option<&'r str> {
-        rule.tags.get(&self.claim_key).map(String::as_str)
+        rule.tags.get(&self.claim_key).map(|value| match value.starts_with("until:") {
+            true if has_lapsed(value, self.now) => "0",
+            true => "1",
+            false => value,
+        })
     }
 
     /// Some other claim is not given up.
     pub fn others_want(&self, rule: &Rule) -> bool {
-        claims(rule).any(|(key, value)| *key != self.claim_key && value != "0")
+        claims(rule).any(|(key, value)| {
+            *key != self.claim_key && value != "0" && !has_lapsed(value, self.now)
+        })
     }
 
     pub fn is_controllers(&self, rule: &Rule) -> bool {
@@ -355,6 +390,7 @@ impl<'a> Model<'a> {
     pub fn may_revoke(&self, group: &Group, rule: &Rule) -> bool {
         (matches!(self.claim(rule), Some("0" | "1")) && !self.others_want(rule))
             || self.is_excluded(group, rule)
+            || self.has_lapsed(rule)
     }
 
     /// The same, less what exclusive mode may leave because it does not know or manage all that
@@ -365,7 +401,25 @@ impl<'a> Model<'a> {
         let has_others = group.id == COMMON
             || ((is_offered(group, self.cluster) || is_auto_modes) && !self.declared.every_kind)
             || self.pools.values().all(|it| !it.carries(&group.id));
-        self.may_revoke(group, rule) && (self.claim(rule).is_some() || !has_others)
+        self.may_revoke(group, rule)
+            && (rule.tags.keys().any(|it| it.starts_with("nodegate/")) || !has_others)
+            && !self.is_declared_next_door(group, rule)
+    }
+
+    pub fn is_declared_next_door(&self, group: &Group, rule: &Rule) -> bool {
+        let mut others = self
+            .declared
+            .clusters
+            .iter()
+            .filter(|it| group.id == COMMON && **it != self.cluster.name);
+        others.any(|cluster| {
+            self.declared.rules.values().any(|it| {
+                it.cluster.is_none_or(|it| it == *cluster)
+                    && (it.is_cluster_wide() || it.allow_shared)
+                    && Permission { peer: rule.permission.peer.clone(), ..it.traffic.clone() }
+                        == rule.permission
+            })
+        })
     }
 
     /// The node group's primary interfaces that lack the group.
@@ -463,8 +517,4 @@ fn selects(rule: &DeclaredRule, pool: &Pool) -> bool {
     (rule.node_group == "all" || matches(rule.node_group, &pool.name))
         && rule.except != Some(&pool.name)
         && (!rule.labelled || pool.node_group.is_some_and(|it| it.labels.contains_key(LABEL.0)))
-}
-
-fn matches(pattern: &str, name: &str) -> bool {
-    pattern.strip_suffix('*').map_or(pattern == name, |prefix| name.starts_with(prefix))
 }

@@ -2,7 +2,6 @@
 
 use std::collections::BTreeMap;
 
-use super::super::events::COMMON;
 use super::super::pass::{Attempt, GROUP_FULL, Mode, Pass, Source};
 use super::super::write::Write;
 use super::additions::find;
@@ -31,9 +30,8 @@ pub fn revoke(
     batch: &[String],
 ) -> Verdict {
     let pass = case.pass;
-    // Its reply was lost, or two clusters share the group. It was judged when it took effect.
-    let may_repeat =
-        |it: &&Attempt| it.in_doubt || (group == COMMON && case.clusters().count() > 1);
+    // Its reply was lost, or two clusters read the group. It was judged when it took effect.
+    let may_repeat = |it: &&Attempt| it.in_doubt || case.clusters().count() > 1;
     let mut done =
         pass.writes.iter().filter(may_repeat).filter(|it| matches!(it.write, Write::Revoke { .. }));
     if done.any(|it| it.applied.iter().flatten().any(|rule| rule.id == id)) {
@@ -44,10 +42,13 @@ pub fn revoke(
         let removal = Removal { pass, model, group, rule, batch };
         let mut cases = vec![removal.is_its_own()?];
         is_unwanted(model, group, rule, batch)?;
-        if let Some(action) = failed.get(&model.cluster.name) {
-            return Err(format!("rule 1: it removes {id} after {action} failed"));
+        // A rule whose own claims say that its time is up needs nothing else to be known.
+        if !model.has_lapsed(rule) {
+            if let Some(action) = failed.get(&model.cluster.name) {
+                return Err(format!("rule 1: it removes {id} after {action} failed"));
+            }
+            removal.follows_the_adds()?;
         }
-        removal.follows_the_adds()?;
         cases.extend(removal.leaves_a_way_out()?);
         if !model.is_urgent(group, rule) {
             require!(
@@ -117,12 +118,14 @@ impl Removal<'_> {
         let (id, is_doomed) = (&rule.id, model.is_doomed(&rule.permission.peer));
         require!(model.may_revoke(group, rule), "only its own: {id} has the tags {:?}", rule.tags);
         let is_in_reach = model.kind(&group.id) != Kind::Other || self.pass.mode == Mode::Release;
-        let blocks = is_doomed || model.is_left_over(&group.id);
+        let blocks = model.is_urgent(group, rule) || model.is_left_over(&group.id);
         require!(
             is_in_reach || blocks,
             "only its own: {id} is on a group that it may not write to"
         );
         Ok(match model.claim(rule) {
+            None if model.has_lapsed(rule) => "another owner's lapsed rule is revoked",
+            _ if model.has_lapsed(rule) => "an expired rule is revoked",
             None => "exclusive mode revokes a rule",
             Some("0") => "a rule that all have given up is revoked",
             _ if is_doomed => "a reference to a dying group is revoked",

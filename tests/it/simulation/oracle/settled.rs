@@ -3,7 +3,7 @@
 
 use nodegate::report::Report;
 
-use super::super::declared::Declared;
+use super::super::declared::{Declared, Peer};
 use super::super::pass::{Attempt, is_refusal};
 use super::super::write::Write;
 use super::attaching::{is_in_use, is_wanted_for};
@@ -135,7 +135,9 @@ fn belongs(model: &Model, group: &Group, rule: &Rule, report: &Report) -> Verdic
         );
         return Ok(Vec::new());
     }
-    if claim != Some("1") && !model.must_revoke(group, rule) {
+    if (claim != Some("1") && !model.must_revoke(group, rule))
+        || model.is_declared_next_door(group, rule)
+    {
         return Ok(Vec::new());
     }
     let waits = model.needs.iter().any(|need| {
@@ -152,6 +154,15 @@ fn belongs(model: &Model, group: &Group, rule: &Rule, report: &Report) -> Verdic
             && (!(need.is_due && need.is_met() && need.rules().all(is_everywhere))
                 || is_refused_somewhere(model, need))
     });
+    // Some interfaces of a peer lack the group that stands for it, and this may be their way in.
+    let waits = waits
+        || model.needs.iter().any(|need| {
+            let Resolved::To(peer) = need.peer else { return false };
+            let mut sources = model.pools.values().filter(|it| it.carries(peer));
+            overlap(&need.rule.traffic, &rule.permission)
+                && need.rule.peers.iter().any(|it| matches!(it, Peer::NodeGroup(_)))
+                && sources.any(|pool| pool.profiles.iter().any(|it| !it.contains(peer)))
+        });
     require!(
         waits || model.may_be_misspelt(&rule.permission),
         "convergence: {id} `{}` is still there",

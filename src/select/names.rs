@@ -1,28 +1,40 @@
 //! Names in the configuration that match nothing in the whole fleet.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 
-use super::Options;
-use crate::config::{Config, Pattern, Scope};
-use crate::model::{ClusterName, Code, Finding, Findings, NodeGroupName, PoolKind, Tags, text};
-use crate::report::RegionReport;
+use jiff::Timestamp;
 
-pub fn unmatched(
-    config: &Config,
-    options: &Options,
-    regions: &[RegionReport],
-    whole: bool,
-) -> Findings {
+use crate::config::{Config, Pattern, Patterns, Scope};
+use crate::model::{
+    ClusterName, Code, Finding, Findings, NodeGroupName, PoolKind, Tags, Target, text,
+};
+
+/// What a pass has seen of one region.
+pub struct Seen<'a> {
+    pub target: &'a Target,
+    pub listed: &'a [ClusterName],
+    /// Those that it worked on. `None` for one that could not be read.
+    pub clusters: BTreeMap<&'a ClusterName, Option<Vec<SeenPool<'a>>>>,
+}
+
+/// A pool's name and labels, and whether it is managed.
+pub type SeenPool<'a> = (&'a NodeGroupName, Option<&'a Tags>, bool);
+
+pub struct Asked<'a> {
+    /// `--cluster`.
+    pub clusters: &'a Patterns,
+    /// The configuration's own names are to be judged: the regions are all of its fleet.
+    pub is_whole: bool,
+    pub now: Timestamp,
+}
+
+pub fn unmatched(config: &Config, asked: &Asked<'_>, regions: &[Seen<'_>]) -> Findings {
     let mut check = Check { config, regions, findings: Findings::default() };
-    if regions.iter().any(|region| region.listed.is_none()) {
-        return check.findings;
-    }
     let listed: BTreeSet<&str> =
-        regions.iter().flat_map(|it| it.listed.iter().flatten()).map(ClusterName::as_str).collect();
+        regions.iter().flat_map(|it| it.listed).map(ClusterName::as_str).collect();
     let worked_on: BTreeSet<&str> =
-        regions.iter().flat_map(|it| &it.clusters).map(|it| it.name.as_str()).collect();
-    for pattern in
-        options.clusters.iter().filter(|it| !worked_on.iter().any(|name| it.matches(name)))
+        regions.iter().flat_map(|it| it.clusters.keys()).map(|it| it.as_str()).collect();
+    for pattern in asked.clusters.iter().filter(|it| !worked_on.iter().any(|name| it.matches(name)))
     {
         let selected: BTreeSet<_> =
             listed.iter().copied().filter(|name| config.clusters.matches(name)).collect();
@@ -34,25 +46,22 @@ pub fn unmatched(
         };
         check.findings.errors.push(Finding::new(Code::UnknownCluster, message).fix(fix));
     }
-    // What is missing from a part of the fleet may be in the rest, and `release` follows no rules.
-    if !whole || !options.accounts.is_empty() || options.is_release() {
+    if !asked.is_whole {
         return check.findings;
     }
 
     // With `--cluster`, only what it asks about is this run's concern.
-    let asked = |pattern: &&Pattern| {
-        options.clusters.is_empty() || options.clusters.matches(pattern.as_str())
-    };
+    let is_asked =
+        |pattern: &&Pattern| asked.clusters.is_empty() || asked.clusters.matches(pattern.as_str());
     check.names(
         Code::UnknownCluster,
         "`clusters`",
-        config.clusters.iter().filter(asked),
+        config.clusters.iter().filter(is_asked),
         &listed,
         true,
     );
     check.names(Code::UnknownCluster, "`paused`", config.paused.iter(), &listed, true);
-    let now = jiff::Timestamp::now();
-    for rule in config.rules.iter().filter(|rule| !rule.has_expired(now)) {
+    for rule in config.rules.iter().filter(|rule| !rule.has_expired(asked.now)) {
         check.scope(
             &format!("rule `{}`", rule.name),
             &rule.scope,
@@ -69,12 +78,9 @@ pub fn unmatched(
     check.findings
 }
 
-/// A pool's name and labels, and whether it is managed.
-type Seen<'a> = (&'a NodeGroupName, Option<&'a Tags>, bool);
-
 struct Check<'a> {
     config: &'a Config,
-    regions: &'a [RegionReport],
+    regions: &'a [Seen<'a>],
     findings: Findings,
 }
 
@@ -103,7 +109,7 @@ impl<'a> Check<'a> {
             strict,
         );
         let explained = before < self.findings.errors.len() + self.findings.warnings.len();
-        let selects = |(name, labels, is_managed): &Seen<'_>| {
+        let selects = |(name, labels, is_managed): &SeenPool<'_>| {
             (*is_managed || !strict) && scope.admits_pool(name, labels.unwrap_or(&Tags::default()))
         };
         if !explained && !node_groups.iter().any(selects) {
@@ -115,25 +121,15 @@ impl<'a> Check<'a> {
     }
 
     /// The node groups of the clusters that a scope admits, if there are such and all were read.
-    fn node_groups_in(&self, scope: &Scope) -> Option<Vec<Seen<'a>>> {
+    fn node_groups_in(&self, scope: &Scope) -> Option<Vec<SeenPool<'a>>> {
         let mut node_groups = None;
         for region in self.regions {
-            let selected = region
-                .listed
-                .iter()
-                .flatten()
-                .filter(|name| self.config.clusters.matches(name.as_str()));
-            for name in selected.filter(|name| scope.admits_cluster(&region.target, name)) {
-                let state = region.clusters.iter().find(|it| it.name == *name)?.state.as_ref()?;
-                node_groups.get_or_insert_with(Vec::new).extend(state.tallies.iter().map(
-                    |(name, tally)| {
-                        (
-                            name,
-                            state.snapshot.cluster.node_group(name.as_str()).map(|it| &it.labels),
-                            tally.is_managed,
-                        )
-                    },
-                ));
+            let selected =
+                region.listed.iter().filter(|name| self.config.clusters.matches(name.as_str()));
+            for name in selected.filter(|name| scope.admits_cluster(region.target, name)) {
+                node_groups
+                    .get_or_insert_with(Vec::new)
+                    .extend(region.clusters.get(name)?.as_ref()?);
             }
         }
         node_groups

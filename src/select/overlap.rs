@@ -5,7 +5,7 @@ use crate::model::AccountId;
 
 /// Ordered so that "all of these" is the least, and "any of these" the greatest.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub enum Reach {
+pub enum Overlap {
     Never,
     /// It depends on names, labels or a tree that only AWS knows.
     Perhaps,
@@ -13,9 +13,9 @@ pub enum Reach {
     Surely,
 }
 
-use Reach::{Never, Perhaps, Surely};
+use Overlap::{Never, Perhaps, Surely};
 
-pub fn reach(config: &Config, rule: &Rule, policy: &Scope) -> Reach {
+pub fn overlap(config: &Config, rule: &Rule, policy: &Scope) -> Overlap {
     // On a shared group, a rule reaches node groups that it does not name.
     let spill = if rule.allow_shared { Perhaps } else { Never };
     let rule = &rule.scope;
@@ -30,19 +30,19 @@ pub fn reach(config: &Config, rule: &Rule, policy: &Scope) -> Reach {
         policy: &policy.node_groups,
     };
     let region =
-        Names { rule: vec![&regions, &rule.regions], ..Names::of(&policy.regions) }.reach();
+        Names { rule: vec![&regions, &rule.regions], ..Names::of(&policy.regions) }.overlap();
     // With no region written, the SDK's applies, which may be any.
     let is_region_open =
         regions.is_empty() && rule.regions.is_empty() && !policy.regions.admits("*");
     [
-        clusters.reach(),
-        node_groups.reach().min(labels(rule, policy)).max(spill),
+        clusters.overlap(),
+        node_groups.overlap().min(labels(rule, policy)).max(spill),
         if is_region_open { Perhaps } else { region },
         accounts(config, rule, policy),
         units(rule, policy),
     ]
     .into_iter()
-    .fold(Surely, Reach::min)
+    .fold(Surely, Overlap::min)
 }
 
 /// One kind of name. A name must pass each of the rule's lists, and the policy's.
@@ -58,7 +58,7 @@ impl<'a> Names<'a> {
         Self { rule: Vec::new(), rule_except: None, policy, policy_except: None }
     }
 
-    fn reach(&self) -> Reach {
+    fn overlap(&self) -> Overlap {
         if self.policy.is_empty() && self.policy_except.is_none_or(Patterns::is_empty) {
             return Surely;
         }
@@ -104,16 +104,16 @@ fn may_meet(a: &Pattern, b: &Pattern) -> bool {
     agree(a.chars(), b.chars()) && agree(a.chars().rev(), b.chars().rev())
 }
 
-fn labels(rule: &Scope, policy: &Scope) -> Reach {
+fn labels(rule: &Scope, policy: &Scope) -> Overlap {
     let each = policy.labels.iter().map(|(key, value)| match rule.labels.get(key) {
         Some(required) if required == value => Surely,
         Some(_) => Never,
         None => Perhaps,
     });
-    each.fold(Surely, Reach::min)
+    each.fold(Surely, Overlap::min)
 }
 
-fn accounts(config: &Config, rule: &Scope, policy: &Scope) -> Reach {
+fn accounts(config: &Config, rule: &Scope, policy: &Scope) -> Overlap {
     let any_of = |ids: &[AccountId]| ids.iter().any(|id| policy.accounts.contains(id));
     if policy.accounts.is_empty() || any_of(&rule.accounts) {
         return Surely;
@@ -131,7 +131,7 @@ fn accounts(config: &Config, rule: &Scope, policy: &Scope) -> Reach {
 }
 
 /// A path and an id can name one unit, and a name can hold a `/`, so none is ever ruled out.
-fn units(rule: &Scope, policy: &Scope) -> Reach {
+fn units(rule: &Scope, policy: &Scope) -> Overlap {
     let is_shared = rule.units.iter().any(|unit| policy.units.matches(unit.as_str()));
     if policy.units.is_empty() || is_shared { Surely } else { Perhaps }
 }

@@ -1,0 +1,51 @@
+//! A removal that nothing keeps.
+
+use std::sync::Arc;
+
+use crate::desired::Situation;
+use crate::model::LiveRule;
+use crate::plan::removals::{Cause, Removal};
+use crate::plan::{Leave, Step, Write};
+
+/// Its fields are private, so only the gate can make one.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Cleared {
+    rule: LiveRule,
+    how: Leave,
+    cause: Cause,
+    declared: Option<Arc<str>>,
+}
+
+impl Cleared {
+    pub(super) fn new(removal: &Removal<'_>) -> Self {
+        let Removal { rule, cause, how, declared } = *removal;
+        Self { rule: rule.clone(), how, cause, declared: declared.map(|rule| rule.name.clone()) }
+    }
+
+    pub fn rule(&self) -> &LiveRule {
+        &self.rule
+    }
+
+    pub fn how(&self) -> Leave {
+        self.how
+    }
+
+    pub(in crate::plan) fn is_an_edit(&self) -> bool {
+        self.cause.is_an_edit()
+    }
+
+    pub(in crate::plan) fn step(self, situation: Situation<'_>) -> Step {
+        let reason = match (self.how, self.cause) {
+            (Leave::Release, _) => "claim released; another owner keeps the rule",
+            (Leave::Unclaim, _) => "claim deleted; the rule stays",
+            (_, Cause::Undeclared) => "no longer declared",
+            (_, Cause::Exclusive) => "not declared, and exclusive is on",
+            (_, Cause::Expired | Cause::Lapsed) => "expired",
+            (_, Cause::CutShort) => "its `expires` was moved into the past",
+            (_, Cause::DeletedPeer) => "its peer is being deleted",
+            (_, Cause::GivenUp) => "released",
+        };
+        let (rule, names) = (self.rule.clone(), self.declared.iter().cloned().collect());
+        Step::new(situation, &rule.group, Write::Remove(self), reason).about_live(&rule, names)
+    }
+}

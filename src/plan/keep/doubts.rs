@@ -1,0 +1,134 @@
+//! Reasons to think that this pass does not know enough.
+
+use super::{Case, Keep, Wait, waiting};
+use crate::desired::Situation;
+use crate::model::{ClaimKey, Code, GroupId, GroupKind, NodeGroupName, Phase, Snapshot};
+use crate::placement::{PoolState, names_pool};
+use crate::plan::removals::{Cause, Removal};
+use crate::plan::{Goal, History, Intent, Leave, Need};
+
+/// A reason to remove nothing in this cluster.
+pub fn doubt(snapshot: &Snapshot, intent: &Intent, history: &History) -> Option<Wait> {
+    failure(snapshot, history).or_else(|| invalid_files(intent))
+}
+
+fn failure(snapshot: &Snapshot, history: &History) -> Option<Wait> {
+    let failure = history.trouble.as_ref().or(snapshot.doubt())?;
+    let because = format!("this pass may not have seen or done everything ({failure})");
+    Some(in_doubt(because, "nothing to do: the first pass without a failure goes ahead"))
+}
+
+fn invalid_files(intent: &Intent) -> Option<Wait> {
+    let because = "the configuration on disk is not valid";
+    matches!(intent.goal, Goal::LastGood)
+        .then(|| in_doubt(because, "mend it; `nodegate validate` says how"))
+}
+
+pub(super) fn in_doubt(because: impl Into<String>, fix: &'static str) -> Wait {
+    Wait::new(Code::RemovalInDoubt, because, fix)
+}
+
+pub(super) fn pass_in_doubt<'a>(
+    case: &Case<'a, '_>,
+    going: &[Removal<'a>],
+) -> Result<Vec<Keep<'a>>, Need> {
+    let Case { situation: Situation { snapshot, .. }, intent, history, .. } = case;
+    if !snapshot.interfaces.was_asked() {
+        return Err(Need::Surroundings);
+    }
+    Ok(waiting(going, |removal| match removal.cause {
+        _ if removal.rule.id.is_none() => {
+            Some(in_doubt("this pass added it, and EC2 does not show it yet", "run again"))
+        }
+        // The rule itself says that its time is up, whatever else is unknown.
+        Cause::Lapsed => None,
+        Cause::Expired => failure(snapshot, history),
+        _ => doubt(snapshot, intent, history),
+    }))
+}
+
+#[expect(clippy::unnecessary_wraps, reason = "every reason has one signature")]
+pub(super) fn unsettled_node_groups<'a>(
+    case: &Case<'a, '_>,
+    going: &[Removal<'a>],
+) -> Result<Vec<Keep<'a>>, Need> {
+    let situation = case.situation;
+    Ok(waiting(going, |removal| {
+        let group = &removal.rule.group;
+        match removal.how {
+            _ if removal.cause.is_routine() => None,
+            // The rule stays, so it only matters whether `release --stranded` is right about it.
+            Leave::Unclaim => carriers_unknown(situation, group)
+                .filter(|_| situation.placement.kind(group) == GroupKind::Other),
+            _ => {
+                carriers_unknown(situation, group).or_else(|| old_nodes_as_peer(situation, removal))
+            }
+        }
+    }))
+}
+
+/// Until EKS has settled, there is no telling which nodes carry a group that is not one node
+/// group's own.
+fn carriers_unknown(situation: Situation<'_>, group: &GroupId) -> Option<Wait> {
+    let Situation { snapshot, placement, .. } = situation;
+    let is_own = matches!(placement.kind(group), GroupKind::Own | GroupKind::Attached);
+    snapshot.cluster.node_groups.iter().find_map(|node_group| {
+        let name = &node_group.name;
+        match &placement.pools[name].state {
+            PoolState::InDoubt { cause, .. }
+                if !is_own || placement.pools_on(group).contains(name) =>
+            {
+                let because = format!("the groups of node group `{name}` are in doubt: {cause}");
+                Some(in_doubt(because, "settle that node group first"))
+            }
+            PoolState::Creating if placement.kind(group) == GroupKind::Other => {
+                let because = format!("node group `{name}` is being created, and may carry it");
+                Some(in_doubt(because, "run again when it is active"))
+            }
+            _ if node_group.phase == Phase::Updating
+                && (!is_own || placement.attached(name) == Some(group)) =>
+            {
+                Some(updating(name))
+            }
+            _ => None,
+        }
+    })
+}
+
+/// A new launch template can give a node group another group while old nodes carry the last.
+fn old_nodes_as_peer(situation: Situation<'_>, removal: &Removal<'_>) -> Option<Wait> {
+    let Situation { config, snapshot, placement, .. } = situation;
+    let peer = snapshot.groups.get(removal.rule.permission.peer.group()?)?;
+    let source = snapshot.cluster.node_groups.iter().find(|it| {
+        let was_its =
+            names_pool(config, peer, &it.name) || placement.attached(&it.name) == Some(&peer.id);
+        it.phase == Phase::Updating && was_its && placement.kind(&peer.id) != GroupKind::Own
+    })?;
+    Some(updating(&source.name))
+}
+
+fn updating(name: &NodeGroupName) -> Wait {
+    let because = format!("node group `{name}` is being updated, and its old nodes may need them");
+    Wait::new(Code::NodeGroupUpdating, because, "nothing to do: they go when the update ends")
+}
+
+/// A rule whose claims are all released is revoked, which is not what `--keep-rules` means.
+#[expect(clippy::unnecessary_wraps, reason = "every reason has one signature")]
+pub(super) fn left_to_a_leaver<'a>(
+    case: &Case<'a, '_>,
+    going: &[Removal<'a>],
+) -> Result<Vec<Keep<'a>>, Need> {
+    let situation = case.situation;
+    Ok(waiting(going, |Removal { rule, how, .. }| {
+        let is_last = *how == Leave::Unclaim
+            && situation.is_ours(rule)
+            && !situation.claims(rule).others_want_it;
+        let (key, _) =
+            rule.tags.claims().find(|(key, _)| is_last && *key != situation.claim.as_str())?;
+        let because = format!(
+            "owner `{}` has left, and would revoke it once this claim is gone",
+            ClaimKey::split(key)?.0
+        );
+        Some(in_doubt(because, "run `release --keep-rules` as that owner first"))
+    }))
+}

@@ -1,0 +1,271 @@
+//! The guard for traffic that a cluster lives on.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use super::loss::{Filter, Loss, Trial, keeping_rule};
+use super::{Case, Keep};
+use crate::desired::Situation;
+use crate::model::{
+    Addresses, ClusterName, Code, Direction, GroupId, Peer, Permission, Traffic, text,
+};
+use crate::plan::Need;
+use crate::plan::removals::{Cause, Removal};
+use crate::reach::{End, Packets, Party, Role, Surroundings, Whereabouts};
+
+const HTTPS: Traffic = Traffic::tcp(443);
+const KUBELET: Traffic = Traffic::tcp(10250);
+const DNS: [Traffic; 2] = [Traffic::tcp(53), Traffic::udp(53)];
+const EVERY_RULE: Filter<'static> = &|_, _| true;
+
+#[expect(clippy::unnecessary_wraps, reason = "every reason has one signature")]
+pub(super) fn all<'a>(case: &Case<'a, '_>, going: &[Removal<'a>]) -> Result<Vec<Keep<'a>>, Need> {
+    let situation @ Situation { config, snapshot, placement, .. } = case.situation;
+    let is_guarded = |it: &Removal<'_>| match it.rule.permission.direction {
+        Direction::Egress => config.limits.protect_egress,
+        Direction::Ingress => config.limits.protect_lifelines,
+    };
+    let ports: Packets = [HTTPS, KUBELET].into_iter().chain(DNS).collect();
+    let vital: Vec<_> = Trial::in_turn(situation, going, |it| {
+        is_guarded(it) && ports.overlaps(it.rule.permission.traffic)
+    })
+    .collect();
+    // Nobody named these rules, so nobody has thought about what relies on them.
+    let [unnamed_ingress, unnamed_egress] = Direction::BOTH.map(|direction| {
+        Trial::new(situation, going, |it| {
+            is_guarded(it)
+                && it.cause == Cause::Exclusive
+                && it.rule.permission.direction == direction
+        })
+    });
+
+    let accused =
+        vital.iter().chain([&unnamed_ingress, &unnamed_egress]).flat_map(|it| &it.accused);
+    let mut cuts = Cuts { situation, by_group: BTreeMap::new() };
+    for name in
+        accused.flat_map(|it| clusters_on(situation, &it.rule.group)).collect::<BTreeSet<_>>()
+    {
+        let around = Surroundings::of(snapshot, placement, name);
+        let is_public_only = snapshot.described(name).is_some_and(|it| it.is_public_only);
+        for trial in &vital {
+            cuts.lifelines(trial, &around, is_public_only);
+        }
+        cuts.among_machines(&unnamed_egress, &around);
+        cuts.groups_that_admit_machines(&unnamed_egress, &around);
+        cuts.load_balancers(&unnamed_ingress, &around);
+    }
+    Ok(cuts.by_group.into_values().map(Cut::keep).collect())
+}
+
+/// This one, and any other whose machines carry the group.
+fn clusters_on<'a>(situation: Situation<'a>, group: &GroupId) -> Vec<&'a ClusterName> {
+    let Situation { snapshot, placement, .. } = situation;
+    let carriers =
+        placement.groups.get(group).into_iter().flat_map(|it| &it.carriers).map(|it| &it.cluster);
+    let nodes = snapshot
+        .seen_machines()
+        .filter(|it| !placement.groups.contains_key(group) && it.groups().any(|id| id == group));
+    carriers
+        .chain(nodes.filter_map(|it| Some(&it.node_of.as_ref()?.0)))
+        .chain([&snapshot.cluster.name])
+        .collect()
+}
+
+struct Cuts<'a> {
+    situation: Situation<'a>,
+    by_group: BTreeMap<&'a GroupId, Cut<'a>>,
+}
+
+/// What one group's removals would end.
+#[derive(Default)]
+struct Cut<'a> {
+    culprits: BTreeMap<&'a Permission, Removal<'a>>,
+    /// For each sender and receiver.
+    lost: BTreeMap<(String, String), Packets>,
+    /// Those that would keep it.
+    rules: BTreeSet<String>,
+}
+
+impl<'a> Cuts<'a> {
+    fn lifelines(&mut self, trial: &Trial<'a>, around: &Surroundings, is_public_only: bool) {
+        let (nodes, machines) = (around.with(Role::is_nodes), around.with(Role::is_a_machine));
+        let control_plane = around.with(|it| *it == Role::ControlPlane);
+        let clients = around.with(|it| it.is_a_machine() || *it == Role::Hybrid);
+        let endpoint = is_public_only.then(|| Party {
+            role: Role::ControlPlane,
+            name: "the control plane's public endpoint".into(),
+            end: End::network(Addresses::all().without(Addresses::private())),
+        });
+        // Closing a kubelet that is open to the internet must not need an approval.
+        let not_public: Filter<'_> = &|_, it| {
+            it.direction == Direction::Egress
+                || !matches!(it.peer, Peer::Network(it) if it.is_public())
+        };
+        for (senders, receivers, traffic, counts) in [
+            (&clients, &control_plane, &[HTTPS][..], EVERY_RULE),
+            (&machines, &Vec::from_iter(&endpoint), &[HTTPS], EVERY_RULE),
+            (&control_plane, &nodes, &[HTTPS, KUBELET], EVERY_RULE),
+            (&machines, &nodes, &DNS, EVERY_RULE),
+            (&nodes, &nodes, &[KUBELET], not_public),
+        ] {
+            let asked = traffic.iter().copied().collect();
+            for (sender, receiver) in pairs(senders, receivers) {
+                self.note(
+                    sender,
+                    receiver,
+                    trial.between((&sender.end, &receiver.end), &around.families, &asked, counts),
+                );
+            }
+        }
+    }
+
+    fn among_machines(&mut self, trial: &Trial<'a>, around: &Surroundings) {
+        let (ours, all) = (around.with(Role::is_the_clusters), Traffic::ALL.into());
+        for (sender, receiver) in
+            pairs(&ours, &ours).filter(|it| it.0.role.is_a_machine() || it.1.role.is_a_machine())
+        {
+            self.note(
+                sender,
+                receiver,
+                trial.between((&sender.end, &receiver.end), &around.families, &all, EVERY_RULE),
+            );
+        }
+    }
+
+    /// A group that admits nodes by their group was made for them. One that admits a private network
+    /// may have been, if an AWS service carries it.
+    fn groups_that_admit_machines(&mut self, trial: &Trial<'a>, around: &Surroundings) {
+        if trial.is_empty() {
+            return;
+        }
+        let (snapshot, machines) = (self.situation.snapshot, around.with(Role::is_a_machine));
+        let carried: BTreeSet<_> = around.parties.iter().flat_map(|it| &it.end.groups).collect();
+        let idle = snapshot.all_groups.values().filter(|group| {
+            !carried.contains(&group.id)
+                && !self.situation.placement.groups.contains_key(&group.id)
+                && group
+                    .references()
+                    .any(|peer| machines.iter().any(|it| it.end.groups.contains(peer)))
+        });
+        let idle = idle.map(|group| Party {
+            role: Role::Stranger,
+            name: format!("{} ({})", group.id, group.name),
+            end: End {
+                groups: [group.id.clone()].into(),
+                may_carry_more: false,
+                whereabouts: around.typical.clone(),
+            },
+        });
+        let idle: Vec<_> = idle.collect();
+        let others = around
+            .parties
+            .iter()
+            .filter(|it| !it.role.is_the_clusters() && it.role != Role::Hybrid);
+        for (sender, receiver) in pairs(&machines, &others.chain(&idle).collect::<Vec<_>>()) {
+            let admits = |_: &GroupId, it: &Permission| match it.peer {
+                _ if it.direction == Direction::Egress => true,
+                Peer::Group(_) => true,
+                Peer::Network(network) => receiver.role != Role::Stranger && !network.is_public(),
+                Peer::PrefixList(_) => receiver.role != Role::Stranger,
+            };
+            self.note(
+                sender,
+                receiver,
+                trial.between(
+                    (&sender.end, &receiver.end),
+                    &around.families,
+                    &Traffic::ALL.into(),
+                    &admits,
+                ),
+            );
+        }
+    }
+
+    fn load_balancers(&mut self, trial: &Trial<'a>, around: &Surroundings) {
+        let (balancers, ours) =
+            (around.with(|it| *it == Role::LoadBalancer), around.with(Role::is_the_clusters));
+        for (sender, receiver) in pairs(&balancers, &ours) {
+            let mut loss = trial.one_side(
+                &receiver.end,
+                Direction::Ingress,
+                &sender.end,
+                &around.families,
+                &Traffic::ALL.into(),
+            );
+            loss.culprits.retain(|it| it.rule.permission.peer.group().is_some());
+            loss.packets = loss
+                .packets
+                .and(&loss.culprits.iter().map(|it| it.rule.permission.traffic).collect());
+            self.note(sender, receiver, loss);
+        }
+    }
+
+    fn note(&mut self, sender: &Party, receiver: &Party, loss: Loss<'a>) {
+        let Loss { packets, culprits } = loss;
+        for removal @ Removal { rule, cause, .. } in culprits {
+            let Permission { direction, traffic, peer } = &rule.permission;
+            let ended = packets.and(&(*traffic).into());
+            // A rule that someone named is what they know. In place of a default, less will do.
+            let other = if *direction == Direction::Egress { receiver } else { sender };
+            let (traffic, peer) = match narrowly(&other.end) {
+                Some(peer)
+                    if cause == Cause::Exclusive && rule.permission.peer.group().is_none() =>
+                {
+                    (ended.spelt(), peer)
+                }
+                _ if cause == Cause::Exclusive => (ended.spelt(), peer.clone()),
+                _ => (vec![*traffic], peer.clone()),
+            };
+            let cut = self.by_group.entry(&rule.group).or_default();
+            cut.rules.extend(
+                traffic
+                    .iter()
+                    .map(|it| keeping_rule(self.situation, &rule.group, *direction, *it, &peer)),
+            );
+            cut.lost.entry((sender.name.clone(), receiver.name.clone())).or_default().add(&ended);
+            cut.culprits.insert(&rule.permission, removal);
+        }
+    }
+}
+
+/// A peer that takes in the whole of an end, and little else.
+fn narrowly(end: &End) -> Option<Peer> {
+    let Whereabouts::At(addresses) = &end.whereabouts else {
+        return end.groups.first().cloned().map(Peer::Group);
+    };
+    let only = addresses.networks().next().filter(|_| addresses.networks().nth(1).is_none());
+    end.groups.first().cloned().map(Peer::Group).or(only.map(Peer::Network))
+}
+
+fn pairs<'p>(
+    senders: &[&'p Party],
+    receivers: &[&'p Party],
+) -> impl Iterator<Item = (&'p Party, &'p Party)> {
+    senders.iter().flat_map(|sender| receivers.iter().map(|receiver| (*sender, *receiver)))
+}
+
+impl<'a> Cut<'a> {
+    fn keep(self) -> Keep<'a> {
+        let mut by_sender: BTreeMap<_, Vec<_>> = BTreeMap::new();
+        for ((sender, receiver), packets) in &self.lost {
+            by_sender.entry((sender, packets)).or_default().push(receiver);
+        }
+        let mut alike: BTreeMap<_, Vec<_>> = BTreeMap::new();
+        for ((sender, packets), receivers) in by_sender {
+            alike.entry((receivers, packets)).or_default().push(sender);
+        }
+        let sentences = alike.iter().map(|((receivers, packets), senders)| {
+            format!(
+                "{} would no longer reach {} on {packets}",
+                text::list(senders, 5),
+                text::list(receivers, 5)
+            )
+        });
+        let fix = format!("to keep that traffic, declare {}", text::list(&self.rules, 8));
+        Keep::guard(
+            Code::LifelineLoss,
+            self.culprits.into_values().collect(),
+            sentences.collect::<Vec<_>>().join("; "),
+            fix,
+        )
+    }
+}

@@ -1,0 +1,165 @@
+//! A removal never takes traffic that the configuration still declares.
+
+use std::collections::BTreeSet;
+
+use super::loss::Trial;
+use super::{Case, Keep, Wait, by_group, waiting};
+use crate::config::Rule;
+use crate::desired::{Cause, Extent, Gap, Situation};
+use crate::model::{Code, GroupId, GroupKind, LiveRule, NodeGroupName, text};
+use crate::placement::{PoolState, Usage};
+use crate::plan::removals::Removal;
+use crate::plan::{Leave, Need, Setback};
+use crate::reach::{End, Packets, Role, Surroundings};
+
+/// While a wanted permission is missing, a rule that overlaps it may be what it replaces.
+#[expect(clippy::unnecessary_wraps, reason = "every reason has one signature")]
+pub(super) fn missing<'a>(
+    case: &Case<'a, '_>,
+    going: &[Removal<'a>],
+) -> Result<Vec<Keep<'a>>, Need> {
+    let mut keeps = Vec::new();
+    for (group, mut removals) in by_group(going) {
+        let gaps: Vec<_> =
+            case.desired.gaps.iter().filter(|gap| is_on(case.situation, gap, group)).collect();
+        let replacing = |removal: &Removal<'_>| -> Vec<&Gap<'_>> {
+            let waits = !removal.cause.is_routine() && removal.how != Leave::Unclaim;
+            gaps.iter()
+                .copied()
+                .filter(|gap| waits && gap.may_replace(&removal.rule.permission))
+                .collect()
+        };
+        keeps.extend(full_group(case, group, &mut removals, replacing));
+        keeps.extend(waiting(&removals, |removal| {
+            let names: BTreeSet<_> =
+                replacing(removal).iter().map(|gap| format!("`{}`", gap.rule.name)).collect();
+            let because = format!(
+                "rule {} covers the same ports and is not yet in place",
+                text::list(&names, 5)
+            );
+            let fix = "settle what keeps that rule out; this follows by itself";
+            (!names.is_empty()).then(|| Wait::new(Code::ReplacementMissing, because, fix))
+        }));
+    }
+    Ok(keeps)
+}
+
+fn is_on(situation: Situation<'_>, gap: &Gap<'_>, group: &GroupId) -> bool {
+    let placement = situation.placement;
+    // A node group whose groups are not all known may turn out to carry any shared one.
+    let may_carry = |name| {
+        let unsure = placement.pools[name].state == PoolState::Creating;
+        placement.pools_on(group).contains(name)
+            || (unsure && placement.kind(group) == GroupKind::Shared)
+    };
+    match &gap.extent {
+        Extent::Pool => gap.pool.is_some_and(may_carry),
+        Extent::Group(id) => id == group,
+        Extent::Profile(profile, _) => profile.groups.contains(group),
+    }
+}
+
+/// Takes out the removals that would wait for ever: for adds that only their going makes room for.
+fn full_group<'a, 'g>(
+    case: &Case<'a, '_>,
+    group: &GroupId,
+    removals: &mut Vec<Removal<'a>>,
+    replacing: impl Fn(&Removal<'_>) -> Vec<&'g Gap<'g>>,
+) -> Option<Keep<'a>> {
+    let refused = case
+        .refused
+        .iter()
+        .filter(|it| matches!(it.setback, Setback::GroupFull) && it.step.group == *group);
+    let adds: Vec<_> = refused.filter_map(|it| it.step.permission()).collect();
+    adds.first()?;
+    let usage = Usage::of(case.situation.snapshot, case.situation.config, group);
+    let makes_room = |removal: &Removal<'_>| {
+        removal.how == Leave::Revoke
+            && adds.iter().any(|add| usage.share_a_pool(add, &removal.rule.permission))
+    };
+    if removals.iter().any(|it| makes_room(it) && replacing(it).is_empty()) {
+        return None;
+    }
+    let full = Cause::Full(group.clone());
+    let covers: Vec<_> = removals
+        .extract_if(.., |it| makes_room(it) && replacing(it).iter().all(|gap| gap.cause == full))
+        .collect();
+    let direction = covers.first()?.rule.permission.direction;
+    let message = format!(
+        "{group} is full at {} {direction} rules: to make room for {}, {} on the same ports must go first, {}",
+        usage.used(direction),
+        text::count(adds.len(), "new rule"),
+        text::count(covers.len(), "old rule"),
+        if adds.len() > covers.len() {
+            "and not all may fit even then"
+        } else {
+            "which leaves a short gap"
+        },
+    );
+    Some(Keep::guard(Code::GroupFull, covers, message, "raise the group's quota"))
+}
+
+/// A rule can be wholly in place and still not admit all of a node group that it names as its peer:
+/// those interfaces that lack the group which stands for it.
+#[expect(clippy::unnecessary_wraps, reason = "every reason has one signature")]
+pub(super) fn declared_peers<'a>(
+    case: &Case<'a, '_>,
+    going: &[Removal<'a>],
+) -> Result<Vec<Keep<'a>>, Need> {
+    let situation = case.situation;
+    let mut keeps = Vec::new();
+    let rules = situation.config.rules.iter().filter(|it| !it.has_expired(situation.now));
+    // One that is not in place keeps what overlaps it, whatever the peers.
+    let is_in_place = |rule: &Rule| case.desired.gaps.iter().all(|gap| gap.rule.name != rule.name);
+    for rule in rules.filter(|it| it.peer_pools().next().is_some() && is_in_place(it)) {
+        let trial = Trial::new(situation, going, |it| {
+            it.cause.is_an_edit() && rule.has_ports_of(&it.rule.permission)
+        });
+        if !trial.is_empty() {
+            let lost = lost_to_peers(situation, rule, &trial);
+            keeps.extend(waiting(going, |removal| {
+                let (_, peer) = lost.iter().find(|(it, _)| it.key() == removal.rule.key())?;
+                let because = format!("rule `{}` has `{peer}` as a peer, and some of its interfaces get through only by this", rule.name);
+                let fix = "give those interfaces that node group's own group; old nodes of an update go by themselves";
+                Some(Wait::new(Code::ReplacementMissing, because, fix))
+            }));
+        }
+    }
+    Ok(keeps)
+}
+
+fn lost_to_peers<'a>(
+    situation: Situation<'a>,
+    rule: &'a Rule,
+    trial: &Trial<'a>,
+) -> Vec<(&'a LiveRule, NodeGroupName)> {
+    let Situation { snapshot, placement, .. } = situation;
+    let around = Surroundings::of(snapshot, placement, &snapshot.cluster.name);
+    let ends = |test: &dyn Fn(&NodeGroupName) -> bool| -> Vec<(&NodeGroupName, End)> {
+        let pools = around.parties.iter().filter_map(|party| match &party.role {
+            Role::Nodes(Some(name)) if test(name) => Some((name, party.end.clone())),
+            _ => None,
+        });
+        // An attached group counts as on every profile.
+        let with_attached = |(name, mut end): (_, End)| {
+            end.groups.extend(placement.attached(name).cloned());
+            (name, end)
+        };
+        pools.map(with_attached).collect()
+    };
+    let is_ready = |name: &NodeGroupName| {
+        placement.pools.get(name).is_some_and(|it| it.is_managed && it.state == PoolState::Ready)
+    };
+    let peers =
+        ends(&|name| is_ready(name) && rule.peer_pools().any(|it| it.matches(name.as_str())));
+    let asked: Packets = rule.traffic.iter().copied().collect();
+    let mut lost = Vec::new();
+    for (_, holder) in ends(&|name| situation.selected_by(&rule.scope).any(|it| it == name)) {
+        for (name, peer) in &peers {
+            let culprits =
+                trial.one_side(&holder, rule.direction, peer, &around.families, &asked).culprits;
+            lost.extend(culprits.iter().map(|it| (it.rule, (*name).clone())));
+        }
+    }
+    lost
+}

@@ -1,0 +1,109 @@
+//! One end of traffic, and how much of it a rule's peer takes in.
+
+use std::collections::BTreeSet;
+
+use serde::Serialize;
+
+use crate::model::{Addresses, Family, GroupId, Peer, PrefixLists};
+
+#[derive(Clone, Debug)]
+pub struct End {
+    /// With none, nothing filters its traffic.
+    pub groups: BTreeSet<GroupId>,
+    /// It may be a machine that carries other groups too.
+    pub may_carry_more: bool,
+    pub whereabouts: Whereabouts,
+}
+
+#[derive(Clone, Debug)]
+pub enum Whereabouts {
+    /// It is a machine, or a place, at each of these.
+    At(Addresses),
+    /// In a VPC of which no address is known, so any private network is taken to reach it.
+    Private,
+    Unknown,
+}
+
+/// How much of an end a rule's peer takes in.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Fit {
+    Whole,
+    Part,
+    /// It turns on something that nodegate does not know.
+    Unknown,
+}
+
+/// The same, in one family, with the addresses.
+pub(super) enum Share {
+    Whole,
+    Part(Addresses),
+    Unknown,
+}
+
+impl End {
+    /// Addresses behind no security group.
+    pub fn network(addresses: Addresses) -> Self {
+        Self {
+            groups: BTreeSet::new(),
+            may_carry_more: false,
+            whereabouts: Whereabouts::At(addresses),
+        }
+    }
+
+    pub fn has(&self, family: Family) -> bool {
+        if let Whereabouts::At(addresses) = &self.whereabouts {
+            addresses.has(family)
+        } else {
+            true
+        }
+    }
+
+    pub(super) fn addresses(&self, family: Family) -> Addresses {
+        match &self.whereabouts {
+            Whereabouts::At(addresses) => addresses.only(family),
+            _ => Addresses::all().only(family),
+        }
+    }
+
+    /// `None` if it takes in nothing of it.
+    pub fn fit(&self, peer: &Peer, family: Family, lists: &PrefixLists) -> Option<Fit> {
+        Some(match self.share(peer, family, lists)? {
+            Share::Whole => Fit::Whole,
+            Share::Part(_) => Fit::Part,
+            Share::Unknown => Fit::Unknown,
+        })
+    }
+
+    pub(super) fn share(&self, peer: &Peer, family: Family, lists: &PrefixLists) -> Option<Share> {
+        let networks = match peer {
+            _ if !self.has(family) => return None,
+            Peer::Group(id) if self.groups.contains(id) => return Some(Share::Whole),
+            Peer::Group(_) => return self.may_carry_more.then_some(Share::Unknown),
+            Peer::Network(network) => std::slice::from_ref(network),
+            Peer::PrefixList(id) => match lists.get(id).and_then(|it| it.entries.as_deref()) {
+                Some(entries) => entries,
+                None => return Some(Share::Unknown),
+            },
+        };
+        let mut networks = networks.iter().copied().filter(|it| it.family() == family);
+        match &self.whereabouts {
+            Whereabouts::At(addresses) => {
+                let met: Addresses = networks.filter(|it| addresses.overlaps(*it)).collect();
+                if met.is_empty() {
+                    return None;
+                }
+                let is_whole = !addresses.without(&met).has(family);
+                Some(if is_whole { Share::Whole } else { Share::Part(met) })
+            }
+            Whereabouts::Private => networks
+                .any(|it| !it.is_public() || Addresses::private().overlaps(it))
+                .then_some(Share::Whole),
+            // A machine need not have an IPv6 address, so `::/0` is not enough.
+            Whereabouts::Unknown if peer.is_anywhere() && family == Family::V4 => {
+                networks.next().map(|_| Share::Whole)
+            }
+            Whereabouts::Unknown => networks.next().map(|_| Share::Unknown),
+        }
+    }
+}

@@ -1,0 +1,193 @@
+//! The ends of traffic in and around one cluster.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use super::{End, Whereabouts};
+use crate::model::{
+    Addresses, Cluster, ClusterName, Family, GroupId, GroupKind, Holder, Interface, NodeGroupName,
+    Snapshot,
+};
+use crate::placement::{Nodes, Placement};
+
+/// Interfaces that are alike: they have the same role and the same groups.
+#[derive(Debug)]
+pub struct Party {
+    pub role: Role,
+    /// As a message calls it.
+    pub name: String,
+    pub end: End,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Role {
+    /// With no name, those that a pool at zero will start.
+    Nodes(Option<NodeGroupName>),
+    /// Pods with an interface of their own.
+    Pods,
+    ControlPlane,
+    Hybrid,
+    LoadBalancer,
+    /// Any other AWS service: a database, a mount target, an endpoint.
+    Service,
+    /// An instance that is none of the cluster's nodes.
+    Stranger,
+}
+
+pub struct Surroundings {
+    pub parties: Vec<Party>,
+    /// The families that the cluster uses.
+    pub families: Vec<Family>,
+    /// Stands in for the addresses of what has no interface yet.
+    pub typical: Whereabouts,
+}
+
+type Alike = BTreeMap<(Role, BTreeSet<GroupId>), (String, Addresses)>;
+
+impl Surroundings {
+    /// Of the snapshot's cluster, or of another that carries one of its groups.
+    pub fn of(snapshot: &Snapshot, placement: &Placement, name: &ClusterName) -> Self {
+        let cluster = snapshot.described(name);
+        let suffix = if *name == snapshot.cluster.name {
+            String::new()
+        } else {
+            format!(" of cluster {name}")
+        };
+        let (mut alike, mut ours) = (Alike::new(), Addresses::default());
+        let mut add = |role: Role, groups: BTreeSet<GroupId>, interface: Option<&Interface>| {
+            let addresses = || interface.into_iter().flat_map(|it| it.addresses.iter().copied());
+            if role.is_the_clusters() {
+                ours.extend(addresses());
+            }
+            let name = || (role.name(interface, &suffix), Addresses::default());
+            alike.entry((role.clone(), groups)).or_insert_with(name).1.extend(addresses());
+        };
+
+        let mut nodes = BTreeSet::new();
+        for (machine, pool) in
+            snapshot.seen_machines().filter_map(|it| Some((it, it.pool_in(name)?)))
+        {
+            nodes.insert(&machine.id);
+            for interface in &machine.interfaces {
+                add(Role::Nodes(Some(pool.clone())), interface.groups.clone(), Some(interface));
+            }
+        }
+        for (pool, groups) in at_launch(snapshot, placement, name).filter(|it| !it.1.is_empty()) {
+            add(Role::Nodes(pool), groups, None);
+        }
+        for interface in snapshot
+            .seen_interfaces()
+            .filter(|it| it.instance().is_none_or(|id| !nodes.contains(id)))
+        {
+            let is_near = interface.vpc.is_none()
+                || cluster.is_none_or(|it| it.vpc.is_none() || it.vpc == interface.vpc);
+            if let Some(role) = Role::of(interface, name, cluster).filter(|_| is_near) {
+                add(role, interface.groups.clone(), Some(interface));
+            }
+        }
+        if let Some(cluster) = cluster.filter(|it| it.control_plane().next().is_some()) {
+            add(Role::ControlPlane, cluster.control_plane().cloned().collect(), None);
+        }
+
+        let is_ipv6 = cluster.is_some_and(|it| it.is_ipv6) || ours.has(Family::V6);
+        let families: Vec<_> =
+            [Family::V4].into_iter().chain(is_ipv6.then_some(Family::V6)).collect();
+        let is_located = families.iter().all(|it| ours.has(*it));
+        let typical = if is_located { Whereabouts::At(ours) } else { Whereabouts::Private };
+        let party = |((role, groups), (name, addresses)): ((Role, _), (_, Addresses))| {
+            let is_known = !addresses.is_empty() && (is_located || !role.is_the_clusters());
+            let whereabouts = if is_known { Whereabouts::At(addresses) } else { typical.clone() };
+            Party { role, name, end: End { groups, may_carry_more: false, whereabouts } }
+        };
+        let mut parties: Vec<_> = alike.into_iter().map(party).collect();
+        parties.extend(cluster.filter(|it| !it.remote_networks.is_empty()).map(|it| Party {
+            role: Role::Hybrid,
+            name: Role::Hybrid.name(None, &suffix),
+            end: End::network(it.remote_networks.iter().copied().collect()),
+        }));
+        Self { parties, families, typical }
+    }
+
+    pub fn with(&self, test: impl Fn(&Role) -> bool) -> Vec<&Party> {
+        self.parties.iter().filter(|party| test(&party.role)).collect()
+    }
+}
+
+/// The groups that nodes start with. An attached group comes later, so it is not among them.
+fn at_launch<'a>(
+    snapshot: &'a Snapshot,
+    placement: &'a Placement,
+    name: &'a ClusterName,
+) -> impl Iterator<Item = (Option<NodeGroupName>, BTreeSet<GroupId>)> {
+    let pools = placement.pools.iter().filter(|_| *name == snapshot.cluster.name);
+    let profiles = pools.flat_map(|(pool, it)| {
+        it.likely_profiles().map(|profile| {
+            let groups =
+                profile.groups.iter().filter(|it| placement.kind(it) != GroupKind::Attached);
+            (Some(pool.clone()), groups.cloned().collect())
+        })
+    });
+    let neighbour = snapshot.known_neighbours().filter(move |it| it.name == *name);
+    let templates = neighbour.flat_map(|cluster| {
+        cluster.node_groups.iter().flat_map(|node_group| {
+            let cards = cluster.launch_groups(node_group).into_iter();
+            cards.map(|groups| {
+                (Some(node_group.name.clone()), groups.into_iter().cloned().collect())
+            })
+        })
+    });
+    let mut future: BTreeMap<_, BTreeSet<_>> = BTreeMap::new();
+    for (id, group) in &placement.groups {
+        for carrier in group.carriers.iter().filter(|it| it.cluster == *name) {
+            if let Nodes::Future(kind) = carrier.nodes {
+                future.entry(kind).or_default().insert(id.clone());
+            }
+        }
+    }
+    profiles.chain(templates).chain(future.into_values().map(|groups| (None, groups)))
+}
+
+impl Role {
+    pub fn is_nodes(&self) -> bool {
+        matches!(self, Self::Nodes(_))
+    }
+
+    /// Nodes and pods.
+    pub fn is_a_machine(&self) -> bool {
+        matches!(self, Self::Nodes(_) | Self::Pods)
+    }
+
+    pub fn is_the_clusters(&self) -> bool {
+        self.is_a_machine() || *self == Self::ControlPlane
+    }
+
+    /// Nothing marks a Fargate pod's interface, so it is known by the cluster group. And nothing says
+    /// of which cluster in the VPC a branch interface is.
+    fn of(interface: &Interface, name: &ClusterName, cluster: Option<&Cluster>) -> Option<Self> {
+        let cluster_group = cluster.and_then(|it| it.security_group.as_ref());
+        Some(match interface.holder {
+            Holder::Nobody => return None,
+            Holder::Instance { .. } => Self::Stranger,
+            Holder::Pod => Self::Pods,
+            _ if interface.control_plane_of() == Some(name.as_str()) => Self::ControlPlane,
+            _ if interface.is_a_load_balancers() => Self::LoadBalancer,
+            _ if cluster_group.is_some_and(|it| interface.groups.contains(it)) => Self::Pods,
+            Holder::Service => Self::Service,
+        })
+    }
+
+    fn name(&self, interface: Option<&Interface>, of_cluster: &str) -> String {
+        let id = interface.map(|it| it.id.as_str()).unwrap_or_default();
+        match (self, interface) {
+            (Self::Nodes(Some(pool)), _) => format!("`{pool}`{of_cluster}"),
+            (Self::Nodes(None), _) => format!("new nodes{of_cluster} from Karpenter or Auto Mode"),
+            (Self::Pods, _) => format!("pods{of_cluster} with their own interface ({id})"),
+            (Self::ControlPlane, _) => format!("the control plane{of_cluster}"),
+            (Self::Hybrid, _) => format!("the hybrid nodes{of_cluster}"),
+            (Self::LoadBalancer, Some(it)) => {
+                format!("the load balancer {}", it.description.trim_start_matches("ELB "))
+            }
+            (_, Some(it)) if !it.description.is_empty() => format!("{} ({id})", it.description),
+            _ => interface.and_then(Interface::instance).map_or(id.into(), ToString::to_string),
+        }
+    }
+}

@@ -1,0 +1,88 @@
+//! A rule with a time closes wherever it stands, whoever makes the pass and whatever else is wrong.
+
+use super::{CLAIM, Scene, config, tcp};
+use crate::sim::Fault;
+
+const VENDOR: &str = "ingress tcp 8443 192.0.2.7/32";
+const PAST: &str = "until:2020-01-01T00:00:00Z";
+
+fn vendor(node_group: &str, date: &str) -> String {
+    tcp("vendor", node_group, 8443, &format!("192.0.2.7, expires: {date}"))
+}
+
+#[test]
+fn the_time_goes_on_the_claim_and_any_owners_pass_closes_the_rule() {
+    let scene = Scene::new();
+    scene.edit(|aws| _ = aws.add_node_group("prod", "web"));
+    scene.declare(&[vendor("all", "2099-01-31T18:00:00+01:00")]);
+    assert_eq!(scene.apply(&[]).success().json()["changes"][0]["expires"], "2099-01-31T17:00:00Z");
+    assert_eq!(
+        scene.aws(|aws| aws.rule(&scene.shared, VENDOR).tags[CLAIM].clone()),
+        "until:2099-01-31T17:00:00Z"
+    );
+    scene.edit(|aws| {
+        aws.delete_node_group("prod", "web").unwrap();
+        aws.rule(&scene.shared, VENDOR).tag(CLAIM, PAST);
+    });
+    scene.nodegate.set_config(&config("other", "paused: prod", &[]));
+    assert_eq!(scene.apply(&[]).exits(1).codes("held"), ["paused"]);
+    scene.nodegate.set_config(&config("other", "", &[]));
+    scene.sim.inject(Fault::on("ec2:DescribeInstances").error("Unsupported"));
+    scene.once().exits(1);
+    assert!(!scene.sim.has(&scene.shared, VENDOR));
+}
+
+#[test]
+fn it_closes_on_a_group_that_has_lost_its_tag_and_its_nodes() {
+    let scene = Scene::new();
+    let own = scene.aws(|aws| aws.add_own_group_node_group("prod", "db"));
+    scene.declare(&[vendor("d*", "2099-01-31")]);
+    scene.once().success();
+    scene.edit(|aws| {
+        aws.delete_node_group("prod", "db").unwrap();
+        aws.group(&own).tags.clear();
+        aws.rule(&own, VENDOR).tag(CLAIM, PAST);
+    });
+    scene.declare(&[vendor("d*", "2020-01-01")]);
+    scene.apply(&[]).success();
+    assert!(!scene.sim.has(&own, VENDOR));
+}
+
+#[test]
+fn putting_a_time_on_a_claim_is_never_drift_a_hold_or_an_error() {
+    let (scene, group) = Scene::with_default();
+    scene.edit(|aws| _ = aws.add_rule(&group, VENDOR).tag(CLAIM, "1"));
+    scene.declare_with("paused: prod", &[vendor("all", "2099-01-31")]);
+    scene.once().success();
+    scene.declare(&[vendor("all", "2099-01-31")]);
+    scene.nodegate.run(&["status"]).success();
+    scene.nodegate.run(&["plan", "--detailed-exitcode"]).success();
+    let denial = scene.sim.inject(Fault::on("ec2:CreateTags").error("UnauthorizedOperation"));
+    assert_eq!(scene.once().success().codes("warnings"), ["access_denied"]);
+    denial.lift();
+    scene.once().success();
+    assert_eq!(
+        scene.aws(|aws| aws.rule(&group, VENDOR).tags[CLAIM].clone()),
+        "until:2099-01-31T00:00:00Z"
+    );
+}
+
+#[test]
+fn a_refused_rule_or_a_failed_description_keeps_out_no_other_and_keeps_none_open() {
+    let (scene, group) = Scene::with_default();
+    scene.edit(|aws| {
+        aws.add_rule(&group, VENDOR).tag(CLAIM, "1");
+        aws.add_rule(&group, "ingress tcp 82 10.2.0.0/16").tag(CLAIM, "1").describe("old");
+    });
+    scene
+        .sim
+        .inject(Fault::on("ec2:Authorize*").mentioning("10.1.0.0/16").error("InvalidParameter"));
+    scene.sim.inject(Fault::on("ec2:*Description*").error("UnauthorizedOperation"));
+    scene.sim.inject(Fault::on("ec2:Modify*").error("UnauthorizedOperation"));
+    let good = [81, 82].map(|port| tcp(&format!("r{port}"), "all", port, "10.2.0.0/16"));
+    scene.declare(
+        &[&good[..], &[tcp("bad", "all", 80, "10.1.0.0/16"), vendor("all", "2020-01-01")]].concat(),
+    );
+    assert_eq!(scene.once().exits(1).codes("errors"), ["rule_refused", "access_denied"]);
+    assert_eq!(scene.ours(&group), ["ingress tcp 81 10.2.0.0/16", "ingress tcp 82 10.2.0.0/16"]);
+}
