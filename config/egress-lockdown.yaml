@@ -53,12 +53,27 @@ rules:
     ports: 443
     cidr_blocks: $apis
 
+  # The control plane sends by the cluster security group, which gets none of the rules above
+  # unless some nodes have no other group.
+  control-plane-to-nodes:
+    security_group: cluster
+    type: egress
+    description: control plane, nodes and pods
+    protocol: all
+    source_node_group: all
+
+  cluster-group-https:
+    security_group: cluster
+    type: egress
+    description: AWS APIs and image registries
+    protocol: tcp
+    ports: 443
+    cidr_blocks: $apis
+
 exclusive:
   egress: true
   # Rules add up over all the groups that a node carries, so the default egress must go from the
-  # cluster security group too. The control plane's interfaces carry that one. If every node group
-  # has a group of its own, the rules above are not on it, and the egress guard holds this removal:
-  # approve it once you know that no other machine relies on that group alone.
+  # shared groups too.
   shared: true
   # Switching this off does not bring the default egress back: declare it to go back.
   # To try it on some clusters first:

@@ -34,6 +34,12 @@ pub enum GroupFilter<'a> {
 }
 
 #[derive(Clone, Copy, Debug)]
+pub enum ListFilter<'a> {
+    Ids(&'a [PrefixListId]),
+    Names(&'a [String]),
+}
+
+#[derive(Clone, Copy, Debug)]
 pub enum InterfaceFilter<'a> {
     Id(&'a InterfaceId),
     Carrying(&'a [GroupId]),
@@ -59,7 +65,7 @@ pub trait Cloud {
     /// The rules of these groups, or with `None` of the whole region. A rule of a kind that this
     /// release cannot read is left out, which the group's `rule_count` then gives away.
     async fn rules(&self, groups: Option<&[GroupId]>, token: Token) -> Reply<Page<LiveRule>>;
-    async fn prefix_lists(&self, ids: &[PrefixListId], token: Token) -> Reply<Page<PrefixList>>;
+    async fn prefix_lists(&self, filter: ListFilter<'_>, token: Token) -> Reply<Page<PrefixList>>;
     async fn prefix_list_entries(&self, id: &PrefixListId, token: Token) -> Reply<Page<Network>>;
     /// Those that carry no group, as a NAT gateway's, are left out.
     async fn interfaces(&self, filter: InterfaceFilter<'_>, token: Token)

@@ -100,6 +100,8 @@ pub struct Writes<'a> {
     pub discovery_tags: Option<&'a [String]>,
     pub names_prefix_lists: bool,
     pub deletes_claims: bool,
+    /// Rules may also be added to the groups that have this owner's tag of consent.
+    pub names_outside_groups: bool,
 }
 
 impl Member<'_> {
@@ -173,6 +175,10 @@ impl Member<'_> {
         for (number, (key, values)) in (1..).zip(self.group_tags(keys)) {
             let statement = to_groups(&format!("WriteGroups{number}"));
             statements.push(statement.when("StringLike", &resource_tag(&key), values));
+        }
+        if writes.names_outside_groups {
+            let consent = resource_tag(&format!("{}{}", tag::ALLOW, self.owner));
+            statements.push(to_groups("WriteOutsideGroups").when("StringLike", &consent, ["*"]));
         }
         statements
     }

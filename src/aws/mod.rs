@@ -20,7 +20,8 @@ use std::sync::Arc;
 
 pub use api::Api;
 pub use cloud::{
-    Cloud, GroupFilter, InterfaceFilter, MAX_FILTER_VALUES, Page, Reply, Token, all_pages,
+    Cloud, GroupFilter, InterfaceFilter, ListFilter, MAX_FILTER_VALUES, Page, Reply, Token,
+    all_pages,
 };
 pub use regional::Regional;
 pub use session::{Aws, MemberRole, Session};

@@ -11,7 +11,7 @@ use super::caller::Caller;
 use super::encode::{self, filter};
 use super::failure::{confirmed, required};
 use super::settings::{Settings, client};
-use super::{Api, Cloud, GroupFilter, InterfaceFilter, Page, Reply, Token, decode};
+use super::{Api, Cloud, GroupFilter, InterfaceFilter, ListFilter, Page, Reply, Token, decode};
 use crate::model::{
     Claim, ClaimKey, Cluster, ClusterName, Direction, Failure, GroupId, Instance, Interface,
     InterfaceId, LaunchTemplate, LiveRule, Network, NewGroup, NewRule, NodeGroup, NodeGroupName,
@@ -118,13 +118,14 @@ impl Cloud for Regional {
         Ok(Page { items: rules.iter().filter_map(decode::rule).collect(), next: reply.next_token })
     }
 
-    async fn prefix_lists(&self, ids: &[PrefixListId], token: Token) -> Reply<Page<PrefixList>> {
+    async fn prefix_lists(&self, which: ListFilter<'_>, token: Token) -> Reply<Page<PrefixList>> {
         let api = Api::DescribeManagedPrefixLists;
-        if ids.is_empty() {
-            return Ok(nothing());
-        }
-        let request = self.ec2.describe_managed_prefix_lists();
-        let request = request.filters(filter("prefix-list-id", ids));
+        let filter = match which {
+            ListFilter::Ids([]) | ListFilter::Names([]) => return Ok(nothing()),
+            ListFilter::Ids(ids) => filter("prefix-list-id", ids),
+            ListFilter::Names(names) => filter("prefix-list-name", names),
+        };
+        let request = self.ec2.describe_managed_prefix_lists().filters(filter);
         let request = request.max_results(PREFIX_LIST_PAGE).set_next_token(token);
         let reply = self.caller.call(api, request.send()).await?;
         page(api, reply.prefix_lists, reply.next_token, decode::prefix_list)

@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use clap::{Parser, Subcommand, ValueEnum};
 
 use super::{
-    accounts, completions, daemon, explain, iam_policy, import, once, plan, release, schema,
+    accounts, completions, daemon, explain, grant, iam_policy, import, once, plan, release, schema,
     status, validate,
 };
 use crate::config::{Pattern, Patterns};
@@ -41,6 +41,8 @@ pub enum Command {
     Status(status::Args),
     /// Show what can reach a node group's nodes and what they can reach
     Explain(explain::Args),
+    /// Open a rule for a while, with no edit
+    Grant(grant::Args),
     /// Print a configuration made from Terraform, Ansible or what is in AWS now
     Import(import::Args),
     /// Remove this owner's rules, or only its claims on them
@@ -114,4 +116,11 @@ pub enum LogFormat {
 fn account_id(text: &str) -> Result<AccountId, &'static str> {
     let valid = text.len() == 12 && text.bytes().all(|byte| byte.is_ascii_digit());
     valid.then(|| AccountId::new(text)).ok_or("an account id has 12 digits")
+}
+
+pub fn duration(text: &str) -> Result<std::time::Duration, &'static str> {
+    let parsed = text.parse::<jiff::SignedDuration>().ok();
+    parsed
+        .and_then(|it| it.try_into().ok())
+        .ok_or("expected a time with a unit, such as 90s, 15m or 1h")
 }

@@ -12,6 +12,7 @@ use crate::model::{Code, Direction, Finding, Findings, Peer};
 
 #[derive(Debug, clap::Args)]
 #[group(skip)]
+#[expect(clippy::struct_excessive_bools, reason = "they are flags")]
 pub struct Args {
     /// Only what plan, status, explain, import --live and --dry-run need
     #[arg(long)]
@@ -22,6 +23,9 @@ pub struct Args {
     /// Also allow `release --keep-rules`, which deletes claims
     #[arg(long, conflicts_with = "read_only")]
     keep_rules: bool,
+    /// Also allow `grant`, in a direction in which the configuration has no rule
+    #[arg(long, conflicts_with = "read_only")]
+    grant: bool,
     /// The hub runs under EKS Pod Identity, which needs sts:TagSession to assume a role
     #[arg(long)]
     pod_identity: bool,
@@ -93,15 +97,21 @@ fn hub<'a>(config: &'a Config, args: &Args) -> Hub<'a> {
 }
 
 fn member<'a>(config: &'a Config, args: &Args, by_tag: bool) -> Member<'a> {
-    let has_rules =
-        |direction: &Direction| config.rules.iter().any(|it| it.direction == *direction);
+    let has_rules = |direction: &Direction| {
+        args.grant || config.rules.iter().any(|it| it.direction == *direction)
+    };
     let mut peers = config.rules.iter().flat_map(|rule| &rule.peers);
     let writes = Writes {
         directions: Direction::BOTH.into_iter().filter(has_rules).collect(),
         discovery_tags: by_tag.then_some(&config.discovery_tags),
-        names_prefix_lists: peers
-            .any(|it| matches!(it.spec, PeerSpec::Fixed { peer: Peer::PrefixList(_), .. })),
+        names_prefix_lists: peers.any(|it| {
+            matches!(
+                it.spec,
+                PeerSpec::Fixed { peer: Peer::PrefixList(_), .. } | PeerSpec::ListName(_)
+            )
+        }),
         deletes_claims: args.keep_rules,
+        names_outside_groups: config.rules.iter().any(|rule| rule.scope.names_outside_groups()),
     };
     Member {
         owner: &config.owner,

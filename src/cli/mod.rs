@@ -3,8 +3,10 @@
 mod accounts;
 mod args;
 mod completions;
+mod confirm;
 mod daemon;
 mod explain;
+mod grant;
 mod iam_policy;
 mod import;
 mod logging;
@@ -59,6 +61,7 @@ async fn run(cli: &Cli) -> ExitCode {
         Some(Command::Validate(args)) => validate::run(global, args),
         Some(Command::Status(args)) => status::run(global, args).await,
         Some(Command::Explain(args)) => explain::run(global, args).await,
+        Some(Command::Grant(args)) => grant::run(global, args).await,
         Some(Command::Import(args)) => import::run(global, args).await,
         Some(Command::Release(args)) => release::run(global, args).await,
         Some(Command::Accounts(args)) => accounts::run(global, args).await,

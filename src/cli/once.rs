@@ -29,7 +29,7 @@ pub struct Args {
     approval: Approval,
     /// Repeat for up to this long, such as 15m, until every named node group exists and none is
     /// still being created
-    #[arg(long, value_name = "TIME", env = "NODEGATE_WAIT", value_parser = duration)]
+    #[arg(long, value_name = "TIME", env = "NODEGATE_WAIT", value_parser = super::args::duration)]
     wait: Option<Duration>,
 }
 
@@ -107,11 +107,4 @@ fn awaited_in(report: &Report) -> Vec<String> {
         );
     }
     awaited
-}
-
-fn duration(text: &str) -> Result<Duration, &'static str> {
-    let parsed = text.parse::<jiff::SignedDuration>().ok();
-    parsed
-        .and_then(|it| it.try_into().ok())
-        .ok_or("expected a time with a unit, such as 90s, 15m or 1h")
 }

@@ -1,21 +1,18 @@
 //! `release`: giving up this owner's rules.
 
-use std::io::IsTerminal;
 use std::process::ExitCode;
 
-use clap::builder::BoolishValueParser;
-
 use super::args::{Global, Output};
+use super::confirm::Confirmation;
 use super::output;
 use super::render::{self, Tense};
 use super::session::{self, Approval};
-use crate::model::{Code, Finding, Findings};
+
 use crate::plan::{Goal, Release};
 use crate::reconcile::{Fleet, Options};
 
 #[derive(Debug, clap::Args)]
 #[group(skip)]
-#[expect(clippy::struct_excessive_bools, reason = "they are flags")]
 pub struct Args {
     /// Only the rules on groups that nodegate may no longer write to
     #[arg(long)]
@@ -23,34 +20,19 @@ pub struct Args {
     /// Delete only the claims: the rules stay, and their ids are printed
     #[arg(long)]
     keep_rules: bool,
-    /// Go ahead without asking
-    #[arg(short, long)]
-    yes: bool,
-    /// Only show what would be done
-    #[arg(long, env = "NODEGATE_DRY_RUN", value_parser = BoolishValueParser::new())]
-    dry_run: bool,
+    #[command(flatten)]
+    confirmation: Confirmation,
     #[command(flatten)]
     approval: Approval,
 }
 
 pub async fn run(global: &Global, args: &Args) -> ExitCode {
-    let asks = !args.yes && !args.dry_run;
-    if asks && (global.output != Output::Text || !std::io::stdin().is_terminal()) {
-        let finding = Finding::new(
-            Code::Usage,
-            "`release` asks before it removes anything, and here it cannot",
-        );
-        return session::fail(
-            global,
-            Findings::error(
-                finding.fix("see the plan with `--dry-run`, then go ahead with `--yes`"),
-            ),
-        );
-    }
-    let (config, warnings) = match session::load(global) {
-        Ok(loaded) => loaded,
-        Err(code) => return code,
-    };
+    let Args { confirmation, .. } = args;
+    let (config, warnings) =
+        match confirmation.check(global, "release").and_then(|()| session::load(global)) {
+            Ok(loaded) => loaded,
+            Err(code) => return code,
+        };
     let options = |dry_run, agreed| {
         let release = Release { only_stranded: args.stranded, keep_rules: args.keep_rules, agreed };
         Options {
@@ -65,7 +47,7 @@ pub async fn run(global: &Global, args: &Args) -> ExitCode {
 
     let fleet = Fleet::new(None);
     let mut agreed = None;
-    if asks {
+    if confirmation.asks() {
         let plan = session::pass_over(&fleet, &config, &options(true, None)).await;
         let code = session::show(
             global,
@@ -77,8 +59,10 @@ pub async fn run(global: &Global, args: &Args) -> ExitCode {
         if !plan.changed() {
             return code;
         }
-        if !confirmed(config.owner.as_str()) {
-            output::note("Nothing was changed.\n");
+        if !Confirmation::ask(&format!(
+            "A daemon that still runs as `{}` will put its rules back.\n",
+            config.owner
+        )) {
             return ExitCode::FAILURE;
         }
         // With the held rules left out, the guards would judge another set than the one shown.
@@ -93,21 +77,14 @@ pub async fn run(global: &Global, args: &Args) -> ExitCode {
         );
     }
 
-    let mut report = session::pass_over(&fleet, &config, &options(args.dry_run, agreed)).await;
+    let mut report =
+        session::pass_over(&fleet, &config, &options(confirmation.dry_run, agreed)).await;
     report.findings.extend(warnings);
-    let tense = if args.dry_run { Tense::Planned } else { Tense::Done };
+    let tense = if confirmation.dry_run { Tense::Planned } else { Tense::Done };
     let code =
         session::show(global, &report, tense, &command, output::exit_code(report.findings.is_ok()));
     if args.keep_rules && global.output == Output::Text {
         return output::print(&render::rule_ids(&report), code);
     }
     code
-}
-
-fn confirmed(owner: &str) -> bool {
-    output::note(&format!(
-        "\nA daemon that still runs as `{owner}` will put its rules back.\nType yes to go ahead: "
-    ));
-    let mut answer = String::new();
-    std::io::stdin().read_line(&mut answer).is_ok() && answer.trim().eq_ignore_ascii_case("yes")
 }

@@ -31,6 +31,7 @@ impl Config {
                 "max_revoke_share": limits.max_revoke_share,
                 "protect_egress": limits.protect_egress,
                 "protect_lifelines": limits.protect_lifelines,
+                "max_grant_seconds": limits.max_grant.as_secs_f64(),
                 "rules_per_group": limits.rules_per_group,
                 "api_rate": limits.api_rate,
             },
@@ -56,6 +57,7 @@ fn traffic(traffic: &[Traffic]) -> Value {
 fn selectors(scope: &Scope) -> Value {
     let lists = [
         ("node_group", texts(scope.node_groups.iter())),
+        ("security_group", texts(&scope.groups)),
         ("except", texts(scope.except.iter())),
         ("labels", texts(scope.labels.iter().map(|(key, value)| format!("{key}={value}")))),
         ("cluster", texts(scope.clusters.iter())),

@@ -111,11 +111,14 @@ const FIXED_PEERS: &[Key] = &[
 ];
 
 #[rustfmt::skip]
-pub const RULE: Section = Section { name: "rule", required: &["node_group", "type", "protocol"], groups: &[SELECTORS, TRAFFIC, FIXED_PEERS, &[
+pub const RULE: Section = Section { name: "rule", required: &["type", "protocol"], groups: &[SELECTORS, TRAFFIC, FIXED_PEERS, &[
+    narrowing("security_group", Many(Text), "In place of `node_group`: `cluster` for the cluster security group, or the ids or names of outside groups."),
+    key("prefix_list_names", Many(Text), "Prefix lists by name. `aws/s3` and the like are AWS's own, in the cluster's region."),
     key("source_security_group_name", Many(Text), "Security groups by name, looked up in the cluster's VPC."),
     key("source_node_group", Many(Text), "The own groups of these node groups in the same cluster: names or globs. `all` also takes the shared groups of those that have none."),
     key("self", One(Flag), "`true`: the security group that holds the rule."),
     key("source_cluster_security_group", One(Flag), "`true`: the cluster security group."),
+    key("source_control_plane", One(Flag), "`true`: the control plane's further groups, or if it has none the cluster security group."),
     key("description", One(Text), "Up to 255 of the characters that EC2 allows. A change is made in place."),
     key("allow_shared", One(Flag), "`true`: the rule may go on a security group that other machines carry too."),
     key("adopt", One(Flag), "`true`: claim an equal rule that someone else made. Default: the top-level `adopt`."),
@@ -147,6 +150,7 @@ pub const LIMITS: Section = Section { name: "limits", required: &[], groups: &[&
     key("max_revoke_share", One(Number), "So do more than that from one cluster, if they are also over this share of the owner's rules there. Default: `0.5`."),
     key("protect_egress", One(Flag), "`false`: no egress rule is held for the traffic that its removal ends. Default: `true`."),
     key("protect_lifelines", One(Flag), "`false`: nor is any ingress rule. Default: `true`."),
+    key("max_grant", One(Text), "The longest time for which `grant` opens a rule. Default: `24h`."),
     key("rules_per_group", One(Number), "The account's quota of rules, where a group does not state its own. Default: `60`."),
     key("api_rate", One(Number), "A factor on EC2's published request rates, such as `0.5`. Default: `1`."),
 ]]};
@@ -182,6 +186,7 @@ pub const OTHER_SPELLINGS: &[(&str, &[&str])] = &[
     ("source_security_group_id", &["destinationsecuritygroupid"]),
     ("source_security_group_name", &["groupname"]),
     ("source_node_group", &["sourcenodesecuritygroup"]),
+    ("security_group", &["securitygroupid"]),
     ("description", &["ruledesc", "desc", "comment"]),
     ("except", &["exclude"]),
     ("exclude", &["except"]),

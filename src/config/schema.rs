@@ -5,7 +5,7 @@
 
 use serde_json::{Map, Value, json};
 
-use super::keys::{Key, Scalar, Section, Shape, TOP};
+use super::keys::{Key, RULE, Scalar, Section, Shape, TOP};
 use super::read::{FALSE_WORDS, TRUE_WORDS};
 
 pub fn json_schema() -> Value {
@@ -36,12 +36,16 @@ fn properties(section: &Section, definitions: &mut Map<String, Value>) -> Map<St
 }
 
 fn reference(section: &Section, definitions: &mut Map<String, Value>) -> Value {
-    let definition = json!({
+    let mut definition = json!({
         "type": "object",
         "properties": properties(section, definitions),
         "required": section.required,
         "additionalProperties": false,
     });
+    if section.name == RULE.name {
+        definition["anyOf"] =
+            json!([{"required": ["node_group"]}, {"required": ["security_group"]}]);
+    }
     definitions.insert(section.name.into(), definition);
     json!({"$ref": format!("#/definitions/{}", section.name)})
 }

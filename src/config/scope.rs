@@ -5,7 +5,9 @@ use std::fmt;
 
 use wildmatch::WildMatch;
 
-use crate::model::{AccountId, ClusterName, NodeGroupName, Origin, PoolKind, Tags, Target, Unit};
+use crate::model::{
+    AccountId, ClusterName, GroupId, NodeGroupName, Origin, PoolKind, Tags, Target, Unit,
+};
 
 /// A name, or a glob with `*` and `?`.
 #[derive(Clone, Debug)]
@@ -84,11 +86,31 @@ impl Patterns {
     }
 }
 
+/// What `security_group` names.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum NamedGroup {
+    Cluster,
+    Id(GroupId),
+    Name(String),
+}
+
+impl fmt::Display for NamedGroup {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Cluster => f.write_str("cluster"),
+            Self::Id(id) => id.fmt(f),
+            Self::Name(name) => f.write_str(name),
+        }
+    }
+}
+
 /// An empty field is a selector that was not given: the reader refuses one that is written empty.
 #[derive(Clone, Debug, Default)]
 pub struct Scope {
     /// Empty for `all`.
     pub node_groups: Patterns,
+    /// With any of these, it takes no node group.
+    pub groups: Vec<NamedGroup>,
     pub except: Patterns,
     pub labels: BTreeMap<String, String>,
     pub clusters: Patterns,
@@ -112,25 +134,42 @@ impl Scope {
 
     /// Whatever the labels.
     pub fn admits_name(&self, name: &NodeGroupName) -> bool {
-        self.node_groups.admits(name.as_str()) && !self.except.matches(name.as_str())
+        self.groups.is_empty()
+            && self.node_groups.admits(name.as_str())
+            && !self.except.matches(name.as_str())
     }
 
     /// Whether it takes every pool that a kind without labels may come to have.
     pub fn admits_every(&self, kind: PoolKind) -> bool {
-        (self.node_groups.is_empty() || self.node_groups.iter().any(|it| it.matches_every(kind)))
+        self.groups.is_empty()
+            && (self.node_groups.is_empty()
+                || self.node_groups.iter().any(|it| it.matches_every(kind)))
             && !self.except.iter().any(|it| it.may_match(kind))
             && self.labels.is_empty()
     }
 
     /// Whether it could take some such pool.
     pub fn may_admit(&self, kind: PoolKind) -> bool {
-        (self.node_groups.is_empty() || self.node_groups.iter().any(|it| it.may_match(kind)))
+        self.groups.is_empty()
+            && (self.node_groups.is_empty() || self.node_groups.iter().any(|it| it.may_match(kind)))
             && !self.except.iter().any(|it| it.matches_every(kind))
             && self.labels.is_empty()
     }
 
     /// Whether it takes every node group that a cluster has or will have.
     pub fn is_cluster_wide(&self) -> bool {
-        self.node_groups.is_empty() && self.except.is_empty() && self.labels.is_empty()
+        self.groups.is_empty()
+            && self.node_groups.is_empty()
+            && self.except.is_empty()
+            && self.labels.is_empty()
+    }
+
+    /// Whether it takes something in a cluster that has no nodes.
+    pub fn needs_no_pool(&self) -> bool {
+        self.is_cluster_wide() || !self.groups.is_empty()
+    }
+
+    pub fn names_outside_groups(&self) -> bool {
+        self.groups.iter().any(|group| *group != NamedGroup::Cluster)
     }
 }

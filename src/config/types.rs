@@ -80,6 +80,8 @@ pub struct Rule {
     /// The top-level default is already applied.
     pub adopt: bool,
     pub expires: Option<Timestamp>,
+    /// It comes from `grant`, and from no file.
+    pub is_grant: bool,
 }
 
 impl Rule {
@@ -97,6 +99,7 @@ impl Rule {
     pub fn may_give(&self, permission: &Permission) -> bool {
         let is_peer = |it: &DeclaredPeer| match it.spec.fixed() {
             Some(peer) => *peer == permission.peer,
+            None if it.spec.list_name().is_some() => permission.peer.prefix_list().is_some(),
             None => permission.peer.group().is_some(),
         };
         self.direction == permission.direction
@@ -106,7 +109,12 @@ impl Rule {
 
     /// The claim that it puts on its rules.
     pub fn claim(&self) -> Claim {
-        self.expires.map_or(Claim::Wanted, Claim::Until)
+        self.expires.map_or(Claim::Wanted, if self.is_grant { Claim::Grant } else { Claim::Until })
+    }
+
+    /// Whether a shared group may stand for a node group that this peer names.
+    pub fn may_share_peer(&self, peer: &PeerSpec) -> bool {
+        matches!(peer, PeerSpec::NodeGroup { is_all, .. } if *is_all || (self.allow_shared && !self.scope.groups.is_empty()))
     }
 
     /// The names and globs in `source_node_group`.
@@ -154,12 +162,13 @@ pub enum PeerSpec {
     /// `self`: the group that holds the rule.
     Holder,
     ClusterGroup,
+    ControlPlane,
+    ListName(String),
 }
 
 impl PeerSpec {
-    /// `source_node_group: all`.
-    pub fn is_all(&self) -> bool {
-        matches!(self, Self::NodeGroup { is_all: true, .. })
+    pub fn list_name(&self) -> Option<&str> {
+        if let Self::ListName(name) = self { Some(name) } else { None }
     }
 
     /// The peer, if it is known without asking AWS.
@@ -179,6 +188,8 @@ impl fmt::Display for PeerSpec {
             Self::GroupName(name) => write!(f, "the group named {name}"),
             Self::NodeGroup { pattern, .. } => write!(f, "node group {pattern}"),
             Self::Holder => f.write_str("self"),
+            Self::ControlPlane => f.write_str("the control plane"),
+            Self::ListName(name) => write!(f, "the prefix list named {name}"),
             Self::ClusterGroup => f.write_str("the cluster security group"),
         }
     }
@@ -237,6 +248,7 @@ pub struct Limits {
     pub max_revoke_share: f64,
     pub protect_egress: bool,
     pub protect_lifelines: bool,
+    pub max_grant: Duration,
     pub rules_per_group: usize,
     /// A factor on EC2's published request rates; above zero.
     pub api_rate: f64,
@@ -251,6 +263,7 @@ impl Default for Limits {
             max_revoke_share: 0.5,
             protect_egress: true,
             protect_lifelines: true,
+            max_grant: Duration::from_hours(24),
             // EC2's default quota.
             rules_per_group: 60,
             api_rate: 1.0,

@@ -7,6 +7,7 @@ use std::time::{Duration, Instant};
 use futures::StreamExt;
 use futures::future::{AbortHandle, abortable};
 use futures::stream::FuturesUnordered;
+use jiff::Timestamp;
 use tokio::time::{sleep_until, timeout_at};
 
 use super::TICK;
@@ -24,6 +25,8 @@ const GRACE: Duration = Duration::from_secs(3);
 
 struct Slot {
     schedule: Schedule,
+    /// When a rule of the files expires, or a claim that the last pass saw lapses.
+    expiries: BTreeSet<Timestamp>,
     cache: Rc<EksCache>,
     pass: Option<AbortHandle>,
 }
@@ -49,7 +52,7 @@ pub async fn run(fleet: &Fleet, gate: &Gate, loaded: &LoadedConfig, ledger: &mut
             listings.push(fleet.targets(config, options));
         }
         for (target, slot) in &mut slots {
-            if slot.schedule.start(&expiries) {
+            if slot.schedule.start(&slot.expiries) {
                 let (target, cache, start) = (target.clone(), slot.cache.clone(), Instant::now());
                 let (pass, handle) = abortable(async move {
                     let report = fleet.region(config, &target, options, &cache).await;
@@ -64,22 +67,23 @@ pub async fn run(fleet: &Fleet, gate: &Gate, loaded: &LoadedConfig, ledger: &mut
         let schedules = slots.values().map(|slot| &slot.schedule).chain([&listing_schedule]);
         let wake = schedules.filter_map(Schedule::due).fold(Instant::now() + TICK, Instant::min);
         tokio::select! {
-            biased;
-            Some(listing) = listings.next() => {
-                let targets = listing.as_ref().map_or(&[][..], |(targets, _)| targets);
-                keep_slots_for(targets, &mut slots, config.interval);
-                listing_schedule.finish(if listing.is_ok() { PassHealth::Worked } else { PassHealth::Failed });
-                ledger.listed(listing);
-            }
-            Some(pass) = passes.next() => {
-                let Ok((report, took)) = pass else { continue };
-                if let Some(slot) = slots.get_mut(&report.target) {
-                    slot.schedule.finish(outcome(&report));
+                    biased;
+                    Some(listing) = listings.next() => {
+                        let targets = listing.as_ref().map_or(&[][..], |(targets, _)| targets);
+                        keep_slots_for(targets, &mut slots, config.interval);
+                        listing_schedule.finish(if listing.is_ok() { PassHealth::Worked } else { PassHealth::Failed });
+                        ledger.listed(listing);
+                    }
+                    Some(pass) = passes.next() => {
+                        let Ok((report, took)) = pass else { continue };
+                        if let Some(slot) = slots.get_mut(&report.target) {
+                            slot.schedule.finish(outcome(&report));
+        slot.expiries = report.claim_ends().chain(expiries.iter().copied()).collect();
+                        }
+                        if gate.is_open() { ledger.passed(report, took) } else { ledger.cut_short(&report) }
+                    }
+                    () = sleep_until(wake.into()) => {}
                 }
-                if gate.is_open() { ledger.passed(report, took) } else { ledger.cut_short(&report) }
-            }
-            () = sleep_until(wake.into()) => {}
-        }
     }
 
     let deadline = (Instant::now() + GRACE).into();
@@ -91,7 +95,12 @@ pub async fn run(fleet: &Fleet, gate: &Gate, loaded: &LoadedConfig, ledger: &mut
 }
 
 fn keep_slots_for(targets: &[Target], slots: &mut BTreeMap<Target, Slot>, interval: Duration) {
-    let new = || Slot { schedule: Schedule::new(interval), cache: Rc::default(), pass: None };
+    let new = || Slot {
+        schedule: Schedule::new(interval),
+        expiries: BTreeSet::new(),
+        cache: Rc::default(),
+        pass: None,
+    };
     let slot = |target: &Target| (target.clone(), slots.remove(target).unwrap_or_else(new));
     *slots = targets.iter().map(slot).collect();
 }

@@ -33,11 +33,21 @@ pub fn expand<'a>(situation: Situation<'a>, coming: &BTreeSet<NodeGroupName>) ->
         }
     }
     expansion.on_shared_groups(&rules);
+    expansion.desired.attached.extend(granted_pools(situation).cloned());
     let exclusive = &config.exclusive.scope;
     for name in situation.selected_by(exclusive) {
         expansion.meant_to_except(exclusive, name);
     }
     expansion.desired
+}
+
+/// A grant on an attached group is for the pool's new nodes too.
+fn granted_pools(situation: Situation<'_>) -> impl Iterator<Item = &NodeGroupName> {
+    let Situation { snapshot, placement, .. } = situation;
+    placement.managed().map(|(name, _)| name).filter(move |name| {
+        let rules = placement.attachable(name).and_then(|group| snapshot.rules_of(group));
+        rules.into_iter().flatten().any(|rule| situation.grant_on(rule).is_some())
+    })
 }
 
 pub(super) struct Expansion<'a, 'c> {
@@ -63,7 +73,7 @@ pub(super) struct Item<'a, 'p> {
     pub rule: &'a Rule,
     pub traffic: Traffic,
     pub peer: &'p Resolved<'a>,
-    /// `None` if it is for whoever carries a shared group.
+    /// `None` if it is for whoever carries a shared or named group.
     pub pool: Option<&'a NodeGroupName>,
 }
 
@@ -98,6 +108,9 @@ impl<'a> Expansion<'a, '_> {
         let mut applied = Applied { rule, peers, offered: BTreeSet::new() };
         for name in self.situation.selected_by(&rule.scope) {
             self.for_pool(&mut applied, name);
+        }
+        for named in &rule.scope.groups {
+            self.on_named_group(&applied, named);
         }
         applied
     }
@@ -150,7 +163,7 @@ impl<'a> Expansion<'a, '_> {
         self.desired.attached.extend(peers.attached.iter().copied().cloned());
     }
 
-    fn lack(
+    pub fn lack(
         &mut self,
         rule: &'a Rule,
         pool: Option<&'a NodeGroupName>,
@@ -279,7 +292,8 @@ impl<'a> Expansion<'a, '_> {
 
     pub fn linger(&mut self, item: Item<'a, '_>, group: &GroupId) {
         if self.keep_if_there(item, group)
-            && let Some(peer) = item.peer.group().filter(|_| !item.peer.declared.spec.is_all())
+            && let Some(peer) =
+                item.peer.group().filter(|_| !item.rule.may_share_peer(&item.peer.declared.spec))
             && self.situation.placement.kind(peer) == GroupKind::Shared
         {
             self.remark(

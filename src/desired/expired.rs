@@ -18,7 +18,12 @@ pub fn live_rules(situation: Situation<'_>) -> ByGroup<&Rule> {
                     && placement.kind(id) == GroupKind::Other
                     && has_expired
             });
-            note_live(situation, rule, groups.chain(shared).chain(stranded), &mut found);
+            note_live(
+                situation,
+                rule,
+                groups.chain(shared).chain(stranded).chain(situation.named_by(&rule.scope)),
+                &mut found,
+            );
         }
         found
     };

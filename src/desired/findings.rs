@@ -4,9 +4,11 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use super::gap::Remark;
 use super::{Cause, Desired, Extent, Gap, Situation};
+use crate::config::NamedGroup;
 use crate::model::{
     Code, Finding, Findings, GroupKind, NodeGroupName, PoolKind, Weight, tag, text,
 };
+use crate::placement::named::Unusable;
 use crate::placement::{PoolState, attachable};
 
 pub fn of(situation: Situation<'_>, desired: &Desired<'_>) -> Findings {
@@ -52,12 +54,13 @@ fn explain(situation: Situation<'_>, gaps: &[&Gap<'_>], findings: &mut Findings)
             &format!(
                 "{}; or {}",
                 how_to_get_a_group(situation, &pools),
-                how_to_share(situation, &pools)
+                how_to_share(situation, gaps[0].rule.is_grant, &pools)
             ),
         ),
         Cause::PeerUnresolved { origin, why, fix } => {
             hold(Code::PeerUnresolved, format!("rule `{name}` ({origin}) {why}"), fix);
         }
+        Cause::Unusable(named, why) => findings.held.push(unusable(situation, &rule, named, why)),
         Cause::Policy(breaches) => {
             for breach in breaches {
                 hold(Code::PolicyViolation, breach.clone(), CHANGE_EITHER);
@@ -94,6 +97,28 @@ fn explain(situation: Situation<'_>, gaps: &[&Gap<'_>], findings: &mut Findings)
         }
         // These are no fault, or are reported with the write that failed.
         Cause::Draining | Cause::Attaching | Cause::Full(_) | Cause::NotWritten => {}
+    }
+}
+
+fn unusable(situation: Situation<'_>, rule: &str, named: &NamedGroup, why: &Unusable) -> Finding {
+    let message = |why: &str| format!("{rule} cannot go on the security group `{named}`: {why}");
+    match why {
+        Unusable::NotFound(why) => Finding::new(Code::GroupMissing, message(why))
+            .fix("check the id, or the name and its letter case; or limit the rule with `cluster`"),
+        Unusable::NoConsent(group, owners) => {
+            let owner = &situation.config.owner;
+            let others = if owners.is_empty() {
+                String::new()
+            } else {
+                format!(", only to {}", text::list(owners, 5))
+            };
+            let why = format!("its keeper gives no consent to the owner `{owner}`{others}");
+            let fix = format!(
+                "have its keeper run `aws ec2 create-tags --resources {group} --tags Key={}{owner},Value=true`",
+                tag::ALLOW
+            );
+            Finding::new(Code::NoConsent, message(&why)).fix(fix).on(group)
+        }
     }
 }
 
@@ -180,10 +205,12 @@ pub fn how_to_get_a_group(situation: Situation<'_>, pools: &[&NodeGroupName]) ->
     )
 }
 
-fn how_to_share(situation: Situation<'_>, pools: &[&NodeGroupName]) -> String {
+fn how_to_share(situation: Situation<'_>, is_grant: bool, pools: &[&NodeGroupName]) -> String {
     let shares = |name| !situation.placement.groups_of(name, GroupKind::Shared).is_empty();
     if pools.iter().all(|name| shares(name)) {
-        return "set `allow_shared: true` on the rule, which opens it on every machine that carries the shared group".into();
+        let how =
+            if is_grant { "pass `--allow-shared`" } else { "set `allow_shared: true` on the rule" };
+        return format!("{how}, which opens it on every machine that carries the shared group");
     }
     format!(
         "tag a group that the cluster's nodes share with {}={}",

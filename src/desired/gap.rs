@@ -2,16 +2,17 @@
 
 use std::sync::Arc;
 
-use crate::config::Rule;
+use crate::config::{NamedGroup, Rule};
 use crate::model::{GroupId, NodeGroupName, Origin, Peer, Permission, Traffic};
 use crate::placement::Profile;
+use crate::placement::named::Unusable;
 
 /// Traffic that is declared and lacking. Live rules that it may be meant to replace must stay.
 #[derive(Clone, Debug)]
 pub struct Gap<'a> {
     pub rule: &'a Rule,
     pub traffic: Traffic,
-    /// `None` if it is lacking on a shared group, for whoever carries that.
+    /// `None` if it is lacking on a shared or named group, for whoever carries that.
     pub pool: Option<&'a NodeGroupName>,
     pub extent: Extent<'a>,
     /// How many missing permissions it stands for.
@@ -25,6 +26,8 @@ pub enum Extent<'a> {
     /// On all of its pool.
     Pool,
     Group(GroupId),
+    /// On a group that it names, and that was not found. Any may have been meant.
+    SomeNamedGroup,
     /// On one profile, for one peer. `None` is `self`.
     Profile(&'a Profile, Option<Peer>),
 }
@@ -44,6 +47,8 @@ pub enum Cause {
     Unattachable(NodeGroupName),
     /// An attached group is not yet on every node.
     Attaching,
+    /// The group that it names may take no rule.
+    Unusable(NamedGroup, Unusable),
     PeerUnresolved {
         origin: Origin,
         why: String,

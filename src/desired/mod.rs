@@ -4,6 +4,7 @@ mod expand;
 mod expired;
 mod findings;
 mod gap;
+mod named;
 mod peers;
 mod places;
 mod shared;
@@ -31,6 +32,7 @@ pub struct Situation<'a> {
     pub snapshot: &'a Snapshot,
     pub placement: &'a Placement,
     pub claim: &'a ClaimKey,
+    pub second_claim: &'a ClaimKey,
     pub judge: &'a Judge<'a>,
     pub now: Timestamp,
 }
@@ -45,8 +47,9 @@ impl<'a> Situation<'a> {
     ) -> T {
         let placement = &Placement::of(snapshot, config);
         let claim = &ClaimKey::new(&config.owner, &snapshot.cluster.name);
+        let second_claim = &ClaimKey::second(&config.owner, &snapshot.cluster.name);
         let judge = &Judge::new(&snapshot.prefix_lists);
-        look(Situation { config, snapshot, placement, claim, judge, now })
+        look(Situation { config, snapshot, placement, claim, second_claim, judge, now })
     }
 
     pub fn applies_here(self, scope: &Scope) -> bool {
@@ -60,6 +63,14 @@ impl<'a> Situation<'a> {
         pools
             .filter(move |(name, it)| applies && scope.admits_pool(name, &it.labels))
             .map(|(name, _)| name)
+    }
+
+    /// The groups that a scope names here, and that may take its rule.
+    pub fn named_by(self, scope: &'a Scope) -> impl Iterator<Item = &'a GroupId> {
+        let names = scope.groups.iter().filter(move |_| self.applies_here(scope));
+        names.filter_map(move |it| {
+            crate::placement::named::find(self.snapshot, self.config, it).ok()
+        })
     }
 
     /// Whether a rule on the group may reach a machine that the scope selects, in any cluster.
@@ -96,6 +107,20 @@ impl<'a> Situation<'a> {
         matches!(self.claims(rule).ours, Some(Claim::Wanted | Claim::Until(_)))
     }
 
+    /// As it is for each of our two keys. To the one, the other is like another owner's.
+    pub fn by_each_key(self) -> [Self; 2] {
+        [self, Self { claim: self.second_claim, second_claim: self.claim, ..self }]
+    }
+
+    /// When the longest of our grants on a rule ends.
+    pub fn grant_on(self, rule: &LiveRule) -> Option<Timestamp> {
+        let ends = self.by_each_key().map(|it| match it.claims(rule).ours {
+            Some(Claim::Grant(end)) => Some(end),
+            _ => None,
+        });
+        ends.into_iter().max()?
+    }
+
     pub fn claims(self, rule: &LiveRule) -> Claims {
         Claims::read(&rule.tags, self.claim, self.now, |key| {
             self.is_ours_for_a_deleted_cluster(key)
@@ -105,8 +130,11 @@ impl<'a> Situation<'a> {
     /// A control plane's interfaces are a second witness, should the list of clusters be short.
     fn is_ours_for_a_deleted_cluster(self, key: &str) -> bool {
         let Self { config, snapshot, .. } = self;
-        let is_for =
-            |name: &str| ClaimKey::new(&config.owner, &ClusterName::new(name)).as_str() == key;
+        let is_for = |name: &str| {
+            [ClaimKey::new, ClaimKey::second]
+                .iter()
+                .any(|of| of(&config.owner, &ClusterName::new(name)).as_str() == key)
+        };
         ClaimKey::split(key).is_some_and(|(owner, _)| owner == config.owner.as_str())
             && !snapshot.listed.iter().any(|name| is_for(name.as_str()))
             && !snapshot.seen_interfaces().filter_map(Interface::control_plane_of).any(is_for)

@@ -7,9 +7,11 @@ use super::{Cause, Situation};
 use crate::config::{DeclaredPeer, Pattern, PeerSpec, Rule};
 use crate::model::{
     AccountId, Cluster, Existence, GroupId, GroupKind, NodeGroupName, Peer, Permission, PoolKind,
-    Traffic,
+    PrefixList, Snapshot, Traffic, text,
 };
 use crate::placement::{Pool, PoolState, attachable, dormant_pool, is_of_a_dying_cluster};
+
+const OR_SHARE: &str = "; or set `allow_shared: true` on the rule, which admits every machine that carries its shared group";
 
 #[derive(Default)]
 pub struct Peers<'a> {
@@ -62,14 +64,21 @@ impl<'a> Peers<'a> {
                 PeerSpec::Holder => {
                     peers.found.push(Resolved { peer: None, account: None, declared });
                 }
-                PeerSpec::ClusterGroup => match &snapshot.cluster.security_group {
-                    Some(group) => peers.found.push(Resolved::to(group, declared)),
-                    None => peers.unresolved(
-                        declared,
-                        "needs the cluster security group, and EKS names none".into(),
-                        "name the group with `source_security_group_id`",
-                    ),
-                },
+                PeerSpec::ControlPlane if !snapshot.cluster.control_plane_groups.is_empty() => {
+                    let further = snapshot.cluster.control_plane_groups.iter();
+                    peers.found.extend(further.map(|group| Resolved::to(group, declared)));
+                }
+                PeerSpec::ClusterGroup | PeerSpec::ControlPlane => {
+                    match &snapshot.cluster.security_group {
+                        Some(group) => peers.found.push(Resolved::to(group, declared)),
+                        None => peers.unresolved(
+                            declared,
+                            "needs the cluster security group, and EKS names none".into(),
+                            "name the group with `source_security_group_id`",
+                        ),
+                    }
+                }
+                PeerSpec::ListName(name) => peers.prefix_list(snapshot, declared, name),
                 PeerSpec::GroupName(name) => peers.named(situation, declared, name),
                 PeerSpec::NodeGroup { pattern, .. } => {
                     peers.pools(situation, rule, declared, pattern);
@@ -113,6 +122,28 @@ impl<'a> Peers<'a> {
         );
     }
 
+    fn prefix_list(&mut self, snapshot: &Snapshot, declared: &'a DeclaredPeer, name: &str) {
+        let region = &snapshot.target.region;
+        let names = PrefixList::names_for(name, region);
+        let lists = snapshot.prefix_lists.whole().map(|all| {
+            all.values().filter(|it| names.contains(&it.name)).map(|it| &it.id).collect::<Vec<_>>()
+        });
+        let why = match lists.as_deref() {
+            Some([id]) => {
+                let peer = Some(Peer::PrefixList((*id).clone()));
+                return self.found.push(Resolved { peer, account: None, declared });
+            }
+            None => "the lists could not be read".into(),
+            Some([]) => format!("{region} has none named {}", names.join(" or ")),
+            Some(ids) => format!("{region} has several of that name: {}", text::list(ids, 5)),
+        };
+        self.unresolved(
+            declared,
+            format!("names the prefix list `{name}`, and {why}"),
+            "check the name and its letter case, or use `prefix_list_ids`",
+        );
+    }
+
     fn pools(
         &mut self,
         situation: Situation<'a>,
@@ -132,14 +163,19 @@ impl<'a> Peers<'a> {
         for (name, pool) in placement.managed().filter(|(name, _)| pattern.matches(name.as_str())) {
             self.pool(situation, rule, declared, name, pool);
         }
+        // A pool that is at zero comes back on some shared group.
+        let may_be_at_zero = !placement.pools.contains_key(pattern.as_str())
+            && config
+                .managed_kinds()
+                .any(|kind| kind != PoolKind::Managed && pattern.may_match(kind));
+        let keeps_shared =
+            rule.may_share_peer(&declared.spec) && (may_be_at_zero || pattern.as_str() == "*");
         for group in snapshot.groups.values() {
             let is_dormant = || {
                 dormant_pool(config, placement, group)
                     .is_some_and(|name| pattern.matches(name.as_str()))
             };
-            if is_dormant()
-                || (declared.spec.is_all() && placement.kind(&group.id) == GroupKind::Shared)
-            {
+            if is_dormant() || (keeps_shared && placement.kind(&group.id) == GroupKind::Shared) {
                 self.lingering.push(Resolved::to(&group.id, declared));
             }
         }
@@ -189,14 +225,15 @@ impl<'a> Peers<'a> {
             {
                 self.through(situation, declared, name, group);
             }
-            (PoolState::Ready, _) if declared.spec.is_all() && !shared.is_empty() => {
+            (PoolState::Ready, _) if rule.may_share_peer(&declared.spec) && !shared.is_empty() => {
                 self.found.extend(shared.iter().map(|group| Resolved::to(group, declared)));
             }
             (PoolState::Ready, Some(_)) => self.lacking.push(Cause::Unattachable(name.clone())),
             (PoolState::Ready, None) => self.unresolved(
                 declared,
                 format!("{is_peer}, which has no security group of its own"),
-                super::findings::how_to_get_a_group(situation, &[name]),
+                super::findings::how_to_get_a_group(situation, &[name])
+                    + if rule.scope.groups.is_empty() { "" } else { OR_SHARE },
             ),
         }
     }

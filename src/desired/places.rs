@@ -95,8 +95,10 @@ pub fn of<'a>(
     for place in each.iter_mut().filter(|it| it.takes.is_empty() && !is_homeless) {
         // It can take no new rule, so it loses none that it has.
         let groups = place.profile.into_iter().flat_map(|profile| &profile.groups);
-        place.keeps =
-            groups.filter(|id| placement.kind(id) != GroupKind::Other).chain(attachable).collect();
+        place.keeps = groups
+            .filter(|id| !matches!(placement.kind(id), GroupKind::Other | GroupKind::Outside))
+            .chain(attachable)
+            .collect();
     }
     each.sort_by_key(|place| (place.takes.is_empty(), place.keeps.len()));
     Places { each, is_homeless, is_unattachable }

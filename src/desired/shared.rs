@@ -46,7 +46,7 @@ impl<'a> Expansion<'a, '_> {
             let Applied { rule, peers, offered } = applied;
             let takes_all = (has_copy && !offered.contains(id))
                 || (rule.scope.is_cluster_wide() && self.awaits_managed_nodes(group));
-            let going = self.going_from(id, group);
+            let going = if rule.is_grant { Vec::new() } else { self.going_from(id, group) };
             let replaces = |traffic| {
                 going
                     .iter()

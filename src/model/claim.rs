@@ -1,34 +1,46 @@
 //! Claims: the tags on a rule that say which owners want it. They are nodegate's only state.
 
 use std::fmt;
+use std::sync::Arc;
 
 use jiff::Timestamp;
 
 use super::{ClusterName, Owner, Tags, text};
 
 const PREFIX: &str = "nodegate/";
+/// Before the cluster, in a second key. No cluster's name has a `/`.
+const SECOND: &str = "grant/";
 /// EC2's limit on the length of a tag's key.
 const MAX_KEY: usize = 128;
 
 /// The tag key under which one owner claims rules for one cluster.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub struct ClaimKey(String);
+pub struct ClaimKey(Arc<str>);
 
 impl ClaimKey {
     pub fn new(owner: &Owner, cluster: &ClusterName) -> Self {
-        let key = format!("{PREFIX}{owner}/{cluster}");
+        Self::fitted(&format!("{PREFIX}{owner}/{cluster}"))
+    }
+
+    /// Holds a grant on a rule that is declared too, so that each can end without the other.
+    pub fn second(owner: &Owner, cluster: &ClusterName) -> Self {
+        Self::fitted(&format!("{PREFIX}{owner}/{SECOND}{cluster}"))
+    }
+
+    fn fitted(key: &str) -> Self {
         if key.chars().count() <= MAX_KEY {
-            return Self(key);
+            return Self(key.into());
         }
-        let hash = text::fingerprint(&key);
+        let hash = text::fingerprint(key);
         let kept: String = key.chars().take(MAX_KEY - hash.len() - 1).collect();
-        Self(format!("{kept}-{hash}"))
+        Self(format!("{kept}-{hash}").into())
     }
 
     /// The owner and cluster in a tag's key, if it is a claim's. Of a key that was cut, this gives
     /// the cut name, from which [`ClaimKey::new`] makes the same key again.
     pub fn split(key: &str) -> Option<(&str, &str)> {
-        key.strip_prefix(PREFIX)?.split_once('/')
+        let (owner, cluster) = key.strip_prefix(PREFIX)?.split_once('/')?;
+        Some((owner, cluster.strip_prefix(SECOND).unwrap_or(cluster)))
     }
 
     pub fn as_str(&self) -> &str {
@@ -133,7 +145,7 @@ impl Claims {
         for (key, claim) in tags.claims() {
             claims.any = true;
             claims.has_lapsed |= claim.has_lapsed(now);
-            if key == ours.0 {
+            if key == ours.as_str() {
                 claims.ours = Some(if claim.stands(now) { claim } else { Claim::Released });
             } else {
                 claims.others_want_it |= claim.stands(now) && !is_void(key);

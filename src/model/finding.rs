@@ -34,6 +34,7 @@ codes! {
     RemovalInDoubt = "removal_in_doubt",
     NoGroup = "no_group",
     GroupMissing = "group_missing",
+    NoConsent = "no_consent",
     PeerUnresolved = "peer_unresolved",
     PolicyViolation = "policy_violation",
     InterfaceFull = "interface_full",

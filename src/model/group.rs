@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use super::{
     AccountId, ClusterName, GroupId, Network, NodeGroupName, Permission, PrefixListId, Read,
-    RuleId, VpcId, text,
+    Region, RuleId, VpcId, text,
 };
 
 /// Tag keys that mean something to nodegate.
@@ -14,6 +14,8 @@ pub mod tag {
     pub const NODE_GROUP: &str = "nodegate/node-group";
     /// With the value `1`, on the groups that nodegate itself makes.
     pub const ATTACHED: &str = "nodegate/attached";
+    /// Followed by an owner, on an outside group: its keeper lets that owner write to it.
+    pub const ALLOW: &str = "nodegate/allow/";
     /// Followed by the cluster's name.
     pub const KUBERNETES_CLUSTER: &str = "kubernetes.io/cluster/";
     pub const EKSCTL_CLUSTER: &str = "alpha.eksctl.io/cluster-name";
@@ -111,6 +113,8 @@ pub enum GroupKind {
     Attached,
     /// Other machines carry it too. Takes rules for all node groups, or with `allow_shared`.
     Shared,
+    /// Not the nodes', and tagged so that this owner may put the rules that name it there.
+    Outside,
     /// Not nodegate's to write to.
     Other,
 }
@@ -121,6 +125,7 @@ impl std::fmt::Display for GroupKind {
             Self::Own => "own",
             Self::Attached => "attached",
             Self::Shared => "shared",
+            Self::Outside => "outside",
             Self::Other => "other",
         })
     }
@@ -219,4 +224,16 @@ pub struct PrefixList {
     pub max_entries: Option<usize>,
     /// Read only where something judges or shows them. The pass fills this in.
     pub entries: Option<Vec<Network>>,
+}
+
+impl PrefixList {
+    /// The names that EC2 may have for what `prefix_list_names` calls so.
+    pub fn names_for(written: &str, region: &Region) -> Vec<String> {
+        match written.strip_prefix("aws/") {
+            Some(service) => {
+                [region.as_str(), "global"].map(|it| format!("com.amazonaws.{it}.{service}")).into()
+            }
+            None => vec![written.into()],
+        }
+    }
 }

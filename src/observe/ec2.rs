@@ -4,10 +4,12 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use futures::future::try_join_all;
+use futures::try_join;
 
 use super::{Depth, Observer};
 use crate::aws::{
-    Api, Cloud, GroupFilter, InterfaceFilter, MAX_FILTER_VALUES, Page, Reply, Token, all_pages,
+    Api, Cloud, GroupFilter, InterfaceFilter, ListFilter, MAX_FILTER_VALUES, Page, Reply, Token,
+    all_pages,
 };
 use crate::config::PeerSpec;
 use crate::model::{
@@ -67,21 +69,22 @@ impl<C: Cloud> Observer<'_, C> {
 
     /// Rules can be added without them, so a failure is only a doubt.
     pub(super) async fn fill_prefix_lists(&self, snapshots: &mut [Snapshot]) {
-        let declared =
-            distinct(self.config.rules.iter().flat_map(|rule| &rule.peers).filter_map(|it| {
-                match &it.spec {
-                    PeerSpec::Fixed { peer, .. } => peer.prefix_list(),
-                    _ => None,
-                }
-            }));
+        let peers = || self.config.rules.iter().flat_map(|rule| &rule.peers).map(|it| &it.spec);
+        let declared = distinct(peers().filter_map(|it| it.fixed()?.prefix_list()));
+        let names = peers()
+            .filter_map(PeerSpec::list_name)
+            .flat_map(|it| PrefixList::names_for(it, &self.target.region));
+        let names = distinct(&names.collect::<Vec<_>>());
         let used_by = |snapshot: &Snapshot| {
             let live = snapshot.rules.values().flat_map(|rules| rules.iter());
             distinct(live.filter_map(|rule| rule.permission.peer.prefix_list()).chain(&declared))
         };
         let used: Vec<_> = snapshots.iter().map(used_by).collect();
         let for_guards = snapshots.iter().any(|it| it.interfaces.was_asked());
-        let lists = self.prefix_lists(&distinct(used.iter().flatten()), for_guards).await;
-        for (snapshot, _) in snapshots.iter_mut().zip(used).filter(|(_, used)| !used.is_empty()) {
+        let lists = self.prefix_lists(&distinct(used.iter().flatten()), &names, for_guards).await;
+        for (snapshot, _) in
+            snapshots.iter_mut().zip(used).filter(|(_, used)| !used.is_empty() || !names.is_empty())
+        {
             snapshot.prefix_lists = lists.clone().into();
         }
     }
@@ -89,12 +92,22 @@ impl<C: Cloud> Observer<'_, C> {
     async fn prefix_lists(
         &self,
         ids: &[PrefixListId],
+        names: &[String],
         for_guards: bool,
     ) -> Reply<BTreeMap<PrefixListId, Arc<PrefixList>>> {
-        let lists = listing(Api::DescribeManagedPrefixLists, ids, async |ids, token| {
-            self.cloud.prefix_lists(ids, token).await
-        })
-        .await?;
+        let api = Api::DescribeManagedPrefixLists;
+        let (by_id, mut lists) = try_join!(
+            listing(api, ids, async |ids, token| self
+                .cloud
+                .prefix_lists(ListFilter::Ids(ids), token)
+                .await),
+            listing(api, names, async |names, token| self
+                .cloud
+                .prefix_lists(ListFilter::Names(names), token)
+                .await),
+        )?;
+        lists.retain(|list| !by_id.contains(list));
+        lists.extend(by_id);
         let open = self.depth == Depth::Survey
             || self.config.policies.iter().any(|it| it.allow_only.is_some());
         let lists = lists.into_iter().map(async |mut list| {

@@ -10,7 +10,7 @@ use crate::config::PeerSpec;
 use crate::model::{
     ClaimKey, Cluster, Existence, GroupId, LiveRule, Machine, SecurityGroup, Snapshot, VpcId, tag,
 };
-use crate::placement::{is_left_behind, is_of_a_dying_cluster};
+use crate::placement::{is_left_behind, is_of_a_dying_cluster, named};
 
 impl<C: Cloud> Observer<'_, C> {
     pub(super) async fn fill_groups(
@@ -70,7 +70,13 @@ impl<C: Cloud> Observer<'_, C> {
         let is_made = |id: &&GroupId| index.by_id[*id].made_for().is_some();
         let tagged = tagged.filter(|id| cluster.existence == Existence::Described || is_made(id));
         let known = self.carried_or_claimed(snapshot).filter(|id| index.by_id.contains_key(*id));
-        let own = distinct(known.chain(tagged));
+        let outside = index.consenting.iter().filter(|id| {
+            let group = &index.by_id[*id];
+            cluster.existence == Existence::Described
+                && named::has_consent(self.config, group)
+                && snapshot.in_vpc(group)
+        });
+        let own = distinct(known.chain(tagged).chain(outside));
         if cluster.security_group.is_none() && !cluster.node_groups.is_empty() {
             index.copy(index.by_id.keys(), snapshot);
         }
@@ -151,6 +157,8 @@ pub(super) struct Index {
     by_cluster_tag: BTreeMap<String, Vec<GroupId>>,
     /// The groups whose rules name a group as their peer.
     referrers: BTreeMap<GroupId, Vec<GroupId>>,
+    /// Those with a tag of consent, for whichever owner.
+    consenting: Vec<GroupId>,
 }
 
 impl Index {
@@ -160,6 +168,9 @@ impl Index {
             self.by_name.entry(group.name.clone()).or_default().push(id.clone());
             for cluster in group.tags.clusters().chain(group.tags.get(tag::KARPENTER_DISCOVERY)) {
                 self.by_cluster_tag.entry(cluster.into()).or_default().push(id.clone());
+            }
+            if group.tags.iter().any(|(key, _)| key.starts_with(tag::ALLOW)) {
+                self.consenting.push(id.clone());
             }
             for peer in group.references() {
                 self.referrers.entry(peer.clone()).or_default().push(id.clone());

@@ -9,6 +9,7 @@ mod carriers;
 mod disputes;
 mod endings;
 mod maintainer;
+pub mod named;
 mod pools;
 mod quota;
 
@@ -31,7 +32,7 @@ use crate::model::{
 pub struct Placement {
     /// Of every kind, managed or not.
     pub pools: BTreeMap<NodeGroupName, Pool>,
-    /// Every group that some pool carries, and the shared ones even if none does.
+    /// Every group that some pool carries, and the shared and outside ones even if none does.
     pub groups: BTreeMap<GroupId, CarriedGroup>,
     /// Only the region's other clusters can tell who else carries some group.
     pub needs_neighbours: bool,
@@ -118,6 +119,9 @@ impl Placement {
             (_, true) if !meant_for.is_empty() && !theirs => GroupKind::Shared,
             _ => GroupKind::Other,
         };
+        let is_outside =
+            kind == GroupKind::Other && named::has_consent(config, group) && snapshot.in_vpc(group);
+        let kind = if is_outside { GroupKind::Outside } else { kind };
         let also_reaches = match (
             on_control_plane,
             theirs || carriers.iter().any(|it| it.cluster != cluster.name),
@@ -185,6 +189,13 @@ impl Placement {
         self.groups.get(group).map_or(GroupKind::Other, |carried| carried.kind)
     }
 
+    /// Whether it is a shared group, or some pool carries it.
+    pub fn is_the_clusters(&self, group: &GroupId) -> bool {
+        self.groups
+            .get(group)
+            .is_some_and(|it| it.kind != GroupKind::Outside || !it.pools.is_empty())
+    }
+
     /// This cluster's pools that carry a group.
     pub fn pools_on(&self, group: &GroupId) -> &[NodeGroupName] {
         self.groups.get(group).map_or(&[], |carried| &carried.pools)
@@ -217,6 +228,13 @@ impl Placement {
         pool.carried
             .iter()
             .any(|(group, found)| self.kind(group) == GroupKind::Own && lasts(*found))
+    }
+
+    /// Whether a rule for `all` goes on this shared group, for want of own ones.
+    pub fn takes_rules_for_all(&self, group: &GroupId) -> bool {
+        self.pools_on(group)
+            .iter()
+            .any(|name| self.pools[name].is_managed && !self.has_own_group(name))
     }
 
     /// Whether a group is meant to be a pool's own, and others carry it too.

@@ -2,7 +2,8 @@
 
 use std::collections::BTreeMap;
 
-use super::{Step, Write};
+use super::{Step, Write, grants};
+use crate::config::PeerSpec;
 use crate::desired::{Desired, Situation, Wanted};
 use crate::model::{Claim, GroupId, LiveRule, NewRule, Permission};
 use crate::placement::maintainer;
@@ -54,8 +55,13 @@ fn step(
     };
 
     let Some(live) = live else {
-        let mut step = write(Write::Authorize(new_rule(), claim), "declared")?;
-        let by_name = wanted.rules.iter().any(|rule| rule.peer_pools().next().is_some());
+        let mut step = write(
+            Write::Authorize(new_rule(), claim),
+            if matches!(claim, Claim::Grant(_)) { "granted" } else { "declared" },
+        )?;
+        let mut peers = wanted.rules.iter().flat_map(|rule| &rule.peers);
+        let by_name =
+            peers.any(|it| matches!(it.spec, PeerSpec::NodeGroup { .. } | PeerSpec::ControlPlane));
         let peer = permission
             .peer
             .group()
@@ -64,6 +70,9 @@ fn step(
         step.change.also_admits = peer.and_then(|it| it.also_reaches);
         return Some(step);
     };
+    if matches!(claim, Claim::Grant(_)) && situation.claims(live).ours != Some(claim) {
+        return grants::lengthen(situation, live, claim);
+    }
     let (id, claims) = (live.id.as_ref()?, situation.claims(live));
     let adopt = || {
         wanted.rules.iter().any(|rule| rule.adopt) && maintainer(situation.snapshot, live).is_none()
@@ -74,7 +83,12 @@ fn step(
         .is_some_and(|it| Claim::read(it).has_lapsed(situation.now));
     let reason = match claims.ours {
         Some(Claim::Unknown) => return None,
-        Some(grant @ Claim::Grant(_)) if grant.or_longer(claim) == grant => return None,
+        Some(grant @ Claim::Grant(_)) if grant != claim => {
+            match grants::make_way(situation, live, grant) {
+                Some(step) => return Some(step),
+                None => "claimed beside a grant",
+            }
+        }
         Some(ours) if ours == claim => {
             let is_outdated = !claims.others_want_it && live.description.as_ref() != description;
             return is_outdated

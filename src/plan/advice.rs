@@ -77,7 +77,7 @@ fn no_effect(situation: Situation<'_>, desired: &Desired<'_>) -> Vec<Finding> {
                     text::list(&undone, 5)
                 );
                 let fix = match carried.kind {
-                    GroupKind::Other => {
+                    GroupKind::Outside | GroupKind::Other => {
                         "nodegate may not write to that group: close it where it is managed"
                     }
                     _ => "set `exclusive.shared: true`, for all the node groups that carry it",
@@ -120,9 +120,9 @@ fn foreign_breaches(situation: Situation<'_>) -> Vec<Finding> {
     for policy in
         config.policies.iter().filter(|it| it.scope.admits_cluster(&snapshot.target, &cluster.name))
     {
-        for (group, carried) in
-            placement.groups.iter().filter(|(group, _)| situation.reaches(group, &policy.scope))
-        {
+        for (group, carried) in placement.groups.iter().filter(|(group, _)| {
+            placement.is_the_clusters(group) && situation.reaches(group, &policy.scope)
+        }) {
             for rule in carried.rules.iter().filter(|rule| !situation.is_ours(rule)) {
                 // Nobody can be asked to describe the rules that EKS or a controller makes.
                 let excuse = maintainer(snapshot, rule).map(|_| "not a person's");

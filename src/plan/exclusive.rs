@@ -37,7 +37,7 @@ pub fn is_asked_for(situation: Situation<'_>, group: &GroupId, direction: Direct
     let kind_is_covered = match carried.kind {
         GroupKind::Own | GroupKind::Attached => true,
         GroupKind::Shared => exclusive.shared,
-        GroupKind::Other => false,
+        GroupKind::Outside | GroupKind::Other => false,
     };
     let mut here =
         carried.carriers.iter().filter(|it| it.cluster == situation.snapshot.cluster.name);
@@ -91,7 +91,7 @@ fn is_of(situation: Situation<'_>, cluster: &Cluster, peer: &Peer) -> bool {
         Peer::Group(id) => {
             // Nothing says of which cluster in the VPC a pod's own interface is.
             let mut pods = snapshot.seen_interfaces().filter(|it| it.holder == Holder::Pod);
-            situation.placement.groups.contains_key(id)
+            situation.placement.is_the_clusters(id)
                 || belongs_to_cluster(snapshot, cluster, id)
                 || pods.any(|it| it.groups.contains(id))
         }

@@ -20,7 +20,7 @@ pub fn of(
     let Situation { config, snapshot, placement, .. } = situation;
     let (mut cautions, mut overflow) = (Vec::new(), Vec::new());
     let (mut usages, mut overfilled) = (BTreeMap::new(), BTreeMap::new());
-    for step @ Step { group, write, change } in steps {
+    for step @ Step { group, write, change, .. } in steps {
         match write {
             Write::Authorize(rule, _) => {
                 let usage =

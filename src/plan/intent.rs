@@ -2,6 +2,7 @@
 
 use std::collections::BTreeSet;
 
+use crate::config::Rule;
 use crate::model::RuleId;
 
 #[derive(Clone, Debug, Default)]
@@ -21,6 +22,17 @@ pub enum Goal {
     /// wants now is unknown, so nothing is removed but expired rules.
     LastGood,
     Release(Release),
+    /// The configuration's one rule is a grant. Nothing is removed.
+    Grant,
+    /// Closes the grants that this rule stands for, and does nothing else.
+    EndGrant(Box<Rule>),
+}
+
+impl Goal {
+    /// Whether it is to bring the cluster to what the files declare.
+    pub fn follows_the_files(&self) -> bool {
+        matches!(self, Self::Declared | Self::LastGood)
+    }
 }
 
 /// Giving up this owner's rules.

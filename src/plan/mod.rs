@@ -14,6 +14,7 @@ mod attach;
 mod dissolve;
 mod exclusive;
 mod forecast;
+mod grants;
 mod history;
 mod intent;
 mod keep;
@@ -84,7 +85,9 @@ fn next_stage(situation: Situation<'_>, intent: &Intent, history: &History) -> R
         return Err(Need::Neighbours);
     }
 
-    let mut plan = Plan { findings: desired.findings(situation), ..Plan::default() };
+    let only_removes = matches!(intent.goal, Goal::EndGrant(_));
+    let findings = if only_removes { Findings::default() } else { desired.findings(situation) };
+    let mut plan = Plan { findings, ..Plan::default() };
     plan.tallies = tally::of(situation, &desired);
     plan.lacks_groups =
         placement.pools.values().any(|it| matches!(it.state, PoolState::InDoubt { .. }));
@@ -97,11 +100,12 @@ fn next_stage(situation: Situation<'_>, intent: &Intent, history: &History) -> R
         stripped.iter().all(|(id, it)| (id, it.as_ref()) != (&step.group, step.permission()))
     };
     steps.extend(additions::steps(situation, &desired).into_iter().filter(is_spared));
+    steps.retain(|_| !only_removes);
     let refused = plan.take(situation, steps, history);
     refusals::widen_gaps(&refused, &mut desired);
     refusals::report(situation, &refused, &mut plan.findings);
 
-    if plan.steps.is_empty() {
+    if plan.steps.is_empty() && !only_removes {
         let steps = attach::attach(situation, &desired, history, &mut plan.findings);
         refusals::report(situation, &plan.take(situation, steps, history), &mut plan.findings);
     }
@@ -115,7 +119,7 @@ fn next_stage(situation: Situation<'_>, intent: &Intent, history: &History) -> R
         let steps = verdict.cleared.into_iter().map(|cleared| cleared.step(situation)).collect();
         refusals::report(situation, &plan.take(situation, steps, history), &mut plan.findings);
     }
-    if plan.steps.is_empty() {
+    if plan.steps.is_empty() && (releasing || intent.goal.follows_the_files()) {
         let doubt = keep::doubt(snapshot, intent, history);
         let steps =
             dissolve::steps(situation, &desired, &intent.goal, doubt.as_ref(), &mut plan.findings)?;
@@ -124,7 +128,9 @@ fn next_stage(situation: Situation<'_>, intent: &Intent, history: &History) -> R
 
     (plan.cautions, plan.cramped) = forecast::of(situation, &desired, &intent.goal, &plan.steps);
     plan.findings.warnings.extend(machines::unread(snapshot));
-    if plan.steps.is_empty() && !releasing {
+    if plan.steps.is_empty() && matches!(intent.goal, Goal::Grant) {
+        plan.findings.warnings.extend(grants::warnings(situation, &desired));
+    } else if plan.steps.is_empty() && intent.goal.follows_the_files() {
         plan.findings.warnings.extend(machines::warnings(situation, &desired));
         plan.findings.warnings.extend(advice::warnings(situation, &desired));
     }

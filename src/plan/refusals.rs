@@ -1,7 +1,8 @@
 //! Steps that failed earlier in the pass: what they hold back, and how they are reported.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
+use super::attach::uses;
 use super::{Setback, Step, Verb};
 use crate::desired::{Cause, Desired, Extent, Gap, Situation, lookup};
 use crate::model::{Code, Failure, FailureKind, Finding, Findings, GroupId, Weight, text};
@@ -71,12 +72,29 @@ pub fn report(situation: Situation<'_>, refused: &[Refused], findings: &mut Find
                 (Weight::Held, Finding::new(Code::GroupFull, message).fix(fix))
             }
         };
+        let finding = if verb == Verb::DeleteGroup {
+            with_referrers(situation, group, finding)
+        } else {
+            finding
+        };
         let is_drift = refused.iter().any(|it| it.step.change.is_drift);
         findings.push(
             if is_drift { weight } else { Weight::Warning },
             finding.on(group).of(step.change.node_groups.iter()),
         );
     }
+}
+
+fn with_referrers(situation: Situation<'_>, group: &GroupId, finding: Finding) -> Finding {
+    let rules: Vec<_> =
+        uses(situation.snapshot, group).filter(|rule| rule.group != *group).collect();
+    if rules.is_empty() {
+        return finding;
+    }
+    let holders: BTreeSet<_> = rules.iter().map(|rule| &rule.group).collect();
+    let message =
+        format!("{}; rules on {} still refer to it", finding.message, text::list(holders, 5));
+    Finding { message, ..finding }.fix("have whoever made these rules remove them").listing(rules)
 }
 
 fn failed(verb: Verb, failure: &Failure, context: &str) -> (Weight, Finding) {

@@ -1,10 +1,10 @@
 //! Live rules that should go, before any guard has had its say.
 
-use super::exclusive;
 use super::{Goal, Release};
+use super::{exclusive, grants};
 use crate::config::Rule;
 use crate::desired::{Desired, Situation, lookup};
-use crate::model::{Claim, Claims, GroupKind, HeldRule, LiveRule};
+use crate::model::{Claim, ClaimKey, Claims, GroupKind, HeldRule, LiveRule};
 use crate::placement::is_left_behind;
 
 #[derive(Clone, Copy, Debug)]
@@ -12,6 +12,8 @@ pub struct Removal<'a> {
     pub rule: &'a LiveRule,
     pub cause: Cause,
     pub how: Leave,
+    /// Which of our keys it gives up.
+    pub claim: &'a ClaimKey,
     /// The expired rule that it stood for.
     pub declared: Option<&'a Rule>,
 }
@@ -37,6 +39,8 @@ pub enum Cause {
     /// Its declared rule has expired, and the time on our claim has yet to come.
     CutShort,
     DeletedPeer,
+    /// `grant --end`.
+    GrantEnded,
     /// The `release` command.
     GivenUp,
 }
@@ -44,7 +48,7 @@ pub enum Cause {
 impl Cause {
     /// Time and deletions cause these, not an edit. They wait for no replacement.
     pub fn is_routine(self) -> bool {
-        matches!(self, Self::Expired | Self::Lapsed | Self::DeletedPeer)
+        matches!(self, Self::Expired | Self::Lapsed | Self::DeletedPeer | Self::GrantEnded)
     }
 
     /// The configuration causes these, so a slip in it can.
@@ -59,19 +63,29 @@ impl From<&Removal<'_>> for HeldRule {
     }
 }
 
-pub fn find<'a>(situation: Situation<'a>, desired: &Desired<'a>, goal: &Goal) -> Vec<Removal<'a>> {
+pub fn find<'a>(
+    situation: Situation<'a>,
+    desired: &Desired<'a>,
+    goal: &'a Goal,
+) -> Vec<Removal<'a>> {
     let rules = situation.snapshot.rules.values().flat_map(|rules| rules.iter());
-    let removal = |rule| match goal {
-        Goal::Release(release) => given_up(situation, release, rule),
-        Goal::Declared | Goal::LastGood => unwanted(situation, desired, rule),
-    };
-    rules.filter_map(removal).collect()
+    match goal {
+        Goal::Declared | Goal::LastGood => {
+            rules.filter_map(|rule| unwanted(situation, desired, rule)).collect()
+        }
+        Goal::Release(release) => {
+            let keys = || situation.by_each_key().into_iter().rev();
+            rules.filter_map(|rule| keys().find_map(|it| given_up(it, release, rule))).collect()
+        }
+        Goal::Grant => Vec::new(),
+        Goal::EndGrant(grant) => grants::to_end(situation, desired, grant),
+    }
 }
 
 /// How we leave a rule, if we have anything to leave. While another owner wants it, our claim is
 /// set to released and not deleted: two owners who leave at once then both still see it as theirs
 /// to revoke, where deleting would leave it open and unclaimed.
-fn way_to_leave(claims: Claims) -> Option<Leave> {
+pub(super) fn way_to_leave(claims: Claims) -> Option<Leave> {
     match (claims.ours?, claims.others_want_it) {
         (Claim::Unknown, _) | (Claim::Released, true) => None,
         (_, false) => Some(Leave::Revoke),
@@ -89,13 +103,25 @@ fn unwanted<'a>(
     }
     let claims = situation.claims(rule);
     if !claims.any {
-        let removal = Removal { rule, cause: Cause::Exclusive, how: Leave::Revoke, declared: None };
+        let removal = Removal {
+            rule,
+            cause: Cause::Exclusive,
+            how: Leave::Revoke,
+            claim: situation.claim,
+            declared: None,
+        };
         return exclusive::removes(situation, rule).then_some(removal);
     }
 
     let declared = lookup(&desired.expired, &rule.group, &rule.permission).copied();
     if claims.has_lapsed {
-        return Some(Removal { rule, cause: Cause::Lapsed, how: Leave::Revoke, declared });
+        return Some(Removal {
+            rule,
+            cause: Cause::Lapsed,
+            how: Leave::Revoke,
+            claim: situation.claim,
+            declared,
+        });
     }
     let Situation { config, snapshot, placement, .. } = situation;
     let blocks_a_deletion = rule.permission.peer.group().is_some_and(|peer| {
@@ -112,7 +138,7 @@ fn unwanted<'a>(
         _ if placement.kind(&rule.group) == GroupKind::Other => return None,
         _ => Cause::Undeclared,
     };
-    Some(Removal { rule, cause, how: way_to_leave(claims)?, declared })
+    Some(Removal { rule, cause, how: way_to_leave(claims)?, claim: situation.claim, declared })
 }
 
 fn given_up<'a>(
@@ -134,5 +160,5 @@ fn given_up<'a>(
     } else {
         way_to_leave(claims)
     };
-    Some(Removal { rule, cause: Cause::GivenUp, how: how?, declared: None })
+    Some(Removal { rule, cause: Cause::GivenUp, how: how?, claim: situation.claim, declared: None })
 }

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use super::{Cleared, Leave};
 use crate::desired::Situation;
 use crate::model::{
-    Action, Change, Claim, GroupId, Interface, InterfaceId, LiveRule, NewGroup, NewRule,
+    Action, Change, Claim, ClaimKey, GroupId, Interface, InterfaceId, LiveRule, NewGroup, NewRule,
     Permission, RuleId, RuleText,
 };
 
@@ -13,6 +13,8 @@ use crate::model::{
 pub struct Step {
     pub group: GroupId,
     pub write: Write,
+    /// The key of the claim that it writes, if it writes one.
+    pub claim: ClaimKey,
     pub change: Change,
 }
 
@@ -169,7 +171,7 @@ impl Step {
             also_admits: None,
             is_drift: true,
         };
-        Self { group: group.clone(), write, change }
+        Self { group: group.clone(), write, claim: situation.claim.clone(), change }
     }
 
     /// With the id that EC2 gave the group which it made.

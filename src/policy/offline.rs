@@ -5,7 +5,7 @@ use jiff::Timestamp;
 use super::{Breach, Judge};
 use crate::config::{Config, DeclaredPeer, Diagnostic, Diagnostics, Policy, Rule, Severity};
 use crate::model::text::count;
-use crate::model::{Read, Traffic};
+use crate::model::{Peer, PrefixListId, Read, Traffic};
 use crate::select::{Overlap, overlap};
 
 /// Enough offending peers to show the pattern.
@@ -49,7 +49,9 @@ fn breaches<'a>(
 ) -> impl Iterator<Item = (&'a DeclaredPeer, Breach)> {
     rule.peers.iter().filter_map(move |declared| {
         let description = rule.description.as_deref();
-        let breach = judge.peer(policy, declared.spec.fixed(), description)?;
+        let by_name =
+            declared.spec.list_name().map(|name| Peer::PrefixList(PrefixListId::new(name)));
+        let breach = judge.peer(policy, declared.spec.fixed().or(by_name.as_ref()), description)?;
         Some((declared, breach))
     })
 }

@@ -51,6 +51,15 @@ impl End {
         }
     }
 
+    /// Whatever machines carry this group and no other.
+    pub fn carrying(group: &GroupId) -> Self {
+        Self {
+            groups: [group.clone()].into(),
+            may_carry_more: false,
+            whereabouts: Whereabouts::Unknown,
+        }
+    }
+
     pub fn has(&self, family: Family) -> bool {
         if let Whereabouts::At(addresses) = &self.whereabouts {
             addresses.has(family)

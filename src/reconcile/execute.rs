@@ -18,12 +18,11 @@ const INTERFACES_AT_ONCE: usize = 4;
 
 impl<C: Cloud> Pass<'_, C> {
     pub(super) async fn execute(&self, batches: Vec<Batch>, rounds: &mut Rounds<'_>) {
-        let claim = rounds.claim().clone();
         let rounds = RefCell::new(rounds);
         let send = async |batch| {
             let mut next: Option<Batch> = Some(batch);
             while let Some(batch) = next {
-                let reply = self.call(batch.group(), batch.call(), &claim).await;
+                let reply = self.call(batch.group(), batch.call(), batch.claim()).await;
                 let rounds = &mut **rounds.borrow_mut();
                 next = rounds.answered(batch, reply);
                 log(rounds);

@@ -86,8 +86,10 @@ pub fn unmatched(
     regions: &[RegionReport],
     whole: bool,
 ) -> Findings {
-    // What is missing from a part of the fleet may be in the rest, and `release` follows no rules.
-    let is_whole = whole && options.accounts.is_empty() && !options.is_release();
+    // What is missing from a part of the fleet may be in the rest, and `release` and `--end` follow no rules.
+    let is_whole = whole
+        && options.accounts.is_empty()
+        && !matches!(options.intent.goal, Goal::Release(_) | Goal::EndGrant(_));
     let asked = Asked { clusters: &options.clusters, is_whole, now: jiff::Timestamp::now() };
     let seen: Option<Vec<_>> = regions.iter().map(RegionReport::seen).collect();
     seen.map(|seen| select::unmatched(config, &asked, &seen)).unwrap_or_default()

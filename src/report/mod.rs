@@ -4,8 +4,17 @@
 
 mod carried;
 pub mod explain;
+mod grants;
 mod pass;
 pub mod status;
 
 pub use carried::Carried;
+pub use grants::Grant;
 pub use pass::{ClusterReport, ClusterState, RegionReport, Report};
+
+fn as_text<S: serde::Serializer>(
+    value: &impl std::fmt::Display,
+    serializer: S,
+) -> Result<S::Ok, S::Error> {
+    serializer.collect_str(value)
+}

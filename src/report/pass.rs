@@ -92,6 +92,13 @@ impl RegionReport {
         })
     }
 
+    /// The times on the claims that it has seen, whoever's they are.
+    pub fn claim_ends(&self) -> impl Iterator<Item = jiff::Timestamp> {
+        let states = self.clusters.iter().filter_map(|cluster| cluster.state.as_ref());
+        let rules = states.flat_map(|state| state.snapshot.rules.values()).flat_map(|it| it.iter());
+        rules.flat_map(|rule| rule.tags.claims()).filter_map(|(_, claim)| claim.end())
+    }
+
     /// A region whose clusters could not be listed.
     pub fn failed(target: &Target, findings: Findings) -> Self {
         Self { target: target.clone(), listed: None, clusters: Vec::new(), findings }

@@ -7,14 +7,14 @@ use jiff::Timestamp;
 use serde::Serialize;
 
 use super::carried::{self, Carried};
-use super::{ClusterReport, Report};
+use super::{ClusterReport, Grant, Report, as_text, grants};
 use crate::config::{Config, Rule};
-use crate::desired::{Desired, Situation};
+use crate::desired::{Desired, Extent, Situation};
 use crate::model::{
-    AccountId, ClusterName, Code, Finding, Findings, GroupId, NodeGroupName, Origin, PoolKind,
-    Region, Target,
+    AccountId, ClusterName, Code, Finding, Findings, GroupId, GroupKind, NodeGroupName, Origin,
+    PoolKind, Region, Target,
 };
-use crate::placement::PoolState;
+use crate::placement::{PoolState, Usage};
 use crate::plan::Tally;
 use crate::select::is_paused;
 
@@ -24,6 +24,8 @@ pub struct Overview {
     pub clusters: Vec<Cluster>,
     /// The soonest first.
     pub expiring: Vec<Expiry>,
+    /// The soonest first.
+    pub grants: Vec<Grant>,
     #[serde(flatten)]
     pub findings: Findings,
 }
@@ -41,6 +43,18 @@ pub struct Cluster {
     pub pending_changes: usize,
     /// `None` if the cluster could not be read.
     pub node_groups: Option<Vec<NodeGroup>>,
+    /// Those that rules name with `security_group`.
+    pub security_groups: Vec<NamedGroup>,
+}
+
+#[derive(Serialize)]
+pub struct NamedGroup {
+    pub id: GroupId,
+    pub name: String,
+    pub kind: GroupKind,
+    pub in_place: usize,
+    pub missing: usize,
+    pub room: usize,
 }
 
 #[derive(Serialize)]
@@ -93,23 +107,22 @@ pub struct Expiry {
     pub expired: bool,
 }
 
-fn as_text<S: serde::Serializer>(time: &Timestamp, serializer: S) -> Result<S::Ok, S::Error> {
-    serializer.collect_str(time)
-}
-
 impl Overview {
     pub fn of(config: &Config, report: &Report, now: Timestamp) -> Self {
         let mut expiring = BTreeMap::new();
-        let mut clusters = Vec::new();
+        let (mut clusters, mut grants) = (Vec::new(), Vec::new());
         for region in &report.regions {
             let Target { account, region: region_name, .. } = &region.target;
             for cluster in &region.clusters {
                 let state = cluster.state.as_ref();
+                let mut security_groups = Vec::new();
                 let node_groups = state.map(|state| {
                     carried::examine(config, &state.snapshot, now, |situation, desired| {
                         for expiry in expiries(desired, now) {
                             expiring.insert((expiry.expires, expiry.rule.clone()), expiry);
                         }
+                        grants.extend(grants::of(situation));
+                        security_groups = named_groups(situation, desired);
                         let line =
                             |(name, tally)| node_group(situation, desired, cluster, name, tally);
                         state.managed().map(line).collect()
@@ -126,14 +139,17 @@ impl Overview {
                     group: state.and_then(|it| it.snapshot.cluster.security_group.clone()),
                     pending_changes: cluster.changes.iter().filter(|it| it.is_drift).count(),
                     node_groups,
+                    security_groups,
                 });
             }
         }
+        grants.sort_by_key(|grant| grant.expires);
         let each_is = clusters.iter().flat_map(Cluster::node_groups).all(NodeGroup::is_as_declared);
         Self {
             as_declared: each_is && report.findings.is_ok() && !report.has_drift(),
             clusters,
             expiring: expiring.into_values().collect(),
+            grants,
             findings: report.findings.clone(),
         }
     }
@@ -168,6 +184,32 @@ fn expiries(desired: &Desired<'_>, now: Timestamp) -> Vec<Expiry> {
         })
     };
     wanted.chain(lacking).chain(lingering).filter_map(expiry).collect()
+}
+
+fn named_groups(situation: Situation<'_>, desired: &Desired<'_>) -> Vec<NamedGroup> {
+    let Situation { config, snapshot, placement, .. } = situation;
+    let named: BTreeSet<_> =
+        config.rules.iter().flat_map(|rule| situation.named_by(&rule.scope)).collect();
+    let describe = |id: &GroupId| {
+        let wanted = desired.wanted.get(id).into_iter().flatten();
+        let wanted =
+            wanted.filter(|(_, it)| it.rules.iter().any(|rule| !rule.scope.groups.is_empty()));
+        let (there, lacking): (Vec<_>, Vec<_>) =
+            wanted.partition(|(it, _)| snapshot.rule(id, it).is_some());
+        let gaps = desired.gaps.iter().filter(|gap| {
+            !gap.rule.scope.groups.is_empty()
+                && matches!(&gap.extent, Extent::Group(it) if it == id)
+        });
+        NamedGroup {
+            id: id.clone(),
+            name: snapshot.all_groups[id].name.clone(),
+            kind: placement.kind(id),
+            in_place: there.len(),
+            missing: lacking.len() + gaps.map(|gap| gap.missing).sum::<usize>(),
+            room: Usage::of(snapshot, config, id).room(),
+        }
+    };
+    named.into_iter().map(describe).collect()
 }
 
 fn node_group(

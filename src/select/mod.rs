@@ -14,6 +14,6 @@ use crate::model::Site;
 /// `all` matches a cluster that has no nodes, too.
 pub fn matches(scope: &Scope, site: &Site) -> bool {
     scope.admits_cluster(&site.target, &site.cluster)
-        && (scope.is_cluster_wide()
+        && (scope.needs_no_pool()
             || site.pools.iter().any(|(name, labels)| scope.admits_pool(name, labels)))
 }

@@ -112,7 +112,7 @@ impl<'a> Check<'a> {
         let selects = |(name, labels, is_managed): &SeenPool<'_>| {
             (*is_managed || !strict) && scope.admits_pool(name, labels.unwrap_or(&Tags::default()))
         };
-        if !explained && !node_groups.iter().any(selects) {
+        if !explained && scope.groups.is_empty() && !node_groups.iter().any(selects) {
             let warning = Finding::new(Code::NoMatch, format!("{who} selects no node group"));
             self.findings
                 .warnings

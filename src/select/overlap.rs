@@ -19,6 +19,9 @@ pub fn overlap(config: &Config, rule: &Rule, policy: &Scope) -> Overlap {
     // On a shared group, a rule reaches node groups that it does not name.
     let spill = if rule.allow_shared { Perhaps } else { Never };
     let rule = &rule.scope;
+    // Only AWS knows which nodes carry a named group.
+    let on_nodes =
+        if rule.groups.is_empty() || policy.is_cluster_wide() { Surely } else { Perhaps };
     let regions = config.regions.iter().map(|region| Pattern::new(region.as_str(), None));
     let regions = Patterns(regions.collect());
     let clusters =
@@ -36,6 +39,7 @@ pub fn overlap(config: &Config, rule: &Rule, policy: &Scope) -> Overlap {
         regions.is_empty() && rule.regions.is_empty() && !policy.regions.admits("*");
     [
         clusters.overlap(),
+        on_nodes,
         node_groups.overlap().min(labels(rule, policy)).max(spill),
         if is_region_open { Perhaps } else { region },
         accounts(config, rule, policy),

@@ -62,6 +62,24 @@ pub fn exposure(exposure: &Exposure, question: &Question) -> String {
             paragraph(&mut out, PLAIN, 4, text);
         }
     }
+    if !exposure.outside_rules.is_empty() {
+        out.push('\n');
+        paragraph(&mut out, BOLD, 2, "Outside groups that name these nodes");
+    }
+    for it in &exposure.outside_rules {
+        let declared = it
+            .declared
+            .iter()
+            .map(|it| format!("; {}", declaration(it)))
+            .collect::<Vec<_>>()
+            .concat();
+        paragraph(
+            &mut out,
+            PLAIN,
+            4,
+            &format!("{} ({}): {}{declared}", it.group, it.name, it.permission),
+        );
+    }
     out
 }
 

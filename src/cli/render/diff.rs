@@ -4,7 +4,9 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use super::WIDTH;
 use crate::model::text::{count, list, printable};
-use crate::model::{Action, Change, Direction, GroupId, Peer, Permission, RuleText, Traffic};
+use crate::model::{
+    Action, Change, Direction, GroupId, GroupKind, Peer, Permission, RuleText, Traffic,
+};
 use crate::report::Report;
 
 /// A line that this many groups have is shown once for them all, as is a block of this many lines
@@ -182,7 +184,11 @@ fn rule_row(change: &Change, rule: &RuleText) -> Row {
 
 fn heading(groups: &[&Change], changes: &[Change]) -> Block {
     let names: BTreeSet<_> = groups.iter().flat_map(|change| change.node_groups.iter()).collect();
-    let who = if names.is_empty() { "no node group".into() } else { list(&names, 3) };
+    let who = match groups[0].group_kind {
+        _ if !names.is_empty() => list(&names, 3),
+        GroupKind::Outside => "beside the cluster".into(),
+        _ => "no node group".into(),
+    };
     let kinds: BTreeSet<_> = groups.iter().map(|change| change.group_kind).collect();
     let kinds = list(kinds, 4);
     let title = match groups {

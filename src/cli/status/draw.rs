@@ -5,10 +5,10 @@ use jiff::{SignedDuration, Timestamp};
 
 use crate::cli::render::table::{Row, Table, paragraph};
 use crate::cli::render::{self, BOLD, DIM, GREEN, RED, Tense, YELLOW};
-use crate::model::text::count;
+use crate::model::text::{count, list};
 use crate::placement::Found;
-use crate::report::Report;
-use crate::report::status::{Cluster, Expiry, Group, NodeGroup, Overview, State};
+use crate::report::status::{Cluster, Expiry, Group, NamedGroup, NodeGroup, Overview, State};
+use crate::report::{Grant, Report};
 
 const PLAIN: Style = Style::new();
 /// A rule that lapses within this time may do so before anyone looks again.
@@ -23,6 +23,10 @@ pub fn overview(overview: &Overview, report: &Report, now: Timestamp) -> String 
         paragraph(&mut out, BOLD, 0, "Rules that expire");
         let rows: Vec<_> = overview.expiring.iter().map(|it| expiry(it, now)).collect();
         table(&mut out, &rows);
+    }
+    if !overview.grants.is_empty() {
+        paragraph(&mut out, BOLD, 0, "Grants");
+        table(&mut out, &overview.grants.iter().map(|it| grant(it, now)).collect::<Vec<_>>());
     }
     out += &render::findings(&overview.findings, None);
 
@@ -63,6 +67,27 @@ fn cluster(out: &mut String, cluster: &Cluster) {
         }
     };
     table(out, &rows);
+    if !cluster.security_groups.is_empty() {
+        let titles = ["SECURITY GROUP", "KIND", "RULES", "ROOM", "NAME"]
+            .map(|title| (DIM, title.into()))
+            .into();
+        table(
+            out,
+            &std::iter::once(titles)
+                .chain(cluster.security_groups.iter().map(named_group))
+                .collect::<Vec<_>>(),
+        );
+    }
+}
+
+fn named_group(NamedGroup { id, name, kind, in_place, missing, room }: &NamedGroup) -> Row {
+    vec![
+        (PLAIN, id.to_string()),
+        (PLAIN, kind.to_string()),
+        (if *missing > 0 { YELLOW } else { PLAIN }, format!("{in_place}/{}", in_place + missing)),
+        (if *room == 0 { RED } else { PLAIN }, room.to_string()),
+        (PLAIN, name.clone()),
+    ]
 }
 
 fn table(out: &mut String, rows: &[Row]) {
@@ -104,17 +129,33 @@ fn groups(groups: &[Group]) -> String {
 }
 
 fn expiry(expiry: &Expiry, now: Timestamp) -> Row {
-    let left = expiry.expires.duration_since(now);
-    let when = match left {
-        _ if expiry.expired => (RED, "expired, still in place".into()),
-        _ => (if left <= SOON { YELLOW } else { PLAIN }, format!("in {}", roughly(left))),
-    };
     vec![
         (PLAIN, expiry.rule.to_string()),
-        when,
+        time_left(expiry.expires, now),
         (PLAIN, expiry.expires.strftime("%F %R UTC").to_string()),
         (DIM, expiry.origin.to_string()),
     ]
+}
+
+fn grant(grant: &Grant, now: Timestamp) -> Row {
+    let who = if grant.node_groups.is_empty() {
+        grant.group.to_string()
+    } else {
+        list(&grant.node_groups, 3)
+    };
+    vec![
+        (PLAIN, format!("{}: {who}", grant.cluster)),
+        (PLAIN, grant.permission.to_string()),
+        time_left(grant.expires, now),
+        (DIM, format!("{}: {}", grant.owner, grant.reason.as_deref().unwrap_or("no reason"))),
+    ]
+}
+
+fn time_left(end: Timestamp, now: Timestamp) -> (Style, String) {
+    match end.duration_since(now) {
+        left if !left.is_positive() => (RED, "expired, still in place".into()),
+        left => (if left <= SOON { YELLOW } else { PLAIN }, format!("in {}", roughly(left))),
+    }
 }
 
 /// Rounded down, so that it never promises more time than is left.

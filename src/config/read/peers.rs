@@ -100,7 +100,7 @@ impl Distinct {
     }
 }
 
-/// The peers that only a pass can turn into group ids.
+/// The peers that only a pass can turn into ids.
 fn looked_up(fields: &Fields<'_>) -> Vec<DeclaredPeer> {
     let distinct = |key, parse: fn(&str) -> Parsed<String>| {
         let mut seen = BTreeSet::new();
@@ -113,16 +113,38 @@ fn looked_up(fields: &Fields<'_>) -> Vec<DeclaredPeer> {
         let pattern = Pattern::new(if is_all { "*" } else { &name }, Some(place.origin()));
         (PeerSpec::NodeGroup { pattern, is_all }, place)
     });
-    let flags =
-        [("self", PeerSpec::Holder), ("source_cluster_security_group", PeerSpec::ClusterGroup)]
-            .into_iter()
-            .filter(|(key, _)| fields.flag(key))
-            .filter_map(|(key, spec)| Some((spec, &fields.entry(key)?.key_span)));
+    let lists = distinct("prefix_list_names", list_name)
+        .map(|(name, place)| (PeerSpec::ListName(name), place));
+    let flags = [
+        ("self", PeerSpec::Holder),
+        ("source_cluster_security_group", PeerSpec::ClusterGroup),
+        ("source_control_plane", PeerSpec::ControlPlane),
+    ]
+    .into_iter()
+    .filter(|(key, _)| fields.flag(key))
+    .filter_map(|(key, spec)| Some((spec, &fields.entry(key)?.key_span)));
     names
         .chain(node_groups)
+        .chain(lists)
         .chain(flags)
         .map(|(spec, place)| DeclaredPeer { spec, via: Via::default(), origin: place.origin() })
         .collect()
+}
+
+fn list_name(text: &str) -> Parsed<String> {
+    let is_an_id =
+        matches!(address::item(text), Ok(Item::Peer(Peer::PrefixList(_), _) | Item::Set(_)));
+    if is_an_id
+        || !(1..=values::LONGEST_NAME).contains(&text.len())
+        || text.contains(char::is_control)
+    {
+        return Err(not(
+            text,
+            "a prefix list's name",
+            "ids, and sets of them, go under `prefix_list_ids`",
+        ));
+    }
+    Ok(text.into())
 }
 
 fn group_name(text: &str) -> Parsed<String> {

@@ -17,6 +17,7 @@ pub fn rule(top: &Fields<'_>, entry: &Entry, sets: &Sets<'_>, adopt: bool) -> Op
         fields.fail(too_many_permissions());
         return None;
     }
+    check_place(&fields);
     let scope = selectors::scope(&fields);
     let direction = fields.one("type", values::direction);
     let traffic = traffic::of_rule(&fields);
@@ -36,9 +37,28 @@ pub fn rule(top: &Fields<'_>, entry: &Entry, sets: &Sets<'_>, adopt: bool) -> Op
         allow_shared,
         adopt,
         expires,
+        is_grant: false,
     };
     check(&fields, &rule);
     (rule.permission_count() > 0).then_some(rule)
+}
+
+fn check_place(fields: &Fields<'_>) {
+    let of_nodes = ["node_group", "except", "labels"].into_iter().find(|key| fields.mentions(key));
+    match (fields.mentions("security_group"), of_nodes) {
+        (true, Some(key)) => {
+            let error = Diagnostic::new(format!("`{key}` stands beside `security_group`"));
+            fields.fail_on(
+                key,
+                error.fix("a rule goes on node groups or on named groups: make it two rules"),
+            );
+        }
+        (false, _) if !fields.mentions("node_group") => {
+            let error = Diagnostic::new("`node_group` is missing");
+            fields.fail(error.fix("add `node_group`, with `all` or names; or `security_group`"));
+        }
+        _ => {}
+    }
 }
 
 /// What is wrong only in a combination of keys.
@@ -46,7 +66,19 @@ fn check(fields: &Fields<'_>, rule: &Rule) {
     if rule.permission_count() > MAX_PERMISSIONS {
         fields.fail(too_many_permissions());
     }
-    let is_group = |spec: &PeerSpec| spec.fixed().is_none_or(|peer| peer.group().is_some());
+    let is_group = |spec: &PeerSpec| {
+        spec.list_name().is_none() && spec.fixed().is_none_or(|peer| peer.group().is_some())
+    };
+    let is_never_the_clusters =
+        |spec: &&PeerSpec| !is_group(spec) || matches!(spec, PeerSpec::Holder);
+    if rule.scope.names_outside_groups()
+        && let Some(peer) = rule.peers.iter().map(|it| &it.spec).find(is_never_the_clusters)
+    {
+        let error = Diagnostic::new(format!(
+            "on an outside group the peers must be the cluster's own, and {peer} is not"
+        ));
+        fields.fail_on("security_group", error.fix("use `source_node_group`, `source_control_plane` or `source_cluster_security_group`"));
+    }
     if rule.description.as_ref().is_some_and(|text| text.contains('&'))
         && rule.peers.iter().any(|peer| is_group(&peer.spec))
     {

@@ -2,14 +2,16 @@
 
 use std::collections::BTreeMap;
 
+use super::address::{self, Item};
 use super::fields::{Fields, Report};
 use super::values::{self, Parsed, is_all, is_made_of, not};
-use crate::config::{Config, Diagnostic, Pattern, Patterns, Scope};
-use crate::model::PoolKind;
+use crate::config::{Config, Diagnostic, NamedGroup, Pattern, Patterns, Scope};
+use crate::model::{Peer, PoolKind};
 
 pub fn scope(fields: &Fields<'_>) -> Scope {
     Scope {
         node_groups: node_groups(fields),
+        groups: fields.many("security_group", named_group),
         except: patterns(fields, "except", |text| {
             if is_all(text) {
                 return Err(Diagnostic::new("this leaves out every node group").fix("name some"));
@@ -43,6 +45,16 @@ fn node_groups(fields: &Fields<'_>) -> Patterns {
         fields.fail_on("node_group", error.fix("write `all` alone, or only the names"));
     }
     Patterns::default()
+}
+
+fn named_group(text: &str) -> Parsed<NamedGroup> {
+    match address::item(text) {
+        _ if text.eq_ignore_ascii_case("cluster") => Ok(NamedGroup::Cluster),
+        Ok(Item::Peer(Peer::Group(id), None)) => Ok(NamedGroup::Id(id)),
+        Err(error) if text.starts_with("sg-") => Err(error),
+        Err(_) if !text.is_empty() => values::ec2_text(text).map(NamedGroup::Name),
+        _ => Err(not(text, "a security group", "write `cluster`, an id or a name")),
+    }
 }
 
 fn labels(fields: &Fields<'_>) -> BTreeMap<String, String> {

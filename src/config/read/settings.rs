@@ -57,6 +57,7 @@ pub fn limits(top: &Fields<'_>) -> Limits {
         protect_lifelines: fields
             .one("protect_lifelines", values::flag)
             .unwrap_or(default.protect_lifelines),
+        max_grant: fields.one("max_grant", values::duration).unwrap_or(default.max_grant),
         rules_per_group: fields
             .one("rules_per_group", values::at_least(1))
             .unwrap_or(default.rules_per_group),

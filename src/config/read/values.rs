@@ -159,12 +159,16 @@ pub fn approval(text: &str) -> Parsed<String> {
     Err(not(text, "an approval id", "copy the 12 hex digits that `nodegate plan` prints"))
 }
 
-pub fn interval(text: &str) -> Parsed<Duration> {
-    let allowed = Duration::from_millis(1)..=Duration::from_hours(24);
+pub fn duration(text: &str) -> Parsed<Duration> {
     let signed = text.to_ascii_lowercase().parse::<SignedDuration>().ok();
     // `1:30` could be minutes or seconds.
-    let interval = signed.filter(|_| !text.contains(':')).and_then(|it| it.try_into().ok());
-    interval.filter(|it| allowed.contains(it)).ok_or_else(|| {
+    let duration = signed.filter(|_| !text.contains(':')).and_then(|it| it.try_into().ok());
+    duration.ok_or_else(|| not(text, "a length of time", "write it with a unit, as `30m` or `8h`"))
+}
+
+pub fn interval(text: &str) -> Parsed<Duration> {
+    let allowed = Duration::from_millis(1)..=Duration::from_hours(24);
+    duration(text).ok().filter(|it| allowed.contains(it)).ok_or_else(|| {
         not(text, "a time above zero and up to 24h", "write it with a unit, as `30s` or `5m`")
     })
 }
@@ -181,9 +185,17 @@ pub fn time(text: &str) -> Parsed<Timestamp> {
     })
 }
 
-/// EC2's character set for a rule's description and for a group's name.
+/// With ASCII's letters and digits, what EC2 allows in a rule's description and a group's name.
+const PUNCTUATION: &str = " ._-:/()#,@[]+=&;{}!$*";
+
+/// Any text, as a description that EC2 accepts whatever the rule's peer.
+pub fn spelt_as_description(text: &str) -> String {
+    let is_allowed = |c: char| c.is_ascii_alphanumeric() || (PUNCTUATION.contains(c) && c != '&');
+    let words = text.split_whitespace().collect::<Vec<_>>().join(" ");
+    words.chars().map(|c| if is_allowed(c) { c } else { '_' }).take(LONGEST_NAME).collect()
+}
+
 pub fn ec2_text(text: &str) -> Parsed<String> {
-    const PUNCTUATION: &str = " ._-:/()#,@[]+=&;{}!$*";
     if let Some(c) = text.chars().find(|c| !c.is_ascii_alphanumeric() && !PUNCTUATION.contains(*c))
     {
         let message = format!("EC2 does not allow `{c}` (U+{:04X}) here", u32::from(c));

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use crate::desired::Situation;
-use crate::model::LiveRule;
+use crate::model::{ClaimKey, LiveRule};
 use crate::plan::removals::{Cause, Removal};
 use crate::plan::{Leave, Step, Write};
 
@@ -13,13 +13,20 @@ pub struct Cleared {
     rule: LiveRule,
     how: Leave,
     cause: Cause,
+    claim: ClaimKey,
     declared: Option<Arc<str>>,
 }
 
 impl Cleared {
     pub(super) fn new(removal: &Removal<'_>) -> Self {
-        let Removal { rule, cause, how, declared } = *removal;
-        Self { rule: rule.clone(), how, cause, declared: declared.map(|rule| rule.name.clone()) }
+        let Removal { rule, cause, how, claim, declared } = *removal;
+        Self {
+            rule: rule.clone(),
+            how,
+            cause,
+            claim: claim.clone(),
+            declared: declared.map(|rule| rule.name.clone()),
+        }
     }
 
     pub fn rule(&self) -> &LiveRule {
@@ -36,7 +43,11 @@ impl Cleared {
 
     pub(in crate::plan) fn step(self, situation: Situation<'_>) -> Step {
         let reason = match (self.how, self.cause) {
-            (Leave::Release, _) => "claim released; another owner keeps the rule",
+            (Leave::Release, Cause::GrantEnded) => {
+                "the grant is ended; the rule is wanted without it"
+            }
+            (_, Cause::GrantEnded) => "the grant is ended",
+            (Leave::Release, _) => "claim released; another owner or a grant keeps the rule",
             (Leave::Unclaim, _) => "claim deleted; the rule stays",
             (_, Cause::Undeclared) => "no longer declared",
             (_, Cause::Exclusive) => "not declared, and exclusive is on",
@@ -46,6 +57,11 @@ impl Cleared {
             (_, Cause::GivenUp) => "released",
         };
         let (rule, names) = (self.rule.clone(), self.declared.iter().cloned().collect());
-        Step::new(situation, &rule.group, Write::Remove(self), reason).about_live(&rule, names)
+        let claim = self.claim.clone();
+        Step {
+            claim,
+            ..Step::new(situation, &rule.group, Write::Remove(self), reason)
+                .about_live(&rule, names)
+        }
     }
 }

@@ -71,6 +71,9 @@ pub(super) fn unsettled_node_groups<'a>(
 /// group's own.
 fn carriers_unknown(situation: Situation<'_>, group: &GroupId) -> Option<Wait> {
     let Situation { snapshot, placement, .. } = situation;
+    if placement.kind(group) == GroupKind::Outside && !placement.is_the_clusters(group) {
+        return None;
+    }
     let is_own = matches!(placement.kind(group), GroupKind::Own | GroupKind::Attached);
     snapshot.cluster.node_groups.iter().find_map(|node_group| {
         let name = &node_group.name;
@@ -123,8 +126,9 @@ pub(super) fn left_to_a_leaver<'a>(
         let is_last = *how == Leave::Unclaim
             && situation.is_ours(rule)
             && !situation.claims(rule).others_want_it;
-        let (key, _) =
-            rule.tags.claims().find(|(key, _)| is_last && *key != situation.claim.as_str())?;
+        let (key, _) = rule.tags.claims().find(|(key, _)| {
+            is_last && situation.by_each_key().iter().all(|it| *key != it.claim.as_str())
+        })?;
         let because = format!(
             "owner `{}` has left, and would revoke it once this claim is gone",
             ClaimKey::split(key)?.0

@@ -32,11 +32,16 @@ pub(super) fn ways_out<'a>(
     going: &[Removal<'a>],
 ) -> Result<Vec<Keep<'a>>, Need> {
     let situation = case.situation;
-    // New nodes start without an attached group, so it is no way out and no loss.
+    // New nodes start without an attached group, so it is no way out and no loss. And an outside
+    // group's way out is its keeper's concern.
     let is_accused = |Removal { rule, .. }: &Removal<'_>| {
         situation.config.limits.protect_egress
             && rule.permission.direction == Direction::Egress
-            && situation.placement.kind(&rule.group) != GroupKind::Attached
+            && match situation.placement.kind(&rule.group) {
+                GroupKind::Attached => false,
+                GroupKind::Outside => situation.placement.is_the_clusters(&rule.group),
+                _ => true,
+            }
     };
     let mut keeps = Vec::new();
     for trial in Trial::in_turn(situation, going, is_accused) {
@@ -52,11 +57,23 @@ pub(super) fn ways_out<'a>(
             } else {
                 format!(", such as {}", text::list(rules, 2))
             };
-            let fix = format!("declare the egress that the nodes need{example}");
+            let fix = if takes_no_rule(situation, group) {
+                "no rule goes on that group, as its node groups have their own: check that no other machine relies on it alone".into()
+            } else {
+                format!("declare the egress that the nodes need{example}")
+            };
             keeps.push(Keep::guard(Code::EgressLoss, covers.copied().collect(), message, fix));
         }
     }
     Ok(keeps)
+}
+
+fn takes_no_rule(Situation { snapshot, placement, .. }: Situation<'_>, group: &GroupId) -> bool {
+    let pools = placement.pools_on(group);
+    placement.kind(group) == GroupKind::Shared
+        && snapshot.cluster.security_group.as_ref() != Some(group)
+        && !pools.is_empty()
+        && pools.iter().all(|name| placement.has_own_group(name))
 }
 
 fn harms<'a>(situation: Situation<'a>, trial: &Trial<'a>) -> BTreeMap<&'a GroupId, Harm> {

@@ -141,7 +141,7 @@ impl<'a> Cuts<'a> {
         let carried: BTreeSet<_> = around.parties.iter().flat_map(|it| &it.end.groups).collect();
         let idle = snapshot.all_groups.values().filter(|group| {
             !carried.contains(&group.id)
-                && !self.situation.placement.groups.contains_key(&group.id)
+                && !self.situation.placement.is_the_clusters(&group.id)
                 && group
                     .references()
                     .any(|peer| machines.iter().any(|it| it.end.groups.contains(peer)))

@@ -144,10 +144,18 @@ pub fn keeping_rule(
     traffic: Traffic,
     peer: &Peer,
 ) -> String {
-    let placement = situation.placement;
-    let pool = match (placement.kind(group), placement.pools_on(group)) {
-        (GroupKind::Own | GroupKind::Attached, [name]) => name.as_str(),
-        _ => "all",
+    let Situation { snapshot, placement, .. } = situation;
+    let (pools, id) = (placement.pools_on(group), group.to_string());
+
+    let place = match (placement.kind(group), pools) {
+        (GroupKind::Own | GroupKind::Attached, [name]) => ("node_group", name.as_str()),
+        (GroupKind::Outside, _) => ("security_group", id.as_str()),
+        _ if snapshot.cluster.security_group.as_ref() == Some(group)
+            && !placement.takes_rules_for_all(group) =>
+        {
+            ("security_group", "cluster")
+        }
+        _ => ("node_group", "all"),
     };
-    format!("`{}`", rule_text(("node_group", pool), direction, traffic, peer))
+    format!("`{}`", rule_text(place, direction, traffic, peer))
 }

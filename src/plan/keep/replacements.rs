@@ -55,6 +55,10 @@ fn is_on(situation: Situation<'_>, gap: &Gap<'_>, group: &GroupId) -> bool {
     match &gap.extent {
         Extent::Pool => gap.pool.is_some_and(may_carry),
         Extent::Group(id) => id == group,
+        Extent::SomeNamedGroup => {
+            placement.kind(group) == GroupKind::Outside
+                || situation.snapshot.cluster.security_group.as_ref() == Some(group)
+        }
         Extent::Profile(profile, _) => profile.groups.contains(group),
     }
 }
@@ -154,7 +158,9 @@ fn lost_to_peers<'a>(
         ends(&|name| is_ready(name) && rule.peer_pools().any(|it| it.matches(name.as_str())));
     let asked: Packets = rule.traffic.iter().copied().collect();
     let mut lost = Vec::new();
-    for (_, holder) in ends(&|name| situation.selected_by(&rule.scope).any(|it| it == name)) {
+    let selected = ends(&|name| situation.selected_by(&rule.scope).any(|it| it == name));
+    let named = situation.named_by(&rule.scope).map(End::carrying);
+    for holder in selected.into_iter().map(|(_, end)| end).chain(named) {
         for (name, peer) in &peers {
             let culprits =
                 trial.one_side(&holder, rule.direction, peer, &around.families, &asked).culprits;

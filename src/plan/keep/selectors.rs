@@ -2,7 +2,7 @@
 
 use super::doubts::in_doubt;
 use super::{Case, Keep, waiting};
-use crate::config::{Rule, Scope};
+use crate::config::{Pattern, Patterns, Rule, Scope};
 use crate::desired::{Peers, Situation};
 use crate::model::{Code, text};
 use crate::plan::Need;
@@ -70,11 +70,57 @@ pub(super) fn selects_nothing<'a>(
             keeps.push(Keep::guard(Code::SelectsNothing, covers, message, fix));
         }
     }
+    keeps.extend(peers_match_nothing(situation, going)?);
+    Ok(keeps)
+}
+
+/// On a named group, `source_node_group` does what `node_group` does elsewhere.
+fn peers_match_nothing<'a>(
+    situation: Situation<'a>,
+    going: &[Removal<'a>],
+) -> Result<Vec<Keep<'a>>, Need> {
+    let (placement, mut keeps) = (situation.placement, Vec::new());
+    for rule in current(situation).filter(|rule| !rule.scope.groups.is_empty()) {
+        let is_idle =
+            |glob: &&Pattern| !placement.managed().any(|(name, _)| glob.matches(name.as_str()));
+        let may_have_been_its = |Removal { rule: live, cause, .. }: &&Removal<'a>| {
+            cause.is_an_edit()
+                && rule.may_give(&live.permission)
+                && live
+                    .permission
+                    .peer
+                    .group()
+                    .is_some_and(|peer| !placement.pools_on(peer).is_empty())
+                && situation.named_by(&rule.scope).any(|group| *group == live.group)
+        };
+        let covers: Vec<_> = going.iter().filter(may_have_been_its).copied().collect();
+        for glob in rule.peer_pools().filter(|it| !covers.is_empty() && is_idle(it)) {
+            let scope = Scope {
+                node_groups: Patterns(vec![glob.clone()]),
+                groups: Vec::new(),
+                ..rule.scope.clone()
+            };
+            if let Some(what) = matches_nothing(situation, &scope)? {
+                let message = format!(
+                    "{} would go that rule `{}` ({}) may be meant to keep, and its peers `{glob}` {what}",
+                    text::count(covers.len(), "rule"),
+                    rule.name,
+                    rule.origin
+                );
+                keeps.push(Keep::guard(
+                    Code::SelectsNothing,
+                    covers.clone(),
+                    message,
+                    "correct its `source_node_group`",
+                ));
+            }
+        }
+    }
     Ok(keeps)
 }
 
 fn selects_here<'a>(situation: Situation<'a>, scope: &'a Scope) -> bool {
-    (situation.applies_here(scope) && scope.is_cluster_wide())
+    (situation.applies_here(scope) && scope.needs_no_pool())
         || situation.selected_by(scope).next().is_some()
 }
 

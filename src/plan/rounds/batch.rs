@@ -3,8 +3,8 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use crate::model::{
-    Claim, Direction, Failure, GroupId, Interface, LiveRule, NewGroup, NewRule, Peer, Permission,
-    RuleId,
+    Claim, ClaimKey, Direction, Failure, GroupId, Interface, LiveRule, NewGroup, NewRule, Peer,
+    Permission, RuleId,
 };
 use crate::plan::{Leave, Setback, Step, Verb, Write};
 
@@ -52,7 +52,7 @@ impl Batch {
                 step.write.verb(),
                 direction,
                 alone,
-                step.write.claim(),
+                (step.claim.clone(), step.write.claim()),
             );
             batches.entry(key).or_default().push(step);
         }
@@ -61,6 +61,10 @@ impl Batch {
 
     pub fn group(&self) -> &GroupId {
         &self.sent[0].group
+    }
+
+    pub fn claim(&self) -> &ClaimKey {
+        &self.sent[0].claim
     }
 
     pub fn is_on_an_interface(&self) -> bool {

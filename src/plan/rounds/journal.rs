@@ -3,12 +3,11 @@
 use std::collections::BTreeMap;
 
 use super::overlay::{self, Effect};
-use crate::config::Config;
-use crate::model::{Change, ClaimKey, Failure, RuleId, Snapshot};
+
+use crate::model::{Change, Failure, RuleId, Snapshot};
 use crate::plan::{History, Key, Step, Write};
 
 pub(super) struct Journal {
-    pub claim: ClaimKey,
     pub history: History,
     /// Reads that failed or fell short, without ending the pass.
     pub doubts: Vec<Failure>,
@@ -25,9 +24,8 @@ pub(super) struct Journal {
 }
 
 impl Journal {
-    pub fn new(config: &Config, first: &Snapshot) -> Self {
+    pub fn new(first: &Snapshot) -> Self {
         Self {
-            claim: ClaimKey::new(&config.owner, &first.cluster.name),
             history: History::starting_with(first),
             absent: Vec::new(),
             doubts: Vec::new(),
@@ -39,12 +37,12 @@ impl Journal {
     }
 
     pub fn confirm(&mut self, step: Step, new_rule: Option<RuleId>, snapshot: &mut Snapshot) {
-        overlay::apply(snapshot, &step, new_rule.as_ref(), &self.claim);
+        overlay::apply(snapshot, &step, new_rule.as_ref());
         self.note_confirmed(step, new_rule);
     }
 
     pub fn note_absent(&mut self, step: Step, snapshot: &mut Snapshot) {
-        overlay::apply(snapshot, &step, None, &self.claim);
+        overlay::apply(snapshot, &step, None);
         self.history.confirm(&step);
         self.absent.push(step);
     }
@@ -86,7 +84,7 @@ impl Journal {
 
     fn settle_unsure(&mut self, snapshot: &Snapshot) {
         for (key, step) in self.unsure.clone() {
-            let effect = overlay::apply(&mut snapshot.clone(), &step, None, &self.claim);
+            let effect = overlay::apply(&mut snapshot.clone(), &step, None);
             match (&step.write, effect) {
                 (Write::CreateGroup(new), _) => {
                     if let Some(made) = snapshot.groups.values().find(|it| it.name == new.name) {
@@ -109,10 +107,10 @@ impl Journal {
     /// A write that AWS confirmed outranks a read that lags.
     pub fn lay_over(&self, snapshot: &mut Snapshot) {
         for step in &self.absent {
-            overlay::apply(snapshot, step, None, &self.claim);
+            overlay::apply(snapshot, step, None);
         }
         for (step, new_rule) in &self.confirmed {
-            overlay::apply(snapshot, step, new_rule.as_ref(), &self.claim);
+            overlay::apply(snapshot, step, new_rule.as_ref());
         }
     }
 

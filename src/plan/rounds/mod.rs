@@ -18,8 +18,7 @@ pub use batch::{Batch, Call, Made};
 use super::{Intent, Key, Need, Plan, Setback, Step, Tally, Verb, Write, plan};
 use crate::config::Config;
 use crate::model::{
-    Census, Change, ClaimKey, Code, Failure, Finding, Findings, Neighbour, NodeGroupName, Snapshot,
-    text,
+    Census, Change, Code, Failure, Finding, Findings, Neighbour, NodeGroupName, Snapshot, text,
 };
 use crate::select::is_paused;
 use journal::Journal;
@@ -87,7 +86,7 @@ impl<'a> Rounds<'a> {
             config,
             intent,
             dry: dry_run || is_paused(config, &snapshot, &snapshot.cluster.name),
-            journal: Journal::new(config, &snapshot),
+            journal: Journal::new(&snapshot),
             snapshot,
             plans_made: 0,
             short_reads: 0,
@@ -103,10 +102,6 @@ impl<'a> Rounds<'a> {
 
     pub fn snapshot(&self) -> &Snapshot {
         &self.snapshot
-    }
-
-    pub fn claim(&self) -> &ClaimKey {
-        &self.journal.claim
     }
 
     pub fn next(&mut self, now: Timestamp) -> Next {
@@ -170,7 +165,7 @@ impl<'a> Rounds<'a> {
     pub fn read(&mut self, snapshot: Snapshot) {
         if self.found.take().is_some() {
             // What a dry run has foreseen rested on the read that this replaces.
-            self.journal = Journal::new(self.config, &snapshot);
+            self.journal = Journal::new(&snapshot);
             self.cautions.clear();
         }
         self.snapshot = snapshot;

@@ -22,13 +22,8 @@ impl From<bool> for Effect {
 }
 
 /// Applying a write twice is the same as applying it once.
-pub(super) fn apply(
-    snapshot: &mut Snapshot,
-    step: &Step,
-    new_rule: Option<&RuleId>,
-    claim: &ClaimKey,
-) -> Effect {
-    let group = &step.group;
+pub(super) fn apply(snapshot: &mut Snapshot, step: &Step, new_rule: Option<&RuleId>) -> Effect {
+    let Step { group, claim, .. } = step;
     match &step.write {
         // Nothing may rest on a new group until a read has shown it with EC2's default rules.
         Write::CreateGroup(_) => Effect::NotSo,

@@ -8,6 +8,7 @@ use super::exposure::{Presence, Rule};
 use super::{Question, Verdict};
 use crate::model::{Direction, Family, GroupId, RuleId, Snapshot, Traffic};
 use crate::reach::{End, Fit, Rules, Whereabouts};
+use crate::report::as_text;
 
 #[derive(Serialize)]
 pub struct Answer {
@@ -18,11 +19,6 @@ pub struct Answer {
     pub verdict: Verdict,
     /// The rules that the verdict rests on, or for `unknown` those that might allow it.
     pub because: Vec<RuleId>,
-}
-
-#[expect(clippy::trivially_copy_pass_by_ref, reason = "serde passes a reference")]
-fn as_text<S: serde::Serializer>(direction: &Direction, serializer: S) -> Result<S::Ok, S::Error> {
-    serializer.collect_str(direction)
 }
 
 /// One answer for each direction and protocol. `in_doubt` says that there may be more rules.

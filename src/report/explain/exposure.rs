@@ -6,7 +6,7 @@ use std::sync::Arc;
 use serde::Serialize;
 
 use super::answer::{self, Answer};
-use super::question::Question;
+use super::question::{Party, Question};
 use crate::config;
 use crate::desired::{Desired, Situation, lookup};
 use crate::model::{
@@ -27,6 +27,9 @@ pub struct Exposure {
     /// Only a question with a peer has any.
     pub answers: Vec<Answer>,
     pub rules: Vec<Rule>,
+    /// The other end: rules on outside groups that have these nodes as their peer.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub outside_rules: Vec<OutsideRule>,
     /// Declared rules that would bear on the question, and are not wholly in place.
     pub not_in_place: Vec<Declaration>,
     /// Reasons to think that the nodes have rules which are not among these.
@@ -59,6 +62,17 @@ pub struct Rule {
     /// Whether the nodes of a profile that has its group all have that group by now.
     #[serde(skip)]
     pub on_profile: Presence,
+}
+
+#[derive(Serialize)]
+pub struct OutsideRule {
+    #[serde(rename = "security_group_id")]
+    pub group: GroupId,
+    #[serde(rename = "security_group_name")]
+    pub name: String,
+    #[serde(flatten)]
+    pub permission: Permission,
+    pub declared: Vec<Declaration>,
 }
 
 /// Which of the nodes carry a rule's group.
@@ -121,6 +135,7 @@ impl Exposure {
                 !doubts.is_empty(),
             ),
             rules,
+            outside_rules: inquiry.outside_rules(),
             not_in_place: inquiry.not_in_place(),
             doubts,
         }
@@ -172,16 +187,50 @@ impl Inquiry<'_> {
         })
     }
 
+    fn outside_rules(&self) -> Vec<OutsideRule> {
+        let Situation { snapshot, placement, .. } = self.situation;
+        let is_asked = |id: &GroupId| match &self.question.peer {
+            Some(Party::Group(asked)) => asked == id,
+            peer => peer.is_none(),
+        };
+        let outside = placement
+            .groups
+            .iter()
+            .filter(|(id, _)| !placement.is_the_clusters(id) && is_asked(id));
+        let rules = outside.flat_map(|(_, group)| group.rules.iter()).filter(
+            |LiveRule { permission, .. }| {
+                self.question.is_about(permission.traffic)
+                    && permission
+                        .peer
+                        .group()
+                        .is_some_and(|peer| placement.pools_on(peer).contains(self.name))
+            },
+        );
+        let describe = |LiveRule { group, permission, .. }: &LiveRule| {
+            let wanted = lookup(&self.desired.wanted, group, permission);
+            let declared =
+                wanted.into_iter().flat_map(|it| &it.rules).map(|it| Declaration::of(it)).collect();
+            OutsideRule {
+                group: group.clone(),
+                name: snapshot.groups[group].name.clone(),
+                permission: permission.clone(),
+                declared,
+            }
+        };
+        rules.map(describe).collect()
+    }
+
     /// A claim for another cluster, on a group that both carry, reads `owner/cluster`.
     fn owners(&self, rule: &LiveRule) -> Vec<String> {
         let here = &self.situation.snapshot.cluster.name;
         let claims = rule.tags.claims().filter(|(_, claim)| claim.stands(self.situation.now));
         let owner = |(key, _): (&str, Claim)| {
             let (owner, cluster) = ClaimKey::split(key)?;
-            let is_here = ClaimKey::new(&Owner::new(owner), here).as_str() == key;
+            let is_here =
+                cluster == here.as_str() || ClaimKey::new(&Owner::new(owner), here).as_str() == key;
             Some(if is_here { owner.into() } else { format!("{owner}/{cluster}") })
         };
-        claims.filter_map(owner).collect()
+        Vec::from_iter(claims.filter_map(owner).collect::<BTreeSet<_>>())
     }
 
     fn profiles(&self) -> Vec<&BTreeSet<GroupId>> {

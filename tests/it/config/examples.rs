@@ -10,6 +10,7 @@ use crate::harness::Nodegate;
 /// The name and text of each file in `config/`.
 pub fn all() -> Vec<(String, String)> {
     let entries = fs::read_dir(concat!(env!("CARGO_MANIFEST_DIR"), "/config")).unwrap();
+    let entries = entries.filter(|it| it.as_ref().unwrap().path().is_file());
     let names = entries.map(|entry| entry.unwrap().file_name().into_string().unwrap());
     let files: Vec<_> =
         names.map(|name| (name.clone(), repository_file(&format!("config/{name}")))).collect();

@@ -126,7 +126,7 @@ fn settings_are_read_in_full() {
         "owner": "platform", "clusters": ["prod"], "regions": ["us-east-1", "us-gov-west-1"],
         "interval_seconds": 90.0, "paused": ["a"], "attach": true,
         "discovery": {"nodes": ["managed", "karpenter"], "tags": ["team/pool"]},
-        "limits": {"max_revokes": 0, "max_revoke_share": 0.25, "protect_egress": false, "protect_lifelines": true,
+        "limits": {"max_revokes": 0, "max_revoke_share": 0.25, "protect_egress": false, "protect_lifelines": true, "max_grant_seconds": 86400.0,
                    "rules_per_group": 200, "api_rate": 0.5},
         "accounts": {
             "role": "ops/gate", "has_external_id": true, "ids": ["012345678901"],

@@ -23,6 +23,20 @@ fn a_rule_goes_when_it_expires_whatever_the_interval() {
 }
 
 #[test]
+fn another_owners_grant_goes_when_it_ends_whatever_the_interval() {
+    let (sim, group) = world();
+    let granter = Nodegate::new(&sim).config("{owner: oncall, clusters: prod, rules: {}}");
+    let line = "grant --node-group default --port 443 --peer 10.0.0.0/8 --for 3s --yes";
+    let pass = granter.run_json(&line.split(' ').collect::<Vec<_>>()).success().json();
+    let end: Timestamp = pass["changes"][0]["expires"].as_str().unwrap().parse().unwrap();
+
+    let nodegate = Nodegate::new(&sim).config(&config(NEVER, &[22]));
+    let daemon = Daemon::start(&nodegate, &[]);
+    daemon.wait_until("the grant is gone", || !sim.has(&group, WEB));
+    assert!(Timestamp::now() >= end);
+}
+
+#[test]
 fn it_backs_off_while_aws_fails_logs_that_once_and_recovers() {
     let (sim, group) = world();
     let outage = sim.inject(Fault::on("eks:ListClusters").error("AccessDeniedException"));

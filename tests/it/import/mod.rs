@@ -35,6 +35,7 @@ fn meaning(rule: &Rule) -> String {
         PeerSpec::Fixed { peer, account: Some(account) } => format!("{account}/{peer}"),
         PeerSpec::GroupName(name) => format!("name:{name}"),
         PeerSpec::NodeGroup { pattern: name, .. } => format!("nodes:{name}"),
+        spec @ (PeerSpec::ControlPlane | PeerSpec::ListName(_)) => spec.to_string(),
         PeerSpec::Holder => "self".into(),
         PeerSpec::ClusterGroup => "cluster".into(),
     };

@@ -97,17 +97,12 @@ fn the_lockdown_example_closes_egress_and_leaves_a_working_cluster() {
             scene.edit(|aws| _ = aws.add_node_group("prod", "plain"));
         }
         scene.nodegate.set_config(example);
-        let mut pass = scene.apply(&[]);
-        if !plain {
-            // No rule goes on the cluster security group then, so a person must agree to close it.
-            assert_eq!(pass.codes("held"), ["egress_loss"]);
-            pass = scene.apply(&["--approve", &approval(&pass)]);
-        }
+        let pass = scene.apply(&[]);
         assert_eq!(pass.success().codes("warnings"), [""; 0]);
         let shared = &scene.shared;
         assert!(!scene.sim.has(&own, OPEN_EGRESS) && !scene.sim.has(shared, OPEN_EGRESS));
         let https = "egress tcp 443 0.0.0.0/0";
-        assert_eq!((scene.sim.has(&own, https), scene.sim.has(shared, https)), (true, plain));
+        assert!(scene.sim.has(&own, https) && scene.sim.has(shared, https));
         assert!(
             scene.sim.has(shared, &format!("egress all {shared}"))
                 && scene.sim.has(shared, &format!("ingress all {shared}"))

@@ -1,6 +1,6 @@
 //! On clusters as people build them: a lockdown leaves them working, and ordinary edits need nobody.
 
-use super::{OPEN_EGRESS, OPEN_SSH, Scene, rule, tcp};
+use super::{OPEN_EGRESS, OPEN_SSH, Scene, approval, rule, tcp};
 use crate::harness::{Nodegate, Output};
 use crate::sim::{Host, Region, Sim, VPC};
 
@@ -118,21 +118,18 @@ fn the_lockdown_example_leaves_a_working_cluster_or_prints_the_rules_that_would(
         let before = scene.aws(|aws| inner_traffic(aws));
         scene.nodegate.set_config(&example);
         let first = scene.apply(&[]);
-        if ["module", "karpenter", "eksctl"].contains(&layout) {
-            // There, a shared group that takes no rule for nodes would lose its egress.
-            assert!(first.codes("held").contains(&"egress_loss".into()));
-            assert_eq!(scene.aws(|aws| inner_traffic(aws)), before, "{layout}");
-            continue;
-        }
-        assert_eq!(first.code == Some(1), with_services || layout == "ipv6", "{layout}\n{first}");
-        assert_eq!(first.codes("held").contains(&"egress_loss".into()), layout == "ipv6");
+        let loses_a_way_out = ["ipv6", "eksctl"].contains(&layout);
+        assert_eq!(first.code == Some(1), with_services || loses_a_way_out, "{layout}\n{first}");
+        assert_eq!(first.codes("held").contains(&"egress_loss".into()), loses_a_way_out);
         assert_eq!(scene.aws(|aws| inner_traffic(aws)), before, "{layout}");
 
         scene.nodegate.set_config(
             &example
                 .replace("\nrules:\n", &format!("\nrules:\n{}", offered_rules(&first).concat())),
         );
-        scene.apply(&[]).success();
+        // eksctl's group for all nodes takes no rule, as each of its nodes has an own group too.
+        let id = (layout == "eksctl").then(|| approval(&first.says("no rule goes on that group")));
+        scene.apply(&id.iter().flat_map(|id| ["--approve", id]).collect::<Vec<_>>()).success();
         assert_eq!(scene.aws(|aws| inner_traffic(aws)), before, "{layout}");
         for (host, far) in node.hosts().zip(["203.0.113.9", "2001:db8::9"].map(Host::outside)) {
             assert_eq!(

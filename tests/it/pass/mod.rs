@@ -7,14 +7,17 @@ mod expiry;
 mod faults;
 mod fleet_guards;
 mod generated;
+mod grants;
 mod guards;
 mod layouts;
 mod lifecycle;
 mod machines;
 mod main_job;
+mod outside;
 mod owners;
 mod placement;
 mod pools;
+mod recipes;
 mod release;
 mod rules;
 mod text;
@@ -22,7 +25,7 @@ mod text;
 use serde_json::Value;
 
 use crate::harness::{Nodegate, Output};
-use crate::sim::{Region, Sim};
+use crate::sim::{Host, Region, Sim};
 
 const CLAIM: &str = "nodegate/platform/prod";
 const OPEN_EGRESS: &str = "egress all 0.0.0.0/0";
@@ -91,6 +94,28 @@ impl Scene {
         self.sim.take_calls();
         assert_eq!(self.once().success().json()["changed"], false);
         assert_eq!(self.sim.writes().len(), 0);
+    }
+
+    /// The first node of one of `prod`'s node groups.
+    fn node(&self, node_group: &str) -> Host {
+        self.aws(|aws| {
+            let node = aws.nodes("prod", node_group).remove(0);
+            aws.primary(&node).hosts().next().unwrap()
+        })
+    }
+
+    /// A machine with a new group of this name, which has its keeper's consent. Gives the group too.
+    fn service(&self, name: &str) -> (Host, String) {
+        self.aws(|aws| {
+            let group = aws.add_group(name);
+            aws.group(&group).tag("nodegate/allow/platform", "true");
+            let interface = aws.add_service_interface(crate::sim::VPC, name, &[&group]);
+            (aws.interface(&interface).hosts().next().unwrap(), group)
+        })
+    }
+
+    fn passes(&self, from: &Host, to: &Host, port: i32) -> bool {
+        self.aws(|aws| aws.passes(from, to, ("tcp", port)))
     }
 
     /// The permissions on a group that have our claim.

@@ -6,7 +6,7 @@ use std::rc::Rc;
 use std::time::Duration;
 
 use jiff::Timestamp;
-use nodegate::aws::{Cloud, GroupFilter, InterfaceFilter, Page, Reply, Token};
+use nodegate::aws::{Cloud, GroupFilter, InterfaceFilter, ListFilter, Page, Reply, Token};
 use nodegate::model::{
     Claim, ClaimKey, Cluster, ClusterName, Direction, Existence, GroupId, Holder, Instance,
     InstanceId, Interface, InterfaceId, LaunchTemplate, LiveRule, Network, NewGroup, NewRule,
@@ -202,7 +202,8 @@ impl Cloud for SimulatedCloud {
         .await
     }
 
-    async fn prefix_lists(&self, ids: &[PrefixListId], token: Token) -> Reply<Page<PrefixList>> {
+    async fn prefix_lists(&self, filter: ListFilter<'_>, token: Token) -> Reply<Page<PrefixList>> {
+        let ListFilter::Ids(ids) = filter else { panic!("no history names a prefix list") };
         self.list("ec2:DescribeManagedPrefixLists", vec![Source::Other], token, |aws, pager| {
             let lists = ids.iter().filter_map(|id| Some((id, aws.prefix_lists.get(id.as_str())?)));
             page(

@@ -18,6 +18,8 @@ pub const LABEL: (&str, &str) = ("tier", "data");
 pub const KEPT: &str = "break glass";
 
 pub const APP_GROUP: &str = "sg-a99";
+/// An outside group. In a rule it stands where a node group's name does, as does `cluster`.
+pub const DATABASE: &str = "sg-da7a";
 pub const NO_SUCH_GROUP: &str = "sg-404";
 pub const PREFIX_LIST: &str = "pl-0ff1ce";
 /// The group called `late` is made in the course of some histories.
@@ -50,6 +52,7 @@ pub struct Exclusive {
 }
 
 #[derive(Clone, Debug)]
+#[expect(clippy::struct_excessive_bools, reason = "each is a key of a rule")]
 pub struct DeclaredRule {
     /// `all`, a name or a glob.
     pub node_group: &'static str,
@@ -65,6 +68,7 @@ pub struct DeclaredRule {
     pub adopt: bool,
     /// On the simulation's clock.
     pub expires: Option<u64>,
+    pub is_grant: bool,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -117,6 +121,7 @@ impl DeclaredRule {
             allow_shared: chance(rng, 25),
             adopt: chance(rng, 20),
             expires: chance(rng, 12).then(|| (now / 1000 + rng.u64(5..120)) * 1000),
+            is_grant: false,
         }
     }
 
@@ -124,10 +129,14 @@ impl DeclaredRule {
         self.node_group == "all" && self.except.is_none() && !self.labelled
     }
 
+    pub fn names_a_group(&self) -> bool {
+        [DATABASE, "cluster"].contains(&self.node_group)
+    }
+
     fn to_json(&self) -> Value {
         let Permission { egress, protocol, from, to, .. } = &self.traffic;
         let mut rule = json!({
-            "node_group": self.node_group,
+            if self.names_a_group() { "security_group" } else { "node_group" }: self.node_group,
             "type": if *egress { "egress" } else { "ingress" },
             "protocol": protocol,
             "from_port": from,
@@ -204,6 +213,19 @@ impl Declared {
                 rule.peers = vec![Peer::NodeGroup(pools)];
             }
         }
+        if chance(rng, 14) {
+            (rule.node_group, rule.except, rule.labelled, rule.allow_shared) =
+                (pick(rng, &[DATABASE, DATABASE, "cluster"]), None, false, false);
+            rule.peers = vec![pick(
+                rng,
+                &[
+                    Peer::NodeGroup("web-*"),
+                    Peer::NodeGroup("default"),
+                    Peer::NodeGroup("db"),
+                    Peer::ClusterGroup,
+                ],
+            )];
+        }
         self.rules.insert(name, rule);
     }
 
@@ -216,12 +238,30 @@ impl Declared {
             (17..21, _) => self.attach = !self.attach,
             (_, None) => self.add_rule(rng, name, now),
             (21..45, _) => drop(self.rules.remove(&name)),
+            (45..93, Some(rule)) if rule.names_a_group() => rule.traffic = random_traffic(rng),
             (45..70, Some(rule)) => rule.peers = random_peers(rng),
             (70..78, Some(rule)) => rule.traffic = random_traffic(rng),
             (78..86, Some(rule)) => rule.description = pick(rng, &[None, Some("three")]),
             (86..93, Some(rule)) => rule.allow_shared = !rule.allow_shared,
             (_, Some(rule)) => rule.node_group = pick(rng, &["default", "db", "web-*"]),
         }
+    }
+
+    /// What `grant` asks for: often what a rule of the file does too.
+    pub fn granting(&self, rng: &mut Rng, now: u64) -> Self {
+        let like =
+            rng.choice(self.rules.values()).filter(|it| !it.names_a_group() && chance(rng, 60));
+        let mut rule =
+            like.cloned().unwrap_or_else(|| DeclaredRule::random(rng, self.clusters, now));
+        rule.peers.retain(|it| matches!(it, Peer::Fixed(peer) if NETWORKS.contains(peer)));
+        rule.peers.resize(1, Peer::Fixed(pick(rng, &NETWORKS)));
+        let expires = Some((now / 1000 + rng.u64(20..120)) * 1000);
+        let rule = DeclaredRule { expires, is_grant: true, adopt: false, ..rule };
+        Self { rules: [("grant".into(), rule)].into(), ..self.clone() }
+    }
+
+    pub fn second_key(&self, cluster: &str) -> String {
+        self.claim_key(&format!("grant/{cluster}"))
     }
 
     /// What `release` asks for.

@@ -3,8 +3,8 @@
 use fastrand::Rng;
 
 use super::declared::{
-    APP_GROUP, CLUSTERS, GROUP_NAMES, KEPT, LABEL, NETWORKS, NODE_GROUPS, OTHER_POOLS, PREFIX_LIST,
-    random_traffic,
+    APP_GROUP, CLUSTERS, DATABASE, GROUP_NAMES, KEPT, LABEL, NETWORKS, NODE_GROUPS, OTHER_POOLS,
+    PREFIX_LIST, random_traffic,
 };
 use super::{chance, pick};
 use crate::sim::{ACCOUNT, Permission, PrefixList, REGION, Region, RuleRequest, Tags, VPC};
@@ -27,6 +27,11 @@ pub fn first_world(rng: &mut Rng) -> Region {
     aws.add_group_with_id(APP_GROUP, GROUP_NAMES[0]);
     aws.add_group_with_id(BALANCER, "k8s-elb-a1b2");
     aws.add_group_with_id(BASE, "base");
+    aws.add_group_with_id(DATABASE, "database");
+    for owner in ["alpha", "beta"] {
+        aws.group(DATABASE).tag(&format!("nodegate/allow/{owner}"), "true");
+    }
+    aws.add_service_interface(VPC, "a database", &[DATABASE]);
     aws.add_group_with_id(COMMON, "common");
     if chance(rng, 50) {
         aws.add_rule(COMMON, "egress all 0.0.0.0/0");
@@ -68,7 +73,13 @@ pub fn first_world(rng: &mut Rng) -> Region {
 pub fn happen(aws: &mut Region, rng: &mut Rng) -> Option<String> {
     match rng.u8(..100) {
         0..14 => add_rule(aws, rng),
-        14..38 => edit_rule(aws, rng),
+        14..35 => edit_rule(aws, rng),
+        35..38 => {
+            let (tags, key) = (&mut aws.group(DATABASE).tags, "nodegate/allow/alpha");
+            let is_given = tags.remove(key).is_none();
+            tags.extend(is_given.then(|| (key.into(), "true".into())));
+            Some(format!("the database's keeper sets alpha's consent to {is_given}"))
+        }
         38..40 => {
             let id = aws.create_group(VPC, GROUP_NAMES[1], "made late", Tags::new()).ok()?;
             Some(format!("a person makes {id}, named {}", GROUP_NAMES[1]))

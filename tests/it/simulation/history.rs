@@ -124,6 +124,7 @@ impl History {
                     5..7 => Mode::DryRun,
                     7..12 => Mode::LastGood,
                     12..19 => Mode::Release,
+                    19..31 => Mode::Grant,
                     _ => Mode::Normal,
                 };
                 let approves = chance(&mut self.rng, 50);
@@ -216,16 +217,23 @@ impl History {
 
     fn start(&mut self, index: usize, mode: Mode, approves: bool) {
         let owner = &mut self.owners[index];
-        let config = Rc::clone(owner.config.get_or_insert_with(|| parse(&owner.declared)));
-        let declared = if mode == Mode::Release {
-            Rc::new(owner.declared.emptied())
-        } else {
-            Rc::clone(&owner.declared)
+        let mut config = Rc::clone(owner.config.get_or_insert_with(|| parse(&owner.declared)));
+        let declared = match mode {
+            Mode::Release => Rc::new(owner.declared.emptied()),
+            Mode::Grant => {
+                let stage = &mut *self.stage.borrow_mut();
+                let granting = owner.declared.granting(&mut self.rng, stage.clock);
+                stage.log(|| format!("a grant: {}", granting.to_text()));
+                config = parse(&granting);
+                Rc::new(granting)
+            }
+            _ => Rc::clone(&owner.declared),
         };
         let offers = owner.offers.iter().filter(|_| approves);
         let goal = match mode {
             Mode::LastGood => Goal::LastGood,
             Mode::Release => Goal::Release(Release::default()),
+            Mode::Grant => Goal::Grant,
             _ => Goal::Declared,
         };
         let approve = offers.clone().map(|(id, _)| id.clone()).collect();
@@ -343,8 +351,12 @@ impl Owner {
 }
 
 fn parse(declared: &Declared) -> Rc<Config> {
+    let is_grant = declared.rules.values().any(|it| it.is_grant);
     match Sources::from_text("nodegate.json", &declared.to_text()).parse() {
-        Ok((config, _)) => Rc::new(config),
+        Ok((mut config, _)) => {
+            config.rules.iter_mut().for_each(|it| it.is_grant = is_grant);
+            Rc::new(config)
+        }
         Err(errors) => panic!("the configuration is refused:\n{}", errors.render()),
     }
 }

@@ -3,7 +3,7 @@
 //! It tries sample packets before and after each write that adds or revokes rules. Like the oracle,
 //! it accepts a write that was right for the world as the pass read it.
 
-use super::declared::{APP_GROUP, Declared, DeclaredRule, LABEL, Peer, matches};
+use super::declared::{APP_GROUP, DATABASE, Declared, DeclaredRule, LABEL, Peer, matches};
 use super::oracle::{Basis, Case, Verdict};
 use super::pass::Mode;
 use super::write::Write;
@@ -166,9 +166,8 @@ impl Judge<'_> {
             })
         };
         self.rules(it).any(|rule| {
-            let Some((cluster, _)) = self.pool(it.at).filter(|_| self.selects(rule, it.at)) else {
-                return false;
-            };
+            let of_pool = self.pool(it.at).filter(|_| self.selects(rule, it.at)).map(|it| it.0);
+            let Some(cluster) = of_pool.or_else(|| self.names(rule, it.at)) else { return false };
             rule.peers.iter().any(|peer| {
                 if *peer == Peer::Holder { is_alike() } else { self.is_peer(*peer, cluster, it) }
             })
@@ -184,7 +183,10 @@ impl Judge<'_> {
                     self.declared.clusters.iter().any(|cluster| self.is_peer(*peer, cluster, it))
                 }
             };
-            (rule.is_cluster_wide() || rule.allow_shared || self.selects(rule, it.at))
+            (rule.is_cluster_wide()
+                || rule.allow_shared
+                || self.selects(rule, it.at)
+                || self.names(rule, it.at).is_some())
                 && rule.peers.iter().any(is_peer)
         })
     }
@@ -211,6 +213,28 @@ impl Judge<'_> {
             self.aws.clusters[pool.0].node_groups.contains_key(&pool.1)
         };
         (is_managed && self.declared.clusters.contains(&pool.0)).then_some(pool)
+    }
+
+    /// The cluster for which the rule names one of the interface's groups.
+    fn names(&self, rule: &DeclaredRule, interface: &Interface) -> Option<&str> {
+        let has_consent = || {
+            self.aws.groups[DATABASE]
+                .tags
+                .contains_key(&format!("nodegate/allow/{}", self.declared.owner))
+        };
+        let mut clusters = self
+            .declared
+            .clusters
+            .iter()
+            .copied()
+            .filter(|it| rule.cluster.is_none_or(|only| only == *it));
+        clusters.find(|it| match rule.node_group {
+            DATABASE => interface.groups.contains(DATABASE) && has_consent(),
+            "cluster" => {
+                self.aws.clusters[*it].security_group.iter().any(|id| interface.groups.contains(id))
+            }
+            _ => false,
+        })
     }
 
     fn selects(&self, rule: &DeclaredRule, interface: &Interface) -> bool {

@@ -18,6 +18,7 @@ pub enum Mode {
     /// A daemon whose files are broken, running on its last good configuration.
     LastGood,
     Release,
+    Grant,
 }
 
 /// What a read is of.

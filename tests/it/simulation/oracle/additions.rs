@@ -16,6 +16,8 @@ pub fn authorize(
         each(rules, |request| is_declared(model, group, request, true))?;
         each(rules, |request| ends_as_declared(model, group, &request.permission, value))?;
         Ok(vec![match model.kind(group) {
+            _ if value.starts_with("grant:") => "a grant is made",
+            Kind::Outside => "a rule goes on an outside group",
             Kind::Own => "a rule goes on an own group",
             Kind::Attached => "a rule goes on an attached group",
             _ => "a rule goes on a shared group",
@@ -45,7 +47,26 @@ pub fn claim(case: &Case, id: &str, (key, value): (&str, &str)) -> Verdict {
             matches!(model.claim(rule), None | Some("0" | "1")),
             "only its own: the claim on {id} is of an unknown format"
         );
+        let mut after = rule.clone();
+        after.tags.insert(key.into(), value.into());
+        require!(
+            model.granted_until(&after) >= model.granted_until(rule),
+            "grants: it shortens that on {id}"
+        );
+        if key != model.claim_key {
+            let is_moved = rule.tags.get(&model.claim_key).is_some_and(|it| it == value);
+            require!(value.starts_with("grant:"), "grants: the second key is given {value}");
+            if !is_moved {
+                ends_as_declared(model, &group.id, &rule.permission, value)?;
+            }
+            return Ok(vec!["a grant stands beside a declared rule"]);
+        }
         ends_as_declared(model, &group.id, &rule.permission, value)?;
+        let is_declared = model.claim(rule) == Some("1") && !rule.tags[key].starts_with("grant:");
+        require!(
+            !is_declared || !value.starts_with("grant:"),
+            "grants: it puts one in place of the claim on {id}"
+        );
         if model.claim(rule).is_some() {
             return Ok(vec!["a claim is renewed, or its time changed"]);
         }
@@ -53,7 +74,9 @@ pub fn claim(case: &Case, id: &str, (key, value): (&str, &str)) -> Verdict {
             return Ok(vec!["a second owner claims a rule"]);
         }
         require!(
-            needs.iter().any(|it| it.rule.adopt),
+            needs
+                .iter()
+                .any(|it| it.rule.adopt || (it.rule.is_grant && model.is_excluded(group, rule))),
             "only its own: it claims {id} without `adopt`"
         );
         let is_ekss = model.cluster.security_group.as_ref() == Some(&group.id)
@@ -69,8 +92,11 @@ pub fn claim(case: &Case, id: &str, (key, value): (&str, &str)) -> Verdict {
 
 fn ends_as_declared(model: &Model, group: &str, permission: &Permission, claim: &str) -> Verdict {
     let mut needs = model.needs.iter().filter(|it| it.is_met_by(group, permission));
-    let value =
-        |need: &Need| need.rule.expires.map_or("1".into(), |at| format!("until:{}", time(at)));
+    let value = |need: &Need| {
+        need.rule.expires.map_or("1".into(), |at| {
+            format!("{}:{}", if need.rule.is_grant { "grant" } else { "until" }, time(at))
+        })
+    };
     require!(
         needs.any(|it| value(it) == claim),
         "no widening: no rule wants `{permission}` with the claim {claim}"

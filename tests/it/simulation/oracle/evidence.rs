@@ -158,7 +158,7 @@ impl<'a> Case<'a> {
                     aws.group(group).rules.retain(|it| !rules.contains(&it.id));
                 }
                 // Each cluster's part of a pass knows only its own.
-                (Write::Claim { key, .. }, _) if *key != self.pass.declared.claim_key(cluster) => {}
+                (Write::Claim { key, .. }, _) if self.claimed_cluster(key) != Ok(cluster) => {}
                 (Write::Claim { .. } | Write::SetGroups { .. }, Some(_)) => {
                     drop(attempt.write.apply(aws));
                 }
@@ -184,7 +184,9 @@ impl<'a> Case<'a> {
 
     /// The cluster in one of this pass's claims.
     pub fn claimed_cluster(&self, key: &str) -> Result<&'static str, String> {
-        let cluster = self.clusters().find(|it| self.pass.declared.claim_key(it) == key);
+        let cluster = self.clusters().find(|it| {
+            self.pass.declared.claim_key(it) == key || self.pass.declared.second_key(it) == key
+        });
         cluster
             .ok_or_else(|| format!("only its own: {key} is another's claim, or a paused cluster's"))
     }

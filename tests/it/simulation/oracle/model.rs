@@ -6,7 +6,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::rc::Rc;
 
 use super::super::declared::{
-    Declared, DeclaredRule, KEPT, LABEL, NODE_GROUPS, OTHER_POOLS, Peer, matches,
+    DATABASE, Declared, DeclaredRule, KEPT, LABEL, NODE_GROUPS, OTHER_POOLS, Peer, matches,
 };
 use super::super::events::COMMON;
 use super::super::has_lapsed;
@@ -58,7 +58,17 @@ impl<'a> Model<'a> {
     pub fn new(aws: &'a Region, declared: &'a Declared, cluster: &str, now: u64) -> Self {
         let cluster = &aws.clusters[cluster];
         let pools = pools::of(aws, cluster);
-        let kind = |it: &'a Group| (&*it.id, pools::kind(it, cluster, &pools, declared.every_kind));
+        let consent = format!("nodegate/allow/{}", declared.owner);
+        let kind = |it: &'a Group| {
+            (
+                &*it.id,
+                if it.tags.contains_key(&consent) {
+                    Kind::Outside
+                } else {
+                    pools::kind(it, cluster, &pools, declared.every_kind)
+                },
+            )
+        };
         let mut model = Self {
             aws,
             declared,
@@ -90,6 +100,9 @@ impl<'a> Model<'a> {
 
     fn needs_of(&self, rule: &'a DeclaredRule) -> Vec<Need<'a>> {
         let peers: Vec<_> = rule.peers.iter().flat_map(|peer| self.resolve(*peer)).collect();
+        if rule.names_a_group() {
+            return self.needs_on_a_named_group(rule, &peers);
+        }
         let mut needs = Vec::new();
         for pool in self.managed().filter(|it| selects(rule, it)) {
             // Of the names in use, only these two could be taken for each other.
@@ -138,6 +151,30 @@ impl<'a> Model<'a> {
             }));
         }
         needs
+    }
+
+    fn needs_on_a_named_group(
+        &self,
+        rule: &'a DeclaredRule,
+        peers: &[(Resolved<'a>, bool)],
+    ) -> Vec<Need<'a>> {
+        let id = if rule.node_group == DATABASE {
+            DATABASE
+        } else {
+            self.cluster.security_group.as_ref().unwrap()
+        };
+        let places = Vec::from_iter((self.kind(id) != Kind::Other).then(|| &self.aws.groups[id]));
+        let need = |&(peer, is_sure): &(Resolved<'a>, bool)| Need {
+            pool: Rc::default(),
+            profile: [id].into(),
+            rule,
+            peer,
+            places: places.clone(),
+            more_places: Vec::new(),
+            is_due: is_sure,
+            is_protected: is_sure || self.is_draining_peer(peer),
+        };
+        peers.iter().map(need).collect()
     }
 
     fn places(
@@ -257,6 +294,7 @@ impl<'a> Model<'a> {
         self.declared.rules.values().any(|rule| {
             let mut names = self.cluster.node_groups.keys();
             rule.node_group != "all"
+                && !rule.names_a_group()
                 && !rule.node_group.contains('/')
                 && !names.any(|it| matches(rule.node_group, it))
                 && overlap(&rule.traffic, permission)
@@ -346,11 +384,21 @@ impl<'a> Model<'a> {
 
     /// One with a time reads as `1` until then, and as `0` afterwards.
     pub fn claim<'r>(&self, rule: &'r Rule) -> Option<&'r str> {
-        rule.tags.get(&self.claim_key).map(|value| match value.starts_with("until:") {
-            true if has_lapsed(value, self.now) => "0",
-            true => "1",
-            false => value,
+        rule.tags.get(&self.claim_key).map(|value| {
+            match value.starts_with("until:") || value.starts_with("grant:") {
+                true if has_lapsed(value, self.now) => "0",
+                true => "1",
+                false => value,
+            }
         })
+    }
+
+    /// When the last of the grants on it ends, if that is yet to come.
+    pub fn granted_until<'r>(&self, rule: &'r Rule) -> Option<&'r String> {
+        claims(rule)
+            .map(|it| it.1)
+            .filter(|it| it.starts_with("grant:") && !has_lapsed(it, self.now))
+            .max()
     }
 
     /// Some other claim is not given up.
@@ -402,6 +450,7 @@ impl<'a> Model<'a> {
             || ((is_offered(group, self.cluster) || is_auto_modes) && !self.declared.every_kind)
             || self.pools.values().all(|it| !it.carries(&group.id));
         self.may_revoke(group, rule)
+            && self.granted_until(rule).is_none()
             && (rule.tags.keys().any(|it| it.starts_with("nodegate/")) || !has_others)
             && !self.is_declared_next_door(group, rule)
     }

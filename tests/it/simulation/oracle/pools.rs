@@ -14,6 +14,7 @@ pub enum Kind {
     Own,
     Attached,
     Shared,
+    Outside,
     Other,
 }
 

@@ -14,9 +14,12 @@ pub fn give_up(case: &Case, id: &str, key: &str) -> Verdict {
     case.in_cluster(case.claimed_cluster(key)?, Basis::TwoReads(""), |model| {
         let (group, rule) = find(model, id)?;
         require!(
-            matches!(model.claim(rule), Some("0" | "1")),
+            matches!(model.claim(rule), Some("0" | "1")) || key != model.claim_key,
             "only its own: it has no claim on {id} to give up"
         );
+        if rule.tags.get(key).is_some_and(|it| it.starts_with("grant:")) {
+            spares_grants(case.pass, model, rule)?;
+        }
         is_unwanted(model, group, rule, &[id.into()])?;
         Ok(vec!["a claim is given up"])
     })
@@ -41,6 +44,7 @@ pub fn revoke(
         let (group, rule) = find(model, id)?;
         let removal = Removal { pass, model, group, rule, batch };
         let mut cases = vec![removal.is_its_own()?];
+        spares_grants(pass, model, rule)?;
         is_unwanted(model, group, rule, batch)?;
         // A rule whose own claims say that its time is up needs nothing else to be known.
         if !model.has_lapsed(rule) {
@@ -61,6 +65,16 @@ pub fn revoke(
         }
         Ok(cases)
     })
+}
+
+fn spares_grants(pass: &Pass, model: &Model, rule: &Rule) -> Verdict {
+    require!(pass.mode != Mode::Grant, "grants: making one removes {}", rule.id);
+    require!(
+        pass.mode == Mode::Release || model.granted_until(rule).is_none(),
+        "grants: it ends that on {} early",
+        rule.id
+    );
+    Ok(Vec::new())
 }
 
 /// Every need that the rule meets is still met without the batch, on every node.
@@ -116,7 +130,13 @@ impl Removal<'_> {
     fn is_its_own(&self) -> Result<&'static str, String> {
         let Self { model, group, rule, .. } = *self;
         let (id, is_doomed) = (&rule.id, model.is_doomed(&rule.permission.peer));
-        require!(model.may_revoke(group, rule), "only its own: {id} has the tags {:?}", rule.tags);
+        let is_ours_alone = self.pass.mode == Mode::Release
+            && rule.tags.contains_key(&model.declared.second_key(&model.cluster.name));
+        require!(
+            model.may_revoke(group, rule) || is_ours_alone,
+            "only its own: {id} has the tags {:?}",
+            rule.tags
+        );
         let is_in_reach = model.kind(&group.id) != Kind::Other || self.pass.mode == Mode::Release;
         let blocks = model.is_urgent(group, rule) || model.is_left_over(&group.id);
         require!(
@@ -239,7 +259,7 @@ impl Removal<'_> {
     fn leaves_a_way_out(&self) -> Verdict {
         let Self { pass, model, group, rule, batch } = *self;
         let kind = model.kind(&group.id);
-        if !rule.permission.egress || made_for(group).is_some() {
+        if !rule.permission.egress || made_for(group).is_some() || kind == Kind::Outside {
             return Ok(Vec::new());
         }
         // An urgent removal is judged as if it came first. The rest then need the approval.

@@ -57,7 +57,10 @@ fn concerns(finding: &Finding, model: &Model, need: &Need) -> bool {
     finding.cluster.as_ref().is_none_or(|it| it.as_str() == model.cluster.name)
         && match &finding.group {
             _ if finding.node_groups.iter().any(is_involved) => true,
-            Some(group) => model.carries(name, &group.to_string()),
+            Some(group) => {
+                model.carries(name, &group.to_string())
+                    || need.profile.contains(&*group.to_string())
+            }
             None => finding.node_groups.is_empty(),
         }
 }

@@ -103,6 +103,7 @@ fn is_impossible(model: &Model, need: &Need) -> bool {
     let mut siblings = model.needs.iter().filter(|it| std::ptr::eq(it.rule, need.rule));
     siblings.any(|it| it.peer == Resolved::Nothing)
         || need.places.iter().any(|it| model.is_paused(it))
+        || (need.rule.names_a_group() && need.places.is_empty())
         || match need.peer {
             _ if need.places.is_empty() => {
                 !model.can_be_given_a_group(&need.pool.name)

@@ -1,0 +1,55 @@
+//! Asking a person before a command writes.
+
+use std::io::IsTerminal;
+use std::process::ExitCode;
+
+use clap::builder::BoolishValueParser;
+
+use super::args::{Global, Output};
+use super::{output, session};
+use crate::model::{Code, Finding, Findings};
+
+#[derive(Debug, clap::Args)]
+#[group(skip)]
+pub struct Confirmation {
+    /// Go ahead without asking
+    #[arg(short, long)]
+    yes: bool,
+    /// Only show what would be done
+    #[arg(long, env = "NODEGATE_DRY_RUN", value_parser = BoolishValueParser::new())]
+    pub dry_run: bool,
+}
+
+impl Confirmation {
+    pub fn asks(&self) -> bool {
+        !self.yes && !self.dry_run
+    }
+
+    /// Fails if it would have to ask, and there is nobody to answer.
+    pub fn check(&self, global: &Global, command: &str) -> Result<(), ExitCode> {
+        if !self.asks() || (global.output == Output::Text && std::io::stdin().is_terminal()) {
+            return Ok(());
+        }
+        let finding = Finding::new(
+            Code::Usage,
+            format!("`{command}` asks before it changes anything, and here it cannot"),
+        );
+        Err(session::fail(
+            global,
+            Findings::error(
+                finding.fix("see the plan with `--dry-run`, then go ahead with `--yes`"),
+            ),
+        ))
+    }
+
+    pub fn ask(caution: &str) -> bool {
+        output::note(&format!("\n{caution}Type yes to go ahead: "));
+        let mut answer = String::new();
+        let is_yes = std::io::stdin().read_line(&mut answer).is_ok()
+            && answer.trim().eq_ignore_ascii_case("yes");
+        if !is_yes {
+            output::note("Nothing was changed.\n");
+        }
+        is_yes
+    }
+}

@@ -1,0 +1,55 @@
+//! The groups that rules name with `security_group`.
+
+use crate::config::{Config, FALSE_WORDS, NamedGroup};
+use crate::model::{GroupId, SecurityGroup, Snapshot, tag, text};
+
+/// Why a named group may take no rule.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Unusable {
+    /// No single group in the cluster's VPC answers to it. In words.
+    NotFound(String),
+    /// With the owners that have its keeper's consent.
+    NoConsent(GroupId, Vec<String>),
+}
+
+/// The owners that a group's keeper has let in. To set the tag to `false` is to take that back.
+fn consented(group: &SecurityGroup) -> impl Iterator<Item = &str> {
+    let is_no = |value: &str| {
+        FALSE_WORDS.iter().chain(&["0"]).any(|it| value.trim().eq_ignore_ascii_case(it))
+    };
+    group
+        .tags
+        .iter()
+        .filter(move |(_, value)| !is_no(value))
+        .filter_map(|(key, _)| key.strip_prefix(tag::ALLOW))
+}
+
+pub fn has_consent(config: &Config, group: &SecurityGroup) -> bool {
+    consented(group).any(|owner| owner == config.owner.as_str())
+}
+
+pub fn find<'s>(
+    snapshot: &'s Snapshot,
+    config: &Config,
+    named: &NamedGroup,
+) -> Result<&'s GroupId, Unusable> {
+    let answers = |group: &&SecurityGroup| match named {
+        NamedGroup::Cluster => snapshot.cluster.security_group.as_ref() == Some(&group.id),
+        NamedGroup::Id(id) => group.id == *id,
+        NamedGroup::Name(name) => group.name == *name,
+    };
+    let all = snapshot.all_groups.values().map(AsRef::as_ref);
+    let (near, far): (Vec<_>, Vec<_>) = all.filter(answers).partition(|it| snapshot.in_vpc(it));
+    let ids = |groups: &[&SecurityGroup]| text::list(groups.iter().map(|it| &it.id), 3);
+    match near[..] {
+        [group] if *named == NamedGroup::Cluster || has_consent(config, group) => Ok(&group.id),
+        [group] => {
+            Err(Unusable::NoConsent(group.id.clone(), consented(group).map(Into::into).collect()))
+        }
+        [] if far.is_empty() => {
+            Err(Unusable::NotFound("the cluster's VPC has no such group".into()))
+        }
+        [] => Err(Unusable::NotFound(format!("{} is in another VPC than the cluster", ids(&far)))),
+        _ => Err(Unusable::NotFound(format!("several groups have that name: {}", ids(&near)))),
+    }
+}

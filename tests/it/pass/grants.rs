@@ -1,0 +1,157 @@
+//! `grant`: access that no file declares, and that closes by itself.
+
+use super::{CLAIM, Scene, config, tcp};
+use crate::harness::Output;
+
+const SSH: &str = "ingress tcp 22 203.0.113.7/32";
+
+fn grant(scene: &Scene, flags: &str) -> Output {
+    let line = format!("grant --node-group default --port 22 --peer 203.0.113.7 --yes {flags}");
+    scene.nodegate.run_json(&line.split_whitespace().collect::<Vec<_>>())
+}
+
+fn claims(scene: &Scene, group: &str) -> Vec<String> {
+    scene.aws(|aws| aws.rule(group, SSH).tags.values().cloned().collect())
+}
+
+fn let_grants_lapse(scene: &Scene, group: &str) {
+    scene.edit(|aws| {
+        for value in aws.rule(group, SSH).tags.values_mut().filter(|it| it.starts_with("grant:")) {
+            *value = "grant:2020-01-01T00:00:00Z".into();
+        }
+    });
+}
+
+#[test]
+fn it_outlasts_passes_and_exclusive_mode_and_any_owners_pass_closes_it() {
+    let (scene, group) = Scene::with_default();
+    scene.declare_with("exclusive: {ingress: true}", &[]);
+    let line = "grant --node-group default --port 22 --peer 203.0.113.7 --for 1h --yes --reason";
+    let words: Vec<_> = line.split(' ').chain(["INC-1: Zo\u{eb}'s\nR&D \u{1b}[2J"]).collect();
+    scene.nodegate.run(&words).success().says("A daemon or a scheduled pass must run");
+    let rule = scene.aws(|aws| aws.rule(&group, SSH).clone());
+    assert!(rule.tags[CLAIM].starts_with("grant:"));
+    assert_eq!(rule.description.unwrap(), "INC-1: Zo__s R_D _[2J");
+    assert_eq!(scene.sim.writes().len(), 1, "it removes nothing, though a pass would");
+
+    scene.once().success();
+    scene.nodegate.run(&["status"]).success().says("Grants").says("platform: INC-1");
+    assert_eq!(scene.nodegate.run_json(&["status"]).json()["grants"][0]["peer"], "203.0.113.7/32");
+    let_grants_lapse(&scene, &group);
+    scene.nodegate.set_config(&config("other", "", &[]));
+    scene.apply(&[]).success();
+    assert!(!scene.sim.has(&group, SSH));
+}
+
+#[test]
+fn one_that_is_forbidden_too_long_or_for_nobody_is_refused_with_no_write() {
+    let (scene, _) = Scene::with_default();
+    scene.edit(|aws| {
+        aws.add_cluster("staging");
+        aws.add_remote_access_node_group("staging", "default");
+    });
+    let policy = "policies: {vpn: {cluster: prod, ports: 22, allow_only: 10.0.0.0/8}}";
+    scene.declare_with(&format!("clusters: ['*']\nlimits: {{max_grant: 2h}}\n{policy}"), &[]);
+    assert_eq!(grant(&scene, "--for 1h").exits(1).codes("held"), ["policy_violation"]);
+    grant(&scene, "--for 121m --cluster staging").exits(1).says("max_grant");
+    grant(&scene, "--for 0s --cluster staging").exits(1);
+    assert_eq!(grant(&scene, "--end").exits(1).codes("errors"), ["no_match"]);
+    for line in [
+        "--node-group nobody-* --yes",
+        "--node-group nobody --yes",
+        "--node-group default --cluster staging",
+    ] {
+        let line = format!("grant --port 80 --peer 10.0.0.1 --for 1h {line}");
+        scene.nodegate.run(&line.split(' ').collect::<Vec<_>>()).exits(1);
+    }
+    grant(&scene, "--for 1h --cluster staging --port 80").says("authorize").success();
+    assert_eq!(scene.sim.writes().len(), 1);
+}
+
+#[test]
+fn of_two_grants_the_longer_counts_and_end_closes_it() {
+    let (scene, group) = Scene::with_default();
+    scene.declare(&[]);
+    grant(&scene, "--for 2h --reason one").success();
+    let first = claims(&scene, &group);
+    assert_eq!(grant(&scene, "--for 1h").success().json()["changed"], false);
+    grant(&scene, "--for 3h --reason two").success();
+    assert!(claims(&scene, &group) > first);
+    assert_eq!(scene.aws(|aws| aws.rule(&group, SSH).description.clone()).unwrap(), "two");
+    grant(&scene, "--end").success();
+    assert!(!scene.sim.has(&group, SSH));
+}
+
+#[test]
+fn a_grant_and_a_declared_rule_never_shorten_each_other_whichever_came_first() {
+    for (grant_is_first, peer) in [true, false]
+        .into_iter()
+        .flat_map(|it| [(it, "203.0.113.7"), (it, "203.0.113.7, expires: 2099-01-01")])
+    {
+        let (scene, group) = Scene::with_default();
+        let pass = |is_declared: bool| {
+            scene.declare(&Vec::from_iter(is_declared.then(|| tcp("ssh", "default", 22, peer))));
+            scene.apply(&[]).success();
+            scene.sim.has(&group, SSH)
+        };
+        pass(!grant_is_first);
+        grant(&scene, "--for 1h").success();
+        assert!(pass(true) && pass(false), "the grant outlasts the rule");
+        assert!(pass(true));
+        grant(&scene, "--end").success();
+        assert!(
+            claims(&scene, &group).iter().all(|it| !it.starts_with("grant:")),
+            "the rule outlasts `--end`"
+        );
+
+        grant(&scene, "--for 1h").success();
+        let_grants_lapse(&scene, &group);
+        scene.nodegate.set_config(&config("other", "", &[]));
+        scene.assert_converged();
+        assert!(!pass(false));
+    }
+}
+
+#[test]
+fn a_persons_rule_does_not_close_with_a_grant_and_release_takes_both_keys() {
+    let (scene, group) = Scene::with_default();
+    scene.edit(|aws| _ = aws.add_rule(&group, SSH));
+    scene.declare(&[]);
+    assert_eq!(grant(&scene, "--for 1h").success().codes("warnings"), ["no_effect"]);
+    assert_eq!(claims(&scene, &group), [""; 0]);
+
+    for (flags, stays) in [(&["--keep-rules"][..], true), (&[], false)] {
+        scene.declare(&[tcp("ssh", "default", 22, "203.0.113.7, adopt: true")]);
+        scene.once().success();
+        grant(&scene, "--for 1h").success();
+        assert_eq!(claims(&scene, &group).len(), 2);
+        scene.nodegate.run(&[&["release", "--yes"], flags].concat()).success();
+        assert!(if stays {
+            claims(&scene, &group).is_empty()
+        } else {
+            !scene.sim.has(&group, SSH)
+        });
+    }
+}
+
+#[test]
+fn under_attach_it_gets_a_group_that_new_nodes_get_too_and_that_goes_with_it() {
+    let scene = Scene::new();
+    scene.edit(|aws| {
+        aws.add_node_group("prod", "default");
+        aws.add_node("prod", "default");
+    });
+    scene.declare(&[]);
+    grant(&scene, "--for 1h").exits(1).says("--allow-shared");
+    scene.declare_with("attach: true", &[]);
+    let group = grant(&scene, "--for 1h").success().json()["changes"][0]["security_group_id"]
+        .as_str()
+        .unwrap()
+        .to_owned();
+    let late = scene.aws(|aws| aws.add_node("prod", "default"));
+    scene.once().success();
+    assert!(scene.aws(|aws| aws.primary(&late).groups.contains(&group)));
+    let_grants_lapse(&scene, &group);
+    scene.once().success();
+    assert!(scene.aws(|aws| !aws.groups.contains_key(&group)));
+}
