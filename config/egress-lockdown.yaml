@@ -1,7 +1,8 @@
 # Replaces "all traffic to anywhere" with what a cluster needs.
 #
 # nodegate adds these rules first, and only then removes the default egress. Before you use it, put
-# in your own networks, add a rule for whatever else your pods call, and read `nodegate plan`.
+# in your own networks, add a rule for whatever else your pods call, and read `nodegate plan`:
+# with `--flows` it lists the connections in your flow logs that this would cut.
 # It holds the removal, and prints the rule that is missing, if the nodes would lose the control
 # plane, each other, or a database or file system that admits them.
 # Pods share their node's security groups, and open connections can drop when the default goes.

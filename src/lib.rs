@@ -14,7 +14,8 @@
 //! | [`reach`] | What traffic passes between two ends. Pure. |
 //! | [`desired`] | Expands rules into wanted permissions. Pure. |
 //! | [`plan`] | Desired against live: claims, exclusive mode, guards. Pure. |
-//! | [`report`] | A pass's result, `status` and `explain`, as data. Pure. |
+//! | [`report`] | A pass's result, a plan's effect, `status` and `explain`, as data. Pure. |
+//! | [`flows`] | Replays flow logs against a plan. |
 //! | [`aws`] | The only place that names SDK types. Imports only `model`. |
 //! | [`observe`] | Reads what a plan needs, into snapshots. |
 //! | [`reconcile`] | One pass: makes the reads and writes that the plans ask for. |
@@ -27,6 +28,7 @@ pub mod cli;
 pub mod config;
 pub mod daemon;
 pub mod desired;
+pub mod flows;
 pub mod import;
 pub mod model;
 pub mod observe;

@@ -10,6 +10,7 @@
 #[path = "../../tests/sim/mod.rs"]
 mod sim;
 
+mod flows;
 mod measure;
 mod passes;
 mod peers;
@@ -22,7 +23,7 @@ use measure::Row;
 
 type Benchmark = (&'static str, fn() -> Vec<Row>);
 
-const OURS: [Benchmark; 7] = [
+const OURS: [Benchmark; 8] = [
     ("apply", passes::first_apply),
     ("idle", passes::idle_100),
     ("idle-1000", passes::idle_1000),
@@ -30,6 +31,7 @@ const OURS: [Benchmark; 7] = [
     ("accounts", passes::fifty_accounts),
     ("nodes", passes::idle_nodes),
     ("planning", planning::rows),
+    ("flows", flows::rows),
 ];
 const PEERS: [Benchmark; 2] = [("terraform", peers::terraform), ("ansible", peers::ansible)];
 

@@ -44,22 +44,28 @@ impl Bench {
 
     /// Runs a program to its successful end.
     pub fn run(&self, words: &[&str]) -> Cost {
+        self.run_to(0, words).0
+    }
+
+    /// Runs a program that is to end with this exit code, and gives its output too.
+    pub fn run_to(&self, code: i32, words: &[&str]) -> (Cost, String) {
         let mut command = self.command("time");
-        command.args(["--output", "usage", "--format", "%U %S %M"]).args(words);
+        command.args(["--quiet", "--output", "usage", "--format", "%U %S %M"]).args(words);
         let start = Instant::now();
         let output = command.output().expect("the benchmark needs GNU time");
         let wall = start.elapsed().as_secs_f64();
         let [out, err] = [&output.stdout, &output.stderr].map(|it| String::from_utf8_lossy(it));
-        assert!(output.status.success(), "{words:?} failed:\n{out}\n{err}");
+        assert!(output.status.code() == Some(code), "{words:?} failed:\n{out}\n{err}");
 
         let usage = fs::read_to_string(self.folder.path().join("usage")).unwrap();
         let usage: Vec<f64> = usage.split_whitespace().map(|it| it.parse().unwrap()).collect();
-        Cost {
+        let cost = Cost {
             wall: Some(wall),
             cpu: Some(usage[0] + usage[1]),
             mib: Some(usage[2] / 1024.0),
             calls: self.sim.take_calls(),
-        }
+        };
+        (cost, out.into_owned())
     }
 }
 

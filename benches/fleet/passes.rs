@@ -11,7 +11,7 @@ use crate::measure::{Bench, Cost, Row};
 use crate::sim::{REGION, ROOT};
 use crate::workload::{self, assert_applied};
 
-const NODEGATE: &str = env!("CARGO_BIN_EXE_nodegate");
+pub const NODEGATE: &str = env!("CARGO_BIN_EXE_nodegate");
 
 fn once(bench: &Bench, config: &Value) -> Cost {
     bench.write("nodegate.yaml", config.to_string());

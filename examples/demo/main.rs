@@ -1,7 +1,7 @@
 //! Shows the real binary at work against a simulated AWS. It needs no account and no network.
 //!
 //! ```sh
-//! cargo run --example demo              # plan, apply, no change, drift repaired
+//! cargo run --example demo              # plan, apply, repair, and a lockdown
 //! cargo run --example demo -- --serve   # a simulator to try your own configuration on
 //! ```
 
@@ -10,6 +10,7 @@
 #[path = "../../tests/sim/mod.rs"]
 mod sim;
 
+mod lockdown;
 mod playground;
 mod tour;
 

@@ -42,18 +42,13 @@ pub fn run(binary: &Path) -> Outcome {
     let sim = Sim::start();
     let default = sim.with(build_prod);
     let nodegate = |command: &str, expected_writes: usize| -> Outcome {
-        println!("{DIM}$ nodegate --config {CONFIG} {command}{DIM:#}");
-        // Nothing of the caller's AWS environment gets through.
-        let looks = ["TERM", "NO_COLOR", "CLICOLOR_FORCE", "SSL_CERT_FILE", "SSL_CERT_DIR"];
-        let status = Command::new(binary)
-            .args(["--config", CONFIG, command])
-            .current_dir(env!("CARGO_MANIFEST_DIR"))
-            .env_clear()
-            .envs(looks.iter().filter_map(|name| Some((name, env::var_os(name)?))))
-            .envs(sim.env())
-            // The log would repeat the result.
-            .env("RUST_LOG", "error")
-            .status()?;
+        let status = command_in(
+            binary,
+            &sim,
+            Path::new(env!("CARGO_MANIFEST_DIR")),
+            &["--config", CONFIG, command],
+        )
+        .status()?;
         let calls = sim.take_calls();
         let writes = calls.iter().filter(|call| call.is_write()).count();
         println!("{DIM}(calls to AWS: {} reading, {writes} writing){DIM:#}", calls.len() - writes);
@@ -89,17 +84,31 @@ pub fn run(binary: &Path) -> Outcome {
     nodegate("--once", 1)?;
     as_declared()?;
 
+    crate::lockdown::run(binary)?;
+
     println!("\nTo try a configuration of your own: cargo run --example demo -- --serve");
     Ok(())
 }
 
-fn step(title: &str) {
+/// Shows the command, and gives it nothing of the caller's AWS environment.
+pub fn command_in(binary: &Path, sim: &Sim, folder: &Path, args: &[&str]) -> Command {
+    println!("{DIM}$ nodegate {}{DIM:#}", args.join(" "));
+    let looks = ["TERM", "NO_COLOR", "CLICOLOR_FORCE", "SSL_CERT_FILE", "SSL_CERT_DIR"];
+    let mut command = Command::new(binary);
+    command.args(args).current_dir(folder).env_clear().envs(sim.env());
+    command.envs(looks.iter().filter_map(|name| Some((name, env::var_os(name)?))));
+    // The log would repeat the result.
+    command.env("RUST_LOG", "error");
+    command
+}
+
+pub fn step(title: &str) {
     println!("\n{BOLD}{title}{BOLD:#}\n");
 }
 
-fn check(holds: bool, claim: &str) -> Outcome {
+pub fn check(holds: bool, claim: &str) -> Outcome {
     if holds {
         return Ok(());
     }
-    Err(format!("the demonstration expects that {claim}; was {CONFIG} edited?").into())
+    Err(format!("the demonstration expects that {claim}; was a file in config/ edited?").into())
 }

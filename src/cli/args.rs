@@ -9,7 +9,7 @@ use super::{
     status, validate,
 };
 use crate::config::{Pattern, Patterns};
-use crate::model::AccountId;
+use crate::model::{AccountId, Protocol};
 use crate::reconcile::Options;
 
 /// Keeps the security groups of EKS nodes as declared.
@@ -39,7 +39,7 @@ pub enum Command {
     Validate(validate::Args),
     /// Show each node group's security groups and how its rules stand
     Status(status::Args),
-    /// Show what can reach a node group's nodes and what they can reach
+    /// Show what can reach some node groups' nodes and what they can reach
     Explain(explain::Args),
     /// Open a rule for a while, with no edit
     Grant(grant::Args),
@@ -111,6 +111,18 @@ pub enum Output {
 pub enum LogFormat {
     Text,
     Json,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, ValueEnum)]
+pub enum Transport {
+    Tcp,
+    Udp,
+}
+
+impl From<Transport> for Protocol {
+    fn from(transport: Transport) -> Self {
+        if transport == Transport::Tcp { Self::TCP } else { Self::UDP }
+    }
 }
 
 fn account_id(text: &str) -> Result<AccountId, &'static str> {

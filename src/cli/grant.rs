@@ -7,7 +7,7 @@ use clap::ValueEnum;
 use clap::builder::NonEmptyStringValueParser;
 use jiff::{SignedDuration, Timestamp};
 
-use super::args::{Global, Output};
+use super::args::{Global, Output, Transport};
 use super::confirm::Confirmation;
 use super::output;
 use super::render::Tense;
@@ -15,7 +15,7 @@ use super::session::{self, Approval};
 use crate::config::{
     Config, DeclaredPeer, Pattern, Patterns, PeerSpec, Rule, Scope, spelt_as_description,
 };
-use crate::model::{Code, Direction, Finding, Findings, Origin, Peer, Protocol, Traffic};
+use crate::model::{Code, Direction, Finding, Findings, Origin, Peer, Traffic};
 use crate::plan::Goal;
 use crate::reconcile::{Fleet, Options};
 use crate::report::Report;
@@ -31,7 +31,7 @@ pub struct Args {
     #[arg(long, required = true, value_name = "N", value_delimiter = ',', value_parser = ports)]
     port: Vec<(u16, u16)>,
     /// The other end: an address, a network or a security group's id; repeatable
-    #[arg(long, required = true, value_name = "ADDRESS", value_delimiter = ',', value_parser = peer)]
+    #[arg(long, required = true, value_name = "ADDRESS", value_delimiter = ',', value_parser = Party::fixed)]
     peer: Vec<Peer>,
     /// For how long, such as 30m or 1h
     #[arg(long = "for", value_name = "TIME", required_unless_present = "end", value_parser = super::args::duration)]
@@ -61,12 +61,6 @@ pub struct Args {
 enum Way {
     Ingress,
     Egress,
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq, ValueEnum)]
-enum Transport {
-    Tcp,
-    Udp,
 }
 
 pub async fn run(global: &Global, args: &Args) -> ExitCode {
@@ -136,7 +130,7 @@ pub async fn run(global: &Global, args: &Args) -> ExitCode {
 impl Args {
     fn rule(&self, config: &Config) -> Result<Rule, Findings> {
         let origin = Origin { file: "the command line".into(), line: 0 };
-        let protocol = if self.protocol == Transport::Tcp { Protocol::TCP } else { Protocol::UDP };
+        let protocol = self.protocol.into();
         let traffic = self
             .port
             .iter()
@@ -223,11 +217,4 @@ fn ports(text: &str) -> Result<(u16, u16), &'static str> {
     range
         .filter(|(from, to)| from <= to)
         .ok_or("give a port from 0 to 65535, or a range with the lower one first")
-}
-
-fn peer(text: &str) -> Result<Peer, String> {
-    Ok(match Party::parse(text)? {
-        Party::Network(network) => Peer::Network(network),
-        Party::Group(id) => Peer::Group(id),
-    })
 }

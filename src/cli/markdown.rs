@@ -7,11 +7,11 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::fmt::Write;
 
+use super::render;
 use super::render::diff::{self, Line, Section};
-use super::render::{self, Tense};
 use crate::model::text::{count, printable};
 use crate::model::{Finding, Findings, Weight};
-use crate::report::Report;
+use crate::report::Preview;
 
 /// GitHub refuses a comment of more than 65,536 characters. This counts bytes, of which there are
 /// never fewer, and leaves room for the headings, the note of what was cut and a workflow's footer.
@@ -19,15 +19,22 @@ const ROOM: usize = 62_000;
 /// A longer diff would push the conversation off the screen, so it starts folded.
 const UNFOLDED_LINES: usize = 60;
 
-pub fn plan(report: &Report, command: &str) -> String {
-    let Findings { held, warnings, errors } = &report.findings;
+pub fn plan(preview: &Preview, command: &str) -> String {
+    let (report, traffic) = preview.shown();
+    let Findings { held, warnings, errors } = &preview.report.findings;
     let mut page = Page { room: ROOM, cuts: Vec::new() };
     let weighty: Vec<_> = (errors.iter().map(|it| (Weight::Error, it)))
         .chain(held.iter().map(|it| (Weight::Held, it)))
         .collect();
     // In the order of their claim to the room.
     let weighty = page.findings(&weighty, "holds and errors", command);
+    let settings = page.lines(&render::preview::settings(preview), "the settings");
+    let flows = page.lines(
+        &preview.flows.as_ref().map(render::preview::replay).unwrap_or_default(),
+        "the replay",
+    );
     let changes = page.changes(&diff::sections(report));
+    let effect = page.lines(&render::preview::effect(traffic), "the effect");
     let warnings: Vec<_> = warnings.iter().map(|it| (Weight::Warning, it)).collect();
     let warnings = page.findings(&warnings, "warnings", command);
 
@@ -35,7 +42,7 @@ pub fn plan(report: &Report, command: &str) -> String {
     if !errors.is_empty() {
         out += "> [!CAUTION]\n> The plan met errors, so it may not show every change.\n\n";
     }
-    let _ = writeln!(out, "**{}**", render::summary(report, Tense::Planned));
+    let _ = writeln!(out, "**{}**", render::preview::summary(preview));
     if !page.cuts.is_empty() {
         let _ = writeln!(
             out,
@@ -44,7 +51,16 @@ pub fn plan(report: &Report, command: &str) -> String {
         );
     }
     section(&mut out, "Holds and errors", "text", &weighty, false);
+    section(&mut out, "Settings", "text", &settings, false);
+    section(&mut out, "Flow logs", "text", &flows, false);
     section(&mut out, "Changes", "diff", &changes, changes.lines().count() > UNFOLDED_LINES);
+    section(
+        &mut out,
+        "Effect on traffic",
+        "text",
+        &effect,
+        effect.lines().count() > UNFOLDED_LINES,
+    );
     section(&mut out, "Warnings", "text", &warnings, warnings.lines().count() > UNFOLDED_LINES);
     out
 }
@@ -53,7 +69,7 @@ fn section(out: &mut String, title: &str, language: &str, body: &str, folded: bo
     if body.is_empty() {
         return;
     }
-    let fence = format!("```{language}\n{}\n```", body.trim());
+    let fence = format!("```{language}\n{}\n```", body.trim_matches('\n').trim_end());
     let _ = if folded {
         writeln!(out, "\n<details><summary>{title}</summary>\n\n{fence}\n\n</details>")
     } else {
@@ -70,6 +86,18 @@ struct Page {
 impl Page {
     fn take(&mut self, bytes: usize) -> bool {
         self.room.checked_sub(bytes).inspect(|left| self.room = *left).is_some()
+    }
+
+    /// A terminal's text without its colours, as far as it fits.
+    fn lines(&mut self, text: &str, noun: &str) -> String {
+        let text = anstream::adapter::strip_str(text).to_string();
+        let kept: String =
+            text.split_inclusive('\n').take_while(|line| self.take(line.len())).collect();
+        if kept.len() < text.len() {
+            self.cuts
+                .push(format!("{} of {noun}", count(text[kept.len()..].lines().count(), "line")));
+        }
+        kept
     }
 
     /// All of them, in the fullest form that fits. Failing that, the first ones and a count.
@@ -151,8 +179,14 @@ impl Page {
     }
 }
 
-fn diff_line(Line { sign, text, note }: &Line) -> String {
-    format!("{}\n", format!("{sign} {text}  {note}").trim_end())
+fn diff_line(Line { sign, text, note, more }: &Line) -> String {
+    // A terminal's lines are indented by four more.
+    let more = more.iter().map(|line| line[4..].to_owned());
+    [format!("{sign} {text}  {note}").trim_end().to_owned()]
+        .into_iter()
+        .chain(more)
+        .map(|line| line + "\n")
+        .collect()
 }
 
 /// As a terminal shows it, without the colours.
@@ -166,13 +200,16 @@ fn in_full(weight: Weight, finding: Finding, command: &str) -> String {
     anstream::adapter::strip_str(&render::findings(&one, Some(command))).to_string()
 }
 
-/// One line: what, where, and the id that lets it go.
+/// What, where, and the id that lets it go.
 fn in_brief(weight: Weight, finding: &Finding) -> String {
-    /// Enough to tell one finding from the next.
-    const MOST_CHARACTERS: usize = 160;
     let label = weight.as_str();
     let what = render::place(finding).unwrap_or_else(|| finding.message.clone());
-    let what: String = what.chars().take(MOST_CHARACTERS).collect();
     let approval = finding.approval.as_ref().map(|id| format!("; approval {id}"));
-    format!("{label}[{}]: {}{}\n", finding.code, printable(&what), approval.unwrap_or_default())
+    render::wrap(
+        &(what + &approval.unwrap_or_default()),
+        &format!("{label}[{}]: ", finding.code),
+        "    ",
+    )
+    .join("\n")
+        + "\n"
 }

@@ -1,36 +1,112 @@
-//! `plan`: what a pass would do.
+//! `plan`: what a pass would do, and what that does to traffic.
 
+use std::path::PathBuf;
 use std::process::ExitCode;
+use std::sync::Arc;
 
-use super::args::Global;
-use super::render::Tense;
+use super::args::{Global, Output};
 use super::session::{self, Approval};
-use crate::plan::Goal;
-use crate::reconcile::Options;
+use super::{markdown, output, render};
+use crate::config::{Config, Sources};
+use crate::flows::{self, LogFile};
+use crate::model::{Finding, Findings};
+use crate::plan::{Goal, Intent};
+use crate::reconcile::{Fleet, Options};
+use crate::report::edit::{self, Edit};
+use crate::report::effect::Effect;
+use crate::report::flows::Replay;
+use crate::report::{Preview, Report};
 
 #[derive(Debug, clap::Args)]
 #[group(skip)]
 pub struct Args {
     #[command(flatten)]
     approval: Approval,
+
+    /// Show only what differs from the plan of this configuration; repeatable
+    #[arg(long, value_name = "PATH")]
+    base: Vec<PathBuf>,
+
+    /// Replay these VPC flow logs against the plan: a file or folder; repeatable
+    #[arg(long, value_name = "PATH", num_args = 1..)]
+    flows: Vec<PathBuf>,
+
     /// Exit with 2 when there are changes and nothing else is wrong
     #[arg(long)]
     detailed_exitcode: bool,
 }
 
 pub async fn run(global: &Global, args: &Args) -> ExitCode {
-    let (config, warnings) = match session::load(global) {
-        Ok(loaded) => loaded,
+    let preview = match preview(global, args).await {
+        Ok(preview) => preview,
         Err(code) => return code,
     };
-    let options =
-        Options { dry_run: true, intent: args.approval.intent(Goal::Declared), ..global.options() };
-    let mut report = session::pass(&config, &options).await;
-    report.findings.extend(warnings);
-    let code = match (report.findings.is_ok(), args.detailed_exitcode && report.has_drift()) {
-        (false, _) => ExitCode::FAILURE,
-        (true, true) => ExitCode::from(2),
-        (true, false) => ExitCode::SUCCESS,
+    let code =
+        match (preview.report.findings.is_ok(), args.detailed_exitcode && preview.has_changes()) {
+            (false, _) => ExitCode::FAILURE,
+            (true, true) => ExitCode::from(2),
+            (true, false) => ExitCode::SUCCESS,
+        };
+    let command = session::command_line(global, "--once");
+    match global.output {
+        Output::Json => output::print_json(&preview, code),
+        Output::Text => output::print(&render::preview::text(&preview, &command), code),
+        Output::Markdown => output::print(&markdown::plan(&preview, &command), code),
+    }
+}
+
+async fn preview(global: &Global, args: &Args) -> Result<Preview, ExitCode> {
+    let (config, warnings) = session::load(global)?;
+    let base = base(&args.base).map_err(|it| session::fail(global, it))?;
+    let logs =
+        flows::find(&args.flows).map_err(|it| session::fail(global, Findings::error(*it)))?;
+    let options = Options {
+        dry_run: true,
+        with_effect: true,
+        base: base.clone(),
+        intent: args.approval.intent(Goal::Declared),
+        ..global.options()
     };
-    session::show(global, &report, Tense::Planned, "--once", code)
+    let fleet = Fleet::new(None);
+    let mut report = session::pass_over(&fleet, &config, &options).await;
+    report.findings.extend(warnings);
+    let traffic = Effect::of(&config, &report);
+    let flows = (!logs.is_empty() && report.clusters().next().is_some())
+        .then(|| replay(&config, &report, &logs));
+    report.findings.extend(flows.as_ref().map(|it| it.findings(&traffic)).unwrap_or_default());
+    let mut edit = None;
+    if let Some(base) = base.filter(|_| !report.regions.is_empty()) {
+        let alone =
+            Options { with_effect: false, base: None, intent: Intent::default(), ..options };
+        let base_fleet = if edit::covers_others(&base, &config) {
+            Some(session::pass_over(&fleet, &base, &alone).await)
+        } else {
+            None
+        };
+        edit = Some(Edit::of(&base, &config, &report, base_fleet.as_ref()));
+    }
+    Ok(Preview { report, traffic, edit, flows })
+}
+
+fn base(paths: &[PathBuf]) -> Result<Option<Arc<Config>>, Findings> {
+    if paths.is_empty() {
+        return Ok(None);
+    }
+    let parsed = Sources::read(paths).and_then(|sources| sources.parse());
+    parsed.map(|(config, _)| Some(config.into())).map_err(|errors| {
+        let of_the_base =
+            |it: Finding| Finding { message: format!("in `--base`: {}", it.message), ..it };
+        Findings {
+            errors: errors.findings().errors.into_iter().map(of_the_base).collect(),
+            ..Findings::default()
+        }
+    })
+}
+
+fn replay(config: &Config, report: &Report, logs: &[LogFile]) -> Replay {
+    let bar = session::progress_bar("{bytes}/{total_bytes} of flow logs, {eta} left");
+    bar.set_length(logs.iter().map(|it| it.bytes).sum());
+    let replay = flows::replay(config, report, logs, &|bytes| bar.inc(bytes));
+    bar.finish_and_clear();
+    replay
 }

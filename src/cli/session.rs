@@ -11,7 +11,7 @@ use crate::config::{Config, Sources};
 use crate::model::Findings;
 use crate::plan::{Goal, Intent};
 use crate::reconcile::{Fleet, Options};
-use crate::report::Report;
+use crate::report::{Preview, Report};
 
 /// The flags that let held removals go.
 #[derive(Debug, clap::Args)]
@@ -77,12 +77,14 @@ pub fn show(
     match global.output {
         Output::Json => output::print_json(report, code),
         Output::Text => output::print(&render::report(report, tense, &command), code),
-        Output::Markdown => output::print(&markdown::plan(report, &command), code),
+        Output::Markdown => {
+            output::print(&markdown::plan(&Preview::of(report.clone()), &command), code)
+        }
     }
 }
 
 /// `nodegate COMMAND` with this run's files and narrowing, fit to paste into a shell.
-fn command_line(global: &Global, command: &str) -> String {
+pub fn command_line(global: &Global, command: &str) -> String {
     let configs = global.config.iter().map(|path| ("config", path.to_string_lossy().into_owned()));
     let clusters = global.cluster.iter().map(|name| ("cluster", name.clone()));
     let accounts = global.account.iter().map(|id| ("account", id.to_string()));
@@ -101,11 +103,7 @@ pub async fn pass(config: &Config, options: &Options) -> Report {
 }
 
 pub async fn pass_over(fleet: &Fleet, config: &Config, options: &Options) -> Report {
-    // indicatif draws nothing unless stderr is a terminal.
-    let template = "{spinner} {elapsed:>3} [{bar:30}] {pos}/{len} regions";
-    let style = ProgressStyle::with_template(template).expect("a valid template");
-    let bar = ProgressBar::new(1).with_style(style.progress_chars("=> "));
-    bar.enable_steady_tick(std::time::Duration::from_millis(120));
+    let bar = progress_bar("{pos}/{len} regions");
     let progress = |done: usize, all: usize| {
         bar.set_length(all as u64);
         bar.set_position(done as u64);
@@ -113,4 +111,14 @@ pub async fn pass_over(fleet: &Fleet, config: &Config, options: &Options) -> Rep
     let report = fleet.pass(config, options, progress).await;
     bar.finish_and_clear();
     report
+}
+
+/// indicatif draws nothing unless stderr is a terminal.
+pub fn progress_bar(words: &str) -> ProgressBar {
+    let style =
+        ProgressStyle::with_template(&["{spinner} {elapsed:>3} [{bar:30}] ", words].concat())
+            .expect("a valid template");
+    let bar = ProgressBar::new(1).with_style(style.progress_chars("=> "));
+    bar.enable_steady_tick(std::time::Duration::from_millis(120));
+    bar
 }

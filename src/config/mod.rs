@@ -22,5 +22,5 @@ pub use read::{FALSE_WORDS, MAX_PERMISSIONS, MAX_RULES, spelt_as_description};
 pub use schema::json_schema;
 pub use scope::{NamedGroup, Pattern, Patterns, Scope};
 pub use source::{Source, Span};
-pub use suggest::rule_text;
+pub use suggest::{peer_key, rule_text};
 pub use types::*;

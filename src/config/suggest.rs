@@ -4,12 +4,12 @@ use crate::model::{Direction, Peer, Protocol, Traffic};
 
 /// `{node_group: web, type: egress, protocol: tcp, ports: 443, cidr_blocks: 10.0.0.0/8}`
 ///
-/// `place` is a key that says where it goes, with its value.
+/// `place` has the keys that say where it goes, with their values. `peers` has one key's values.
 pub fn rule_text(
-    place: (&str, &str),
+    place: &[(&str, &str)],
     direction: Direction,
     traffic: Traffic,
-    peer: &Peer,
+    peers: (&str, &[String]),
 ) -> String {
     let ports = match (traffic.protocol(), traffic.ports()) {
         (Protocol::TCP | Protocol::UDP, Some((from, to))) if from == to => {
@@ -19,18 +19,28 @@ pub fn rule_text(
         (_, Some((from @ 0.., to))) => format!(", from_port: {from}, to_port: {to}"),
         _ => String::new(),
     };
-    let key = match peer {
+    let place: Vec<_> =
+        place.iter().map(|(key, value)| format!("{key}: {}", scalar(value))).collect();
+    let values = match peers.1 {
+        [only] => scalar(only),
+        all => format!("[{}]", all.iter().map(|it| scalar(it)).collect::<Vec<_>>().join(", ")),
+    };
+    format!(
+        "{{{}, type: {direction}, protocol: {}{ports}, {}: {values}}}",
+        place.join(", "),
+        traffic.protocol(),
+        peers.0
+    )
+}
+
+/// The key under which a rule names such a peer.
+pub fn peer_key(peer: &Peer) -> &'static str {
+    match peer {
         Peer::Network(network) if network.is_ipv6() => "ipv6_cidr_blocks",
         Peer::Network(_) => "cidr_blocks",
         Peer::PrefixList(_) => "prefix_list_ids",
         Peer::Group(_) => "source_security_group_id",
-    };
-    let (protocol, peer) = (traffic.protocol(), scalar(&peer.to_string()));
-    format!(
-        "{{{}: {}, type: {direction}, protocol: {protocol}{ports}, {key}: {peer}}}",
-        place.0,
-        scalar(place.1)
-    )
+    }
 }
 
 /// A JSON string is a YAML string.

@@ -39,6 +39,14 @@ impl Addresses {
         &PRIVATE
     }
 
+    /// Where a machine on the internet may be.
+    pub fn public() -> Self {
+        let networks = |text: &str| -> Self {
+            text.split(' ').filter_map(Network::as_written).map(Network::new).collect()
+        };
+        networks("0.0.0.0/0 2000::/3").without(&networks("0.0.0.0/8 224.0.0.0/3")).without(&PRIVATE)
+    }
+
     pub fn is_empty(&self) -> bool {
         self.0.iter().all(RangeInclusiveSet::is_empty)
     }

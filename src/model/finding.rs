@@ -57,6 +57,7 @@ codes! {
     AttachedGroupLeft = "attached_group_left",
     Fight = "fight",
     ConfigWarning = "config_warning",
+FlowsIncomplete = "flows_incomplete",
     // Errors.
     Usage = "usage",
     ConfigInvalid = "config_invalid",
@@ -72,6 +73,10 @@ codes! {
     NotConverged = "not_converged",
     WaitTimeout = "wait_timeout",
     NotImported = "not_imported",
+TrafficInUse = "traffic_in_use",
+FlowsUnreadable = "flows_unreadable",
+NoFlows = "no_flows",
+UnexpectedAnswer = "unexpected_answer",
 }
 
 impl fmt::Display for Code {

@@ -17,6 +17,10 @@ pub enum Direction {
 impl Direction {
     pub const BOTH: [Self; 2] = [Self::Ingress, Self::Egress];
 
+    pub fn opposite(self) -> Self {
+        if self == Self::Ingress { Self::Egress } else { Self::Ingress }
+    }
+
     /// The word that stands before the peer.
     pub fn preposition(self) -> &'static str {
         match self {

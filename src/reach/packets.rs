@@ -41,6 +41,16 @@ impl Packets {
         self.0.overlaps(&range(traffic))
     }
 
+    /// `port` is an ICMP type times 256, plus the code, for those protocols.
+    pub fn has(&self, protocol: u8, port: u16) -> bool {
+        self.0.contains(&(u32::from(protocol) * PER_PROTOCOL + u32::from(port)))
+    }
+
+    /// As rules would spell it, if a few can without rounding.
+    pub fn spelt_exactly(&self) -> Option<Vec<Traffic>> {
+        Some(self.spelt()).filter(|it| it.iter().copied().collect::<Self>() == *self)
+    }
+
     /// As rules would spell it. What no few rules can spell, such as all but one port, is rounded up
     /// to all traffic; and several ICMP types to all of them.
     pub fn spelt(&self) -> Vec<Traffic> {

@@ -64,6 +64,11 @@ impl Side {
         self.0.iter().map(|(addresses, allowed)| (addresses, &allowed.surely))
     }
 
+    /// The same, with the packets that may pass.
+    pub fn slices_at_most(&self) -> impl Iterator<Item = (&Addresses, &Packets)> {
+        self.0.iter().map(|(addresses, allowed)| (addresses, &allowed.perhaps))
+    }
+
     pub fn answer(&self) -> Answer {
         answer(&self.0.iter().map(|(_, allowed)| allowed.clone()).collect::<Vec<_>>())
     }

@@ -6,16 +6,28 @@ use futures::join;
 
 use super::Pass;
 use crate::aws::{Cloud, Reply};
+use crate::config::Config;
 use crate::model::{Change, InterfaceId, Snapshot, text};
-use crate::plan::{Fetched, Need, Next, Rounds};
+use crate::plan::{Fetched, Intent, Need, Next, Rounds};
 use crate::report::ClusterReport;
 
 impl<C: Cloud> Pass<'_, C> {
     pub(super) async fn cluster(&self, snapshot: Snapshot) -> ClusterReport {
+        let mut report = self.rounds(self.config, &self.options.intent, snapshot).await;
+        if let (Some(base), Some(state)) = (&self.options.base, &report.state) {
+            let snapshot = Snapshot::clone(&state.snapshot);
+            report.base = Some(self.rounds(base, &Intent::default(), snapshot).await.into());
+        }
+        report
+    }
+
+    async fn rounds(&self, config: &Config, intent: &Intent, snapshot: Snapshot) -> ClusterReport {
         let name = snapshot.cluster.name.clone();
-        let mut rounds =
-            Rounds::new(self.config, &self.options.intent, snapshot, self.options.dry_run);
+        let mut rounds = Rounds::new(config, intent, snapshot, self.options.dry_run);
         let ended = self.drive(&mut rounds).await;
+        if self.options.with_effect && rounds.lacks_surroundings() {
+            rounds.add_surroundings(&self.observer.with_surroundings(rounds.snapshot()).await);
+        }
         ClusterReport::of(name, rounds.finish(ended.err().as_ref()))
     }
 

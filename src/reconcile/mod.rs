@@ -29,6 +29,10 @@ pub struct Options {
     pub dry_run: bool,
     /// Also reads what only a person's questions need: stranded rules and prefix lists' entries.
     pub survey: bool,
+    /// A dry run also reads what it takes to tell the effect of its changes.
+    pub with_effect: bool,
+    /// A dry run plans this configuration too.
+    pub base: Option<Arc<Config>>,
     /// Narrows the configuration's clusters.
     pub clusters: Patterns,
     /// Narrows the configuration's accounts.

@@ -26,7 +26,20 @@ pub async fn region(
     cache: &EksCache,
     elsewhere: impl AsyncFn() -> Census,
 ) -> RegionReport {
-    let mut observer = match Observer::start(cloud, config, target, cache, options.depth()).await {
+    // One read serves both configurations, so it has the peers that either looks up.
+    let both = options
+        .base
+        .as_ref()
+        .map(|base| Config { rules: [&config.rules[..], &base.rules].concat(), ..config.clone() });
+    let mut observer = match Observer::start(
+        cloud,
+        both.as_ref().unwrap_or(config),
+        target,
+        cache,
+        options.depth(),
+    )
+    .await
+    {
         Ok(observer) => observer,
         Err(failure) => {
             let error = failure.finding("could not list the clusters").at(target);
@@ -108,5 +121,6 @@ fn unread(name: &ClusterName, failure: &Failure) -> ClusterReport {
         changes: Vec::new(),
         findings: Findings::error(error),
         state: None,
+        base: None,
     }
 }

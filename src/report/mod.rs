@@ -3,14 +3,21 @@
 //! These types are the commands' JSON. `cli` only draws them.
 
 mod carried;
+pub mod edit;
+pub mod effect;
 pub mod explain;
+pub mod flows;
 mod grants;
 mod pass;
+mod preview;
 pub mod status;
+mod transition;
 
 pub use carried::Carried;
 pub use grants::Grant;
 pub use pass::{ClusterReport, ClusterState, RegionReport, Report};
+pub use preview::Preview;
+pub use transition::Transition;
 
 fn as_text<S: serde::Serializer>(
     value: &impl std::fmt::Display,

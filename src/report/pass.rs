@@ -37,11 +37,15 @@ pub struct ClusterReport {
     pub findings: Findings,
     /// The cluster as the pass left it, so in a dry run as it was found. `None` if unreadable.
     pub state: Option<ClusterState>,
+    /// With `--base`: the plan of that configuration, on the same read.
+    pub base: Option<Box<ClusterReport>>,
 }
 
 #[derive(Clone, Debug)]
 pub struct ClusterState {
     pub snapshot: Arc<Snapshot>,
+    /// In a dry run: as the changes would leave it.
+    pub after: Arc<Snapshot>,
     /// Of every pool, managed or not.
     pub tallies: BTreeMap<NodeGroupName, Tally>,
 }
@@ -107,9 +111,16 @@ impl RegionReport {
 
 impl ClusterReport {
     pub fn of(name: ClusterName, outcome: Outcome) -> Self {
-        let Outcome { changes, findings, state } = outcome;
-        let state = state.map(|(it, tallies)| ClusterState { snapshot: Arc::new(it), tallies });
-        Self { name, changes, findings, state }
+        let Outcome { changes, findings, state, after } = outcome;
+        let state = state.map(|(snapshot, tallies)| {
+            let snapshot = Arc::new(snapshot);
+            ClusterState {
+                after: after.map_or_else(|| snapshot.clone(), Arc::new),
+                snapshot,
+                tallies,
+            }
+        });
+        Self { name, changes, findings, state, base: None }
     }
 }
 

@@ -24,6 +24,7 @@
 //! | `world/packets.rs` | Whether one packet passes |
 //! | `world/rule.rs` | Rules as text: `ingress tcp 22 10.0.0.0/8` |
 //! | `world/organization.rs` | Units, accounts and their roles |
+//! | `flow_logs.rs` | Connections, as VPC flow logs record them |
 //! | `fault.rs` | [`Fault`]: errors, hangs, lost replies, lies and hooks |
 
 // The tests, the demonstration and the benchmarks each use a part of it.
@@ -32,6 +33,7 @@
 mod buckets;
 mod call;
 mod fault;
+pub mod flow_logs;
 pub mod paging;
 mod server;
 mod wire;

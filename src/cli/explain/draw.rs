@@ -83,9 +83,60 @@ pub fn exposure(exposure: &Exposure, question: &Question) -> String {
     out
 }
 
+/// A line for each pool, on what can reach it.
+pub fn fleet(all: &[Exposure], question: &Question) -> String {
+    let mut out = String::new();
+    for cluster in all.chunk_by(|a, b| a.place() == b.place()) {
+        let (account, region, name) = cluster[0].place();
+        if out.is_empty() {
+            paragraph(&mut out, BOLD, 0, &title(Direction::Ingress, question));
+        }
+        out.push('\n');
+        let heading = vec![(BOLD, name.to_string()), (DIM, format!("{account} {region}"))];
+        Table::fitting(0, [&heading]).draw(&mut out, &heading);
+        let rows: Vec<_> = cluster.iter().map(|it| line(it, question)).collect();
+        let table = Table::fitting(2, &rows);
+        for row in &rows {
+            table.draw(&mut out, row);
+        }
+    }
+    out
+}
+
+fn line(exposure: &Exposure, question: &Question) -> Row {
+    let name = (PLAIN, exposure.name.to_string());
+    let answers: Vec<_> =
+        exposure.answers.iter().filter(|it| it.direction == Direction::Ingress).collect();
+    let Some(most) = answers.iter().rev().max_by_key(|it| it.verdict) else {
+        let ingress = exposure
+            .rules
+            .iter()
+            .map(|it| &it.permission)
+            .filter(|it| it.direction == Direction::Ingress);
+        let all: BTreeSet<_> =
+            ingress.map(|it| format!("{} from {}", it.traffic, it.peer)).collect();
+        let nothing = if exposure.doubts.is_empty() { "nothing" } else { "nothing that is known" };
+        return vec![
+            name,
+            (PLAIN, if all.is_empty() { nothing.into() } else { list(all, usize::MAX) }),
+        ];
+    };
+    let mut cells = answer(most, exposure, question).split_off(most.protocol.iter().len());
+    if let Some(protocol) =
+        most.protocol.as_ref().filter(|_| answers.iter().any(|it| it.verdict != most.verdict))
+    {
+        cells[1].1.insert_str(0, &format!("on {protocol}: "));
+    }
+    [name].into_iter().chain(cells).collect()
+}
+
 fn title(direction: Direction, question: &Question) -> String {
-    let port = question.port.map(|port| format!(" on port {port}")).unwrap_or_default();
-    match (direction, &question.peer) {
+    let protocol = question.protocol.map(|it| format!("{it} ")).unwrap_or_default();
+    let port = question.port.map(|port| format!(" on {protocol}port {port}")).unwrap_or_default();
+    let peer = question.peer.as_ref().map(|it| {
+        if matches!(it, Party::Internet) { "the internet".into() } else { it.to_string() }
+    });
+    match (direction, peer) {
         (Direction::Ingress, None) => format!("What can reach these nodes{port}"),
         (Direction::Egress, None) => format!("What these nodes can reach{port}"),
         (Direction::Ingress, Some(peer)) => format!("Can {peer} reach these nodes{port}?"),
@@ -109,6 +160,16 @@ fn answer(answer: &Answer, exposure: &Exposure, question: &Question) -> Row {
         Some(_) => String::new(),
     };
     let (style, word, reason) = match answer.verdict {
+        Verdict::No if answer.limited_by_peer => {
+            (RED, "no", "these nodes' groups allow it, but the other end's do not".into())
+        }
+        Verdict::Partly if answer.limited_by_peer => (
+            YELLOW,
+            "partly",
+            format!(
+                "the other end's groups allow only some of it; here {traffic}because of {because}"
+            ),
+        ),
         Verdict::Yes => (GREEN, "yes", format!("{traffic}because of {because}")),
         Verdict::Partly => {
             let extent = list(distinct(&|rule| extent(rule, exposure)), 4);

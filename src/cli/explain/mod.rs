@@ -1,30 +1,53 @@
-//! `explain`: what can reach a node group's nodes, what they can reach, and because of which rule.
+//! `explain`: what can reach some nodes, what they can reach, and because of which rule.
 
 mod draw;
 
 use std::collections::BTreeSet;
 use std::process::ExitCode;
 
-use jiff::Timestamp;
+use clap::ValueEnum;
 use serde::Serialize;
+use serde_json::json;
 
-use super::args::{Global, Output};
-use super::{output, render, survey};
-use crate::model::{Code, Finding, Findings, NodeGroupName, text};
+use super::args::{Global, Output, Transport};
+use super::{output, render, session, survey};
+use crate::config::{Config, Pattern, Sources, default_path};
+use crate::model::{Code, Direction, Finding, Findings, NodeGroupName, text};
 use crate::report::Report;
-use crate::report::explain::{self, Exposure, Party, Question};
+use crate::report::explain::{self, Exposure, Party, Question, Verdict};
 
 #[derive(Debug, clap::Args)]
 #[group(skip)]
 pub struct Args {
-    /// The node group's name; each selected cluster that has one of this name is explained
+    /// A node group's name; or `all` or a glob, for a line on each
     node_group: String,
+
     /// Only this TCP or UDP port
     #[arg(long, value_name = "N")]
     port: Option<u16>,
-    /// Only this other end: an address, a network or a security group's id
-    #[arg(long, value_name = "ADDRESS", value_parser = Party::parse)]
+
+    /// Only this protocol of the port
+    #[arg(long, requires = "port")]
+    protocol: Option<Transport>,
+
+    /// Only this other end: an address, a network, a security group's id, a node group,
+    /// `eks/control-plane` or `internet`
+    #[arg(long, value_name = "PEER", value_parser = Party::parse)]
     peer: Option<Party>,
+
+    /// Answer for the state after the plan
+    #[arg(long)]
+    after: bool,
+
+    /// Exit with 1 unless every answer on ingress is this
+    #[arg(long, value_name = "ANSWER", requires = "peer")]
+    expect: Option<Expected>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, ValueEnum)]
+enum Expected {
+    Yes,
+    No,
 }
 
 #[derive(Serialize)]
@@ -36,48 +59,114 @@ struct Explanation<'a> {
 }
 
 pub async fn run(global: &Global, args: &Args) -> ExitCode {
-    let (config, report) = match survey::read(global).await {
-        Ok(read) => read,
+    let (config, report) = match load(global, args) {
+        Ok(loaded) => survey::read(global, loaded).await,
         Err(code) => return code,
     };
-    let name = NodeGroupName::new(args.node_group.trim());
-    let question = &Question { port: args.port, peer: args.peer.clone() };
-    let node_groups = explain::exposures(&config, &report, &name, question, Timestamp::now());
-
-    let mut findings = bearing_on_the_answer(&report);
-    if node_groups.is_empty() {
-        findings.errors.push(unknown(&name, &report));
+    let name = args.node_group.trim();
+    let known: BTreeSet<_> = report
+        .clusters()
+        .filter_map(|it| it.state.as_ref())
+        .flat_map(|it| it.tallies.keys())
+        .map(NodeGroupName::as_str)
+        .collect();
+    let pools = Pattern::new(if name.eq_ignore_ascii_case("all") { "*" } else { name }, None);
+    let question = &Question {
+        port: args.port,
+        protocol: args.protocol.map(Into::into),
+        peer: args.peer.clone(),
+    };
+    let node_groups = explain::exposures(&config, &report, &pools, question, args.after);
+    let mut findings = bearing_on_the_answer(&report, args, pools.is_glob());
+    findings.errors.extend(node_groups.is_empty().then(|| unknown(name, &known, &report)));
+    if let Some(Party::Pool(peer)) = &args.peer
+        && !known.contains(peer.as_str())
+    {
+        findings.errors.push(unknown(peer.as_str(), &known, &report));
     }
+    findings.errors.extend(args.expect.map(|it| unexpected(it, &node_groups)).unwrap_or_default());
     let code = output::exit_code(findings.is_ok());
     if global.output == Output::Json {
         let Findings { warnings, errors, .. } = &findings;
         return output::print_json(&Explanation { question, node_groups, warnings, errors }, code);
     }
-    let texts: Vec<_> = node_groups.iter().map(|it| draw::exposure(it, question)).collect();
-    let code = output::print(&texts.join("\n"), code);
+    let text = if pools.is_glob() {
+        draw::fleet(&node_groups, question)
+    } else {
+        node_groups.iter().map(|it| draw::exposure(it, question)).collect::<Vec<_>>().join("\n")
+    };
+    let code = output::print(&text, code);
     output::note(&render::findings(&findings, None));
     code
 }
 
+/// With `--cluster` and no configuration, it looks at every kind of pool in those clusters.
+fn load(global: &Global, args: &Args) -> Result<(Config, Findings), ExitCode> {
+    if args.after
+        || global.cluster.is_empty()
+        || !global.config.is_empty()
+        || default_path().is_ok()
+    {
+        return session::load(global);
+    }
+    let text = json!({"owner": "nodegate-explain", "clusters": global.cluster, "discovery": {"nodes": "all"}, "rules": {}});
+    match Sources::from_text("--cluster", &text.to_string()).parse() {
+        Ok((config, _)) => Ok((config, Findings::default())),
+        Err(errors) => Err(session::fail(global, errors.findings())),
+    }
+}
+
 /// The answer is about what is in AWS, so what is wrong with some rule does not spoil it. What
 /// could not be read does.
-fn bearing_on_the_answer(report: &Report) -> Findings {
-    let Findings { mut warnings, mut errors, .. } = report.findings.clone();
-    warnings.retain(|it| it.code == Code::ConfigWarning);
+fn bearing_on_the_answer(report: &Report, args: &Args, is_of_many: bool) -> Findings {
+    let Findings { held, warnings, mut errors } = report.findings.clone();
     errors.retain(|it| it.code != Code::UnknownNodeGroup);
+    let (unread, mut warnings): (Vec<_>, Vec<_>) =
+        warnings.into_iter().partition(|it| it.code == Code::MachinesUnread);
+    warnings.retain(|it| it.code == Code::ConfigWarning);
+    // What is held is no part of the state after the plan.
+    warnings.extend(held.into_iter().filter(|_| args.after));
+    match args.expect {
+        Some(_) => errors.extend(unread),
+        None => warnings.extend(unread.into_iter().filter(|_| is_of_many)),
+    }
     Findings { held: Vec::new(), warnings, errors }
 }
 
-fn unknown(name: &NodeGroupName, report: &Report) -> Finding {
-    let states: Vec<_> = report.clusters().filter_map(|cluster| cluster.state.as_ref()).collect();
-    let known: BTreeSet<_> =
-        states.iter().flat_map(|state| state.tallies.keys()).map(NodeGroupName::as_str).collect();
-    let fix = match text::meant(name.as_str(), known.iter().copied()) {
+/// One error for each cluster.
+fn unexpected(expected: Expected, all: &[Exposure]) -> Vec<Finding> {
+    let (verdict, word) =
+        if expected == Expected::Yes { (Verdict::Yes, "yes") } else { (Verdict::No, "no") };
+    let differs = |it: &&Exposure| {
+        it.answers.iter().any(|it| it.direction == Direction::Ingress && it.verdict != verdict)
+    };
+    let differing: Vec<_> = all.iter().filter(differs).collect();
+    let finding = |all: &[&Exposure]| {
+        let names = all.iter().map(|it| &it.name);
+        let message =
+            format!("the answer is not `{word}` for {}", text::list(names.clone(), usize::MAX));
+        let Exposure { account, region, cluster, name, .. } = all[0];
+        let finding = Finding::new(Code::UnexpectedAnswer, message)
+            .of(names)
+            .fix(format!("ask the same of `{name}` alone, to see its rules"));
+        Finding {
+            account: Some(account.clone()),
+            region: Some(region.clone()),
+            cluster: Some(cluster.clone()),
+            ..finding
+        }
+    };
+    differing.chunk_by(|a, b| a.place() == b.place()).map(finding).collect()
+}
+
+fn unknown(name: &str, known: &BTreeSet<&str>, report: &Report) -> Finding {
+    let fix = match text::meant(name, known.iter().copied()) {
         Some(nearest) => format!("did you mean `{nearest}`?"),
         None if known.is_empty() => "check `clusters`, the account and the region".into(),
-        None => format!("there are {}", text::list(&known, 8)),
+        None => format!("there are {}", text::list(known, 8)),
     };
-    let clusters = text::count(states.len(), "cluster");
+    let clusters =
+        text::count(report.clusters().filter(|it| it.state.is_some()).count(), "cluster");
     let message = format!("no node group is named `{name}` in the {clusters} that could be read");
     Finding::new(Code::UnknownNodeGroup, message).fix(fix)
 }

@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use super::WIDTH;
+use super::{WIDTH, wrap};
 use crate::model::text::{count, list, printable};
 use crate::model::{
     Action, Change, Direction, GroupId, GroupKind, Peer, Permission, RuleText, Traffic,
@@ -31,8 +31,10 @@ pub struct Line {
     pub sign: char,
     /// Padded, so that the section's lines form columns.
     pub text: String,
-    /// The description or the reason, cut to fit.
+    /// The description or the reason, as far as it fits.
     pub note: String,
+    /// The rest of that, indented.
+    pub more: Vec<String>,
 }
 
 /// A line before it is aligned.
@@ -64,7 +66,7 @@ pub fn sections(report: &Report) -> Vec<Section> {
                     Some(earlier) => {
                         let text =
                             format!("the same {} as in {earlier}", count(rows.len(), "change"));
-                        block.lines.push(Line { sign: '=', text, note: String::new() });
+                        block.lines.push(Line::new('=', &text, ""));
                     }
                     None => block.lines.extend(rows.iter().map(|row| align(row, &widths))),
                 }
@@ -218,19 +220,29 @@ fn widths<'a>(rows: impl Iterator<Item = &'a Row>) -> Vec<usize> {
 }
 
 fn align(row: &Row, widths: &[usize]) -> Line {
-    // The indent, the sign, and the gap before the note.
-    const MARGINS: usize = 8;
     let padded = row
         .cells
         .iter()
         .zip(widths.iter().chain([&0]))
         .map(|(cell, width)| format!("{cell:width$}"));
-    let text = padded.collect::<Vec<_>>().join("  ");
-    let room = WIDTH.saturating_sub(MARGINS + text.chars().count());
-    let note = match row.note.chars().count() {
-        length if length <= room => row.note.clone(),
-        _ if room < 8 => String::new(),
-        _ => row.note.chars().take(room - 1).chain(['…']).collect(),
-    };
-    Line { sign: row.sign, text: if note.is_empty() { text.trim_end().into() } else { text }, note }
+    Line::new(row.sign, &padded.collect::<Vec<_>>().join("  "), &row.note)
+}
+
+impl Line {
+    /// A note that does not fit is wrapped in its column, or goes below the line if that is narrow.
+    pub fn new(sign: char, text: &str, note: &str) -> Self {
+        // The indent, the sign, and the gap before the note.
+        const MARGINS: usize = 8;
+        const NARROWEST: usize = 24;
+        let text = printable(text);
+        let column = MARGINS + text.chars().count();
+        let is_beside = !note.is_empty() && column + note.chars().count().min(NARROWEST) <= WIDTH;
+        let indent = " ".repeat(if is_beside { column } else { MARGINS });
+        let mut more = if note.is_empty() { Vec::new() } else { wrap(note, &indent, &indent) };
+        if is_beside {
+            Self { sign, text: text.into(), note: more.remove(0).trim_start().into(), more }
+        } else {
+            Self { sign, text: text.trim_end().into(), note: String::new(), more }
+        }
+    }
 }

@@ -2,6 +2,7 @@
 
 pub mod diff;
 mod findings;
+pub mod preview;
 pub mod table;
 
 use std::fmt::Write;
@@ -11,7 +12,7 @@ use anstyle::{AnsiColor, Style};
 pub use findings::{findings, place};
 
 use crate::model::text::{count, printable};
-use crate::model::{Action, Finding};
+use crate::model::{Action, Finding, Findings};
 use crate::report::Report;
 
 /// Every line fits this many columns, unless one name alone is longer.
@@ -31,6 +32,15 @@ pub enum Tense {
 
 /// `command` with `--approve ID` after it goes ahead with a guard's hold.
 pub fn report(report: &Report, tense: Tense, command: &str) -> String {
+    format!(
+        "{}{}{BOLD}{}{BOLD:#}\n",
+        changes(report),
+        findings(&report.findings, Some(command)),
+        summary(report, tense)
+    )
+}
+
+fn changes(report: &Report) -> String {
     let mut out = String::new();
     for section in diff::sections(report) {
         let _ = writeln!(out, "{BOLD}{}{BOLD:#}  {DIM}{}{DIM:#}\n", section.cluster, section.place);
@@ -41,29 +51,56 @@ pub fn report(report: &Report, tense: Tense, command: &str) -> String {
             for line in block.note.iter().flat_map(|note| wrap(note, "  ", "  ")) {
                 let _ = writeln!(out, "{DIM}{line}{DIM:#}");
             }
-            for line in &block.lines {
-                let style = match line.sign {
-                    '+' => GREEN,
-                    '-' => RED,
-                    _ => YELLOW,
-                };
-                let _ = write!(out, "    {style}{} {}{style:#}", line.sign, line.text);
-                let _ = if line.note.is_empty() {
-                    writeln!(out)
-                } else {
-                    writeln!(out, "  {DIM}{}{DIM:#}", line.note)
-                };
-            }
+            block.lines.iter().for_each(|line| draw_line(&mut out, line));
             out.push('\n');
         }
     }
-    out += &findings(&report.findings, Some(command));
-    let _ = writeln!(out, "{BOLD}{}{BOLD:#}", summary(report, tense));
+
     out
+}
+
+fn draw_line(out: &mut String, line: &diff::Line) {
+    let style = match line.sign {
+        '+' => GREEN,
+        '-' => RED,
+        _ => YELLOW,
+    };
+    let _ = write!(out, "    {style}{} {}{style:#}", line.sign, line.text);
+    let _ = if line.note.is_empty() {
+        writeln!(out)
+    } else {
+        writeln!(out, "  {DIM}{}{DIM:#}", line.note)
+    };
+    for more in &line.more {
+        let _ = writeln!(out, "{DIM}{more}{DIM:#}");
+    }
 }
 
 /// The one line that ends a report.
 pub fn summary(report: &Report, tense: Tense) -> String {
+    let mut line = if report.changed() {
+        format!(
+            "{}: {}.",
+            if tense == Tense::Planned { "Plan" } else { "Done" },
+            counts(report, tense)
+        )
+    } else if report.findings.is_ok() {
+        let states: Vec<_> =
+            report.clusters().filter_map(|cluster| cluster.state.as_ref()).collect();
+        let node_groups = states.iter().map(|state| state.managed().count()).sum();
+        format!(
+            "No changes: checked {} in {}.",
+            count(node_groups, "node group"),
+            count(states.len(), "cluster")
+        )
+    } else {
+        "No changes.".into()
+    };
+    line += &tallies(&report.findings);
+    line
+}
+
+fn counts(report: &Report, tense: Tense) -> String {
     let words = [
         (Action::Authorize, "", "to add", "added"),
         (Action::Update, "", "to change", "changed"),
@@ -82,22 +119,10 @@ pub fn summary(report: &Report, tense: Tense) -> String {
         }
     });
 
-    let findings = &report.findings;
-    let mut line = if report.changed() {
-        let lead = if tense == Tense::Planned { "Plan" } else { "Done" };
-        format!("{lead}: {}.", counts.collect::<Vec<_>>().join(", "))
-    } else if findings.is_ok() {
-        let states: Vec<_> =
-            report.clusters().filter_map(|cluster| cluster.state.as_ref()).collect();
-        let node_groups = states.iter().map(|state| state.managed().count()).sum();
-        format!(
-            "No changes: checked {} in {}.",
-            count(node_groups, "node group"),
-            count(states.len(), "cluster")
-        )
-    } else {
-        "No changes.".into()
-    };
+    counts.collect::<Vec<_>>().join(", ")
+}
+
+fn tallies(findings: &Findings) -> String {
     let tally = |list: &[Finding], noun| (!list.is_empty()).then(|| count(list.len(), noun));
     let tallies = [
         tally(&findings.held, "hold"),
@@ -105,10 +130,7 @@ pub fn summary(report: &Report, tense: Tense) -> String {
         tally(&findings.warnings, "warning"),
     ];
     let tallies: Vec<_> = tallies.into_iter().flatten().collect();
-    if !tallies.is_empty() {
-        let _ = write!(line, " {}.", tallies.join(", "));
-    }
-    line
+    if tallies.is_empty() { String::new() } else { format!(" {}.", tallies.join(", ")) }
 }
 
 /// The ids of the rules that a report changed, for whoever manages them next.

@@ -15,8 +15,8 @@ use crate::report::status::Overview;
 pub struct Args {}
 
 pub async fn run(global: &Global, _args: &Args) -> ExitCode {
-    let (config, report) = match survey::read(global).await {
-        Ok(read) => read,
+    let (config, report) = match super::session::load(global) {
+        Ok(loaded) => survey::read(global, loaded).await,
         Err(code) => return code,
     };
     let now = Timestamp::now();

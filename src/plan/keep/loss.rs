@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use crate::config::rule_text;
+use crate::config::{peer_key, rule_text};
 use crate::desired::Situation;
 use crate::model::{Direction, Family, GroupId, GroupKind, Peer, Permission, Traffic};
 use crate::plan::Leave;
@@ -157,5 +157,5 @@ pub fn keeping_rule(
         }
         _ => ("node_group", "all"),
     };
-    format!("`{}`", rule_text(place, direction, traffic, peer))
+    format!("`{}`", rule_text(&[place], direction, traffic, (peer_key(peer), &[peer.to_string()])))
 }

@@ -56,6 +56,8 @@ pub struct Outcome {
     pub findings: Findings,
     /// The cluster as the pass left it, so in a dry run as it was found. `None` if a read failed.
     pub state: Option<(Snapshot, BTreeMap<NodeGroupName, Tally>)>,
+    /// In a dry run that has changes: the cluster as they would leave it.
+    pub after: Option<Snapshot>,
 }
 
 pub struct Rounds<'a> {
@@ -207,6 +209,23 @@ impl<'a> Rounds<'a> {
         }
     }
 
+    /// Whether a dry run has changes, and lacks what it takes to tell their effect.
+    pub fn lacks_surroundings(&self) -> bool {
+        self.found.is_some() && !self.snapshot.interfaces.was_asked()
+    }
+
+    /// Takes them in once the plan is made. They change no plan, so what failed is left out.
+    pub fn add_surroundings(&mut self, more: &Snapshot) {
+        if more.doubt().is_some() {
+            return;
+        }
+        for snapshot in self.found.iter_mut().map(|(it, _)| it).chain([&mut self.snapshot]) {
+            snapshot.interfaces = more.interfaces.clone();
+            snapshot.prefix_lists = more.prefix_lists.clone();
+        }
+        self.journal.lay_over(&mut self.snapshot);
+    }
+
     /// Takes the reply to a batch's call, and gives what is left to send of it.
     pub fn answered(&mut self, mut batch: Batch, reply: Result<Made, Failure>) -> Option<Batch> {
         let mut read_after = |pause| self.due = self.due.max(Some(pause));
@@ -284,8 +303,11 @@ impl<'a> Rounds<'a> {
         if is_paused && !changes.is_empty() {
             findings.held.push(paused_hold(&std::mem::take(&mut changes)));
         }
-        let state = failure.is_none().then(|| found.unwrap_or((snapshot, tallies)));
-        Outcome { changes, findings, state }
+        let (state, after) = match found {
+            Some(found) => (found, (!changes.is_empty()).then_some(snapshot)),
+            None => ((snapshot, tallies), None),
+        };
+        Outcome { changes, findings, state: failure.is_none().then_some(state), after }
     }
 }
 

@@ -5,9 +5,9 @@ use std::collections::BTreeSet;
 use serde::Serialize;
 
 use super::exposure::{Presence, Rule};
-use super::{Question, Verdict};
+use super::{Party, Question, Verdict};
 use crate::model::{Direction, Family, GroupId, RuleId, Snapshot, Traffic};
-use crate::reach::{End, Fit, Rules, Whereabouts};
+use crate::reach::{End, Fit, Packets, Rules, Whereabouts};
 use crate::report::as_text;
 
 #[derive(Serialize)]
@@ -19,52 +19,50 @@ pub struct Answer {
     pub verdict: Verdict,
     /// The rules that the verdict rests on, or for `unknown` those that might allow it.
     pub because: Vec<RuleId>,
+    /// These nodes' groups allow more than the peer's own do.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub limited_by_peer: bool,
 }
 
-/// One answer for each direction and protocol. `in_doubt` says that there may be more rules.
-pub fn all(
-    question: &Question,
-    snapshot: &Snapshot,
-    rules: &[Rule],
-    profiles: &[&BTreeSet<GroupId>],
-    in_doubt: bool,
-) -> Vec<Answer> {
-    let Some(other) = question.peer.as_ref().map(super::Party::end) else { return Vec::new() };
-    let mut asked: Vec<_> = question.traffic().into_iter().map(Some).collect();
-    if asked.is_empty() {
-        asked.push(None);
+/// What an answer about one pool is made from.
+pub struct Evidence<'a> {
+    pub question: &'a Question,
+    pub snapshot: &'a Snapshot,
+    pub rules: &'a [Rule],
+    pub profiles: Vec<&'a BTreeSet<GroupId>>,
+    /// The pool's nodes, and the peer.
+    pub ends: [&'a [End]; 2],
+    /// There may be more rules.
+    pub in_doubt: bool,
+}
+
+impl Evidence<'_> {
+    /// One for each direction and protocol.
+    pub fn answers(&self) -> Vec<Answer> {
+        let Some(party) = &self.question.peer else { return Vec::new() };
+        let mut asked: Vec<_> = self.question.traffic().into_iter().map(Some).collect();
+        if asked.is_empty() {
+            asked.push(None);
+        }
+        let pairs =
+            Direction::BOTH.into_iter().flat_map(|way| asked.iter().map(move |it| (way, *it)));
+        pairs.map(|(direction, traffic)| self.answer(party, direction, traffic)).collect()
     }
-    let answer = |direction, traffic: Option<Traffic>| {
-        let packets = traffic.unwrap_or(Traffic::ALL).into();
-        // Some of a profile's nodes may lack one of its groups, so each verdict has its own condition.
-        let on_profile = |groups: &BTreeSet<GroupId>| {
-            let end = End {
-                groups: groups.clone(),
-                may_carry_more: false,
-                whereabouts: Whereabouts::Unknown,
-            };
-            let with = |presences: &[Presence], at_best: Verdict| {
-                let counts = |id: &GroupId, _: &_| {
-                    rules.iter().any(|it| it.group == *id && presences.contains(&it.on_profile))
-                };
-                let side = |family| {
-                    Rules::only(snapshot, &counts)
-                        .side(&end, direction, &other, family, &packets)
-                        .answer()
-                };
-                Family::BOTH.map(side).into_iter().max().unwrap_or(Verdict::No).min(at_best)
-            };
-            with(&[Presence::All], Verdict::Yes)
-                .max(with(&[Presence::All, Presence::Some], Verdict::Partly))
-                .max(with(&[Presence::Unknown], Verdict::Unknown))
+
+    fn answer(&self, party: &Party, direction: Direction, traffic: Option<Traffic>) -> Answer {
+        let packets = &traffic.unwrap_or(Traffic::ALL).into();
+        let on_profiles = self.profiles.iter().flat_map(|groups| {
+            self.ends[1]
+                .iter()
+                .map(move |other| self.on_profile(party, groups, direction, other, packets))
+        });
+        let here = self.of_all(on_profiles);
+        let verdict = if party.is_of_the_cluster() {
+            here.min(self.at_both_ends(direction, packets))
+        } else {
+            here
         };
-        let each: BTreeSet<_> = profiles.iter().map(|groups| on_profile(groups)).collect();
-        let verdict = match each.last() {
-            Some(Verdict::Yes) if each.len() > 1 => Verdict::Partly,
-            None | Some(Verdict::No) if in_doubt => Verdict::Unknown,
-            best => best.copied().unwrap_or(Verdict::No),
-        };
-        let bearing = rules.iter().filter(|it| {
+        let bearing = self.rules.iter().filter(|it| {
             it.permission.direction == direction
                 && packets.overlaps(it.permission.traffic)
                 && it.on_profile != Presence::None
@@ -74,10 +72,64 @@ pub fn all(
             protocol: traffic.map(|it| it.protocol().to_string()),
             verdict,
             because: behind(verdict, bearing.collect()),
+            limited_by_peer: verdict < here,
         }
-    };
-    let pairs = Direction::BOTH.into_iter().flat_map(|way| asked.iter().map(move |it| (way, *it)));
-    pairs.map(|(direction, traffic)| answer(direction, traffic)).collect()
+    }
+
+    /// Some of a profile's nodes may lack one of its groups, so each verdict has its own condition.
+    fn on_profile(
+        &self,
+        party: &Party,
+        groups: &BTreeSet<GroupId>,
+        direction: Direction,
+        other: &End,
+        packets: &Packets,
+    ) -> Verdict {
+        let end = End {
+            groups: groups.clone(),
+            may_carry_more: false,
+            whereabouts: Whereabouts::Unknown,
+        };
+        let with = |presences: &[Presence], at_best: Verdict| {
+            let counts = |id: &GroupId, _: &_| {
+                self.rules.iter().any(|it| it.group == *id && presences.contains(&it.on_profile))
+            };
+            let side = |family| {
+                Rules::only(self.snapshot, &counts)
+                    .side(&end, direction, other, family, packets)
+                    .answer()
+            };
+            match Family::BOTH.map(side).into_iter().max().unwrap_or(Verdict::No) {
+                Verdict::Partly if matches!(party, Party::Internet) => at_best,
+                verdict => verdict.min(at_best),
+            }
+        };
+        with(&[Presence::All], Verdict::Yes)
+            .max(with(&[Presence::All, Presence::Some], Verdict::Partly))
+            .max(with(&[Presence::Unknown], Verdict::Unknown))
+    }
+
+    fn at_both_ends(&self, direction: Direction, packets: &Packets) -> Verdict {
+        let [mut senders, mut receivers] = self.ends;
+        if direction == Direction::Ingress {
+            std::mem::swap(&mut senders, &mut receivers);
+        }
+        let pairs = senders.iter().flat_map(|from| receivers.iter().map(move |to| (from, to)));
+        self.of_all(pairs.map(|(from, to)| {
+            let between =
+                |family| Rules::of(self.snapshot).between(from, to, family, packets).answer();
+            Family::BOTH.map(between).into_iter().max().unwrap_or(Verdict::No)
+        }))
+    }
+
+    fn of_all(&self, each: impl Iterator<Item = Verdict>) -> Verdict {
+        let each: BTreeSet<_> = each.collect();
+        match each.last() {
+            Some(Verdict::Yes) if each.len() > 1 => Verdict::Partly,
+            None | Some(Verdict::No) if self.in_doubt => Verdict::Unknown,
+            best => best.copied().unwrap_or(Verdict::No),
+        }
+    }
 }
 
 fn behind(verdict: Verdict, bearing: Vec<&Rule>) -> Vec<RuleId> {

@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use serde::Serialize;
 
-use super::answer::{self, Answer};
+use super::answer::{Answer, Evidence};
 use super::question::{Party, Question};
 use crate::config;
 use crate::desired::{Desired, Situation, lookup};
@@ -14,7 +14,7 @@ use crate::model::{
     NodeGroupName, Origin, Owner, Peer, Permission, Phase, Region, RuleId,
 };
 use crate::placement::{Found, PoolState, maintainer};
-use crate::reach::Fit;
+use crate::reach::{End, Fit};
 use crate::report::Carried;
 
 #[derive(Serialize)]
@@ -101,17 +101,22 @@ impl Declaration {
 }
 
 impl Exposure {
+    pub fn place(&self) -> (&AccountId, &Region, &ClusterName) {
+        (&self.account, &self.region, &self.cluster)
+    }
+
     pub fn of(
         situation: Situation<'_>,
         desired: &Desired<'_>,
         changes: &[Change],
         name: &NodeGroupName,
         question: &Question,
+        peer: &[End],
     ) -> Self {
         let snapshot = situation.snapshot;
         let revokes = changes.iter().filter(|change| change.action == Action::Revoke);
         let removed = revokes.filter_map(|it| it.rule.as_ref()?.rule_id.as_ref()).collect();
-        let inquiry = Inquiry { situation, desired, removed, name, question };
+        let inquiry = Inquiry { situation, desired, removed, name, question, peer };
 
         let security_groups = Carried::by(situation, name);
         let mut rules = Vec::new();
@@ -121,19 +126,24 @@ impl Exposure {
             rules.extend(live.into_iter().filter_map(|rule| inquiry.rule(group, rule)));
         }
         let doubts = inquiry.doubts();
+        let is_mutual = question.peer.as_ref().is_some_and(Party::is_of_the_cluster);
+        let own = if is_mutual { Party::Pool(name.clone()).ends(situation) } else { Vec::new() };
+        let answers = Evidence {
+            question,
+            snapshot,
+            rules: &rules,
+            profiles: inquiry.profiles(),
+            ends: [&own, peer],
+            in_doubt: !doubts.is_empty(),
+        }
+        .answers();
         Self {
             account: snapshot.target.account.clone(),
             region: snapshot.target.region.clone(),
             cluster: snapshot.cluster.name.clone(),
             name: name.clone(),
             security_groups,
-            answers: answer::all(
-                question,
-                snapshot,
-                &rules,
-                &inquiry.profiles(),
-                !doubts.is_empty(),
-            ),
+            answers,
             rules,
             outside_rules: inquiry.outside_rules(),
             not_in_place: inquiry.not_in_place(),
@@ -148,6 +158,7 @@ struct Inquiry<'a> {
     removed: BTreeSet<&'a RuleId>,
     name: &'a NodeGroupName,
     question: &'a Question,
+    peer: &'a [End],
 }
 
 impl Inquiry<'_> {
@@ -155,7 +166,7 @@ impl Inquiry<'_> {
         let snapshot = self.situation.snapshot;
         let (permission, lists) = (&live.permission, &snapshot.prefix_lists);
         let peer = &permission.peer;
-        let peer_match = self.question.fit(permission.traffic, peer, lists)?;
+        let peer_match = self.question.fit(self.peer, permission.traffic, peer, lists)?;
         let declared = match lookup(&self.desired.wanted, &group.id, permission) {
             Some(wanted) => wanted.rules.clone(),
             None => Vec::from_iter(lookup(&self.desired.expired, &group.id, permission).copied()),
@@ -261,7 +272,7 @@ impl Inquiry<'_> {
     fn not_in_place(&self) -> Vec<Declaration> {
         let snapshot = self.situation.snapshot;
         let bears = |traffic, peer: &Peer| {
-            let fit = self.question.fit(traffic, peer, &snapshot.prefix_lists);
+            let fit = self.question.fit(self.peer, traffic, peer, &snapshot.prefix_lists);
             fit.is_some_and(|fit| fit != Fit::Unknown)
         };
         let mut rules = BTreeMap::new();
@@ -299,6 +310,9 @@ impl Inquiry<'_> {
             PoolState::Creating => doubts.push("it is being created, and lacks some groups".into()),
             _ if pool.carried.is_empty() => doubts.push("none of its groups is known".into()),
             PoolState::Ready | PoolState::Leaving => {}
+        }
+        if let Some(party) = self.question.peer.as_ref().filter(|_| self.peer.is_empty()) {
+            doubts.push(format!("no nodes of `{party}` are known in this cluster"));
         }
         if self.may_be_changing_groups() {
             doubts.push("it is being updated, so some nodes may carry other groups".into());

@@ -12,23 +12,41 @@ pub use question::{Party, Question};
 
 pub use crate::reach::{Answer as Verdict, Fit};
 
-use super::{Report, carried};
-use crate::config::Config;
-use crate::model::NodeGroupName;
+use super::{Report, Transition, carried};
+use crate::config::{Config, Pattern};
+use crate::model::{RuleId, Snapshot};
 
-/// One for each cluster that has a node group of this name.
+/// One for each pool that matches, in each cluster. `after` asks about the state after the plan.
 pub fn exposures(
     config: &Config,
     report: &Report,
-    name: &NodeGroupName,
+    pools: &Pattern,
     question: &Question,
-    now: Timestamp,
+    after: bool,
 ) -> Vec<Exposure> {
-    let of = |cluster: &super::ClusterReport| {
-        carried::examine(config, &cluster.state.as_ref()?.snapshot, now, |situation, desired| {
-            let has_it = situation.placement.pools.contains_key(name);
-            has_it.then(|| Exposure::of(situation, desired, &cluster.changes, name, question))
+    let of = |mut transition: Transition<'_>| {
+        let (snapshot, changes) = if after {
+            (with_rule_ids(&mut transition.after), &[][..])
+        } else {
+            (transition.before, transition.changes)
+        };
+        carried::examine(config, snapshot, Timestamp::now(), |situation, desired| {
+            let peer = question.peer.as_ref().map(|it| it.ends(situation)).unwrap_or_default();
+            let names =
+                situation.placement.pools.keys().filter(|name| pools.matches(name.as_str()));
+            names
+                .map(|name| Exposure::of(situation, desired, changes, name, question, &peer))
+                .collect::<Vec<_>>()
         })
     };
-    report.clusters().filter_map(of).collect()
+    Transition::all(report).into_iter().flat_map(of).collect()
+}
+
+/// An answer cites rules by their ids, which those that are only planned lack.
+fn with_rule_ids(snapshot: &mut Snapshot) -> &Snapshot {
+    let rules = snapshot.rules.values_mut().flat_map(std::sync::Arc::make_mut);
+    for (number, rule) in (1..).zip(rules.filter(|it| it.id.is_none())) {
+        rule.id = Some(RuleId::new(format!("(planned {number})")));
+    }
+    snapshot
 }

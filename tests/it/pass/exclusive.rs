@@ -1,6 +1,6 @@
 //! Exclusive mode.
 
-use super::{OPEN_EGRESS, OPEN_SSH, Scene, actions, approval, rule, tcp};
+use super::{OPEN_EGRESS, OPEN_SSH, Scene, actions, rule, tcp};
 
 #[test]
 fn ssh_from_anywhere_goes_after_the_declared_rule_is_in_and_what_others_need_stays() {

@@ -1,6 +1,7 @@
 //! The planner by itself: each file in `scenes/` is a snapshot and a configuration, and its plan
 //! lies beside it. `INSTA_UPDATE=always cargo test planner` rewrites the plans.
 
+mod effect;
 mod reach;
 mod scene;
 

@@ -43,10 +43,10 @@ const PEERS: [&str; 13] = [
     "fd00::2/127",
 ];
 const LIST: [&str; 3] = ["10.0.0.1/32", "10.0.0.4/31", "fd00::2/128"];
-const ADDRESSES: [&str; 8] =
+pub(super) const ADDRESSES: [&str; 8] =
     ["10.0.0.1", "10.0.0.2", "10.0.0.3", "10.0.0.4", "10.0.0.9", "fd00::1", "fd00::2", "fd00::9"];
 #[rustfmt::skip]
-const PACKETS: [Packet; 15] = [
+pub(super) const PACKETS: [Packet; 15] = [
     ("tcp", 0), ("tcp", 1), ("tcp", 2), ("tcp", 3), ("tcp", 4), ("udp", 1), ("udp", 65535), ("icmp", 3 * 256 + 4),
     ("icmp", 3 * 256 + 255), ("icmp", 4 * 256), ("icmpv6", 3 * 256 + 4), ("icmpv6", 0), ("49", 0), ("50", 0), ("255", 0),
 ];
@@ -56,20 +56,9 @@ fn what_passes_and_what_a_removal_ends_are_exactly_what_single_packets_show() {
     let (mut passed, mut ended) = (0, 0);
     for seed in 0..400 {
         let rng = &mut Rng::with_seed(seed);
-        let mut rule = || {
-            let direction = rng.choice(["ingress", "egress"]).unwrap();
-            (
-                rng.choice(GROUPS).unwrap(),
-                format!(
-                    "{direction} {} {}",
-                    rng.choice(TRAFFIC).unwrap(),
-                    rng.choice(PEERS).unwrap()
-                ),
-            )
-        };
-        let all: BTreeSet<_> = (0..40).map(|_| rule()).collect();
+        let all: BTreeSet<_> = (0..40).map(|_| rule(rng)).collect();
         let some = all.iter().filter(|_| rng.u8(..4) > 0).cloned().collect();
-        let [(before, aws_before), (after, aws_after)] = [all, some].map(|it| both_worlds(&it));
+        let [(before, aws_before), (after, aws_after)] = [all, some].map(|it| both_worlds(&it, ""));
         let [(sender, senders), (receiver, receivers)] = [(); 2].map(|()| end(rng));
         for family in Family::BOTH {
             let between =
@@ -104,6 +93,14 @@ fn what_passes_and_what_a_removal_ends_are_exactly_what_single_packets_show() {
     assert!(passed > 2000 && ended > 400, "too few cases: {passed} pass and {ended} end");
 }
 
+pub(super) fn rule(rng: &mut Rng) -> (&'static str, String) {
+    let direction = rng.choice(["ingress", "egress"]).unwrap();
+    (
+        rng.choice(GROUPS).unwrap(),
+        format!("{direction} {} {}", rng.choice(TRAFFIC).unwrap(), rng.choice(PEERS).unwrap()),
+    )
+}
+
 fn lets_through(passage: &Passage, from: &Host, to: &Host, packet: Packet) -> bool {
     let allows = |side: &Side, other: &Host| {
         let mut slices = side
@@ -116,7 +113,7 @@ fn lets_through(passage: &Passage, from: &Host, to: &Host, packet: Packet) -> bo
     allows(&passage.out, to) && allows(&passage.into, from)
 }
 
-fn both_worlds(rules: &BTreeSet<(&str, String)>) -> (Snapshot, Region) {
+pub(super) fn both_worlds(rules: &BTreeSet<(&str, String)>, machines: &str) -> (Snapshot, Region) {
     let (mut aws, mut text) = (Region::new(sim::ACCOUNT, sim::REGION), String::new());
     for group in GROUPS {
         aws.add_group_with_id(group, group);
@@ -132,7 +129,7 @@ fn both_worlds(rules: &BTreeSet<(&str, String)>) -> (Snapshot, Region) {
     (
         Snapshot {
             prefix_lists: Read::Whole([(id, Arc::new(list))].into()),
-            ..super::scene::snapshot(&text)
+            ..super::scene::snapshot(&(text + machines))
         },
         aws,
     )
@@ -152,11 +149,11 @@ fn end(rng: &mut Rng) -> (End, Vec<Host>) {
     (end, addresses.iter().map(|it| Host { groups: groups.clone(), ..Host::outside(it) }).collect())
 }
 
-fn network(text: &str) -> Network {
+pub(super) fn network(text: &str) -> Network {
     Network::new(Network::as_written(text).unwrap())
 }
 
-fn traffic((protocol, port): Packet) -> Traffic {
+pub(super) fn traffic((protocol, port): Packet) -> Traffic {
     let (from, to) =
         if protocol.starts_with("icmp") { (port / 256, port % 256) } else { (port, port) };
     model_permission(

@@ -1,6 +1,10 @@
 //! The commands that only show: `status`, `explain` and `plan --output markdown`.
 
+mod audit;
+mod base;
+mod effect;
 mod explain;
+mod flows;
 mod markdown;
 mod status;
 

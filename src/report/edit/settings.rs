@@ -1,0 +1,123 @@
+//! What an edit changes that no write shows today.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use serde::Serialize;
+use serde_json::Value;
+
+use crate::config::Config;
+use crate::model::text::count;
+use crate::model::{ClaimKey, HeldRule, Target};
+use crate::report::{ClusterReport, Report};
+
+#[derive(Serialize)]
+pub struct Setting {
+    /// Such as `limits.protect_egress` or `rules.vendor.expires`.
+    pub setting: String,
+    pub from: Value,
+    pub to: Value,
+    /// Why a reviewer should look twice.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub note: Option<String>,
+    /// The rules that stay open in a dropped cluster, with nothing to keep them.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub stranded: Vec<HeldRule>,
+}
+
+pub(super) fn changed(base: &Config, config: &Config, edit: &Report) -> Vec<Setting> {
+    let mut paths = Vec::new();
+    differences(&[], &by_name(base), &by_name(config), &mut paths);
+    // Where the diff shows what became of a rule, only its terms are news.
+    let is_shown = |name: &str| {
+        let mut rules = base.rules.iter().chain(&config.rules).filter(|it| &*it.name == name);
+        rules.any(|rule| {
+            edit.changes().filter_map(|it| it.rule.as_ref()).any(|it| rule.may_give(&it.permission))
+        })
+    };
+    let setting = |(path, from, to): (Vec<String>, Value, Value)| {
+        let words: Vec<_> = path.iter().map(String::as_str).collect();
+        let note = match words[..] {
+            ["rules", _, "expires"] if to.is_null() => Some("it no longer expires"),
+            ["rules", _, "expires"] => (!from.is_null() && from.as_str() < to.as_str())
+                .then_some("it stays open for longer"),
+            ["rules", _, "allow_shared" | "adopt"] => None,
+            ["rules", name, ..] if is_shown(name) => return None,
+            ["limits", "protect_egress" | "protect_lifelines"] => {
+                (to == false).then_some("a guard is lifted")
+            }
+            ["limits", "max_revokes" | "max_revoke_share" | "max_grant_seconds"] => {
+                (from.as_f64() < to.as_f64()).then_some("a guard is loosened")
+            }
+            ["policies", _] => to.is_null().then_some("a policy is lifted"),
+            _ => None,
+        };
+        Some(Setting {
+            setting: path.join("."),
+            from,
+            to,
+            note: note.map(Into::into),
+            stranded: Vec::new(),
+        })
+    };
+    paths.into_iter().filter_map(setting).collect()
+}
+
+pub(super) fn dropped(base: &Config, target: &Target, cluster: &ClusterReport) -> Setting {
+    let key = ClaimKey::new(&base.owner, &cluster.name);
+    let rules =
+        cluster.state.iter().flat_map(|it| it.snapshot.rules.values()).flat_map(|it| it.iter());
+    let stranded: Vec<HeldRule> =
+        rules.filter(|it| it.tags.get(key.as_str()).is_some()).map(Into::into).collect();
+    let note = match cluster.state {
+        None => "it could not be read; any rules in it stay open".into(),
+        Some(_) if stranded.is_empty() => format!("`{}` has no rules in it", base.owner),
+        Some(_) => format!(
+            "this strands {} of `{}`, left open until `nodegate release`",
+            count(stranded.len(), "rule"),
+            base.owner
+        ),
+    };
+    Setting {
+        setting: "cluster".into(),
+        from: format!("{} ({target})", cluster.name).into(),
+        to: Value::Null,
+        note: Some(note),
+        stranded,
+    }
+}
+
+fn by_name(config: &Config) -> Value {
+    let mut all = config.describe();
+    for list in ["rules", "policies"] {
+        let items = all[list].as_array().into_iter().flatten().cloned();
+        let named: BTreeMap<_, _> = items
+            .filter_map(|mut it| {
+                Some((it.as_object_mut()?.shift_remove("name")?.as_str()?.to_owned(), it))
+            })
+            .collect();
+        all[list] = named.into_iter().collect();
+    }
+    all
+}
+
+fn differences(
+    path: &[String],
+    from: &Value,
+    to: &Value,
+    found: &mut Vec<(Vec<String>, Value, Value)>,
+) {
+    match (from.as_object(), to.as_object()) {
+        (Some(old), Some(new)) => {
+            for key in old.keys().chain(new.keys()).collect::<BTreeSet<_>>() {
+                differences(
+                    &[path, std::slice::from_ref(key)].concat(),
+                    &from[key],
+                    &to[key],
+                    found,
+                );
+            }
+        }
+        _ if from != to => found.push((path.into(), from.clone(), to.clone())),
+        _ => {}
+    }
+}
