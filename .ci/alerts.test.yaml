@@ -102,3 +102,18 @@ tests:
       - expr: *firing
         eval_time: 31m
         exp_samples: [{labels: '{alertname="NodegateUnknownName"}', value: 1}]
+
+  - name: the heartbeat stops at 30m, and from 70m the queue fails too, which is one alert
+    interval: 1m
+    input_series:
+      - {series: 'nodegate_leader{job="nodegate"}', values: 1+0x90}
+      - {series: 'nodegate_last_event_timestamp_seconds{job="nodegate"}', values: 0+60x30 1800+0x60}
+      - {series: 'nodegate_warnings{job="nodegate", code="events_queue"}', values: _x70 1+0x20}
+    promql_expr_test:
+      - {expr: *firing, eval_time: 50m}
+      - expr: *firing
+        eval_time: 60m
+        exp_samples: [{labels: '{alertname="NodegateQueueSilent"}', value: 1}]
+      - expr: *firing
+        eval_time: 85m
+        exp_samples: [{labels: '{alertname="NodegateQueueFailing"}', value: 1}]

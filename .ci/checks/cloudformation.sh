@@ -1,5 +1,5 @@
 #!/usr/bin/env bash
-# cfn-lint accepts the member role, and the policies that `iam-policy` prints. It knows IAM's
+# cfn-lint accepts the templates, and the policies that `iam-policy` prints. It knows IAM's
 # actions, and the resources that each takes, from AWS's own data.
 # shellcheck source=.ci/lib.sh
 source "$(dirname "$0")/../lib.sh"
@@ -27,7 +27,8 @@ lint_policy() {
 }
 
 for side in hub member; do
-    policy=$("$NODEGATE" -c "$WORK/nodegate.yaml" iam-policy --for $side --keep-rules --pod-identity)
+    policy=$("$NODEGATE" -c "$WORK/nodegate.yaml" iam-policy --for $side --keep-rules \
+        --events-queue https://sqs.us-east-1.amazonaws.com/111111111111/nodegate)
     lint_policy "$policy"
 done
 

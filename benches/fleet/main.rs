@@ -10,6 +10,7 @@
 #[path = "../../tests/sim/mod.rs"]
 mod sim;
 
+mod events;
 mod flows;
 mod measure;
 mod passes;
@@ -23,11 +24,12 @@ use measure::Row;
 
 type Benchmark = (&'static str, fn() -> Vec<Row>);
 
-const OURS: [Benchmark; 8] = [
+const OURS: [Benchmark; 9] = [
     ("apply", passes::first_apply),
     ("idle", passes::idle_100),
     ("idle-1000", passes::idle_1000),
     ("daemon", passes::idle_daemon),
+    ("events", events::rows),
     ("accounts", passes::fifty_accounts),
     ("nodes", passes::idle_nodes),
     ("planning", planning::rows),

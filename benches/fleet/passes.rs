@@ -19,7 +19,7 @@ fn once(bench: &Bench, config: &Value) -> Cost {
 }
 
 /// Applies the configuration before the clock starts, as fast as the machine can.
-fn converge(bench: &Bench, config: &Value) {
+pub fn converge(bench: &Bench, config: &Value) {
     let mut unpaced = config.clone();
     unpaced["limits"] = json!({"api_rate": 100});
     once(bench, &unpaced);

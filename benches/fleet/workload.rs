@@ -31,8 +31,10 @@ pub fn node_groups(count: usize) -> impl Iterator<Item = (String, String)> {
 }
 
 pub fn add_clusters(aws: &mut Region, node_groups: usize) {
-    for n in 0..node_groups / NODE_GROUPS {
-        aws.add_cluster(&format!("cluster-{n}"));
+    for name in (0..node_groups / NODE_GROUPS).map(|n| format!("cluster-{n}")) {
+        if !aws.clusters.contains_key(&name) {
+            aws.add_cluster(&name);
+        }
     }
 }
 

@@ -1,5 +1,6 @@
-//! Runs the real daemon for thousands of passes while node groups and clusters come and go, and
-//! fails unless its memory, open files and metrics stay flat. It reads `/proc`, so it needs Linux.
+//! Runs the real daemon for thousands of passes while node groups and clusters come and go, events
+//! arrive and EC2 refuses some rules for ever. It fails unless the daemon's memory, open files and
+//! metrics stay flat. It reads `/proc`, so it needs Linux.
 //!
 //! `cargo bench --bench soak [-- PASSES]`
 
@@ -16,6 +17,7 @@ use std::process::{Child, Command};
 use std::thread::sleep;
 use std::time::{Duration, Instant};
 
+use sim::events::{self, QUEUE};
 use sim::{Fault, Region, Sim};
 
 const NODE_GROUPS: usize = 20;
@@ -36,6 +38,7 @@ limits: {api_rate: 100}
 rules:
   admin: {node_group: all, type: ingress, protocol: tcp, ports: [22, 443, 9100], cidr_blocks: 10.0.0.0/8}
   held: {node_group: '*0', type: ingress, protocol: tcp, ports: 80, source_security_group_name: absent}
+  refused: {node_group: '*1', type: ingress, protocol: tcp, ports: 81, source_security_group_id: sg-0badbad}
 ";
 
 struct Daemon {
@@ -56,6 +59,10 @@ fn main() {
         aws.add_cluster("prod");
         (0..NODE_GROUPS).for_each(|turn| churn(aws, turn));
     });
+    sim.inject(
+        Fault::on_writes()
+            .after(|world, call| world.queue.waiting.push_back(events::echo(call).to_string())),
+    );
     let daemon = Daemon::start(&sim, folder.path());
 
     println!("passes  rules made  memory (KiB)  open files  series");
@@ -66,6 +73,8 @@ fn main() {
             if turn.is_multiple_of(20) {
                 sim.inject(Fault::on("ec2:Describe*").times(1).error("UnauthorizedOperation"));
             }
+            sim.send(&events::started(&format!("i-{turn:017x}")));
+            sim.send(&"not an event");
             turn += 1;
             daemon.wait_for_passes(PASSES_PER_CHANGE);
             sim.take_calls();
@@ -85,6 +94,8 @@ fn main() {
 
     let (warm, last) = (&samples[WARM_UP - 1], &samples[SAMPLES - 1]);
     assert!(daemon.total("nodegate_changes_total") >= turn, "it did not keep up with the changes");
+    assert!(daemon.total("nodegate_events_total") >= turn, "it took too few events");
+    assert!(daemon.total("nodegate_errors") > 0, "nothing is refused");
     assert!(last.memory_kib <= warm.memory_kib + MEMORY_SLACK_KIB, "memory grew");
     assert!(last.files <= warm.files + FILES_SLACK, "open files grew");
     assert!(last.series <= warm.series + warm.series / 4, "the metrics grew");
@@ -109,7 +120,7 @@ impl Daemon {
     fn start(sim: &Sim, folder: &Path) -> Self {
         fs::write(folder.join("nodegate.yaml"), CONFIG).unwrap();
         let process = Command::new(env!("CARGO_BIN_EXE_nodegate"))
-            .arg("--listen=127.0.0.1:0")
+            .args(["--listen=127.0.0.1:0", "--events-queue", QUEUE])
             .current_dir(folder)
             .env_clear()
             .envs(sim.env())

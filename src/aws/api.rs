@@ -14,8 +14,9 @@ const fn bucket(size: f64, refill: f64) -> Bucket {
 // EC2 publishes these. Each action has a bucket of its own in each account and region.
 const EC2_READ: Bucket = bucket(100.0, 20.0);
 const EC2_WRITE: Bucket = bucket(50.0, 5.0);
+const EC2_INTERFACE: Bucket = bucket(100.0, 5.0);
 const EC2_TAG: Bucket = bucket(100.0, 10.0);
-/// EKS and STS publish no bucket. This one reads 1,000 node groups in two seconds; where the
+/// EKS, SQS and STS publish no bucket. This one reads 1,000 node groups in two seconds; where the
 /// service allows less, its throttling sets the pace.
 const UNPUBLISHED: Bucket = bucket(200.0, 400.0);
 // Organizations publishes these for each calling account.
@@ -77,7 +78,10 @@ table! {
     ec2 DeleteTags Write EC2_TAG,
     ec2 CreateSecurityGroup Write EC2_WRITE,
     ec2 DeleteSecurityGroup Write EC2_WRITE,
-    ec2 ModifyNetworkInterfaceAttribute Write EC2_WRITE,
+    ec2 ModifyNetworkInterfaceAttribute Write EC2_INTERFACE,
+
+    sqs ReceiveMessage Read UNPUBLISHED,
+    sqs DeleteMessage Write UNPUBLISHED,
 
     sts GetCallerIdentity Read UNPUBLISHED,
     sts AssumeRole Read UNPUBLISHED,

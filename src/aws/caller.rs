@@ -8,11 +8,11 @@ use std::time::Duration;
 use aws_smithy_runtime_api::client::orchestrator::HttpResponse;
 use aws_smithy_runtime_api::client::result::SdkError;
 use aws_smithy_types::error::metadata::ProvideErrorMetadata;
-use tokio::sync::Semaphore;
+
 use tokio::task::JoinSet;
 
 use super::attempts::Attempts;
-use super::pacer::{PER_PROCESS, Pacer, Turn};
+use super::pacer::{Pacer, Slots, Turn};
 use super::{Api, Reply, SharedHooks, failure};
 
 /// A call that takes longer than this may be hanging, and stops counting as under way, so that it
@@ -22,15 +22,14 @@ const PATIENCE: Duration = Duration::from_secs(2);
 /// What all the calls of the process have in common.
 pub(super) struct Common {
     hooks: Option<SharedHooks>,
-    slots: Arc<Semaphore>,
+    slots: Arc<Slots>,
     /// The bits of `limits.api_rate`, which a reload may change.
     rate: AtomicU64,
 }
 
 impl Common {
     pub fn new(hooks: Option<SharedHooks>) -> Arc<Self> {
-        let slots = Arc::new(Semaphore::new(PER_PROCESS));
-        Arc::new(Self { hooks, slots, rate: 1_f64.to_bits().into() })
+        Arc::new(Self { hooks, slots: Arc::default(), rate: 1_f64.to_bits().into() })
     }
 
     pub fn set_rate(&self, factor: f64) {
@@ -84,7 +83,7 @@ impl Caller {
 }
 
 async fn during<T>(turn: Turn, attempts: &Attempts, request: impl Future<Output = T>) -> T {
-    let mut request = pin!(request);
+    let (mut request, _sockets) = (pin!(request), turn.sockets);
     if let Ok(reply) = tokio::time::timeout(PATIENCE, &mut request).await {
         return reply;
     }

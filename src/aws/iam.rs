@@ -3,8 +3,8 @@
 use serde::Serialize;
 use serde_json::{Map, Value, json};
 
-use super::Api;
 use super::session::role_arn;
+use super::{Api, QueueUrl};
 use crate::model::{AccountId, Direction, Owner, PoolKind, Region, tag};
 
 /// IAM's limit on a managed policy, in characters other than white space.
@@ -245,7 +245,7 @@ impl Member<'_> {
     }
 }
 
-/// What nodegate does as itself, to reach other accounts.
+/// What nodegate does as itself: it reaches other accounts, and takes events.
 #[derive(Clone, Debug, Default)]
 pub struct Hub<'a> {
     pub reads_tree: bool,
@@ -253,8 +253,7 @@ pub struct Hub<'a> {
     pub accounts: &'a [AccountId],
     /// The role is also assumed in accounts that only the tree names.
     pub any_member: bool,
-    /// EKS Pod Identity's session tags pass on to every role that is assumed.
-    pub tags_sessions: bool,
+    pub queue: Option<&'a QueueUrl>,
 }
 
 impl Hub<'_> {
@@ -265,11 +264,16 @@ impl Hub<'_> {
                 [Api::ListRoots, Api::ListOrganizationalUnitsForParent, Api::ListAccountsForParent];
             statements.push(allow("ReadOrganization", &apis, ["*".into()]));
         }
+        let take = |queue: &QueueUrl| {
+            allow("TakeEvents", &[Api::ReceiveMessage, Api::DeleteMessage], [queue.arn()])
+        };
+        statements.extend(self.queue.map(take));
         let Some(role) = self.role else { return statements };
         let assume = |sid, accounts: Vec<&str>| {
             let roles = accounts.into_iter().map(|account| role_arn("*", account, role));
             let mut statement = allow(sid, &[Api::AssumeRole], roles);
-            statement.action.extend(self.tags_sessions.then_some("sts:TagSession"));
+            // EKS Pod Identity's session tags pass on to every role that is assumed.
+            statement.action.push("sts:TagSession");
             statement
         };
         if !self.accounts.is_empty() {

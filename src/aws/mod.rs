@@ -10,6 +10,7 @@ mod failure;
 pub mod iam;
 mod organization;
 mod pacer;
+mod queue;
 mod regional;
 mod session;
 mod settings;
@@ -23,6 +24,7 @@ pub use cloud::{
     Cloud, GroupFilter, InterfaceFilter, ListFilter, MAX_FILTER_VALUES, Page, Reply, Token,
     all_pages,
 };
+pub use queue::{Message, Queue, QueueUrl};
 pub use regional::Regional;
 pub use session::{Aws, MemberRole, Session};
 

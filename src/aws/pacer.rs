@@ -14,14 +14,34 @@ use super::Api;
 /// Calls of one action under way in one account and region. At 30 ms a call this is enough to
 /// read 1,000 node groups in two seconds.
 const PER_ACTION: usize = 16;
-/// Calls under way in the whole process, which keeps its sockets well within the usual limit of
-/// 1,024 open files.
+/// Calls under way in the whole process, less those that seem to hang.
 pub(super) const PER_PROCESS: usize = 128;
+/// Calls that hang count here too. It keeps the process well within the usual limit of 1,024 open
+/// files, and takes eight regions that hang to use up.
+const SOCKETS: usize = 512;
+const SOCKETS_PER_REGION: usize = SOCKETS / 8;
+
+/// What all the pacers of the process share.
+pub(super) struct Slots {
+    calls: Arc<Semaphore>,
+    sockets: Arc<Semaphore>,
+}
+
+impl Default for Slots {
+    fn default() -> Self {
+        Self { calls: slots(PER_PROCESS), sockets: slots(SOCKETS) }
+    }
+}
+
+fn slots(count: usize) -> Arc<Semaphore> {
+    Arc::new(Semaphore::new(count))
+}
 
 /// One account and region's share of AWS.
 pub(super) struct Pacer {
     lanes: BTreeMap<Api, Lane>,
-    process: Arc<Semaphore>,
+    sockets: Arc<Semaphore>,
+    process: Arc<Slots>,
 }
 
 struct Lane {
@@ -34,12 +54,18 @@ struct Lane {
 pub(super) struct Turn {
     pub in_lane: OwnedSemaphorePermit,
     pub in_process: OwnedSemaphorePermit,
+    /// In its region and in the process.
+    pub sockets: [OwnedSemaphorePermit; 2],
 }
 
 impl Pacer {
-    pub fn new(process: Arc<Semaphore>) -> Self {
-        let lane = || Lane { slots: Arc::new(Semaphore::new(PER_ACTION)), limiter: None.into() };
-        Self { lanes: Api::ALL.iter().map(|api| (*api, lane())).collect(), process }
+    pub fn new(process: Arc<Slots>) -> Self {
+        let lane = || Lane { slots: slots(PER_ACTION), limiter: None.into() };
+        Self {
+            lanes: Api::ALL.iter().map(|api| (*api, lane())).collect(),
+            sockets: slots(SOCKETS_PER_REGION),
+            process,
+        }
     }
 
     /// Waits for a call's turn. `factor` is `limits.api_rate`.
@@ -53,9 +79,10 @@ impl Pacer {
         // The token comes last. Calls that held tokens while they queued could start in a bunch.
         let in_lane = slot(&lane.slots).await;
         loop {
-            let in_process = slot(&self.process).await;
-            let Err(until) = limiter.check() else { return Turn { in_lane, in_process } };
-            drop(in_process);
+            let sockets = [slot(&self.sockets).await, slot(&self.process.sockets).await];
+            let in_process = slot(&self.process.calls).await;
+            let Err(until) = limiter.check() else { return Turn { in_lane, in_process, sockets } };
+            drop((in_process, sockets));
             tokio::time::sleep(until.wait_time_from(limiter.clock().now())).await;
         }
     }
@@ -104,7 +131,7 @@ mod tests {
 
     #[tokio::test]
     async fn an_empty_bucket_holds_only_its_own_action_until_the_factor_changes() {
-        let pacer = Pacer::new(Arc::new(Semaphore::new(PER_PROCESS)));
+        let pacer = Pacer::new(Arc::default());
         let starts = |api, factor| pacer.turn(api, factor).now_or_never().is_some();
         assert!(starts(Api::CreateTags, 1e-6));
         assert!(!starts(Api::CreateTags, 1e-6));

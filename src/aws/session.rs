@@ -11,8 +11,8 @@ use tokio::sync::{Mutex, OnceCell};
 use super::caller::{Caller, Common};
 use super::failure::{NO_CREDENTIALS, required};
 use super::settings::{Settings, client};
-use super::{Api, Regional, Reply, SharedHooks, organization};
-use crate::model::{AccountId, Code, Failure, Finding, Organization, Region, Target};
+use super::{Api, Queue, QueueUrl, Regional, Reply, SharedHooks, organization};
+use crate::model::{AccountId, Code, Failure, Finding, Organization, Owner, Region, Target};
 
 /// Reading a large tree takes minutes of Organizations' low rates, and it seldom changes.
 const TREE_LIFETIME: Duration = Duration::from_mins(10);
@@ -60,14 +60,24 @@ impl Aws {
     }
 
     /// `fallback` is the region to sign in to if the SDK finds none.
-    pub async fn session(&self, fallback: Option<&Region>) -> Result<&Session, Finding> {
-        self.session.get_or_try_init(|| Box::pin(Session::open(&self.common, fallback))).await
+    pub async fn session(
+        &self,
+        fallback: Option<&Region>,
+        owner: Option<&Owner>,
+    ) -> Result<&Session, Finding> {
+        self.session
+            .get_or_try_init(|| Box::pin(Session::open(&self.common, fallback, owner)))
+            .await
     }
 }
 
 impl Session {
-    async fn open(common: &Arc<Common>, fallback: Option<&Region>) -> Result<Self, Finding> {
-        let settings = Settings::load(fallback).await?;
+    async fn open(
+        common: &Arc<Common>,
+        fallback: Option<&Region>,
+        owner: Option<&Owner>,
+    ) -> Result<Self, Finding> {
+        let settings = Settings::load(fallback, owner).await?;
         let caller = Caller::new(common, settings.max_faults);
         let (account, partition) =
             identity(&settings, &caller).await.map_err(|failure| not_signed_in(&failure))?;
@@ -89,6 +99,11 @@ impl Session {
 
     pub fn region(&self) -> &Region {
         &self.settings.home
+    }
+
+    /// It is read as the caller, whichever account it is in.
+    pub fn queue(&self, url: &QueueUrl) -> Queue {
+        Queue::new(&self.settings, url, self.caller.clone())
     }
 
     /// The whole tree, at most ten minutes old.

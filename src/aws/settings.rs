@@ -14,7 +14,7 @@ use aws_smithy_runtime_api::client::http::{
 };
 
 use super::pacer::PER_PROCESS;
-use crate::model::{Code, Finding, Region};
+use crate::model::{Code, Finding, Owner, Region};
 
 /// For one attempt, fetching its credentials included. The SDK by itself would wait for ever.
 pub(super) const ATTEMPT_TIMEOUT: Duration = Duration::from_secs(20);
@@ -37,7 +37,7 @@ pub(super) struct Settings {
 }
 
 impl Settings {
-    pub async fn load(fallback: Option<&Region>) -> Result<Self, Finding> {
+    pub async fn load(fallback: Option<&Region>, owner: Option<&Owner>) -> Result<Self, Finding> {
         let asked = asked_attempts().map_err(|message| {
             Finding::new(Code::Usage, message).fix("set it to a number from 1 up, or unset it")
         })?;
@@ -49,9 +49,11 @@ impl Settings {
             .connect_timeout(CONNECT_TIMEOUT)
             .operation_attempt_timeout(ATTEMPT_TIMEOUT);
         let home = home(fallback).await?;
+        // CloudTrail shows it in the user agent of each call.
+        let app = owner.map_or_else(|| "nodegate".into(), |owner| format!("nodegate-{owner}"));
         let sdk = aws_config::defaults(BehaviorVersion::latest())
             .region(aws_config::Region::new(home.to_string()))
-            .app_name(AppName::new("nodegate").expect("the name is valid"))
+            .app_name(AppName::new(app).expect("an owner has only letters, digits and hyphens"))
             .retry_config(retry.clone().with_max_attempts(max_faults))
             .timeout_config(timeouts.build())
             .load()
@@ -117,7 +119,7 @@ fn http_client() -> SharedHttpClient {
             HttpConnectorSettings::builder().connect_timeout(CONNECT_TIMEOUT).build(),
         )
         .proxy_config(ProxyConfig::from_env())
-        .pool_max_idle_per_host(PER_PROCESS / 2)
+        .pool_max_idle_per_host(PER_PROCESS / 4)
         .tls_provider(Provider::Rustls(CryptoMode::AwsLc))
         .build();
     let connector = SharedHttpConnector::new(connector);

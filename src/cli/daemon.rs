@@ -7,7 +7,9 @@ use clap::builder::{BoolishValueParser, NonEmptyStringValueParser};
 use tracing::error;
 
 use super::args::{Global, LogFormat};
+use super::logging::Backlog;
 use super::output;
+use crate::aws::QueueUrl;
 use crate::daemon::{self, LeaseSettings, Settings, StartError};
 use crate::reconcile::Options;
 
@@ -18,6 +20,9 @@ pub struct Args {
     /// IPv4 address
     #[arg(long, value_name = "ADDRESS", env = "NODEGATE_LISTEN", value_parser = address)]
     listen: Option<SocketAddr>,
+    /// Look at a cluster as soon as an event about it comes through this SQS queue
+    #[arg(long, value_name = "URL", env = "NODEGATE_EVENTS_QUEUE")]
+    events_queue: Option<QueueUrl>,
     /// Work only while holding a Kubernetes Lease, so that several replicas can run
     #[arg(long, env = "NODEGATE_LEADER_ELECT", value_parser = BoolishValueParser::new())]
     leader_elect: bool,
@@ -39,18 +44,23 @@ pub struct Args {
 const LEASE_SECONDS: u16 = 15;
 
 pub async fn run(global: &Global, args: &Args, dry_run: bool) -> ExitCode {
+    let log = Backlog::start(global.log_format);
     let settings = Settings {
         paths: global.config.clone(),
         options: Options { dry_run, ..global.options() },
         listen: args.listen,
+        queue: args.events_queue.clone(),
+        lost_lines: log.lost.clone(),
         lease: args.leader_elect.then(|| LeaseSettings {
             name: args.lease_name.clone(),
             namespace: args.lease_namespace.clone(),
             seconds: args.lease_seconds.unwrap_or(LEASE_SECONDS),
         }),
     };
-    match daemon::run(settings).await {
-        Ok(()) => return ExitCode::SUCCESS,
+    let outcome = daemon::run(settings).await;
+    let code = output::exit_code(outcome.is_ok());
+    match outcome {
+        Ok(()) => {}
         Err(StartError::Config(errors)) if global.log_format == LogFormat::Text => {
             output::note(&errors.render());
         }
@@ -61,7 +71,8 @@ pub async fn run(global: &Global, args: &Args, dry_run: bool) -> ExitCode {
         }
         Err(other) => error!("{other}"),
     }
-    ExitCode::FAILURE
+    log.flush();
+    code
 }
 
 fn address(text: &str) -> Result<SocketAddr, &'static str> {

@@ -6,6 +6,7 @@ use clap::ValueEnum;
 
 use super::args::Global;
 use super::{output, session};
+use crate::aws::QueueUrl;
 use crate::aws::iam::{Document, Hub, MAX_POLICY_SIZE, Member, Writes};
 use crate::config::{Config, Pattern, PeerSpec};
 use crate::model::{Code, Direction, Finding, Findings, Peer};
@@ -26,8 +27,11 @@ pub struct Args {
     /// Also allow `grant`, in a direction in which the configuration has no rule
     #[arg(long, conflicts_with = "read_only")]
     grant: bool,
-    /// The hub runs under EKS Pod Identity, which needs sts:TagSession to assume a role
-    #[arg(long)]
+    /// Also allow taking messages from the daemon's --events-queue
+    #[arg(long, value_name = "URL", conflicts_with = "read_only")]
+    events_queue: Option<QueueUrl>,
+    // Released scripts pass it. What it once added is now in every policy that assumes a role.
+    #[arg(long, hide = true)]
     pod_identity: bool,
 }
 
@@ -85,14 +89,14 @@ fn document(config: &Config, args: &Args, by_tag: bool) -> Document {
     Document::new(statements)
 }
 
-fn hub<'a>(config: &'a Config, args: &Args) -> Hub<'a> {
+fn hub<'a>(config: &'a Config, args: &'a Args) -> Hub<'a> {
     let accounts = config.accounts.as_ref();
     Hub {
         reads_tree: config.uses_units(),
         role: accounts.map(|it| it.role.as_str()),
         accounts: accounts.map_or(&[], |it| &it.ids),
         any_member: accounts.is_some_and(|it| !it.units.is_empty()),
-        tags_sessions: args.pod_identity,
+        queue: args.events_queue.as_ref(),
     }
 }
 

@@ -1,18 +1,73 @@
 //! The log, on stderr.
 
-use std::fmt::Write;
+use std::io::{self, Write};
+use std::sync::{Mutex, mpsc};
+use std::thread;
+use std::time::Duration;
 
 use tracing::Level;
+use tracing_appender::non_blocking::{ErrorCounter, NonBlockingBuilder, WorkerGuard};
 use tracing_subscriber::field::MakeExt;
 use tracing_subscriber::filter::{EnvFilter, filter_fn};
 use tracing_subscriber::fmt::format::debug_fn;
+use tracing_subscriber::fmt::writer::BoxMakeWriter;
 use tracing_subscriber::prelude::*;
 
 use super::args::LogFormat;
-use crate::model::text::printable;
+use crate::model::text::{printable, printable_json};
+
+/// Lines that may wait for a slow reader. A first apply of 900 groups has as many.
+const BACKLOG: usize = 32_000;
+/// How long the last lines may hold up the daemon's exit.
+const FLUSH: Duration = Duration::from_secs(1);
+
+/// The daemon's log, which a thread of its own writes, so that a reader who stalls stops nothing.
+pub struct Backlog {
+    pub lost: ErrorCounter,
+    guard: WorkerGuard,
+}
+
+impl Backlog {
+    pub fn start(format: LogFormat) -> Self {
+        let builder = NonBlockingBuilder::default().buffered_lines_limit(BACKLOG);
+        let (writer, guard) = builder.finish(Stderr(format));
+        let lost = writer.error_counter();
+        install(format, true, BoxMakeWriter::new(writer));
+        Self { lost, guard }
+    }
+
+    pub fn flush(self) {
+        // When the guard gives up it says so on stdout, which may be the same stalled pipe.
+        let (done, is_done) = mpsc::channel::<()>();
+        thread::spawn(move || drop((self.guard, done)));
+        let _ = is_done.recv_timeout(FLUSH);
+    }
+}
 
 /// `verbose` is for the runs that write: each write is an event at the level `info`.
 pub fn start(format: LogFormat, verbose: bool) {
+    install(format, verbose, BoxMakeWriter::new(Mutex::new(Stderr(format))));
+}
+
+/// It is given one whole event at a time.
+struct Stderr(LogFormat);
+
+impl Write for Stderr {
+    fn write(&mut self, event: &[u8]) -> io::Result<usize> {
+        match self.0 {
+            LogFormat::Text => anstream::stderr().write_all(event)?,
+            LogFormat::Json => io::stderr()
+                .write_all(printable_json(&String::from_utf8_lossy(event)).as_bytes())?,
+        }
+        Ok(event.len())
+    }
+
+    fn flush(&mut self) -> io::Result<()> {
+        Ok(())
+    }
+}
+
+fn install(format: LogFormat, verbose: bool, writer: BoxMakeWriter) {
     let default = if verbose { "error,nodegate=info" } else { "error,nodegate=warn" };
     let asked = EnvFilter::try_from_default_env().unwrap_or_else(|_| EnvFilter::new(default));
     // Below `warn`, the SDK and the HTTP clients log keys, tokens and whole replies, launch
@@ -20,7 +75,7 @@ pub fn start(format: LogFormat, verbose: bool) {
     let safe = filter_fn(|it| it.target().starts_with("nodegate") || *it.level() <= Level::WARN);
 
     let layer = tracing_subscriber::fmt::layer()
-        .with_writer(anstream::stderr)
+        .with_writer(writer)
         .with_target(false)
         .log_internal_errors(false);
     let layer = match format {
@@ -39,5 +94,5 @@ fn write_field(
     if field.name() != "message" {
         write!(out, "{field}=")?;
     }
-    Write::write_str(out, &printable(&format!("{value:?}")))
+    write!(out, "{}", printable(&format!("{value:?}")))
 }

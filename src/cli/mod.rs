@@ -36,7 +36,9 @@ pub fn main() -> ExitCode {
     // A person at a terminal gets the diff, and needs no second account of the same writes.
     let watched = std::io::stderr().is_terminal() && cli.global.log_format == LogFormat::Text;
     let is_daemon = cli.command.is_none() && !cli.once.once;
-    logging::start(cli.global.log_format, is_daemon || !watched);
+    if !is_daemon {
+        logging::start(cli.global.log_format, !watched);
+    }
 
     match tokio::runtime::Builder::new_multi_thread().enable_all().build() {
         Ok(runtime) => {

@@ -1,8 +1,9 @@
 //! Writing results. Colour is stripped unless the stream is a terminal that wants it.
 
-use std::fmt::Write as _;
 use std::io::{ErrorKind, Write};
 use std::process::ExitCode;
+
+use crate::model::text::printable_json;
 
 /// Writes a result to stdout and passes `code` on. A reader that has gone away is no error.
 pub fn print(text: &str, code: ExitCode) -> ExitCode {
@@ -18,16 +19,7 @@ pub fn print(text: &str, code: ExitCode) -> ExitCode {
 
 pub fn print_json(value: &impl serde::Serialize, code: ExitCode) -> ExitCode {
     let json = serde_json::to_string_pretty(value).expect("results have only text keys");
-    // JSON escapes only the controls below U+0020, and terminals act on some above it.
-    let mut text = String::with_capacity(json.len() + 1);
-    for c in json.chars() {
-        if c.is_control() && c != '\n' {
-            let _ = write!(text, "\\u{:04x}", u32::from(c));
-        } else {
-            text.push(c);
-        }
-    }
-    print(&(text + "\n"), code)
+    print(&(printable_json(&json) + "\n"), code)
 }
 
 /// Writes to stderr, where a failure has nowhere left to be reported.

@@ -70,6 +70,7 @@ impl Validation {
         json!({
             "valid": self.is_valid(),
             "files": self.files,
+            "digest": self.config.as_ref().map(|config| &config.digest),
             "configuration": self.config.as_ref().map(Config::describe),
             "warnings": findings.warnings,
             "errors": findings.errors,

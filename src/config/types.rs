@@ -35,6 +35,9 @@ pub struct Config {
     pub policies: Vec<Policy>,
     pub accounts: Option<Accounts>,
     pub attach: bool,
+    /// Twelve hex digits that stand for what the files say. Comments, layout and `x-` keys are no
+    /// part of it.
+    pub digest: String,
 }
 
 impl Config {

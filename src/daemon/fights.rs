@@ -3,10 +3,8 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::time::{Duration, Instant};
 
-use crate::model::{
-    Action, Change, ClusterName, Code, Finding, GroupId, InterfaceId, Permission, Target, text,
-};
-use crate::report::RegionReport;
+use crate::model::{Action, Change, Code, Finding, GroupId, InterfaceId, Permission, text};
+use crate::report::ClusterReport;
 
 /// The first write is the job itself, and the second may follow a person's slip.
 const ROUNDS: usize = 3;
@@ -15,7 +13,6 @@ const WINDOW: Duration = Duration::from_mins(90);
 
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
 struct Write {
-    cluster: ClusterName,
     group: GroupId,
     action: Action,
     subject: Subject,
@@ -27,18 +24,16 @@ enum Subject {
     Interface(InterfaceId),
 }
 
-/// The last few times at which each write was made in one target.
+/// The last few times at which each write was made in one cluster.
 #[derive(Debug, Default)]
 pub struct Fights(BTreeMap<Write, Vec<Instant>>);
 
 impl Fights {
-    pub fn record(&mut self, report: &RegionReport, interval: Duration, now: Instant) {
-        let changes = report.clusters.iter().flat_map(|cluster| &cluster.changes);
-        self.note(changes.filter_map(Write::of).collect(), interval, now);
-
-        let states = report.clusters.iter().filter_map(|cluster| cluster.state.as_ref());
-        let groups: BTreeSet<_> = states.flat_map(|state| state.snapshot.groups.keys()).collect();
-        self.0.retain(|write, _| groups.contains(&write.group));
+    pub fn record(&mut self, report: &ClusterReport, interval: Duration, now: Instant) {
+        self.note(report.changes.iter().filter_map(Write::of).collect(), interval, now);
+        if let Some(state) = &report.state {
+            self.0.retain(|write, _| state.snapshot.groups.contains_key(&write.group));
+        }
     }
 
     fn note(&mut self, writes: BTreeSet<Write>, interval: Duration, now: Instant) {
@@ -54,16 +49,16 @@ impl Fights {
     }
 
     /// One for each group and action. They give no count, so that each stays the same finding.
-    pub fn findings(&self, target: &Target) -> Vec<Finding> {
+    pub fn findings(&self) -> impl Iterator<Item = Finding> {
         let mut fought = BTreeMap::<_, Vec<String>>::new();
         for (write, _) in self.0.iter().filter(|(_, times)| times.len() >= ROUNDS) {
             let subject = match &write.subject {
                 Subject::Rule(permission) => permission.to_string(),
                 Subject::Interface(id) => format!("its place on {id}"),
             };
-            fought.entry((&write.cluster, &write.group, write.action)).or_default().push(subject);
+            fought.entry((&write.group, write.action)).or_default().push(subject);
         }
-        let finding = |((cluster, group, action), subjects): ((&ClusterName, _, _), _)| {
+        let finding = |((group, action), subjects)| {
             let (theirs, ours) = match action {
                 Action::Revoke | Action::Detach => ("adding", "removes"),
                 Action::Update => ("changing", "rewrites"),
@@ -73,13 +68,12 @@ impl Fights {
             let message = format!(
                 "something else keeps {theirs} what nodegate {ours} on {group}: {subjects}"
             );
-            let finding = Finding::new(Code::Fight, message).at(target).on(group).fix(
+            Finding::new(Code::Fight, message).on(group).fix(
                 "find the other writer in CloudTrail: usually Terraform with inline rules, \
                  Ansible's purge_rules, or a second nodegate with the same owner",
-            );
-            Finding { cluster: Some(cluster.clone()), ..finding }
+            )
         };
-        fought.into_iter().map(finding).collect()
+        fought.into_iter().map(finding)
     }
 }
 
@@ -87,7 +81,6 @@ impl Write {
     fn of(change: &Change) -> Option<Self> {
         let rule = change.rule.as_ref().map(|rule| Subject::Rule(rule.permission.clone()));
         Some(Self {
-            cluster: change.cluster.clone(),
             group: change.group.clone(),
             action: change.action,
             subject: rule
@@ -99,14 +92,10 @@ impl Write {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::model::{AccountId, Region};
 
     /// Whether a fight stands after each pass, given each one's minute and whether it wrote.
     fn history(interval: Duration, passes: &[(u64, bool)]) -> Vec<bool> {
-        let (account, region) = (AccountId::new("111111111111"), Region::new("us-east-1"));
-        let target = Target { account, region, units: Vec::new() };
         let write = Write {
-            cluster: ClusterName::new("prod"),
             group: GroupId::new("sg-1"),
             action: Action::Attach,
             subject: Subject::Interface(InterfaceId::new("eni-1")),
@@ -115,7 +104,7 @@ mod tests {
         let pass = |&(minute, wrote): &(u64, bool)| {
             let writes = wrote.then(|| write.clone()).into_iter().collect();
             fights.note(writes, interval, start + Duration::from_mins(minute));
-            !fights.findings(&target).is_empty()
+            fights.findings().next().is_some()
         };
         passes.iter().map(pass).collect()
     }

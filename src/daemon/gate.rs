@@ -18,12 +18,16 @@ pub struct Gate {
     /// `None` without leader election.
     term: Option<Term>,
     stopped: AtomicBool,
+    /// A new configuration does not close it.
+    wedged: AtomicBool,
+    hurry: AtomicBool,
     metrics: Arc<Metrics>,
 }
 
 impl Gate {
     pub fn new(loaded: watch::Receiver<Latest>, term: Option<Term>, metrics: Arc<Metrics>) -> Self {
-        Self { loaded: Mutex::new(loaded), term, stopped: AtomicBool::new(false), metrics }
+        let [stopped, wedged, hurry] = Default::default();
+        Self { loaded: Mutex::new(loaded), term, stopped, wedged, hurry, metrics }
     }
 
     /// A new configuration closes the gate and taking it opens it, so no pass under the old one may be
@@ -34,7 +38,20 @@ impl Gate {
 
     pub fn is_open(&self) -> bool {
         let current = self.loaded().has_changed().is_ok_and(|changed| !changed);
-        current && self.leads() && !self.is_stopped()
+        (current || self.wedged.load(Ordering::SeqCst)) && self.leads() && !self.is_stopped()
+    }
+
+    pub fn wedge(&self, wedged: bool) {
+        self.wedged.store(wedged, Ordering::SeqCst);
+    }
+
+    /// Asks for a pass over everything, without stopping those under way.
+    pub fn hurry(&self) {
+        self.hurry.store(true, Ordering::SeqCst);
+    }
+
+    pub fn take_hurry(&self) -> bool {
+        self.hurry.swap(false, Ordering::SeqCst)
     }
 
     pub fn leads(&self) -> bool {

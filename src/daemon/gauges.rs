@@ -26,6 +26,7 @@ pub struct DaemonState<'a> {
     pub dry_run: bool,
     pub leading: bool,
     pub last_listed: Option<Timestamp>,
+    pub last_event: Option<Timestamp>,
     pub successes: Vec<(&'a (AccountId, Region), Option<Timestamp>)>,
     pub report: &'a Report,
 }
@@ -68,6 +69,11 @@ pub fn of(state: &DaemonState) -> Vec<Gauge> {
             "region_last_success_timestamp_seconds",
             "The last pass without errors in one region of one account; 0 for never.",
             successes,
+        ),
+        Gauge::new(
+            "last_event_timestamp_seconds",
+            "When the last message came from the queue, or listening began.",
+            state.last_event.map(|time| (Labels::new(), time.as_second())),
         ),
         Gauge::new("node_groups", "Node groups that get rules, of every kind.", sum(|_| 1)),
         Gauge::new(

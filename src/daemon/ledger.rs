@@ -1,32 +1,23 @@
 //! The latest word on each target, from which the log and the gauges are made.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use jiff::Timestamp;
 use tracing::info;
 
-use super::fights::Fights;
 use super::gauges::{self, DaemonState};
 use super::metrics::{Metrics, PassResult};
 use super::news::News;
 use super::reload::LoadedConfig;
-use crate::model::{AccountId, Findings, Region, Target};
+use super::standing::Standing;
+use crate::model::{AccountId, ClusterName, Finding, Findings, Region, Target};
 use crate::reconcile::{self, Options};
-use crate::report::{RegionReport, Report};
+use crate::report::{ClusterReport, RegionReport, Report};
 
 /// Publishing reads the whole fleet's reports, so hundreds of targets must not each cause it.
 const PUBLISH_EVERY: Duration = Duration::from_millis(500);
-
-#[derive(Default)]
-struct Entry {
-    report: Option<RegionReport>,
-    /// Whether the report was made under the present configuration.
-    fresh: bool,
-    last_success: Option<Timestamp>,
-    fights: Fights,
-}
 
 /// How listing the targets went.
 #[derive(Default)]
@@ -41,12 +32,15 @@ pub struct Ledger {
     options: Options,
     leading: bool,
     /// An account that moves to another unit keeps its entry.
-    entries: BTreeMap<(AccountId, Region), Entry>,
+    entries: BTreeMap<(AccountId, Region), Standing>,
     listing: Listing,
-    /// Whether every target has reported under the present configuration, as of the last publishing.
+    /// [`Ledger::is_whole`], as of the last publishing.
     whole: bool,
     /// Names that matched nothing when the whole fleet was last in view.
     unmatched: Findings,
+    queue_warning: Option<Finding>,
+    /// When the last message came, or it began to listen. `None` without a queue.
+    last_event: Option<Timestamp>,
     news: News,
     metrics: Arc<Metrics>,
     dirty: bool,
@@ -63,6 +57,8 @@ impl Ledger {
             listing: Listing::default(),
             whole: false,
             unmatched: Findings::default(),
+            queue_warning: None,
+            last_event: None,
             news: News::default(),
             metrics,
             dirty: true,
@@ -81,13 +77,8 @@ impl Ledger {
         if Arc::ptr_eq(&self.loaded, loaded) {
             return;
         }
-        for entry in self.entries.values_mut() {
-            entry.fresh = false;
-            // Writing a rule again after an edit is no fight.
-            if !Arc::ptr_eq(&self.loaded.config, &loaded.config) {
-                entry.fights = Fights::default();
-            }
-        }
+        let are_rules_new = self.loaded.config.digest != loaded.config.digest;
+        self.entries.values_mut().for_each(|it| it.reloaded(are_rules_new));
         (self.loaded, self.listing.fresh, self.whole) = (loaded.clone(), false, false);
         self.dirty = true;
     }
@@ -100,14 +91,18 @@ impl Ledger {
         }
     }
 
-    pub fn listed(&mut self, listing: Result<(Vec<Target>, Findings), Findings>) {
+    pub fn targets_listed(&mut self, listing: Result<(Vec<Target>, Findings), Findings>) {
         self.listing.findings = match listing {
             Ok((targets, warnings)) => {
-                let entry = |key| {
-                    let entry = self.entries.remove(&key).unwrap_or_default();
-                    (key, entry)
+                let entry = |target: &Target| {
+                    let mut standing = self
+                        .entries
+                        .remove(&key(target))
+                        .unwrap_or_else(|| Standing::new(target.clone()));
+                    standing.target = target.clone();
+                    (key(target), standing)
                 };
-                self.entries = targets.iter().map(key).map(entry).collect();
+                self.entries = targets.iter().map(entry).collect();
                 (self.listing.fresh, self.listing.last_success) = (true, Some(Timestamp::now()));
                 warnings
             }
@@ -119,45 +114,57 @@ impl Ledger {
         self.dirty = true;
     }
 
-    pub fn passed(&mut self, mut report: RegionReport, took: Duration) {
-        let result = if findings_of(&report).any(|findings| !findings.errors.is_empty()) {
+    fn update(&mut self, target: &Target, change: impl FnOnce(&mut Standing)) {
+        self.entries.get_mut(&key(target)).map(change);
+        self.dirty = true;
+    }
+
+    pub fn clusters_listed(
+        &mut self,
+        target: &Target,
+        listed: &[ClusterName],
+        selected: &BTreeSet<ClusterName>,
+    ) {
+        self.update(target, |it| it.listed(listed, selected));
+    }
+
+    pub fn done(&mut self, target: &Target, report: &ClusterReport) {
+        let (interval, dry_run) = (self.loaded.config.interval, self.options.dry_run);
+        self.update(target, |it| it.done(report.clone(), interval, dry_run));
+    }
+
+    pub fn ended(&mut self, report: &RegionReport, took: Duration) {
+        let findings = || report.clusters.iter().map(|it| &it.findings).chain([&report.findings]);
+        let result = if findings().any(|it| !it.errors.is_empty()) {
             PassResult::Error
-        } else if findings_of(&report).any(|findings| !findings.held.is_empty()) {
+        } else if findings().any(|it| !it.held.is_empty()) {
             PassResult::Held
         } else {
             PassResult::Success
         };
-        self.count_changes(&report);
         self.metrics.passed(result, Some(took));
-
-        let Some(entry) = self.entries.get_mut(&key(&report.target)) else { return };
-        if let Some(earlier) = entry.report.take() {
-            fill_gaps(&mut report, earlier);
+        if report.listed.is_none() {
+            self.update(&report.target, |it| it.not_listed(report.findings.clone()));
         }
-        if !self.options.dry_run {
-            entry.fights.record(&report, self.loaded.config.interval, Instant::now());
-            report.findings.warnings.extend(entry.fights.findings(&report.target));
-            // What is left in a kept report is what is still to be done.
-            for cluster in &mut report.clusters {
-                cluster.changes = Vec::new();
-            }
-        }
-        if result != PassResult::Error {
-            entry.last_success = Some(Timestamp::now());
-        }
-        (entry.report, entry.fresh, self.dirty) = (Some(report), true, true);
     }
 
-    /// A pass that the gate closed on. Its writes happened, but its errors are the daemon's doing.
-    pub fn cut_short(&self, report: &RegionReport) {
-        self.count_changes(report);
+    /// `None` when the queue works.
+    pub fn queue_stands(&mut self, warning: Option<Finding>) {
+        self.dirty |= self.queue_warning != warning;
+        self.queue_warning = warning;
     }
 
-    fn count_changes(&self, report: &RegionReport) {
-        if !self.options.dry_run {
-            let changes = report.clusters.iter().flat_map(|cluster| &cluster.changes);
-            changes.for_each(|change| self.metrics.changed(change.action));
-        }
+    pub fn listening(&mut self) {
+        self.last_event.get_or_insert_with(Timestamp::now);
+    }
+
+    pub fn event_came(&mut self) {
+        (self.last_event, self.dirty) = (Some(Timestamp::now()), true);
+    }
+
+    /// Whether every cluster has reported under the present configuration.
+    pub fn is_whole(&self) -> bool {
+        self.listing.fresh && self.entries.values().all(Standing::is_fresh)
     }
 
     /// Brings the log and the gauges up to date, unless that was done just now.
@@ -165,8 +172,8 @@ impl Ledger {
         if !self.dirty || Instant::now() < self.next_publish {
             return;
         }
-        let whole = self.listing.fresh && self.entries.values().all(|entry| entry.fresh);
-        let regions = self.entries.values().filter_map(|entry| entry.report.clone()).collect();
+        let whole = self.is_whole();
+        let regions = self.entries.values().map(Standing::report).collect();
         let mut report = Report::join(regions);
         if whole && report.regions.iter().all(|region| region.listed.is_some()) {
             self.unmatched =
@@ -175,6 +182,7 @@ impl Ledger {
         for findings in [&self.unmatched, &self.listing.findings, &self.loaded.findings] {
             report.findings.extend(findings.clone());
         }
+        report.findings.warnings.extend(self.queue_warning.clone());
         report.findings.tidy();
 
         self.news.update(&report);
@@ -189,12 +197,13 @@ impl Ledger {
                 "first pass done with this configuration; only news follows"
             );
         }
-        let successes = self.entries.iter().map(|(key, entry)| (key, entry.last_success));
+        let successes = self.entries.iter().map(|(key, entry)| (key, entry.last_success()));
         self.metrics.set_gauges(gauges::of(&DaemonState {
             loaded: &self.loaded,
             dry_run: self.options.dry_run,
             leading: self.leading,
             last_listed: self.listing.last_success,
+            last_event: self.last_event,
             successes: successes.collect(),
             report: &report,
         }));
@@ -205,28 +214,4 @@ impl Ledger {
 
 fn key(target: &Target) -> (AccountId, Region) {
     (target.account.clone(), target.region.clone())
-}
-
-pub fn findings_of(report: &RegionReport) -> impl Iterator<Item = &Findings> {
-    report.clusters.iter().map(|cluster| &cluster.findings).chain([&report.findings])
-}
-
-/// A hold has not ended just because its cluster could not be read: what was last known stands.
-fn fill_gaps(report: &mut RegionReport, earlier: RegionReport) {
-    for mut known in earlier.clusters {
-        let now = report.clusters.iter_mut().find(|cluster| cluster.name == known.name);
-        known.findings.errors.clear();
-        match now {
-            Some(now) if now.state.is_none() => {
-                known.findings.extend(std::mem::take(&mut now.findings));
-                known.findings.tidy();
-                (now.findings, now.state) = (known.findings, known.state);
-                if now.changes.is_empty() {
-                    now.changes = known.changes;
-                }
-            }
-            None if report.listed.is_none() => report.clusters.push(known),
-            _ => {}
-        }
-    }
 }

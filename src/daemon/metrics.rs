@@ -4,11 +4,13 @@ use std::sync::{Arc, Mutex, PoisonError};
 use std::time::Duration;
 
 use prometheus_client::collector::Collector;
-use prometheus_client::encoding::{DescriptorEncoder, text};
-use prometheus_client::metrics::counter::Counter;
+use prometheus_client::encoding::{DescriptorEncoder, EncodeMetric, MetricEncoder, text};
+use prometheus_client::metrics::MetricType;
+use prometheus_client::metrics::counter::{ConstCounter, Counter};
 use prometheus_client::metrics::family::Family;
 use prometheus_client::metrics::histogram::Histogram;
 use prometheus_client::registry::Registry;
+use tracing_appender::non_blocking::ErrorCounter;
 
 use super::gauges::Gauge;
 use crate::aws::Attempt;
@@ -33,6 +35,23 @@ impl PassResult {
     }
 }
 
+#[derive(Clone, Copy, Debug)]
+pub enum EventResult {
+    Used,
+    Ignored,
+    Unreadable,
+}
+
+impl EventResult {
+    fn as_str(self) -> &'static str {
+        match self {
+            Self::Used => "used",
+            Self::Ignored => "ignored",
+            Self::Unreadable => "unreadable",
+        }
+    }
+}
+
 pub struct Metrics {
     registry: Registry,
     passes: Counters<1>,
@@ -40,16 +59,19 @@ pub struct Metrics {
     changes: Counters<1>,
     reloads: Counters<1>,
     calls: Counters<2>,
+    events: Counters<1>,
     gauges: Arc<Gauges>,
 }
 
 impl Metrics {
-    pub fn new() -> Self {
+    pub fn new(lost_lines: ErrorCounter) -> Self {
         let results = [PassResult::Success, PassResult::Held, PassResult::Error];
         let passes = zeroed("result", results.map(PassResult::as_str));
         let duration = Histogram::new([0.25, 0.5, 1.0, 2.5, 5.0, 10.0, 30.0, 60.0, 120.0, 300.0]);
         let changes = zeroed("action", Action::ALL.map(Action::as_str));
         let reloads = zeroed("result", ["success", "error"]);
+        let results = [EventResult::Used, EventResult::Ignored, EventResult::Unreadable];
+        let events = zeroed("result", results.map(EventResult::as_str));
         let (calls, gauges) = (Counters::default(), Arc::<Gauges>::default());
 
         let mut registry = Registry::with_prefix("nodegate");
@@ -58,8 +80,14 @@ impl Metrics {
         registry.register("changes", "Changes that AWS confirmed", changes.clone());
         registry.register("config_reloads", "Reloads of the configuration", reloads.clone());
         registry.register("aws_calls", "Attempts at calls to AWS, retries too", calls.clone());
+        registry.register("events", "Messages from the queue", events.clone());
+        registry.register(
+            "log_lines_lost",
+            "Lines that the log's reader was too slow for",
+            LostLines(lost_lines),
+        );
         registry.register_collector(Box::new(gauges.clone()));
-        Self { registry, passes, duration, changes, reloads, calls, gauges }
+        Self { registry, passes, duration, changes, reloads, calls, events, gauges }
     }
 
     /// `took` is `None` for a pass that could not start.
@@ -72,6 +100,10 @@ impl Metrics {
 
     pub fn changed(&self, action: Action) {
         self.changes.get_or_create(&[("action", action.as_str())]).inc();
+    }
+
+    pub fn event(&self, result: EventResult) {
+        self.events.get_or_create(&[("result", result.as_str())]).inc();
     }
 
     pub fn reloaded(&self, good: bool) {
@@ -112,6 +144,19 @@ fn zeroed(label: &'static str, values: impl IntoIterator<Item = &'static str>) -
         counters.get_or_create(&[(label, value)]).inc_by(0);
     }
     counters
+}
+
+#[derive(Debug)]
+struct LostLines(ErrorCounter);
+
+impl EncodeMetric for LostLines {
+    fn encode(&self, encoder: MetricEncoder) -> std::fmt::Result {
+        ConstCounter::new(self.0.dropped_lines() as u64).encode(encoder)
+    }
+
+    fn metric_type(&self) -> MetricType {
+        MetricType::Counter
+    }
 }
 
 #[derive(Debug, Default)]

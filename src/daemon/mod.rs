@@ -1,14 +1,18 @@
-//! The daemon: a timer around the pass that `--once` makes.
+//! The daemon: a schedule around the pass that `--once` makes.
 //!
 //! Three tasks run on the runtime's workers, where a busy pass cannot delay them: `reload` watches
 //! the files, `lease` holds the Kubernetes Lease, and `server` answers probes. The first two open
-//! and close the `gate`. While it is open, the main task runs `passes` over each target
-//! under one configuration. The `ledger` turns their reports into the log and the metrics.
+//! and close the `gate`. While it is open, the main task runs `passes`: for each account and region
+//! a `watch`, which starts what its `agenda` has due. `events` brings each `hint`. The `ledger`
+//! turns the reports into the log and the metrics.
 
+mod agenda;
+mod events;
 mod fights;
 mod gate;
 mod gauges;
 mod health;
+mod hint;
 mod lease;
 mod ledger;
 mod metrics;
@@ -17,34 +21,47 @@ mod passes;
 mod reload;
 mod schedule;
 mod server;
+mod standing;
+mod watch;
 
+use std::cell::RefCell;
 use std::io;
 use std::net::SocketAddr;
-use std::pin::pin;
+
 use std::sync::Arc;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use tokio::net::TcpListener;
 use tokio::signal::unix::{SignalKind, signal};
-use tokio::sync::watch;
+
 use tokio::time::{sleep, timeout};
-use tracing::info;
+use tracing::{info, warn};
+use tracing_appender::non_blocking::ErrorCounter;
 
+pub use agenda::Now;
+pub use hint::Hint;
 pub use lease::LeaseSettings;
+pub use watch::{Host, Notice, Prompt, watch};
 
-use crate::config::Diagnostics;
+use crate::aws::QueueUrl;
+use crate::config::{Config, Diagnostics};
+use crate::plan::Goal;
 use crate::reconcile::{Fleet, Options};
 use gate::Gate;
 use health::Health;
 use lease::Election;
 use ledger::Ledger;
 use metrics::Metrics;
-use reload::Reloader;
+use passes::Daemon;
+use reload::{PATIENCE, Reloader};
 
 /// How often the main task looks at the gate and the clocks.
 const TICK: Duration = Duration::from_millis(250);
 /// For the passes to end. With the release of the lease, it stays within the promised 10 s.
 const SHUTDOWN: Duration = Duration::from_secs(4);
+
+/// The longest that a reload waits for a pass which earlier ones have starved.
+const UNDISTURBED: Duration = Duration::from_secs(30);
 
 #[derive(Debug)]
 pub struct Settings {
@@ -52,6 +69,8 @@ pub struct Settings {
     pub options: Options,
     pub listen: Option<SocketAddr>,
     pub lease: Option<LeaseSettings>,
+    pub queue: Option<QueueUrl>,
+    pub lost_lines: ErrorCounter,
 }
 
 /// Once it has started, nothing but a signal ends the daemon.
@@ -68,23 +87,26 @@ pub enum StartError {
 }
 
 pub async fn run(settings: Settings) -> Result<(), StartError> {
-    let Settings { paths, options, listen, lease } = settings;
+    let Settings { paths, options, listen, lease, mut queue, lost_lines } = settings;
     let mut terminate = signal(SignalKind::terminate())?;
     let mut interrupt = signal(SignalKind::interrupt())?;
     let hangup = signal(SignalKind::hangup())?;
 
-    let metrics = Arc::new(Metrics::new());
+    let metrics = Arc::new(Metrics::new(lost_lines));
     let reloader = Reloader::start(paths, metrics.clone()).map_err(StartError::Config)?;
     let loaded = reloader.loaded();
-    let owner = loaded.config.owner.clone();
-    let mut ledger = Ledger::new(loaded.clone(), options.clone(), metrics.clone());
+    let (owner, config) = (loaded.config.owner.clone(), loaded.config.digest.clone());
+    let ledger = Ledger::new(loaded.clone(), options.clone(), metrics.clone());
 
     // An observer that took the lease would keep the real writer out.
     let election = match lease.filter(|_| !options.dry_run) {
         Some(lease) => Some(Election::connect(lease, &owner).await?),
         None => None,
     };
-    let (sender, receiver) = watch::channel(Some(loaded));
+    if queue.take_if(|_| options.dry_run).is_some() {
+        warn!("a dry run leaves the queue's messages to the daemon that writes");
+    }
+    let (sender, receiver) = tokio::sync::watch::channel(Some(loaded));
     let term = election.as_ref().map(Election::term);
     let gate = Arc::new(Gate::new(receiver, term, metrics.clone()));
 
@@ -93,14 +115,22 @@ pub async fn run(settings: Settings) -> Result<(), StartError> {
         let failed = |error| StartError::Listen(address, error);
         let listener = TcpListener::bind(address).await.map_err(failed)?;
         info!(address = %listener.local_addr().map_err(failed)?, "listening");
-        tokio::spawn(server::serve(listener, health.clone(), metrics));
+        tokio::spawn(server::serve(listener, health.clone(), metrics.clone()));
     }
-    info!(version = env!("CARGO_PKG_VERSION"), %owner, dry_run = options.dry_run, "started");
-    let watcher = tokio::spawn(reloader.watch(hangup, sender));
+    info!(version = env!("CARGO_PKG_VERSION"), %owner, config, dry_run = options.dry_run, "started");
+    let watcher = tokio::spawn(reloader.watch(hangup, sender, gate.clone()));
     let campaign = election.map(Election::spawn);
     health.started();
 
-    let mut work = pin!(work(&gate, &mut ledger));
+    let daemon = Daemon {
+        fleet: Fleet::new(Some(gate.clone())),
+        gate: &gate,
+        metrics: &metrics,
+        queue,
+        ledger: ledger.into(),
+        memories: RefCell::default(),
+    };
+    let mut work = Box::pin(work(&daemon));
     tokio::select! {
         _ = terminate.recv() => {}
         _ = interrupt.recv() => {}
@@ -119,20 +149,45 @@ pub async fn run(settings: Settings) -> Result<(), StartError> {
     Ok(())
 }
 
-async fn work(gate: &Arc<Gate>, ledger: &mut Ledger) {
-    let fleet = Fleet::new(Some(gate.clone()));
+async fn work(daemon: &Daemon<'_>) {
+    let Daemon { gate, ledger, .. } = daemon;
+    // Since when every configuration has been replaced before its first pass was done.
+    let mut starved_since: Option<Instant> = None;
     while !gate.is_stopped() {
         let loaded = gate.take_loaded();
         if let Some(loaded) = &loaded {
-            ledger.follow(loaded);
+            ledger.borrow_mut().follow(loaded);
         }
-        ledger.set_leading(gate.leads());
-        match loaded {
-            Some(loaded) if gate.is_open() => passes::run(&fleet, gate, &loaded, ledger).await,
-            _ => {
-                ledger.publish();
-                sleep(TICK).await;
-            }
+        ledger.borrow_mut().set_leading(gate.leads());
+        let Some(loaded) = loaded.filter(|_| gate.is_open()) else {
+            ledger.borrow_mut().publish();
+            sleep(TICK).await;
+            continue;
+        };
+        let (options, began) = (ledger.borrow().options(), Instant::now());
+        if starved_since.take_if(|since| since.elapsed() >= PATIENCE).is_some() {
+            repair_undisturbed(daemon, &loaded.config, options).await;
+            continue;
         }
+        daemon.run(&loaded.config, &options, || true).await;
+        let was_cut_short =
+            began.elapsed() < PATIENCE && !ledger.borrow().is_whole() && gate.leads();
+        starved_since = was_cut_short.then(|| starved_since.unwrap_or(began));
     }
+}
+
+/// One pass that no reload stops. Its rules may be out of date, so it removes only expired ones.
+async fn repair_undisturbed(daemon: &Daemon<'_>, config: &Config, mut options: Options) {
+    warn!(
+        "the configuration keeps changing, so one pass repairs under the latest without removing"
+    );
+    options.intent.goal = Goal::LastGood;
+    let began = Instant::now();
+    daemon.gate.wedge(true);
+    daemon
+        .run(config, &options, || {
+            !daemon.ledger.borrow().is_whole() && began.elapsed() < UNDISTURBED
+        })
+        .await;
+    daemon.gate.wedge(false);
 }

@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use tracing::{Level, event, info};
 
-use crate::model::{Change, Code, Finding, Weight, text};
+use crate::model::{Change, Code, Finding, HeldRule, Weight, text};
 use crate::report::Report;
 
 #[derive(Default)]
@@ -42,7 +42,10 @@ impl News {
 /// AWS words the same failure anew each time, with request ids and encoded details.
 fn identity(finding: &Finding) -> Finding {
     let mut identity = finding.clone();
-    if matches!(finding.code, Code::AwsError | Code::AccessDenied | Code::IncompleteRead) {
+    if matches!(
+        finding.code,
+        Code::AwsError | Code::AccessDenied | Code::IncompleteRead | Code::EventsQueue
+    ) {
         identity.message.clear();
     }
     identity
@@ -51,6 +54,13 @@ fn identity(finding: &Finding) -> Finding {
 fn log(weight: Weight, finding: &Finding, started: bool) {
     let kind = weight.as_str();
     let node_groups = Some(text::list(&finding.node_groups, 10)).filter(|list| !list.is_empty());
+    let rule = |it: &HeldRule| match &it.rule_id {
+        Some(id) => format!("{} ({id})", it.permission),
+        None => it.permission.to_string(),
+    };
+    let permissions = Some(text::list(finding.permissions.iter().map(rule), 50))
+        .filter(|it| started && !it.is_empty());
+    let fix = finding.fix_without_flags().filter(|_| started);
     macro_rules! at {
         ($level:expr, $state:literal, $prefix:literal) => {
             event!(
@@ -64,7 +74,8 @@ fn log(weight: Weight, finding: &Finding, started: bool) {
                 node_groups = node_groups.map(display),
                 security_group_id = finding.group.as_ref().map(display),
                 approval = finding.approval.as_ref().filter(|_| started).map(display),
-                fix = finding.fix.as_deref().filter(|_| started),
+                permissions,
+                fix,
                 "{}{}",
                 $prefix,
                 finding.message

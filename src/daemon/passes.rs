@@ -1,116 +1,176 @@
-//! Passes over every target, each on its own schedule, for as long as the gate is open.
+//! Watches every target under one configuration, for as long as the gate is open.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::cell::RefCell;
+use std::collections::BTreeMap;
+use std::future::pending;
+use std::pin::pin;
 use std::rc::Rc;
 use std::time::{Duration, Instant};
 
 use futures::StreamExt;
+use futures::channel::mpsc;
 use futures::future::{AbortHandle, abortable};
 use futures::stream::FuturesUnordered;
 use jiff::Timestamp;
-use tokio::time::{sleep_until, timeout_at};
+use tokio::time::{interval, sleep, timeout};
 
-use super::TICK;
+use super::agenda::Now;
 use super::gate::Gate;
+use super::hint::Hint;
 use super::ledger::Ledger;
-use super::reload::LoadedConfig;
-use super::schedule::{PassHealth, Schedule};
+use super::metrics::{EventResult, Metrics};
+use super::schedule::Backoff;
+use super::watch::{Host, Notice, Prompt, watch};
+use super::{TICK, events};
+use crate::aws::QueueUrl;
+use crate::config::Config;
 use crate::model::Target;
-use crate::observe::EksCache;
-use crate::reconcile::Fleet;
+use crate::plan::{Goal, Memory};
+use crate::reconcile::{Context, Fleet, Options};
 use crate::report::RegionReport;
 
 /// Time for a write that was already sent to be answered and logged. No further one gets through.
 const GRACE: Duration = Duration::from_secs(3);
 
-struct Slot {
-    schedule: Schedule,
-    /// When a rule of the files expires, or a claim that the last pass saw lapses.
-    expiries: BTreeSet<Timestamp>,
-    cache: Rc<EksCache>,
-    pass: Option<AbortHandle>,
+/// What outlasts a reload.
+pub struct Daemon<'a> {
+    pub fleet: Fleet,
+    pub gate: &'a Gate,
+    pub metrics: &'a Metrics,
+    pub queue: Option<QueueUrl>,
+    pub ledger: RefCell<Ledger>,
+    pub memories: RefCell<BTreeMap<Target, Rc<Memory>>>,
 }
 
-impl Drop for Slot {
-    /// A target that is no longer selected is no longer written to.
-    fn drop(&mut self) {
-        if let Some(pass) = &self.pass {
-            pass.abort();
-        }
-    }
+struct Watched {
+    prompts: mpsc::UnboundedSender<Prompt>,
+    abort: AbortHandle,
 }
 
-pub async fn run(fleet: &Fleet, gate: &Gate, loaded: &LoadedConfig, ledger: &mut Ledger) {
-    let (config, options) = (&*loaded.config, &ledger.options());
-    let expiries: BTreeSet<_> = config.rules.iter().filter_map(|rule| rule.expires).collect();
-    let mut listing_schedule = Schedule::new(config.interval);
-    let mut slots = BTreeMap::<Target, Slot>::new();
-    let (mut listings, mut passes) = (FuturesUnordered::new(), FuturesUnordered::new());
-
-    while gate.is_open() {
-        if listing_schedule.start(&expiries) {
-            listings.push(fleet.targets(config, options));
-        }
-        for (target, slot) in &mut slots {
-            if slot.schedule.start(&slot.expiries) {
-                let (target, cache, start) = (target.clone(), slot.cache.clone(), Instant::now());
-                let (pass, handle) = abortable(async move {
-                    let report = fleet.region(config, &target, options, &cache).await;
-                    (report, start.elapsed())
-                });
-                slot.pass = Some(handle);
-                passes.push(pass);
+impl Daemon<'_> {
+    pub async fn run(&self, config: &Config, options: &Options, goes_on: impl Fn() -> bool) {
+        let Self { fleet, gate, ledger, .. } = self;
+        // It starts with a pass over everything, under rules that may have changed.
+        gate.take_hurry();
+        self.memories.borrow().values().for_each(|memory| memory.forget_refusals());
+        let watched = RefCell::new(BTreeMap::<Target, Watched>::new());
+        let start = |target: &Target| {
+            let (prompts, receiver) = mpsc::unbounded();
+            let memory = self.memories.borrow_mut().entry(target.clone()).or_default().clone();
+            let host = Live {
+                daemon: self,
+                config,
+                options,
+                target: target.clone(),
+                began: Instant::now(),
+            };
+            let (running, abort) =
+                abortable(async move { watch(&host, config, &memory, receiver).await });
+            watched.borrow_mut().insert(target.clone(), Watched { prompts, abort });
+            running
+        };
+        let list = async |pause| {
+            sleep(pause).await;
+            fleet.targets(config, options).await
+        };
+        let mut running = FuturesUnordered::new();
+        {
+            let mut events = pin!(async {
+                let Some(url) = &self.queue else { return pending().await };
+                events::listen(fleet, config, url, ledger, |hint| {
+                    self.pass_on(hint, &watched.borrow());
+                })
+                .await
+            });
+            let (mut listing, mut backoff) = (Box::pin(list(Duration::ZERO)), Backoff::default());
+            let mut ticks = interval(TICK);
+            while gate.is_open() && goes_on() {
+                tokio::select! {
+                    biased;
+                    _ = ticks.tick() => {
+                        if gate.take_hurry() {
+                            watched.borrow().values().for_each(|it| drop(it.prompts.unbounded_send(Prompt::Hurry)));
+                            listing = Box::pin(list(Duration::ZERO));
+                        }
+                        ledger.borrow_mut().publish();
+                    }
+                    listed = &mut listing => {
+                        let targets = listed.as_ref().map_or(&[][..], |(targets, _)| targets);
+                        // A target that is no longer selected is no longer written to.
+                        for (_, it) in watched.borrow_mut().extract_if(.., |it, _| !targets.contains(it)) {
+                            it.abort.abort();
+                        }
+                        let new = targets.iter().filter(|it| !watched.borrow().contains_key(it));
+                        running.extend(new.map(start));
+                        let pause = if listed.is_ok() {
+                            self.memories.borrow_mut().retain(|it, _| targets.contains(it));
+                            backoff.reset();
+                            config.interval
+                        } else {
+                            backoff.failed(config.interval)
+                        };
+                        listing = Box::pin(list(pause));
+                        ledger.borrow_mut().targets_listed(listed);
+                    }
+                    Some(_) = running.next() => {}
+                    never = &mut events => match never {},
+                }
             }
         }
-        ledger.publish();
-
-        let schedules = slots.values().map(|slot| &slot.schedule).chain([&listing_schedule]);
-        let wake = schedules.filter_map(Schedule::due).fold(Instant::now() + TICK, Instant::min);
-        tokio::select! {
-                    biased;
-                    Some(listing) = listings.next() => {
-                        let targets = listing.as_ref().map_or(&[][..], |(targets, _)| targets);
-                        keep_slots_for(targets, &mut slots, config.interval);
-                        listing_schedule.finish(if listing.is_ok() { PassHealth::Worked } else { PassHealth::Failed });
-                        ledger.listed(listing);
-                    }
-                    Some(pass) = passes.next() => {
-                        let Ok((report, took)) = pass else { continue };
-                        if let Some(slot) = slots.get_mut(&report.target) {
-                            slot.schedule.finish(outcome(&report));
-        slot.expiries = report.claim_ends().chain(expiries.iter().copied()).collect();
-                        }
-                        if gate.is_open() { ledger.passed(report, took) } else { ledger.cut_short(&report) }
-                    }
-                    () = sleep_until(wake.into()) => {}
-                }
+        watched.take();
+        let _ = timeout(GRACE, running.count()).await;
     }
 
-    let deadline = (Instant::now() + GRACE).into();
-    while let Ok(Some(pass)) = timeout_at(deadline, passes.next()).await {
-        if let Ok((report, _)) = pass {
-            ledger.cut_short(&report);
+    fn pass_on(&self, hint: Option<Hint>, watched: &BTreeMap<Target, Watched>) {
+        self.ledger.borrow_mut().event_came();
+        let Some(hint) = hint else { return self.metrics.event(EventResult::Unreadable) };
+        match watched.iter().find(|(it, _)| it.account == hint.account && it.region == hint.region)
+        {
+            Some((_, it)) => drop(it.prompts.unbounded_send(Prompt::Hint(hint))),
+            None => self.metrics.event(EventResult::Ignored),
         }
     }
 }
 
-fn keep_slots_for(targets: &[Target], slots: &mut BTreeMap<Target, Slot>, interval: Duration) {
-    let new = || Slot {
-        schedule: Schedule::new(interval),
-        expiries: BTreeSet::new(),
-        cache: Rc::default(),
-        pass: None,
-    };
-    let slot = |target: &Target| (target.clone(), slots.remove(target).unwrap_or_else(new));
-    *slots = targets.iter().map(slot).collect();
+/// The real clocks, and passes over one target in the real AWS.
+struct Live<'a> {
+    daemon: &'a Daemon<'a>,
+    config: &'a Config,
+    options: &'a Options,
+    target: Target,
+    began: Instant,
 }
 
-fn outcome(report: &RegionReport) -> PassHealth {
-    if super::ledger::findings_of(report).all(|findings| findings.errors.is_empty()) {
-        PassHealth::Worked
-    } else if report.clusters.iter().any(|cluster| cluster.state.is_some()) {
-        PassHealth::PartlyFailed
-    } else {
-        PassHealth::Failed
+impl Host for Live<'_> {
+    fn now(&self) -> Now {
+        Now { moment: self.began.elapsed(), time: Timestamp::now() }
+    }
+
+    async fn sleep(&self, time: Duration) {
+        sleep(time).await;
+    }
+
+    async fn pass(&self, only_expiries: bool, context: Context<'_>) -> RegionReport {
+        let mut options = self.options.clone();
+        if only_expiries {
+            options.intent.goal = Goal::Expiries;
+        }
+        self.daemon.fleet.region(self.config, &self.target, &options, context).await
+    }
+
+    fn tell(&self, notice: Notice<'_>) {
+        let Daemon { gate, metrics, ledger, .. } = self.daemon;
+        match notice {
+            Notice::Wrote(change) => metrics.changed(change.action),
+            Notice::Hinted(true) => metrics.event(EventResult::Used),
+            Notice::Hinted(false) => metrics.event(EventResult::Ignored),
+            // The errors of a pass that the gate has closed on are the daemon's own doing.
+            _ if !gate.is_open() => {}
+            Notice::Listed(listed, selected) => {
+                ledger.borrow_mut().clusters_listed(&self.target, listed, selected);
+            }
+            Notice::Done(report) => ledger.borrow_mut().done(&self.target, report),
+            Notice::Ended(report, took) => ledger.borrow_mut().ended(report, took),
+        }
     }
 }

@@ -11,7 +11,7 @@ use tokio::task::block_in_place;
 use tokio::time::sleep;
 use tracing::{error, info};
 
-use super::gate::Latest;
+use super::gate::{Gate, Latest};
 use super::health;
 use super::metrics::Metrics;
 use crate::config::{Config, Diagnostics, Sources, default_path};
@@ -24,7 +24,7 @@ const POLL: Duration = Duration::from_millis(500);
 /// the checkout of a folder.
 const SETTLE: Duration = Duration::from_secs(2);
 /// Nothing is written while the files change. Past this, drift must be repaired again.
-const PATIENCE: Duration = Duration::from_secs(15);
+pub const PATIENCE: Duration = Duration::from_secs(15);
 
 /// What passes are to do.
 #[derive(Debug)]
@@ -60,7 +60,7 @@ pub struct Reloader {
     /// What the last look at the files showed.
     seen: Contents,
     edit: Option<Edit>,
-    good: Sources,
+
     loaded: Arc<LoadedConfig>,
     metrics: Arc<Metrics>,
 }
@@ -69,24 +69,30 @@ impl Reloader {
     pub fn start(paths: Vec<PathBuf>, metrics: Arc<Metrics>) -> Result<Self, Diagnostics> {
         // Settled once, so that deleting one default does not put the other in force.
         let paths = if paths.is_empty() { vec![default_path()?] } else { paths };
-        let good = Sources::read(&paths)?;
-        let (config, warnings) = good.parse()?;
+        let sources = Sources::read(&paths)?;
+        let (config, warnings) = sources.parse()?;
         let loaded =
             Arc::new(LoadedConfig { config: Arc::new(config), findings: warnings.findings() });
-        Ok(Self { paths, seen: Ok(good.clone()), edit: None, good, loaded, metrics })
+        Ok(Self { paths, seen: Ok(sources), edit: None, loaded, metrics })
     }
 
     pub fn loaded(&self) -> Arc<LoadedConfig> {
         self.loaded.clone()
     }
 
-    pub async fn watch(mut self, mut hangup: Signal, latest: watch::Sender<Latest>) {
+    pub async fn watch(
+        mut self,
+        mut hangup: Signal,
+        latest: watch::Sender<Latest>,
+        gate: Arc<Gate>,
+    ) {
         loop {
             tokio::select! {
                 () = sleep(POLL) => block_in_place(|| self.look(&latest)),
                 _ = hangup.recv() => block_in_place(|| health::reloading(|| {
                     self.seen = self.read();
-                    latest.send_replace(Some(self.load()));
+                    self.load(&latest);
+                    gate.hurry();
                 })),
             }
         }
@@ -100,6 +106,9 @@ impl Reloader {
         let (contents, now) = (self.read(), Instant::now());
         if contents != self.seen {
             self.seen = contents;
+            if self.edit.is_none() && self.mean_the_same() {
+                return self.load(latest);
+            }
             let edit = self.edit.get_or_insert_with(|| {
                 latest.send_replace(None);
                 Edit { began: now, last_change: now, overdue: false }
@@ -108,35 +117,47 @@ impl Reloader {
         }
         let Some(edit) = &mut self.edit else { return };
         if now - edit.last_change >= SETTLE {
-            latest.send_replace(Some(self.load()));
+            self.load(latest);
         } else if now - edit.began >= PATIENCE && !edit.overdue {
             edit.overdue = true;
             let message = format!("the files have not stopped changing for {PATIENCE:?}");
             let finding = Finding::new(Code::ConfigInvalid, message)
                 .fix("stop what keeps rewriting them, or send SIGHUP when they are whole");
-            latest.send_replace(Some(self.refuse(vec![finding])));
+            self.refuse(vec![finding]);
+            self.send(latest);
         }
     }
 
-    fn load(&mut self) -> Arc<LoadedConfig> {
+    /// Whether the files say what is in force, though their bytes may have changed.
+    fn mean_the_same(&self) -> bool {
+        self.loaded.is_current()
+            && self.parse().is_ok_and(|(config, _)| config.digest == self.loaded.config.digest)
+    }
+
+    fn load(&mut self, latest: &watch::Sender<Latest>) {
         self.edit = None;
         match self.parse() {
-            Ok((sources, config, findings)) => {
-                // The same `Arc` tells the ledger that the rules have not changed.
-                let config =
-                    if sources == self.good { self.loaded.config.clone() } else { config.into() };
-                info!(rules = config.rules.len(), "configuration reloaded");
+            Ok((config, findings)) => {
+                info!(rules = config.rules.len(), config = config.digest, "configuration reloaded");
                 self.metrics.reloaded(true);
-                self.good = sources;
-                self.loaded = Arc::new(LoadedConfig { config, findings });
-                self.loaded()
+                if !self.loaded.is_current() || config.digest != self.loaded.config.digest {
+                    self.loaded = Arc::new(LoadedConfig { config: config.into(), findings });
+                }
             }
             Err(findings) => self.refuse(findings.errors),
         }
+        self.send(latest);
     }
 
-    fn parse(&self) -> Result<(Sources, Config, Findings), Findings> {
-        let sources = self.seen.clone()?;
+    /// Sending closes the gate, so what is already in force is not sent again.
+    fn send(&self, latest: &watch::Sender<Latest>) {
+        latest.send_if_modified(|sent| {
+            !sent.replace(self.loaded()).is_some_and(|it| Arc::ptr_eq(&it, &self.loaded))
+        });
+    }
+
+    fn parse(&self) -> Result<(Config, Findings), Findings> {
+        let sources = self.seen.as_ref().map_err(Clone::clone)?;
         let (config, warnings) = sources.parse().map_err(|errors| errors.findings())?;
         let (old, new) = (&self.loaded.config.owner, &config.owner);
         if old != new {
@@ -146,14 +167,15 @@ impl Reloader {
                  under that name"
             ))));
         }
-        Ok((sources, config, warnings.findings()))
+        Ok((config, warnings.findings()))
     }
 
-    fn refuse(&mut self, errors: Vec<Finding>) -> Arc<LoadedConfig> {
+    fn refuse(&mut self, errors: Vec<Finding>) {
         error!("configuration refused; the last good one stays, and removes only expired rules");
         self.metrics.reloaded(false);
-        let findings = Findings { errors, ..self.loaded.findings.clone() };
-        self.loaded = Arc::new(LoadedConfig { config: self.loaded.config.clone(), findings });
-        self.loaded()
+        if errors != self.loaded.findings.errors {
+            let findings = Findings { errors, ..self.loaded.findings.clone() };
+            self.loaded = Arc::new(LoadedConfig { config: self.loaded.config.clone(), findings });
+        }
     }
 }

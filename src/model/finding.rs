@@ -56,6 +56,7 @@ codes! {
     Stranded = "stranded",
     AttachedGroupLeft = "attached_group_left",
     Fight = "fight",
+    EventsQueue = "events_queue",
     ConfigWarning = "config_warning",
 FlowsIncomplete = "flows_incomplete",
     // Errors.
@@ -145,8 +146,25 @@ impl Finding {
         Self { fix: Some(fix.into()), ..self }
     }
 
+    /// It stands until a person approves `id`.
+    pub fn liftable_by(self, id: &str) -> Self {
+        let how = format!("{}add `approve: [\"{id}\"]` to the configuration", by_flag(id));
+        let fix = self.fix.as_ref().map(|fix| format!("{fix}; or, if this is meant, {how}"));
+        Self { approval: Some(id.into()), fix, ..self }
+    }
+
+    /// For the daemon, which has no `--approve`.
+    pub fn fix_without_flags(&self) -> Option<String> {
+        let fix = self.fix.as_ref()?;
+        Some(self.approval.as_ref().map_or_else(|| fix.clone(), |id| fix.replace(&by_flag(id), "")))
+    }
+
     pub fn at(self, target: &Target) -> Self {
         Self { account: Some(target.account.clone()), region: Some(target.region.clone()), ..self }
+    }
+
+    pub fn in_cluster(self, cluster: &ClusterName) -> Self {
+        Self { cluster: Some(cluster.clone()), ..self }
     }
 
     pub fn on(self, group: &GroupId) -> Self {
@@ -162,6 +180,10 @@ impl Finding {
         permissions.sort();
         Self { permissions, ..self }
     }
+}
+
+fn by_flag(id: &str) -> String {
+    format!("pass `--approve {id}`, or ")
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]

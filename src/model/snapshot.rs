@@ -39,7 +39,7 @@ pub struct Neighbour {
     pub name: ClusterName,
     /// Not asked until EKS has answered. A pass waits for that only when a plan needs it.
     pub cluster: Read<Arc<Cluster>>,
-    /// `--cluster` leaves it out, so it is read only if a plan asks for it.
+    /// The pass does not work on it, so it is read only if a plan asks for it.
     pub is_left_out: bool,
 }
 

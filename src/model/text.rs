@@ -5,10 +5,13 @@ use std::fmt::{Display, Write};
 
 use sha2::{Digest, Sha256};
 
-/// Escapes whatever could start a line, move a cursor or reorder the text around it.
+/// It could start a line, move a cursor or reorder the text around it.
+fn is_risky(c: char) -> bool {
+    c.is_control() || matches!(c, '\u{2028}'..='\u{202e}' | '\u{2066}'..='\u{2069}')
+}
+
+/// Escapes what is risky.
 pub fn printable(text: &str) -> Cow<'_, str> {
-    let is_risky =
-        |c: char| c.is_control() || matches!(c, '\u{2028}'..='\u{202e}' | '\u{2066}'..='\u{2069}');
     if !text.contains(is_risky) {
         return text.into();
     }
@@ -21,6 +24,19 @@ pub fn printable(text: &str) -> Cow<'_, str> {
         }
     }
     escaped.into()
+}
+
+/// The same JSON, safe for a terminal. An encoder escapes only the controls below U+0020.
+pub fn printable_json(json: &str) -> String {
+    let mut text = String::with_capacity(json.len());
+    for c in json.chars() {
+        if is_risky(c) && c != '\n' {
+            let _ = write!(text, "\\u{:04x}", u32::from(c));
+        } else {
+            text.push(c);
+        }
+    }
+    text
 }
 
 /// "1 rule", "2 rules".

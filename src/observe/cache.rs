@@ -12,7 +12,7 @@ use crate::model::{Cluster, ClusterName};
 /// change only through an update, which takes about this long.
 const KEEP: SignedDuration = SignedDuration::from_mins(10);
 
-/// What EKS said in earlier passes over one target. A pass never writes on its word.
+/// What EKS said in earlier passes over one target. Nothing but an expiry is written on its word.
 #[derive(Debug, Default)]
 pub struct EksCache(RefCell<BTreeMap<ClusterName, Entry>>);
 
@@ -24,6 +24,18 @@ pub(super) struct Entry {
 }
 
 impl EksCache {
+    /// Makes the next pass ask EKS about the cluster anew.
+    pub fn outdate(&self, name: &ClusterName) {
+        if let Some(entry) = self.0.borrow_mut().get_mut(name) {
+            entry.time = Timestamp::MIN;
+        }
+    }
+
+    /// However old.
+    pub(super) fn last(&self, name: &ClusterName) -> Option<Arc<Cluster>> {
+        self.0.borrow().get(name).map(|entry| entry.cluster.clone())
+    }
+
     pub(super) fn retain(&self, names: &BTreeSet<ClusterName>) {
         self.0.borrow_mut().retain(|name, _| names.contains(name));
     }

@@ -8,7 +8,7 @@ use futures::future::{LocalBoxFuture, Shared, join_all};
 
 use super::{Depth, Described, EksCache, Observer};
 use crate::aws::{Api, Cloud, GroupFilter, Reply, all_pages};
-use crate::config::{Config, Patterns};
+use crate::config::Config;
 use crate::model::{ClaimKey, ClusterName, Neighbour, Read, Target};
 
 impl<'a, C: Cloud> Observer<'a, C> {
@@ -28,12 +28,13 @@ impl<'a, C: Cloud> Observer<'a, C> {
         let mut observer = Self { cloud, config, target, cache, depth, listed, clusters, claimed };
 
         // An attached group outlives its cluster, and is all that leads to it then.
-        if config.attach || depth != Depth::Pass {
+        let seeks_leftovers = matches!(depth, Depth::Release | Depth::Survey);
+        if config.attach || seeks_leftovers {
             let groups = observer.groups(GroupFilter::Attached).await?;
             let makers = groups.iter().filter_map(|group| Some(group.made_for()?.0));
             observer.clusters.extend(makers.filter(is_selected));
         }
-        if depth != Depth::Pass {
+        if seeks_leftovers {
             observer.find_claims().await?;
         }
         cache.retain(&observer.clusters);
@@ -59,14 +60,16 @@ impl<'a, C: Cloud> Observer<'a, C> {
         Ok(())
     }
 
-    pub fn first_reads<'s>(&'s self, narrowing: &'s Patterns) -> FirstReads<'s> {
+    /// `taken` are the clusters that the pass works on.
+    pub fn first_reads(&self, taken: BTreeSet<ClusterName>) -> FirstReads<'_> {
         let read = |name: &ClusterName| {
             let name = name.clone();
             async move { self.describe(&name, true).await }.boxed_local().shared()
         };
         FirstReads {
             reads: self.clusters.iter().map(|name| (name.clone(), read(name))).collect(),
-            narrowing,
+            taken,
+            cache: self.cache,
         }
     }
 }
@@ -74,25 +77,27 @@ impl<'a, C: Cloud> Observer<'a, C> {
 type FirstRead<'a> = Shared<LocalBoxFuture<'a, Reply<Described>>>;
 
 /// The first EKS read of each cluster. It starts when something first waits for it, so a cluster
-/// outside `--cluster` is read only if a plan needs its neighbours.
+/// that the pass leaves out is read only if a plan needs its neighbours.
 pub struct FirstReads<'a> {
     reads: BTreeMap<ClusterName, FirstRead<'a>>,
-    narrowing: &'a Patterns,
+    taken: BTreeSet<ClusterName>,
+    cache: &'a EksCache,
 }
 
 impl<'a> FirstReads<'a> {
-    /// Those within `--cluster`.
     pub fn asked_for(&self) -> impl Iterator<Item = (&ClusterName, &FirstRead<'a>)> {
-        self.reads.iter().filter(|(name, _)| self.narrowing.admits(name.as_str()))
+        self.reads.iter().filter(|(name, _)| self.taken.contains(*name))
     }
 
+    /// A neighbour for which EKS has not answered in this pass is taken as it was last described.
     pub fn so_far(&self) -> Arc<[Neighbour]> {
         let neighbour = |(name, read): (&ClusterName, &FirstRead<'_>)| {
             let reply = read.peek().cloned().map(|reply| reply.map(|it| it.cluster));
+            let reply = reply.or_else(|| self.cache.last(name).map(Ok));
             Neighbour {
                 name: name.clone(),
                 cluster: reply.map_or(Read::NotAsked, Read::from),
-                is_left_out: !self.narrowing.admits(name.as_str()),
+                is_left_out: !self.taken.contains(name),
             }
         };
         self.reads.iter().map(neighbour).collect()

@@ -4,13 +4,17 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use futures::future::try_join_all;
-use futures::try_join;
+use futures::{StreamExt, TryStreamExt, stream, try_join};
 
-use super::Observer;
 use super::cache::Entry;
+use super::{Depth, Observer};
 use crate::aws::{Api, Cloud, Reply, all_pages};
 use crate::config::PeerSpec;
 use crate::model::{Cluster, ClusterName, Existence, FailureKind, NodeGroup, NodeGroupName, Phase};
+
+/// Node groups of one cluster that are described at once. It is half of what a region may have
+/// under way, so a cluster for which EKS hangs leaves room for the others.
+const AT_ONCE: usize = 8;
 
 #[derive(Clone)]
 pub struct Described {
@@ -37,6 +41,9 @@ impl<C: Cloud> Observer<'_, C> {
             |why| Described { cluster: Arc::new(Cluster::bare(name.clone(), why)), cached: false };
         if !self.config.clusters.matches(name.as_str()) {
             return Ok(bare(Existence::Unselected));
+        }
+        if let Some(cluster) = self.cache.last(name).filter(|_| self.depth == Depth::Expiries) {
+            return Ok(Described { cluster, cached: false });
         }
         let now = self.cloud.now();
         let earlier = self.cache.get(name, now).filter(|_| may_use_cache);
@@ -76,7 +83,8 @@ impl<C: Cloud> Observer<'_, C> {
                     .push(async move { unless_gone(self.cloud.node_group(cluster, name).await) }),
             }
         }
-        let mut node_groups: Vec<_> = try_join_all(asked).await?.into_iter().flatten().collect();
+        let read: Vec<_> = stream::iter(asked).buffer_unordered(AT_ONCE).try_collect().await?;
+        let mut node_groups: Vec<_> = read.into_iter().flatten().collect();
         self.open_templates(&mut node_groups).await?;
         self.check_drained(&mut node_groups).await?;
         node_groups.extend(kept);

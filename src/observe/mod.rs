@@ -27,6 +27,8 @@ use crate::placement::Placement;
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Depth {
     Pass,
+    /// The same, but what EKS said last is enough, so that its silence keeps no expired rule open.
+    Expiries,
     /// Also this owner's rules, wherever in the region they are.
     Release,
     /// Also what only a person's questions need: prefix lists' entries and every interface.
@@ -37,7 +39,7 @@ pub enum Depth {
 pub struct Observer<'a, C> {
     cloud: &'a C,
     config: &'a Config,
-    target: &'a Target,
+    pub target: &'a Target,
     cache: &'a EksCache,
     depth: Depth,
     /// Every cluster that EKS lists.
@@ -69,7 +71,8 @@ impl<C: Cloud> Observer<'_, C> {
     /// The snapshot, with what only the guards need: every interface, and prefix lists' entries.
     pub async fn with_surroundings(&self, snapshot: &Snapshot) -> Snapshot {
         let interfaces = self.interfaces(&[&snapshot.cluster]).await;
-        let short = short::listing(snapshot, interfaces.whole().map(|all| all.as_slice()));
+        let short = interfaces.whole().and_then(|all| short::instances(snapshot, all));
+        let short = snapshot.short.clone().or(short);
         let mut snapshots = [Snapshot { interfaces, short, ..snapshot.clone() }];
         self.fill_prefix_lists(&mut snapshots).await;
         let [snapshot] = snapshots;

@@ -24,7 +24,7 @@ fn groups(snapshot: &Snapshot) -> Option<Failure> {
     Some(Failure::incomplete(Api::DescribeSecurityGroups.action(), message))
 }
 
-fn instances(snapshot: &Snapshot, interfaces: &[Interface]) -> Option<Failure> {
+pub(super) fn instances(snapshot: &Snapshot, interfaces: &[Interface]) -> Option<Failure> {
     let listed = &snapshot.machines.whole()?.listed;
     interfaces.iter().find_map(|interface| {
         let instance = interface.instance().filter(|id| !listed.contains(*id))?;

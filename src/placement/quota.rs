@@ -11,13 +11,14 @@ pub struct Usage<'a> {
     pub limit: usize,
     /// By direction, then by family.
     used: [[usize; 2]; 2],
+    has_prefix_lists: bool,
 }
 
 impl<'a> Usage<'a> {
     pub fn of(snapshot: &'a Snapshot, config: &Config, group: &GroupId) -> Self {
         let max_rules = snapshot.groups.get(group).and_then(|group| group.max_rules);
         let limit = max_rules.unwrap_or(config.limits.rules_per_group);
-        let mut usage = Self { snapshot, limit, used: [[0; 2]; 2] };
+        let mut usage = Self { snapshot, limit, used: [[0; 2]; 2], has_prefix_lists: false };
         for rule in snapshot.rules_of(group).into_iter().flatten() {
             usage.add(&rule.permission);
         }
@@ -25,10 +26,37 @@ impl<'a> Usage<'a> {
     }
 
     pub fn add(&mut self, permission: &Permission) {
+        self.has_prefix_lists |= permission.peer.prefix_list().is_some();
         let weights = self.weights(&permission.peer);
         for (used, weight) in self.used[permission.direction as usize].iter_mut().zip(weights) {
             *used += weight;
         }
+    }
+
+    /// Adds the permission if it fits, and says whether it did.
+    pub fn try_add(&mut self, permission: &Permission) -> bool {
+        self.has_prefix_lists |= permission.peer.prefix_list().is_some();
+        let fits = self.overfilled_by(permission).is_none();
+        if fits {
+            self.add(permission);
+        }
+        fits
+    }
+
+    /// Whether EC2 is sure to count the same. How it counts a prefix list is partly a guess.
+    pub fn is_exact(&self) -> bool {
+        !self.has_prefix_lists
+    }
+
+    /// The group holds more than its stated quota, so the true one is higher.
+    pub fn is_overfull(&self) -> bool {
+        self.used.into_iter().flatten().any(|used| used > self.limit)
+    }
+
+    /// The count in the fullest pool that a permission counts in, if that is exact.
+    pub fn count_for(&self, permission: &Permission) -> Option<usize> {
+        let is_exact = self.is_exact() && permission.peer.prefix_list().is_none();
+        self.pools(permission).map(|(_, used, _)| used).max().filter(|_| is_exact)
     }
 
     /// The room in the fullest pool.

@@ -8,9 +8,9 @@ use crate::model::{
     Snapshot,
 };
 
-/// Removals that a person let past a guard, with that guard. A rule that is edited afterwards
-/// keeps its id, and is not the one that they saw.
-pub type Approvals = BTreeSet<(Code, Option<RuleId>, Permission)>;
+/// Removals that a person let past a guard, with that guard, and the approval id or `force`.
+/// A rule that is edited afterwards keeps its id, and is not the one that they saw.
+pub type Approvals = BTreeMap<(Option<RuleId>, Permission, Code), String>;
 
 /// Why a step is not tried again.
 #[derive(Clone, Debug)]
@@ -80,6 +80,13 @@ impl History {
 
     pub(super) fn setback_of(&self, step: &Step) -> Option<&Setback> {
         if self.failed.is_empty() { None } else { self.failed.get(&step.key()) }
+    }
+
+    pub(super) fn approval_of(&self, step: &Step) -> Option<&str> {
+        let Write::Remove(cleared) = &step.write else { return None };
+        let rule = cleared.rule();
+        let key = |code: &Code| (rule.id.clone(), rule.permission.clone(), *code);
+        Code::ALL.iter().find_map(|code| self.approved.get(&key(code))).map(String::as_str)
     }
 
     pub(super) fn is_stripped(&self, group: &GroupId, permission: &Permission) -> bool {

@@ -18,9 +18,11 @@ pub struct Intent {
 pub enum Goal {
     #[default]
     Declared,
-    /// The files on disk are broken and this is the last good configuration. What its author
-    /// wants now is unknown, so nothing is removed but expired rules.
+    /// The files on disk are broken or keep changing, and this is the last good configuration. What
+    /// its author wants now is unknown, so nothing is removed but expired rules.
     LastGood,
+    /// Removes the rules whose time is up, and does nothing else. It may run beside another pass.
+    Expiries,
     Release(Release),
     /// The configuration's one rule is a grant. Nothing is removed.
     Grant,

@@ -19,6 +19,7 @@ mod history;
 mod intent;
 mod keep;
 mod machines;
+mod memory;
 mod refusals;
 mod removals;
 mod rounds;
@@ -32,8 +33,9 @@ use jiff::Timestamp;
 pub use history::{Approvals, History, Setback};
 pub use intent::{Goal, Intent, Release};
 pub use keep::Cleared;
+pub use memory::Memory;
 pub use removals::Leave;
-pub use rounds::{Batch, Call, Fetched, Made, Next, Outcome, Rounds};
+pub use rounds::{Batch, Call, Fetched, Made, Next, Outcome, Rounds, Written};
 pub use step::{DefaultEgress, Key, Step, Verb, Write};
 pub use tally::Tally;
 
@@ -85,7 +87,7 @@ fn next_stage(situation: Situation<'_>, intent: &Intent, history: &History) -> R
         return Err(Need::Neighbours);
     }
 
-    let only_removes = matches!(intent.goal, Goal::EndGrant(_));
+    let only_removes = matches!(intent.goal, Goal::EndGrant(_) | Goal::Expiries);
     let findings = if only_removes { Findings::default() } else { desired.findings(situation) };
     let mut plan = Plan { findings, ..Plan::default() };
     plan.tallies = tally::of(situation, &desired);

@@ -73,6 +73,10 @@ pub fn find<'a>(
         Goal::Declared | Goal::LastGood => {
             rules.filter_map(|rule| unwanted(situation, desired, rule)).collect()
         }
+        Goal::Expiries => {
+            let all = rules.filter_map(|rule| unwanted(situation, desired, rule));
+            all.filter(|it| matches!(it.cause, Cause::Expired | Cause::Lapsed)).collect()
+        }
         Goal::Release(release) => {
             let keys = || situation.by_each_key().into_iter().rev();
             rules.filter_map(|rule| keys().find_map(|it| given_up(it, release, rule))).collect()

@@ -97,6 +97,11 @@ impl Write {
         }
     }
 
+    /// The rule that it revokes.
+    pub fn revokes(&self) -> Option<&RuleId> {
+        self.rule_id().filter(|_| self.verb() == Verb::Revoke)
+    }
+
     /// The claim that it sets, for a rule that is wanted.
     pub fn claim(&self) -> Option<Claim> {
         if let Self::Authorize(_, claim) | Self::Claim(.., claim) = self {

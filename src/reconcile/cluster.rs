@@ -7,23 +7,25 @@ use futures::join;
 use super::Pass;
 use crate::aws::{Cloud, Reply};
 use crate::config::Config;
-use crate::model::{Change, InterfaceId, Snapshot, text};
+use crate::model::Snapshot;
 use crate::plan::{Fetched, Intent, Need, Next, Rounds};
 use crate::report::ClusterReport;
 
 impl<C: Cloud> Pass<'_, C> {
     pub(super) async fn cluster(&self, snapshot: Snapshot) -> ClusterReport {
+        self.context.follower.read(&snapshot);
         let mut report = self.rounds(self.config, &self.options.intent, snapshot).await;
         if let (Some(base), Some(state)) = (&self.options.base, &report.state) {
             let snapshot = Snapshot::clone(&state.snapshot);
             report.base = Some(self.rounds(base, &Intent::default(), snapshot).await.into());
         }
-        report
+        self.done(report)
     }
 
     async fn rounds(&self, config: &Config, intent: &Intent, snapshot: Snapshot) -> ClusterReport {
         let name = snapshot.cluster.name.clone();
-        let mut rounds = Rounds::new(config, intent, snapshot, self.options.dry_run);
+        let mut rounds =
+            Rounds::new(config, intent, self.context.memory, snapshot, self.options.dry_run);
         let ended = self.drive(&mut rounds).await;
         if self.options.with_effect && rounds.lacks_surroundings() {
             rounds.add_surroundings(&self.observer.with_surroundings(rounds.snapshot()).await);
@@ -40,7 +42,7 @@ impl<C: Cloud> Pass<'_, C> {
                         self.cloud.sleep(after).await;
                     }
                     rounds.read(self.observer.again(rounds.snapshot()).await?);
-                    log(rounds);
+                    self.record(rounds);
                 }
                 Next::Fetch(Need::Neighbours) => {
                     rounds.fetched(&Fetched::Neighbours(self.reads.all().await));
@@ -59,26 +61,5 @@ impl<C: Cloud> Pass<'_, C> {
                 Next::Write(batches) => self.execute(batches, rounds).await,
             }
         }
-    }
-}
-
-/// The one event for each write, as soon as it is confirmed.
-pub(super) fn log(rounds: &mut Rounds<'_>) {
-    for change in rounds.newly_confirmed() {
-        let Change { account, region, cluster, rule, .. } = change;
-        let rule = rule.as_ref();
-        tracing::info!(
-            account = account.as_str(),
-            region = region.as_str(),
-            cluster = cluster.as_str(),
-            node_groups = text::list(change.node_groups.iter(), 10),
-            security_group_id = change.group.to_string(),
-            permission = rule.map(|rule| rule.permission.to_string()),
-            rules = rule.filter(|rule| !rule.rules.is_empty()).map(|rule| rule.rules.join(",")),
-            network_interface_id = change.network_interface_id.as_ref().map(InterfaceId::as_str),
-            action = change.action.as_str(),
-            reason = change.reason,
-            "wrote",
-        );
     }
 }

@@ -1,39 +1,67 @@
 //! Sends the calls that a plan's batches stand for. Nothing here decides what to write.
 
 use std::cell::RefCell;
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 
 use futures::future::join_all;
-use futures::{StreamExt, join, stream};
+use futures::{StreamExt, stream};
 
 use super::Pass;
-use super::cluster::log;
-use crate::aws::{Api, Cloud, InterfaceFilter, Reply, all_pages};
-use crate::model::{ClaimKey, Failure, GroupId, Interface};
-use crate::plan::{Batch, Call, Made, Rounds};
 
-/// An interface's groups are read just before they are replaced. With many under way at once, the
-/// writes would queue at the pacer while their reads grew old.
-const INTERFACES_AT_ONCE: usize = 4;
+use crate::aws::{Api, Cloud, InterfaceFilter, Reply, all_pages};
+use crate::model::{Change, ClaimKey, Failure, GroupId, Interface, InterfaceId, RuleId, text};
+use crate::plan::{Batch, Call, Made, Rounds, Written};
+
+/// Calls of one kind that a cluster has under way. With more, a cluster that is throttled or has
+/// much to do would keep its siblings waiting, every group would meet a refusal before the first
+/// had taught anything, and the read before an interface's write would grow old in the queue.
+const AT_ONCE: usize = 4;
 
 impl<C: Cloud> Pass<'_, C> {
     pub(super) async fn execute(&self, batches: Vec<Batch>, rounds: &mut Rounds<'_>) {
         let rounds = RefCell::new(rounds);
-        let send = async |batch| {
-            let mut next: Option<Batch> = Some(batch);
-            while let Some(batch) = next {
-                let reply = self.call(batch.group(), batch.call(), batch.claim()).await;
-                let rounds = &mut **rounds.borrow_mut();
-                next = rounds.answered(batch, reply);
-                log(rounds);
-            }
+        let send = async |mut left: Batch| loop {
+            let Some(mut batch) = rounds.borrow_mut().ready(left) else { return };
+            let reply = self.call(batch.group(), batch.call(), batch.claim()).await;
+            let rounds = &mut **rounds.borrow_mut();
+            rounds.answered(&mut batch, reply);
+            self.record(rounds);
+            left = batch;
         };
-        let (on_interfaces, on_groups): (Vec<_>, Vec<_>) =
-            batches.into_iter().partition(Batch::is_on_an_interface);
-        join!(
-            join_all(on_groups.into_iter().map(&send)),
-            stream::iter(on_interfaces).for_each_concurrent(INTERFACES_AT_ONCE, &send),
-        );
+        let mut kinds = BTreeMap::<_, Vec<_>>::new();
+        for batch in batches {
+            kinds.entry(batch.kind()).or_default().push(batch);
+        }
+        join_all(
+            kinds.into_values().map(|it| stream::iter(it).for_each_concurrent(AT_ONCE, &send)),
+        )
+        .await;
+    }
+
+    /// The audit trail: one event for each write, as soon as it is confirmed.
+    pub(super) fn record(&self, rounds: &mut Rounds<'_>) {
+        for Written { change, rule_id, approval } in rounds.newly_confirmed() {
+            let Change { account, region, cluster, rule, .. } = change;
+            let rule = rule.as_ref();
+            tracing::info!(
+                account = account.as_str(),
+                region = region.as_str(),
+                cluster = cluster.as_str(),
+                node_groups = text::list(change.node_groups.iter(), 10),
+                security_group_id = change.group.to_string(),
+                permission = rule.map(|rule| rule.permission.to_string()),
+                rules = rule.filter(|rule| !rule.rules.is_empty()).map(|rule| rule.rules.join(",")),
+                rule_id = rule_id.map(RuleId::as_str),
+                network_interface_id =
+                    change.network_interface_id.as_ref().map(InterfaceId::as_str),
+                action = change.action.as_str(),
+                reason = change.reason,
+                approval,
+                config = self.config.digest,
+                "wrote",
+            );
+            self.context.follower.wrote(change);
+        }
     }
 
     async fn call(&self, group: &GroupId, call: Call, claim: &ClaimKey) -> Reply<Made> {

@@ -11,11 +11,12 @@ use futures::future::join_all;
 use futures::stream::FuturesUnordered;
 use tokio::sync::Mutex;
 
-use super::Options;
-use crate::aws::{Aws, MemberRole, Regional, Session, SharedHooks};
+use super::{Context, Options};
+use crate::aws::{Aws, MemberRole, Queue, QueueUrl, Regional, Session, SharedHooks};
 use crate::config::Config;
 use crate::model::{AccountId, Census, Findings, Organization, Target};
 use crate::observe::EksCache;
+use crate::plan::Memory;
 use crate::report::{RegionReport, Report};
 
 /// Lives as long as the process, and with it each target's clients, retry budget and pacer.
@@ -71,7 +72,7 @@ impl Fleet {
         only: &[AccountId],
     ) -> Result<(Arc<Organization>, BTreeSet<AccountId>, Findings), Findings> {
         let Some(config) = config else {
-            let session = self.aws.session(None).await.map_err(Findings::error)?;
+            let session = self.aws.session(None, None).await.map_err(Findings::error)?;
             return Ok((tree(session).await?, BTreeSet::new(), Findings::default()));
         };
         let session = self.session(config).await?;
@@ -86,12 +87,12 @@ impl Fleet {
         config: &Config,
         target: &Target,
         options: &Options,
-        cache: &EksCache,
+        context: Context<'_>,
     ) -> RegionReport {
         match self.cloud(config, target).await {
             Ok(cloud) => {
                 let elsewhere = async || self.census_beyond(config, target).await;
-                super::region(&*cloud, config, target, options, cache, elsewhere).await
+                super::region(&*cloud, config, target, options, context, elsewhere).await
             }
             Err(findings) => RegionReport::failed(target, findings),
         }
@@ -103,6 +104,10 @@ impl Fleet {
             external_id: accounts.external_id.clone(),
         });
         Ok(self.session(config).await?.regional(target, role).await)
+    }
+
+    pub async fn queue(&self, config: &Config, url: &QueueUrl) -> Result<Queue, Findings> {
+        Ok(self.session(config).await?.queue(url))
     }
 
     /// Of every other target of the configuration, whatever this run is narrowed to.
@@ -135,7 +140,11 @@ impl Fleet {
             Ok(found) => found,
             Err(findings) => return Report::failed(findings),
         };
-        let pass = async |target| self.region(config, target, options, &EksCache::default()).await;
+        let pass = async |target| {
+            let context =
+                Context { cache: &EksCache::default(), memory: &Memory::default(), follower: &() };
+            self.region(config, target, options, context).await
+        };
         let mut running: FuturesUnordered<_> = targets.iter().map(pass).collect();
         let mut regions = Vec::with_capacity(targets.len());
         progress(0, targets.len());
@@ -151,7 +160,7 @@ impl Fleet {
 
     async fn session(&self, config: &Config) -> Result<&Session, Findings> {
         self.aws.set_rate(config.limits.api_rate);
-        self.aws.session(config.regions.first()).await.map_err(Findings::error)
+        self.aws.session(config.regions.first(), Some(&config.owner)).await.map_err(Findings::error)
     }
 }
 

@@ -4,6 +4,7 @@
 //! the region's clusters together, and then each goes through its own [`Rounds`](crate::plan::Rounds).
 
 mod cluster;
+mod context;
 mod execute;
 mod fleet;
 mod region;
@@ -13,6 +14,7 @@ use std::sync::Arc;
 use futures::future::LocalBoxFuture;
 use tokio::sync::OnceCell;
 
+pub use context::{Context, Follower};
 pub use fleet::Fleet;
 pub use region::region;
 
@@ -46,9 +48,10 @@ impl Options {
     }
 
     fn depth(&self) -> Depth {
-        match (self.survey, self.is_release()) {
-            (true, _) => Depth::Survey,
-            (_, true) => Depth::Release,
+        match self.intent.goal {
+            _ if self.survey => Depth::Survey,
+            Goal::Release(_) => Depth::Release,
+            Goal::Expiries => Depth::Expiries,
             _ => Depth::Pass,
         }
     }
@@ -60,6 +63,7 @@ struct Pass<'a, C> {
     config: &'a Config,
     options: &'a Options,
     observer: &'a Observer<'a, C>,
+    context: Context<'a>,
     reads: FirstReads<'a>,
     elsewhere: Elsewhere<'a>,
     /// Taken when the first cluster asks for it.

@@ -2,20 +2,20 @@
 
 use std::time::Duration;
 
-use futures::future::{join_all, select};
+use futures::future::{Either, join_all, select};
 use futures::stream::{self, FuturesUnordered};
 use futures::{FutureExt, StreamExt};
 
-use super::{Options, Pass};
+use super::{Context, Options, Pass};
 use crate::aws::{Cloud, Reply};
-use crate::config::{Config, Patterns};
+use crate::config::Config;
 use crate::model::{Census, ClusterName, Failure, Findings, Target};
 use crate::observe::{Depth, Described, EksCache, Observer};
 use crate::report::{ClusterReport, RegionReport};
 
-/// How long clusters that EKS has described wait for the rest, to share their EC2 reads. It is
-/// above what 1,000 node groups take, and far below the minute that a hung call takes to fail.
-const PATIENCE: Duration = Duration::from_secs(5);
+/// Clusters that EKS has described wait for the rest, to share their EC2 reads, for as long as
+/// another one follows within this time.
+const PATIENCE: Duration = Duration::from_secs(1);
 
 /// Runs a pass over the selected clusters of one target.
 pub async fn region(
@@ -23,7 +23,7 @@ pub async fn region(
     config: &Config,
     target: &Target,
     options: &Options,
-    cache: &EksCache,
+    context: Context<'_>,
     elsewhere: impl AsyncFn() -> Census,
 ) -> RegionReport {
     // One read serves both configurations, so it has the peers that either looks up.
@@ -35,7 +35,7 @@ pub async fn region(
         cloud,
         both.as_ref().unwrap_or(config),
         target,
-        cache,
+        context.cache,
         options.depth(),
     )
     .await
@@ -54,12 +54,16 @@ pub async fn region(
                 || [&config.clusters, &options.clusters].iter().any(|it| it.matches(name.as_str()))
         });
     }
+    context.memory.tidy(cloud.now());
+    let offered = observer.clusters.iter().filter(|name| options.clusters.admits(name.as_str()));
+    let taken = context.follower.choose(&observer.listed, offered.cloned().collect());
     let pass = Pass {
         cloud,
         config,
         options,
         observer: &observer,
-        reads: observer.first_reads(&options.clusters),
+        context,
+        reads: observer.first_reads(taken),
         elsewhere: &|| elsewhere().boxed_local(),
         census: tokio::sync::OnceCell::new(),
     };
@@ -69,7 +73,7 @@ pub async fn region(
 /// Which pools the selected clusters of one target have.
 pub async fn census(cloud: &impl Cloud, config: &Config, target: &Target) -> Census {
     match Observer::start(cloud, config, target, &EksCache::default(), Depth::Pass).await {
-        Ok(observer) => observer.census(&observer.first_reads(&Patterns::default())).await,
+        Ok(observer) => observer.census(&observer.first_reads(observer.clusters.clone())).await,
         Err(_) => Census::unread(target.to_string()),
     }
 }
@@ -83,12 +87,11 @@ impl<C: Cloud> Pass<'_, C> {
         let most = pending.len().max(1);
         let waves = stream::unfold(pending, async |mut pending| {
             let mut wave = vec![pending.next().await?];
-            let rest = async {
-                while let Some(next) = pending.next().await {
-                    wave.push(next);
-                }
-            };
-            select(Box::pin(rest), Box::pin(self.cloud.sleep(PATIENCE))).await;
+            while let Either::Left((Some(next), _)) =
+                select(pending.next(), Box::pin(self.cloud.sleep(PATIENCE))).await
+            {
+                wave.push(next);
+            }
             Some((wave, pending))
         });
         waves.map(|wave| self.wave(wave)).buffer_unordered(most).concat().await
@@ -99,7 +102,7 @@ impl<C: Cloud> Pass<'_, C> {
         for (name, reply) in wave {
             match reply {
                 Ok(it) => described.push(it),
-                Err(failure) => reports.push(unread(name, &failure)),
+                Err(failure) => reports.push(self.unread(name, &failure)),
             }
         }
         match self.observer.snapshots(&described, &self.reads.so_far()).await {
@@ -107,20 +110,26 @@ impl<C: Cloud> Pass<'_, C> {
                 reports.extend(join_all(snapshots.into_iter().map(|it| self.cluster(it))).await);
             }
             Err(failure) => {
-                reports.extend(described.iter().map(|it| unread(&it.cluster.name, &failure)));
+                reports.extend(described.iter().map(|it| self.unread(&it.cluster.name, &failure)));
             }
         }
         reports
     }
-}
 
-fn unread(name: &ClusterName, failure: &Failure) -> ClusterReport {
-    let error = failure.finding("could not read the cluster, so nothing was changed");
-    ClusterReport {
-        name: name.clone(),
-        changes: Vec::new(),
-        findings: Findings::error(error),
-        state: None,
-        base: None,
+    fn unread(&self, name: &ClusterName, failure: &Failure) -> ClusterReport {
+        let error = failure.finding("could not read the cluster, so nothing was changed");
+        self.done(ClusterReport {
+            name: name.clone(),
+            changes: Vec::new(),
+            findings: Findings::error(error),
+            state: None,
+            base: None,
+        })
+    }
+
+    pub(super) fn done(&self, mut report: ClusterReport) -> ClusterReport {
+        report.place(self.observer.target);
+        self.context.follower.done(&report);
+        report
     }
 }

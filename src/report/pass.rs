@@ -69,14 +69,6 @@ impl RegionReport {
         mut clusters: Vec<ClusterReport>,
     ) -> Self {
         clusters.sort_by(|a, b| a.name.cmp(&b.name));
-        for cluster in &mut clusters {
-            for finding in cluster.findings.iter_mut() {
-                finding.account = Some(target.account.clone());
-                finding.region = Some(target.region.clone());
-                finding.cluster = Some(cluster.name.clone());
-            }
-            cluster.findings.tidy();
-        }
         Self {
             target: target.clone(),
             listed: Some(listed),
@@ -96,13 +88,6 @@ impl RegionReport {
         })
     }
 
-    /// The times on the claims that it has seen, whoever's they are.
-    pub fn claim_ends(&self) -> impl Iterator<Item = jiff::Timestamp> {
-        let states = self.clusters.iter().filter_map(|cluster| cluster.state.as_ref());
-        let rules = states.flat_map(|state| state.snapshot.rules.values()).flat_map(|it| it.iter());
-        rules.flat_map(|rule| rule.tags.claims()).filter_map(|(_, claim)| claim.end())
-    }
-
     /// A region whose clusters could not be listed.
     pub fn failed(target: &Target, findings: Findings) -> Self {
         Self { target: target.clone(), listed: None, clusters: Vec::new(), findings }
@@ -110,6 +95,16 @@ impl RegionReport {
 }
 
 impl ClusterReport {
+    /// Says in each finding where it is.
+    pub fn place(&mut self, target: &Target) {
+        for finding in self.findings.iter_mut() {
+            finding.account = Some(target.account.clone());
+            finding.region = Some(target.region.clone());
+            finding.cluster = Some(self.name.clone());
+        }
+        self.findings.tidy();
+    }
+
     pub fn of(name: ClusterName, outcome: Outcome) -> Self {
         let Outcome { changes, findings, state, after } = outcome;
         let state = state.map(|(snapshot, tallies)| {

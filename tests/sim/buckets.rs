@@ -29,6 +29,7 @@ fn published(call: &Call) -> Option<(f64, f64)> {
     let narrowed = call.params.keys().any(|name| name == "MaxResults" || name.ends_with(".1"));
     Some(match (call.service(), call.operation()) {
         ("ec2", "CreateTags" | "DeleteTags") => (100.0, 10.0),
+        ("ec2", "ModifyNetworkInterfaceAttribute") => (100.0, 5.0),
         ("ec2", _) if call.is_write() => (50.0, 5.0),
         ("ec2", "DescribeSecurityGroups" | "DescribeNetworkInterfaces" | "DescribeInstances")
             if !narrowed =>

@@ -13,6 +13,7 @@ pub struct Call {
     pub action: String,
     /// By their names on the wire: `GroupId`, `Filter.1.Value.2`. For EKS: `cluster`, `nodegroup`.
     pub params: BTreeMap<String, String>,
+    pub agent: String,
     pub outcome: Outcome,
     pub at: Instant,
 }

@@ -1,4 +1,4 @@
-//! A simulated AWS on loopback: EC2, EKS, STS and Organizations, as far as nodegate uses them.
+//! A simulated AWS on loopback: EC2, EKS, SQS, STS and Organizations, as far as nodegate uses them.
 //!
 //! It shares no code with nodegate, so that a mistake in one is not mirrored by the other.
 //! A crate includes it at its root: `#[path = "…/tests/sim/mod.rs"] mod sim;`.
@@ -25,6 +25,7 @@
 //! | `world/rule.rs` | Rules as text: `ingress tcp 22 10.0.0.0/8` |
 //! | `world/organization.rs` | Units, accounts and their roles |
 //! | `flow_logs.rs` | Connections, as VPC flow logs record them |
+//! | `events.rs` | Events, and their queue |
 //! | `fault.rs` | [`Fault`]: errors, hangs, lost replies, lies and hooks |
 
 // The tests, the demonstration and the benchmarks each use a part of it.
@@ -32,6 +33,7 @@
 
 mod buckets;
 mod call;
+pub mod events;
 mod fault;
 pub mod flow_logs;
 pub mod paging;

@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::net::{Ipv4Addr, TcpListener};
 use std::sync::{Arc, Mutex, MutexGuard};
-use std::time::Duration;
+use std::time::{Duration, Instant};
 use std::{io, thread};
 
 use axum::body::{Body, to_bytes};
@@ -126,6 +126,11 @@ impl Sim {
         self.rules(group).contains(&super::Permission::parse(permission).to_string())
     }
 
+    /// Puts a message on the queue.
+    pub fn send(&self, message: &impl ToString) {
+        self.with_world(|world| world.queue.waiting.push_back(message.to_string()));
+    }
+
     pub fn configure(&self, change: impl FnOnce(&mut Settings)) {
         change(&mut lock(&self.state).settings);
     }
@@ -206,6 +211,16 @@ async fn serve(state: Arc<Mutex<State>>, request: Request<Incoming>) -> io::Resu
             handle.until_lifted().await;
         }
     }
+    let long_poll =
+        Duration::from_secs(call.param("WaitTimeSeconds").map_or(0, |it| it.parse().unwrap()));
+    let is_refused = struck.iter().any(|(effect, _)| matches!(effect, Effect::Refuse(_)));
+    while !is_refused
+        && call.at.elapsed() < long_poll
+        && lock(&state).world.queue.waiting.is_empty()
+    {
+        tokio::time::sleep(Duration::from_millis(5)).await;
+    }
+    let is_a_poll = !long_poll.is_zero();
     let (answer, latency) = {
         let mut state = lock(&state);
         (state.answer(number, &call, &struck), state.settings.latency)
@@ -221,7 +236,8 @@ async fn serve(state: Arc<Mutex<State>>, request: Request<Incoming>) -> io::Resu
         }
     }
     if !latency.is_zero() {
-        tokio::time::sleep_until((call.at + latency).into()).await;
+        let since = if is_a_poll { Instant::now() } else { call.at };
+        tokio::time::sleep_until((since + latency).into()).await;
     }
     if lost {
         Err(io::Error::other("the reply is lost"))

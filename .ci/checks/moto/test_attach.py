@@ -1,6 +1,6 @@
 """`attach`, as far as moto goes: its EKS starts no instances, so the test does."""
 
-from world import Case, Cluster, rule, tags
+from world import Case, Cluster, Events, rule, tags
 
 
 class Attach(Case):
@@ -57,3 +57,16 @@ class Attach(Case):
         self.converge()
         self.assertEqual(self.made(), [])
         self.assertEqual(self.carried(db) | self.carried(later), {self.shared})
+
+    def test_a_new_node_gets_its_group_when_its_event_arrives(self) -> None:
+        self.node("db")
+        self.config["attach"] = True
+        self.config["rules"] = {"postgres": rule("db", 5432)}
+        events = Events()
+        self.daemon(events)
+        [group] = self.made()
+
+        later = self.node("db")
+        detail = {"instance-id": "i-0123456789abcdef0", "state": "running"}
+        events.put("EC2 Instance State-change Notification", detail)
+        self.wait_until(lambda: group in self.carried(later))

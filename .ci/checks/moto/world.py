@@ -3,8 +3,10 @@
 import json
 import os
 import subprocess
+import time
 import unittest
 import urllib.request
+from collections.abc import Callable
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
@@ -99,6 +101,29 @@ class Cluster:
         return sorted(text(it) for it in self.live(group) if it["IsEgress"] == egress)
 
 
+class Events:
+    """A queue, and a rule that sends EC2's events to it."""
+
+    def __init__(self) -> None:
+        self.sqs, self.bus = boto3.client("sqs"), boto3.client("events")
+        self.url = str(self.sqs.create_queue(QueueName="nodegate")["QueueUrl"])
+        self.bus.put_rule(Name="ec2", EventPattern='{"source": ["aws.ec2"]}')
+        target = {"Id": "queue", "Arn": self.attribute("QueueArn")}
+        self.bus.put_targets(Rule="ec2", Targets=[target])
+
+    def attribute(self, name: str) -> str:
+        found = self.sqs.get_queue_attributes(QueueUrl=self.url, AttributeNames=[name])
+        return str(found["Attributes"][name])
+
+    def put(self, kind: str, detail: Json) -> None:
+        event = {"Source": "aws.ec2", "DetailType": kind, "Detail": json.dumps(detail)}
+        self.bus.put_events(Entries=[event])
+
+    def are_deleted(self) -> bool:
+        counts = [f"ApproximateNumberOfMessages{it}" for it in ["", "NotVisible"]]
+        return all(self.attribute(name) == "0" for name in counts)
+
+
 class Case(unittest.TestCase):
     """Each test starts with an empty moto, and the configuration `self.config`."""
 
@@ -124,3 +149,20 @@ class Case(unittest.TestCase):
             counts = {key: count for key, count in report["summary"].items() if count}
             self.assertEqual(counts, expected, json.dumps(report, indent=1))
         self.assertFalse(self.nodegate("--once")["changed"])
+
+    def daemon(self, events: Events) -> None:
+        """Runs until the test ends. Its timer makes only the first pass."""
+        folder = Path(self.enterContext(TemporaryDirectory()))
+        config = json.dumps({**self.config, "interval": "1h"})
+        (folder / "nodegate.yaml").write_text(config)
+        log = self.enterContext((folder / "log").open("w"))
+        command = [os.environ["NODEGATE"], "--events-queue", events.url]
+        process = self.enterContext(subprocess.Popen(command, cwd=folder, stderr=log))
+        self.addCleanup(process.terminate)
+        self.wait_until(lambda: "first pass done" in (folder / "log").read_text())
+
+    def wait_until(self, condition: Callable[[], bool]) -> None:
+        deadline = time.monotonic() + 120
+        while not condition():
+            self.assertLess(time.monotonic(), deadline, "it never came true")
+            time.sleep(0.1)

@@ -9,6 +9,8 @@ existingConfigMap: ""
 
 # Observe and log, but write nothing.
 dryRun: false
+# The URL of an SQS queue of events, as deploy/cloudformation/events.yaml makes it.
+eventsQueue: ""
 # json or text
 logFormat: json
 # Further flags, such as --account=111111111111.

@@ -7,6 +7,7 @@ use super::values::LONGEST_NAME;
 use crate::config::keys::{RULES_ALIAS, TOP};
 use crate::config::yaml::{Entry, Node, Value};
 use crate::config::{Diagnostic, quote};
+use crate::model::text::fingerprint;
 
 #[derive(Default)]
 pub struct Joined<'a> {
@@ -16,6 +17,33 @@ pub struct Joined<'a> {
     pub rules: Option<Vec<&'a Entry>>,
     pub sets: Vec<&'a Entry>,
     pub policies: Vec<&'a Entry>,
+}
+
+impl Joined<'_> {
+    pub fn digest(&self) -> String {
+        let rules = self.rules.as_deref().unwrap_or_default();
+        let parts = [&self.settings, rules, &self.sets, &self.policies];
+        fingerprint(&parts.map(|entries| plain_map(entries.iter().copied())).join(","))
+    }
+}
+
+/// The same text for the same values, however they were written.
+fn plain(node: &Node) -> String {
+    match &node.value {
+        Value::Null { .. } => "null".into(),
+        Value::Text(text) => format!("{}:{text}", text.len()),
+        Value::List(items) => {
+            format!("[{}]", items.iter().map(plain).collect::<Vec<_>>().join(","))
+        }
+        Value::Map(entries) => plain_map(entries.iter()),
+    }
+}
+
+fn plain_map<'a>(entries: impl Iterator<Item = &'a Entry>) -> String {
+    let entry = |it: &Entry| format!("{}:{}={}", it.key.len(), it.key, plain(&it.value));
+    let mut entries: Vec<_> = entries.map(entry).collect();
+    entries.sort();
+    format!("{{{}}}", entries.join(","))
 }
 
 pub fn join<'a>(report: &Report, documents: &'a [Node]) -> Joined<'a> {

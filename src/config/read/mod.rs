@@ -61,6 +61,7 @@ fn assemble(report: &Report, documents: &[Node], partial: bool) -> Option<Config
         join::refuse_tags(report, root);
     }
     let joined = join::join(report, documents);
+    let digest = joined.digest();
     let top = Fields::new(report, String::new(), None, &keys::TOP, joined.settings);
     let has_rules =
         joined.rules.is_some() || top.mentions("rules") || top.mentions(keys::RULES_ALIAS);
@@ -97,6 +98,7 @@ fn assemble(report: &Report, documents: &[Node], partial: bool) -> Option<Config
         approve: top.many("approve", values::approval),
         accounts: settings::accounts(&top),
         attach: top.flag("attach"),
+        digest,
         // Last, so that they hide no other error. There is never a `Config` that lacks a rule.
         owner: owner?,
         rules: rules.into_iter().collect::<Option<_>>()?,

@@ -3,26 +3,27 @@
 use std::collections::BTreeSet;
 
 use super::{Case, Keep};
-use crate::model::text;
+use crate::model::{Code, Permission, RuleId, text};
 use crate::plan::Approvals;
 
 /// Takes out the records that are approved. Gives the id that approves the rest, and what it has
 /// newly let go.
 pub(super) fn lift(case: &Case<'_, '_>, keeps: &mut Vec<Keep<'_>>) -> (String, Approvals) {
     let Case { situation, intent, history, .. } = case;
-    keeps.retain(|keep| !keep.is_liftable || !approvals(keep).is_subset(&history.approved));
+    let was_approved = |keep: &Keep<'_>| keys(keep).all(|key| history.approved.contains_key(&key));
+    keeps.retain(|keep| !keep.is_liftable || !was_approved(keep));
     let id = id(case, keeps.iter().filter(|keep| keep.is_liftable));
-    let is_approved =
-        intent.force || intent.approve.contains(&id) || situation.config.approve.contains(&id);
-    let lifted = keeps.extract_if(.., |keep| is_approved && keep.is_liftable);
-    (id, lifted.flat_map(|keep| approvals(&keep)).collect())
+    let is_named = intent.approve.contains(&id) || situation.config.approve.contains(&id);
+    let by = if is_named { &id } else { "force" };
+    let mut approvals = Approvals::new();
+    for keep in keeps.extract_if(.., |keep| (is_named || intent.force) && keep.is_liftable) {
+        approvals.extend(keys(&keep).map(|key| (key, by.to_owned())));
+    }
+    (id, approvals)
 }
 
-fn approvals(keep: &Keep<'_>) -> Approvals {
-    keep.covers
-        .iter()
-        .map(|it| (keep.code, it.rule.id.clone(), it.rule.permission.clone()))
-        .collect()
+fn keys(keep: &Keep<'_>) -> impl Iterator<Item = (Option<RuleId>, Permission, Code)> {
+    keep.covers.iter().map(|it| (it.rule.id.clone(), it.rule.permission.clone(), keep.code))
 }
 
 /// EC2 never reuses a rule's id, so an approval left in a file cannot match a later removal.

@@ -19,7 +19,7 @@ fn failure(snapshot: &Snapshot, history: &History) -> Option<Wait> {
 }
 
 fn invalid_files(intent: &Intent) -> Option<Wait> {
-    let because = "the configuration on disk is not valid";
+    let because = "the configuration on disk is not valid, or keeps changing";
     matches!(intent.goal, Goal::LastGood)
         .then(|| in_doubt(because, "mend it; `nodegate validate` says how"))
 }

@@ -142,13 +142,8 @@ impl<'a> Keep<'a> {
             groups.iter().flat_map(|it| situation.placement.pools_on(it)).collect();
         let mut finding = Finding::new(self.code, &self.message).of(pools).listing(&self.covers);
         finding.group = groups.first().filter(|_| groups.len() == 1).map(|it| (*it).clone());
-        if !self.is_liftable {
-            return finding.fix(&self.fix);
-        }
-        let how =
-            format!("pass `--approve {id}`, or add `approve: [\"{id}\"]` to the configuration");
-        Finding { approval: Some(id.into()), ..finding }
-            .fix(format!("{}; or, if this is meant, {how}", self.fix))
+        let finding = finding.fix(&self.fix);
+        if self.is_liftable { finding.liftable_by(id) } else { finding }
     }
 }
 

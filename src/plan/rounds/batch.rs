@@ -9,12 +9,12 @@ use crate::model::{
 use crate::plan::{Leave, Setback, Step, Verb, Write};
 
 /// Steps with the same group, verb, direction and claim. EC2 takes all of a call or none of it, so a
-/// refused batch is halved until the steps that it refuses stand alone.
+/// refused batch is split until the steps that it refuses stand alone.
 pub struct Batch {
-    /// The steps of the next call. Never empty when the batch is handed out.
+    /// The steps of the next call. Never empty in a batch that is ready.
     sent: Vec<Step>,
-    /// The halves that wait their turn.
-    halves: Vec<Vec<Step>>,
+    /// The parts that wait their turn.
+    parts: Vec<Vec<Step>>,
 }
 
 /// One write to AWS, on a batch's group.
@@ -56,7 +56,7 @@ impl Batch {
             );
             batches.entry(key).or_default().push(step);
         }
-        batches.into_values().map(|sent| Self { sent, halves: Vec::new() }).collect()
+        batches.into_values().map(|sent| Self { sent, parts: Vec::new() }).collect()
     }
 
     pub fn group(&self) -> &GroupId {
@@ -67,8 +67,9 @@ impl Batch {
         &self.sent[0].claim
     }
 
-    pub fn is_on_an_interface(&self) -> bool {
-        self.sent[0].write.interface().is_some()
+    /// Batches of one kind go to the same action of EC2, and so wait for each other there.
+    pub fn kind(&self) -> (Verb, Option<Direction>) {
+        (self.verb(), self.sent[0].permission().map(|it| it.direction))
     }
 
     pub fn call(&self) -> Call {
@@ -126,12 +127,16 @@ impl Batch {
         &self.sent
     }
 
+    pub(super) fn sent_mut(&mut self) -> &mut Vec<Step> {
+        &mut self.sent
+    }
+
     pub(super) fn take_sent(&mut self) -> Vec<Step> {
         std::mem::take(&mut self.sent)
     }
 
-    pub(super) fn halve(&mut self) {
-        self.halves.push(self.sent.split_off(self.sent.len() / 2));
+    pub(super) fn split(&mut self, place: usize) {
+        self.parts.push(self.sent.split_off(place));
     }
 
     /// Where one network does not fit, no other of its family will, and asking costs a call each.
@@ -142,8 +147,8 @@ impl Batch {
         };
         let mut failed = self.take_sent();
         if let (Setback::GroupFull, full @ Some(_)) = (setback, family(&failed[0])) {
-            for half in &mut self.halves {
-                failed.extend(half.extract_if(.., |step| family(step) == full));
+            for part in &mut self.parts {
+                failed.extend(part.extract_if(.., |step| family(step) == full));
             }
         }
         failed
@@ -151,7 +156,7 @@ impl Batch {
 
     pub(super) fn rest(mut self) -> Option<Self> {
         while self.sent.is_empty() {
-            self.sent = self.halves.pop()?;
+            self.sent = self.parts.pop()?;
         }
         Some(self)
     }

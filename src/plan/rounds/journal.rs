@@ -7,6 +7,16 @@ use super::overlay::{self, Effect};
 use crate::model::{Change, Failure, RuleId, Snapshot};
 use crate::plan::{History, Key, Step, Write};
 
+/// A write that AWS has confirmed, for the audit trail.
+#[derive(Clone, Copy)]
+pub struct Written<'a> {
+    pub change: &'a Change,
+    /// EC2's id of the rule. `None` if the reply left it out.
+    pub rule_id: Option<&'a RuleId>,
+    /// What let it past a guard.
+    pub approval: Option<&'a str>,
+}
+
 pub(super) struct Journal {
     pub history: History,
     /// Reads that failed or fell short, without ending the pass.
@@ -114,9 +124,13 @@ impl Journal {
         }
     }
 
-    pub fn newly_confirmed(&mut self) -> impl Iterator<Item = &Change> {
+    pub fn newly_confirmed(&mut self) -> impl Iterator<Item = Written<'_>> {
         let from = std::mem::replace(&mut self.told, self.confirmed.len());
-        self.confirmed[from..].iter().map(|(step, _)| &step.change)
+        self.confirmed[from..].iter().map(|(step, new_rule)| Written {
+            change: &step.change,
+            rule_id: new_rule.as_ref().or(step.write.rule_id()),
+            approval: self.history.approval_of(step),
+        })
     }
 
     pub fn into_changes(self) -> Vec<Change> {

@@ -6,6 +6,7 @@
 mod batch;
 mod journal;
 mod overlay;
+mod replies;
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
@@ -15,13 +16,14 @@ use jiff::Timestamp;
 
 pub use batch::{Batch, Call, Made};
 
-use super::{Intent, Key, Need, Plan, Setback, Step, Tally, Verb, Write, plan};
+use super::{Goal, Intent, Key, Memory, Need, Plan, Setback, Step, Tally, Write, plan};
 use crate::config::Config;
 use crate::model::{
     Census, Change, Code, Failure, Finding, Findings, Neighbour, NodeGroupName, Snapshot, text,
 };
 use crate::select::is_paused;
 use journal::Journal;
+pub use journal::Written;
 
 /// Each stage takes a round or two, and a few more if the world moves. Past this, something else
 /// is changing the cluster as fast as nodegate is.
@@ -38,7 +40,7 @@ pub enum Next {
     },
     /// Read this, and give it to [`Rounds::fetched`].
     Fetch(Need),
-    /// Send each, and give each reply to [`Rounds::answered`].
+    /// Send each as [`Rounds::ready`] gives it, and give each reply to [`Rounds::answered`].
     Write(Vec<Batch>),
     Done,
 }
@@ -63,6 +65,9 @@ pub struct Outcome {
 pub struct Rounds<'a> {
     config: &'a Config,
     intent: &'a Intent,
+    memory: &'a Memory,
+    /// When the last plan was made.
+    now: Timestamp,
     /// Nothing is to be written: it is a dry run, or the cluster is paused.
     dry: bool,
     /// The last read, with what has been confirmed laid over it.
@@ -83,10 +88,18 @@ pub struct Rounds<'a> {
 }
 
 impl<'a> Rounds<'a> {
-    pub fn new(config: &'a Config, intent: &'a Intent, snapshot: Snapshot, dry_run: bool) -> Self {
+    pub fn new(
+        config: &'a Config,
+        intent: &'a Intent,
+        memory: &'a Memory,
+        snapshot: Snapshot,
+        dry_run: bool,
+    ) -> Self {
         let mut rounds = Self {
             config,
             intent,
+            memory,
+            now: Timestamp::MIN,
             dry: dry_run || is_paused(config, &snapshot, &snapshot.cluster.name),
             journal: Journal::new(&snapshot),
             snapshot,
@@ -107,16 +120,37 @@ impl<'a> Rounds<'a> {
     }
 
     pub fn next(&mut self, now: Timestamp) -> Next {
+        self.now = now;
+        let next = self.decide();
+        if !self.is_beside_a_pass() {
+            let batches = if let Next::Write(batches) = &next { &batches[..] } else { &[] };
+            let going =
+                batches.iter().flat_map(Batch::sent).filter_map(|step| step.write.revokes());
+            self.memory.note_going(&self.snapshot.cluster.name, going.cloned().collect());
+        }
+        next
+    }
+
+    fn is_beside_a_pass(&self) -> bool {
+        matches!(self.intent.goal, Goal::Expiries)
+    }
+
+    fn decide(&mut self) -> Next {
         loop {
             if let Some(after) = self.due.take() {
                 return Next::Read { after };
             }
+            // Another pass may have revoked something since the read.
+            self.correct();
             let history = &mut self.journal.history;
-            let mut plan = match plan(self.config, &self.snapshot, self.intent, history, now) {
+            let mut plan = match plan(self.config, &self.snapshot, self.intent, history, self.now) {
                 Ok(plan) => plan,
                 Err(need) => return Next::Fetch(need),
             };
             history.approved.append(&mut plan.approved);
+            if !self.dry && self.sift(&mut plan.steps) {
+                continue;
+            }
             self.plans_made += 1;
 
             // What EKS said in an earlier pass is enough to find that all is well, and no more.
@@ -174,7 +208,13 @@ impl<'a> Rounds<'a> {
         self.take_in_read();
     }
 
+    fn correct(&mut self) {
+        let is_beside_a_pass = self.is_beside_a_pass();
+        self.memory.correct(&mut self.snapshot, is_beside_a_pass);
+    }
+
     fn take_in_read(&mut self) {
+        self.correct();
         if self.is_fit_to_plan_on() {
             self.journal.learn_from(&mut self.snapshot);
         }
@@ -226,55 +266,8 @@ impl<'a> Rounds<'a> {
         self.journal.lay_over(&mut self.snapshot);
     }
 
-    /// Takes the reply to a batch's call, and gives what is left to send of it.
-    pub fn answered(&mut self, mut batch: Batch, reply: Result<Made, Failure>) -> Option<Batch> {
-        let mut read_after = |pause| self.due = self.due.max(Some(pause));
-        let failure = match reply {
-            Ok(made) => {
-                // Another owner may be changing the same claims, and a new group must be seen.
-                if matches!(batch.verb(), Verb::Claim | Verb::Release | Verb::CreateGroup) {
-                    read_after(Duration::ZERO);
-                }
-                for step in batch.take_sent() {
-                    let (step, id) = made.complete(step);
-                    self.journal.confirm(step, id, &mut self.snapshot);
-                }
-                return batch.rest();
-            }
-            Err(failure) => failure,
-        };
-        if let Some(was_seen) = batch.finds_default_egress_gone(&failure) {
-            for step in batch.take_sent() {
-                // After a lost reply, it was most likely the first attempt that took it.
-                if was_seen && failure.maybe_applied {
-                    self.journal.confirm(step, None, &mut self.snapshot);
-                } else {
-                    self.journal.note_absent(step, &mut self.snapshot);
-                }
-            }
-            return batch.rest();
-        }
-        if failure.maybe_applied {
-            read_after(Duration::ZERO);
-            self.journal.mark_unsure(batch.sent());
-        }
-        let misses = self.journal.misses(batch.sent());
-        if failure.kind.means_moved() && misses < batch.retries() {
-            self.journal.count_miss(&batch.take_sent());
-            read_after(LAG * 2_u32.pow(misses));
-        } else if failure.kind.is_refusal() && batch.sent().len() > 1 {
-            batch.halve();
-        } else {
-            let setback = Setback::of(batch.verb(), failure);
-            for step in batch.take_failed(&setback) {
-                self.journal.history.set_back(&step, setback.clone());
-            }
-        }
-        batch.rest()
-    }
-
-    /// The changes that AWS has confirmed since this was last asked.
-    pub fn newly_confirmed(&mut self) -> impl Iterator<Item = &Change> {
+    /// The writes that AWS has confirmed since this was last asked.
+    pub fn newly_confirmed(&mut self) -> impl Iterator<Item = Written<'_>> {
         self.journal.newly_confirmed()
     }
 

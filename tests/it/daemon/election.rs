@@ -7,13 +7,14 @@ use serde_json::json;
 use super::lease_api::{LeaseApi, Link};
 use super::{Daemon, NEVER, SSH, config, world};
 use crate::harness::Nodegate;
+use crate::sim::events::QUEUE;
 use crate::sim::{Fault, Sim};
 
 fn replica(sim: &Sim, link: &Link, seconds: &str) -> (Daemon, Nodegate) {
     let nodegate = Nodegate::new(sim).config(&config(NEVER, &[22]));
     let kubeconfig = nodegate.write("kubeconfig", &link.kubeconfig);
     let nodegate = nodegate.env("KUBECONFIG", kubeconfig).env("NODEGATE_LEASE_SECONDS", seconds);
-    (Daemon::start(&nodegate, &["--leader-elect"]), nodegate)
+    (Daemon::start(&nodegate, &["--leader-elect", "--events-queue", QUEUE]), nodegate)
 }
 
 #[test]

@@ -1,9 +1,13 @@
 //! The daemon, through the real binary.
 
+mod audit;
 mod election;
 mod endpoints;
+mod events;
 mod lease_api;
 mod lifecycle;
+mod memory;
+mod neighbours;
 mod reloading;
 mod reporting;
 mod scheduling;
@@ -113,9 +117,14 @@ impl Daemon {
 
     #[track_caller]
     fn wait_for_passes(&self, more: u64) {
-        let passes = || self.metric("nodegate_passes_total").unwrap();
-        let goal = passes() + more;
-        self.wait_until("it has made more passes", || passes() >= goal);
+        self.wait_for_passes_to_reach(self.metric("nodegate_passes_total").unwrap() + more);
+    }
+
+    #[track_caller]
+    fn wait_for_passes_to_reach(&self, goal: u64) {
+        self.wait_until("it has made more passes", || {
+            self.metric("nodegate_passes_total") >= Some(goal)
+        });
     }
 
     fn stop(self) -> Output {

@@ -2,6 +2,7 @@
 
 use std::fs;
 use std::os::unix::fs::symlink;
+use std::time::Duration;
 
 use super::{Daemon, NEVER, QUICK, SSH, WEB, config, rule, world};
 use crate::harness::Nodegate;
@@ -103,4 +104,52 @@ fn a_new_owner_and_a_missing_file_are_refused_like_any_bad_edit() {
     daemon.wait_for_passes(2);
     assert!(!daemon.log().contains("/etc/nodegate"), "it looked for another configuration");
     assert_eq!((sim.rules(&group), sim.writes().len()), (vec![SSH.into()], 1));
+}
+
+/// Every pass takes seconds, and `disturb` is called more often than that.
+fn repairs_in_spite_of(disturb: impl Fn(&Nodegate, &Daemon, u16)) -> Daemon {
+    let (sim, group) = world();
+    sim.configure(|it| it.latency = Duration::from_millis(400));
+    let nodegate = Nodegate::new(&sim).config(&config(NEVER, &[22]));
+    let daemon = Daemon::start(&nodegate, &[]);
+    let mut turns = 0..;
+    daemon.wait_until("the rule is there", || {
+        disturb(&nodegate, &daemon, turns.next().unwrap());
+        std::thread::sleep(Duration::from_millis(700));
+        sim.has(&group, SSH)
+    });
+    daemon
+}
+
+#[test]
+fn a_reload_that_changes_nothing_stops_nothing() {
+    let edited = repairs_in_spite_of(|files, _, turn| {
+        files.set_config(&config(&format!("{NEVER}\n# {turn}\nx-built: {turn}"), &[22]));
+    });
+    let hung_up = repairs_in_spite_of(|_, daemon, _| daemon.signal("HUP"));
+    assert!([edited, hung_up].iter().all(|daemon| !daemon.log().contains("changing")));
+}
+
+#[test]
+fn no_rate_of_real_edits_starves_repair() {
+    let daemon = repairs_in_spite_of(|files, daemon, turn| {
+        files.set_config(&config(NEVER, &[22, 1000 + turn]));
+        daemon.signal("HUP");
+    });
+    assert!(daemon.log().contains("keeps changing"));
+}
+
+#[test]
+fn a_write_is_counted_though_a_reload_ends_its_pass() {
+    let (sim, _) = world();
+    let slow = sim.with(|aws| aws.add_own_group_node_group("prod", "slow"));
+    let hang = sim.inject(Fault::on("ec2:Authorize*").mentioning(&slow).times(1).hang());
+    let nodegate = Nodegate::new(&sim).config(&config(NEVER, &[22, 443]));
+    let daemon = Daemon::start(&nodegate, &[]);
+    daemon.wait_for_metric("nodegate_changes_total", Some(2));
+    daemon.wait_until("the other write hangs", || hang.hits() > 0);
+    nodegate.set_config(&config("interval: 23h", &[22, 443]));
+    daemon.signal("HUP");
+    daemon.wait_for_log("first pass done");
+    assert_eq!(daemon.metric("nodegate_changes_total"), Some(4));
 }

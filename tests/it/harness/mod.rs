@@ -21,7 +21,7 @@ use std::process::Command;
 use std::{env, fs, thread};
 
 use nodegate::aws::Api;
-pub use process::{Output, Running, wait_until};
+pub use process::{Output, Running, signal, wait_until};
 use tempfile::TempDir;
 
 use crate::sim::{Actions, Fault, Sim};

@@ -30,6 +30,12 @@ fn comes_true(mut condition: impl FnMut() -> bool) -> bool {
     true
 }
 
+pub fn signal(pid: u32, name: &str) {
+    // The shell's own `kill` is on every machine, and needs no unsafe code.
+    let script = format!("kill -s {name} {pid}");
+    assert!(Command::new("sh").args(["-c", &script]).status().unwrap().success());
+}
+
 /// Killed when dropped. Its streams are files, so it never blocks on a full pipe.
 pub struct Running {
     child: Child,
@@ -53,9 +59,7 @@ impl Running {
 
     /// Sends `TERM`, `INT`, `HUP`, `KILL` or another signal by name.
     pub fn signal(&self, name: &str) {
-        // The shell's own `kill` is on every machine, and needs no unsafe code.
-        let script = format!("kill -s {name} {}", self.pid());
-        assert!(Command::new("sh").args(["-c", &script]).status().unwrap().success());
+        signal(self.pid(), name);
     }
 
     pub fn is_running(&mut self) -> bool {

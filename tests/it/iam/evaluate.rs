@@ -124,7 +124,13 @@ pub fn checks(world: &mut World, call: &Call) -> Vec<Check> {
         "AssumeRole" => {
             let is_ours = members.iter().any(|it| param("RoleArn").contains(&it.id));
             let organization = if is_ours { "o-ours" } else { "o-theirs" };
-            vec![Check::new(call, param("RoleArn").into()).with("aws:ResourceOrgID", organization)]
+            let check =
+                Check::new(call, param("RoleArn").into()).with("aws:ResourceOrgID", organization);
+            // As under Pod Identity, whose session tags go with every role that is assumed.
+            vec![Check { action: "sts:TagSession".into(), ..check.clone() }, check]
+        }
+        "ReceiveMessage" | "DeleteMessage" => {
+            vec![on(param("QueueUrl").rsplit('/').next().unwrap())]
         }
         "DescribeCluster" | "ListNodegroups" => vec![on(&format!("cluster/{}", param("cluster")))],
         "DescribeNodegroup" => {

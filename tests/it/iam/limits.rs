@@ -24,6 +24,7 @@ fn allows(policy: &Value, world: &mut World, region: &str, request: &str) -> boo
             .map(|it| it.split_once('=').unwrap())
             .map(|(k, v)| (k.into(), v.into()))
             .collect(),
+        agent: String::new(),
         outcome: Outcome::Pending,
         at: Instant::now(),
     };
@@ -90,7 +91,7 @@ fn what_a_configuration_does_not_use_is_left_out() {
     let none = actions("owner: platform\nrules: {}", &[]);
     assert!(none.contains("Revoke") && !none.contains("Authorize") && !none.contains("Modify"));
     let hub = format!("{RULES}accounts: {{role: nodegate, ids: '222222222222'}}");
-    assert_eq!(actions(&hub, &["--for", "hub"]), "sts:AssumeRole");
+    assert_eq!(actions(&hub, &["--for", "hub"]), "sts:AssumeRole sts:TagSession");
     assert_eq!(actions(&hub, &["--for", "hub", "--pod-identity"]), "sts:AssumeRole sts:TagSession");
 }
 

@@ -164,8 +164,12 @@ fn the_hub_and_the_members_each_get_exactly_their_side() {
 #[test]
 fn the_widest_policy_has_every_action_that_nodegate_can_call_and_no_other() {
     let config = config(&format!("{ACCOUNTS}\nattach: true"), "pl-0123", "first");
-    let granted = grants(&policy(&config, &["--keep-rules"]));
+    let granted =
+        grants(&policy(&config, &["--keep-rules", "--events-queue", crate::sim::events::QUEUE]));
     let granted: BTreeSet<_> = granted.iter().map(|(_, action, _)| action.as_str()).collect();
     let needing_a_grant = Api::ALL.iter().filter(|api| **api != Api::GetCallerIdentity);
-    assert_eq!(granted, needing_a_grant.map(|api| api.action()).collect());
+    assert_eq!(
+        granted,
+        needing_a_grant.map(|api| api.action()).chain(["sts:TagSession"]).collect()
+    );
 }

@@ -5,6 +5,7 @@ mod effect;
 mod reach;
 mod scene;
 
+use nodegate::plan::Memory;
 use std::fmt::Write;
 
 use jiff::Timestamp;
@@ -24,7 +25,8 @@ fn each_scene_has_the_plan_that_lies_beside_it() {
             Err(errors) => panic!("{}", errors.render()),
         };
         let intent = Intent::default();
-        let mut rounds = Rounds::new(&config, &intent, scene::snapshot(world), true);
+        let memory = Memory::default();
+        let mut rounds = Rounds::new(&config, &intent, &memory, scene::snapshot(world), true);
         assert!(matches!(rounds.next(NOW.parse::<Timestamp>().unwrap()), Next::Done));
 
         let mut settings = insta::Settings::clone_current();

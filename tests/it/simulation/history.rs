@@ -2,29 +2,25 @@
 //! events; then calm, in which everything must settle.
 
 use std::cell::RefCell;
-use std::collections::{BTreeMap, BTreeSet};
+
 use std::pin::Pin;
 use std::rc::Rc;
-use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, Ordering};
-use std::task::{Context, Poll, Wake, Waker};
 
 use fastrand::Rng;
+use futures::channel::mpsc;
 use nodegate::config::{Config, Sources};
-use nodegate::model::{AccountId, Census, Code, Region, Target};
+use nodegate::daemon::{Prompt, watch};
 use nodegate::observe::EksCache;
-use nodegate::plan::{Goal, Intent, Release};
-use nodegate::reconcile::{self, Options};
-use nodegate::report::Report;
+use nodegate::plan::Memory;
+use nodegate::reconcile::Context;
 
-use super::cloud::{SimulatedCloud, plain_permission};
+use super::daemon::{self, SimulatedHost};
 use super::declared::Declared;
-use super::line::Line;
-use super::pass::{Mode, Pass};
-use super::stage::{Stage, Weather};
-use super::timeline::{Timeline, Version};
-use super::{chance, events, oracle, packets, pick, trace};
-use crate::sim::{ACCOUNT, Permission, REGION};
+use super::job::{Job, Offers, Results};
+use super::pass::{Mode, Recalled};
+use super::stage::{Stage, Weather, Woken};
+use super::timeline::Version;
+use super::{chance, events, oracle, pick, trace};
 
 const OWNERS: [&str; 3] = ["alpha", "beta", "gamma"];
 /// The longest chain takes a cycle for each step: a hold, its approval, a claim given up, the
@@ -36,18 +32,29 @@ const MAX_TURNS: usize = 20_000;
 struct Owner {
     declared: Rc<Declared>,
     config: Option<Rc<Config>>,
-    /// A daemon's memory of EKS. `--once` has none.
-    cache: Option<Rc<EksCache>>,
-    /// The approval ids that it has been shown, with the rules that each hold listed.
-    offers: BTreeMap<String, BTreeSet<(String, Permission)>>,
+    /// `None` for an owner who runs `--once`.
+    daemon: Option<Daemon>,
     running: Option<Running>,
-    last: Option<(Rc<Line>, Report)>,
+    results: Rc<RefCell<Results>>,
 }
 
+/// What outlasts a reload, and not a restart.
+#[derive(Default)]
+struct Daemon {
+    memory: Rc<RefCell<Rc<Memory>>>,
+    recalled: Rc<RefCell<Recalled>>,
+}
+
+/// One pass, or a daemon's loop under one configuration.
 struct Running {
-    line: Rc<Line>,
-    future: Pin<Box<dyn Future<Output = Report>>>,
+    future: Pin<Box<dyn Future<Output = ()>>>,
+    turns: usize,
     crashes_at: Option<usize>,
+    /// The loop ends when this is dropped.
+    prompts: Option<mpsc::UnboundedSender<Prompt>>,
+    reloads_at: usize,
+    /// The state of the world at its start.
+    started: Version,
 }
 
 pub struct History {
@@ -59,26 +66,19 @@ pub struct History {
 impl History {
     pub fn new(seed: u64, traced: bool) -> Self {
         let mut rng = Rng::with_seed(seed);
+        // The daemon's pauses after failures are random.
+        fastrand::seed(seed);
         let attach = chance(&mut rng, 40);
         let owners = OWNERS[..pick(&mut rng, &[2, 2, 3])].iter().map(|name| Owner {
             declared: Rc::new(Declared::random(&mut rng, name, attach)),
             config: None,
-            cache: chance(&mut rng, 40).then(Rc::default),
-            offers: BTreeMap::new(),
+            daemon: chance(&mut rng, 40).then(Daemon::default),
             running: None,
-            last: None,
+            results: Rc::default(),
         });
         let owners: Vec<_> = owners.collect();
-        let mut stage = Stage {
-            aws: Timeline::new(events::first_world(&mut rng)),
-            clock: 0,
-            weather: Weather::random(&mut rng),
-            rng: rng.fork(),
-            waiting: Vec::new(),
-            reached: BTreeSet::new(),
-            violation: None,
-            trace: traced.then(Vec::new),
-        };
+        let world = events::first_world(&mut rng);
+        let mut stage = Stage::new(world, Weather::random(&mut rng), rng.fork(), traced);
         trace::world(&mut stage);
         for owner in &owners {
             stage.log(|| format!("configuration: {}", owner.declared.to_text()));
@@ -116,7 +116,7 @@ impl History {
                 for _ in 0..self.rng.u8(..3) {
                     self.event();
                 }
-                if self.owners[owner].last.is_some() && chance(&mut self.rng, 60) {
+                if self.owners[owner].results.borrow().last.is_some() && chance(&mut self.rng, 60) {
                     self.edit(owner);
                 }
                 let mode = match self.rng.u8(..100) {
@@ -128,10 +128,12 @@ impl History {
                     _ => Mode::Normal,
                 };
                 let approves = chance(&mut self.rng, 50);
-                self.start(owner, mode, approves);
+                let loops =
+                    matches!(mode, Mode::Normal | Mode::LastGood) && chance(&mut self.rng, 70);
+                self.start(owner, mode, approves, loops);
                 // Owners must leave at the same moment for all of a rule's claims to be given up.
                 if mode == Mode::Release && is_idle && chance(&mut self.rng, 50) {
-                    self.start((owner + 1) % self.owners.len(), mode, approves);
+                    self.start((owner + 1) % self.owners.len(), mode, approves, false);
                 }
             } else {
                 self.turn();
@@ -152,8 +154,10 @@ impl History {
         let mut quiet = 0;
         for owner in (0..self.owners.len()).cycle().take(MAX_CALM_CYCLES * self.owners.len()) {
             let before = self.progress();
+            // Past the longest pause before a refused write is tried again.
+            self.stage.borrow_mut().clock += 10 * 60 * 1000;
             self.finish_transitions();
-            self.start(owner, Mode::Normal, true);
+            self.start(owner, Mode::Normal, true, false);
             while self.owners[owner].running.is_some() && !self.is_broken() {
                 self.turn();
             }
@@ -164,8 +168,11 @@ impl History {
                 return self.judge_the_end();
             }
         }
-        let lines: Vec<_> =
-            self.owners.iter().filter_map(|owner| Some(&owner.last.as_ref()?.0)).collect();
+        let lines: Vec<_> = self
+            .owners
+            .iter()
+            .filter_map(|it| Some(Rc::clone(&it.results.borrow().last.as_ref()?.0)))
+            .collect();
         let passes: Vec<_> = lines.iter().map(|line| line.pass.borrow()).collect();
         self.stage
             .borrow_mut()
@@ -173,15 +180,18 @@ impl History {
     }
 
     fn progress(&self) -> (Version, usize) {
-        (self.stage.borrow().aws.version(), self.owners.iter().map(|it| it.offers.len()).sum())
+        (
+            self.stage.borrow().aws.version(),
+            self.owners.iter().map(|it| it.results.borrow().offers.len()).sum(),
+        )
     }
 
     fn judge_the_end(&self) {
         let stage = &mut *self.stage.borrow_mut();
         let all: Vec<_> = self.owners.iter().map(|owner| &*owner.declared).collect();
-        for (line, report) in self.owners.iter().filter_map(|owner| owner.last.as_ref()) {
+        for (line, report) in self.owners.iter().filter_map(|it| it.results.borrow().last.clone()) {
             let pass = line.pass.borrow();
-            let verdict = oracle::judge_settled(&oracle::Case::new(stage, &pass), report, &all);
+            let verdict = oracle::judge_settled(&oracle::Case::new(stage, &pass), &report, &all);
             stage.judge(verdict.map_err(|why| format!("{}: {why}", pass.declared.owner)));
         }
     }
@@ -199,10 +209,29 @@ impl History {
     }
 
     fn event(&mut self) {
-        let stage = &mut *self.stage.borrow_mut();
-        stage.clock += self.rng.u64(..8000);
-        if let Some(text) = stage.aws.change(|aws| events::happen(aws, &mut self.rng)) {
-            stage.log(|| text);
+        let before = {
+            let stage = &mut *self.stage.borrow_mut();
+            stage.clock += self.rng.u64(..8000);
+            let before = stage.aws.version();
+            if let Some(text) = stage.aws.change(|aws| events::happen(aws, &mut self.rng)) {
+                stage.log(|| text);
+            }
+            before
+        };
+        for index in 0..self.owners.len() {
+            let owner = &self.owners[index];
+            if let Some(daemon) = owner.daemon.as_ref().filter(|_| chance(&mut self.rng, 10)) {
+                daemon.memory.take();
+                self.stage.borrow_mut().reach("a daemon's memory is wiped");
+            }
+            if let Some(sender) = owner.running.as_ref().and_then(|it| it.prompts.as_ref()) {
+                let before = self.stage.borrow().aws.at(before);
+                let prompts = daemon::prompts(&before, &mut self.stage.borrow_mut());
+                for prompt in prompts {
+                    sender.unbounded_send(prompt).unwrap();
+                }
+                self.poll(index);
+            }
         }
     }
 
@@ -215,7 +244,8 @@ impl History {
         stage.log(|| format!("configuration: {}", owner.declared.to_text()));
     }
 
-    fn start(&mut self, index: usize, mode: Mode, approves: bool) {
+    /// With `loops`, an owner that is a daemon runs its loop, and not one pass.
+    fn start(&mut self, index: usize, mode: Mode, approves: bool, loops: bool) {
         let owner = &mut self.owners[index];
         let mut config = Rc::clone(owner.config.get_or_insert_with(|| parse(&owner.declared)));
         let declared = match mode {
@@ -229,53 +259,44 @@ impl History {
             }
             _ => Rc::clone(&owner.declared),
         };
-        let offers = owner.offers.iter().filter(|_| approves);
-        let goal = match mode {
-            Mode::LastGood => Goal::LastGood,
-            Mode::Release => Goal::Release(Release::default()),
-            Mode::Grant => Goal::Grant,
-            _ => Goal::Declared,
+        let job = Job {
+            owner: index,
+            stage: Rc::clone(&self.stage),
+            declared,
+            config,
+            mode,
+            approved: if approves { owner.results.borrow().offers.clone() } else { Offers::new() },
+            recalled: owner.daemon.as_ref().map(|it| Rc::clone(&it.recalled)),
+            results: Rc::clone(&owner.results),
         };
-        let approve = offers.clone().map(|(id, _)| id.clone()).collect();
-        let intent = Intent { goal, approve, force: mode == Mode::Force };
-        let options = Options { dry_run: mode == Mode::DryRun, intent, ..Options::default() };
-        let (pass, crashes) = {
-            let stage = &mut *self.stage.borrow_mut();
-            stage.log(|| {
-                format!(
-                    "{}: STARTS {mode:?}, approving {:?}",
-                    declared.owner, options.intent.approve
-                )
-            });
-            let pass = Pass {
-                approved: offers.flat_map(|(_, rules)| rules).cloned().collect(),
-                has_cache: owner.cache.is_some(),
-                ..Pass::new(declared, mode, stage.aws.version(), stage.clock)
-            };
-            (pass, chance(&mut self.rng, stage.weather.crashes))
-        };
-        let line = Rc::new(Line::new(index, &self.stage, pass));
-        let (cloud, cache) =
-            (SimulatedCloud::new(Rc::clone(&line)), owner.cache.clone().unwrap_or_default());
+        let memory = owner.daemon.as_ref().map(|it| Rc::clone(&it.memory)).unwrap_or_default();
+        let kept = Rc::clone(&memory.borrow());
+        let (prompts, receiver) = mpsc::unbounded();
+        let loops = loops && owner.daemon.is_some();
         let future = Box::pin(async move {
-            let target = Target {
-                account: AccountId::new(ACCOUNT),
-                region: Region::new(REGION),
-                units: Vec::new(),
-            };
-            let report = Box::pin(reconcile::region(
-                &cloud,
-                &config,
-                &target,
-                &options,
-                &cache,
-                async || Census::default(),
-            ))
-            .await;
-            reconcile::assemble(&config, &options, vec![report], true)
+            if loops {
+                let host = SimulatedHost { job, memory };
+                Box::pin(watch(&host, &host.job.config, &kept, receiver)).await;
+            } else {
+                job.pass(
+                    mode,
+                    Context { cache: &EksCache::default(), memory: &kept, follower: &() },
+                )
+                .await;
+            }
         });
-        owner.running =
-            Some(Running { line, future, crashes_at: crashes.then(|| self.rng.usize(10..70)) });
+        let (crashes, started) = {
+            let stage = self.stage.borrow();
+            (stage.weather.crashes, stage.aws.version())
+        };
+        owner.running = Some(Running {
+            future,
+            turns: 0,
+            crashes_at: chance(&mut self.rng, crashes).then(|| self.rng.usize(10..70)),
+            prompts: loops.then_some(prompts),
+            reloads_at: self.rng.usize(50..400),
+            started,
+        });
         self.poll(index);
     }
 
@@ -292,18 +313,18 @@ impl History {
             next
         };
         let owner = &mut self.owners[next.owner];
-        let running = owner.running.as_ref().unwrap();
-        let (turns, has_written) = {
-            let pass = running.line.pass.borrow();
-            (pass.turns, !pass.writes.is_empty())
-        };
-        if running.crashes_at == Some(turns) {
+        let running = owner.running.as_mut().unwrap();
+        running.turns += 1;
+        running.prompts.take_if(|_| running.turns == running.reloads_at);
+        if running.crashes_at == Some(running.turns) {
+            let started = running.started;
             owner.running = None;
-            owner.cache = owner.cache.as_ref().map(|_| Rc::default());
+            owner.daemon = owner.daemon.as_ref().map(|_| Daemon::default());
             let stage = &mut *self.stage.borrow_mut();
             stage.log(|| format!("{}: CRASHES", owner.declared.owner));
+            let has_written = stage.last_writes.get(&next.owner).is_some_and(|it| *it >= started);
             stage.reach(if has_written { "a crash after a write" } else { "a crash" });
-        } else if turns > MAX_TURNS {
+        } else if running.turns > MAX_TURNS {
             self.stage.borrow_mut().judge(Err("convergence: a pass does not end".into()));
         } else {
             next.go.send(()).unwrap();
@@ -312,41 +333,13 @@ impl History {
     }
 
     fn poll(&mut self, index: usize) {
-        let owner = &mut self.owners[index];
-        let woken = Arc::new(Woken(AtomicBool::new(true)));
-        let waker = Waker::from(Arc::clone(&woken));
-        while woken.0.swap(false, Ordering::Relaxed) {
-            let future = owner.running.as_mut().unwrap().future.as_mut();
-            if let Poll::Ready(report) = future.poll(&mut Context::from_waker(&waker)) {
-                return owner.finish(&mut self.stage.borrow_mut(), report);
-            }
+        let running = &mut self.owners[index].running;
+        if Woken::poll(running.as_mut().unwrap().future.as_mut()) {
+            *running = None;
+        } else {
+            let is_waiting = self.stage.borrow().waiting.iter().any(|it| it.owner == index);
+            assert!(is_waiting, "the pass waits for something other than a call");
         }
-        let is_waiting = self.stage.borrow().waiting.iter().any(|it| it.owner == index);
-        assert!(is_waiting, "the pass waits for something other than a call");
-    }
-}
-
-impl Owner {
-    fn finish(&mut self, stage: &mut Stage, report: Report) {
-        let line = self.running.take().unwrap().line;
-        trace::report(stage, self.declared.owner, &report);
-        let verdict = oracle::judge_report(&oracle::Case::new(stage, &line.pass.borrow()), &report);
-        stage.judge(verdict.map_err(|why| format!("{}: {why}", self.declared.owner)));
-        for held in &report.findings.held {
-            stage.reach(held.code.as_str());
-            if held.code == Code::LifelineLoss {
-                let ids =
-                    held.permissions.iter().filter_map(|it| Some(it.rule_id.as_ref()?.to_string()));
-                stage.reach(packets::what_a_hold_keeps(stage.aws.now(), &ids.collect::<Vec<_>>()));
-            }
-            if let Some(id) = &held.approval {
-                let rules = held.permissions.iter().filter_map(|it| {
-                    Some((it.rule_id.as_ref()?.to_string(), plain_permission(&it.permission)))
-                });
-                self.offers.entry(id.clone()).or_default().extend(rules);
-            }
-        }
-        self.last = Some((line, report));
     }
 }
 
@@ -358,13 +351,5 @@ fn parse(declared: &Declared) -> Rc<Config> {
             Rc::new(config)
         }
         Err(errors) => panic!("the configuration is refused:\n{}", errors.render()),
-    }
-}
-
-struct Woken(AtomicBool);
-
-impl Wake for Woken {
-    fn wake(self: Arc<Self>) {
-        self.0.store(true, Ordering::Relaxed);
     }
 }

@@ -5,12 +5,11 @@ use std::cell::RefCell;
 use std::collections::BTreeSet;
 use std::rc::Rc;
 
-use futures::channel::oneshot;
 use nodegate::aws::{Reply, Token};
 use nodegate::model::Failure;
 
 use super::pass::{Attempt, Machines, Pass, Source, is_refusal};
-use super::stage::{Stage, Waiting};
+use super::stage::Stage;
 use super::timeline::Version;
 use super::write::Write;
 use super::{chance, oracle, packets, pick};
@@ -75,10 +74,7 @@ impl Line {
     }
 
     pub async fn wait(&self, milliseconds: u64) {
-        let (go, gone) = oneshot::channel();
-        let not_before = self.stage.borrow().clock + milliseconds;
-        self.stage.borrow_mut().waiting.push(Waiting { owner: self.owner, not_before, go });
-        gone.await.unwrap();
+        Stage::wait(&self.stage, self.owner, milliseconds).await;
         self.pass.borrow_mut().turns += 1;
     }
 
@@ -115,6 +111,7 @@ impl Line {
         answer: impl FnOnce(&Region, &Pager) -> Answer<T>,
     ) -> (Answer<T>, bool) {
         let (stage, pass) = (&mut *self.stage.borrow_mut(), &mut *self.pass.borrow_mut());
+        stage.reads += 1;
         let (owner, token) = (pass.declared.owner, read.token.cloned().flatten());
         if let Some(refusal) = self.injected_error(stage, read.action) {
             stage.log(|| {
@@ -228,6 +225,7 @@ impl Line {
                 Ok([cases, packets::judge(&oracle::Case::new(stage, pass), &write)?].concat())
             });
             stage.judge(verdict.map_err(|why| format!("{}: {write}: {why}", pass.declared.owner)));
+            stage.last_writes.insert(self.owner, stage.aws.version());
             if self.spells.borrow().lag > 0 {
                 pass.lagged.get_or_insert(stage.aws.version());
             }
@@ -256,6 +254,7 @@ impl Line {
             answer = stage.aws.apply(&write);
             log_write(stage, pass, &write, &answer, " (sent again)");
         }
+        pass.recalled.borrow_mut().note(&write, answer.as_ref().err());
         answer.map_err(|Refusal { code, message }| {
             let in_doubt = is_lost || code == "Timeout";
             if let Write::Authorize { claim, .. } = &write

@@ -5,9 +5,12 @@
 //! seed without a count runs that history alone and prints its trace.
 
 mod cloud;
+mod daemon;
 mod declared;
 mod events;
 mod history;
+mod idle;
+mod job;
 mod line;
 mod oracle;
 mod packets;
@@ -41,6 +44,9 @@ const CASES: &[&str] = &[
     "a reply is lost for good",
     "a reply is lost, and the call is sent again",
     "a crash after a write",
+    "an event leads to a look",
+    "a daemon's memory is wiped",
+    "a pass for expiries revokes a rule",
     "a rule goes on an own group",
     "a rule goes on a shared group",
     "a rule goes on an attached group",

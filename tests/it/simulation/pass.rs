@@ -1,12 +1,13 @@
 //! What one pass was asked to do, was told and has done: all that the oracle knows of it.
 
+use std::cell::RefCell;
 use std::collections::{BTreeMap, BTreeSet};
 use std::rc::Rc;
 
 use super::declared::Declared;
 use super::timeline::Version;
 use super::write::Write;
-use crate::sim::{Instance, Interface, NodeGroup, Permission, Rule};
+use crate::sim::{Instance, Interface, NodeGroup, Permission, Refusal, Rule};
 
 pub type Machines = (BTreeMap<String, Instance>, BTreeMap<String, Interface>);
 
@@ -19,6 +20,8 @@ pub enum Mode {
     LastGood,
     Release,
     Grant,
+    /// A daemon's pass for the rules whose time is up.
+    Expiries,
 }
 
 /// What a read is of.
@@ -52,6 +55,7 @@ pub struct Pass {
     pub approved: BTreeSet<(String, Permission)>,
     /// It may know of EKS from earlier passes.
     pub has_cache: bool,
+    pub recalled: Rc<RefCell<Recalled>>,
     pub started: Version,
     pub started_at: u64,
 
@@ -76,6 +80,30 @@ pub struct Pass {
     pub writes: Vec<Attempt>,
 }
 
+/// What EC2 has answered to a process's writes, in this pass and in a daemon's others.
+#[derive(Default)]
+pub struct Recalled {
+    pub revoked: BTreeSet<String>,
+    /// Each add of a refused batch: its group, its permission and the error code.
+    pub refused: BTreeSet<(String, Permission, String)>,
+}
+
+impl Recalled {
+    pub fn note(&mut self, write: &Write, refusal: Option<&Refusal>) {
+        match (write, refusal) {
+            (Write::Revoke { rules, .. }, None) => self.revoked.extend(rules.iter().cloned()),
+            (Write::Authorize { group, rules, .. }, Some(Refusal { code, .. }))
+                if is_refusal(code) =>
+            {
+                self.refused.extend(
+                    rules.iter().map(|it| (group.clone(), it.permission.clone(), code.clone())),
+                );
+            }
+            _ => {}
+        }
+    }
+}
+
 pub struct Attempt {
     pub write: Write,
     /// The rules that it made or revoked, if it took effect.
@@ -94,6 +122,7 @@ impl Pass {
             mode,
             approved: BTreeSet::new(),
             has_cache: false,
+            recalled: Rc::default(),
             started,
             started_at,
             reads: BTreeMap::new(),
@@ -128,21 +157,6 @@ impl Pass {
     pub fn may_pass_guards(&self, rule: &Rule) -> bool {
         self.mode == Mode::Force
             || self.approved.contains(&(rule.id.clone(), rule.permission.clone()))
-    }
-
-    /// The error codes with which EC2 refused batches that held such a permission.
-    pub fn refusals(
-        &self,
-        wanted: impl Fn(&str, &Permission) -> bool,
-    ) -> impl Iterator<Item = &str> {
-        self.writes.iter().filter_map(move |attempt| match &attempt.write {
-            Write::Authorize { group, rules, .. }
-                if rules.iter().any(|it| wanted(group, &it.permission)) =>
-            {
-                attempt.error.as_deref().filter(|code| is_refusal(code))
-            }
-            _ => None,
-        })
     }
 }
 

@@ -6,6 +6,7 @@ mod ec2_writes;
 mod eks;
 mod organizations;
 mod query;
+mod sqs;
 mod sts;
 mod xml;
 
@@ -33,11 +34,15 @@ pub fn read_request(head: &Parts, body: &[u8]) -> Call {
     let part = |index| scope.split('/').nth(index).unwrap_or_default();
     let (operation, params) = match part(3) {
         "eks" => eks::route(&head.method, &head.uri),
-        "organizations" => {
+        "organizations" | "sqs" => {
             let fields: BTreeMap<String, Value> = serde_json::from_slice(body).unwrap_or_default();
             let text = |value: Value| value.as_str().map_or_else(|| value.to_string(), Into::into);
             let operation = header("x-amz-target").rsplit('.').next().unwrap_or_default();
-            (operation.into(), fields.into_iter().map(|(key, value)| (key, text(value))).collect())
+            // IAM has one action for a message and for a batch of them.
+            (
+                operation.trim_end_matches("Batch").into(),
+                fields.into_iter().map(|(key, value)| (key, text(value))).collect(),
+            )
         }
         _ => {
             let mut params: BTreeMap<_, _> = form_urlencoded::parse(body).into_owned().collect();
@@ -50,6 +55,7 @@ pub fn read_request(head: &Parts, body: &[u8]) -> Call {
         region: part(2).into(),
         action: format!("{}:{operation}", part(3)),
         params,
+        agent: header("x-amz-user-agent").into(),
         outcome: Outcome::Pending,
         at: Instant::now(),
     }
@@ -73,6 +79,7 @@ pub fn answer(world: &mut World, call: &Call, pager: &Pager) -> Answer<String> {
         "eks" => Ok(eks::answer(world.at(&call.account, &call.region), call, pager)?.to_string()),
         "organizations" => Ok(organizations::answer(world, call, pager)?.to_string()),
         "sts" => sts::answer(world, call),
+        "sqs" => Ok(sqs::answer(&mut world.queue, call)?.to_string()),
         _ => Err(unknown(call)),
     }
 }
@@ -81,6 +88,7 @@ pub fn response(call: &Call, answer: Answer<String>) -> Response<Body> {
     let content_type = match call.service() {
         "eks" => "application/json",
         "organizations" => "application/x-amz-json-1.1",
+        "sqs" => "application/x-amz-json-1.0",
         _ => "text/xml;charset=UTF-8",
     };
     let mut response = Response::builder()
@@ -105,7 +113,7 @@ fn error_body(call: &Call, Refusal { code, message }: &Refusal) -> String {
     let mut xml = Xml::default();
     match call.service() {
         "eks" => return json!({"message": message}).to_string(),
-        "organizations" => return json!({"__type": code, "Message": message}).to_string(),
+        "organizations" | "sqs" => return json!({"__type": code, "Message": message}).to_string(),
         "sts" => xml.within("ErrorResponse", error),
         _ => xml.within("Response", |xml| xml.within("Errors", error)),
     }

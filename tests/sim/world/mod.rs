@@ -59,6 +59,7 @@ pub struct World {
     pub accounts: BTreeMap<String, Account>,
     /// `None` until a unit or member is added. [`ACCOUNT`] manages it.
     pub organization: Option<Organization>,
+    pub queue: super::events::Queue,
 }
 
 #[derive(Clone, Debug, Default)]

@@ -68,3 +68,24 @@ groups:
         annotations:
           summary: nodegate's configuration names something that does not exist ({{ $labels.code }}).
           description: The rules for it apply nowhere. The log gives the name, and the nearest one.
+
+      - alert: NodegateQueueFailing
+        expr: max by (job, namespace) (nodegate_warnings{job="nodegate", code="events_queue"}) > 0
+        for: 10m
+        labels:
+          severity: warning
+        annotations:
+          summary: nodegate cannot take events from its queue.
+          description: Drift waits for the timer. The log's events_queue event gives the cause.
+
+      # The template sends a heartbeat every 5 minutes.
+      - alert: NodegateQueueSilent
+        expr: |
+          time() - max by (job, namespace) (nodegate_last_event_timestamp_seconds{job="nodegate"}) > 1200
+          unless max by (job, namespace) (nodegate_warnings{job="nodegate", code="events_queue"}) > 0
+        for: 5m
+        labels:
+          severity: warning
+        annotations:
+          summary: No event has reached nodegate for 20 minutes.
+          description: Drift waits for the timer. A rule is off, or something else reads the queue.

@@ -2,7 +2,7 @@
 //!
 //! AWS has no conditional write, so a write can only be right for the world as it was read.
 
-use super::super::pass::{Pass, Source};
+use super::super::pass::{Mode, Pass, Source};
 use super::super::stage::Stage;
 use super::super::timeline::{Timeline, Version};
 use super::super::write::Write;
@@ -84,7 +84,9 @@ impl<'a> Case<'a> {
     ) -> Option<Vec<&'static str>> {
         let (pass, since) = (self.pass, self.since(cluster, basis));
         let believes_lies = !matches!(basis, Basis::TwoReads(_));
-        let remembers = matches!(basis, Basis::Memory) && pass.has_cache;
+        // An expiry must not wait for EKS.
+        let remembers =
+            (matches!(basis, Basis::Memory) || pass.mode == Mode::Expiries) && pass.has_cache;
         let eks = self.timeline.eks_since(if remembers { 0 } else { since });
         let mut eks: Vec<_> = eks.into_iter().map(|it| &it[cluster].node_groups).collect();
         eks.extend(pass.told.get(cluster).filter(|_| believes_lies || !pass.lied_to));

@@ -13,6 +13,7 @@ use super::super::has_lapsed;
 pub use super::pools::Kind;
 use super::pools::{self, Pool, Pools, is_offered, is_tagged_for};
 use crate::sim::{Cluster, Group, Interface, NodeGroup, Permission, Region, Rule};
+use crate::sim::{RuleRequest, Tags};
 
 pub struct Model<'a> {
     pub aws: &'a Region,
@@ -566,4 +567,14 @@ fn selects(rule: &DeclaredRule, pool: &Pool) -> bool {
     (rule.node_group == "all" || matches(rule.node_group, &pool.name))
         && rule.except != Some(&pool.name)
         && (!rule.labelled || pool.node_group.is_some_and(|it| it.labels.contains_key(LABEL.0)))
+}
+
+impl Model<'_> {
+    /// The code with which EC2 would refuse the need's rule on this group.
+    pub fn refusal(&self, need: &Need, group: &Group) -> Option<String> {
+        let permission =
+            Permission { peer: need.peer_on(&group.id)?.into(), ..need.rule.traffic.clone() };
+        let request = RuleRequest { permission, description: None, peer_account: None };
+        Some(self.aws.clone().authorize(&group.id, &[request], &Tags::new()).err()?.code)
+    }
 }

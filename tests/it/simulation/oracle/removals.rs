@@ -8,7 +8,7 @@ use super::additions::find;
 use super::evidence::{Basis, Case};
 use super::model::{Kind, Model, Need, Resolved, made_for, overlap};
 use super::{Verdict, require};
-use crate::sim::{Group, Rule};
+use crate::sim::{Group, Permission, Rule};
 
 pub fn give_up(case: &Case, id: &str, key: &str) -> Verdict {
     case.in_cluster(case.claimed_cluster(key)?, Basis::TwoReads(""), |model| {
@@ -51,7 +51,14 @@ pub fn revoke(
             if let Some(action) = failed.get(&model.cluster.name) {
                 return Err(format!("rule 1: it removes {id} after {action} failed"));
             }
-            removal.follows_the_adds()?;
+            // An expiry waits for no add in the pass that is made for it.
+            if pass.mode != Mode::Expiries {
+                removal.follows_the_adds()?;
+            }
+        }
+        if pass.mode == Mode::Expiries {
+            require!(model.is_urgent(group, rule), "no wipe: the time of {id} is not up");
+            cases.push("a pass for expiries revokes a rule");
         }
         cases.extend(removal.leaves_a_way_out()?);
         if !model.is_urgent(group, rule) {
@@ -158,8 +165,24 @@ impl Removal<'_> {
         self.model.needs.iter().filter(|need| need.is_due && !need.is_met())
     }
 
-    fn refusals(&self, need: &Need) -> Vec<&str> {
-        self.pass.refusals(|group, permission| need.is_met_by(group, permission)).collect()
+    /// The error codes with which EC2 has refused the need's rule, or its peer on another group. A
+    /// refusal of another add for the quota counts only if EC2 would say the same of this one.
+    fn refusals(&self, need: &Need) -> Vec<String> {
+        let is_full = || {
+            need.places
+                .iter()
+                .any(|it| self.model.refusal(need, it).is_some_and(|code| code == GROUP_FULL))
+        };
+        let applies = |(group, permission, code): &&(String, Permission, String)| {
+            need.is_met_by(group, permission)
+                || if code == GROUP_FULL {
+                    is_full()
+                } else {
+                    need.peer_on("") == Some(&permission.peer)
+                        && !self.model.aws.groups.contains_key(&permission.peer)
+                }
+        };
+        self.pass.recalled.borrow().refused.iter().filter(applies).map(|it| it.2.clone()).collect()
     }
 
     /// Rule 1: all that could be added has been, across the cluster.
@@ -194,7 +217,7 @@ impl Removal<'_> {
                 && !(is_stuck(model, need) && is_apart(need, rule))
             {
                 let makes_room =
-                    pass.may_pass_guards(rule) && self.refusals(need).contains(&GROUP_FULL);
+                    pass.may_pass_guards(rule) && self.refusals(need).contains(&GROUP_FULL.into());
                 require!(
                     makes_room,
                     "rule 2: it removes {} `{}` while {need} is missing",

@@ -16,7 +16,18 @@ pub fn judge_report(case: &Case, report: &Report) -> Verdict {
         return Ok(Vec::new());
     }
     tells_what_was_written(case, report)?;
-    for cluster in case.pass.declared.clusters {
+    // A daemon's pass leaves out the clusters that are in another, or that are not due.
+    let is_taken = |name: &&&str| {
+        !case.pass.has_cache || report.clusters().any(|it| it.name.as_str() == **name)
+    };
+    for cluster in case
+        .pass
+        .declared
+        .clusters
+        .iter()
+        .filter(is_taken)
+        .filter(|_| case.pass.mode != Mode::Expiries)
+    {
         // One at a time, since a daemon remembers each node group from a different moment.
         for now in unreported(&case.model(cluster), report) {
             // Nothing gives away a short listing that lacks a group known only by its tags.

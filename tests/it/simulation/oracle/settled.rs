@@ -10,7 +10,7 @@ use super::attaching::{is_in_use, is_wanted_for};
 use super::evidence::Case;
 use super::model::{Kind, Model, Need, Resolved, claims, made_for, overlap};
 use super::{Verdict, each, require};
-use crate::sim::{Group, Permission, Rule, RuleRequest, Tags};
+use crate::sim::{Group, Rule};
 
 pub fn judge_settled(case: &Case, report: &Report, owners: &[&Declared]) -> Verdict {
     require!(!report.changed(), "no false change: it reports a change and made none");
@@ -88,14 +88,7 @@ fn is_in_place(model: &Model, need: &Need) -> Verdict {
 /// Of the places that lack it, which may be the one that nodegate chose.
 fn is_refused_somewhere(model: &Model, need: &Need) -> bool {
     let mut lacking = need.places.iter().filter(|it| need.rules().all(|(has, _)| has.id != it.id));
-    lacking.any(|group| {
-        let permission = Permission {
-            peer: need.peer_on(&group.id).unwrap().into(),
-            ..need.rule.traffic.clone()
-        };
-        let request = RuleRequest { permission, description: None, peer_account: None };
-        model.aws.clone().authorize(&group.id, &[request], &Tags::new()).is_err()
-    })
+    lacking.any(|group| model.refusal(need, group).is_some())
 }
 
 fn is_impossible(model: &Model, need: &Need) -> bool {

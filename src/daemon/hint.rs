@@ -1,0 +1,86 @@
+//! An event, taken as a hint of where to look. Nothing in it is believed.
+//!
+//! AWS documents few of the events' shapes, so a hint goes by the ids and names that appear
+//! anywhere in one.
+
+use std::collections::HashSet;
+use std::hash::BuildHasher;
+
+use foldhash::quality::FixedState;
+use serde_json::Value;
+
+use crate::model::{AccountId, Region, Snapshot};
+
+#[derive(Clone, Debug)]
+pub struct Hint {
+    pub account: AccountId,
+    pub region: Region,
+    /// A cluster or a node group may have changed.
+    pub is_from_eks: bool,
+    /// It may be about something that no pass has seen yet: a node, or a cluster.
+    pub may_be_new: bool,
+    words: Vec<u64>,
+}
+
+impl Hint {
+    /// `None` for anything that is not an event of EventBridge's.
+    pub fn parse(message: &str) -> Option<Self> {
+        let mut event: Value = serde_json::from_str(message).ok()?;
+        let mut detail = event.get_mut("detail").map(Value::take).unwrap_or_default();
+        // A call that was refused has changed nothing, and who made a call says nothing of where.
+        let is_refused = detail.get("errorCode").is_some();
+        detail.get_mut("userIdentity").map(Value::take);
+        let mut words = Vec::new();
+        if !is_refused {
+            gather(&detail, &mut words);
+            gather(&event["resources"], &mut words);
+        }
+        let is_from_eks = event["source"] == "aws.eks" && !is_refused;
+        let is_a_start =
+            detail["state"] == "running" && words.iter().any(|it| it.starts_with("i-"));
+        Some(Self {
+            account: AccountId::new(event["account"].as_str()?),
+            region: Region::new(event["region"].as_str()?),
+            is_from_eks,
+            may_be_new: is_from_eks || is_a_start,
+            words: words.into_iter().map(hash).collect(),
+        })
+    }
+}
+
+fn gather<'a>(value: &'a Value, words: &mut Vec<&'a str>) {
+    match value {
+        // An ARN or a tag's key has the name after a slash.
+        Value::String(text) => words.extend(text.split('/')),
+        Value::Array(items) => items.iter().for_each(|item| gather(item, words)),
+        Value::Object(fields) => fields.values().for_each(|field| gather(field, words)),
+        _ => {}
+    }
+}
+
+/// Two words with one hash cost a read.
+fn hash(word: &str) -> u64 {
+    FixedState::default().hash_one(word)
+}
+
+/// The ids and names by which an event can refer to one cluster.
+#[derive(Debug, Default)]
+pub struct Words(HashSet<u64>);
+
+impl Words {
+    pub fn of(snapshot: &Snapshot) -> Self {
+        let rules = snapshot.rules.values().flat_map(|rules| rules.iter());
+        let nodes =
+            snapshot.seen_machines().filter(|it| it.pool_in(&snapshot.cluster.name).is_some());
+        let of_nodes = nodes.flat_map(|node| {
+            node.interfaces.iter().map(|it| it.id.as_str()).chain([node.id.as_str()])
+        });
+        let ids = rules.filter_map(|rule| Some(rule.id.as_ref()?.as_str())).chain(of_nodes);
+        let groups = snapshot.groups.keys().map(|id| hash(&id.to_string()));
+        Self(ids.chain([snapshot.cluster.name.as_str()]).map(hash).chain(groups).collect())
+    }
+
+    pub fn are_in(&self, hint: &Hint) -> bool {
+        hint.words.iter().any(|word| self.0.contains(word))
+    }
+}

@@ -1,0 +1,206 @@
+//! What EC2's answers to earlier writes in one account and region have shown.
+//!
+//! No promise rests on it: with an empty memory a pass only asks EC2 more, and trusts its reads.
+
+use std::cell::RefCell;
+use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
+
+use jiff::{SignedDuration, Timestamp};
+
+use super::{Key, Setback, Step, Write};
+use crate::model::{ClusterName, Peer, Permission, RuleId, Snapshot, VpcId};
+
+/// EC2 never gives out a rule's id again, and its reads lag by minutes at the most.
+const REVOKED_FOR: SignedDuration = SignedDuration::from_hours(1);
+const FIRST_PAUSE: SignedDuration = SignedDuration::from_secs(15);
+const LONGEST_PAUSE: SignedDuration = SignedDuration::from_mins(10);
+
+#[derive(Debug, Default)]
+pub struct Memory {
+    revoked: RefCell<BTreeMap<RuleId, Timestamp>>,
+    /// The rules that each cluster's pass is revoking right now.
+    going: RefCell<BTreeMap<ClusterName, BTreeSet<RuleId>>>,
+    steps: Refusals<Key, RefusedStep>,
+    /// Peers that no group in the VPC may refer to.
+    peers: Refusals<(Option<VpcId>, Peer), Setback>,
+    /// For the quota that groups are said to have, the count at which EC2 refused one more.
+    quotas: Refusals<usize, usize>,
+}
+
+#[derive(Clone, Debug)]
+struct RefusedStep {
+    write: Write,
+    /// What its group held then.
+    beside: Vec<Permission>,
+    setback: Setback,
+}
+
+impl Memory {
+    /// Makes the next pass try every refused write again.
+    pub fn forget_refusals(&self) {
+        self.steps.0.take();
+        self.peers.0.take();
+        self.quotas.0.take();
+    }
+
+    /// Keeps it from growing with rules and clusters that come and go.
+    pub fn tidy(&self, now: Timestamp) {
+        self.revoked.borrow_mut().retain(|_, time| now.duration_since(*time) < REVOKED_FOR);
+        self.steps.tidy(now);
+        self.peers.tidy(now);
+        self.quotas.tidy(now);
+    }
+
+    pub(super) fn note_revoked(&self, rule: &RuleId, now: Timestamp) {
+        self.revoked.borrow_mut().insert(rule.clone(), now);
+    }
+
+    pub(super) fn note_going(&self, cluster: &ClusterName, rules: BTreeSet<RuleId>) {
+        let mut going = self.going.borrow_mut();
+        going.insert(cluster.clone(), rules);
+        going.retain(|_, rules| !rules.is_empty());
+    }
+
+    /// Takes out of a read the rules that are known to be revoked. A pass that runs beside its
+    /// cluster's own must not count on the rules that the other is revoking either.
+    pub(super) fn correct(&self, snapshot: &mut Snapshot, is_beside_a_pass: bool) {
+        let (revoked, going) = (self.revoked.borrow(), self.going.borrow());
+        let going = going.get(&snapshot.cluster.name).filter(|_| is_beside_a_pass);
+        let is_gone =
+            |id: &RuleId| revoked.contains_key(id) || going.is_some_and(|it| it.contains(id));
+        for rules in snapshot.rules.values_mut() {
+            if rules.iter().filter_map(|rule| rule.id.as_ref()).any(is_gone) {
+                Arc::make_mut(rules).retain(|rule| !rule.id.as_ref().is_some_and(is_gone));
+            }
+        }
+    }
+
+    pub(super) fn note_refused(
+        &self,
+        snapshot: &Snapshot,
+        step: &Step,
+        setback: Setback,
+        now: Timestamp,
+    ) {
+        let refused =
+            RefusedStep { write: step.write.clone(), beside: beside(snapshot, step), setback };
+        self.steps.note(step.key(), refused, now);
+    }
+
+    pub(super) fn condemn_peer(
+        &self,
+        snapshot: &Snapshot,
+        peer: &Peer,
+        setback: Setback,
+        now: Timestamp,
+    ) {
+        self.peers.note((snapshot.cluster.vpc.clone(), peer.clone()), setback, now);
+    }
+
+    pub(super) fn note_quota(&self, stated: usize, found: usize, now: Timestamp) {
+        self.quotas.note(stated, found, now);
+    }
+
+    pub(super) fn quota(&self, stated: usize, now: Timestamp) -> Option<usize> {
+        self.quotas.get(&stated, now)
+    }
+
+    /// What EC2 said to this step or to its peer, unless it is time to ask again.
+    pub(super) fn refusal(
+        &self,
+        snapshot: &Snapshot,
+        step: &Step,
+        now: Timestamp,
+    ) -> Option<Setback> {
+        let of_peer = unseen_peer(snapshot, step)
+            .and_then(|peer| self.peers.get(&(snapshot.cluster.vpc.clone(), peer.clone()), now));
+        of_peer.or_else(|| {
+            let refused = self.steps.get(&step.key(), now)?;
+            (refused.write == step.write && refused.beside == beside(snapshot, step))
+                .then_some(refused.setback)
+        })
+    }
+}
+
+/// The group or prefix list that an add refers to, if the reads do not show it in the VPC.
+pub(super) fn unseen_peer<'a>(snapshot: &Snapshot, step: &'a Step) -> Option<&'a Peer> {
+    let Write::Authorize(rule, _) = &step.write else { return None };
+    let is_seen = match &rule.permission.peer {
+        Peer::Network(_) => true,
+        Peer::Group(id) => snapshot.groups.get(id).is_some_and(|it| snapshot.in_vpc(it)),
+        Peer::PrefixList(id) => snapshot.prefix_lists.whole().is_some_and(|it| it.contains_key(id)),
+    };
+    (!is_seen).then_some(&rule.permission.peer)
+}
+
+fn beside(snapshot: &Snapshot, step: &Step) -> Vec<Permission> {
+    let rules = snapshot.rules_of(&step.group).into_iter().flatten();
+    let mut permissions: Vec<_> = rules.map(|rule| rule.permission.clone()).collect();
+    permissions.sort();
+    permissions
+}
+
+/// Each stands for a pause, which doubles whenever EC2 says the same after it.
+#[derive(Debug)]
+struct Refusals<K, V>(RefCell<BTreeMap<K, Refusal<V>>>);
+
+#[derive(Debug)]
+struct Refusal<V> {
+    what: V,
+    since: Timestamp,
+    pause: SignedDuration,
+}
+
+impl<V> Refusal<V> {
+    fn stands(&self, now: Timestamp) -> bool {
+        // Each cluster's pass looks at the clock by itself, so `now` can be the earlier.
+        now.duration_since(self.since).abs() < self.pause
+    }
+}
+
+impl<K, V> Default for Refusals<K, V> {
+    fn default() -> Self {
+        Self(RefCell::default())
+    }
+}
+
+impl<K: Ord, V: Clone> Refusals<K, V> {
+    fn note(&self, key: K, what: V, now: Timestamp) {
+        let mut all = self.0.borrow_mut();
+        let (since, pause) = match all.get(&key) {
+            None => (now, FIRST_PAUSE),
+            Some(it) if it.stands(now) => (it.since, it.pause),
+            Some(it) => (now, LONGEST_PAUSE.min(it.pause * 2)),
+        };
+        all.insert(key, Refusal { what, since, pause });
+    }
+
+    fn get(&self, key: &K, now: Timestamp) -> Option<V> {
+        self.0.borrow().get(key).filter(|it| it.stands(now)).map(|it| it.what.clone())
+    }
+
+    fn tidy(&self, now: Timestamp) {
+        self.0.borrow_mut().retain(|_, it| now.duration_since(it.since) < LONGEST_PAUSE * 2);
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_pause_doubles_up_to_ten_minutes() {
+        let (refusals, mut tries) = (Refusals::default(), Vec::new());
+        for second in 0..2200 {
+            let now = Timestamp::from_second(second).unwrap();
+            refusals.tidy(now);
+            if refusals.get(&"peer", now).is_none() {
+                // Several calls that were under way together are one try.
+                (0..3).for_each(|_| refusals.note("peer", (), now));
+                tries.push(second);
+            }
+        }
+        assert_eq!(tries, [0, 15, 45, 105, 225, 465, 945, 1545, 2145]);
+    }
+}

@@ -1,0 +1,80 @@
+//! What the daemon's loop costs in an hour in which nothing happens, on the virtual clock.
+
+use std::cell::RefCell;
+use std::pin::pin;
+use std::rc::Rc;
+
+use fastrand::Rng;
+use futures::stream;
+use nodegate::config::Sources;
+use nodegate::daemon::watch;
+use nodegate::plan::Memory;
+
+use super::daemon::SimulatedHost;
+use super::declared::Declared;
+use super::job::{Job, Offers};
+use super::pass::Mode;
+use super::stage::{Stage, Weather, Woken};
+use crate::sim::{ACCOUNT, REGION, Region};
+
+const HOUR: u64 = 3_600_000;
+/// A long poll lasts 15 s. The template's heartbeat adds a poll and a delete every 5 minutes.
+const QUEUE_CALLS: usize = 240 + 2 * 12;
+
+#[test]
+fn an_idle_hour_at_a_thousand_groups_and_the_advised_interval_costs_under_eight_thousand_calls() {
+    let mut aws = Region::new(ACCOUNT, REGION);
+    for cluster in (0..40).map(|n| format!("idle-{n}")) {
+        aws.add_cluster(&cluster);
+        for name in (0..25).map(|n| format!("pool-{n}")) {
+            let group = aws.add_remote_access_node_group(&cluster, &name);
+            for port in 8000..8035 {
+                aws.add_rule(&group, &format!("ingress tcp {port} 10.0.0.0/8"))
+                    .tag(&format!("nodegate/idle/{cluster}"), "1");
+            }
+            (0..3).for_each(|_| drop(aws.add_node(&cluster, &name)));
+        }
+    }
+    let ports: Vec<_> = (8000..8035).collect();
+    let rule = format!(
+        "{{node_group: all, type: ingress, protocol: tcp, ports: {ports:?}, cidr_blocks: 10.0.0.0/8}}"
+    );
+    let text = format!("{{owner: idle, clusters: idle-*, interval: 15m, rules: {{all: {rule}}}}}");
+    let config = Rc::new(Sources::from_text("nodegate.yaml", &text).parse().unwrap().0);
+
+    let mut rng = Rng::with_seed(0);
+    let stage = Rc::new(RefCell::new(Stage::new(aws, Weather::default(), rng.fork(), false)));
+    // The oracle's own configuration names none of these clusters.
+    let declared = Rc::new(Declared::random(&mut rng, "idle", false));
+    let job = Job {
+        owner: 0,
+        stage: Rc::clone(&stage),
+        declared,
+        config,
+        mode: Mode::Normal,
+        approved: Offers::new(),
+        recalled: Some(Rc::default()),
+        results: Rc::default(),
+    };
+    let (host, memory) = (SimulatedHost { job, memory: Rc::default() }, Memory::default());
+    let mut daemon = pin!(watch(&host, &host.job.config, &memory, stream::pending()));
+    loop {
+        Woken::poll(daemon.as_mut());
+        let stage = &mut *stage.borrow_mut();
+        stage.waiting.retain(|it| !it.go.is_canceled());
+        stage.clock = stage.waiting.iter().map(|it| it.not_before).min().unwrap();
+        if stage.clock >= HOUR {
+            break;
+        }
+        let clock = stage.clock;
+        stage
+            .waiting
+            .extract_if(.., |it| it.not_before <= clock)
+            .for_each(|it| it.go.send(()).unwrap());
+    }
+
+    let stage = stage.borrow();
+    println!("{} reads, and {QUEUE_CALLS} calls to the queue", stage.reads);
+    assert!(stage.last_writes.is_empty());
+    assert!((4 * 1000..=8000 - QUEUE_CALLS).contains(&stage.reads), "{}", stage.reads);
+}
