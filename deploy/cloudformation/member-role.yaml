@@ -116,18 +116,13 @@ Resources:
                   Condition:
                     ForAllValues:StringLike: {"aws:TagKeys": [!Sub "nodegate/${Owner}/*"]}
                     "Null": {"aws:TagKeys": "false"}
-                - Sid: ChangeDescriptions
-                  Effect: Allow
-                  Action: ["ec2:ModifySecurityGroupRules"]
-                  Resource:
-                    - arn:*:ec2:*:*:security-group-rule/*
-                    - arn:*:ec2:*:*:prefix-list/*
                 - Sid: WriteGroups
                   Effect: Allow
                   Action:
                     - ec2:AuthorizeSecurityGroupIngress
                     - ec2:AuthorizeSecurityGroupEgress
-                    - ec2:ModifySecurityGroupRules
+                    - ec2:UpdateSecurityGroupRuleDescriptionsIngress
+                    - ec2:UpdateSecurityGroupRuleDescriptionsEgress
                   Resource: ["arn:*:ec2:*:*:security-group/*"]
                 - Sid: RemoveRules
                   Effect: Allow

@@ -1,5 +1,7 @@
 //! The table of every AWS action that nodegate uses. Calls, pacing and `iam-policy` all read it.
 
+use crate::model::Direction;
+
 /// A token bucket: the calls that may come at once, and the calls a second that refill it.
 #[derive(Clone, Copy, Debug)]
 pub(super) struct Bucket {
@@ -73,6 +75,9 @@ table! {
     ec2 AuthorizeSecurityGroupEgress Write EC2_WRITE,
     ec2 RevokeSecurityGroupIngress Write EC2_WRITE,
     ec2 RevokeSecurityGroupEgress Write EC2_WRITE,
+    ec2 UpdateSecurityGroupRuleDescriptionsIngress Write EC2_WRITE,
+    ec2 UpdateSecurityGroupRuleDescriptionsEgress Write EC2_WRITE,
+    // Only under a policy that an earlier release printed, which lacks the two above.
     ec2 ModifySecurityGroupRules Write EC2_WRITE,
     ec2 CreateTags Write EC2_TAG,
     ec2 DeleteTags Write EC2_TAG,
@@ -89,4 +94,27 @@ table! {
     organizations ListRoots Read ORG_ROOTS,
     organizations ListOrganizationalUnitsForParent Read ORG_CHILDREN,
     organizations ListAccountsForParent Read ORG_CHILDREN,
+}
+
+impl Api {
+    pub fn authorize(direction: Direction) -> Self {
+        match direction {
+            Direction::Ingress => Self::AuthorizeSecurityGroupIngress,
+            Direction::Egress => Self::AuthorizeSecurityGroupEgress,
+        }
+    }
+
+    pub fn revoke(direction: Direction) -> Self {
+        match direction {
+            Direction::Ingress => Self::RevokeSecurityGroupIngress,
+            Direction::Egress => Self::RevokeSecurityGroupEgress,
+        }
+    }
+
+    pub fn set_descriptions(direction: Direction) -> Self {
+        match direction {
+            Direction::Ingress => Self::UpdateSecurityGroupRuleDescriptionsIngress,
+            Direction::Egress => Self::UpdateSecurityGroupRuleDescriptionsEgress,
+        }
+    }
 }

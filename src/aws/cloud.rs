@@ -84,8 +84,8 @@ pub trait Cloud {
     async fn revoke(&self, group: &GroupId, direction: Direction, rules: &[RuleId]) -> Reply<()>;
     /// Revokes a rule whose id may not be known.
     async fn revoke_egress(&self, group: &GroupId, permission: &Permission) -> Reply<()>;
-    /// Rewrites rules in place. It is used only to change descriptions.
-    async fn modify(&self, group: &GroupId, rules: &[(RuleId, NewRule)]) -> Reply<()>;
+    /// Each rule is as it stands, but for its description.
+    async fn set_descriptions(&self, group: &GroupId, rules: &[(RuleId, NewRule)]) -> Reply<()>;
     async fn set_claim(&self, rules: &[RuleId], key: &ClaimKey, claim: Claim) -> Reply<()>;
     async fn delete_claim(&self, rules: &[RuleId], claim: &ClaimKey) -> Reply<()>;
 

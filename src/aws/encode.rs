@@ -3,8 +3,9 @@
 use std::fmt::Display;
 
 use aws_sdk_ec2::types::{
-    Filter, IpPermission, IpRange, Ipv6Range, PrefixListId, ResourceType, SecurityGroupRuleRequest,
-    SecurityGroupRuleUpdate, Tag, TagSpecification, UserIdGroupPair,
+    Filter, IpPermission, IpRange, Ipv6Range, PrefixListId, ResourceType,
+    SecurityGroupRuleDescription, SecurityGroupRuleRequest, SecurityGroupRuleUpdate, Tag,
+    TagSpecification, UserIdGroupPair,
 };
 
 use crate::model::{NewRule, Peer, Protocol, RuleId, Traffic};
@@ -51,6 +52,12 @@ pub fn permission(rule: &NewRule) -> IpPermission {
         }
     };
     permission.build()
+}
+
+/// Without a description, this clears the one that the rule has.
+pub fn described((id, rule): &(RuleId, NewRule)) -> SecurityGroupRuleDescription {
+    let described = SecurityGroupRuleDescription::builder().security_group_rule_id(id.as_str());
+    described.set_description(description(rule)).build()
 }
 
 /// The whole rule, with an empty description for none: EC2 does not document what becomes of the

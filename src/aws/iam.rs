@@ -98,7 +98,7 @@ pub struct Writes<'a> {
     /// Rules may be added only to groups that have one of these tags or a cluster's. With `None`,
     /// to any group.
     pub discovery_tags: Option<&'a [String]>,
-    pub names_prefix_lists: bool,
+
     pub deletes_claims: bool,
     /// Rules may also be added to the groups that have this owner's tag of consent.
     pub names_outside_groups: bool,
@@ -146,26 +146,16 @@ impl Member<'_> {
 
     /// The calls that can open something. IAM checks each against the group and against the rule.
     fn additions(&self, writes: &Writes) -> Vec<Statement> {
-        let authorize = writes.directions.iter().map(|direction| match direction {
-            Direction::Ingress => Api::AuthorizeSecurityGroupIngress,
-            Direction::Egress => Api::AuthorizeSecurityGroupEgress,
-        });
-        let authorize: Vec<Api> = authorize.collect();
+        let each = |api: fn(Direction) -> Api| writes.directions.iter().copied().map(api);
+        let authorize: Vec<Api> = each(Api::authorize).collect();
         if authorize.is_empty() {
             return Vec::new();
         }
-        let modify = [Api::ModifySecurityGroupRules];
-        let lists = ec2(["prefix-list"]).into_iter().filter(|_| writes.names_prefix_lists);
         let mut statements = vec![
             allow("AddClaimedRules", &authorize, ec2(["security-group-rule"]))
                 .only_tag_keys(&[&self.claims()]),
-            allow(
-                "ChangeDescriptions",
-                &modify,
-                ec2(["security-group-rule"]).into_iter().chain(lists),
-            ),
         ];
-        let opening = [authorize.as_slice(), &modify].concat();
+        let opening: Vec<Api> = each(Api::authorize).chain(each(Api::set_descriptions)).collect();
         let to_groups = |sid: &str| allow(sid, &opening, ec2(["security-group"]));
         let Some(keys) = writes.discovery_tags else {
             statements.push(to_groups("WriteGroups"));

@@ -13,9 +13,9 @@ use super::failure::{confirmed, required};
 use super::settings::{Settings, client};
 use super::{Api, Cloud, GroupFilter, InterfaceFilter, ListFilter, Page, Reply, Token, decode};
 use crate::model::{
-    Claim, ClaimKey, Cluster, ClusterName, Direction, Failure, GroupId, Instance, Interface,
-    InterfaceId, LaunchTemplate, LiveRule, Network, NewGroup, NewRule, NodeGroup, NodeGroupName,
-    Permission, PrefixList, PrefixListId, RuleId, SecurityGroup, VpcId, tag,
+    Claim, ClaimKey, Cluster, ClusterName, Direction, Failure, FailureKind, GroupId, Instance,
+    Interface, InterfaceId, LaunchTemplate, LiveRule, Network, NewGroup, NewRule, NodeGroup,
+    NodeGroupName, Permission, PrefixList, PrefixListId, RuleId, SecurityGroup, VpcId, tag,
 };
 
 // The most that each kind of listing gives in a page.
@@ -23,16 +23,64 @@ const EC2_PAGE: i32 = 1000;
 const PREFIX_LIST_PAGE: i32 = 100;
 const EKS_PAGE: i32 = 100;
 
+/// Gives `$send` the builder of an EC2 call for one direction. The two have the same shape, and no
+/// type in common.
+macro_rules! by_direction {
+    ($direction:expr, $ingress:expr, $egress:expr, |$request:ident| $send:expr) => {
+        match $direction {
+            Direction::Ingress => {
+                let $request = $ingress;
+                $send
+            }
+            Direction::Egress => {
+                let $request = $egress;
+                $send
+            }
+        }
+    };
+}
+pub(super) use by_direction;
+
 pub struct Regional {
-    ec2: aws_sdk_ec2::Client,
+    pub(super) ec2: aws_sdk_ec2::Client,
     eks: aws_sdk_eks::Client,
-    caller: Caller,
+    pub(super) caller: Caller,
 }
 
 impl Regional {
     pub(super) fn new(settings: &Settings, sdk: &SdkConfig, caller: Caller) -> Self {
         let (ec2, eks) = (client!(aws_sdk_ec2, settings, sdk), client!(aws_sdk_eks, settings, sdk));
         Self { ec2, eks, caller }
+    }
+
+    async fn update_descriptions(&self, group: &GroupId, rules: &[(RuleId, NewRule)]) -> Reply<()> {
+        for direction in Direction::BOTH {
+            let api = Api::set_descriptions(direction);
+            let rules = rules.iter().filter(|(_, rule)| rule.permission.direction == direction);
+            let rules: Vec<_> = rules.map(encode::described).collect();
+            if rules.is_empty() {
+                continue;
+            }
+            by_direction!(
+                direction,
+                self.ec2.update_security_group_rule_descriptions_ingress(),
+                self.ec2.update_security_group_rule_descriptions_egress(),
+                |request| {
+                    let request = request.group_id(group.to_string());
+                    let request = request.set_security_group_rule_descriptions(Some(rules));
+                    confirmed(api, self.caller.call(api, request.send()).await?.r#return)?;
+                }
+            );
+        }
+        Ok(())
+    }
+
+    async fn modify_rules(&self, group: &GroupId, rules: &[(RuleId, NewRule)]) -> Reply<()> {
+        let api = Api::ModifySecurityGroupRules;
+        let updates = rules.iter().map(encode::update).collect();
+        let request = self.ec2.modify_security_group_rules().group_id(group.to_string());
+        let request = request.set_security_group_rules(Some(updates));
+        confirmed(api, self.caller.call(api, request.send()).await?.r#return)
     }
 }
 
@@ -182,46 +230,34 @@ impl Cloud for Regional {
         let claim = claim.to_string();
         let tags =
             encode::tags_at_creation(ResourceType::SecurityGroupRule, [(key.as_str(), &*claim)]);
-        // The two directions have the same shape, and no type in common.
-        macro_rules! send {
-            ($api:expr, $request:expr) => {{
-                let request = $request.group_id(group.to_string()).tag_specifications(tags);
+        let api = Api::authorize(direction);
+        by_direction!(
+            direction,
+            self.ec2.authorize_security_group_ingress(),
+            self.ec2.authorize_security_group_egress(),
+            |request| {
+                let request = request.group_id(group.to_string()).tag_specifications(tags);
                 let request = request.set_ip_permissions(Some(permissions));
-                let reply = self.caller.call($api, request.send()).await?;
-                confirmed($api, reply.r#return)?;
+                let reply = self.caller.call(api, request.send()).await?;
+                confirmed(api, reply.r#return)?;
                 Ok(reply.security_group_rules().iter().filter_map(decode::rule).collect())
-            }};
-        }
-        match direction {
-            Direction::Ingress => {
-                send!(
-                    Api::AuthorizeSecurityGroupIngress,
-                    self.ec2.authorize_security_group_ingress()
-                )
             }
-            Direction::Egress => {
-                send!(Api::AuthorizeSecurityGroupEgress, self.ec2.authorize_security_group_egress())
-            }
-        }
+        )
     }
 
     async fn revoke(&self, group: &GroupId, direction: Direction, rules: &[RuleId]) -> Reply<()> {
-        macro_rules! send {
-            ($api:expr, $request:expr) => {{
-                let request = $request.group_id(group.to_string());
+        let api = Api::revoke(direction);
+        let (returned, unknown) = by_direction!(
+            direction,
+            self.ec2.revoke_security_group_ingress(),
+            self.ec2.revoke_security_group_egress(),
+            |request| {
+                let request = request.group_id(group.to_string());
                 let request = request.set_security_group_rule_ids(Some(encode::ids(rules)));
-                let reply = self.caller.call($api, request.send()).await?;
-                ($api, reply.r#return, reply.unknown_ip_permissions().len())
-            }};
-        }
-        let (api, returned, unknown) = match direction {
-            Direction::Ingress => {
-                send!(Api::RevokeSecurityGroupIngress, self.ec2.revoke_security_group_ingress())
+                let reply = self.caller.call(api, request.send()).await?;
+                (reply.r#return, reply.unknown_ip_permissions().len())
             }
-            Direction::Egress => {
-                send!(Api::RevokeSecurityGroupEgress, self.ec2.revoke_security_group_egress())
-            }
-        };
+        );
         // Others of the batch may have gone.
         all_known(api, unknown).map_err(|failure| Failure { maybe_applied: true, ..failure })?;
         confirmed(api, returned)
@@ -238,12 +274,17 @@ impl Cloud for Regional {
         confirmed(api, reply.r#return)
     }
 
-    async fn modify(&self, group: &GroupId, rules: &[(RuleId, NewRule)]) -> Reply<()> {
-        let api = Api::ModifySecurityGroupRules;
-        let updates = rules.iter().map(encode::update).collect();
-        let request = self.ec2.modify_security_group_rules().group_id(group.to_string());
-        let request = request.set_security_group_rules(Some(updates));
-        confirmed(api, self.caller.call(api, request.send()).await?.r#return)
+    /// IAM checks the first call against the group alone, and the second against its peers too. But
+    /// the policy that an earlier release printed allows only the second.
+    async fn set_descriptions(&self, group: &GroupId, rules: &[(RuleId, NewRule)]) -> Reply<()> {
+        let is_denial = |failure: &Failure| failure.kind == FailureKind::Denied;
+        match self.update_descriptions(group, rules).await {
+            Err(denial) if is_denial(&denial) => {
+                let reply = self.modify_rules(group, rules).await;
+                reply.map_err(|failure| if is_denial(&failure) { denial } else { failure })
+            }
+            reply => reply,
+        }
     }
 
     async fn set_claim(&self, rules: &[RuleId], key: &ClaimKey, claim: Claim) -> Reply<()> {

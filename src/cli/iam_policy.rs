@@ -8,8 +8,8 @@ use super::args::Global;
 use super::{output, session};
 use crate::aws::QueueUrl;
 use crate::aws::iam::{Document, Hub, MAX_POLICY_SIZE, Member, Writes};
-use crate::config::{Config, Pattern, PeerSpec};
-use crate::model::{Code, Direction, Finding, Findings, Peer};
+use crate::config::{Config, Pattern};
+use crate::model::{Code, Direction, Finding, Findings};
 
 #[derive(Debug, clap::Args)]
 #[group(skip)]
@@ -30,8 +30,8 @@ pub struct Args {
     /// Also allow taking messages from the daemon's --events-queue
     #[arg(long, value_name = "URL", conflicts_with = "read_only")]
     events_queue: Option<QueueUrl>,
-    // Released scripts pass it. What it once added is now in every policy that assumes a role.
-    #[arg(long, hide = true)]
+    /// Accepted, and not needed: every policy that assumes a role serves EKS Pod Identity
+    #[arg(long)]
     pod_identity: bool,
 }
 
@@ -104,16 +104,10 @@ fn member<'a>(config: &'a Config, args: &Args, by_tag: bool) -> Member<'a> {
     let has_rules = |direction: &Direction| {
         args.grant || config.rules.iter().any(|it| it.direction == *direction)
     };
-    let mut peers = config.rules.iter().flat_map(|rule| &rule.peers);
+
     let writes = Writes {
         directions: Direction::BOTH.into_iter().filter(has_rules).collect(),
         discovery_tags: by_tag.then_some(&config.discovery_tags),
-        names_prefix_lists: peers.any(|it| {
-            matches!(
-                it.spec,
-                PeerSpec::Fixed { peer: Peer::PrefixList(_), .. } | PeerSpec::ListName(_)
-            )
-        }),
         deletes_claims: args.keep_rules,
         names_outside_groups: config.rules.iter().any(|rule| rule.scope.names_outside_groups()),
     };

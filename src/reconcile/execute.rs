@@ -74,7 +74,7 @@ impl<C: Cloud> Pass<'_, C> {
                     .map(Made::Rules);
             }
             Call::CreateGroup(new) => return cloud.create_group(&new).await.map(Made::Group),
-            Call::Describe(rules) => cloud.modify(group, &rules).await,
+            Call::Describe(rules) => cloud.set_descriptions(group, &rules).await,
             Call::SetClaim(rules, value) => cloud.set_claim(&rules, claim, value).await,
             Call::DeleteClaim(rules) => cloud.delete_claim(&rules, claim).await,
             Call::Revoke(direction, rules) => cloud.revoke(group, direction, &rules).await,

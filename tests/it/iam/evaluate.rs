@@ -140,11 +140,18 @@ pub fn checks(world: &mut World, call: &Call) -> Vec<Check> {
         "AuthorizeSecurityGroupIngress" | "AuthorizeSecurityGroupEgress" => {
             [vec![group(param("GroupId"))], created("security-group-rule/*")].concat()
         }
-        "RevokeSecurityGroupIngress" | "RevokeSecurityGroupEgress" | "DeleteSecurityGroup" => {
+        "RevokeSecurityGroupIngress"
+        | "RevokeSecurityGroupEgress"
+        | "DeleteSecurityGroup"
+        | "UpdateSecurityGroupRuleDescriptionsIngress"
+        | "UpdateSecurityGroupRuleDescriptionsEgress" => {
             vec![group(param("GroupId"))]
         }
         "ModifySecurityGroupRules" => {
-            let ids = each(".SecurityGroupRuleId").chain(each(".PrefixListId"));
+            // Users report the check of the peer group, which the reference does not spell out.
+            let ids = each(".SecurityGroupRuleId")
+                .chain(each(".PrefixListId"))
+                .chain(each(".ReferencedGroupId"));
             ids.map(|(_, id)| by_id(id)).chain([group(param("GroupId"))]).collect()
         }
         "CreateTags" | "DeleteTags" => {

@@ -89,7 +89,9 @@ fn what_a_configuration_does_not_use_is_left_out() {
         assert!(!plain.contains(unused), "{unused} in {plain}");
     }
     let none = actions("owner: platform\nrules: {}", &[]);
-    assert!(none.contains("Revoke") && !none.contains("Authorize") && !none.contains("Modify"));
+    assert!(
+        none.contains("Revoke") && !none.contains("Authorize") && !none.contains("Descriptions")
+    );
     let hub = format!("{RULES}accounts: {{role: nodegate, ids: '222222222222'}}");
     assert_eq!(actions(&hub, &["--for", "hub"]), "sts:AssumeRole sts:TagSession");
     assert_eq!(actions(&hub, &["--for", "hub", "--pod-identity"]), "sts:AssumeRole sts:TagSession");

@@ -75,7 +75,7 @@ fn config(head: &str, list: &str, description: &str) -> String {
 policies: {{private: {{ports: 80, type: ingress, allow_only: 10.0.0.0/8}}}}
 rules:
   in: {{node_group: all, type: ingress, protocol: tcp, ports: 80, prefix_list_ids: {list}, description: {description}}}
-  out: {{node_group: all, type: egress, protocol: tcp, ports: 80, cidr_blocks: 10.0.0.0/8}}
+  out: {{node_group: all, type: egress, protocol: tcp, ports: 80, cidr_blocks: 10.0.0.0/8, description: {description}}}
   old: {{node_group: remote, type: ingress, protocol: tcp, ports: 81, cidr_blocks: 10.0.0.0/8, adopt: true}}\n"
     );
     if head.contains("attach") {
@@ -167,7 +167,9 @@ fn the_widest_policy_has_every_action_that_nodegate_can_call_and_no_other() {
     let granted =
         grants(&policy(&config, &["--keep-rules", "--events-queue", crate::sim::events::QUEUE]));
     let granted: BTreeSet<_> = granted.iter().map(|(_, action, _)| action.as_str()).collect();
-    let needing_a_grant = Api::ALL.iter().filter(|api| **api != Api::GetCallerIdentity);
+    // No policy can deny the first, and the second is called only under a released one.
+    let unlisted = [Api::GetCallerIdentity, Api::ModifySecurityGroupRules];
+    let needing_a_grant = Api::ALL.iter().filter(|api| !unlisted.contains(api));
     assert_eq!(
         granted,
         needing_a_grant.map(|api| api.action()).chain(["sts:TagSession"]).collect()

@@ -85,3 +85,22 @@ fn the_released_policy_still_serves_for_repairs_edits_and_leaving() {
     assert!(!groups.contains_key(&attached));
     assert!(groups.values().flat_map(|it| &it.rules).all(|rule| rule.tags.is_empty()));
 }
+
+#[test]
+fn a_description_is_mended_under_the_released_policy_and_a_denial_names_todays_action() {
+    let (sim, nodegate) = fleet();
+    run(&sim, &nodegate, "platform", &["--once"]).success();
+    let ssh = "ingress tcp 22 10.60.192.0/28";
+    let nodes = sim.with(|aws| named(aws, "module-node"));
+    let description = || sim.with(|aws| aws.rule(&nodes, ssh).description.clone());
+    let declared = description();
+    sim.with(|aws| _ = aws.rule(&nodes, ssh).describe("edited"));
+
+    sim.inject(crate::sim::Fault::on_writes().error("UnauthorizedOperation"));
+    let denied = nodegate.run(&["--config", "platform.yaml", "--once"]).exits(1);
+    denied.says("allow ec2:UpdateSecurityGroupRuleDescriptionsIngress");
+    sim.lift_faults();
+
+    run(&sim, &nodegate, "platform", &["--once"]).success();
+    assert_eq!(description(), declared);
+}

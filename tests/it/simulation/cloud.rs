@@ -310,7 +310,7 @@ impl Cloud for SimulatedCloud {
         .await
     }
 
-    async fn modify(&self, group: &GroupId, rules: &[(RuleId, NewRule)]) -> Reply<()> {
+    async fn set_descriptions(&self, group: &GroupId, rules: &[(RuleId, NewRule)]) -> Reply<()> {
         let rules = rules.iter().map(|(id, rule)| (id.to_string(), request(rule))).collect();
         self.write(Write::Modify { group: group.to_string(), rules }).await
     }

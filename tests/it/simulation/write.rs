@@ -54,7 +54,7 @@ impl Write {
             Self::Authorize { .. } => "ec2:AuthorizeSecurityGroupEgress",
             Self::Revoke { egress: false, .. } => "ec2:RevokeSecurityGroupIngress",
             Self::Revoke { .. } | Self::Strip { .. } => "ec2:RevokeSecurityGroupEgress",
-            Self::Modify { .. } => "ec2:ModifySecurityGroupRules",
+            Self::Modify { .. } => "ec2:UpdateSecurityGroupRuleDescriptionsIngress",
             Self::Claim { value: Some(_), .. } => "ec2:CreateTags",
             Self::Claim { .. } => "ec2:DeleteTags",
             Self::CreateGroup { .. } => "ec2:CreateSecurityGroup",

@@ -27,6 +27,18 @@ pub fn answer(region: &mut Region, call: &Call, xml: &mut Xml) -> Answer<()> {
                 shapes::rule(xml, region, group, rule);
             });
         }
+        "UpdateSecurityGroupRuleDescriptionsIngress"
+        | "UpdateSecurityGroupRuleDescriptionsEgress" => {
+            let described = |it: &Query| {
+                Ok((
+                    it.require("SecurityGroupRuleId")?.into(),
+                    it.get("Description").map(Into::into),
+                ))
+            };
+            let rules: Answer<Vec<_>> =
+                query.list("SecurityGroupRuleDescription").iter().map(described).collect();
+            region.set_descriptions(query.require("GroupId")?, egress, &rules?)?;
+        }
         "ModifySecurityGroupRules" => {
             let changes: Answer<Vec<_>> =
                 query.list("SecurityGroupRule").iter().map(change).collect();

@@ -92,6 +92,26 @@ impl Region {
         Ok(())
     }
 
+    pub fn set_descriptions(
+        &mut self,
+        id: &str,
+        egress: bool,
+        rules: &[(String, Option<String>)],
+    ) -> Answer<()> {
+        let group = self.find_group(id)?;
+        let change = |(rule, description): &(String, Option<String>)| {
+            let permission = rule_of(group, rule)?.permission.clone();
+            if permission.egress != egress {
+                return Err(no_rule(rule));
+            }
+            Ok((
+                rule.clone(),
+                RuleRequest { permission, description: description.clone(), peer_account: None },
+            ))
+        };
+        self.modify(id, &rules.iter().map(change).collect::<Answer<Vec<_>>>()?)
+    }
+
     pub fn create_tags(&mut self, resources: &[String], tags: &Tags) -> Answer<()> {
         if tags.is_empty() {
             return Err(Refusal::missing("tagSet"));
