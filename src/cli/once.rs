@@ -51,6 +51,7 @@ pub async fn run(global: &Global, args: &Args) -> ExitCode {
         Some(limit) => wait(&config, &options, limit).await,
     };
     report.findings.extend(warnings);
+    args.approval.note_unmatched(&mut report);
     let tense = if args.dry_run { Tense::Planned } else { Tense::Done };
     session::show(global, &report, tense, "--once", output::exit_code(report.findings.is_ok()))
 }

@@ -70,6 +70,7 @@ async fn preview(global: &Global, args: &Args) -> Result<Preview, ExitCode> {
     let fleet = Fleet::new(None);
     let mut report = session::pass_over(&fleet, &config, &options).await;
     report.findings.extend(warnings);
+    args.approval.note_unmatched(&mut report);
     let traffic = Effect::of(&config, &report);
     let flows = (!logs.is_empty() && report.clusters().next().is_some())
         .then(|| replay(&config, &report, &logs));

@@ -80,6 +80,7 @@ pub async fn run(global: &Global, args: &Args) -> ExitCode {
     let mut report =
         session::pass_over(&fleet, &config, &options(confirmation.dry_run, agreed)).await;
     report.findings.extend(warnings);
+    args.approval.note_unmatched(&mut report);
     let tense = if confirmation.dry_run { Tense::Planned } else { Tense::Done };
     let code =
         session::show(global, &report, tense, &command, output::exit_code(report.findings.is_ok()));

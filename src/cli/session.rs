@@ -8,7 +8,7 @@ use indicatif::{ProgressBar, ProgressStyle};
 use super::args::{Global, Output};
 use super::{markdown, output, render};
 use crate::config::{Config, Sources};
-use crate::model::Findings;
+use crate::model::{Code, Finding, Findings};
 use crate::plan::{Goal, Intent};
 use crate::reconcile::{Fleet, Options};
 use crate::report::{Preview, Report};
@@ -29,6 +29,18 @@ pub struct Approval {
 impl Approval {
     pub fn intent(&self, goal: Goal) -> Intent {
         Intent { goal, approve: self.approve.clone(), force: self.force }
+    }
+
+    /// Warns of each `--approve` that let nothing go.
+    pub fn note_unmatched(&self, report: &mut Report) {
+        for id in &self.approve {
+            if !report.regions.is_empty() && !report.clusters().any(|it| it.approved.contains(id)) {
+                let message = format!("`--approve {id}` matches no hold, so it let nothing go");
+                let fix =
+                    "an id changes with the rules that are held: take it from the latest plan";
+                report.findings.warnings.push(Finding::new(Code::NoMatch, message).fix(fix));
+            }
+        }
     }
 }
 

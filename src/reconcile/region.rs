@@ -1,5 +1,6 @@
 //! A pass over one region of one account.
 
+use std::collections::BTreeSet;
 use std::time::Duration;
 
 use futures::future::{Either, join_all, select};
@@ -124,6 +125,7 @@ impl<C: Cloud> Pass<'_, C> {
             findings: Findings::error(error),
             state: None,
             base: None,
+            approved: BTreeSet::new(),
         })
     }
 

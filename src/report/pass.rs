@@ -1,6 +1,6 @@
 //! What a pass did, or would do.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use serde::ser::{Serialize, SerializeMap, Serializer};
@@ -39,6 +39,8 @@ pub struct ClusterReport {
     pub state: Option<ClusterState>,
     /// With `--base`: the plan of that configuration, on the same read.
     pub base: Option<Box<ClusterReport>>,
+    /// The approval ids that let something go.
+    pub approved: BTreeSet<String>,
 }
 
 #[derive(Clone, Debug)]
@@ -106,7 +108,7 @@ impl ClusterReport {
     }
 
     pub fn of(name: ClusterName, outcome: Outcome) -> Self {
-        let Outcome { changes, findings, state, after } = outcome;
+        let Outcome { changes, findings, state, after, approved } = outcome;
         let state = state.map(|(snapshot, tallies)| {
             let snapshot = Arc::new(snapshot);
             ClusterState {
@@ -115,7 +117,7 @@ impl ClusterReport {
                 tallies,
             }
         });
-        Self { name, changes, findings, state, base: None }
+        Self { name, changes, findings, state, base: None, approved }
     }
 }
 
@@ -148,6 +150,7 @@ impl Report {
                 match ours.clusters.iter_mut().find(|it| it.name == cluster.name) {
                     Some(ours) => {
                         ours.changes.append(&mut cluster.changes);
+                        ours.approved.append(&mut cluster.approved);
                         Change::sort(&mut ours.changes);
                     }
                     None => ours.clusters.push(cluster),

@@ -8,7 +8,7 @@ mod journal;
 mod overlay;
 mod replies;
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -60,6 +60,8 @@ pub struct Outcome {
     pub state: Option<(Snapshot, BTreeMap<NodeGroupName, Tally>)>,
     /// In a dry run that has changes: the cluster as they would leave it.
     pub after: Option<Snapshot>,
+    /// The approval ids that let something go.
+    pub approved: BTreeSet<String>,
 }
 
 pub struct Rounds<'a> {
@@ -291,6 +293,7 @@ impl<'a> Rounds<'a> {
             .map(|it| it.finding("could not read all that concerns the cluster"));
         findings.errors.extend(early.into_iter().chain(doubts));
 
+        let approved = journal.history.approved.values().cloned().collect();
         let mut changes = journal.into_changes();
         changes.retain(|change| change.is_drift || !is_paused);
         if is_paused && !changes.is_empty() {
@@ -300,7 +303,7 @@ impl<'a> Rounds<'a> {
             Some(found) => (found, (!changes.is_empty()).then_some(snapshot)),
             None => ((snapshot, tallies), None),
         };
-        Outcome { changes, findings, state: failure.is_none().then_some(state), after }
+        Outcome { changes, findings, state: failure.is_none().then_some(state), after, approved }
     }
 }
 

@@ -263,3 +263,17 @@ fn a_group_that_may_be_on_the_pods_alone_is_no_way_out_for_the_nodes() {
     scene.declare(&[]);
     assert_eq!(scene.apply(&[]).exits(1).codes("held"), ["egress_loss"]);
 }
+
+#[test]
+fn an_approval_that_matches_no_hold_says_so() {
+    let (scene, _) = Scene::with_default();
+    scene.declare(&many(12));
+    scene.once().success();
+    scene.declare(&many(1));
+    let id = approval(&scene.once().exits(1));
+    let unmatched = "`--approve 0123456789ab` matches no hold";
+    scene.nodegate.run(&["plan", "--approve", "0123456789ab"]).exits(1).says(unmatched);
+    let both =
+        scene.nodegate.run(&["--once", "--approve", &format!("{id},0123456789ab")]).success();
+    assert_eq!(both.says(unmatched).stdout.matches("matches no hold").count(), 1);
+}
