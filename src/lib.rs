@@ -19,6 +19,8 @@
 //! | [`aws`] | The only place that names SDK types. Imports only `model`. |
 //! | [`observe`] | Reads what a plan needs, into snapshots. |
 //! | [`reconcile`] | One pass: makes the reads and writes that the plans ask for. |
+//! | [`doctor`] | Tries each call that a configuration needs, and changes nothing. |
+//! | [`contract`] | Tries what nodegate assumes of EC2, on scratch groups. |
 //! | [`import`] | Terraform, Ansible or a snapshot to a configuration. |
 //! | [`daemon`] | The loop, reloading, health, metrics, the lease. |
 //! | [`cli`] | A file per command, and the renderers. |
@@ -26,8 +28,10 @@
 pub mod aws;
 pub mod cli;
 pub mod config;
+pub mod contract;
 pub mod daemon;
 pub mod desired;
+pub mod doctor;
 pub mod flows;
 pub mod import;
 pub mod model;

@@ -2,15 +2,17 @@
 
 use serde::Serialize;
 use serde_json::{Map, Value, json};
+use wildmatch::WildMatch;
 
 use super::session::role_arn;
 use super::{Api, QueueUrl};
-use crate::model::{AccountId, Direction, Owner, PoolKind, Region, tag};
+use crate::model::{AccountId, Direction, Owner, PoolKind, Region, Tags, tag};
 
 /// IAM's limit on a managed policy, in characters other than white space.
 pub const MAX_POLICY_SIZE: usize = 6144;
 /// EKS puts this on a remote-access group, whatever the configuration's discovery tags are.
 const REMOTE_ACCESS: &str = "eks";
+const RESOURCE_TAG: &str = "aws:ResourceTag/";
 
 #[derive(Clone, Debug, Serialize)]
 #[serde(rename_all = "PascalCase")]
@@ -27,12 +29,29 @@ impl Document {
     pub fn size(&self) -> usize {
         json!(self).to_string().len()
     }
+
+    /// The first statement that allows an action on a resource of this kind, with these tags.
+    pub fn allowing(&self, api: Api, kind: Option<&str>, tags: &Tags) -> Option<&Statement> {
+        let is_of_kind =
+            |arn: &String| kind.is_none_or(|kind| arn.ends_with(&format!(":{kind}/*")));
+        self.statement.iter().find(|it| {
+            it.action.contains(&api.action()) && it.resource.iter().any(is_of_kind) && it.fits(tags)
+        })
+    }
+
+    pub fn has(&self, api: Api) -> bool {
+        self.statement.iter().any(|it| it.action.contains(&api.action()))
+    }
+
+    pub fn named(&self, sid: &str) -> Option<&Statement> {
+        self.statement.iter().find(|it| it.sid == sid)
+    }
 }
 
 #[derive(Clone, Debug, Serialize)]
 #[serde(rename_all = "PascalCase")]
 pub struct Statement {
-    sid: String,
+    pub sid: String,
     effect: &'static str,
     action: Vec<&'static str>,
     resource: Vec<String>,
@@ -51,6 +70,17 @@ fn allow(sid: &str, apis: &[Api], resources: impl IntoIterator<Item = String>) -
 }
 
 impl Statement {
+    /// Whether a resource has the tags that the conditions ask for.
+    fn fits(&self, tags: &Tags) -> bool {
+        let mut conditions = self.condition.values().filter_map(Value::as_object).flatten();
+        conditions.all(|(key, wanted)| {
+            let Some(key) = key.strip_prefix(RESOURCE_TAG) else { return true };
+            let wanted = wanted.as_array().map_or(std::slice::from_ref(wanted), Vec::as_slice);
+            let mut globs = wanted.iter().filter_map(Value::as_str).map(WildMatch::new);
+            tags.get(key).is_some_and(|value| globs.any(|glob| glob.matches(value)))
+        })
+    }
+
     fn when(mut self, operator: &str, key: &str, value: impl Serialize) -> Self {
         self.condition.entry(operator).or_insert_with(|| json!({}))[key] = json!(value);
         self
@@ -74,7 +104,7 @@ fn ec2<const N: usize>(kinds: [&str; N]) -> [String; N] {
 }
 
 fn resource_tag(key: &str) -> String {
-    format!("aws:ResourceTag/{key}")
+    format!("{RESOURCE_TAG}{key}")
 }
 
 /// What nodegate does in an account that holds clusters.

@@ -16,6 +16,7 @@ mod session;
 mod settings;
 #[cfg(test)]
 mod tests;
+mod trial;
 
 use std::sync::Arc;
 
@@ -27,6 +28,7 @@ pub use cloud::{
 pub use queue::{Message, Queue, QueueUrl};
 pub use regional::Regional;
 pub use session::{Aws, MemberRole, Session};
+pub use trial::{DRY_RUN_IGNORED, DryRun};
 
 /// How the daemon watches and stops calls.
 pub trait Hooks: Send + Sync {

@@ -94,6 +94,16 @@ impl Queue {
             .collect())
     }
 
+    /// Makes the two calls so that every message stays in the queue, and visible.
+    pub async fn try_out(&self) -> [(Api, Reply<()>); 2] {
+        let request = self.sqs.receive_message().queue_url(&self.url.text);
+        let request = request.wait_time_seconds(1).visibility_timeout(0);
+        let received = self.caller.call(Api::ReceiveMessage, request.send()).await.map(drop);
+        // IAM judges the call. A receipt that SQS never gave fails only its own entry.
+        let unknown = Message { body: String::new(), receipt: Some("nodegate-doctor".into()) };
+        [(Api::ReceiveMessage, received), (Api::DeleteMessage, self.delete(vec![unknown]).await)]
+    }
+
     /// One that SQS fails to delete comes again, which costs a read at the most.
     pub async fn delete(&self, messages: Vec<Message>) -> Reply<()> {
         let entry = |(place, message): (usize, Message)| {

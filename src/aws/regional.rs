@@ -4,6 +4,8 @@ use std::collections::BTreeSet;
 use std::time::Duration;
 
 use aws_config::SdkConfig;
+use aws_sdk_ec2::operation::create_security_group::builders::CreateSecurityGroupFluentBuilder;
+use aws_sdk_ec2::operation::modify_network_interface_attribute::builders::ModifyNetworkInterfaceAttributeFluentBuilder;
 use aws_sdk_ec2::types::{ResourceType, Tag};
 use jiff::Timestamp;
 
@@ -51,6 +53,21 @@ impl Regional {
     pub(super) fn new(settings: &Settings, sdk: &SdkConfig, caller: Caller) -> Self {
         let (ec2, eks) = (client!(aws_sdk_ec2, settings, sdk), client!(aws_sdk_eks, settings, sdk));
         Self { ec2, eks, caller }
+    }
+
+    pub(super) fn creating(&self, group: &NewGroup) -> CreateSecurityGroupFluentBuilder {
+        let tags = encode::tags_at_creation(ResourceType::SecurityGroup, group.tags.iter());
+        let request = self.ec2.create_security_group().vpc_id(group.vpc.as_str());
+        request.group_name(&group.name).description(&group.description).tag_specifications(tags)
+    }
+
+    pub(super) fn setting_groups(
+        &self,
+        interface: &InterfaceId,
+        groups: &BTreeSet<GroupId>,
+    ) -> ModifyNetworkInterfaceAttributeFluentBuilder {
+        let request = self.ec2.modify_network_interface_attribute();
+        request.network_interface_id(interface.as_str()).set_groups(Some(encode::ids(groups)))
     }
 
     async fn update_descriptions(&self, group: &GroupId, rules: &[(RuleId, NewRule)]) -> Reply<()> {
@@ -302,10 +319,7 @@ impl Cloud for Regional {
 
     async fn create_group(&self, group: &NewGroup) -> Reply<GroupId> {
         let api = Api::CreateSecurityGroup;
-        let tags = encode::tags_at_creation(ResourceType::SecurityGroup, group.tags.iter());
-        let request = self.ec2.create_security_group().vpc_id(group.vpc.as_str());
-        let request = request.group_name(&group.name).description(&group.description);
-        let reply = self.caller.call(api, request.tag_specifications(tags).send()).await?;
+        let reply = self.caller.call(api, self.creating(group).send()).await?;
         required(api, "the group's id", reply.group_id).map(GroupId::new)
     }
 
@@ -317,9 +331,7 @@ impl Cloud for Regional {
     }
 
     async fn set_groups(&self, interface: &InterfaceId, groups: &BTreeSet<GroupId>) -> Reply<()> {
-        let request = self.ec2.modify_network_interface_attribute();
-        let request = request.network_interface_id(interface.as_str());
-        let request = request.set_groups(Some(encode::ids(groups)));
+        let request = self.setting_groups(interface, groups);
         self.caller.call(Api::ModifyNetworkInterfaceAttribute, request.send()).await.map(drop)
     }
 }

@@ -35,6 +35,7 @@ pub struct Session {
     common: Arc<Common>,
     settings: Settings,
     account: AccountId,
+    arn: String,
     partition: String,
     /// For the calls that belong to no target.
     caller: Caller,
@@ -79,12 +80,13 @@ impl Session {
     ) -> Result<Self, Finding> {
         let settings = Settings::load(fallback, owner).await?;
         let caller = Caller::new(common, settings.max_faults);
-        let (account, partition) =
+        let (account, arn, partition) =
             identity(&settings, &caller).await.map_err(|failure| not_signed_in(&failure))?;
         Ok(Self {
             common: Arc::clone(common),
             settings,
             account,
+            arn,
             partition,
             caller,
             tree: Mutex::default(),
@@ -95,6 +97,14 @@ impl Session {
     /// The caller's own account.
     pub fn account(&self) -> &AccountId {
         &self.account
+    }
+
+    pub fn arn(&self) -> &str {
+        &self.arn
+    }
+
+    pub fn role_arn(&self, account: &AccountId, role: &str) -> String {
+        role_arn(&self.partition, account.as_str(), role)
     }
 
     pub fn region(&self) -> &Region {
@@ -146,7 +156,7 @@ impl Session {
     async fn member(&self, account: &AccountId, role: Option<MemberRole>) -> Member {
         let mut credentials = self.settings.sdk.credentials_provider();
         if let Some(MemberRole { name, external_id }) = &role {
-            let arn = role_arn(&self.partition, account.as_str(), name);
+            let arn = self.role_arn(account, name);
             let mut provider = AssumeRoleProvider::builder(arn)
                 .session_name("nodegate")
                 .configure(&self.settings.sdk);
@@ -171,11 +181,16 @@ pub(super) fn role_arn(partition: &str, account: &str, role: &str) -> String {
     format!("arn:{partition}:iam::{account}:role/{}", role.trim_start_matches('/'))
 }
 
-/// The caller's account, and the partition that it is in, such as `aws-cn`.
-async fn identity(settings: &Settings, caller: &Caller) -> Reply<(AccountId, String)> {
+/// The caller's account, its ARN, and the partition that it is in, such as `aws-cn`.
+async fn identity(settings: &Settings, caller: &Caller) -> Reply<(AccountId, String, String)> {
     let api = Api::GetCallerIdentity;
     let sts = client!(aws_sdk_sts, settings, &settings.sdk);
     let reply = caller.call(api, sts.get_caller_identity().send()).await?;
-    let partition = required(api, "an ARN", reply.arn().and_then(|arn| arn.split(':').nth(1)))?;
-    Ok((AccountId::new(required(api, "an account", reply.account())?), partition.into()))
+    let arn = required(api, "an ARN", reply.arn())?;
+    let partition = required(api, "a partition", arn.split(':').nth(1))?;
+    Ok((
+        AccountId::new(required(api, "an account", reply.account())?),
+        arn.into(),
+        partition.into(),
+    ))
 }

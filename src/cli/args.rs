@@ -5,8 +5,8 @@ use std::path::PathBuf;
 use clap::{Parser, Subcommand, ValueEnum};
 
 use super::{
-    accounts, completions, daemon, explain, grant, iam_policy, import, once, plan, release, schema,
-    status, validate,
+    accounts, completions, contract, daemon, doctor, explain, grant, iam_policy, import, once,
+    plan, release, schema, status, validate,
 };
 use crate::config::{Pattern, Patterns};
 use crate::model::{AccountId, Protocol};
@@ -37,6 +37,8 @@ pub enum Command {
     Plan(plan::Args),
     /// Check the configuration and its policies, without AWS
     Validate(validate::Args),
+    /// Try each call that this configuration needs, and change nothing
+    Doctor(doctor::Args),
     /// Show each node group's security groups and how its rules stand
     Status(status::Args),
     /// Show what can reach some node groups' nodes and what they can reach
@@ -53,6 +55,8 @@ pub enum Command {
     Schema(schema::Args),
     /// Print the least IAM policy for this configuration
     IamPolicy(iam_policy::Args),
+    /// Test what nodegate assumes of EC2, on two scratch groups in a VPC that you name
+    Contract(contract::Args),
     /// Print completions for a shell
     Completions(completions::Args),
 }

@@ -13,26 +13,33 @@ use crate::model::{Code, Direction, Finding, Findings};
 
 #[derive(Debug, clap::Args)]
 #[group(skip)]
-#[expect(clippy::struct_excessive_bools, reason = "they are flags")]
 pub struct Args {
-    /// Only what plan, status, explain, import --live and --dry-run need
-    #[arg(long)]
-    read_only: bool,
+    #[command(flatten)]
+    needs: Needs,
     /// With several accounts, the policy of only one side
     #[arg(long = "for", value_name = "SIDE")]
     side: Option<Side>,
-    /// Also allow `release --keep-rules`, which deletes claims
-    #[arg(long, conflicts_with = "read_only")]
-    keep_rules: bool,
-    /// Also allow `grant`, in a direction in which the configuration has no rule
-    #[arg(long, conflicts_with = "read_only")]
-    grant: bool,
-    /// Also allow taking messages from the daemon's --events-queue
-    #[arg(long, value_name = "URL", conflicts_with = "read_only")]
-    events_queue: Option<QueueUrl>,
     /// Accepted, and not needed: every policy that assumes a role serves EKS Pod Identity
     #[arg(long)]
     pod_identity: bool,
+}
+
+/// The flags that say what nodegate will be asked to do, beyond its configuration.
+#[derive(Debug, clap::Args)]
+#[group(skip)]
+pub struct Needs {
+    /// Only what plan, status, explain, import --live and --dry-run need
+    #[arg(long)]
+    read_only: bool,
+    /// Also `release --keep-rules`, which deletes claims
+    #[arg(long, conflicts_with = "read_only")]
+    keep_rules: bool,
+    /// Also `grant`, in a direction in which the configuration has no rule
+    #[arg(long, conflicts_with = "read_only")]
+    grant: bool,
+    /// Also taking messages from the daemon's --events-queue
+    #[arg(long, value_name = "URL", conflicts_with = "read_only")]
+    pub events_queue: Option<QueueUrl>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, ValueEnum)]
@@ -54,20 +61,14 @@ pub fn run(global: &Global, args: &Args) -> ExitCode {
         return session::fail(global, Findings::error(finding));
     }
 
-    let (by_tag, any_group) = (document(&config, args, true), document(&config, args, false));
-    // IAM has no wildcard for a tag's key, and `kubernetes.io/cluster/NAME` has the name there.
-    let obstacle = if config.clusters.iter().any(Pattern::is_glob) {
-        Some("`clusters` has a glob")
-    } else {
-        (by_tag.size() > MAX_POLICY_SIZE).then_some("it would be too long for IAM")
-    };
-    if let Some(obstacle) = obstacle.filter(|_| by_tag.size() != any_group.size()) {
+    let (policy, obstacle) = policy(&config, &args.needs, args.side);
+    if let Some(obstacle) = obstacle {
         output::note(&format!(
             "note: this policy allows adding rules to any security group. It cannot be limited to \
              tagged groups, because {obstacle}.\n"
         ));
     }
-    let policy = if obstacle.is_some() { any_group } else { by_tag };
+
     if policy.size() > MAX_POLICY_SIZE {
         output::note(&format!(
             "warning: the policy has {} characters, and a managed policy holds {MAX_POLICY_SIZE}. \
@@ -78,37 +79,55 @@ pub fn run(global: &Global, args: &Args) -> ExitCode {
     output::print_json(&policy, ExitCode::SUCCESS)
 }
 
-fn document(config: &Config, args: &Args, by_tag: bool) -> Document {
+/// The policy of both sides.
+pub fn whole(config: &Config, needs: &Needs) -> Document {
+    policy(config, needs, None).0
+}
+
+/// With the reason, if the policy cannot be limited to tagged groups.
+fn policy(config: &Config, needs: &Needs, side: Option<Side>) -> (Document, Option<&'static str>) {
+    let [by_tag, any_group] = [true, false].map(|by_tag| document(config, needs, side, by_tag));
+    // IAM has no wildcard for a tag's key, and `kubernetes.io/cluster/NAME` has the name there.
+    let obstacle = if config.clusters.iter().any(Pattern::is_glob) {
+        Some("`clusters` has a glob")
+    } else {
+        (by_tag.size() > MAX_POLICY_SIZE).then_some("it would be too long for IAM")
+    };
+    let obstacle = obstacle.filter(|_| by_tag.size() != any_group.size());
+    (if obstacle.is_some() { any_group } else { by_tag }, obstacle)
+}
+
+fn document(config: &Config, needs: &Needs, side: Option<Side>, by_tag: bool) -> Document {
     let mut statements = Vec::new();
-    if args.side != Some(Side::Member) {
-        statements.extend(hub(config, args).statements());
+    if side != Some(Side::Member) {
+        statements.extend(hub(config, needs).statements());
     }
-    if args.side != Some(Side::Hub) {
-        statements.extend(member(config, args, by_tag).statements());
+    if side != Some(Side::Hub) {
+        statements.extend(member(config, needs, by_tag).statements());
     }
     Document::new(statements)
 }
 
-fn hub<'a>(config: &'a Config, args: &'a Args) -> Hub<'a> {
+fn hub<'a>(config: &'a Config, needs: &'a Needs) -> Hub<'a> {
     let accounts = config.accounts.as_ref();
     Hub {
         reads_tree: config.uses_units(),
         role: accounts.map(|it| it.role.as_str()),
         accounts: accounts.map_or(&[], |it| &it.ids),
         any_member: accounts.is_some_and(|it| !it.units.is_empty()),
-        queue: args.events_queue.as_ref(),
+        queue: needs.events_queue.as_ref(),
     }
 }
 
-fn member<'a>(config: &'a Config, args: &Args, by_tag: bool) -> Member<'a> {
+fn member<'a>(config: &'a Config, needs: &Needs, by_tag: bool) -> Member<'a> {
     let has_rules = |direction: &Direction| {
-        args.grant || config.rules.iter().any(|it| it.direction == *direction)
+        needs.grant || config.rules.iter().any(|it| it.direction == *direction)
     };
 
     let writes = Writes {
         directions: Direction::BOTH.into_iter().filter(has_rules).collect(),
         discovery_tags: by_tag.then_some(&config.discovery_tags),
-        deletes_claims: args.keep_rules,
+        deletes_claims: needs.keep_rules,
         names_outside_groups: config.rules.iter().any(|rule| rule.scope.names_outside_groups()),
     };
     Member {
@@ -117,6 +136,6 @@ fn member<'a>(config: &'a Config, args: &Args, by_tag: bool) -> Member<'a> {
         regions: &config.regions,
         kinds: config.managed_kinds().collect(),
         attach: config.attach,
-        writes: (!args.read_only).then_some(writes),
+        writes: (!needs.read_only).then_some(writes),
     }
 }

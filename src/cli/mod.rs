@@ -4,7 +4,9 @@ mod accounts;
 mod args;
 mod completions;
 mod confirm;
+mod contract;
 mod daemon;
+mod doctor;
 mod explain;
 mod grant;
 mod iam_policy;
@@ -61,6 +63,8 @@ async fn run(cli: &Cli) -> ExitCode {
         None => daemon::run(global, &cli.daemon, cli.once.dry_run).await,
         Some(Command::Plan(args)) => plan::run(global, args).await,
         Some(Command::Validate(args)) => validate::run(global, args),
+        Some(Command::Doctor(args)) => doctor::run(global, args).await,
+        Some(Command::Contract(args)) => contract::run(global, args).await,
         Some(Command::Status(args)) => status::run(global, args).await,
         Some(Command::Explain(args)) => explain::run(global, args).await,
         Some(Command::Grant(args)) => grant::run(global, args).await,

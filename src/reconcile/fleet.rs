@@ -98,7 +98,7 @@ impl Fleet {
         }
     }
 
-    async fn cloud(&self, config: &Config, target: &Target) -> Result<Arc<Regional>, Findings> {
+    pub async fn cloud(&self, config: &Config, target: &Target) -> Result<Arc<Regional>, Findings> {
         let role = config.accounts.as_ref().map(|accounts| MemberRole {
             name: accounts.role.clone(),
             external_id: accounts.external_id.clone(),
@@ -158,7 +158,7 @@ impl Fleet {
         report
     }
 
-    async fn session(&self, config: &Config) -> Result<&Session, Findings> {
+    pub async fn session(&self, config: &Config) -> Result<&Session, Findings> {
         self.aws.set_rate(config.limits.api_rate);
         self.aws.session(config.regions.first(), Some(&config.owner)).await.map_err(Findings::error)
     }

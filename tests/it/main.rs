@@ -7,6 +7,7 @@ mod sim;
 
 mod accounts;
 mod config;
+mod contract;
 mod daemon;
 mod harness;
 mod iam;

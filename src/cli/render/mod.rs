@@ -122,7 +122,7 @@ fn counts(report: &Report, tense: Tense) -> String {
     counts.collect::<Vec<_>>().join(", ")
 }
 
-fn tallies(findings: &Findings) -> String {
+pub fn tallies(findings: &Findings) -> String {
     let tally = |list: &[Finding], noun| (!list.is_empty()).then(|| count(list.len(), noun));
     let tallies = [
         tally(&findings.held, "hold"),

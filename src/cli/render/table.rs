@@ -69,3 +69,12 @@ pub fn paragraph(out: &mut String, style: Style, indent: usize, text: &str) {
         let _ = writeln!(out, "{style}{line}{style:#}");
     }
 }
+
+/// Indented rows, and an empty line after them.
+pub fn all(out: &mut String, rows: &[Row]) {
+    let table = Table::fitting(2, rows);
+    for row in rows {
+        table.draw(out, row);
+    }
+    out.push('\n');
+}

@@ -3,7 +3,7 @@
 use anstyle::Style;
 use jiff::{SignedDuration, Timestamp};
 
-use crate::cli::render::table::{Row, Table, paragraph};
+use crate::cli::render::table::{self, Row, Table, paragraph};
 use crate::cli::render::{self, BOLD, DIM, GREEN, RED, Tense, YELLOW};
 use crate::model::text::{count, list};
 use crate::placement::Found;
@@ -22,11 +22,11 @@ pub fn overview(overview: &Overview, report: &Report, now: Timestamp) -> String 
     if !overview.expiring.is_empty() {
         paragraph(&mut out, BOLD, 0, "Rules that expire");
         let rows: Vec<_> = overview.expiring.iter().map(|it| expiry(it, now)).collect();
-        table(&mut out, &rows);
+        table::all(&mut out, &rows);
     }
     if !overview.grants.is_empty() {
         paragraph(&mut out, BOLD, 0, "Grants");
-        table(&mut out, &overview.grants.iter().map(|it| grant(it, now)).collect::<Vec<_>>());
+        table::all(&mut out, &overview.grants.iter().map(|it| grant(it, now)).collect::<Vec<_>>());
     }
     out += &render::findings(&overview.findings, None);
 
@@ -46,7 +46,7 @@ pub fn overview(overview: &Overview, report: &Report, now: Timestamp) -> String 
     out
 }
 
-fn cluster(out: &mut String, cluster: &Cluster) {
+pub fn cluster(out: &mut String, cluster: &Cluster) {
     let group = cluster.group.as_ref().map(|id| format!(", cluster group {id}"));
     let heading = vec![
         (BOLD, cluster.name.to_string()),
@@ -66,12 +66,12 @@ fn cluster(out: &mut String, cluster: &Cluster) {
             std::iter::once(titles).chain(node_groups.iter().map(node_group)).collect()
         }
     };
-    table(out, &rows);
+    table::all(out, &rows);
     if !cluster.security_groups.is_empty() {
         let titles = ["SECURITY GROUP", "KIND", "RULES", "ROOM", "NAME"]
             .map(|title| (DIM, title.into()))
             .into();
-        table(
+        table::all(
             out,
             &std::iter::once(titles)
                 .chain(cluster.security_groups.iter().map(named_group))
@@ -88,14 +88,6 @@ fn named_group(NamedGroup { id, name, kind, in_place, missing, room }: &NamedGro
         (if *room == 0 { RED } else { PLAIN }, room.to_string()),
         (PLAIN, name.clone()),
     ]
-}
-
-fn table(out: &mut String, rows: &[Row]) {
-    let table = Table::fitting(2, rows);
-    for row in rows {
-        table.draw(out, row);
-    }
-    out.push('\n');
 }
 
 fn node_group(node_group: &NodeGroup) -> Row {

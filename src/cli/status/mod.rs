@@ -1,6 +1,6 @@
 //! `status`: whether the fleet is as declared, a line for each node group.
 
-mod draw;
+pub mod draw;
 
 use std::process::ExitCode;
 

@@ -1,5 +1,6 @@
 //! `iam-policy`: it allows every call that nodegate makes, and nothing that it does not.
 
+mod doctor;
 mod evaluate;
 mod limits;
 mod scenarios;

@@ -12,7 +12,7 @@ use crate::harness::Nodegate;
 use crate::sim::{ACCOUNT, Fault, REGION, ROOT, Region, Sim};
 
 /// Notes IAM's checks of each call, with the tags that its resources had just then.
-fn record(sim: &Sim) -> Arc<Mutex<Vec<(String, Check)>>> {
+pub fn record(sim: &Sim) -> Arc<Mutex<Vec<(String, Check)>>> {
     let log = Arc::<Mutex<Vec<_>>>::default();
     let noted = Arc::clone(&log);
     sim.inject(Fault::on("*").before(move |world, call| {
@@ -34,7 +34,7 @@ fn assert_exact<'a>(policy: &Value, checks: impl IntoIterator<Item = &'a (String
 }
 
 /// A node group for each way of finding a group, and one that is being deleted. Gives a prefix list.
-fn build(aws: &mut Region) -> String {
+pub fn build(aws: &mut Region) -> String {
     aws.add_cluster("unselected");
     aws.add_cluster("prod");
     aws.add_node_group("prod", "bare");
@@ -69,7 +69,7 @@ fn build(aws: &mut Region) -> String {
     aws.add_prefix_list("offices", 2, &["10.1.0.0/16"])
 }
 
-fn config(head: &str, list: &str, description: &str) -> String {
+pub fn config(head: &str, list: &str, description: &str) -> String {
     let mut config = format!(
         "owner: platform\n{head}
 policies: {{private: {{ports: 80, type: ingress, allow_only: 10.0.0.0/8}}}}

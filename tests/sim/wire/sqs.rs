@@ -13,6 +13,11 @@ pub fn answer(queue: &mut Queue, call: &Call) -> Answer<Value> {
         "ReceiveMessage" => {
             let most =
                 super::page_size(call.param("MaxNumberOfMessages"), 10, "InvalidParameterValue")?;
+            if call.param("VisibilityTimeout") == Some("0") {
+                let seen =
+                    queue.waiting.front().map(|it| json!({"ReceiptHandle": "0", "Body": it}));
+                return Ok(json!({"Messages": Vec::from_iter(seen)}));
+            }
             let take = |_| {
                 let body = queue.waiting.pop_front()?;
                 queue.receipts += 1;

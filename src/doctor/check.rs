@@ -1,0 +1,109 @@
+//! One call that was tried, and the errors that failed ones make.
+
+use std::collections::BTreeMap;
+use std::fmt::Display;
+
+use serde::Serialize;
+
+use crate::aws::iam::Statement;
+use crate::aws::{Api, Reply};
+use crate::model::text::list;
+use crate::model::{AccountId, Code, Failure, FailureKind, Finding, Region, Target};
+
+#[derive(Clone, Debug, Serialize)]
+pub struct Check {
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub account: Option<AccountId>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub region: Option<Region>,
+    pub action: &'static str,
+    /// For a call that was not tried: what there is none of.
+    pub resource: String,
+    pub result: Verdict,
+    /// For a denial: the statements of the printed policy that the call needs.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub statements: Vec<Statement>,
+    #[serde(skip)]
+    failure: Option<Failure>,
+    /// The printed policy would not allow it either.
+    #[serde(skip)]
+    is_uncovered: bool,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Verdict {
+    Ok,
+    NotTried,
+    Failed,
+}
+
+impl Check {
+    /// `needs` has an entry for each resource that IAM checks the call against.
+    pub(super) fn new<'a>(
+        api: Api,
+        resource: impl Display,
+        reply: Reply<()>,
+        needs: impl IntoIterator<Item = Option<&'a Statement>>,
+    ) -> Self {
+        let failure = reply.err();
+        let is_denied = failure.as_ref().is_some_and(|it| it.kind == FailureKind::Denied);
+        let needs: Vec<_> = needs.into_iter().filter(|_| is_denied).collect();
+        Self {
+            account: None,
+            region: None,
+            action: api.action(),
+            resource: resource.to_string(),
+            result: if failure.is_some() { Verdict::Failed } else { Verdict::Ok },
+            is_uncovered: needs.iter().any(Option::is_none),
+            statements: needs.into_iter().flatten().cloned().collect(),
+            failure,
+        }
+    }
+
+    pub(super) fn not_tried(api: Api, cause: impl Display) -> Self {
+        Self { result: Verdict::NotTried, ..Self::new(api, cause, Ok(()), []) }
+    }
+
+    pub(super) fn at(self, target: &Target) -> Self {
+        Self { account: Some(target.account.clone()), region: Some(target.region.clone()), ..self }
+    }
+
+    pub fn has_failed(&self) -> bool {
+        self.result == Verdict::Failed
+    }
+
+    fn fix(&self) -> String {
+        if self.is_uncovered {
+            return "`nodegate iam-policy` does not allow this either, as the resource lacks the tags that it asks for: allow the action on this resource".into();
+        }
+        let names = self.statements.iter().map(|it| format!("`{}`", it.sid));
+        format!(
+            "the call needs {} of the policy that `nodegate iam-policy` prints. If the role has all of that, look for a deny in a service control policy or a permissions boundary",
+            list(names, 5)
+        )
+    }
+}
+
+/// One error for all the resources on which an action fails in the same way.
+pub(super) fn findings(checks: &[Check]) -> Vec<Finding> {
+    let mut alike = BTreeMap::<_, Vec<_>>::new();
+    for (check, failure) in checks.iter().filter_map(|it| Some((it, it.failure.as_ref()?))) {
+        let key = (&check.account, &check.region, check.action, &failure.code, check.fix());
+        alike.entry(key).or_default().push((check, failure));
+    }
+    let finding = |group: Vec<(&Check, &Failure)>| {
+        let (check, failure) = group[0];
+        let resources = list(group.iter().map(|(it, _)| &it.resource), 5);
+        let message =
+            format!("{} on {resources}: {}: {}", check.action, failure.code, failure.message);
+        let finding = Finding {
+            message,
+            account: check.account.clone(),
+            region: check.region.clone(),
+            ..failure.finding("")
+        };
+        if finding.code == Code::AccessDenied { finding.fix(check.fix()) } else { finding }
+    };
+    alike.into_values().map(finding).collect()
+}

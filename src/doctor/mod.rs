@@ -1,0 +1,137 @@
+//! `doctor`: tries each call that a configuration will need, and changes nothing.
+
+mod check;
+mod reads;
+mod writes;
+
+use futures::future::join_all;
+use serde::Serialize;
+
+pub use check::{Check, Verdict};
+
+use crate::aws::iam::Document;
+use crate::aws::{Api, Cloud, QueueUrl, Session};
+use crate::config::Config;
+use crate::model::{Code, Findings, Target};
+use crate::reconcile::{Fleet, Options};
+use crate::report::status::{Cluster, Overview};
+use crate::report::{RegionReport, Report};
+
+/// What a clean result leaves open.
+const UNPROVEN: [&str; 3] = [
+    "DryRun asks IAM only. It cannot show that EC2 takes a rule: quotas, duplicates, tag policies and peers in other VPCs show at the first write.",
+    "Groups, nodes and accounts that do not exist yet were not tried. Of a cluster's groups with the same kinds of tag, one stands for all.",
+    "That events reach the queue, and that no other tool undoes the rules, shows only when the daemon runs.",
+];
+
+#[derive(Serialize)]
+pub struct Diagnosis {
+    pub ok: bool,
+    /// The ARN that nodegate is signed in as.
+    pub identity: String,
+    pub checks: Vec<Check>,
+    pub clusters: Vec<Cluster>,
+    pub unproven: [&'static str; 3],
+    #[serde(flatten)]
+    pub findings: Findings,
+}
+
+pub struct Doctor<'a> {
+    pub fleet: &'a Fleet,
+    pub config: &'a Config,
+    pub options: &'a Options,
+    /// What `iam-policy` prints. A write that it lacks is not needed, so not tried.
+    pub policy: &'a Document,
+    pub queue: Option<&'a QueueUrl>,
+}
+
+impl Doctor<'_> {
+    /// `survey` is a pass that only read. The error says why nodegate could not sign in.
+    pub async fn examine(&self, survey: &Report) -> Result<Diagnosis, Findings> {
+        let session = self.fleet.session(self.config).await?;
+        let mut checks = self.hub(session).await;
+        for found in join_all(survey.regions.iter().map(|it| self.target(session, it))).await {
+            checks.extend(found?);
+        }
+
+        let overview = Overview::of(self.config, survey, jiff::Timestamp::now());
+        let mut findings = overview.findings;
+        let failures = check::findings(&checks);
+        if failures.iter().any(|it| it.code == Code::AccessDenied) {
+            // The checks say the same, with the resource and the statement.
+            let is_checked = |message: &str| {
+                checks.iter().any(|it| it.has_failed() && message.contains(it.action))
+            };
+            findings.errors.retain(|it| it.code != Code::AccessDenied || !is_checked(&it.message));
+        }
+        findings.errors.extend(failures);
+        Ok(Diagnosis {
+            ok: findings.is_ok(),
+            identity: session.arn().into(),
+            checks,
+            clusters: overview.clusters,
+            unproven: UNPROVEN,
+            findings,
+        })
+    }
+
+    /// What nodegate does as itself.
+    async fn hub(&self, session: &Session) -> Vec<Check> {
+        let mut checks = Vec::new();
+        if self.config.uses_units() {
+            let failure = session.organization().await.err();
+            let apis =
+                [Api::ListRoots, Api::ListOrganizationalUnitsForParent, Api::ListAccountsForParent];
+            let failed = |api: &Api| failure.as_ref().is_none_or(|it| it.action == api.action());
+            for api in apis.into_iter().filter(failed) {
+                checks.push(self.read(
+                    api,
+                    "the organization",
+                    failure.clone().map_or(Ok(()), Err),
+                ));
+            }
+        }
+        if let Some(url) = self.queue {
+            let replies = session.queue(url).try_out().await;
+            checks.extend(replies.map(|(api, reply)| self.read(api, url, reply)));
+        }
+        checks
+    }
+
+    async fn target(
+        &self,
+        session: &Session,
+        region: &RegionReport,
+    ) -> Result<Vec<Check>, Findings> {
+        let cloud = self.fleet.cloud(self.config, &region.target).await?;
+        let mut checks = Vec::from_iter(self.role(session, &*cloud, &region.target).await);
+        if !checks.iter().any(Check::has_failed) {
+            checks.extend(self.reads(&*cloud, region).await);
+            let states = region.clusters.iter().filter_map(|it| it.state.as_ref());
+            checks.extend(
+                join_all(states.map(|it| self.writes(&cloud, &it.snapshot))).await.concat(),
+            );
+        }
+        Ok(checks.into_iter().map(|check| check.at(&region.target)).collect())
+    }
+
+    /// A role is assumed for the first call that needs it.
+    async fn role(&self, session: &Session, cloud: &impl Cloud, target: &Target) -> Option<Check> {
+        let accounts =
+            self.config.accounts.as_ref().filter(|_| target.account != *session.account())?;
+        let failure =
+            cloud.clusters(None).await.err().filter(|it| it.action == Api::AssumeRole.action());
+        let sid = if accounts.ids.contains(&target.account) {
+            "AssumeInListedAccounts"
+        } else {
+            "AssumeInOrganization"
+        };
+        let role = session.role_arn(&target.account, &accounts.role);
+        Some(Check::new(
+            Api::AssumeRole,
+            role,
+            failure.map_or(Ok(()), Err),
+            [self.policy.named(sid)],
+        ))
+    }
+}

@@ -1,0 +1,186 @@
+//! Each write, with `DryRun`, on the cluster's own groups, rules and nodes.
+
+use std::collections::BTreeMap;
+
+use jiff::Timestamp;
+
+use super::{Check, Doctor};
+use crate::aws::iam::Statement;
+use crate::aws::{Api, DRY_RUN_IGNORED, DryRun, Regional};
+use crate::desired::Situation;
+use crate::model::{
+    ClaimKey, Direction, Existence, GroupId, GroupKind, NewGroup, PoolKind, Snapshot, Tags, tag,
+};
+use crate::placement::attachable;
+
+/// The writes to try in one cluster, and the actions for which it has no target.
+#[derive(Default)]
+struct Trials {
+    writes: Vec<DryRun>,
+    lacking: Vec<(Api, &'static str)>,
+}
+
+impl Doctor<'_> {
+    pub(super) async fn writes(&self, cloud: &Regional, snapshot: &Snapshot) -> Vec<Check> {
+        if snapshot.cluster.existence != Existence::Described {
+            return Vec::new();
+        }
+        let Trials { writes, lacking } =
+            Situation::with(self.config, snapshot, Timestamp::now(), Trials::of);
+        let lacking = lacking.into_iter().filter(|(api, _)| self.policy.has(*api));
+        let name = &snapshot.cluster.name;
+        let mut checks: Vec<_> = lacking
+            .map(|(api, what)| Check::not_tried(api, format!("{name} has no {what}")))
+            .collect();
+        // One at a time and the harmless first, in case the endpoint is not EC2 and carries them out.
+        for write in writes.iter().filter(|it| self.policy.has(it.api())) {
+            let reply = cloud.dry_run(write).await;
+            let was_carried_out = reply.as_ref().is_err_and(|it| it.code == DRY_RUN_IGNORED);
+            checks.push(Check::new(
+                write.api(),
+                resource(write),
+                reply,
+                self.needs(write, snapshot),
+            ));
+            if was_carried_out {
+                break;
+            }
+        }
+        checks
+    }
+
+    /// For each resource that IAM checks the write against, the statement that allows it.
+    fn needs(&self, write: &DryRun, snapshot: &Snapshot) -> Vec<Option<&Statement>> {
+        let (api, untagged) = (write.api(), Tags::default());
+        let on = |api, kind| self.policy.allowing(api, Some(kind), &untagged);
+        let on_group = |id: &GroupId| {
+            self.policy.allowing(api, Some("security-group"), &snapshot.groups[id].tags)
+        };
+        let rule = "security-group-rule";
+        match write {
+            DryRun::Authorize(group, ..) => {
+                vec![on_group(group), on(api, rule), on(Api::CreateTags, rule)]
+            }
+            DryRun::SetDescription(group, _)
+            | DryRun::Revoke(group, _)
+            | DryRun::DeleteGroup(group) => vec![on_group(group)],
+            DryRun::SetClaim(..) | DryRun::DeleteClaim(..) => vec![on(api, rule)],
+            DryRun::CreateGroup(_) => vec![
+                on(api, "vpc"),
+                on(api, "security-group"),
+                on(Api::CreateTags, "security-group"),
+            ],
+            DryRun::SetGroups(interface) => {
+                let node = snapshot.seen_machines().find(|it| Some(&it.id) == interface.instance());
+                let pool = node.and_then(|it| it.pool_in(&snapshot.cluster.name));
+                let is_managed =
+                    pool.is_none_or(|it| PoolKind::of(it.as_str()) == PoolKind::Managed);
+                let key = if is_managed { tag::EKS_CLUSTER } else { tag::EKS_OWNED };
+                let tags = [(key, snapshot.cluster.name.as_str())].into_iter().collect();
+                vec![
+                    on(api, "network-interface"),
+                    self.policy.allowing(api, Some("instance"), &tags),
+                ]
+            }
+        }
+    }
+}
+
+fn resource(write: &DryRun) -> String {
+    match write {
+        DryRun::Authorize(group, ..)
+        | DryRun::SetDescription(group, _)
+        | DryRun::Revoke(group, _)
+        | DryRun::DeleteGroup(group) => group.to_string(),
+        DryRun::SetClaim(rule, _) | DryRun::DeleteClaim(rule, _) => rule.to_string(),
+        DryRun::CreateGroup(group) => group.vpc.to_string(),
+        DryRun::SetGroups(interface) => interface.id.to_string(),
+    }
+}
+
+impl Trials {
+    fn of(situation: Situation<'_>) -> Self {
+        let mut trials = Self::default();
+        let claim = ClaimKey::new(&situation.config.owner, &situation.snapshot.cluster.name);
+        trials.rules(situation, &claim);
+        trials.attachments(situation);
+        trials
+    }
+
+    fn rules(&mut self, situation: Situation<'_>, claim: &ClaimKey) {
+        let Situation { config, snapshot, placement, .. } = situation;
+        let is_named = |id: &GroupId| {
+            config
+                .rules
+                .iter()
+                .any(|rule| situation.named_by(&rule.scope).into_iter().any(|it| it == id))
+        };
+        let writable = placement.groups.iter().filter(|(id, group)| match group.kind {
+            GroupKind::Other => false,
+            GroupKind::Outside => is_named(id),
+            GroupKind::Own | GroupKind::Attached | GroupKind::Shared => true,
+        });
+        // IAM tells groups apart by their tags, so one stands for all that have the same keys.
+        let keys =
+            |id: &GroupId| snapshot.groups[id].tags.iter().map(|(key, _)| key).collect::<Vec<_>>();
+        let samples: BTreeMap<_, _> =
+            writable.rev().map(|(id, group)| (keys(id), (id, group))).collect();
+        for direction in Direction::BOTH {
+            for &(group, _) in samples.values() {
+                self.writes.extend([
+                    DryRun::Authorize(group.clone(), direction, claim.clone()),
+                    DryRun::SetDescription(group.clone(), direction),
+                    DryRun::Revoke(group.clone(), direction),
+                ]);
+            }
+            if samples.is_empty() {
+                let apis = [Api::authorize, Api::set_descriptions, Api::revoke];
+                self.lacking.extend(apis.map(|api| (api(direction), "group that takes rules")));
+            }
+        }
+        match samples
+            .values()
+            .flat_map(|(_, group)| group.rules.iter())
+            .find_map(|it| it.id.clone())
+        {
+            Some(rule) => self.writes.extend([
+                DryRun::SetClaim(rule.clone(), claim.clone()),
+                DryRun::DeleteClaim(rule, claim.clone()),
+            ]),
+            None => {
+                self.lacking.extend([Api::CreateTags, Api::DeleteTags].map(|api| (api, "rule")));
+            }
+        }
+    }
+
+    fn attachments(&mut self, Situation { snapshot, placement, .. }: Situation<'_>) {
+        let pools = || placement.managed().filter(|(name, _)| placement.attachable(name).is_some());
+        let new = pools().find_map(|(name, _)| {
+            Some(NewGroup::new(attachable::vpc_of(snapshot, name)?, &snapshot.cluster.name, name))
+        });
+        self.one(new.map(DryRun::CreateGroup), Api::CreateSecurityGroup, "node group to attach to");
+
+        let primaries = pools().filter_map(|(name, pool)| {
+            Some((pool.kind, snapshot.nodes_of(name)?.into_iter().find_map(|it| it.primary())?))
+        });
+        let of_each_kind: BTreeMap<_, _> = primaries.collect();
+        if of_each_kind.is_empty() {
+            self.lacking.push((Api::ModifyNetworkInterfaceAttribute, "node to attach to"));
+        }
+        self.writes.extend(of_each_kind.into_values().cloned().map(DryRun::SetGroups));
+
+        let attached = pools().find_map(|(name, _)| placement.attached(name));
+        self.one(
+            attached.cloned().map(DryRun::DeleteGroup),
+            Api::DeleteSecurityGroup,
+            "attached group yet",
+        );
+    }
+
+    fn one(&mut self, write: Option<DryRun>, api: Api, lacks: &'static str) {
+        match write {
+            Some(write) => self.writes.push(write),
+            None => self.lacking.push((api, lacks)),
+        }
+    }
+}
