@@ -8,7 +8,7 @@ use super::{output, render, session};
 use crate::config::{Config, Exclusive, Sources};
 use crate::import::{self, Assumed, Imported};
 use crate::model::text::count;
-use crate::model::{Code, Finding, Findings};
+use crate::model::{Code, Finding, Findings, PoolKind};
 use crate::reconcile::Options;
 
 const SOURCES: &str = "\
@@ -17,6 +17,7 @@ It looks for:
              rule resources and inline rules, in source or in `terraform show -json`
   Ansible    ec2_group and ec2_security_group tasks, and variables with their rules
 
+A rule is imported only if the input shows that nodes carry its group, or --node-security-group says so.
 --cluster names the result's clusters. It exits with 1 if anything had to be left out.";
 
 #[derive(Debug, clap::Args)]
@@ -27,7 +28,7 @@ pub struct Args {
     #[arg(value_name = "FILE", required_unless_present = "live")]
     files: Vec<PathBuf>,
     /// Import what the groups of the clusters hold now; needs --cluster or --config
-    #[arg(long, conflicts_with_all = ["files", "node_group", "removed_blocks"])]
+    #[arg(long, conflicts_with_all = ["files", "node_group", "node_security_group", "removed_blocks"])]
     live: bool,
     /// The result's owner [default: that of --config, else "imported"]
     #[arg(long, value_name = "NAME")]
@@ -35,6 +36,10 @@ pub struct Args {
     /// The node groups for rules whose source does not say; repeatable [default: all]
     #[arg(long, value_name = "NAME", value_delimiter = ',')]
     node_group: Vec<String>,
+    /// A group that nodes carry, where the source does not show it: a name, id, Terraform address
+    /// or glob; repeatable
+    #[arg(long, value_name = "GROUP")]
+    node_security_group: Vec<String>,
     /// Print only the `removed` blocks that make Terraform forget a state's rules
     #[arg(long)]
     removed_blocks: bool,
@@ -42,15 +47,19 @@ pub struct Args {
 
 pub async fn run(global: &Global, args: &Args) -> ExitCode {
     let mut imported = match base(global, args) {
-        Ok(base) if args.live => live(global, &base).await,
+        Ok(base) if args.live => live(global, base).await,
         Ok(base) => {
             let clusters = if global.cluster.is_empty() && !global.config.is_empty() {
                 base.clusters.clone()
             } else {
                 global.options().clusters
             };
-            let assumed =
-                Assumed { base: &base, clusters: &clusters, node_groups: &args.node_group };
+            let assumed = Assumed {
+                base: &base,
+                clusters: &clusters,
+                node_groups: &args.node_group,
+                carried: &args.node_security_group,
+            };
             import::files(&args.files, &assumed)
         }
         Err(findings) => findings.into(),
@@ -79,8 +88,8 @@ fn base(global: &Global, args: &Args) -> Result<Config, Findings> {
         let (config, _) = parsed.map_err(|errors| errors.findings())?;
         let owner = if args.owner.is_some() { base.owner } else { config.owner.clone() };
         let (rules, policies, exclusive) = (Vec::new(), Vec::new(), Exclusive::default());
-        // Other kinds' names come from tags, and could read as globs.
-        base = Config { owner, rules, exclusive, policies, discovery_nodes: None, ..config };
+
+        base = Config { owner, rules, exclusive, policies, ..config };
     } else if args.live && global.cluster.is_empty() {
         let finding = Finding::new(Code::Usage, "`import --live` needs to know which clusters");
         return Err(Findings::error(finding.fix("add --cluster NAME, or --config PATH")));
@@ -88,9 +97,15 @@ fn base(global: &Global, args: &Args) -> Result<Config, Findings> {
     Ok(base)
 }
 
-async fn live(global: &Global, base: &Config) -> Imported {
+async fn live(global: &Global, mut base: Config) -> Imported {
     let options = Options { dry_run: true, ..global.options() };
-    let mut imported = import::live(&session::pass(base, &options).await, base, &options.accounts);
+    let mut report = session::pass(&base, &options).await;
+    // Only now, as a role that may not list instances can still import managed node groups.
+    if base.discovery_nodes.is_none() && import::has_other_kinds(&report) {
+        base.discovery_nodes = Some(PoolKind::ALL.into());
+        report = session::pass(&base, &options).await;
+    }
+    let mut imported = import::live(&report, &base, &options.accounts);
     if let Some(config) = imported.config().filter(|_| imported.findings.is_ok()) {
         let options = Options { dry_run: true, accounts: options.accounts, ..Options::default() };
         imported.findings.extend(import::differences(&session::pass(&config, &options).await));

@@ -3,8 +3,9 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use super::Imported;
-use super::draft::{Body, Draft, Harvest};
-use super::render::{Head, by_shape, keys, names, render};
+use super::carried::how_to_accept;
+use super::draft::{self, Body, Draft, Harvest};
+use super::render::{Head, by_shape, entries, keys, names, render};
 use super::scalar::comment;
 use crate::config::{Config, MAX_RULES, Sources};
 use crate::model::{Code, Finding, Findings, text};
@@ -30,7 +31,7 @@ pub fn parse(yaml: &str) -> Result<(Config, Findings), Findings> {
 }
 
 pub fn write(head: &Head, harvest: Harvest) -> Imported {
-    let Harvest { drafts, mut findings, resources, .. } = harvest;
+    let Harvest { drafts, offers, mut findings, resources, .. } = harvest;
     let mut rules: Vec<Draft> = drafts.into_iter().flat_map(by_shape).take(MAX_RULES + 1).collect();
     if rules.len() > MAX_RULES {
         let message = format!("there are more than the limit of {MAX_RULES} rules");
@@ -67,7 +68,7 @@ pub fn write(head: &Head, harvest: Harvest) -> Imported {
     let taken =
         rules.iter().flat_map(|rule| &rule.instances).filter(|it| !lost.contains(*it)).collect();
     let removed_blocks = removed_blocks(&resources, &taken, &mut findings);
-    let mut configuration = top + &yaml;
+    let mut configuration = top + &yaml + &offered(head, &rules, offers);
     if let Some(blocks) = &removed_blocks {
         configuration += "\n";
         configuration += &comment(
@@ -76,10 +77,29 @@ pub fn write(head: &Head, harvest: Harvest) -> Imported {
              and Terraform will forget them. `--removed-blocks` prints them alone.",
         );
         configuration += "#\n";
-        configuration
-            .extend(blocks.lines().map(|line| format!("# {line}").trim_end().to_owned() + "\n"));
+        configuration += &commented_out(blocks);
     }
     Imported { configuration: Some(configuration), rules: rules.len(), removed_blocks, findings }
+}
+
+fn commented_out(text: &str) -> String {
+    text.lines().map(|line| format!("# {line}").trim_end().to_owned() + "\n").collect()
+}
+
+/// The offers that the reader accepts, under names that no rule has.
+fn offered(head: &Head, rules: &[Draft], offers: Vec<Draft>) -> String {
+    let offers = draft::join(offers, |body| &mut body.peers, |draft| draft.name.clone());
+    let mut offers: Vec<_> = offers.into_iter().flat_map(by_shape).take(MAX_RULES).collect();
+    offers.retain_mut(|offer| judge(offer, &mut Findings::default()));
+    if offers.is_empty() {
+        return String::new();
+    }
+    let names = names(&[rules, &offers].concat()).into_iter().skip(rules.len());
+    format!(
+        "\n{}#\n{}",
+        comment("", &how_to_accept(&head.owner)),
+        commented_out(&entries(&offers, names))
+    )
 }
 
 /// Asks the reader about one rule. A description that it refuses is no reason to lose the rule.

@@ -3,9 +3,10 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::fmt::Display;
 
+use super::scalar::quote;
 use super::value::{Cause, Problem};
 use crate::config::yaml;
-use crate::model::{Code, Direction, Finding, Findings, Network, Traffic};
+use crate::model::{Code, Direction, Finding, Findings, Network, Origin, Traffic};
 
 pub const ALL: &str = "all";
 
@@ -18,6 +19,7 @@ pub enum Peer {
     NodeGroup(String),
     Holder,
     ClusterGroup,
+    ControlPlane,
 }
 
 /// What a rule says. Two drafts that differ in one of its sets can be one rule.
@@ -71,8 +73,32 @@ impl Draft {
         }
     }
 
+    /// Makes it a rule on `cluster`, or on an outside group.
+    pub fn put_on_group(&mut self, name: &str) {
+        self.body.node_groups.clear();
+        self.body.extra.insert("security_group".into(), quote(name));
+    }
+
+    /// On the cluster security group, whoever carries that.
+    pub fn put_on_cluster_group(&mut self) {
+        self.put_on_group("cluster");
+        if self.body.peers.remove(&Peer::Holder) {
+            self.body.peers.insert(Peer::ClusterGroup);
+        }
+    }
+
     pub fn allow_shared(&mut self) {
         self.body.extra.insert("allow_shared".into(), "true".into());
+    }
+}
+
+/// A glob for the node groups that Terraform names `prefix` and a timestamp. Where another one's
+/// name begins the same, it takes in the first digits of the year.
+pub fn by_prefix<'a>(prefix: &str, mut others: impl Iterator<Item = &'a str>) -> String {
+    if others.any(|name| name.starts_with(prefix)) {
+        format!("{prefix}20*")
+    } else {
+        format!("{prefix}*")
     }
 }
 
@@ -109,6 +135,14 @@ pub fn join_node_groups(drafts: Vec<Draft>) -> Vec<Draft> {
 #[derive(Debug, Default)]
 pub struct Harvest {
     pub drafts: Vec<Draft>,
+    /// Rules of other groups that admit the nodes. They are written commented out.
+    pub offers: Vec<Draft>,
+    /// For each group that nodes are not shown to carry: where its first rule is, and each rule.
+    pub passed: BTreeMap<String, (Origin, Vec<String>)>,
+    /// The values of `--node-security-group` that named a group.
+    pub vouched: BTreeSet<String>,
+    /// The input is for several tools, so no reader sees all its groups.
+    pub is_mixed: bool,
     pub findings: Findings,
     /// The clusters that the source names.
     pub clusters: BTreeSet<String>,
@@ -133,6 +167,10 @@ impl Harvest {
         let texts = draft.body.node_groups.iter().chain(&draft.body.clusters).chain(&draft.notes);
         let texts = texts.chain([&draft.source]).map(|text| text.len() + size_of::<String>());
         self.bytes += texts.sum::<usize>() + draft.body.traffic.len() * size_of::<Traffic>();
+    }
+
+    pub fn weigh_text(&mut self, bytes: usize) {
+        self.bytes += bytes + size_of::<String>();
     }
 
     pub fn warn(&mut self, at: impl Display, message: impl Display) {

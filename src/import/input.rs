@@ -62,7 +62,7 @@ fn ends_in(name: &str, endings: &[&str]) -> bool {
 /// Of a folder, the files that Terraform would load, in its order; without any, the YAML files.
 fn files_at(path: &Path) -> io::Result<Vec<PathBuf>> {
     const ORDER: [&[&str]; 4] = [
-        &[".tf", ".tf.json"],
+        &[".tf", ".tf.json", "/terragrunt.hcl"],
         &["/terraform.tfvars", "/terraform.tfvars.json"],
         &[".auto.tfvars", ".auto.tfvars.json"],
         &[".yml", ".yaml"],

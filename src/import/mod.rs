@@ -5,6 +5,7 @@
 //! is an error, and whatever is assumed or changed is a warning and a comment.
 
 mod ansible;
+mod carried;
 mod document;
 mod draft;
 mod input;
@@ -21,7 +22,7 @@ use std::path::PathBuf;
 use serde::Serialize;
 
 use self::draft::{ALL, Draft, Harvest};
-pub use self::live::{differences, live};
+pub use self::live::{differences, has_other_kinds, live};
 use self::render::Head;
 use self::value::{Evaluated, Problem};
 use crate::config::{Config, Patterns, Sources};
@@ -54,6 +55,8 @@ pub struct Assumed<'a> {
     pub base: &'a Config,
     pub clusters: &'a Patterns,
     pub node_groups: &'a [String],
+    /// The security groups that the user says nodes carry: names, ids, addresses or globs.
+    pub carried: &'a [String],
 }
 
 impl Assumed<'_> {
@@ -100,17 +103,19 @@ pub fn files(paths: &[PathBuf], assumed: &Assumed) -> Imported {
         let finding = Finding::new(Code::NotImported, "the result would be larger than the limit");
         return Findings::error(finding.fix("import it in parts")).into();
     }
+    carried::report(assumed, &mut harvest);
     if harvest.drafts.is_empty() && harvest.findings.errors.is_empty() {
         let finding =
             Finding::new(Code::NotImported, "there are no rules for nodes in these files")
                 .fix("`nodegate import --help` lists what it looks for");
         harvest.findings.errors.push(finding);
     }
-    if harvest.drafts.is_empty() {
+    let had_rules = !harvest.drafts.is_empty();
+    if !had_rules && harvest.offers.is_empty() {
         return harvest.findings.into();
     }
     let clusters = choose_clusters(assumed.clusters, &mut harvest);
-    if harvest.drafts.is_empty() {
+    if had_rules && harvest.drafts.is_empty() {
         let finding = Finding::new(Code::NotImported, "`--cluster` leaves out every rule");
         harvest.findings.errors.push(finding.fix("name a cluster that the source has"));
         return harvest.findings.into();
@@ -122,6 +127,8 @@ pub fn files(paths: &[PathBuf], assumed: &Assumed) -> Imported {
 }
 
 fn gather(input: &input::Input, assumed: &Assumed, harvest: &mut Harvest) -> Evaluated<()> {
+    let kinds = [input.terraform.is_empty(), input.states.is_empty(), input.ansible.is_empty()];
+    harvest.is_mixed = kinds.into_iter().filter(|is_absent| !is_absent).count() > 1;
     terraform::read_source(&input.terraform, assumed, harvest)?;
     terraform::read_states(&input.states, assumed, harvest);
     ansible::read(&input.ansible, assumed, harvest)

@@ -7,12 +7,12 @@ use super::NO_OWNER;
 use super::draft::{Body, Draft, Peer};
 use super::scalar::{WIDTH, comment, quote};
 use crate::config::Config;
-use crate::model::{Protocol, Traffic};
+use crate::model::{PoolKind, Protocol, Traffic};
 
 /// All that stands above the rules.
 pub struct Head {
     pub source: String,
-    owner: String,
+    pub owner: String,
     clusters: BTreeSet<String>,
     /// Further settings, as YAML.
     pub more: String,
@@ -23,11 +23,20 @@ impl Head {
         Self { source: String::new(), owner: owner.into(), clusters, more: String::new() }
     }
 
-    /// Carries over the discovery tags, unless they are the usual ones.
+    /// Carries over `discovery`, as far as it is not the usual.
     pub fn keep_discovery(&mut self, config: &Config) {
+        let mut keys = String::new();
+        match config.managed_kinds().collect::<Vec<_>>()[..] {
+            [PoolKind::Managed] => {}
+            ref kinds if kinds == PoolKind::ALL => keys += "  nodes: all\n",
+            ref kinds => keys += &list("  ", "nodes", kinds.iter().map(ToString::to_string)),
+        }
         if super::base(None, &[]).is_ok_and(|usual| usual.discovery_tags != config.discovery_tags) {
+            keys += &list("  ", "tags", config.discovery_tags.iter().map(|key| quote(key)));
+        }
+        if !keys.is_empty() {
             self.more += "discovery:\n";
-            self.more += &list("  ", "tags", config.discovery_tags.iter().map(|key| quote(key)));
+            self.more += &keys;
         }
     }
 
@@ -100,11 +109,15 @@ pub fn render(head: &Head, rules: &[Draft]) -> String {
     let mut yaml = head.settings();
     yaml += "adopt: true # Claims the equal rules that are already there.\n\n";
     yaml += if rules.is_empty() { "rules: {}\n" } else { "rules:\n" };
+    yaml + &entries(rules, names(rules))
+}
+
+pub fn entries(rules: &[Draft], names: impl IntoIterator<Item = String>) -> String {
     let entry = |(rule, name): (&Draft, String)| {
         let notes: String = rule.notes.iter().map(|note| comment("  ", note)).collect();
         format!("{notes}  {}:\n{}", quote(&name), keys(&rule.body))
     };
-    yaml + &rules.iter().zip(names(rules)).map(entry).collect::<Vec<_>>().join("\n")
+    rules.iter().zip(names).map(entry).collect::<Vec<_>>().join("\n")
 }
 
 /// The keys of one rule, whose traffic has one shape.
@@ -148,6 +161,7 @@ pub fn keys(body: &Body) -> String {
             Peer::NodeGroup(name) => ((5, "source_node_group"), quote(name)),
             Peer::Holder => ((6, "self"), "true".into()),
             Peer::ClusterGroup => ((7, "source_cluster_security_group"), "true".into()),
+            Peer::ControlPlane => ((8, "source_control_plane"), "true".into()),
         };
         peers.entry(key).or_default().push(value);
     }

@@ -1,26 +1,40 @@
-//! Ansible's playbooks, task files and variable files.
+//! Ansible's playbooks, task files and variable files, to the rules that they leave on each group.
 
+mod groups;
 mod jinja;
 
 use std::cmp::Reverse;
 use std::collections::BTreeSet;
 
+use self::groups::{Groups, List};
 use self::jinja::Jinja;
 use super::Assumed;
-use super::draft::{self, Harvest, Peer};
-use super::rule::{self, Context};
+use super::draft::Harvest;
+use super::rule;
 use super::value::{Evaluated, Kind, Map, Problem, Value};
-use crate::model::{Direction, Origin, Protocol};
+use crate::model::{Direction, Origin};
 
 const MODULES: [&str; 2] = ["ec2_group", "ec2_security_group"];
+const NODE_MODULES: [&str; 2] = ["eks_nodegroup", "aws_eks_nodegroup"];
+const COMMANDS: [&str; 2] = ["command", "shell"];
 const LISTS: [(&str, Direction); 3] = [
     ("rules", Direction::Ingress),
     ("rules_egress", Direction::Egress),
     ("egress_rules", Direction::Egress),
 ];
-/// The keys of a play or a block under which there are tasks.
-const SECTIONS: [&str; 7] =
-    ["pre_tasks", "tasks", "post_tasks", "handlers", "block", "rescue", "always"];
+/// The keys of a play or a block under which there are tasks, and when those run, if not always.
+const SECTIONS: [(&str, Option<&str>); 7] = [
+    ("pre_tasks", None),
+    ("tasks", None),
+    ("post_tasks", None),
+    ("handlers", Some("it runs only if it is notified")),
+    ("block", None),
+    ("rescue", Some("it runs only if its block fails")),
+    ("always", None),
+];
+/// The words by which a variable's name gives a direction.
+const IN: [&str; 2] = ["ingress", "inbound"];
+const OUT: [&str; 3] = ["egress", "outbound", "out"];
 /// Keys that bring in other files.
 const INCLUDES: [&str; 9] = [
     "roles",
@@ -36,11 +50,10 @@ const INCLUDES: [&str; 9] = [
 
 /// A document that is a map holds variables, and one that is a list holds plays or tasks.
 pub fn read(documents: &[Value], assumed: &Assumed, harvest: &mut Harvest) -> Evaluated<()> {
-    let before = harvest.drafts.len();
     let mut reader = Reader {
         jinja: Jinja::default(),
-        assumed,
         harvest,
+        groups: Groups::default(),
         has_tasks: false,
         seen: BTreeSet::new(),
     };
@@ -53,23 +66,32 @@ pub fn read(documents: &[Value], assumed: &Assumed, harvest: &mut Harvest) -> Ev
     }
     reader.jinja.scopes.push(variables.clone());
     for task in documents.iter().filter_map(|document| document.items().ok()).flatten() {
-        reader.task(task, None)?;
+        reader.task(task, Guards::default())?;
     }
-
     reader.variables(&variables)?;
-    let drafts = harvest.drafts.split_off(before);
-    harvest.drafts.extend(draft::join_node_groups(drafts));
+    reader.groups.into_drafts(assumed, harvest);
     Ok(())
 }
 
 struct Reader<'a> {
     jinja: Jinja,
-    assumed: &'a Assumed<'a>,
     harvest: &'a mut Harvest,
+    groups: Groups,
     /// If there are any, they say which variables count.
     has_tasks: bool,
     /// Where the rules stand that have been read.
     seen: BTreeSet<Origin>,
+}
+
+/// What stands between a task and its effect, on itself or on a play or block around it.
+#[derive(Clone, Default)]
+struct Guards {
+    /// Why it never runs.
+    off: Option<&'static str>,
+    /// Why it may not run.
+    doubt: Option<Problem>,
+    /// The nearest `check_mode`, which outranks those around it.
+    is_check: Option<Evaluated<bool>>,
 }
 
 /// `amazon.aws.ec2_group` is `ec2_group`.
@@ -77,15 +99,45 @@ fn short(key: &str) -> &str {
     key.rsplit('.').next().unwrap_or(key)
 }
 
+/// Ansible has more words for these than Terraform.
+fn truth(value: &Value) -> Evaluated<bool> {
+    match value.text()?.trim().to_ascii_lowercase().as_str() {
+        "true" | "yes" | "on" | "y" | "1" => Ok(true),
+        "false" | "no" | "off" | "n" | "0" => Ok(false),
+        _ => Err(value.is_not("true or false")),
+    }
+}
+
 impl Reader<'_> {
     fn overridden(&mut self, name: &str, old: &Value, new: &Value) {
         self.harvest.warn(&new.at, format!("took this `{name}`, not the one at {}", old.at));
     }
 
-    /// A play, a block or a task. `condition` is a `when` around it.
-    fn task(&mut self, task: &Value, condition: Option<&Value>) -> Evaluated<()> {
+    fn guards(&mut self, task: &Value, mut guards: Guards) -> Evaluated<Guards> {
+        match task.get("when").map(|when| (truth(when), when)) {
+            None | Some((Ok(true), _)) => {}
+            Some((Ok(false), _)) => guards.off = Some("its `when` is false"),
+            Some((Err(_), when)) => {
+                guards.doubt = Some(Problem::invalid(
+                    &when.at,
+                    "it runs only under this `when`, which is not evaluated",
+                ));
+            }
+        }
+        let tags = task.get("tags").map(Value::leaves).unwrap_or_default();
+        if let Some(never) = tags.iter().find(|tag| tag.text().is_ok_and(|it| it == "never")) {
+            guards.doubt =
+                Some(Problem::invalid(&never.at, "it runs only if one of its tags is asked for"));
+        }
+        if let Some(is_check) = task.get("check_mode") {
+            guards.is_check = Some(truth(&self.jinja.render(is_check)?));
+        }
+        Ok(guards)
+    }
+
+    /// A play, a block or a task.
+    fn task(&mut self, task: &Value, outer: Guards) -> Evaluated<()> {
         let Ok(keys) = task.map() else { return Ok(()) };
-        let condition = task.get("when").filter(|when| !when.bool().unwrap_or(false)).or(condition);
         let variables = task.get("vars").and_then(|it| it.map().ok()).cloned().unwrap_or_default();
         for (name, value) in &variables {
             if let Some(old) = self.jinja.scopes[0].get(name).filter(|old| *old != value).cloned() {
@@ -93,9 +145,14 @@ impl Reader<'_> {
             }
         }
         self.jinja.scopes.push(variables);
-        for section in SECTIONS {
+        let guards = self.guards(task, outer)?;
+        for (section, condition) in SECTIONS {
             for inner in task.get_items(section) {
-                self.task(inner, condition)?;
+                let doubt = condition.map(|why| Problem::invalid(&inner.at, why));
+                self.task(
+                    inner,
+                    Guards { doubt: doubt.or_else(|| guards.doubt.clone()), ..guards.clone() },
+                )?;
             }
         }
         let local = task.get("local_action").or_else(|| task.get("action"));
@@ -105,17 +162,30 @@ impl Reader<'_> {
         });
         let entries = keys.iter().map(|(key, value)| (key.to_string(), value)).chain(local);
         for (key, value) in entries {
+            let command =
+                || value.get_text("cmd").or_else(|| value.text().ok()).unwrap_or_default();
             match short(&key) {
                 key if MODULES.contains(&key) => {
                     self.has_tasks = true;
                     let arguments = task.get("args").filter(|_| value.is_null()).unwrap_or(value);
-                    self.run(task, arguments, condition)?;
+                    self.run(task, arguments, &guards)?;
                 }
                 key if INCLUDES.contains(&key) => {
                     let message = format!("`{key}` is not followed; name those files too");
                     self.harvest.warn(&value.at, message);
                 }
-                "set_fact" => self.set_facts(task, value, condition.is_some())?,
+                key if key == "cloudformation"
+                    || COMMANDS.contains(&key) && command().contains("-security-group") =>
+                {
+                    self.harvest.warn(
+                        &value.at,
+                        format!("this `{key}` is not read; `--live` has any rules that it makes"),
+                    );
+                }
+                key if NODE_MODULES.contains(&key) => self.groups.describes_nodes = true,
+                "set_fact" if guards.off.is_none() => {
+                    self.set_facts(task, value, guards.doubt.is_some())?;
+                }
                 _ => {}
             }
         }
@@ -142,46 +212,78 @@ impl Reader<'_> {
         Ok(())
     }
 
-    fn run(&mut self, task: &Value, arguments: &Value, condition: Option<&Value>) -> Evaluated<()> {
+    fn run(&mut self, task: &Value, arguments: &Value, guards: &Guards) -> Evaluated<()> {
         let what = task.get_text("name").map_or("a task".into(), |name| format!("task `{name}`"));
-        if let Some(condition) = condition {
-            let why = "it runs only under this `when`, which is not evaluated";
-            self.harvest.leave_out(what, &Problem::invalid(&condition.at, why));
+        let in_check_mode =
+            matches!(guards.is_check, Some(Ok(true))).then_some("it runs in `check_mode`");
+        if let Some(why) = guards.off.or(in_check_mode) {
+            self.harvest.warn(&task.at, format!("{what} makes no rule, as {why}"));
             return Ok(());
         }
+        let doubt = guards.doubt.clone().or_else(|| guards.is_check.clone()?.err());
         let steps = match loop_of(task) {
             Some((key, collection)) => steps(key, &self.jinja.render(collection)?),
             None => Ok(vec![Value::new(&task.at, Kind::Null)]),
         };
+        if let Some(problem) = doubt.as_ref().or(steps.as_ref().err()) {
+            self.harvest.leave_out(&what, problem);
+        }
+        // A loop that cannot be read may still name one group, and purge it.
+        let is_certain = doubt.is_none() && steps.is_ok();
+        let steps = steps.or_else(|problem| problem.defer().map(|unknown| vec![unknown]))?;
         let item = task.get("loop_control").and_then(|control| control.get_text("loop_var"));
         let item = item.as_deref().unwrap_or("item");
-        for step in
-            steps.map_err(|problem| self.harvest.leave_out(&what, &problem)).unwrap_or_default()
-        {
+        for (number, step) in steps.into_iter().enumerate() {
             self.jinja.scopes.push([(item.into(), step)].into());
             let group = self.jinja.render(arguments)?;
             self.jinja.scopes.pop();
             self.jinja.budget.spend_bytes(&group.at, group.size())?;
             let state = group.map().and_then(|_| group.get("state").map(Value::text).transpose());
-            match state {
-                Err(problem) => self.harvest.leave_out(&what, &problem),
-                Ok(Some(state)) if state == "absent" => {
-                    self.harvest
-                        .warn(&task.at, format!("{what} deletes its group, so it is not imported"));
+            if let Some(problem) = state.as_ref().err().filter(|_| is_certain) {
+                self.harvest.leave_out(&what, problem);
+            }
+            let is_absent = matches!(&state, Ok(Some(state)) if state == "absent");
+            let is_certain = is_certain && state.is_ok();
+            let key = identity(arguments, &group, number);
+            for (direction, switch) in
+                Direction::BOTH.into_iter().zip(["purge_rules", "purge_rules_egress"])
+            {
+                match group.get(switch).filter(|_| !is_absent).map_or(Ok(true), truth) {
+                    Ok(false) => {}
+                    purges => self.groups.purge(
+                        &key,
+                        direction,
+                        &task.at,
+                        is_certain && purges.is_ok(),
+                        self.harvest,
+                    ),
                 }
-                Ok(_) => self.group(&group, "the task's group"),
+            }
+            if is_certain && is_absent {
+                self.harvest
+                    .warn(&task.at, format!("{what} deletes its group, so it is not imported"));
+            } else if is_certain {
+                self.group(&key, &group, &format!("the group at {}", task.at));
+            } else {
+                self.groups.note_unread(&key);
             }
         }
         Ok(())
     }
 
     /// The arguments of a task, or a variable of the same shape.
-    fn group(&mut self, group: &Value, label: &str) {
-        for (key, direction) in LISTS {
-            if let Some(rules) = group.get(key) {
-                self.rules(rules, direction, group, label, None);
+    fn group(&mut self, key: &str, group: &Value, label: &str) {
+        self.groups.add(key, group, label);
+        for (list, direction) in LISTS {
+            if let Some(rules) = group.get(list) {
+                self.rules(key, List { rules: rules.clone(), direction, note: None });
             }
         }
+    }
+
+    fn rules(&mut self, key: &str, list: List) {
+        self.seen.extend(list.rules.leaves().into_iter().map(|rule| rule.at.clone()));
+        self.groups.add_rules(key, list);
     }
 
     /// Looks for rules in the variables. Those that others are made from come last, and count
@@ -242,65 +344,39 @@ impl Reader<'_> {
             self.harvest
                 .warn(&value.at, format!("the rules in {label} are in no task that is imported"));
         } else if is_group {
-            self.group(value, &label);
+            let key = value.get_text("name").unwrap_or_else(|| format!("{name} at {}", value.at));
+            self.group(&key, value, name);
         } else {
             let words: Vec<_> = name.split(['_', '-']).map(str::to_ascii_lowercase).collect();
             let says = |any: &[&str]| words.iter().any(|word| any.contains(&word.as_str()));
-            let is_egress = says(&["egress", "outbound", "out"]);
+            let is_egress = says(&OUT);
             let direction = if is_egress { Direction::Egress } else { Direction::Ingress };
-            let note = (!is_egress && name != "rules" && !says(&["ingress", "inbound"]))
+            let note = (!is_egress && name != "rules" && !says(&IN))
                 .then(|| format!("Assumed `type: ingress`: no task shows how {label} is used."));
-            self.rules(value, direction, group, &label, note.as_ref());
+            // `web_ingress_rules` and `web_egress_rules` are of one group.
+            let stem = words
+                .iter()
+                .map(String::as_str)
+                .filter(|word| *word != "rules" && !OUT.contains(word) && !IN.contains(word));
+            let key = group.get_text("name").unwrap_or_else(|| stem.collect::<Vec<_>>().join("_"));
+            self.groups.add(&key, group, name);
+            self.rules(&key, List { rules: value.clone(), direction, note });
         }
     }
+}
 
-    fn rules(
-        &mut self,
-        rules: &Value,
-        direction: Direction,
-        group: &Value,
-        label: &str,
-        note: Option<&String>,
-    ) {
-        let name = group.get_text("name");
-        let label = name.as_ref().map_or(label.into(), |name| format!("`{name}`"));
-        let tags = group.tags().collect();
-        let context = Context {
-            what: &format!("an {direction} rule of {label}"),
-            direction: Some(direction),
-            protocol: Some(Protocol::TCP),
-            is_resource: false,
-            // Another account's group is `ACCOUNT/ID/NAME`.
-            group: &|id| {
-                Ok(Peer::GroupId(
-                    id.text()?.trim().split('/').take(2).collect::<Vec<_>>().join("/"),
-                ))
-            },
-        };
-        for value in rules.leaves() {
-            if self.harvest.is_full() {
-                return;
-            }
-            self.seen.insert(value.at.clone());
-            let Some(mut draft) = rule::read(&split_lists(value), &context, self.harvest) else {
-                continue;
-            };
-            if name
-                .as_ref()
-                .is_some_and(|name| draft.body.peers.remove(&Peer::GroupName(name.clone())))
-            {
-                draft.body.peers.insert(Peer::Holder);
-            }
-            match self.assumed.tagged_node_group(&tags) {
-                _ if !draft.body.node_groups.is_empty() => {}
-                Some(node_group) => draft.add_node_group(node_group),
-                None => self.assumed.apply(&mut draft, &label),
-            }
-            draft.notes.extend(note.cloned());
-            self.harvest.weigh(&draft);
-            self.harvest.drafts.push(draft);
-        }
-    }
+/// What tells one task's group from another's. A part that is not known counts as it is written.
+fn identity(written: &Value, rendered: &Value, step: usize) -> String {
+    let part =
+        |key| rendered.get_text(key).or_else(|| Some(format!("{} {step}", written.get_text(key)?)));
+    let Some(group) = part("name").or_else(|| part("group_id")) else {
+        return format!("{} {step}", written.at);
+    };
+    [Some(group), part("region"), part("vpc_id")]
+        .into_iter()
+        .flatten()
+        .collect::<Vec<_>>()
+        .join(" ")
 }
 
 fn loop_of(task: &Value) -> Option<(&str, &Value)> {
@@ -325,19 +401,4 @@ fn steps(key: &str, collection: &Value) -> Evaluated<Vec<Value>> {
         }
         _ => Err(Problem::unresolved(at, format!("`{key}` is not evaluated"))),
     }
-}
-
-/// Where Ansible expects a list, it also takes text with commas.
-fn split_lists(rule: &Value) -> Value {
-    let Ok(map) = rule.map() else { return rule.clone() };
-    let split = |key: &str, value: &Value| match &value.kind {
-        Kind::Text(text) if text.contains(',') && !key.ends_with("desc") => {
-            Value::of_list(&value.at, text.split(',').map(|part| Value::of_text(&value.at, part)))
-        }
-        _ => value.clone(),
-    };
-    Value::of_map(
-        &rule.at,
-        map.iter().map(|(key, value)| (key.clone(), split(key, value))).collect(),
-    )
 }

@@ -247,6 +247,13 @@ impl<'m> Evaluator<'m> {
                 if left != right && left.text().is_ok_and(|it| right.text().ok() == Some(it)) {
                     return Err(Problem::unresolved(at, "this compares values of different types"));
                 }
+                // To Terraform a list is never equal to a tuple, and which of them a value is has been lost.
+                if left == right && (left.items().is_ok() || left.map().is_ok()) {
+                    return Err(Problem::unresolved(
+                        at,
+                        "whether two collections are equal turns on their types",
+                    ));
+                }
                 Ok(Kind::Bool((left.known()? == right.known()?) == (operator == Is::Eq)))
             }
             Is::Less => compare(i64::lt),

@@ -5,7 +5,9 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use super::Resource;
+use super::eks_module::Call;
 use crate::import::Assumed;
+use crate::import::carried::Names;
 use crate::import::draft::{ALL, Draft, Peer};
 use crate::import::value::{Evaluated, Kind, Value};
 use crate::model::{Tags, tag, text};
@@ -15,20 +17,31 @@ pub const TELLING_KINDS: [&str; 4] =
 
 #[derive(Debug, Default)]
 struct Group {
-    name: Option<String>,
+    name: Option<Value>,
+    address: Option<String>,
     cluster: Option<String>,
     /// The node groups that carry it, or that its tags name.
     carriers: BTreeSet<String>,
     /// EKS made it for one node group, or its tags name one.
     is_dedicated: bool,
     is_cluster_tagged: bool,
+    role: Option<Role>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+enum Role {
     /// The cluster security group, which EKS makes.
-    is_primary: bool,
+    Primary,
+    /// A further group of the control plane.
+    ControlPlane,
+    /// The EKS module's group for all its nodes, or one that is tagged as such for nodegate.
+    AllNodes,
 }
 
 impl Group {
     fn owner(&self) -> Option<&String> {
-        let is_own = self.is_dedicated && !self.is_primary && self.carriers.len() == 1;
+        let is_own =
+            self.is_dedicated && self.role != Some(Role::Primary) && self.carriers.len() == 1;
         self.carriers.first().filter(|_| is_own)
     }
 }
@@ -40,8 +53,8 @@ pub struct Groups {
     members: BTreeMap<Option<String>, BTreeSet<String>>,
     /// The node groups that have a group of their own, by cluster.
     owners: BTreeSet<(Option<String>, String)>,
-    /// Some group is known to be carried, so the source is the kind that would say so of others.
-    knows_carriers: bool,
+    /// So a group that it does not give to nodes cannot be assumed to be theirs.
+    pub describes_nodes: bool,
     pub clusters: BTreeSet<String>,
 }
 
@@ -52,10 +65,9 @@ pub enum Placed {
     InPlace,
     /// It will put a copy on some node group's own group.
     Copied,
-    /// The source shows which groups nodes carry, and has nothing on this one.
-    Unknown,
-    /// The group is one of the source's, and no node group carries it.
-    NotOnNodes,
+    OnClusterGroup,
+    /// The source does not show that nodes carry it.
+    Unproven,
 }
 
 pub fn id_of(value: &Value) -> Evaluated<String> {
@@ -66,7 +78,7 @@ pub fn id_of(value: &Value) -> Evaluated<String> {
 }
 
 impl Groups {
-    pub fn of(resources: &[Resource], assumed: &Assumed) -> Self {
+    pub fn of(resources: &[Resource], calls: &[Call], assumed: &Assumed) -> Self {
         let mut groups = Self::default();
         let of_kind =
             |kind| resources.iter().filter(move |it| it.kind.trim_start_matches("data.") == kind);
@@ -75,8 +87,15 @@ impl Groups {
         for cluster in of_kind("aws_eks_cluster") {
             let name = cluster.values.get_text("name");
             let id = cluster.nested_id("vpc_config", "cluster_security_group_id");
-            let group = groups.by_id.entry(id.clone()).or_default();
-            (group.is_primary, group.cluster) = (true, name.clone());
+            groups.give_role(id.clone(), Role::Primary, name.as_ref());
+            let further = cluster
+                .values
+                .get_items("vpc_config")
+                .iter()
+                .flat_map(|it| it.get_items("security_group_ids"));
+            for id in further.filter_map(|it| id_of(it).ok()) {
+                groups.give_role(id, Role::ControlPlane, name.as_ref());
+            }
             groups.clusters.extend(name.clone());
             cluster_groups.insert(name, id);
         }
@@ -92,16 +111,73 @@ impl Groups {
         for node_group in of_kind("aws_eks_node_group") {
             groups.add_node_group(node_group, &templates, &cluster_groups);
         }
+        for call in calls {
+            groups.add_call(call);
+        }
         for group in of_kind("aws_security_group") {
             groups.add_group(group, assumed);
         }
         let owner = |group: &Group| Some((group.cluster.clone(), group.owner()?.clone()));
         groups.owners = groups.by_id.values().filter_map(owner).collect();
-        groups.knows_carriers = groups
+        groups.infer_from_cluster_tags();
+        groups.describes_nodes |= groups
             .by_id
             .values()
-            .any(|group| !group.carriers.is_empty() || group.is_cluster_tagged);
+            .any(|it| !it.carriers.is_empty() || it.role == Some(Role::AllNodes));
         groups
+    }
+
+    fn give_role(&mut self, id: String, role: Role, cluster: Option<&String>) {
+        let group = self.by_id.entry(id).or_default();
+        (group.role, group.cluster) = (Some(role), cluster.cloned());
+    }
+
+    /// Load balancers' groups are tagged for their cluster too. So the tag shows the nodes' group
+    /// only if nothing else does, and no other group has it.
+    fn infer_from_cluster_tags(&mut self) {
+        let mut tagged = BTreeMap::<_, Vec<_>>::new();
+        for group in self.by_id.values_mut().filter(|it| it.is_cluster_tagged && it.role.is_none())
+        {
+            tagged.entry(group.cluster.clone()).or_default().push(group);
+        }
+        for mut groups in tagged.into_values().filter(|_| !self.describes_nodes) {
+            if let [group] = &mut groups[..]
+                && group.carriers.is_empty()
+            {
+                group.role = Some(Role::AllNodes);
+            }
+        }
+    }
+
+    fn add_call(&mut self, call: &Call) {
+        let cluster = call.cluster.as_ref();
+        let output = |name: &str| format!("{}.{name}", call.address);
+        let ids =
+            |values: &[Value]| values.iter().filter_map(|it| id_of(it).ok()).collect::<Vec<_>>();
+        self.describes_nodes = true;
+        self.clusters.extend(call.cluster.clone());
+        self.give_role(output("cluster_primary_security_group_id"), Role::Primary, cluster);
+        for id in
+            ids(&call.control_plane_groups).into_iter().chain([output("cluster_security_group_id")])
+        {
+            self.give_role(id, Role::ControlPlane, cluster);
+        }
+        let made = call.makes_node_group.then(|| output("node_security_group_id"));
+        for id in ids(call.given_node_group.as_slice()).into_iter().chain(made) {
+            self.give_role(id, Role::AllNodes, cluster);
+        }
+        for (name, groups) in &call.node_groups {
+            self.add_member(name, cluster, ids(groups));
+        }
+    }
+
+    fn add_member(&mut self, name: &str, cluster: Option<&String>, carried: Vec<String>) {
+        self.members.entry(cluster.cloned()).or_default().insert(name.into());
+        for id in carried {
+            let group = self.by_id.entry(id).or_default();
+            group.carriers.insert(name.into());
+            group.cluster = group.cluster.take().or_else(|| cluster.cloned());
+        }
     }
 
     fn add_node_group(
@@ -111,11 +187,11 @@ impl Groups {
         cluster_groups: &BTreeMap<Option<String>, String>,
     ) {
         let values = &resource.values;
+        self.describes_nodes = true;
         let prefix = || values.get_text("node_group_name_prefix").map(|prefix| prefix + "*");
         let Some(name) = values.get_text("node_group_name").or_else(prefix) else { return };
         let cluster = values.get_text("cluster_name");
         self.clusters.extend(cluster.clone());
-        self.members.entry(cluster.clone()).or_default().insert(name.clone());
 
         let template = values.get_items("launch_template").first();
         let chosen = template.and_then(|template| {
@@ -123,7 +199,8 @@ impl Groups {
         });
         let remote_access = resource.nested_id("resources", "remote_access_security_group_id");
         let mut carried = chosen.cloned().unwrap_or_default();
-        if carried.is_empty() {
+        // A template that is not in the source may have groups, which replace the cluster's.
+        if carried.is_empty() && (template.is_none() || chosen.is_some()) {
             carried.extend(cluster_groups.get(&cluster).cloned());
         }
         let is_made = !values.get_items("remote_access").is_empty() || !remote_access.contains('.');
@@ -131,11 +208,7 @@ impl Groups {
             self.by_id.entry(remote_access.clone()).or_default().is_dedicated = true;
             carried.push(remote_access);
         }
-        for id in carried {
-            let group = self.by_id.entry(id).or_default();
-            group.carriers.insert(name.clone());
-            group.cluster = group.cluster.take().or_else(|| cluster.clone());
-        }
+        self.add_member(&name, cluster.as_ref(), carried);
     }
 
     fn add_group(&mut self, resource: &Resource, assumed: &Assumed) {
@@ -147,12 +220,16 @@ impl Groups {
         });
         let tags: Tags = values.tags().chain(filters).collect();
         let group = self.by_id.entry(resource.id("id")).or_default();
-        group.name = values.get_text("name");
+        group.name = values.get("name").filter(|it| !it.is_blank()).cloned();
+        group.address = Some(resource.address.clone());
         if let Some(name) = assumed.tagged_node_group(&tags) {
             group.is_dedicated = true;
             if group.carriers.is_empty() {
                 group.carriers.insert(name.into());
             }
+        }
+        if tags.get(tag::CLUSTER).is_some() && group.carriers.is_empty() {
+            group.role.get_or_insert(Role::AllNodes);
         }
         if let Some(cluster) = tags.clusters().next() {
             group.is_cluster_tagged = true;
@@ -168,6 +245,19 @@ impl Groups {
         self.by_id.get(id)?.cluster.as_deref()
     }
 
+    pub fn names(&self, id: &str) -> Names {
+        let group = self.by_id.get(id);
+        Names {
+            label: id.into(),
+            name: group.and_then(|it| it.name.as_ref()?.text().ok()),
+            address: group.and_then(|it| it.address.clone()),
+        }
+    }
+
+    pub fn is_the_control_planes(&self, id: &str) -> bool {
+        self.by_id.get(id).is_some_and(|it| it.role == Some(Role::ControlPlane))
+    }
+
     /// How a rule of `cluster` is best written to name a group.
     pub fn peer(&self, value: &Value, cluster: Option<&str>) -> Evaluated<Peer> {
         let id = id_of(value)?;
@@ -177,24 +267,48 @@ impl Groups {
         };
         let group = self.by_id.get(&id);
         let near = group.filter(is_near);
-        if near.is_some_and(|group| group.is_primary)
+        let role = near.and_then(|it| it.role);
+        let of_the_control_plane =
+            self.by_id.values().filter(|it| it.role == Some(Role::ControlPlane)).filter(is_near);
+        if role == Some(Role::Primary)
             || is_reference
                 && self.clusters.is_empty()
                 && id.ends_with(".cluster_primary_security_group_id")
         {
             Ok(Peer::ClusterGroup)
+        } else if role == Some(Role::ControlPlane) && of_the_control_plane.count() == 1 {
+            Ok(Peer::ControlPlane)
         } else if let Some(owner) =
             near.and_then(Group::owner).filter(|it| !it.eq_ignore_ascii_case(ALL))
         {
             Ok(Peer::NodeGroup(owner.clone()))
-        } else if let Some(name) = group.and_then(|it| it.name.clone()).filter(|_| is_reference) {
-            Ok(Peer::GroupName(name))
+        } else if let Some(name) = group.and_then(|it| it.name.as_ref()).filter(|_| is_reference) {
+            Ok(Peer::GroupName(name.text()?))
+        } else if role == Some(Role::AllNodes) && is_reference {
+            Ok(Peer::NodeGroup(ALL.into()))
         } else {
             Ok(Peer::GroupId(value.text()?.trim().into()))
         }
     }
 
-    /// Gives a rule on the group `id` its node groups and its cluster.
+    /// The same for an outside group's rule, which may name the cluster's nodes and nothing else.
+    pub fn nodes_behind(&self, value: &Value) -> Evaluated<Peer> {
+        let is_everyones = |it: &&Group| {
+            self.clusters.len() <= 1 && it.owner().is_none() && self.is_on_all_nodes(it)
+        };
+        match self.by_id.get(&id_of(value)?).filter(is_everyones) {
+            Some(group) if group.role != Some(Role::Primary) => Ok(Peer::NodeGroup(ALL.into())),
+            _ => self.peer(value, None),
+        }
+    }
+
+    fn is_on_all_nodes(&self, group: &Group) -> bool {
+        let is_shared = group.role == Some(Role::Primary) || group.is_cluster_tagged;
+        group.role == Some(Role::AllNodes)
+            || is_shared && self.members.get(&group.cluster) == Some(&group.carriers)
+    }
+
+    /// Gives a rule on the group `id` its cluster, and its node groups if the source shows them.
     pub fn place(&self, id: &str, assumed: &Assumed, draft: &mut Draft) -> Placed {
         let unknown = Group::default();
         let group = self.by_id.get(id).unwrap_or(&unknown);
@@ -204,31 +318,33 @@ impl Groups {
             draft.add_node_group(owner);
             return Placed::InPlace;
         }
-        let is_shared = group.is_primary || group.is_cluster_tagged;
-        let known = self.members.get(&group.cluster);
-        if group.carriers.is_empty() {
-            let is_declared = self.by_id.contains_key(id);
-            if is_declared
-                && self.knows_carriers
-                && (!is_shared || group.is_primary && known.is_some())
-            {
-                return Placed::NotOnNodes;
-            }
-            assumed.apply(draft, &format!("`{}`", group.name.as_deref().unwrap_or(id)));
-            let is_stranger = !is_declared && self.knows_carriers && assumed.node_groups.is_empty();
-            return if is_stranger { Placed::Unknown } else { Placed::InPlace };
+        let has_own =
+            |name: &&String| self.owners.contains(&(group.cluster.clone(), (*name).clone()));
+        let owners: Vec<_> = group.carriers.iter().filter(has_own).collect();
+        let is_primary =
+            group.role == Some(Role::Primary) || id.ends_with(".cluster_primary_security_group_id");
+        if is_primary && (!self.is_on_all_nodes(group) || !owners.is_empty()) {
+            return Placed::OnClusterGroup;
         }
-        if is_shared && known == Some(&group.carriers) {
+        if group.role == Some(Role::AllNodes) {
+            assumed.apply(draft, &format!("`{}`", self.names(id).name.as_deref().unwrap_or(id)));
+            return Placed::InPlace;
+        }
+        if group.carriers.is_empty() {
+            return Placed::Unproven;
+        }
+        let is_shared = is_primary || group.is_cluster_tagged;
+        if self.is_on_all_nodes(group) {
             draft.body.node_groups.insert(ALL.into());
         } else {
             for name in &group.carriers {
                 draft.add_node_group(name);
             }
-            draft.allow_shared();
+            // Until this group is tagged, that would let the rule go on one that other nodes carry.
+            if is_shared {
+                draft.allow_shared();
+            }
         }
-        let has_own =
-            |name: &&String| self.owners.contains(&(group.cluster.clone(), (*name).clone()));
-        let owners: Vec<_> = group.carriers.iter().filter(has_own).collect();
         if !owners.is_empty() {
             draft.notes.insert(format!(
                 "It is on `{id}` now. nodegate will add it to the own group of {} instead, and \
@@ -239,9 +355,7 @@ impl Groups {
         }
         if !is_shared && !group.is_dedicated {
             draft.notes.insert(format!(
-                "nodegate writes only to tagged groups: tag `{id}` with {} or {}.",
-                tag::CLUSTER,
-                tag::NODE_GROUP
+                "nodegate writes only to tagged groups: tag `{id}` with {}, or tag it with {} and set `allow_shared`.", tag::NODE_GROUP, tag::CLUSTER
             ));
         }
         Placed::InPlace

@@ -1,5 +1,6 @@
 //! The two well-known maps of rules.
 
+use super::Resource;
 use super::groups::Groups;
 use crate::import::Assumed;
 use crate::import::draft::{ALL, Harvest, Peer};
@@ -8,7 +9,7 @@ use crate::import::value::Value;
 use crate::model::{Direction, Protocol};
 
 /// Has the keys of nodegate's own rules.
-const OWN: &str = crate::config::RULES_ALIAS;
+pub const OWN: &str = crate::config::RULES_ALIAS;
 /// The EKS module's, for the one group that all its nodes carry.
 pub const MODULE: &str = "node_security_group_additional_rules";
 pub const NAMES: [&str; 2] = [OWN, MODULE];
@@ -25,6 +26,20 @@ pub struct RuleMap {
     pub cluster: Option<String>,
 }
 
+impl RuleMap {
+    pub fn is_the_modules(&self) -> bool {
+        self.path.ends_with(MODULE)
+    }
+}
+
+/// Those among a module call's arguments.
+pub fn of(call: &Resource, cluster: Option<&String>) -> impl Iterator<Item = RuleMap> {
+    NAMES.into_iter().filter_map(move |name| {
+        let rules = call.values.get(name)?.clone();
+        Some(RuleMap { path: format!("{}.{name}", call.address), rules, cluster: cluster.cloned() })
+    })
+}
+
 pub fn read(map: &RuleMap, groups: &Groups, assumed: &Assumed, harvest: &mut Harvest) {
     let mut entries = match map.rules.entries() {
         Ok(entries) => entries,
@@ -32,7 +47,7 @@ pub fn read(map: &RuleMap, groups: &Groups, assumed: &Assumed, harvest: &mut Har
         Err(problem) => return harvest.leave_out(format!("`{}`", map.path), &problem),
     };
     entries.sort_by(|(_, a), (_, b)| a.at.cmp(&b.at));
-    let is_modules = map.path.ends_with(MODULE);
+    let is_modules = map.is_the_modules();
     for (key, value) in entries {
         if harvest.is_full() {
             return;
@@ -59,13 +74,14 @@ pub fn read(map: &RuleMap, groups: &Groups, assumed: &Assumed, harvest: &mut Har
         } else if draft.body.node_groups.is_empty() {
             assumed.apply(&mut draft, &format!("`{}`", map.path));
         }
-        if is_modules && draft.body.peers.contains(&Peer::ClusterGroup) {
-            draft.notes.insert(
-                "To the EKS module, `source_cluster_security_group` is its own group for the \
-                 control plane. To nodegate it is the one that EKS makes, which nodes may carry \
-                 too. Import the state to keep the very same peer."
-                    .into(),
-            );
+        // To the module, `source_cluster_security_group` is its own group for the control plane.
+        if is_modules
+            && value
+                .get("source_cluster_security_group")
+                .is_some_and(|it| it.bool().unwrap_or(false))
+        {
+            draft.body.peers.remove(&Peer::ClusterGroup);
+            draft.body.peers.insert(Peer::ControlPlane);
         }
         harvest.weigh(&draft);
         harvest.drafts.push(draft);

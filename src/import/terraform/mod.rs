@@ -1,5 +1,6 @@
 //! Terraform, as source or as a state. Both become a list of resources, and those become rules.
 
+mod eks_module;
 mod eval;
 mod file;
 mod functions;
@@ -16,7 +17,7 @@ pub use module::Part;
 pub use state::is_state;
 
 use self::groups::Groups;
-use self::resource::{Resource, rule_kind};
+use self::resource::{Resource, rule_kind, warn_if_not_understood};
 use self::rules::read_resources;
 use super::Assumed;
 use super::draft::Harvest;
@@ -28,8 +29,10 @@ pub fn has_map(document: &Value) -> bool {
 }
 
 pub fn read_source(parts: &[Part], assumed: &Assumed, harvest: &mut Harvest) -> Evaluated<()> {
-    let (resources, found) = source::read(parts, harvest)?;
-    let groups = Groups::of(&resources, assumed);
+    let source::Declared { resources, maps: found, calls, is_partial } =
+        source::read(parts, harvest)?;
+    let mut groups = Groups::of(&resources, &calls, assumed);
+    groups.describes_nodes |= is_partial || !found.is_empty();
     let calls = found.iter().filter(|map| map.path.starts_with("module.")).count();
     for map in &found {
         harvest.clusters.extend(map.cluster.clone());
@@ -48,5 +51,8 @@ pub fn read_source(parts: &[Part], assumed: &Assumed, harvest: &mut Harvest) -> 
 
 pub fn read_states(documents: &[Value], assumed: &Assumed, harvest: &mut Harvest) {
     let resources: Vec<Resource> = documents.iter().flat_map(state::read).collect();
-    read_resources(&resources, &Groups::of(&resources, assumed), assumed, harvest);
+    for Resource { kind, address, values, .. } in &resources {
+        warn_if_not_understood(kind, address, &values.at, harvest);
+    }
+    read_resources(&resources, &Groups::of(&resources, &[], assumed), assumed, harvest);
 }

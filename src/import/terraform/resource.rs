@@ -1,7 +1,8 @@
 //! What source and state both come down to.
 
+use crate::import::draft::Harvest;
 use crate::import::value::Value;
-use crate::model::Direction;
+use crate::model::{Direction, Origin};
 
 /// One instance of a resource or a data source.
 pub struct Resource {
@@ -67,5 +68,25 @@ pub fn rule_kind(kind: &str) -> Option<Option<Direction>> {
         "aws_vpc_security_group_ingress_rule" => Some(Some(Direction::Ingress)),
         "aws_vpc_security_group_egress_rule" => Some(Some(Direction::Egress)),
         _ => None,
+    }
+}
+
+/// Names a resource of a type that can hold rules, in a form that is not read.
+pub fn warn_if_not_understood(kind: &str, address: &str, at: &Origin, harvest: &mut Harvest) {
+    const HOLDERS: [&str; 6] = [
+        "aws_default_security_group",
+        "aws_cloudformation_stack",
+        "aws_cloudformation_stack_set",
+        "aws_cloudcontrolapi_resource",
+        "aws_vpc_security_group_rules_exclusive",
+        "awscc_ec2_security_group",
+    ];
+    if HOLDERS.contains(&kind) || kind.starts_with("awscc_ec2_security_group_") {
+        harvest.warn(
+            at,
+            format!(
+                "`{address}` is of a type that is not read; `--live` has any rules that it keeps"
+            ),
+        );
     }
 }

@@ -24,7 +24,7 @@ pub fn read_resources(
         harvest,
         drafts: Vec::new(),
         seen: BTreeSet::new(),
-        passed: BTreeSet::new(),
+        is_sole: !groups.describes_nodes && holders(resources).len() == 1,
     };
     for resource in resources {
         if let Some(direction) = rule_kind(&resource.kind).filter(|_| !reader.harvest.is_full()) {
@@ -39,6 +39,31 @@ pub fn read_resources(
     harvest.drafts.extend(draft::join_node_groups(drafts));
 }
 
+/// The group of a rule resource. Rules whose group is unknown for one cause are taken to share it.
+fn holder(rule: &Resource) -> String {
+    match rule.values.get("security_group_id").map(id_of) {
+        Some(Ok(id)) => id,
+        Some(Err(problem)) if problem.why.starts_with("`var.") => {
+            problem.why.split('`').nth(1).unwrap_or_default().into()
+        }
+        _ => format!("the group of {}", rule.declaration()),
+    }
+}
+
+fn holders(resources: &[Resource]) -> BTreeSet<String> {
+    let has_blocks = |it: &Resource| {
+        Direction::BOTH
+            .iter()
+            .filter_map(|key| it.values.get(&key.to_string()))
+            .any(|it| !it.leaves().is_empty())
+    };
+    let of = |it: &Resource| match rule_kind(&it.kind) {
+        Some(_) => Some(holder(it)),
+        None => (it.kind == "aws_security_group" && has_blocks(it)).then(|| it.id("id")),
+    };
+    resources.iter().filter_map(of).collect()
+}
+
 struct Reader<'a> {
     groups: &'a Groups,
     assumed: &'a Assumed<'a>,
@@ -46,8 +71,8 @@ struct Reader<'a> {
     drafts: Vec<Draft>,
     /// The permissions that have a resource to themselves, by group.
     seen: BTreeSet<(String, Direction, BTreeSet<Traffic>, Peer)>,
-    /// The groups that no node carries.
-    passed: BTreeSet<String>,
+    /// The source describes no nodes, and has rules for only one group.
+    is_sole: bool,
 }
 
 impl Reader<'_> {
@@ -57,17 +82,17 @@ impl Reader<'_> {
             instances.insert(resource.address.clone());
         }
         let what = format!("`{}`", resource.address);
-        let group = resource.values.get("security_group_id").and_then(|id| id_of(id).ok());
-        let group = group.unwrap_or_else(|| format!("the group of {}", resource.declaration()));
-        let Some((mut draft, placed)) = self.rule(&resource.values, &what, direction, &group)
+        let group = holder(resource);
+        let Some((mut draft, placed)) =
+            self.rule(&resource.values, &resource.name, &what, direction, &group)
         else {
             return;
         };
         let body = &draft.body;
         let key = |peer: &Peer| (group.clone(), body.direction, body.traffic.clone(), peer.clone());
         self.seen.extend(body.peers.iter().map(key));
-        draft.name.clone_from(&resource.name);
-        if placed == Placed::InPlace {
+
+        if matches!(placed, Placed::InPlace | Placed::OnClusterGroup) {
             draft.instances.insert(resource.address.clone());
         }
         self.drafts.push(draft);
@@ -88,7 +113,8 @@ impl Reader<'_> {
                     self.harvest.warn(&block.at, format!("{what} is left to the {maintainer}"));
                     continue;
                 }
-                let Some((mut draft, _)) = self.rule(block, &what, Some(direction), &group) else {
+                let Some((mut draft, _)) = self.rule(block, "", &what, Some(direction), &group)
+                else {
                     continue;
                 };
                 let body = &mut draft.body;
@@ -117,21 +143,27 @@ impl Reader<'_> {
     fn rule(
         &mut self,
         values: &Value,
+        name: &str,
         what: &str,
         direction: Option<Direction>,
         group: &str,
     ) -> Option<(Draft, Placed)> {
         let mut place = Draft::new(String::new(), Direction::Ingress);
-        let placed = self.groups.place(group, self.assumed, &mut place);
-        if placed == Placed::NotOnNodes {
-            if self.passed.insert(group.into()) {
-                let message = format!(
-                    "the rules of `{group}`, such as {what}, are not imported: the source shows \
-                     which groups nodes carry, and this is not one of them"
-                );
-                self.harvest.warn(&values.at, message);
+        let mut placed = self.groups.place(group, self.assumed, &mut place);
+        if placed == Placed::Unproven {
+            let names = self.groups.names(group);
+            let is_sole = self.is_sole && !self.groups.is_the_control_planes(group);
+            if !self.assumed.takes(&names, is_sole, self.harvest) {
+                self.harvest.pass_over(&names, values);
+                let peer = |id: &Value| self.groups.nodes_behind(id);
+                let context =
+                    Context { what, direction, protocol: None, is_resource: true, group: &peer };
+                let draft = rule::read(values, &context, &mut Harvest::default())?;
+                self.harvest.offer(&names, Draft { name: name.into(), ..draft });
+                return None;
             }
-            return None;
+            self.assumed.apply(&mut place, &format!("`{}`", names.name.unwrap_or(names.label)));
+            placed = Placed::InPlace;
         }
         let named = |id: &Value| self.groups.peer(id, self.groups.cluster_of(group));
         let peer = |id: &Value| if id_of(id)? == group { Ok(Peer::Holder) } else { named(id) };
@@ -150,10 +182,14 @@ impl Reader<'_> {
                 .peers
                 .insert(peer.map_err(|problem| self.harvest.leave_out(what, &problem)).ok()?);
         }
+        draft.name = name.into();
         draft.body.node_groups = place.body.node_groups;
         draft.body.clusters = place.body.clusters;
         draft.body.extra = place.body.extra;
         draft.notes.extend(place.notes);
+        if placed == Placed::OnClusterGroup {
+            draft.put_on_cluster_group();
+        }
         let peers = draft.body.peers.iter();
         let peers = peers
             .filter_map(|peer| if let Peer::NodeGroup(name) = peer { Some(name) } else { None });

@@ -5,46 +5,95 @@ use std::collections::BTreeSet;
 use hcl_edit::expr::Expression;
 use hcl_edit::structure::{Block, Body};
 
+use super::eks_module::{self, Call};
 use super::eval::{Evaluator, Scope, subscript};
 use super::groups::TELLING_KINDS;
 use super::maps::{self, RuleMap};
 use super::module::{Module, Part};
+use super::resource::warn_if_not_understood;
 use super::{Resource, rule_kind};
 use crate::import::draft::Harvest;
 use crate::import::value::{Cause, Evaluated, Kind, Map, Problem, Value};
 use crate::model::text;
 
-pub fn read(parts: &[Part], harvest: &mut Harvest) -> Evaluated<(Vec<Resource>, Vec<RuleMap>)> {
-    let module = Module::new(parts)?;
-    let mut evaluator = Evaluator::new(&module);
-    let (mut resources, mut found) = (Vec::new(), Vec::new());
-    let mut maps_taken = BTreeSet::new();
-    let mut defaulted = BTreeSet::new();
+/// Terragrunt's arguments to its module. A file's top-level attributes read as variables.
+const INPUTS: &str = "var.inputs";
 
+/// What a module's files declare.
+#[derive(Default)]
+pub struct Declared {
+    pub resources: Vec<Resource>,
+    pub maps: Vec<RuleMap>,
+    pub calls: Vec<Call>,
+    /// Some block that may make rules or nodes could not be read.
+    pub is_partial: bool,
+}
+
+pub fn read(parts: &[Part], harvest: &mut Harvest) -> Evaluated<Declared> {
+    let module = Module::new(parts)?;
+    let mut reader = Reader {
+        evaluator: Evaluator::new(&module),
+        harvest,
+        declared: Declared::default(),
+        maps_taken: BTreeSet::new(),
+        defaulted: BTreeSet::new(),
+    };
     let mut blocks: Vec<_> = module.blocks.iter().collect();
-    let is_call = |address: &str| address.starts_with("module.");
-    blocks.sort_by_key(|(address, (file, block))| (!is_call(address), file.origin(*block)));
+    blocks.sort_by_key(|(address, (file, block))| {
+        (!address.starts_with("module."), file.origin(*block))
+    });
     for (address, (file, block)) in blocks {
-        let scope = Scope::new(file);
-        let at = scope.at(*block);
-        let kind = address.rsplit_once('.').map_or("", |(kind, _)| kind);
-        let has_map = maps::NAMES.iter().any(|name| block.body.has_attribute(name));
-        if is_call(address) && !has_map {
+        reader.block(address, block, &Scope::new(file))?;
+    }
+    reader.loose_maps()?;
+
+    let Reader { mut evaluator, mut defaulted, declared, .. } = reader;
+    defaulted.append(&mut evaluator.defaulted);
+    for path in defaulted {
+        if let Some(at) = module.origin(&path) {
             harvest.warn(
-                &at,
-                format!("`{address}` is not opened; its rules, if any, are in the state"),
+                at,
+                format!("took the default of `{path}`; name the .tfvars file too if one sets it"),
             );
-            continue;
         }
-        let has_rules = has_map || rule_kind(kind).is_some() || has_inline_rules(kind, &block.body);
+    }
+    Ok(declared)
+}
+
+struct Reader<'m, 'h> {
+    evaluator: Evaluator<'m>,
+    harvest: &'h mut Harvest,
+    declared: Declared,
+    /// The maps of rules that have gone into a module call or another map.
+    maps_taken: BTreeSet<String>,
+    /// The variables whose default went into a rule.
+    defaulted: BTreeSet<String>,
+}
+
+impl Reader<'_, '_> {
+    fn block(&mut self, address: &str, block: &Block, scope: &Scope) -> Evaluated<()> {
+        let Self { evaluator, harvest, declared, .. } = self;
+        let at = scope.at(block);
+        let kind = address.rsplit_once('.').map_or("", |(kind, _)| kind);
+        let is_eks = kind == "module" && eks_module::is_call(&block.body);
+        let is_read_call = is_eks || kind == "module" && block.body.has_attribute(maps::OWN);
+        if kind == "module" {
+            let rules = if is_read_call { "any rules of its own" } else { "its rules, if any," };
+            harvest.warn(&at, format!("`{address}` is not opened; {rules} are in the state"));
+            let source = block.body.get_attribute("source").and_then(|it| it.value.as_str());
+            declared.is_partial |= source.is_some_and(|it| it.contains("eks"));
+        }
+        let has_rules =
+            is_read_call || rule_kind(kind).is_some() || has_inline_rules(kind, &block.body);
         if !has_rules && !TELLING_KINDS.contains(&kind.trim_start_matches("data.")) {
-            continue;
+            warn_if_not_understood(kind, address, &at, harvest);
+            return Ok(());
         }
 
         evaluator.maps_read.clear();
-        let outcome = instances(&mut evaluator, address, kind, block, &scope);
+        let outcome = instances(evaluator, address, kind, block, scope);
         if has_rules {
-            defaulted.append(&mut evaluator.defaulted);
+            self.defaulted.append(&mut evaluator.defaulted);
         }
         let maps_read = std::mem::take(&mut evaluator.maps_read);
         match outcome {
@@ -57,33 +106,72 @@ pub fn read(parts: &[Part], harvest: &mut Harvest) -> Evaluated<(Vec<Resource>, 
                     format!("`{address}` is made from {maps}, which is imported in its place"),
                 );
             }
-            Err(problem) if has_rules => harvest.leave_out(format!("`{address}`"), &problem),
-            Err(_) => {}
-            Ok(calls) if has_map => {
-                maps_taken.extend(maps_read);
-                found.extend(calls.iter().flat_map(maps_of));
+            Err(problem) if has_rules => {
+                harvest.leave_out(format!("`{address}`"), &problem);
+                self.maps_taken.extend(maps_in(evaluator, block, scope));
+                declared.is_partial = true;
             }
-            Ok(instances) => resources.extend(instances),
+            Err(Problem { at, why, .. }) if kind.ends_with("aws_eks_node_group") => {
+                harvest.warn(
+                    at,
+                    format!("`{address}` is not read, so nor is what its nodes carry: {why}"),
+                );
+                declared.is_partial = true;
+            }
+            Err(_) => {}
+            Ok(calls) if is_read_call => {
+                self.maps_taken.extend(maps_read);
+                if calls.is_empty() {
+                    self.maps_taken.extend(maps_in(evaluator, block, scope));
+                }
+                for call in &calls {
+                    self.call(call, is_eks);
+                }
+            }
+            Ok(instances) => declared.resources.extend(instances),
+        }
+        Ok(())
+    }
+
+    fn call(&mut self, call: &Resource, is_eks: bool) {
+        let Declared { maps, calls, .. } = &mut self.declared;
+        if is_eks {
+            calls.extend(eks_module::read(call, maps, self.harvest));
+        } else {
+            maps.extend(maps::of(call, call.values.get_text("cluster_name").as_ref()));
         }
     }
 
-    for path in maps::paths() {
-        if let Some(at) = module.origin(&path).filter(|_| !maps_taken.contains(&path)) {
-            let rules = evaluator.resolve(&path, &at)?;
-            maps_taken.append(&mut evaluator.maps_read);
-            found.push(RuleMap { path, rules, cluster: None });
+    /// The maps that stand in a variable, a local or Terragrunt's `inputs`, and went into no call.
+    fn loose_maps(&mut self) -> Evaluated<()> {
+        let module = self.evaluator.module;
+        if let Some(at) = module.origin(INPUTS) {
+            let inputs = self.evaluator.resolve(INPUTS, &at)?;
+            self.maps_taken.append(&mut self.evaluator.maps_read);
+            match inputs.map() {
+                Ok(_) => {
+                    self.call(&Resource::new("inputs".into(), "module", "", None, inputs), true);
+                }
+                Err(problem) => self.harvest.leave_out("`inputs`", &problem),
+            }
         }
-    }
-    defaulted.append(&mut evaluator.defaulted);
-    for path in defaulted {
-        if let Some(at) = module.origin(&path) {
-            harvest.warn(
-                at,
-                format!("took the default of `{path}`; name the .tfvars file too if one sets it"),
-            );
+        for path in maps::paths() {
+            if let Some(at) = module.origin(&path).filter(|_| !self.maps_taken.contains(&path)) {
+                let rules = self.evaluator.resolve(&path, &at)?;
+                self.maps_taken.append(&mut self.evaluator.maps_read);
+                self.declared.maps.push(RuleMap { path, rules, cluster: None });
+            }
         }
+        Ok(())
     }
-    Ok((resources, found))
+}
+
+/// The maps that a call is given, although it has no instance that would read them.
+fn maps_in(evaluator: &mut Evaluator, block: &Block, scope: &Scope) -> BTreeSet<String> {
+    for attribute in maps::NAMES.iter().filter_map(|name| block.body.get_attribute(name)) {
+        let _ = evaluator.eval(&attribute.value, scope);
+    }
+    std::mem::take(&mut evaluator.maps_read)
 }
 
 fn has_inline_rules(kind: &str, body: &Body) -> bool {
@@ -93,16 +181,6 @@ fn has_inline_rules(kind: &str, body: &Body) -> bool {
             || body.get_blocks("dynamic").any(|block| block.has_labels(&[name]))
     };
     kind == "aws_security_group" && ["ingress", "egress"].into_iter().any(is_inline)
-}
-
-fn maps_of(call: &Resource) -> impl Iterator<Item = RuleMap> {
-    // The EKS module has called it `name` since its version 21.
-    let name = || call.values.get(maps::MODULE).and(call.values.get_text("name"));
-    let cluster = call.values.get_text("cluster_name").or_else(name);
-    maps::NAMES.into_iter().filter_map(move |name| {
-        let rules = call.values.get(name)?.clone();
-        Some(RuleMap { path: format!("{}.{name}", call.address), rules, cluster: cluster.clone() })
-    })
 }
 
 /// One resource, or one for each step of its `count` or `for_each`.

@@ -114,7 +114,7 @@ fn a_denial_on_one_group_reads_well() {
 fn a_role_that_cannot_be_assumed_is_named_and_the_other_accounts_are_still_tried() {
     let sim = Sim::start();
     for account in ["222222222222", "333333333333"] {
-        sim.with_world(|world| world.add_member(ROOT, account, account));
+        sim.with_world(|world| _ = world.add_member(ROOT, account, account));
         sim.with_at(account, REGION, |aws| aws.add_cluster("prod"));
     }
     sim.with_world(|world| {

@@ -38,8 +38,14 @@ fn a_variable_file_is_imported_alone_or_as_its_tasks_use_it() {
     ];
     let output =
         import(&[("group_vars/all", VARIABLES)], &[]).success().says("# 10.0.0.1/8 has host bits");
-    let spare = "egress-tcp-25: egress tcp 25 <> 0.0.0.0/0 @ all";
-    assert_eq!(rules(&output), [spare, used[0], used[1]]);
+    assert_eq!(rules(&output), used);
+    output.says("the rules of `spare_egress` are not imported");
+    let output =
+        import(&[("group_vars/all", VARIABLES)], &["--node-security-group", "spare*"]).success();
+    assert_eq!(
+        rules(&output),
+        ["egress-tcp-25: egress tcp 25 <> 0.0.0.0/0 @ all", used[0], used[1]]
+    );
 
     let tasks = "
 - ec2_group:
@@ -71,11 +77,19 @@ fn what_only_ansible_could_decide_is_named_and_left_out() {
 - ec2_group: name=d
 - include_tasks: more.yml
 ";
-    let output = import(&[("t.yml", tasks)], &[]).exits(1).says("t.yml:11:").says("t.yml:13:");
+    let output = import(&[("t.yml", tasks)], &["--node-security-group", "a"])
+        .exits(1)
+        .says("t.yml:11:")
+        .says("t.yml:13:");
     assert_eq!(rules(&output), ["ingress-tcp-1: ingress tcp 1 <> 10.0.0.0/8 @ all"]);
-    let errors = messages(&import(&[("t.yml", tasks)], &["-o", "json"]), "errors");
-    let lines: Vec<_> = errors.iter().map(|error| error.split(':').nth(1).unwrap()).collect();
-    assert_eq!(lines, ["5", "6", "7", "8", "12"], "{errors:#?}");
+    let errors = messages(
+        &import(&[("t.yml", tasks)], &["--node-security-group", "a", "-o", "json"]),
+        "errors",
+    );
+    let mut lines: Vec<u8> =
+        errors.iter().map(|it| it.split(':').nth(1).unwrap().parse().unwrap()).collect();
+    lines.sort_unstable();
+    assert_eq!(lines, [5, 6, 7, 8, 12], "{errors:#?}");
 }
 
 #[test]

@@ -29,12 +29,13 @@ fn rules_of_eks_and_controllers_stay_out_and_a_rule_of_every_node_group_is_one_r
         rules(&output),
         [
             "ingress-all-traffic: ingress all traffic <> self @ db",
+            "ingress-tcp-443: ingress tcp 443 <> 192.0.2.0/24 @ group:cluster",
             "ingress-tcp-5432: ingress tcp 5432 <> cluster @ db",
             "ingress-udp-8125: ingress udp 8125 <> nodes:web @ all",
             "ssh: ingress tcp 22 <> 10.60.192.0/28 @ all",
         ]
     );
-    output.says("clusters: [prod]").says("keeps 1 rule that nodegate would not put there");
+    output.says("clusters: [prod]");
     assert!(sim.writes().is_empty());
 }
 
@@ -166,4 +167,80 @@ fn whatever_is_live_the_result_adds_and_removes_nothing_and_adopts_it_all() {
         }
     }
     assert!(checked > seeds, "only {checked} rules were planted");
+}
+
+#[test]
+fn every_kind_of_pool_is_covered_the_makers_rules_stay_out_and_the_result_outlasts_a_replacement() {
+    const OLD: &str = "web-20260102030405060700000012";
+    let sim = Sim::start();
+    let (layout, own) = sim.with(|aws| {
+        let layout = aws.add_module_cluster("prod");
+        for rule in &mut aws.group(&layout.nodes).rules {
+            let words = match rule.permission.from {
+                _ if rule.permission.egress => "Allow all egress".into(),
+                53 => "Node to node CoreDNS".into(),
+                1025 => "Node to node ingress on ephemeral ports".into(),
+                port => format!("Cluster API to node {port}/tcp webhook"),
+            };
+            rule.description = Some(words);
+        }
+        let (own, gpu) =
+            (aws.add_pool_group("prod", OLD), aws.add_pool_group("prod", "karpenter/gpu"));
+        aws.add_template_node_group("prod", OLD, &[&layout.nodes, &own]);
+        aws.add_template_node_group("prod", "web-big", &[&layout.nodes]);
+        aws.add_karpenter_node("prod", "gpu", &[&layout.nodes, &gpu]);
+        for group in [&layout.nodes, &own, &gpu] {
+            aws.add_rule(group, &format!("ingress tcp 15017 {}", layout.control_plane));
+        }
+        aws.add_rule(&own, "ingress tcp 80 10.0.0.0/8");
+        aws.add_rule(&gpu, &format!("ingress tcp 9400 {own}"));
+        aws.add_rule(&layout.cluster, "ingress tcp 443 192.0.2.0/24");
+        (layout, own)
+    });
+    let nodegate = Nodegate::new(&sim);
+    let output = nodegate.run(&["import", "--live", "--cluster", "prod"]).success();
+    assert_eq!(
+        rules(&output),
+        [
+            "ingress-tcp-15017: ingress tcp 15017 <> the control plane @ all",
+            "ingress-tcp-443: ingress tcp 443 <> 192.0.2.0/24 @ group:cluster",
+            "ingress-tcp-80: ingress tcp 80 <> 10.0.0.0/8 @ web-20*",
+            "ingress-tcp-9400: ingress tcp 9400 <> nodes:web-20* @ karpenter/gpu",
+        ]
+    );
+    assert!(!output.stdout.contains("sg-") && sim.has(&own, "ingress tcp 80 10.0.0.0/8"));
+    nodegate.set_config(&output.says("Terraform's EKS module keeps 10 rules").stdout);
+    let successor = sim.with(|aws| {
+        let name = "web-20270102030405060700000001";
+        let group = aws.add_pool_group("prod", name);
+        aws.add_template_node_group("prod", name, &[&layout.nodes, &group]);
+        group
+    });
+    nodegate.run(&["--once"]).success();
+    assert!(sim.has(&successor, "ingress tcp 80 10.0.0.0/8"));
+}
+
+#[test]
+fn eksctls_rules_stay_out() {
+    let sim = Sim::start();
+    sim.with(|aws| {
+        let layout = aws.add_eksctl_cluster("prod");
+        aws.add_self_managed_node("prod", "old", &[&layout.nodes]);
+        for (group, peer, words) in [
+            (&layout.nodes, &layout.nodes, "nodes to communicate with each other"),
+            (
+                &layout.nodes,
+                &layout.cluster,
+                "managed and unmanaged nodes to communicate with each other",
+            ),
+            (&layout.cluster, &layout.nodes, "unmanaged nodes to communicate with control plane"),
+        ] {
+            aws.rule(group, &format!("ingress all {peer}"))
+                .describe(&format!("Allow {words} (all ports)"));
+        }
+        aws.add_rule(&layout.nodes, SSH);
+    });
+    let output = Nodegate::new(&sim).run(&["import", "--live", "--cluster", "prod"]).success();
+    assert_eq!(rules(&output), ["ingress-tcp-22: ingress tcp 22 <> 10.60.192.0/28 @ all"]);
+    output.says("nodes: all").says("eksctl keeps");
 }

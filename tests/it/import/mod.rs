@@ -1,6 +1,7 @@
 //! `nodegate import`, through the real binary.
 
 mod ansible;
+mod evidence;
 mod input;
 mod live;
 mod state;
@@ -44,6 +45,7 @@ fn meaning(rule: &Rule) -> String {
     let traffic: Vec<_> = rule.traffic.iter().map(ToString::to_string).collect();
     let scope = &rule.scope;
     let mut place: Vec<_> = scope.node_groups.iter().map(ToString::to_string).collect();
+    place.extend(scope.groups.iter().map(|name| format!("group:{name}")));
     place.extend(place.is_empty().then(|| "all".into()));
     place.extend(scope.except.iter().map(|name| format!("-{name}")));
     place.extend(scope.clusters.iter().map(|name| format!("in {name}")));

@@ -79,7 +79,7 @@ fn a_resource_is_not_forgotten_unless_every_instance_is_taken_over() {
 }
 
 #[test]
-fn a_rule_on_the_cluster_group_is_for_all_and_keeps_its_peer_if_it_has_to_move() {
+fn a_rule_on_the_cluster_group_is_for_all_only_if_that_leaves_it_where_it_is() {
     let resources = || vec![rule("ssh", "sg-0c", "sg-0c")];
     let output = import(&[("s.json", &state(&[("a", ""), ("b", "")], resources()))], &[]).success();
     assert_eq!(rules(&output), ["ssh: ingress tcp 22 <> self @ all"]);
@@ -87,8 +87,8 @@ fn a_rule_on_the_cluster_group_is_for_all_and_keeps_its_peer_if_it_has_to_move()
 
     let output =
         import(&[("s.json", &state(&[("a", "sg-0a"), ("b", "")], resources()))], &[]).success();
-    assert_eq!(rules(&output), ["ssh: ingress tcp 22 <> cluster @ all"]);
-    assert!(!output.stdout.contains("removed {") && output.stdout.contains("the own group of a"));
+    assert_eq!(rules(&output), ["ssh: ingress tcp 22 <> cluster @ group:cluster"]);
+    assert!(output.stdout.contains("removed {"));
 }
 
 #[test]
@@ -134,10 +134,11 @@ fn an_inline_block_with_a_peer_that_a_plan_does_not_know_yet_is_left_out() {
 }
 
 #[test]
-fn a_rule_on_a_group_from_another_stack_is_not_forgotten() {
+fn a_rule_on_a_group_from_another_stack_is_neither_imported_nor_forgotten() {
     let state = state(&[("db", "sg-0a")], vec![rule("rds", "sg-0e", "10.0.0.0/8")]);
-    let output = import(&[("s.json", &state)], &[]).success().says("Assumed `node_group: all`");
-    assert!(!output.stdout.contains("removed {"));
+    let output =
+        import(&[("s.json", &state)], &[]).exits(1).says("the rules of `sg-0e` are not imported");
+    assert_eq!(output.stdout, "");
 }
 
 #[test]

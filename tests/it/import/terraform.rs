@@ -131,7 +131,7 @@ fn rules_that_mean_more_than_they_seem_to_get_a_comment() {
     let source = "node_security_group_additional_rules = {
         api = { from_port = 443, to_port = 443, source_cluster_security_group = true }
     }";
-    import(&[("a.tfvars", source)], &[]).success().says("# To the EKS module, `source_cluster");
+    import(&[("a.tfvars", source)], &[]).success().says("source_control_plane: true");
 }
 
 #[test]

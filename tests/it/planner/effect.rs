@@ -131,6 +131,7 @@ fn effect(before: &Snapshot, after: Snapshot) -> Effect {
         findings: nodegate::model::Findings::default(),
         state: Some((before.clone(), [].into())),
         after: Some(after),
+        approved: [].into(),
     };
     let cluster = ClusterReport::of(before.cluster.name.clone(), outcome);
     let (report, mut effect) = (

@@ -1,0 +1,193 @@
+//! The rules that each group is left with once every task has run, as drafts.
+
+use std::collections::BTreeMap;
+
+use crate::import::Assumed;
+use crate::import::carried::Names;
+use crate::import::draft::{self, Draft, Harvest, Peer};
+use crate::import::rule::{self, Context};
+use crate::import::value::{Kind, Problem, Value};
+use crate::model::{Direction, Origin, Protocol, Tags, tag};
+
+#[derive(Default)]
+pub struct Groups {
+    /// In the order in which they came up.
+    all: Vec<Group>,
+    places: BTreeMap<String, usize>,
+    pub describes_nodes: bool,
+}
+
+struct Group {
+    names: Names,
+    tags: Tags,
+    lists: Vec<List>,
+    /// A task that was left out may give it rules.
+    is_unread: bool,
+}
+
+pub struct List {
+    pub rules: Value,
+    pub direction: Direction,
+    pub note: Option<String>,
+}
+
+impl Groups {
+    fn entry(&mut self, key: &str, label: &str) -> &mut Group {
+        let place = *self.places.entry(key.into()).or_insert(self.all.len());
+        if place == self.all.len() {
+            let names = Names { label: label.into(), name: None, address: None };
+            self.all.push(Group {
+                names,
+                tags: Tags::default(),
+                lists: Vec::new(),
+                is_unread: false,
+            });
+        }
+        &mut self.all[place]
+    }
+
+    /// `label` is what to call it, if `arguments` give no name.
+    pub fn add(&mut self, key: &str, arguments: &Value, label: &str) {
+        let group = self.entry(key, label);
+        if let Some(name) = arguments.get_text("name") {
+            group.names = Names { label: name.clone(), name: Some(name), address: None };
+        }
+        if arguments.get("tags").is_some() {
+            group.tags = arguments.tags().collect();
+        }
+    }
+
+    pub fn add_rules(&mut self, key: &str, list: List) {
+        self.entry(key, key).lists.push(list);
+    }
+
+    pub fn note_unread(&mut self, key: &str) {
+        self.entry(key, key).is_unread = true;
+    }
+
+    /// A task removes the rules that it does not list. If it only may, they are not imported either.
+    pub fn purge(
+        &mut self,
+        key: &str,
+        direction: Direction,
+        by: &Origin,
+        is_certain: bool,
+        harvest: &mut Harvest,
+    ) {
+        let Some(&place) = self.places.get(key) else { return };
+        let Group { names, lists, .. } = &mut self.all[place];
+        for list in lists.extract_if(.., |it| it.direction == direction) {
+            let what = format!("this list of {direction} rules of `{}`", names.label);
+            if is_certain {
+                harvest.warn(&list.rules.at, format!("{what} is replaced by the task at {by}"));
+            } else {
+                harvest.leave_out(
+                    what,
+                    &Problem::unresolved(&list.rules.at, format!("the task at {by} may purge it")),
+                );
+            }
+        }
+    }
+
+    pub fn into_drafts(self, assumed: &Assumed, harvest: &mut Harvest) {
+        let node_groups = self.all.iter().filter_map(|it| {
+            Some((it.names.name.as_deref()?, assumed.tagged_node_group(&it.tags)?))
+        });
+        let node_groups: BTreeMap<_, _> = node_groups.collect();
+        let is_the_nodes = |it: &Group| {
+            assumed.tagged_node_group(&it.tags).is_some() || it.tags.get(tag::CLUSTER).is_some()
+        };
+        let describes_nodes = self.describes_nodes || self.all.iter().any(is_the_nodes);
+        let is_sole = !describes_nodes
+            && self.all.iter().filter(|it| it.is_unread || !it.lists.is_empty()).count() == 1;
+
+        let mut drafts = Vec::new();
+        for group in self.all.iter().filter(|it| !it.lists.is_empty()) {
+            let is_taken = is_the_nodes(group) || assumed.takes(&group.names, is_sole, harvest);
+            for (list, rule) in group
+                .lists
+                .iter()
+                .flat_map(|list| list.rules.leaves().into_iter().map(move |rule| (list, rule)))
+            {
+                if harvest.is_full() {
+                    return;
+                }
+                if is_taken || rule.get("node_group").is_some() {
+                    drafts.extend(group.imported(list, rule, assumed, harvest));
+                    continue;
+                }
+                harvest.pass_over(&group.names, rule);
+                if let Some(mut draft) = group.read(list, rule, &mut Harvest::default()) {
+                    let as_node_group = |peer: &Peer| match peer {
+                        Peer::GroupName(name) => {
+                            Some(Peer::NodeGroup((*node_groups.get(name.as_str())?).into()))
+                        }
+                        _ => None,
+                    };
+                    draft.body.peers = draft.body.peers.iter().filter_map(as_node_group).collect();
+                    harvest.offer(&group.names, draft);
+                }
+            }
+        }
+        harvest.drafts.extend(draft::join_node_groups(drafts));
+    }
+}
+
+impl Group {
+    fn read(&self, list: &List, rule: &Value, harvest: &mut Harvest) -> Option<Draft> {
+        let context = Context {
+            what: &format!("an {} rule of `{}`", list.direction, self.names.label),
+            direction: Some(list.direction),
+            protocol: Some(Protocol::TCP),
+            is_resource: false,
+            // Another account's group is `ACCOUNT/ID/NAME`.
+            group: &|id| {
+                Ok(Peer::GroupId(
+                    id.text()?.trim().split('/').take(2).collect::<Vec<_>>().join("/"),
+                ))
+            },
+        };
+        rule::read(&split_lists(rule), &context, harvest)
+    }
+
+    fn imported(
+        &self,
+        list: &List,
+        rule: &Value,
+        assumed: &Assumed,
+        harvest: &mut Harvest,
+    ) -> Option<Draft> {
+        let mut draft = self.read(list, rule, harvest)?;
+        if self
+            .names
+            .name
+            .clone()
+            .is_some_and(|name| draft.body.peers.remove(&Peer::GroupName(name)))
+        {
+            draft.body.peers.insert(Peer::Holder);
+        }
+        match assumed.tagged_node_group(&self.tags) {
+            _ if !draft.body.node_groups.is_empty() => {}
+            Some(node_group) => draft.add_node_group(node_group),
+            None => assumed.apply(&mut draft, &format!("`{}`", self.names.label)),
+        }
+        draft.notes.extend(list.note.clone());
+        harvest.weigh(&draft);
+        Some(draft)
+    }
+}
+
+/// Where Ansible expects a list, it also takes text with commas.
+fn split_lists(rule: &Value) -> Value {
+    let Ok(map) = rule.map() else { return rule.clone() };
+    let split = |key: &str, value: &Value| match &value.kind {
+        Kind::Text(text) if text.contains(',') && !key.ends_with("desc") => {
+            Value::of_list(&value.at, text.split(',').map(|part| Value::of_text(&value.at, part)))
+        }
+        _ => value.clone(),
+    };
+    Value::of_map(
+        &rule.at,
+        map.iter().map(|(key, value)| (key.clone(), split(key, value))).collect(),
+    )
+}

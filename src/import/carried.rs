@@ -1,0 +1,90 @@
+//! Groups of which the source does not show that nodes carry them. Their rules are imported only on
+//! the user's word, or if there is nothing else that they could be.
+
+use wildmatch::WildMatch;
+
+use super::Assumed;
+use super::draft::{Draft, Harvest, Peer};
+use super::value::Value;
+use crate::model::{Code, Finding, Origin, tag, text};
+
+/// A security group, by everything that the source calls it.
+pub struct Names {
+    /// For messages: its id, its address or its name.
+    pub label: String,
+    pub name: Option<String>,
+    pub address: Option<String>,
+}
+
+impl Assumed<'_> {
+    /// `is_sole` says that the source describes no nodes, and has rules for no other group.
+    pub(super) fn takes(&self, group: &Names, is_sole: bool, harvest: &mut Harvest) -> bool {
+        let names = || [&group.label].into_iter().chain(&group.name).chain(&group.address);
+        let naming =
+            self.carried.iter().filter(|it| names().any(|name| WildMatch::new(it).matches(name)));
+        let naming: Vec<_> = naming.cloned().collect();
+        let is_named = !naming.is_empty();
+        harvest.vouched.extend(naming);
+        is_named || is_sole && self.carried.is_empty() && !harvest.is_mixed
+    }
+}
+
+impl Harvest {
+    /// Lists a rule that stays with its tool.
+    pub fn pass_over(&mut self, group: &Names, rule: &Value) {
+        let ports = ["ports", "from_port"].iter().find_map(|key| rule.get(key));
+        let ports = ports.map(Value::leaves).unwrap_or_default();
+        let ports: Vec<_> = ports
+            .iter()
+            .filter_map(|it| it.text().ok())
+            .filter(|it| it != "0" && it != "-1")
+            .collect();
+        let line = format!("line {}", rule.at.line);
+        let brief =
+            if ports.is_empty() { line } else { format!("{} ({line})", text::list(ports, 3)) };
+        self.weigh_text(group.label.len() + brief.len());
+        self.passed
+            .entry(group.label.clone())
+            .or_insert_with(|| (rule.at.clone(), Vec::new()))
+            .1
+            .push(brief);
+    }
+
+    /// Offers the part of a rule that admits the nodes, as a rule on that group itself.
+    pub fn offer(&mut self, group: &Names, mut draft: Draft) {
+        let id = group.label.starts_with("sg-").then_some(&group.label);
+        draft.body.peers.retain(|peer| matches!(peer, Peer::NodeGroup(_) | Peer::ClusterGroup));
+        if let Some(name) = group.name.as_ref().or(id).filter(|_| !draft.body.peers.is_empty()) {
+            draft.put_on_group(name);
+            self.weigh(&draft);
+            self.offers.push(draft);
+        }
+    }
+}
+
+pub fn report(assumed: &Assumed, harvest: &mut Harvest) {
+    let warning = |(group, (at, rules)): (String, (Origin, Vec<String>))| {
+        let message = format!(
+            "{at}: the rules of `{group}` are not imported, as nothing shows that nodes carry it: {}",
+            text::list(rules, 20)
+        );
+        Finding::new(Code::NotImported, message)
+            .fix(format!("if they do, add --node-security-group '{group}'"))
+    };
+    harvest.findings.warnings.extend(std::mem::take(&mut harvest.passed).into_iter().map(warning));
+    for name in assumed.carried.iter().filter(|it| !harvest.vouched.contains(*it)) {
+        let message =
+            format!("`--node-security-group {name}` names no group whose rules are in question");
+        let fix = "give a group as the warnings spell it; one that nodes are shown to carry needs no flag";
+        harvest.findings.errors.push(Finding::new(Code::NotImported, message).fix(fix));
+    }
+}
+
+/// What stands above the offers.
+pub fn how_to_accept(owner: &str) -> String {
+    format!(
+        "These rules admit the nodes to other groups. For nodegate to keep one, move it under \
+         `rules`, and have that group's keeper tag it `{}{owner}`.",
+        tag::ALLOW
+    )
+}

@@ -1,0 +1,216 @@
+//! One cluster's rules, with selectors that outlast the replacement of a node group.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use wildmatch::WildMatch;
+
+use super::makers::{maker, prefix_of};
+use crate::import::draft::{ALL, Body, Draft, Harvest, Peer, by_prefix};
+use crate::model::{
+    self, Code, Finding, GroupId, GroupKind, LiveRule, NodeGroupName, Permission, Snapshot, text,
+};
+use crate::placement::{Placement, PoolState, maintainer};
+
+pub struct Cluster<'a> {
+    pub snapshot: &'a Snapshot,
+    pub placement: Placement,
+}
+
+/// The node groups that have a rule, each with the kind of group that holds it.
+type Holders<'a> = BTreeMap<&'a NodeGroupName, GroupKind>;
+
+/// Where equal rules stand.
+#[derive(Default)]
+struct Copies<'a> {
+    /// With a copy on the cluster security group: the node groups for which nodegate writes there.
+    on_cluster_group: Option<Holders<'a>>,
+    elsewhere: Holders<'a>,
+}
+
+impl Cluster<'_> {
+    /// Rules of one traffic and one peer each.
+    pub fn rules(&self, harvest: &mut Harvest) -> Vec<Body> {
+        let found = self.importable(harvest);
+        let mut literal: BTreeMap<(&Permission, &Option<Arc<str>>), Holders> = BTreeMap::new();
+        for (rule, holders) in &found {
+            literal.entry((&rule.permission, &rule.description)).or_default().extend(holders);
+        }
+        let mut rules: BTreeMap<Body, Copies> = BTreeMap::new();
+        for (rule, holders) in &found {
+            // "All of them, from `db`" is one rule, although on `db` itself it reads as `self`.
+            let from_one = &literal[&(&rule.permission, &rule.description)];
+            let is_fixed = from_one.len() > holders.len() && self.is_everyone(from_one);
+            let is_sole = |(name, kind): (&&NodeGroupName, &GroupKind)| {
+                self.placement.groups_of(name, *kind).len() == 1
+            };
+            let is_self =
+                rule.permission.peer.group() == Some(&rule.group) && holders.iter().all(is_sole);
+            let mut body = Draft::new(String::new(), rule.permission.direction).body;
+            body.traffic.insert(rule.permission.traffic);
+            body.peers.insert(if is_self && !is_fixed {
+                Peer::Holder
+            } else {
+                self.peer(&rule.permission.peer)
+            });
+            body.description = rule.description.as_deref().map(Into::into);
+            let copies = rules.entry(body).or_default();
+            if self.is_cluster_group(&rule.group) {
+                copies.on_cluster_group = Some(holders.clone());
+            } else {
+                copies.elsewhere.extend(holders);
+            }
+        }
+        rules.into_iter().flat_map(|(body, copies)| self.select(body, &copies)).collect()
+    }
+
+    fn is_cluster_group(&self, group: &GroupId) -> bool {
+        self.snapshot.cluster.security_group.as_ref() == Some(group)
+    }
+
+    /// The rules that are nodegate's to take over, with the node groups that they would be for.
+    fn importable(&self, harvest: &mut Harvest) -> Vec<(&LiveRule, Holders<'_>)> {
+        let cluster = &self.snapshot.cluster.name;
+        let mut error = |why| {
+            harvest
+                .findings
+                .errors
+                .push(Finding::new(Code::NotImported, format!("{cluster}: {why}")));
+        };
+        if let Some(doubt) = self.snapshot.doubt() {
+            error(format!("rules may be missing, as AWS's answers were in doubt: {doubt}"));
+        }
+        for (name, pool) in self.placement.managed() {
+            if let PoolState::InDoubt { cause, .. } = &pool.state {
+                error(format!("the rules of node group `{name}` are left out: {cause}"));
+            }
+        }
+        let mut found = Vec::new();
+        let mut of_makers = BTreeMap::<_, Vec<_>>::new();
+        let is_writable = |kind| !matches!(kind, GroupKind::Other | GroupKind::Outside);
+        for (group, carried) in self.placement.groups.iter().filter(|(_, it)| is_writable(it.kind))
+        {
+            let rules = carried.rules.iter();
+            let mut rules: Vec<_> =
+                rules.filter(|rule| maintainer(self.snapshot, rule).is_none()).collect();
+            rules.retain(|rule| {
+                let maker = maker(self.snapshot, rule);
+                maker
+                    .map(|it| of_makers.entry((it, group)).or_default().push(&rule.permission))
+                    .is_none()
+            });
+            let holders: Holders = carried
+                .pools
+                .iter()
+                .filter(|name| self.writes_to(name, carried.kind))
+                .map(|name| (name, carried.kind))
+                .collect();
+            if !holders.is_empty() || self.is_cluster_group(group) {
+                found.extend(rules.into_iter().map(|rule| (rule, holders.clone())));
+            } else if !rules.is_empty() {
+                let message = format!(
+                    "{group} keeps {} that nodegate would not put there, as each node group that \
+                     carries it has a group of its own or is not ready: {}",
+                    text::count(rules.len(), "rule"),
+                    text::list(rules.iter().map(|rule| &rule.permission), 3),
+                );
+                harvest.warn(cluster, message);
+            }
+        }
+        for ((maker, group), rules) in of_makers {
+            let count = text::count(rules.len(), "rule");
+            harvest.warn(
+                cluster,
+                format!(
+                    "{maker} keeps {count} on {group}, not imported: {}",
+                    text::list(rules, 20)
+                ),
+            );
+        }
+        found
+    }
+
+    /// Whether a rule for this node group goes on a group of this kind.
+    fn writes_to(&self, name: &NodeGroupName, kind: GroupKind) -> bool {
+        let pool = &self.placement.pools[name];
+        pool.is_managed
+            && pool.state == PoolState::Ready
+            && (kind == GroupKind::Own || self.placement.groups_of(name, GroupKind::Own).is_empty())
+    }
+
+    /// A rule for `all` never goes on a group that nodegate attached.
+    fn is_everyone(&self, holders: &Holders) -> bool {
+        let mut staying = self.placement.managed().filter(|(_, it)| it.state != PoolState::Leaving);
+        !holders.is_empty()
+            && staying
+                .all(|(name, _)| holders.get(name).is_some_and(|kind| *kind != GroupKind::Attached))
+    }
+
+    fn select(&self, body: Body, Copies { on_cluster_group, elsewhere }: &Copies) -> Vec<Body> {
+        let draft = Draft { body, ..Draft::new(String::new(), model::Direction::Ingress) };
+        let (mut on_nodes, mut on_cluster) = (draft.clone(), draft);
+        on_cluster.put_on_cluster_group();
+        let mut holders = elsewhere.clone();
+        holders.extend(on_cluster_group.iter().flatten());
+        let is_for_all = self.is_everyone(&holders);
+        if is_for_all {
+            on_nodes.body.node_groups.insert(ALL.into());
+        }
+        for (name, kind) in elsewhere.iter().filter(|_| !is_for_all) {
+            on_nodes.add_node_group(&self.selector(name, |it| elsewhere.contains_key(it)));
+            if *kind == GroupKind::Shared {
+                on_nodes.allow_shared();
+            }
+        }
+        let is_on_nodes = !on_nodes.body.node_groups.is_empty();
+        let is_on_cluster =
+            on_cluster_group.as_ref().is_some_and(|it| !is_for_all || it.is_empty());
+        [is_on_nodes.then_some(on_nodes.body), is_on_cluster.then_some(on_cluster.body)]
+            .into_iter()
+            .flatten()
+            .collect()
+    }
+
+    /// A pool's name, or a glob for its successors too if every pool that it matches `is_meant`.
+    fn selector(&self, name: &NodeGroupName, is_meant: impl Fn(&NodeGroupName) -> bool) -> String {
+        let pools = || self.placement.pools.keys();
+        let glob = prefix_of(name.as_str()).map(|prefix| {
+            by_prefix(
+                prefix,
+                pools().map(NodeGroupName::as_str).filter(|it| prefix_of(it) != Some(prefix)),
+            )
+        });
+        let is_exact = |glob: &String| {
+            pools().filter(|it| WildMatch::new(glob).matches(it.as_str())).all(&is_meant)
+        };
+        // A name that comes from a tag may hold a `*`, which must not take in more than itself.
+        glob.filter(is_exact).unwrap_or_else(|| name.as_str().replace('*', "?"))
+    }
+
+    /// By what a group is, where that names it alone: an id changes when the node group does.
+    fn peer(&self, peer: &model::Peer) -> Peer {
+        match peer {
+            model::Peer::Network(network) => Peer::Network(*network),
+            model::Peer::PrefixList(id) => Peer::PrefixList(id.to_string()),
+            model::Peer::Group(id) if self.is_cluster_group(id) => Peer::ClusterGroup,
+            model::Peer::Group(id)
+                if self.snapshot.cluster.control_plane_groups.iter().eq([id]) =>
+            {
+                Peer::ControlPlane
+            }
+            model::Peer::Group(id) => self.stands_for(id).map_or_else(
+                || Peer::GroupId(id.to_string()),
+                |name| Peer::NodeGroup(self.selector(name, |it| it == name)),
+            ),
+        }
+    }
+
+    fn stands_for(&self, group: &GroupId) -> Option<&NodeGroupName> {
+        let [name] = self.placement.pools_on(group) else { return None };
+        let kind = self.placement.kind(group);
+        let is_its_one = matches!(kind, GroupKind::Own | GroupKind::Attached)
+            && self.writes_to(name, kind)
+            && self.placement.groups_of(name, kind).len() == 1;
+        (is_its_one && !name.as_str().eq_ignore_ascii_case(ALL)).then_some(name)
+    }
+}
