@@ -1,6 +1,6 @@
 # The two must be of the same Debian release: the binary links to the builder's glibc.
-ARG BUILDER=rust:1.95-bookworm
-ARG RUNTIME=gcr.io/distroless/cc-debian12:nonroot
+ARG BUILDER=rust:1.95-trixie
+ARG RUNTIME=gcr.io/distroless/cc-debian13:nonroot
 
 # The dependencies alone, against empty sources. The AWS SDK is nearly all of the build's time,
 # and this layer lasts until Cargo.toml or Cargo.lock changes.
@@ -19,7 +19,7 @@ RUN touch src/lib.rs src/main.rs && cargo build --release --locked
 
 FROM ${RUNTIME}
 LABEL org.opencontainers.image.title="nodegate" \
-      org.opencontainers.image.description="Keeps the security groups of EKS managed node groups as declared" \
+      org.opencontainers.image.description="Keeps the security groups of EKS nodes as declared" \
       org.opencontainers.image.licenses="Apache-2.0"
 COPY LICENSE /usr/share/doc/nodegate/LICENSE
 COPY --from=build /build/target/release/nodegate /usr/local/bin/nodegate

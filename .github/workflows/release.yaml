@@ -32,10 +32,10 @@ jobs:
     needs: [ci, names]
     strategy:
       matrix:
-        # The older Ubuntu, so that the binaries run on an older glibc.
+        # The oldest Ubuntu that GitHub supports: the binaries need its glibc, 2.39, or a later one.
         include:
-          - {runner: ubuntu-22.04, platform: linux-amd64}
-          - {runner: ubuntu-22.04-arm, platform: linux-arm64}
+          - {runner: ubuntu-24.04, platform: linux-amd64}
+          - {runner: ubuntu-24.04-arm, platform: linux-arm64}
           - {runner: macos-latest, platform: darwin-arm64}
     runs-on: ${{ matrix.runner }}
     env:
