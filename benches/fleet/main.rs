@@ -1,5 +1,5 @@
 //! How fast nodegate is against a simulated AWS that is as slow and as strict as the real one is
-//! documented to be. `docs/performance.md` has the method.
+//! documented to be. `docs/testing.md` has the method.
 //!
 //! `cargo bench --bench fleet` measures nodegate. Names after `--` pick rows; `terraform` and
 //! `ansible` run only when named. It exits with 1 if a target is missed.

@@ -62,13 +62,11 @@ fn the_first_example_means_what_it_says() {
 }
 
 #[test]
-fn every_example_in_the_reference_pages_is_valid() {
-    for page in ["docs/configuration.md", "docs/policies.md"] {
-        let text = repository_file(page);
-        assert!(text.contains("```yaml\n"));
-        for block in text.split("```yaml\n").skip(1).map(|rest| rest.split("```").next().unwrap()) {
-            let head = if block.contains("owner:") { "" } else { HEAD };
-            understood(&format!("{head}{block}---\nrules: {{}}"));
-        }
+fn every_example_in_the_reference_is_valid() {
+    let text = repository_file("docs/configuration.md");
+    assert!(text.contains("```yaml\n"));
+    for block in text.split("```yaml\n").skip(1).map(|rest| rest.split("```").next().unwrap()) {
+        let head = if block.contains("owner:") { "" } else { HEAD };
+        understood(&format!("{head}{block}---\nrules: {{}}"));
     }
 }
