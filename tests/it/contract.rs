@@ -25,7 +25,7 @@ fn with<'a>(results: &'a Value, result: &str) -> Vec<&'a Value> {
 #[test]
 fn every_assumption_holds_of_the_simulator() {
     beside_a_cluster(|_, nodegate| {
-        insta::assert_snapshot!("contract", nodegate.run(&RUN).success().stdout)
+        insta::assert_snapshot!("contract", nodegate.run(&RUN).success().stdout);
     });
 }
 

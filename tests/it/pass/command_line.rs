@@ -149,8 +149,7 @@ fn the_docs_explain_every_code_and_every_flag() {
         "release",
         "accounts",
         "schema",
-        "iam-policy",
-        "completions",
+        "iam-policy", "doctor", "contract", "grant", "completions",
         "--once",
     ] {
         let help = nodegate.run(&[command, "--help"]).success().stdout;
