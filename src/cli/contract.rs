@@ -11,7 +11,7 @@ use super::render::table::{self, Row, paragraph};
 use super::render::{self, BOLD, DIM, GREEN, RED, YELLOW};
 use super::{output, session};
 use crate::aws::Aws;
-use crate::contract::{self, Results, Tried, Verdict};
+use crate::contract::{self, Observation, Results, Tried};
 use crate::model::{Code, Finding, Findings, Target, VpcId};
 
 #[derive(Debug, clap::Args)]
@@ -83,22 +83,23 @@ fn draw(results: &Results) -> String {
     paragraph(&mut out, BOLD, 0, &format!("What nodegate {version} assumes of EC2"));
     table::all(&mut out, &assumptions.iter().flat_map(rows).collect::<Vec<_>>());
     out += &render::findings(findings, None);
-    let with = |is: fn(&Verdict) -> bool| assumptions.iter().filter(|it| is(&it.verdict)).count();
+    let with =
+        |is: fn(&Observation) -> bool| assumptions.iter().filter(|it| is(&it.observation)).count();
     let tally = format!(
         "{} hold, {} differ, {} not tried.",
-        with(|it| matches!(it, Verdict::Holds)),
-        with(|it| matches!(it, Verdict::Differs(_))),
-        with(|it| matches!(it, Verdict::NotTried(_)))
+        with(|it| matches!(it, Observation::Holds)),
+        with(|it| matches!(it, Observation::Differs(_))),
+        with(|it| matches!(it, Observation::NotTried(_)))
     );
     paragraph(&mut out, BOLD, 0, &tally);
     out
 }
 
-fn rows(Tried { name, assumption, verdict }: &Tried) -> Vec<Row> {
-    let (style, word, seen) = match verdict {
-        Verdict::Holds => (GREEN, "holds", ""),
-        Verdict::Differs(seen) => (RED, "DIFFERS", seen.as_str()),
-        Verdict::NotTried(cause) => (YELLOW, "not tried", cause.as_str()),
+fn rows(Tried { name, assumption, observation }: &Tried) -> Vec<Row> {
+    let (style, word, seen) = match observation {
+        Observation::Holds => (GREEN, "holds", ""),
+        Observation::Differs(seen) => (RED, "DIFFERS", seen.as_str()),
+        Observation::NotTried(cause) => (YELLOW, "not tried", cause.as_str()),
     };
     let mut rows = vec![vec![
         (style, word.into()),

@@ -10,8 +10,8 @@ use super::iam_policy::{self, Needs};
 use super::render::table::{self, Row, paragraph};
 use super::render::{self, BOLD, DIM, GREEN, RED, YELLOW};
 use super::{output, session, status};
-use crate::doctor::{Check, Diagnosis, Doctor, Verdict};
-use crate::model::text::{count, list};
+use crate::doctor::{Check, CheckResult, Diagnosis, Doctor};
+use crate::model::text::count;
 use crate::reconcile::{Fleet, Options};
 
 #[derive(Debug, clap::Args)]
@@ -75,9 +75,9 @@ fn draw(diagnosis: &Diagnosis) -> String {
     let verdict = if diagnosis.ok { "Ready" } else { "Not ready" };
     let tally = format!(
         "{} passed, {} failed, {} not tried",
-        count(with(Verdict::Ok), "check"),
-        with(Verdict::Failed),
-        with(Verdict::NotTried)
+        count(with(CheckResult::Ok), "check"),
+        with(CheckResult::Failed),
+        with(CheckResult::NotTried)
     );
     paragraph(
         &mut out,
@@ -88,6 +88,13 @@ fn draw(diagnosis: &Diagnosis) -> String {
     out
 }
 
+fn first_of(resources: &[&String]) -> String {
+    match resources.len() {
+        1 => resources[0].clone(),
+        all => format!("{} and {} more", resources[0], all - 1),
+    }
+}
+
 /// A line for each action and result. An action that passed somewhere needs no line for the rest.
 fn rows(checks: &[Check]) -> Vec<Row> {
     let mut resources = BTreeMap::<_, Vec<_>>::new();
@@ -96,16 +103,17 @@ fn rows(checks: &[Check]) -> Vec<Row> {
         resources.entry((check.result, place, check.action)).or_default().push(&check.resource);
     }
     let was_tried =
-        |action| checks.iter().any(|it| it.action == action && it.result != Verdict::NotTried);
-    resources.retain(|&(result, _, action), _| result != Verdict::NotTried || !was_tried(action));
-    let row = |((result, _, action), mut resources): ((Verdict, _, &str), Vec<&String>)| {
+        |action| checks.iter().any(|it| it.action == action && it.result != CheckResult::NotTried);
+    resources
+        .retain(|&(result, _, action), _| result != CheckResult::NotTried || !was_tried(action));
+    let row = |((result, _, action), mut resources): ((CheckResult, _, &str), Vec<&String>)| {
         resources.dedup();
         let result = match result {
-            Verdict::Ok => (GREEN, "ok".into()),
-            Verdict::NotTried => (YELLOW, "not tried".into()),
-            Verdict::Failed => (RED, "FAILED".into()),
+            CheckResult::Ok => (GREEN, "ok".into()),
+            CheckResult::NotTried => (YELLOW, "not tried".into()),
+            CheckResult::Failed => (RED, "FAILED".into()),
         };
-        vec![result, (Style::new(), action.into()), (DIM, list(resources, 1))]
+        vec![result, (Style::new(), action.into()), (DIM, first_of(&resources))]
     };
     resources.into_iter().map(row).collect()
 }

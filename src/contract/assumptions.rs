@@ -5,7 +5,7 @@ use std::slice::from_ref;
 
 use futures::future::LocalBoxFuture;
 
-use super::Verdict;
+use super::Observation;
 use super::scratch::{Groups, NETWORK, TAG, claim_key, eventually, listed};
 use crate::aws::{Api, Cloud, DryRun, GroupFilter, Reply, all_pages};
 use crate::model::text::list;
@@ -14,7 +14,7 @@ use crate::model::{
     Owner, Peer, Permission, RuleId,
 };
 
-type Test = Result<(), Verdict>;
+type Test = Result<(), Observation>;
 
 pub struct Assumption {
     pub name: &'static str,
@@ -59,7 +59,7 @@ assumptions! {
 const NO_GROUP: &str = "sg-0123456789abcdef0";
 
 fn expect(holds: bool, seen: impl Into<String>) -> Test {
-    if holds { Ok(()) } else { Err(Verdict::Differs(seen.into())) }
+    if holds { Ok(()) } else { Err(Observation::Differs(seen.into())) }
 }
 
 /// nodegate acts on the kind of a failure, so any code of that kind will do.
@@ -151,7 +151,7 @@ async fn unknown_peer(it: &Groups<'_>) -> Test {
 }
 
 /// The id that a rule had, once it is gone again.
-async fn added_and_revoked(it: &Groups<'_>, rule: &NewRule) -> Result<RuleId, Verdict> {
+async fn added_and_revoked(it: &Groups<'_>, rule: &NewRule) -> Result<RuleId, Observation> {
     let id = it.add(rule).await?;
     it.cloud.revoke(&it.main, Direction::Ingress, from_ref(&id)).await?;
     expect(
@@ -209,7 +209,7 @@ async fn claims(it: &Groups<'_>) -> Test {
 }
 
 /// `ID PROTOCOL PORT NETWORK`, and the length of the longest page.
-async fn as_spelt(it: &Groups<'_>) -> Result<(Vec<String>, usize), Verdict> {
+async fn as_spelt(it: &Groups<'_>) -> Result<(Vec<String>, usize), Observation> {
     it.add(&it.fresh()).await?;
     let mut longest = 0;
     let page = async |token| {

@@ -24,12 +24,12 @@ pub struct Tried {
     pub name: &'static str,
     pub assumption: &'static str,
     #[serde(flatten)]
-    pub verdict: Verdict,
+    pub observation: Observation,
 }
 
 #[derive(Clone, Serialize)]
 #[serde(rename_all = "snake_case", tag = "result", content = "seen")]
-pub enum Verdict {
+pub enum Observation {
     Holds,
     /// With what EC2 did instead.
     Differs(String),
@@ -38,7 +38,7 @@ pub enum Verdict {
 }
 
 /// A call that was only to prepare for an assumption has failed.
-impl From<Failure> for Verdict {
+impl From<Failure> for Observation {
     fn from(failure: Failure) -> Self {
         Self::NotTried(failure.to_string())
     }
@@ -49,7 +49,7 @@ impl Results {
         let untried = |it: &Assumption| Tried {
             name: it.name,
             assumption: it.text,
-            verdict: Verdict::NotTried(String::new()),
+            observation: Observation::NotTried(String::new()),
         };
         Self {
             ok: false,
@@ -72,8 +72,8 @@ pub async fn run(cloud: &Regional, vpc: &VpcId, stop: impl Future<Output = ()>) 
         Ok(groups) => {
             let suite = async {
                 for (tried, assumption) in assumptions.iter_mut().zip(ASSUMPTIONS) {
-                    tried.verdict =
-                        (assumption.test)(&groups).await.err().unwrap_or(Verdict::Holds);
+                    tried.observation =
+                        (assumption.test)(&groups).await.err().unwrap_or(Observation::Holds);
                 }
             };
             tokio::select! {
@@ -83,7 +83,7 @@ pub async fn run(cloud: &Regional, vpc: &VpcId, stop: impl Future<Output = ()>) 
         }
     }
     errors.extend(scratch.remove().await);
-    results.ok =
-        errors.is_empty() && assumptions.iter().all(|it| matches!(it.verdict, Verdict::Holds));
+    results.ok = errors.is_empty()
+        && assumptions.iter().all(|it| matches!(it.observation, Observation::Holds));
     results
 }

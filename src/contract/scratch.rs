@@ -3,7 +3,7 @@
 use std::cell::Cell;
 use std::time::Duration;
 
-use super::Verdict;
+use super::Observation;
 use crate::aws::{Api, Cloud, GroupFilter, Regional, Reply, all_pages};
 use crate::model::{
     Claim, ClaimKey, ClusterName, Direction, Failure, FailureKind, Finding, GroupId, LiveRule,
@@ -122,11 +122,11 @@ impl Groups<'_> {
     }
 
     /// Adds a rule to `main`, and gives its id once a read shows it.
-    pub async fn add(&self, rule: &NewRule) -> Result<RuleId, Verdict> {
+    pub async fn add(&self, rule: &NewRule) -> Result<RuleId, Observation> {
         self.authorize(&self.main, std::slice::from_ref(rule)).await?;
         let seen = self.look_for(rule, |it| it.is_some()).await?;
         seen.and_then(|it| it.id)
-            .ok_or(Verdict::NotTried("a rule that was added is not listed".into()))
+            .ok_or(Observation::NotTried("a rule that was added is not listed".into()))
     }
 
     pub async fn rules(&self, group: &GroupId) -> Reply<Vec<LiveRule>> {
@@ -151,7 +151,7 @@ impl Groups<'_> {
     }
 
     /// Whether `main` has a rule, once a later write shows that the reads have caught up.
-    pub async fn has(&self, rule: &NewRule) -> Result<bool, Verdict> {
+    pub async fn has(&self, rule: &NewRule) -> Result<bool, Observation> {
         self.add(&self.fresh()).await?;
         Ok(self.look_for(rule, |_| true).await?.is_some())
     }

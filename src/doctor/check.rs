@@ -19,7 +19,7 @@ pub struct Check {
     pub action: &'static str,
     /// For a call that was not tried: what there is none of.
     pub resource: String,
-    pub result: Verdict,
+    pub result: CheckResult,
     /// For a denial: the statements of the printed policy that the call needs.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub statements: Vec<Statement>,
@@ -32,7 +32,7 @@ pub struct Check {
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
 #[serde(rename_all = "snake_case")]
-pub enum Verdict {
+pub enum CheckResult {
     Ok,
     NotTried,
     Failed,
@@ -54,7 +54,7 @@ impl Check {
             region: None,
             action: api.action(),
             resource: resource.to_string(),
-            result: if failure.is_some() { Verdict::Failed } else { Verdict::Ok },
+            result: if failure.is_some() { CheckResult::Failed } else { CheckResult::Ok },
             is_uncovered: needs.iter().any(Option::is_none),
             statements: needs.into_iter().flatten().cloned().collect(),
             failure,
@@ -62,7 +62,7 @@ impl Check {
     }
 
     pub(super) fn not_tried(api: Api, cause: impl Display) -> Self {
-        Self { result: Verdict::NotTried, ..Self::new(api, cause, Ok(()), []) }
+        Self { result: CheckResult::NotTried, ..Self::new(api, cause, Ok(()), []) }
     }
 
     pub(super) fn at(self, target: &Target) -> Self {
@@ -70,7 +70,7 @@ impl Check {
     }
 
     pub fn has_failed(&self) -> bool {
-        self.result == Verdict::Failed
+        self.result == CheckResult::Failed
     }
 
     fn fix(&self) -> String {

@@ -7,7 +7,7 @@ mod writes;
 use futures::future::join_all;
 use serde::Serialize;
 
-pub use check::{Check, Verdict};
+pub use check::{Check, CheckResult};
 
 use crate::aws::iam::Document;
 use crate::aws::{Api, Cloud, QueueUrl, Session};

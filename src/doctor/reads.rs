@@ -44,7 +44,8 @@ impl Doctor<'_> {
 
         let s3 = PrefixList::names_for("aws/s3", &region.target.region);
         let lists = cloud.prefix_lists(ListFilter::Names(&s3), None).await;
-        let in_use = snapshots().filter_map(|it| it.prefix_lists.whole()).flat_map(|it| it.keys());
+        let rules = snapshots().flat_map(|it| it.rules.values()).flat_map(|it| it.iter());
+        let in_use = rules.filter_map(|it| it.permission.peer.prefix_list());
         let list =
             in_use.chain(lists.iter().flat_map(|it| &it.items).map(|it| &it.id)).next().cloned();
         checks.extend([

@@ -12,6 +12,7 @@ mod daemon;
 mod harness;
 mod iam;
 mod import;
+mod layout;
 mod pass;
 mod planner;
 mod released;

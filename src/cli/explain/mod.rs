@@ -76,7 +76,8 @@ pub async fn run(global: &Global, args: &Args) -> ExitCode {
         protocol: args.protocol.map(Into::into),
         peer: args.peer.clone(),
     };
-    let node_groups = explain::exposures(&config, &report, &pools, question, args.after);
+    let node_groups =
+        explain::exposures(&config, &report, &pools, question, args.after, jiff::Timestamp::now());
     let mut findings = bearing_on_the_answer(&report, args, pools.is_glob());
     findings.errors.extend(node_groups.is_empty().then(|| unknown(name, &known, &report)));
     if let Some(Party::Pool(peer)) = &args.peer

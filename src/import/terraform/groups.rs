@@ -25,11 +25,11 @@ struct Group {
     /// EKS made it for one node group, or its tags name one.
     is_dedicated: bool,
     is_cluster_tagged: bool,
-    role: Option<Role>,
+    purpose: Option<Purpose>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-enum Role {
+enum Purpose {
     /// The cluster security group, which EKS makes.
     Primary,
     /// A further group of the control plane.
@@ -41,7 +41,7 @@ enum Role {
 impl Group {
     fn owner(&self) -> Option<&String> {
         let is_own =
-            self.is_dedicated && self.role != Some(Role::Primary) && self.carriers.len() == 1;
+            self.is_dedicated && self.purpose != Some(Purpose::Primary) && self.carriers.len() == 1;
         self.carriers.first().filter(|_| is_own)
     }
 }
@@ -87,14 +87,14 @@ impl Groups {
         for cluster in of_kind("aws_eks_cluster") {
             let name = cluster.values.get_text("name");
             let id = cluster.nested_id("vpc_config", "cluster_security_group_id");
-            groups.give_role(id.clone(), Role::Primary, name.as_ref());
+            groups.give_purpose(id.clone(), Purpose::Primary, name.as_ref());
             let further = cluster
                 .values
                 .get_items("vpc_config")
                 .iter()
                 .flat_map(|it| it.get_items("security_group_ids"));
             for id in further.filter_map(|it| id_of(it).ok()) {
-                groups.give_role(id, Role::ControlPlane, name.as_ref());
+                groups.give_purpose(id, Purpose::ControlPlane, name.as_ref());
             }
             groups.clusters.extend(name.clone());
             cluster_groups.insert(name, id);
@@ -123,20 +123,21 @@ impl Groups {
         groups.describes_nodes |= groups
             .by_id
             .values()
-            .any(|it| !it.carriers.is_empty() || it.role == Some(Role::AllNodes));
+            .any(|it| !it.carriers.is_empty() || it.purpose == Some(Purpose::AllNodes));
         groups
     }
 
-    fn give_role(&mut self, id: String, role: Role, cluster: Option<&String>) {
+    fn give_purpose(&mut self, id: String, purpose: Purpose, cluster: Option<&String>) {
         let group = self.by_id.entry(id).or_default();
-        (group.role, group.cluster) = (Some(role), cluster.cloned());
+        (group.purpose, group.cluster) = (Some(purpose), cluster.cloned());
     }
 
     /// Load balancers' groups are tagged for their cluster too. So the tag shows the nodes' group
     /// only if nothing else does, and no other group has it.
     fn infer_from_cluster_tags(&mut self) {
         let mut tagged = BTreeMap::<_, Vec<_>>::new();
-        for group in self.by_id.values_mut().filter(|it| it.is_cluster_tagged && it.role.is_none())
+        for group in
+            self.by_id.values_mut().filter(|it| it.is_cluster_tagged && it.purpose.is_none())
         {
             tagged.entry(group.cluster.clone()).or_default().push(group);
         }
@@ -144,7 +145,7 @@ impl Groups {
             if let [group] = &mut groups[..]
                 && group.carriers.is_empty()
             {
-                group.role = Some(Role::AllNodes);
+                group.purpose = Some(Purpose::AllNodes);
             }
         }
     }
@@ -156,15 +157,15 @@ impl Groups {
             |values: &[Value]| values.iter().filter_map(|it| id_of(it).ok()).collect::<Vec<_>>();
         self.describes_nodes = true;
         self.clusters.extend(call.cluster.clone());
-        self.give_role(output("cluster_primary_security_group_id"), Role::Primary, cluster);
+        self.give_purpose(output("cluster_primary_security_group_id"), Purpose::Primary, cluster);
         for id in
             ids(&call.control_plane_groups).into_iter().chain([output("cluster_security_group_id")])
         {
-            self.give_role(id, Role::ControlPlane, cluster);
+            self.give_purpose(id, Purpose::ControlPlane, cluster);
         }
         let made = call.makes_node_group.then(|| output("node_security_group_id"));
         for id in ids(call.given_node_group.as_slice()).into_iter().chain(made) {
-            self.give_role(id, Role::AllNodes, cluster);
+            self.give_purpose(id, Purpose::AllNodes, cluster);
         }
         for (name, groups) in &call.node_groups {
             self.add_member(name, cluster, ids(groups));
@@ -229,7 +230,7 @@ impl Groups {
             }
         }
         if tags.get(tag::CLUSTER).is_some() && group.carriers.is_empty() {
-            group.role.get_or_insert(Role::AllNodes);
+            group.purpose.get_or_insert(Purpose::AllNodes);
         }
         if let Some(cluster) = tags.clusters().next() {
             group.is_cluster_tagged = true;
@@ -255,7 +256,7 @@ impl Groups {
     }
 
     pub fn is_the_control_planes(&self, id: &str) -> bool {
-        self.by_id.get(id).is_some_and(|it| it.role == Some(Role::ControlPlane))
+        self.by_id.get(id).is_some_and(|it| it.purpose == Some(Purpose::ControlPlane))
     }
 
     /// How a rule of `cluster` is best written to name a group.
@@ -267,16 +268,19 @@ impl Groups {
         };
         let group = self.by_id.get(&id);
         let near = group.filter(is_near);
-        let role = near.and_then(|it| it.role);
-        let of_the_control_plane =
-            self.by_id.values().filter(|it| it.role == Some(Role::ControlPlane)).filter(is_near);
-        if role == Some(Role::Primary)
+        let purpose = near.and_then(|it| it.purpose);
+        let of_the_control_plane = self
+            .by_id
+            .values()
+            .filter(|it| it.purpose == Some(Purpose::ControlPlane))
+            .filter(is_near);
+        if purpose == Some(Purpose::Primary)
             || is_reference
                 && self.clusters.is_empty()
                 && id.ends_with(".cluster_primary_security_group_id")
         {
             Ok(Peer::ClusterGroup)
-        } else if role == Some(Role::ControlPlane) && of_the_control_plane.count() == 1 {
+        } else if purpose == Some(Purpose::ControlPlane) && of_the_control_plane.count() == 1 {
             Ok(Peer::ControlPlane)
         } else if let Some(owner) =
             near.and_then(Group::owner).filter(|it| !it.eq_ignore_ascii_case(ALL))
@@ -284,7 +288,7 @@ impl Groups {
             Ok(Peer::NodeGroup(owner.clone()))
         } else if let Some(name) = group.and_then(|it| it.name.as_ref()).filter(|_| is_reference) {
             Ok(Peer::GroupName(name.text()?))
-        } else if role == Some(Role::AllNodes) && is_reference {
+        } else if purpose == Some(Purpose::AllNodes) && is_reference {
             Ok(Peer::NodeGroup(ALL.into()))
         } else {
             Ok(Peer::GroupId(value.text()?.trim().into()))
@@ -297,14 +301,16 @@ impl Groups {
             self.clusters.len() <= 1 && it.owner().is_none() && self.is_on_all_nodes(it)
         };
         match self.by_id.get(&id_of(value)?).filter(is_everyones) {
-            Some(group) if group.role != Some(Role::Primary) => Ok(Peer::NodeGroup(ALL.into())),
+            Some(group) if group.purpose != Some(Purpose::Primary) => {
+                Ok(Peer::NodeGroup(ALL.into()))
+            }
             _ => self.peer(value, None),
         }
     }
 
     fn is_on_all_nodes(&self, group: &Group) -> bool {
-        let is_shared = group.role == Some(Role::Primary) || group.is_cluster_tagged;
-        group.role == Some(Role::AllNodes)
+        let is_shared = group.purpose == Some(Purpose::Primary) || group.is_cluster_tagged;
+        group.purpose == Some(Purpose::AllNodes)
             || is_shared && self.members.get(&group.cluster) == Some(&group.carriers)
     }
 
@@ -321,12 +327,12 @@ impl Groups {
         let has_own =
             |name: &&String| self.owners.contains(&(group.cluster.clone(), (*name).clone()));
         let owners: Vec<_> = group.carriers.iter().filter(has_own).collect();
-        let is_primary =
-            group.role == Some(Role::Primary) || id.ends_with(".cluster_primary_security_group_id");
+        let is_primary = group.purpose == Some(Purpose::Primary)
+            || id.ends_with(".cluster_primary_security_group_id");
         if is_primary && (!self.is_on_all_nodes(group) || !owners.is_empty()) {
             return Placed::OnClusterGroup;
         }
-        if group.role == Some(Role::AllNodes) {
+        if group.purpose == Some(Purpose::AllNodes) {
             assumed.apply(draft, &format!("`{}`", self.names(id).name.as_deref().unwrap_or(id)));
             return Placed::InPlace;
         }

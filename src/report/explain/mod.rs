@@ -23,6 +23,7 @@ pub fn exposures(
     pools: &Pattern,
     question: &Question,
     after: bool,
+    now: Timestamp,
 ) -> Vec<Exposure> {
     let of = |mut transition: Transition<'_>| {
         let (snapshot, changes) = if after {
@@ -30,7 +31,7 @@ pub fn exposures(
         } else {
             (transition.before, transition.changes)
         };
-        carried::examine(config, snapshot, Timestamp::now(), |situation, desired| {
+        carried::examine(config, snapshot, now, |situation, desired| {
             let peer = question.peer.as_ref().map(|it| it.ends(situation)).unwrap_or_default();
             let names =
                 situation.placement.pools.keys().filter(|name| pools.matches(name.as_str()));

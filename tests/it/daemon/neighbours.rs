@@ -35,6 +35,8 @@ fn a_sibling_that_hangs_is_throttled_or_is_attaching_delays_no_repair_and_no_exp
     ];
     for trouble in troubles {
         let (sim, group) = world();
+        // A group that names no cluster is held until every cluster that may own it has been read.
+        sim.with(|aws| _ = aws.group(&group).tag("nodegate/cluster", "prod"));
         let trouble = sim.inject(trouble(add_sibling(&sim)));
         let yaml = config(&format!("{QUICK}\nattach: true"), &[])
             + &rule(22, "node_group: [default, pool-*, bare]");

@@ -170,15 +170,15 @@ fn what_is_not_understood_is_named_with_its_true_cause() {
     let others = eks(&format!(
         "{HOOK}\n eks_managed_node_groups = var.pools\n security_group_additional_rules = {{}}"
     )) + "resource \"aws_cloudformation_stack\" \"nodes\" {}\n";
-    let output = terraform(&others, &[]).success();
-    [
+    let warnings = messages(&terraform(&others, &["-o", "json"]).success(), "warnings").join("\n");
+    for words in [
         "`module.eks` is not opened",
         "`eks_managed_node_groups` is not read",
         "for the control plane's group",
         "`aws_cloudformation_stack.nodes`",
-    ]
-    .iter()
-    .fold(output, |output, words| output.says(words));
+    ] {
+        assert!(warnings.contains(words), "{warnings}");
+    }
 }
 
 #[test]

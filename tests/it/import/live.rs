@@ -4,7 +4,7 @@ use fastrand::Rng;
 
 use super::rules;
 use crate::harness::Nodegate;
-use crate::sim::{ACCOUNT, Fault, REGION, Region, Sim};
+use crate::sim::{ACCOUNT, Call, Fault, REGION, Region, Sim};
 
 const SSH: &str = "ingress tcp 22 10.60.192.0/28";
 
@@ -148,7 +148,21 @@ fn whatever_is_live_the_result_adds_and_removes_nothing_and_adopts_it_all() {
         nodegate.set_config(&output.stdout);
         nodegate.run(&["--once"]).success();
         let writes = sim.writes();
-        assert!(writes.iter().all(|call| call.action == "ec2:CreateTags"), "{writes:?}\n{output}");
+        // On the cluster security group, an `all` rule and one for that group can be the same
+        // permission, which has one description.
+        let cluster_groups: Vec<_> = sim.with(|aws| {
+            aws.groups
+                .values()
+                .filter(|it| it.name.starts_with("eks-cluster-sg"))
+                .map(|it| it.id.clone())
+                .collect()
+        });
+        let is_upkeep = |call: &Call| {
+            call.action == "ec2:CreateTags"
+                || call.action.contains("Descriptions")
+                    && cluster_groups.iter().any(|it| call.mentions(it))
+        };
+        assert!(writes.iter().all(is_upkeep), "{writes:?}\n{output}");
 
         for (cluster, seats) in clusters {
             let claim = format!("nodegate/team/{cluster}");

@@ -149,7 +149,11 @@ fn the_docs_explain_every_code_and_every_flag() {
         "release",
         "accounts",
         "schema",
-        "iam-policy", "doctor", "contract", "grant", "completions",
+        "iam-policy",
+        "doctor",
+        "contract",
+        "grant",
+        "completions",
         "--once",
     ] {
         let help = nodegate.run(&[command, "--help"]).success().stdout;
