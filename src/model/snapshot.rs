@@ -39,7 +39,8 @@ pub struct Neighbour {
     pub name: ClusterName,
     /// Not asked until EKS has answered. A pass waits for that only when a plan needs it.
     pub cluster: Read<Arc<Cluster>>,
-    /// The pass does not work on it, so it is read only if a plan asks for it.
+    /// `--cluster` leaves it out, so it is read only if a plan asks for it. One that another of the
+    /// daemon's passes is busy with is not left out, but slow to answer.
     pub is_left_out: bool,
 }
 

@@ -60,14 +60,19 @@ impl<'a, C: Cloud> Observer<'a, C> {
         Ok(())
     }
 
-    /// `taken` are the clusters that the pass works on.
-    pub fn first_reads(&self, taken: BTreeSet<ClusterName>) -> FirstReads<'_> {
+    /// `taken` are the clusters that the pass works on, of those that the run `covers`.
+    pub fn first_reads(
+        &self,
+        covers: BTreeSet<ClusterName>,
+        taken: BTreeSet<ClusterName>,
+    ) -> FirstReads<'_> {
         let read = |name: &ClusterName| {
             let name = name.clone();
             async move { self.describe(&name, true).await }.boxed_local().shared()
         };
         FirstReads {
             reads: self.clusters.iter().map(|name| (name.clone(), read(name))).collect(),
+            covers,
             taken,
             cache: self.cache,
         }
@@ -80,6 +85,7 @@ type FirstRead<'a> = Shared<LocalBoxFuture<'a, Reply<Described>>>;
 /// that the pass leaves out is read only if a plan needs its neighbours.
 pub struct FirstReads<'a> {
     reads: BTreeMap<ClusterName, FirstRead<'a>>,
+    covers: BTreeSet<ClusterName>,
     taken: BTreeSet<ClusterName>,
     cache: &'a EksCache,
 }
@@ -97,7 +103,7 @@ impl<'a> FirstReads<'a> {
             Neighbour {
                 name: name.clone(),
                 cluster: reply.map_or(Read::NotAsked, Read::from),
-                is_left_out: !self.taken.contains(name),
+                is_left_out: !self.covers.contains(name),
             }
         };
         self.reads.iter().map(neighbour).collect()

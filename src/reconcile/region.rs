@@ -57,14 +57,15 @@ pub async fn region(
     }
     context.memory.tidy(cloud.now());
     let offered = observer.clusters.iter().filter(|name| options.clusters.admits(name.as_str()));
-    let taken = context.follower.choose(&observer.listed, offered.cloned().collect());
+    let offered: BTreeSet<_> = offered.cloned().collect();
+    let taken = context.follower.choose(&observer.listed, offered.clone());
     let pass = Pass {
         cloud,
         config,
         options,
         observer: &observer,
         context,
-        reads: observer.first_reads(taken),
+        reads: observer.first_reads(offered, taken),
         elsewhere: &|| elsewhere().boxed_local(),
         census: tokio::sync::OnceCell::new(),
     };
@@ -74,7 +75,10 @@ pub async fn region(
 /// Which pools the selected clusters of one target have.
 pub async fn census(cloud: &impl Cloud, config: &Config, target: &Target) -> Census {
     match Observer::start(cloud, config, target, &EksCache::default(), Depth::Pass).await {
-        Ok(observer) => observer.census(&observer.first_reads(observer.clusters.clone())).await,
+        Ok(observer) => {
+            let all = || observer.clusters.clone();
+            observer.census(&observer.first_reads(all(), all())).await
+        }
         Err(_) => Census::unread(target.to_string()),
     }
 }

@@ -9,11 +9,13 @@ use std::fmt::Write;
 use self::cluster::Cluster;
 use super::Imported;
 use super::document;
-use super::draft::{self, ALL, Body, Draft, Harvest};
+use super::draft::{self, ALL, Body, Draft, Harvest, Peer};
 use super::render::{Head, list};
 use super::scalar::quote;
 use crate::config::{Config, Patterns};
-use crate::model::{self, AccountId, Action, Code, Finding, Findings, GroupKind, Snapshot, text};
+use crate::model::{
+    AccountId, Action, Code, Direction, Finding, Findings, GroupKind, Snapshot, Traffic, text,
+};
 use crate::placement::Placement;
 use crate::report::Report;
 
@@ -50,10 +52,18 @@ pub fn live(report: &Report, config: &Config, accounts: &[AccountId]) -> Importe
             sites.entry(body).or_default().insert(site);
         }
     }
+    // An `all` rule puts all its permissions on a shared group that has one of them. So those with
+    // a copy on the cluster security group are not joined with those that have none.
+    let on_cluster_group: BTreeSet<_> =
+        sites.keys().filter(|it| it.node_groups.is_empty()).flat_map(permissions).collect();
+    let has_copy = |draft: &Draft| {
+        draft.body.node_groups.contains(ALL)
+            && permissions(&draft.body).any(|it| on_cluster_group.contains(&it))
+    };
     let drafts =
         sites.into_iter().flat_map(|(body, sites)| limit(&body, &sites, &snapshots, accounts));
-    let drafts = draft::join(drafts.collect(), |body| &mut body.peers, |_| ());
-    harvest.drafts = draft::join(drafts, |body| &mut body.traffic, |_| ());
+    let drafts = draft::join(drafts.collect(), |body| &mut body.peers, has_copy);
+    harvest.drafts = draft::join(drafts, |body| &mut body.traffic, has_copy);
     harvest.drafts.sort_by_key(|draft| !draft.body.node_groups.contains(ALL));
 
     // By name, even if they were found by a glob: no other cluster was asked for these rules.
@@ -67,6 +77,17 @@ pub fn live(report: &Report, config: &Config, accounts: &[AccountId]) -> Importe
         head.more += "attach: true\n";
     }
     document::write(&head, harvest)
+}
+
+/// As they would be on the cluster security group.
+fn permissions(body: &Body) -> impl Iterator<Item = (Direction, Traffic, Peer)> {
+    let peers = body
+        .peers
+        .iter()
+        .map(|it| if *it == Peer::Holder { Peer::ClusterGroup } else { it.clone() });
+    peers.flat_map(move |peer| {
+        body.traffic.iter().map(move |it| (body.direction, *it, peer.clone()))
+    })
 }
 
 /// What a dry run with the imported configuration would add, remove or hold. There should be none.
@@ -95,7 +116,7 @@ fn limit(
     let names: BTreeSet<String> = sites.iter().map(name).collect();
     let draft = |body: Body| {
         let source = format!("an {} rule in {}", body.direction, text::list(&names, 3));
-        Draft { body, ..Draft::new(source, model::Direction::Ingress) }
+        Draft { body, ..Draft::new(source, Direction::Ingress) }
     };
     let namesakes = snapshots.iter().filter(|it| names.contains(it.cluster.name.as_str())).count();
     if namesakes == sites.len() {
