@@ -292,13 +292,15 @@ impl Cloud for Regional {
     }
 
     /// IAM checks the first call against the group alone, and the second against its peers too. But
-    /// the policy that an earlier release printed allows only the second.
+    /// the policy that an earlier release printed allows only the second. moto, on which people try
+    /// nodegate out, ignores the first and does not confirm it.
     async fn set_descriptions(&self, group: &GroupId, rules: &[(RuleId, NewRule)]) -> Reply<()> {
-        let is_denial = |failure: &Failure| failure.kind == FailureKind::Denied;
         match self.update_descriptions(group, rules).await {
-            Err(denial) if is_denial(&denial) => {
+            Err(first) if matches!(first.kind, FailureKind::Denied | FailureKind::Incomplete) => {
                 let reply = self.modify_rules(group, rules).await;
-                reply.map_err(|failure| if is_denial(&failure) { denial } else { failure })
+                reply.map_err(
+                    |second| if second.kind == FailureKind::Denied { first } else { second },
+                )
             }
             reply => reply,
         }

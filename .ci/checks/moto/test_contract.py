@@ -3,7 +3,13 @@
 from world import Case, Cluster, Events, rule
 
 # Where moto is known to differ from AWS's documentation.
-KNOWN: dict[str, str] = {}
+KNOWN = {
+    "authorize_whole": "it adds the rules that come before the duplicate",
+    "canonical_network": "it keeps the host bits",
+    "paging": "it gives every rule in one page",
+    "referenced": "it deletes a group that another refers to",
+    "repeated": "it calls the second one a duplicate",
+}
 
 
 class Contract(Case):
@@ -12,7 +18,8 @@ class Contract(Case):
         before = prod.ec2.describe_security_groups()["SecurityGroups"]
         results = self.nodegate("contract", "--vpc", prod.vpc, "--yes", code=1)
         others = [it for it in results["assumptions"] if it["result"] != "holds"]
-        self.assertEqual({it["name"] for it in others}, set(KNOWN), others)
+        found = {it["name"]: it["result"] for it in others}
+        self.assertEqual(found, dict.fromkeys(KNOWN, "differs"), others)
         self.assertEqual(results["errors"], [])
         after = prod.ec2.describe_security_groups()["SecurityGroups"]
         self.assertEqual(after, before)

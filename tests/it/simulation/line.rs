@@ -8,7 +8,7 @@ use std::rc::Rc;
 use nodegate::aws::{Reply, Token};
 use nodegate::model::Failure;
 
-use super::pass::{Attempt, Machines, Pass, Source, is_refusal};
+use super::pass::{Attempt, Machines, Mode, Pass, Source, is_refusal};
 use super::stage::Stage;
 use super::timeline::Version;
 use super::write::Write;
@@ -160,7 +160,12 @@ impl Line {
         let is_ec2 = read.action.starts_with("ec2:") && !read.action.contains("LaunchTemplate");
         let of_rules = read.action == "ec2:DescribeSecurityGroupRules";
         let is_first_page = read.token.is_some_and(Option::is_none);
-        let reads_again = |it: &Source| matches!(it, Source::NodeGroups(_)) && pass.count(it) > 0;
+        // A pass for expiries may never ask EKS, so its second look begins with the groups.
+        let begins_a_look = |it: &Source| {
+            matches!(it, Source::NodeGroups(_))
+                || (pass.mode == Mode::Expiries && *it == Source::Groups)
+        };
+        let reads_again = |it: &Source| begins_a_look(it) && pass.count(it) > 0;
         if (is_first_page && read.sources.iter().any(reads_again)) || !pass.writes.is_empty() {
             spells.stale_start = None;
         }

@@ -318,6 +318,8 @@ impl Removal<'_> {
                 (it.protocol == "-1"
                     || (it.protocol == protocol && (it.from..=it.to).contains(&port)))
                     && !(beyond && model.belongs_to_cluster(&it.peer))
+// Machines without IPv6 addresses cannot leave by an IPv6 rule.
+&& (!it.peer.contains(':') || model.aws.ipv6_vpcs.contains(&group.vpc))
             };
             for (name, groups) in machines.iter().filter(|_| opens(rule)) {
                 if !groups.iter().any(|it| staying(it).iter().any(opens)) {
