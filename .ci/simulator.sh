@@ -2,14 +2,14 @@
 # For checks that run nodegate against the demonstration's simulator. Source it after lib.sh.
 
 # Builds nodegate, starts the simulator and points the SDK at it. Sets $GROUP to the own security
-# group of the node group `node_group_2` in the cluster `prod`.
+# group of the node group `db` in the cluster `prod`.
 start_simulator() {
     cargo build --quiet --locked --bin nodegate --example demo
     start simulator "$CARGO_TARGET_DIR/debug/examples/demo" --serve
     wait_for 300 grep '^export PATH' "$WORK/simulator.log"
     # shellcheck source=/dev/null
     source <(grep '^export AWS_' "$WORK/simulator.log")
-    GROUP=$(ec2 Action=DescribeSecurityGroups Filter.1.Name=tag:eks Filter.1.Value.1=node_group_2 |
+    GROUP=$(ec2 Action=DescribeSecurityGroups Filter.1.Name=tag:nodegate/node-group Filter.1.Value.1=db |
         grep -o 'sg-[0-9a-f]*' | sed -n 1p)
 }
 

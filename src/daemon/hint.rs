@@ -9,12 +9,13 @@ use std::hash::BuildHasher;
 use foldhash::quality::FixedState;
 use serde_json::Value;
 
-use crate::model::{AccountId, Region, Snapshot};
+use crate::model::{AccountId, Region, Snapshot, Target};
 
 #[derive(Clone, Debug)]
 pub struct Hint {
-    pub account: AccountId,
-    pub region: Region,
+    /// moto's bus leaves it out.
+    account: Option<AccountId>,
+    region: Region,
     /// A cluster or a node group may have changed.
     pub is_from_eks: bool,
     /// It may be about something that no pass has seen yet: a node, or a cluster.
@@ -39,12 +40,16 @@ impl Hint {
         let is_a_start =
             detail["state"] == "running" && words.iter().any(|it| it.starts_with("i-"));
         Some(Self {
-            account: AccountId::new(event["account"].as_str()?),
+            account: event["account"].as_str().map(AccountId::new),
             region: Region::new(event["region"].as_str()?),
             is_from_eks,
             may_be_new: is_from_eks || is_a_start,
             words: words.into_iter().map(hash).collect(),
         })
+    }
+
+    pub fn may_be_about(&self, target: &Target) -> bool {
+        self.region == target.region && self.account.as_ref().is_none_or(|it| *it == target.account)
     }
 }
 

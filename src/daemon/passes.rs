@@ -124,11 +124,11 @@ impl Daemon<'_> {
     fn pass_on(&self, hint: Option<Hint>, watched: &BTreeMap<Target, Watched>) {
         self.ledger.borrow_mut().event_came();
         let Some(hint) = hint else { return self.metrics.event(EventResult::Unreadable) };
-        match watched.iter().find(|(it, _)| it.account == hint.account && it.region == hint.region)
-        {
-            Some((_, it)) => drop(it.prompts.unbounded_send(Prompt::Hint(hint))),
-            None => self.metrics.event(EventResult::Ignored),
+        let mut about = watched.iter().filter(|(target, _)| hint.may_be_about(target)).peekable();
+        if about.peek().is_none() {
+            self.metrics.event(EventResult::Ignored);
         }
+        about.for_each(|(_, it)| drop(it.prompts.unbounded_send(Prompt::Hint(hint.clone()))));
     }
 }
 
