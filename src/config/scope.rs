@@ -132,6 +132,33 @@ impl Scope {
             && self.labels.iter().all(|(key, value)| labels.get(key) == Some(value))
     }
 
+    /// The same, for one entry in place of its node groups or named groups.
+    pub fn with_only(&self, node_groups: &Pattern) -> Self {
+        Self {
+            node_groups: Patterns(vec![node_groups.clone()]),
+            groups: Vec::new(),
+            ..self.clone()
+        }
+    }
+
+    /// Each of its clusters, regions and accounts, as it is written and as a scope by itself.
+    pub fn places(&self) -> impl Iterator<Item = (String, Self)> {
+        let one = |it: &Pattern| Patterns(vec![it.clone()]);
+        let clusters = self
+            .clusters
+            .iter()
+            .map(move |it| (it.to_string(), Self { clusters: one(it), ..Self::default() }));
+        let regions = self
+            .regions
+            .iter()
+            .map(move |it| (it.to_string(), Self { regions: one(it), ..Self::default() }));
+        let accounts = self
+            .accounts
+            .iter()
+            .map(|it| (it.to_string(), Self { accounts: vec![it.clone()], ..Self::default() }));
+        clusters.chain(regions).chain(accounts)
+    }
+
     /// Whatever the labels.
     pub fn admits_name(&self, name: &NodeGroupName) -> bool {
         self.groups.is_empty()

@@ -8,7 +8,7 @@ use super::peers::{self, Peers, Resolved};
 use super::places::{self, Breadth, Place, Places};
 use super::{Cause, Desired, Extent, Gap, Situation, Wanted, expired, lookup};
 use crate::config::{Pattern, Rule, Scope, Severity};
-use crate::model::{GroupId, GroupKind, LiveRule, NodeGroupName, Permission, Traffic, tag};
+use crate::model::{Claim, GroupId, GroupKind, LiveRule, NodeGroupName, Permission, Traffic, tag};
 use crate::placement::{PoolState, Usage};
 use crate::select;
 
@@ -291,7 +291,8 @@ impl<'a> Expansion<'a, '_> {
     }
 
     pub fn linger(&mut self, item: Item<'a, '_>, group: &GroupId) {
-        if self.keep_if_there(item, group)
+        if self.live(item, group).is_some_and(|it| !self.has_anothers_time(item, it))
+            && self.keep_if_there(item, group)
             && let Some(peer) =
                 item.peer.group().filter(|_| !item.rule.may_share_peer(&item.peer.declared.spec))
             && self.situation.placement.kind(peer) == GroupKind::Shared
@@ -301,6 +302,26 @@ impl<'a> Expansion<'a, '_> {
                 item.pool,
             );
         }
+    }
+
+    pub fn others_that_give(
+        &self,
+        item: Item<'a, '_>,
+        live: &LiveRule,
+    ) -> impl Iterator<Item = &'a Rule> {
+        self.situation.config.rules.iter().filter(move |it| {
+            it.name != item.rule.name
+                && self.situation.applies_here(&it.scope)
+                && it.may_give(&live.permission)
+                && Peers::of(self.situation, it).give(it, &live.group, &live.permission)
+        })
+    }
+
+    /// Whether the time on our claim is another rule's `expires`. To keep the rule would take it off.
+    pub fn has_anothers_time(&self, item: Item<'a, '_>, live: &LiveRule) -> bool {
+        let claim = live.tags.get(self.situation.claim.as_str()).map(Claim::read);
+        matches!(claim, Some(Claim::Until(time)) if Some(time) != item.rule.expires)
+            && self.others_that_give(item, live).any(|it| it.expires.is_some())
     }
 
     pub fn live(&self, item: Item<'a, '_>, group: &GroupId) -> Option<&'a LiveRule> {

@@ -17,7 +17,8 @@ const OR_SHARE: &str = "; or set `allow_shared: true` on the rule, which admits 
 pub struct Peers<'a> {
     pub found: Vec<Resolved<'a>>,
     /// Groups that a rule keeps admitting where it does, and admits nowhere anew: a pool's own
-    /// group that others have come to carry, or whose pool shows no nodes.
+    /// group that others have come to carry, or whose pool shows no nodes; and the shared groups of
+    /// pools that are draining or may be at zero.
     pub lingering: Vec<Resolved<'a>>,
     /// One for each peer that is not found, or not yet whole.
     pub lacking: Vec<Cause>,
@@ -219,7 +220,10 @@ impl<'a> Peers<'a> {
             (_, Some(group)) if placement.attached(name).is_some() => {
                 self.through(situation, declared, name, group);
             }
-            (PoolState::Leaving, _) => {}
+            (PoolState::Leaving, _) => {
+                let draining = shared.iter().filter(|_| rule.may_share_peer(&declared.spec));
+                self.lingering.extend(draining.map(|group| Resolved::to(group, declared)));
+            }
             (PoolState::Ready, Some(group))
                 if attachable::obstacle(snapshot, name, pool).is_none() =>
             {

@@ -74,7 +74,7 @@ pub fn of<'a>(
             let takes = profile.map(|it| placement.shared_for(snapshot, it)).unwrap_or_default();
             return Place { profile, takes, keeps: shared, may_serve: Vec::new() };
         }
-        // No group is made only for interfaces that would not get it.
+        // Only a primary interface gets an attached group, so none is made for the others' sake.
         let may_attach = own.is_empty() && (!may_share || profile.is_none_or(|it| it.is_primary));
         let takes: Vec<_> = own.into_iter().chain(attachable.filter(|_| may_attach)).collect();
         if breadth == Breadth::ClusterWide {

@@ -3,14 +3,18 @@
 //! A shared group may be carried by nodes that are not managed, or by those of a pool that is at
 //! zero. So a declared rule that is on one stays there, and follows its edits, whether or not a
 //! selected pool still needs it there.
+//!
+//! The cluster security group also takes rules with `security_group: cluster`, and a claim does not
+//! say which rule made it. Were one of those taken for a copy, a rule for nodes would open the control
+//! plane. So there, more evidence is asked for.
 
 use super::expand::{Applied, Expansion, Item};
 use super::{Extent, Situation, lookup};
 use crate::config::Rule;
-use crate::model::{GroupId, GroupKind, Permission, PoolKind};
-use crate::placement::{CarriedGroup, Nodes};
+use crate::model::{GroupId, GroupKind, Peer, Permission, PoolKind};
+use crate::placement::{CarriedGroup, Carrier, Nodes};
 
-/// The shared groups on which the rule stays for that reason.
+/// The shared groups on which copies of this rule are kept.
 pub fn groups_for<'a>(
     situation: Situation<'a>,
     rule: &Rule,
@@ -44,7 +48,7 @@ impl<'a> Expansion<'a, '_> {
             .collect();
         for (applied, (id, group), has_copy) in kept {
             let Applied { rule, peers, offered } = applied;
-            let takes_all = (has_copy && !offered.contains(id))
+            let takes_all = (has_copy && !offered.contains(id) && self.may_serve_others(id, group))
                 || (rule.scope.is_cluster_wide() && self.awaits_managed_nodes(group));
             let going = if rule.is_grant { Vec::new() } else { self.going_from(id, group) };
             let replaces = |traffic| {
@@ -59,9 +63,10 @@ impl<'a> Expansion<'a, '_> {
             if !offered.contains(id) {
                 self.lack_peers(rule, peers, None, &extent);
             }
-            for item in
-                Item::all(rule, &peers.found, None).filter(|it| takes_all || replaces(it.traffic))
-            {
+            let follows = |item: &Item<'a, '_>| {
+                takes_all || (replaces(item.traffic) && !self.is_unedited(*item, id, &going))
+            };
+            for item in Item::all(rule, &peers.found, None).filter(follows).collect::<Vec<_>>() {
                 match self.breach(item, id) {
                     None => self.want(item, id),
                     Some(cause) => self.desired.gaps.push(item.lacking(extent.clone(), 1, cause)),
@@ -70,18 +75,57 @@ impl<'a> Expansion<'a, '_> {
         }
     }
 
-    /// Says whether any of them has our claim.
+    /// Keeps the rule's copies on a group. Says whether one has our claim, and is surely a copy.
     fn keep_copies(&mut self, applied: &Applied<'a>, id: &GroupId) -> bool {
         let mut has_ours = false;
         for item in Item::all(applied.rule, &applied.peers.found, None) {
-            if self.keep_if_there(item, id) {
-                has_ours |= self.live(item, id).is_some_and(|rule| self.situation.is_ours(rule));
+            let names_it = |rule: &Rule| self.situation.named_by(&rule.scope).any(|it| it == id);
+            let Some(live) = self.live(item, id) else { continue };
+            let is_named = self.others_that_give(item, live).any(names_it);
+            let is_ours = self.situation.is_ours(live);
+            if !(is_named && self.has_anothers_time(item, live)) && self.keep_if_there(item, id) {
+                has_ours |= is_ours && !is_named;
             }
         }
         for item in Item::all(applied.rule, &applied.peers.lingering, None) {
             self.linger(item, id);
         }
         has_ours
+    }
+
+    fn is_the_cluster_group(&self, id: &GroupId) -> bool {
+        self.situation.snapshot.cluster.security_group.as_ref() == Some(id)
+    }
+
+    /// Whether more may rely on the group than the control plane and the managed pools.
+    fn may_serve_others(&self, id: &GroupId, group: &CarriedGroup) -> bool {
+        let Situation { snapshot, placement, .. } = self.situation;
+        let is_managed = |carrier: &Carrier| {
+            carrier.cluster == snapshot.cluster.name
+                && matches!(&carrier.nodes, Nodes::Pool(name) if placement.pools.get(name).is_some_and(|it| it.is_managed))
+        };
+        !self.is_the_cluster_group(id)
+            || !snapshot.knows_every_node()
+            || !group.carriers.iter().all(is_managed)
+    }
+
+    /// Whether what is `going` from the cluster group is no earlier form of this permission: own groups
+    /// have the permission already, and none of them is losing the same.
+    fn is_unedited(&self, item: Item<'a, '_>, id: &GroupId, going: &[&Permission]) -> bool {
+        let groups = self.situation.placement.groups.iter();
+        let mut own = groups.filter(|(_, it)| it.kind == GroupKind::Own);
+        let loses_the_same = |(own, group): (&GroupId, &'a CarriedGroup)| {
+            self.going_from(own, group).into_iter().any(|it| {
+                let moved = Permission { peer: Peer::Group(id.clone()), ..it.clone() };
+                it.direction == item.rule.direction
+                    && it.traffic.overlaps(item.traffic)
+                    && (going.contains(&it)
+                        || (it.peer.group() == Some(own) && going.contains(&&moved)))
+            })
+        };
+        self.is_the_cluster_group(id)
+            && own.clone().any(|(own, _)| self.live(item, own).is_some())
+            && !own.any(loses_the_same)
     }
 
     /// The first node of a pool boots with the rules that its groups have by then.

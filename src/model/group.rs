@@ -27,6 +27,8 @@ pub mod tag {
     pub const EKSCTL_NODE_GROUP: &str = "alpha.eksctl.io/nodegroup-name";
     /// With a cluster's name, on the groups that Karpenter's usual node class selects.
     pub const KARPENTER_DISCOVERY: &str = "karpenter.sh/discovery";
+    /// On a pod's own interface: the id of the one on its node that it branches from.
+    pub const TRUNK: &str = "vpcresources.k8s.aws/trunk-eni-id";
 }
 
 /// Tags or labels. A sorted list, since a large fleet holds many thousands with one entry each.

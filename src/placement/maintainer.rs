@@ -1,4 +1,4 @@
-//! Rules that EKS or a controller keeps for itself. They are never adopted, imported or removed.
+//! Rules that EKS or a controller keeps for itself. They are never adopted or imported.
 
 use crate::model::{Cluster, Direction, GroupId, LiveRule, SecurityGroup, Snapshot, Traffic, tag};
 

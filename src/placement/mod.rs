@@ -154,7 +154,7 @@ impl Placement {
         let is_ekss = cluster.security_group.as_ref() == Some(&group.id)
             || found == Some(Found::RemoteAccess);
         if !is_ekss && matches!(carried.kind, GroupKind::Own | GroupKind::Shared) {
-            // One that is slow to answer is waited for only if something points to it.
+            // A neighbour that is slow to answer is waited for only if it may carry this group.
             let is_disputable =
                 carried.kind == GroupKind::Own && !group.is_tagged_for(&cluster.name);
             self.needs_neighbours |=

@@ -89,7 +89,7 @@ fn is_of(situation: Situation<'_>, cluster: &Cluster, peer: &Peer) -> bool {
         }
         Peer::PrefixList(_) => false,
         Peer::Group(id) => {
-            // Nothing says of which cluster in the VPC a pod's own interface is.
+            // Of any cluster in the VPC: sparing too much cuts nothing.
             let mut pods = snapshot.seen_interfaces().filter(|it| it.holder == Holder::Pod);
             situation.placement.is_the_clusters(id)
                 || belongs_to_cluster(snapshot, cluster, id)

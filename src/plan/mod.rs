@@ -48,7 +48,7 @@ use crate::select::is_paused;
 #[derive(Debug, Default)]
 pub struct Plan {
     pub steps: Vec<Step>,
-    /// Whole only when there are no steps.
+    /// Complete only in the last round, when no steps remain.
     pub findings: Findings,
     /// Reasons to expect that AWS will refuse some of the steps.
     pub cautions: Vec<Finding>,

@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use super::{End, Whereabouts};
 use crate::model::{
     Addresses, Cluster, ClusterName, Family, GroupId, GroupKind, Holder, Interface, NodeGroupName,
-    Snapshot,
+    Snapshot, tag,
 };
 use crate::placement::{Nodes, Placement};
 
@@ -29,7 +29,7 @@ pub enum Role {
     LoadBalancer,
     /// Any other AWS service: a database, a mount target, an endpoint.
     Service,
-    /// An instance that is none of the cluster's nodes.
+    /// An instance that is none of the cluster's nodes, or a pod on one.
     Stranger,
 }
 
@@ -74,13 +74,21 @@ impl Surroundings {
         for (pool, groups) in at_launch(snapshot, placement, name).filter(|it| !it.1.is_empty()) {
             add(Role::Nodes(pool), groups, None);
         }
-        for interface in snapshot
-            .seen_interfaces()
-            .filter(|it| it.instance().is_none_or(|id| !nodes.contains(id)))
-        {
+        let others = || {
+            snapshot
+                .seen_interfaces()
+                .filter(|it| it.instance().is_none_or(|id| !nodes.contains(id)))
+        };
+        let elsewhere =
+            others().filter(|it| it.instance().is_some() && snapshot.knows_every_node());
+        let elsewhere: BTreeSet<_> = elsewhere.map(|it| it.id.as_str()).collect();
+        for interface in others() {
+            let is_a_strangers_pod =
+                interface.tags.get(tag::TRUNK).is_some_and(|it| elsewhere.contains(it));
             let is_near = interface.vpc.is_none()
                 || cluster.is_none_or(|it| it.vpc.is_none() || it.vpc == interface.vpc);
             if let Some(role) = Role::of(interface, name, cluster).filter(|_| is_near) {
+                let role = if is_a_strangers_pod { Role::Stranger } else { role };
                 add(role, interface.groups.clone(), Some(interface));
             }
         }
@@ -160,8 +168,8 @@ impl Role {
         self.is_a_machine() || *self == Self::ControlPlane
     }
 
-    /// Nothing marks a Fargate pod's interface, so it is known by the cluster group. And nothing says
-    /// of which cluster in the VPC a branch interface is.
+    /// Nothing marks a Fargate pod's interface, so it is known by the cluster group. A branch interface
+    /// counts as this cluster's unless its trunk is on another machine.
     fn of(interface: &Interface, name: &ClusterName, cluster: Option<&Cluster>) -> Option<Self> {
         let cluster_group = cluster.and_then(|it| it.security_group.as_ref());
         Some(match interface.holder {

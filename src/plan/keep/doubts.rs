@@ -57,7 +57,7 @@ pub(super) fn unsettled_node_groups<'a>(
         let group = &removal.rule.group;
         match removal.how {
             _ if removal.cause.is_routine() => None,
-            // The rule stays, so it only matters whether `release --stranded` is right about it.
+            // Unclaiming cuts nothing. It waits only if the group may wrongly seem stranded.
             Leave::Unclaim => carriers_unknown(situation, group)
                 .filter(|_| situation.placement.kind(group) == GroupKind::Other),
             _ => {
@@ -115,9 +115,10 @@ fn updating(name: &NodeGroupName) -> Wait {
     Wait::new(Code::NodeGroupUpdating, because, "nothing to do: they go when the update ends")
 }
 
-/// A rule whose claims are all released is revoked, which is not what `--keep-rules` means.
+/// Without our claim only released ones would be left, and their owner would revoke the rule. That is
+/// not what `--keep-rules` means.
 #[expect(clippy::unnecessary_wraps, reason = "every reason has one signature")]
-pub(super) fn left_to_a_leaver<'a>(
+pub(super) fn last_standing_claim<'a>(
     case: &Case<'a, '_>,
     going: &[Removal<'a>],
 ) -> Result<Vec<Keep<'a>>, Need> {

@@ -6,7 +6,7 @@ use super::loss::{Trial, keeping_rule};
 use super::{Case, Keep};
 use crate::desired::Situation;
 use crate::model::{
-    Addresses, Code, Direction, Family, GroupId, GroupKind, Peer, Permission, Traffic, text,
+    Addresses, Claim, Code, Direction, Family, GroupId, GroupKind, Peer, Permission, Traffic, text,
 };
 use crate::placement::belongs_to_cluster;
 use crate::plan::Need;
@@ -84,7 +84,13 @@ fn harms<'a>(situation: Situation<'a>, trial: &Trial<'a>) -> BTreeMap<&'a GroupI
         let has_egress = |rules: Rules<'_>| {
             rules.on(group).into_iter().flatten().any(|it| it.direction == Direction::Egress)
         };
-        if !trial.compare(&|_, _| true, has_egress)[1] {
+        // A grant that ends leaves the group as it found it.
+        let is_a_grant = |it: &Removal<'_>| {
+            it.rule.tags.claims().all(|(_, claim)| matches!(claim, Claim::Grant(_)))
+                && it.cause.is_routine()
+        };
+        let mut on_it = trial.accused.iter().filter(|it| it.rule.group == *group);
+        if !trial.compare(&|_, _| true, has_egress)[1] && !on_it.all(is_a_grant) {
             harms.entry(group).or_default().0 = format!("{group} would lose its last egress rule");
         }
     }

@@ -204,7 +204,8 @@ impl<'a> Cuts<'a> {
         for removal @ Removal { rule, cause, .. } in culprits {
             let Permission { direction, traffic, peer } = &rule.permission;
             let ended = packets.and(&(*traffic).into());
-            // A rule that someone named is what they know. In place of a default, less will do.
+            // Suggest a dropped rule as it was. For one that `exclusive` takes, suggest only the lost
+            // ports and the narrowest peer.
             let other = if *direction == Direction::Egress { receiver } else { sender };
             let (traffic, peer) = match narrowly(&other.end) {
                 Some(peer)

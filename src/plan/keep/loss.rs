@@ -13,7 +13,8 @@ type Keys<'a> = BTreeSet<(&'a GroupId, &'a Permission)>;
 /// Which rules count.
 pub type Filter<'f> = &'f dyn Fn(&GroupId, &Permission) -> bool;
 
-/// Some removals on trial. The others are taken as done, so that each is blamed only for its own.
+/// Compares the traffic before and after the `accused` are revoked. Other removals count as done in
+/// both, so that each is blamed only for what it ends.
 pub struct Trial<'a> {
     situation: Situation<'a>,
     pub accused: Vec<Removal<'a>>,
@@ -85,7 +86,7 @@ impl<'a> Trial<'a> {
             if lost.is_empty() {
                 return lost;
             }
-            // What does not count for a loss may still make up for one.
+            // A rule that does not count may still let the traffic through.
             let [_, after] = self.compare(&|_, _| true, look);
             before.lost_in(&after)
         })

@@ -32,7 +32,7 @@ type Reason = for<'a> fn(&Case<'a, '_>, &[Removal<'a>]) -> Result<Vec<Keep<'a>>,
 const REASONS: [Reason; 10] = [
     doubts::pass_in_doubt,
     doubts::unsettled_node_groups,
-    doubts::left_to_a_leaver,
+    doubts::last_standing_claim,
     selectors::misspelt,
     replacements::declared_peers,
     replacements::missing,
@@ -78,15 +78,24 @@ pub struct Verdict {
 }
 
 pub fn judge(case: &Case<'_, '_>) -> Result<Verdict, Need> {
-    let (mut going, mut keeps) = (case.removals.to_vec(), Vec::new());
-    for reason in REASONS {
-        if !going.is_empty() {
-            let found = reason(case, &going)?;
-            take_out(&mut going, found.iter().filter(|keep| !keep.is_liftable));
-            keeps.extend(found);
+    let (mut rest, mut keeps) = (case.removals.to_vec(), Vec::new());
+    // A guard takes the other removals as done. So when some are held, the rest are judged again.
+    loop {
+        for reason in REASONS {
+            if !rest.is_empty() {
+                let found = reason(case, &rest)?;
+                take_out(&mut rest, found.iter().filter(|keep| !keep.is_liftable));
+                keeps.extend(found);
+            }
+        }
+        let judged = rest.len();
+        take_out(&mut rest, keeps.iter());
+        if rest.len() == judged {
+            break;
         }
     }
     let (id, approved) = approval::lift(case, &mut keeps);
+    let mut going = case.removals.to_vec();
     take_out(&mut going, keeps.iter());
     let held = keeps.iter().map(|keep| keep.finding(case.situation, &id)).collect();
     Ok(Verdict { cleared: going.iter().map(Cleared::new).collect(), held, approved })

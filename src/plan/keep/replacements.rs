@@ -54,6 +54,13 @@ fn is_on(situation: Situation<'_>, gap: &Gap<'_>, group: &GroupId) -> bool {
     };
     match &gap.extent {
         Extent::Pool => gap.pool.is_some_and(may_carry),
+        // The old rule's copies on own groups are what shows that the one there is a copy too.
+        Extent::Group(id)
+            if situation.snapshot.cluster.security_group.as_ref() == Some(id)
+                && gap.rule.scope.groups.is_empty() =>
+        {
+            id == group || placement.kind(group) == GroupKind::Own
+        }
         Extent::Group(id) => id == group,
         Extent::SomeNamedGroup => {
             placement.kind(group) == GroupKind::Outside
@@ -113,11 +120,14 @@ pub(super) fn declared_peers<'a>(
     let situation = case.situation;
     let mut keeps = Vec::new();
     let rules = situation.config.rules.iter().filter(|it| !it.has_expired(situation.now));
-    // One that is not in place keeps what overlaps it, whatever the peers.
-    let is_in_place = |rule: &Rule| case.desired.gaps.iter().all(|gap| gap.rule.name != rule.name);
-    for rule in rules.filter(|it| it.peer_pools().next().is_some() && is_in_place(it)) {
+    // Where a rule is lacking, `missing` keeps what overlaps it, whatever the peers.
+    let is_awaited = |live: &LiveRule| {
+        let mut gaps = case.desired.gaps.iter();
+        gaps.any(|gap| gap.may_replace(&live.permission) && is_on(situation, gap, &live.group))
+    };
+    for rule in rules.filter(|it| it.peer_pools().next().is_some()) {
         let trial = Trial::new(situation, going, |it| {
-            it.cause.is_an_edit() && rule.has_ports_of(&it.rule.permission)
+            it.cause.is_an_edit() && rule.has_ports_of(&it.rule.permission) && !is_awaited(it.rule)
         });
         if !trial.is_empty() {
             let lost = lost_to_peers(situation, rule, &trial);

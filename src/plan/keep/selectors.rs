@@ -1,10 +1,12 @@
 //! A slip in a selector must not remove the rule that it was meant to keep.
 
+use std::collections::{BTreeMap, BTreeSet};
+
 use super::doubts::in_doubt;
 use super::{Case, Keep, waiting};
 use crate::config::{Pattern, Patterns, Rule, Scope};
 use crate::desired::{Peers, Situation};
-use crate::model::{Code, text};
+use crate::model::{Code, GroupId, PoolKind, text};
 use crate::plan::Need;
 use crate::plan::removals::Removal;
 use crate::select;
@@ -47,79 +49,105 @@ pub(super) fn selects_nothing<'a>(
 ) -> Result<Vec<Keep<'a>>, Need> {
     let situation = case.situation;
     let mut keeps = Vec::new();
-    for rule in current(situation).filter(|rule| !selects_here(situation, &rule.scope)) {
-        let mut covers: Vec<_> = going
-            .iter()
-            .filter(|it| it.cause.is_an_edit() && rule.may_give(&it.rule.permission))
-            .copied()
-            .collect();
-        if !covers.is_empty() {
-            let peers = Peers::of(situation, rule);
-            covers.retain(|it| peers.give(rule, &it.rule.group, &it.rule.permission));
+    for rule in current(situation) {
+        let like =
+            going.iter().filter(|it| it.cause.is_an_edit() && rule.may_give(&it.rule.permission));
+        let like: Vec<_> = like.copied().collect();
+        if !like.is_empty() {
+            keeps.extend(idle_selector(situation, rule, &like)?);
+            keeps.extend(idle_peer(situation, rule, &like)?);
         }
+    }
+    Ok(keeps)
+}
+
+/// The rule's selectors match nothing; or one entry of a list does, which may be meant for this place.
+fn idle_selector<'a>(
+    situation: Situation<'a>,
+    rule: &'a Rule,
+    going: &[Removal<'a>],
+) -> Result<Option<Keep<'a>>, Need> {
+    let (scope, peers) = (&rule.scope, Peers::of(situation, rule));
+    let whole = (!selects_here(situation, scope))
+        .then(|| ("its selectors match".into(), None, scope.clone()));
+    let entries: Vec<_> = if situation.applies_here(scope) {
+        let idle = scope.node_groups.iter().filter(|it| is_idle(situation, it));
+        idle.map(|it| (format!("its entry `{it}` matches"), Some(it), scope.with_only(it)))
+            .collect()
+    } else {
+        scope.places().map(|(name, it)| (format!("its entry `{name}` matches"), None, it)).collect()
+    };
+    for (subject, entry, scope) in whole.into_iter().chain(entries) {
+        let covers = going.iter().filter(|Removal { rule: live, .. }| {
+            peers.give(rule, &live.group, &live.permission)
+                && entry.is_none_or(|it| may_be_meant(situation, it, &live.group))
+        });
+        let covers: Vec<_> = covers.copied().collect();
         if !covers.is_empty()
-            && let Some(what) = matches_nothing(situation, &rule.scope)?
+            && !selects_here(situation, &scope)
+            && let Some(what) = matches_nothing(situation, &scope)?
         {
             let message = format!(
-                "{} would go that rule `{}` ({}) still declares, and its selectors {what}",
+                "{} would go that rule `{}` ({}) still declares, and {subject} {what}",
                 text::count(covers.len(), "rule"),
                 rule.name,
                 rule.origin
             );
             let fix = "correct its selectors, or delete it";
-            keeps.push(Keep::guard(Code::SelectsNothing, covers, message, fix));
+            return Ok(Some(Keep::guard(Code::SelectsNothing, covers, message, fix)));
         }
     }
-    keeps.extend(peers_match_nothing(situation, going)?);
-    Ok(keeps)
+    Ok(None)
 }
 
-/// On a named group, `source_node_group` does what `node_group` does elsewhere.
-fn peers_match_nothing<'a>(
+/// The same for an entry of `source_node_group`.
+fn idle_peer<'a>(
     situation: Situation<'a>,
+    rule: &'a Rule,
     going: &[Removal<'a>],
-) -> Result<Vec<Keep<'a>>, Need> {
-    let (placement, mut keeps) = (situation.placement, Vec::new());
-    for rule in current(situation).filter(|rule| !rule.scope.groups.is_empty()) {
-        let is_idle =
-            |glob: &&Pattern| !placement.managed().any(|(name, _)| glob.matches(name.as_str()));
-        let may_have_been_its = |Removal { rule: live, cause, .. }: &&Removal<'a>| {
-            cause.is_an_edit()
-                && rule.may_give(&live.permission)
-                && live
-                    .permission
-                    .peer
-                    .group()
-                    .is_some_and(|peer| !placement.pools_on(peer).is_empty())
-                && situation.named_by(&rule.scope).any(|group| *group == live.group)
+) -> Result<Option<Keep<'a>>, Need> {
+    let placement = situation.placement;
+    let selected = situation.selected_by(&rule.scope).flat_map(|it| placement.carried_by(it));
+    let holders: BTreeSet<_> = situation.named_by(&rule.scope).chain(selected).collect();
+    for entry in rule.peer_pools().filter(|it| is_idle(situation, it)) {
+        let covers = going.iter().filter(|Removal { rule: live, .. }| {
+            holders.contains(&live.group)
+                && live.permission.peer.group().is_some_and(|it| may_be_meant(situation, entry, it))
+        });
+        let covers: Vec<_> = covers.copied().collect();
+        let scope = Scope {
+            except: Patterns::default(),
+            labels: BTreeMap::new(),
+            ..rule.scope.with_only(entry)
         };
-        let covers: Vec<_> = going.iter().filter(may_have_been_its).copied().collect();
-        for glob in rule.peer_pools().filter(|it| !covers.is_empty() && is_idle(it)) {
-            let scope = Scope {
-                node_groups: Patterns(vec![glob.clone()]),
-                groups: Vec::new(),
-                ..rule.scope.clone()
-            };
-            if let Some(what) = matches_nothing(situation, &scope)? {
-                let message = format!(
-                    "{} would go that rule `{}` ({}) may be meant to keep, and its peers `{glob}` {what}",
-                    text::count(covers.len(), "rule"),
-                    rule.name,
-                    rule.origin
-                );
-                keeps.push(Keep::guard(
-                    Code::SelectsNothing,
-                    covers.clone(),
-                    message,
-                    "correct its `source_node_group`",
-                ));
-            }
+        if !covers.is_empty()
+            && let Some(what) = matches_nothing(situation, &scope)?
+        {
+            let message = format!(
+                "{} would go that rule `{}` ({}) may be meant to keep, and its peers `{entry}` match {what}",
+                text::count(covers.len(), "rule"),
+                rule.name,
+                rule.origin
+            );
+            let fix = "correct its `source_node_group`";
+            return Ok(Some(Keep::guard(Code::SelectsNothing, covers, message, fix)));
         }
     }
-    Ok(keeps)
+    Ok(None)
 }
 
-fn selects_here<'a>(situation: Situation<'a>, scope: &'a Scope) -> bool {
+fn is_idle(situation: Situation<'_>, entry: &Pattern) -> bool {
+    !situation.placement.managed().any(|(name, _)| entry.matches(name.as_str()))
+}
+
+/// A pool of another kind is often at zero. So its name is taken for a slip only beside its own kind.
+fn may_be_meant(situation: Situation<'_>, entry: &Pattern, group: &GroupId) -> bool {
+    let kind = PoolKind::of(entry.as_str());
+    let mut pools = situation.placement.pools_on(group).iter();
+    pools.any(|name| kind == PoolKind::Managed || kind == PoolKind::of(name.as_str()))
+}
+
+fn selects_here(situation: Situation<'_>, scope: &Scope) -> bool {
     (situation.applies_here(scope) && scope.needs_no_pool())
         || situation.selected_by(scope).next().is_some()
 }
@@ -134,9 +162,9 @@ fn matches_nothing(situation: Situation<'_>, scope: &Scope) -> Result<Option<Str
         .filter(|it| (&it.target, &it.cluster) != (&snapshot.target, &snapshot.cluster.name));
     Ok(match &census.unread[..] {
         _ if others.any(|site| select::matches(scope, site)) => None,
-        [] => Some("match no node group anywhere".into()),
+        [] => Some("no node group anywhere".into()),
         unread => Some(format!(
-            "match none of the node groups that could be read (not {})",
+            "none of the node groups that could be read (not {})",
             text::list(unread, 3)
         )),
     })

@@ -74,6 +74,10 @@ fn a_label_region_or_cluster_that_matches_nothing_is_held_and_a_true_narrowing_i
         declare(selector);
         assert_eq!(scene.apply(&[]).codes("held"), ["selects_nothing"; 2], "{selector}");
     }
+    declare("cluster: [staging, prd*]");
+    let pass =
+        scene.apply(&["--cluster", "prod"]).says("its entry `prd*` matches no node group anywhere");
+    assert_eq!(pass.codes("held"), ["selects_nothing"]);
     declare("cluster: staging");
     scene.apply(&["--cluster", "prod"]).success();
     assert_eq!(scene.ours(&group), [""; 0]);

@@ -8,6 +8,7 @@
 //! group sg-a KEY=VALUE …              a new group, or more tags and rules for an earlier one
 //!   ingress tcp 22 10.0.0.0/8 us=1    a rule of that group, with each owner's claim
 //! node karpenter/spot sg-a sg-b       the groups on each interface; `-` for no cluster's node
+//! pod sg-a eni-1                      a pod's own interface, and the trunk that it branches from
 //! service sg-a an RDS instance        an interface of no instance, and its description
 //! ```
 //!
@@ -93,6 +94,11 @@ impl Scene {
                 }
                 ["ingress" | "egress", ..] => self.rule(&words.join(" "), &pairs),
                 ["node", pool, ref interfaces @ ..] => self.node(pool, interfaces),
+                ["pod", groups, trunk] => {
+                    self.interface(Holder::Pod, ids(groups), "");
+                    self.interfaces.last_mut().unwrap().tags =
+                        [("vpcresources.k8s.aws/trunk-eni-id", trunk)].into_iter().collect();
+                }
                 ["service", groups, ref description @ ..] => {
                     self.interface(Holder::Service, ids(groups), &description.join(" "));
                 }

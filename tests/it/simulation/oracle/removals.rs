@@ -295,7 +295,10 @@ impl Removal<'_> {
             let later = holder.rules.iter().chain(gone).filter(|it| comes_later(holder, it));
             there.chain(later).filter(|it| it.permission.egress).cloned().collect()
         };
-        let mut loss = staying(group).is_empty().then(|| "its group's last egress".to_owned());
+        // A grant that ends leaves the group as it found it.
+        let is_a_grant = rule.tags.values().any(|it| it.starts_with("grant:"));
+        let mut loss = (staying(group).is_empty() && !is_a_grant)
+            .then(|| "its group's last egress".to_owned());
         let profiles =
             model.pools.values().flat_map(|pool| pool.profiles.iter().map(move |it| (pool, it)));
         let mut machines: Vec<(&str, Vec<&Group>)> = profiles
@@ -318,8 +321,8 @@ impl Removal<'_> {
                 (it.protocol == "-1"
                     || (it.protocol == protocol && (it.from..=it.to).contains(&port)))
                     && !(beyond && model.belongs_to_cluster(&it.peer))
-// Machines without IPv6 addresses cannot leave by an IPv6 rule.
-&& (!it.peer.contains(':') || model.aws.ipv6_vpcs.contains(&group.vpc))
+                    // Machines without IPv6 addresses cannot leave by an IPv6 rule.
+                    && (!it.peer.contains(':') || model.aws.ipv6_vpcs.contains(&group.vpc))
             };
             for (name, groups) in machines.iter().filter(|_| opens(rule)) {
                 if !groups.iter().any(|it| staying(it).iter().any(opens)) {
