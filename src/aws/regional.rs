@@ -218,6 +218,7 @@ impl Cloud for Regional {
         let request = request.max_results(EC2_PAGE).set_next_token(token);
         let reply = self.caller.call(api, request.send()).await?;
         let mut interfaces = required(api, "its list", reply.network_interfaces)?;
+        // A NAT gateway's, for one, has no group.
         interfaces.retain(|interface| !interface.groups().is_empty());
         page(api, Some(interfaces), reply.next_token, decode::interface)
     }

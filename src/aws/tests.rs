@@ -151,8 +151,9 @@ async fn the_fence_stops_a_retry_of_a_write_and_no_read() {
 
 #[tokio::test]
 async fn a_reply_that_lacks_a_part_is_never_an_empty_answer() {
-    let interface = "<networkInterfaceSet><item><networkInterfaceId>eni-1</networkInterfaceId>\
-        <groupSet/></item></networkInterfaceSet>";
+    // It lacks its id. One that lacks groups is no fault: a NAT gateway's has none.
+    let interface = "<networkInterfaceSet><item><groupSet><item><groupId>sg-1</groupId></item>\
+        </groupSet></item></networkInterfaceSet>";
     let (cloud, _) = cloud([
         (200, "{}".into()),
         (200, String::new()),
