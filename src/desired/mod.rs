@@ -18,8 +18,8 @@ pub use peers::Peers;
 
 use crate::config::{Config, PeerSpec, Rule, Scope};
 use crate::model::{
-    AccountId, Claim, ClaimKey, Claims, ClusterName, Findings, GroupId, Interface, LiveRule,
-    NodeGroupName, Permission, Snapshot,
+    AccountId, Claim, ClaimKey, Claims, ClusterName, Findings, GroupId, GroupKind, Interface,
+    LiveRule, NodeGroupName, Peer, Permission, Snapshot,
 };
 use crate::placement::Placement;
 use crate::policy::Judge;
@@ -100,6 +100,16 @@ impl<'a> Situation<'a> {
                     })
             })
         })
+    }
+
+    /// For a rule of ours on an own group: the same rule of ours on the cluster security group.
+    pub fn twin_on_the_cluster_group(self, live: &LiveRule) -> Option<&'a LiveRule> {
+        let id = self.snapshot.cluster.security_group.as_ref()?;
+        let is_own = self.placement.kind(&live.group) == GroupKind::Own && self.is_ours(live);
+        let to_itself = (live.permission.peer.group() == Some(&live.group))
+            .then(|| Permission { peer: Peer::Group(id.clone()), ..live.permission.clone() });
+        let forms = to_itself.iter().chain([&live.permission]).filter(|_| is_own);
+        forms.filter_map(|it| self.snapshot.rule(id, it)).find(|it| self.is_ours(it))
     }
 
     /// Whether a pass of ours has claimed it, and the claim stands.

@@ -11,7 +11,7 @@
 use super::expand::{Applied, Expansion, Item};
 use super::{Extent, Situation, lookup};
 use crate::config::Rule;
-use crate::model::{GroupId, GroupKind, Peer, Permission, PoolKind};
+use crate::model::{GroupId, GroupKind, LiveRule, PoolKind, Traffic};
 use crate::placement::{CarriedGroup, Carrier, Nodes};
 
 /// The shared groups on which copies of this rule are kept.
@@ -51,11 +51,7 @@ impl<'a> Expansion<'a, '_> {
             let takes_all = (has_copy && !offered.contains(id) && self.may_serve_others(id, group))
                 || (rule.scope.is_cluster_wide() && self.awaits_managed_nodes(group));
             let going = if rule.is_grant { Vec::new() } else { self.going_from(id, group) };
-            let replaces = |traffic| {
-                going
-                    .iter()
-                    .any(|it| it.direction == rule.direction && it.traffic.overlaps(traffic))
-            };
+            let replaces = |traffic| going.iter().any(|it| overlaps(it, rule, traffic));
             if !takes_all && !rule.traffic.iter().copied().any(replaces) {
                 continue;
             }
@@ -111,17 +107,15 @@ impl<'a> Expansion<'a, '_> {
 
     /// Whether what is `going` from the cluster group is no earlier form of this permission: own groups
     /// have the permission already, and none of them is losing the same.
-    fn is_unedited(&self, item: Item<'a, '_>, id: &GroupId, going: &[&Permission]) -> bool {
+    fn is_unedited(&self, item: Item<'a, '_>, id: &GroupId, going: &[&LiveRule]) -> bool {
         let groups = self.situation.placement.groups.iter();
         let mut own = groups.filter(|(_, it)| it.kind == GroupKind::Own);
         let loses_the_same = |(own, group): (&GroupId, &'a CarriedGroup)| {
-            self.going_from(own, group).into_iter().any(|it| {
-                let moved = Permission { peer: Peer::Group(id.clone()), ..it.clone() };
-                it.direction == item.rule.direction
-                    && it.traffic.overlaps(item.traffic)
-                    && (going.contains(&it)
-                        || (it.peer.group() == Some(own) && going.contains(&&moved)))
-            })
+            let twins = self
+                .going_from(own, group)
+                .into_iter()
+                .filter_map(|it| self.situation.twin_on_the_cluster_group(it));
+            twins.filter(|it| going.contains(it)).any(|it| overlaps(it, item.rule, item.traffic))
         };
         self.is_the_cluster_group(id)
             && own.clone().any(|(own, _)| self.live(item, own).is_some())
@@ -136,7 +130,7 @@ impl<'a> Expansion<'a, '_> {
     }
 
     /// Our rules that an edit has dropped.
-    fn going_from(&self, id: &GroupId, group: &'a CarriedGroup) -> Vec<&'a Permission> {
+    fn going_from(&self, id: &GroupId, group: &'a CarriedGroup) -> Vec<&'a LiveRule> {
         let desired = &self.desired;
         let going = group.rules.iter().filter(|rule| {
             let permission = &rule.permission;
@@ -145,6 +139,10 @@ impl<'a> Expansion<'a, '_> {
                 && permission.peer.group().is_none_or(|peer| !desired.doomed.contains(peer))
                 && self.situation.is_ours(rule)
         });
-        going.map(|rule| &rule.permission).collect()
+        going.collect()
     }
+}
+
+fn overlaps(live: &LiveRule, rule: &Rule, traffic: Traffic) -> bool {
+    live.permission.direction == rule.direction && live.permission.traffic.overlaps(traffic)
 }

@@ -20,14 +20,10 @@ pub(super) fn missing<'a>(
 ) -> Result<Vec<Keep<'a>>, Need> {
     let mut keeps = Vec::new();
     for (group, mut removals) in by_group(going) {
-        let gaps: Vec<_> =
-            case.desired.gaps.iter().filter(|gap| is_on(case.situation, gap, group)).collect();
         let replacing = |removal: &Removal<'_>| -> Vec<&Gap<'_>> {
             let waits = !removal.cause.is_routine() && removal.how != Leave::Unclaim;
-            gaps.iter()
-                .copied()
-                .filter(|gap| waits && gap.may_replace(&removal.rule.permission))
-                .collect()
+            let gaps = case.desired.gaps.iter();
+            gaps.filter(|gap| waits && waits_for(case.situation, removal.rule, gap)).collect()
         };
         keeps.extend(full_group(case, group, &mut removals, replacing));
         keeps.extend(waiting(&removals, |removal| {
@@ -44,6 +40,17 @@ pub(super) fn missing<'a>(
     Ok(keeps)
 }
 
+/// A rule's old form also stays on own groups while the cluster group lacks the new one. It
+/// is what tells the next pass that the old rule there is a copy, and is to be replaced.
+fn waits_for(situation: Situation<'_>, live: &LiveRule, gap: &Gap<'_>) -> bool {
+    let is_evidence = || {
+        let twin =
+            situation.twin_on_the_cluster_group(live).filter(|_| gap.rule.scope.groups.is_empty());
+        twin.is_some_and(|twin| matches!(&gap.extent, Extent::Group(id) if *id == twin.group))
+    };
+    gap.may_replace(&live.permission) && (is_on(situation, gap, &live.group) || is_evidence())
+}
+
 fn is_on(situation: Situation<'_>, gap: &Gap<'_>, group: &GroupId) -> bool {
     let placement = situation.placement;
     // A node group whose groups are not all known may turn out to carry any shared one.
@@ -54,13 +61,6 @@ fn is_on(situation: Situation<'_>, gap: &Gap<'_>, group: &GroupId) -> bool {
     };
     match &gap.extent {
         Extent::Pool => gap.pool.is_some_and(may_carry),
-        // The old rule's copies on own groups are what shows that the one there is a copy too.
-        Extent::Group(id)
-            if situation.snapshot.cluster.security_group.as_ref() == Some(id)
-                && gap.rule.scope.groups.is_empty() =>
-        {
-            id == group || placement.kind(group) == GroupKind::Own
-        }
         Extent::Group(id) => id == group,
         Extent::SomeNamedGroup => {
             placement.kind(group) == GroupKind::Outside
@@ -121,10 +121,8 @@ pub(super) fn declared_peers<'a>(
     let mut keeps = Vec::new();
     let rules = situation.config.rules.iter().filter(|it| !it.has_expired(situation.now));
     // Where a rule is lacking, `missing` keeps what overlaps it, whatever the peers.
-    let is_awaited = |live: &LiveRule| {
-        let mut gaps = case.desired.gaps.iter();
-        gaps.any(|gap| gap.may_replace(&live.permission) && is_on(situation, gap, &live.group))
-    };
+    let is_awaited =
+        |live: &LiveRule| case.desired.gaps.iter().any(|gap| waits_for(situation, live, gap));
     for rule in rules.filter(|it| it.peer_pools().next().is_some()) {
         let trial = Trial::new(situation, going, |it| {
             it.cause.is_an_edit() && rule.has_ports_of(&it.rule.permission) && !is_awaited(it.rule)

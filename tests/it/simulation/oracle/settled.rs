@@ -143,7 +143,17 @@ fn belongs(model: &Model, group: &Group, rule: &Rule, report: &Report) -> Verdic
                 })
             })
         };
-        need.profile.contains(&*group.id)
+        // A claimed rule also waits with its copy on the cluster group, for what is to replace that.
+        let cluster_group = model.aws.groups.get(model.cluster.security_group.as_ref().unwrap());
+        let has_a_copy = cluster_group.is_some_and(|it| {
+            need.profile.contains(&*it.id)
+                && !need.rule.names_a_group()
+                && claim.is_some()
+                && it.rules.iter().any(|it| {
+                    overlap(&it.permission, &rule.permission) && model.claim(it).is_some()
+                })
+        });
+        (need.profile.contains(&*group.id) || has_a_copy)
             && overlap(&need.rule.traffic, &rule.permission)
             && (!(need.is_due && need.is_met() && need.rules().all(is_everywhere))
                 || is_refused_somewhere(model, need))
