@@ -8,13 +8,16 @@ use wildmatch::WildMatch;
 use super::makers::{maker, prefix_of};
 use crate::import::draft::{ALL, Body, Draft, Harvest, Peer, by_prefix};
 use crate::model::{
-    self, Code, Finding, GroupId, GroupKind, LiveRule, NodeGroupName, Permission, Snapshot, text,
+    self, Claim, ClaimKey, Code, Finding, GroupId, GroupKind, LiveRule, NodeGroupName, Permission,
+    Snapshot, text,
 };
 use crate::placement::{Placement, PoolState, maintainer};
 
 pub struct Cluster<'a> {
     pub snapshot: &'a Snapshot,
     pub placement: Placement,
+    /// Of the result's owner.
+    pub claim: ClaimKey,
 }
 
 /// The node groups that have a rule, each with the kind of group that holds it.
@@ -46,22 +49,33 @@ impl Cluster<'_> {
             };
             let is_self =
                 rule.permission.peer.group() == Some(&rule.group) && holders.iter().all(is_sole);
-            let mut body = Draft::new(String::new(), rule.permission.direction).body;
-            body.traffic.insert(rule.permission.traffic);
-            body.peers.insert(if is_self && !is_fixed {
-                Peer::Holder
-            } else {
-                self.peer(&rule.permission.peer)
-            });
-            body.description = rule.description.as_deref().map(Into::into);
-            let copies = rules.entry(body).or_default();
+            let peer =
+                if is_self && !is_fixed { Peer::Holder } else { self.peer(&rule.permission.peer) };
+            let copies = rules.entry(draft(rule, peer).body).or_default();
             if self.is_cluster_group(&rule.group) {
                 copies.on_cluster_group = Some(holders.clone());
             } else {
                 copies.elsewhere.extend(holders);
             }
         }
-        rules.into_iter().flat_map(|(body, copies)| self.select(body, &copies)).collect()
+        let on_nodes = rules.into_iter().flat_map(|(body, copies)| self.select(body, &copies));
+        on_nodes.chain(self.on_outside_groups()).collect()
+    }
+
+    /// Only those that the owner has claimed: the rest are their keeper's.
+    fn on_outside_groups(&self) -> impl Iterator<Item = Body> {
+        let groups = self.placement.groups.values().filter(|it| it.kind == GroupKind::Outside);
+        let claimed = groups.flat_map(|it| it.rules.iter()).filter(|rule| {
+            matches!(
+                rule.tags.get(self.claim.as_str()).map(Claim::read),
+                Some(Claim::Wanted | Claim::Until(_))
+            )
+        });
+        claimed.map(|rule| {
+            let mut draft = draft(rule, self.peer(&rule.permission.peer));
+            draft.put_on_group(&rule.group.to_string());
+            draft.body
+        })
     }
 
     fn is_cluster_group(&self, group: &GroupId) -> bool {
@@ -99,6 +113,12 @@ impl Cluster<'_> {
                     .map(|it| of_makers.entry((it, group)).or_default().push(&rule.permission))
                     .is_none()
             });
+            for rule in rules.extract_if(.., |rule| is_only_granted(rule)) {
+                harvest.warn(
+                    cluster,
+                    format!("{} on {group} is a grant, not imported", rule.permission),
+                );
+            }
             let holders: Holders = carried
                 .pools
                 .iter()
@@ -213,4 +233,26 @@ impl Cluster<'_> {
             && self.placement.groups_of(name, kind).len() == 1;
         (is_its_one && !name.as_str().eq_ignore_ascii_case(ALL)).then_some(name)
     }
+}
+
+/// All but its place. A rule that closes by itself goes on doing so.
+fn draft(rule: &LiveRule, peer: Peer) -> Draft {
+    let mut draft = Draft::new(String::new(), rule.permission.direction);
+    let body = &mut draft.body;
+    body.traffic.insert(rule.permission.traffic);
+    body.peers.insert(peer);
+    body.description = rule.description.as_deref().map(Into::into);
+    let declared = unreleased(rule).filter(|it| !matches!(it, Claim::Grant(_)));
+    if let Some(Claim::Until(time)) = declared.reduce(Claim::or_longer) {
+        body.extra.insert("expires".into(), time.to_string());
+    }
+    draft
+}
+
+fn is_only_granted(rule: &LiveRule) -> bool {
+    unreleased(rule).next().is_some() && unreleased(rule).all(|it| matches!(it, Claim::Grant(_)))
+}
+
+fn unreleased(rule: &LiveRule) -> impl Iterator<Item = Claim> {
+    rule.tags.claims().map(|(_, claim)| claim).filter(|it| *it != Claim::Released)
 }

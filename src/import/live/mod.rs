@@ -14,7 +14,8 @@ use super::render::{Head, list};
 use super::scalar::quote;
 use crate::config::{Config, Patterns};
 use crate::model::{
-    AccountId, Action, Code, Direction, Finding, Findings, GroupKind, Snapshot, Traffic, text,
+    AccountId, Action, ClaimKey, Code, Direction, Finding, Findings, GroupKind, Snapshot, Traffic,
+    text,
 };
 use crate::placement::Placement;
 use crate::report::Report;
@@ -45,7 +46,8 @@ pub fn live(report: &Report, config: &Config, accounts: &[AccountId]) -> Importe
     let mut sites: BTreeMap<Body, BTreeSet<usize>> = BTreeMap::new();
     let mut attach = false;
     for (site, snapshot) in snapshots.iter().enumerate() {
-        let cluster = Cluster { snapshot, placement: Placement::of(snapshot, config) };
+        let claim = ClaimKey::new(&config.owner, &snapshot.cluster.name);
+        let cluster = Cluster { snapshot, placement: Placement::of(snapshot, config), claim };
         attach |=
             cluster.placement.groups.values().any(|carried| carried.kind == GroupKind::Attached);
         for body in cluster.rules(&mut harvest) {

@@ -258,3 +258,33 @@ fn eksctls_rules_stay_out() {
     assert_eq!(rules(&output), ["ingress-tcp-22: ingress tcp 22 <> 10.60.192.0/28 @ all"]);
     output.says("nodes: all").says("eksctl keeps");
 }
+
+#[test]
+fn what_closes_by_itself_still_does_and_an_outside_group_keeps_the_owners_rules() {
+    const CLAIM: &str = "nodegate/platform/prod";
+    let sim = Sim::start();
+    let orders = sim.with(|aws| {
+        aws.add_cluster("prod");
+        let (db, orders) =
+            (aws.add_remote_access_node_group("prod", "db"), aws.add_group("orders"));
+        aws.add_rule(&db, SSH).tag(CLAIM, "until:2099-01-01T00:00:00Z");
+        aws.add_rule(&db, "ingress tcp 3389 192.0.2.7/32").tag(CLAIM, "grant:2099-01-01T00:00:00Z");
+        aws.group(&orders).tag("nodegate/allow/platform", "true");
+        aws.add_rule(&orders, &format!("ingress tcp 5432 {db}")).tag(CLAIM, "1");
+        aws.add_rule(&orders, "ingress tcp 5432 192.0.2.0/24");
+        orders
+    });
+    let import = ["import", "--live", "--cluster", "prod", "--owner", "platform"];
+    let output = Nodegate::new(&sim)
+        .run(&import)
+        .success()
+        .says("expires: 2099-01-01T00:00:00Z")
+        .says("is a grant");
+    assert_eq!(
+        rules(&output),
+        [
+            "ingress-tcp-22: ingress tcp 22 <> 10.60.192.0/28 @ all".into(),
+            format!("ingress-tcp-5432: ingress tcp 5432 <> nodes:db @ group:{orders}"),
+        ]
+    );
+}
