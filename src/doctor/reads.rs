@@ -69,7 +69,7 @@ impl Doctor<'_> {
                     cloud.prefix_list_entries(&id, None).await,
                 ),
                 None => {
-                    Check::not_tried(Api::GetManagedPrefixListEntries, "no prefix list was found")
+                    Check::not_tried(Api::GetManagedPrefixListEntries, "no rule has a prefix list")
                 }
             },
         ]);

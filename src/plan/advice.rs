@@ -80,6 +80,9 @@ fn no_effect(situation: Situation<'_>, desired: &Desired<'_>) -> Vec<Finding> {
                     GroupKind::Outside | GroupKind::Other => {
                         "nodegate may not write to that group: close it where it is managed"
                     }
+                    _ if situation.config.exclusive.shared => {
+                        "take in all that carry that group, with `discovery.nodes` and the selectors of `exclusive`"
+                    }
                     _ => "set `exclusive.shared: true`, for all the node groups that carry it",
                 };
                 warnings.push(Finding::new(Code::NoEffect, message).fix(fix).on(group).of(undone));

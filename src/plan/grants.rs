@@ -77,17 +77,29 @@ pub fn warnings(situation: Situation<'_>, desired: &Desired<'_>) -> Vec<Finding>
         desired.wanted.iter().flat_map(|(group, all)| all.keys().map(move |it| (group, it)));
     let live = wanted.filter_map(|(group, permission)| situation.snapshot.rule(group, permission));
     let warn = |rule: &LiveRule| {
-        let is_for_good = is_someone_elses(situation, rule)
-            || rule.tags.claims().any(|(_, it)| it == Claim::Wanted);
+        let longest = rule
+            .tags
+            .claims()
+            .map(|(_, it)| it)
+            .filter(|it| it.stands(situation.now))
+            .reduce(Claim::or_longer);
+        let asked = lookup(&desired.wanted, &rule.group, &rule.permission)?.claim?.end();
+        let until = match longest.and_then(Claim::end) {
+            _ if is_someone_elses(situation, rule) || longest == Some(Claim::Wanted) => {
+                String::new()
+            }
+            Some(end) if Some(end) > asked => format!(" until {end}"),
+            _ => return None,
+        };
         let message = format!(
-            "{} is open on {} without this grant, and will not close with it",
+            "{} is open on {}{until} without this grant, and will not close with it",
             rule.permission, rule.group
         );
-        is_for_good.then(|| {
+        Some(
             Finding::new(Code::NoEffect, message)
                 .on(&rule.group)
-                .of(situation.placement.pools_on(&rule.group))
-        })
+                .of(situation.placement.pools_on(&rule.group)),
+        )
     };
     live.filter_map(warn).collect()
 }

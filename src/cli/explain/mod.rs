@@ -85,7 +85,9 @@ pub async fn run(global: &Global, args: &Args) -> ExitCode {
     {
         findings.errors.push(unknown(peer.as_str(), &known, &report));
     }
-    findings.errors.extend(args.expect.map(|it| unexpected(it, &node_groups)).unwrap_or_default());
+    findings.errors.extend(
+        args.expect.map(|it| unexpected(it, &node_groups, pools.is_glob())).unwrap_or_default(),
+    );
     let code = output::exit_code(findings.is_ok());
     if global.output == Output::Json {
         let Findings { warnings, errors, .. } = &findings;
@@ -135,7 +137,7 @@ fn bearing_on_the_answer(report: &Report, args: &Args, is_of_many: bool) -> Find
 }
 
 /// One error for each cluster.
-fn unexpected(expected: Expected, all: &[Exposure]) -> Vec<Finding> {
+fn unexpected(expected: Expected, all: &[Exposure], is_of_many: bool) -> Vec<Finding> {
     let (verdict, word) =
         if expected == Expected::Yes { (Verdict::Yes, "yes") } else { (Verdict::No, "no") };
     let differs = |it: &&Exposure| {
@@ -147,9 +149,18 @@ fn unexpected(expected: Expected, all: &[Exposure]) -> Vec<Finding> {
         let message =
             format!("the answer is not `{word}` for {}", text::list(names.clone(), usize::MAX));
         let Exposure { account, region, cluster, name, .. } = all[0];
-        let finding = Finding::new(Code::UnexpectedAnswer, message)
-            .of(names)
-            .fix(format!("ask the same of `{name}` alone, to see its rules"));
+        let is_met_in_part = all[0]
+            .answers
+            .iter()
+            .any(|it| it.direction == Direction::Ingress && it.verdict == verdict);
+        let fix = match expected {
+            Expected::Yes if is_met_in_part => {
+                "a port stands for TCP and UDP: choose one with `--protocol`".into()
+            }
+            _ if is_of_many => format!("ask the same of `{name}` alone, to see its rules"),
+            _ => format!("every answer on ingress must be a plain `{word}`"),
+        };
+        let finding = Finding::new(Code::UnexpectedAnswer, message).of(names).fix(fix);
         Finding {
             account: Some(account.clone()),
             region: Some(region.clone()),

@@ -5,6 +5,7 @@ mod findings;
 pub mod preview;
 pub mod table;
 
+use std::collections::BTreeSet;
 use std::fmt::Write;
 
 use anstyle::{AnsiColor, Style};
@@ -135,10 +136,11 @@ pub fn tallies(findings: &Findings) -> String {
 
 /// The ids of the rules that a report changed, for whoever manages them next.
 pub fn rule_ids(report: &Report) -> String {
-    let mut out = String::new();
+    let (mut out, mut seen) = (String::new(), BTreeSet::new());
     for change in report.changes() {
         if let Some(rule) = &change.rule
             && let Some(id) = &rule.rule_id
+            && seen.insert(id)
         {
             let _ = writeln!(
                 out,

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use crate::desired::Situation;
-use crate::model::{ClaimKey, LiveRule};
+use crate::model::{Claim, ClaimKey, LiveRule};
 use crate::plan::removals::{Cause, Removal};
 use crate::plan::{Leave, Step, Write};
 
@@ -42,12 +42,21 @@ impl Cleared {
     }
 
     pub(in crate::plan) fn step(self, situation: Situation<'_>) -> Step {
+        let has_a_time = self.rule.tags.claims().all(|(_, it)| it != Claim::Wanted)
+            && self
+                .rule
+                .tags
+                .get(self.claim.as_str())
+                .is_some_and(|it| Claim::read(it).end().is_some());
         let reason = match (self.how, self.cause) {
             (Leave::Release, Cause::GrantEnded) => {
                 "the grant is ended; the rule is wanted without it"
             }
             (_, Cause::GrantEnded) => "the grant is ended",
             (Leave::Release, _) => "claim released; another owner or a grant keeps the rule",
+            (Leave::Unclaim, _) if has_a_time => {
+                "claim deleted; the rule stays, and no longer closes by itself"
+            }
             (Leave::Unclaim, _) => "claim deleted; the rule stays",
             (_, Cause::Undeclared) => "no longer declared",
             (_, Cause::Exclusive) => "not declared, and exclusive is on",

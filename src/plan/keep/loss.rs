@@ -158,5 +158,10 @@ pub fn keeping_rule(
         }
         _ => ("node_group", "all"),
     };
-    format!("`{}`", rule_text(&[place], direction, traffic, (peer_key(peer), &[peer.to_string()])))
+    let is_wider = place.1 == "all" && placement.managed().any(|(name, _)| !pools.contains(name));
+    let text = rule_text(&[place], direction, traffic, (peer_key(peer), &[peer.to_string()]));
+    format!(
+        "`{text}`{}",
+        if is_wider { " (which opens it on the other node groups too)" } else { "" }
+    )
 }

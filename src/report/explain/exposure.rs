@@ -234,7 +234,12 @@ impl Inquiry<'_> {
     /// A claim for another cluster, on a group that both carry, reads `owner/cluster`.
     fn owners(&self, rule: &LiveRule) -> Vec<String> {
         let here = &self.situation.snapshot.cluster.name;
-        let claims = rule.tags.claims().filter(|(_, claim)| claim.stands(self.situation.now));
+        // A rule that has lapsed is still its last owners'.
+        let has_lapsed = self.situation.claims(rule).has_lapsed;
+        let claims = rule
+            .tags
+            .claims()
+            .filter(|(_, it)| it.stands(self.situation.now) || (has_lapsed && it.end().is_some()));
         let owner = |(key, _): (&str, Claim)| {
             let (owner, cluster) = ClaimKey::split(key)?;
             let is_here =

@@ -74,7 +74,9 @@ fn of_two_grants_the_longer_counts_and_end_closes_it() {
     scene.declare(&[]);
     grant(&scene, "--for 2h --reason one").success();
     let first = claims(&scene, &group);
-    assert_eq!(grant(&scene, "--for 1h").success().json()["changed"], false);
+    let shorter =
+        grant(&scene, "--for 1h").success().says(&format!("until {}", &first[0]["grant:".len()..]));
+    assert_eq!(shorter.json()["changed"], false);
     grant(&scene, "--for 3h --reason two").success();
     assert!(claims(&scene, &group) > first);
     assert_eq!(scene.aws(|aws| aws.rule(&group, SSH).description.clone()).unwrap(), "two");
@@ -154,4 +156,19 @@ fn under_attach_it_gets_a_group_that_new_nodes_get_too_and_that_goes_with_it() {
     let_grants_lapse(&scene, &group);
     scene.once().success();
     assert!(scene.aws(|aws| !aws.groups.contains_key(&group)));
+}
+
+#[test]
+fn a_lapsed_grant_has_its_owner_and_handing_it_over_says_that_it_will_stay_open() {
+    let (scene, group) = Scene::with_default();
+    scene.declare(&[]);
+    grant(&scene, "--for 1h").success();
+    scene
+        .nodegate
+        .run_json(&["release", "--keep-rules", "--dry-run"])
+        .says("no longer closes by itself");
+    let explain =
+        ["explain", "default", "--port", "22", "--peer", "203.0.113.7", "--expect", "yes"];
+    let_grants_lapse(&scene, &group);
+    scene.nodegate.run(&explain).exits(1).says("platform's rule").says("`--protocol`");
 }
