@@ -17,6 +17,7 @@ ROOT = Path(__file__).resolve().parent.parent
 BEFORE = """
 owner: platform
 clusters: [prod]
+discovery: {nodes: managed}
 rules:
   postgres:
     {node_group: db, type: ingress, protocol: tcp, ports: [5432],
@@ -28,6 +29,7 @@ rules:
 AFTER = """
 owner: platform
 clusters: [prod]
+discovery: {nodes: managed}
 rules:
   postgres:
     {node_group: db, type: ingress, protocol: tcp, ports: [5432],

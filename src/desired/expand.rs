@@ -237,7 +237,11 @@ impl<'a> Expansion<'a, '_> {
                         .cluster
                         .node_group(name.as_str())
                         .is_some_and(|it| !it.is_drained());
-                    gap = gap.or(lack(Cause::Draining).filter(|_| there.is_none() && is_draining));
+                    let is_lacking = there.is_none_or(|it| {
+                        placement.attached(name) == Some(it)
+                            && !peers::is_on_every_node(self.situation, name)
+                    });
+                    gap = gap.or(lack(Cause::Draining).filter(|_| is_lacking && is_draining));
                 }
                 None if places.is_homeless => gap = lack(homelessness(places, name)),
                 None => {

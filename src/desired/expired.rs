@@ -14,9 +14,7 @@ pub fn live_rules(situation: Situation<'_>) -> ByGroup<&Rule> {
             let groups = situation.selected_by(&rule.scope).flat_map(|it| placement.carried_by(it));
             let shared = shared::groups_for(situation, rule).into_iter().map(|(id, _)| id);
             let stranded = situation.snapshot.rules.keys().filter(|id| {
-                situation.applies_here(&rule.scope)
-                    && placement.kind(id) == GroupKind::Other
-                    && has_expired
+                situation.applies_here(&rule.scope) && placement.kind(id) == GroupKind::Other
             });
             note_live(
                 situation,

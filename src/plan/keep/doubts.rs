@@ -1,6 +1,6 @@
 //! Reasons to think that this pass does not know enough.
 
-use super::{Case, Keep, Wait, waiting};
+use super::{Case, Keep, Wait, lifelines, waiting};
 use crate::desired::Situation;
 use crate::model::{ClaimKey, Code, GroupId, GroupKind, NodeGroupName, Phase, Snapshot};
 use crate::placement::{PoolState, names_pool};
@@ -39,6 +39,13 @@ pub(super) fn pass_in_doubt<'a>(
     Ok(waiting(going, |removal| match removal.cause {
         _ if removal.rule.id.is_none() => {
             Some(in_doubt("this pass added it, and EC2 does not show it yet", "run again"))
+        }
+        // The guard for lifelines cannot judge by a listing that is short.
+        Cause::Lapsed
+            if snapshot.short.is_some()
+                && lifelines::ports().overlaps(removal.rule.permission.traffic) =>
+        {
+            failure(snapshot, history)
         }
         // The rule itself says that its time is up, whatever else is unknown.
         Cause::Lapsed => None,

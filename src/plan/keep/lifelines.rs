@@ -24,7 +24,7 @@ pub(super) fn all<'a>(case: &Case<'a, '_>, going: &[Removal<'a>]) -> Result<Vec<
         Direction::Egress => config.limits.protect_egress,
         Direction::Ingress => config.limits.protect_lifelines,
     };
-    let ports: Packets = [HTTPS, KUBELET].into_iter().chain(DNS).collect();
+    let ports = ports();
     let vital: Vec<_> = Trial::in_turn(situation, going, |it| {
         is_guarded(it) && ports.overlaps(it.rule.permission.traffic)
     })
@@ -54,6 +54,10 @@ pub(super) fn all<'a>(case: &Case<'a, '_>, going: &[Removal<'a>]) -> Result<Vec<
         cuts.load_balancers(&unnamed_ingress, &around);
     }
     Ok(cuts.by_group.into_values().map(Cut::keep).collect())
+}
+
+pub(super) fn ports() -> Packets {
+    [HTTPS, KUBELET].into_iter().chain(DNS).collect()
 }
 
 /// This one, and any other whose machines carry the group.

@@ -61,6 +61,10 @@ fn is_on(situation: Situation<'_>, gap: &Gap<'_>, group: &GroupId) -> bool {
     };
     match &gap.extent {
         Extent::Pool => gap.pool.is_some_and(may_carry),
+        // Nodes that carry a named group may get its traffic through their other groups.
+        Extent::Group(id) if !gap.rule.scope.groups.is_empty() => {
+            id == group || placement.pools_on(id).iter().any(may_carry)
+        }
         Extent::Group(id) => id == group,
         Extent::SomeNamedGroup => {
             placement.kind(group) == GroupKind::Outside
@@ -159,15 +163,26 @@ fn lost_to_peers<'a>(
         };
         pools.map(with_attached).collect()
     };
-    let is_ready = |name: &NodeGroupName| {
-        placement.pools.get(name).is_some_and(|it| it.is_managed && it.state == PoolState::Ready)
+    let is_running = |name: &NodeGroupName| {
+        let is_draining = || snapshot.nodes_of(name).is_some_and(|nodes| !nodes.is_empty());
+        placement.pools.get(name).is_some_and(|it| {
+            it.is_managed
+                && (it.state == PoolState::Ready
+                    || (it.state == PoolState::Leaving && is_draining()))
+        })
     };
     let peers =
-        ends(&|name| is_ready(name) && rule.peer_pools().any(|it| it.matches(name.as_str())));
+        ends(&|name| is_running(name) && rule.peer_pools().any(|it| it.matches(name.as_str())));
     let asked: Packets = rule.traffic.iter().copied().collect();
     let mut lost = Vec::new();
     let selected = ends(&|name| situation.selected_by(&rule.scope).any(|it| it == name));
-    let named = situation.named_by(&rule.scope).map(End::carrying);
+    let named = || situation.named_by(&rule.scope);
+    let carrying = around
+        .parties
+        .iter()
+        .map(|it| &it.end)
+        .filter(|end| named().any(|it| end.groups.contains(it)));
+    let named = carrying.cloned().chain(named().map(End::carrying));
     for holder in selected.into_iter().map(|(_, end)| end).chain(named) {
         for (name, peer) in &peers {
             let culprits =

@@ -149,6 +149,14 @@ fn the_promises_hold_in_every_history() {
     assert!(count < HISTORIES || rare.is_empty(), "too few histories reach {rare:?}");
 }
 
+/// Each once showed a fault that the first 2,000 histories do not.
+#[test]
+fn histories_that_once_broke_a_promise_keep_them() {
+    for seed in [4430, 12442, 21366, 43742, 92536] {
+        assert_eq!(run(seed, false).violation, None, "seed {seed}");
+    }
+}
+
 #[test]
 fn a_seed_always_tells_the_same_story() {
     for seed in 0..10 {

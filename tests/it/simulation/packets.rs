@@ -65,6 +65,8 @@ pub fn judge(case: &Case, write: &Write) -> Verdict {
         }
         match ended_lifeline(&before, &after) {
             Some(_) if is_approved => Ok(vec!["a lifeline ends with approval"]),
+            // Without the listing of instances, Karpenter's nodes are not known as nodes.
+            Some(_) if pass.lacks_machines => Ok(Vec::new()),
             Some(lifeline) => Err(format!("packets: it stops the lifeline from {lifeline}")),
             None => Ok(Vec::new()),
         }
@@ -87,10 +89,16 @@ pub fn what_a_hold_keeps(aws: &Region, rules: &[String]) -> &'static str {
 }
 
 fn ended_lifeline(before: &Region, after: &Region) -> Option<String> {
-    before
-        .clusters
-        .keys()
-        .find_map(|name| before.lifelines(name).difference(&after.lifelines(name)).next().cloned())
+    // As the manual says, a kubelet that only a rule from anywhere admits a node to may be closed.
+    let mut private = before.clone();
+    for group in private.groups.values_mut() {
+        group.rules.retain(|it| it.permission.egress || !it.permission.peer.ends_with("/0"));
+    }
+    before.clusters.keys().find_map(|name| {
+        let (after, private) = (after.lifelines(name), private.lifelines(name));
+        let mut ended = before.lifelines(name).into_iter().filter(|it| !after.contains(it));
+        ended.find(|it| !it.ends_with("tcp 10250 among nodes") || private.contains(it))
+    })
 }
 
 /// One packet, at the groups of one interface.

@@ -81,10 +81,10 @@ impl Region {
             self.interfaces.values().filter(|it| it.description == format!("Amazon EKS {cluster}"));
         let control_plane: Vec<_> = control_plane.flat_map(Interface::hosts).collect();
         let mut open = BTreeSet::new();
-        for (senders, receivers, packets) in [
-            (&nodes, &control_plane, &[("tcp", 443)][..]),
-            (&control_plane, &nodes, &[("tcp", 443), ("tcp", 10250)]),
-            (&nodes, &nodes, &[("tcp", 53), ("udp", 53), ("tcp", 10250)]),
+        for (senders, receivers, packets, kind) in [
+            (&nodes, &control_plane, &[("tcp", 443)][..], "to the API"),
+            (&control_plane, &nodes, &[("tcp", 443), ("tcp", 10250)], "from the API"),
+            (&nodes, &nodes, &[("tcp", 53), ("udp", 53), ("tcp", 10250)], "among nodes"),
         ] {
             for (from, to) in
                 senders.iter().flat_map(|from| receivers.iter().map(move |to| (from, to)))
@@ -92,11 +92,9 @@ impl Region {
                 let passing = packets
                     .iter()
                     .filter(|it| from.address != to.address && self.passes(from, to, **it));
-                open.extend(
-                    passing.map(|it| {
-                        format!("{} to {} on {} {}", from.address, to.address, it.0, it.1)
-                    }),
-                );
+                open.extend(passing.map(|it| {
+                    format!("{} to {} on {} {} {kind}", from.address, to.address, it.0, it.1)
+                }));
             }
         }
         open

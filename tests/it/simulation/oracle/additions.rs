@@ -44,7 +44,8 @@ pub fn claim(case: &Case, id: &str, (key, value): (&str, &str)) -> Verdict {
         let needs: Vec<_> = model.needs_for(group, &rule.permission).collect();
         require!(!needs.is_empty(), "only its own: it claims {id}, which it does not want");
         require!(
-            matches!(model.claim(rule), None | Some("0" | "1")),
+            // The second key is another tag, so a claim of an unknown format stays as it is.
+            key != model.claim_key || matches!(model.claim(rule), None | Some("0" | "1")),
             "only its own: the claim on {id} is of an unknown format"
         );
         let mut after = rule.clone();

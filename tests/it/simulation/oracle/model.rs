@@ -196,6 +196,11 @@ impl<'a> Model<'a> {
         // A profile that can take no new rule loses none that it has.
         let is_stuck = places.is_empty() && !self.groups_of(&pool.name, Kind::Own).is_empty();
         shared.retain(|it| rule.is_cluster_wide() || is_stuck || pool.is_named_by(it));
+        // Once a pool has an own group, its old nodes' attached group takes no new rule.
+        if places.is_empty() && self.has_own_group(pool) {
+            shared.extend(of_kind(Kind::Attached));
+            return (places, shared);
+        }
         // A new node runs without the attached group at first, so it is a last resort for `all`.
         if places.is_empty() || !rule.is_cluster_wide() {
             places.extend(of_kind(Kind::Attached));
@@ -358,7 +363,14 @@ impl<'a> Model<'a> {
     pub fn is_urgent(&self, group: &Group, rule: &Rule) -> bool {
         let lapsed = |need: &Need| need.is_like(&group.id, &rule.permission);
         let peer = &rule.permission.peer;
-        let is_expired = self.expired.iter().any(lapsed);
+        // Nothing says for which node group a stranded rule was, so any expired rule may be its.
+        let was_declared = |it: &DeclaredRule| {
+            it.expires.is_some_and(|time| time <= self.now)
+                && Permission { peer: peer.clone(), ..it.traffic.clone() } == rule.permission
+        };
+        let is_expired = self.expired.iter().any(lapsed)
+            || (self.kind(&group.id) == Kind::Other
+                && self.declared.rules.values().any(was_declared));
         self.has_lapsed(rule)
             || (self.claim(rule).is_some()
                 && (self.is_doomed(peer) || self.is_left_behind(peer) || is_expired))

@@ -89,7 +89,11 @@ fn is_unwanted(model: &Model, group: &Group, rule: &Rule, batch: &[String]) -> V
     if model.is_doomed(&rule.permission.peer) {
         return Ok(Vec::new());
     }
-    for need in model.needs.iter().filter(|it| it.is_protected) {
+    // Access that has run out closes, even where a rule that cannot be placed yet asks for it.
+    let counts = |it: &&Need| {
+        it.is_protected && (it.is_due || it.pool.name.is_empty() || !model.has_lapsed(rule))
+    };
+    for need in model.needs.iter().filter(counts) {
         let name = &need.pool.name;
         if !need.is_like(&group.id, &rule.permission) || !need.profile.contains(&*group.id) {
             continue;

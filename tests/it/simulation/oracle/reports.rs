@@ -4,6 +4,7 @@ use nodegate::model::{Action, Code, Finding, NodeGroupName};
 use nodegate::report::Report;
 
 use super::super::cloud::plain_permission;
+use super::super::declared::Peer;
 use super::super::pass::{Attempt, Mode};
 use super::super::write::Write;
 use super::evidence::{Basis, Case};
@@ -31,7 +32,12 @@ pub fn judge_report(case: &Case, report: &Report) -> Verdict {
         // One at a time, since a daemon remembers each node group from a different moment.
         for now in unreported(&case.model(cluster), report) {
             // Nothing gives away a short listing that lacks a group known only by its tags.
-            if case.pass.lied_to && now.pool.node_group.is_none() {
+            let has_such_a_peer = now
+                .rule
+                .peers
+                .iter()
+                .any(|it| matches!(it, Peer::NodeGroup(name) if name.contains('/')));
+            if case.pass.lied_to && (now.pool.node_group.is_none() || has_such_a_peer) {
                 continue;
             }
             case.in_cluster(cluster, Basis::Memory, |model| {

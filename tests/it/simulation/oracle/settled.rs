@@ -153,7 +153,13 @@ fn belongs(model: &Model, group: &Group, rule: &Rule, report: &Report) -> Verdic
                     overlap(&it.permission, &rule.permission) && model.claim(it).is_some()
                 })
         });
-        (need.profile.contains(&*group.id) || has_a_copy)
+        // A rule on a named group is for the nodes that carry it, which have other groups too.
+        let is_beside = need.rule.names_a_group()
+            && model
+                .pools
+                .values()
+                .any(|it| it.carries(&group.id) && need.profile.iter().any(|id| it.carries(id)));
+        (need.profile.contains(&*group.id) || has_a_copy || is_beside)
             && overlap(&need.rule.traffic, &rule.permission)
             && (!(need.is_due && need.is_met() && need.rules().all(is_everywhere))
                 || is_refused_somewhere(model, need))
@@ -184,6 +190,10 @@ fn is_attached_or_gone(model: &Model, group: &Group, owners: &[&Declared], now: 
     let Some((cluster, name)) = made_for(group).filter(|it| it.0 == model.cluster.name) else {
         return Ok(Vec::new());
     };
+    // Another owner may manage that kind of pool.
+    if name.contains('/') && !model.declared.every_kind {
+        return Ok(Vec::new());
+    }
     let id = &group.id;
     let others = model.aws.groups.values().filter(|it| it.id != *id);
     let is_referenced = others.flat_map(|it| &it.rules).any(|it| it.permission.peer == *id);
@@ -191,8 +201,14 @@ fn is_attached_or_gone(model: &Model, group: &Group, owners: &[&Declared], now: 
         require!(is_referenced, "convergence: {id} outlives its node group");
     } else if !is_in_use(model, group) {
         let mut owners = owners.iter().filter(|it| it.clusters.contains(&cluster));
-        let is_wanted =
-            owners.any(|it| is_wanted_for(&Model::new(model.aws, it, cluster, now), name));
+        let is_wanted = owners.any(|it| {
+            let model = Model::new(model.aws, it, cluster, now);
+            // A rule that may share goes on the group once that exists, though EC2 refuses it there.
+            let is_refused_there = |need: &Need| {
+                need.places.iter().any(|it| it.id == *id) && is_bad_peer(&model, need)
+            };
+            is_wanted_for(&model, name) || model.needs.iter().any(is_refused_there)
+        });
         require!(
             is_wanted || is_referenced || !group.rules.is_empty(),
             "convergence: {id} is of no use"
