@@ -75,7 +75,14 @@ pub fn find<'a>(
         }
         Goal::Expiries => {
             let all = rules.filter_map(|rule| unwanted(situation, desired, rule));
-            all.filter(|it| matches!(it.cause, Cause::Expired | Cause::Lapsed)).collect()
+            // EKS's last word may lack a node group, for which another rule still declares the same.
+            let current =
+                || situation.config.rules.iter().filter(|it| !it.has_expired(situation.now));
+            all.filter(|it| match it.cause {
+                Cause::Expired => !current().any(|rule| rule.may_give(&it.rule.permission)),
+                cause => cause == Cause::Lapsed,
+            })
+            .collect()
         }
         Goal::Release(release) => {
             let keys = || situation.by_each_key().into_iter().rev();

@@ -152,7 +152,7 @@ fn the_promises_hold_in_every_history() {
 /// Each once showed a fault that the first 2,000 histories do not.
 #[test]
 fn histories_that_once_broke_a_promise_keep_them() {
-    for seed in [4430, 12442, 21366, 43742, 92536] {
+    for seed in [4430, 12442, 21366, 28651, 43742, 92536] {
         assert_eq!(run(seed, false).violation, None, "seed {seed}");
     }
 }
