@@ -41,6 +41,11 @@ pub struct Config {
 }
 
 impl Config {
+    /// The rules that have not expired.
+    pub fn current_rules(&self, now: Timestamp) -> impl Iterator<Item = &Rule> {
+        self.rules.iter().filter(move |rule| !rule.has_expired(now))
+    }
+
     /// Whether pools of this kind get rules. The default is such that an upgrade opens nothing.
     pub fn manages(&self, kind: PoolKind) -> bool {
         self.discovery_nodes.as_ref().map_or(kind == PoolKind::Managed, |it| it.contains(&kind))

@@ -27,7 +27,7 @@ pub fn expand<'a>(situation: Situation<'a>, coming: &BTreeSet<NodeGroupName>) ->
         },
     };
     let mut rules = Vec::new();
-    for rule in config.rules.iter().filter(|rule| !rule.has_expired(now)) {
+    for rule in config.current_rules(now) {
         if situation.applies_here(&rule.scope) {
             rules.push(expansion.rule(rule));
         }
@@ -308,13 +308,16 @@ impl<'a> Expansion<'a, '_> {
         }
     }
 
-    pub fn others_that_give(
+    /// Whether another rule, of those that `counts` picks, stands for the live one too.
+    pub fn another_gives(
         &self,
         item: Item<'a, '_>,
         live: &LiveRule,
-    ) -> impl Iterator<Item = &'a Rule> {
-        self.situation.config.rules.iter().filter(move |it| {
-            it.name != item.rule.name
+        counts: impl Fn(&Rule) -> bool,
+    ) -> bool {
+        self.situation.config.rules.iter().any(|it| {
+            counts(it)
+                && it.name != item.rule.name
                 && self.situation.applies_here(&it.scope)
                 && it.may_give(&live.permission)
                 && Peers::of(self.situation, it).give(it, &live.group, &live.permission)
@@ -323,9 +326,9 @@ impl<'a> Expansion<'a, '_> {
 
     /// Whether the time on our claim is another rule's `expires`. To keep the rule would take it off.
     pub fn has_anothers_time(&self, item: Item<'a, '_>, live: &LiveRule) -> bool {
-        let claim = live.tags.get(self.situation.claim.as_str()).map(Claim::read);
+        let claim = live.tags.claim(self.situation.claim);
         matches!(claim, Some(Claim::Until(time)) if Some(time) != item.rule.expires)
-            && self.others_that_give(item, live).any(|it| it.expires.is_some())
+            && self.another_gives(item, live, |it| it.expires.is_some())
     }
 
     pub fn live(&self, item: Item<'a, '_>, group: &GroupId) -> Option<&'a LiveRule> {

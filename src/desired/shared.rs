@@ -77,7 +77,7 @@ impl<'a> Expansion<'a, '_> {
         for item in Item::all(applied.rule, &applied.peers.found, None) {
             let names_it = |rule: &Rule| self.situation.named_by(&rule.scope).any(|it| it == id);
             let Some(live) = self.live(item, id) else { continue };
-            let is_named = self.others_that_give(item, live).any(names_it);
+            let is_named = self.another_gives(item, live, names_it);
             let is_ours = self.situation.is_ours(live);
             if !(is_named && self.has_anothers_time(item, live)) && self.keep_if_there(item, id) {
                 has_ours |= is_ours && !is_named;
@@ -89,10 +89,6 @@ impl<'a> Expansion<'a, '_> {
         has_ours
     }
 
-    fn is_the_cluster_group(&self, id: &GroupId) -> bool {
-        self.situation.snapshot.cluster.security_group.as_ref() == Some(id)
-    }
-
     /// Whether more may rely on the group than the control plane and the managed pools.
     fn may_serve_others(&self, id: &GroupId, group: &CarriedGroup) -> bool {
         let Situation { snapshot, placement, .. } = self.situation;
@@ -100,7 +96,7 @@ impl<'a> Expansion<'a, '_> {
             carrier.cluster == snapshot.cluster.name
                 && matches!(&carrier.nodes, Nodes::Pool(name) if placement.pools.get(name).is_some_and(|it| it.is_managed))
         };
-        !self.is_the_cluster_group(id)
+        !snapshot.cluster.is_cluster_group(id)
             || !snapshot.knows_every_node()
             || !group.carriers.iter().all(is_managed)
     }
@@ -117,7 +113,7 @@ impl<'a> Expansion<'a, '_> {
                 .filter_map(|it| self.situation.twin_on_the_cluster_group(it));
             twins.filter(|it| going.contains(it)).any(|it| overlaps(it, item.rule, item.traffic))
         };
-        self.is_the_cluster_group(id)
+        self.situation.snapshot.cluster.is_cluster_group(id)
             && own.clone().any(|(own, _)| self.live(item, own).is_some())
             && !own.any(loses_the_same)
     }

@@ -118,6 +118,11 @@ impl Tags {
         let claims = self.iter().filter(|(key, _)| ClaimKey::split(key).is_some());
         claims.map(|(key, value)| (key, Claim::read(value)))
     }
+
+    /// As it is written, whether or not its time has passed.
+    pub fn claim(&self, key: &ClaimKey) -> Option<Claim> {
+        self.get(key.as_str()).map(Claim::read)
+    }
 }
 
 /// All the claims on a rule, as one claimant sees them at one moment.

@@ -96,6 +96,10 @@ pub struct LaunchTemplate {
 }
 
 impl Cluster {
+    pub fn is_cluster_group(&self, group: &GroupId) -> bool {
+        self.security_group.as_ref() == Some(group)
+    }
+
     /// A cluster with nothing but a name.
     pub fn bare(name: ClusterName, existence: Existence) -> Self {
         Self {

@@ -31,7 +31,7 @@ pub fn is_of_a_dying_cluster(snapshot: &Snapshot, group: &SecurityGroup) -> bool
     let is_its = dying.any(|cluster| {
         let name = cluster.name.as_str();
         group.tags.clusters().all(|it| it == name)
-            && (cluster.security_group.as_ref() == Some(&group.id)
+            && (cluster.is_cluster_group(&group.id)
                 || group.is_tagged_for(&cluster.name)
                 || group.tags.get(tag::EKS_OWNED) == Some(name))
     });

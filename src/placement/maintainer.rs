@@ -42,7 +42,7 @@ pub fn maintainer(snapshot: &Snapshot, rule: &LiveRule) -> Option<Maintainer> {
     let description = rule.description.as_deref().unwrap_or_default();
     let peer_name =
         permission.peer.group().and_then(|id| snapshot.groups.get(id)).map(|it| &it.name);
-    let on_cluster_group = cluster.security_group.as_ref() == Some(&rule.group);
+    let on_cluster_group = cluster.is_cluster_group(&rule.group);
     let on_remote_access =
         || cluster.node_groups.iter().any(|it| it.remote_access_group() == Some(&rule.group));
 

@@ -111,7 +111,7 @@ impl Placement {
             }
             (true, true) => GroupKind::Own,
             (true, false) => GroupKind::Other,
-            _ if cluster.security_group.as_ref() == Some(id) || awaits_managed => GroupKind::Shared,
+            _ if cluster.is_cluster_group(id) || awaits_managed => GroupKind::Shared,
             // With no nodes it stays shared, unless it is the leftover of one pool.
             _ if group.is_tagged_for(&cluster.name) && (has_managed || !is_for_one_pool) => {
                 GroupKind::Shared
@@ -151,8 +151,7 @@ impl Placement {
             self.planned.remove(&name);
         }
         let found = carried.pools.first().map(|name| self.pools[name].carried[&group.id]);
-        let is_ekss = cluster.security_group.as_ref() == Some(&group.id)
-            || found == Some(Found::RemoteAccess);
+        let is_ekss = cluster.is_cluster_group(&group.id) || found == Some(Found::RemoteAccess);
         if !is_ekss && matches!(carried.kind, GroupKind::Own | GroupKind::Shared) {
             // A neighbour that is slow to answer is waited for only if it may carry this group.
             let is_disputable =

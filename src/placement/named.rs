@@ -34,7 +34,7 @@ pub fn find<'s>(
     named: &NamedGroup,
 ) -> Result<&'s GroupId, Unusable> {
     let answers = |group: &&SecurityGroup| match named {
-        NamedGroup::Cluster => snapshot.cluster.security_group.as_ref() == Some(&group.id),
+        NamedGroup::Cluster => snapshot.cluster.is_cluster_group(&group.id),
         NamedGroup::Id(id) => group.id == *id,
         NamedGroup::Name(name) => group.name == *name,
     };

@@ -127,7 +127,7 @@ fn add_nodes(
     attached: &[(NodeGroupName, &GroupId)],
 ) {
     let found = |id| {
-        if snapshot.cluster.security_group.as_ref() == Some(id) {
+        if snapshot.cluster.is_cluster_group(id) {
             Found::ClusterSecurityGroup
         } else {
             Found::Node
@@ -227,7 +227,7 @@ fn vouched(snapshot: &Snapshot) -> impl Iterator<Item = (NodeGroupName, &Securit
 fn launched(snapshot: &Snapshot, config: &Config, node_group: &NodeGroup) -> Pool {
     let (cluster, name) = (&snapshot.cluster, &node_group.name);
     let found = |id| match id {
-        _ if cluster.security_group.as_ref() == Some(id) => Found::ClusterSecurityGroup,
+        _ if cluster.is_cluster_group(id) => Found::ClusterSecurityGroup,
         _ if node_group.remote_access_group() == Some(id) => Found::RemoteAccess,
         _ => Found::LaunchTemplate,
     };

@@ -77,10 +77,8 @@ fn step(
     let adopt = || {
         wanted.rules.iter().any(|rule| rule.adopt) && maintainer(situation.snapshot, live).is_none()
     };
-    let has_lapsed = live
-        .tags
-        .get(situation.claim.as_str())
-        .is_some_and(|it| Claim::read(it).has_lapsed(situation.now));
+    let has_lapsed =
+        live.tags.claim(situation.claim).is_some_and(|it| it.has_lapsed(situation.now));
     let reason = match claims.ours {
         Some(Claim::Unknown) => return None,
         Some(grant @ Claim::Grant(_)) if grant != claim => {

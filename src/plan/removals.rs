@@ -76,8 +76,7 @@ pub fn find<'a>(
         Goal::Expiries => {
             let all = rules.filter_map(|rule| unwanted(situation, desired, rule));
             // EKS's last word may lack a node group, for which another rule still declares the same.
-            let current =
-                || situation.config.rules.iter().filter(|it| !it.has_expired(situation.now));
+            let current = || situation.config.current_rules(situation.now);
             all.filter(|it| match it.cause {
                 Cause::Expired => !current().any(|rule| rule.may_give(&it.rule.permission)),
                 cause => cause == Cause::Lapsed,

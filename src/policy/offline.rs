@@ -15,7 +15,7 @@ const MOST_PEERS: usize = 5;
 /// that breaks one, or may.
 pub fn check(config: &Config, now: Timestamp) -> Diagnostics {
     let (mut diagnostics, judge) = (Diagnostics::default(), Judge::new(&Read::NotAsked));
-    for rule in config.rules.iter().filter(|rule| !rule.has_expired(now)) {
+    for rule in config.current_rules(now) {
         for policy in &config.policies {
             let picked = |it: &&Traffic| policy.traffic.overlaps(rule.direction, **it);
             let Some(&traffic) = rule.traffic.iter().find(picked) else { continue };

@@ -61,7 +61,7 @@ pub fn unmatched(config: &Config, asked: &Asked<'_>, regions: &[Seen<'_>]) -> Fi
         true,
     );
     check.names(Code::UnknownCluster, "`paused`", config.paused.iter(), &listed, true);
-    for rule in config.rules.iter().filter(|rule| !rule.has_expired(asked.now)) {
+    for rule in config.current_rules(asked.now) {
         check.scope(
             &format!("rule `{}`", rule.name),
             &rule.scope,

@@ -52,7 +52,7 @@ impl Cluster<'_> {
             let peer =
                 if is_self && !is_fixed { Peer::Holder } else { self.peer(&rule.permission.peer) };
             let copies = rules.entry(draft(rule, peer).body).or_default();
-            if self.is_cluster_group(&rule.group) {
+            if self.snapshot.cluster.is_cluster_group(&rule.group) {
                 copies.on_cluster_group = Some(holders.clone());
             } else {
                 copies.elsewhere.extend(holders);
@@ -66,20 +66,13 @@ impl Cluster<'_> {
     fn on_outside_groups(&self) -> impl Iterator<Item = Body> {
         let groups = self.placement.groups.values().filter(|it| it.kind == GroupKind::Outside);
         let claimed = groups.flat_map(|it| it.rules.iter()).filter(|rule| {
-            matches!(
-                rule.tags.get(self.claim.as_str()).map(Claim::read),
-                Some(Claim::Wanted | Claim::Until(_))
-            )
+            matches!(rule.tags.claim(&self.claim), Some(Claim::Wanted | Claim::Until(_)))
         });
         claimed.map(|rule| {
             let mut draft = draft(rule, self.peer(&rule.permission.peer));
             draft.put_on_group(&rule.group.to_string());
             draft.body
         })
-    }
-
-    fn is_cluster_group(&self, group: &GroupId) -> bool {
-        self.snapshot.cluster.security_group.as_ref() == Some(group)
     }
 
     /// The rules that are nodegate's to take over, with the node groups that they would be for.
@@ -125,7 +118,7 @@ impl Cluster<'_> {
                 .filter(|name| self.writes_to(name, carried.kind))
                 .map(|name| (name, carried.kind))
                 .collect();
-            if !holders.is_empty() || self.is_cluster_group(group) {
+            if !holders.is_empty() || self.snapshot.cluster.is_cluster_group(group) {
                 found.extend(rules.into_iter().map(|rule| (rule, holders.clone())));
             } else if !rules.is_empty() {
                 let message = format!(
@@ -212,7 +205,9 @@ impl Cluster<'_> {
         match peer {
             model::Peer::Network(network) => Peer::Network(*network),
             model::Peer::PrefixList(id) => Peer::PrefixList(id.to_string()),
-            model::Peer::Group(id) if self.is_cluster_group(id) => Peer::ClusterGroup,
+            model::Peer::Group(id) if self.snapshot.cluster.is_cluster_group(id) => {
+                Peer::ClusterGroup
+            }
             model::Peer::Group(id)
                 if self.snapshot.cluster.control_plane_groups.iter().eq([id]) =>
             {

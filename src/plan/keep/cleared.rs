@@ -42,19 +42,17 @@ impl Cleared {
     }
 
     pub(in crate::plan) fn step(self, situation: Situation<'_>) -> Step {
-        let has_a_time = self.rule.tags.claims().all(|(_, it)| it != Claim::Wanted)
-            && self
-                .rule
-                .tags
-                .get(self.claim.as_str())
-                .is_some_and(|it| Claim::read(it).end().is_some());
+        let has_a_time = || {
+            self.rule.tags.claims().all(|(_, it)| it != Claim::Wanted)
+                && self.rule.tags.claim(&self.claim).and_then(Claim::end).is_some()
+        };
         let reason = match (self.how, self.cause) {
             (Leave::Release, Cause::GrantEnded) => {
                 "the grant is ended; the rule is wanted without it"
             }
             (_, Cause::GrantEnded) => "the grant is ended",
             (Leave::Release, _) => "claim released; another owner or a grant keeps the rule",
-            (Leave::Unclaim, _) if has_a_time => {
+            (Leave::Unclaim, _) if has_a_time() => {
                 "claim deleted; the rule stays, and no longer closes by itself"
             }
             (Leave::Unclaim, _) => "claim deleted; the rule stays",

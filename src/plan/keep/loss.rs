@@ -151,9 +151,7 @@ pub fn keeping_rule(
     let place = match (placement.kind(group), pools) {
         (GroupKind::Own | GroupKind::Attached, [name]) => ("node_group", name.as_str()),
         (GroupKind::Outside, _) => ("security_group", id.as_str()),
-        _ if snapshot.cluster.security_group.as_ref() == Some(group)
-            && !placement.takes_rules_for_all(group) =>
-        {
+        _ if snapshot.cluster.is_cluster_group(group) && !placement.takes_rules_for_all(group) => {
             ("security_group", "cluster")
         }
         _ => ("node_group", "all"),

@@ -68,7 +68,7 @@ fn is_on(situation: Situation<'_>, gap: &Gap<'_>, group: &GroupId) -> bool {
         Extent::Group(id) => id == group,
         Extent::SomeNamedGroup => {
             placement.kind(group) == GroupKind::Outside
-                || situation.snapshot.cluster.security_group.as_ref() == Some(group)
+                || situation.snapshot.cluster.is_cluster_group(group)
         }
         Extent::Profile(profile, _) => profile.groups.contains(group),
     }
@@ -123,7 +123,7 @@ pub(super) fn declared_peers<'a>(
 ) -> Result<Vec<Keep<'a>>, Need> {
     let situation = case.situation;
     let mut keeps = Vec::new();
-    let rules = situation.config.rules.iter().filter(|it| !it.has_expired(situation.now));
+    let rules = situation.config.current_rules(situation.now);
     // Where a rule is lacking, `missing` keeps what overlaps it, whatever the peers.
     let is_awaited =
         |live: &LiveRule| case.desired.gaps.iter().any(|gap| waits_for(situation, live, gap));

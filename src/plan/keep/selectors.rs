@@ -11,10 +11,6 @@ use crate::plan::Need;
 use crate::plan::removals::Removal;
 use crate::select;
 
-fn current(situation: Situation<'_>) -> impl Iterator<Item = &Rule> {
-    situation.config.rules.iter().filter(move |rule| !rule.has_expired(situation.now))
-}
-
 /// A name that exists nowhere may be meant for any node group, and its rule may replace any other on
 /// the same ports.
 pub(super) fn misspelt<'a>(
@@ -22,7 +18,8 @@ pub(super) fn misspelt<'a>(
     going: &[Removal<'a>],
 ) -> Result<Vec<Keep<'a>>, Need> {
     let situation @ Situation { config, snapshot, .. } = case.situation;
-    let lost: Vec<_> = current(situation)
+    let lost: Vec<_> = config
+        .current_rules(situation.now)
         .filter(|it| select::names_nothing(config, snapshot, &it.scope))
         .collect();
     let keeps = waiting(going, |removal| {
@@ -49,7 +46,7 @@ pub(super) fn selects_nothing<'a>(
 ) -> Result<Vec<Keep<'a>>, Need> {
     let situation = case.situation;
     let mut keeps = Vec::new();
-    for rule in current(situation) {
+    for rule in situation.config.current_rules(situation.now) {
         let like =
             going.iter().filter(|it| it.cause.is_an_edit() && rule.may_give(&it.rule.permission));
         let like: Vec<_> = like.copied().collect();
@@ -82,19 +79,12 @@ fn idle_selector<'a>(
             peers.give(rule, &live.group, &live.permission)
                 && entry.is_none_or(|it| may_be_meant(situation, it, &live.group))
         });
-        let covers: Vec<_> = covers.copied().collect();
-        if !covers.is_empty()
-            && !selects_here(situation, &scope)
-            && let Some(what) = matches_nothing(situation, &scope)?
+        let words =
+            (format!("still declares, and {subject}"), "correct its selectors, or delete it");
+        if !selects_here(situation, &scope)
+            && let Some(keep) = if_it_matches_nothing(situation, rule, &scope, covers, words)?
         {
-            let message = format!(
-                "{} would go that rule `{}` ({}) still declares, and {subject} {what}",
-                text::count(covers.len(), "rule"),
-                rule.name,
-                rule.origin
-            );
-            let fix = "correct its selectors, or delete it";
-            return Ok(Some(Keep::guard(Code::SelectsNothing, covers, message, fix)));
+            return Ok(Some(keep));
         }
     }
     Ok(None)
@@ -114,26 +104,40 @@ fn idle_peer<'a>(
             holders.contains(&live.group)
                 && live.permission.peer.group().is_some_and(|it| may_be_meant(situation, entry, it))
         });
-        let covers: Vec<_> = covers.copied().collect();
         let scope = Scope {
             except: Patterns::default(),
             labels: BTreeMap::new(),
             ..rule.scope.with_only(entry)
         };
-        if !covers.is_empty()
-            && let Some(what) = matches_nothing(situation, &scope)?
-        {
-            let message = format!(
-                "{} would go that rule `{}` ({}) may be meant to keep, and its peers `{entry}` match {what}",
-                text::count(covers.len(), "rule"),
-                rule.name,
-                rule.origin
-            );
-            let fix = "correct its `source_node_group`";
-            return Ok(Some(Keep::guard(Code::SelectsNothing, covers, message, fix)));
+        let words = (
+            format!("may be meant to keep, and its peers `{entry}` match"),
+            "correct its `source_node_group`",
+        );
+        if let Some(keep) = if_it_matches_nothing(situation, rule, &scope, covers, words)? {
+            return Ok(Some(keep));
         }
     }
     Ok(None)
+}
+
+/// Holds the removals, unless the scope matches something elsewhere. With none, it needs no census.
+fn if_it_matches_nothing<'a: 'r, 'r>(
+    situation: Situation<'a>,
+    rule: &Rule,
+    scope: &Scope,
+    covers: impl Iterator<Item = &'r Removal<'a>>,
+    (why, fix): (String, &str),
+) -> Result<Option<Keep<'a>>, Need> {
+    let covers: Vec<_> = covers.copied().collect();
+    if covers.is_empty() {
+        return Ok(None);
+    }
+    Ok(matches_nothing(situation, scope)?.map(|what| {
+        let count = text::count(covers.len(), "rule");
+        let message =
+            format!("{count} would go that rule `{}` ({}) {why} {what}", rule.name, rule.origin);
+        Keep::guard(Code::SelectsNothing, covers, message, fix)
+    }))
 }
 
 fn is_idle(situation: Situation<'_>, entry: &Pattern) -> bool {
