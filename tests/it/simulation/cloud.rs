@@ -15,7 +15,7 @@ use nodegate::model::{
 };
 
 use super::line::{Line, Read};
-use super::pass::{Machines, Source};
+use super::pass::Shown;
 use super::time;
 use super::write::Write;
 use crate::sim::paging::Pager;
@@ -23,36 +23,55 @@ use crate::sim::{self, Answer, PeerKind, Refusal, Region, RuleRequest};
 
 pub struct SimulatedCloud {
     line: Rc<Line>,
-    /// The node groups in the pages so far, by cluster.
-    listed: RefCell<BTreeMap<String, BTreeSet<String>>>,
-    /// The machines in the pages so far, by the token that goes on from them.
-    machines: RefCell<BTreeMap<Token, Machines>>,
+    /// What the pages of each unfinished listing have shown, by the token that goes on from them.
+    unfinished: RefCell<BTreeMap<String, (Shown, bool)>>,
 }
 
 impl SimulatedCloud {
     pub fn new(line: Rc<Line>) -> Self {
-        Self { line, listed: RefCell::default(), machines: RefCell::default() }
+        Self { line, unfinished: RefCell::default() }
     }
 
+    /// Also says whether the answer is true.
     async fn get<T>(
         &self,
         action: &'static str,
-        source: Source,
         answer: impl FnOnce(&Region) -> Option<T>,
-    ) -> Reply<T> {
+    ) -> (Reply<T>, bool) {
         let missing = || Refusal::new("ResourceNotFoundException", "no such thing");
-        let read = Read { action, sources: vec![source], token: None };
-        self.line.read(read, |aws, _| answer(aws).ok_or_else(missing)).await
+        self.line.read(Read { action, token: None }, |aws, _| answer(aws).ok_or_else(missing)).await
     }
 
     async fn list<T>(
         &self,
         action: &'static str,
-        sources: Vec<Source>,
         token: Token,
         answer: impl FnOnce(&Region, &Pager) -> Answer<Page<T>>,
     ) -> Reply<Page<T>> {
-        self.line.read(Read { action, sources, token: Some(&token) }, answer).await
+        self.line.read(Read { action, token: Some(&token) }, answer).await.0
+    }
+
+    /// The same, and notes for the checks what the whole listing showed. `answer` adds its page to that.
+    async fn list_and_note<T>(
+        &self,
+        action: &'static str,
+        token: Token,
+        nothing_yet: Shown,
+        answer: impl FnOnce(&Region, &Pager, &mut Shown) -> Answer<Page<T>>,
+    ) -> Reply<Page<T>> {
+        let so_far = token.as_ref().and_then(|token| self.unfinished.borrow_mut().remove(token));
+        let (mut shown, was_true) = so_far.unwrap_or((nothing_yet, true));
+        let read = Read { action, token: Some(&token) };
+        let (page, is_true) =
+            self.line.read(read, |aws, pager| answer(aws, pager, &mut shown)).await;
+        match page.as_ref().map(|page| &page.next) {
+            Ok(None) => self.line.pass.borrow_mut().note(shown, was_true && is_true),
+            Ok(Some(next)) => {
+                _ = self.unfinished.borrow_mut().insert(next.clone(), (shown, was_true && is_true))
+            }
+            Err(_) => {}
+        }
+        page
     }
 
     async fn write(&self, write: Write) -> Reply<()> {
@@ -80,14 +99,14 @@ impl Cloud for SimulatedCloud {
     }
 
     async fn clusters(&self, token: Token) -> Reply<Page<ClusterName>> {
-        self.list("eks:ListClusters", vec![Source::Other], token, |aws, pager| {
+        self.list("eks:ListClusters", token, |aws, pager| {
             page(pager, aws.clusters.keys(), |name| name, ClusterName::new)
         })
         .await
     }
 
     async fn cluster(&self, name: &ClusterName) -> Reply<Cluster> {
-        self.get("eks:DescribeCluster", Source::Cluster(name.to_string()), |aws| {
+        self.get("eks:DescribeCluster", |aws| {
             let cluster = aws.clusters.get(name.as_str())?;
             Some(Cluster {
                 name: name.clone(),
@@ -111,38 +130,38 @@ impl Cloud for SimulatedCloud {
             })
         })
         .await
+        .0
     }
 
     async fn node_groups(&self, cluster: &ClusterName, token: Token) -> Reply<Page<NodeGroupName>> {
-        let (cluster, is_first) = (cluster.as_str(), token.is_none());
-        let sources = vec![Source::NodeGroups(cluster.into())];
-        let list = self.list("eks:ListNodegroups", sources, token, |aws, pager| {
-            page(pager, aws.clusters[cluster].node_groups.keys(), |name| name, NodeGroupName::new)
-        });
-        let page = list.await?;
-        let mut listed = self.listed.borrow_mut();
-        let names = listed.entry(cluster.into()).or_default();
-        names.retain(|_| !is_first);
-        names.extend(page.items.iter().map(ToString::to_string));
-        if page.next.is_none() {
-            self.line.note_listed(cluster, names);
-        }
-        Ok(page)
+        let nothing_yet = Shown::NodeGroups(cluster.to_string(), BTreeMap::new());
+        self.list_and_note("eks:ListNodegroups", token, nothing_yet, |aws, pager, shown| {
+            let Shown::NodeGroups(_, shown) = shown else { unreachable!() };
+            page(
+                pager,
+                &aws.clusters[cluster.as_str()].node_groups,
+                |(name, _)| name,
+                |(name, node_group)| {
+                    shown.insert(name.clone(), node_group.clone());
+                    NodeGroupName::new(name)
+                },
+            )
+        })
+        .await
     }
 
     async fn node_group(&self, cluster: &ClusterName, name: &NodeGroupName) -> Reply<NodeGroup> {
-        let source = Source::NodeGroup(cluster.to_string(), name.to_string());
         let describe =
             |aws: &Region| aws.clusters[cluster.as_str()].node_groups.get(name.as_str()).cloned();
-        let found = self.get("eks:DescribeNodegroup", source, describe).await;
-        if let Some(told) = self.line.pass.borrow_mut().told.get_mut(cluster.as_str()) {
-            match &found {
-                Ok(found) => drop(told.insert(name.to_string(), found.clone())),
-                Err(failure) if failure.code.contains("NotFound") => {
-                    drop(told.remove(name.as_str()));
-                }
-                Err(_) => {}
-            }
+        let (found, is_true) = self.get("eks:DescribeNodegroup", describe).await;
+        if found.as_ref().err().is_none_or(|failure| failure.code.contains("NotFound")) {
+            let (cluster, name) = (cluster.as_str(), name.as_str());
+            self.line.pass.borrow_mut().note_node_group(
+                cluster,
+                name,
+                found.as_ref().ok(),
+                is_true,
+            );
         }
         let found = found?;
         let group = found.remote_access_group.map(GroupId::new);
@@ -161,7 +180,7 @@ impl Cloud for SimulatedCloud {
     }
 
     async fn template_groups(&self, template: &LaunchTemplate) -> Reply<Vec<BTreeSet<GroupId>>> {
-        self.get("ec2:DescribeLaunchTemplateVersions", Source::Other, |aws| {
+        self.get("ec2:DescribeLaunchTemplateVersions", |aws| {
             let versions = &aws.templates.get(template.id.as_ref()?)?.versions;
             let version = versions.get(&template.version.as_ref()?.parse().ok()?)?;
             let sets = [&version.groups]
@@ -171,40 +190,73 @@ impl Cloud for SimulatedCloud {
             Some(sets.map(|ids| ids.iter().map(GroupId::new).collect()).collect())
         })
         .await
+        .0
     }
 
     async fn groups(&self, filter: GroupFilter<'_>, token: Token) -> Reply<Page<SecurityGroup>> {
-        let source =
-            if matches!(filter, GroupFilter::Vpcs(_)) { Source::Groups } else { Source::Other };
-        self.list("ec2:DescribeSecurityGroups", vec![source], token, |aws, pager| {
+        let answer = |aws: &Region, pager: &Pager, shown: &mut Shown| {
+            let Shown::Groups(shown) = shown else { unreachable!() };
             let groups = aws.groups.values().filter(|group| match filter {
                 GroupFilter::All => true,
                 GroupFilter::Vpcs(vpcs) => vpcs.iter().any(|vpc| vpc.as_str() == group.vpc),
                 GroupFilter::Ids(ids) => ids.contains(&GroupId::new(&group.id)),
                 GroupFilter::Attached => group.tags.contains_key("nodegate/attached"),
             });
-            page(pager, groups, |group| &group.id, security_group)
-        })
-        .await
+            page(
+                pager,
+                groups,
+                |group| &group.id,
+                |group| {
+                    shown.insert(group.id.clone(), group.clone());
+                    security_group(group)
+                },
+            )
+        };
+        // A listing by id adds to the listing of the VPC that came before it.
+        let so_far = match filter {
+            GroupFilter::Ids(_) => self.line.pass.borrow().last_groups(),
+            GroupFilter::All | GroupFilter::Vpcs(_) => BTreeMap::new(),
+            GroupFilter::Attached => {
+                let unnoted = |aws: &Region, pager: &Pager| {
+                    answer(aws, pager, &mut Shown::Groups(BTreeMap::new()))
+                };
+                return self.list("ec2:DescribeSecurityGroups", token, unnoted).await;
+            }
+        };
+        self.list_and_note("ec2:DescribeSecurityGroups", token, Shown::Groups(so_far), answer).await
     }
 
     async fn rules(&self, groups: Option<&[GroupId]>, token: Token) -> Reply<Page<LiveRule>> {
-        let ids: Vec<String> = match groups {
-            Some(ids) => texts(ids),
-            None => self.line.stage.borrow().aws.now().groups.keys().cloned().collect(),
-        };
-        let sources = ids.iter().cloned().map(Source::Rules).collect();
-        self.list("ec2:DescribeSecurityGroupRules", sources, token, |aws, pager| {
-            let groups = aws.groups.values().filter(|it| groups.is_none() || ids.contains(&it.id));
-            let rules = groups.flat_map(|group| group.rules.iter().map(move |it| (&group.id, it)));
-            page(pager, rules, |(_, rule)| &rule.id, |(group, rule)| live_rule(group, rule))
-        })
+        let ids: BTreeSet<String> = texts(groups.into_iter().flatten());
+        let nothing_yet = Shown::Rules(ids.iter().map(|id| (id.clone(), Vec::new())).collect());
+        self.list_and_note(
+            "ec2:DescribeSecurityGroupRules",
+            token,
+            nothing_yet,
+            |aws, pager, shown| {
+                let Shown::Rules(shown) = shown else { unreachable!() };
+                let groups =
+                    aws.groups.values().filter(|it| groups.is_none() || ids.contains(&it.id));
+                let rules =
+                    groups.flat_map(|group| group.rules.iter().map(move |it| (&group.id, it)));
+                page(
+                    pager,
+                    rules,
+                    |(_, rule)| &rule.id,
+                    |(group, rule)| {
+                        let rules = shown.entry(group.clone()).or_default();
+                        rules.insert(rules.partition_point(|it| it.id < rule.id), rule.clone());
+                        live_rule(group, rule)
+                    },
+                )
+            },
+        )
         .await
     }
 
     async fn prefix_lists(&self, filter: ListFilter<'_>, token: Token) -> Reply<Page<PrefixList>> {
         let ListFilter::Ids(ids) = filter else { panic!("no history names a prefix list") };
-        self.list("ec2:DescribeManagedPrefixLists", vec![Source::Other], token, |aws, pager| {
+        self.list("ec2:DescribeManagedPrefixLists", token, |aws, pager| {
             let lists = ids.iter().filter_map(|id| Some((id, aws.prefix_lists.get(id.as_str())?)));
             page(
                 pager,
@@ -222,7 +274,7 @@ impl Cloud for SimulatedCloud {
     }
 
     async fn prefix_list_entries(&self, id: &PrefixListId, token: Token) -> Reply<Page<Network>> {
-        self.list("ec2:GetManagedPrefixListEntries", vec![Source::Other], token, |aws, pager| {
+        self.list("ec2:GetManagedPrefixListEntries", token, |aws, pager| {
             page(pager, &aws.prefix_lists[id.as_str()].entries, |it| it, |it| network(it))
         })
         .await
@@ -233,11 +285,11 @@ impl Cloud for SimulatedCloud {
         filter: InterfaceFilter<'_>,
         token: Token,
     ) -> Reply<Page<Interface>> {
-        let source = match filter {
-            InterfaceFilter::Id(id) => Source::Interface(id.to_string()),
-            InterfaceFilter::Carrying(_) | InterfaceFilter::Vpcs(_) => Source::Other,
-        };
-        self.list("ec2:DescribeNetworkInterfaces", vec![source], token, |aws, pager| {
+        self.list("ec2:DescribeNetworkInterfaces", token, |aws, pager| {
+            if let InterfaceFilter::Id(id) = filter {
+                let read = aws.interfaces.get(id.as_str()).cloned();
+                self.line.interface_reads.borrow_mut().extend(read.map(|it| (it.id.clone(), it)));
+            }
             let interfaces = aws.interfaces.values().filter(|it| match filter {
                 InterfaceFilter::Id(id) => id.as_str() == it.id,
                 InterfaceFilter::Vpcs(_) => true,
@@ -251,29 +303,29 @@ impl Cloud for SimulatedCloud {
     }
 
     async fn instances(&self, _: Option<&[VpcId]>, token: Token) -> Reply<Page<Instance>> {
-        let mut seen = self.machines.borrow_mut().remove(&token).unwrap_or_default();
-        let list =
-            self.list("ec2:DescribeInstances", vec![Source::Instances], token, |aws, pager| {
-                let instances = aws.instances.values().filter(|it| it.state != "terminated");
-                let instance = |it: &sim::Instance| {
-                    seen.0.insert(it.id.clone(), it.clone());
-                    seen.1.extend(aws.interfaces_of(&it.id).map(|it| (it.id.clone(), it.clone())));
+        let nothing_yet = Shown::Machines(BTreeMap::new());
+        self.list_and_note("ec2:DescribeInstances", token, nothing_yet, |aws, pager, shown| {
+            let Shown::Machines(shown) = shown else { unreachable!() };
+            let instances = aws.instances.values().filter(|it| it.state != "terminated");
+            page(
+                pager,
+                instances,
+                |it| &it.id,
+                |it| {
+                    shown.insert(
+                        it.id.clone(),
+                        (it.clone(), aws.interfaces_of(&it.id).cloned().collect()),
+                    );
                     Instance {
                         id: InstanceId::new(&it.id),
                         is_ending: false,
                         tags: it.tags.iter().collect(),
                         interfaces: aws.interfaces_of(&it.id).map(interface).collect(),
                     }
-                };
-                page(pager, instances, |it| &it.id, instance)
-            });
-        let page = list.await;
-        match page.as_ref().map(|it| &it.next) {
-            Ok(None) => self.line.pass.borrow_mut().note_machines(seen),
-            Ok(next) => drop(self.machines.borrow_mut().insert(next.clone(), seen)),
-            Err(_) => {}
-        }
-        page
+                },
+            )
+        })
+        .await
     }
 
     async fn authorize(
@@ -292,8 +344,7 @@ impl Cloud for SimulatedCloud {
         };
         let (made, _) = self.line.write(write).await?;
         // The reply may leave out some that it made.
-        let stage = &mut *self.line.stage.borrow_mut();
-        let skipped = usize::from(super::chance(&mut stage.rng, stage.weather.lies));
+        let skipped = usize::from(self.line.lies());
         Ok(made.iter().skip(skipped).map(|rule| live_rule(&group.to_string(), rule)).collect())
     }
 

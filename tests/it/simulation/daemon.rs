@@ -1,19 +1,20 @@
-//! The daemon's own loop as an owner in a history. Each pass that it starts is judged by itself.
+//! The daemon's own loop as an owner in a history. Each pass that it starts is checked by itself.
 
 use std::cell::RefCell;
 use std::rc::Rc;
 use std::time::Duration;
 
+use fastrand::Rng;
 use nodegate::daemon::{Hint, Host, Notice, Now, Prompt};
 use nodegate::plan::Memory;
 use nodegate::reconcile::Context;
 use nodegate::report::RegionReport;
 use serde_json::json;
 
+use super::history::Command;
 use super::job::Job;
-use super::pass::Mode;
 use super::stage::Stage;
-use super::{chance, time};
+use super::time;
 use crate::sim::{Region, events};
 
 pub struct SimulatedHost {
@@ -30,13 +31,13 @@ impl Host for SimulatedHost {
 
     async fn sleep(&self, time: Duration) {
         let milliseconds = time.as_micros().div_ceil(1000).try_into().unwrap();
-        Stage::wait(&self.job.stage, self.job.owner, milliseconds).await;
+        Stage::wait(&self.job.stage, &self.job.owner, milliseconds).await;
     }
 
     async fn pass(&self, only_expiries: bool, context: Context<'_>) -> RegionReport {
-        let mode = if only_expiries { Mode::Expiries } else { self.job.mode };
+        let command = if only_expiries { &Command::Expire } else { &self.job.run.command };
         let memory = Rc::clone(&self.memory.borrow());
-        self.job.pass(mode, Context { memory: &memory, ..context }).await
+        self.job.pass(command, Context { memory: &memory, ..context }).await
     }
 
     fn tell(&self, notice: Notice<'_>) {
@@ -47,8 +48,7 @@ impl Host for SimulatedHost {
 }
 
 /// What a daemon hears of a change to the world: nothing, an event, or the same one twice.
-pub fn prompts(before: &Region, stage: &mut Stage) -> Vec<Prompt> {
-    let now = stage.aws.now();
+pub fn prompts(before: &Region, now: &Region, rng: &mut Rng) -> Vec<Prompt> {
     let groups = now.groups.values().filter(|it| before.groups.get(&it.id) != Some(it));
     let nodes = now.instances.keys().filter(|id| !before.instances.contains_key(*id));
     let clusters = now.clusters.values().filter(|it| before.clusters.get(&it.name) != Some(it));
@@ -63,8 +63,8 @@ pub fn prompts(before: &Region, stage: &mut Stage) -> Vec<Prompt> {
     let mut prompts = Vec::new();
     for event in events {
         let hint = Hint::parse(&event.to_string()).unwrap();
-        prompts.extend((0..stage.rng.u8(..3)).map(|_| Prompt::Hint(hint.clone())));
+        prompts.extend((0..rng.u8(..3)).map(|_| Prompt::Hint(hint.clone())));
     }
-    prompts.extend(chance(&mut stage.rng, 10).then_some(Prompt::Hurry));
+    prompts.extend((rng.u8(..10) == 0).then_some(Prompt::Hurry));
     prompts
 }

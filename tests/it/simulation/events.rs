@@ -1,361 +1,389 @@
 //! The world that a history starts in, and what people and EKS then do to it.
+//!
+//! Ids depend on all that came before, so events name a group by its role: `cluster/prod`,
+//! `nodes/prod` (the module's group for all nodes), `own/prod/db`, `attached/prod/db`, or a fixed id.
 
-use fastrand::Rng;
+use serde::{Deserialize, Serialize};
 
-use super::declared::{
-    APP_GROUP, CLUSTERS, DATABASE, GROUP_NAMES, KEPT, LABEL, NETWORKS, NODE_GROUPS, OTHER_POOLS,
-    PREFIX_LIST, random_traffic,
-};
-use super::{chance, pick};
-use crate::sim::{ACCOUNT, Permission, PrefixList, REGION, Region, RuleRequest, Tags, VPC};
+use super::declared::KEPT;
+use crate::sim::{ACCOUNT, Permission, PrefixList, REGION, Region, RuleRequest, Tags, VPC, tags};
 
+pub const CLUSTERS: [&str; 2] = ["prod", "staging"];
+pub const LABEL: (&str, &str) = ("tier", "data");
+pub const APP: &str = "sg-a99";
+/// An outside group.
+pub const DATABASE: &str = "sg-da7a";
 /// A company-wide group: nodes carry it, but no tag lets nodegate write to it.
-const BASE: &str = "sg-ba5e";
+pub const BASE: &str = "sg-ba5e";
 /// Tagged for both clusters.
 pub const COMMON: &str = "sg-c0330";
 /// Karpenter's usual node class selects it, in `prod`.
-const OFFERED: &str = "sg-0ffe4ed";
-/// Tagged as the own group of `karpenter/gpu`, in some worlds.
-const GPU: &str = "sg-690";
+pub const OFFERED: &str = "sg-0ffe4ed";
+/// For the node class of `karpenter/gpu`.
+pub const GPU: &str = "sg-690";
+/// For the pods' interfaces, under custom networking.
+pub const PODS: &str = "sg-90d5";
 /// A classic load balancer's group.
-const BALANCER: &str = "sg-e1b";
+pub const BALANCER: &str = "sg-e1b";
+pub const PREFIX_LIST: &str = "pl-0ff1ce";
 
-pub fn first_world(rng: &mut Rng) -> Region {
-    let mut aws = Region::new(ACCOUNT, REGION);
-    aws.rules_per_group = pick(rng, &[4, 7, 60, 60]);
-    aws.groups_per_interface = pick(rng, &[3, 5, 5]);
-    aws.add_group_with_id(APP_GROUP, GROUP_NAMES[0]);
-    aws.add_group_with_id(BALANCER, "k8s-elb-a1b2");
-    aws.add_group_with_id(BASE, "base");
-    aws.add_group_with_id(DATABASE, "database");
-    for owner in ["alpha", "beta"] {
-        aws.group(DATABASE).tag(&format!("nodegate/allow/{owner}"), "true");
-    }
-    aws.add_service_interface(VPC, "a database", &[DATABASE]);
-    aws.add_group_with_id(COMMON, "common");
-    if chance(rng, 50) {
-        aws.add_rule(COMMON, "egress all 0.0.0.0/0");
-    }
-    if chance(rng, 20) {
-        aws.ipv6_vpcs.insert(VPC.into());
-    }
-    let entries = vec!["198.51.100.0/24".into()];
-    let list = PrefixList { name: "offices".into(), weight: 3, owned_by_aws: false, entries };
-    aws.prefix_lists.insert(PREFIX_LIST.into(), list);
-    for (cluster, most) in CLUSTERS.into_iter().zip([3, 2]) {
-        aws.group(COMMON).tag(&format!("kubernetes.io/cluster/{cluster}"), "shared");
-        aws.add_cluster(cluster);
-        for name in &NODE_GROUPS[..rng.usize(most - 1..=most)] {
-            create_node_group(&mut aws, rng, cluster, name);
-            while aws.node_group(cluster, name).status != "ACTIVE" {
-                advance(&mut aws, cluster, name);
+/// What is settled before the first operation. The clusters start without node groups.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct World {
+    pub rules_per_group: Option<usize>,
+    pub groups_per_interface: Option<usize>,
+    pub ipv6: bool,
+    /// `prod` is made by Terraform's module, and not in the console.
+    pub module: bool,
+    pub auto_mode: bool,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case", deny_unknown_fields)]
+pub enum Event {
+    /// With no `template` and no `remote_access`, its nodes carry only the cluster security group. In
+    /// a template, `new` is a new own group, and `new-open` one with the default egress.
+    CreateNodeGroup {
+        cluster: String,
+        name: String,
+        #[serde(default)]
+        template: Vec<String>,
+        #[serde(default)]
+        remote_access: bool,
+        /// It is left in the status `CREATING`.
+        #[serde(default)]
+        slowly: bool,
+    },
+    UpdateNodeGroup {
+        cluster: String,
+        name: String,
+        template: Vec<String>,
+    },
+    DeleteNodeGroup {
+        cluster: String,
+        name: String,
+    },
+    /// EKS takes its next step in creating, updating or deleting it.
+    Advance {
+        cluster: String,
+        name: String,
+    },
+    ToggleLabel {
+        cluster: String,
+        name: String,
+    },
+    /// `groups` are for a pool that EKS does not list. `pods` are the groups of a second interface:
+    /// `copied` for those that the VPC CNI copies from the first, else those of custom networking.
+    AddNode {
+        cluster: String,
+        pool: String,
+        #[serde(default)]
+        groups: Vec<String>,
+        #[serde(default)]
+        pods: Vec<String>,
+    },
+    EndNode {
+        cluster: String,
+        pool: String,
+    },
+    /// The VPC CNI copies each node's groups to its pods' interfaces.
+    RunCni,
+    /// A person puts a group on a node, or with none takes its attached groups off.
+    EditNode {
+        cluster: String,
+        pool: String,
+        group: Option<String>,
+    },
+    /// Sets a tag, or with no value deletes it.
+    Tag {
+        group: String,
+        key: String,
+        value: Option<String>,
+    },
+    CreateGroup(String),
+    AddRule {
+        group: String,
+        traffic: String,
+        peer: String,
+        description: Option<String>,
+        tag: Option<(String, String)>,
+    },
+    /// `nth` counts round and round the group's rules.
+    EditRule {
+        group: String,
+        nth: usize,
+        edit: RuleEdit,
+    },
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum RuleEdit {
+    Delete,
+    StripTags,
+    MarkAsKept,
+    SetPeer(String),
+}
+
+impl World {
+    pub fn build(&self) -> Region {
+        let mut aws = Region::new(ACCOUNT, REGION);
+        aws.rules_per_group = self.rules_per_group.unwrap_or(aws.rules_per_group);
+        aws.groups_per_interface = self.groups_per_interface.unwrap_or(aws.groups_per_interface);
+        aws.ipv6_vpcs.extend(self.ipv6.then(|| VPC.into()));
+        let names =
+            ["app", "k8s-elb-a1b2", "base", "database", "common", "karpenter", "gpu", "pods"];
+        for (id, name) in
+            [APP, BALANCER, BASE, DATABASE, COMMON, OFFERED, GPU, PODS].into_iter().zip(names)
+        {
+            aws.add_group_with_id(id, name);
+        }
+        aws.group(DATABASE).tag("nodegate/allow/alpha", "true").tag("nodegate/allow/beta", "true");
+        aws.add_service_interface(VPC, "a database", &[DATABASE]);
+        let entries = vec!["198.51.100.0/24".into()];
+        let list = PrefixList { name: "offices".into(), weight: 3, owned_by_aws: false, entries };
+        aws.prefix_lists.insert(PREFIX_LIST.into(), list);
+        for cluster in CLUSTERS {
+            aws.group(COMMON).tag(&format!("kubernetes.io/cluster/{cluster}"), "shared");
+            if self.module && cluster == "prod" {
+                aws.add_module_cluster(cluster);
+            } else {
+                aws.add_cluster(cluster);
             }
         }
-    }
-    aws.add_group_with_id(OFFERED, "karpenter");
-    aws.offer_to_karpenter("prod", OFFERED);
-    aws.open_egress(OFFERED);
-    let gpu = aws.add_group_with_id(GPU, "gpu");
-    if chance(rng, 60) {
-        gpu.tag("nodegate/cluster", "prod").tag("nodegate/node-group", OTHER_POOLS[0]);
-    }
-    if chance(rng, 30) {
-        aws.enable_auto_mode("prod", &["system"]);
-    }
-    for _ in 0..rng.u8(..4) {
-        add_rule(&mut aws, rng);
-        scale_pool(&mut aws, rng);
-    }
-    aws
-}
-
-/// One thing that someone other than nodegate does. Gives its description, if anything happened.
-pub fn happen(aws: &mut Region, rng: &mut Rng) -> Option<String> {
-    match rng.u8(..100) {
-        0..14 => add_rule(aws, rng),
-        14..35 => edit_rule(aws, rng),
-        35..38 => {
-            let (tags, key) = (&mut aws.group(DATABASE).tags, "nodegate/allow/alpha");
-            let is_given = tags.remove(key).is_none();
-            tags.extend(is_given.then(|| (key.into(), "true".into())));
-            Some(format!("the database's keeper sets alpha's consent to {is_given}"))
+        aws.offer_to_karpenter("prod", OFFERED);
+        aws.open_egress(OFFERED);
+        if self.auto_mode {
+            aws.enable_auto_mode("prod", &["system"]);
         }
-        38..40 => {
-            let id = aws.create_group(VPC, GROUP_NAMES[1], "made late", Tags::new()).ok()?;
-            Some(format!("a person makes {id}, named {}", GROUP_NAMES[1]))
-        }
-        40..45 => edit_interface(aws, rng),
-        45..50 => {
-            aws.run_cni();
-            Some("the CNI copies groups to the pods' interfaces".into())
-        }
-        50..72 if !in_transition(aws).is_empty() => {
-            let (cluster, name) = pick(rng, &in_transition(aws));
-            Some(advance(aws, &cluster, &name))
-        }
-        72..82 => scale_pool(aws, rng),
-        _ => change_node_group(aws, rng),
+        aws
     }
 }
 
-/// A pool that EKS does not list gains a node, or goes to zero.
-fn scale_pool(aws: &mut Region, rng: &mut Rng) -> Option<String> {
-    let pool = pick(rng, &OTHER_POOLS);
-    let nodes = aws.instances.values().filter(|it| it.state != "terminated");
-    let nodes = nodes.filter(|it| it.pool().is_some_and(|(_, name)| name == pool));
-    let nodes: Vec<_> = nodes.map(|it| it.id.clone()).collect();
-    if !nodes.is_empty() && chance(rng, 70) {
-        end_nodes(aws, &nodes);
-        return Some(format!("prod/{pool} goes to zero"));
+impl Event {
+    /// `None` if it does not apply to this world.
+    pub fn apply(&self, aws: &mut Region) -> Option<()> {
+        match self {
+            Self::CreateNodeGroup { cluster, name, template, remote_access, slowly } => {
+                if aws.cluster(cluster).node_groups.contains_key(name) {
+                    return None;
+                }
+                if let groups @ [_, ..] = &template_groups(aws, cluster, name, template)[..] {
+                    aws.add_template_node_group(cluster, name, &as_strs(groups));
+                }
+                aws.add_node_group(cluster, name).status("CREATING").remote_access = *remote_access;
+                while !slowly && advance(aws, cluster, name).is_some() {}
+            }
+            Self::UpdateNodeGroup { cluster, name, template } => {
+                if let Some((id, _)) =
+                    active(aws, cluster, name)?.status("UPDATING").template.clone()
+                {
+                    let groups = template_groups(aws, cluster, name, template);
+                    let version = aws.add_template_version(&id, &as_strs(&groups));
+                    aws.node_group(cluster, name).template = Some((id, version));
+                }
+            }
+            Self::DeleteNodeGroup { cluster, name } => {
+                _ = active(aws, cluster, name)?.status("DELETING")
+            }
+            Self::Advance { cluster, name } => advance(aws, cluster, name)?,
+            Self::ToggleLabel { cluster, name } => {
+                let labels = &mut active(aws, cluster, name)?.labels;
+                *labels = if labels.is_empty() { tags(&[LABEL]) } else { Tags::new() };
+            }
+            Self::AddNode { cluster, pool, groups, pods } => {
+                add_node(aws, cluster, pool, groups, pods)?
+            }
+            Self::EndNode { cluster, pool } => aws.end_node(&last_node(aws, cluster, pool)?),
+            Self::RunCni => aws.run_cni(),
+            Self::EditNode { cluster, pool, group } => {
+                let mut interface = aws.primary(&last_node(aws, cluster, pool)?).clone();
+                match group {
+                    Some(group) => _ = interface.groups.insert(find_group(aws, group)?),
+                    None => interface.groups.retain(|id| !is_attached(aws, id)),
+                }
+                aws.set_groups(&interface.id, interface.groups).ok()?;
+            }
+            Self::Tag { group, key, value } => {
+                let tags = &mut aws.group(&find_group(aws, group)?).tags;
+                match value {
+                    Some(value) => tags.insert(key.clone(), value.clone()),
+                    None => tags.remove(key),
+                };
+            }
+            Self::CreateGroup(name) => {
+                _ = aws.create_group(VPC, name, "by hand", Tags::new()).ok()?
+            }
+            Self::AddRule { group, traffic, peer, description, tag } => {
+                let peer = find_group(aws, peer).unwrap_or_else(|| peer.clone());
+                if peer.starts_with(|first: char| first.is_alphabetic()) && !peer.starts_with("sg-")
+                {
+                    return None;
+                }
+                let (group, permission) =
+                    (find_group(aws, group)?, Permission::parse(&format!("{traffic} {peer}")));
+                // On a group that nodegate made, this could not be told from EC2's default egress.
+                if permission.egress && is_attached(aws, &group) {
+                    return None;
+                }
+                let request = RuleRequest {
+                    permission,
+                    description: description.clone(),
+                    peer_account: None,
+                };
+                aws.authorize(&group, &[request], &tag.iter().cloned().collect()).ok()?;
+            }
+            Self::EditRule { group, nth, edit } => {
+                edit_rule(aws, &find_group(aws, group)?, *nth, edit)?
+            }
+        }
+        Some(())
     }
-    let shared = aws.cluster("prod").security_group.clone().unwrap();
-    let mut groups = vec![pick(rng, &[OFFERED, &shared]).to_owned()];
-    if pool == OTHER_POOLS[0] {
-        groups.push(GPU.into());
-    } else if chance(rng, 15) {
-        // A node class that also selects some node group's own group.
-        let own = aws.groups.values().filter(|it| it.name.starts_with("prod-nodes"));
-        groups.extend(rng.choice(own.collect::<Vec<_>>()).map(|it| it.id.clone()));
-    }
-    let groups: Vec<_> = groups.iter().map(String::as_str).collect();
-    let node = match pool.split_once('/').unwrap() {
-        ("karpenter", name) => aws.add_karpenter_node("prod", name, &groups),
-        ("auto", _) if aws.cluster("prod").auto_mode.is_none() => return None,
-        ("auto", name) => aws.add_auto_node("prod", name, &[]),
-        (_, name) => aws.add_self_managed_node("prod", name, &[&shared]),
+}
+
+fn find_group(aws: &Region, role: &str) -> Option<String> {
+    let named = |start: String| {
+        aws.groups.values().filter(|it| it.name.starts_with(&start)).max_by_key(|it| &it.name)
     };
-    Some(format!("prod/{pool} gets the node {node}, with {:?}", aws.primary(&node).groups))
-}
-
-/// The node groups that EKS is working on.
-pub fn in_transition(aws: &Region) -> Vec<(String, String)> {
-    let all =
-        aws.clusters.values().flat_map(|it| it.node_groups.values().map(move |group| (it, group)));
-    all.filter(|(_, it)| it.status != "ACTIVE")
-        .map(|(cluster, it)| (cluster.name.clone(), it.name.clone()))
-        .collect()
-}
-
-/// EKS takes its next step in creating, updating or deleting a node group.
-pub fn advance(aws: &mut Region, cluster: &str, name: &str) -> String {
-    let (node_group, nodes) = (aws.node_group(cluster, name).clone(), aws.nodes(cluster, name));
-    let access = node_group.remote_access_group.filter(|id| aws.groups.contains_key(id));
-    let step = match (node_group.status.as_str(), access) {
-        ("CREATING", None) if node_group.remote_access => {
-            format!("makes {} for", aws.add_remote_access_node_group(cluster, name))
+    let group = match role.splitn(3, '/').collect::<Vec<_>>()[..] {
+        ["cluster", cluster] => named(format!("eks-cluster-sg-{cluster}")),
+        ["nodes", cluster] => named(format!("{cluster}-node-")),
+        ["control-plane", cluster] => named(format!("{cluster}-cluster-")),
+        ["attached", cluster, pool] => named(format!("nodegate-{cluster}-{pool}-")),
+        ["own", cluster, pool] => {
+            let remote_access = aws.clusters[cluster]
+                .node_groups
+                .get(pool)
+                .and_then(|it| it.remote_access_group.as_ref());
+            remote_access
+                .and_then(|id| aws.groups.get(id))
+                .or_else(|| named(format!("own-{cluster}-{pool}-")))
         }
-        ("CREATING" | "UPDATING", _) => {
-            end_nodes(aws, &nodes);
-            aws.add_node(cluster, name);
-            aws.node_group(cluster, name).status("ACTIVE");
-            "starts new nodes, and is done with".into()
-        }
-        _ if !nodes.is_empty() => {
-            end_nodes(aws, &nodes);
-            "drains".into()
-        }
-        (_, Some(group)) if aws.delete_group(&group).is_ok() => format!("deletes {group} of"),
-        (_, Some(_)) => {
-            aws.node_group(cluster, name).status("DELETE_FAILED");
-            "fails to delete".into()
-        }
-        (_, None) => {
-            aws.cluster(cluster).node_groups.remove(name);
-            "has deleted".into()
-        }
+        _ => aws.groups.get(role),
     };
-    format!("EKS {step} {cluster}/{name}")
+    group.map(|group| group.id.clone())
 }
 
-fn end_nodes(aws: &mut Region, nodes: &[String]) {
-    for node in nodes {
-        aws.end_node(node);
-    }
+fn is_attached(aws: &Region, group: &str) -> bool {
+    aws.groups[group].tags.contains_key("nodegate/attached")
 }
 
-fn create_node_group(aws: &mut Region, rng: &mut Rng, cluster: &str, name: &str) -> String {
-    let shape = match rng.u8(..10) {
-        0..3 => "nothing of its own".into(),
-        3..7 => {
-            aws.add_node_group(cluster, name).remote_access = true;
-            "remote access".into()
+fn as_strs(texts: &[String]) -> Vec<&str> {
+    texts.iter().map(String::as_str).collect()
+}
+
+fn active<'a>(
+    aws: &'a mut Region,
+    cluster: &str,
+    name: &str,
+) -> Option<&'a mut crate::sim::NodeGroup> {
+    aws.cluster(cluster)
+        .node_groups
+        .get_mut(name)
+        .filter(|node_group| node_group.status == "ACTIVE")
+}
+
+fn template_groups(aws: &mut Region, cluster: &str, name: &str, roles: &[String]) -> Vec<String> {
+    let group = |role: &String| {
+        if !role.starts_with("new") {
+            return find_group(aws, role);
         }
-        _ => {
-            let groups = template_groups(aws, rng, cluster, name);
-            aws.add_template_node_group(
-                cluster,
-                name,
-                &groups.iter().map(String::as_str).collect::<Vec<_>>(),
-            );
-            format!("the template {groups:?}")
-        }
-    };
-    let node_group = aws.add_node_group(cluster, name).status("CREATING");
-    if chance(rng, 40) {
-        node_group.label(LABEL.0, LABEL.1);
-    }
-    format!("EKS starts creating {cluster}/{name}, with {shape}")
-}
-
-fn template_groups(aws: &mut Region, rng: &mut Rng, cluster: &str, name: &str) -> Vec<String> {
-    let shared = aws.cluster(cluster).security_group.clone().unwrap();
-    let prefix = format!("{cluster}-nodes");
-    let earlier: Vec<_> = aws
-        .groups
-        .values()
-        .filter(|it| it.name.starts_with(&prefix))
-        .map(|it| it.id.clone())
-        .collect();
-    let mut own = |rng: &mut Rng| {
-        let group_name = aws.new_id(&prefix);
-        let id = aws.add_group(&group_name);
-        aws.group(&id)
-            .tag(pick(rng, &["nodegate/node-group", "alpha.eksctl.io/nodegroup-name"]), name);
-        if chance(rng, 50) {
+        let number = aws.groups.values().filter(|it| it.name.starts_with("own-")).count();
+        let id = aws.add_group(&format!("own-{cluster}-{name}-{number:03}"));
+        aws.group(&id).tag("nodegate/node-group", name);
+        if role == "new-open" {
             aws.add_rule(&id, "egress all 0.0.0.0/0");
         }
-        id
+        Some(id)
     };
-    match rng.u8(..10) {
-        0 => vec![BASE.into()],
-        1 => vec![COMMON.into()],
-        2 => vec![shared, BASE.into(), COMMON.into()],
-        3 => vec![own(rng), own(rng)],
-        4 => vec![own(rng), BASE.into()],
-        // Another node group's, perhaps, which is then no longer that one's alone.
-        5 | 6 if !earlier.is_empty() => vec![shared, pick(rng, &earlier)],
-        _ => vec![shared, own(rng)],
-    }
+    roles.iter().filter_map(group).collect()
 }
 
-fn change_node_group(aws: &mut Region, rng: &mut Rng) -> Option<String> {
-    let (cluster, name) = (pick(rng, &["prod", "prod", "staging"]), pick(rng, &NODE_GROUPS));
-    let Some(node_group) = aws.cluster(cluster).node_groups.get(name).cloned() else {
-        return Some(create_node_group(aws, rng, cluster, name));
+fn last_node(aws: &Region, cluster: &str, pool: &str) -> Option<String> {
+    let mut running = aws.instances.values().filter(|it| it.state != "terminated");
+    running.rfind(|it| it.pool() == Some((cluster, pool.into()))).map(|node| node.id.clone())
+}
+
+fn add_node(
+    aws: &mut Region,
+    cluster: &str,
+    pool: &str,
+    groups: &[String],
+    pods: &[String],
+) -> Option<()> {
+    let find_all = |aws: &Region, roles: &[String]| -> Vec<_> {
+        roles.iter().filter_map(|it| find_group(aws, it)).collect()
     };
-    if node_group.status != "ACTIVE" {
-        return None;
-    }
-    let what = match rng.u8(..10) {
-        0..3 => {
-            aws.node_group(cluster, name).status("DELETING");
-            "is being deleted".into()
+    let groups = find_all(aws, groups);
+    let node = match pool.split_once('/') {
+        None => {
+            let status = &aws.cluster(cluster).node_groups.get(pool)?.status;
+            ["ACTIVE", "UPDATING"]
+                .contains(&status.as_str())
+                .then(|| aws.add_node(cluster, pool))?
         }
-        3..6 => {
-            let pinned = node_group.template.map(|(template, _)| {
-                let groups = template_groups(aws, rng, cluster, name);
-                let groups: Vec<_> = groups.iter().map(String::as_str).collect();
-                let version = aws.add_template_version(&template, &groups);
-                aws.node_group(cluster, name).template = Some((template, version));
-                format!(" to {groups:?}")
-            });
-            aws.node_group(cluster, name).status("UPDATING");
-            if chance(rng, 60) {
-                aws.add_node(cluster, name);
+        Some(("auto", name)) => aws
+            .cluster(cluster)
+            .auto_mode
+            .is_some()
+            .then(|| aws.add_auto_node(cluster, name, &[]))?,
+        Some(_) if groups.is_empty() => return None,
+        Some(("karpenter", name)) => aws.add_karpenter_node(cluster, name, &as_strs(&groups)),
+        Some((_, name)) => aws.add_self_managed_node(cluster, name, &as_strs(&groups)),
+    };
+    if pods == ["copied"] {
+        aws.add_pod_interface(&node);
+    } else if let groups @ [_, ..] = &find_all(aws, pods)[..] {
+        aws.add_custom_pod_interface(&node, &as_strs(groups));
+    }
+    Some(())
+}
+
+fn advance(aws: &mut Region, cluster: &str, name: &str) -> Option<()> {
+    let node_group = aws.cluster(cluster).node_groups.get(name)?.clone();
+    let nodes = aws.nodes(cluster, name);
+    let end_nodes = |aws: &mut Region| nodes.iter().for_each(|node| aws.end_node(node));
+    let remote_access_group =
+        node_group.remote_access_group.filter(|id| aws.groups.contains_key(id));
+    match (node_group.status.as_str(), remote_access_group) {
+        ("ACTIVE", _) => return None,
+        ("CREATING", None) if node_group.remote_access => {
+            _ = aws.add_remote_access_node_group(cluster, name)
+        }
+        ("CREATING" | "UPDATING", _) => {
+            end_nodes(aws);
+            aws.add_node(cluster, name);
+            aws.node_group(cluster, name).status("ACTIVE");
+        }
+        _ if !nodes.is_empty() => end_nodes(aws),
+        (_, Some(group)) => {
+            if aws.delete_group(&group).is_err() {
+                aws.node_group(cluster, name).status("DELETE_FAILED");
             }
-            format!("is being updated{}", pinned.unwrap_or_default())
         }
-        6 if node_group.labels.is_empty() => {
-            aws.node_group(cluster, name).label(LABEL.0, LABEL.1);
-            "gets the label".into()
-        }
-        6 => {
-            aws.node_group(cluster, name).labels.clear();
-            "loses the label".into()
-        }
-        7 => {
-            let node = aws.nodes(cluster, name).pop()?;
-            aws.end_node(&node);
-            format!("loses the node {node}")
-        }
-        _ => {
-            let node = aws.add_node(cluster, name);
-            aws.add_pod_interface(&node);
-            format!("gets the node {node}")
-        }
-    };
-    Some(format!("{cluster}/{name} {what}"))
-}
-
-fn add_rule(aws: &mut Region, rng: &mut Rng) -> Option<String> {
-    // Groups that are only ever peers are of no interest.
-    let groups =
-        aws.groups.values().filter(|it| !GROUP_NAMES.contains(&&*it.name) && it.id != BALANCER);
-    let groups: Vec<_> = groups.map(|it| it.id.clone()).collect();
-    let group = pick(rng, &groups);
-    let peer = match rng.u8(..10) {
-        0 => pick(rng, &[BALANCER, APP_GROUP]).into(),
-        1 => pick(rng, &groups),
-        _ => pick(rng, &NETWORKS).into(),
-    };
-    let permission = Permission { peer, ..random_traffic(rng) };
-    // On a group that nodegate made, this could not be told from the default egress.
-    if permission.egress && aws.groups[&group].tags.contains_key("nodegate/attached") {
-        return None;
+        (_, None) => _ = aws.cluster(cluster).node_groups.remove(name),
     }
-    let (description, tag) = match rng.u8(..14) {
-        0 => (Some(KEPT), None),
-        1 if !permission.egress => (Some("elbv2.k8s.aws/targetGroupBinding=shared"), None),
-        2 if !permission.egress => (Some("kubernetes.io/rule/nlb/health=a1b2"), None),
-        3 if !permission.egress => (None, Some(("eks:eks-cluster-name", "prod"))),
-        4 => (None, Some(("nodegate/retired-team/prod", "1"))),
-        // From a later release.
-        5 => (None, Some(("nodegate/alpha/prod", "2"))),
-        // What a crash leaves, between giving up the last claim and revoking.
-        6 => (None, Some(("nodegate/beta/prod", "0"))),
-        _ => (None, None),
-    };
-    let text = format!("someone adds `{permission}` to {group}: {description:?}, {tag:?}");
-    let request =
-        RuleRequest { permission, description: description.map(Into::into), peer_account: None };
-    aws.authorize(&group, &[request], &crate::sim::tags(tag.as_slice())).ok()?;
-    Some(text)
+    Some(())
 }
 
-fn edit_rule(aws: &mut Region, rng: &mut Rng) -> Option<String> {
-    let rules = aws.groups.values().flat_map(|group| group.rules.iter().map(move |it| (group, it)));
-    let (group, rule) = rng.choice(rules.collect::<Vec<_>>())?;
-    let (group, rule) = (group.id.clone(), rule.clone());
+fn edit_rule(aws: &mut Region, group: &str, nth: usize, edit: &RuleEdit) -> Option<()> {
+    let rule = aws.groups[group].rules.iter().cycle().nth(nth)?.clone();
+    let ids = [rule.id.clone()];
     let mut request = RuleRequest {
-        permission: rule.permission.clone(),
+        permission: rule.permission,
         description: rule.description,
         peer_account: None,
     };
-    let what = match rng.u8(..10) {
-        0..6 => {
-            aws.revoke(&group, rule.permission.egress, std::slice::from_ref(&rule.id)).ok()?;
-            "deletes".into()
+    match edit {
+        RuleEdit::Delete => {
+            return aws.revoke(group, request.permission.egress, &ids).ok().map(drop);
         }
-        // As above: that would look like the default egress.
-        6 if aws.groups[&group].tags.contains_key("nodegate/attached") => return None,
-        6 => {
-            aws.delete_tags(std::slice::from_ref(&rule.id), &[]).ok()?;
-            "strips the tags of".into()
-        }
-        7 => {
-            request.description = Some(KEPT.into());
-            aws.modify(&group, &[(rule.id.clone(), request)]).ok()?;
-            format!("writes `{KEPT}` on")
-        }
-        _ => {
-            let peer = pick(rng, &NETWORKS[1..]);
-            request.permission.peer = peer.into();
-            aws.modify(&group, &[(rule.id.clone(), request)]).ok()?;
-            format!("sets the peer to {peer} in")
-        }
-    };
-    Some(format!("a person {what} {} `{}` of {group}", rule.id, rule.permission))
-}
-
-fn edit_interface(aws: &mut Region, rng: &mut Rng) -> Option<String> {
-    let primaries: Vec<_> = aws.interfaces.values().filter(|it| it.is_primary()).collect();
-    let mut interface = rng.choice(primaries)?.clone();
-    if chance(rng, 30) {
-        interface.groups.retain(|id| !aws.groups[id].tags.contains_key("nodegate/attached"));
-    } else {
-        interface.groups.insert(pick(rng, &[BASE, APP_GROUP]).into());
+        // On a group that nodegate made, the result could look like EC2's default egress.
+        RuleEdit::StripTags if is_attached(aws, group) => return None,
+        RuleEdit::StripTags => return aws.delete_tags(&ids, &[]).ok(),
+        RuleEdit::MarkAsKept => request.description = Some(KEPT.into()),
+        RuleEdit::SetPeer(peer) => request.permission.peer.clone_from(peer),
     }
-    let text = format!("a person sets {} to {:?}", interface.id, interface.groups);
-    aws.set_groups(&interface.id, interface.groups).ok()?;
-    Some(text)
+    aws.modify(group, &[(rule.id, request)]).ok()
 }

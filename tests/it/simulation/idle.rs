@@ -4,7 +4,6 @@ use std::cell::RefCell;
 use std::pin::pin;
 use std::rc::Rc;
 
-use fastrand::Rng;
 use futures::stream;
 use nodegate::config::Sources;
 use nodegate::daemon::watch;
@@ -12,9 +11,9 @@ use nodegate::plan::Memory;
 
 use super::daemon::SimulatedHost;
 use super::declared::Declared;
-use super::job::{Job, Offers};
-use super::pass::Mode;
-use super::stage::{Stage, Weather, Woken};
+use super::history::Run;
+use super::job::Job;
+use super::stage::{Stage, Woken};
 use crate::sim::{ACCOUNT, REGION, Region};
 
 const HOUR: u64 = 3_600_000;
@@ -40,22 +39,14 @@ fn an_idle_hour_at_a_thousand_groups_and_the_advised_interval_costs_under_eight_
         "{{node_group: all, type: ingress, protocol: tcp, ports: {ports:?}, cidr_blocks: 10.0.0.0/8}}"
     );
     let text = format!("{{owner: idle, clusters: idle-*, interval: 15m, rules: {{all: {rule}}}}}");
-    let config = Rc::new(Sources::from_text("nodegate.yaml", &text).parse().unwrap().0);
+    let config = Sources::from_text("nodegate.yaml", &text).parse().unwrap().0;
 
-    let mut rng = Rng::with_seed(0);
-    let stage = Rc::new(RefCell::new(Stage::new(aws, Weather::default(), rng.fork(), false)));
-    // The oracle's own configuration names none of these clusters.
-    let declared = Rc::new(Declared::random(&mut rng, "idle", false));
-    let job = Job {
-        owner: 0,
-        stage: Rc::clone(&stage),
-        declared,
-        config,
-        mode: Mode::Normal,
-        approved: Offers::new(),
-        recalled: Some(Rc::default()),
-        results: Rc::default(),
-    };
+    let stage = Rc::new(RefCell::new(Stage::new(aws, false)));
+    // The checks' own configuration names none of these clusters.
+    let declared = Declared { owner: "idle".into(), ..Declared::default() };
+    let run = Run { daemon_turns: Some(usize::MAX), ..Run::default() };
+    let job =
+        Job { config, ..Job::new(Rc::clone(&stage), &declared, &run, &Rc::default()).unwrap() };
     let (host, memory) = (SimulatedHost { job, memory: Rc::default() }, Memory::default());
     let mut daemon = pin!(watch(&host, &host.job.config, &memory, stream::pending()));
     loop {
@@ -75,6 +66,6 @@ fn an_idle_hour_at_a_thousand_groups_and_the_advised_interval_costs_under_eight_
 
     let stage = stage.borrow();
     println!("{} reads, and {QUEUE_CALLS} calls to the queue", stage.reads);
-    assert!(stage.last_writes.is_empty());
+    assert_eq!(stage.aws.version(), 0, "it wrote");
     assert!((4 * 1000..=8000 - QUEUE_CALLS).contains(&stage.reads), "{}", stage.reads);
 }

@@ -1,77 +1,167 @@
-//! What an owner has been told to do, and one pass of it from its start to the verdict on its report.
+//! What an owner has been told to do, and one pass of it from its start to the check of its report.
 
 use std::cell::RefCell;
 use std::collections::{BTreeMap, BTreeSet};
 use std::rc::Rc;
 
-use nodegate::config::Config;
-use nodegate::model::{AccountId, Census, Code, Region, Target};
+use fastrand::Rng;
+use nodegate::config::{Config, Sources};
+use nodegate::model::{AccountId, Census, Finding, Region, Target};
 use nodegate::plan::{Goal, Intent, Release};
 use nodegate::reconcile::{self, Context, Options};
 use nodegate::report::{RegionReport, Report};
 
-use super::cloud::{SimulatedCloud, plain_permission};
+use super::checks::{self, Case};
+use super::cloud::SimulatedCloud;
 use super::declared::Declared;
+use super::history::{Command, Faults, Run};
 use super::line::Line;
-use super::pass::{Mode, Pass, Recalled};
+use super::pass::Pass;
 use super::stage::Stage;
-use super::{oracle, packets, trace};
-use crate::sim::{ACCOUNT, Permission, REGION};
-
-/// Approval ids, with the rules that each hold listed.
-pub type Offers = BTreeMap<String, BTreeSet<(String, Permission)>>;
+use super::trace;
+use crate::sim::{ACCOUNT, REGION};
 
 /// What an owner's passes leave behind.
 #[derive(Default)]
 pub struct Results {
-    pub offers: Offers,
+    /// Approval ids, with the holds that showed each.
+    pub offers: BTreeMap<String, BTreeSet<Finding>>,
     pub last: Option<(Rc<Line>, Report)>,
 }
 
 pub struct Job {
-    pub owner: usize,
+    pub owner: Rc<str>,
     pub stage: Rc<RefCell<Stage>>,
     pub declared: Rc<Declared>,
-    pub config: Rc<Config>,
-    pub mode: Mode,
-    pub approved: Offers,
-    /// `None` unless it is a daemon's.
-    pub recalled: Option<Rc<RefCell<Recalled>>>,
+    pub config: Config,
+    pub run: Run,
+    pub approved: BTreeMap<String, BTreeSet<Finding>>,
+    pub rng: RefCell<Rng>,
     pub results: Rc<RefCell<Results>>,
 }
 
-pub fn target() -> Target {
-    Target { account: AccountId::new(ACCOUNT), region: Region::new(REGION), units: Vec::new() }
+fn parse(declared: &Declared) -> Option<Config> {
+    Some(Sources::from_text("nodegate.json", &declared.to_text()).parse().ok()?.0)
+}
+
+/// The configuration with a grant as its one rule.
+fn as_grant(declared: &Declared) -> Option<Config> {
+    let mut config = parse(declared)?;
+    config.rules[0].is_grant = true;
+    Some(config)
 }
 
 impl Job {
-    pub async fn pass(&self, mode: Mode, context: Context<'_>) -> RegionReport {
-        let goal = match mode {
-            Mode::LastGood => Goal::LastGood,
-            Mode::Release => Goal::Release(Release::default()),
-            Mode::Grant => Goal::Grant,
-            Mode::Expiries => Goal::Expiries,
-            _ => Goal::Declared,
+    /// `None` if the configuration is not valid.
+    pub fn new(
+        stage: Rc<RefCell<Stage>>,
+        declared: &Declared,
+        run: &Run,
+        results: &Rc<RefCell<Results>>,
+    ) -> Option<Self> {
+        let mut declared = declared.clone();
+        let config = if let Command::Grant(grant) = &run.command {
+            let grant = if grant.expires.is_some() {
+                grant.clone()
+            } else {
+                grant.starting_at(stage.borrow().clock)
+            };
+            declared.rules = [("grant".into(), grant)].into();
+            as_grant(&declared)
+        } else {
+            parse(&declared)
         };
-        let intent = Intent {
-            goal,
-            approve: self.approved.keys().cloned().collect(),
-            force: mode == Mode::Force,
-        };
-        let options = Options { dry_run: mode == Mode::DryRun, intent, ..Options::default() };
-        let pass = {
-            let stage = &mut *self.stage.borrow_mut();
-            let (owner, approve) = (self.declared.owner, &options.intent.approve);
-            stage.log(|| format!("{owner}: STARTS {mode:?}, approving {approve:?}"));
-            Pass {
-                approved: self.approved.values().flatten().cloned().collect(),
-                has_cache: self.recalled.is_some(),
-                recalled: self.recalled.clone().unwrap_or_default(),
-                ..Pass::new(Rc::clone(&self.declared), mode, stage.aws.version(), stage.clock)
+        if config.is_none() {
+            stage.borrow_mut().reach("a configuration is refused");
+        }
+        Some(Self {
+            owner: declared.owner.as_str().into(),
+            stage,
+            config: config?,
+            declared: Rc::new(declared),
+            run: run.clone(),
+            approved: if run.approves { results.borrow().offers.clone() } else { BTreeMap::new() },
+            rng: RefCell::new(Rng::with_seed(run.dice.unwrap_or(0))),
+            results: Rc::clone(results),
+        })
+    }
+
+    fn options(&self, command: &Command) -> Options {
+        let goal = match command {
+            Command::Converge | Command::Plan | Command::Status | Command::ReleaseTo(_) => {
+                Goal::Declared
+            }
+            Command::LastGood => Goal::LastGood,
+            Command::Expire => Goal::Expiries,
+            Command::Release => Goal::Release(Release::default()),
+            Command::ReleaseStranded => {
+                Goal::Release(Release { only_stranded: true, ..Release::default() })
+            }
+            Command::Grant(_) => Goal::Grant,
+            Command::EndGrant(grant) => {
+                let declared = Declared {
+                    rules: [("grant".into(), grant.clone())].into(),
+                    ..(*self.declared).clone()
+                };
+                as_grant(&declared)
+                    .map_or(Goal::Declared, |mut it| Goal::EndGrant(it.rules.remove(0).into()))
             }
         };
-        let line = Rc::new(Line::new(self.owner, &self.stage, pass));
-        let (cloud, target) = (SimulatedCloud::new(Rc::clone(&line)), target());
+        Options {
+            dry_run: matches!(command, Command::Plan | Command::Status | Command::ReleaseTo(_)),
+            survey: *command == Command::Status,
+            intent: Intent {
+                goal,
+                approve: self.approved.keys().cloned().collect(),
+                force: self.run.force,
+            },
+            ..Options::default()
+        }
+    }
+
+    /// A daemon's passes come and go through an outage, so half of them meet only the passing faults.
+    fn faults(&self) -> Faults {
+        let faults = self.run.faults.clone().unwrap_or_default();
+        if self.run.daemon_turns.is_some() && self.rng.borrow_mut().bool() {
+            return Faults {
+                outage: None,
+                short_rules: false,
+                stale_start: None,
+                lag: None,
+                ..faults
+            };
+        }
+        faults
+    }
+
+    pub async fn pass(&self, command: &Command, context: Context<'_>) -> RegionReport {
+        let options = self.options(command);
+        let pass = {
+            let stage = &mut *self.stage.borrow_mut();
+            stage.log(|| {
+                format!("{}: STARTS {command:?}, approving {:?}", self.owner, self.approved.keys())
+            });
+            Pass {
+                declared: Rc::clone(&self.declared),
+                command: command.clone(),
+                force: self.run.force,
+                approved: self.approved.values().flatten().cloned().collect(),
+                is_a_daemons: self.run.daemon_turns.is_some(),
+                started: stage.aws.version(),
+                started_at: stage.clock,
+                shown: Vec::new(),
+                was_lied_to: false,
+                writes: Vec::new(),
+            }
+        };
+        let (faults, rng) = (self.faults(), self.rng.borrow_mut().fork());
+        let line = Rc::new(Line::new(&self.stage, pass, faults, rng));
+        let cloud = SimulatedCloud::new(Rc::clone(&line));
+        let target = Target {
+            account: AccountId::new(ACCOUNT),
+            region: Region::new(REGION),
+            units: Vec::new(),
+        };
         let nowhere_else = async || Census::default();
         let region = Box::pin(reconcile::region(
             &cloud,
@@ -88,21 +178,15 @@ impl Job {
 
     fn finish(&self, line: Rc<Line>, report: Report) {
         let (stage, results) = (&mut *self.stage.borrow_mut(), &mut *self.results.borrow_mut());
-        trace::report(stage, self.declared.owner, &report);
-        let verdict = oracle::judge_report(&oracle::Case::new(stage, &line.pass.borrow()), &report);
-        stage.judge(verdict.map_err(|why| format!("{}: {why}", self.declared.owner)));
-        for held in &report.findings.held {
-            stage.reach(held.code.as_str());
-            if held.code == Code::LifelineLoss {
-                let ids =
-                    held.permissions.iter().filter_map(|it| Some(it.rule_id.as_ref()?.to_string()));
-                stage.reach(packets::what_a_hold_keeps(stage.aws.now(), &ids.collect::<Vec<_>>()));
-            }
-            if let Some(id) = &held.approval {
-                let rules = held.permissions.iter().filter_map(|it| {
-                    Some((it.rule_id.as_ref()?.to_string(), plain_permission(&it.permission)))
-                });
-                results.offers.entry(id.clone()).or_default().extend(rules);
+        trace::report(stage, &self.owner, &report);
+        if !stage.is_a_copy {
+            let verdict = checks::report(&Case { stage, pass: &line.pass.borrow() }, &report);
+            stage.judge(verdict.map_err(|why| format!("{why} ({})", self.owner)));
+        }
+        for finding in report.findings.held.iter().chain(&report.findings.warnings) {
+            stage.reach(finding.code.as_str());
+            if let Some(id) = &finding.approval {
+                results.offers.entry(id.clone()).or_default().insert(finding.clone());
             }
         }
         results.last = Some((line, report));

@@ -1,20 +1,22 @@
 //! The seeded simulation: the real pass, in process and on a virtual clock, through thousands of
-//! histories of faults and edits, with every write judged by an oracle. See `docs/testing.md`.
+//! histories of faults and edits, with every write checked. See `docs/testing.md`.
 //!
-//! `NODEGATE_SIM_COUNT` sets how many histories run, and `NODEGATE_SIM_SEED` the first seed. A
-//! seed without a count runs that history alone and prints its trace.
+//! `NODEGATE_SIM_COUNT` sets how many random histories run, and `NODEGATE_SIM_SEED` the first seed.
+//! `NODEGATE_SIM_FILE` names one stored history to play and trace.
 
+mod checks;
 mod cloud;
 mod daemon;
 mod declared;
 mod events;
+mod generate;
 mod history;
 mod idle;
 mod job;
 mod line;
-mod oracle;
-mod packets;
 mod pass;
+mod player;
+mod shrink;
 mod stage;
 mod timeline;
 mod trace;
@@ -22,17 +24,18 @@ mod write;
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::panic::{self, AssertUnwindSafe};
-use std::{env, thread};
+use std::{env, fs, thread};
 
 pub use cloud::model_permission;
-use fastrand::Rng;
 use history::History;
 use jiff::Timestamp;
+use player::Player;
+use serde_json::Value;
 
 const HISTORIES: u64 = 2000;
 
 /// Each must occur in at least one history in 400, or the simulation has gone soft. Those with
-/// underscores are the codes of holds.
+/// underscores are the codes of findings.
 const CASES: &[&str] = &[
     "a read fails",
     "a read is stale",
@@ -43,48 +46,47 @@ const CASES: &[&str] = &[
     "an add fails",
     "a reply is lost for good",
     "a reply is lost, and the call is sent again",
-    "a crash after a write",
+    "a crash",
     "an event leads to a look",
-    "a daemon's memory is wiped",
-    "a pass for expiries revokes a rule",
-    "a rule goes on an own group",
-    "a rule goes on a shared group",
-    "a rule goes on an attached group",
-    "a rule goes on an outside group",
+    "a rule is added for node groups",
+    "a rule is added to a named group",
     "a grant is made",
-    "a grant stands beside a declared rule",
-    "no_consent",
-    "a second owner claims a rule",
+    "a grant is ended",
+    "a rule is handed over",
+    "a second claim goes on a rule",
     "a rule is adopted",
+    "a claim is shortened",
     "a claim is given up",
     "a description is changed",
     "an unwanted rule is revoked",
-    "a rule that all have given up is revoked",
     "an expired rule is revoked",
-    "another owner's lapsed rule is revoked",
-    "a lifeline ends with approval",
-    "a reference to a dying group is revoked",
+    "a pass for expiries revokes a rule",
     "exclusive mode revokes a rule",
+    "a lifeline ends with approval",
     "a mass removal is approved",
-    "a loss of egress is approved",
-    "a removal from a full group is approved",
     "a group is created",
     "a group is attached",
     "a group is detached",
     "a group is deleted",
     "a write rests on a truth that has changed",
     "all is in place at the end",
-    "mass_removal",
     "egress_loss",
-    "lifeline_loss",
-    "selects_nothing",
+    "extra_copy",
     "group_full",
-    "replacement_missing",
-    "node_group_updating",
-    "no_group",
-    "peer_unresolved",
     "interface_full",
+    "lifeline_loss",
+    "mass_removal",
+    "no_consent",
+    "no_group",
+    "node_group_updating",
+    "opens_api_server",
+    "others_rely_on_it",
     "paused",
+    "peer_unresolved",
+    "policy_violation",
+    "replacement_missing",
+    "selects_nothing",
+    "stranded",
 ];
 
 struct Outcome {
@@ -93,19 +95,30 @@ struct Outcome {
     trace: Vec<String>,
 }
 
-fn run(seed: u64, traced: bool) -> Outcome {
-    let mut history = History::new(seed, traced);
-    let panicked = panic::catch_unwind(AssertUnwindSafe(|| history.play())).is_err();
-    let stage = &mut *history.stage.borrow_mut();
+fn play(history: &History, traced: bool) -> Outcome {
+    let mut player = Player::new(history, traced);
+    let panicked = panic::catch_unwind(AssertUnwindSafe(|| player.play(history))).is_err();
+    let stage = &mut *player.stage.borrow_mut();
     Outcome {
-        violation: stage.violation.take().or(panicked.then(|| "a panic".into())),
+        violation: stage.violation.take().or(panicked.then(|| "panic: see above".into())),
         reached: std::mem::take(&mut stage.reached),
         trace: stage.trace.take().unwrap_or_default(),
     }
 }
 
+/// The shortest history found that fails the same check, with its trace.
+fn explain_failure(history: History, violation: &str) -> String {
+    let check = |violation: &str| violation.split(':').next().map(String::from);
+    let fails = |history: &History| {
+        play(history, false).violation.is_some_and(|it| check(&it) == check(violation))
+    };
+    let history = shrink::shrink(history, fails);
+    let Outcome { violation, trace, .. } = play(&history, true);
+    format!("{}\n\n{}\n{}", trace.join("\n"), history.to_yaml(), violation.unwrap())
+}
+
 #[test]
-fn the_promises_hold_in_every_history() {
+fn the_promises_hold_in_every_random_history() {
     let setting = |name| env::var(name).ok().map(|text| text.parse::<u64>().expect(name));
     let seed = setting("NODEGATE_SIM_SEED");
     let count = setting("NODEGATE_SIM_COUNT").unwrap_or(if seed.is_some() { 1 } else { HISTORIES });
@@ -114,64 +127,78 @@ fn the_promises_hold_in_every_history() {
     let threads = thread::available_parallelism().map_or(1, usize::from);
     let outcomes: BTreeMap<u64, Outcome> = thread::scope(|scope| {
         let share = |first| {
-            seeds.clone().skip(first).step_by(threads).map(|seed| (seed, run(seed, count == 1)))
+            seeds
+                .clone()
+                .skip(first)
+                .step_by(threads)
+                .map(|seed| (seed, play(&generate::history(seed), false)))
         };
         let workers: Vec<_> =
             (0..threads).map(share).map(|it| scope.spawn(|| it.collect::<Vec<_>>())).collect();
         workers.into_iter().flat_map(|worker| worker.join().unwrap()).collect()
     });
 
-    let broken: Vec<_> =
+    let failures: Vec<_> =
         outcomes.iter().filter_map(|(seed, it)| Some((*seed, it.violation.as_ref()?))).collect();
-    for (seed, violation) in broken.iter().take(200) {
+    for (seed, violation) in failures.iter().take(200) {
         println!("seed {seed}: {violation}");
     }
-    // Of many failures, the one with the shortest story is the easiest to understand.
-    let traced = broken.iter().take(20).map(|(seed, _)| (*seed, run(*seed, true)));
-    if let Some((seed, outcome)) = traced.min_by_key(|(_, outcome)| outcome.trace.len()) {
-        println!("\n{}\n", outcome.trace.join("\n"));
+    if let Some(&(seed, violation)) = failures.first() {
+        println!("\n{}\n", explain_failure(generate::history(seed), violation));
         panic!(
-            "{} of {count} histories break a promise. Above is that of seed {seed}:\n{}\n\
-             To see it again: NODEGATE_SIM_SEED={seed} cargo test --test it promises_hold -- --nocapture",
-            broken.len(),
-            outcome.violation.unwrap(),
+            "{} of {count} histories fail a check. Above is that of seed {seed}, shrunk. \
+             Once the cause is fixed, store it in tests/it/simulation/histories.",
+            failures.len()
         );
     }
 
     let mut reached = BTreeMap::<&str, u64>::new();
-    for outcome in outcomes.values() {
-        outcome.trace.iter().for_each(|line| println!("{line}"));
-        outcome.reached.iter().for_each(|case| *reached.entry(case).or_default() += 1);
+    for case in outcomes.values().flat_map(|outcome| &outcome.reached) {
+        *reached.entry(case).or_default() += 1;
     }
     println!("{count} histories; how many reached each case: {reached:#?}");
     let is_rare = |case: &&&str| reached.get(*case).is_none_or(|times| times * 400 < count);
     let rare: Vec<_> = CASES.iter().filter(is_rare).collect();
     assert!(count < HISTORIES || rare.is_empty(), "too few histories reach {rare:?}");
+    assert!(!reached.contains_key("a configuration is refused"), "the generator wrote a bad file");
 }
 
-/// Each once showed a fault that the first 2,000 histories do not.
+/// Each of these once showed a fault.
 #[test]
-fn histories_that_once_broke_a_promise_keep_them() {
-    for seed in [4430, 12442, 21366, 28651, 43742, 92536] {
-        assert_eq!(run(seed, false).violation, None, "seed {seed}");
+fn the_promises_hold_in_every_stored_history() {
+    let folder = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/it/simulation/histories");
+    let only = env::var_os("NODEGATE_SIM_FILE").map(std::path::PathBuf::from);
+    let all = || fs::read_dir(folder).unwrap().map(|entry| entry.unwrap().path()).collect();
+    let mut failures = Vec::new();
+    for path in only.clone().map_or_else(all, |path| vec![path]) {
+        let outcome =
+            play(&History::from_yaml(&fs::read_to_string(&path).unwrap()), only.is_some());
+        println!("{}", outcome.trace.join("\n"));
+        assert!(!outcome.reached.contains("a configuration is refused"), "{}", path.display());
+        failures
+            .extend(outcome.violation.map(|violation| format!("{}: {violation}", path.display())));
     }
+    assert!(failures.is_empty(), "{}", failures.join("\n"));
 }
 
 #[test]
-fn a_seed_always_tells_the_same_story() {
+fn a_history_tells_the_same_story_when_it_is_stored_and_played_again() {
     for seed in 0..10 {
-        let (first, second) = (run(seed, true), run(seed, true));
+        let history = generate::history(seed);
+        let (first, second) =
+            (play(&history, true), play(&History::from_yaml(&history.to_yaml()), true));
         assert!(first.trace.len() > 50 && first.trace == second.trace, "seed {seed} differs");
-        assert_eq!(first.reached, run(seed, false).reached, "tracing changes seed {seed}");
+        assert_eq!(first.reached, play(&history, false).reached, "tracing changes seed {seed}");
     }
 }
 
-fn chance(rng: &mut Rng, percent: u8) -> bool {
-    rng.u8(..100) < percent
-}
-
-fn pick<T: Clone>(rng: &mut Rng, choices: &[T]) -> T {
-    choices[rng.usize(..choices.len())].clone()
+#[test]
+fn shrinking_leaves_only_what_it_takes_to_reach_a_case() {
+    let reaches = |history: &History| play(history, false).reached.contains("a grant is made");
+    let history = (0..100).map(generate::history).find(reaches).unwrap();
+    let shrunk = shrink::shrink(history.clone(), reaches);
+    assert!(reaches(&shrunk) && shrunk.operations.len() <= 3, "{}", shrunk.to_yaml());
+    assert!(history.operations.len() > 20);
 }
 
 /// The simulation's clock as a date.
@@ -180,10 +207,19 @@ fn time(milliseconds: u64) -> Timestamp {
     Timestamp::from_millisecond(START + i64::try_from(milliseconds).unwrap()).unwrap()
 }
 
-/// Whether a claim's value has a time that has passed on the simulation's clock.
-fn has_lapsed(claim: &str, now: u64) -> bool {
-    claim
-        .split_once(':')
-        .and_then(|(_, it)| it.parse::<Timestamp>().ok())
-        .is_some_and(|it| it <= time(now))
+/// Without the keys whose values are `null`, `false` or `[]`.
+fn without_defaults(value: Value) -> Value {
+    match value {
+        Value::Object(entries) => {
+            let is_default = |value: &Value| {
+                matches!(value, Value::Null | Value::Bool(false)) || *value == serde_json::json!([])
+            };
+            entries
+                .into_iter()
+                .filter(|(_, value)| !is_default(value))
+                .map(|(key, value)| (key, without_defaults(value)))
+                .collect()
+        }
+        other => other,
+    }
 }

@@ -1,109 +1,47 @@
-//! What one pass was asked to do, was told and has done: all that the oracle knows of it.
+//! What one pass was asked to do, was shown and has done: all that the checks know of it.
 
-use std::cell::RefCell;
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeMap;
 use std::rc::Rc;
 
+use nodegate::model::{Code, Finding};
+
+use super::cloud::plain_permission;
 use super::declared::Declared;
+use super::history::Command;
 use super::timeline::Version;
 use super::write::Write;
-use crate::sim::{Instance, Interface, NodeGroup, Permission, Refusal, Rule};
+use crate::sim::{Group, Instance, Interface, NodeGroup, Rule};
 
-pub type Machines = (BTreeMap<String, Instance>, BTreeMap<String, Interface>);
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Mode {
-    Normal,
-    Force,
-    DryRun,
-    /// A daemon whose files are broken, running on its last good configuration.
-    LastGood,
-    Release,
-    Grant,
-    /// A daemon's pass for the rules whose time is up.
-    Expiries,
-}
-
-/// What a read is of.
-#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub enum Source {
-    Cluster(String),
-    NodeGroups(String),
-    NodeGroup(String, String),
-    Groups,
-    /// The rules of one group.
-    Rules(String),
-    Instances,
-    Interface(String),
-    Other,
-}
-
-#[derive(Clone, Copy, Debug)]
-pub struct Reads {
-    pub count: usize,
-    /// What the latest one was answered from.
-    pub version: Version,
-    /// Orders it among the pass's other reads.
-    pub turn: usize,
-}
-
-#[expect(clippy::struct_excessive_bools, reason = "they are separate facts about one pass")]
 pub struct Pass {
+    /// For `grant`, its one rule is the grant.
     pub declared: Rc<Declared>,
-    pub mode: Mode,
-    /// The rules listed in the holds whose approval ids it was given.
-    pub approved: BTreeSet<(String, Permission)>,
+    pub command: Command,
+    pub force: bool,
+    /// The holds whose approval ids it was given.
+    pub approved: Vec<Finding>,
     /// It may know of EKS from earlier passes.
-    pub has_cache: bool,
-    pub recalled: Rc<RefCell<Recalled>>,
+    pub is_a_daemons: bool,
     pub started: Version,
+    /// On the simulation's clock.
     pub started_at: u64,
 
-    pub reads: BTreeMap<Source, Reads>,
-    pub turns: usize,
-    /// It has had the one lie that only a second read can expose.
-    pub lied_to: bool,
-    /// The moment before its start from which it was answered.
-    pub stale: Option<Version>,
-    /// The moment since its start at which EC2's reads stood still for a while.
-    pub lagged: Option<Version>,
-    /// Each cluster's node groups, as EKS last showed them to it.
-    pub told: BTreeMap<String, BTreeMap<String, NodeGroup>>,
-    /// What each listing of instances has shown it. One that failed has shown none.
-    pub machines: Vec<Machines>,
-    pub lacks_machines: bool,
-    /// Clusters in which a read or an add has failed, with the call.
-    pub failed: BTreeMap<String, &'static str>,
-    /// Some read has failed, for whichever cluster.
-    pub lacks_a_read: bool,
-
+    /// Each whole listing, in order, and whether it was true.
+    pub shown: Vec<(Shown, bool)>,
+    pub was_lied_to: bool,
     pub writes: Vec<Attempt>,
 }
 
-/// What EC2 has answered to a process's writes, in this pass and in a daemon's others.
-#[derive(Default)]
-pub struct Recalled {
-    pub revoked: BTreeSet<String>,
-    /// Each add of a refused batch: its group, its permission and the error code.
-    pub refused: BTreeSet<(String, Permission, String)>,
+#[derive(Clone, Debug, PartialEq)]
+pub enum Shown {
+    /// Of this cluster.
+    NodeGroups(String, BTreeMap<String, NodeGroup>),
+    Groups(BTreeMap<String, Group>),
+    /// By group.
+    Rules(BTreeMap<String, Vec<Rule>>),
+    Machines(BTreeMap<String, (Instance, Vec<Interface>)>),
 }
 
-impl Recalled {
-    pub fn note(&mut self, write: &Write, refusal: Option<&Refusal>) {
-        match (write, refusal) {
-            (Write::Revoke { rules, .. }, None) => self.revoked.extend(rules.iter().cloned()),
-            (Write::Authorize { group, rules, .. }, Some(Refusal { code, .. }))
-                if is_refusal(code) =>
-            {
-                self.refused.extend(
-                    rules.iter().map(|it| (group.clone(), it.permission.clone(), code.clone())),
-                );
-            }
-            _ => {}
-        }
-    }
-}
-
+#[derive(Clone)]
 pub struct Attempt {
     pub write: Write,
     /// The rules that it made or revoked, if it took effect.
@@ -112,57 +50,69 @@ pub struct Attempt {
     pub error: Option<String>,
     /// The pass cannot know from the reply whether it took effect.
     pub in_doubt: bool,
-    pub turn: usize,
 }
 
 impl Pass {
-    pub fn new(declared: Rc<Declared>, mode: Mode, started: Version, started_at: u64) -> Self {
-        Self {
-            declared,
-            mode,
-            approved: BTreeSet::new(),
-            has_cache: false,
-            recalled: Rc::default(),
-            started,
-            started_at,
-            reads: BTreeMap::new(),
-            turns: 0,
-            lied_to: false,
-            stale: None,
-            lagged: None,
-            told: BTreeMap::new(),
-            machines: Vec::new(),
-            lacks_machines: false,
-            failed: BTreeMap::new(),
-            lacks_a_read: false,
-            writes: Vec::new(),
+    pub fn note(&mut self, shown: Shown, is_true: bool) {
+        self.shown.push((shown, is_true));
+    }
+
+    /// Corrects the cluster's last listing of node groups with the description of one.
+    pub fn note_node_group(
+        &mut self,
+        cluster: &str,
+        name: &str,
+        found: Option<&NodeGroup>,
+        is_true: bool,
+    ) {
+        for (shown, was_true) in self.shown.iter_mut().rev() {
+            if let Shown::NodeGroups(of, node_groups) = shown
+                && of == cluster
+            {
+                node_groups.remove(name);
+                node_groups.extend(found.map(|node_group| (name.into(), node_group.clone())));
+                *was_true &= is_true;
+                return;
+            }
         }
     }
 
-    pub fn note_read(&mut self, source: &Source, version: Version) {
-        let count = self.count(source) + 1;
-        self.reads.insert(source.clone(), Reads { count, version, turn: self.turns });
+    pub fn last_groups(&self) -> BTreeMap<String, Group> {
+        let groups = self.shown.iter().rev().find_map(|(shown, _)| match shown {
+            Shown::Groups(groups) => Some(groups.clone()),
+            _ => None,
+        });
+        groups.unwrap_or_default()
     }
 
-    pub fn note_machines(&mut self, machines: Machines) {
-        if !self.machines.contains(&machines) {
-            self.machines.push(machines);
-        }
+    pub fn has_listed_rules(&self) -> bool {
+        self.shown.iter().any(|(shown, _)| matches!(shown, Shown::Rules(_)))
     }
 
-    pub fn count(&self, source: &Source) -> usize {
-        self.reads.get(source).map_or(0, |reads| reads.count)
+    /// How many listings have had the group's rules.
+    pub fn reads_of(&self, group: &str) -> usize {
+        self.shown
+            .iter()
+            .filter(|(shown, _)| matches!(shown, Shown::Rules(rules) if rules.contains_key(group)))
+            .count()
     }
 
-    pub fn may_pass_guards(&self, rule: &Rule) -> bool {
-        self.mode == Mode::Force
-            || self.approved.contains(&(rule.id.clone(), rule.permission.clone()))
+    /// The approved holds of one kind that listed this rule.
+    pub fn approvals_of<'a>(
+        &'a self,
+        code: Code,
+        rule: &'a Rule,
+    ) -> impl Iterator<Item = &'a Finding> {
+        self.approved.iter().filter(move |hold| {
+            hold.code == code
+                && hold.permissions.iter().any(|held| {
+                    held.rule_id.as_ref().is_some_and(|id| id.as_str() == rule.id)
+                        && plain_permission(&held.permission) == rule.permission
+                })
+        })
     }
-}
 
-pub const GROUP_FULL: &str = "RulesPerSecurityGroupLimitExceeded";
-
-/// EC2 looked at the rules and turned them down: a full group or a bad peer.
-pub fn is_refusal(code: &str) -> bool {
-    [GROUP_FULL, "InvalidGroup.NotFound", "InvalidPrefixListID.NotFound"].contains(&code)
+    pub fn may_pass(&self, guard: Code, rule: &Rule) -> bool {
+        self.force || self.approvals_of(guard, rule).next().is_some()
+    }
 }

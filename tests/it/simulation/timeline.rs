@@ -1,4 +1,4 @@
-//! The region with its whole past, which stale reads answer from and the oracle looks into.
+//! The region with its whole past, which stale reads answer from and the checks look into.
 
 use std::collections::BTreeMap;
 
@@ -75,7 +75,7 @@ impl Timeline {
     }
 
     /// Turns the region as it was at `version + 1` into that at `version`.
-    pub fn step_back(&self, region: &mut Region, version: Version) {
+    fn step_back(&self, region: &mut Region, version: Version) {
         match &self.undo[version] {
             Undo::Groups(groups) => {
                 region.groups.extend(groups.iter().map(|it| (it.id.clone(), it.clone())));
@@ -85,10 +85,10 @@ impl Timeline {
         }
     }
 
-    /// Every state that EKS has been in since `version`.
-    pub fn eks_since(&self, version: Version) -> Vec<&BTreeMap<String, Cluster>> {
+    /// Every state that EKS has been in.
+    pub fn eks_states(&self) -> Vec<&BTreeMap<String, Cluster>> {
         let mut states = vec![&self.now.clusters];
-        for undo in self.undo[version..].iter().rev() {
+        for undo in self.undo.iter().rev() {
             if let Undo::All(all) = undo {
                 states.push(&all.clusters);
             }

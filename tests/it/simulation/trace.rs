@@ -47,9 +47,11 @@ pub fn world(stage: &mut Stage) {
 pub fn report(stage: &mut Stage, owner: &str, report: &Report) {
     stage.log(|| {
         let mut lines = vec![format!("{owner}: ENDS with {} changes", report.changes().count())];
-        for (kind, findings) in
-            [("held", &report.findings.held), ("error", &report.findings.errors)]
-        {
+        for (kind, findings) in [
+            ("warning", &report.findings.warnings),
+            ("held", &report.findings.held),
+            ("error", &report.findings.errors),
+        ] {
             for it in findings {
                 let cluster = it.cluster.as_ref().map_or("-", |it| it.as_str());
                 lines

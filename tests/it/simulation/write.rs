@@ -63,6 +63,10 @@ impl Write {
         }
     }
 
+    pub fn interface(&self) -> Option<&str> {
+        if let Self::SetGroups { interface, .. } = self { Some(interface) } else { None }
+    }
+
     /// Gives the rules that it made or revoked, and the id of a group that it made.
     pub fn apply(&self, aws: &mut Region) -> Answer<(Vec<Rule>, String)> {
         let (mut changed, mut made) = (Vec::new(), String::new());

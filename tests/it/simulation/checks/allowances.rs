@@ -1,0 +1,192 @@
+//! Every allowance that the checks make, each with the limit of AWS that makes it necessary.
+
+use std::collections::BTreeMap;
+
+use jiff::Timestamp;
+
+use super::super::events::CLUSTERS;
+use super::super::pass::{Attempt, Pass, Shown};
+use super::super::time;
+use super::super::write::Write;
+use super::{Case, Verdict};
+use crate::sim::{Permission, Region, Rule};
+
+/// A state of AWS, and the time.
+pub struct World<'a> {
+    pub aws: &'a Region,
+    pub now: Timestamp,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+pub enum Evidence {
+    /// **A listing can succeed and be short or stale, with nothing to show it.** A repair must not
+    /// wait for a second read, so an add may rest on such an answer.
+    OneRead,
+    /// A removal must be right by the answers that were true.
+    TwoReads,
+}
+
+/// **Two wrong answers that agree cannot be told from the truth.** So a pass gets only one.
+pub fn may_be_lied_to(pass: &Pass) -> bool {
+    !pass.was_lied_to
+}
+
+/// **EC2 has no conditional write, and no read that shows everything at one moment.** So a write
+/// that is wrong for the world as it is now is still right if it is right for the listings that the
+/// pass was shown, in any combination, with its own writes laid over them.
+pub fn in_some_world(
+    case: &Case,
+    evidence: Evidence,
+    check: &dyn Fn(&World) -> Verdict,
+) -> Verdict {
+    let Case { stage, pass } = case;
+    let why = match check(&World { aws: stage.aws.now(), now: time(stage.clock) }) {
+        Ok(cases) => return Ok(cases),
+        Err(why) => why,
+    };
+    let mut kinds = BTreeMap::<_, Vec<Shown>>::new();
+    let shown =
+        pass.shown.iter().rev().filter(|(_, is_true)| *is_true || evidence == Evidence::OneRead);
+    for shown in shown.map(|(shown, _)| shown.clone()).chain(remembered(case)) {
+        let kind = match &shown {
+            Shown::NodeGroups(cluster, _) => (0, cluster.clone()),
+            Shown::Machines(_) => (1, String::new()),
+            Shown::Groups(_) => (2, String::new()),
+            Shown::Rules(_) => (3, String::new()),
+        };
+        let alike = kinds.entry(kind).or_default();
+        if !alike.contains(&shown) {
+            alike.push(shown);
+        }
+    }
+    let at_any_time = |aws: &Region| {
+        let mut aws = aws.clone();
+        lay_over_own_writes(case, &mut aws);
+        moments(case, &aws).into_iter().find_map(|now| check(&World { aws: &aws, now }).ok())
+    };
+    let cases =
+        any_combination(stage.aws.now(), &Vec::from_iter(kinds.into_values()), &at_any_time)
+            .ok_or(why)?;
+    Ok([cases, vec!["a write rests on a truth that has changed"]].concat())
+}
+
+/// **EKS publishes no rates, and nodes fail to join when it throttles.** So a daemon goes by what EKS
+/// said in an earlier pass: of other clusters, and for closing expired rules.
+fn remembered(Case { stage, pass }: &Case) -> Vec<Shown> {
+    let states = if pass.is_a_daemons { stage.aws.eks_states() } else { Vec::new() };
+    let of = |cluster: &str, state: &BTreeMap<_, crate::sim::Cluster>| {
+        Shown::NodeGroups(cluster.into(), state[cluster].node_groups.clone())
+    };
+    states.iter().flat_map(|state| CLUSTERS.map(|cluster| of(cluster, state))).collect()
+}
+
+/// **A write cannot be tied to a time.** So a rule may expire between the plan and its write.
+fn moments(Case { stage, pass }: &Case, aws: &Region) -> Vec<Timestamp> {
+    let (start, now) = (time(pass.started_at), time(stage.clock));
+    let claims = aws.groups.values().flat_map(|group| &group.rules).flat_map(super::claims::of);
+    let ends = claims
+        .map(|(_, value)| super::claims::end(value))
+        .chain(pass.declared.rules.values().filter_map(|rule| rule.expires));
+    let mut moments: Vec<_> =
+        ends.filter(|end| (start..=now).contains(end)).chain([start]).collect();
+    moments.sort();
+    moments.dedup();
+    moments
+}
+
+fn any_combination<T>(
+    aws: &Region,
+    kinds: &[Vec<Shown>],
+    attempt: &dyn Fn(&Region) -> Option<T>,
+) -> Option<T> {
+    let Some((kind, rest)) = kinds.split_first() else { return attempt(aws) };
+    kind.iter().find_map(|shown| {
+        let mut aws = aws.clone();
+        match shown.clone() {
+            Shown::NodeGroups(cluster, node_groups) => {
+                aws.cluster(&cluster).node_groups = node_groups
+            }
+            Shown::Machines(machines) => {
+                aws.instances.clear();
+                aws.interfaces.retain(|_, interface| interface.instance.is_none());
+                for (id, (instance, interfaces)) in machines {
+                    aws.instances.insert(id, instance);
+                    aws.interfaces.extend(interfaces.into_iter().map(|it| (it.id.clone(), it)));
+                }
+            }
+            Shown::Groups(groups) => aws.groups = groups,
+            Shown::Rules(by_group) => {
+                for (id, rules) in by_group {
+                    aws.groups.entry(id).and_modify(|group| group.rules = rules);
+                }
+            }
+        }
+        any_combination(&aws, rest, attempt)
+    })
+}
+
+/// **EC2's reads lag behind its writes.** So a write that it confirmed outranks a read.
+fn lay_over_own_writes(case: &Case, aws: &mut Region) {
+    for Attempt { write, applied, .. } in &case.pass.writes {
+        match (write, applied) {
+            (Write::Authorize { group, .. }, Some(made)) if aws.groups.contains_key(group) => {
+                let rules = &mut aws.group(group).rules;
+                for rule in made {
+                    if rules.iter().all(|it| it.permission != rule.permission) {
+                        // **A reply can leave out a new rule's id.** Then an edit of it goes unseen.
+                        let is_edited = rules.iter().any(|it| it.id == rule.id);
+                        let id = if is_edited { String::new() } else { rule.id.clone() };
+                        rules.push(Rule { id, ..rule.clone() });
+                    }
+                }
+            }
+            (Write::Revoke { group, rules, .. }, Some(_)) if aws.groups.contains_key(group) => {
+                aws.group(group).rules.retain(|it| !rules.contains(&it.id));
+            }
+            (Write::Claim { .. } | Write::SetGroups { .. }, Some(_)) => _ = write.apply(aws),
+            _ => {}
+        }
+    }
+}
+
+/// **A call whose reply is lost may or may not have happened.** So it may be made again, and what a
+/// later read shows may be taken for its result.
+pub fn may_have_happened(attempt: &Attempt) -> bool {
+    attempt.applied.is_some() || attempt.in_doubt
+}
+
+/// **A person can edit a rule in place, and it keeps its id.** So a report may give a revoked rule's
+/// content as it was read.
+pub fn has_been(case: &Case, rule: &Rule, permission: Option<&Permission>) -> bool {
+    let is_it = |it: &Rule| it.id == rule.id && Some(&it.permission) == permission;
+    is_it(rule) || case.pass.shown.iter().any(|(shown, _)| matches!(shown, Shown::Rules(rules) if rules.values().flatten().any(is_it)))
+}
+
+/// **Only a write shows whether a group is full, a peer exists, or a group is in use.** So a settled
+/// pass may still ask, if it reports the answer.
+pub fn is_a_lasting_refusal(attempt: &Attempt) -> bool {
+    let codes = [
+        "RulesPerSecurityGroupLimitExceeded",
+        "SecurityGroupsPerInterfaceLimitExceeded",
+        "InvalidGroup.NotFound",
+        "DependencyViolation",
+    ];
+    // **A new group's default egress can show late,** so it is revoked by value before each first attachment.
+    let is_a_probe = matches!(attempt.write, Write::Strip { .. }) && attempt.applied.is_none();
+    is_a_probe || attempt.error.as_deref().is_some_and(|code| codes.contains(&code))
+}
+
+/// **EC2 judges a rule only when it is added to a group that exists.** So an owner makes a group
+/// before it learns that every rule for it is refused, and another owner deletes that group as unused.
+pub fn is_a_fight_over_an_empty_group(writes: &[Attempt]) -> bool {
+    let is_part = |it: &Attempt| {
+        it.applied.is_none()
+            || matches!(
+                it.write,
+                Write::CreateGroup { .. } | Write::DeleteGroup(_) | Write::Strip { .. }
+            )
+    };
+    let is_refused_add =
+        |it: &Attempt| matches!(it.write, Write::Authorize { .. }) && is_a_lasting_refusal(it);
+    writes.iter().all(is_part) && writes.iter().any(is_refused_add)
+}

@@ -1,0 +1,178 @@
+//! What a first apply would do: the real planner, on a copy of the world that has no rules at all.
+//! And the check that this opens only what is declared.
+
+use std::cell::RefCell;
+use std::rc::Rc;
+
+use futures::FutureExt;
+use nodegate::model::{Action, Change};
+use nodegate::observe::EksCache;
+use nodegate::plan::Memory;
+use nodegate::reconcile::Context;
+
+use super::super::cloud::plain_permission;
+use super::super::declared::{Declared, DeclaredRule, Peer, matches};
+use super::super::history::{Command, Run};
+use super::super::job::Job;
+use super::super::pass::Pass;
+use super::super::stage::{Stage, Woken};
+use super::super::time;
+use super::allowances::World;
+use super::machines::{self, Machine, Reader};
+use super::require;
+use crate::sim::{Permission, Region};
+
+/// Those of one history, each with what it was made from.
+#[derive(Default)]
+pub struct FirstApplies(RefCell<Vec<(Input, Rc<Region>)>>);
+
+/// The configuration's current rules, whether they are a grant, and the world without rules.
+type Input = (String, bool, Region);
+
+impl FirstApplies {
+    /// The world after a first apply of the pass's configuration.
+    pub fn of(&self, pass: &Pass, world: &World) -> Result<Rc<Region>, String> {
+        let mut declared = (*pass.declared).clone();
+        declared.settings.paused = None;
+        declared.rules.retain(|_, rule| rule.is_current(world.now));
+        let is_grant = matches!(pass.command, Command::Grant(_));
+        let input = (declared.to_text(), is_grant, without_rules(world.aws));
+        if let Some((_, applied)) = self.0.borrow().iter().rfind(|(known, _)| *known == input) {
+            return Ok(Rc::clone(applied));
+        }
+        let (applied, changes) = apply(&declared, is_grant, input.2.clone());
+        let reader = Reader { aws: &applied, declared: &declared, now: world.now };
+        let machines = machines::running_or_to_come(&applied);
+        for change in changes.iter().filter(|change| change.action == Action::Authorize) {
+            opens_only_what_is_declared(&reader, &machines, change)?;
+        }
+        let applied = Rc::new(applied);
+        self.0.borrow_mut().push((input, Rc::clone(&applied)));
+        Ok(applied)
+    }
+}
+
+/// Quotas are lifted too, since what they refuse depends on the rules.
+fn without_rules(aws: &Region) -> Region {
+    // Another name gives other ids, so new groups do not take those of old ones.
+    let mut copy = Region::new(&aws.account, "copy");
+    (copy.rules_per_group, copy.groups_per_interface) = (1000, 16);
+    copy.clusters = aws.clusters.clone();
+    copy.groups = aws.groups.clone();
+    copy.groups.values_mut().for_each(|group| group.rules.clear());
+    copy.templates = aws.templates.clone();
+    copy.prefix_lists = aws.prefix_lists.clone();
+    copy.instances = aws.instances.clone();
+    copy.interfaces = aws.interfaces.clone();
+    copy.ipv6_vpcs = aws.ipv6_vpcs.clone();
+    copy
+}
+
+fn apply(declared: &Declared, is_grant: bool, aws: Region) -> (Region, Vec<Change>) {
+    // Its clock stands at the start, where none of these rules has expired.
+    let stage = Rc::new(RefCell::new(Stage { is_a_copy: true, ..Stage::new(aws, false) }));
+    let grant = declared.rules.values().next().filter(|_| is_grant);
+    let run =
+        Run { command: grant.cloned().map_or(Command::Converge, Command::Grant), ..Run::default() };
+    let job = Job::new(Rc::clone(&stage), declared, &run, &Rc::default()).unwrap();
+    let context =
+        Context { cache: &EksCache::default(), memory: &Memory::default(), follower: &() };
+    assert!(Woken::poll(Box::pin(job.pass(&run.command, context).map(drop)).as_mut()));
+    assert_eq!(time(stage.borrow().clock), time(0));
+    let (_, report) = job.results.borrow_mut().last.take().unwrap();
+    let applied = stage.borrow().aws.now().clone();
+    (applied, report.changes().cloned().collect())
+}
+
+fn opens_only_what_is_declared(
+    reader: &Reader,
+    machines: &[Machine],
+    change: &Change,
+) -> Result<(), String> {
+    let (group, permission) =
+        (change.group.to_string(), plain_permission(&change.rule.as_ref().unwrap().permission));
+    let added = Added { reader, machines, change, group: &group, permission: &permission };
+    let mut rules = reader.rules().filter(|(rule, cluster)| {
+        *cluster == change.cluster.as_str() && rule.has_traffic_of(&permission)
+    });
+    require!(
+        rules.any(|(rule, _)| added.reaches_as_declared(rule)
+            && added.spares_the_api_server(rule)
+            && rule.peers.iter().any(|peer| added.admits_as_declared(rule, peer))),
+        "first apply: nothing declares {change}"
+    );
+    let is_denied = reader.declared.settings.policy.as_ref().is_some_and(|policy| {
+        let has_labels = |machine: &Machine| {
+            let node_group = machine
+                .pool
+                .as_ref()
+                .and_then(|(cluster, pool)| reader.aws.clusters[cluster].node_groups.get(pool));
+            node_group.is_some_and(|it| it.labels == policy.labels)
+                && machine
+                    .pool
+                    .as_ref()
+                    .is_some_and(|it| reader.declared.clusters().contains(&&*it.0))
+        };
+        !permission.egress
+            && permission.matches(("tcp", policy.ports))
+            && added.carriers(&group).any(has_labels)
+    });
+    require!(!is_denied, "first apply: a policy denies {change}");
+    Ok(())
+}
+
+struct Added<'a> {
+    reader: &'a Reader<'a>,
+    machines: &'a [Machine],
+    change: &'a Change,
+    group: &'a str,
+    permission: &'a Permission,
+}
+
+impl Added<'_> {
+    fn carriers<'s>(&'s self, group: &'s str) -> impl Iterator<Item = &'s Machine> {
+        self.machines.iter().filter(move |machine| machine.carries(group))
+    }
+
+    /// Only selected machines carry the group; or some do, the rule allows others, and the plan says so.
+    fn reaches_as_declared(&self, rule: &DeclaredRule) -> bool {
+        let cluster = self.change.cluster.as_str();
+        if rule.security_group.is_some() {
+            return self.reader.named_group(rule, cluster) == Some(self.group);
+        }
+        let is_selected = |machine| self.reader.selects(rule, cluster, machine);
+        let may_reach_others =
+            (rule.is_for_all() || rule.allow_shared) && self.change.also_reaches.is_some();
+        self.carriers(self.group).any(is_selected)
+            && (may_reach_others || self.carriers(self.group).all(is_selected))
+    }
+
+    fn admits_as_declared(&self, rule: &DeclaredRule, peer: &Peer) -> bool {
+        let (cluster, added) = (self.change.cluster.as_str(), &self.permission.peer);
+        match peer {
+            Peer::Holder => added == self.group,
+            Peer::NodeGroup(pattern) => {
+                let is_named = |machine| {
+                    self.reader
+                        .managed_pool(cluster, machine)
+                        .is_some_and(|pool| matches(pattern, pool))
+                };
+                let may_share =
+                    pattern == "all" || (rule.allow_shared && rule.security_group.is_some());
+                let may_admit_others = may_share && self.change.also_admits.is_some();
+                self.carriers(added).any(is_named)
+                    && (may_admit_others || self.carriers(added).all(is_named))
+            }
+            _ => self.reader.fixed_peer(peer, cluster).as_ref() == Some(added),
+        }
+    }
+
+    fn spares_the_api_server(&self, rule: &DeclaredRule) -> bool {
+        let is_public = ["192.0.2.7", "198.51.100.9", "2001:db8::9"].map(crate::sim::Host::outside);
+        let opens_it = !self.permission.egress
+            && self.permission.matches(("tcp", 443))
+            && is_public.iter().any(|host| self.reader.aws.is_peer(self.permission, host))
+            && self.carriers(self.group).any(|machine| machine.control_plane_of.is_some());
+        !opens_it || rule.allow_shared || rule.security_group.is_some()
+    }
+}

@@ -1,0 +1,95 @@
+//! Whatever is added, claimed or made to last longer, a first apply would open too, for as long.
+
+use super::super::history::Command;
+use super::allowances::World;
+use super::{Case, Verdict, claims, each, machines, require};
+use crate::sim::{Permission, Region};
+
+pub fn add(
+    case: &Case,
+    world: &World,
+    group: &str,
+    permissions: &[&Permission],
+    claim: (&str, &str),
+) -> Verdict {
+    each(permissions, |permission| {
+        ends_as_declared(case, world, permission, claim.1)?;
+        a_first_apply_has_it(case, world, group, permission, claim)
+    })?;
+    Ok(vec![match claim {
+        (_, value) if claims::is_grant(value) => "a grant is made",
+        (key, _) if key.contains("/group/") => "a rule is added to a named group",
+        _ => "a rule is added for node groups",
+    }])
+}
+
+pub fn claim(case: &Case, world: &World, id: &str, (key, value): (&str, &str)) -> Verdict {
+    // `ownership` checks that this copies a claim which the rule has.
+    if matches!(case.pass.command, Command::ReleaseTo(_)) {
+        return Ok(Vec::new());
+    }
+    let (group, rule) = claims::find_rule(world.aws, id)?;
+    ends_as_declared(case, world, &rule.permission, value)?;
+    if rule.tags.get(key).is_some_and(|old| claims::end(old) >= claims::end(value)) {
+        return Ok(vec!["a claim is shortened"]);
+    }
+    a_first_apply_has_it(case, world, &group.id, &rule.permission, (key, value))
+}
+
+fn ends_as_declared(case: &Case, world: &World, permission: &Permission, value: &str) -> Verdict {
+    let mut rules =
+        case.pass.declared.current_rules(world.now).filter(|rule| rule.has_traffic_of(permission));
+    require!(
+        rules.any(|rule| rule.expires.unwrap_or(jiff::Timestamp::MAX) == claims::end(value)),
+        "claims: no current rule for `{permission}` ends as {value} does"
+    );
+    require!(
+        claims::is_grant(value) == matches!(case.pass.command, Command::Grant(_)),
+        "claims: only `grant` makes a grant, and it makes nothing else"
+    );
+    Ok(Vec::new())
+}
+
+fn a_first_apply_has_it(
+    case: &Case,
+    world: &World,
+    group: &str,
+    permission: &Permission,
+    claim: (&str, &str),
+) -> Verdict {
+    let applied = case.stage.first_applies.of(case.pass, world)?;
+    require!(
+        has_it(&applied, group, permission, claim),
+        "opening: a first apply does not put `{permission}` on {group} as {claim:?}"
+    );
+    Ok(Vec::new())
+}
+
+/// Whether the world has the rule, claimed for at least as long, on that group or on one that exactly
+/// the same machines carry.
+pub fn has_it(
+    aws: &Region,
+    group: &str,
+    permission: &Permission,
+    (key, value): (&str, &str),
+) -> bool {
+    let is_on = |holder: &str| {
+        let to_itself = Permission { peer: holder.into(), ..permission.clone() };
+        aws.groups.get(holder).into_iter().flat_map(|it| &it.rules).any(|rule| {
+            (rule.permission == *permission
+                || (permission.peer == group && rule.permission == to_itself))
+                && rule
+                    .tags
+                    .get(key)
+                    .is_some_and(|theirs| claims::end(theirs) >= claims::end(value))
+        })
+    };
+    is_on(group) || {
+        let machines = machines::running_or_to_come(aws);
+        let is_alike = |other: &&String| {
+            machines.iter().all(|machine| machine.carries(group) == machine.carries(other))
+        };
+        machines.iter().any(|machine| machine.carries(group))
+            && aws.groups.keys().filter(is_alike).any(|other| is_on(other))
+    }
+}

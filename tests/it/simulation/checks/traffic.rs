@@ -1,0 +1,131 @@
+//! A revoke stops no declared traffic, and no lifeline without an approval that named it.
+
+use nodegate::model::Code;
+
+use super::super::history::Command;
+use super::allowances::World;
+use super::machines::{self, Connection, Machine, Reader};
+use super::{Case, Verdict, claims, opening, require};
+use crate::sim::{Packet, Region, Rule};
+
+pub fn revoke(case: &Case, world: &World, group: &str, ids: &[String]) -> Verdict {
+    let mut after = world.aws.clone();
+    let revoked: Vec<_> =
+        after.group(group).rules.extract_if(.., |rule| ids.contains(&rule.id)).collect();
+    let machines = machines::running(world.aws);
+    let reader = Reader { aws: world.aws, declared: &case.pass.declared, now: world.now };
+    let mut cases = Vec::new();
+    for rule in &revoked {
+        for connection in machines::through(world.aws, &machines, group, &rule.permission) {
+            if !connection.is_allowed(world.aws) || connection.is_allowed(&after) {
+                continue;
+            }
+            if reader.declares(&connection).is_some() {
+                require!(
+                    may_stop_declared_traffic(case, world, group, rule)?,
+                    "declared traffic: it stops {connection}"
+                );
+            }
+            if let Some(lifeline) =
+                Lifeline::of(world.aws, &connection).filter(|_| !is_a_grant(rule))
+            {
+                let is_named = case
+                    .pass
+                    .approvals_of(Code::LifelineLoss, rule)
+                    .any(|hold| lifeline.is_named_in(&hold.message));
+                require!(case.pass.force || is_named, "lifelines: it stops {connection}");
+                cases.push("a lifeline ends with approval");
+            }
+        }
+    }
+    Ok(cases)
+}
+
+fn is_a_grant(rule: &Rule) -> bool {
+    claims::of(rule).any(|(_, value)| claims::is_grant(value))
+}
+
+/// The exceptions that the manual makes.
+fn may_stop_declared_traffic(
+    case: &Case,
+    world: &World,
+    group: &str,
+    rule: &Rule,
+) -> Result<bool, String> {
+    let pass = case.pass;
+    let is_full = {
+        let same_way = world.aws.groups[group]
+            .rules
+            .iter()
+            .filter(|it| it.permission.egress == rule.permission.egress);
+        let used = |family: usize| {
+            same_way.clone().map(|it| world.aws.weights(&it.permission)[family]).sum::<usize>()
+        };
+        // The heaviest rule, a prefix list, counts as three.
+        used(0).max(used(1)) + 3 > world.aws.rules_per_group
+    };
+    if pass.command == Command::Release || (is_full && pass.may_pass(Code::GroupFull, rule)) {
+        return Ok(true);
+    }
+    // Access that was given for a time ends with that time, unless this owner is to claim the rule.
+    if !claims::has_expired(rule, world.now) && !matches!(pass.command, Command::EndGrant(_)) {
+        return Ok(false);
+    }
+    let applied = case.stage.first_applies.of(pass, world)?;
+    let claimed = applied.groups.values().flat_map(|it| &it.rules).flat_map(claims::of);
+    let mut claimed = claimed.filter(|(key, _)| {
+        // Each cluster's part of a pass is like another owner to the others.
+        let cluster = pass.declared.cluster_claimed_by(key);
+        pass.declared.clusters().len() == 1
+            || claims::of(rule).any(|(key, _)| pass.declared.cluster_claimed_by(key) == cluster)
+    });
+    Ok(!claimed.any(|claim| opening::has_it(&applied, group, &rule.permission, claim)))
+}
+
+/// Traffic that a cluster lives on, and that passes now.
+struct Lifeline<'a> {
+    ends: [&'a Machine; 2],
+    packet: Packet,
+}
+
+impl<'a> Lifeline<'a> {
+    fn of(aws: &Region, connection: &Connection<'a>) -> Option<Self> {
+        let Connection { at, other, packet, .. } = *connection;
+        let ends @ [from, to] = if connection.egress { [at, other] } else { [other, at] };
+        let node_of = |machine: &'a Machine| machine.pool.as_ref().map(|(cluster, _)| cluster);
+        let same = |a: Option<&String>, b: Option<&String>| a.is_some() && a == b;
+        let is_vital = match packet {
+            ("tcp", 443) if same(node_of(from), to.control_plane_of.as_ref()) => true,
+            ("tcp", 443 | 10250) if same(from.control_plane_of.as_ref(), node_of(to)) => true,
+            ("tcp" | "udp", 53) => same(node_of(from), node_of(to)),
+            // As the manual says, a kubelet that only a rule from anywhere admits a node to may be closed.
+            ("tcp", 10250) => same(node_of(from), node_of(to)) && passes_privately(aws, from, to),
+            _ => false,
+        };
+        (is_vital
+            && from.host.address != to.host.address
+            && aws.passes(&from.host, &to.host, packet))
+        .then_some(Self { ends, packet })
+    }
+
+    fn is_named_in(&self, message: &str) -> bool {
+        let name = |machine: &Machine| {
+            machine
+                .pool
+                .as_ref()
+                .map_or("the control plane".into(), |(_, pool)| format!("`{pool}`"))
+        };
+        // A long list is cut.
+        let names = |machine| message.contains(&name(machine)) || message.contains(" more");
+        message.contains(&format!("{} {}", self.packet.0, self.packet.1))
+            && self.ends.into_iter().all(names)
+    }
+}
+
+fn passes_privately(aws: &Region, from: &Machine, to: &Machine) -> bool {
+    let rules =
+        to.host.groups.iter().filter_map(|id| aws.groups.get(id)).flat_map(|group| &group.rules);
+    let mut private =
+        rules.map(|rule| &rule.permission).filter(|it| !it.egress && !it.peer.ends_with("/0"));
+    private.any(|rule| rule.matches(("tcp", 10250)) && aws.is_peer(rule, &from.host))
+}
