@@ -8,12 +8,12 @@
 //! |---|---|
 //! | [`model`] | The words that the rest speak. |
 //! | [`config`] | Files to a `Config`, with diagnostics. |
-//! | [`select`] | Selectors against the fleet. Pure. |
+//! | [`resolve`] | Selectors against the fleet. Pure. |
 //! | [`policy`] | Judges a permission. Pure: no I/O and no clock. |
-//! | [`placement`] | Which groups are own, shared or other. Pure. |
+//! | [`topology`] | Which groups are own, shared or other. Pure. |
 //! | [`reach`] | What traffic passes between two ends. Pure. |
-//! | [`desired`] | Expands rules into wanted permissions. Pure. |
-//! | [`plan`] | Desired against live: claims, exclusive mode, guards. Pure. |
+//! | [`place`] | Expands rules into wanted permissions. Pure. |
+//! | [`plan`] | Placement against live: claims, exclusive mode, guards. Pure. |
 //! | [`report`] | A pass's result, a plan's effect, `status` and `explain`, as data. Pure. |
 //! | [`flows`] | Replays flow logs against a plan. |
 //! | [`aws`] | The only place that names SDK types. Imports only `model`. |
@@ -30,16 +30,16 @@ pub mod cli;
 pub mod config;
 pub mod contract;
 pub mod daemon;
-pub mod desired;
 pub mod doctor;
 pub mod flows;
 pub mod import;
 pub mod model;
 pub mod observe;
-pub mod placement;
+pub mod place;
 pub mod plan;
 pub mod policy;
 pub mod reach;
 pub mod reconcile;
 pub mod report;
-pub mod select;
+pub mod resolve;
+pub mod topology;

@@ -7,11 +7,11 @@ use jiff::Timestamp;
 use super::{Check, Doctor};
 use crate::aws::iam::Statement;
 use crate::aws::{Api, DRY_RUN_IGNORED, DryRun, Regional};
-use crate::desired::Situation;
 use crate::model::{
     ClaimKey, Direction, Existence, GroupId, GroupKind, NewGroup, PoolKind, Snapshot, Tags, tag,
 };
-use crate::placement::attachable;
+use crate::place::Situation;
+use crate::topology::attachable;
 
 /// The writes to try in one cluster, and the actions for which it has no target.
 #[derive(Default)]
@@ -108,14 +108,14 @@ impl Trials {
     }
 
     fn rules(&mut self, situation: Situation<'_>, claim: &ClaimKey) {
-        let Situation { config, snapshot, placement, .. } = situation;
+        let Situation { config, snapshot, topology, .. } = situation;
         let is_named = |id: &GroupId| {
             config
                 .rules
                 .iter()
                 .any(|rule| situation.named_by(&rule.scope).into_iter().any(|it| it == id))
         };
-        let writable = placement.groups.iter().filter(|(id, group)| match group.kind {
+        let writable = topology.groups.iter().filter(|(id, group)| match group.kind {
             GroupKind::Other => false,
             GroupKind::Outside => is_named(id),
             GroupKind::Own | GroupKind::Attached | GroupKind::Shared => true,
@@ -153,8 +153,8 @@ impl Trials {
         }
     }
 
-    fn attachments(&mut self, Situation { snapshot, placement, .. }: Situation<'_>) {
-        let pools = || placement.managed().filter(|(name, _)| placement.attachable(name).is_some());
+    fn attachments(&mut self, Situation { snapshot, topology, .. }: Situation<'_>) {
+        let pools = || topology.managed().filter(|(name, _)| topology.attachable(name).is_some());
         let new = pools().find_map(|(name, _)| {
             Some(NewGroup::new(attachable::vpc_of(snapshot, name)?, &snapshot.cluster.name, name))
         });
@@ -169,7 +169,7 @@ impl Trials {
         }
         self.writes.extend(of_each_kind.into_values().cloned().map(DryRun::SetGroups));
 
-        let attached = pools().find_map(|(name, _)| placement.attached(name));
+        let attached = pools().find_map(|(name, _)| topology.attached(name));
         self.one(
             attached.cloned().map(DryRun::DeleteGroup),
             Api::DeleteSecurityGroup,

@@ -9,13 +9,13 @@ use crate::config::Config;
 use crate::model::{
     Addresses, Direction, Family, GroupId, Interface, Network, NodeGroupName, Traffic,
 };
-use crate::placement::Placement;
 use crate::reach::{End, Packets, Rules};
 use crate::report::Transition;
 use crate::report::flows::PoolId;
+use crate::topology::Topology;
 
 pub struct Hosts<'a> {
-    pub clusters: Vec<(&'a Transition<'a>, Placement)>,
+    pub clusters: Vec<(&'a Transition<'a>, Topology)>,
     classes: Vec<Class>,
     /// By an interface's id, and by its instance's for a primary one.
     by_id: HashMap<&'a str, Host>,
@@ -48,11 +48,11 @@ pub type Gate = ByAddress<[Packets; 2]>;
 impl<'a> Hosts<'a> {
     pub fn of(config: &Config, transitions: &'a [Transition<'a>]) -> Self {
         let clusters: Vec<_> =
-            transitions.iter().map(|it| (it, Placement::of(it.before, config))).collect();
+            transitions.iter().map(|it| (it, Topology::of(it.before, config))).collect();
         // Clusters in one VPC see the same interfaces. Each goes to the cluster that it concerns most.
         let mut best: BTreeMap<&str, (u8, usize, Option<&NodeGroupName>, &Interface)> =
             BTreeMap::new();
-        for (cluster, (transition, placement)) in clusters.iter().enumerate() {
+        for (cluster, (transition, topology)) in clusters.iter().enumerate() {
             let snapshot = transition.before;
             let of_machines = snapshot.seen_machines().flat_map(|it| {
                 it.interfaces
@@ -65,7 +65,7 @@ impl<'a> Hosts<'a> {
                 let concern = if pool.is_some() {
                     2
                 } else {
-                    interface.groups.iter().any(|it| placement.groups.contains_key(it)).into()
+                    interface.groups.iter().any(|it| topology.groups.contains_key(it)).into()
                 };
                 if best.get(interface.id.as_str()).is_none_or(|it| it.0 < concern) {
                     best.insert(interface.id.as_str(), (concern, cluster, pool, interface));

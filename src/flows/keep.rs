@@ -48,12 +48,12 @@ impl<'a> Keeping<'a> {
     /// A pool's name, if it has a group to itself or can be given one; else `all`.
     fn selector(&self, id: ClassId) -> Option<String> {
         let class = self.hosts.class(id);
-        let placement = &self.hosts.clusters[class.cluster].1;
+        let topology = &self.hosts.clusters[class.cluster].1;
         let name = class
             .pool
             .as_ref()
-            .filter(|it| placement.pools.get(*it).is_some_and(|pool| pool.is_managed))?;
-        let is_apart = placement.has_own_group(name) || placement.attachable(name).is_some();
+            .filter(|it| topology.pools.get(*it).is_some_and(|pool| pool.is_managed))?;
+        let is_apart = topology.has_own_group(name) || topology.attachable(name).is_some();
         Some(if is_apart { name.to_string() } else { "all".into() })
     }
 

@@ -10,7 +10,7 @@ use crate::config::PeerSpec;
 use crate::model::{
     ClaimKey, Cluster, Existence, GroupId, LiveRule, Machine, SecurityGroup, Snapshot, VpcId, tag,
 };
-use crate::placement::{is_left_behind, is_of_a_dying_cluster, named};
+use crate::topology::{is_left_behind, is_of_a_dying_cluster, named};
 
 impl<C: Cloud> Observer<'_, C> {
     pub(super) async fn fill_groups(

@@ -21,7 +21,7 @@ use crate::config::Config;
 use crate::model::{
     Census, ClaimKey, ClusterName, Existence, GroupId, Neighbour, PoolKind, Site, Snapshot, Target,
 };
-use crate::placement::Placement;
+use crate::topology::Topology;
 
 /// How much is read beyond what a pass needs.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -103,9 +103,9 @@ impl<C: Cloud> Observer<'_, C> {
             census.unread.push(format!("the machines in {}", self.target));
         }
         for snapshot in snapshots.iter().flatten() {
-            let placement = Placement::of(snapshot, self.config);
+            let topology = Topology::of(snapshot, self.config);
             let pools =
-                placement.managed().map(|(name, it)| (name.clone(), it.labels.clone())).collect();
+                topology.managed().map(|(name, it)| (name.clone(), it.labels.clone())).collect();
             census.sites.push(Site {
                 target: self.target.clone(),
                 cluster: snapshot.cluster.name.clone(),

@@ -4,14 +4,14 @@ use std::collections::BTreeMap;
 
 use super::{Step, Write, grants};
 use crate::config::PeerSpec;
-use crate::desired::{Desired, Situation, Wanted};
 use crate::model::{Claim, GroupId, LiveRule, NewRule, Permission};
-use crate::placement::maintainer;
+use crate::place::{Placement, Situation, Wanted};
+use crate::topology::maintainer;
 
-pub fn steps(situation: Situation<'_>, desired: &Desired<'_>) -> Vec<Step> {
+pub fn steps(situation: Situation<'_>, placement: &Placement<'_>) -> Vec<Step> {
     let snapshot = situation.snapshot;
     let mut steps = Vec::new();
-    for (group, wanted) in &desired.wanted {
+    for (group, wanted) in &placement.wanted {
         // A group that is yet to be made, or one that refers to it, comes in a later round.
         let Some(live) = snapshot.rules_of(group) else { continue };
         let is_unmade = |peer: &GroupId| {
@@ -66,7 +66,7 @@ fn step(
             .peer
             .group()
             .filter(|_| by_name)
-            .and_then(|it| situation.placement.groups.get(it));
+            .and_then(|it| situation.topology.groups.get(it));
         step.change.also_admits = peer.and_then(|it| it.also_reaches);
         return Some(step);
     };

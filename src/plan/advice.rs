@@ -3,32 +3,32 @@
 use std::collections::BTreeSet;
 
 use super::exclusive;
-use crate::desired::{Desired, Situation, lookup};
 use crate::model::{
     Claim, Code, Direction, Existence, Finding, GroupId, GroupKind, LiveRule, text,
 };
-use crate::placement::{dormant_pool, maintainer};
+use crate::place::{Placement, Situation, lookup};
+use crate::topology::{dormant_pool, maintainer};
 
 /// About the cluster once nothing is left to write.
-pub fn warnings(situation: Situation<'_>, desired: &Desired<'_>) -> Vec<Finding> {
-    let mut warnings = no_effect(situation, desired);
-    warnings.extend(not_exclusive(situation, desired));
-    warnings.extend(kept_open(situation, desired));
+pub fn warnings(situation: Situation<'_>, placement: &Placement<'_>) -> Vec<Finding> {
+    let mut warnings = no_effect(situation, placement);
+    warnings.extend(not_exclusive(situation, placement));
+    warnings.extend(kept_open(situation, placement));
     warnings.extend(foreign_breaches(situation));
-    warnings.extend(stranded(situation, desired));
+    warnings.extend(stranded(situation, placement));
     warnings
 }
 
 /// Exclusive mode was asked for on a group, and would remove something, but not all its carriers
 /// are selected.
-fn not_exclusive(situation: Situation<'_>, desired: &Desired<'_>) -> Vec<Finding> {
-    let Situation { snapshot, placement, .. } = situation;
+fn not_exclusive(situation: Situation<'_>, placement: &Placement<'_>) -> Vec<Finding> {
+    let Situation { snapshot, topology, .. } = situation;
     let mut warnings = Vec::new();
-    for (id, group) in &placement.groups {
+    for (id, group) in &topology.groups {
         let would_go = |rule: &&LiveRule| {
             exclusive::is_asked_for(situation, id, rule.permission.direction)
                 && !rule.is_claimed()
-                && lookup(&desired.wanted, id, &rule.permission).is_none()
+                && lookup(&placement.wanted, id, &rule.permission).is_none()
                 && !exclusive::is_spared(situation, rule)
         };
         let left: Vec<_> = group.rules.iter().filter(would_go).collect();
@@ -55,21 +55,21 @@ fn not_exclusive(situation: Situation<'_>, desired: &Desired<'_>) -> Vec<Finding
 }
 
 /// Rules add up over a node's groups, so closing one group does nothing while another is open.
-fn no_effect(situation: Situation<'_>, desired: &Desired<'_>) -> Vec<Finding> {
-    let placement = situation.placement;
+fn no_effect(situation: Situation<'_>, placement: &Placement<'_>) -> Vec<Finding> {
+    let topology = situation.topology;
     let mut warnings = Vec::new();
     for direction in Direction::BOTH {
         let restricted = |group| exclusive::applies(situation, group, direction);
-        for (group, carried) in placement.groups.iter().filter(|(group, _)| !restricted(group)) {
+        for (group, carried) in topology.groups.iter().filter(|(group, _)| !restricted(group)) {
             let is_open = |rule: &LiveRule| {
                 rule.permission.direction == direction
                     && rule.permission.allows_everything()
-                    && lookup(&desired.wanted, group, &rule.permission).is_none()
+                    && lookup(&placement.wanted, group, &rule.permission).is_none()
             };
             let undone: Vec<_> = carried
                 .pools
                 .iter()
-                .filter(|name| placement.carried_by(name).any(restricted))
+                .filter(|name| topology.carried_by(name).any(restricted))
                 .collect();
             if !undone.is_empty() && carried.rules.iter().any(is_open) {
                 let message = format!(
@@ -92,14 +92,14 @@ fn no_effect(situation: Situation<'_>, desired: &Desired<'_>) -> Vec<Finding> {
     warnings
 }
 
-fn kept_open(situation: Situation<'_>, desired: &Desired<'_>) -> Vec<Finding> {
+fn kept_open(situation: Situation<'_>, placement: &Placement<'_>) -> Vec<Finding> {
     let mut warnings = Vec::new();
-    for (group, expired) in &desired.expired {
+    for (group, expired) in &placement.expired {
         for (permission, rule) in expired {
             if let Some(live) = situation.snapshot.rule(group, permission)
                 && !situation.is_ours(live)
                 && !situation.claims(live).has_lapsed
-                && lookup(&desired.wanted, group, permission).is_none()
+                && lookup(&placement.wanted, group, permission).is_none()
             {
                 let message = format!(
                     "rule `{}` has expired, but someone else keeps {} open on {group}",
@@ -107,9 +107,8 @@ fn kept_open(situation: Situation<'_>, desired: &Desired<'_>) -> Vec<Finding> {
                 );
                 let warning = Finding::new(Code::ExpiredStillOpen, message)
                     .fix("ask whoever made that rule to remove it");
-                warnings.push(
-                    warning.on(group).of(situation.placement.pools_on(group)).listing([live]),
-                );
+                warnings
+                    .push(warning.on(group).of(situation.topology.pools_on(group)).listing([live]));
             }
         }
     }
@@ -117,14 +116,14 @@ fn kept_open(situation: Situation<'_>, desired: &Desired<'_>) -> Vec<Finding> {
 }
 
 fn foreign_breaches(situation: Situation<'_>) -> Vec<Finding> {
-    let Situation { config, snapshot, placement, .. } = situation;
+    let Situation { config, snapshot, topology, .. } = situation;
     let cluster = &snapshot.cluster;
     let mut warnings = Vec::new();
     for policy in
         config.policies.iter().filter(|it| it.scope.admits_cluster(&snapshot.target, &cluster.name))
     {
-        for (group, carried) in placement.groups.iter().filter(|(group, _)| {
-            placement.is_the_clusters(group) && situation.reaches(group, &policy.scope)
+        for (group, carried) in topology.groups.iter().filter(|(group, _)| {
+            topology.is_the_clusters(group) && situation.reaches(group, &policy.scope)
         }) {
             for rule in carried.rules.iter().filter(|rule| !situation.is_ours(rule)) {
                 // Nobody can be asked to describe the rules that EKS or a controller makes.
@@ -139,7 +138,7 @@ fn foreign_breaches(situation: Situation<'_>) -> Vec<Finding> {
                     );
                     let warning = Finding::new(Code::ForeignViolation, message)
                         .fix("change it where it is managed, or use `exclusive`");
-                    warnings.push(warning.on(group).of(placement.pools_on(group)).listing([rule]));
+                    warnings.push(warning.on(group).of(topology.pools_on(group)).listing([rule]));
                 }
             }
         }
@@ -147,16 +146,15 @@ fn foreign_breaches(situation: Situation<'_>) -> Vec<Finding> {
     warnings
 }
 
-fn stranded(situation: Situation<'_>, desired: &Desired<'_>) -> Vec<Finding> {
-    let Situation { config, snapshot, placement, .. } = situation;
-    let is_dormant = |id| {
-        snapshot.groups.get(id).is_some_and(|it| dormant_pool(config, placement, it).is_some())
-    };
-    if !placement.is_whole() {
+fn stranded(situation: Situation<'_>, placement: &Placement<'_>) -> Vec<Finding> {
+    let Situation { config, snapshot, topology, .. } = situation;
+    let is_dormant =
+        |id| snapshot.groups.get(id).is_some_and(|it| dormant_pool(config, topology, it).is_some());
+    if !topology.is_whole() {
         return Vec::new();
     }
     let outside = snapshot.rules.iter().filter(|(id, _)| {
-        placement.kind(id) == GroupKind::Other && !desired.doomed.contains(*id) && !is_dormant(*id)
+        topology.kind(id) == GroupKind::Other && !placement.doomed.contains(*id) && !is_dormant(*id)
     });
     let warn = |(group, rules): (_, &std::sync::Arc<Vec<LiveRule>>)| {
         let is_ours = |rule: &&LiveRule| {
@@ -177,12 +175,12 @@ fn stranded(situation: Situation<'_>, desired: &Desired<'_>) -> Vec<Finding> {
 }
 
 fn how_to_release(situation: Situation<'_>, group: &GroupId) -> String {
-    let Situation { snapshot, placement, .. } = situation;
+    let Situation { snapshot, topology, .. } = situation;
     let cluster = &snapshot.cluster;
     let machines = snapshot.seen_machines().filter(|it| it.groups().any(|id| id == group));
     let nodes = machines.filter_map(|it| Some(&it.node_of.as_ref()?.1));
     let losers: BTreeSet<_> =
-        nodes.chain(placement.pools_on(group)).map(|name| format!("`{name}`")).collect();
+        nodes.chain(topology.pools_on(group)).map(|name| format!("`{name}`")).collect();
     let (caution, flag) =
         if cluster.existence == Existence::Unselected && snapshot.listed.contains(&cluster.name) {
             (

@@ -1,20 +1,20 @@
 //! The start of a group that nodegate makes for a pool: made, stripped, and put on the nodes.
 
 use super::{DefaultEgress, History, Step, Write};
-use crate::desired::{Desired, Situation};
 use crate::model::{
     Code, Direction, Finding, Findings, GroupId, GroupKind, LiveRule, Machine, NewGroup,
     NodeGroupName, Permission, Snapshot,
 };
-use crate::placement::{PoolState, attachable};
+use crate::place::{Placement, Situation};
+use crate::topology::{PoolState, attachable};
 
 /// Creates the groups that are needed, and strips them of the egress that EC2 gives them.
-pub fn prepare(situation: Situation<'_>, desired: &Desired<'_>) -> Vec<Step> {
+pub fn prepare(situation: Situation<'_>, placement: &Placement<'_>) -> Vec<Step> {
     let snapshot = situation.snapshot;
     let mut steps = Vec::new();
-    for (name, group) in needed(situation, desired) {
+    for (name, group) in needed(situation, placement) {
         // Another owner would delete a group that holds nothing, so none is made for held rules.
-        if !snapshot.groups.contains_key(group) && desired.uses(group) {
+        if !snapshot.groups.contains_key(group) && placement.uses(group) {
             steps.extend(create(situation, name, group));
         }
         // After a failed read, nodes that carry the group may not have been seen.
@@ -33,12 +33,12 @@ pub fn prepare(situation: Situation<'_>, desired: &Desired<'_>) -> Vec<Step> {
 /// Each node group with its attached group, made or planned.
 fn needed<'a>(
     situation: Situation<'a>,
-    desired: &'a Desired<'_>,
+    placement: &'a Placement<'_>,
 ) -> impl Iterator<Item = (&'a NodeGroupName, &'a GroupId)> {
-    let placement = situation.placement;
+    let topology = situation.topology;
     let ready =
-        desired.attached.iter().filter(|name| placement.pools[*name].state == PoolState::Ready);
-    ready.filter_map(|name| Some((name, placement.attachable(name)?)))
+        placement.attached.iter().filter(|name| topology.pools[*name].state == PoolState::Ready);
+    ready.filter_map(|name| Some((name, topology.attachable(name)?)))
 }
 
 fn create(situation: Situation<'_>, name: &NodeGroupName, planned: &GroupId) -> Option<Step> {
@@ -113,13 +113,13 @@ pub(super) fn uses<'a>(
 /// Puts each needed group on the nodes that lack it, once it is known to allow only what it should.
 pub fn attach(
     situation: Situation<'_>,
-    desired: &Desired<'_>,
+    placement: &Placement<'_>,
     history: &History,
     findings: &mut Findings,
 ) -> Vec<Step> {
     let snapshot = situation.snapshot;
     let mut steps = Vec::new();
-    for (name, group) in needed(situation, desired) {
+    for (name, group) in needed(situation, placement) {
         let Some((made, nodes)) = snapshot.groups.get(group).zip(snapshot.nodes_of(name)) else {
             continue;
         };

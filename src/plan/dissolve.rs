@@ -1,21 +1,21 @@
 //! The end of a group that nodegate made: off the interfaces, and deleted.
 
 use super::attach::{for_node_group, uses};
-use super::keep::Wait;
+use super::guard::Wait;
 use super::{Goal, Need, Step, Write};
-use crate::desired::{Desired, Situation};
 use crate::model::{Code, Finding, Findings, GroupKind, LiveRule};
-use crate::placement::PoolState;
+use crate::place::{Placement, Situation};
+use crate::topology::PoolState;
 
 /// Detaches, and then deletes, the groups that nothing needs any more.
 pub fn steps(
     situation: Situation<'_>,
-    desired: &Desired<'_>,
+    placement: &Placement<'_>,
     goal: &Goal,
     doubt: Option<&Wait>,
     findings: &mut Findings,
 ) -> Result<Vec<Step>, Need> {
-    let Situation { config, snapshot, placement, .. } = situation;
+    let Situation { config, snapshot, topology, .. } = situation;
     let mut steps = Vec::new();
     for group in snapshot.groups.values() {
         let Some((_, name)) =
@@ -31,7 +31,7 @@ pub fn steps(
             Finding::new(Code::AttachedGroupLeft, message).fix(fix).on(id).of([&name])
         };
 
-        let gone = desired.doomed.contains(id);
+        let gone = placement.doomed.contains(id);
         let may_dissolve = match goal {
             Goal::Release(release) => !release.keep_rules && (gone || !release.only_stranded),
             _ if config.attach => true,
@@ -46,12 +46,13 @@ pub fn steps(
             }
         };
         let is_ready = || {
-            placement
+            topology
                 .pools
                 .get(&name)
                 .is_some_and(|pool| matches!(pool.state, PoolState::Ready | PoolState::Leaving))
         };
-        let unneeded = placement.kind(id) == GroupKind::Attached && is_ready() && !desired.uses(id);
+        let unneeded =
+            topology.kind(id) == GroupKind::Attached && is_ready() && !placement.uses(id);
         if !may_dissolve || !(gone || unneeded) {
             continue;
         }

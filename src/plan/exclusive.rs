@@ -3,12 +3,12 @@
 use std::collections::BTreeSet;
 
 use crate::config::Keep;
-use crate::desired::Situation;
 use crate::model::{
     Addresses, Cluster, Direction, GroupId, GroupKind, Holder, LiveRule, NodeGroupName, Peer,
 };
-use crate::placement::{Carrier, Maintainer, Nodes, PoolState, belongs_to_cluster, maintainer};
-use crate::select::meant_to_except;
+use crate::place::Situation;
+use crate::resolve::meant_to_except;
+use crate::topology::{Carrier, Maintainer, Nodes, PoolState, belongs_to_cluster, maintainer};
 
 /// The caller has checked that the rule has no claim and is not wanted.
 pub fn removes(situation: Situation<'_>, rule: &LiveRule) -> bool {
@@ -18,10 +18,10 @@ pub fn removes(situation: Situation<'_>, rule: &LiveRule) -> bool {
 /// A group is covered only when all that carry it are.
 pub fn applies(situation: Situation<'_>, group: &GroupId, direction: Direction) -> bool {
     // A node group that is leaving gets no more rules, so it must not lose the ones it lives on.
-    let is_leaving = |name| situation.placement.pools[name].state == PoolState::Leaving;
+    let is_leaving = |name| situation.topology.pools[name].state == PoolState::Leaving;
     is_asked_for(situation, group, direction)
         && unselected(situation, group).next().is_none()
-        && !situation.placement.pools_on(group).iter().any(is_leaving)
+        && !situation.topology.pools_on(group).iter().any(is_leaving)
 }
 
 /// Whether it is on for this kind of group and direction, and selects some of its carriers here.
@@ -31,7 +31,7 @@ pub fn is_asked_for(situation: Situation<'_>, group: &GroupId, direction: Direct
         Direction::Ingress => exclusive.ingress,
         Direction::Egress => exclusive.egress,
     };
-    let Some(carried) = situation.placement.groups.get(group).filter(|_| is_on) else {
+    let Some(carried) = situation.topology.groups.get(group).filter(|_| is_on) else {
         return false;
     };
     let kind_is_covered = match carried.kind {
@@ -48,7 +48,7 @@ pub fn unselected<'a>(
     situation: Situation<'a>,
     group: &GroupId,
 ) -> impl Iterator<Item = &'a Carrier> + use<'a> {
-    let carriers = situation.placement.groups.get(group).into_iter().flat_map(|it| &it.carriers);
+    let carriers = situation.topology.groups.get(group).into_iter().flat_map(|it| &it.carriers);
     carriers.filter(move |carrier| !is_selected(situation, carrier))
 }
 
@@ -62,10 +62,10 @@ fn is_selected(situation: Situation<'_>, carrier: &Carrier) -> bool {
 }
 
 pub fn is_spared(situation: Situation<'_>, rule: &LiveRule) -> bool {
-    let Situation { config, snapshot, placement, .. } = situation;
+    let Situation { config, snapshot, topology, .. } = situation;
     let (here, permission) = (&snapshot.cluster, &rule.permission);
     let others =
-        placement.groups.get(&rule.group).into_iter().flat_map(|it| it.other_clusters(&here.name));
+        topology.groups.get(&rule.group).into_iter().flat_map(|it| it.other_clusters(&here.name));
     let others: Vec<_> = others
         .collect::<BTreeSet<_>>()
         .into_iter()
@@ -91,7 +91,7 @@ fn is_of(situation: Situation<'_>, cluster: &Cluster, peer: &Peer) -> bool {
         Peer::Group(id) => {
             // Of any cluster in the VPC: sparing too much cuts nothing.
             let mut pods = snapshot.seen_interfaces().filter(|it| it.holder == Holder::Pod);
-            situation.placement.is_the_clusters(id)
+            situation.topology.is_the_clusters(id)
                 || belongs_to_cluster(snapshot, cluster, id)
                 || pods.any(|it| it.groups.contains(id))
         }

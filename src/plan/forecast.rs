@@ -3,9 +3,9 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use super::{Goal, Key, Leave, Step, Write, removals};
-use crate::desired::{Desired, Situation};
 use crate::model::{Code, Finding};
-use crate::placement::Usage;
+use crate::place::{Placement, Situation};
+use crate::topology::Usage;
 
 /// EC2's default quota. It can be raised, so passing it is only a warning.
 const GROUPS_PER_INTERFACE: usize = 5;
@@ -13,11 +13,11 @@ const GROUPS_PER_INTERFACE: usize = 5;
 /// Warnings about the steps, and the adds to take for refused.
 pub fn of(
     situation: Situation<'_>,
-    desired: &Desired<'_>,
+    placement: &Placement<'_>,
     goal: &Goal,
     steps: &[Step],
 ) -> (Vec<Finding>, BTreeSet<Key>) {
-    let Situation { config, snapshot, placement, .. } = situation;
+    let Situation { config, snapshot, topology, .. } = situation;
     let (mut cautions, mut overflow) = (Vec::new(), Vec::new());
     let (mut usages, mut overfilled) = (BTreeMap::new(), BTreeMap::new());
     for step @ Step { group, write, change, .. } in steps {
@@ -72,24 +72,24 @@ pub fn of(
         let fix =
             "merge rules or raise the quota; if it is raised already, set `limits.rules_per_group`";
         cautions.push(
-            Finding::new(Code::QuotaNear, message).fix(fix).on(group).of(placement.pools_on(group)),
+            Finding::new(Code::QuotaNear, message).fix(fix).on(group).of(topology.pools_on(group)),
         );
     }
-    (cautions, cramped(situation, desired, goal, &overflow))
+    (cautions, cramped(situation, placement, goal, &overflow))
 }
 
 /// Only EC2 knows a group's true quota, so a dry run takes every add to fit, and warns. But where
 /// an add would fit only once the rule that it replaces has gone, a person must see that hold.
 fn cramped(
     situation: Situation<'_>,
-    desired: &Desired<'_>,
+    placement: &Placement<'_>,
     goal: &Goal,
     overflow: &[&Step],
 ) -> BTreeSet<Key> {
     if overflow.is_empty() {
         return BTreeSet::new();
     }
-    let removals = removals::find(situation, desired, goal);
+    let removals = removals::find(situation, placement, goal);
     let replaces = |step: &&&Step| {
         let going =
             removals.iter().filter(|it| it.how == Leave::Revoke && it.rule.group == step.group);

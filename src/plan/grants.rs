@@ -8,8 +8,8 @@ use std::collections::BTreeSet;
 use super::removals::{Cause, Removal, way_to_leave};
 use super::{Leave, Step, Write, exclusive};
 use crate::config::Rule;
-use crate::desired::{Desired, Peers, Situation, lookup};
 use crate::model::{Claim, Code, Finding, GroupKind, LiveRule};
+use crate::place::{Peers, Placement, Situation, lookup};
 
 fn claim(
     situation: Situation<'_>,
@@ -47,13 +47,13 @@ pub fn make_way(situation: Situation<'_>, live: &LiveRule, grant: Claim) -> Opti
 /// What `grant --end` takes back.
 pub fn to_end<'a>(
     situation: Situation<'a>,
-    desired: &Desired<'a>,
+    placement: &Placement<'a>,
     grant: &'a Rule,
 ) -> Vec<Removal<'a>> {
-    let Situation { snapshot, placement, .. } = situation;
+    let Situation { snapshot, topology, .. } = situation;
     let may_share = grant.allow_shared || grant.scope.is_cluster_wide();
-    let carried = situation.selected_by(&grant.scope).flat_map(|name| placement.carried_by(name));
-    let carried = carried.filter(|group| may_share || placement.kind(group) != GroupKind::Shared);
+    let carried = situation.selected_by(&grant.scope).flat_map(|name| topology.carried_by(name));
+    let carried = carried.filter(|group| may_share || topology.kind(group) != GroupKind::Shared);
     let groups: BTreeSet<_> =
         carried.chain(snapshot.rules.keys().filter(|_| grant.scope.is_cluster_wide())).collect();
     let peers = Peers::of(situation, grant);
@@ -64,7 +64,7 @@ pub fn to_end<'a>(
             .into_iter()
             .find(|it| matches!(it.claims(rule).ours, Some(Claim::Grant(_))))?;
         // A file may declare it too, and no pass have claimed it yet.
-        let is_declared = lookup(&desired.wanted, &rule.group, &rule.permission).is_some();
+        let is_declared = lookup(&placement.wanted, &rule.group, &rule.permission).is_some();
         let how = if is_declared { Leave::Release } else { way_to_leave(key.claims(rule))? };
         Some(Removal { rule, cause: Cause::GrantEnded, how, claim: key.claim, declared: None })
     };
@@ -72,9 +72,9 @@ pub fn to_end<'a>(
 }
 
 /// For each permission of a grant that will stay open when the grant has ended.
-pub fn warnings(situation: Situation<'_>, desired: &Desired<'_>) -> Vec<Finding> {
+pub fn warnings(situation: Situation<'_>, placement: &Placement<'_>) -> Vec<Finding> {
     let wanted =
-        desired.wanted.iter().flat_map(|(group, all)| all.keys().map(move |it| (group, it)));
+        placement.wanted.iter().flat_map(|(group, all)| all.keys().map(move |it| (group, it)));
     let live = wanted.filter_map(|(group, permission)| situation.snapshot.rule(group, permission));
     let warn = |rule: &LiveRule| {
         let longest = rule
@@ -83,7 +83,7 @@ pub fn warnings(situation: Situation<'_>, desired: &Desired<'_>) -> Vec<Finding>
             .map(|(_, it)| it)
             .filter(|it| it.stands(situation.now))
             .reduce(Claim::or_longer);
-        let asked = lookup(&desired.wanted, &rule.group, &rule.permission)?.claim?.end();
+        let asked = lookup(&placement.wanted, &rule.group, &rule.permission)?.claim?.end();
         let until = match longest.and_then(Claim::end) {
             _ if is_someone_elses(situation, rule) || longest == Some(Claim::Wanted) => {
                 String::new()
@@ -98,7 +98,7 @@ pub fn warnings(situation: Situation<'_>, desired: &Desired<'_>) -> Vec<Finding>
         Some(
             Finding::new(Code::NoEffect, message)
                 .on(&rule.group)
-                .of(situation.placement.pools_on(&rule.group)),
+                .of(situation.topology.pools_on(&rule.group)),
         )
     };
     live.filter_map(warn).collect()

@@ -2,8 +2,8 @@
 
 use std::collections::BTreeSet;
 
-use crate::desired::{Desired, Situation};
 use crate::model::{Code, Finding, GroupId, GroupKind, Holder, PoolKind, Snapshot, text};
+use crate::place::{Placement, Situation};
 
 pub fn unread(snapshot: &Snapshot) -> Option<Finding> {
     let denial = snapshot.machines.whole()?.denial.as_ref()?;
@@ -15,19 +15,18 @@ pub fn unread(snapshot: &Snapshot) -> Option<Finding> {
     Some(Finding::new(Code::MachinesUnread, message).fix(fix))
 }
 
-pub fn warnings(situation: Situation<'_>, desired: &Desired<'_>) -> Vec<Finding> {
-    let is_own = |id: &&GroupId| {
-        matches!(situation.placement.kind(id), GroupKind::Own | GroupKind::Attached)
-    };
-    let own = desired.wanted.keys().filter(is_own);
+pub fn warnings(situation: Situation<'_>, placement: &Placement<'_>) -> Vec<Finding> {
+    let is_own =
+        |id: &&GroupId| matches!(situation.topology.kind(id), GroupKind::Own | GroupKind::Attached);
+    let own = placement.wanted.keys().filter(is_own);
     own.filter_map(|id| strangers_on(situation, id)).chain(unmanaged(situation)).collect()
 }
 
 fn unmanaged(situation: Situation<'_>) -> Option<Finding> {
-    let Situation { config, snapshot, placement, .. } = situation;
+    let Situation { config, snapshot, topology, .. } = situation;
     let is_there = |kind, nodes| kind == PoolKind::AutoMode || nodes > 0;
     let pools =
-        placement.pools.iter().filter(|(_, it)| !it.is_managed && is_there(it.kind, it.nodes));
+        topology.pools.iter().filter(|(_, it)| !it.is_managed && is_there(it.kind, it.nodes));
     let pools: Vec<_> = pools.map(|(name, _)| name).collect();
     if config.discovery_nodes.is_some()
         || (pools.is_empty() && snapshot.cluster.auto_mode.is_none())
@@ -54,7 +53,7 @@ fn strangers_on(situation: Situation<'_>, id: &GroupId) -> Option<Finding> {
         .filter(|it| it.holder == Holder::Service && it.groups.contains(id));
     let services = services.map(|it| format!("{} ({})", it.id, it.description));
     let strangers: BTreeSet<_> = instances.chain(services).collect();
-    let pools = situation.placement.pools_on(id);
+    let pools = situation.topology.pools_on(id);
     (!strangers.is_empty()).then(|| {
         let message = format!(
             "the rules of `{}` on {id} also reach {}",

@@ -1,4 +1,4 @@
-//! Desired against live, for one cluster. Pure.
+//! Placement against live, for one cluster. Pure.
 //!
 //! A plan holds one stage of writes: the first of these that has any. Planning again once they are
 //! done gives the next, so a removal is only ever planned when all that can be added is in place.
@@ -15,9 +15,9 @@ mod dissolve;
 mod exclusive;
 mod forecast;
 mod grants;
+mod guard;
 mod history;
 mod intent;
-mod keep;
 mod machines;
 mod memory;
 mod refusals;
@@ -30,9 +30,9 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use jiff::Timestamp;
 
+pub use guard::Cleared;
 pub use history::{Approvals, History, Setback};
 pub use intent::{Goal, Intent, Release};
-pub use keep::Cleared;
 pub use memory::Memory;
 pub use removals::Leave;
 pub use rounds::{Batch, Call, Fetched, Made, Next, Outcome, Rounds, Written};
@@ -40,10 +40,10 @@ pub use step::{DefaultEgress, Key, Step, Verb, Write};
 pub use tally::Tally;
 
 use crate::config::Config;
-use crate::desired::{Desired, Situation};
 use crate::model::{ClaimKey, ClusterName, Finding, Findings, NodeGroupName, Snapshot};
-use crate::placement::PoolState;
-use crate::select::is_paused;
+use crate::place::{Placement, Situation};
+use crate::resolve::is_paused;
+use crate::topology::PoolState;
 
 #[derive(Debug, Default)]
 pub struct Plan {
@@ -80,61 +80,73 @@ pub fn plan(
 }
 
 fn next_stage(situation: Situation<'_>, intent: &Intent, history: &History) -> Result<Plan, Need> {
-    let Situation { snapshot, placement, .. } = situation;
+    let Situation { snapshot, topology, .. } = situation;
     let releasing = matches!(intent.goal, Goal::Release(_));
-    let mut desired = if releasing { Desired::nothing(situation) } else { Desired::of(situation) };
-    if placement.needs_neighbours || desired.needs_neighbours {
+    let mut placement =
+        if releasing { Placement::nothing(situation) } else { Placement::of(situation) };
+    if topology.needs_neighbours || placement.needs_neighbours {
         return Err(Need::Neighbours);
     }
 
     let only_removes = matches!(intent.goal, Goal::EndGrant(_) | Goal::Expiries);
-    let findings = if only_removes { Findings::default() } else { desired.findings(situation) };
+    let findings = if only_removes { Findings::default() } else { placement.findings(situation) };
     let mut plan = Plan { findings, ..Plan::default() };
-    plan.tallies = tally::of(situation, &desired);
+    plan.tallies = tally::of(situation, &placement);
     plan.lacks_groups =
-        placement.pools.values().any(|it| matches!(it.state, PoolState::InDoubt { .. }));
+        topology.pools.values().any(|it| matches!(it.state, PoolState::InDoubt { .. }));
 
-    let mut steps = attach::prepare(situation, &desired);
+    let mut steps = attach::prepare(situation, &placement);
     // A default egress that is being stripped is not also adopted.
     let stripped: Vec<_> =
         steps.iter().map(|it| (it.group.clone(), it.permission().cloned())).collect();
     let is_spared = |step: &Step| {
         stripped.iter().all(|(id, it)| (id, it.as_ref()) != (&step.group, step.permission()))
     };
-    steps.extend(additions::steps(situation, &desired).into_iter().filter(is_spared));
+    steps.extend(additions::steps(situation, &placement).into_iter().filter(is_spared));
     steps.retain(|_| !only_removes);
     let refused = plan.take(situation, steps, history);
-    refusals::widen_gaps(&refused, &mut desired);
+    refusals::widen_gaps(&refused, &mut placement);
     refusals::report(situation, &refused, &mut plan.findings);
 
     if plan.steps.is_empty() && !only_removes {
-        let steps = attach::attach(situation, &desired, history, &mut plan.findings);
+        let steps = attach::attach(situation, &placement, history, &mut plan.findings);
         refusals::report(situation, &plan.take(situation, steps, history), &mut plan.findings);
     }
     if plan.steps.is_empty() {
-        let removals = &removals::find(situation, &desired, &intent.goal);
-        let (desired, refused) = (&desired, &refused);
-        let verdict =
-            keep::judge(&keep::Case { situation, desired, intent, history, refused, removals })?;
+        let removals = &removals::find(situation, &placement, &intent.goal);
+        let (placement, refused) = (&placement, &refused);
+        let verdict = guard::judge(&guard::Case {
+            situation,
+            placement,
+            intent,
+            history,
+            refused,
+            removals,
+        })?;
         plan.findings.held.extend(verdict.held);
         plan.approved = verdict.approved;
         let steps = verdict.cleared.into_iter().map(|cleared| cleared.step(situation)).collect();
         refusals::report(situation, &plan.take(situation, steps, history), &mut plan.findings);
     }
     if plan.steps.is_empty() && (releasing || intent.goal.follows_the_files()) {
-        let doubt = keep::doubt(snapshot, intent, history);
-        let steps =
-            dissolve::steps(situation, &desired, &intent.goal, doubt.as_ref(), &mut plan.findings)?;
+        let doubt = guard::doubt(snapshot, intent, history);
+        let steps = dissolve::steps(
+            situation,
+            &placement,
+            &intent.goal,
+            doubt.as_ref(),
+            &mut plan.findings,
+        )?;
         refusals::report(situation, &plan.take(situation, steps, history), &mut plan.findings);
     }
 
-    (plan.cautions, plan.cramped) = forecast::of(situation, &desired, &intent.goal, &plan.steps);
+    (plan.cautions, plan.cramped) = forecast::of(situation, &placement, &intent.goal, &plan.steps);
     plan.findings.warnings.extend(machines::unread(snapshot));
     if plan.steps.is_empty() && matches!(intent.goal, Goal::Grant) {
-        plan.findings.warnings.extend(grants::warnings(situation, &desired));
+        plan.findings.warnings.extend(grants::warnings(situation, &placement));
     } else if plan.steps.is_empty() && intent.goal.follows_the_files() {
-        plan.findings.warnings.extend(machines::warnings(situation, &desired));
-        plan.findings.warnings.extend(advice::warnings(situation, &desired));
+        plan.findings.warnings.extend(machines::warnings(situation, &placement));
+        plan.findings.warnings.extend(advice::warnings(situation, &placement));
     }
     Ok(plan)
 }
@@ -161,10 +173,10 @@ impl Plan {
 
 /// Another cluster that is paused, and carries the step's group or has a claim on the rule that goes.
 fn paused_neighbour(situation: Situation<'_>, step: &Step) -> Option<ClusterName> {
-    let Situation { config, snapshot, placement, .. } = situation;
+    let Situation { config, snapshot, topology, .. } = situation;
     let here = &snapshot.cluster.name;
     let carriers =
-        placement.groups.get(&step.group).into_iter().flat_map(|it| it.other_clusters(here));
+        topology.groups.get(&step.group).into_iter().flat_map(|it| it.other_clusters(here));
     let revoked = match &step.write {
         Write::Remove(cleared) if cleared.how() == Leave::Revoke => Some(cleared.rule()),
         _ => None,

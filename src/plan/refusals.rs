@@ -4,9 +4,9 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use super::attach::uses;
 use super::{Setback, Step, Verb};
-use crate::desired::{Cause, Desired, Extent, Gap, Situation, lookup};
 use crate::model::{Code, Failure, FailureKind, Finding, Findings, GroupId, Weight, text};
-use crate::placement::Usage;
+use crate::place::{Cause, Extent, Gap, Placement, Situation, lookup};
+use crate::topology::Usage;
 
 pub struct Refused {
     pub step: Step,
@@ -14,13 +14,13 @@ pub struct Refused {
 }
 
 /// A permission that could not be added is missing like one that could not be placed.
-pub fn widen_gaps(refused: &[Refused], desired: &mut Desired<'_>) {
+pub fn widen_gaps(refused: &[Refused], placement: &mut Placement<'_>) {
     for Refused { step, setback } in
         refused.iter().filter(|it| it.step.write.verb() == Verb::Authorize)
     {
         let group = &step.group;
         let Some(permission) = step.permission() else { continue };
-        let Some(wanted) = lookup(&desired.wanted, group, permission) else { continue };
+        let Some(wanted) = lookup(&placement.wanted, group, permission) else { continue };
         let cause = match setback {
             Setback::GroupFull => Cause::Full(group.clone()),
             _ => Cause::NotWritten,
@@ -34,7 +34,7 @@ pub fn widen_gaps(refused: &[Refused], desired: &mut Desired<'_>) {
             missing: 1,
             cause: cause.clone(),
         });
-        desired.gaps.extend(gaps);
+        placement.gaps.extend(gaps);
     }
 }
 

@@ -3,9 +3,9 @@
 use super::{Goal, Release};
 use super::{exclusive, grants};
 use crate::config::Rule;
-use crate::desired::{Desired, Situation, lookup};
 use crate::model::{Claim, ClaimKey, Claims, GroupKind, HeldRule, LiveRule};
-use crate::placement::is_left_behind;
+use crate::place::{Placement, Situation, lookup};
+use crate::topology::is_left_behind;
 
 #[derive(Clone, Copy, Debug)]
 pub struct Removal<'a> {
@@ -65,16 +65,16 @@ impl From<&Removal<'_>> for HeldRule {
 
 pub fn find<'a>(
     situation: Situation<'a>,
-    desired: &Desired<'a>,
+    placement: &Placement<'a>,
     goal: &'a Goal,
 ) -> Vec<Removal<'a>> {
     let rules = situation.snapshot.rules.values().flat_map(|rules| rules.iter());
     match goal {
         Goal::Declared | Goal::LastGood => {
-            rules.filter_map(|rule| unwanted(situation, desired, rule)).collect()
+            rules.filter_map(|rule| unwanted(situation, placement, rule)).collect()
         }
         Goal::Expiries => {
-            let all = rules.filter_map(|rule| unwanted(situation, desired, rule));
+            let all = rules.filter_map(|rule| unwanted(situation, placement, rule));
             // EKS's last word may lack a node group, for which another rule still declares the same.
             let current = || situation.config.current_rules(situation.now);
             all.filter(|it| match it.cause {
@@ -88,7 +88,7 @@ pub fn find<'a>(
             rules.filter_map(|rule| keys().find_map(|it| given_up(it, release, rule))).collect()
         }
         Goal::Grant => Vec::new(),
-        Goal::EndGrant(grant) => grants::to_end(situation, desired, grant),
+        Goal::EndGrant(grant) => grants::to_end(situation, placement, grant),
     }
 }
 
@@ -105,10 +105,10 @@ pub(super) fn way_to_leave(claims: Claims) -> Option<Leave> {
 
 fn unwanted<'a>(
     situation: Situation<'a>,
-    desired: &Desired<'a>,
+    placement: &Placement<'a>,
     rule: &'a LiveRule,
 ) -> Option<Removal<'a>> {
-    if lookup(&desired.wanted, &rule.group, &rule.permission).is_some() {
+    if lookup(&placement.wanted, &rule.group, &rule.permission).is_some() {
         return None;
     }
     let claims = situation.claims(rule);
@@ -123,7 +123,7 @@ fn unwanted<'a>(
         return exclusive::removes(situation, rule).then_some(removal);
     }
 
-    let declared = lookup(&desired.expired, &rule.group, &rule.permission).copied();
+    let declared = lookup(&placement.expired, &rule.group, &rule.permission).copied();
     if claims.has_lapsed {
         return Some(Removal {
             rule,
@@ -133,11 +133,11 @@ fn unwanted<'a>(
             declared,
         });
     }
-    let Situation { config, snapshot, placement, .. } = situation;
+    let Situation { config, snapshot, topology, .. } = situation;
     let blocks_a_deletion = rule.permission.peer.group().is_some_and(|peer| {
         let is_left =
             || snapshot.groups.get(peer).is_some_and(|it| is_left_behind(snapshot, config, it));
-        desired.doomed.contains(peer) || (*peer != rule.group && is_left())
+        placement.doomed.contains(peer) || (*peer != rule.group && is_left())
     });
     let cause = match (claims.ours?, declared) {
         _ if blocks_a_deletion => Cause::DeletedPeer,
@@ -145,7 +145,7 @@ fn unwanted<'a>(
         _ if !claims.others_want_it && situation.is_declared_next_door(rule) => return None,
         (Claim::Until(_), Some(_)) => Cause::CutShort,
         (_, Some(_)) => Cause::Expired,
-        _ if placement.kind(&rule.group) == GroupKind::Other => return None,
+        _ if topology.kind(&rule.group) == GroupKind::Other => return None,
         _ => Cause::Undeclared,
     };
     Some(Removal { rule, cause, how: way_to_leave(claims)?, claim: situation.claim, declared })
@@ -156,7 +156,7 @@ fn given_up<'a>(
     release: &Release,
     rule: &'a LiveRule,
 ) -> Option<Removal<'a>> {
-    let stranded = situation.placement.kind(&rule.group) == GroupKind::Other;
+    let stranded = situation.topology.kind(&rule.group) == GroupKind::Other;
     let agreed = release
         .agreed
         .as_ref()

@@ -3,11 +3,11 @@
 use std::sync::Arc;
 
 use super::{Cleared, Leave};
-use crate::desired::Situation;
 use crate::model::{
     Action, Change, Claim, ClaimKey, GroupId, Interface, InterfaceId, LiveRule, NewGroup, NewRule,
     Permission, RuleId, RuleText,
 };
+use crate::place::Situation;
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Step {
@@ -148,8 +148,8 @@ impl Step {
         write: Write,
         reason: &'static str,
     ) -> Self {
-        let Situation { snapshot, placement, .. } = situation;
-        let carried = placement.groups.get(group);
+        let Situation { snapshot, topology, .. } = situation;
+        let carried = topology.groups.get(group);
         let interface = write.interface();
         let action = match write.verb() {
             Verb::Authorize => Action::Authorize,
@@ -167,7 +167,7 @@ impl Step {
             cluster: snapshot.cluster.name.clone(),
             node_groups: carried.map(|carried| carried.pools.clone()).unwrap_or_default(),
             group: group.clone(),
-            group_kind: placement.kind(group),
+            group_kind: topology.kind(group),
             also_reaches: carried.and_then(|carried| carried.also_reaches),
             rule: None,
             network_interface_id: interface.map(|interface| interface.id.clone()),

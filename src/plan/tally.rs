@@ -2,9 +2,9 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use crate::desired::{Desired, Extent, Situation};
 use crate::model::{GroupKind, NodeGroupName};
-use crate::placement::Usage;
+use crate::place::{Extent, Placement, Situation};
+use crate::topology::Usage;
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct Tally {
@@ -24,12 +24,12 @@ pub struct Tally {
     pub attached: Option<(usize, usize)>,
 }
 
-pub fn of(situation: Situation<'_>, desired: &Desired<'_>) -> BTreeMap<NodeGroupName, Tally> {
-    let Situation { snapshot, placement, .. } = situation;
+pub fn of(situation: Situation<'_>, placement: &Placement<'_>) -> BTreeMap<NodeGroupName, Tally> {
+    let Situation { snapshot, topology, .. } = situation;
     // For each pool and permission, whether every copy that it needs is there. `self` is one
     // permission, on however many groups.
     let mut copies: BTreeMap<&NodeGroupName, BTreeMap<_, bool>> = BTreeMap::new();
-    for (group, wanted) in &desired.wanted {
+    for (group, wanted) in &placement.wanted {
         let live: BTreeSet<_> =
             snapshot.rules_of(group).into_iter().flatten().map(|rule| &rule.permission).collect();
         for (it, wanted) in wanted {
@@ -45,9 +45,9 @@ pub fn of(situation: Situation<'_>, desired: &Desired<'_>) -> BTreeMap<NodeGroup
     }
 
     let mut tallies: BTreeMap<_, _> =
-        placement.pools.keys().map(|name| (name.clone(), of_groups(situation, name))).collect();
+        topology.pools.keys().map(|name| (name.clone(), of_groups(situation, name))).collect();
     let mut partial = BTreeSet::new();
-    for gap in &desired.gaps {
+    for gap in &placement.gaps {
         let Some((name, tally)) = gap.pool.and_then(|name| Some((name, tallies.get_mut(name)?)))
         else {
             continue;
@@ -69,19 +69,19 @@ pub fn of(situation: Situation<'_>, desired: &Desired<'_>) -> BTreeMap<NodeGroup
 }
 
 fn of_groups(situation: Situation<'_>, name: &NodeGroupName) -> Tally {
-    let Situation { config, snapshot, placement, .. } = situation;
-    let pool = &placement.pools[name];
+    let Situation { config, snapshot, topology, .. } = situation;
+    let pool = &topology.pools[name];
     // On each profile, a new rule goes on the roomiest group of its kind.
     let rooms = pool.profiles.iter().filter_map(|profile| {
         let room_in = |kind| {
-            let groups = profile.groups.iter().filter(|group| placement.kind(group) == kind);
+            let groups = profile.groups.iter().filter(|group| topology.kind(group) == kind);
             groups.map(|group| Usage::of(snapshot, config, group).room()).max()
         };
         room_in(GroupKind::Own).or_else(|| {
             [GroupKind::Attached, GroupKind::Shared].into_iter().filter_map(room_in).min()
         })
     });
-    let attached = placement.attached(name).filter(|_| config.attach);
+    let attached = topology.attached(name).filter(|_| config.attach);
     Tally {
         is_managed: pool.is_managed,
         nodes: snapshot.knows_every_node().then_some(pool.nodes),

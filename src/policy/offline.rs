@@ -6,7 +6,7 @@ use super::{Breach, Judge};
 use crate::config::{Config, DeclaredPeer, Diagnostic, Diagnostics, Policy, Rule, Severity};
 use crate::model::text::count;
 use crate::model::{Peer, PrefixListId, Read, Traffic};
-use crate::select::{Overlap, overlap};
+use crate::resolve::{Overlap, overlap};
 
 /// Enough offending peers to show the pattern.
 const MOST_PEERS: usize = 5;

@@ -7,7 +7,7 @@ use crate::model::{
     Addresses, Cluster, ClusterName, Family, GroupId, GroupKind, Holder, Interface, NodeGroupName,
     Snapshot, tag,
 };
-use crate::placement::{Nodes, Placement};
+use crate::topology::{Nodes, Topology};
 
 /// Interfaces that are alike: they have the same role and the same groups.
 #[derive(Debug)]
@@ -45,7 +45,7 @@ type Alike = BTreeMap<(Role, BTreeSet<GroupId>), (String, Addresses)>;
 
 impl Surroundings {
     /// Of the snapshot's cluster, or of another that carries one of its groups.
-    pub fn of(snapshot: &Snapshot, placement: &Placement, name: &ClusterName) -> Self {
+    pub fn of(snapshot: &Snapshot, topology: &Topology, name: &ClusterName) -> Self {
         let cluster = snapshot.described(name);
         let suffix = if *name == snapshot.cluster.name {
             String::new()
@@ -71,7 +71,7 @@ impl Surroundings {
                 add(Role::Nodes(Some(pool.clone())), interface.groups.clone(), Some(interface));
             }
         }
-        for (pool, groups) in at_launch(snapshot, placement, name).filter(|it| !it.1.is_empty()) {
+        for (pool, groups) in at_launch(snapshot, topology, name).filter(|it| !it.1.is_empty()) {
             add(Role::Nodes(pool), groups, None);
         }
         let others = || {
@@ -123,14 +123,14 @@ impl Surroundings {
 /// The groups that nodes start with. An attached group comes later, so it is not among them.
 fn at_launch<'a>(
     snapshot: &'a Snapshot,
-    placement: &'a Placement,
+    topology: &'a Topology,
     name: &'a ClusterName,
 ) -> impl Iterator<Item = (Option<NodeGroupName>, BTreeSet<GroupId>)> {
-    let pools = placement.pools.iter().filter(|_| *name == snapshot.cluster.name);
+    let pools = topology.pools.iter().filter(|_| *name == snapshot.cluster.name);
     let profiles = pools.flat_map(|(pool, it)| {
         it.likely_profiles().map(|profile| {
             let groups =
-                profile.groups.iter().filter(|it| placement.kind(it) != GroupKind::Attached);
+                profile.groups.iter().filter(|it| topology.kind(it) != GroupKind::Attached);
             (Some(pool.clone()), groups.cloned().collect())
         })
     });
@@ -144,7 +144,7 @@ fn at_launch<'a>(
         })
     });
     let mut future: BTreeMap<_, BTreeSet<_>> = BTreeMap::new();
-    for (id, group) in &placement.groups {
+    for (id, group) in &topology.groups {
         for carrier in group.carriers.iter().filter(|it| it.cluster == *name) {
             if let Nodes::Future(kind) = carrier.nodes {
                 future.entry(kind).or_default().insert(id.clone());

@@ -23,7 +23,7 @@ use crate::model::{AccountId, Census, Findings};
 use crate::observe::{Depth, FirstReads, Observer};
 use crate::plan::{Goal, Intent};
 use crate::report::{RegionReport, Report};
-use crate::select::{self, Asked};
+use crate::resolve::{self, Asked};
 
 #[derive(Clone, Debug, Default)]
 pub struct Options {
@@ -100,5 +100,5 @@ pub fn unmatched(
         && !matches!(options.intent.goal, Goal::Release(_) | Goal::EndGrant(_));
     let asked = Asked { clusters: &options.clusters, is_whole, now: jiff::Timestamp::now() };
     let seen: Option<Vec<_>> = regions.iter().map(RegionReport::seen).collect();
-    seen.map(|seen| select::unmatched(config, &asked, &seen)).unwrap_or_default()
+    seen.map(|seen| resolve::unmatched(config, &asked, &seen)).unwrap_or_default()
 }

@@ -4,19 +4,19 @@ use jiff::Timestamp;
 use serde::Serialize;
 
 use crate::config::Config;
-use crate::desired::{Desired, Situation};
 use crate::model::text::count;
 use crate::model::{GroupId, GroupKind, NodeGroupName, Snapshot};
-use crate::placement::Found;
+use crate::place::{Placement, Situation};
+use crate::topology::Found;
 
 /// Looks at a cluster as the planner does.
 pub fn examine<T>(
     config: &Config,
     snapshot: &Snapshot,
     now: Timestamp,
-    look: impl FnOnce(Situation<'_>, &Desired<'_>) -> T,
+    look: impl FnOnce(Situation<'_>, &Placement<'_>) -> T,
 ) -> T {
-    Situation::with(config, snapshot, now, |situation| look(situation, &Desired::of(situation)))
+    Situation::with(config, snapshot, now, |situation| look(situation, &Placement::of(situation)))
 }
 
 /// A security group that a node group carries.
@@ -46,9 +46,9 @@ impl std::fmt::Display for Nodes {
 impl Carried {
     /// Own groups come first.
     pub fn by(situation: Situation<'_>, name: &NodeGroupName) -> Vec<Self> {
-        let Situation { config, snapshot, placement, .. } = situation;
+        let Situation { config, snapshot, topology, .. } = situation;
         let describe = |(id, found): (&GroupId, &Found)| {
-            let kind = placement.kind(id);
+            let kind = topology.kind(id);
             let nodes = snapshot
                 .carrying(name, id)
                 .filter(|_| config.attach && kind == GroupKind::Attached);
@@ -61,7 +61,7 @@ impl Carried {
                 nodes,
             }
         };
-        let mut groups: Vec<_> = placement.pools[name].carried.iter().map(describe).collect();
+        let mut groups: Vec<_> = topology.pools[name].carried.iter().map(describe).collect();
         groups.sort_by_key(|group| group.kind);
         groups
     }

@@ -7,10 +7,10 @@ use jiff::Timestamp;
 use serde::Serialize;
 
 use super::as_text;
-use crate::desired::Situation;
 use crate::model::{
     AccountId, Claim, ClaimKey, ClusterName, GroupId, NodeGroupName, Permission, Region,
 };
+use crate::place::Situation;
 
 #[derive(Serialize)]
 pub struct Grant {
@@ -32,7 +32,7 @@ pub struct Grant {
 
 /// Those of one cluster. One that has run out is left out if something else keeps its rule.
 pub(super) fn of(situation: Situation<'_>) -> Vec<Grant> {
-    let Situation { snapshot, placement, now, .. } = situation;
+    let Situation { snapshot, topology, now, .. } = situation;
     let mut grants = Vec::new();
     for rule in snapshot.rules.values().flat_map(|rules| rules.iter()) {
         let mut ends = BTreeMap::new();
@@ -48,7 +48,7 @@ pub(super) fn of(situation: Situation<'_>) -> Vec<Grant> {
             account: snapshot.target.account.clone(),
             region: snapshot.target.region.clone(),
             cluster: snapshot.cluster.name.clone(),
-            node_groups: placement.pools_on(&rule.group).to_vec(),
+            node_groups: topology.pools_on(&rule.group).to_vec(),
             group: rule.group.clone(),
             permission: rule.permission.clone(),
             owner: owner.into(),

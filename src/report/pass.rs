@@ -7,7 +7,7 @@ use serde::ser::{Serialize, SerializeMap, Serializer};
 
 use crate::model::{Action, Change, ClusterName, Findings, NodeGroupName, Snapshot, Target};
 use crate::plan::{Outcome, Tally};
-use crate::select::{Seen, SeenPool};
+use crate::resolve::{Seen, SeenPool};
 
 /// A whole pass, over every account and region.
 #[derive(Clone, Debug, Default)]

@@ -9,14 +9,14 @@ use serde::Serialize;
 use super::carried::{self, Carried};
 use super::{ClusterReport, Grant, Report, as_text, grants};
 use crate::config::{Config, Rule};
-use crate::desired::{Desired, Extent, Situation};
 use crate::model::{
     AccountId, ClusterName, Code, Finding, Findings, GroupId, GroupKind, NodeGroupName, Origin,
     PoolKind, Region, Target,
 };
-use crate::placement::{PoolState, Usage};
+use crate::place::{Extent, Placement, Situation};
 use crate::plan::Tally;
-use crate::select::is_paused;
+use crate::resolve::is_paused;
+use crate::topology::{PoolState, Usage};
 
 #[derive(Serialize)]
 pub struct Overview {
@@ -117,14 +117,14 @@ impl Overview {
                 let state = cluster.state.as_ref();
                 let mut security_groups = Vec::new();
                 let node_groups = state.map(|state| {
-                    carried::examine(config, &state.snapshot, now, |situation, desired| {
-                        for expiry in expiries(desired, now) {
+                    carried::examine(config, &state.snapshot, now, |situation, placement| {
+                        for expiry in expiries(placement, now) {
                             expiring.insert((expiry.expires, expiry.rule.clone()), expiry);
                         }
                         grants.extend(grants::of(situation));
-                        security_groups = named_groups(situation, desired);
+                        security_groups = named_groups(situation, placement);
                         let line =
-                            |(name, tally)| node_group(situation, desired, cluster, name, tally);
+                            |(name, tally)| node_group(situation, placement, cluster, name, tally);
                         state.managed().map(line).collect()
                     })
                 });
@@ -171,10 +171,10 @@ impl NodeGroup {
     }
 }
 
-fn expiries(desired: &Desired<'_>, now: Timestamp) -> Vec<Expiry> {
-    let wanted = desired.wanted.values().flat_map(BTreeMap::values).flat_map(|it| &it.rules);
-    let lacking = desired.gaps.iter().map(|gap| &gap.rule);
-    let lingering = desired.expired.values().flat_map(BTreeMap::values);
+fn expiries(placement: &Placement<'_>, now: Timestamp) -> Vec<Expiry> {
+    let wanted = placement.wanted.values().flat_map(BTreeMap::values).flat_map(|it| &it.rules);
+    let lacking = placement.gaps.iter().map(|gap| &gap.rule);
+    let lingering = placement.expired.values().flat_map(BTreeMap::values);
     let expiry = |rule: &&Rule| {
         Some(Expiry {
             expires: rule.expires?,
@@ -186,24 +186,24 @@ fn expiries(desired: &Desired<'_>, now: Timestamp) -> Vec<Expiry> {
     wanted.chain(lacking).chain(lingering).filter_map(expiry).collect()
 }
 
-fn named_groups(situation: Situation<'_>, desired: &Desired<'_>) -> Vec<NamedGroup> {
-    let Situation { config, snapshot, placement, .. } = situation;
+fn named_groups(situation: Situation<'_>, placement: &Placement<'_>) -> Vec<NamedGroup> {
+    let Situation { config, snapshot, topology, .. } = situation;
     let named: BTreeSet<_> =
         config.rules.iter().flat_map(|rule| situation.named_by(&rule.scope)).collect();
     let describe = |id: &GroupId| {
-        let wanted = desired.wanted.get(id).into_iter().flatten();
+        let wanted = placement.wanted.get(id).into_iter().flatten();
         let wanted =
             wanted.filter(|(_, it)| it.rules.iter().any(|rule| !rule.scope.groups.is_empty()));
         let (there, lacking): (Vec<_>, Vec<_>) =
             wanted.partition(|(it, _)| snapshot.rule(id, it).is_some());
-        let gaps = desired.gaps.iter().filter(|gap| {
+        let gaps = placement.gaps.iter().filter(|gap| {
             !gap.rule.scope.groups.is_empty()
                 && matches!(&gap.extent, Extent::Group(it) if it == id)
         });
         NamedGroup {
             id: id.clone(),
             name: snapshot.all_groups[id].name.clone(),
-            kind: placement.kind(id),
+            kind: topology.kind(id),
             in_place: there.len(),
             missing: lacking.len() + gaps.map(|gap| gap.missing).sum::<usize>(),
             room: Usage::of(snapshot, config, id).room(),
@@ -214,12 +214,12 @@ fn named_groups(situation: Situation<'_>, desired: &Desired<'_>) -> Vec<NamedGro
 
 fn node_group(
     situation: Situation<'_>,
-    desired: &Desired<'_>,
+    placement: &Placement<'_>,
     cluster: &ClusterReport,
     name: &NodeGroupName,
     tally: &Tally,
 ) -> NodeGroup {
-    let pool = &situation.placement.pools[name];
+    let pool = &situation.topology.pools[name];
     // A finding that names neither node groups nor a group is about the whole cluster.
     let concerns = |finding: &&Finding| match &finding.group {
         _ if !finding.node_groups.is_empty() => finding.node_groups.contains(name),
@@ -244,7 +244,7 @@ fn node_group(
     };
 
     let group = |carried: Carried| {
-        let wanted = desired.wanted.get(&carried.id).into_iter().flat_map(BTreeMap::values);
+        let wanted = placement.wanted.get(&carried.id).into_iter().flat_map(BTreeMap::values);
         Group { declared: wanted.filter(|it| it.pools.contains(&name)).count(), carried }
     };
     NodeGroup {

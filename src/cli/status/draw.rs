@@ -6,9 +6,9 @@ use jiff::{SignedDuration, Timestamp};
 use crate::cli::render::table::{self, Row, Table, paragraph};
 use crate::cli::render::{self, BOLD, DIM, GREEN, RED, Tense, YELLOW};
 use crate::model::text::{count, list};
-use crate::placement::Found;
 use crate::report::status::{Cluster, Expiry, Group, NamedGroup, NodeGroup, Overview, State};
 use crate::report::{Grant, Report};
+use crate::topology::Found;
 
 const PLAIN: Style = Style::new();
 /// A rule that lapses within this time may do so before anyone looks again.

@@ -11,11 +11,11 @@ use crate::model::{
     self, Claim, ClaimKey, Code, Finding, GroupId, GroupKind, LiveRule, NodeGroupName, Permission,
     Snapshot, text,
 };
-use crate::placement::{Placement, PoolState, maintainer};
+use crate::topology::{PoolState, Topology, maintainer};
 
 pub struct Cluster<'a> {
     pub snapshot: &'a Snapshot,
-    pub placement: Placement,
+    pub topology: Topology,
     /// Of the result's owner.
     pub claim: ClaimKey,
 }
@@ -45,7 +45,7 @@ impl Cluster<'_> {
             let from_one = &literal[&(&rule.permission, &rule.description)];
             let is_fixed = from_one.len() > holders.len() && self.is_everyone(from_one);
             let is_sole = |(name, kind): (&&NodeGroupName, &GroupKind)| {
-                self.placement.groups_of(name, *kind).len() == 1
+                self.topology.groups_of(name, *kind).len() == 1
             };
             let is_self =
                 rule.permission.peer.group() == Some(&rule.group) && holders.iter().all(is_sole);
@@ -64,7 +64,7 @@ impl Cluster<'_> {
 
     /// Only those that the owner has claimed: the rest are their keeper's.
     fn on_outside_groups(&self) -> impl Iterator<Item = Body> {
-        let groups = self.placement.groups.values().filter(|it| it.kind == GroupKind::Outside);
+        let groups = self.topology.groups.values().filter(|it| it.kind == GroupKind::Outside);
         let claimed = groups.flat_map(|it| it.rules.iter()).filter(|rule| {
             matches!(rule.tags.claim(&self.claim), Some(Claim::Wanted | Claim::Until(_)))
         });
@@ -87,7 +87,7 @@ impl Cluster<'_> {
         if let Some(doubt) = self.snapshot.doubt() {
             error(format!("rules may be missing, as AWS's answers were in doubt: {doubt}"));
         }
-        for (name, pool) in self.placement.managed() {
+        for (name, pool) in self.topology.managed() {
             if let PoolState::InDoubt { cause, .. } = &pool.state {
                 error(format!("the rules of node group `{name}` are left out: {cause}"));
             }
@@ -95,8 +95,7 @@ impl Cluster<'_> {
         let mut found = Vec::new();
         let mut of_makers = BTreeMap::<_, Vec<_>>::new();
         let is_writable = |kind| !matches!(kind, GroupKind::Other | GroupKind::Outside);
-        for (group, carried) in self.placement.groups.iter().filter(|(_, it)| is_writable(it.kind))
-        {
+        for (group, carried) in self.topology.groups.iter().filter(|(_, it)| is_writable(it.kind)) {
             let rules = carried.rules.iter();
             let mut rules: Vec<_> =
                 rules.filter(|rule| maintainer(self.snapshot, rule).is_none()).collect();
@@ -145,15 +144,15 @@ impl Cluster<'_> {
 
     /// Whether a rule for this node group goes on a group of this kind.
     fn writes_to(&self, name: &NodeGroupName, kind: GroupKind) -> bool {
-        let pool = &self.placement.pools[name];
+        let pool = &self.topology.pools[name];
         pool.is_managed
             && pool.state == PoolState::Ready
-            && (kind == GroupKind::Own || self.placement.groups_of(name, GroupKind::Own).is_empty())
+            && (kind == GroupKind::Own || self.topology.groups_of(name, GroupKind::Own).is_empty())
     }
 
     /// A rule for `all` never goes on a group that nodegate attached.
     fn is_everyone(&self, holders: &Holders) -> bool {
-        let mut staying = self.placement.managed().filter(|(_, it)| it.state != PoolState::Leaving);
+        let mut staying = self.topology.managed().filter(|(_, it)| it.state != PoolState::Leaving);
         !holders.is_empty()
             && staying
                 .all(|(name, _)| holders.get(name).is_some_and(|kind| *kind != GroupKind::Attached))
@@ -186,7 +185,7 @@ impl Cluster<'_> {
 
     /// A pool's name, or a glob for its successors too if every pool that it matches `is_meant`.
     fn selector(&self, name: &NodeGroupName, is_meant: impl Fn(&NodeGroupName) -> bool) -> String {
-        let pools = || self.placement.pools.keys();
+        let pools = || self.topology.pools.keys();
         let glob = prefix_of(name.as_str()).map(|prefix| {
             by_prefix(
                 prefix,
@@ -221,11 +220,11 @@ impl Cluster<'_> {
     }
 
     fn stands_for(&self, group: &GroupId) -> Option<&NodeGroupName> {
-        let [name] = self.placement.pools_on(group) else { return None };
-        let kind = self.placement.kind(group);
+        let [name] = self.topology.pools_on(group) else { return None };
+        let kind = self.topology.kind(group);
         let is_its_one = matches!(kind, GroupKind::Own | GroupKind::Attached)
             && self.writes_to(name, kind)
-            && self.placement.groups_of(name, kind).len() == 1;
+            && self.topology.groups_of(name, kind).len() == 1;
         (is_its_one && !name.as_str().eq_ignore_ascii_case(ALL)).then_some(name)
     }
 }

@@ -17,8 +17,8 @@ use crate::model::{
     AccountId, Action, ClaimKey, Code, Direction, Finding, Findings, GroupKind, Snapshot, Traffic,
     text,
 };
-use crate::placement::Placement;
 use crate::report::Report;
+use crate::topology::Topology;
 
 /// Whether a pass saw pools of a kind that its configuration does not manage.
 pub fn has_other_kinds(report: &Report) -> bool {
@@ -47,9 +47,9 @@ pub fn live(report: &Report, config: &Config, accounts: &[AccountId]) -> Importe
     let mut attach = false;
     for (site, snapshot) in snapshots.iter().enumerate() {
         let claim = ClaimKey::new(&config.owner, &snapshot.cluster.name);
-        let cluster = Cluster { snapshot, placement: Placement::of(snapshot, config), claim };
+        let cluster = Cluster { snapshot, topology: Topology::of(snapshot, config), claim };
         attach |=
-            cluster.placement.groups.values().any(|carried| carried.kind == GroupKind::Attached);
+            cluster.topology.groups.values().any(|carried| carried.kind == GroupKind::Attached);
         for body in cluster.rules(&mut harvest) {
             sites.entry(body).or_default().insert(site);
         }

@@ -9,7 +9,7 @@ use crate::import::draft::{self, Draft, Harvest, Peer};
 use crate::import::rule::{self, Context};
 use crate::import::value::{Kind, Value};
 use crate::model::{Direction, Traffic};
-use crate::placement::Maintainer;
+use crate::topology::Maintainer;
 
 pub fn read_resources(
     resources: &[Resource],

@@ -21,7 +21,7 @@ use crate::config::Config;
 use crate::model::{
     Census, Change, Code, Failure, Finding, Findings, Neighbour, NodeGroupName, Snapshot, text,
 };
-use crate::select::is_paused;
+use crate::resolve::is_paused;
 use journal::Journal;
 pub use journal::Written;
 

@@ -5,9 +5,9 @@ use std::time::Duration;
 
 use super::{Batch, LAG, Made, Rounds};
 use crate::model::{Failure, FailureKind, GroupId, Peer};
-use crate::placement::Usage;
 use crate::plan::memory::unseen_peer;
 use crate::plan::{Setback, Step, Verb, Write};
+use crate::topology::Usage;
 
 impl Rounds<'_> {
     /// The batch as it is to be sent now, less what other calls have since shown EC2 to refuse.

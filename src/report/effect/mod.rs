@@ -11,7 +11,7 @@ use crate::config::Config;
 use crate::model::{
     AccountId, Action, ClusterName, GroupId, GroupKind, NodeGroupName, Permission, Region, Snapshot,
 };
-use crate::placement::Placement;
+use crate::topology::Topology;
 use difference::{Carriers, Difference, Piece};
 
 #[derive(Default, Serialize)]
@@ -72,8 +72,8 @@ impl Effect {
         let mut lists: [BTreeMap<_, BTreeSet<Who>>; 3] = Default::default();
         let [opened, closed, covered] = &mut lists;
         let mut closing = BTreeSet::new();
-        let placements = [before, after].map(|it| Placement::of(it, config));
-        let ends = ends(transition, &placements);
+        let topologies = [before, after].map(|it| Topology::of(it, config));
+        let ends = ends(transition, &topologies);
         for (groups, who) in &ends {
             for (piece, rule) in Difference::opened(transition, &carriers, groups).pieces() {
                 let adds = transition
@@ -110,7 +110,7 @@ impl Effect {
             [&mut self.opened, &mut self.closed, &mut self.covered].into_iter().zip(lists)
         {
             all.extend(list.into_iter().map(|((piece, expires), who)| {
-                Entry::new(before, &placements[1], piece, expires, who)
+                Entry::new(before, &topologies[1], piece, expires, who)
             }));
         }
     }
@@ -119,7 +119,7 @@ impl Effect {
 impl Entry {
     fn new(
         snapshot: &Snapshot,
-        placement: &Placement,
+        topology: &Topology,
         piece: Piece,
         expires: Option<String>,
         who: BTreeSet<Who>,
@@ -132,8 +132,8 @@ impl Entry {
             }
         }
         let peer_is_own = piece.permission.peer.group().is_some_and(|id| {
-            matches!(placement.kind(id), GroupKind::Own | GroupKind::Attached)
-                && placement.pools_on(id) == node_groups
+            matches!(topology.kind(id), GroupKind::Own | GroupKind::Attached)
+                && topology.pools_on(id) == node_groups
         });
         Self {
             peer_is_own,
@@ -152,12 +152,12 @@ impl Entry {
 /// Every set of groups that the plan may bear on, with those who carry it.
 fn ends(
     transition: &Transition<'_>,
-    placements: &[Placement; 2],
+    topologies: &[Topology; 2],
 ) -> BTreeMap<Groups, BTreeSet<Who>> {
     let before = transition.before;
 
     let mut ends: BTreeMap<Groups, BTreeSet<Who>> = BTreeMap::new();
-    for (name, pool) in &placements[0].pools {
+    for (name, pool) in &topologies[0].pools {
         let nodes =
             before.seen_machines().filter(|it| it.pool_in(&before.cluster.name) == Some(name));
         let mut all: BTreeSet<Groups> = nodes
@@ -168,9 +168,9 @@ fn ends(
             // As its next nodes will be.
             all.extend(pool.likely_profiles().map(|profile| {
                 let lasting = || {
-                    profile.groups.iter().filter(|id| placements[0].kind(id) != GroupKind::Attached)
+                    profile.groups.iter().filter(|id| topologies[0].kind(id) != GroupKind::Attached)
                 };
-                placements
+                topologies
                     .each_ref()
                     .map(|it| lasting().chain(it.attached(name)).cloned().collect())
             }));

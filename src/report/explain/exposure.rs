@@ -8,14 +8,14 @@ use serde::Serialize;
 use super::answer::{Answer, Evidence};
 use super::question::{Party, Question};
 use crate::config;
-use crate::desired::{Desired, Situation, lookup};
 use crate::model::{
     AccountId, Action, Change, Claim, ClaimKey, ClusterName, GroupId, GroupKind, LiveRule,
     NodeGroupName, Origin, Owner, Peer, Permission, Phase, Region, RuleId,
 };
-use crate::placement::{Found, PoolState, maintainer};
+use crate::place::{Placement, Situation, lookup};
 use crate::reach::{End, Fit};
 use crate::report::Carried;
+use crate::topology::{Found, PoolState, maintainer};
 
 #[derive(Serialize)]
 pub struct Exposure {
@@ -107,7 +107,7 @@ impl Exposure {
 
     pub fn of(
         situation: Situation<'_>,
-        desired: &Desired<'_>,
+        placement: &Placement<'_>,
         changes: &[Change],
         name: &NodeGroupName,
         question: &Question,
@@ -116,12 +116,12 @@ impl Exposure {
         let snapshot = situation.snapshot;
         let revokes = changes.iter().filter(|change| change.action == Action::Revoke);
         let removed = revokes.filter_map(|it| it.rule.as_ref()?.rule_id.as_ref()).collect();
-        let inquiry = Inquiry { situation, desired, removed, name, question, peer };
+        let inquiry = Inquiry { situation, placement, removed, name, question, peer };
 
         let security_groups = Carried::by(situation, name);
         let mut rules = Vec::new();
         for group in &security_groups {
-            let mut live: Vec<_> = situation.placement.groups[&group.id].rules.iter().collect();
+            let mut live: Vec<_> = situation.topology.groups[&group.id].rules.iter().collect();
             live.sort_by_key(|rule| &rule.permission);
             rules.extend(live.into_iter().filter_map(|rule| inquiry.rule(group, rule)));
         }
@@ -154,7 +154,7 @@ impl Exposure {
 
 struct Inquiry<'a> {
     situation: Situation<'a>,
-    desired: &'a Desired<'a>,
+    placement: &'a Placement<'a>,
     removed: BTreeSet<&'a RuleId>,
     name: &'a NodeGroupName,
     question: &'a Question,
@@ -167,9 +167,9 @@ impl Inquiry<'_> {
         let (permission, lists) = (&live.permission, &snapshot.prefix_lists);
         let peer = &permission.peer;
         let peer_match = self.question.fit(self.peer, permission.traffic, peer, lists)?;
-        let declared = match lookup(&self.desired.wanted, &group.id, permission) {
+        let declared = match lookup(&self.placement.wanted, &group.id, permission) {
             Some(wanted) => wanted.rules.clone(),
-            None => Vec::from_iter(lookup(&self.desired.expired, &group.id, permission).copied()),
+            None => Vec::from_iter(lookup(&self.placement.expired, &group.id, permission).copied()),
         };
         let entries = peer.prefix_list().and_then(|id| lists.get(id)?.entries.as_ref());
         Some(Rule {
@@ -199,26 +199,24 @@ impl Inquiry<'_> {
     }
 
     fn outside_rules(&self) -> Vec<OutsideRule> {
-        let Situation { snapshot, placement, .. } = self.situation;
+        let Situation { snapshot, topology, .. } = self.situation;
         let is_asked = |id: &GroupId| match &self.question.peer {
             Some(Party::Group(asked)) => asked == id,
             peer => peer.is_none(),
         };
-        let outside = placement
-            .groups
-            .iter()
-            .filter(|(id, _)| !placement.is_the_clusters(id) && is_asked(id));
+        let outside =
+            topology.groups.iter().filter(|(id, _)| !topology.is_the_clusters(id) && is_asked(id));
         let rules = outside.flat_map(|(_, group)| group.rules.iter()).filter(
             |LiveRule { permission, .. }| {
                 self.question.is_about(permission.traffic)
                     && permission
                         .peer
                         .group()
-                        .is_some_and(|peer| placement.pools_on(peer).contains(self.name))
+                        .is_some_and(|peer| topology.pools_on(peer).contains(self.name))
             },
         );
         let describe = |LiveRule { group, permission, .. }: &LiveRule| {
-            let wanted = lookup(&self.desired.wanted, group, permission);
+            let wanted = lookup(&self.placement.wanted, group, permission);
             let declared =
                 wanted.into_iter().flat_map(|it| &it.rules).map(|it| Declaration::of(it)).collect();
             OutsideRule {
@@ -250,7 +248,7 @@ impl Inquiry<'_> {
     }
 
     fn profiles(&self) -> Vec<&BTreeSet<GroupId>> {
-        self.situation.placement.pools[self.name].likely_profiles().map(|it| &it.groups).collect()
+        self.situation.topology.pools[self.name].likely_profiles().map(|it| &it.groups).collect()
     }
 
     fn presence(&self, group: &Carried) -> Presence {
@@ -281,7 +279,7 @@ impl Inquiry<'_> {
             fit.is_some_and(|fit| fit != Fit::Unknown)
         };
         let mut rules = BTreeMap::new();
-        for (group, wanted) in &self.desired.wanted {
+        for (group, wanted) in &self.placement.wanted {
             for (permission, wanted) in wanted {
                 if wanted.pools.contains(&self.name)
                     && bears(permission.traffic, &permission.peer)
@@ -292,7 +290,7 @@ impl Inquiry<'_> {
             }
         }
         for gap in
-            self.desired.gaps.iter().filter(|it| it.pool == Some(self.name) && it.missing > 0)
+            self.placement.gaps.iter().filter(|it| it.pool == Some(self.name) && it.missing > 0)
         {
             // A peer that has to be looked up is some group, of which no more is known here.
             let fits = |peer: &config::DeclaredPeer| match peer.spec.fixed() {
@@ -307,8 +305,8 @@ impl Inquiry<'_> {
     }
 
     fn doubts(&self) -> Vec<String> {
-        let Situation { snapshot, placement, .. } = self.situation;
-        let pool = &placement.pools[self.name];
+        let Situation { snapshot, topology, .. } = self.situation;
+        let pool = &topology.pools[self.name];
         let mut doubts = Vec::new();
         match &pool.state {
             PoolState::InDoubt { cause, .. } => doubts.push(cause.clone()),

@@ -31,12 +31,11 @@ pub fn exposures(
         } else {
             (transition.before, transition.changes)
         };
-        carried::examine(config, snapshot, now, |situation, desired| {
+        carried::examine(config, snapshot, now, |situation, placement| {
             let peer = question.peer.as_ref().map(|it| it.ends(situation)).unwrap_or_default();
-            let names =
-                situation.placement.pools.keys().filter(|name| pools.matches(name.as_str()));
+            let names = situation.topology.pools.keys().filter(|name| pools.matches(name.as_str()));
             names
-                .map(|name| Exposure::of(situation, desired, changes, name, question, &peer))
+                .map(|name| Exposure::of(situation, placement, changes, name, question, &peer))
                 .collect::<Vec<_>>()
         })
     };

@@ -6,11 +6,11 @@ use std::fmt;
 use ipnet::IpNet;
 use serde::Serialize;
 
-use crate::desired::Situation;
 use crate::model::{
     Addresses, Family, GroupId, Interface, Network, NodeGroupName, Peer, PoolKind, PrefixLists,
     Protocol, Traffic,
 };
+use crate::place::Situation;
 use crate::reach::{End, Fit, Packets, Surroundings, Whereabouts};
 
 #[derive(Debug, Serialize)]
@@ -76,12 +76,12 @@ impl Party {
 
     /// One for each set of groups that it has. None if the cluster has no such pool.
     pub fn ends(&self, situation: Situation<'_>) -> Vec<End> {
-        let Situation { snapshot, placement, .. } = situation;
+        let Situation { snapshot, topology, .. } = situation;
         let cluster = &snapshot.cluster;
         let unborn = |groups| End {
             groups,
             may_carry_more: false,
-            whereabouts: Surroundings::of(snapshot, placement, &cluster.name).typical,
+            whereabouts: Surroundings::of(snapshot, topology, &cluster.name).typical,
         };
         match self {
             // A machine behind a private address may carry any group, here or in a peered VPC.
@@ -94,7 +94,7 @@ impl Party {
             Self::Pool(name) => {
                 let nodes =
                     snapshot.seen_machines().filter(|it| it.pool_in(&cluster.name) == Some(name));
-                let profiles = placement
+                let profiles = topology
                     .pools
                     .get(name)
                     .into_iter()

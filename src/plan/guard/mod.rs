@@ -22,8 +22,8 @@ pub use doubts::doubt;
 use super::refusals::Refused;
 use super::removals::Removal;
 use super::{Approvals, History, Intent, Need};
-use crate::desired::{Desired, Situation};
 use crate::model::{Code, Finding, GroupId, text};
+use crate::place::{Placement, Situation};
 
 /// A reason is given the removals that are still to go. So one that waits is reported once, and the
 /// guards judge only what would really happen.
@@ -44,7 +44,7 @@ const REASONS: [Reason; 10] = [
 
 pub struct Case<'a, 'c> {
     pub situation: Situation<'a>,
-    pub desired: &'c Desired<'a>,
+    pub placement: &'c Placement<'a>,
     pub intent: &'c Intent,
     pub history: &'c History,
     /// The adds that failed.
@@ -148,7 +148,7 @@ impl<'a> Keep<'a> {
     fn finding(&self, situation: Situation<'_>, id: &str) -> Finding {
         let groups: BTreeSet<_> = self.covers.iter().map(|it| &it.rule.group).collect();
         let pools: BTreeSet<_> =
-            groups.iter().flat_map(|it| situation.placement.pools_on(it)).collect();
+            groups.iter().flat_map(|it| situation.topology.pools_on(it)).collect();
         let mut finding = Finding::new(self.code, &self.message).of(pools).listing(&self.covers);
         finding.group = groups.first().filter(|_| groups.len() == 1).map(|it| (*it).clone());
         let finding = finding.fix(&self.fix);

@@ -1,11 +1,11 @@
 //! Reasons to think that this pass does not know enough.
 
 use super::{Case, Keep, Wait, lifelines, waiting};
-use crate::desired::Situation;
 use crate::model::{ClaimKey, Code, GroupId, GroupKind, NodeGroupName, Phase, Snapshot};
-use crate::placement::{PoolState, names_pool};
+use crate::place::Situation;
 use crate::plan::removals::{Cause, Removal};
 use crate::plan::{Goal, History, Intent, Leave, Need};
+use crate::topology::{PoolState, names_pool};
 
 /// A reason to remove nothing in this cluster.
 pub fn doubt(snapshot: &Snapshot, intent: &Intent, history: &History) -> Option<Wait> {
@@ -66,7 +66,7 @@ pub(super) fn unsettled_node_groups<'a>(
             _ if removal.cause.is_routine() => None,
             // Unclaiming cuts nothing. It waits only if the group may wrongly seem stranded.
             Leave::Unclaim => carriers_unknown(situation, group)
-                .filter(|_| situation.placement.kind(group) == GroupKind::Other),
+                .filter(|_| situation.topology.kind(group) == GroupKind::Other),
             _ => {
                 carriers_unknown(situation, group).or_else(|| old_nodes_as_peer(situation, removal))
             }
@@ -77,26 +77,26 @@ pub(super) fn unsettled_node_groups<'a>(
 /// Until EKS has settled, there is no telling which nodes carry a group that is not one node
 /// group's own.
 fn carriers_unknown(situation: Situation<'_>, group: &GroupId) -> Option<Wait> {
-    let Situation { snapshot, placement, .. } = situation;
-    if placement.kind(group) == GroupKind::Outside && !placement.is_the_clusters(group) {
+    let Situation { snapshot, topology, .. } = situation;
+    if topology.kind(group) == GroupKind::Outside && !topology.is_the_clusters(group) {
         return None;
     }
-    let is_own = matches!(placement.kind(group), GroupKind::Own | GroupKind::Attached);
+    let is_own = matches!(topology.kind(group), GroupKind::Own | GroupKind::Attached);
     snapshot.cluster.node_groups.iter().find_map(|node_group| {
         let name = &node_group.name;
-        match &placement.pools[name].state {
+        match &topology.pools[name].state {
             PoolState::InDoubt { cause, .. }
-                if !is_own || placement.pools_on(group).contains(name) =>
+                if !is_own || topology.pools_on(group).contains(name) =>
             {
                 let because = format!("the groups of node group `{name}` are in doubt: {cause}");
                 Some(in_doubt(because, "settle that node group first"))
             }
-            PoolState::Creating if placement.kind(group) == GroupKind::Other => {
+            PoolState::Creating if topology.kind(group) == GroupKind::Other => {
                 let because = format!("node group `{name}` is being created, and may carry it");
                 Some(in_doubt(because, "run again when it is active"))
             }
             _ if node_group.phase == Phase::Updating
-                && (!is_own || placement.attached(name) == Some(group)) =>
+                && (!is_own || topology.attached(name) == Some(group)) =>
             {
                 Some(updating(name))
             }
@@ -107,12 +107,12 @@ fn carriers_unknown(situation: Situation<'_>, group: &GroupId) -> Option<Wait> {
 
 /// A new launch template can give a node group another group while old nodes carry the last.
 fn old_nodes_as_peer(situation: Situation<'_>, removal: &Removal<'_>) -> Option<Wait> {
-    let Situation { config, snapshot, placement, .. } = situation;
+    let Situation { config, snapshot, topology, .. } = situation;
     let peer = snapshot.groups.get(removal.rule.permission.peer.group()?)?;
     let source = snapshot.cluster.node_groups.iter().find(|it| {
         let was_its =
-            names_pool(config, peer, &it.name) || placement.attached(&it.name) == Some(&peer.id);
-        it.phase == Phase::Updating && was_its && placement.kind(&peer.id) != GroupKind::Own
+            names_pool(config, peer, &it.name) || topology.attached(&it.name) == Some(&peer.id);
+        it.phase == Phase::Updating && was_its && topology.kind(&peer.id) != GroupKind::Own
     })?;
     Some(updating(&source.name))
 }

@@ -2,8 +2,8 @@
 
 use std::sync::Arc;
 
-use crate::desired::Situation;
 use crate::model::{Claim, ClaimKey, LiveRule};
+use crate::place::Situation;
 use crate::plan::removals::{Cause, Removal};
 use crate::plan::{Leave, Step, Write};
 

@@ -9,7 +9,7 @@ use crate::model::{
     AccountId, Cluster, Existence, GroupId, GroupKind, NodeGroupName, Peer, Permission, PoolKind,
     PrefixList, Snapshot, Traffic, text,
 };
-use crate::placement::{Pool, PoolState, attachable, dormant_pool, is_of_a_dying_cluster};
+use crate::topology::{Pool, PoolState, attachable, dormant_pool, is_of_a_dying_cluster};
 
 const OR_SHARE: &str = "; or set `allow_shared: true` on the rule, which admits every machine that carries its shared group";
 
@@ -152,20 +152,20 @@ impl<'a> Peers<'a> {
         declared: &'a DeclaredPeer,
         pattern: &Pattern,
     ) {
-        let Situation { config, snapshot, placement, .. } = situation;
+        let Situation { config, snapshot, topology, .. } = situation;
         let must_exist = !pattern.is_glob() && PoolKind::of(pattern.as_str()) == PoolKind::Managed;
-        if must_exist && !placement.pools.contains_key(pattern.as_str()) {
+        if must_exist && !topology.pools.contains_key(pattern.as_str()) {
             return self.unresolved(
                 declared,
                 format!("has the node group `{pattern}` as a peer, and this cluster has none of that name"),
                 "correct the name, or limit the rule with `cluster`",
             );
         }
-        for (name, pool) in placement.managed().filter(|(name, _)| pattern.matches(name.as_str())) {
+        for (name, pool) in topology.managed().filter(|(name, _)| pattern.matches(name.as_str())) {
             self.pool(situation, rule, declared, name, pool);
         }
         // A pool that is at zero comes back on some shared group.
-        let may_be_at_zero = !placement.pools.contains_key(pattern.as_str())
+        let may_be_at_zero = !topology.pools.contains_key(pattern.as_str())
             && config
                 .managed_kinds()
                 .any(|kind| kind != PoolKind::Managed && pattern.may_match(kind));
@@ -173,10 +173,10 @@ impl<'a> Peers<'a> {
             rule.may_share_peer(&declared.spec) && (may_be_at_zero || pattern.as_str() == "*");
         for group in snapshot.groups.values() {
             let is_dormant = || {
-                dormant_pool(config, placement, group)
+                dormant_pool(config, topology, group)
                     .is_some_and(|name| pattern.matches(name.as_str()))
             };
-            if is_dormant() || (keeps_shared && placement.kind(&group.id) == GroupKind::Shared) {
+            if is_dormant() || (keeps_shared && topology.kind(&group.id) == GroupKind::Shared) {
                 self.lingering.push(Resolved::to(&group.id, declared));
             }
         }
@@ -190,26 +190,26 @@ impl<'a> Peers<'a> {
         name: &'a NodeGroupName,
         pool: &Pool,
     ) {
-        let Situation { snapshot, placement, .. } = situation;
+        let Situation { snapshot, topology, .. } = situation;
         if pool.state == PoolState::Leaving
             && snapshot.nodes_of(name).is_some_and(|it| it.is_empty())
         {
             return;
         }
-        let own = placement.groups_of(name, GroupKind::Own);
+        let own = topology.groups_of(name, GroupKind::Own);
         let shared: Vec<_> =
-            pool.profiles.iter().flat_map(|it| placement.shared_for(snapshot, it)).collect();
+            pool.profiles.iter().flat_map(|it| topology.shared_for(snapshot, it)).collect();
         self.found.extend(own.iter().map(|group| Resolved::to(group, declared)));
-        let was_own = placement.carried_by(name).filter(|group| placement.was_own(group, name));
+        let was_own = topology.carried_by(name).filter(|group| topology.was_own(group, name));
         self.lingering.extend(was_own.map(|group| Resolved::to(group, declared)));
 
         let is_peer = format!("has the node group `{name}` as a peer");
-        match (&pool.state, placement.attachable(name)) {
+        match (&pool.state, topology.attachable(name)) {
             (PoolState::InDoubt { cause, fix }, _) => {
                 self.unresolved(declared, format!("{is_peer}, and {cause}"), fix);
             }
             (PoolState::Creating, _) => self.lacking.push(Cause::Unready(name.clone())),
-            (state, _) if placement.has_own_group(name) => {
+            (state, _) if topology.has_own_group(name) => {
                 let lacks_it =
                     pool.profiles.iter().any(|it| own.iter().all(|id| !it.groups.contains(*id)));
                 if lacks_it && *state == PoolState::Ready {
@@ -217,7 +217,7 @@ impl<'a> Peers<'a> {
                         .push(Remark::PartOfPeer { rule: rule.name.clone(), peer: name.clone() });
                 }
             }
-            (_, Some(group)) if placement.attached(name).is_some() => {
+            (_, Some(group)) if topology.attached(name).is_some() => {
                 self.through(situation, declared, name, group);
             }
             (PoolState::Leaving, _) => {
@@ -259,7 +259,7 @@ impl<'a> Peers<'a> {
 
 /// Whether a pool has an attached group, and all its nodes carry it.
 pub fn is_on_every_node(situation: Situation<'_>, name: &NodeGroupName) -> bool {
-    let attached = situation.placement.attached(name);
+    let attached = situation.topology.attached(name);
     let nodes = attached.and_then(|group| situation.snapshot.carrying(name, group));
     nodes.is_some_and(|(carrying, all)| carrying == all)
 }
@@ -279,7 +279,7 @@ pub fn doomed(situation: Situation<'_>, attach: bool) -> BTreeSet<GroupId> {
         // EC2's list of instances is a second witness, should EKS's list of node groups be short.
         if let Some((cluster, name)) = group.made_for()
             && cluster == snapshot.cluster.name
-            && !situation.placement.groups.contains_key(&group.id)
+            && !situation.topology.groups.contains_key(&group.id)
             && snapshot.nodes_of(&name).is_some_and(|nodes| nodes.is_empty())
         {
             doomed.insert(group.id.clone());

@@ -4,8 +4,8 @@ use std::sync::Arc;
 
 use crate::config::{NamedGroup, Rule};
 use crate::model::{GroupId, NodeGroupName, Origin, Peer, Permission, Traffic};
-use crate::placement::Profile;
-use crate::placement::named::Unusable;
+use crate::topology::Profile;
+use crate::topology::named::Unusable;
 
 /// Traffic that is declared and lacking. Live rules that it may be meant to replace must stay.
 #[derive(Clone, Debug)]

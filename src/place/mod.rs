@@ -21,8 +21,8 @@ use crate::model::{
     AccountId, Claim, ClaimKey, Claims, ClusterName, Findings, GroupId, GroupKind, Interface,
     LiveRule, NodeGroupName, Peer, Permission, Snapshot,
 };
-use crate::placement::Placement;
 use crate::policy::Judge;
+use crate::topology::Topology;
 use gap::Remark;
 
 /// What every step of planning one cluster starts from.
@@ -30,7 +30,7 @@ use gap::Remark;
 pub struct Situation<'a> {
     pub config: &'a Config,
     pub snapshot: &'a Snapshot,
-    pub placement: &'a Placement,
+    pub topology: &'a Topology,
     pub claim: &'a ClaimKey,
     pub second_claim: &'a ClaimKey,
     pub judge: &'a Judge<'a>,
@@ -45,11 +45,11 @@ impl<'a> Situation<'a> {
         now: Timestamp,
         look: impl FnOnce(Situation<'_>) -> T,
     ) -> T {
-        let placement = &Placement::of(snapshot, config);
+        let topology = &Topology::of(snapshot, config);
         let claim = &ClaimKey::new(&config.owner, &snapshot.cluster.name);
         let second_claim = &ClaimKey::second(&config.owner, &snapshot.cluster.name);
         let judge = &Judge::new(&snapshot.prefix_lists);
-        look(Situation { config, snapshot, placement, claim, second_claim, judge, now })
+        look(Situation { config, snapshot, topology, claim, second_claim, judge, now })
     }
 
     pub fn applies_here(self, scope: &Scope) -> bool {
@@ -59,7 +59,7 @@ impl<'a> Situation<'a> {
     /// The managed pools of this cluster that a scope selects.
     pub fn selected_by(self, scope: &'a Scope) -> impl Iterator<Item = &'a NodeGroupName> {
         let applies = self.applies_here(scope);
-        let pools = self.placement.managed();
+        let pools = self.topology.managed();
         pools
             .filter(move |(name, it)| applies && scope.admits_pool(name, &it.labels))
             .map(|(name, _)| name)
@@ -68,14 +68,13 @@ impl<'a> Situation<'a> {
     /// The groups that a scope names here, and that may take its rule.
     pub fn named_by(self, scope: &'a Scope) -> impl Iterator<Item = &'a GroupId> {
         let names = scope.groups.iter().filter(move |_| self.applies_here(scope));
-        names.filter_map(move |it| {
-            crate::placement::named::find(self.snapshot, self.config, it).ok()
-        })
+        names
+            .filter_map(move |it| crate::topology::named::find(self.snapshot, self.config, it).ok())
     }
 
     /// Whether a rule on the group may reach a machine that the scope selects, in any cluster.
     pub fn reaches(self, group: &GroupId, scope: &Scope) -> bool {
-        let mut carriers = self.placement.groups.get(group).into_iter().flat_map(|it| &it.carriers);
+        let mut carriers = self.topology.groups.get(group).into_iter().flat_map(|it| &it.carriers);
         (scope.is_cluster_wide() && self.applies_here(scope))
             || carriers.any(|carrier| carrier.may_be_in(self.snapshot, scope))
     }
@@ -83,8 +82,8 @@ impl<'a> Situation<'a> {
     /// Whether another cluster's machines carry the rule's group, and it is declared for them. That
     /// cluster's part of the pass may have yet to claim it.
     pub fn is_declared_next_door(self, live: &LiveRule) -> bool {
-        let Self { config, snapshot, placement, now, .. } = self;
-        let carriers = placement.groups.get(&live.group).into_iter().flat_map(|it| &it.carriers);
+        let Self { config, snapshot, topology, now, .. } = self;
+        let carriers = topology.groups.get(&live.group).into_iter().flat_map(|it| &it.carriers);
         let mut others = carriers.filter(|it| {
             it.cluster != snapshot.cluster.name && config.clusters.matches(it.cluster.as_str())
         });
@@ -105,7 +104,7 @@ impl<'a> Situation<'a> {
     /// For a rule of ours on an own group: the same rule of ours on the cluster security group.
     pub fn twin_on_the_cluster_group(self, live: &LiveRule) -> Option<&'a LiveRule> {
         let id = self.snapshot.cluster.security_group.as_ref()?;
-        let is_own = self.placement.kind(&live.group) == GroupKind::Own && self.is_ours(live);
+        let is_own = self.topology.kind(&live.group) == GroupKind::Own && self.is_ours(live);
         let to_itself = (live.permission.peer.group() == Some(&live.group))
             .then(|| Permission { peer: Peer::Group(id.clone()), ..live.permission.clone() });
         let forms = to_itself.iter().chain([&live.permission]).filter(|_| is_own);
@@ -154,7 +153,7 @@ impl<'a> Situation<'a> {
 pub type ByGroup<T> = BTreeMap<GroupId, BTreeMap<Permission, T>>;
 
 #[derive(Debug, Default)]
-pub struct Desired<'a> {
+pub struct Placement<'a> {
     pub wanted: ByGroup<Wanted<'a>>,
     /// Where a declared rule is not wholly in place, and why.
     pub gaps: Vec<Gap<'a>>,
@@ -180,7 +179,7 @@ pub struct Wanted<'a> {
     pub peer_account: Option<&'a AccountId>,
 }
 
-impl<'a> Desired<'a> {
+impl<'a> Placement<'a> {
     pub fn of(situation: Situation<'a>) -> Self {
         // Who gets an attached group is settled first, so that no rule passes through a shared
         // group on its way there.

@@ -5,12 +5,12 @@ use std::collections::BTreeSet;
 use super::loss::Trial;
 use super::{Case, Keep, Wait, by_group, waiting};
 use crate::config::Rule;
-use crate::desired::{Cause, Extent, Gap, Situation};
 use crate::model::{Code, GroupId, GroupKind, LiveRule, NodeGroupName, text};
-use crate::placement::{PoolState, Usage};
+use crate::place::{Cause, Extent, Gap, Situation};
 use crate::plan::removals::Removal;
 use crate::plan::{Leave, Need, Setback};
 use crate::reach::{End, Packets, Role, Surroundings};
+use crate::topology::{PoolState, Usage};
 
 /// While a wanted permission is missing, a rule that overlaps it may be what it replaces.
 #[expect(clippy::unnecessary_wraps, reason = "every reason has one signature")]
@@ -22,7 +22,7 @@ pub(super) fn missing<'a>(
     for (group, mut removals) in by_group(going) {
         let replacing = |removal: &Removal<'_>| -> Vec<&Gap<'_>> {
             let waits = !removal.cause.is_routine() && removal.how != Leave::Unclaim;
-            let gaps = case.desired.gaps.iter();
+            let gaps = case.placement.gaps.iter();
             gaps.filter(|gap| waits && waits_for(case.situation, removal.rule, gap)).collect()
         };
         keeps.extend(full_group(case, group, &mut removals, replacing));
@@ -52,22 +52,22 @@ fn waits_for(situation: Situation<'_>, live: &LiveRule, gap: &Gap<'_>) -> bool {
 }
 
 fn is_on(situation: Situation<'_>, gap: &Gap<'_>, group: &GroupId) -> bool {
-    let placement = situation.placement;
+    let topology = situation.topology;
     // A node group whose groups are not all known may turn out to carry any shared one.
     let may_carry = |name| {
-        let unsure = placement.pools[name].state == PoolState::Creating;
-        placement.pools_on(group).contains(name)
-            || (unsure && placement.kind(group) == GroupKind::Shared)
+        let unsure = topology.pools[name].state == PoolState::Creating;
+        topology.pools_on(group).contains(name)
+            || (unsure && topology.kind(group) == GroupKind::Shared)
     };
     match &gap.extent {
         Extent::Pool => gap.pool.is_some_and(may_carry),
         // Nodes that carry a named group may get its traffic through their other groups.
         Extent::Group(id) if !gap.rule.scope.groups.is_empty() => {
-            id == group || placement.pools_on(id).iter().any(may_carry)
+            id == group || topology.pools_on(id).iter().any(may_carry)
         }
         Extent::Group(id) => id == group,
         Extent::SomeNamedGroup => {
-            placement.kind(group) == GroupKind::Outside
+            topology.kind(group) == GroupKind::Outside
                 || situation.snapshot.cluster.is_cluster_group(group)
         }
         Extent::Profile(profile, _) => profile.groups.contains(group),
@@ -126,7 +126,7 @@ pub(super) fn declared_peers<'a>(
     let rules = situation.config.current_rules(situation.now);
     // Where a rule is lacking, `missing` keeps what overlaps it, whatever the peers.
     let is_awaited =
-        |live: &LiveRule| case.desired.gaps.iter().any(|gap| waits_for(situation, live, gap));
+        |live: &LiveRule| case.placement.gaps.iter().any(|gap| waits_for(situation, live, gap));
     for rule in rules.filter(|it| it.peer_pools().next().is_some()) {
         let trial = Trial::new(situation, going, |it| {
             it.cause.is_an_edit() && rule.has_ports_of(&it.rule.permission) && !is_awaited(it.rule)
@@ -149,8 +149,8 @@ fn lost_to_peers<'a>(
     rule: &'a Rule,
     trial: &Trial<'a>,
 ) -> Vec<(&'a LiveRule, NodeGroupName)> {
-    let Situation { snapshot, placement, .. } = situation;
-    let around = Surroundings::of(snapshot, placement, &snapshot.cluster.name);
+    let Situation { snapshot, topology, .. } = situation;
+    let around = Surroundings::of(snapshot, topology, &snapshot.cluster.name);
     let ends = |test: &dyn Fn(&NodeGroupName) -> bool| -> Vec<(&NodeGroupName, End)> {
         let pools = around.parties.iter().filter_map(|party| match &party.role {
             Role::Nodes(Some(name)) if test(name) => Some((name, party.end.clone())),
@@ -158,14 +158,14 @@ fn lost_to_peers<'a>(
         });
         // An attached group counts as on every profile.
         let with_attached = |(name, mut end): (_, End)| {
-            end.groups.extend(placement.attached(name).cloned());
+            end.groups.extend(topology.attached(name).cloned());
             (name, end)
         };
         pools.map(with_attached).collect()
     };
     let is_running = |name: &NodeGroupName| {
         let is_draining = || snapshot.nodes_of(name).is_some_and(|nodes| !nodes.is_empty());
-        placement.pools.get(name).is_some_and(|it| {
+        topology.pools.get(name).is_some_and(|it| {
             it.is_managed
                 && (it.state == PoolState::Ready
                     || (it.state == PoolState::Leaving && is_draining()))

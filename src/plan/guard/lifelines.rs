@@ -4,10 +4,10 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use super::loss::{Filter, Loss, Trial, keeping_rule};
 use super::{Case, Keep};
-use crate::desired::Situation;
 use crate::model::{
     Addresses, ClusterName, Code, Direction, GroupId, Peer, Permission, Traffic, text,
 };
+use crate::place::Situation;
 use crate::plan::Need;
 use crate::plan::removals::{Cause, Removal};
 use crate::reach::{End, Packets, Party, Role, Surroundings, Whereabouts};
@@ -19,7 +19,7 @@ const EVERY_RULE: Filter<'static> = &|_, _| true;
 
 #[expect(clippy::unnecessary_wraps, reason = "every reason has one signature")]
 pub(super) fn all<'a>(case: &Case<'a, '_>, going: &[Removal<'a>]) -> Result<Vec<Keep<'a>>, Need> {
-    let situation @ Situation { config, snapshot, placement, .. } = case.situation;
+    let situation @ Situation { config, snapshot, topology, .. } = case.situation;
     let is_guarded = |it: &Removal<'_>| match it.rule.permission.direction {
         Direction::Egress => config.limits.protect_egress,
         Direction::Ingress => config.limits.protect_lifelines,
@@ -44,7 +44,7 @@ pub(super) fn all<'a>(case: &Case<'a, '_>, going: &[Removal<'a>]) -> Result<Vec<
     for name in
         accused.flat_map(|it| clusters_on(situation, &it.rule.group)).collect::<BTreeSet<_>>()
     {
-        let around = Surroundings::of(snapshot, placement, name);
+        let around = Surroundings::of(snapshot, topology, name);
         let is_public_only = snapshot.described(name).is_some_and(|it| it.is_public_only);
         for trial in &vital {
             cuts.lifelines(trial, &around, is_public_only);
@@ -62,12 +62,12 @@ pub(super) fn ports() -> Packets {
 
 /// This one, and any other whose machines carry the group.
 fn clusters_on<'a>(situation: Situation<'a>, group: &GroupId) -> Vec<&'a ClusterName> {
-    let Situation { snapshot, placement, .. } = situation;
+    let Situation { snapshot, topology, .. } = situation;
     let carriers =
-        placement.groups.get(group).into_iter().flat_map(|it| &it.carriers).map(|it| &it.cluster);
+        topology.groups.get(group).into_iter().flat_map(|it| &it.carriers).map(|it| &it.cluster);
     let nodes = snapshot
         .seen_machines()
-        .filter(|it| !placement.groups.contains_key(group) && it.groups().any(|id| id == group));
+        .filter(|it| !topology.groups.contains_key(group) && it.groups().any(|id| id == group));
     carriers
         .chain(nodes.filter_map(|it| Some(&it.node_of.as_ref()?.0)))
         .chain([&snapshot.cluster.name])
@@ -145,7 +145,7 @@ impl<'a> Cuts<'a> {
         let carried: BTreeSet<_> = around.parties.iter().flat_map(|it| &it.end.groups).collect();
         let idle = snapshot.all_groups.values().filter(|group| {
             !carried.contains(&group.id)
-                && !self.situation.placement.is_the_clusters(&group.id)
+                && !self.situation.topology.is_the_clusters(&group.id)
                 && group
                     .references()
                     .any(|peer| machines.iter().any(|it| it.end.groups.contains(peer)))

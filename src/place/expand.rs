@@ -6,24 +6,24 @@ use std::rc::Rc;
 use super::gap::Remark;
 use super::peers::{self, Peers, Resolved};
 use super::places::{self, Breadth, Place, Places};
-use super::{Cause, Desired, Extent, Gap, Situation, Wanted, expired, lookup};
+use super::{Cause, Extent, Gap, Placement, Situation, Wanted, expired, lookup};
 use crate::config::{Pattern, Rule, Scope, Severity};
 use crate::model::{Claim, GroupId, GroupKind, LiveRule, NodeGroupName, Permission, Traffic, tag};
-use crate::placement::{PoolState, Usage};
-use crate::select;
+use crate::resolve;
+use crate::topology::{PoolState, Usage};
 
 /// `coming` has the pools that are about to be given an attached group.
-pub fn expand<'a>(situation: Situation<'a>, coming: &BTreeSet<NodeGroupName>) -> Desired<'a> {
+pub fn expand<'a>(situation: Situation<'a>, coming: &BTreeSet<NodeGroupName>) -> Placement<'a> {
     let Situation { config, now, .. } = situation;
     let mut expansion = Expansion {
         situation,
         coming,
         places: BTreeMap::new(),
         usage: BTreeMap::new(),
-        desired: Desired {
+        placement: Placement {
             doomed: peers::doomed(situation, config.attach),
             expired: expired::live_rules(situation),
-            ..Desired::default()
+            ..Placement::default()
         },
     };
     let mut rules = Vec::new();
@@ -33,19 +33,19 @@ pub fn expand<'a>(situation: Situation<'a>, coming: &BTreeSet<NodeGroupName>) ->
         }
     }
     expansion.on_shared_groups(&rules);
-    expansion.desired.attached.extend(granted_pools(situation).cloned());
+    expansion.placement.attached.extend(granted_pools(situation).cloned());
     let exclusive = &config.exclusive.scope;
     for name in situation.selected_by(exclusive) {
         expansion.meant_to_except(exclusive, name);
     }
-    expansion.desired
+    expansion.placement
 }
 
 /// A grant on an attached group is for the pool's new nodes too.
 fn granted_pools(situation: Situation<'_>) -> impl Iterator<Item = &NodeGroupName> {
-    let Situation { snapshot, placement, .. } = situation;
-    placement.managed().map(|(name, _)| name).filter(move |name| {
-        let rules = placement.attachable(name).and_then(|group| snapshot.rules_of(group));
+    let Situation { snapshot, topology, .. } = situation;
+    topology.managed().map(|(name, _)| name).filter(move |name| {
+        let rules = topology.attachable(name).and_then(|group| snapshot.rules_of(group));
         rules.into_iter().flatten().any(|rule| situation.grant_on(rule).is_some())
     })
 }
@@ -56,7 +56,7 @@ pub(super) struct Expansion<'a, 'c> {
     places: BTreeMap<(&'a NodeGroupName, Breadth), Rc<Places<'a>>>,
     /// Of groups among which there was a choice, with what is planned for them so far.
     usage: BTreeMap<&'a GroupId, Usage<'a>>,
-    pub desired: Desired<'a>,
+    pub placement: Placement<'a>,
 }
 
 /// A rule that applies to this cluster.
@@ -101,9 +101,11 @@ impl<'a> Expansion<'a, '_> {
     fn rule(&mut self, rule: &'a Rule) -> Applied<'a> {
         let mut peers = Peers::of(self.situation, rule);
         let mut groups = peers.found.iter().filter_map(Resolved::group);
-        self.desired.needs_neighbours |= self.situation.snapshot.awaits_neighbours()
+        self.placement.needs_neighbours |= self.situation.snapshot.awaits_neighbours()
             && groups.any(|id| self.is_another_node_groups(id));
-        peers.found.retain(|peer| peer.group().is_none_or(|id| !self.desired.doomed.contains(id)));
+        peers
+            .found
+            .retain(|peer| peer.group().is_none_or(|id| !self.placement.doomed.contains(id)));
 
         let mut applied = Applied { rule, peers, offered: BTreeSet::new() };
         for name in self.situation.selected_by(&rule.scope) {
@@ -117,9 +119,9 @@ impl<'a> Expansion<'a, '_> {
 
     fn for_pool(&mut self, applied: &mut Applied<'a>, name: &'a NodeGroupName) {
         let Applied { rule, ref peers, .. } = *applied;
-        let placement = self.situation.placement;
+        let topology = self.situation.topology;
         self.lack_peers(rule, peers, Some(name), &Extent::Pool);
-        let obstacle = match &placement.pools[name].state {
+        let obstacle = match &topology.pools[name].state {
             PoolState::Creating | PoolState::InDoubt { .. } => Some(Cause::Unready(name.clone())),
             _ => self.meant_to_except(&rule.scope, name).map(|it| Cause::Misspelt(it.to_string())),
         };
@@ -129,7 +131,7 @@ impl<'a> Expansion<'a, '_> {
 
         let places = self.places(name, Breadth::of(rule));
         let groups = || places.each.iter().flat_map(|place| place.keeps.iter().copied());
-        applied.offered.extend(groups().filter(|id| placement.kind(id) == GroupKind::Shared));
+        applied.offered.extend(groups().filter(|id| topology.kind(id) == GroupKind::Shared));
         if places.is_homeless && !peers.lacking.is_empty() {
             self.lack(rule, Some(name), &Extent::Pool, 0, &homelessness(&places, name));
         }
@@ -160,7 +162,7 @@ impl<'a> Expansion<'a, '_> {
         for remark in &peers.remarks {
             self.remark(remark.clone(), pool);
         }
-        self.desired.attached.extend(peers.attached.iter().copied().cloned());
+        self.placement.attached.extend(peers.attached.iter().copied().cloned());
     }
 
     pub fn lack(
@@ -187,8 +189,8 @@ impl<'a> Expansion<'a, '_> {
     fn note(&mut self, gap: Gap<'a>) {
         let is_leaving = gap
             .pool
-            .is_some_and(|name| self.situation.placement.pools[name].state == PoolState::Leaving);
-        self.desired.gaps.push(if is_leaving {
+            .is_some_and(|name| self.situation.topology.pools[name].state == PoolState::Leaving);
+        self.placement.gaps.push(if is_leaving {
             Gap { missing: 0, cause: Cause::Draining, ..gap }
         } else {
             gap
@@ -196,7 +198,7 @@ impl<'a> Expansion<'a, '_> {
     }
 
     fn remark(&mut self, remark: Remark, pool: Option<&'a NodeGroupName>) {
-        self.desired.remarks.entry(remark).or_default().extend(pool);
+        self.placement.remarks.entry(remark).or_default().extend(pool);
     }
 
     fn meant_to_except(
@@ -205,10 +207,10 @@ impl<'a> Expansion<'a, '_> {
         name: &'a NodeGroupName,
     ) -> Option<&'a Pattern> {
         let Situation { config, snapshot, .. } = self.situation;
-        let lacked = select::looks_excepted(&snapshot.cluster, scope, name)?;
-        let lost = select::meant_to_except(config, snapshot, scope, name);
+        let lacked = resolve::looks_excepted(&snapshot.cluster, scope, name)?;
+        let lost = resolve::meant_to_except(config, snapshot, scope, name);
         match lost {
-            Some(_) => self.desired.needs_neighbours |= snapshot.awaits_neighbours(),
+            Some(_) => self.placement.needs_neighbours |= snapshot.awaits_neighbours(),
             None => self
                 .remark(Remark::NotExcepted(lacked.to_string(), lacked.origin.clone()), Some(name)),
         }
@@ -217,16 +219,16 @@ impl<'a> Expansion<'a, '_> {
 
     /// Whether EKS made this group for a node group of some other cluster.
     fn is_another_node_groups(&self, id: &GroupId) -> bool {
-        let Situation { snapshot, placement, .. } = self.situation;
+        let Situation { snapshot, topology, .. } = self.situation;
         let by_eks =
             snapshot.groups.get(id).is_some_and(|it| it.tags.get(tag::EKS_NODE_GROUP).is_some());
-        by_eks && !placement.groups.contains_key(id)
+        by_eks && !topology.groups.contains_key(id)
     }
 
     /// Puts one permission on every profile of a pool.
     fn place(&mut self, item: Item<'a, '_>, name: &'a NodeGroupName, places: &Places<'a>) {
-        let Situation { snapshot, placement, .. } = self.situation;
-        let is_leaving = placement.pools[name].state == PoolState::Leaving;
+        let Situation { snapshot, topology, .. } = self.situation;
+        let is_leaving = topology.pools[name].state == PoolState::Leaving;
         let mut gap = None;
         for place in &places.each {
             let there = self.existing(item, place).or_else(|| self.served(item, place, places));
@@ -238,7 +240,7 @@ impl<'a> Expansion<'a, '_> {
                         .node_group(name.as_str())
                         .is_some_and(|it| !it.is_drained());
                     let is_lacking = there.is_none_or(|it| {
-                        placement.attached(name) == Some(it)
+                        topology.attached(name) == Some(it)
                             && !peers::is_on_every_node(self.situation, name)
                     });
                     gap = gap.or(lack(Cause::Draining).filter(|_| is_lacking && is_draining));
@@ -278,14 +280,14 @@ impl<'a> Expansion<'a, '_> {
 
     fn rely_on(&mut self, item: Item<'a, '_>, name: &'a NodeGroupName, group: &GroupId) {
         self.want(item, group);
-        let placement = self.situation.placement;
-        if placement.attachable(name) == Some(group) {
-            self.desired.attached.insert(name.clone());
+        let topology = self.situation.topology;
+        if topology.attachable(name) == Some(group) {
+            self.placement.attached.insert(name.clone());
             if !peers::is_on_every_node(self.situation, name) {
                 self.note(item.lacking(Extent::Pool, 0, Cause::Attaching));
             }
         } else if Breadth::of(item.rule) == Breadth::Narrow
-            && placement.kind(group) == GroupKind::Shared
+            && topology.kind(group) == GroupKind::Shared
         {
             self.remark(
                 Remark::ReachesMore { rule: item.rule.name.clone(), group: group.clone() },
@@ -299,7 +301,7 @@ impl<'a> Expansion<'a, '_> {
             && self.keep_if_there(item, group)
             && let Some(peer) =
                 item.peer.group().filter(|_| !item.rule.may_share_peer(&item.peer.declared.spec))
-            && self.situation.placement.kind(peer) == GroupKind::Shared
+            && self.situation.topology.kind(peer) == GroupKind::Shared
         {
             self.remark(
                 Remark::ReachesMore { rule: item.rule.name.clone(), group: peer.clone() },
@@ -339,7 +341,7 @@ impl<'a> Expansion<'a, '_> {
     fn existing(&self, item: Item<'a, '_>, place: &Place<'a>) -> Option<&'a GroupId> {
         let rank = |group: &GroupId| match self.live(item, group) {
             Some(rule) => Some(u8::from(place.keeps.len() > 1 && !self.situation.is_ours(rule))),
-            None => lookup(&self.desired.wanted, group, &item.on(group)).map(|_| 2),
+            None => lookup(&self.placement.wanted, group, &item.on(group)).map(|_| 2),
         };
         Some(place.keeps.iter().filter_map(|&group| Some((rank(group)?, group))).min()?.1)
     }
@@ -351,7 +353,7 @@ impl<'a> Expansion<'a, '_> {
         places: &Places<'a>,
     ) -> Option<&'a GroupId> {
         let has_it = |group: &&GroupId| self.live(item, group).is_some();
-        let is_own = |group: &&GroupId| self.situation.placement.kind(group) == GroupKind::Own;
+        let is_own = |group: &&GroupId| self.situation.topology.kind(group) == GroupKind::Own;
         let mut groups = places.each.iter().flat_map(|it| it.keeps.iter().copied());
         place
             .may_serve
@@ -417,14 +419,14 @@ impl<'a> Expansion<'a, '_> {
         permission: Permission,
     ) -> &mut Wanted<'a> {
         let wanted =
-            self.desired.wanted.entry(group.clone()).or_default().entry(permission).or_default();
+            self.placement.wanted.entry(group.clone()).or_default().entry(permission).or_default();
         let claim = item.rule.claim();
         wanted.claim = Some(wanted.claim.map_or(claim, |earlier| earlier.or_longer(claim)));
         wanted
     }
 
     fn has_doomed_peer(&self, permission: &Permission) -> bool {
-        permission.peer.group().is_some_and(|peer| self.desired.doomed.contains(peer))
+        permission.peer.group().is_some_and(|peer| self.placement.doomed.contains(peer))
     }
 
     pub fn want(&mut self, item: Item<'a, '_>, group: &GroupId) {

@@ -4,8 +4,8 @@ use super::expand::{Applied, Expansion, Item};
 use super::{Cause, Extent, Situation};
 use crate::config::NamedGroup;
 use crate::model::{GroupId, Peer};
-use crate::placement::belongs_to_cluster;
-use crate::placement::named::{self, Unusable};
+use crate::topology::belongs_to_cluster;
+use crate::topology::named::{self, Unusable};
 
 impl<'a> Expansion<'a, '_> {
     pub(super) fn on_named_group(&mut self, applied: &Applied<'a>, named: &NamedGroup) {
@@ -39,7 +39,7 @@ impl<'a> Expansion<'a, '_> {
                 None => self.want(item, group),
                 Some(cause) => {
                     self.keep_if_there(item, group);
-                    self.desired.gaps.push(item.lacking(extent.clone(), 1, cause));
+                    self.placement.gaps.push(item.lacking(extent.clone(), 1, cause));
                 }
             }
         }
@@ -50,10 +50,10 @@ impl<'a> Expansion<'a, '_> {
 
     /// The keeper's consent is to admit the cluster, and not whomever the configuration likes.
     fn foreign_peer(&self, applied: &Applied<'a>, holder: &GroupId) -> Option<Cause> {
-        let Situation { snapshot, placement, .. } = self.situation;
+        let Situation { snapshot, topology, .. } = self.situation;
         applied.peers.found.iter().find_map(|it| {
             let Some(Peer::Group(id)) = &it.peer else { return None };
-            let is_ours = matches!(id, GroupId::Planned(_)) || placement.is_the_clusters(id) || belongs_to_cluster(snapshot, &snapshot.cluster, id);
+            let is_ours = matches!(id, GroupId::Planned(_)) || topology.is_the_clusters(id) || belongs_to_cluster(snapshot, &snapshot.cluster, id);
             (!is_ours).then(|| Cause::PeerUnresolved {
                 origin: it.declared.origin.clone(),
                 why: format!("is not put on the outside group {holder}: its peer {id} is none of the cluster's groups"),

@@ -3,7 +3,7 @@
 use super::Situation;
 use crate::config::Rule;
 use crate::model::{GroupId, GroupKind, NodeGroupName};
-use crate::placement::{Profile, attachable};
+use crate::topology::{Profile, attachable};
 
 /// How far beyond its node groups a rule may reach.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -51,12 +51,12 @@ pub fn of<'a>(
     breadth: Breadth,
     gets_attached: bool,
 ) -> Places<'a> {
-    let Situation { config, snapshot, placement, .. } = situation;
-    let (pool, has_own) = (&placement.pools[name], placement.has_own_group(name));
-    let has_attached = gets_attached || (config.attach && placement.attached(name).is_some());
-    let attachable = placement.attachable(name).filter(|_| !has_own);
+    let Situation { config, snapshot, topology, .. } = situation;
+    let (pool, has_own) = (&topology.pools[name], topology.has_own_group(name));
+    let has_attached = gets_attached || (config.attach && topology.attached(name).is_some());
+    let attachable = topology.attachable(name).filter(|_| !has_own);
     let is_unattachable = attachable.is_some()
-        && placement.attached(name).is_none()
+        && topology.attached(name).is_none()
         && attachable::obstacle(snapshot, name, pool).is_some();
     let attachable = attachable.filter(|_| !is_unattachable);
     // A new node starts without an attached group, so rules for every node never move there.
@@ -68,10 +68,10 @@ pub fn of<'a>(
 
     let place = |profile: Option<&'a Profile>| {
         let groups = || profile.into_iter().flat_map(|profile| &profile.groups);
-        let of_kind = |kind| groups().filter(|it| placement.kind(it) == kind).collect::<Vec<_>>();
+        let of_kind = |kind| groups().filter(|it| topology.kind(it) == kind).collect::<Vec<_>>();
         let (own, shared) = (of_kind(GroupKind::Own), of_kind(GroupKind::Shared));
         if own.is_empty() && may_share && !shared.is_empty() {
-            let takes = profile.map(|it| placement.shared_for(snapshot, it)).unwrap_or_default();
+            let takes = profile.map(|it| topology.shared_for(snapshot, it)).unwrap_or_default();
             return Place { profile, takes, keeps: shared, may_serve: Vec::new() };
         }
         // Only a primary interface gets an attached group, so none is made for the others' sake.
@@ -80,7 +80,7 @@ pub fn of<'a>(
         if breadth == Breadth::ClusterWide {
             return Place { profile, keeps: takes.clone(), takes, may_serve: shared };
         }
-        let was_own = shared.into_iter().filter(|id| placement.was_own(id, name));
+        let was_own = shared.into_iter().filter(|id| topology.was_own(id, name));
         let keeps = takes.iter().copied().chain(was_own).collect();
         Place { profile, takes, keeps, may_serve: Vec::new() }
     };
@@ -96,7 +96,7 @@ pub fn of<'a>(
         // It can take no new rule, so it loses none that it has.
         let groups = place.profile.into_iter().flat_map(|profile| &profile.groups);
         place.keeps = groups
-            .filter(|id| !matches!(placement.kind(id), GroupKind::Other | GroupKind::Outside))
+            .filter(|id| !matches!(topology.kind(id), GroupKind::Other | GroupKind::Outside))
             .chain(attachable)
             .collect();
     }

@@ -3,8 +3,8 @@
 use std::collections::BTreeSet;
 
 use crate::config::{peer_key, rule_text};
-use crate::desired::Situation;
 use crate::model::{Direction, Family, GroupId, GroupKind, Peer, Permission, Traffic};
+use crate::place::Situation;
 use crate::plan::Leave;
 use crate::plan::removals::Removal;
 use crate::reach::{End, Packets, Rules};
@@ -145,18 +145,18 @@ pub fn keeping_rule(
     traffic: Traffic,
     peer: &Peer,
 ) -> String {
-    let Situation { snapshot, placement, .. } = situation;
-    let (pools, id) = (placement.pools_on(group), group.to_string());
+    let Situation { snapshot, topology, .. } = situation;
+    let (pools, id) = (topology.pools_on(group), group.to_string());
 
-    let place = match (placement.kind(group), pools) {
+    let place = match (topology.kind(group), pools) {
         (GroupKind::Own | GroupKind::Attached, [name]) => ("node_group", name.as_str()),
         (GroupKind::Outside, _) => ("security_group", id.as_str()),
-        _ if snapshot.cluster.is_cluster_group(group) && !placement.takes_rules_for_all(group) => {
+        _ if snapshot.cluster.is_cluster_group(group) && !topology.takes_rules_for_all(group) => {
             ("security_group", "cluster")
         }
         _ => ("node_group", "all"),
     };
-    let is_wider = place.1 == "all" && placement.managed().any(|(name, _)| !pools.contains(name));
+    let is_wider = place.1 == "all" && topology.managed().any(|(name, _)| !pools.contains(name));
     let text = rule_text(&[place], direction, traffic, (peer_key(peer), &[peer.to_string()]));
     format!(
         "`{text}`{}",

@@ -7,14 +7,14 @@ use crate::model::{GroupId, GroupKind, LiveRule};
 
 /// What expired rules stood for, less what a current rule stands for too.
 pub fn live_rules(situation: Situation<'_>) -> ByGroup<&Rule> {
-    let Situation { config, placement, now, .. } = situation;
+    let Situation { config, topology, now, .. } = situation;
     let live_of = |has_expired| {
         let mut found = ByGroup::new();
         for rule in config.rules.iter().filter(|rule| rule.has_expired(now) == has_expired) {
-            let groups = situation.selected_by(&rule.scope).flat_map(|it| placement.carried_by(it));
+            let groups = situation.selected_by(&rule.scope).flat_map(|it| topology.carried_by(it));
             let shared = shared::groups_for(situation, rule).into_iter().map(|(id, _)| id);
             let stranded = situation.snapshot.rules.keys().filter(|id| {
-                situation.applies_here(&rule.scope) && placement.kind(id) == GroupKind::Other
+                situation.applies_here(&rule.scope) && topology.kind(id) == GroupKind::Other
             });
             note_live(
                 situation,

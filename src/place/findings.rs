@@ -3,17 +3,17 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use super::gap::Remark;
-use super::{Cause, Desired, Extent, Gap, Situation};
+use super::{Cause, Extent, Gap, Placement, Situation};
 use crate::config::NamedGroup;
 use crate::model::{
     Code, Finding, Findings, GroupKind, NodeGroupName, PoolKind, Weight, tag, text,
 };
-use crate::placement::named::Unusable;
-use crate::placement::{PoolState, attachable};
+use crate::topology::named::Unusable;
+use crate::topology::{PoolState, attachable};
 
-pub fn of(situation: Situation<'_>, desired: &Desired<'_>) -> Findings {
+pub fn of(situation: Situation<'_>, placement: &Placement<'_>) -> Findings {
     let mut alike: BTreeMap<_, Vec<&Gap<'_>>> = BTreeMap::new();
-    for gap in &desired.gaps {
+    for gap in &placement.gaps {
         // The way out of having no group differs with the kind of pool.
         let is_by_kind = matches!(gap.cause, Cause::NoGroup | Cause::NoGroupOnProfile);
         let kind = gap.pool.filter(|_| is_by_kind).map(|name| PoolKind::of(name.as_str()));
@@ -23,7 +23,7 @@ pub fn of(situation: Situation<'_>, desired: &Desired<'_>) -> Findings {
     for gaps in alike.values() {
         explain(situation, gaps, &mut findings);
     }
-    let remarks = desired.remarks.iter();
+    let remarks = placement.remarks.iter();
     findings
         .warnings
         .extend(remarks.map(|(it, pools)| remark(situation, it).of(pools.iter().copied())));
@@ -33,7 +33,7 @@ pub fn of(situation: Situation<'_>, desired: &Desired<'_>) -> Findings {
 
 /// The gaps have the same rule and cause.
 fn explain(situation: Situation<'_>, gaps: &[&Gap<'_>], findings: &mut Findings) {
-    let Situation { snapshot, placement, .. } = situation;
+    let Situation { snapshot, topology, .. } = situation;
     let (name, origin) = (&gaps[0].rule.name, &gaps[0].rule.origin);
     let pools = Vec::from_iter(gaps.iter().filter_map(|gap| gap.pool).collect::<BTreeSet<_>>());
     let (rule, them) = (format!("rule `{name}` ({origin})"), text::list(&pools, 5));
@@ -89,10 +89,10 @@ fn explain(situation: Situation<'_>, gaps: &[&Gap<'_>], findings: &mut Findings)
             findings.warnings.push(Finding::new(Code::NoGroup, message).fix(fix).of(pools));
         }
         Cause::Unattachable(pool) => {
-            findings.held.extend(attachable::obstacle(snapshot, pool, &placement.pools[pool]));
+            findings.held.extend(attachable::obstacle(snapshot, pool, &topology.pools[pool]));
         }
         Cause::Unready(pool) => {
-            let (weight, finding) = unready(pool, &placement.pools[pool].state);
+            let (weight, finding) = unready(pool, &topology.pools[pool].state);
             findings.push(weight, finding.of([pool]));
         }
         // These are no fault, or are reported with the write that failed.
@@ -140,7 +140,7 @@ fn remark(situation: Situation<'_>, remark: &Remark) -> Finding {
         Remark::Policy(breach) => Finding::new(Code::PolicyViolation, breach).fix(CHANGE_EITHER),
         Remark::ReachesMore { rule, group } => {
             let cluster = &situation.snapshot.cluster;
-            let carriers = situation.placement.groups[group].carriers.iter();
+            let carriers = situation.topology.groups[group].carriers.iter();
             let carriers = carriers.map(|it| it.seen_from(&cluster.name).to_string());
             let control_plane = cluster.control_plane().find(|it| *it == group);
             let carriers = carriers.chain(control_plane.map(|_| "the control plane".into()));
@@ -177,7 +177,7 @@ fn own_tags(situation: Situation<'_>, pools: &[&NodeGroupName]) -> String {
 
 /// For pools of one kind.
 pub fn how_to_get_a_group(situation: Situation<'_>, pools: &[&NodeGroupName]) -> String {
-    let Situation { snapshot, placement, .. } = situation;
+    let Situation { snapshot, topology, .. } = situation;
     let name = if let [name] = pools { name.as_str() } else { "NAME" };
     let class = match PoolKind::of(pools[0].as_str()) {
         PoolKind::Karpenter => Some("an EC2NodeClass"),
@@ -194,10 +194,10 @@ pub fn how_to_get_a_group(situation: Situation<'_>, pools: &[&NodeGroupName]) ->
             tag::NODE_GROUP
         ),
     };
-    let was_own = placement.carried_by(pools[0]).find(|group| placement.was_own(group, pools[0]));
+    let was_own = topology.carried_by(pools[0]).find(|group| topology.was_own(group, pools[0]));
     let Some(group) = was_own else { return ways };
     let others =
-        placement.groups[group].carriers.iter().map(|it| it.seen_from(&snapshot.cluster.name));
+        topology.groups[group].carriers.iter().map(|it| it.seen_from(&snapshot.cluster.name));
     format!(
         "{group} is meant for `{}`, but is carried by {}: take it off the others; or {ways}",
         pools[0],
@@ -206,7 +206,7 @@ pub fn how_to_get_a_group(situation: Situation<'_>, pools: &[&NodeGroupName]) ->
 }
 
 fn how_to_share(situation: Situation<'_>, is_grant: bool, pools: &[&NodeGroupName]) -> String {
-    let shares = |name| !situation.placement.groups_of(name, GroupKind::Shared).is_empty();
+    let shares = |name| !situation.topology.groups_of(name, GroupKind::Shared).is_empty();
     if pools.iter().all(|name| shares(name)) {
         let how =
             if is_grant { "pass `--allow-shared`" } else { "set `allow_shared: true` on the rule" };

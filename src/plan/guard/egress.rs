@@ -4,14 +4,14 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use super::loss::{Trial, keeping_rule};
 use super::{Case, Keep};
-use crate::desired::Situation;
 use crate::model::{
     Addresses, Claim, Code, Direction, Family, GroupId, GroupKind, Peer, Permission, Traffic, text,
 };
-use crate::placement::belongs_to_cluster;
+use crate::place::Situation;
 use crate::plan::Need;
 use crate::plan::removals::Removal;
 use crate::reach::{End, Rules, Surroundings};
+use crate::topology::belongs_to_cluster;
 
 /// What EKS documents as the least that nodes need: the API server, the kubelets and DNS. The last
 /// is for AWS's APIs and for images, so it must lead beyond the cluster.
@@ -37,9 +37,9 @@ pub(super) fn ways_out<'a>(
     let is_accused = |Removal { rule, .. }: &Removal<'_>| {
         situation.config.limits.protect_egress
             && rule.permission.direction == Direction::Egress
-            && match situation.placement.kind(&rule.group) {
+            && match situation.topology.kind(&rule.group) {
                 GroupKind::Attached => false,
-                GroupKind::Outside => situation.placement.is_the_clusters(&rule.group),
+                GroupKind::Outside => situation.topology.is_the_clusters(&rule.group),
                 _ => true,
             }
     };
@@ -68,16 +68,16 @@ pub(super) fn ways_out<'a>(
     Ok(keeps)
 }
 
-fn takes_no_rule(Situation { snapshot, placement, .. }: Situation<'_>, group: &GroupId) -> bool {
-    let pools = placement.pools_on(group);
-    placement.kind(group) == GroupKind::Shared
+fn takes_no_rule(Situation { snapshot, topology, .. }: Situation<'_>, group: &GroupId) -> bool {
+    let pools = topology.pools_on(group);
+    topology.kind(group) == GroupKind::Shared
         && snapshot.cluster.security_group.as_ref() != Some(group)
         && !pools.is_empty()
-        && pools.iter().all(|name| placement.has_own_group(name))
+        && pools.iter().all(|name| topology.has_own_group(name))
 }
 
 fn harms<'a>(situation: Situation<'a>, trial: &Trial<'a>) -> BTreeMap<&'a GroupId, Harm> {
-    let Situation { snapshot, placement, .. } = situation;
+    let Situation { snapshot, topology, .. } = situation;
     let touched: BTreeSet<_> = trial.accused.iter().map(|it| &it.rule.group).collect();
     let mut harms: BTreeMap<_, Harm> = BTreeMap::new();
     for &group in &touched {
@@ -96,12 +96,12 @@ fn harms<'a>(situation: Situation<'a>, trial: &Trial<'a>) -> BTreeMap<&'a GroupI
     }
 
     // Machines that nodegate cannot see may carry a group that is not own, and nothing else.
-    let alone = touched.iter().filter(|group| placement.kind(group) != GroupKind::Own);
+    let alone = touched.iter().filter(|group| topology.kind(group) != GroupKind::Own);
     let alone = alone.map(|group| (group.to_string(), vec![*group]));
-    let profiles = placement.pools.iter().flat_map(|(name, pool)| {
+    let profiles = topology.pools.iter().flat_map(|(name, pool)| {
         pool.profiles.iter().map(move |profile| {
             let groups =
-                profile.groups.iter().filter(|it| placement.kind(it) != GroupKind::Attached);
+                profile.groups.iter().filter(|it| topology.kind(it) != GroupKind::Attached);
             (format!("node group `{name}`"), groups.collect())
         })
     });
@@ -109,7 +109,7 @@ fn harms<'a>(situation: Situation<'a>, trial: &Trial<'a>) -> BTreeMap<&'a GroupI
         .iter()
         .any(|way| trial.accused.iter().any(|it| it.rule.permission.traffic.covers(way.0)));
     if is_at_stake {
-        let families = Surroundings::of(snapshot, placement, &snapshot.cluster.name).families;
+        let families = Surroundings::of(snapshot, topology, &snapshot.cluster.name).families;
         for (who, groups) in profiles.chain(alone) {
             lost_ways(situation, trial, (&who, &groups), &families, &mut harms);
         }

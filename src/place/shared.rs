@@ -12,20 +12,20 @@ use super::expand::{Applied, Expansion, Item};
 use super::{Extent, Situation, lookup};
 use crate::config::Rule;
 use crate::model::{GroupId, GroupKind, LiveRule, PoolKind, Traffic};
-use crate::placement::{CarriedGroup, Carrier, Nodes};
+use crate::topology::{CarriedGroup, Carrier, Nodes};
 
 /// The shared groups on which copies of this rule are kept.
 pub fn groups_for<'a>(
     situation: Situation<'a>,
     rule: &Rule,
 ) -> Vec<(&'a GroupId, &'a CarriedGroup)> {
-    let Situation { config, placement, .. } = situation;
+    let Situation { config, topology, .. } = situation;
     let scope = &rule.scope;
     let names_only_present = !scope.node_groups.is_empty()
         && scope
             .node_groups
             .iter()
-            .all(|it| placement.pools.contains_key(it.as_str()) && !it.is_glob());
+            .all(|it| topology.pools.contains_key(it.as_str()) && !it.is_glob());
     let may_be_for_absent = || {
         let mut kinds = config.managed_kinds().filter(|kind| *kind != PoolKind::Managed);
         rule.allow_shared && !names_only_present && kinds.any(|kind| scope.may_admit(kind))
@@ -33,7 +33,7 @@ pub fn groups_for<'a>(
     if !situation.applies_here(scope) || !(scope.is_cluster_wide() || may_be_for_absent()) {
         return Vec::new();
     }
-    placement.groups.iter().filter(|(_, group)| group.kind == GroupKind::Shared).collect()
+    topology.groups.iter().filter(|(_, group)| group.kind == GroupKind::Shared).collect()
 }
 
 impl<'a> Expansion<'a, '_> {
@@ -65,7 +65,7 @@ impl<'a> Expansion<'a, '_> {
             for item in Item::all(rule, &peers.found, None).filter(follows).collect::<Vec<_>>() {
                 match self.breach(item, id) {
                     None => self.want(item, id),
-                    Some(cause) => self.desired.gaps.push(item.lacking(extent.clone(), 1, cause)),
+                    Some(cause) => self.placement.gaps.push(item.lacking(extent.clone(), 1, cause)),
                 }
             }
         }
@@ -91,10 +91,10 @@ impl<'a> Expansion<'a, '_> {
 
     /// Whether more may rely on the group than the control plane and the managed pools.
     fn may_serve_others(&self, id: &GroupId, group: &CarriedGroup) -> bool {
-        let Situation { snapshot, placement, .. } = self.situation;
+        let Situation { snapshot, topology, .. } = self.situation;
         let is_managed = |carrier: &Carrier| {
             carrier.cluster == snapshot.cluster.name
-                && matches!(&carrier.nodes, Nodes::Pool(name) if placement.pools.get(name).is_some_and(|it| it.is_managed))
+                && matches!(&carrier.nodes, Nodes::Pool(name) if topology.pools.get(name).is_some_and(|it| it.is_managed))
         };
         !snapshot.cluster.is_cluster_group(id)
             || !snapshot.knows_every_node()
@@ -104,7 +104,7 @@ impl<'a> Expansion<'a, '_> {
     /// Whether what is `going` from the cluster group is no earlier form of this permission: own groups
     /// have the permission already, and none of them is losing the same.
     fn is_unedited(&self, item: Item<'a, '_>, id: &GroupId, going: &[&LiveRule]) -> bool {
-        let groups = self.situation.placement.groups.iter();
+        let groups = self.situation.topology.groups.iter();
         let mut own = groups.filter(|(_, it)| it.kind == GroupKind::Own);
         let loses_the_same = |(own, group): (&GroupId, &'a CarriedGroup)| {
             let twins = self
@@ -127,12 +127,12 @@ impl<'a> Expansion<'a, '_> {
 
     /// Our rules that an edit has dropped.
     fn going_from(&self, id: &GroupId, group: &'a CarriedGroup) -> Vec<&'a LiveRule> {
-        let desired = &self.desired;
+        let placement = &self.placement;
         let going = group.rules.iter().filter(|rule| {
             let permission = &rule.permission;
-            lookup(&desired.wanted, id, permission).is_none()
-                && lookup(&desired.expired, id, permission).is_none()
-                && permission.peer.group().is_none_or(|peer| !desired.doomed.contains(peer))
+            lookup(&placement.wanted, id, permission).is_none()
+                && lookup(&placement.expired, id, permission).is_none()
+                && permission.peer.group().is_none_or(|peer| !placement.doomed.contains(peer))
                 && self.situation.is_ours(rule)
         });
         going.collect()

@@ -5,11 +5,11 @@ use std::collections::{BTreeMap, BTreeSet};
 use super::doubts::in_doubt;
 use super::{Case, Keep, waiting};
 use crate::config::{Pattern, Patterns, Rule, Scope};
-use crate::desired::{Peers, Situation};
 use crate::model::{Code, GroupId, PoolKind, text};
+use crate::place::{Peers, Situation};
 use crate::plan::Need;
 use crate::plan::removals::Removal;
-use crate::select;
+use crate::resolve;
 
 /// A name that exists nowhere may be meant for any node group, and its rule may replace any other on
 /// the same ports.
@@ -20,7 +20,7 @@ pub(super) fn misspelt<'a>(
     let situation @ Situation { config, snapshot, .. } = case.situation;
     let lost: Vec<_> = config
         .current_rules(situation.now)
-        .filter(|it| select::names_nothing(config, snapshot, &it.scope))
+        .filter(|it| resolve::names_nothing(config, snapshot, &it.scope))
         .collect();
     let keeps = waiting(going, |removal| {
         let rule = lost
@@ -96,8 +96,8 @@ fn idle_peer<'a>(
     rule: &'a Rule,
     going: &[Removal<'a>],
 ) -> Result<Option<Keep<'a>>, Need> {
-    let placement = situation.placement;
-    let selected = situation.selected_by(&rule.scope).flat_map(|it| placement.carried_by(it));
+    let topology = situation.topology;
+    let selected = situation.selected_by(&rule.scope).flat_map(|it| topology.carried_by(it));
     let holders: BTreeSet<_> = situation.named_by(&rule.scope).chain(selected).collect();
     for entry in rule.peer_pools().filter(|it| is_idle(situation, it)) {
         let covers = going.iter().filter(|Removal { rule: live, .. }| {
@@ -141,13 +141,13 @@ fn if_it_matches_nothing<'a: 'r, 'r>(
 }
 
 fn is_idle(situation: Situation<'_>, entry: &Pattern) -> bool {
-    !situation.placement.managed().any(|(name, _)| entry.matches(name.as_str()))
+    !situation.topology.managed().any(|(name, _)| entry.matches(name.as_str()))
 }
 
 /// A pool of another kind is often at zero. So its name is taken for a slip only beside its own kind.
 fn may_be_meant(situation: Situation<'_>, entry: &Pattern, group: &GroupId) -> bool {
     let kind = PoolKind::of(entry.as_str());
-    let mut pools = situation.placement.pools_on(group).iter();
+    let mut pools = situation.topology.pools_on(group).iter();
     pools.any(|name| kind == PoolKind::Managed || kind == PoolKind::of(name.as_str()))
 }
 
@@ -165,7 +165,7 @@ fn matches_nothing(situation: Situation<'_>, scope: &Scope) -> Result<Option<Str
         .iter()
         .filter(|it| (&it.target, &it.cluster) != (&snapshot.target, &snapshot.cluster.name));
     Ok(match &census.unread[..] {
-        _ if others.any(|site| select::matches(scope, site)) => None,
+        _ if others.any(|site| resolve::matches(scope, site)) => None,
         [] => Some("no node group anywhere".into()),
         unread => Some(format!(
             "none of the node groups that could be read (not {})",

@@ -29,7 +29,7 @@ use crate::model::{
 };
 
 #[derive(Debug)]
-pub struct Placement {
+pub struct Topology {
     /// Of every kind, managed or not.
     pub pools: BTreeMap<NodeGroupName, Pool>,
     /// Every group that some pool carries, and the shared and outside ones even if none does.
@@ -54,7 +54,7 @@ pub struct CarriedGroup {
     pub also_reaches: Option<&'static str>,
 }
 
-impl Placement {
+impl Topology {
     pub fn of(snapshot: &Snapshot, config: &Config) -> Self {
         let pools = pools::of(snapshot, config);
         let mut carriers = carriers::of(snapshot, &pools);
@@ -62,16 +62,16 @@ impl Placement {
             pools.iter().filter(|(_, it)| config.attach && it.kind.takes_attached_groups());
         let planned =
             attachable.map(|(name, _)| (name.clone(), GroupId::Planned(name.clone()))).collect();
-        let mut placement =
+        let mut topology =
             Self { pools, groups: BTreeMap::new(), needs_neighbours: false, planned };
         if snapshot.cluster.existence == Existence::Described {
             for group in snapshot.rules.keys().filter_map(|id| snapshot.groups.get(id)) {
                 let carriers = carriers.remove(&group.id).unwrap_or_default();
-                let carried = placement.classify(snapshot, config, group, carriers);
-                placement.take(snapshot, group, carried);
+                let carried = topology.classify(snapshot, config, group, carriers);
+                topology.take(snapshot, group, carried);
             }
         }
-        placement
+        topology
     }
 
     fn classify(
@@ -284,11 +284,11 @@ pub fn names_pool(config: &Config, group: &SecurityGroup, name: &NodeGroupName) 
 /// shows none.
 pub fn dormant_pool(
     config: &Config,
-    placement: &Placement,
+    topology: &Topology,
     group: &SecurityGroup,
 ) -> Option<NodeGroupName> {
     let mut named = pools_named(config, group);
-    let is_present = pools_named(config, group).any(|name| placement.pools.contains_key(&name));
+    let is_present = pools_named(config, group).any(|name| topology.pools.contains_key(&name));
     named.find(|name| {
         let kind = PoolKind::of(name.as_str());
         !is_present && kind != PoolKind::Managed && config.manages(kind)

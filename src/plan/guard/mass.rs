@@ -6,8 +6,8 @@
 use std::collections::BTreeSet;
 
 use super::{Case, Keep, by_group};
-use crate::desired::Situation;
 use crate::model::{Code, GroupId, GroupKind, text};
+use crate::place::Situation;
 use crate::plan::Need;
 use crate::plan::removals::Removal;
 
@@ -18,7 +18,7 @@ pub(super) fn too_many<'a>(
     case: &Case<'a, '_>,
     going: &[Removal<'a>],
 ) -> Result<Vec<Keep<'a>>, Need> {
-    let Situation { config, placement, .. } = case.situation;
+    let Situation { config, topology, .. } = case.situation;
     let edits = by_group(case.removals.iter().filter(|it| it.cause.is_an_edit()));
     let limit = config.limits.max_revokes;
     // The same permission on a node's group and on its pods' is one rule to whoever wrote it.
@@ -38,9 +38,9 @@ pub(super) fn too_many<'a>(
 
     let mut keeps: Vec<_> =
         edits.keys().filter_map(|group| over(&[group], &|| group.to_string())).collect();
-    let of_pools = placement.pools.keys().filter_map(|name| {
+    let of_pools = topology.pools.keys().filter_map(|name| {
         let own = [GroupKind::Own, GroupKind::Attached]
-            .map(|kind| placement.groups_of(name, kind))
+            .map(|kind| topology.groups_of(name, kind))
             .concat();
         over(&own, &|| format!("the own groups of `{name}`"))
     });
