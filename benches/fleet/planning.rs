@@ -9,7 +9,7 @@ use nodegate::config::{Config, Sources};
 use nodegate::model::{
     AccountId, ClaimKey, Cluster, ClusterName, Direction, Existence, GroupId, LiveRule, Network,
     NodeGroup, NodeGroupName, Peer, Permission, Phase, Read, Region, RemoteAccess, RuleId,
-    SecurityGroup, Snapshot, Tags, Target, Traffic, VpcId,
+    SecurityGroup, Snapshot, Source, Tags, Target, Traffic, VpcId,
 };
 use nodegate::plan::{History, Intent, plan};
 
@@ -56,7 +56,7 @@ fn seconds(config: &Config, groups: usize, applied: bool, steps_each: usize) -> 
 
 fn snapshot(config: &Config, number: usize, applied: bool) -> Snapshot {
     let (name, vpc) = (ClusterName::new(format!("cluster-{number}")), VpcId::new("vpc-1"));
-    let claim = ClaimKey::new(&config.owner, &name);
+    let claim = ClaimKey::new(&config.owner, Source::NodeRules, &name);
     let (mut groups, mut rules) = (BTreeMap::new(), BTreeMap::new());
     let mut add_group = |place: usize, tags: Tags, filled: bool| {
         let id = GroupId::new(format!("sg-{number:09x}{place:08x}"));
@@ -84,7 +84,7 @@ fn snapshot(config: &Config, number: usize, applied: bool) -> Snapshot {
             name,
             phase: Phase::Settled,
             labels: Tags::default(),
-            remote_access: Some(RemoteAccess { group, drained: false }),
+            remote_access: Some(RemoteAccess { group }),
             launch_template: None,
         }
     };

@@ -77,8 +77,6 @@ table! {
     ec2 RevokeSecurityGroupEgress Write EC2_WRITE,
     ec2 UpdateSecurityGroupRuleDescriptionsIngress Write EC2_WRITE,
     ec2 UpdateSecurityGroupRuleDescriptionsEgress Write EC2_WRITE,
-    // Only under a policy that an earlier release printed, which lacks the two above.
-    ec2 ModifySecurityGroupRules Write EC2_WRITE,
     ec2 CreateTags Write EC2_TAG,
     ec2 DeleteTags Write EC2_TAG,
     ec2 CreateSecurityGroup Write EC2_WRITE,

@@ -42,7 +42,7 @@ pub enum ListFilter<'a> {
 #[derive(Clone, Copy, Debug)]
 pub enum InterfaceFilter<'a> {
     Id(&'a InterfaceId),
-    Carrying(&'a [GroupId]),
+
     /// With `None`, those of the whole region.
     Vpcs(Option<&'a [VpcId]>),
 }

@@ -47,8 +47,7 @@ pub fn node_group(node_group: &eks::Nodegroup) -> Option<NodeGroup> {
         name: NodeGroupName::new(filled(node_group.nodegroup_name())?),
         phase: Phase::from_status(node_group.status()?.as_str()),
         labels: node_group.labels().into_iter().flatten().collect(),
-        remote_access: has_remote_access
-            .then(|| RemoteAccess { group: group.map(GroupId::new), drained: false }),
+        remote_access: has_remote_access.then(|| RemoteAccess { group: group.map(GroupId::new) }),
         launch_template: node_group.launch_template().map(|template| LaunchTemplate {
             id: filled(template.id()).map(Into::into),
             name: filled(template.name()).map(Into::into),

@@ -4,8 +4,7 @@ use std::fmt::Display;
 
 use aws_sdk_ec2::types::{
     Filter, IpPermission, IpRange, Ipv6Range, PrefixListId, ResourceType,
-    SecurityGroupRuleDescription, SecurityGroupRuleRequest, SecurityGroupRuleUpdate, Tag,
-    TagSpecification, UserIdGroupPair,
+    SecurityGroupRuleDescription, Tag, TagSpecification, UserIdGroupPair,
 };
 
 use crate::model::{NewRule, Peer, Protocol, RuleId, Traffic};
@@ -58,28 +57,6 @@ pub fn permission(rule: &NewRule) -> IpPermission {
 pub fn described((id, rule): &(RuleId, NewRule)) -> SecurityGroupRuleDescription {
     let described = SecurityGroupRuleDescription::builder().security_group_rule_id(id.as_str());
     described.set_description(description(rule)).build()
-}
-
-/// The whole rule, with an empty description for none: EC2 does not document what becomes of the
-/// parts that an update leaves out.
-pub fn update((id, rule): &(RuleId, NewRule)) -> SecurityGroupRuleUpdate {
-    let (protocol, from, to) = traffic(rule.permission.traffic);
-    let request = SecurityGroupRuleRequest::builder()
-        .ip_protocol(protocol)
-        .from_port(from)
-        .to_port(to)
-        .description(description(rule).unwrap_or_default());
-    let peer = rule.permission.peer.to_string();
-    let request = match &rule.permission.peer {
-        Peer::Network(network) if network.is_ipv6() => request.cidr_ipv6(peer),
-        Peer::Network(_) => request.cidr_ipv4(peer),
-        Peer::PrefixList(_) => request.prefix_list_id(peer),
-        Peer::Group(_) => request.referenced_group_id(peer),
-    };
-    SecurityGroupRuleUpdate::builder()
-        .security_group_rule_id(id.as_str())
-        .security_group_rule(request.build())
-        .build()
 }
 
 /// A protocol without ports gets -1 for both, which is how EC2 reads them back.

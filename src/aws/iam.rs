@@ -103,6 +103,10 @@ fn ec2<const N: usize>(kinds: [&str; N]) -> [String; N] {
     kinds.map(|kind| arn("ec2", &format!("{kind}/*")))
 }
 
+fn claims_of(owner: &Owner) -> String {
+    format!("nodegate/{owner}/*")
+}
+
 fn resource_tag(key: &str) -> String {
     format!("{RESOURCE_TAG}{key}")
 }
@@ -130,6 +134,8 @@ pub struct Writes<'a> {
     pub discovery_tags: Option<&'a [String]>,
 
     pub deletes_claims: bool,
+    /// `release --to` writes this owner's claims.
+    pub new_owner: Option<&'a Owner>,
     /// Rules may also be added to the groups that have this owner's tag of consent.
     pub names_outside_groups: bool,
 }
@@ -147,10 +153,6 @@ impl Member<'_> {
         }
         let limit = |it: Statement| it.when("StringEquals", "aws:RequestedRegion", self.regions);
         statements.into_iter().map(limit).collect()
-    }
-
-    fn claims(&self) -> String {
-        format!("nodegate/{}/*", self.owner)
     }
 
     fn reads(&self) -> Vec<Statement> {
@@ -183,7 +185,7 @@ impl Member<'_> {
         }
         let mut statements = vec![
             allow("AddClaimedRules", &authorize, ec2(["security-group-rule"]))
-                .only_tag_keys(&[&self.claims()]),
+                .only_tag_keys(&[&claims_of(self.owner)]),
         ];
         let opening: Vec<Api> = each(Api::authorize).chain(each(Api::set_descriptions)).collect();
         let to_groups = |sid: &str| allow(sid, &opening, ec2(["security-group"]));
@@ -218,16 +220,23 @@ impl Member<'_> {
         any_value.into_iter().map(|key| (key, vec!["*"])).chain(naming_a_cluster).collect()
     }
 
-    fn upkeep(&self, writes: &Writes) -> [Statement; 2] {
+    fn upkeep(&self, writes: &Writes) -> Vec<Statement> {
         let revoke = [Api::RevokeSecurityGroupIngress, Api::RevokeSecurityGroupEgress];
         let mut tagging = vec![Api::CreateTags];
         tagging.extend(writes.deletes_claims.then_some(Api::DeleteTags));
-        [
+        let hand_over = |owner| {
+            allow("ClaimForNewOwner", &[Api::CreateTags], ec2(["security-group-rule"]))
+                .only_tag_keys(&[&claims_of(owner)])
+        };
+        let mut statements = vec![
             // In both directions and on any group: what must go is what the configuration no
             // longer names, on groups that may have lost their tags.
             allow("RemoveRules", &revoke, ec2(["security-group"])),
-            allow("Claim", &tagging, ec2(["security-group-rule"])).only_tag_keys(&[&self.claims()]),
-        ]
+            allow("Claim", &tagging, ec2(["security-group-rule"]))
+                .only_tag_keys(&[&claims_of(self.owner)]),
+        ];
+        statements.extend(writes.new_owner.map(hand_over));
+        statements
     }
 
     fn attachments(&self) -> Vec<Statement> {

@@ -15,9 +15,9 @@ use super::failure::{confirmed, required};
 use super::settings::{Settings, client};
 use super::{Api, Cloud, GroupFilter, InterfaceFilter, ListFilter, Page, Reply, Token, decode};
 use crate::model::{
-    Claim, ClaimKey, Cluster, ClusterName, Direction, Failure, FailureKind, GroupId, Instance,
-    Interface, InterfaceId, LaunchTemplate, LiveRule, Network, NewGroup, NewRule, NodeGroup,
-    NodeGroupName, Permission, PrefixList, PrefixListId, RuleId, SecurityGroup, VpcId, tag,
+    Claim, ClaimKey, Cluster, ClusterName, Direction, Failure, GroupId, Instance, Interface,
+    InterfaceId, LaunchTemplate, LiveRule, Network, NewGroup, NewRule, NodeGroup, NodeGroupName,
+    Permission, PrefixList, PrefixListId, RuleId, SecurityGroup, VpcId, tag,
 };
 
 // The most that each kind of listing gives in a page.
@@ -68,36 +68,6 @@ impl Regional {
     ) -> ModifyNetworkInterfaceAttributeFluentBuilder {
         let request = self.ec2.modify_network_interface_attribute();
         request.network_interface_id(interface.as_str()).set_groups(Some(encode::ids(groups)))
-    }
-
-    async fn update_descriptions(&self, group: &GroupId, rules: &[(RuleId, NewRule)]) -> Reply<()> {
-        for direction in Direction::BOTH {
-            let api = Api::set_descriptions(direction);
-            let rules = rules.iter().filter(|(_, rule)| rule.permission.direction == direction);
-            let rules: Vec<_> = rules.map(encode::described).collect();
-            if rules.is_empty() {
-                continue;
-            }
-            by_direction!(
-                direction,
-                self.ec2.update_security_group_rule_descriptions_ingress(),
-                self.ec2.update_security_group_rule_descriptions_egress(),
-                |request| {
-                    let request = request.group_id(group.to_string());
-                    let request = request.set_security_group_rule_descriptions(Some(rules));
-                    confirmed(api, self.caller.call(api, request.send()).await?.r#return)?;
-                }
-            );
-        }
-        Ok(())
-    }
-
-    async fn modify_rules(&self, group: &GroupId, rules: &[(RuleId, NewRule)]) -> Reply<()> {
-        let api = Api::ModifySecurityGroupRules;
-        let updates = rules.iter().map(encode::update).collect();
-        let request = self.ec2.modify_security_group_rules().group_id(group.to_string());
-        let request = request.set_security_group_rules(Some(updates));
-        confirmed(api, self.caller.call(api, request.send()).await?.r#return)
     }
 }
 
@@ -207,8 +177,8 @@ impl Cloud for Regional {
     async fn interfaces(&self, which: InterfaceFilter<'_>, token: Token) -> Reply<Page<Interface>> {
         let api = Api::DescribeNetworkInterfaces;
         let filter = match which {
-            InterfaceFilter::Carrying([]) | InterfaceFilter::Vpcs(Some([])) => return Ok(nothing()),
-            InterfaceFilter::Carrying(groups) => Some(filter("group-id", groups)),
+            InterfaceFilter::Vpcs(Some([])) => return Ok(nothing()),
+
             InterfaceFilter::Vpcs(vpcs) => vpcs.map(|ids| filter("vpc-id", ids)),
             InterfaceFilter::Id(id) => Some(filter("network-interface-id", [id])),
         };
@@ -296,15 +266,25 @@ impl Cloud for Regional {
     /// the policy that an earlier release printed allows only the second. moto, on which people try
     /// nodegate out, ignores the first and does not confirm it.
     async fn set_descriptions(&self, group: &GroupId, rules: &[(RuleId, NewRule)]) -> Reply<()> {
-        match self.update_descriptions(group, rules).await {
-            Err(first) if matches!(first.kind, FailureKind::Denied | FailureKind::Incomplete) => {
-                let reply = self.modify_rules(group, rules).await;
-                reply.map_err(
-                    |second| if second.kind == FailureKind::Denied { first } else { second },
-                )
+        for direction in Direction::BOTH {
+            let api = Api::set_descriptions(direction);
+            let rules = rules.iter().filter(|(_, rule)| rule.permission.direction == direction);
+            let rules: Vec<_> = rules.map(encode::described).collect();
+            if rules.is_empty() {
+                continue;
             }
-            reply => reply,
+            by_direction!(
+                direction,
+                self.ec2.update_security_group_rule_descriptions_ingress(),
+                self.ec2.update_security_group_rule_descriptions_egress(),
+                |request| {
+                    let request = request.group_id(group.to_string());
+                    let request = request.set_security_group_rule_descriptions(Some(rules));
+                    confirmed(api, self.caller.call(api, request.send()).await?.r#return)?;
+                }
+            );
         }
+        Ok(())
     }
 
     async fn set_claim(&self, rules: &[RuleId], key: &ClaimKey, claim: Claim) -> Reply<()> {

@@ -12,7 +12,9 @@ use super::caller::{Caller, Common};
 use super::failure::{NO_CREDENTIALS, required};
 use super::settings::{Settings, client};
 use super::{Api, Queue, QueueUrl, Regional, Reply, SharedHooks, organization};
-use crate::model::{AccountId, Code, Failure, Finding, Organization, Owner, Region, Target};
+use crate::model::{
+    AccountId, Code, Failure, Finding, Findings, Organization, Owner, Region, Stopped, Target,
+};
 
 /// Reading a large tree takes minutes of Organizations' low rates, and it seldom changes.
 const TREE_LIFETIME: Duration = Duration::from_mins(10);
@@ -65,7 +67,7 @@ impl Aws {
         &self,
         fallback: Option<&Region>,
         owner: Option<&Owner>,
-    ) -> Result<&Session, Finding> {
+    ) -> Result<&Session, Stopped> {
         self.session
             .get_or_try_init(|| Box::pin(Session::open(&self.common, fallback, owner)))
             .await
@@ -77,11 +79,11 @@ impl Session {
         common: &Arc<Common>,
         fallback: Option<&Region>,
         owner: Option<&Owner>,
-    ) -> Result<Self, Finding> {
-        let settings = Settings::load(fallback, owner).await?;
+    ) -> Result<Self, Stopped> {
+        let settings = Settings::load(fallback, owner).await.map_err(Findings::error)?;
         let caller = Caller::new(common, settings.max_faults);
         let (account, arn, partition) =
-            identity(&settings, &caller).await.map_err(|failure| not_signed_in(&failure))?;
+            identity(&settings, &caller).await.map_err(not_signed_in)?;
         Ok(Self {
             common: Arc::clone(common),
             settings,
@@ -169,12 +171,13 @@ impl Session {
     }
 }
 
-fn not_signed_in(failure: &Failure) -> Finding {
+fn not_signed_in(failure: Failure) -> Stopped {
     if failure.code != NO_CREDENTIALS {
-        return failure.finding("could not sign in to AWS");
+        return Stopped::by(failure, "could not sign in to AWS");
     }
-    Finding::new(Code::AwsError, format!("no AWS credentials: {}", failure.message))
-        .fix("sign in as for the AWS CLI, or give the pod or instance a role")
+    let finding = Finding::new(Code::AwsError, format!("no AWS credentials: {}", failure.message))
+        .fix("sign in as for the AWS CLI, or give the pod or instance a role");
+    Stopped { findings: Findings::error(finding), failure: Some(failure.into()) }
 }
 
 pub(super) fn role_arn(partition: &str, account: &str, role: &str) -> String {

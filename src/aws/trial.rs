@@ -62,7 +62,7 @@ impl Regional {
                 self.caller.call(api, $request.dry_run(true).send()).await.map(drop)
             };
         }
-        let wanted = Claim::Wanted.to_string();
+        let wanted = Claim::Permanent.to_string();
         let reply = match write {
             DryRun::Authorize(group, direction, key) => {
                 let claim = [(key.as_str(), wanted.as_str())];

@@ -9,7 +9,7 @@ use super::{
     plan, release, schema, status, validate,
 };
 use crate::config::{Pattern, Patterns};
-use crate::model::{AccountId, Protocol};
+use crate::model::{AccountId, Owner, Protocol};
 use crate::reconcile::Options;
 
 /// Keeps the security groups of EKS nodes as declared.
@@ -132,6 +132,10 @@ impl From<Transport> for Protocol {
 fn account_id(text: &str) -> Result<AccountId, &'static str> {
     let valid = text.len() == 12 && text.bytes().all(|byte| byte.is_ascii_digit());
     valid.then(|| AccountId::new(text)).ok_or("an account id has 12 digits")
+}
+
+pub fn owner(text: &str) -> Result<Owner, &'static str> {
+    crate::config::owner(text).map_err(|_| "use up to 32 lower-case letters, digits and `-`")
 }
 
 pub fn duration(text: &str) -> Result<std::time::Duration, &'static str> {

@@ -48,7 +48,8 @@ async fn results(global: &Global, Args { vpc, confirmation }: &Args) -> Result<R
         return Ok(Results { ok: true, ..Results::untried() });
     }
     let aws = Aws::new(None);
-    let session = aws.session(None, None).await.map_err(fail)?;
+    let session =
+        aws.session(None, None).await.map_err(|stopped| session::fail(global, stopped.findings))?;
     let target = Target {
         account: session.account().clone(),
         region: session.region().clone(),

@@ -37,6 +37,7 @@ pub async fn run(global: &Global, Args { needs }: &Args) -> ExitCode {
         options: &options,
         policy: &policy,
         queue: needs.events_queue.as_ref(),
+        new_owner: needs.to.as_ref(),
     };
     let diagnosis = match doctor.examine(&survey).await {
         Ok(diagnosis) => diagnosis,

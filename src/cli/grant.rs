@@ -15,8 +15,8 @@ use super::session::{self, Approval};
 use crate::config::{
     Config, DeclaredPeer, Pattern, Patterns, PeerSpec, Rule, Scope, spelt_as_description,
 };
-use crate::model::{Code, Direction, Finding, Findings, Origin, Peer, Traffic};
-use crate::plan::Goal;
+use crate::model::{Code, Direction, Finding, Findings, Origin, Peer, Source, Traffic};
+use crate::plan::planners::Grant;
 use crate::reconcile::{Fleet, Options};
 use crate::report::Report;
 use crate::report::explain::Party;
@@ -74,15 +74,15 @@ pub async fn run(global: &Global, args: &Args) -> ExitCode {
         Err(findings) => return session::fail(global, findings),
     };
     let end = rule.expires;
-    let goal = if args.end {
-        Goal::EndGrant(rule.into())
+    let planner = if args.end {
+        Grant::End(rule.into())
     } else {
         config.rules = vec![rule];
-        Goal::Grant
+        Grant::Open
     };
     let options = |dry_run| Options {
         dry_run,
-        intent: args.approval.intent(goal.clone()),
+        intent: args.approval.intent(planner.clone()),
         ..global.options()
     };
     let show = |report: &Report, tense| {
@@ -101,7 +101,7 @@ pub async fn run(global: &Global, args: &Args) -> ExitCode {
     plan.findings.extend(warnings.clone());
     plan.findings.errors.extend(args.matches_nothing(&plan));
     if !args.end && !plan.findings.held.is_empty() {
-        plan.regions.iter_mut().flat_map(|it| &mut it.clusters).for_each(|it| it.changes.clear());
+        plan.drop_changes();
     }
     if args.confirmation.dry_run || !plan.changed() {
         return show(&plan, Tense::Planned);
@@ -161,7 +161,7 @@ impl Args {
                 .filter(|_| !self.end)
                 .map(|time| end_after(time, config))
                 .transpose()?,
-            is_grant: true,
+            source: Source::Grants,
             origin,
         })
     }

@@ -9,7 +9,7 @@ use super::{output, session};
 use crate::aws::QueueUrl;
 use crate::aws::iam::{Document, Hub, MAX_POLICY_SIZE, Member, Writes};
 use crate::config::{Config, Pattern};
-use crate::model::{Code, Direction, Finding, Findings};
+use crate::model::{Code, Direction, Finding, Findings, Owner};
 
 #[derive(Debug, clap::Args)]
 #[group(skip)]
@@ -19,9 +19,6 @@ pub struct Args {
     /// With several accounts, the policy of only one side
     #[arg(long = "for", value_name = "SIDE")]
     side: Option<Side>,
-    /// Accepted, and not needed: every policy that assumes a role serves EKS Pod Identity
-    #[arg(long)]
-    pod_identity: bool,
 }
 
 /// The flags that say what nodegate will be asked to do, beyond its configuration.
@@ -34,6 +31,9 @@ pub struct Needs {
     /// Also `release --keep-rules`, which deletes claims
     #[arg(long, conflicts_with = "read_only")]
     keep_rules: bool,
+    /// Also `release --to` this owner, which writes that owner's claims
+    #[arg(long, value_name = "OWNER", conflicts_with = "read_only", value_parser = super::args::owner)]
+    pub to: Option<Owner>,
     /// Also `grant`, in a direction in which the configuration has no rule
     #[arg(long, conflicts_with = "read_only")]
     grant: bool,
@@ -119,7 +119,7 @@ fn hub<'a>(config: &'a Config, needs: &'a Needs) -> Hub<'a> {
     }
 }
 
-fn member<'a>(config: &'a Config, needs: &Needs, by_tag: bool) -> Member<'a> {
+fn member<'a>(config: &'a Config, needs: &'a Needs, by_tag: bool) -> Member<'a> {
     let has_rules = |direction: &Direction| {
         needs.grant || config.rules.iter().any(|it| it.direction == *direction)
     };
@@ -128,6 +128,7 @@ fn member<'a>(config: &'a Config, needs: &Needs, by_tag: bool) -> Member<'a> {
         directions: Direction::BOTH.into_iter().filter(has_rules).collect(),
         discovery_tags: by_tag.then_some(&config.discovery_tags),
         deletes_claims: needs.keep_rules,
+        new_owner: needs.to.as_ref(),
         names_outside_groups: config.rules.iter().any(|rule| rule.scope.names_outside_groups()),
     };
     Member {

@@ -3,6 +3,7 @@
 use std::process::ExitCode;
 use std::time::Duration;
 
+use backon::{BackoffBuilder, ExponentialBuilder};
 use clap::builder::BoolishValueParser;
 use tokio::time::Instant;
 
@@ -11,8 +12,8 @@ use super::output;
 use super::render::Tense;
 use super::session::{self, Approval};
 use crate::config::Config;
-use crate::model::{Code, Finding, Phase, text};
-use crate::plan::Goal;
+use crate::model::{Code, FailureKind, Finding, Phase, text};
+use crate::plan::planners::Converge;
 use crate::reconcile::{Fleet, Options};
 use crate::report::Report;
 
@@ -43,7 +44,7 @@ pub async fn run(global: &Global, args: &Args) -> ExitCode {
     };
     let options = Options {
         dry_run: args.dry_run,
-        intent: args.approval.intent(Goal::Declared),
+        intent: args.approval.intent(Converge::default()),
         ..global.options()
     };
     let mut report = match args.wait {
@@ -59,7 +60,9 @@ pub async fn run(global: &Global, args: &Args) -> ExitCode {
 /// The last pass's report, with the changes of them all.
 async fn wait(config: &Config, options: &Options, limit: Duration) -> Report {
     let fleet = Fleet::new(None);
-    let (start, mut pause) = (Instant::now(), Duration::from_secs(1));
+    let start = Instant::now();
+    let pauses = ExponentialBuilder::new().with_max_delay(LONGEST_PAUSE.min(config.interval));
+    let mut pauses = pauses.without_max_times().build();
     let mut report = session::pass_over(&fleet, config, options).await;
     let mut awaited = awaited_in(&report);
     while !awaited.is_empty() {
@@ -77,8 +80,7 @@ async fn wait(config: &Config, options: &Options, limit: Duration) -> Report {
             break;
         }
         tracing::info!("waiting: {}", text::list(&awaited, 5));
-        tokio::time::sleep(pause.min(config.interval).min(left)).await;
-        pause = (pause * 2).min(LONGEST_PAUSE);
+        tokio::time::sleep(pauses.next().unwrap_or(LONGEST_PAUSE).min(left)).await;
 
         let earlier =
             std::mem::replace(&mut report, session::pass_over(&fleet, config, options).await);
@@ -91,11 +93,16 @@ async fn wait(config: &Config, options: &Options, limit: Duration) -> Report {
 }
 
 fn awaited_in(report: &Report) -> Vec<String> {
+    let mut awaited: Vec<_> =
+        report.unmatched.missing.iter().map(|name| name.message.clone()).collect();
     // A pass that AWS cut short has not shown that the wait is over.
-    let reasons =
-        [Code::UnknownCluster, Code::UnknownNodeGroup, Code::AwsError, Code::IncompleteRead];
-    let unknown = report.findings.errors.iter().filter(|it| reasons.contains(&it.code));
-    let mut awaited: Vec<_> = unknown.map(|finding| finding.message.clone()).collect();
+    awaited.extend(
+        report
+            .failures
+            .iter()
+            .filter(|failure| failure.kind != FailureKind::Denied)
+            .map(ToString::to_string),
+    );
     for cluster in
         report.clusters().filter_map(|it| it.state.as_ref()).map(|it| &it.snapshot.cluster)
     {

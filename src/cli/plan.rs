@@ -10,7 +10,8 @@ use super::{markdown, output, render};
 use crate::config::{Config, Sources};
 use crate::flows::{self, LogFile};
 use crate::model::{Finding, Findings};
-use crate::plan::{Goal, Intent};
+use crate::plan::Intent;
+use crate::plan::planners::Converge;
 use crate::reconcile::{Fleet, Options};
 use crate::report::edit::{self, Edit};
 use crate::report::effect::Effect;
@@ -64,7 +65,7 @@ async fn preview(global: &Global, args: &Args) -> Result<Preview, ExitCode> {
         dry_run: true,
         with_effect: true,
         base: base.clone(),
-        intent: args.approval.intent(Goal::Declared),
+        intent: args.approval.intent(Converge::default()),
         ..global.options()
     };
     let fleet = Fleet::new(None);

@@ -8,18 +8,22 @@ use super::output;
 use super::render::{self, Tense};
 use super::session::{self, Approval};
 
-use crate::plan::{Goal, Release};
+use crate::model::{Code, Finding, Findings, Owner};
+use crate::plan::planners::{Disposal, Release};
 use crate::reconcile::{Fleet, Options};
 
 #[derive(Debug, clap::Args)]
 #[group(skip)]
 pub struct Args {
-    /// Only the rules on groups that nodegate may no longer write to
+    /// Only the rules on groups that nodegate may no longer write to, and extra copies
     #[arg(long)]
     stranded: bool,
     /// Delete only the claims: the rules stay, and their ids are printed
     #[arg(long)]
     keep_rules: bool,
+    /// Hand the rules over to this owner, and revoke nothing
+    #[arg(long, value_name = "OWNER", conflicts_with_all = ["stranded", "keep_rules"], value_parser = super::args::owner)]
+    to: Option<Owner>,
     #[command(flatten)]
     confirmation: Confirmation,
     #[command(flatten)]
@@ -33,20 +37,32 @@ pub async fn run(global: &Global, args: &Args) -> ExitCode {
             Ok(loaded) => loaded,
             Err(code) => return code,
         };
+    if args.to.as_ref() == Some(&config.owner) {
+        let finding = Finding::new(
+            Code::Usage,
+            format!("`{}` is this configuration's owner already", config.owner),
+        );
+        return session::fail(
+            global,
+            Findings::error(finding.fix("run `release --to` with the old owner's configuration")),
+        );
+    }
     let options = |dry_run, agreed| {
-        let release = Release { only_stranded: args.stranded, keep_rules: args.keep_rules, agreed };
-        Options {
-            dry_run,
-            intent: args.approval.intent(Goal::Release(release)),
-            ..global.options()
-        }
+        let release = Release { only_stranded: args.stranded, disposal: args.disposal(), agreed };
+        Options { dry_run, intent: args.approval.intent(release), ..global.options() }
     };
-    let flags = [(args.stranded, " --stranded"), (args.keep_rules, " --keep-rules")];
-    let command: String =
-        flags.iter().filter(|(set, _)| *set).fold("release".into(), |line, (_, flag)| line + flag);
+    let command = args.command();
 
     let fleet = Fleet::new(None);
     let mut agreed = None;
+    if args.to.is_some() {
+        // What is refused in one cluster is handed over in none, so that one owner has all the rules.
+        let mut plan = session::pass_over(&fleet, &config, &options(true, None)).await;
+        if !plan.findings.is_ok() {
+            plan.drop_changes();
+            return session::show(global, &plan, Tense::Planned, &command, ExitCode::FAILURE);
+        }
+    }
     if confirmation.asks() {
         let plan = session::pass_over(&fleet, &config, &options(true, None)).await;
         let code = session::show(
@@ -88,4 +104,22 @@ pub async fn run(global: &Global, args: &Args) -> ExitCode {
         return output::print(&render::rule_ids(&report), code);
     }
     code
+}
+
+impl Args {
+    fn disposal(&self) -> Disposal {
+        match &self.to {
+            Some(owner) => Disposal::HandTo(owner.clone()),
+            None if self.keep_rules => Disposal::Keep,
+            None => Disposal::Remove,
+        }
+    }
+
+    fn command(&self) -> String {
+        let flags = [(self.stranded, " --stranded"), (self.keep_rules, " --keep-rules")];
+        let flags: String =
+            flags.iter().filter(|(is_set, _)| *is_set).map(|(_, flag)| *flag).collect();
+        let to = self.to.as_ref().map(|owner| format!(" --to {owner}")).unwrap_or_default();
+        format!("release{flags}{to}")
+    }
 }

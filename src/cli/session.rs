@@ -2,6 +2,7 @@
 
 use std::fmt::Write;
 use std::process::ExitCode;
+use std::sync::Arc;
 
 use indicatif::{ProgressBar, ProgressStyle};
 
@@ -9,7 +10,7 @@ use super::args::{Global, Output};
 use super::{markdown, output, render};
 use crate::config::{Config, Sources};
 use crate::model::{Code, Finding, Findings};
-use crate::plan::{Goal, Intent};
+use crate::plan::{Intent, Planner};
 use crate::reconcile::{Fleet, Options};
 use crate::report::{Preview, Report};
 
@@ -27,8 +28,8 @@ pub struct Approval {
 }
 
 impl Approval {
-    pub fn intent(&self, goal: Goal) -> Intent {
-        Intent { goal, approve: self.approve.clone(), force: self.force }
+    pub fn intent(&self, planner: impl Planner + 'static) -> Intent {
+        Intent { planner: Arc::new(planner), approve: self.approve.clone(), force: self.force }
     }
 
     /// Warns of each `--approve` that let nothing go.
@@ -36,8 +37,7 @@ impl Approval {
         for id in &self.approve {
             if !report.regions.is_empty() && !report.clusters().any(|it| it.approved.contains(id)) {
                 let message = format!("`--approve {id}` matches no hold, so it let nothing go");
-                let fix =
-                    "an id changes with the rules that are held: take it from the latest plan";
+                let fix = "an id changes with the rules that are held, and with the reasons: take it from the latest plan";
                 report.findings.warnings.push(Finding::new(Code::NoMatch, message).fix(fix));
             }
         }

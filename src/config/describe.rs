@@ -1,5 +1,6 @@
 //! A configuration as it was understood: sets opened, spellings made one, defaults filled in.
 
+use std::collections::BTreeSet;
 use std::fmt::Display;
 
 use serde_json::{Value, json};
@@ -40,6 +41,21 @@ impl Config {
             "policies": self.policies.iter().map(policy).collect::<Value>(),
             "rules": self.rules.iter().map(rule).collect::<Value>(),
         })
+    }
+
+    /// The rules that only one of the two has in just that form. `None` if they differ in anything else.
+    pub fn rules_that_differ<'a>(&'a self, other: &'a Self) -> Option<Vec<&'a Rule>> {
+        let settings = |config: &'a Self| {
+            let mut described = config.describe();
+            described["rules"].take();
+            (described, &config.discovery_nodes, config.accounts.as_ref().map(|it| &it.external_id))
+        };
+        let only_in = |one: &'a Self, another: &'a Self| {
+            let theirs: BTreeSet<_> = another.rules.iter().map(|it| rule(it).to_string()).collect();
+            one.rules.iter().filter(move |it| !theirs.contains(&rule(it).to_string()))
+        };
+        (settings(self) == settings(other))
+            .then(|| only_in(self, other).chain(only_in(other, self)).collect())
     }
 }
 

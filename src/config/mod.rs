@@ -18,7 +18,7 @@ pub mod yaml;
 pub use diagnostics::{Diagnostic, Diagnostics, quote};
 pub use files::{Sources, default_path};
 pub use keys::RULES_ALIAS;
-pub use read::{FALSE_WORDS, MAX_PERMISSIONS, MAX_RULES, spelt_as_description};
+pub use read::{FALSE_WORDS, MAX_PERMISSIONS, MAX_RULES, owner, spelt_as_description};
 pub use schema::json_schema;
 pub use scope::{NamedGroup, Pattern, Patterns, Scope};
 pub use source::{Source, Span};

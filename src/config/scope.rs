@@ -14,6 +14,8 @@ use crate::model::{
 pub struct Pattern {
     text: String,
     glob: Option<WildMatch>,
+    /// As a pattern for pools: the kind that its prefix names.
+    pub kind: PoolKind,
     /// Absent for one from the command line.
     pub origin: Option<Origin>,
 }
@@ -21,7 +23,7 @@ pub struct Pattern {
 impl Pattern {
     pub fn new(text: &str, origin: Option<Origin>) -> Self {
         let glob = text.contains(['*', '?']).then(|| WildMatch::new(text));
-        Self { text: text.into(), glob, origin }
+        Self { text: text.into(), glob, kind: PoolKind::by_prefix(text), origin }
     }
 
     pub fn as_str(&self) -> &str {
@@ -184,7 +186,7 @@ impl Scope {
     }
 
     /// Whether it takes every node group that a cluster has or will have.
-    pub fn is_cluster_wide(&self) -> bool {
+    pub fn is_for_all_nodes(&self) -> bool {
         self.groups.is_empty()
             && self.node_groups.is_empty()
             && self.except.is_empty()
@@ -193,7 +195,7 @@ impl Scope {
 
     /// Whether it takes something in a cluster that has no nodes.
     pub fn needs_no_pool(&self) -> bool {
-        self.is_cluster_wide() || !self.groups.is_empty()
+        self.is_for_all_nodes() || !self.groups.is_empty()
     }
 
     pub fn names_outside_groups(&self) -> bool {

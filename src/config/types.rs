@@ -10,7 +10,7 @@ use jiff::Timestamp;
 use super::{Pattern, Patterns, Scope};
 use crate::model::{
     AccountId, Addresses, Claim, Direction, Network, Origin, Owner, Peer, Permission, PoolKind,
-    Protocol, Region, Traffic,
+    Protocol, Region, Source, Traffic,
 };
 
 #[derive(Clone, Debug)]
@@ -88,8 +88,7 @@ pub struct Rule {
     /// The top-level default is already applied.
     pub adopt: bool,
     pub expires: Option<Timestamp>,
-    /// It comes from `grant`, and from no file.
-    pub is_grant: bool,
+    pub source: Source,
 }
 
 impl Rule {
@@ -97,27 +96,26 @@ impl Rule {
         self.expires.is_some_and(|time| time <= now)
     }
 
-    /// Whether it has a permission's direction, and overlaps it in protocol and ports.
-    pub fn has_ports_of(&self, permission: &Permission) -> bool {
+    /// Whether it has a permission's direction, and overlaps it in protocol and ports. A live rule like
+    /// that may be this rule's old form. That is a guess, so it may only ever hold a removal.
+    pub fn overlaps(&self, permission: &Permission) -> bool {
         self.direction == permission.direction
             && self.traffic.iter().any(|it| it.overlaps(permission.traffic))
     }
 
-    /// Whether it may stand for a permission, taking each peer that is looked up for any group.
-    pub fn may_give(&self, permission: &Permission) -> bool {
-        let is_peer = |it: &DeclaredPeer| match it.spec.fixed() {
-            Some(peer) => *peer == permission.peer,
-            None if it.spec.list_name().is_some() => permission.peer.prefix_list().is_some(),
-            None => permission.peer.group().is_some(),
-        };
-        self.direction == permission.direction
-            && self.traffic.contains(&permission.traffic)
-            && self.peers.iter().any(is_peer)
+    /// Whether it would let its peers reach the API server if it went on a group that the control plane
+    /// carries, without the configuration having asked for that.
+    pub fn may_open_api_server(&self, traffic: Traffic) -> bool {
+        self.direction == Direction::Ingress
+            && traffic.covers(Traffic::tcp(443))
+            && self.scope.groups.is_empty()
+            && !self.allow_shared
     }
 
     /// The claim that it puts on its rules.
     pub fn claim(&self) -> Claim {
-        self.expires.map_or(Claim::Wanted, if self.is_grant { Claim::Grant } else { Claim::Until })
+        let timed = if self.source == Source::Grants { Claim::Grant } else { Claim::Until };
+        self.expires.map_or(Claim::Permanent, timed)
     }
 
     /// Whether a shared group may stand for a node group that this peer names.

@@ -10,8 +10,8 @@ use super::scratch::{Groups, NETWORK, TAG, claim_key, eventually, listed};
 use crate::aws::{Api, Cloud, DryRun, GroupFilter, Reply, all_pages};
 use crate::model::text::list;
 use crate::model::{
-    Claim, ClaimKey, ClusterName, Direction, Failure, FailureKind, GroupId, LiveRule, NewRule,
-    Owner, Peer, Permission, RuleId,
+    Claim, ClaimKey, Direction, Failure, FailureKind, GroupId, LiveRule, NewRule, Peer, Permission,
+    RuleId, Source,
 };
 
 type Test = Result<(), Observation>;
@@ -115,7 +115,10 @@ async fn rule_tags(it: &Groups<'_>) -> Test {
     it.add(&rule).await?;
     // Not waited for: a rule that showed without its claim would be taken for someone else's.
     let seen = it.look_for(&rule, |it| it.is_some()).await?;
-    expect(claim_of(seen.as_ref(), &claim_key()) == Some("1"), "the rule is listed without the tag")
+    expect(
+        claim_of(seen.as_ref(), &claim_key(Source::NodeRules)) == Some("1"),
+        "the rule is listed without the tag",
+    )
 }
 
 async fn duplicate(it: &Groups<'_>) -> Test {
@@ -185,7 +188,10 @@ async fn description(it: &Groups<'_>) -> Test {
         let seen = it.look_for(&rule, is_done).await?;
         let what = if described.description.is_some() { "set" } else { "cleared" };
         expect(is_done(seen.as_ref()), format!("the description was not {what}"))?;
-        expect(claim_of(seen.as_ref(), &claim_key()).is_some(), "the tag was lost")?;
+        expect(
+            claim_of(seen.as_ref(), &claim_key(Source::NodeRules)).is_some(),
+            "the tag was lost",
+        )?;
         expect(seen.and_then(|it| it.id).as_ref() == Some(&id), "the id changed")?;
     }
     Ok(())
@@ -194,9 +200,8 @@ async fn description(it: &Groups<'_>) -> Test {
 async fn claims(it: &Groups<'_>) -> Test {
     let rule = it.fresh();
     let ids = [it.add(&rule).await?];
-    let (first, second) =
-        (claim_key(), ClaimKey::second(&Owner::new("contract"), &ClusterName::new("scratch")));
-    it.cloud.set_claim(&ids, &second, Claim::Wanted).await?;
+    let (first, second) = (claim_key(Source::NodeRules), claim_key(Source::Grants));
+    it.cloud.set_claim(&ids, &second, Claim::Permanent).await?;
     it.cloud.set_claim(&ids, &first, Claim::Released).await?;
     it.cloud.delete_claim(&ids, &second).await?;
     let is_done = |seen: Option<&LiveRule>| {
@@ -286,7 +291,11 @@ async fn dry_run(it: &Groups<'_>) -> Test {
     let before = it.rules(&it.other).await?.len();
     match it
         .cloud
-        .dry_run(&DryRun::Authorize(it.other.clone(), Direction::Ingress, claim_key()))
+        .dry_run(&DryRun::Authorize(
+            it.other.clone(),
+            Direction::Ingress,
+            claim_key(Source::NodeRules),
+        ))
         .await
     {
         Err(failure) if failure.kind != FailureKind::Denied => {

@@ -3,19 +3,22 @@
 use std::cell::Cell;
 use std::time::Duration;
 
+use backon::{BackoffBuilder, ExponentialBuilder};
+
 use super::Observation;
 use crate::aws::{Api, Cloud, GroupFilter, Regional, Reply, all_pages};
 use crate::model::{
     Claim, ClaimKey, ClusterName, Direction, Failure, FailureKind, Finding, GroupId, LiveRule,
-    Network, NewGroup, NewRule, Owner, Peer, Permission, RuleId, SecurityGroup, Traffic, VpcId,
+    Network, NewGroup, NewRule, Owner, Peer, Permission, RuleId, SecurityGroup, Source, Traffic,
+    VpcId,
 };
 
 pub const TAG: &str = "nodegate/contract";
 /// Reserved for documentation.
 pub const NETWORK: &str = "192.0.2.0/24";
 /// EC2's reads lag behind its writes. With each pause twice the last, these wait for 13 s.
-const TRIES: u32 = 8;
-const FIRST_PAUSE: Duration = Duration::from_millis(100);
+const PAUSES: ExponentialBuilder =
+    ExponentialBuilder::new().with_min_delay(Duration::from_millis(100)).with_max_times(7);
 
 pub struct Scratch<'a> {
     cloud: &'a Regional,
@@ -100,8 +103,8 @@ pub fn finding(failure: &Failure, context: &str) -> Finding {
     }
 }
 
-pub fn claim_key() -> ClaimKey {
-    ClaimKey::new(&Owner::new("contract"), &ClusterName::new("scratch"))
+pub fn claim_key(source: Source) -> ClaimKey {
+    ClaimKey::new(&Owner::new("contract"), source, &ClusterName::new("scratch"))
 }
 
 impl Groups<'_> {
@@ -118,7 +121,14 @@ impl Groups<'_> {
     }
 
     pub async fn authorize(&self, group: &GroupId, rules: &[NewRule]) -> Reply<Vec<LiveRule>> {
-        self.cloud.authorize(group, Direction::Ingress, rules, (&claim_key(), Claim::Wanted)).await
+        self.cloud
+            .authorize(
+                group,
+                Direction::Ingress,
+                rules,
+                (&claim_key(Source::NodeRules), Claim::Permanent),
+            )
+            .await
     }
 
     /// Adds a rule to `main`, and gives its id once a read shows it.
@@ -166,12 +176,12 @@ pub async fn eventually<T>(
     attempt: impl AsyncFn() -> Reply<T>,
     is_final: impl Fn(&Reply<T>) -> bool,
 ) -> Reply<T> {
-    for tried in 0..TRIES - 1 {
+    for pause in PAUSES.build() {
         let reply = attempt().await;
         if is_final(&reply) || reply.as_ref().is_err_and(|it| it.kind == FailureKind::Denied) {
             return reply;
         }
-        tokio::time::sleep(FIRST_PAUSE * 2_u32.pow(tried)).await;
+        tokio::time::sleep(pause).await;
     }
     attempt().await
 }

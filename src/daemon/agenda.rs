@@ -4,6 +4,7 @@
 //! pass for expiries may run beside that one.
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::num::NonZeroU32;
 use std::ops::Bound::{Excluded, Unbounded};
 use std::time::Duration;
 
@@ -15,14 +16,20 @@ use crate::config::Config;
 use crate::model::{ClusterName, Phase, Snapshot};
 use crate::report::{ClusterReport, RegionReport};
 
-/// Enough for a person's edits in the console, each followed by the event of its repair.
-const HINTS_PER_CLUSTER: Budget = Budget::new(6, Duration::from_secs(10));
-/// For hints that could be about any cluster. They cost no more than the default interval does.
-const HINTS_PER_REGION: Budget = Budget::new(2, Duration::from_secs(30));
 /// No event says that a node group which is being created has got its group.
 const WHILE_CREATING: Duration = Duration::from_secs(20);
 /// How long a pass is left to remove what had expired when it began, before another does.
 const HEAD_START: Duration = Duration::from_secs(1);
+
+/// Enough for a person's edits in the console, each followed by the event of its repair.
+fn hints_for_a_cluster() -> Budget {
+    Budget::new(const { NonZeroU32::new(6).unwrap() }, Duration::from_secs(10))
+}
+
+/// For hints that could be about any cluster. They cost no more than the default interval does.
+fn hints_for_a_region() -> Budget {
+    Budget::new(const { NonZeroU32::new(2).unwrap() }, Duration::from_secs(30))
+}
 
 #[derive(Clone, Copy, Debug)]
 pub struct Now {
@@ -57,7 +64,8 @@ pub struct Agenda {
 struct Entry {
     /// Since when it is in a pass.
     busy: Option<Now>,
-    is_hinted: bool,
+    /// A hint has asked for a pass. The budget may allow it from this moment.
+    hinted: Option<Moment>,
     budget: Budget,
     /// When it is due apart from the timer.
     due: Option<Moment>,
@@ -80,8 +88,20 @@ impl Agenda {
             rounds: 0,
             backoff: Backoff::default(),
             asked: None,
-            budget: HINTS_PER_REGION,
+            budget: hints_for_a_region(),
             clusters: BTreeMap::new(),
+        }
+    }
+
+    /// Goes on under a configuration that differs in some rules at the most. The `touched` clusters are
+    /// due at once, and so are those whose pass was cut short.
+    pub fn resume(&mut self, config: &Config, touched: &BTreeSet<ClusterName>) {
+        self.expiries = Self::new(config).expiries;
+        self.timer.get_or_insert(Moment::ZERO);
+        for (name, entry) in &mut self.clusters {
+            if touched.contains(name) || entry.busy.is_some() || entry.is_expiring {
+                (entry.busy, entry.is_expiring, entry.due) = (None, false, Some(Moment::ZERO));
+            }
         }
     }
 
@@ -112,13 +132,22 @@ impl Agenda {
         if !names.is_empty() {
             return Some(Errand::Expiries(names));
         }
+        if has_come(self.all_due())
+            && !has_come(self.timer)
+            && let Err(later) = self.budget.spend(now.moment)
+        {
+            self.asked = Some(later);
+        }
         if has_come(self.all_due()) {
             (self.timer, self.asked, self.rounds) = (None, None, self.rounds + 1);
             return Some(Errand::All(self.rounds));
         }
         for (name, entry) in self.clusters.iter_mut().filter(|(_, it)| has_come(it.pass_due())) {
-            if entry.is_hinted {
-                entry.budget.spend(now.moment);
+            if !has_come(entry.due)
+                && let Err(later) = entry.budget.spend(now.moment)
+            {
+                entry.hinted = Some(later);
+                continue;
             }
             entry.begin(now);
             names.insert(name.clone());
@@ -213,18 +242,14 @@ impl Agenda {
     }
 
     /// Gives the clusters that the hint names, or `None` if it is of no use.
-    pub fn hint(&mut self, hint: &Hint, now: Now) -> Option<Vec<ClusterName>> {
+    pub fn hint(&mut self, hint: &Hint) -> Option<Vec<ClusterName>> {
         let mut named = Vec::new();
         for (name, entry) in self.clusters.iter_mut().filter(|(_, it)| it.words.are_in(hint)) {
-            entry.is_hinted = true;
+            entry.hinted.get_or_insert(Moment::ZERO);
             named.push(name.clone());
         }
-        if named.is_empty() && hint.may_be_new && self.asked.is_none() {
-            let moment = self.budget.allows_at().max(now.moment);
-            self.budget.spend(moment);
-            self.asked = Some(moment);
-        }
         if named.is_empty() && hint.may_be_new {
+            self.asked.get_or_insert(Moment::ZERO);
             // Their passes may have read before the event, and the pass over all leaves them out.
             self.hint_the_busy();
         }
@@ -233,13 +258,15 @@ impl Agenda {
 
     /// Makes every cluster due, and gives their names.
     pub fn hurry(&mut self) -> Vec<ClusterName> {
-        self.asked = Some(Moment::ZERO);
+        (self.asked, self.budget) = (Some(Moment::ZERO), hints_for_a_region());
         self.hint_the_busy();
         self.clusters.keys().cloned().collect()
     }
 
     fn hint_the_busy(&mut self) {
-        self.clusters.values_mut().for_each(|it| it.is_hinted |= it.busy.is_some());
+        for entry in self.clusters.values_mut().filter(|entry| entry.busy.is_some()) {
+            entry.hinted.get_or_insert(Moment::ZERO);
+        }
     }
 }
 
@@ -247,8 +274,8 @@ impl Entry {
     fn new() -> Self {
         Self {
             busy: None,
-            is_hinted: false,
-            budget: HINTS_PER_CLUSTER,
+            hinted: None,
+            budget: hints_for_a_cluster(),
             due: None,
             backoff: Backoff::default(),
             words: Words::default(),
@@ -259,8 +286,7 @@ impl Entry {
     }
 
     fn pass_due(&self) -> Option<Moment> {
-        let hinted = self.is_hinted.then(|| self.budget.allows_at());
-        hinted.into_iter().chain(self.due).min().filter(|_| self.busy.is_none())
+        self.hinted.into_iter().chain(self.due).min().filter(|_| self.busy.is_none())
     }
 
     fn expiry_due(&self, of_the_files: &BTreeSet<Timestamp>, now: Now) -> Option<Moment> {
@@ -276,7 +302,7 @@ impl Entry {
     }
 
     fn begin(&mut self, now: Now) {
-        (self.busy, self.is_hinted, self.due) = (Some(now), false, None);
+        (self.busy, self.hinted, self.due) = (Some(now), None, None);
     }
 
     fn end(&mut self, again: Option<Moment>) {

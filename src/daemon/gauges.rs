@@ -59,7 +59,7 @@ pub fn of(state: &DaemonState) -> Vec<Gauge> {
         Gauge::one("leader", "1 if this process makes passes, 0 on standby.", state.leading),
         Gauge::one("dry_run", "1 if this process only observes.", state.dry_run),
         Gauge::one("interval_seconds", "The pause between passes.", interval),
-        Gauge::one("config_valid", "0 while the files are refused.", loaded.is_current()),
+        Gauge::one("config_valid", "0 while the files are refused.", loaded.is_current),
         Gauge::one(
             "last_success_timestamp_seconds",
             "Every account and region has had a pass without errors since then; 0 for never.",
@@ -154,8 +154,7 @@ fn by_kind(report: &Report, value: fn(&Tally) -> Option<usize>) -> Vec<(Labels, 
     let series = classes.flat_map(|class @ (kind, is_managed)| {
         let sums = per_cluster(report, |cluster| {
             let pools = cluster.state.as_ref()?.tallies.iter();
-            let pools =
-                pools.filter(|(name, it)| (PoolKind::of(name.as_str()), it.is_managed) == class);
+            let pools = pools.filter(|(name, it)| (name.kind(), it.is_managed) == class);
             pools.filter_map(|(_, tally)| value(tally)).reduce(|a, b| a + b)
         });
         let more = [("kind", kind.to_string()), ("managed", is_managed.to_string())];

@@ -13,6 +13,7 @@ use super::news::News;
 use super::reload::LoadedConfig;
 use super::standing::Standing;
 use crate::model::{AccountId, ClusterName, Finding, Findings, Region, Target};
+use crate::plan::planners::Converge;
 use crate::reconcile::{self, Options};
 use crate::report::{ClusterReport, RegionReport, Report};
 
@@ -69,7 +70,7 @@ impl Ledger {
     /// The options of a pass under the present configuration.
     pub fn options(&self) -> Options {
         let mut options = self.options.clone();
-        options.intent.goal = self.loaded.goal();
+        options.intent.planner = Arc::new(Converge { is_outdated: !self.loaded.is_current });
         options
     }
 
@@ -77,10 +78,20 @@ impl Ledger {
         if Arc::ptr_eq(&self.loaded, loaded) {
             return;
         }
-        let are_rules_new = self.loaded.config.digest != loaded.config.digest;
-        self.entries.values_mut().for_each(|it| it.reloaded(are_rules_new));
+        let edited = self.loaded.config.rules_that_differ(&loaded.config);
+        self.entries.values_mut().for_each(|it| it.reloaded(edited.as_deref()));
         (self.loaded, self.listing.fresh, self.whole) = (loaded.clone(), false, false);
         self.dirty = true;
+    }
+
+    /// The clusters of a target that cannot wait for the timer. `None` if all must be listed afresh.
+    pub fn needing_a_pass(&mut self, target: &Target) -> Option<BTreeSet<ClusterName>> {
+        self.entries.get_mut(&key(target))?.needing_a_pass()
+    }
+
+    /// A cluster's pass was under way when the gate closed, so its report does not count.
+    pub fn cut_short(&mut self, target: &Target, cluster: &ClusterName) {
+        self.update(target, |it| it.cut_short(cluster));
     }
 
     /// A standby knows nothing of the fleet, and must not export what it once knew.
@@ -177,7 +188,8 @@ impl Ledger {
         let mut report = Report::join(regions);
         if whole && report.regions.iter().all(|region| region.listed.is_some()) {
             self.unmatched =
-                reconcile::unmatched(&self.loaded.config, &self.options(), &report.regions, true);
+                reconcile::unmatched(&self.loaded.config, &self.options(), &report.regions, true)
+                    .findings();
         }
         for findings in [&self.unmatched, &self.listing.findings, &self.loaded.findings] {
             report.findings.extend(findings.clone());

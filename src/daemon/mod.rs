@@ -41,11 +41,11 @@ use tracing_appender::non_blocking::ErrorCounter;
 pub use agenda::Now;
 pub use hint::Hint;
 pub use lease::LeaseSettings;
-pub use watch::{Host, Notice, Prompt, watch};
+pub use watch::{Host, Notice, Prompt, Watch, watch};
 
 use crate::aws::QueueUrl;
 use crate::config::{Config, Diagnostics};
-use crate::plan::Goal;
+use crate::plan::planners::Converge;
 use crate::reconcile::{Fleet, Options};
 use gate::Gate;
 use health::Health;
@@ -129,6 +129,8 @@ pub async fn run(settings: Settings) -> Result<(), StartError> {
         queue,
         ledger: ledger.into(),
         memories: RefCell::default(),
+        watches: RefCell::default(),
+        began: Instant::now(),
     };
     let mut work = Box::pin(work(&daemon));
     tokio::select! {
@@ -181,7 +183,7 @@ async fn repair_undisturbed(daemon: &Daemon<'_>, config: &Config, mut options: O
     warn!(
         "the configuration keeps changing, so one pass repairs under the latest without removing"
     );
-    options.intent.goal = Goal::LastGood;
+    options.intent.planner = Arc::new(Converge { is_outdated: true });
     let began = Instant::now();
     daemon.gate.wedge(true);
     daemon

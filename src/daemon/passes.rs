@@ -5,6 +5,7 @@ use std::collections::BTreeMap;
 use std::future::pending;
 use std::pin::pin;
 use std::rc::Rc;
+use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use futures::StreamExt;
@@ -20,12 +21,13 @@ use super::hint::Hint;
 use super::ledger::Ledger;
 use super::metrics::{EventResult, Metrics};
 use super::schedule::Backoff;
-use super::watch::{Host, Notice, Prompt, watch};
+use super::watch::{Host, Notice, Prompt, Watch, watch};
 use super::{TICK, events};
 use crate::aws::QueueUrl;
 use crate::config::Config;
-use crate::model::Target;
-use crate::plan::{Goal, Memory};
+use crate::model::{Findings, Target};
+use crate::plan::Memory;
+use crate::plan::planners::Expire;
 use crate::reconcile::{Context, Fleet, Options};
 use crate::report::RegionReport;
 
@@ -40,6 +42,9 @@ pub struct Daemon<'a> {
     pub queue: Option<QueueUrl>,
     pub ledger: RefCell<Ledger>,
     pub memories: RefCell<BTreeMap<Target, Rc<Memory>>>,
+    /// A target that has none here starts with a pass over all its clusters.
+    pub watches: RefCell<BTreeMap<Target, Rc<Watch>>>,
+    pub began: Instant,
 }
 
 struct Watched {
@@ -50,28 +55,21 @@ struct Watched {
 impl Daemon<'_> {
     pub async fn run(&self, config: &Config, options: &Options, goes_on: impl Fn() -> bool) {
         let Self { fleet, gate, ledger, .. } = self;
-        // It starts with a pass over everything, under rules that may have changed.
-        gate.take_hurry();
-        self.memories.borrow().values().for_each(|memory| memory.forget_refusals());
+        self.resume(config);
         let watched = RefCell::new(BTreeMap::<Target, Watched>::new());
         let start = |target: &Target| {
             let (prompts, receiver) = mpsc::unbounded();
             let memory = self.memories.borrow_mut().entry(target.clone()).or_default().clone();
-            let host = Live {
-                daemon: self,
-                config,
-                options,
-                target: target.clone(),
-                began: Instant::now(),
-            };
-            let (running, abort) =
-                abortable(async move { watch(&host, config, &memory, receiver).await });
+            let new = || Rc::new(Watch::new(config, memory));
+            let known = self.watches.borrow_mut().entry(target.clone()).or_insert_with(new).clone();
+            let host = Live { daemon: self, config, options, target: target.clone() };
+            let (running, abort) = abortable(async move { watch(&host, &known, receiver).await });
             watched.borrow_mut().insert(target.clone(), Watched { prompts, abort });
             running
         };
         let list = async |pause| {
             sleep(pause).await;
-            fleet.targets(config, options).await
+            fleet.targets(config, options).await.map_err(Findings::from)
         };
         let mut running = FuturesUnordered::new();
         {
@@ -84,6 +82,8 @@ impl Daemon<'_> {
             });
             let (mut listing, mut backoff) = (Box::pin(list(Duration::ZERO)), Backoff::default());
             let mut ticks = interval(TICK);
+            // Until the targets are listed, a hint would find nobody to take it.
+            let mut has_listed = false;
             while gate.is_open() && goes_on() {
                 tokio::select! {
                     biased;
@@ -100,6 +100,8 @@ impl Daemon<'_> {
                         for (_, it) in watched.borrow_mut().extract_if(.., |it, _| !targets.contains(it)) {
                             it.abort.abort();
                         }
+                        self.watches.borrow_mut().retain(|it, _| targets.contains(it));
+                        has_listed = true;
                         let new = targets.iter().filter(|it| !watched.borrow().contains_key(it));
                         running.extend(new.map(start));
                         let pause = if listed.is_ok() {
@@ -113,12 +115,22 @@ impl Daemon<'_> {
                         ledger.borrow_mut().targets_listed(listed);
                     }
                     Some(_) = running.next() => {}
-                    never = &mut events => match never {},
+                    never = &mut events, if has_listed => match never {},
                 }
             }
         }
         watched.take();
         let _ = timeout(GRACE, running.count()).await;
+    }
+
+    /// Keeps the watches that can go on from where they were, and tells each which clusters to look at.
+    fn resume(&self, config: &Config) {
+        let is_hurried = self.gate.take_hurry();
+        self.memories.borrow().values().for_each(|memory| memory.forget_refusals());
+        self.watches.borrow_mut().retain(|target, watch| {
+            let touched = self.ledger.borrow_mut().needing_a_pass(target).filter(|_| !is_hurried);
+            touched.map(|touched| watch.resume(config, &touched)).is_some()
+        });
     }
 
     fn pass_on(&self, hint: Option<Hint>, watched: &BTreeMap<Target, Watched>) {
@@ -138,12 +150,11 @@ struct Live<'a> {
     config: &'a Config,
     options: &'a Options,
     target: Target,
-    began: Instant,
 }
 
 impl Host for Live<'_> {
     fn now(&self) -> Now {
-        Now { moment: self.began.elapsed(), time: Timestamp::now() }
+        Now { moment: self.daemon.began.elapsed(), time: Timestamp::now() }
     }
 
     async fn sleep(&self, time: Duration) {
@@ -153,7 +164,7 @@ impl Host for Live<'_> {
     async fn pass(&self, only_expiries: bool, context: Context<'_>) -> RegionReport {
         let mut options = self.options.clone();
         if only_expiries {
-            options.intent.goal = Goal::Expiries;
+            options.intent.planner = Arc::new(Expire);
         }
         self.daemon.fleet.region(self.config, &self.target, &options, context).await
     }
@@ -165,7 +176,13 @@ impl Host for Live<'_> {
             Notice::Hinted(true) => metrics.event(EventResult::Used),
             Notice::Hinted(false) => metrics.event(EventResult::Ignored),
             // The errors of a pass that the gate has closed on are the daemon's own doing.
-            _ if !gate.is_open() => {}
+            Notice::Done(report) if !gate.is_open() => {
+                ledger.borrow_mut().cut_short(&self.target, &report.name)
+            }
+            Notice::Listed(_, selected) if !gate.is_open() => {
+                selected.iter().for_each(|name| ledger.borrow_mut().cut_short(&self.target, name))
+            }
+            Notice::Ended(..) if !gate.is_open() => {}
             Notice::Listed(listed, selected) => {
                 ledger.borrow_mut().clusters_listed(&self.target, listed, selected);
             }

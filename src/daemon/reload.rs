@@ -16,7 +16,6 @@ use super::health;
 use super::metrics::Metrics;
 use crate::config::{Config, Diagnostics, Sources, default_path};
 use crate::model::{Code, Finding, Findings};
-use crate::plan::Goal;
 
 /// Also the longest that a pass can go on writing after an edit.
 const POLL: Duration = Duration::from_millis(500);
@@ -33,17 +32,8 @@ pub struct LoadedConfig {
     pub config: Arc<Config>,
     /// Its warnings, and the errors of the files that failed to replace it.
     pub findings: Findings,
-}
-
-impl LoadedConfig {
     /// Whether `config` is what the files say now.
-    pub fn is_current(&self) -> bool {
-        self.findings.errors.is_empty()
-    }
-
-    pub fn goal(&self) -> Goal {
-        if self.is_current() { Goal::Declared } else { Goal::LastGood }
-    }
+    pub is_current: bool,
 }
 
 type Contents = Result<Sources, Findings>;
@@ -71,8 +61,11 @@ impl Reloader {
         let paths = if paths.is_empty() { vec![default_path()?] } else { paths };
         let sources = Sources::read(&paths)?;
         let (config, warnings) = sources.parse()?;
-        let loaded =
-            Arc::new(LoadedConfig { config: Arc::new(config), findings: warnings.findings() });
+        let loaded = Arc::new(LoadedConfig {
+            config: Arc::new(config),
+            findings: warnings.findings(),
+            is_current: true,
+        });
         Ok(Self { paths, seen: Ok(sources), edit: None, loaded, metrics })
     }
 
@@ -130,7 +123,7 @@ impl Reloader {
 
     /// Whether the files say what is in force, though their bytes may have changed.
     fn mean_the_same(&self) -> bool {
-        self.loaded.is_current()
+        self.loaded.is_current
             && self.parse().is_ok_and(|(config, _)| config.digest == self.loaded.config.digest)
     }
 
@@ -140,8 +133,12 @@ impl Reloader {
             Ok((config, findings)) => {
                 info!(rules = config.rules.len(), config = config.digest, "configuration reloaded");
                 self.metrics.reloaded(true);
-                if !self.loaded.is_current() || config.digest != self.loaded.config.digest {
-                    self.loaded = Arc::new(LoadedConfig { config: config.into(), findings });
+                if !self.loaded.is_current || config.digest != self.loaded.config.digest {
+                    self.loaded = Arc::new(LoadedConfig {
+                        config: config.into(),
+                        findings,
+                        is_current: true,
+                    });
                 }
             }
             Err(findings) => self.refuse(findings.errors),
@@ -163,8 +160,7 @@ impl Reloader {
         if old != new {
             let message = format!("`owner` changed from {old} to {new}, which needs a restart");
             return Err(Findings::error(Finding::new(Code::ConfigInvalid, message).fix(format!(
-                "change it back, or restart; {old}'s rules stay until `nodegate release` runs \
-                 under that name"
+                "change it back; to rename the owner, stop the daemon, and run `nodegate release --to {new}` with the old configuration"
             ))));
         }
         Ok((config, warnings.findings()))
@@ -175,7 +171,11 @@ impl Reloader {
         self.metrics.reloaded(false);
         if errors != self.loaded.findings.errors {
             let findings = Findings { errors, ..self.loaded.findings.clone() };
-            self.loaded = Arc::new(LoadedConfig { config: self.loaded.config.clone(), findings });
+            self.loaded = Arc::new(LoadedConfig {
+                config: self.loaded.config.clone(),
+                findings,
+                is_current: false,
+            });
         }
     }
 }

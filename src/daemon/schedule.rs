@@ -1,6 +1,14 @@
 //! Pauses after failures, and limits on how often something may happen.
 
+use std::num::NonZeroU32;
 use std::time::Duration;
+
+use backon::{BackoffBuilder, ExponentialBackoff, ExponentialBuilder};
+use governor::clock::{Clock, FakeRelativeClock};
+use governor::middleware::NoOpMiddleware;
+use governor::nanos::Nanos;
+use governor::state::{InMemoryState, NotKeyed};
+use governor::{Quota, RateLimiter};
 
 /// Short, so that one lost call does not leave an expired rule open for a long interval.
 const FIRST_RETRY: Duration = Duration::from_secs(5);
@@ -10,44 +18,46 @@ const LONGEST_RETRY: Duration = Duration::from_mins(5);
 /// A moment on a clock that never goes back, as the time since its start.
 pub type Moment = Duration;
 
-/// Counts failures in a row.
+/// The pauses after failures in a row.
 #[derive(Debug, Default)]
-pub struct Backoff(u32);
+pub struct Backoff(Option<ExponentialBackoff>);
 
 impl Backoff {
     pub fn reset(&mut self) {
-        self.0 = 0;
+        self.0 = None;
     }
 
     /// The pause after one more failure.
     pub fn failed(&mut self, interval: Duration) -> Duration {
-        self.0 = self.0.saturating_add(1);
-        let doubled = FIRST_RETRY.min(interval).saturating_mul(1 << self.0.min(31));
-        // Between half and all of it, so that those which failed together come back apart.
-        doubled.min(LONGEST_RETRY.max(interval)).mul_f64(0.5 + fastrand::f64() / 2.0)
+        let longest = LONGEST_RETRY.max(interval);
+        // Jitter makes a pause up to twice as long, so that those which failed together come back apart.
+        let pauses = || {
+            ExponentialBuilder::new()
+                .with_min_delay(FIRST_RETRY.min(interval))
+                .with_max_delay(longest / 2)
+                .with_jitter()
+                .with_jitter_seed(fastrand::u64(..))
+                .without_max_times()
+                .build()
+        };
+        self.0.get_or_insert_with(pauses).next().unwrap_or(longest)
     }
 }
 
-/// Allows a few at once, and after those one in each period.
-#[derive(Debug)]
-pub struct Budget {
-    burst: u32,
-    period: Duration,
-    /// When all that has been spent is earned again.
-    full_at: Moment,
-}
+/// Allows a few at once, and after those one in each period. Its clock moves only when it is told the time.
+pub struct Budget(RateLimiter<NotKeyed, InMemoryState, FakeRelativeClock, NoOpMiddleware<Nanos>>);
 
 impl Budget {
-    pub const fn new(burst: u32, period: Duration) -> Self {
-        Self { burst, period, full_at: Moment::ZERO }
+    pub fn new(burst: NonZeroU32, period: Duration) -> Self {
+        let quota = Quota::with_period(period).expect("the period is not zero").allow_burst(burst);
+        Self(RateLimiter::direct_with_clock(quota, FakeRelativeClock::default()))
     }
 
-    pub fn allows_at(&self) -> Moment {
-        self.full_at.saturating_sub(self.period * (self.burst - 1))
-    }
-
-    pub fn spend(&mut self, now: Moment) {
-        self.full_at = self.full_at.max(now) + self.period;
+    /// The error says when it will allow one more.
+    pub fn spend(&self, now: Moment) -> Result<(), Moment> {
+        let clock = self.0.clock();
+        clock.advance(now.saturating_sub(clock.now().into()));
+        self.0.check().map_err(|refusal| refusal.earliest_possible().into())
     }
 }
 
@@ -78,11 +88,9 @@ mod tests {
 
     #[test]
     fn a_budget_allows_its_burst_and_then_its_rate() {
-        let mut budget = Budget::new(3, Duration::from_secs(10));
-        let allowed = (100..135).filter(|second| {
-            let now = Moment::from_secs(*second);
-            (budget.allows_at() <= now).then(|| budget.spend(now)).is_some()
-        });
+        let budget = Budget::new(NonZeroU32::new(3).unwrap(), Duration::from_secs(10));
+        let allowed = (100..135).filter(|second| budget.spend(Moment::from_secs(*second)).is_ok());
         assert_eq!(allowed.collect::<Vec<_>>(), [100, 101, 102, 110, 120, 130]);
+        assert_eq!(budget.spend(Moment::from_secs(135)), Err(Moment::from_secs(140)));
     }
 }

@@ -6,6 +6,7 @@ use std::time::{Duration, Instant};
 use jiff::Timestamp;
 
 use super::fights::Fights;
+use crate::config::Rule;
 use crate::model::{ClusterName, Findings, Target};
 use crate::report::{ClusterReport, RegionReport};
 
@@ -51,15 +52,36 @@ impl Standing {
         }
     }
 
-    /// `are_rules_new` ends every fight: writing a rule again after an edit is none.
-    pub fn reloaded(&mut self, are_rules_new: bool) {
-        self.listing.is_fresh = false;
-        for cluster in self.clusters.values_mut() {
-            cluster.record.is_fresh = false;
-            if are_rules_new {
-                cluster.fights = Fights::default();
+    /// `edited` has the rules that changed, or is `None` if a setting did.
+    pub fn reloaded(&mut self, edited: Option<&[&Rule]>) {
+        self.listing.is_fresh &= edited.is_some();
+        for (name, cluster) in &mut self.clusters {
+            if edited.is_none_or(|rules| {
+                rules.iter().any(|rule| rule.scope.admits_cluster(&self.target, name))
+            }) {
+                // Writing a rule again after an edit is no fight.
+                (cluster.record.is_fresh, cluster.fights) = (false, Fights::default());
             }
         }
+    }
+
+    pub fn cut_short(&mut self, name: &ClusterName) {
+        match self.clusters.get_mut(name) {
+            Some(cluster) => cluster.record.is_fresh = false,
+            None => self.listing.is_fresh = false,
+        }
+    }
+
+    /// Those that have not been tried under the present configuration, and those with a hold or an
+    /// error, which an edit of another cluster's rule may have settled.
+    pub fn needing_a_pass(&mut self) -> Option<BTreeSet<ClusterName>> {
+        for cluster in self.clusters.values_mut() {
+            cluster.record.is_fresh &=
+                cluster.report.as_ref().is_some_and(|it| it.findings.is_ok());
+        }
+        let stale = self.clusters.iter().filter(|(_, cluster)| !cluster.record.is_fresh);
+        (self.listing.is_fresh && self.listed.is_some())
+            .then(|| stale.map(|(name, _)| name.clone()).collect())
     }
 
     pub fn listed(&mut self, listed: &[ClusterName], selected: &BTreeSet<ClusterName>) {
@@ -123,6 +145,7 @@ impl Standing {
             listed: self.listed.clone(),
             clusters,
             findings,
+            failure: None,
         }
     }
 }

@@ -3,6 +3,7 @@
 use std::cell::RefCell;
 use std::collections::BTreeSet;
 use std::pin::pin;
+use std::rc::Rc;
 use std::time::Duration;
 
 use futures::channel::mpsc;
@@ -46,19 +47,33 @@ pub enum Notice<'a> {
     Hinted(bool),
 }
 
+/// What is known of one target. It outlasts a reload.
+pub struct Watch {
+    agenda: RefCell<Agenda>,
+    cache: EksCache,
+    memory: Rc<Memory>,
+}
+
+impl Watch {
+    /// A pass over everything is due at once.
+    pub fn new(config: &Config, memory: Rc<Memory>) -> Self {
+        Self { agenda: Agenda::new(config).into(), cache: EksCache::default(), memory }
+    }
+
+    /// After an edit of some rules, only the `touched` clusters are due at once.
+    pub fn resume(&self, config: &Config, touched: &BTreeSet<ClusterName>) {
+        self.agenda.borrow_mut().resume(config, touched);
+        touched.iter().for_each(|name| self.cache.outdate(name));
+    }
+}
+
 /// Runs until the prompts end, and then until the passes under way have.
-pub async fn watch(
-    host: &impl Host,
-    config: &Config,
-    memory: &Memory,
-    prompts: impl Stream<Item = Prompt>,
-) {
-    let (agenda, cache) = (RefCell::new(Agenda::new(config)), EksCache::default());
+pub async fn watch(host: &impl Host, known: &Watch, prompts: impl Stream<Item = Prompt>) {
+    let Watch { agenda, cache, memory } = known;
     let (wake, mut woken) = mpsc::unbounded();
     let pass = async |errand| {
-        let (follower, began) =
-            (Run { host, agenda: &agenda, errand, wake: &wake }, host.now().moment);
-        let context = Context { cache: &cache, memory, follower: &follower };
+        let (follower, began) = (Run { host, agenda, errand, wake: &wake }, host.now().moment);
+        let context = Context { cache, memory, follower: &follower };
         let report = Box::pin(host.pass(follower.is_for_expiries(), context)).await;
         agenda.borrow_mut().ended(&follower.errand, &report, host.now());
         follower.tell(Notice::Ended(&report, host.now().moment.saturating_sub(began)));
@@ -66,7 +81,7 @@ pub async fn watch(
     let prompted = |prompt| {
         let outdated = match prompt {
             Prompt::Hint(hint) => {
-                let named = agenda.borrow_mut().hint(&hint, host.now());
+                let named = agenda.borrow_mut().hint(&hint);
                 host.tell(Notice::Hinted(named.is_some()));
                 named.filter(|_| hint.is_from_eks).unwrap_or_default()
             }

@@ -12,7 +12,7 @@ pub use check::{Check, CheckResult};
 use crate::aws::iam::Document;
 use crate::aws::{Api, Cloud, QueueUrl, Session};
 use crate::config::Config;
-use crate::model::{Code, Findings, Target};
+use crate::model::{Findings, Owner, Target};
 use crate::reconcile::{Fleet, Options};
 use crate::report::status::{Cluster, Overview};
 use crate::report::{RegionReport, Report};
@@ -43,6 +43,8 @@ pub struct Doctor<'a> {
     /// What `iam-policy` prints. A write that it lacks is not needed, so not tried.
     pub policy: &'a Document,
     pub queue: Option<&'a QueueUrl>,
+    /// The owner that `release --to` is to hand the rules to.
+    pub new_owner: Option<&'a Owner>,
 }
 
 impl Doctor<'_> {
@@ -56,15 +58,12 @@ impl Doctor<'_> {
 
         let overview = Overview::of(self.config, survey, jiff::Timestamp::now());
         let mut findings = overview.findings;
-        let failures = check::findings(&checks);
-        if failures.iter().any(|it| it.code == Code::AccessDenied) {
-            // The checks say the same, with the resource and the statement.
-            let is_checked = |message: &str| {
-                checks.iter().any(|it| it.has_failed() && message.contains(it.action))
-            };
-            findings.errors.retain(|it| it.code != Code::AccessDenied || !is_checked(&it.message));
-        }
-        findings.errors.extend(failures);
+        // A check that fails says the same as the survey's call, with the resource and the statement.
+        let failed_checks = || checks.iter().filter(|check| check.has_failed());
+        findings.errors.retain(|error| {
+            !failed_checks().any(|check| Some(check.action) == error.denied_action)
+        });
+        findings.errors.extend(check::findings(&checks));
         Ok(Diagnosis {
             ok: findings.is_ok(),
             identity: session.arn().into(),

@@ -8,7 +8,8 @@ use super::{Check, Doctor};
 use crate::aws::iam::Statement;
 use crate::aws::{Api, DRY_RUN_IGNORED, DryRun, Regional};
 use crate::model::{
-    ClaimKey, Direction, Existence, GroupId, GroupKind, NewGroup, PoolKind, Snapshot, Tags, tag,
+    ClaimKey, Direction, Existence, GroupId, GroupKind, NewGroup, Owner, PoolKind, Snapshot,
+    Source, Tags, tag,
 };
 use crate::place::Situation;
 use crate::topology::attachable;
@@ -26,7 +27,9 @@ impl Doctor<'_> {
             return Vec::new();
         }
         let Trials { writes, lacking } =
-            Situation::with(self.config, snapshot, Timestamp::now(), Trials::of);
+            Situation::with(self.config, snapshot, Timestamp::now(), |situation| {
+                Trials::of(situation, self.new_owner)
+            });
         let lacking = lacking.into_iter().filter(|(api, _)| self.policy.has(*api));
         let name = &snapshot.cluster.name;
         let mut checks: Vec<_> = lacking
@@ -64,6 +67,12 @@ impl Doctor<'_> {
             DryRun::SetDescription(group, _)
             | DryRun::Revoke(group, _)
             | DryRun::DeleteGroup(group) => vec![on_group(group)],
+            DryRun::SetClaim(_, key)
+                if *key
+                    != ClaimKey::new(&self.config.owner, key.source(), &snapshot.cluster.name) =>
+            {
+                vec![self.policy.named("ClaimForNewOwner")]
+            }
             DryRun::SetClaim(..) | DryRun::DeleteClaim(..) => vec![on(api, rule)],
             DryRun::CreateGroup(_) => vec![
                 on(api, "vpc"),
@@ -73,8 +82,7 @@ impl Doctor<'_> {
             DryRun::SetGroups(interface) => {
                 let node = snapshot.seen_machines().find(|it| Some(&it.id) == interface.instance());
                 let pool = node.and_then(|it| it.pool_in(&snapshot.cluster.name));
-                let is_managed =
-                    pool.is_none_or(|it| PoolKind::of(it.as_str()) == PoolKind::Managed);
+                let is_managed = pool.is_none_or(|it| it.kind() == PoolKind::Managed);
                 let key = if is_managed { tag::EKS_CLUSTER } else { tag::EKS_OWNED };
                 let tags = [(key, snapshot.cluster.name.as_str())].into_iter().collect();
                 vec![
@@ -99,15 +107,15 @@ fn resource(write: &DryRun) -> String {
 }
 
 impl Trials {
-    fn of(situation: Situation<'_>) -> Self {
+    fn of(situation: Situation<'_>, new_owner: Option<&Owner>) -> Self {
         let mut trials = Self::default();
-        let claim = ClaimKey::new(&situation.config.owner, &situation.snapshot.cluster.name);
-        trials.rules(situation, &claim);
+        trials.rules(situation, new_owner);
         trials.attachments(situation);
         trials
     }
 
-    fn rules(&mut self, situation: Situation<'_>, claim: &ClaimKey) {
+    fn rules(&mut self, situation: Situation<'_>, new_owner: Option<&Owner>) {
+        let claim = situation.key(Source::NodeRules);
         let Situation { config, snapshot, topology, .. } = situation;
         let is_named = |id: &GroupId| {
             config
@@ -143,10 +151,13 @@ impl Trials {
             .flat_map(|(_, group)| group.rules.iter())
             .find_map(|it| it.id.clone())
         {
-            Some(rule) => self.writes.extend([
-                DryRun::SetClaim(rule.clone(), claim.clone()),
-                DryRun::DeleteClaim(rule, claim.clone()),
-            ]),
+            Some(rule) => {
+                let theirs = new_owner
+                    .map(|owner| ClaimKey::new(owner, Source::NodeRules, &snapshot.cluster.name));
+                let keys = [claim.clone()].into_iter().chain(theirs);
+                self.writes.extend(keys.map(|key| DryRun::SetClaim(rule.clone(), key)));
+                self.writes.push(DryRun::DeleteClaim(rule, claim.clone()));
+            }
             None => {
                 self.lacking.extend([Api::CreateTags, Api::DeleteTags].map(|api| (api, "rule")));
             }
@@ -160,8 +171,8 @@ impl Trials {
         });
         self.one(new.map(DryRun::CreateGroup), Api::CreateSecurityGroup, "node group to attach to");
 
-        let primaries = pools().filter_map(|(name, pool)| {
-            Some((pool.kind, snapshot.nodes_of(name)?.into_iter().find_map(|it| it.primary())?))
+        let primaries = pools().filter_map(|(name, _)| {
+            Some((name.kind(), snapshot.nodes_of(name)?.into_iter().find_map(|it| it.primary())?))
         });
         let of_each_kind: BTreeMap<_, _> = primaries.collect();
         if of_each_kind.is_empty() {

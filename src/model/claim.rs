@@ -1,4 +1,4 @@
-//! Claims: the tags on a rule that say which owners want it. They are nodegate's only state.
+//! Claims: the tags on a rule that say who wants it, and until when. They are nodegate's only state.
 
 use std::fmt;
 use std::sync::Arc;
@@ -8,63 +8,108 @@ use jiff::Timestamp;
 use super::{ClusterName, Owner, Tags, text};
 
 const PREFIX: &str = "nodegate/";
-/// Before the cluster, in a second key. No cluster's name has a `/`.
-const SECOND: &str = "grant/";
 /// EC2's limit on the length of a tag's key.
 const MAX_KEY: usize = 128;
 
-/// The tag key under which one owner claims rules for one cluster.
+/// One origin of an owner's rules. Each has a claim key of its own, so a rule's tags say where it came
+/// from, and each source can give a rule up without regard to the others.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Source {
+    /// Rules with `node_group`.
+    NodeRules,
+    /// Rules with `security_group`.
+    GroupRules,
+    /// `nodegate grant`.
+    Grants,
+}
+
+impl Source {
+    pub const ALL: [Self; 3] = [Self::NodeRules, Self::GroupRules, Self::Grants];
+
+    /// What stands between the owner and the cluster in a key. No cluster's name has a `/`.
+    fn in_key(self) -> &'static str {
+        match self {
+            Self::NodeRules => "",
+            Self::GroupRules => "group/",
+            Self::Grants => "grant/",
+        }
+    }
+}
+
+/// The tag key under which one source of one owner claims rules for one cluster.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub struct ClaimKey(Arc<str>);
+pub struct ClaimKey {
+    text: Arc<str>,
+    source: Source,
+}
 
 impl ClaimKey {
-    pub fn new(owner: &Owner, cluster: &ClusterName) -> Self {
-        Self::fitted(&format!("{PREFIX}{owner}/{cluster}"))
-    }
-
-    /// Holds a grant on a rule that is declared too, so that each can end without the other.
-    pub fn second(owner: &Owner, cluster: &ClusterName) -> Self {
-        Self::fitted(&format!("{PREFIX}{owner}/{SECOND}{cluster}"))
-    }
-
-    fn fitted(key: &str) -> Self {
+    /// A key that is too long for EC2 is cut, and ends in a hash of the whole.
+    pub fn new(owner: &Owner, source: Source, cluster: &ClusterName) -> Self {
+        let key = format!("{PREFIX}{owner}/{}{cluster}", source.in_key());
         if key.chars().count() <= MAX_KEY {
-            return Self(key.into());
+            return Self { text: key.into(), source };
         }
-        let hash = text::fingerprint(key);
+        let hash = text::fingerprint(&key);
         let kept: String = key.chars().take(MAX_KEY - hash.len() - 1).collect();
-        Self(format!("{kept}-{hash}").into())
-    }
-
-    /// The owner and cluster in a tag's key, if it is a claim's. Of a key that was cut, this gives
-    /// the cut name, from which [`ClaimKey::new`] makes the same key again.
-    pub fn split(key: &str) -> Option<(&str, &str)> {
-        let (owner, cluster) = key.strip_prefix(PREFIX)?.split_once('/')?;
-        Some((owner, cluster.strip_prefix(SECOND).unwrap_or(cluster)))
+        Self { text: format!("{kept}-{hash}").into(), source }
     }
 
     pub fn as_str(&self) -> &str {
-        &self.0
+        &self.text
+    }
+
+    pub fn source(&self) -> Source {
+        self.source
     }
 }
 
 impl fmt::Display for ClaimKey {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(&self.0)
+        f.write_str(&self.text)
+    }
+}
+
+/// What a claim's key says.
+#[derive(Clone, Copy, Debug)]
+pub struct Claimant<'a> {
+    pub key: &'a str,
+    pub owner: &'a str,
+    /// `None` for a source that only a later release knows.
+    pub source: Option<Source>,
+    /// If the key was cut, so is this. [`ClaimKey::new`] makes the same key from it again.
+    pub cluster: &'a str,
+}
+
+impl<'a> Claimant<'a> {
+    /// `None` for a tag that is no claim.
+    fn of(key: &'a str) -> Option<Self> {
+        let (owner, rest) = key.strip_prefix(PREFIX)?.split_once('/')?;
+        let (middle, cluster) = rest.split_at(rest.rfind('/').map_or(0, |slash| slash + 1));
+        let source = Source::ALL.into_iter().find(|source| source.in_key() == middle);
+        Some(Self { key, owner, source, cluster })
+    }
+
+    pub fn is_for(&self, cluster: &ClusterName) -> bool {
+        let is_cut_key_for = |source| {
+            self.key.len() >= MAX_KEY
+                && ClaimKey::new(&Owner::new(self.owner), source, cluster).as_str() == self.key
+        };
+        self.cluster == cluster.as_str() || self.source.is_some_and(is_cut_key_for)
     }
 }
 
 /// What a claim's value says.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Claim {
-    Wanted,
-    /// Wanted until then, as a rule with `expires` is.
+    Permanent,
+    /// Of a rule with `expires`.
     Until(Timestamp),
-    /// The same, made by `grant`: it stands though no file declares it.
+    /// Made by `grant`: it stands until then, though no file declares it.
     Grant(Timestamp),
-    /// Its owner has left, but could not revoke the rule, because another still wanted it.
+    /// Given up, while another claim kept the rule.
     Released,
-    /// Written in a format that this release does not know. It is left alone.
+    /// Written in a format that this release does not know. It is left alone, and keeps its rule.
     Unknown,
 }
 
@@ -72,7 +117,7 @@ impl Claim {
     pub fn read(value: &str) -> Self {
         let time = |prefix| value.strip_prefix(prefix)?.parse().ok();
         match (value, time("until:"), time("grant:")) {
-            ("1", ..) => Self::Wanted,
+            ("1", ..) => Self::Permanent,
             ("0", ..) => Self::Released,
             (_, Some(time), _) => Self::Until(time),
             (_, _, Some(time)) => Self::Grant(time),
@@ -80,30 +125,47 @@ impl Claim {
         }
     }
 
+    /// The time that is written on it.
     pub fn end(self) -> Option<Timestamp> {
         if let Self::Until(time) | Self::Grant(time) = self { Some(time) } else { None }
     }
 
-    pub fn has_lapsed(self, now: Timestamp) -> bool {
+    pub fn is_grant(self) -> bool {
+        matches!(self, Self::Grant(_))
+    }
+
+    pub fn has_expired(self, now: Timestamp) -> bool {
         self.end().is_some_and(|time| time <= now)
     }
 
     /// Whether it keeps a rule open.
     pub fn stands(self, now: Timestamp) -> bool {
-        self != Self::Released && !self.has_lapsed(now)
+        self != Self::Released && !self.has_expired(now)
     }
 
-    /// Of two standing claims, the one that lasts longer; in a tie, this one.
+    pub fn outlasts(self, other: Self) -> bool {
+        let end = |claim: Self| match claim {
+            Self::Released => Timestamp::MIN,
+            _ => claim.end().unwrap_or(Timestamp::MAX),
+        };
+        end(self) > end(other)
+    }
+
+    /// In a tie, this one.
     pub fn or_longer(self, other: Self) -> Self {
-        let end = |it: Self| it.end().unwrap_or(Timestamp::MAX);
-        if end(other) > end(self) { other } else { self }
+        if other.outlasts(self) { other } else { self }
+    }
+
+    /// In a tie, this one.
+    pub fn or_shorter(self, other: Self) -> Self {
+        if self.outlasts(other) { other } else { self }
     }
 }
 
 impl fmt::Display for Claim {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
-            Self::Wanted => f.write_str("1"),
+            Self::Permanent => f.write_str("1"),
             Self::Until(time) => write!(f, "until:{time}"),
             Self::Grant(time) => write!(f, "grant:{time}"),
             Self::Released => f.write_str("0"),
@@ -113,10 +175,9 @@ impl fmt::Display for Claim {
 }
 
 impl Tags {
-    /// The claims among a rule's tags, each with its key.
-    pub fn claims(&self) -> impl Iterator<Item = (&str, Claim)> {
-        let claims = self.iter().filter(|(key, _)| ClaimKey::split(key).is_some());
-        claims.map(|(key, value)| (key, Claim::read(value)))
+    /// The claims among a rule's tags.
+    pub fn claims(&self) -> impl Iterator<Item = (Claimant<'_>, Claim)> {
+        self.iter().filter_map(|(key, value)| Some((Claimant::of(key)?, Claim::read(value))))
     }
 
     /// As it is written, whether or not its time has passed.
@@ -125,39 +186,24 @@ impl Tags {
     }
 }
 
-/// All the claims on a rule, as one claimant sees them at one moment.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub struct Claims {
-    /// One that has lapsed reads as released.
-    pub ours: Option<Claim>,
-    /// Some nodegate has a claim on it, of any value.
-    pub any: bool,
-    /// Another claimant's claim stands.
-    pub others_want_it: bool,
-    /// No claim stands, and at least one ran out.
-    pub has_lapsed: bool,
-}
+#[cfg(test)]
+mod tests {
+    use super::*;
 
-impl Claims {
-    /// `is_void` picks the keys of others' claims that count for nothing.
-    pub fn read(
-        tags: &Tags,
-        ours: &ClaimKey,
-        now: Timestamp,
-        is_void: impl Fn(&str) -> bool,
-    ) -> Self {
-        let mut claims = Self::default();
-        for (key, claim) in tags.claims() {
-            claims.any = true;
-            claims.has_lapsed |= claim.has_lapsed(now);
-            if key == ours.as_str() {
-                claims.ours = Some(if claim.stands(now) { claim } else { Claim::Released });
-            } else {
-                claims.others_want_it |= claim.stands(now) && !is_void(key);
+    #[test]
+    fn a_key_tells_its_owner_source_and_cluster_even_when_it_is_cut() {
+        let (owner, other) = (Owner::new("o".repeat(32)), ClusterName::new("c".repeat(99)));
+        for cluster in ["prod", "group", "grant", &"c".repeat(100)].map(ClusterName::new) {
+            for source in Source::ALL {
+                let key = ClaimKey::new(&owner, source, &cluster);
+                let claimant = Claimant::of(key.as_str()).unwrap();
+                assert!(key.as_str().len() <= MAX_KEY);
+                assert_eq!((claimant.owner, claimant.source), (owner.as_str(), Some(source)));
+                assert!(claimant.is_for(&cluster) && !claimant.is_for(&other), "{key}");
+                assert_eq!(ClaimKey::new(&owner, source, &ClusterName::new(claimant.cluster)), key);
             }
         }
-        claims.has_lapsed &=
-            !claims.others_want_it && claims.ours.is_none_or(|it| it == Claim::Released);
-        claims
+        let later = Claimant::of("nodegate/platform/team/payments/prod").unwrap();
+        assert_eq!((later.source, later.cluster), (None, "prod"));
     }
 }

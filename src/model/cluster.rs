@@ -28,7 +28,7 @@ impl Phase {
         }
     }
 
-    pub fn is_leaving(self) -> bool {
+    pub fn is_being_deleted(self) -> bool {
         matches!(self, Self::Deleting | Self::DeleteFailed)
     }
 }
@@ -80,8 +80,6 @@ pub struct NodeGroup {
 pub struct RemoteAccess {
     /// The group that EKS makes for it, once it has.
     pub group: Option<GroupId>,
-    /// The node group is being deleted and no interface carries the group. The pass fills this in.
-    pub drained: bool,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -142,25 +140,11 @@ impl Cluster {
         let on_nodes = self.node_groups.iter().flat_map(|it| self.launch_groups(it)).flatten();
         self.control_plane().chain(on_nodes)
     }
-
-    /// Remote-access groups that EKS is about to delete, which any reference would prevent.
-    pub fn doomed_groups(&self) -> impl Iterator<Item = &GroupId> {
-        self.node_groups
-            .iter()
-            .filter(|it| it.is_drained())
-            .filter_map(NodeGroup::remote_access_group)
-    }
 }
 
 impl NodeGroup {
     /// EKS refuses remote access beside a launch template, so there it is never believed.
     pub fn remote_access_group(&self) -> Option<&GroupId> {
         self.remote_access.as_ref().filter(|_| self.launch_template.is_none())?.group.as_ref()
-    }
-
-    /// Its deletion has got to where no pod is left to protect.
-    pub fn is_drained(&self) -> bool {
-        self.phase == Phase::DeleteFailed
-            || self.remote_access.as_ref().is_some_and(|access| access.drained)
     }
 }

@@ -1,6 +1,6 @@
 //! A call to AWS that did not succeed.
 
-use super::{Code, Finding};
+use super::{Code, Finding, Findings};
 
 /// What a failure means for the pass.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -50,6 +50,33 @@ pub struct Failure {
     pub maybe_applied: bool,
 }
 
+/// Why a pass could not start, in the whole fleet or in one region.
+#[derive(Clone, Debug, Default)]
+pub struct Stopped {
+    pub findings: Findings,
+    /// The call that failed, if that is the cause.
+    pub failure: Option<Box<Failure>>,
+}
+
+impl Stopped {
+    /// `context` says what could not be done.
+    pub fn by(failure: Failure, context: &str) -> Self {
+        Self { findings: Findings::error(failure.finding(context)), failure: Some(failure.into()) }
+    }
+}
+
+impl From<Findings> for Stopped {
+    fn from(findings: Findings) -> Self {
+        Self { findings, failure: None }
+    }
+}
+
+impl From<Stopped> for Findings {
+    fn from(stopped: Stopped) -> Self {
+        stopped.findings
+    }
+}
+
 impl Failure {
     /// EC2's code for a revoke by value that matches no rule.
     pub const NO_SUCH_PERMISSION: &str = "InvalidPermission.NotFound";
@@ -95,10 +122,14 @@ impl Failure {
     pub fn finding(&self, context: &str) -> Finding {
         let message = format!("{context}: {self}");
         match self.kind {
-            FailureKind::Denied => Finding::new(Code::AccessDenied, message).fix(format!(
-                "allow {}; `nodegate iam-policy` prints the whole policy",
-                self.action
-            )),
+            FailureKind::Denied => {
+                let fix =
+                    format!("allow {}; `nodegate iam-policy` prints the whole policy", self.action);
+                Finding {
+                    denied_action: Some(self.action),
+                    ..Finding::new(Code::AccessDenied, message).fix(fix)
+                }
+            }
             FailureKind::Incomplete => Finding::new(Code::IncompleteRead, message)
                 .fix("run again: EC2's reads can lag behind its writes"),
             FailureKind::Fenced => Finding::new(Code::WriteFenced, message),

@@ -29,6 +29,7 @@ codes! {
     LifelineLoss = "lifeline_loss",
     SelectsNothing = "selects_nothing",
     GroupFull = "group_full",
+    OthersRelyOnIt = "others_rely_on_it",
     ReplacementMissing = "replacement_missing",
     NodeGroupUpdating = "node_group_updating",
     RemovalInDoubt = "removal_in_doubt",
@@ -37,6 +38,7 @@ codes! {
     NoConsent = "no_consent",
     PeerUnresolved = "peer_unresolved",
     PolicyViolation = "policy_violation",
+    OpensApiServer = "opens_api_server",
     InterfaceFull = "interface_full",
     GroupInUse = "group_in_use",
     Paused = "paused",
@@ -45,7 +47,7 @@ codes! {
     NoMatch = "no_match",
     NodeGroupCreating = "node_group_creating",
     UnmanagedNodes = "unmanaged_nodes",
-    MachinesUnread = "machines_unread",
+    ExtraCopy = "extra_copy",
     ReachesMore = "reaches_more",
     NotExclusive = "not_exclusive",
     QuotaNear = "quota",
@@ -58,7 +60,7 @@ codes! {
     Fight = "fight",
     EventsQueue = "events_queue",
     ConfigWarning = "config_warning",
-FlowsIncomplete = "flows_incomplete",
+    FlowsIncomplete = "flows_incomplete",
     // Errors.
     Usage = "usage",
     ConfigInvalid = "config_invalid",
@@ -74,10 +76,10 @@ FlowsIncomplete = "flows_incomplete",
     NotConverged = "not_converged",
     WaitTimeout = "wait_timeout",
     NotImported = "not_imported",
-TrafficInUse = "traffic_in_use",
-FlowsUnreadable = "flows_unreadable",
-NoFlows = "no_flows",
-UnexpectedAnswer = "unexpected_answer",
+    TrafficInUse = "traffic_in_use",
+    FlowsUnreadable = "flows_unreadable",
+    NoFlows = "no_flows",
+    UnexpectedAnswer = "unexpected_answer",
 }
 
 impl fmt::Display for Code {
@@ -110,6 +112,9 @@ pub struct Finding {
     /// The live rules that it keeps, or is about.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub permissions: Vec<HeldRule>,
+    /// The IAM action, if this reports that a call was denied.
+    #[serde(skip)]
+    pub denied_action: Option<&'static str>,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
@@ -139,6 +144,7 @@ impl Finding {
             fix: None,
             approval: None,
             permissions: Vec::new(),
+            denied_action: None,
         }
     }
 
@@ -147,7 +153,7 @@ impl Finding {
     }
 
     /// It stands until a person approves `id`.
-    pub fn liftable_by(self, id: &str) -> Self {
+    pub fn approvable_by(self, id: &str) -> Self {
         let how = format!("{}add `approve: [\"{id}\"]` to the configuration", by_flag(id));
         let fix = self.fix.as_ref().map(|fix| format!("{fix}; or, if this is meant, {how}"));
         Self { approval: Some(id.into()), fix, ..self }

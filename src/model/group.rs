@@ -121,6 +121,12 @@ pub enum GroupKind {
     Other,
 }
 
+impl GroupKind {
+    pub fn takes_node_rules(self) -> bool {
+        matches!(self, Self::Own | Self::Attached | Self::Shared)
+    }
+}
+
 impl std::fmt::Display for GroupKind {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
         f.pad(match self {

@@ -5,6 +5,8 @@ use std::borrow::Borrow;
 use std::fmt;
 use std::sync::Arc;
 
+use super::NodeGroupName;
+
 macro_rules! names {
     ($($(#[$doc:meta])* $name:ident),* $(,)?) => {$(
         $(#[$doc])*
@@ -40,7 +42,6 @@ names! {
     ClusterName,
     InstanceId,
     InterfaceId,
-    NodeGroupName,
     /// Whose rules these are: the `owner` of a configuration.
     Owner,
     PrefixListId,

@@ -1,67 +1,10 @@
-//! Machines, their interfaces, and the pools that nodes belong to.
+//! Machines and their interfaces.
 
 use std::collections::BTreeSet;
-use std::fmt;
+
 use std::sync::Arc;
 
-use super::{
-    ClusterName, Failure, GroupId, InstanceId, InterfaceId, Network, NodeGroupName, Tags, VpcId,
-};
-
-/// Who makes a pool's nodes. A pool is a set of nodes that are made alike; to users, a node group.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, serde::Serialize)]
-#[serde(rename_all = "kebab-case")]
-pub enum PoolKind {
-    /// A managed node group of EKS.
-    Managed,
-    Karpenter,
-    AutoMode,
-    SelfManaged,
-}
-
-impl PoolKind {
-    pub const ALL: [Self; 4] = [Self::Managed, Self::Karpenter, Self::AutoMode, Self::SelfManaged];
-
-    pub fn as_str(self) -> &'static str {
-        match self {
-            Self::Managed => "managed",
-            Self::Karpenter => "karpenter",
-            Self::AutoMode => "auto-mode",
-            Self::SelfManaged => "self-managed",
-        }
-    }
-
-    /// What the names of its pools begin with. EKS allows no `/` in a managed node group's.
-    pub fn prefix(self) -> &'static str {
-        match self {
-            Self::Managed => "",
-            Self::Karpenter => "karpenter/",
-            Self::AutoMode => "auto/",
-            Self::SelfManaged => "self-managed/",
-        }
-    }
-
-    /// The kind that a pool's name says.
-    pub fn of(name: &str) -> Self {
-        let prefixed = Self::ALL[1..].iter().find(|kind| name.starts_with(kind.prefix()));
-        prefixed.copied().unwrap_or(Self::Managed)
-    }
-
-    pub fn pool(self, name: &str) -> NodeGroupName {
-        NodeGroupName::new(format!("{}{name}", self.prefix()))
-    }
-
-    /// Karpenter replaces a node that gains a group, and Auto Mode refuses the change.
-    pub fn takes_attached_groups(self) -> bool {
-        matches!(self, Self::Managed | Self::SelfManaged)
-    }
-}
-
-impl fmt::Display for PoolKind {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.pad(self.as_str())
-    }
-}
+use super::{ClusterName, GroupId, InstanceId, InterfaceId, Network, NodeGroupName, Tags, VpcId};
 
 /// A network interface that carries at least one group.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -91,6 +34,10 @@ pub enum Holder {
 }
 
 impl Interface {
+    pub fn groups(&self) -> impl Iterator<Item = &GroupId> {
+        self.groups.iter()
+    }
+
     pub fn instance(&self) -> Option<&InstanceId> {
         if let Holder::Instance { id, .. } = &self.holder { Some(id) } else { None }
     }
@@ -101,7 +48,7 @@ impl Interface {
     }
 
     /// Every kind of Elastic Load Balancer describes its interfaces so.
-    pub fn is_a_load_balancers(&self) -> bool {
+    pub fn belongs_to_a_load_balancer(&self) -> bool {
         self.holder == Holder::Service && self.description.starts_with("ELB ")
     }
 
@@ -150,7 +97,4 @@ pub struct Machines {
     pub list: Vec<Arc<Machine>>,
     /// Every instance that was listed, ending or not.
     pub listed: Arc<BTreeSet<InstanceId>>,
-    /// IAM denied listing instances, so these are pieced together from interfaces. Few of those
-    /// are tagged, so a machine that seems to be no node may be one.
-    pub denial: Option<Failure>,
 }

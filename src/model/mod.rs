@@ -1,4 +1,4 @@
-//! The words that the rest of nodegate speaks.
+//! The types that the rest of nodegate shares.
 
 mod addresses;
 mod census;
@@ -13,29 +13,31 @@ mod machine;
 mod organization;
 mod origin;
 mod permission;
+mod pool;
 mod read;
 mod snapshot;
 pub mod text;
 mod traffic;
 
 pub use addresses::{Addresses, Family};
-pub use census::{Census, Site};
+pub use census::{Census, Site, SitePool};
 pub use change::{Action, Change, RuleText};
-pub use claim::{Claim, ClaimKey, Claims};
+pub use claim::{Claim, ClaimKey, Claimant, Source};
 pub use cluster::{Cluster, Existence, LaunchTemplate, NodeGroup, Phase, RemoteAccess};
-pub use failure::{Failure, FailureKind};
+pub use failure::{Failure, FailureKind, Stopped};
 pub use finding::{Code, Finding, Findings, HeldRule, Weight};
 pub use group::{
     GroupKind, LiveRule, NewGroup, NewRule, PrefixList, PrefixLists, SecurityGroup, Tags, tag,
 };
 pub use ids::{
-    AccountId, ClusterName, GroupId, InstanceId, InterfaceId, NodeGroupName, Owner, PrefixListId,
-    Region, RuleId, VpcId,
+    AccountId, ClusterName, GroupId, InstanceId, InterfaceId, Owner, PrefixListId, Region, RuleId,
+    VpcId,
 };
-pub use machine::{Holder, Instance, Interface, Machine, Machines, PoolKind};
+pub use machine::{Holder, Instance, Interface, Machine, Machines};
 pub use organization::{Account, Organization, Target, Unit};
 pub use origin::Origin;
 pub use permission::{Direction, Network, Peer, Permission};
+pub use pool::{NodeGroupName, PoolKind};
 pub use read::Read;
-pub use snapshot::{Neighbour, Snapshot};
+pub use snapshot::{Need, Neighbour, Snapshot};
 pub use traffic::{Protocol, Traffic, TrafficError};

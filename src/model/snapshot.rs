@@ -1,11 +1,11 @@
 //! Everything that planning knows about one cluster.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use super::{
-    Census, Cluster, ClusterName, Existence, Failure, GroupId, Interface, LiveRule, Machine,
-    Machines, NodeGroupName, Permission, PrefixLists, Read, SecurityGroup, Target,
+    Census, Cluster, ClusterName, Existence, Failure, GroupId, InstanceId, Interface, LiveRule,
+    Machine, Machines, NodeGroupName, Permission, PrefixLists, Read, SecurityGroup, Target,
 };
 
 #[derive(Clone, Debug)]
@@ -22,6 +22,9 @@ pub struct Snapshot {
     pub rules: BTreeMap<GroupId, Arc<Vec<LiveRule>>>,
     pub prefix_lists: PrefixLists,
     pub machines: Read<Machines>,
+    /// The nodes that nodegate has just put a group on. The VPC CNI has yet to copy it to their pods'
+    /// interfaces.
+    pub just_attached: BTreeSet<InstanceId>,
     /// All those in its VPC. Read only when something is to be removed, or a question is asked.
     pub interfaces: Read<Arc<Vec<Interface>>>,
     /// Two of its listings disagree in the way that a short one would cause.
@@ -34,6 +37,16 @@ pub struct Snapshot {
     pub census: Option<Arc<Census>>,
 }
 
+/// A read that most passes can do without. A plan that cannot asks for it, and is made again.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Need {
+    Neighbours,
+    /// Every interface in the VPC, and the entries of prefix lists.
+    Surroundings,
+    Census,
+}
+
+/// Another selected cluster in the same region.
 #[derive(Clone, Debug)]
 pub struct Neighbour {
     pub name: ClusterName,
@@ -56,6 +69,7 @@ impl Snapshot {
             rules: BTreeMap::new(),
             prefix_lists: Read::NotAsked,
             machines: Read::NotAsked,
+            just_attached: BTreeSet::new(),
             interfaces: Read::NotAsked,
             short: None,
             listed: Arc::new([]),
@@ -120,22 +134,10 @@ impl Snapshot {
         self.interfaces.whole().into_iter().flat_map(|all| all.iter())
     }
 
-    /// Whether some instance has been seen to carry a group.
-    pub fn is_on_an_instance(&self, group: &GroupId) -> bool {
-        let listed = self.seen_interfaces().filter(|it| it.instance().is_some());
-        let mut interfaces = self.seen_machines().flat_map(|it| &it.interfaces).chain(listed);
-        interfaces.any(|it| it.groups.contains(group))
-    }
-
-    /// Whether the instances were listed, so that every node is known as one.
-    pub fn knows_every_node(&self) -> bool {
-        self.machines.whole().is_some_and(|machines| machines.denial.is_none())
-    }
-
-    /// `None` unless every node is known.
+    /// `None` unless the instances were listed.
     pub fn nodes_of(&self, name: &NodeGroupName) -> Option<Vec<&Machine>> {
         let nodes = self.seen_machines().filter(|it| it.pool_in(&self.cluster.name) == Some(name));
-        self.knows_every_node().then(|| nodes.collect())
+        self.machines.whole().map(|_| nodes.collect())
     }
 
     /// How many of a pool's nodes carry a group on their primary interface, and how many have one.

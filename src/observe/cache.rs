@@ -12,7 +12,8 @@ use crate::model::{Cluster, ClusterName};
 /// change only through an update, which takes about this long.
 const KEEP: SignedDuration = SignedDuration::from_mins(10);
 
-/// What EKS said in earlier passes over one target. Nothing but an expiry is written on its word.
+/// What EKS said in earlier passes over one target. It is only used to find that all is well, and to
+/// remove expired rules. Every other write reads EKS again first.
 #[derive(Debug, Default)]
 pub struct EksCache(RefCell<BTreeMap<ClusterName, Entry>>);
 

@@ -9,7 +9,7 @@ use futures::future::{LocalBoxFuture, Shared, join_all};
 use super::{Depth, Described, EksCache, Observer};
 use crate::aws::{Api, Cloud, GroupFilter, Reply, all_pages};
 use crate::config::Config;
-use crate::model::{ClaimKey, ClusterName, Neighbour, Read, Target};
+use crate::model::{ClusterName, Neighbour, Read, Target};
 
 impl<'a, C: Cloud> Observer<'a, C> {
     /// Lists the region's clusters.
@@ -43,18 +43,19 @@ impl<'a, C: Cloud> Observer<'a, C> {
 
     /// Adds the clusters for which this owner has claims, be they gone or no longer selected.
     async fn find_claims(&mut self) -> Reply<()> {
-        let owner = &self.config.owner;
-        let mut keys: BTreeSet<_> =
-            self.clusters.iter().map(|it| ClaimKey::new(owner, it)).collect();
+        let owner = self.config.owner.as_str();
         for rule in self.rules(None).await? {
-            let claims = rule.tags.iter().filter_map(|(key, _)| ClaimKey::split(key));
-            for (_, name) in claims.filter(|(claimant, _)| *claimant == owner.as_str()) {
-                let name = ClusterName::new(name);
-                let key = ClaimKey::new(owner, &name);
-                self.claimed.entry(key.clone()).or_default().insert(rule.group.clone());
-                if keys.insert(key) {
-                    self.clusters.insert(name);
-                }
+            for (claimant, _) in
+                rule.tags.claims().filter(|(it, _)| it.owner == owner && it.source.is_some())
+            {
+                let known = self
+                    .clusters
+                    .iter()
+                    .chain(self.listed.iter())
+                    .find(|name| claimant.is_for(name));
+                let name = known.cloned().unwrap_or_else(|| ClusterName::new(claimant.cluster));
+                self.claimed.entry(name.clone()).or_default().insert(rule.group.clone());
+                self.clusters.insert(name);
             }
         }
         Ok(())

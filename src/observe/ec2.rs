@@ -8,13 +8,10 @@ use futures::try_join;
 
 use super::{Depth, Observer};
 use crate::aws::{
-    Api, Cloud, GroupFilter, InterfaceFilter, ListFilter, MAX_FILTER_VALUES, Page, Reply, Token,
-    all_pages,
+    Api, Cloud, GroupFilter, ListFilter, MAX_FILTER_VALUES, Page, Reply, Token, all_pages,
 };
-use crate::config::PeerSpec;
-use crate::model::{
-    GroupId, Interface, LiveRule, PrefixList, PrefixListId, SecurityGroup, Snapshot,
-};
+use crate::config::{PeerSpec, Rule};
+use crate::model::{GroupId, LiveRule, PrefixList, PrefixListId, SecurityGroup, Snapshot};
 
 /// Every page of a listing, for any number of filter values.
 pub(super) async fn listing<V, T>(
@@ -60,13 +57,6 @@ impl<C: Cloud> Observer<'_, C> {
         listing_or_all(Api::DescribeSecurityGroupRules, groups, page).await
     }
 
-    pub(super) async fn carriers(&self, groups: &[GroupId]) -> Reply<Vec<Interface>> {
-        let page = async |ids: &[GroupId], token| {
-            self.cloud.interfaces(InterfaceFilter::Carrying(ids), token).await
-        };
-        listing(Api::DescribeNetworkInterfaces, groups, page).await
-    }
-
     /// Rules can be added without them, so a failure is only a doubt.
     pub(super) async fn fill_prefix_lists(&self, snapshots: &mut [Snapshot]) {
         let peers = || self.config.rules.iter().flat_map(|rule| &rule.peers).map(|it| &it.spec);
@@ -109,16 +99,26 @@ impl<C: Cloud> Observer<'_, C> {
         lists.retain(|list| !by_id.contains(list));
         lists.extend(by_id);
         let open = self.depth == Depth::Survey
-            || self.config.policies.iter().any(|it| it.allow_only.is_some());
+            || self.config.policies.iter().any(|it| it.allow_only.is_some())
+            || self.config.rules.iter().any(may_open_api_server_to_a_list);
         let lists = lists.into_iter().map(async |mut list| {
             if open || for_guards {
                 let page = async |token| self.cloud.prefix_list_entries(&list.id, token).await;
                 let entries = all_pages(Api::GetManagedPrefixListEntries.action(), page).await;
-                // The guards can do without, by taking the list's traffic for unknown.
+                // The guards can do without: they do not count on a list that they cannot see into.
                 list.entries = if open { Some(entries?) } else { entries.ok() };
             }
             Ok((list.id.clone(), Arc::new(list)))
         });
         Ok(try_join_all(lists).await?.into_iter().collect())
     }
+}
+
+/// Only a list's entries show whether it has public addresses.
+fn may_open_api_server_to_a_list(rule: &Rule) -> bool {
+    let is_a_list = |spec: &PeerSpec| {
+        spec.list_name().is_some() || spec.fixed().is_some_and(|peer| peer.prefix_list().is_some())
+    };
+    rule.traffic.iter().any(|traffic| rule.may_open_api_server(*traffic))
+        && rule.peers.iter().any(|peer| is_a_list(&peer.spec))
 }

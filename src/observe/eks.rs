@@ -86,7 +86,7 @@ impl<C: Cloud> Observer<'_, C> {
         let read: Vec<_> = stream::iter(asked).buffer_unordered(AT_ONCE).try_collect().await?;
         let mut node_groups: Vec<_> = read.into_iter().flatten().collect();
         self.open_templates(&mut node_groups).await?;
-        self.check_drained(&mut node_groups).await?;
+
         node_groups.extend(kept);
         node_groups.sort_by(|a, b| a.name.cmp(&b.name));
         Ok(node_groups)
@@ -125,19 +125,5 @@ impl<C: Cloud> Observer<'_, C> {
             Ok(())
         });
         try_join_all(open).await.map(drop)
-    }
-
-    async fn check_drained(&self, node_groups: &mut [NodeGroup]) -> Reply<()> {
-        let deleting = || node_groups.iter().filter(|it| it.phase == Phase::Deleting);
-        let groups: Vec<_> =
-            deleting().filter_map(NodeGroup::remote_access_group).cloned().collect();
-        let interfaces = self.carriers(&groups).await?;
-        for access in node_groups.iter_mut().filter_map(|it| it.remote_access.as_mut()) {
-            let is_free = |group| {
-                groups.contains(group) && !interfaces.iter().any(|it| it.groups.contains(group))
-            };
-            access.drained = access.group.as_ref().is_some_and(is_free);
-        }
-        Ok(())
     }
 }

@@ -8,9 +8,9 @@ use super::{Observer, machines};
 use crate::aws::{Api, Cloud, GroupFilter, Reply};
 use crate::config::PeerSpec;
 use crate::model::{
-    ClaimKey, Cluster, Existence, GroupId, LiveRule, Machine, SecurityGroup, Snapshot, VpcId, tag,
+    Cluster, Existence, GroupId, LiveRule, Machine, SecurityGroup, Snapshot, VpcId, tag,
 };
-use crate::topology::{is_left_behind, is_of_a_dying_cluster, named};
+use crate::topology::{Deletion, is_left_behind, named};
 
 impl<C: Cloud> Observer<'_, C> {
     pub(super) async fn fill_groups(
@@ -55,7 +55,7 @@ impl<C: Cloud> Observer<'_, C> {
     ) -> impl Iterator<Item = &'s GroupId> {
         let cluster = &snapshot.cluster;
         let nodes = snapshot.seen_machines().filter(|it| it.pool_in(&cluster.name).is_some());
-        let claimed = self.claimed.get(&ClaimKey::new(&self.config.owner, &cluster.name));
+        let claimed = self.claimed.get(&cluster.name);
         cluster
             .named_groups()
             .chain(nodes.flat_map(Machine::groups))
@@ -73,7 +73,7 @@ impl<C: Cloud> Observer<'_, C> {
         let outside = index.consenting.iter().filter(|id| {
             let group = &index.by_id[*id];
             cluster.existence == Existence::Described
-                && named::has_consent(self.config, group)
+                && named::has_consent(&self.config.owner, group)
                 && snapshot.in_vpc(group)
         });
         let own = distinct(known.chain(tagged).chain(outside));
@@ -96,13 +96,11 @@ impl<C: Cloud> Observer<'_, C> {
         };
         let by_tags = snapshot.groups.values().filter(|it| names_a_node_group(it)).map(|it| &it.id);
         let made = own.iter().filter(is_made);
-        let doomed =
-            snapshot.known_neighbours().chain([&*cluster]).flat_map(Cluster::doomed_groups);
         let referred = index.referrers.keys().filter_map(|id| index.by_id.get(id));
-        let ending = referred.filter(|it| {
-            is_left_behind(snapshot, self.config, it) || is_of_a_dying_cluster(snapshot, it)
+        let going_away = referred.filter(|it| {
+            is_left_behind(snapshot, self.config, it) || Deletion::of(snapshot, it).is_some()
         });
-        let referrers = made.chain(doomed).chain(ending.map(|it| &it.id));
+        let referrers = made.chain(going_away.map(|it| &it.id));
         let referrers = referrers.filter_map(|id| index.referrers.get(id)).flatten();
         let read = distinct(
             own.iter()
@@ -124,7 +122,12 @@ impl<C: Cloud> Observer<'_, C> {
         });
         let holders = expired.flat_map(|rule| {
             let groups = index.by_id.values().filter(|group| snapshot.in_vpc(group));
-            groups.filter(|group| group.permissions.iter().any(|it| rule.may_give(it)))
+            groups.filter(|group| {
+                group
+                    .permissions
+                    .iter()
+                    .any(|it| it.direction == rule.direction && rule.traffic.contains(&it.traffic))
+            })
         });
         holders.map(|group| &group.id).collect()
     }

@@ -8,8 +8,7 @@ use super::ec2::{distinct, listing_or_all};
 use super::{Observer, pools};
 use crate::aws::{Api, Cloud, InterfaceFilter, Page, Reply};
 use crate::model::{
-    Cluster, Existence, FailureKind, Instance, InstanceId, Interface, Machine, Machines, PoolKind,
-    Read, Snapshot, VpcId,
+    Cluster, Existence, Instance, InstanceId, Interface, Machine, Machines, Read, Snapshot, VpcId,
 };
 
 impl<C: Cloud> Observer<'_, C> {
@@ -19,30 +18,9 @@ impl<C: Cloud> Observer<'_, C> {
         with_interfaces: bool,
     ) -> (Read<Machines>, Read<Arc<Vec<Interface>>>) {
         // Interfaces come first, so that an instance which has one must be in the later listing.
-        let mut interfaces =
+        let interfaces =
             if with_interfaces { self.interfaces(clusters).await } else { Read::NotAsked };
-        let machines = match self.instances(clusters).await {
-            Err(denial)
-                if denial.kind == FailureKind::Denied && self.can_do_without_instances() =>
-            {
-                if !interfaces.was_asked() {
-                    interfaces = self.interfaces(clusters).await;
-                }
-                match &interfaces {
-                    Read::Whole(all) => {
-                        Read::Whole(Machines { denial: Some(denial), ..from_interfaces(all) })
-                    }
-                    _ => Read::Failed(denial),
-                }
-            }
-            reply => reply.into(),
-        };
-        (machines, interfaces)
-    }
-
-    /// The IAM policy of earlier releases allows listing instances only with `attach`.
-    fn can_do_without_instances(&self) -> bool {
-        !self.config.attach && self.config.managed_kinds().eq([PoolKind::Managed])
+        (self.instances(clusters).await.into(), interfaces)
     }
 
     async fn instances(&self, clusters: &[&Cluster]) -> Reply<Machines> {
@@ -82,23 +60,7 @@ fn machine(instance: Instance) -> (InstanceId, Option<Arc<Machine>>) {
 fn machines(listed: impl IntoIterator<Item = (InstanceId, Option<Arc<Machine>>)>) -> Machines {
     let by_id = BTreeMap::from_iter(listed);
     let listed = Arc::new(by_id.keys().cloned().collect());
-    Machines { list: by_id.into_values().flatten().collect(), listed, denial: None }
-}
-
-/// Some makers tag a node's first interface as they tag the instance.
-fn from_interfaces(interfaces: &[Interface]) -> Machines {
-    let mut by_instance: BTreeMap<&InstanceId, Vec<&Interface>> = BTreeMap::new();
-    for (id, interface) in interfaces.iter().filter_map(|it| Some((it.instance()?, it))) {
-        by_instance.entry(id).or_default().push(interface);
-    }
-    machines(by_instance.into_iter().map(|(id, interfaces)| {
-        machine(Instance {
-            id: id.clone(),
-            is_ending: false,
-            tags: interfaces.iter().flat_map(|it| it.tags.iter()).collect(),
-            interfaces: interfaces.into_iter().cloned().collect(),
-        })
-    }))
+    Machines { list: by_id.into_values().flatten().collect(), listed }
 }
 
 /// Keeps the cluster's nodes, the machines that carry one of the groups whose rules were read, and

@@ -19,7 +19,7 @@ pub use eks::Described;
 use crate::aws::{Cloud, Reply};
 use crate::config::Config;
 use crate::model::{
-    Census, ClaimKey, ClusterName, Existence, GroupId, Neighbour, PoolKind, Site, Snapshot, Target,
+    Census, ClusterName, Existence, GroupId, Neighbour, PoolKind, Site, SitePool, Snapshot, Target,
 };
 use crate::topology::Topology;
 
@@ -46,8 +46,8 @@ pub struct Observer<'a, C> {
     pub listed: Arc<[ClusterName]>,
     /// The clusters to work on: the selected ones, and those in which something was left behind.
     pub clusters: BTreeSet<ClusterName>,
-    /// The groups on which this owner has claims. Not known at the depth of a pass.
-    claimed: BTreeMap<ClaimKey, BTreeSet<GroupId>>,
+    /// For each cluster, the groups on which this owner has claims. Not known at the depth of a pass.
+    claimed: BTreeMap<ClusterName, BTreeSet<GroupId>>,
 }
 
 impl<C: Cloud> Observer<'_, C> {
@@ -104,12 +104,15 @@ impl<C: Cloud> Observer<'_, C> {
         }
         for snapshot in snapshots.iter().flatten() {
             let topology = Topology::of(snapshot, self.config);
-            let pools =
-                topology.managed().map(|(name, it)| (name.clone(), it.labels.clone())).collect();
+            let pools = topology.pools.iter().map(|(name, pool)| SitePool {
+                name: name.clone(),
+                labels: pool.labels.clone(),
+                is_managed: pool.is_managed,
+            });
             census.sites.push(Site {
                 target: self.target.clone(),
                 cluster: snapshot.cluster.name.clone(),
-                pools,
+                pools: Some(pools.collect()),
             });
         }
         census

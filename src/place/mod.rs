@@ -1,216 +1,223 @@
-//! Expands the rules into the permissions that each group of one cluster should hold. Pure.
+//! Decides which permissions each group of one cluster should hold. Pure.
+//!
+//! There are two steps, and only the first can lead to an add:
+//!
+//! 1. `placer` puts each declared rule on a group of each profile that it selects. `slots` says which
+//!    groups may take it, and `peers` what its peers are. Both go by the configuration and the machines
+//!    alone. Live rules can only choose between groups that the same machines carry, or spare an add.
+//! 2. `copies` looks at the live rules that the first step did not ask for, and keeps those that are
+//!    still declared. Keeping a rule never creates or lengthens a claim.
 
-mod expand;
-mod expired;
-mod findings;
-mod gap;
-mod named;
+mod copies;
+mod declaration;
+mod outcome;
 mod peers;
-mod places;
-mod shared;
+mod placer;
+mod situation;
+mod slots;
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use jiff::Timestamp;
+pub use declaration::Declaration;
+pub use outcome::{Caveat, Outcome, PeerProblem, Reason, RuleOutcome};
+pub use situation::{Claims, Situation};
 
-pub use gap::{Cause, Extent, Gap};
-pub use peers::Peers;
-
-use crate::config::{Config, PeerSpec, Rule, Scope};
+use crate::config::Rule;
 use crate::model::{
-    AccountId, Claim, ClaimKey, Claims, ClusterName, Findings, GroupId, GroupKind, Interface,
-    LiveRule, NodeGroupName, Peer, Permission, Snapshot,
+    AccountId, Claim, GroupId, GroupKind, LiveRule, Need, NodeGroupName, Permission, Source,
 };
-use crate::policy::Judge;
-use crate::topology::Topology;
-use gap::Remark;
-
-/// What every step of planning one cluster starts from.
-#[derive(Clone, Copy)]
-pub struct Situation<'a> {
-    pub config: &'a Config,
-    pub snapshot: &'a Snapshot,
-    pub topology: &'a Topology,
-    pub claim: &'a ClaimKey,
-    pub second_claim: &'a ClaimKey,
-    pub judge: &'a Judge<'a>,
-    pub now: Timestamp,
-}
-
-impl<'a> Situation<'a> {
-    /// Works out the situation of a snapshot, for as long as `look` needs it.
-    pub fn with<T>(
-        config: &Config,
-        snapshot: &Snapshot,
-        now: Timestamp,
-        look: impl FnOnce(Situation<'_>) -> T,
-    ) -> T {
-        let topology = &Topology::of(snapshot, config);
-        let claim = &ClaimKey::new(&config.owner, &snapshot.cluster.name);
-        let second_claim = &ClaimKey::second(&config.owner, &snapshot.cluster.name);
-        let judge = &Judge::new(&snapshot.prefix_lists);
-        look(Situation { config, snapshot, topology, claim, second_claim, judge, now })
-    }
-
-    pub fn applies_here(self, scope: &Scope) -> bool {
-        scope.admits_cluster(&self.snapshot.target, &self.snapshot.cluster.name)
-    }
-
-    /// The managed pools of this cluster that a scope selects.
-    pub fn selected_by(self, scope: &'a Scope) -> impl Iterator<Item = &'a NodeGroupName> {
-        let applies = self.applies_here(scope);
-        let pools = self.topology.managed();
-        pools
-            .filter(move |(name, it)| applies && scope.admits_pool(name, &it.labels))
-            .map(|(name, _)| name)
-    }
-
-    /// The groups that a scope names here, and that may take its rule.
-    pub fn named_by(self, scope: &'a Scope) -> impl Iterator<Item = &'a GroupId> {
-        let names = scope.groups.iter().filter(move |_| self.applies_here(scope));
-        names
-            .filter_map(move |it| crate::topology::named::find(self.snapshot, self.config, it).ok())
-    }
-
-    /// Whether a rule on the group may reach a machine that the scope selects, in any cluster.
-    pub fn reaches(self, group: &GroupId, scope: &Scope) -> bool {
-        let mut carriers = self.topology.groups.get(group).into_iter().flat_map(|it| &it.carriers);
-        (scope.is_cluster_wide() && self.applies_here(scope))
-            || carriers.any(|carrier| carrier.may_be_in(self.snapshot, scope))
-    }
-
-    /// Whether another cluster's machines carry the rule's group, and it is declared for them. That
-    /// cluster's part of the pass may have yet to claim it.
-    pub fn is_declared_next_door(self, live: &LiveRule) -> bool {
-        let Self { config, snapshot, topology, now, .. } = self;
-        let carriers = topology.groups.get(&live.group).into_iter().flat_map(|it| &it.carriers);
-        let mut others = carriers.filter(|it| {
-            it.cluster != snapshot.cluster.name && config.clusters.matches(it.cluster.as_str())
-        });
-        others.any(|carrier| {
-            config.rules.iter().any(|rule| {
-                !rule.has_expired(now)
-                    && (rule.scope.is_cluster_wide() || rule.allow_shared)
-                    && carrier.may_be_in(snapshot, &rule.scope)
-                    && rule.may_give(&live.permission)
-                    && rule.peers.iter().any(|it| match &it.spec {
-                        PeerSpec::Holder => live.permission.peer.group() == Some(&live.group),
-                        spec => spec.fixed() == Some(&live.permission.peer),
-                    })
-            })
-        })
-    }
-
-    /// For a rule of ours on an own group: the same rule of ours on the cluster security group.
-    pub fn twin_on_the_cluster_group(self, live: &LiveRule) -> Option<&'a LiveRule> {
-        let id = self.snapshot.cluster.security_group.as_ref()?;
-        let is_own = self.topology.kind(&live.group) == GroupKind::Own && self.is_ours(live);
-        let to_itself = (live.permission.peer.group() == Some(&live.group))
-            .then(|| Permission { peer: Peer::Group(id.clone()), ..live.permission.clone() });
-        let forms = to_itself.iter().chain([&live.permission]).filter(|_| is_own);
-        forms.filter_map(|it| self.snapshot.rule(id, it)).find(|it| self.is_ours(it))
-    }
-
-    /// Whether a pass of ours has claimed it, and the claim stands.
-    pub fn is_ours(self, rule: &LiveRule) -> bool {
-        matches!(self.claims(rule).ours, Some(Claim::Wanted | Claim::Until(_)))
-    }
-
-    /// As it is for each of our two keys. To the one, the other is like another owner's.
-    pub fn by_each_key(self) -> [Self; 2] {
-        [self, Self { claim: self.second_claim, second_claim: self.claim, ..self }]
-    }
-
-    /// When the longest of our grants on a rule ends.
-    pub fn grant_on(self, rule: &LiveRule) -> Option<Timestamp> {
-        let ends = self.by_each_key().map(|it| match it.claims(rule).ours {
-            Some(Claim::Grant(end)) => Some(end),
-            _ => None,
-        });
-        ends.into_iter().max()?
-    }
-
-    pub fn claims(self, rule: &LiveRule) -> Claims {
-        Claims::read(&rule.tags, self.claim, self.now, |key| {
-            self.is_ours_for_a_deleted_cluster(key)
-        })
-    }
-
-    /// A control plane's interfaces are a second witness, should the list of clusters be short.
-    fn is_ours_for_a_deleted_cluster(self, key: &str) -> bool {
-        let Self { config, snapshot, .. } = self;
-        let is_for = |name: &str| {
-            [ClaimKey::new, ClaimKey::second]
-                .iter()
-                .any(|of| of(&config.owner, &ClusterName::new(name)).as_str() == key)
-        };
-        ClaimKey::split(key).is_some_and(|(owner, _)| owner == config.owner.as_str())
-            && !snapshot.listed.iter().any(|name| is_for(name.as_str()))
-            && !snapshot.seen_interfaces().filter_map(Interface::control_plane_of).any(is_for)
-    }
-}
 
 pub type ByGroup<T> = BTreeMap<GroupId, BTreeMap<Permission, T>>;
 
 #[derive(Debug, Default)]
 pub struct Placement<'a> {
-    pub wanted: ByGroup<Wanted<'a>>,
-    /// Where a declared rule is not wholly in place, and why.
-    pub gaps: Vec<Gap<'a>>,
-    remarks: BTreeMap<Remark, BTreeSet<&'a NodeGroupName>>,
-    /// What expired rules stood for, on each group that they could have been on.
+    wanted: BTreeMap<Source, ByGroup<Wanted<'a>>>,
+    /// How each declared rule stands, for each pool or named group.
+    pub outcomes: Vec<RuleOutcome<'a>>,
+    /// What is worth a warning about rules that are in place, with the pools that it concerns.
+    pub caveats: BTreeMap<Caveat, BTreeSet<&'a NodeGroupName>>,
+    /// The live rules that expired rules stood for.
     pub expired: ByGroup<&'a Rule>,
-    /// Node groups that rules would reach, or name as peers, through a group from nodegate.
-    pub attached: BTreeSet<NodeGroupName>,
-    /// Groups that are about to be deleted, and so are no wanted peers.
-    pub doomed: BTreeSet<GroupId>,
-    /// Another cluster may be deleting a peer, or have a node group whose name seems misspelt.
-    pub needs_neighbours: bool,
+    /// Each declared rule's name, with each group that may take a new copy of it.
+    pub targets: BTreeSet<(&'a str, &'a GroupId)>,
+    /// A read that must be made before anything is written on the strength of this.
+    pub need: Option<Need>,
 }
 
-#[derive(Debug, Default)]
+/// What one source wants of one permission on one group.
+#[derive(Debug)]
 pub struct Wanted<'a> {
-    /// The first gives the description. With none, it is kept if it is there, and never written.
+    pub want: Want,
+    /// The declared rules that rely on it, by name. A copy that is merely kept has none.
     pub rules: Vec<&'a Rule>,
-    /// That of the declared rule which lasts longest.
-    pub claim: Option<Claim>,
-    /// The pools that rely on it.
+    /// The pools that they rely on it for.
     pub pools: Vec<&'a NodeGroupName>,
+    /// For a copy that is merely kept: a rule that still declares it.
+    pub copy_of: Option<&'a Rule>,
+    /// It is such a copy, and no node needs it.
+    pub is_extra: bool,
     pub peer_account: Option<&'a AccountId>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Want {
+    /// Add the rule if it is missing, and claim it so.
+    Ensure(Claim),
+    /// Leave the rule where it is. The claim is the one that the rule has, or a shorter one. `None` is
+    /// for someone else's rule.
+    Keep(Option<Claim>),
 }
 
 impl<'a> Placement<'a> {
     pub fn of(situation: Situation<'a>) -> Self {
-        // Who gets an attached group is settled first, so that no rule passes through a shared
-        // group on its way there.
-        let first = expand::expand(situation, &BTreeSet::new());
-        let is_coming = |name: &&NodeGroupName| first.uses(&GroupId::Planned((*name).clone()));
-        let coming: BTreeSet<_> = first.attached.iter().filter(is_coming).cloned().collect();
-        if coming.is_empty() { first } else { expand::expand(situation, &coming) }
+        let Situation { config, now, .. } = situation;
+        let here = config.rules.iter().filter(|rule| situation.applies_here(&rule.scope));
+        let (expired, current): (Vec<_>, Vec<_>) = here
+            .map(|rule| Declaration::of(situation, rule))
+            .partition(|it| it.rule.has_expired(now));
+
+        // A pool that is about to get an attached group takes its `allow_shared` rules there too. So
+        // once it is known which pools those are, the rules are placed again.
+        let mut placed = placer::place(situation, &current, &BTreeSet::new());
+        let getting_a_group = placed.placement.groups_to_make();
+        if !getting_a_group.is_empty() {
+            placed = placer::place(situation, &current, &getting_a_group);
+        }
+        let mut placement = placed.placement;
+        copies::keep(situation, &current, &placed.usable, &mut placement);
+        placement.expired = copies::of_expired_rules(situation, &expired);
+        placement
     }
 
-    /// What a person is told of the gaps, and of rules that are in place in a way worth knowing.
-    pub fn findings(&self, situation: Situation<'_>) -> Findings {
-        findings::of(situation, self)
+    /// The same, unless a further read is needed first.
+    pub fn for_writing(situation: Situation<'a>) -> Result<Self, Need> {
+        let placement = Self::of(situation);
+        placement.need.map_or(Ok(placement), Err)
     }
 
-    /// Whether some wanted permission is in the group, or has it as its peer.
-    pub fn uses(&self, group: &GroupId) -> bool {
-        let mut permissions = self.wanted.values().flat_map(BTreeMap::keys);
-        self.wanted.get(group).is_some_and(|it| !it.is_empty())
-            || permissions.any(|it| it.peer.group() == Some(group))
+    pub fn get(
+        &self,
+        source: Source,
+        group: &GroupId,
+        permission: &Permission,
+    ) -> Option<&Wanted<'a>> {
+        self.wanted.get(&source)?.get(group)?.get(permission)
     }
 
-    /// For giving up every rule.
-    pub fn nothing(situation: Situation<'a>) -> Self {
-        Self { doomed: peers::doomed(situation, true), ..Self::default() }
+    /// What each source wants of a permission on a group.
+    pub fn wanting(
+        &self,
+        group: &GroupId,
+        permission: &Permission,
+    ) -> impl Iterator<Item = &Wanted<'a>> {
+        self.wanted.values().filter_map(move |by_group| by_group.get(group)?.get(permission))
+    }
+
+    /// Whether any source wants the rule to stay.
+    pub fn wants(&self, rule: &LiveRule) -> bool {
+        self.wanting(&rule.group, &rule.permission).next().is_some()
+    }
+
+    /// The expired rule that a live rule stood for.
+    pub fn expired_rule(&self, rule: &LiveRule) -> Option<&'a Rule> {
+        self.expired.get(&rule.group)?.get(&rule.permission).copied()
+    }
+
+    /// Whether a source's claim is on a group that the source may no longer write to.
+    pub fn is_stranded(&self, situation: Situation<'_>, rule: &LiveRule, source: Source) -> bool {
+        let is_for_nodes =
+            |wanted: &Wanted<'_>| wanted.copy_of.is_some_and(|rule| rule.scope.groups.is_empty());
+        match situation.topology.kind(&rule.group) {
+            GroupKind::Other => true,
+            GroupKind::Outside => {
+                self.get(source, &rule.group, &rule.permission).is_some_and(is_for_nodes)
+            }
+            GroupKind::Own | GroupKind::Attached | GroupKind::Shared => false,
+        }
+    }
+
+    pub fn by_group(
+        &self,
+    ) -> impl Iterator<Item = (Source, &GroupId, &BTreeMap<Permission, Wanted<'a>>)> {
+        self.wanted.iter().flat_map(|(source, groups)| {
+            groups.iter().map(|(group, wanted)| (*source, group, wanted))
+        })
+    }
+
+    pub fn on(&self, group: &GroupId) -> impl Iterator<Item = (&Permission, &Wanted<'a>)> {
+        self.wanted.values().filter_map(|by_group| by_group.get(group)).flatten()
+    }
+
+    /// The declared rules, current or expired, that a live rule stands for.
+    pub fn rules_behind(&self, live: &LiveRule) -> Vec<&'a Rule> {
+        let wanted = self.wanting(&live.group, &live.permission);
+        let current = wanted.flat_map(|it| {
+            it.rules.iter().copied().chain(it.copy_of.filter(|_| it.rules.is_empty()))
+        });
+        let current: Vec<_> = current.collect();
+        if current.is_empty() { Vec::from_iter(self.expired_rule(live)) } else { current }
+    }
+
+    pub fn all(&self) -> impl Iterator<Item = (&GroupId, &Permission, &Wanted<'a>)> {
+        self.by_group().flat_map(|(_, group, wanted)| {
+            wanted.iter().map(move |(permission, it)| (group, permission, it))
+        })
+    }
+
+    /// The groups that declared rules rely on, to hold them or as their peers.
+    pub fn groups_relied_on(&self) -> BTreeSet<&GroupId> {
+        let relied_on = self.all().filter(|(.., wanted)| !wanted.rules.is_empty());
+        relied_on
+            .flat_map(|(group, permission, _)| permission.peer.group().into_iter().chain([group]))
+            .collect()
+    }
+
+    fn groups_to_make(&self) -> BTreeSet<NodeGroupName> {
+        let groups = self
+            .all()
+            .flat_map(|(group, permission, _)| permission.peer.group().into_iter().chain([group]));
+        groups
+            .filter_map(
+                |group| if let GroupId::Planned(pool) = group { Some(pool.clone()) } else { None },
+            )
+            .collect()
+    }
+
+    /// Joins a want to what the source wants already: `Ensure` outranks `Keep`, and the longer claim counts.
+    fn want(
+        &mut self,
+        source: Source,
+        group: &GroupId,
+        permission: Permission,
+        want: Want,
+    ) -> &mut Wanted<'a> {
+        let on_group = self.wanted.entry(source).or_default().entry(group.clone()).or_default();
+        let new = || Wanted {
+            want,
+            rules: Vec::new(),
+            pools: Vec::new(),
+            copy_of: None,
+            is_extra: false,
+            peer_account: None,
+        };
+        let wanted = on_group.entry(permission).or_insert_with(new);
+        let longest =
+            [wanted.want.claim(), want.claim()].into_iter().flatten().reduce(Claim::or_longer);
+        wanted.want = match (wanted.want, want, longest) {
+            (Want::Ensure(_), _, Some(claim)) | (_, Want::Ensure(_), Some(claim)) => {
+                Want::Ensure(claim)
+            }
+            _ => Want::Keep(longest),
+        };
+        wanted
     }
 }
 
-pub fn lookup<'m, T>(
-    map: &'m ByGroup<T>,
-    group: &GroupId,
-    permission: &Permission,
-) -> Option<&'m T> {
-    map.get(group)?.get(permission)
+impl Want {
+    pub fn claim(self) -> Option<Claim> {
+        match self {
+            Self::Ensure(claim) => Some(claim),
+            Self::Keep(claim) => claim,
+        }
+    }
 }

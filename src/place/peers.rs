@@ -1,289 +1,259 @@
-//! Turns the peers that a rule names into the peers of one cluster.
+//! Turns the peers that a rule names into networks, prefix lists and groups of one cluster.
 
 use std::collections::BTreeSet;
 
-use super::gap::Remark;
-use super::{Cause, Situation};
+use super::{PeerProblem, Reason, Situation};
 use crate::config::{DeclaredPeer, Pattern, PeerSpec, Rule};
-use crate::model::{
-    AccountId, Cluster, Existence, GroupId, GroupKind, NodeGroupName, Peer, Permission, PoolKind,
-    PrefixList, Snapshot, Traffic, text,
-};
-use crate::topology::{Pool, PoolState, attachable, dormant_pool, is_of_a_dying_cluster};
-
-const OR_SHARE: &str = "; or set `allow_shared: true` on the rule, which admits every machine that carries its shared group";
+use crate::model::{AccountId, Cluster, GroupId, GroupKind, NodeGroupName, Peer, PrefixList};
+use crate::topology::{Obstacle, Pool, PoolState, Use, pool_at_zero};
 
 #[derive(Default)]
 pub struct Peers<'a> {
-    pub found: Vec<Resolved<'a>>,
-    /// Groups that a rule keeps admitting where it does, and admits nowhere anew: a pool's own
-    /// group that others have come to carry, or whose pool shows no nodes; and the shared groups of
-    /// pools that are draining or may be at zero.
-    pub lingering: Vec<Resolved<'a>>,
-    /// One for each peer that is not found, or not yet whole.
-    pub lacking: Vec<Cause>,
-    /// Pools that are peers through a group from nodegate.
-    pub attached: Vec<&'a NodeGroupName>,
-    pub remarks: Vec<Remark>,
+    /// The peers that the rule is added for.
+    pub added: Vec<Resolved<'a>>,
+    /// Groups that the rule goes on admitting where it already does, and admits nowhere else.
+    pub only_kept: Vec<Resolved<'a>>,
+    /// Why some peer is not among the `added`, or not all of it.
+    pub problems: Vec<Reason<'a>>,
 }
 
 pub struct Resolved<'a> {
-    /// `None` for the group that holds the rule.
+    /// `None` for `self`: the group that holds the rule.
     pub peer: Option<Peer>,
     pub account: Option<&'a AccountId>,
     pub declared: &'a DeclaredPeer,
+    /// It is only kept, and every node that it admits is admitted by one of the `added` too.
+    pub is_extra: bool,
 }
 
 impl<'a> Resolved<'a> {
-    fn to(group: &GroupId, declared: &'a DeclaredPeer) -> Self {
-        Self { peer: Some(Peer::Group(group.clone())), account: None, declared }
+    fn new(peer: Option<Peer>, declared: &'a DeclaredPeer) -> Self {
+        Self { peer, account: None, declared, is_extra: false }
     }
 
-    pub fn permission_on(&self, holder: &GroupId, rule: &Rule, traffic: Traffic) -> Permission {
-        let peer = self.peer.clone().unwrap_or_else(|| Peer::Group(holder.clone()));
-        Permission { direction: rule.direction, traffic, peer }
+    fn group(id: &GroupId, declared: &'a DeclaredPeer) -> Self {
+        Self::new(Some(Peer::Group(id.clone())), declared)
     }
 
-    pub fn group(&self) -> Option<&GroupId> {
+    pub fn group_id(&self) -> Option<&GroupId> {
         self.peer.as_ref()?.group()
+    }
+
+    pub fn is_a_pools(&self) -> bool {
+        matches!(self.declared.spec, PeerSpec::NodeGroup { .. })
     }
 }
 
 impl<'a> Peers<'a> {
     pub fn of(situation: Situation<'a>, rule: &'a Rule) -> Self {
-        let snapshot = situation.snapshot;
         let mut peers = Self::default();
         for declared in &rule.peers {
-            match &declared.spec {
-                PeerSpec::Fixed { peer, account } => {
-                    peers.found.push(Resolved {
-                        peer: Some(peer.clone()),
-                        account: account.as_ref(),
-                        declared,
-                    });
-                }
-                PeerSpec::Holder => {
-                    peers.found.push(Resolved { peer: None, account: None, declared });
-                }
-                PeerSpec::ControlPlane if !snapshot.cluster.control_plane_groups.is_empty() => {
-                    let further = snapshot.cluster.control_plane_groups.iter();
-                    peers.found.extend(further.map(|group| Resolved::to(group, declared)));
-                }
-                PeerSpec::ClusterGroup | PeerSpec::ControlPlane => {
-                    match &snapshot.cluster.security_group {
-                        Some(group) => peers.found.push(Resolved::to(group, declared)),
-                        None => peers.unresolved(
-                            declared,
-                            "needs the cluster security group, and EKS names none".into(),
-                            "name the group with `source_security_group_id`",
-                        ),
-                    }
-                }
-                PeerSpec::ListName(name) => peers.prefix_list(snapshot, declared, name),
-                PeerSpec::GroupName(name) => peers.named(situation, declared, name),
-                PeerSpec::NodeGroup { pattern, .. } => {
-                    peers.pools(situation, rule, declared, pattern);
-                }
-            }
+            Lookup { situation, rule, declared, peers: &mut peers }
+                .any(&situation.snapshot.cluster);
         }
         let mut seen = BTreeSet::new();
-        peers.found.retain(|it| {
-            it.account.is_some() || it.group().is_none_or(|id| seen.insert(id.clone()))
+        peers.added.retain(|it| {
+            it.account.is_some() || it.group_id().is_none_or(|id| seen.insert(id.clone()))
         });
+
+        // A reference would keep a group from being deleted, so none is added once nothing may be using it.
+        let use_of =
+            |peer: &Resolved<'_>| Some(situation.topology.being_deleted.get(peer.group_id()?)?.1);
+        let unsure = peers
+            .added
+            .extract_if(.., |peer| matches!(use_of(peer), Some(Use::Unused | Use::Unknown)));
+        peers.only_kept.extend(unsure);
+        peers.only_kept.retain(|peer| use_of(peer) != Some(Use::Unused));
         peers
     }
 
-    /// Whether the rule, with these peers, stands for a permission on a group.
-    pub fn give(&self, rule: &Rule, group: &GroupId, permission: &Permission) -> bool {
-        let mut peers = self.found.iter().chain(&self.lingering);
-        rule.traffic.contains(&permission.traffic)
-            && peers.any(|it| it.permission_on(group, rule, permission.traffic) == *permission)
-    }
-
-    fn unresolved(&mut self, declared: &DeclaredPeer, why: String, fix: impl Into<String>) {
-        self.lacking.push(Cause::PeerUnresolved {
-            origin: declared.origin.clone(),
-            why,
-            fix: fix.into(),
-        });
-    }
-
-    fn named(&mut self, situation: Situation<'a>, declared: &'a DeclaredPeer, name: &str) {
-        let snapshot = situation.snapshot;
-        let groups = snapshot.groups.values();
-        let named: Vec<_> = groups.filter(|it| it.name == name && snapshot.in_vpc(it)).collect();
-        if let [group] = named[..] {
-            return self.found.push(Resolved::to(&group.id, declared));
-        }
-        let how_many = if named.is_empty() { "none" } else { "several" };
-        self.unresolved(
-            declared,
-            format!("names the security group `{name}`, and the cluster's VPC has {how_many} of that name"),
-            "check the name and its letter case, or use `source_security_group_id`",
-        );
-    }
-
-    fn prefix_list(&mut self, snapshot: &Snapshot, declared: &'a DeclaredPeer, name: &str) {
-        let region = &snapshot.target.region;
-        let names = PrefixList::names_for(name, region);
-        let lists = snapshot.prefix_lists.whole().map(|all| {
-            all.values().filter(|it| names.contains(&it.name)).map(|it| &it.id).collect::<Vec<_>>()
-        });
-        let why = match lists.as_deref() {
-            Some([id]) => {
-                let peer = Some(Peer::PrefixList((*id).clone()));
-                return self.found.push(Resolved { peer, account: None, declared });
-            }
-            None => "the lists could not be read".into(),
-            Some([]) => format!("{region} has none named {}", names.join(" or ")),
-            Some(ids) => format!("{region} has several of that name: {}", text::list(ids, 5)),
-        };
-        self.unresolved(
-            declared,
-            format!("names the prefix list `{name}`, and {why}"),
-            "check the name and its letter case, or use `prefix_list_ids`",
-        );
-    }
-
-    fn pools(
-        &mut self,
+    /// Unlike the groups of pools, these can be looked up for a neighbouring cluster too.
+    pub fn other_than_pools(
         situation: Situation<'a>,
-        rule: &Rule,
-        declared: &'a DeclaredPeer,
-        pattern: &Pattern,
-    ) {
-        let Situation { config, snapshot, topology, .. } = situation;
-        let must_exist = !pattern.is_glob() && PoolKind::of(pattern.as_str()) == PoolKind::Managed;
-        if must_exist && !topology.pools.contains_key(pattern.as_str()) {
-            return self.unresolved(
-                declared,
-                format!("has the node group `{pattern}` as a peer, and this cluster has none of that name"),
-                "correct the name, or limit the rule with `cluster`",
-            );
+        rule: &'a Rule,
+        cluster: &'a Cluster,
+    ) -> Self {
+        let mut peers = Self::default();
+        for declared in
+            rule.peers.iter().filter(|it| !matches!(it.spec, PeerSpec::NodeGroup { .. }))
+        {
+            Lookup { situation, rule, declared, peers: &mut peers }.any(cluster);
         }
+        peers
+    }
+}
+
+/// Looks up one of a rule's peers.
+struct Lookup<'a, 'p> {
+    situation: Situation<'a>,
+    rule: &'a Rule,
+    declared: &'a DeclaredPeer,
+    peers: &'p mut Peers<'a>,
+}
+
+impl<'a> Lookup<'a, '_> {
+    fn any(&mut self, cluster: &Cluster) {
+        let declared = self.declared;
+        match &declared.spec {
+            PeerSpec::Fixed { peer, account } => {
+                self.peers.added.push(Resolved {
+                    account: account.as_ref(),
+                    ..Resolved::new(Some(peer.clone()), declared)
+                });
+            }
+            PeerSpec::Holder => self.peers.added.push(Resolved::new(None, declared)),
+            PeerSpec::ControlPlane if !cluster.control_plane_groups.is_empty() => {
+                self.add(&cluster.control_plane_groups)
+            }
+            PeerSpec::ClusterGroup | PeerSpec::ControlPlane => match &cluster.security_group {
+                Some(group) => self.add([group]),
+                None => self.fail(PeerProblem::NoClusterGroup),
+            },
+            PeerSpec::ListName(name) => self.prefix_list(name),
+            PeerSpec::GroupName(name) => self.named_group(name),
+            PeerSpec::NodeGroup { pattern, is_all } => self.pools(pattern, *is_all),
+        }
+    }
+
+    fn add<'g>(&mut self, groups: impl IntoIterator<Item = &'g GroupId>) {
+        self.peers.added.extend(groups.into_iter().map(|id| Resolved::group(id, self.declared)));
+    }
+
+    fn keep(&mut self, group: &GroupId, is_extra: bool) {
+        self.peers.only_kept.push(Resolved { is_extra, ..Resolved::group(group, self.declared) });
+    }
+
+    fn fail(&mut self, problem: PeerProblem<'a>) {
+        self.peers.problems.push(Reason::Peer(&self.declared.origin, problem));
+    }
+
+    fn named_group(&mut self, name: &'a str) {
+        let snapshot = self.situation.snapshot;
+        let named: Vec<_> =
+            snapshot.groups.values().filter(|it| it.name == name && snapshot.in_vpc(it)).collect();
+        match named[..] {
+            [group] => self.add([&group.id]),
+            _ => self.fail(PeerProblem::GroupName(name, named.len())),
+        }
+    }
+
+    fn prefix_list(&mut self, name: &'a str) {
+        let snapshot = self.situation.snapshot;
+        let names = PrefixList::names_for(name, &snapshot.target.region);
+        let lists: Option<Vec<_>> = snapshot.prefix_lists.whole().map(|all| {
+            all.values().filter(|it| names.contains(&it.name)).map(|it| &it.id).collect()
+        });
+        match lists.as_deref() {
+            Some(&[id]) => self
+                .peers
+                .added
+                .push(Resolved::new(Some(Peer::PrefixList(id.clone())), self.declared)),
+            _ => self.fail(PeerProblem::ListName(name, lists)),
+        }
+    }
+
+    fn pools(&mut self, pattern: &'a Pattern, is_all: bool) {
+        let Situation { config, snapshot, topology, .. } = self.situation;
+        if !pattern.is_glob()
+            && !pattern.kind.can_vanish_at_zero()
+            && !topology.pools.contains_key(pattern.as_str())
+        {
+            return self.fail(PeerProblem::NoSuchNodeGroup(pattern.as_str()));
+        }
+        // The groups on the interfaces that no added peer stands for.
+        let mut left_out = BTreeSet::new();
         for (name, pool) in topology.managed().filter(|(name, _)| pattern.matches(name.as_str())) {
-            self.pool(situation, rule, declared, name, pool);
+            let groups = self.pool(name, pool, is_all);
+            let lacking: Vec<_> = pool
+                .profiles
+                .iter()
+                .filter(|profile| !groups.iter().any(|id| profile.has(id)))
+                .collect();
+            left_out.extend(lacking.iter().flat_map(|profile| &profile.groups));
+            if !lacking.is_empty() && !groups.is_empty() && pool.state == PoolState::Ready {
+                self.peers.problems.push(Reason::PartOfPeer(name));
+            }
+            if pool.state == PoolState::Deleting && pool.nodes > 0 && !lacking.is_empty() {
+                self.peers.problems.push(Reason::PeerDraining);
+            }
+            self.add(groups);
+            for group in topology.carried_by(name).filter(|group| topology.was_own(group, name)) {
+                self.keep(group, false);
+            }
+            if let Some(group) = topology.attached(name).filter(|_| is_all) {
+                self.keep(group, !left_out.contains(group));
+            }
         }
-        // A pool that is at zero comes back on some shared group.
-        let may_be_at_zero = !topology.pools.contains_key(pattern.as_str())
-            && config
-                .managed_kinds()
-                .any(|kind| kind != PoolKind::Managed && pattern.may_match(kind));
-        let keeps_shared =
-            rule.may_share_peer(&declared.spec) && (may_be_at_zero || pattern.as_str() == "*");
         for group in snapshot.groups.values() {
-            let is_dormant = || {
-                dormant_pool(config, topology, group)
-                    .is_some_and(|name| pattern.matches(name.as_str()))
-            };
-            if is_dormant() || (keeps_shared && topology.kind(&group.id) == GroupKind::Shared) {
-                self.lingering.push(Resolved::to(&group.id, declared));
-            }
-        }
-    }
-
-    fn pool(
-        &mut self,
-        situation: Situation<'a>,
-        rule: &Rule,
-        declared: &'a DeclaredPeer,
-        name: &'a NodeGroupName,
-        pool: &Pool,
-    ) {
-        let Situation { snapshot, topology, .. } = situation;
-        if pool.state == PoolState::Leaving
-            && snapshot.nodes_of(name).is_some_and(|it| it.is_empty())
-        {
-            return;
-        }
-        let own = topology.groups_of(name, GroupKind::Own);
-        let shared: Vec<_> =
-            pool.profiles.iter().flat_map(|it| topology.shared_for(snapshot, it)).collect();
-        self.found.extend(own.iter().map(|group| Resolved::to(group, declared)));
-        let was_own = topology.carried_by(name).filter(|group| topology.was_own(group, name));
-        self.lingering.extend(was_own.map(|group| Resolved::to(group, declared)));
-
-        let is_peer = format!("has the node group `{name}` as a peer");
-        match (&pool.state, topology.attachable(name)) {
-            (PoolState::InDoubt { cause, fix }, _) => {
-                self.unresolved(declared, format!("{is_peer}, and {cause}"), fix);
-            }
-            (PoolState::Creating, _) => self.lacking.push(Cause::Unready(name.clone())),
-            (state, _) if topology.has_own_group(name) => {
-                let lacks_it =
-                    pool.profiles.iter().any(|it| own.iter().all(|id| !it.groups.contains(*id)));
-                if lacks_it && *state == PoolState::Ready {
-                    self.remarks
-                        .push(Remark::PartOfPeer { rule: rule.name.clone(), peer: name.clone() });
-                }
-            }
-            (_, Some(group)) if topology.attached(name).is_some() => {
-                self.through(situation, declared, name, group);
-            }
-            (PoolState::Leaving, _) => {
-                let draining = shared.iter().filter(|_| rule.may_share_peer(&declared.spec));
-                self.lingering.extend(draining.map(|group| Resolved::to(group, declared)));
-            }
-            (PoolState::Ready, Some(group))
-                if attachable::obstacle(snapshot, name, pool).is_none() =>
+            if pool_at_zero(config, topology, group)
+                .is_some_and(|name| pattern.matches(name.as_str()))
             {
-                self.through(situation, declared, name, group);
+                self.keep(&group.id, false);
             }
-            (PoolState::Ready, _) if rule.may_share_peer(&declared.spec) && !shared.is_empty() => {
-                self.found.extend(shared.iter().map(|group| Resolved::to(group, declared)));
-            }
-            (PoolState::Ready, Some(_)) => self.lacking.push(Cause::Unattachable(name.clone())),
-            (PoolState::Ready, None) => self.unresolved(
-                declared,
-                format!("{is_peer}, which has no security group of its own"),
-                super::findings::how_to_get_a_group(situation, &[name])
-                    + if rule.scope.groups.is_empty() { "" } else { OR_SHARE },
-            ),
+        }
+        if self.rule.may_share_peer(&self.declared.spec) {
+            self.shared_groups(pattern, is_all, &left_out);
         }
     }
 
-    fn through(
-        &mut self,
-        situation: Situation<'a>,
-        declared: &'a DeclaredPeer,
-        name: &'a NodeGroupName,
-        group: &GroupId,
-    ) {
-        self.found.push(Resolved::to(group, declared));
-        self.attached.push(name);
-        if !is_on_every_node(situation, name) {
-            self.lacking.push(Cause::Attaching);
+    /// The groups that stand for one pool.
+    fn pool(&mut self, name: &'a NodeGroupName, pool: &'a Pool, is_all: bool) -> Vec<&'a GroupId> {
+        let Situation { snapshot, topology, .. } = self.situation;
+        let mut groups = topology.groups_of(name, GroupKind::Own);
+        // A new node starts without an attached group, and `all` must take it in from the start.
+        let attachable = topology.attachable(name).filter(|_| !is_all);
+        let shared =
+            || pool.profiles.iter().flat_map(|profile| topology.best_shared(snapshot, profile));
+        let may_share = self.rule.may_share_peer(&self.declared.spec) && shared().next().is_some();
+        let obstacle = || Obstacle::for_pool(snapshot, name, pool);
+        match (&pool.state, attachable) {
+            (PoolState::Deleting, _)
+                if snapshot.nodes_of(name).is_some_and(|nodes| nodes.is_empty()) =>
+            {
+                groups.clear()
+            }
+            (PoolState::InDoubt { .. }, _) => self.fail(PeerProblem::InDoubt(name)),
+            (PoolState::Creating, _) => self.peers.problems.push(Reason::Creating(name)),
+            _ if topology.has_own_group(name) => {}
+            (state, Some(group))
+                if topology.attached(name).is_some()
+                    || (*state == PoolState::Ready && obstacle().is_none()) =>
+            {
+                groups.push(group);
+                self.peers.problems.extend(super::slots::attachment(self.situation, name));
+            }
+            (PoolState::Deleting, _) => {}
+            (PoolState::Ready, _) if may_share => groups.extend(shared()),
+            (PoolState::Ready, Some(_)) => {
+                self.peers.problems.extend(obstacle().map(|it| Reason::Unattachable(name, it)))
+            }
+            (PoolState::Ready, None) if is_all => self.fail(PeerProblem::NoGroupAtLaunch(name)),
+            (PoolState::Ready, None) => self.fail(PeerProblem::NoGroup(name)),
         }
+        groups
     }
-}
 
-/// Whether a pool has an attached group, and all its nodes carry it.
-pub fn is_on_every_node(situation: Situation<'_>, name: &NodeGroupName) -> bool {
-    let attached = situation.topology.attached(name);
-    let nodes = attached.and_then(|group| situation.snapshot.carrying(name, group));
-    nodes.is_some_and(|(carrying, all)| carrying == all)
-}
-
-/// Groups whose deletion a reference would block: those that EKS is deleting in any known cluster,
-/// and, if `attach`, those that nodegate made for a node group that is gone.
-pub fn doomed(situation: Situation<'_>, attach: bool) -> BTreeSet<GroupId> {
-    let snapshot = situation.snapshot;
-    let clusters = snapshot.known_neighbours().chain([&*snapshot.cluster]);
-    let mut doomed: BTreeSet<_> = clusters.flat_map(Cluster::doomed_groups).cloned().collect();
-    let of_dying_clusters =
-        snapshot.groups.values().filter(|it| is_of_a_dying_cluster(snapshot, it));
-    doomed.extend(of_dying_clusters.map(|group| group.id.clone()));
-    // Of a cluster that is not selected, EKS was not asked, so no node group is known to be gone.
-    let selected = snapshot.cluster.existence != Existence::Unselected;
-    for group in snapshot.groups.values().filter(|_| attach && selected) {
-        // EC2's list of instances is a second witness, should EKS's list of node groups be short.
-        if let Some((cluster, name)) = group.made_for()
-            && cluster == snapshot.cluster.name
-            && !situation.topology.groups.contains_key(&group.id)
-            && snapshot.nodes_of(&name).is_some_and(|nodes| nodes.is_empty())
+    /// A reference to a shared group stays while the peer is `all`, or a pool that may carry the group.
+    fn shared_groups(&mut self, pattern: &Pattern, is_all: bool, left_out: &BTreeSet<&GroupId>) {
+        let Situation { config, topology, .. } = self.situation;
+        let names_a_pool_at_zero = self.situation.may_name_a_pool_at_zero(pattern);
+        for (id, group) in
+            topology.groups.iter().filter(|(_, group)| group.kind == GroupKind::Shared)
         {
-            doomed.insert(group.id.clone());
+            let mut future =
+                topology.future.iter().filter(|(_, profile)| profile.groups.contains(id));
+            let awaits_nodes =
+                future.any(|(kind, _)| config.manages(*kind) && pattern.may_match(*kind));
+            let on_named_pool = group
+                .pools
+                .iter()
+                .any(|name| topology.pools[name].is_managed && pattern.matches(name.as_str()));
+            if is_all || on_named_pool || awaits_nodes || names_a_pool_at_zero {
+                let is_needed = awaits_nodes
+                    || left_out.contains(id)
+                    || (is_all && self.situation.left_out_carriers(id).next().is_some());
+                self.keep(id, !is_needed);
+            }
         }
     }
-    doomed
 }

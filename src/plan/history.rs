@@ -2,15 +2,10 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use super::{Key, Step, Verb, Write};
+use super::{Approvals, Key, Step, Verb, Write};
 use crate::model::{
-    Action, ClusterName, Code, Failure, FailureKind, GroupId, LiveRule, Permission, RuleId,
-    Snapshot,
+    Action, ClusterName, Failure, FailureKind, GroupId, LiveRule, Permission, Snapshot, Source,
 };
-
-/// Removals that a person let past a guard, with that guard, and the approval id or `force`.
-/// A rule that is edited afterwards keeps its id, and is not the one that they saw.
-pub type Approvals = BTreeMap<(Option<RuleId>, Permission, Code), String>;
 
 /// Why a step is not tried again.
 #[derive(Clone, Debug)]
@@ -18,8 +13,12 @@ pub enum Setback {
     /// EC2 said so, or a dry run expects it to.
     GroupFull,
     Failed(Failure),
+    /// The interface no longer has the groups that the step was planned on.
+    InterfaceChanged,
     /// This other cluster is paused, and its machines carry the group.
-    Paused(ClusterName),
+    PausedCarrier(ClusterName),
+    /// This other cluster is paused, and the expired rule is claimed for it.
+    PausedClaimant(ClusterName),
 }
 
 impl Setback {
@@ -33,14 +32,16 @@ impl Setback {
 pub struct History {
     /// Steps that are not to be tried again.
     failed: BTreeMap<Key, Setback>,
-    /// The rules that an edit has taken so far.
-    removed: Vec<LiveRule>,
+    /// The rules that have been revoked so far because of an edit.
+    revoked_by_edits: Vec<(Source, LiveRule)>,
     /// The groups that the pass's first read showed.
     pub(super) older_groups: BTreeSet<GroupId>,
     /// The default egress that is known to be gone from a group.
     stripped: BTreeSet<(GroupId, Permission)>,
-    /// The first read or write that failed for any cause but a refusal of that very request.
-    pub trouble: Option<Failure>,
+    /// The first read that failed or fell short.
+    pub failed_read: Option<Failure>,
+    /// For each source, the first write that failed for any cause but a refusal of that very request.
+    pub failed_writes: BTreeMap<Source, Failure>,
     /// An approval holds for the whole pass, though doing part of it changes the id.
     pub approved: Approvals,
 }
@@ -57,7 +58,7 @@ impl History {
             && !is_upkeep
             && !failure.kind.is_refusal()
         {
-            self.trouble.get_or_insert_with(|| failure.clone());
+            self.failed_writes.entry(step.source()).or_insert_with(|| failure.clone());
         }
         self.failed.insert(step.key(), setback);
     }
@@ -65,9 +66,9 @@ impl History {
     pub fn confirm(&mut self, step: &Step) {
         let group = &step.group;
         if let Write::Remove(cleared) = &step.write
-            && cleared.is_an_edit()
+            && cleared.is_revoked_by_an_edit()
         {
-            self.removed.push(cleared.rule().clone());
+            self.revoked_by_edits.push((cleared.source(), cleared.rule().clone()));
         }
         if let Write::Strip(egress) = &step.write {
             self.stripped.insert((group.clone(), egress.permission.clone()));
@@ -84,16 +85,18 @@ impl History {
 
     pub(super) fn approval_of(&self, step: &Step) -> Option<&str> {
         let Write::Remove(cleared) = &step.write else { return None };
-        let rule = cleared.rule();
-        let key = |code: &Code| (rule.id.clone(), rule.permission.clone(), *code);
-        Code::ALL.iter().find_map(|code| self.approved.get(&key(code))).map(String::as_str)
+        self.approved.id_for(cleared.rule())
     }
 
     pub(super) fn is_stripped(&self, group: &GroupId, permission: &Permission) -> bool {
         self.stripped.contains(&(group.clone(), permission.clone()))
     }
 
-    pub(super) fn removed(&self) -> impl Iterator<Item = &LiveRule> {
-        self.removed.iter()
+    pub(super) fn revoked_by_edits(&self, source: Source) -> Vec<&LiveRule> {
+        self.revoked_by_edits
+            .iter()
+            .filter(|(its, _)| *its == source)
+            .map(|(_, rule)| rule)
+            .collect()
     }
 }

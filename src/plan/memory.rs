@@ -5,20 +5,30 @@
 use std::cell::RefCell;
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
+use std::time::Duration;
 
+use backon::{BackoffBuilder, ExponentialBackoff, ExponentialBuilder};
 use jiff::{SignedDuration, Timestamp};
 
 use super::{Key, Setback, Step, Write};
-use crate::model::{ClusterName, Peer, Permission, RuleId, Snapshot, VpcId};
+use crate::model::{ClusterName, InstanceId, Peer, Permission, RuleId, Snapshot, VpcId};
 
 /// EC2 never gives out a rule's id again, and its reads lag by minutes at the most.
 const REVOKED_FOR: SignedDuration = SignedDuration::from_hours(1);
-const FIRST_PAUSE: SignedDuration = SignedDuration::from_secs(15);
-const LONGEST_PAUSE: SignedDuration = SignedDuration::from_mins(10);
+/// The VPC CNI copies a node's groups to its other interfaces every 30 s. This allows for two rounds.
+const CNI_DELAY: SignedDuration = SignedDuration::from_mins(1);
+const LONGEST_PAUSE: Duration = Duration::from_mins(10);
+/// Between tries of a write that EC2 keeps refusing.
+const PAUSES: ExponentialBuilder = ExponentialBuilder::new()
+    .with_min_delay(Duration::from_secs(15))
+    .with_max_delay(LONGEST_PAUSE)
+    .without_max_times();
 
 #[derive(Debug, Default)]
 pub struct Memory {
     revoked: RefCell<BTreeMap<RuleId, Timestamp>>,
+    /// When each node was given an attached group.
+    attached: RefCell<BTreeMap<InstanceId, Timestamp>>,
     /// The rules that each cluster's pass is revoking right now.
     going: RefCell<BTreeMap<ClusterName, BTreeSet<RuleId>>>,
     steps: Refusals<Key, RefusedStep>,
@@ -47,6 +57,7 @@ impl Memory {
     /// Keeps it from growing with rules and clusters that come and go.
     pub fn tidy(&self, now: Timestamp) {
         self.revoked.borrow_mut().retain(|_, time| now.duration_since(*time) < REVOKED_FOR);
+        self.attached.borrow_mut().retain(|_, time| now.duration_since(*time) < CNI_DELAY);
         self.steps.tidy(now);
         self.peers.tidy(now);
         self.quotas.tidy(now);
@@ -56,15 +67,21 @@ impl Memory {
         self.revoked.borrow_mut().insert(rule.clone(), now);
     }
 
+    pub(super) fn note_attached(&self, node: &InstanceId, now: Timestamp) {
+        self.attached.borrow_mut().insert(node.clone(), now);
+    }
+
     pub(super) fn note_going(&self, cluster: &ClusterName, rules: BTreeSet<RuleId>) {
         let mut going = self.going.borrow_mut();
         going.insert(cluster.clone(), rules);
         going.retain(|_, rules| !rules.is_empty());
     }
 
-    /// Takes out of a read the rules that are known to be revoked. A pass that runs beside its
+    /// Notes in a read the nodes that have just got a group, and takes out the rules that are known to be revoked.
+    /// A pass that runs beside its
     /// cluster's own must not count on the rules that the other is revoking either.
     pub(super) fn correct(&self, snapshot: &mut Snapshot, is_beside_a_pass: bool) {
+        snapshot.just_attached.extend(self.attached.borrow().keys().cloned());
         let (revoked, going) = (self.revoked.borrow(), self.going.borrow());
         let going = going.get(&snapshot.cluster.name).filter(|_| is_beside_a_pass);
         let is_gone =
@@ -88,7 +105,7 @@ impl Memory {
         self.steps.note(step.key(), refused, now);
     }
 
-    pub(super) fn condemn_peer(
+    pub(super) fn note_refused_peer(
         &self,
         snapshot: &Snapshot,
         peer: &Peer,
@@ -149,13 +166,14 @@ struct Refusals<K, V>(RefCell<BTreeMap<K, Refusal<V>>>);
 struct Refusal<V> {
     what: V,
     since: Timestamp,
-    pause: SignedDuration,
+    pause: Duration,
+    later_pauses: ExponentialBackoff,
 }
 
 impl<V> Refusal<V> {
     fn stands(&self, now: Timestamp) -> bool {
         // Each cluster's pass looks at the clock by itself, so `now` can be the earlier.
-        now.duration_since(self.since).abs() < self.pause
+        now.duration_since(self.since).unsigned_abs() < self.pause
     }
 }
 
@@ -168,12 +186,19 @@ impl<K, V> Default for Refusals<K, V> {
 impl<K: Ord, V: Clone> Refusals<K, V> {
     fn note(&self, key: K, what: V, now: Timestamp) {
         let mut all = self.0.borrow_mut();
-        let (since, pause) = match all.get(&key) {
-            None => (now, FIRST_PAUSE),
-            Some(it) if it.stands(now) => (it.since, it.pause),
-            Some(it) => (now, LONGEST_PAUSE.min(it.pause * 2)),
+        let refusal = match all.remove(&key) {
+            Some(earlier) if earlier.stands(now) => Refusal { what, ..earlier },
+            earlier => {
+                let mut later_pauses = earlier.map_or_else(|| PAUSES.build(), |it| it.later_pauses);
+                Refusal {
+                    what,
+                    since: now,
+                    pause: later_pauses.next().unwrap_or(LONGEST_PAUSE),
+                    later_pauses,
+                }
+            }
         };
-        all.insert(key, Refusal { what, since, pause });
+        all.insert(key, refusal);
     }
 
     fn get(&self, key: &K, now: Timestamp) -> Option<V> {
@@ -181,7 +206,9 @@ impl<K: Ord, V: Clone> Refusals<K, V> {
     }
 
     fn tidy(&self, now: Timestamp) {
-        self.0.borrow_mut().retain(|_, it| now.duration_since(it.since) < LONGEST_PAUSE * 2);
+        self.0
+            .borrow_mut()
+            .retain(|_, it| now.duration_since(it.since).unsigned_abs() < LONGEST_PAUSE * 2);
     }
 }
 

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use super::{Cleared, Leave};
 use crate::model::{
     Action, Change, Claim, ClaimKey, GroupId, Interface, InterfaceId, LiveRule, NewGroup, NewRule,
-    Permission, RuleId, RuleText,
+    Permission, RuleId, RuleText, Source,
 };
 use crate::place::Situation;
 
@@ -65,6 +65,7 @@ pub enum Verb {
 pub struct Key {
     pub verb: Verb,
     pub group: GroupId,
+    claim: ClaimKey,
     permission: Option<Permission>,
     interface: Option<InterfaceId>,
 }
@@ -176,7 +177,17 @@ impl Step {
             also_admits: None,
             is_drift: true,
         };
-        Self { group: group.clone(), write, claim: situation.claim.clone(), change }
+        Self {
+            group: group.clone(),
+            write,
+            claim: situation.key(Source::NodeRules).clone(),
+            change,
+        }
+    }
+
+    /// For a step that writes another claim than that of the rules for node groups.
+    pub(super) fn under(self, claim: ClaimKey) -> Self {
+        Self { claim, ..self }
     }
 
     /// With the id that EC2 gave the group which it made.
@@ -209,10 +220,16 @@ impl Step {
         self.write.permission()
     }
 
+    /// The source that it writes for.
+    pub fn source(&self) -> Source {
+        self.claim.source()
+    }
+
     pub fn key(&self) -> Key {
         Key {
             verb: self.write.verb(),
             group: self.group.clone(),
+            claim: self.claim.clone(),
             permission: self.permission().cloned(),
             interface: self.write.interface().map(|interface| interface.id.clone()),
         }

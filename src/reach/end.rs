@@ -60,6 +60,17 @@ impl End {
         }
     }
 
+    /// The part of this end that has one of the other's addresses, if any does.
+    pub fn within(&self, other: &Self) -> Option<Self> {
+        let (Whereabouts::At(ours), Whereabouts::At(theirs)) =
+            (&self.whereabouts, &other.whereabouts)
+        else {
+            return None;
+        };
+        let both = ours.and(theirs);
+        (!both.is_empty()).then(|| Self { whereabouts: Whereabouts::At(both), ..self.clone() })
+    }
+
     pub fn has(&self, family: Family) -> bool {
         if let Whereabouts::At(addresses) = &self.whereabouts {
             addresses.has(family)

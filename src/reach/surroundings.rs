@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use super::{End, Whereabouts};
 use crate::model::{
     Addresses, Cluster, ClusterName, Family, GroupId, GroupKind, Holder, Interface, NodeGroupName,
-    Snapshot, tag,
+    Snapshot, tag, text,
 };
 use crate::topology::{Nodes, Topology};
 
@@ -80,7 +80,7 @@ impl Surroundings {
                 .filter(|it| it.instance().is_none_or(|id| !nodes.contains(id)))
         };
         let elsewhere =
-            others().filter(|it| it.instance().is_some() && snapshot.knows_every_node());
+            others().filter(|it| it.instance().is_some() && snapshot.machines.whole().is_some());
         let elsewhere: BTreeSet<_> = elsewhere.map(|it| it.id.as_str()).collect();
         for interface in others() {
             let is_a_strangers_pod =
@@ -154,6 +154,16 @@ fn at_launch<'a>(
     profiles.chain(templates).chain(future.into_values().map(|groups| (None, groups)))
 }
 
+impl Party {
+    /// Tells it from other parties, and unlike its name stays the same while its interfaces come and go.
+    pub fn identity(&self) -> String {
+        match self.role {
+            Role::Nodes(_) | Role::ControlPlane | Role::Hybrid => self.name.clone(),
+            _ => format!("{:?} with {}", self.role, text::list(&self.end.groups, usize::MAX)),
+        }
+    }
+}
+
 impl Role {
     pub fn is_nodes(&self) -> bool {
         matches!(self, Self::Nodes(_))
@@ -177,7 +187,7 @@ impl Role {
             Holder::Instance { .. } => Self::Stranger,
             Holder::Pod => Self::Pods,
             _ if interface.control_plane_of() == Some(name.as_str()) => Self::ControlPlane,
-            _ if interface.is_a_load_balancers() => Self::LoadBalancer,
+            _ if interface.belongs_to_a_load_balancer() => Self::LoadBalancer,
             _ if cluster_group.is_some_and(|it| interface.groups.contains(it)) => Self::Pods,
             Holder::Service => Self::Service,
         })

@@ -7,8 +7,8 @@ use futures::join;
 use super::Pass;
 use crate::aws::{Cloud, Reply};
 use crate::config::Config;
-use crate::model::Snapshot;
-use crate::plan::{Fetched, Intent, Need, Next, Rounds};
+use crate::model::{Need, Snapshot};
+use crate::plan::{Fetched, Intent, Next, Rounds};
 use crate::report::ClusterReport;
 
 impl<C: Cloud> Pass<'_, C> {

@@ -9,8 +9,8 @@ use futures::{StreamExt, stream};
 use super::Pass;
 
 use crate::aws::{Api, Cloud, InterfaceFilter, Reply, all_pages};
-use crate::model::{Change, ClaimKey, Failure, GroupId, Interface, InterfaceId, RuleId, text};
-use crate::plan::{Batch, Call, Made, Rounds, Written};
+use crate::model::{Change, ClaimKey, GroupId, Interface, InterfaceId, RuleId, text};
+use crate::plan::{Batch, Call, Response, Rounds, Written};
 
 /// Calls of one kind that a cluster has under way. With more, a cluster that is throttled or has
 /// much to do would keep its siblings waiting, every group would meet a refusal before the first
@@ -64,37 +64,42 @@ impl<C: Cloud> Pass<'_, C> {
         }
     }
 
-    async fn call(&self, group: &GroupId, call: Call, claim: &ClaimKey) -> Reply<Made> {
+    async fn call(&self, group: &GroupId, call: Call, claim: &ClaimKey) -> Reply<Response> {
         let cloud = self.cloud;
         match call {
             Call::Authorize(direction, rules, value) => {
                 return cloud
                     .authorize(group, direction, &rules, (claim, value))
                     .await
-                    .map(Made::Rules);
+                    .map(Response::Rules);
             }
-            Call::CreateGroup(new) => return cloud.create_group(&new).await.map(Made::Group),
+            Call::CreateGroup(new) => return cloud.create_group(&new).await.map(Response::Group),
             Call::Describe(rules) => cloud.set_descriptions(group, &rules).await,
             Call::SetClaim(rules, value) => cloud.set_claim(&rules, claim, value).await,
             Call::DeleteClaim(rules) => cloud.delete_claim(&rules, claim).await,
             Call::Revoke(direction, rules) => cloud.revoke(group, direction, &rules).await,
             Call::RevokeEgress(permission) => cloud.revoke_egress(group, &permission).await,
-            Call::SetGroups { planned_on, groups } => self.set_groups(&planned_on, &groups).await,
+            Call::SetGroups { planned_on, groups } => {
+                return self.set_groups(&planned_on, &groups).await;
+            }
             Call::DeleteGroup => cloud.delete_group(group).await,
         }
-        .map(|()| Made::Nothing)
+        .map(|()| Response::Nothing)
     }
 
     /// The call replaces the interface's whole list, and a stale list would cost it a group. So
     /// the write goes ahead only if a read made just now agrees with the one that was planned on.
-    async fn set_groups(&self, planned_on: &Interface, groups: &BTreeSet<GroupId>) -> Reply<()> {
+    async fn set_groups(
+        &self,
+        planned_on: &Interface,
+        groups: &BTreeSet<GroupId>,
+    ) -> Reply<Response> {
         let (id, action) = (&planned_on.id, Api::DescribeNetworkInterfaces.action());
         let page = async |token| self.cloud.interfaces(InterfaceFilter::Id(id), token).await;
         let now = all_pages(action, page).await?;
         if !now.iter().any(|it| it.id == *id && it.groups == planned_on.groups) {
-            let code = "InvalidNetworkInterfaceID.NotFound";
-            return Err(Failure::from_reply(action, code, "it has changed or gone"));
+            return Ok(Response::InterfaceChanged);
         }
-        self.cloud.set_groups(id, groups).await
+        self.cloud.set_groups(id, groups).await.map(|()| Response::Nothing)
     }
 }

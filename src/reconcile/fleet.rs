@@ -14,7 +14,7 @@ use tokio::sync::Mutex;
 use super::{Context, Options};
 use crate::aws::{Aws, MemberRole, Queue, QueueUrl, Regional, Session, SharedHooks};
 use crate::config::Config;
-use crate::model::{AccountId, Census, Findings, Organization, Target};
+use crate::model::{AccountId, Census, Findings, Organization, Stopped, Target};
 use crate::observe::EksCache;
 use crate::plan::Memory;
 use crate::report::{RegionReport, Report};
@@ -40,7 +40,7 @@ impl Fleet {
         &self,
         config: &Config,
         options: &Options,
-    ) -> Result<(Vec<Target>, Findings), Findings> {
+    ) -> Result<(Vec<Target>, Findings), Stopped> {
         let session = self.session(config).await?;
         let tree = if config.uses_units() { Some(tree(session).await?) } else { None };
         let (accounts, findings) =
@@ -48,7 +48,7 @@ impl Fleet {
         if !findings.is_ok() {
             // The unit may be newer than the tree that is kept.
             session.forget_organization().await;
-            return Err(findings);
+            return Err(findings.into());
         }
         let mut regions: BTreeSet<_> = config.regions.iter().collect();
         if regions.is_empty() {
@@ -72,7 +72,7 @@ impl Fleet {
         only: &[AccountId],
     ) -> Result<(Arc<Organization>, BTreeSet<AccountId>, Findings), Findings> {
         let Some(config) = config else {
-            let session = self.aws.session(None, None).await.map_err(Findings::error)?;
+            let session = self.aws.session(None, None).await?;
             return Ok((tree(session).await?, BTreeSet::new(), Findings::default()));
         };
         let session = self.session(config).await?;
@@ -94,11 +94,11 @@ impl Fleet {
                 let elsewhere = async || self.census_beyond(config, target).await;
                 super::region(&*cloud, config, target, options, context, elsewhere).await
             }
-            Err(findings) => RegionReport::failed(target, findings),
+            Err(stopped) => RegionReport::failed(target, stopped),
         }
     }
 
-    pub async fn cloud(&self, config: &Config, target: &Target) -> Result<Arc<Regional>, Findings> {
+    pub async fn cloud(&self, config: &Config, target: &Target) -> Result<Arc<Regional>, Stopped> {
         let role = config.accounts.as_ref().map(|accounts| MemberRole {
             name: accounts.role.clone(),
             external_id: accounts.external_id.clone(),
@@ -106,7 +106,7 @@ impl Fleet {
         Ok(self.session(config).await?.regional(target, role).await)
     }
 
-    pub async fn queue(&self, config: &Config, url: &QueueUrl) -> Result<Queue, Findings> {
+    pub async fn queue(&self, config: &Config, url: &QueueUrl) -> Result<Queue, Stopped> {
         Ok(self.session(config).await?.queue(url))
     }
 
@@ -138,7 +138,7 @@ impl Fleet {
     ) -> Report {
         let (targets, findings) = match self.targets(config, options).await {
             Ok(found) => found,
-            Err(findings) => return Report::failed(findings),
+            Err(stopped) => return Report::failed(stopped),
         };
         let pass = async |target| {
             let context =
@@ -158,13 +158,13 @@ impl Fleet {
         report
     }
 
-    pub async fn session(&self, config: &Config) -> Result<&Session, Findings> {
+    pub async fn session(&self, config: &Config) -> Result<&Session, Stopped> {
         self.aws.set_rate(config.limits.api_rate);
-        self.aws.session(config.regions.first(), Some(&config.owner)).await.map_err(Findings::error)
+        self.aws.session(config.regions.first(), Some(&config.owner)).await
     }
 }
 
-async fn tree(session: &Session) -> Result<Arc<Organization>, Findings> {
+async fn tree(session: &Session) -> Result<Arc<Organization>, Stopped> {
     let tree = session.organization().await;
-    tree.map_err(|it| Findings::error(it.finding("could not read the organization's tree")))
+    tree.map_err(|it| Stopped::by(it, "could not read the organization's tree"))
 }

@@ -19,11 +19,11 @@ pub use fleet::Fleet;
 pub use region::region;
 
 use crate::config::{Config, Patterns};
-use crate::model::{AccountId, Census, Findings};
+use crate::model::{AccountId, Census};
 use crate::observe::{Depth, FirstReads, Observer};
-use crate::plan::{Goal, Intent};
+use crate::plan::{Intent, Reads};
 use crate::report::{RegionReport, Report};
-use crate::resolve::{self, Asked};
+use crate::resolve::{self, Asked, Unmatched};
 
 #[derive(Clone, Debug, Default)]
 pub struct Options {
@@ -43,16 +43,12 @@ pub struct Options {
 }
 
 impl Options {
-    fn is_release(&self) -> bool {
-        matches!(self.intent.goal, Goal::Release(_))
-    }
-
     fn depth(&self) -> Depth {
-        match self.intent.goal {
+        match self.intent.planner.reads() {
             _ if self.survey => Depth::Survey,
-            Goal::Release(_) => Depth::Release,
-            Goal::Expiries => Depth::Expiries,
-            _ => Depth::Pass,
+            Reads::Usual => Depth::Pass,
+            Reads::BesideAPass => Depth::Expiries,
+            Reads::EveryClaim => Depth::Release,
         }
     }
 }
@@ -82,7 +78,8 @@ pub fn assemble(
     whole: bool,
 ) -> Report {
     let mut report = Report::join(regions);
-    report.findings.extend(unmatched(config, options, &report.regions, whole));
+    report.unmatched = unmatched(config, options, &report.regions, whole);
+    report.findings.extend(report.unmatched.findings());
     report.findings.tidy();
     report
 }
@@ -93,12 +90,14 @@ pub fn unmatched(
     options: &Options,
     regions: &[RegionReport],
     whole: bool,
-) -> Findings {
-    // What is missing from a part of the fleet may be in the rest, and `release` and `--end` follow no rules.
-    let is_whole = whole
-        && options.accounts.is_empty()
-        && !matches!(options.intent.goal, Goal::Release(_) | Goal::EndGrant(_));
-    let asked = Asked { clusters: &options.clusters, is_whole, now: jiff::Timestamp::now() };
-    let seen: Option<Vec<_>> = regions.iter().map(RegionReport::seen).collect();
-    seen.map(|seen| resolve::unmatched(config, &asked, &seen)).unwrap_or_default()
+) -> Unmatched {
+    // What is missing from a part of the fleet may be in the rest.
+    let is_whole =
+        whole && options.accounts.is_empty() && options.intent.planner.follows_the_rules();
+    let worked_on =
+        regions.iter().flat_map(|region| &region.clusters).map(|cluster| &cluster.name).collect();
+    let asked =
+        Asked { clusters: &options.clusters, worked_on, is_whole, now: jiff::Timestamp::now() };
+    let census: Option<Census> = regions.iter().map(|region| region.census(config)).collect();
+    census.map(|census| resolve::unmatched(config, &asked, &census)).unwrap_or_default()
 }

@@ -10,6 +10,7 @@ use futures::{FutureExt, StreamExt};
 use super::{Context, Options, Pass};
 use crate::aws::{Cloud, Reply};
 use crate::config::Config;
+use crate::model::Stopped;
 use crate::model::{Census, ClusterName, Failure, Findings, Target};
 use crate::observe::{Depth, Described, EksCache, Observer};
 use crate::report::{ClusterReport, RegionReport};
@@ -43,11 +44,13 @@ pub async fn region(
     {
         Ok(observer) => observer,
         Err(failure) => {
-            let error = failure.finding("could not list the clusters").at(target);
-            return RegionReport::failed(target, Findings::error(error));
+            return RegionReport::failed(
+                target,
+                Stopped::by(failure, "could not list the clusters"),
+            );
         }
     };
-    if options.is_release() {
+    if options.depth() == Depth::Release {
         // Another file of the same owner may manage a cluster that this one does not select.
         let listed = observer.listed.clone();
         observer.clusters.retain(|name| {
@@ -129,6 +132,7 @@ impl<C: Cloud> Pass<'_, C> {
             findings: Findings::error(error),
             state: None,
             base: None,
+            failures: vec![failure.clone()],
             approved: BTreeSet::new(),
         })
     }

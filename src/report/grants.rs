@@ -7,9 +7,7 @@ use jiff::Timestamp;
 use serde::Serialize;
 
 use super::as_text;
-use crate::model::{
-    AccountId, Claim, ClaimKey, ClusterName, GroupId, NodeGroupName, Permission, Region,
-};
+use crate::model::{AccountId, Claim, ClusterName, GroupId, NodeGroupName, Permission, Region};
 use crate::place::Situation;
 
 #[derive(Serialize)]
@@ -36,12 +34,12 @@ pub(super) fn of(situation: Situation<'_>) -> Vec<Grant> {
     let mut grants = Vec::new();
     for rule in snapshot.rules.values().flat_map(|rules| rules.iter()) {
         let mut ends = BTreeMap::new();
-        for (key, claim) in rule.tags.claims() {
-            if let (Claim::Grant(end), Some((owner, cluster))) = (claim, ClaimKey::split(key))
-                && (cluster == snapshot.cluster.name.as_str() || key == situation.claim.as_str())
-                && (end > now || situation.claims(rule).has_lapsed)
+        for (claimant, claim) in rule.tags.claims() {
+            if let Claim::Grant(end) = claim
+                && claimant.is_for(&snapshot.cluster.name)
+                && (end > now || situation.claims(rule).has_expired)
             {
-                ends.entry(owner).and_modify(|it| *it = end.max(*it)).or_insert(end);
+                ends.entry(claimant.owner).and_modify(|it| *it = end.max(*it)).or_insert(end);
             }
         }
         grants.extend(ends.into_iter().map(|(owner, expires)| Grant {

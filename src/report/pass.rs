@@ -5,9 +5,14 @@ use std::sync::Arc;
 
 use serde::ser::{Serialize, SerializeMap, Serializer};
 
-use crate::model::{Action, Change, ClusterName, Findings, NodeGroupName, Snapshot, Target};
-use crate::plan::{Outcome, Tally};
-use crate::resolve::{Seen, SeenPool};
+use crate::config::Config;
+use crate::model::Stopped;
+use crate::model::{
+    Action, Census, Change, ClusterName, Failure, Findings, NodeGroupName, Site, SitePool,
+    Snapshot, Target,
+};
+use crate::plan::{Finished, Tally};
+use crate::resolve::Unmatched;
 
 /// A whole pass, over every account and region.
 #[derive(Clone, Debug, Default)]
@@ -16,6 +21,10 @@ pub struct Report {
     pub regions: Vec<RegionReport>,
     /// Every finding: those of the regions and clusters, and those about the fleet as a whole.
     pub findings: Findings,
+    /// The names in the configuration that match nothing.
+    pub unmatched: Unmatched,
+    /// The calls that kept the pass from seeing or doing everything.
+    pub failures: Vec<Failure>,
 }
 
 #[derive(Clone, Debug)]
@@ -27,6 +36,8 @@ pub struct RegionReport {
     pub clusters: Vec<ClusterReport>,
     /// Those that belong to no one cluster.
     pub findings: Findings,
+    /// Why its clusters could not be listed.
+    pub failure: Option<Box<Failure>>,
 }
 
 #[derive(Clone, Debug)]
@@ -39,6 +50,8 @@ pub struct ClusterReport {
     pub state: Option<ClusterState>,
     /// With `--base`: the plan of that configuration, on the same read.
     pub base: Option<Box<ClusterReport>>,
+    /// The calls that kept the pass from seeing or doing everything.
+    pub failures: Vec<Failure>,
     /// The approval ids that let something go.
     pub approved: BTreeSet<String>,
 }
@@ -53,10 +66,16 @@ pub struct ClusterState {
 }
 
 impl ClusterState {
-    fn pools(&self) -> Vec<SeenPool<'_>> {
-        let labels =
-            |name: &NodeGroupName| Some(&self.snapshot.cluster.node_group(name.as_str())?.labels);
-        self.tallies.iter().map(|(name, tally)| (name, labels(name), tally.is_managed)).collect()
+    fn pools(&self) -> Vec<SitePool> {
+        let labels = |name: &NodeGroupName| {
+            Some(self.snapshot.cluster.node_group(name.as_str())?.labels.clone())
+        };
+        let pool = |(name, tally): (&NodeGroupName, &Tally)| SitePool {
+            name: name.clone(),
+            labels: labels(name).unwrap_or_default(),
+            is_managed: tally.is_managed,
+        };
+        self.tallies.iter().map(pool).collect()
     }
 
     pub fn managed(&self) -> impl Iterator<Item = (&NodeGroupName, &Tally)> {
@@ -76,23 +95,34 @@ impl RegionReport {
             listed: Some(listed),
             clusters,
             findings: Findings::default(),
+            failure: None,
         }
     }
 
     /// `None` if its clusters could not be listed.
-    pub fn seen(&self) -> Option<Seen<'_>> {
-        let clusters =
-            self.clusters.iter().map(|it| (&it.name, it.state.as_ref().map(ClusterState::pools)));
-        Some(Seen {
-            target: &self.target,
-            listed: self.listed.as_ref()?,
-            clusters: clusters.collect(),
-        })
+    pub fn census(&self, config: &Config) -> Option<Census> {
+        let listed = self.listed.as_ref()?;
+        let site = |name: &ClusterName| {
+            let state = self
+                .clusters
+                .iter()
+                .find(|cluster| cluster.name == *name)
+                .and_then(|it| it.state.as_ref());
+            Site {
+                target: self.target.clone(),
+                cluster: name.clone(),
+                pools: state.map(ClusterState::pools),
+            }
+        };
+        let sites =
+            listed.iter().filter(|name| config.clusters.matches(name.as_str())).map(site).collect();
+        Some(Census { listed: listed.iter().cloned().collect(), sites, unread: Vec::new() })
     }
 
     /// A region whose clusters could not be listed.
-    pub fn failed(target: &Target, findings: Findings) -> Self {
-        Self { target: target.clone(), listed: None, clusters: Vec::new(), findings }
+    pub fn failed(target: &Target, Stopped { mut findings, failure }: Stopped) -> Self {
+        findings.iter_mut().for_each(|finding| *finding = finding.clone().at(target));
+        Self { target: target.clone(), listed: None, clusters: Vec::new(), findings, failure }
     }
 }
 
@@ -107,8 +137,8 @@ impl ClusterReport {
         self.findings.tidy();
     }
 
-    pub fn of(name: ClusterName, outcome: Outcome) -> Self {
-        let Outcome { changes, findings, state, after, approved } = outcome;
+    pub fn of(name: ClusterName, finished: Finished) -> Self {
+        let Finished { changes, findings, state, after, failures, approved } = finished;
         let state = state.map(|(snapshot, tallies)| {
             let snapshot = Arc::new(snapshot);
             ClusterState {
@@ -117,26 +147,29 @@ impl ClusterReport {
                 tallies,
             }
         });
-        Self { name, changes, findings, state, base: None, approved }
+        Self { name, changes, findings, state, base: None, failures, approved }
     }
 }
 
 impl Report {
     pub fn join(mut regions: Vec<RegionReport>) -> Self {
         regions.sort_by(|a, b| a.target.cmp(&b.target));
-        let mut findings = Findings::default();
+        let (mut findings, mut failures) = (Findings::default(), Vec::new());
         for region in &regions {
             findings.extend(region.findings.clone());
+            failures.extend(region.failure.as_deref().cloned());
             for cluster in &region.clusters {
                 findings.extend(cluster.findings.clone());
+                failures.extend(cluster.failures.iter().cloned());
             }
         }
-        Self { regions, findings }
+        Self { regions, findings, failures, unmatched: Unmatched::default() }
     }
 
     /// A pass that could not start.
-    pub fn failed(findings: Findings) -> Self {
-        Self { regions: Vec::new(), findings }
+    pub fn failed(why: impl Into<Stopped>) -> Self {
+        let Stopped { findings, failure } = why.into();
+        Self { findings, failures: Vec::from_iter(failure.map(|it| *it)), ..Self::default() }
     }
 
     /// Adds the changes of an earlier pass, keeping each cluster's together.
@@ -157,6 +190,14 @@ impl Report {
                 }
             }
         }
+    }
+
+    /// For a plan that will not be carried out.
+    pub fn drop_changes(&mut self) {
+        self.regions
+            .iter_mut()
+            .flat_map(|region| &mut region.clusters)
+            .for_each(|cluster| cluster.changes.clear());
     }
 
     pub fn clusters(&self) -> impl Iterator<Item = &ClusterReport> {

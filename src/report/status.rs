@@ -11,11 +11,11 @@ use super::{ClusterReport, Grant, Report, as_text, grants};
 use crate::config::{Config, Rule};
 use crate::model::{
     AccountId, ClusterName, Code, Finding, Findings, GroupId, GroupKind, NodeGroupName, Origin,
-    PoolKind, Region, Target,
+    PoolKind, Region, Source, Target,
 };
-use crate::place::{Extent, Placement, Situation};
+use crate::place::{Placement, Situation};
 use crate::plan::Tally;
-use crate::resolve::is_paused;
+use crate::resolve::Typos;
 use crate::topology::{PoolState, Usage};
 
 #[derive(Serialize)]
@@ -134,7 +134,7 @@ impl Overview {
                     name: cluster.name.clone(),
                     selected: config.clusters.matches(cluster.name.as_str()),
                     paused: state.map_or(config.paused.matches(cluster.name.as_str()), |it| {
-                        is_paused(config, &it.snapshot, &cluster.name)
+                        Typos::new(config, &it.snapshot).is_paused(&cluster.name)
                     }),
                     group: state.and_then(|it| it.snapshot.cluster.security_group.clone()),
                     pending_changes: cluster.changes.iter().filter(|it| it.is_drift).count(),
@@ -172,8 +172,7 @@ impl NodeGroup {
 }
 
 fn expiries(placement: &Placement<'_>, now: Timestamp) -> Vec<Expiry> {
-    let wanted = placement.wanted.values().flat_map(BTreeMap::values).flat_map(|it| &it.rules);
-    let lacking = placement.gaps.iter().map(|gap| &gap.rule);
+    let in_force = placement.outcomes.iter().map(|outcome| &outcome.rule);
     let lingering = placement.expired.values().flat_map(BTreeMap::values);
     let expiry = |rule: &&Rule| {
         Some(Expiry {
@@ -183,7 +182,7 @@ fn expiries(placement: &Placement<'_>, now: Timestamp) -> Vec<Expiry> {
             expired: rule.has_expired(now),
         })
     };
-    wanted.chain(lacking).chain(lingering).filter_map(expiry).collect()
+    in_force.chain(lingering).filter_map(expiry).collect()
 }
 
 fn named_groups(situation: Situation<'_>, placement: &Placement<'_>) -> Vec<NamedGroup> {
@@ -191,21 +190,21 @@ fn named_groups(situation: Situation<'_>, placement: &Placement<'_>) -> Vec<Name
     let named: BTreeSet<_> =
         config.rules.iter().flat_map(|rule| situation.named_by(&rule.scope)).collect();
     let describe = |id: &GroupId| {
-        let wanted = placement.wanted.get(id).into_iter().flatten();
-        let wanted =
-            wanted.filter(|(_, it)| it.rules.iter().any(|rule| !rule.scope.groups.is_empty()));
+        let wanted = placement
+            .on(id)
+            .filter(|(_, it)| it.rules.iter().any(|rule| rule.source == Source::GroupRules));
         let (there, lacking): (Vec<_>, Vec<_>) =
             wanted.partition(|(it, _)| snapshot.rule(id, it).is_some());
-        let gaps = placement.gaps.iter().filter(|gap| {
-            !gap.rule.scope.groups.is_empty()
-                && matches!(&gap.extent, Extent::Group(it) if it == id)
-        });
+        let outcomes = placement
+            .outcomes
+            .iter()
+            .filter(|it| it.rule.source == Source::GroupRules && it.group == Some(id));
         NamedGroup {
             id: id.clone(),
             name: snapshot.all_groups[id].name.clone(),
             kind: topology.kind(id),
             in_place: there.len(),
-            missing: lacking.len() + gaps.map(|gap| gap.missing).sum::<usize>(),
+            missing: lacking.len() + outcomes.map(|it| it.unplaced).sum::<usize>(),
             room: Usage::of(snapshot, config, id).room(),
         }
     };
@@ -238,21 +237,21 @@ fn node_group(
         _ if !held.is_empty() => State::Paused,
         PoolState::Creating => State::Creating,
         _ if changes || tally.missing > tally.partial => State::Pending,
-        _ if tally.partial > 0 => State::Partial,
-        PoolState::Leaving => State::Deleting,
+        _ if tally.partial > 0 || tally.is_partial_as_a_peer => State::Partial,
+        PoolState::Deleting => State::Deleting,
         PoolState::Ready | PoolState::InDoubt { .. } => State::Ok,
     };
 
     let group = |carried: Carried| {
-        let wanted = placement.wanted.get(&carried.id).into_iter().flat_map(BTreeMap::values);
-        Group { declared: wanted.filter(|it| it.pools.contains(&name)).count(), carried }
+        let declared = placement.on(&carried.id).filter(|(_, it)| it.pools.contains(&name)).count();
+        Group { declared, carried }
     };
     NodeGroup {
         name: name.clone(),
-        kind: pool.kind,
+        kind: name.kind(),
         nodes: tally.nodes,
         state,
-        profiles: pool.profiles.iter().map(|it| it.groups.clone()).collect(),
+        profiles: pool.distinct_profiles().into_iter().cloned().collect(),
         in_place: tally.in_place,
         missing: tally.missing,
         room: tally.room,

@@ -21,7 +21,7 @@ pub fn overlap(config: &Config, rule: &Rule, policy: &Scope) -> Overlap {
     let rule = &rule.scope;
     // Only AWS knows which nodes carry a named group.
     let on_nodes =
-        if rule.groups.is_empty() || policy.is_cluster_wide() { Surely } else { Perhaps };
+        if rule.groups.is_empty() || policy.is_for_all_nodes() { Surely } else { Perhaps };
     let regions = config.regions.iter().map(|region| Pattern::new(region.as_str(), None));
     let regions = Patterns(regions.collect());
     let clusters =

@@ -61,7 +61,7 @@ pub fn of(snapshot: &Snapshot, pools: &Pools) -> Carriers {
     let listed = |name| snapshot.listed.iter().chain([&here.name]).find(|it| it.as_str() == name);
     let is_in_view = |name: &ClusterName| {
         *name == here.name
-            || (snapshot.knows_every_node()
+            || (snapshot.machines.whole().is_some()
                 && snapshot.known_neighbours().any(|it| it.name == *name))
     };
     for group in snapshot.groups.values() {
@@ -76,6 +76,15 @@ pub fn of(snapshot: &Snapshot, pools: &Pools) -> Carriers {
 }
 
 impl Carrier {
+    /// The kind of its nodes, unless they are unknown.
+    pub fn kind(&self) -> Option<PoolKind> {
+        match &self.nodes {
+            Nodes::Pool(name) => Some(name.kind()),
+            Nodes::Future(kind) => Some(*kind),
+            Nodes::Unknown => None,
+        }
+    }
+
     /// Whether the configuration manages it, and the scope surely takes all of it.
     pub fn is_selected(&self, snapshot: &Snapshot, config: &Config, scope: &Scope) -> bool {
         let cluster = snapshot.described(&self.cluster);
@@ -84,12 +93,12 @@ impl Carrier {
             && match &self.nodes {
                 Nodes::Pool(name) => {
                     let node_group = cluster.and_then(|it| it.node_group(name.as_str()));
-                    config.manages(PoolKind::of(name.as_str()))
+                    config.manages(name.kind())
                         && scope
                             .admits_pool(name, node_group.map_or(&Tags::default(), |it| &it.labels))
                 }
                 Nodes::Future(kind) => config.manages(*kind) && scope.admits_every(*kind),
-                Nodes::Unknown => scope.is_cluster_wide(),
+                Nodes::Unknown => scope.is_for_all_nodes(),
             }
     }
 
@@ -97,7 +106,7 @@ impl Carrier {
     pub fn may_be_in(&self, snapshot: &Snapshot, scope: &Scope) -> bool {
         scope.admits_cluster(&snapshot.target, &self.cluster)
             && match &self.nodes {
-                Nodes::Pool(name) if PoolKind::of(name.as_str()) != PoolKind::Managed => {
+                Nodes::Pool(name) if name.kind() != PoolKind::Managed => {
                     scope.admits_pool(name, &Tags::default())
                 }
                 Nodes::Pool(name) => {

@@ -20,7 +20,7 @@ pub fn of(
     Some(PoolState::InDoubt { cause, fix })
 }
 
-/// Another cluster may have as good a claim to a group that names no cluster.
+/// A group that names no cluster may be another cluster's.
 fn rival(
     snapshot: &Snapshot,
     group: &SecurityGroup,
@@ -52,9 +52,9 @@ fn unread_sibling(
         matches!(it.phase, Phase::Settled | Phase::Updating)
             && it.launch_template.as_ref().is_some_and(|template| template.groups.is_none())
     })?;
-    let is_vouched = group.tags.get(tag::CLUSTER) == Some(cluster.name.as_str())
+    let has_both_tags = group.tags.get(tag::CLUSTER) == Some(cluster.name.as_str())
         && group.tags.get(tag::NODE_GROUP) == Some(name.as_str());
-    (!is_vouched).then(|| {
+    (!has_both_tags).then(|| {
         format!(
             "node group `{}`, whose launch template EC2 does not show, may carry {} too",
             sibling.name, group.id

@@ -6,8 +6,8 @@
 
 pub mod attachable;
 mod carriers;
+mod deletions;
 mod disputes;
-mod endings;
 mod maintainer;
 pub mod named;
 mod pools;
@@ -16,17 +16,19 @@ mod quota;
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
+pub use attachable::Obstacle;
 pub use carriers::{Carrier, Nodes};
-pub use endings::{is_left_behind, is_of_a_dying_cluster};
+pub use deletions::{Deletion, Use, is_left_behind};
 pub use maintainer::{Maintainer, belongs_to_cluster, maintainer};
 pub use pools::{Found, Pool, PoolState, Profile};
 pub use quota::Usage;
 
 use crate::config::Config;
 use crate::model::{
-    ClusterName, Existence, GroupId, GroupKind, LiveRule, NodeGroupName, PoolKind, SecurityGroup,
-    Snapshot, tag,
+    Cluster, ClusterName, Existence, GroupId, GroupKind, LiveRule, Machine, NodeGroupName,
+    PoolKind, SecurityGroup, Snapshot, tag,
 };
+use pools::Position;
 
 #[derive(Debug)]
 pub struct Topology {
@@ -34,6 +36,11 @@ pub struct Topology {
     pub pools: BTreeMap<NodeGroupName, Pool>,
     /// Every group that some pool carries, and the shared and outside ones even if none does.
     pub groups: BTreeMap<GroupId, CarriedGroup>,
+    /// What the first node of a Karpenter or Auto Mode pool will carry, for each of those kinds that the
+    /// cluster is set up for.
+    pub future: BTreeMap<PoolKind, Profile>,
+    /// Groups that someone is about to delete, which a reference to them would prevent.
+    pub being_deleted: BTreeMap<GroupId, (Deletion, Use)>,
     /// Only the region's other clusters can tell who else carries some group.
     pub needs_neighbours: bool,
     /// With `attach`: for each pool of a kind that can have one, the group that would be made.
@@ -50,6 +57,12 @@ pub struct CarriedGroup {
     pub carriers: BTreeSet<Carrier>,
     /// The pools among them that it was made or tagged for.
     pub meant_for: Vec<NodeGroupName>,
+    /// Some cluster's control plane carries it.
+    pub on_control_plane: bool,
+    /// An instance that is no cluster's node carries it, such as a bastion.
+    pub on_other_instances: bool,
+    /// It has this owner's tag of consent, so someone else keeps it.
+    pub has_consent: bool,
     /// Who else a shared group reaches.
     pub also_reaches: Option<&'static str>,
 }
@@ -59,18 +72,25 @@ impl Topology {
         let pools = pools::of(snapshot, config);
         let mut carriers = carriers::of(snapshot, &pools);
         let attachable =
-            pools.iter().filter(|(_, it)| config.attach && it.kind.takes_attached_groups());
+            pools.iter().filter(|(name, _)| config.attach && name.kind().takes_attached_groups());
         let planned =
             attachable.map(|(name, _)| (name.clone(), GroupId::Planned(name.clone()))).collect();
+        let (groups, future, being_deleted) = Default::default();
         let mut topology =
-            Self { pools, groups: BTreeMap::new(), needs_neighbours: false, planned };
+            Self { pools, groups, future, being_deleted, needs_neighbours: false, planned };
         if snapshot.cluster.existence == Existence::Described {
             for group in snapshot.rules.keys().filter_map(|id| snapshot.groups.get(id)) {
                 let carriers = carriers.remove(&group.id).unwrap_or_default();
                 let carried = topology.classify(snapshot, config, group, carriers);
-                topology.take(snapshot, group, carried);
+                topology.insert(snapshot, group, carried);
             }
         }
+        for id in
+            snapshot.seen_machines().filter(|it| it.node_of.is_none()).flat_map(Machine::groups)
+        {
+            topology.groups.entry(id.clone()).and_modify(|group| group.on_other_instances = true);
+        }
+        topology.being_deleted = deletions::of(snapshot, &topology);
         topology
     }
 
@@ -94,41 +114,52 @@ impl Topology {
         });
         let meant_for: Vec<_> = meant_for.map(|(name, _)| (*name).clone()).collect();
 
-        let on_control_plane = cluster.control_plane().any(|it| it == id);
-        let theirs = group.tags.clusters().any(|name| name != cluster.name.as_str());
-        let awaits_managed =
+        let on_control_plane = [&**cluster]
+            .into_iter()
+            .chain(snapshot.known_neighbours())
+            .flat_map(Cluster::control_plane)
+            .any(|it| it == id);
+        let names_another_cluster = group.tags.clusters().any(|name| name != cluster.name.as_str());
+        let has_consent = named::has_consent(&config.owner, group) && snapshot.in_vpc(group);
+        let on_managed_pool = pools.iter().any(|(_, pool)| pool.is_managed);
+        let on_future_nodes =
             here().any(|it| matches!(it, Nodes::Future(kind) if config.manages(*kind)));
-        let has_managed = pools.iter().any(|(_, pool)| pool.is_managed);
-        let is_alone = carriers.len() == 1 && !on_control_plane && !theirs;
-        let is_for_one_pool = config.discovery_tags.iter().any(|key| group.tags.get(key).is_some())
+        let is_one_pools = carriers.len() == 1
+            && !meant_for.is_empty()
+            && !on_control_plane
+            && !names_another_cluster;
+        let names_a_pool = pools_named(config, group).next().is_some()
             || group.tags.get(tag::NODE_GROUP).is_some();
 
-        let kind = match (is_alone && !meant_for.is_empty(), has_managed) {
-            (true, true)
-                if pools[0].1.carried[id] == Found::NodegateTags && group.made_for().is_some() =>
-            {
-                GroupKind::Attached
-            }
-            (true, true) => GroupKind::Own,
-            (true, false) => GroupKind::Other,
-            _ if cluster.is_cluster_group(id) || awaits_managed => GroupKind::Shared,
-            // With no nodes it stays shared, unless it is the leftover of one pool.
-            _ if group.is_tagged_for(&cluster.name) && (has_managed || !is_for_one_pool) => {
-                GroupKind::Shared
-            }
-            (_, true) if !meant_for.is_empty() && !theirs => GroupKind::Shared,
-            _ => GroupKind::Other,
+        let is_shared = if is_one_pools {
+            false
+        } else if cluster.is_cluster_group(id) || on_future_nodes {
+            true
+        } else if on_managed_pool {
+            group.is_tagged_for(&cluster.name) || (!meant_for.is_empty() && !names_another_cluster)
+        } else {
+            // With no managed nodes it is still the cluster's, unless it is one pool's or has another keeper.
+            group.is_tagged_for(&cluster.name)
+                && !names_a_pool
+                && (!has_consent || !pools.is_empty())
         };
-        let is_outside =
-            kind == GroupKind::Other && named::has_consent(config, group) && snapshot.in_vpc(group);
-        let kind = if is_outside { GroupKind::Outside } else { kind };
-        let also_reaches = match (
-            on_control_plane,
-            theirs || carriers.iter().any(|it| it.cluster != cluster.name),
-        ) {
-            (true, _) => "the control plane, and any other node that carries it",
-            (_, true) => "nodes of another cluster",
-            _ => "any other node that carries it",
+        let kind = if is_one_pools && on_managed_pool {
+            let is_attached =
+                pools[0].1.carried[id] == Found::NodegateTags && group.made_for().is_some();
+            if is_attached { GroupKind::Attached } else { GroupKind::Own }
+        } else if is_shared {
+            GroupKind::Shared
+        } else if has_consent {
+            GroupKind::Outside
+        } else {
+            GroupKind::Other
+        };
+        let also_reaches = if on_control_plane {
+            "the control plane, and any other node that carries it"
+        } else if names_another_cluster || carriers.iter().any(|it| it.cluster != cluster.name) {
+            "nodes of another cluster"
+        } else {
+            "any other node that carries it"
         };
         CarriedGroup {
             kind,
@@ -136,12 +167,15 @@ impl Topology {
             pools: pools.iter().map(|(name, _)| (*name).clone()).collect(),
             carriers,
             meant_for,
+            on_control_plane,
+            on_other_instances: false,
+            has_consent,
             also_reaches: (kind == GroupKind::Shared).then_some(also_reaches),
         }
     }
 
-    /// Takes in a group, unless it is none of the cluster's, or is in dispute.
-    fn take(&mut self, snapshot: &Snapshot, group: &SecurityGroup, carried: CarriedGroup) {
+    /// Leaves out a group that is not the cluster's, or that may belong to another pool than it seems to.
+    fn insert(&mut self, snapshot: &Snapshot, group: &SecurityGroup, carried: CarriedGroup) {
         let cluster = &snapshot.cluster;
         if carried.pools.is_empty() && carried.kind == GroupKind::Other {
             return;
@@ -151,8 +185,9 @@ impl Topology {
             self.planned.remove(&name);
         }
         let found = carried.pools.first().map(|name| self.pools[name].carried[&group.id]);
-        let is_ekss = cluster.is_cluster_group(&group.id) || found == Some(Found::RemoteAccess);
-        if !is_ekss && matches!(carried.kind, GroupKind::Own | GroupKind::Shared) {
+        let is_made_by_eks =
+            cluster.is_cluster_group(&group.id) || found == Some(Found::RemoteAccess);
+        if !is_made_by_eks && matches!(carried.kind, GroupKind::Own | GroupKind::Shared) {
             // A neighbour that is slow to answer is waited for only if it may carry this group.
             let is_disputable =
                 carried.kind == GroupKind::Own && !group.is_tagged_for(&cluster.name);
@@ -163,13 +198,19 @@ impl Topology {
                         || carried.other_clusters(&cluster.name).any(|other| *other == it.name)
                 });
         }
-        if let (GroupKind::Own, false, Some(found)) = (carried.kind, is_ekss, found)
+        if let (GroupKind::Own, false, Some(found)) = (carried.kind, is_made_by_eks, found)
             && let Some(doubt) = disputes::of(snapshot, group, &carried.pools[0], found)
             && let Some(pool) = self.pools.get_mut(&carried.pools[0])
         {
             pool.state = doubt;
             pool.carried.remove(&group.id);
             return;
+        }
+        for carrier in carried.carriers.iter().filter(|it| it.cluster == cluster.name) {
+            if let Nodes::Future(kind) = carrier.nodes {
+                let new = || Profile::new(BTreeSet::new(), Position::Primary);
+                self.future.entry(kind).or_insert_with(new).groups.insert(group.id.clone());
+            }
         }
         self.groups.insert(group.id.clone(), carried);
     }
@@ -180,7 +221,7 @@ impl Topology {
 
     /// Every pool's groups are known, so a group that is not among them is not carried.
     pub fn is_whole(&self) -> bool {
-        self.pools.values().all(|it| matches!(it.state, PoolState::Ready | PoolState::Leaving))
+        self.pools.values().all(|it| matches!(it.state, PoolState::Ready | PoolState::Deleting))
     }
 
     /// `Other` also for a group that nothing here carries.
@@ -193,6 +234,16 @@ impl Topology {
         self.groups
             .get(group)
             .is_some_and(|it| it.kind != GroupKind::Outside || !it.pools.is_empty())
+    }
+
+    /// Whether the cluster's nodes or its control plane carry it.
+    pub fn is_carried(&self, snapshot: &Snapshot, group: &GroupId) -> bool {
+        !self.pools_on(group).is_empty() || snapshot.cluster.control_plane().any(|id| id == group)
+    }
+
+    /// The pools, present or to come, of any cluster.
+    pub fn carriers_of(&self, group: &GroupId) -> impl Iterator<Item = &Carrier> + use<'_> {
+        self.groups.get(group).into_iter().flat_map(|carried| &carried.carriers)
     }
 
     /// This cluster's pools that carry a group.
@@ -209,21 +260,26 @@ impl Topology {
         self.carried_by(name).filter(|group| self.kind(group) == kind).collect()
     }
 
-    /// The shared groups that best stand for a profile. The cluster security group comes last, as the
-    /// control plane carries it too.
-    pub fn shared_for<'p>(&self, snapshot: &Snapshot, profile: &'p Profile) -> Vec<&'p GroupId> {
-        let mut shared: Vec<_> =
-            profile.groups.iter().filter(|id| self.kind(id) == GroupKind::Shared).collect();
-        if shared.len() > 1 {
-            shared.retain(|id| snapshot.cluster.security_group.as_ref() != Some(*id));
-        }
-        shared
+    /// A profile's shared groups that reach the fewest machines which are not nodes.
+    pub fn best_shared<'p>(&self, snapshot: &Snapshot, profile: &'p Profile) -> Vec<&'p GroupId> {
+        let drawbacks = |id: &GroupId| {
+            let group = &self.groups[id];
+            (
+                group.has_consent,
+                snapshot.cluster.is_cluster_group(id),
+                group.on_control_plane,
+                group.on_other_instances,
+            )
+        };
+        let shared = || profile.groups.iter().filter(|id| self.kind(id) == GroupKind::Shared);
+        let fewest = shared().map(drawbacks).min();
+        shared().filter(|id| Some(drawbacks(id)) == fewest).collect()
     }
 
     /// Whether its nodes start with an own group. One that is left on old nodes does not count.
     pub fn has_own_group(&self, name: &NodeGroupName) -> bool {
         let pool = &self.pools[name];
-        let lasts = |found: Found| found != Found::Node || pool.kind != PoolKind::Managed;
+        let lasts = |found: Found| found != Found::Node || name.kind() != PoolKind::Managed;
         pool.carried
             .iter()
             .any(|(group, found)| self.kind(group) == GroupKind::Own && lasts(*found))
@@ -280,17 +336,14 @@ pub fn names_pool(config: &Config, group: &SecurityGroup, name: &NodeGroupName) 
     pools_named(config, group).any(|named| named == *name)
 }
 
-/// The pool that a group names, if it is of a managed kind that leaves no trace at zero nodes, and
-/// shows none.
-pub fn dormant_pool(
+/// The pool that a group is tagged for, if that pool gets rules and has no node now.
+pub fn pool_at_zero(
     config: &Config,
     topology: &Topology,
     group: &SecurityGroup,
 ) -> Option<NodeGroupName> {
     let mut named = pools_named(config, group);
     let is_present = pools_named(config, group).any(|name| topology.pools.contains_key(&name));
-    named.find(|name| {
-        let kind = PoolKind::of(name.as_str());
-        !is_present && kind != PoolKind::Managed && config.manages(kind)
-    })
+    named
+        .find(|name| !is_present && name.kind().can_vanish_at_zero() && config.manages(name.kind()))
 }

@@ -1,7 +1,7 @@
 //! The groups that rules name with `security_group`.
 
 use crate::config::{Config, FALSE_WORDS, NamedGroup};
-use crate::model::{GroupId, SecurityGroup, Snapshot, tag, text};
+use crate::model::{GroupId, Owner, SecurityGroup, Snapshot, tag, text};
 
 /// Why a named group may take no rule.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -24,8 +24,8 @@ fn consented(group: &SecurityGroup) -> impl Iterator<Item = &str> {
         .filter_map(|(key, _)| key.strip_prefix(tag::ALLOW))
 }
 
-pub fn has_consent(config: &Config, group: &SecurityGroup) -> bool {
-    consented(group).any(|owner| owner == config.owner.as_str())
+pub fn has_consent(owner: &Owner, group: &SecurityGroup) -> bool {
+    consented(group).any(|it| it == owner.as_str())
 }
 
 pub fn find<'s>(
@@ -42,7 +42,9 @@ pub fn find<'s>(
     let (near, far): (Vec<_>, Vec<_>) = all.filter(answers).partition(|it| snapshot.in_vpc(it));
     let ids = |groups: &[&SecurityGroup]| text::list(groups.iter().map(|it| &it.id), 3);
     match near[..] {
-        [group] if *named == NamedGroup::Cluster || has_consent(config, group) => Ok(&group.id),
+        [group] if *named == NamedGroup::Cluster || has_consent(&config.owner, group) => {
+            Ok(&group.id)
+        }
         [group] => {
             Err(Unusable::NoConsent(group.id.clone(), consented(group).map(Into::into).collect()))
         }

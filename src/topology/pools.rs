@@ -5,13 +5,12 @@ use std::collections::{BTreeMap, BTreeSet};
 use super::names_pool;
 use crate::config::Config;
 use crate::model::{
-    Existence, GroupId, Machine, NodeGroup, NodeGroupName, Phase, PoolKind, SecurityGroup,
-    Snapshot, Tags, tag, text,
+    Existence, GroupId, Interface, Machine, NodeGroup, NodeGroupName, Phase, PoolKind,
+    SecurityGroup, Snapshot, Tags, tag, text,
 };
 
 #[derive(Debug)]
 pub struct Pool {
-    pub kind: PoolKind,
     /// `discovery.nodes` has its kind, so it gets rules.
     pub is_managed: bool,
     pub labels: Tags,
@@ -26,8 +25,12 @@ pub struct Pool {
 /// The groups that some interface of a pool carries, or will carry at launch.
 #[derive(Debug)]
 pub struct Profile {
-    /// With the pool's attached group, whether or not it is on every node yet.
+    /// With the pool's attached group, if it `takes_attached`.
     pub groups: BTreeSet<GroupId>,
+    /// A group that `attach` gives the pool is on these interfaces, or is expected to get there. nodegate
+    /// puts it on primary interfaces. The VPC CNI copies it to the others, but not under custom
+    /// networking, and other CNIs do not.
+    pub takes_attached: bool,
     /// Some node has it on its primary interface.
     pub is_primary: bool,
     /// Only a group's tags speak for it: no launch template or interface has been seen with it.
@@ -40,7 +43,7 @@ pub enum PoolState {
     /// It is being created, and its groups are not all there yet.
     Creating,
     /// It keeps the rules that it has, and gets no more.
-    Leaving,
+    Deleting,
     /// Its groups are not known for sure.
     InDoubt {
         cause: String,
@@ -76,56 +79,65 @@ pub fn of(snapshot: &Snapshot, config: &Config) -> Pools {
     for name in cluster.auto_mode.iter().flatten() {
         let groups = cluster.security_group.iter().filter(|id| snapshot.rules.contains_key(*id));
         let pool = pools.entry(name.clone()).or_insert_with(|| Pool::new(config, name));
-        pool.add(groups.map(|id| (id, Found::ClusterSecurityGroup)), true);
+        pool.add(groups.map(|id| (id, Found::ClusterSecurityGroup)), Position::Primary);
     }
 
-    let mut attached = Vec::new();
-    for (name, group) in vouched(snapshot) {
+    let mut attached = BTreeMap::new();
+    for (name, group) in tagged_for_a_pool(snapshot) {
         let Some(pool) = entry(&mut pools, config, &name) else { continue };
         if pool.carried.contains_key(&group.id) {
             continue;
         }
         pool.carried.insert(group.id.clone(), Found::NodegateTags);
         if group.made_for().is_some() {
-            attached.push((name, &group.id));
+            attached.insert(name, &group.id);
         } else {
             // It may be all that an interface carries: a pod's, under custom networking.
             let groups = [group.id.clone()].into();
-            pool.profiles.push(Profile { groups, is_primary: false, is_by_tags: true });
+            pool.profiles
+                .push(Profile { is_by_tags: true, ..Profile::new(groups, Position::Apart) });
         }
     }
-    add_nodes(snapshot, config, &mut pools, &attached);
+    for machine in snapshot.seen_machines() {
+        if let Some(name) = machine.pool_in(&cluster.name)
+            && let Some(pool) = entry(&mut pools, config, name)
+        {
+            add_node(snapshot, pool, machine, attached.get(name).copied());
+        }
+    }
     for (name, group) in attached {
         let Some(pool) = pools.get_mut(&name) else { continue };
         if pool.profiles.is_empty() {
-            pool.profiles.push(Profile {
-                groups: BTreeSet::new(),
-                is_primary: true,
-                is_by_tags: false,
-            });
+            pool.profiles.push(Profile::new(BTreeSet::new(), Position::Primary));
         }
-        for profile in &mut pool.profiles {
+        for profile in pool.profiles.iter_mut().filter(|profile| profile.takes_attached) {
             profile.groups.insert(group.clone());
         }
     }
     pools
 }
 
-/// A pool of any other kind is in being as soon as something names it. EKS alone says which managed
-/// node groups there are.
+/// EKS alone says which managed node groups there are. A pool of any other kind exists as soon as an
+/// instance or a group names it.
 fn entry<'p>(pools: &'p mut Pools, config: &Config, name: &NodeGroupName) -> Option<&'p mut Pool> {
-    if PoolKind::of(name.as_str()) != PoolKind::Managed && !pools.contains_key(name) {
+    if name.kind() != PoolKind::Managed && !pools.contains_key(name) {
         pools.insert(name.clone(), Pool::new(config, name));
     }
     pools.get_mut(name)
 }
 
-fn add_nodes(
-    snapshot: &Snapshot,
-    config: &Config,
-    pools: &mut Pools,
-    attached: &[(NodeGroupName, &GroupId)],
-) {
+fn add_node(snapshot: &Snapshot, pool: &mut Pool, node: &Machine, attached: Option<&GroupId>) {
+    let has_attached =
+        |interface: &Interface| attached.is_some_and(|id| interface.groups.contains(id));
+    let other_groups =
+        |interface| Interface::groups(interface).filter(move |id| Some(*id) != attached);
+    // If the primary interface has had the group for a while, the CNI would have copied it by now.
+    let cni_may_yet_copy = |interface| {
+        node.primary().is_some_and(|primary| {
+            other_groups(interface).eq(other_groups(primary))
+                && (!has_attached(primary) || snapshot.just_attached.contains(&node.id))
+        })
+    };
     let found = |id| {
         if snapshot.cluster.is_cluster_group(id) {
             Found::ClusterSecurityGroup
@@ -133,47 +145,46 @@ fn add_nodes(
             Found::Node
         }
     };
-    for machine in snapshot.seen_machines() {
-        let Some(name) = machine.pool_in(&snapshot.cluster.name) else { continue };
-        let Some(pool) = entry(pools, config, name) else { continue };
-        pool.nodes += 1;
-        let counts = |id: &&GroupId| {
-            snapshot.rules.contains_key(*id)
-                && !attached.iter().any(|it| (&it.0, it.1) == (name, *id))
+    pool.nodes += 1;
+    for interface in &node.interfaces {
+        let position = if interface.is_primary() {
+            Position::Primary
+        } else if has_attached(interface) || cni_may_yet_copy(interface) {
+            Position::FollowsPrimary
+        } else {
+            Position::Apart
         };
-        for interface in &machine.interfaces {
-            let groups = interface.groups.iter().filter(counts);
-            pool.add(groups.map(|id| (id, found(id))), interface.is_primary());
-        }
-    }
-    if !snapshot.knows_every_node() {
-        for machine in snapshot.seen_machines().filter(|it| it.node_of.is_none()) {
-            add_likely_node(snapshot, config, pools, machine);
-        }
+        let groups = other_groups(interface).filter(|id| snapshot.rules.contains_key(*id));
+        pool.add(groups.map(|id| (id, found(id))), position);
     }
 }
 
-/// Without the instances' tags, an interface that has a pool's own group is taken for that pool's.
-/// It only adds a profile of groups that the pool is known to have.
-fn add_likely_node(snapshot: &Snapshot, config: &Config, pools: &mut Pools, machine: &Machine) {
-    for interface in &machine.interfaces {
-        for (name, pool) in &mut *pools {
-            let known = interface.groups.iter().filter_map(|id| Some((id, *pool.carried.get(id)?)));
-            let known: Vec<_> =
-                known.filter(|(id, _)| snapshot.groups[*id].made_for().is_none()).collect();
-            if known.iter().any(|(id, _)| names_pool(config, &snapshot.groups[*id], name)) {
-                pool.add(known, interface.is_primary());
-            }
-        }
+/// How an interface stands to its node's primary one.
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Position {
+    Primary,
+    /// The VPC CNI gives it the primary one's groups.
+    FollowsPrimary,
+    Apart,
+}
+
+impl Profile {
+    pub(super) fn new(groups: BTreeSet<GroupId>, position: Position) -> Self {
+        let (takes_attached, is_primary) =
+            (position != Position::Apart, position == Position::Primary);
+        Self { groups, takes_attached, is_primary, is_by_tags: false }
+    }
+
+    /// Whether its interfaces carry the group, or will once `attach` has made it.
+    pub fn has(&self, group: &GroupId) -> bool {
+        self.groups.contains(group) || (self.takes_attached && matches!(group, GroupId::Planned(_)))
     }
 }
 
 impl Pool {
     fn new(config: &Config, name: &NodeGroupName) -> Self {
-        let kind = PoolKind::of(name.as_str());
         Self {
-            kind,
-            is_managed: config.manages(kind),
+            is_managed: config.manages(name.kind()),
             labels: Tags::default(),
             state: PoolState::Ready,
             carried: BTreeMap::new(),
@@ -185,20 +196,34 @@ impl Pool {
     fn add<'a>(
         &mut self,
         groups: impl IntoIterator<Item = (&'a GroupId, Found)>,
-        is_primary: bool,
+        position: Position,
     ) {
         let mut set = BTreeSet::new();
         for (id, found) in groups {
             self.carried.entry(id.clone()).or_insert(found);
             set.insert(id.clone());
         }
-        match self.profiles.iter_mut().find(|profile| profile.groups == set) {
+        let new = Profile::new(set, position);
+        let is_same = |known: &&mut Profile| {
+            known.groups == new.groups && known.takes_attached == new.takes_attached
+        };
+        match self.profiles.iter_mut().find(is_same) {
             Some(known) => {
-                (known.is_primary, known.is_by_tags) = (known.is_primary || is_primary, false);
+                (known.is_primary, known.is_by_tags) = (known.is_primary || new.is_primary, false)
             }
-            None if set.is_empty() => {}
-            None => self.profiles.push(Profile { groups: set, is_primary, is_by_tags: false }),
+            None if new.groups.is_empty() => {}
+            None => self.profiles.push(new),
         }
+    }
+
+    /// The groups of each profile, without repeats.
+    pub fn distinct_profiles(&self) -> Vec<&BTreeSet<GroupId>> {
+        let mut seen = BTreeSet::new();
+        self.profiles
+            .iter()
+            .map(|profile| &profile.groups)
+            .filter(|groups| seen.insert(*groups))
+            .collect()
     }
 
     /// Its profiles, less those that tags suggest for a group which has been seen among others.
@@ -217,7 +242,7 @@ fn candidates(snapshot: &Snapshot) -> impl Iterator<Item = &SecurityGroup> {
 }
 
 /// The groups that have both of nodegate's tags, each with the pool that it names.
-fn vouched(snapshot: &Snapshot) -> impl Iterator<Item = (NodeGroupName, &SecurityGroup)> {
+fn tagged_for_a_pool(snapshot: &Snapshot) -> impl Iterator<Item = (NodeGroupName, &SecurityGroup)> {
     let ours = candidates(snapshot)
         .filter(|it| it.tags.get(tag::CLUSTER) == Some(snapshot.cluster.name.as_str()));
     ours.filter_map(|group| Some((NodeGroupName::new(group.tags.get(tag::NODE_GROUP)?), group)))
@@ -233,30 +258,34 @@ fn launched(snapshot: &Snapshot, config: &Config, node_group: &NodeGroup) -> Poo
     };
     let mut pool = Pool { labels: node_group.labels.clone(), ..Pool::new(config, name) };
     let mut missing = BTreeSet::new();
-    for (position, groups) in cluster.launch_groups(node_group).into_iter().enumerate() {
+    for (card, groups) in cluster.launch_groups(node_group).into_iter().enumerate() {
         let (shown, unseen): (Vec<_>, Vec<_>) =
             groups.into_iter().partition(|id| snapshot.rules.contains_key(*id));
-        pool.add(shown.into_iter().map(|id| (id, found(id))), position == 0);
+        pool.add(
+            shown.into_iter().map(|id| (id, found(id))),
+            if card == 0 { Position::Primary } else { Position::Apart },
+        );
         missing.extend(unseen);
     }
 
     // A real cluster always has a cluster security group. Where EKS names one, groups that do not
     // show are a bad read, and going by tags could pick another cluster's `default`.
     let by_tags_alone = cluster.security_group.is_none() && pool.carried.is_empty();
-    let is_vouched =
-        |group: &SecurityGroup| vouched(snapshot).any(|it| (&it.0, &it.1.id) == (name, &group.id));
+    let has_both_tags = |group: &SecurityGroup| {
+        tagged_for_a_pool(snapshot).any(|it| (&it.0, &it.1.id) == (name, &group.id))
+    };
     if by_tags_alone {
         let is_foreign =
             |it: &SecurityGroup| it.tags.clusters().any(|it| it != cluster.name.as_str());
         let tagged = candidates(snapshot)
-            .filter(|it| names_pool(config, it, name) && !is_foreign(it) && !is_vouched(it));
-        pool.add(tagged.map(|group| (&group.id, Found::NodeGroupTag)), true);
+            .filter(|it| names_pool(config, it, name) && !is_foreign(it) && !has_both_tags(it));
+        pool.add(tagged.map(|group| (&group.id, Found::NodeGroupTag)), Position::Primary);
         missing.clear();
     }
     let doubt = doubt(node_group, &missing, by_tags_alone);
-    let has_none = || pool.carried.is_empty() && !candidates(snapshot).any(is_vouched);
+    let has_none = || pool.carried.is_empty() && !candidates(snapshot).any(has_both_tags);
     pool.state = match (node_group.phase, doubt) {
-        (phase, _) if phase.is_leaving() => PoolState::Leaving,
+        (phase, _) if phase.is_being_deleted() => PoolState::Deleting,
         (Phase::Creating, doubt) if doubt.is_some() || has_none() => PoolState::Creating,
         (_, None) => PoolState::Ready,
         (_, Some(cause)) => PoolState::InDoubt {

@@ -78,7 +78,7 @@ pub async fn run(global: &Global, args: &Args) -> ExitCode {
     };
     let node_groups =
         explain::exposures(&config, &report, &pools, question, args.after, jiff::Timestamp::now());
-    let mut findings = bearing_on_the_answer(&report, args, pools.is_glob());
+    let mut findings = bearing_on_the_answer(&report, args);
     findings.errors.extend(node_groups.is_empty().then(|| unknown(name, &known, &report)));
     if let Some(Party::Pool(peer)) = &args.peer
         && !known.contains(peer.as_str())
@@ -121,18 +121,12 @@ fn load(global: &Global, args: &Args) -> Result<(Config, Findings), ExitCode> {
 
 /// The answer is about what is in AWS, so what is wrong with some rule does not spoil it. What
 /// could not be read does.
-fn bearing_on_the_answer(report: &Report, args: &Args, is_of_many: bool) -> Findings {
-    let Findings { held, warnings, mut errors } = report.findings.clone();
+fn bearing_on_the_answer(report: &Report, args: &Args) -> Findings {
+    let Findings { held, mut warnings, mut errors } = report.findings.clone();
     errors.retain(|it| it.code != Code::UnknownNodeGroup);
-    let (unread, mut warnings): (Vec<_>, Vec<_>) =
-        warnings.into_iter().partition(|it| it.code == Code::MachinesUnread);
     warnings.retain(|it| it.code == Code::ConfigWarning);
     // What is held is no part of the state after the plan.
     warnings.extend(held.into_iter().filter(|_| args.after));
-    match args.expect {
-        Some(_) => errors.extend(unread),
-        None => warnings.extend(unread.into_iter().filter(|_| is_of_many)),
-    }
     Findings { held: Vec::new(), warnings, errors }
 }
 

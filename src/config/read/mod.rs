@@ -16,7 +16,7 @@ use std::collections::BTreeSet;
 use std::sync::Arc;
 use std::time::Duration;
 
-pub use values::{FALSE_WORDS, TRUE_WORDS, spelt_as_description};
+pub use values::{FALSE_WORDS, TRUE_WORDS, owner, spelt_as_description};
 
 use super::yaml::{self, Entry, Node};
 use super::{Config, Diagnostic, Diagnostics, Source, keys};

@@ -5,7 +5,7 @@ use super::sets::Sets;
 use super::{MAX_PERMISSIONS, address, peers, selectors, too_many_permissions, traffic, values};
 use crate::config::yaml::Entry;
 use crate::config::{Diagnostic, PeerSpec, Rule, keys};
-use crate::model::{Peer, Protocol};
+use crate::model::{Peer, Protocol, Source};
 
 /// `None` after an error.
 pub fn rule(top: &Fields<'_>, entry: &Entry, sets: &Sets<'_>, adopt: bool) -> Option<Rule> {
@@ -26,6 +26,7 @@ pub fn rule(top: &Fields<'_>, entry: &Entry, sets: &Sets<'_>, adopt: bool) -> Op
     let allow_shared = fields.flag("allow_shared");
     let adopt = fields.one("adopt", values::flag).unwrap_or(adopt);
     let expires = fields.one("expires", values::time);
+    let source = if scope.groups.is_empty() { Source::NodeRules } else { Source::GroupRules };
     let rule = Rule {
         name: entry.key.as_str().into(),
         origin: entry.key_span.origin(),
@@ -37,7 +38,7 @@ pub fn rule(top: &Fields<'_>, entry: &Entry, sets: &Sets<'_>, adopt: bool) -> Op
         allow_shared,
         adopt,
         expires,
-        is_grant: false,
+        source,
     };
     check(&fields, &rule);
     (rule.permission_count() > 0).then_some(rule)

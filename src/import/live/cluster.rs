@@ -8,7 +8,7 @@ use wildmatch::WildMatch;
 use super::makers::{maker, prefix_of};
 use crate::import::draft::{ALL, Body, Draft, Harvest, Peer, by_prefix};
 use crate::model::{
-    self, Claim, ClaimKey, Code, Finding, GroupId, GroupKind, LiveRule, NodeGroupName, Permission,
+    self, Claim, Code, Finding, GroupId, GroupKind, LiveRule, NodeGroupName, Owner, Permission,
     Snapshot, text,
 };
 use crate::topology::{PoolState, Topology, maintainer};
@@ -17,7 +17,7 @@ pub struct Cluster<'a> {
     pub snapshot: &'a Snapshot,
     pub topology: Topology,
     /// Of the result's owner.
-    pub claim: ClaimKey,
+    pub owner: &'a Owner,
 }
 
 /// The node groups that have a rule, each with the kind of group that holds it.
@@ -66,7 +66,11 @@ impl Cluster<'_> {
     fn on_outside_groups(&self) -> impl Iterator<Item = Body> {
         let groups = self.topology.groups.values().filter(|it| it.kind == GroupKind::Outside);
         let claimed = groups.flat_map(|it| it.rules.iter()).filter(|rule| {
-            matches!(rule.tags.claim(&self.claim), Some(Claim::Wanted | Claim::Until(_)))
+            rule.tags.claims().any(|(claimant, claim)| {
+                claimant.owner == self.owner.as_str()
+                    && claimant.is_for(&self.snapshot.cluster.name)
+                    && matches!(claim, Claim::Permanent | Claim::Until(_))
+            })
         });
         claimed.map(|rule| {
             let mut draft = draft(rule, self.peer(&rule.permission.peer));
@@ -152,7 +156,7 @@ impl Cluster<'_> {
 
     /// A rule for `all` never goes on a group that nodegate attached.
     fn is_everyone(&self, holders: &Holders) -> bool {
-        let mut staying = self.topology.managed().filter(|(_, it)| it.state != PoolState::Leaving);
+        let mut staying = self.topology.managed().filter(|(_, it)| it.state != PoolState::Deleting);
         !holders.is_empty()
             && staying
                 .all(|(name, _)| holders.get(name).is_some_and(|kind| *kind != GroupKind::Attached))

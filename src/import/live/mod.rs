@@ -14,8 +14,7 @@ use super::render::{Head, list};
 use super::scalar::quote;
 use crate::config::{Config, Patterns};
 use crate::model::{
-    AccountId, Action, ClaimKey, Code, Direction, Finding, Findings, GroupKind, Snapshot, Traffic,
-    text,
+    AccountId, Action, Code, Direction, Finding, Findings, GroupKind, Snapshot, Traffic, text,
 };
 use crate::report::Report;
 use crate::topology::Topology;
@@ -24,7 +23,7 @@ use crate::topology::Topology;
 pub fn has_other_kinds(report: &Report) -> bool {
     let states = report.clusters().filter_map(|cluster| cluster.state.as_ref());
     states
-        .filter(|it| it.snapshot.knows_every_node())
+        .filter(|it| it.snapshot.machines.whole().is_some())
         .flat_map(|it| it.tallies.values())
         .any(|it| !it.is_managed)
 }
@@ -46,8 +45,8 @@ pub fn live(report: &Report, config: &Config, accounts: &[AccountId]) -> Importe
     let mut sites: BTreeMap<Body, BTreeSet<usize>> = BTreeMap::new();
     let mut attach = false;
     for (site, snapshot) in snapshots.iter().enumerate() {
-        let claim = ClaimKey::new(&config.owner, &snapshot.cluster.name);
-        let cluster = Cluster { snapshot, topology: Topology::of(snapshot, config), claim };
+        let cluster =
+            Cluster { snapshot, topology: Topology::of(snapshot, config), owner: &config.owner };
         attach |=
             cluster.topology.groups.values().any(|carried| carried.kind == GroupKind::Attached);
         for body in cluster.rules(&mut harvest) {

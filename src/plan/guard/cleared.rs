@@ -1,30 +1,30 @@
-//! A removal that nothing keeps.
+//! A removal that nothing holds.
 
 use std::sync::Arc;
 
-use crate::model::{Claim, ClaimKey, LiveRule};
+use crate::model::{Claim, LiveRule, Source};
 use crate::place::Situation;
-use crate::plan::removals::{Cause, Removal};
+use crate::plan::diff::removals::{Cause, Removal};
 use crate::plan::{Leave, Step, Write};
 
 /// Its fields are private, so only the gate can make one.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Cleared {
     rule: LiveRule,
+    source: Source,
     how: Leave,
     cause: Cause,
-    claim: ClaimKey,
     declared: Option<Arc<str>>,
 }
 
 impl Cleared {
     pub(super) fn new(removal: &Removal<'_>) -> Self {
-        let Removal { rule, cause, how, claim, declared } = *removal;
+        let Removal { rule, source, cause, how, declared } = *removal;
         Self {
             rule: rule.clone(),
+            source,
             how,
             cause,
-            claim: claim.clone(),
             declared: declared.map(|rule| rule.name.clone()),
         }
     }
@@ -37,38 +37,48 @@ impl Cleared {
         self.how
     }
 
-    pub(in crate::plan) fn is_an_edit(&self) -> bool {
-        self.cause.is_an_edit()
+    pub fn source(&self) -> Source {
+        self.source
+    }
+
+    /// Whether `mass_removal` counts it.
+    pub(in crate::plan) fn is_revoked_by_an_edit(&self) -> bool {
+        self.cause.is_an_edit() && self.how == Leave::Revoke
     }
 
     pub(in crate::plan) fn step(self, situation: Situation<'_>) -> Step {
-        let has_a_time = || {
-            self.rule.tags.claims().all(|(_, it)| it != Claim::Wanted)
-                && self.rule.tags.claim(&self.claim).and_then(Claim::end).is_some()
+        let key = situation.key(self.source);
+        let would_have_expired = || {
+            self.rule.tags.claims().all(|(_, claim)| claim != Claim::Permanent)
+                && self.rule.tags.claim(key).and_then(Claim::end).is_some()
         };
         let reason = match (self.how, self.cause) {
+            (_, Cause::OtherSourceHasIt) => {
+                "claim released; another of this owner's rules declares it"
+            }
+            (_, Cause::HandedOver) => "claim released; the new owner has the rule",
             (Leave::Release, Cause::GrantEnded) => {
                 "the grant is ended; the rule is wanted without it"
             }
             (_, Cause::GrantEnded) => "the grant is ended",
             (Leave::Release, _) => "claim released; another owner or a grant keeps the rule",
-            (Leave::Unclaim, _) if has_a_time() => {
+            (Leave::Unclaim, _) if would_have_expired() => {
                 "claim deleted; the rule stays, and no longer closes by itself"
             }
             (Leave::Unclaim, _) => "claim deleted; the rule stays",
             (_, Cause::Undeclared) => "no longer declared",
             (_, Cause::Exclusive) => "not declared, and exclusive is on",
-            (_, Cause::Expired | Cause::Lapsed) => "expired",
-            (_, Cause::CutShort) => "its `expires` was moved into the past",
-            (_, Cause::DeletedPeer) => "its peer is being deleted",
-            (_, Cause::GivenUp) => "released",
+            (_, Cause::RuleExpired | Cause::ClaimExpired) => "expired",
+            (_, Cause::ExpiryMovedBack) => "its `expires` was moved into the past",
+            (_, Cause::PeerDeleted) => "its peer is being deleted",
+            (_, Cause::Released) => "released",
         };
+        let is_drift = self.cause != Cause::OtherSourceHasIt;
         let (rule, names) = (self.rule.clone(), self.declared.iter().cloned().collect());
-        let claim = self.claim.clone();
-        Step {
-            claim,
-            ..Step::new(situation, &rule.group, Write::Remove(self), reason)
-                .about_live(&rule, names)
-        }
+        let mut step = Step::new(situation, &rule.group, Write::Remove(self), reason)
+            .under(key.clone())
+            .about_live(&rule, names);
+        step.change.is_drift = is_drift;
+        step
     }
 }

@@ -1,70 +1,97 @@
 //! Reasons to think that this pass does not know enough.
 
-use super::{Case, Keep, Wait, lifelines, waiting};
-use crate::model::{ClaimKey, Code, GroupId, GroupKind, NodeGroupName, Phase, Snapshot};
-use crate::place::Situation;
-use crate::plan::removals::{Cause, Removal};
-use crate::plan::{Goal, History, Intent, Leave, Need};
+use super::{Case, Hold, Wait, lifelines, waiting};
+use crate::model::{Code, Failure, GroupId, GroupKind, Need, NodeGroupName, Phase, Read, Snapshot};
+use crate::place::{Declaration, Situation};
+use crate::plan::diff::removals::{Cause, Removal};
+use crate::plan::{History, Leave};
 use crate::topology::{PoolState, names_pool};
 
-/// A reason to remove nothing in this cluster.
-pub fn doubt(snapshot: &Snapshot, intent: &Intent, history: &History) -> Option<Wait> {
-    failure(snapshot, history).or_else(|| invalid_files(intent))
+/// A reason to take nothing away in this cluster: some read, or some write of any source, has failed.
+pub fn any_failure(snapshot: &Snapshot, history: &History) -> Option<Wait> {
+    history
+        .failed_read
+        .as_ref()
+        .or(snapshot.doubt())
+        .or(history.failed_writes.values().next())
+        .map(after)
 }
 
-fn failure(snapshot: &Snapshot, history: &History) -> Option<Wait> {
-    let failure = history.trouble.as_ref().or(snapshot.doubt())?;
+fn after(failure: &Failure) -> Wait {
     let because = format!("this pass may not have seen or done everything ({failure})");
-    Some(in_doubt(because, "nothing to do: the first pass without a failure goes ahead"))
+    Wait::in_doubt(because, "nothing to do: the first pass without a failure goes ahead")
 }
 
-fn invalid_files(intent: &Intent) -> Option<Wait> {
-    let because = "the configuration on disk is not valid, or keeps changing";
-    matches!(intent.goal, Goal::LastGood)
-        .then(|| in_doubt(because, "mend it; `nodegate validate` says how"))
-}
-
-pub(super) fn in_doubt(because: impl Into<String>, fix: &'static str) -> Wait {
-    Wait::new(Code::RemovalInDoubt, because, fix)
-}
-
-pub(super) fn pass_in_doubt<'a>(
+pub(super) fn failed_reads_and_writes<'a>(
     case: &Case<'a, '_>,
     going: &[Removal<'a>],
-) -> Result<Vec<Keep<'a>>, Need> {
-    let Case { situation: Situation { snapshot, .. }, intent, history, .. } = case;
+) -> Result<Vec<Hold<'a>>, Need> {
+    let Case { situation, history, files_in_doubt, .. } = *case;
+    let snapshot = situation.snapshot;
     if !snapshot.interfaces.was_asked() {
         return Err(Need::Surroundings);
     }
-    Ok(waiting(going, |removal| match removal.cause {
-        _ if removal.rule.id.is_none() => {
-            Some(in_doubt("this pass added it, and EC2 does not show it yet", "run again"))
+    // The guards look at every cluster that carries a rule's group.
+    let neighbours_on = |group: &'a GroupId| {
+        snapshot.neighbours().filter(move |it| {
+            situation.topology.carriers_of(group).any(|carrier| carrier.cluster == it.name)
+        })
+    };
+    let mut judged = going
+        .iter()
+        .filter(|it| it.cause != Cause::ClaimExpired || lifelines::may_carry_one(situation, it));
+    if judged.any(|removal| {
+        neighbours_on(&removal.rule.group).any(|it| matches!(it.cluster, Read::NotAsked))
+    }) {
+        return Err(Need::Neighbours);
+    }
+
+    Ok(waiting(going, |removal| {
+        let failed_read = || {
+            snapshot
+                .doubt()
+                .or_else(|| neighbours_on(&removal.rule.group).find_map(|it| it.cluster.failure()))
+        };
+        let any_failure = || {
+            history
+                .failed_read
+                .as_ref()
+                .or_else(failed_read)
+                .or(history.failed_writes.get(&removal.source))
+                .map(after)
+        };
+        match removal.cause {
+            _ if removal.rule.id.is_none() => Some(Wait::in_doubt(
+                "this pass added it, and EC2 does not show it yet",
+                "run again",
+            )),
+            Cause::ClaimExpired => failed_read()
+                .filter(|_| could_be_kept_by_a_whole_read(situation, removal))
+                .map(after),
+            Cause::RuleExpired => any_failure(),
+            _ => any_failure().or_else(|| files_in_doubt.cloned()),
         }
-        // The guard for lifelines cannot judge by a listing that is short.
-        Cause::Lapsed
-            if snapshot.short.is_some()
-                && lifelines::ports().overlaps(removal.rule.permission.traffic) =>
-        {
-            failure(snapshot, history)
-        }
-        // The rule itself says that its time is up, whatever else is unknown.
-        Cause::Lapsed => None,
-        Cause::Expired => failure(snapshot, history),
-        _ => doubt(snapshot, intent, history),
     }))
 }
 
-#[expect(clippy::unnecessary_wraps, reason = "every reason has one signature")]
+/// The rule itself says that its time is up, so a failed read does not keep it open. But a whole read
+/// might show that it is a lifeline, or that a current rule is to claim it.
+fn could_be_kept_by_a_whole_read<'a>(situation: Situation<'a>, removal: &Removal<'a>) -> bool {
+    lifelines::may_carry_one(situation, removal)
+        || Declaration::all_current(situation).iter().any(|it| it.may_have(removal.rule))
+}
+
+#[expect(clippy::unnecessary_wraps, reason = "every check has one signature")]
 pub(super) fn unsettled_node_groups<'a>(
     case: &Case<'a, '_>,
     going: &[Removal<'a>],
-) -> Result<Vec<Keep<'a>>, Need> {
+) -> Result<Vec<Hold<'a>>, Need> {
     let situation = case.situation;
     Ok(waiting(going, |removal| {
         let group = &removal.rule.group;
         match removal.how {
             _ if removal.cause.is_routine() => None,
-            // Unclaiming cuts nothing. It waits only if the group may wrongly seem stranded.
+            // Deleting a claim cuts nothing. It waits only if the group may wrongly seem stranded.
             Leave::Unclaim => carriers_unknown(situation, group)
                 .filter(|_| situation.topology.kind(group) == GroupKind::Other),
             _ => {
@@ -89,11 +116,11 @@ fn carriers_unknown(situation: Situation<'_>, group: &GroupId) -> Option<Wait> {
                 if !is_own || topology.pools_on(group).contains(name) =>
             {
                 let because = format!("the groups of node group `{name}` are in doubt: {cause}");
-                Some(in_doubt(because, "settle that node group first"))
+                Some(Wait::in_doubt(because, "settle that node group first"))
             }
             PoolState::Creating if topology.kind(group) == GroupKind::Other => {
                 let because = format!("node group `{name}` is being created, and may carry it");
-                Some(in_doubt(because, "run again when it is active"))
+                Some(Wait::in_doubt(because, "run again when it is active"))
             }
             _ if node_group.phase == Phase::Updating
                 && (!is_own || topology.attached(name) == Some(group)) =>
@@ -122,25 +149,26 @@ fn updating(name: &NodeGroupName) -> Wait {
     Wait::new(Code::NodeGroupUpdating, because, "nothing to do: they go when the update ends")
 }
 
-/// Without our claim only released ones would be left, and their owner would revoke the rule. That is
-/// not what `--keep-rules` means.
-#[expect(clippy::unnecessary_wraps, reason = "every reason has one signature")]
+/// `release --keep-rules` means that the rule stays. If only released claims were left on it, their
+/// owner would revoke it.
+#[expect(clippy::unnecessary_wraps, reason = "every check has one signature")]
 pub(super) fn last_standing_claim<'a>(
     case: &Case<'a, '_>,
     going: &[Removal<'a>],
-) -> Result<Vec<Keep<'a>>, Need> {
+) -> Result<Vec<Hold<'a>>, Need> {
     let situation = case.situation;
     Ok(waiting(going, |Removal { rule, how, .. }| {
-        let is_last = *how == Leave::Unclaim
-            && situation.is_ours(rule)
-            && !situation.claims(rule).others_want_it;
-        let (key, _) = rule.tags.claims().find(|(key, _)| {
-            is_last && situation.by_each_key().iter().all(|it| *key != it.claim.as_str())
-        })?;
+        let claims = situation.claims(rule);
+        if *how != Leave::Unclaim || !claims.is_declared() || claims.others_want_it {
+            return None;
+        }
+        let is_ours =
+            |key: &str| claims.ours().any(|(source, _)| situation.key(source).as_str() == key);
+        let (other, _) = rule.tags.claims().find(|(claimant, _)| !is_ours(claimant.key))?;
         let because = format!(
             "owner `{}` has left, and would revoke it once this claim is gone",
-            ClaimKey::split(key)?.0
+            other.owner
         );
-        Some(in_doubt(because, "run `release --keep-rules` as that owner first"))
+        Some(Wait::in_doubt(because, "run `release --keep-rules` as that owner first"))
     }))
 }

@@ -2,14 +2,14 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use super::loss::{Trial, keeping_rule};
-use super::{Case, Keep};
+use super::traffic_diff::{TrafficDiff, keeping_rule};
+use super::{Case, Hold};
+use crate::model::Need;
 use crate::model::{
-    Addresses, Claim, Code, Direction, Family, GroupId, GroupKind, Peer, Permission, Traffic, text,
+    Addresses, Code, Direction, Family, GroupId, GroupKind, Peer, Permission, Traffic, text,
 };
 use crate::place::Situation;
-use crate::plan::Need;
-use crate::plan::removals::Removal;
+use crate::plan::diff::removals::Removal;
 use crate::reach::{End, Rules, Surroundings};
 use crate::topology::belongs_to_cluster;
 
@@ -23,18 +23,25 @@ const WAYS: [(Traffic, bool); 5] = [
     (Traffic::tcp(443), true),
 ];
 
-/// What one group's removals would do, and the rules that would prevent it.
-type Harm = (String, BTreeSet<String>);
+/// What one group's removals would do.
+#[derive(Default)]
+struct Harm {
+    message: String,
+    /// For the approval id: each way out that is lost, and by whom.
+    effects: BTreeSet<String>,
+    /// The rules that would prevent it.
+    rules: BTreeSet<String>,
+}
 
-#[expect(clippy::unnecessary_wraps, reason = "every reason has one signature")]
+#[expect(clippy::unnecessary_wraps, reason = "every check has one signature")]
 pub(super) fn ways_out<'a>(
     case: &Case<'a, '_>,
     going: &[Removal<'a>],
-) -> Result<Vec<Keep<'a>>, Need> {
+) -> Result<Vec<Hold<'a>>, Need> {
     let situation = case.situation;
     // New nodes start without an attached group, so it is no way out and no loss. And an outside
     // group's way out is its keeper's concern.
-    let is_accused = |Removal { rule, .. }: &Removal<'_>| {
+    let is_candidate = |Removal { rule, .. }: &Removal<'_>| {
         situation.config.limits.protect_egress
             && rule.permission.direction == Direction::Egress
             && match situation.topology.kind(&rule.group) {
@@ -43,15 +50,23 @@ pub(super) fn ways_out<'a>(
                 _ => true,
             }
     };
-    let mut keeps = Vec::new();
-    for trial in Trial::in_turn(situation, going, is_accused) {
-        let is_routine = trial.accused[0].cause.is_routine();
-        for (group, (message, rules)) in harms(situation, &trial) {
+    let mut holds = Vec::new();
+    for diff in TrafficDiff::in_turn(case, going, is_candidate) {
+        let is_routine = diff.candidates[0].cause.is_routine();
+        for (group, Harm { message, effects, rules }) in harms(situation, &diff) {
             // An edit that is wrong about a group's egress may be wrong about the rest of it.
-            let covers = if is_routine { &trial.accused[..] } else { going };
-            let covers = covers
+            let sources: BTreeSet<_> = diff
+                .candidates
                 .iter()
-                .filter(|it| it.rule.group == *group && it.cause.is_routine() == is_routine);
+                .filter(|it| it.rule.group == *group)
+                .map(|it| it.source)
+                .collect();
+            let held = if is_routine { &diff.candidates[..] } else { going };
+            let held = held.iter().filter(|it| {
+                it.rule.group == *group
+                    && it.cause.is_routine() == is_routine
+                    && sources.contains(&it.source)
+            });
             let example = if rules.is_empty() {
                 String::new()
             } else {
@@ -62,10 +77,13 @@ pub(super) fn ways_out<'a>(
             } else {
                 format!("declare the egress that the nodes need{example}")
             };
-            keeps.push(Keep::guard(Code::EgressLoss, covers.copied().collect(), message, fix));
+            holds.push(
+                Hold::approvable(Code::EgressLoss, held.copied().collect(), message, fix)
+                    .with_effects(effects),
+            );
         }
     }
-    Ok(keeps)
+    Ok(holds)
 }
 
 fn takes_no_rule(Situation { snapshot, topology, .. }: Situation<'_>, group: &GroupId) -> bool {
@@ -76,9 +94,9 @@ fn takes_no_rule(Situation { snapshot, topology, .. }: Situation<'_>, group: &Gr
         && pools.iter().all(|name| topology.has_own_group(name))
 }
 
-fn harms<'a>(situation: Situation<'a>, trial: &Trial<'a>) -> BTreeMap<&'a GroupId, Harm> {
+fn harms<'a>(situation: Situation<'a>, diff: &TrafficDiff<'a>) -> BTreeMap<&'a GroupId, Harm> {
     let Situation { snapshot, topology, .. } = situation;
-    let touched: BTreeSet<_> = trial.accused.iter().map(|it| &it.rule.group).collect();
+    let touched: BTreeSet<_> = diff.candidates.iter().map(|it| &it.rule.group).collect();
     let mut harms: BTreeMap<_, Harm> = BTreeMap::new();
     for &group in &touched {
         let has_egress = |rules: Rules<'_>| {
@@ -86,12 +104,13 @@ fn harms<'a>(situation: Situation<'a>, trial: &Trial<'a>) -> BTreeMap<&'a GroupI
         };
         // A grant that ends leaves the group as it found it.
         let is_a_grant = |it: &Removal<'_>| {
-            it.rule.tags.claims().all(|(_, claim)| matches!(claim, Claim::Grant(_)))
-                && it.cause.is_routine()
+            it.rule.tags.claims().all(|(_, claim)| claim.is_grant()) && it.cause.is_routine()
         };
-        let mut on_it = trial.accused.iter().filter(|it| it.rule.group == *group);
-        if !trial.compare(&|_, _| true, has_egress)[1] && !on_it.all(is_a_grant) {
-            harms.entry(group).or_default().0 = format!("{group} would lose its last egress rule");
+        let mut on_it = diff.candidates.iter().filter(|it| it.rule.group == *group);
+        if !diff.compare(&|_, _| true, has_egress)[1] && !on_it.all(is_a_grant) {
+            let harm = harms.entry(group).or_default();
+            harm.message = format!("{group} would lose its last egress rule");
+            harm.effects.insert(harm.message.clone());
         }
     }
 
@@ -107,11 +126,11 @@ fn harms<'a>(situation: Situation<'a>, trial: &Trial<'a>) -> BTreeMap<&'a GroupI
     });
     let is_at_stake = WAYS
         .iter()
-        .any(|way| trial.accused.iter().any(|it| it.rule.permission.traffic.covers(way.0)));
+        .any(|way| diff.candidates.iter().any(|it| it.rule.permission.traffic.covers(way.0)));
     if is_at_stake {
         let families = Surroundings::of(snapshot, topology, &snapshot.cluster.name).families;
         for (who, groups) in profiles.chain(alone) {
-            lost_ways(situation, trial, (&who, &groups), &families, &mut harms);
+            lost_ways(situation, diff, (&who, &groups), &families, &mut harms);
         }
     }
     harms
@@ -119,7 +138,7 @@ fn harms<'a>(situation: Situation<'a>, trial: &Trial<'a>) -> BTreeMap<&'a GroupI
 
 fn lost_ways<'a>(
     situation: Situation<'a>,
-    trial: &Trial<'a>,
+    diff: &TrafficDiff<'a>,
     (who, groups): (&str, &[&GroupId]),
     families: &[Family],
     harms: &mut BTreeMap<&'a GroupId, Harm>,
@@ -129,7 +148,7 @@ fn lost_ways<'a>(
     let is_inside = |peer: &Peer| {
         peer.group().is_some_and(|it| belongs_to_cluster(snapshot, &snapshot.cluster, it))
     };
-    let (mut lost, mut culprits) = (Vec::new(), Vec::new());
+    let (mut lost, mut causes) = (Vec::new(), Vec::new());
     for (&family, (traffic, beyond)) in families.iter().flat_map(|it| WAYS.map(|way| (it, way))) {
         let is_way = |group: &GroupId, it: &Permission| {
             groups.contains(&group)
@@ -141,27 +160,31 @@ fn lost_ways<'a>(
         let has_way = |rules: Rules<'_>| {
             groups.iter().any(|it| rules.on(it).into_iter().flatten().next().is_some())
         };
-        if trial.compare(&is_way, has_way) == [true, false] {
+        if diff.compare(&is_way, has_way) == [true, false] {
             let (far, six) = (
                 if beyond { " beyond the cluster" } else { "" },
                 if family == Family::V6 { " over IPv6" } else { "" },
             );
             lost.push(format!("{traffic}{far}{six}"));
-            let rules = trial.accused.iter().map(|it| it.rule);
-            culprits.extend(
+            let rules = diff.candidates.iter().map(|it| it.rule);
+            causes.extend(
                 rules.filter(|it| is_way(&it.group, &it.permission)).map(|it| (it, traffic)),
             );
         }
     }
-    for (rule, traffic) in culprits {
-        let first = || {
-            (
-                format!("{who} would lose its way out on {}", text::list(&lost, lost.len())),
-                BTreeSet::new(),
-            )
-        };
-        let line =
-            keeping_rule(situation, &rule.group, Direction::Egress, traffic, &rule.permission.peer);
-        harms.entry(&rule.group).or_insert_with(first).1.insert(line);
+    for (rule, traffic) in causes {
+        let harm = harms.entry(&rule.group).or_default();
+        if harm.message.is_empty() {
+            harm.message =
+                format!("{who} would lose its way out on {}", text::list(&lost, lost.len()));
+        }
+        harm.effects.extend(lost.iter().map(|way| format!("{who} on {way}")));
+        harm.rules.insert(keeping_rule(
+            situation,
+            &rule.group,
+            Direction::Egress,
+            traffic,
+            &rule.permission.peer,
+        ));
     }
 }

@@ -2,14 +2,14 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use super::loss::{Filter, Loss, Trial, keeping_rule};
-use super::{Case, Keep};
+use super::traffic_diff::{Filter, Loss, TrafficDiff, keeping_rule};
+use super::{Case, Hold};
+use crate::model::Need;
 use crate::model::{
     Addresses, ClusterName, Code, Direction, GroupId, Peer, Permission, Traffic, text,
 };
 use crate::place::Situation;
-use crate::plan::Need;
-use crate::plan::removals::{Cause, Removal};
+use crate::plan::diff::removals::{Cause, Removal};
 use crate::reach::{End, Packets, Party, Role, Surroundings, Whereabouts};
 
 const HTTPS: Traffic = Traffic::tcp(443);
@@ -17,54 +17,61 @@ const KUBELET: Traffic = Traffic::tcp(10250);
 const DNS: [Traffic; 2] = [Traffic::tcp(53), Traffic::udp(53)];
 const EVERY_RULE: Filter<'static> = &|_, _| true;
 
-#[expect(clippy::unnecessary_wraps, reason = "every reason has one signature")]
-pub(super) fn all<'a>(case: &Case<'a, '_>, going: &[Removal<'a>]) -> Result<Vec<Keep<'a>>, Need> {
-    let situation @ Situation { config, snapshot, topology, .. } = case.situation;
-    let is_guarded = |it: &Removal<'_>| match it.rule.permission.direction {
-        Direction::Egress => config.limits.protect_egress,
-        Direction::Ingress => config.limits.protect_lifelines,
-    };
-    let ports = ports();
-    let vital: Vec<_> = Trial::in_turn(situation, going, |it| {
-        is_guarded(it) && ports.overlaps(it.rule.permission.traffic)
-    })
-    .collect();
+#[expect(clippy::unnecessary_wraps, reason = "every check has one signature")]
+pub(super) fn would_stop<'a>(
+    case: &Case<'a, '_>,
+    going: &[Removal<'a>],
+) -> Result<Vec<Hold<'a>>, Need> {
+    let situation @ Situation { snapshot, topology, .. } = case.situation;
+    let vital: Vec<_> =
+        TrafficDiff::in_turn(case, going, |it| may_carry_one(situation, it)).collect();
     // Nobody named these rules, so nobody has thought about what relies on them.
     let [unnamed_ingress, unnamed_egress] = Direction::BOTH.map(|direction| {
-        Trial::new(situation, going, |it| {
-            is_guarded(it)
+        TrafficDiff::new(case, going, |it| {
+            is_guarded(situation, it)
                 && it.cause == Cause::Exclusive
                 && it.rule.permission.direction == direction
         })
     });
 
-    let accused =
-        vital.iter().chain([&unnamed_ingress, &unnamed_egress]).flat_map(|it| &it.accused);
+    let candidates =
+        vital.iter().chain([&unnamed_ingress, &unnamed_egress]).flat_map(|it| &it.candidates);
     let mut cuts = Cuts { situation, by_group: BTreeMap::new() };
     for name in
-        accused.flat_map(|it| clusters_on(situation, &it.rule.group)).collect::<BTreeSet<_>>()
+        candidates.flat_map(|it| clusters_on(situation, &it.rule.group)).collect::<BTreeSet<_>>()
     {
         let around = Surroundings::of(snapshot, topology, name);
         let is_public_only = snapshot.described(name).is_some_and(|it| it.is_public_only);
-        for trial in &vital {
-            cuts.lifelines(trial, &around, is_public_only);
+        for diff in &vital {
+            cuts.lifelines(diff, &around, is_public_only);
         }
         cuts.among_machines(&unnamed_egress, &around);
         cuts.groups_that_admit_machines(&unnamed_egress, &around);
         cuts.load_balancers(&unnamed_ingress, &around);
     }
-    Ok(cuts.by_group.into_values().map(Cut::keep).collect())
+    Ok(cuts.by_group.into_values().map(Cut::hold).collect())
 }
 
-pub(super) fn ports() -> Packets {
-    [HTTPS, KUBELET].into_iter().chain(DNS).collect()
+/// Whether the rule covers one of the ports that this guard, or the one for egress, looks after.
+pub(super) fn may_carry_one(situation: Situation<'_>, removal: &Removal<'_>) -> bool {
+    is_guarded(situation, removal)
+        && [HTTPS, KUBELET]
+            .iter()
+            .chain(&DNS)
+            .any(|port| removal.rule.permission.traffic.covers(*port))
 }
 
-/// This one, and any other whose machines carry the group.
+fn is_guarded(situation: Situation<'_>, removal: &Removal<'_>) -> bool {
+    match removal.rule.permission.direction {
+        Direction::Egress => situation.config.limits.protect_egress,
+        Direction::Ingress => situation.config.limits.protect_lifelines,
+    }
+}
+
+/// This cluster, and any other whose machines carry the group.
 fn clusters_on<'a>(situation: Situation<'a>, group: &GroupId) -> Vec<&'a ClusterName> {
     let Situation { snapshot, topology, .. } = situation;
-    let carriers =
-        topology.groups.get(group).into_iter().flat_map(|it| &it.carriers).map(|it| &it.cluster);
+    let carriers = topology.carriers_of(group).map(|carrier| &carrier.cluster);
     let nodes = snapshot
         .seen_machines()
         .filter(|it| !topology.groups.contains_key(group) && it.groups().any(|id| id == group));
@@ -82,15 +89,17 @@ struct Cuts<'a> {
 /// What one group's removals would end.
 #[derive(Default)]
 struct Cut<'a> {
-    culprits: BTreeMap<&'a Permission, Removal<'a>>,
+    causes: BTreeMap<&'a Permission, Removal<'a>>,
     /// For each sender and receiver.
     lost: BTreeMap<(String, String), Packets>,
-    /// Those that would keep it.
+    /// The same for the approval id: a line for each pair of ends and each port.
+    effects: BTreeSet<String>,
+    /// The rules that would keep that traffic.
     rules: BTreeSet<String>,
 }
 
 impl<'a> Cuts<'a> {
-    fn lifelines(&mut self, trial: &Trial<'a>, around: &Surroundings, is_public_only: bool) {
+    fn lifelines(&mut self, diff: &TrafficDiff<'a>, around: &Surroundings, is_public_only: bool) {
         let (nodes, machines) = (around.with(Role::is_nodes), around.with(Role::is_a_machine));
         let control_plane = around.with(|it| *it == Role::ControlPlane);
         let clients = around.with(|it| it.is_a_machine() || *it == Role::Hybrid);
@@ -116,13 +125,13 @@ impl<'a> Cuts<'a> {
                 self.note(
                     sender,
                     receiver,
-                    trial.between((&sender.end, &receiver.end), &around.families, &asked, counts),
+                    diff.between((&sender.end, &receiver.end), &around.families, &asked, counts),
                 );
             }
         }
     }
 
-    fn among_machines(&mut self, trial: &Trial<'a>, around: &Surroundings) {
+    fn among_machines(&mut self, diff: &TrafficDiff<'a>, around: &Surroundings) {
         let (ours, all) = (around.with(Role::is_the_clusters), Traffic::ALL.into());
         for (sender, receiver) in
             pairs(&ours, &ours).filter(|it| it.0.role.is_a_machine() || it.1.role.is_a_machine())
@@ -130,15 +139,15 @@ impl<'a> Cuts<'a> {
             self.note(
                 sender,
                 receiver,
-                trial.between((&sender.end, &receiver.end), &around.families, &all, EVERY_RULE),
+                diff.between((&sender.end, &receiver.end), &around.families, &all, EVERY_RULE),
             );
         }
     }
 
     /// A group that admits nodes by their group was made for them. One that admits a private network
     /// may have been, if an AWS service carries it.
-    fn groups_that_admit_machines(&mut self, trial: &Trial<'a>, around: &Surroundings) {
-        if trial.is_empty() {
+    fn groups_that_admit_machines(&mut self, diff: &TrafficDiff<'a>, around: &Surroundings) {
+        if diff.is_empty() {
             return;
         }
         let (snapshot, machines) = (self.situation.snapshot, around.with(Role::is_a_machine));
@@ -174,7 +183,7 @@ impl<'a> Cuts<'a> {
             self.note(
                 sender,
                 receiver,
-                trial.between(
+                diff.between(
                     (&sender.end, &receiver.end),
                     &around.families,
                     &Traffic::ALL.into(),
@@ -184,28 +193,28 @@ impl<'a> Cuts<'a> {
         }
     }
 
-    fn load_balancers(&mut self, trial: &Trial<'a>, around: &Surroundings) {
+    fn load_balancers(&mut self, diff: &TrafficDiff<'a>, around: &Surroundings) {
         let (balancers, ours) =
             (around.with(|it| *it == Role::LoadBalancer), around.with(Role::is_the_clusters));
         for (sender, receiver) in pairs(&balancers, &ours) {
-            let mut loss = trial.one_side(
+            let mut loss = diff.one_side(
                 &receiver.end,
                 Direction::Ingress,
                 &sender.end,
                 &around.families,
                 &Traffic::ALL.into(),
             );
-            loss.culprits.retain(|it| it.rule.permission.peer.group().is_some());
+            loss.causes.retain(|it| it.rule.permission.peer.group().is_some());
             loss.packets = loss
                 .packets
-                .and(&loss.culprits.iter().map(|it| it.rule.permission.traffic).collect());
+                .and(&loss.causes.iter().map(|it| it.rule.permission.traffic).collect());
             self.note(sender, receiver, loss);
         }
     }
 
     fn note(&mut self, sender: &Party, receiver: &Party, loss: Loss<'a>) {
-        let Loss { packets, culprits } = loss;
-        for removal @ Removal { rule, cause, .. } in culprits {
+        let Loss { packets, causes } = loss;
+        for removal @ Removal { rule, cause, .. } in causes {
             let Permission { direction, traffic, peer } = &rule.permission;
             let ended = packets.and(&(*traffic).into());
             // Suggest a dropped rule as it was. For one that `exclusive` takes, suggest only the lost
@@ -227,7 +236,13 @@ impl<'a> Cuts<'a> {
                     .map(|it| keeping_rule(self.situation, &rule.group, *direction, *it, &peer)),
             );
             cut.lost.entry((sender.name.clone(), receiver.name.clone())).or_default().add(&ended);
-            cut.culprits.insert(&rule.permission, removal);
+            cut.effects.extend(
+                ended
+                    .spelt()
+                    .iter()
+                    .map(|it| format!("{} to {} on {it}", sender.identity(), receiver.identity())),
+            );
+            cut.causes.insert(&rule.permission, removal);
         }
     }
 }
@@ -249,7 +264,7 @@ fn pairs<'p>(
 }
 
 impl<'a> Cut<'a> {
-    fn keep(self) -> Keep<'a> {
+    fn hold(self) -> Hold<'a> {
         let mut by_sender: BTreeMap<_, Vec<_>> = BTreeMap::new();
         for ((sender, receiver), packets) in &self.lost {
             by_sender.entry((sender, packets)).or_default().push(receiver);
@@ -266,11 +281,12 @@ impl<'a> Cut<'a> {
             )
         });
         let fix = format!("to keep that traffic, declare {}", text::list(&self.rules, 8));
-        Keep::guard(
+        Hold::approvable(
             Code::LifelineLoss,
-            self.culprits.into_values().collect(),
+            self.causes.into_values().collect(),
             sentences.collect::<Vec<_>>().join("; "),
             fix,
         )
+        .with_effects(self.effects)
     }
 }

@@ -1,80 +1,102 @@
-//! The guard against an edit that drops many rules at once.
+//! The guard against an edit that drops many of one source's rules at once.
 //!
-//! It counts the removals that wait, and those that this pass has made: a limit on what is left could
-//! be met by instalments.
+//! It also counts the removals that wait, and those that this pass has made. Otherwise any number
+//! could go, a few at a time.
 
 use std::collections::BTreeSet;
 
-use super::{Case, Keep, by_group};
-use crate::model::{Code, GroupId, GroupKind, text};
-use crate::place::Situation;
-use crate::plan::Need;
-use crate::plan::removals::Removal;
+use super::{Case, Hold, grouped};
+use crate::model::{Code, GroupId, GroupKind, LiveRule, Need, Source, text};
+use crate::plan::diff::removals::Removal;
 
 const UNDO: &str = "undo the edit that dropped them";
 
-#[expect(clippy::unnecessary_wraps, reason = "every reason has one signature")]
+#[expect(clippy::unnecessary_wraps, reason = "every check has one signature")]
 pub(super) fn too_many<'a>(
     case: &Case<'a, '_>,
     going: &[Removal<'a>],
-) -> Result<Vec<Keep<'a>>, Need> {
-    let Situation { config, topology, .. } = case.situation;
-    let edits = by_group(case.removals.iter().filter(|it| it.cause.is_an_edit()));
-    let limit = config.limits.max_revokes;
+) -> Result<Vec<Hold<'a>>, Need> {
+    let edits =
+        case.removals.iter().filter(|removal| removal.cause.is_an_edit() && removal.revokes());
+    let sources = grouped(edits, |removal| removal.source);
+    let mut holds: Vec<_> =
+        sources.iter().flat_map(|(source, edits)| of_source(case, *source, edits)).collect();
+    // An approval is asked for only when it would let something go.
+    let going: BTreeSet<_> = going.iter().map(Removal::key).collect();
+    holds.retain(|hold| hold.removals.iter().any(|removal| going.contains(&removal.key())));
+    Ok(holds)
+}
+
+fn of_source<'a>(case: &Case<'a, '_>, source: Source, edits: &[Removal<'a>]) -> Vec<Hold<'a>> {
+    let (topology, limit) = (case.situation.topology, case.situation.config.limits.max_revokes);
+    let (by_group, gone) =
+        (grouped(edits, |removal| &removal.rule.group), case.history.revoked_by_edits(source));
     // The same permission on a node's group and on its pods' is one rule to whoever wrote it.
-    let over = |groups: &[&GroupId], place: &dyn Fn() -> String| {
-        let covers: Vec<_> =
-            groups.iter().filter_map(|it| edits.get(it)).flatten().copied().collect();
-        let gone = case.history.removed().filter(|it| groups.contains(&&it.group));
-        let all: BTreeSet<_> =
-            covers.iter().map(|it| it.rule).chain(gone).map(|it| &it.permission).collect();
-        (all.len() > limit).then(|| {
-            let rules = text::count(all.len(), "rule");
-            let message =
-                format!("{rules} would go from {}, and `limits.max_revokes` is {limit}", place());
-            Keep::guard(Code::MassRemoval, covers, message, UNDO)
+    let over_the_limit = |groups: &[&GroupId], place: &dyn Fn() -> String| {
+        let removals: Vec<_> =
+            groups.iter().filter_map(|group| by_group.get(group)).flatten().copied().collect();
+        let rules = removals
+            .iter()
+            .map(|it| it.rule)
+            .chain(gone.iter().copied().filter(|rule| groups.contains(&&rule.group)));
+        let count = rules.map(|rule| &rule.permission).collect::<BTreeSet<_>>().len();
+        (count > limit).then(|| {
+            let message = format!(
+                "{} would go from {}, and `limits.max_revokes` is {limit}",
+                text::count(count, "rule"),
+                place()
+            );
+            Hold::approvable(Code::MassRemoval, removals, message, UNDO)
         })
     };
 
-    let mut keeps: Vec<_> =
-        edits.keys().filter_map(|group| over(&[group], &|| group.to_string())).collect();
-    let of_pools = topology.pools.keys().filter_map(|name| {
+    let mut holds: Vec<_> = by_group
+        .keys()
+        .filter_map(|group| over_the_limit(&[group], &|| group.to_string()))
+        .collect();
+    let of_pools = topology.pools.keys().filter_map(|pool| {
         let own = [GroupKind::Own, GroupKind::Attached]
-            .map(|kind| topology.groups_of(name, kind))
+            .map(|kind| topology.groups_of(pool, kind))
             .concat();
-        over(&own, &|| format!("the own groups of `{name}`"))
+        over_the_limit(&own, &|| format!("the own groups of `{pool}`"))
     });
-    for wider in of_pools.chain(of_the_cluster(case)) {
+    for wider in of_pools.chain(of_the_cluster(case, source, edits, &gone)) {
         let held: BTreeSet<_> =
-            keeps.iter().flat_map(|it| &it.covers).map(|it| it.rule.key()).collect();
-        if wider.covers.iter().any(|it| !held.contains(&it.rule.key())) {
-            keeps.push(wider);
+            holds.iter().flat_map(|hold| &hold.removals).map(Removal::key).collect();
+        if wider.removals.iter().any(|removal| !held.contains(&removal.key())) {
+            holds.push(wider);
         }
     }
-    // An approval is asked for only when it would let something go.
-    let going: BTreeSet<_> = going.iter().map(|it| it.rule.key()).collect();
-    keeps.retain(|keep| keep.covers.iter().any(|it| going.contains(&it.rule.key())));
-    Ok(keeps)
+    holds
 }
 
 #[expect(clippy::cast_precision_loss, reason = "these are counts of rules")]
-fn of_the_cluster<'a>(case: &Case<'a, '_>) -> Option<Keep<'a>> {
-    let situation @ Situation { config, snapshot, .. } = case.situation;
-    let covers =
-        case.removals.iter().filter(|it| it.cause.is_an_edit() && situation.is_ours(it.rule));
-    let covers: Vec<_> = covers.copied().collect();
-    let gone = case.history.removed().filter(|rule| situation.is_ours(rule)).count();
-    let (count, limit, share) =
-        (covers.len() + gone, config.limits.max_revokes, config.limits.max_revoke_share);
-    let all = || {
-        snapshot.rules.values().flat_map(|it| it.iter()).filter(|it| situation.is_ours(it)).count()
-            + gone
-    };
-    (count > limit && count as f64 > share * all() as f64).then(|| {
+fn of_the_cluster<'a>(
+    case: &Case<'a, '_>,
+    source: Source,
+    edits: &[Removal<'a>],
+    gone: &[&LiveRule],
+) -> Option<Hold<'a>> {
+    let situation = case.situation;
+    let (limit, share) =
+        (situation.config.limits.max_revokes, situation.config.limits.max_revoke_share);
+    let removals: Vec<_> =
+        edits.iter().filter(|removal| removal.rule.is_claimed()).copied().collect();
+    let count = removals.len() + gone.iter().filter(|rule| rule.is_claimed()).count();
+    if count <= limit {
+        return None;
+    }
+    let going: BTreeSet<_> = removals.iter().map(|removal| removal.rule.key()).collect();
+    let staying = situation.live_rules().filter(|rule| {
+        situation.claims(rule).declared_by(source).is_some() && !going.contains(&rule.key())
+    });
+    let all = count + staying.count();
+    (count as f64 > share * all as f64).then(|| {
+        let kind = if source == Source::GroupRules { "`security_group` rule" } else { "rule" };
         let message = format!(
             "{count} of this owner's {} in the cluster would go; `limits.max_revokes` is {limit}, and `limits.max_revoke_share` is {share}",
-            text::count(all(), "rule")
+            text::count(all, kind)
         );
-        Keep::guard(Code::MassRemoval, covers, message, UNDO)
+        Hold::approvable(Code::MassRemoval, removals, message, UNDO)
     })
 }

@@ -1,45 +1,55 @@
 //! The one gate through which a rule is removed.
 //!
-//! Each reason to keep a rule is a small function that gives [`Keep`] records. A record says which
-//! removals it covers, why, and whether a person's approval lifts it. [`judge`] lets go what no
-//! record covers.
+//! Each reason to hold a removal is a small function, listed in [`WAITS`] or [`GUARDS`]. [`judge`] lets
+//! go what none of them holds.
 
 mod approval;
 mod cleared;
+mod declared_traffic;
 mod doubts;
 mod egress;
+mod left_out_nodes;
 mod lifelines;
-mod loss;
 mod mass;
 mod replacements;
-mod selectors;
+mod traffic_diff;
+mod typos;
 
 use std::collections::{BTreeMap, BTreeSet};
 
+pub use approval::Approvals;
 pub use cleared::Cleared;
-pub use doubts::doubt;
+pub use doubts::any_failure;
 
-use super::refusals::Refused;
-use super::removals::Removal;
-use super::{Approvals, History, Intent, Need};
-use crate::model::{Code, Finding, GroupId, text};
+use super::diff::removals::Removal;
+use super::outcomes::FailedStep;
+use super::{History, Intent};
+use crate::model::{Code, Finding, GroupId, Need, Source, text};
 use crate::place::{Placement, Situation};
 
-/// A reason is given the removals that are still to go. So one that waits is reported once, and the
-/// guards judge only what would really happen.
-type Reason = for<'a> fn(&Case<'a, '_>, &[Removal<'a>]) -> Result<Vec<Keep<'a>>, Need>;
+/// It is given the removals that are still to go. So one that waits is reported once, and the guards
+/// judge only what would really happen.
+type Check = for<'a> fn(&Case<'a, '_>, &[Removal<'a>]) -> Result<Vec<Hold<'a>>, Need>;
 
-const REASONS: [Reason; 10] = [
-    doubts::pass_in_doubt,
+/// No approval lifts these, but for a replacement in a full group. The removal follows by itself once
+/// the cause has gone.
+const WAITS: [Check; 6] = [
+    doubts::failed_reads_and_writes,
     doubts::unsettled_node_groups,
     doubts::last_standing_claim,
-    selectors::misspelt,
-    replacements::declared_peers,
-    replacements::missing,
+    typos::unknown_names,
+    replacements::not_in_place,
+    declared_traffic::would_stop,
+];
+
+/// A person can approve what these hold. They see only revokes: giving up a claim while another
+/// stands closes nothing.
+const GUARDS: [Check; 5] = [
     mass::too_many,
-    selectors::selects_nothing,
+    typos::selects_nothing,
+    left_out_nodes::rely_on_it,
     egress::ways_out,
-    lifelines::all,
+    lifelines::would_stop,
 ];
 
 pub struct Case<'a, 'c> {
@@ -48,21 +58,26 @@ pub struct Case<'a, 'c> {
     pub intent: &'c Intent,
     pub history: &'c History,
     /// The adds that failed.
-    pub refused: &'c [Refused],
-    /// All that would go if nothing kept it.
+    pub failed: &'c [FailedStep],
+    /// All that would go if nothing held it.
     pub removals: &'c [Removal<'a>],
+    /// A reason to remove only what has expired.
+    pub files_in_doubt: Option<&'c Wait>,
 }
 
-struct Keep<'a> {
+#[derive(Clone)]
+struct Hold<'a> {
     code: Code,
-    covers: Vec<Removal<'a>>,
+    removals: Vec<Removal<'a>>,
     message: String,
     /// How to go on without an approval.
     fix: String,
-    is_liftable: bool,
+    /// `None` if no approval lifts it. Otherwise what a person who approves it accepts, beyond the
+    /// removals themselves: one line for each thing that would break.
+    effects: Option<BTreeSet<String>>,
 }
 
-/// A reason to wait, which no flag lifts.
+/// A reason to wait, which no approval lifts.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Wait {
     code: Code,
@@ -78,81 +93,110 @@ pub struct Verdict {
 }
 
 pub fn judge(case: &Case<'_, '_>) -> Result<Verdict, Need> {
-    let (mut rest, mut keeps) = (case.removals.to_vec(), Vec::new());
+    let mut verdict = Verdict::default();
+    let mut going = case.removals.to_vec();
+    // Each source has its own holds and its own approval id.
+    for (source, mut holds) in by_source(find_holds(case)?) {
+        let id = approval::lift(case, source, &mut holds, &mut verdict.approved);
+        take_out(&mut going, &holds);
+        verdict.held.extend(holds.iter().map(|hold| hold.finding(case.situation, &id)));
+    }
+    verdict.cleared = going.iter().map(Cleared::new).collect();
+    Ok(verdict)
+}
+
+fn find_holds<'a>(case: &Case<'a, '_>) -> Result<Vec<Hold<'a>>, Need> {
+    let mut going: Vec<_> =
+        case.removals.iter().filter(|it| !it.cause.only_moves_a_claim()).copied().collect();
+    let mut holds = Vec::new();
     // A guard takes the other removals as done. So when some are held, the rest are judged again.
-    loop {
-        for reason in REASONS {
-            if !rest.is_empty() {
-                let found = reason(case, &rest)?;
-                take_out(&mut rest, found.iter().filter(|keep| !keep.is_liftable));
-                keeps.extend(found);
-            }
+    while !going.is_empty() {
+        for wait in WAITS {
+            let found = wait(case, &going)?;
+            take_out(&mut going, found.iter().filter(|hold| hold.effects.is_none()));
+            holds.extend(found);
         }
-        let judged = rest.len();
-        take_out(&mut rest, keeps.iter());
-        if rest.len() == judged {
+        going.retain(Removal::revokes);
+        for guard in GUARDS {
+            holds.extend(guard(case, &going)?);
+        }
+        let judged = going.len();
+        take_out(&mut going, &holds);
+        if going.len() == judged {
             break;
         }
     }
-    let (id, approved) = approval::lift(case, &mut keeps);
-    let mut going = case.removals.to_vec();
-    take_out(&mut going, keeps.iter());
-    let held = keeps.iter().map(|keep| keep.finding(case.situation, &id)).collect();
-    Ok(Verdict { cleared: going.iter().map(Cleared::new).collect(), held, approved })
+    Ok(holds)
 }
 
-fn take_out<'a: 'k, 'k>(going: &mut Vec<Removal<'a>>, keeps: impl Iterator<Item = &'k Keep<'a>>) {
-    let kept: BTreeSet<_> = keeps.flat_map(|keep| &keep.covers).map(|it| it.rule.key()).collect();
-    going.retain(|removal| !kept.contains(&removal.rule.key()));
+fn take_out<'a: 'h, 'h>(
+    going: &mut Vec<Removal<'a>>,
+    holds: impl IntoIterator<Item = &'h Hold<'a>>,
+) {
+    let held: BTreeSet<_> =
+        holds.into_iter().flat_map(|hold| &hold.removals).map(Removal::key).collect();
+    going.retain(|removal| !held.contains(&removal.key()));
 }
 
-fn by_group<'a: 'r, 'r>(
-    removals: impl IntoIterator<Item = &'r Removal<'a>>,
-) -> BTreeMap<&'a GroupId, Vec<Removal<'a>>> {
-    let mut by_group: BTreeMap<_, Vec<_>> = BTreeMap::new();
-    for removal in removals {
-        by_group.entry(&removal.rule.group).or_default().push(*removal);
+fn by_source(holds: Vec<Hold<'_>>) -> BTreeMap<Source, Vec<Hold<'_>>> {
+    let mut by_source: BTreeMap<_, Vec<_>> = BTreeMap::new();
+    for hold in holds {
+        for (source, removals) in grouped(&hold.removals, |removal| removal.source) {
+            by_source.entry(source).or_default().push(Hold { removals, ..hold.clone() });
+        }
     }
-    by_group
+    by_source
 }
 
-/// A record for each group and reason to wait.
+fn grouped<'a: 'r, 'r, K: Ord>(
+    removals: impl IntoIterator<Item = &'r Removal<'a>>,
+    key: impl Fn(&Removal<'a>) -> K,
+) -> BTreeMap<K, Vec<Removal<'a>>> {
+    let mut groups: BTreeMap<_, Vec<_>> = BTreeMap::new();
+    for removal in removals {
+        groups.entry(key(removal)).or_default().push(*removal);
+    }
+    groups
+}
+
+/// One hold for each group, source and reason to wait.
 fn waiting<'a>(
     removals: &[Removal<'a>],
     why: impl Fn(&Removal<'a>) -> Option<Wait>,
-) -> Vec<Keep<'a>> {
-    let mut alike: BTreeMap<_, Vec<_>> = BTreeMap::new();
-    for (removal, wait) in removals.iter().filter_map(|it| Some((it, why(it)?))) {
-        alike.entry((&removal.rule.group, wait)).or_default().push(*removal);
-    }
-    let keep = |((group, wait), covers): ((_, Wait), Vec<_>)| Keep {
-        code: wait.code,
-        message: wait.keeping(&format!("{} on {group}", text::count(covers.len(), "rule"))),
-        covers,
-        fix: wait.fix.into(),
-        is_liftable: false,
+) -> Vec<Hold<'a>> {
+    let hold = |((group, _, wait), removals): ((&GroupId, _, Option<Wait>), Vec<_>)| {
+        let wait = wait?;
+        let message = wait.keeping(&format!("{} on {group}", text::count(removals.len(), "rule")));
+        Some(Hold { code: wait.code, removals, message, fix: wait.fix.into(), effects: None })
     };
-    alike.into_iter().map(keep).collect()
+    grouped(removals, |removal| (&removal.rule.group, removal.source, why(removal)))
+        .into_iter()
+        .filter_map(hold)
+        .collect()
 }
 
-impl<'a> Keep<'a> {
-    fn guard(
+impl<'a> Hold<'a> {
+    fn approvable(
         code: Code,
-        covers: Vec<Removal<'a>>,
+        removals: Vec<Removal<'a>>,
         message: String,
         fix: impl Into<String>,
     ) -> Self {
-        Self { code, covers, message, fix: fix.into(), is_liftable: true }
+        Self { code, removals, message, fix: fix.into(), effects: Some(BTreeSet::new()) }
     }
 
-    fn finding(&self, situation: Situation<'_>, id: &str) -> Finding {
-        let groups: BTreeSet<_> = self.covers.iter().map(|it| &it.rule.group).collect();
+    fn with_effects(self, effects: impl IntoIterator<Item = String>) -> Self {
+        Self { effects: Some(effects.into_iter().collect()), ..self }
+    }
+
+    fn finding(&self, situation: Situation<'_>, approval_id: &str) -> Finding {
+        let groups: BTreeSet<_> = self.removals.iter().map(|it| &it.rule.group).collect();
         let pools: BTreeSet<_> =
-            groups.iter().flat_map(|it| situation.topology.pools_on(it)).collect();
-        let mut finding = Finding::new(self.code, &self.message).of(pools).listing(&self.covers);
-        finding.group = groups.first().filter(|_| groups.len() == 1).map(|it| (*it).clone());
-        let finding = finding.fix(&self.fix);
-        if self.is_liftable { finding.liftable_by(id) } else { finding }
+            groups.iter().flat_map(|group| situation.topology.pools_on(group)).collect();
+        let mut finding =
+            Finding::new(self.code, &self.message).of(pools).listing(&self.removals).fix(&self.fix);
+        finding.group = groups.first().filter(|_| groups.len() == 1).map(|group| (*group).clone());
+        if self.effects.is_some() { finding.approvable_by(approval_id) } else { finding }
     }
 }
 
@@ -161,12 +205,23 @@ impl Wait {
         Self { code, because: because.into(), fix }
     }
 
+    fn in_doubt(because: impl Into<String>, fix: &'static str) -> Self {
+        Self::new(Code::RemovalInDoubt, because, fix)
+    }
+
+    pub fn for_valid_files() -> Self {
+        Self::in_doubt(
+            "the configuration on disk is not valid, or keeps changing",
+            "correct it; `nodegate validate` says how",
+        )
+    }
+
     fn keeping(&self, what: &str) -> String {
         format!("keeping {what}: {}", self.because)
     }
 
-    /// `what` is kept, for this reason.
-    pub fn hold(&self, what: &str) -> Finding {
+    /// The finding that says why `what` is kept.
+    pub fn finding(&self, what: &str) -> Finding {
         Finding::new(self.code, self.keeping(what)).fix(self.fix)
     }
 }

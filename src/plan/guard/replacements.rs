@@ -1,34 +1,27 @@
-//! A removal never takes traffic that the configuration still declares.
+//! While a declared rule is not in place, live rules on the same ports stay: one of them may be the
+//! rule that it is to replace.
 
 use std::collections::BTreeSet;
 
-use super::loss::Trial;
-use super::{Case, Keep, Wait, by_group, waiting};
-use crate::config::Rule;
-use crate::model::{Code, GroupId, GroupKind, LiveRule, NodeGroupName, text};
-use crate::place::{Cause, Extent, Gap, Situation};
-use crate::plan::removals::Removal;
-use crate::plan::{Leave, Need, Setback};
-use crate::reach::{End, Packets, Role, Surroundings};
+use super::{Case, Hold, Wait, grouped, waiting};
+use crate::model::{Code, GroupId, GroupKind, Need, Source, text};
+use crate::place::{Reason, RuleOutcome, Situation};
+use crate::plan::diff::removals::{Cause, Removal};
+use crate::plan::{Leave, Setback};
 use crate::topology::{PoolState, Usage};
 
-/// While a wanted permission is missing, a rule that overlaps it may be what it replaces.
-#[expect(clippy::unnecessary_wraps, reason = "every reason has one signature")]
-pub(super) fn missing<'a>(
+#[expect(clippy::unnecessary_wraps, reason = "every check has one signature")]
+pub(super) fn not_in_place<'a>(
     case: &Case<'a, '_>,
     going: &[Removal<'a>],
-) -> Result<Vec<Keep<'a>>, Need> {
-    let mut keeps = Vec::new();
-    for (group, mut removals) in by_group(going) {
-        let replacing = |removal: &Removal<'_>| -> Vec<&Gap<'_>> {
-            let waits = !removal.cause.is_routine() && removal.how != Leave::Unclaim;
-            let gaps = case.placement.gaps.iter();
-            gaps.filter(|gap| waits && waits_for(case.situation, removal.rule, gap)).collect()
-        };
-        keeps.extend(full_group(case, group, &mut removals, replacing));
-        keeps.extend(waiting(&removals, |removal| {
+) -> Result<Vec<Hold<'a>>, Need> {
+    let missing = Missing::of(case);
+    let mut holds = Vec::new();
+    for (group, mut removals) in grouped(going, |removal| &removal.rule.group) {
+        holds.extend(full_group(&missing, group, &mut removals));
+        holds.extend(waiting(&removals, |removal| {
             let names: BTreeSet<_> =
-                replacing(removal).iter().map(|gap| format!("`{}`", gap.rule.name)).collect();
+                missing.replacing(removal).map(|it| format!("`{}`", it.rule.name)).collect();
             let because = format!(
                 "rule {} covers the same ports and is not yet in place",
                 text::list(&names, 5)
@@ -37,158 +30,128 @@ pub(super) fn missing<'a>(
             (!names.is_empty()).then(|| Wait::new(Code::ReplacementMissing, because, fix))
         }));
     }
-    Ok(keeps)
+    Ok(holds)
 }
 
-/// A rule's old form also stays on own groups while the cluster group lacks the new one. It
-/// is what tells the next pass that the old rule there is a copy, and is to be replaced.
-fn waits_for(situation: Situation<'_>, live: &LiveRule, gap: &Gap<'_>) -> bool {
-    let is_evidence = || {
-        let twin =
-            situation.twin_on_the_cluster_group(live).filter(|_| gap.rule.scope.groups.is_empty());
-        twin.is_some_and(|twin| matches!(&gap.extent, Extent::Group(id) if *id == twin.group))
-    };
-    gap.may_replace(&live.permission) && (is_on(situation, gap, &live.group) || is_evidence())
+/// The declared rules that some pool or group lacks altogether.
+pub(super) struct Missing<'a, 'c> {
+    case: &'c Case<'a, 'c>,
+    outcomes: Vec<&'c RuleOutcome<'a>>,
 }
 
-fn is_on(situation: Situation<'_>, gap: &Gap<'_>, group: &GroupId) -> bool {
-    let topology = situation.topology;
-    // A node group whose groups are not all known may turn out to carry any shared one.
-    let may_carry = |name| {
-        let unsure = topology.pools[name].state == PoolState::Creating;
-        topology.pools_on(group).contains(name)
-            || (unsure && topology.kind(group) == GroupKind::Shared)
-    };
-    match &gap.extent {
-        Extent::Pool => gap.pool.is_some_and(may_carry),
-        // Nodes that carry a named group may get its traffic through their other groups.
-        Extent::Group(id) if !gap.rule.scope.groups.is_empty() => {
-            id == group || topology.pools_on(id).iter().any(may_carry)
-        }
-        Extent::Group(id) => id == group,
-        Extent::SomeNamedGroup => {
-            topology.kind(group) == GroupKind::Outside
-                || situation.snapshot.cluster.is_cluster_group(group)
-        }
-        Extent::Profile(profile, _) => profile.groups.contains(group),
+impl<'a, 'c> Missing<'a, 'c> {
+    pub fn of(case: &'c Case<'a, 'c>) -> Self {
+        let outcomes = case
+            .placement
+            .outcomes
+            .iter()
+            .filter(|it| it.reason().is_some_and(|reason| !reason.is_partial()));
+        Self { case, outcomes: outcomes.collect() }
+    }
+
+    /// Those that may be meant to replace the removal's rule.
+    pub fn replacing(&self, removal: &Removal<'a>) -> impl Iterator<Item = &'c RuleOutcome<'a>> {
+        let (situation, live) = (self.case.situation, removal.rule);
+        let can_wait = !removal.cause.is_routine() && removal.how != Leave::Unclaim;
+        // Only `security_group` rules go on an outside group, whichever key their claims are under.
+        let source = if situation.topology.kind(&live.group) == GroupKind::Outside {
+            Source::GroupRules
+        } else {
+            removal.source
+        };
+        self.outcomes.iter().copied().filter(move |missing| {
+            // One source's trouble does not hold another's removals, unless they compete for room.
+            let is_related = || {
+                missing.rule.source == source
+                    || removal.cause == Cause::Exclusive
+                    || self.is_kept_out_by_the_quota(missing, &live.group)
+            };
+            can_wait
+                && missing.rule.overlaps(&live.permission)
+                && missing.traffic.is_none_or(|traffic| traffic.overlaps(live.permission.traffic))
+                && concerns(situation, missing, &live.group)
+                && is_related()
+        })
+    }
+
+    fn is_kept_out_by_the_quota(&self, missing: &RuleOutcome<'_>, group: &GroupId) -> bool {
+        missing.group == Some(group)
+            && matches!(missing.reason(), Some(Reason::NotAdded(permission)) if self.refused_as_full(group).any(|it| it == permission))
+    }
+
+    fn refused_as_full(
+        &self,
+        group: &GroupId,
+    ) -> impl Iterator<Item = &'c crate::model::Permission> {
+        let refused =
+            self.case.failed.iter().filter(move |it| {
+                matches!(it.setback, Setback::GroupFull) && it.step.group == *group
+            });
+        refused.filter_map(|it| it.step.permission())
     }
 }
 
-/// Takes out the removals that would wait for ever: for adds that only their going makes room for.
-fn full_group<'a, 'g>(
-    case: &Case<'a, '_>,
+/// Whether a rule on the group may be what the machines that lack `missing` live on for now.
+fn concerns(situation: Situation<'_>, missing: &RuleOutcome<'_>, group: &GroupId) -> bool {
+    let Situation { snapshot, topology, .. } = situation;
+    // A node group whose groups are not all known may turn out to carry any shared one.
+    let may_carry = |pool| {
+        topology.pools_on(group).contains(pool)
+            || (topology.pools[pool].state == PoolState::Creating
+                && topology.kind(group) == GroupKind::Shared)
+    };
+    match (missing.pool, missing.group) {
+        (Some(pool), _) => may_carry(pool),
+        (None, Some(named)) => {
+            named == group
+                || (!missing.rule.scope.groups.is_empty()
+                    && topology.pools_on(named).iter().any(may_carry))
+        }
+        // The group that the rule names was not found, so any that it could name may be meant.
+        (None, None) => {
+            topology.kind(group) == GroupKind::Outside || snapshot.cluster.is_cluster_group(group)
+        }
+    }
+}
+
+/// Takes out the removals that would wait for ever, for adds that only their going makes room for.
+fn full_group<'a>(
+    missing: &Missing<'a, '_>,
     group: &GroupId,
     removals: &mut Vec<Removal<'a>>,
-    replacing: impl Fn(&Removal<'_>) -> Vec<&'g Gap<'g>>,
-) -> Option<Keep<'a>> {
-    let refused = case
-        .refused
-        .iter()
-        .filter(|it| matches!(it.setback, Setback::GroupFull) && it.step.group == *group);
-    let adds: Vec<_> = refused.filter_map(|it| it.step.permission()).collect();
+) -> Option<Hold<'a>> {
+    let adds: Vec<_> = missing.refused_as_full(group).collect();
     adds.first()?;
-    let usage = Usage::of(case.situation.snapshot, case.situation.config, group);
+    let Situation { config, snapshot, .. } = missing.case.situation;
+    let usage = Usage::of(snapshot, config, group);
     let makes_room = |removal: &Removal<'_>| {
-        removal.how == Leave::Revoke
+        removal.revokes()
             && adds.iter().any(|add| usage.share_a_pool(add, &removal.rule.permission))
     };
-    if removals.iter().any(|it| makes_room(it) && replacing(it).is_empty()) {
+    if removals
+        .iter()
+        .any(|removal| makes_room(removal) && missing.replacing(removal).next().is_none())
+    {
+        // That one need not wait. The next round shows whether it has made room enough.
         return None;
     }
-    let full = Cause::Full(group.clone());
-    let covers: Vec<_> = removals
-        .extract_if(.., |it| makes_room(it) && replacing(it).iter().all(|gap| gap.cause == full))
+    let waits_only_for_room = |removal: &Removal<'a>| {
+        missing.replacing(removal).all(|it| missing.is_kept_out_by_the_quota(it, group))
+    };
+    let held: Vec<_> = removals
+        .extract_if(.., |removal| makes_room(removal) && waits_only_for_room(removal))
         .collect();
-    let direction = covers.first()?.rule.permission.direction;
+    let direction = held.first()?.rule.permission.direction;
     let message = format!(
         "{group} is full at {} {direction} rules: to make room for {}, {} on the same ports must go first, {}",
         usage.used(direction),
         text::count(adds.len(), "new rule"),
-        text::count(covers.len(), "old rule"),
-        if adds.len() > covers.len() {
+        text::count(held.len(), "old rule"),
+        if adds.len() > held.len() {
             "and not all may fit even then"
         } else {
             "which leaves a short gap"
         },
     );
-    Some(Keep::guard(Code::GroupFull, covers, message, "raise the group's quota"))
-}
-
-/// A rule can be wholly in place and still not admit all of a node group that it names as its peer:
-/// those interfaces that lack the group which stands for it.
-#[expect(clippy::unnecessary_wraps, reason = "every reason has one signature")]
-pub(super) fn declared_peers<'a>(
-    case: &Case<'a, '_>,
-    going: &[Removal<'a>],
-) -> Result<Vec<Keep<'a>>, Need> {
-    let situation = case.situation;
-    let mut keeps = Vec::new();
-    let rules = situation.config.current_rules(situation.now);
-    // Where a rule is lacking, `missing` keeps what overlaps it, whatever the peers.
-    let is_awaited =
-        |live: &LiveRule| case.placement.gaps.iter().any(|gap| waits_for(situation, live, gap));
-    for rule in rules.filter(|it| it.peer_pools().next().is_some()) {
-        let trial = Trial::new(situation, going, |it| {
-            it.cause.is_an_edit() && rule.has_ports_of(&it.rule.permission) && !is_awaited(it.rule)
-        });
-        if !trial.is_empty() {
-            let lost = lost_to_peers(situation, rule, &trial);
-            keeps.extend(waiting(going, |removal| {
-                let (_, peer) = lost.iter().find(|(it, _)| it.key() == removal.rule.key())?;
-                let because = format!("rule `{}` has `{peer}` as a peer, and some of its interfaces get through only by this", rule.name);
-                let fix = "give those interfaces that node group's own group; old nodes of an update go by themselves";
-                Some(Wait::new(Code::ReplacementMissing, because, fix))
-            }));
-        }
-    }
-    Ok(keeps)
-}
-
-fn lost_to_peers<'a>(
-    situation: Situation<'a>,
-    rule: &'a Rule,
-    trial: &Trial<'a>,
-) -> Vec<(&'a LiveRule, NodeGroupName)> {
-    let Situation { snapshot, topology, .. } = situation;
-    let around = Surroundings::of(snapshot, topology, &snapshot.cluster.name);
-    let ends = |test: &dyn Fn(&NodeGroupName) -> bool| -> Vec<(&NodeGroupName, End)> {
-        let pools = around.parties.iter().filter_map(|party| match &party.role {
-            Role::Nodes(Some(name)) if test(name) => Some((name, party.end.clone())),
-            _ => None,
-        });
-        // An attached group counts as on every profile.
-        let with_attached = |(name, mut end): (_, End)| {
-            end.groups.extend(topology.attached(name).cloned());
-            (name, end)
-        };
-        pools.map(with_attached).collect()
-    };
-    let is_running = |name: &NodeGroupName| {
-        let is_draining = || snapshot.nodes_of(name).is_some_and(|nodes| !nodes.is_empty());
-        topology.pools.get(name).is_some_and(|it| {
-            it.is_managed
-                && (it.state == PoolState::Ready
-                    || (it.state == PoolState::Leaving && is_draining()))
-        })
-    };
-    let peers =
-        ends(&|name| is_running(name) && rule.peer_pools().any(|it| it.matches(name.as_str())));
-    let asked: Packets = rule.traffic.iter().copied().collect();
-    let mut lost = Vec::new();
-    let selected = ends(&|name| situation.selected_by(&rule.scope).any(|it| it == name));
-    let named = || situation.named_by(&rule.scope);
-    let carrying = around
-        .parties
-        .iter()
-        .map(|it| &it.end)
-        .filter(|end| named().any(|it| end.groups.contains(it)));
-    let named = carrying.cloned().chain(named().map(End::carrying));
-    for holder in selected.into_iter().map(|(_, end)| end).chain(named) {
-        for (name, peer) in &peers {
-            let culprits =
-                trial.one_side(&holder, rule.direction, peer, &around.families, &asked).culprits;
-            lost.extend(culprits.iter().map(|it| (it.rule, (*name).clone())));
-        }
-    }
-    lost
+    Some(Hold::approvable(Code::GroupFull, held, message, "raise the group's quota"))
 }

@@ -30,12 +30,14 @@ pub enum Call {
     DeleteGroup,
 }
 
-/// What a call that succeeded gave back.
-pub enum Made {
+/// What a call that did not fail gave back.
+pub enum Response {
     Nothing,
     /// It may leave out some that were made.
     Rules(Vec<LiveRule>),
     Group(GroupId),
+    /// The interface no longer has the groups that the write was planned on, so it was not made.
+    InterfaceChanged,
 }
 
 impl Batch {
@@ -162,11 +164,11 @@ impl Batch {
     }
 }
 
-impl Made {
+impl Response {
     /// The step with the id that EC2 gave its new group, and the id of its new rule.
     pub(super) fn complete(&self, step: Step) -> (Step, Option<RuleId>) {
         match self {
-            Self::Nothing => (step, None),
+            Self::Nothing | Self::InterfaceChanged => (step, None),
             Self::Group(id) => (step.on(id), None),
             Self::Rules(rules) => {
                 let rule = rules.iter().find(|rule| Some(&rule.permission) == step.permission());

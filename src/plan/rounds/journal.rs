@@ -63,7 +63,12 @@ impl Journal {
         self.confirmed.push((step, new_rule));
     }
 
-    pub fn mark_unsure(&mut self, steps: &[Step]) {
+    /// `snapshot` is the read that the steps were planned on.
+    pub fn mark_unsure(&mut self, steps: &[Step], snapshot: &Snapshot) {
+        // A rule that a short listing hid would later look like the result of this write.
+        if snapshot.short.is_some() {
+            return;
+        }
         // No read can tell whether a rule that none has shown is gone.
         let can_be_told = |step: &&Step| !matches!(&step.write, Write::Strip(it) if !it.was_seen);
         self.unsure.extend(steps.iter().filter(can_be_told).map(|step| (step.key(), step.clone())));
@@ -80,7 +85,8 @@ impl Journal {
     }
 
     pub fn note_doubts(&mut self, snapshot: &Snapshot) {
-        self.history.trouble = self.history.trouble.take().or_else(|| snapshot.doubt().cloned());
+        self.history.failed_read =
+            self.history.failed_read.take().or_else(|| snapshot.doubt().cloned());
         self.doubts.extend(snapshot.doubts().cloned());
     }
 

@@ -12,16 +12,18 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 use std::time::Duration;
 
+use backon::{BackoffBuilder, ExponentialBuilder};
 use jiff::Timestamp;
 
-pub use batch::{Batch, Call, Made};
+pub use batch::{Batch, Call, Response};
 
-use super::{Goal, Intent, Key, Memory, Need, Plan, Setback, Step, Tally, Write, plan};
+use super::{Intent, Key, Memory, Plan, Reads, Setback, Step, Tally, Write, plan};
 use crate::config::Config;
 use crate::model::{
-    Census, Change, Code, Failure, Finding, Findings, Neighbour, NodeGroupName, Snapshot, text,
+    Census, Change, Code, Failure, Finding, Findings, Need, Neighbour, NodeGroupName, Snapshot,
+    text,
 };
-use crate::resolve::is_paused;
+use crate::resolve::Typos;
 use journal::Journal;
 pub use journal::Written;
 
@@ -30,8 +32,13 @@ pub use journal::Written;
 const MAX_ROUNDS: usize = 40;
 /// How often a read that looks short is made again before it counts as a doubt.
 const SHORT_READ_RETRIES: u32 = 2;
-/// The first wait for EC2's reads to catch up with its writes. Each further one is twice as long.
-const LAG: Duration = Duration::from_millis(250);
+
+/// The pause after this many reads or calls in a row have shown EC2's reads to lag behind its writes.
+fn lag_pause(times: u32) -> Duration {
+    let pauses =
+        ExponentialBuilder::new().with_min_delay(Duration::from_millis(250)).without_max_times();
+    pauses.build().nth(times as usize).unwrap_or_default()
+}
 
 pub enum Next {
     /// Read the whole cluster again, and give it to [`Rounds::read`].
@@ -52,7 +59,7 @@ pub enum Fetched {
     Census(Arc<Census>),
 }
 
-pub struct Outcome {
+pub struct Finished {
     /// What AWS confirmed, or in a dry run what would be written.
     pub changes: Vec<Change>,
     pub findings: Findings,
@@ -60,6 +67,8 @@ pub struct Outcome {
     pub state: Option<(Snapshot, BTreeMap<NodeGroupName, Tally>)>,
     /// In a dry run that has changes: the cluster as they would leave it.
     pub after: Option<Snapshot>,
+    /// The calls that failed and were not mere refusals of one write, and the reads that fell short.
+    pub failures: Vec<Failure>,
     /// The approval ids that let something go.
     pub approved: BTreeSet<String>,
 }
@@ -102,7 +111,7 @@ impl<'a> Rounds<'a> {
             intent,
             memory,
             now: Timestamp::MIN,
-            dry: dry_run || is_paused(config, &snapshot, &snapshot.cluster.name),
+            dry: dry_run || Typos::new(config, &snapshot).is_paused(&snapshot.cluster.name),
             journal: Journal::new(&snapshot),
             snapshot,
             plans_made: 0,
@@ -134,7 +143,7 @@ impl<'a> Rounds<'a> {
     }
 
     fn is_beside_a_pass(&self) -> bool {
-        matches!(self.intent.goal, Goal::Expiries)
+        self.intent.planner.reads() == Reads::BesideAPass
     }
 
     fn decide(&mut self) -> Next {
@@ -155,7 +164,7 @@ impl<'a> Rounds<'a> {
             }
             self.plans_made += 1;
 
-            // What EKS said in an earlier pass is enough to find that all is well, and no more.
+            // Cached EKS data is enough to find that all is well. Before a write, EKS is read again.
             let must_be_fresh = !plan.steps.is_empty() || plan.lacks_groups;
             if self.snapshot.cached && must_be_fresh && !self.dry {
                 self.due = Some(Duration::ZERO);
@@ -189,7 +198,7 @@ impl<'a> Rounds<'a> {
         self.found.get_or_insert_with(|| (self.snapshot.clone(), plan.tallies));
         self.cautions.append(&mut plan.cautions);
         for step in plan.steps {
-            if plan.cramped.contains(&step.key()) {
+            if plan.over_quota.contains(&step.key()) {
                 self.journal.history.set_back(&step, Setback::GroupFull);
             } else if matches!(&step.write, Write::Strip(egress) if !egress.was_seen) {
                 self.journal.note_absent(step, &mut self.snapshot);
@@ -225,7 +234,7 @@ impl<'a> Rounds<'a> {
     /// A read that looks short is made again, as EC2's listings can lag behind each other.
     fn is_fit_to_plan_on(&mut self) -> bool {
         if self.snapshot.short.is_some() && self.short_reads < SHORT_READ_RETRIES {
-            self.due = Some(LAG * 2_u32.pow(self.short_reads));
+            self.due = Some(lag_pause(self.short_reads));
             self.short_reads += 1;
             return false;
         }
@@ -274,9 +283,9 @@ impl<'a> Rounds<'a> {
     }
 
     /// `failure` is that of a read which ended the rounds early.
-    pub fn finish(self, failure: Option<&Failure>) -> Outcome {
+    pub fn finish(self, failure: Option<&Failure>) -> Finished {
         let Self { config, snapshot, journal, found, cautions, last, .. } = self;
-        let is_paused = is_paused(config, &snapshot, &snapshot.cluster.name);
+        let is_paused = Typos::new(config, &snapshot).is_paused(&snapshot.cluster.name);
         let Plan { mut findings, steps, tallies, .. } = last;
         if !steps.is_empty() {
             let left = text::count(steps.len(), "change");
@@ -293,7 +302,13 @@ impl<'a> Rounds<'a> {
             .map(|it| it.finding("could not read all that concerns the cluster"));
         findings.errors.extend(early.into_iter().chain(doubts));
 
-        let approved = journal.history.approved.values().cloned().collect();
+        let failures = failure
+            .into_iter()
+            .chain(&journal.doubts)
+            .chain(journal.history.failed_writes.values())
+            .cloned()
+            .collect();
+        let approved = journal.history.approved.ids();
         let mut changes = journal.into_changes();
         changes.retain(|change| change.is_drift || !is_paused);
         if is_paused && !changes.is_empty() {
@@ -303,7 +318,14 @@ impl<'a> Rounds<'a> {
             Some(found) => (found, (!changes.is_empty()).then_some(snapshot)),
             None => ((snapshot, tallies), None),
         };
-        Outcome { changes, findings, state: failure.is_none().then_some(state), after, approved }
+        Finished {
+            changes,
+            findings,
+            state: failure.is_none().then_some(state),
+            after,
+            failures,
+            approved,
+        }
     }
 }
 

@@ -6,7 +6,7 @@ use crate::model::{
     Claim, ClaimKey, GroupId, Interface, InterfaceId, LiveRule, NewRule, Permission, RuleId,
     SecurityGroup, Snapshot, Tags,
 };
-use crate::plan::{Leave, Step, Verb, Write};
+use crate::plan::{Leave, Step, Write};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(super) enum Effect {
@@ -23,7 +23,10 @@ impl From<bool> for Effect {
 
 /// Applying a write twice is the same as applying it once.
 pub(super) fn apply(snapshot: &mut Snapshot, step: &Step, new_rule: Option<&RuleId>) -> Effect {
-    let Step { group, claim, .. } = step;
+    let Step { group, claim: key, .. } = step;
+    let claim_is = |claim: Claim| {
+        move |rule: &mut LiveRule| rule.tags.set(key.as_str(), Some(&claim.to_string()))
+    };
     match &step.write {
         // Nothing may rest on a new group until a read has shown it with EC2's default rules.
         Write::CreateGroup(_) => Effect::NotSo,
@@ -31,21 +34,37 @@ pub(super) fn apply(snapshot: &mut Snapshot, step: &Step, new_rule: Option<&Rule
             snapshot.rules.remove(group);
             snapshot.groups.remove(group).is_none().into()
         }
-        Write::Attach(interface) => set_carried(snapshot, &interface.id, group, true),
+        Write::Attach(interface) => {
+            snapshot.just_attached.extend(interface.instance().cloned());
+            set_carried(snapshot, &interface.id, group, true)
+        }
         Write::Detach(interface) => set_carried(snapshot, &interface.id, group, false),
-        write => match (snapshot.rules.get_mut(group).map(Arc::make_mut), write) {
-            (None, _) => Effect::NotSo,
-            (Some(rules), Write::Authorize(new, value)) => {
-                add(rules, group, new, new_rule, (claim, &value.to_string()))
+        Write::Authorize(new, claim) => with_rules(snapshot, group, |rules| {
+            add(rules, group, new, new_rule, (key, &claim.to_string()))
+        }),
+        Write::Strip(egress) => with_rules(snapshot, group, |rules| {
+            remove(rules, |rule| rule.permission == egress.permission && !rule.is_claimed())
+        }),
+        Write::Describe(_, new) => {
+            edit(snapshot, step, |rule| rule.description.clone_from(&new.description))
+        }
+        Write::Claim(.., claim) => edit(snapshot, step, claim_is(*claim)),
+        Write::Remove(cleared) => match cleared.how() {
+            Leave::Release => edit(snapshot, step, claim_is(Claim::Released)),
+            Leave::Unclaim => edit(snapshot, step, |rule| rule.tags.set(key.as_str(), None)),
+            Leave::Revoke => {
+                with_rules(snapshot, group, |rules| remove(rules, |rule| is_about(step, rule)))
             }
-            (Some(rules), Write::Strip(egress)) => {
-                let is_default =
-                    |it: &mut LiveRule| it.permission == egress.permission && !it.is_claimed();
-                (rules.extract_if(.., is_default).count() == 0).into()
-            }
-            (Some(rules), _) => edit(rules, write, claim),
         },
     }
+}
+
+fn with_rules(
+    snapshot: &mut Snapshot,
+    group: &GroupId,
+    change: impl FnOnce(&mut Vec<LiveRule>) -> Effect,
+) -> Effect {
+    snapshot.rules.get_mut(group).map_or(Effect::NotSo, |rules| change(Arc::make_mut(rules)))
 }
 
 fn add(
@@ -71,30 +90,27 @@ fn add(
     Effect::NotSo
 }
 
-fn edit(rules: &mut Vec<LiveRule>, write: &Write, claim: &ClaimKey) -> Effect {
-    // A rule that this pass added has no id here if the reply was lost, and goes by its content.
-    let is_it = |rule: &LiveRule| match &rule.id {
-        None => write.removes() && write.permission() == Some(&rule.permission),
-        id => id.as_ref() == write.rule_id(),
-    };
-    let Some(position) = rules.iter().position(is_it) else {
-        return (write.verb() == Verb::Revoke).into();
-    };
-    let before = rules[position].clone();
-    let rule = &mut rules[position];
-    match write {
-        Write::Describe(_, new) => rule.description.clone_from(&new.description),
-        Write::Claim(.., value) => rule.tags.set(claim.as_str(), Some(&value.to_string())),
-        Write::Remove(it) if it.how() == Leave::Release => {
-            rule.tags.set(claim.as_str(), Some(&Claim::Released.to_string()));
-        }
-        Write::Remove(it) if it.how() == Leave::Unclaim => rule.tags.set(claim.as_str(), None),
-        _ => {
-            rules.remove(position);
+fn remove(rules: &mut Vec<LiveRule>, test: impl Fn(&LiveRule) -> bool) -> Effect {
+    (rules.extract_if(.., |rule| test(rule)).count() == 0).into()
+}
+
+fn edit(snapshot: &mut Snapshot, step: &Step, change: impl FnOnce(&mut LiveRule)) -> Effect {
+    with_rules(snapshot, &step.group, |rules| {
+        let Some(rule) = rules.iter_mut().find(|rule| is_about(step, rule)) else {
             return Effect::NotSo;
-        }
+        };
+        let before = rule.clone();
+        change(rule);
+        (*rule == before).into()
+    })
+}
+
+/// A rule that this pass added has no id here if the reply was lost, and goes by its content.
+fn is_about(step: &Step, rule: &LiveRule) -> bool {
+    match &rule.id {
+        None => step.permission() == Some(&rule.permission),
+        Some(id) => step.write.rule_id() == Some(id),
     }
-    (*rule == before).into()
 }
 
 fn set_carried(

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::time::Duration;
 
-use super::{Batch, LAG, Made, Rounds};
+use super::{Batch, Response, Rounds, lag_pause};
 use crate::model::{Failure, FailureKind, GroupId, Peer};
 use crate::plan::memory::unseen_peer;
 use crate::plan::{Setback, Step, Verb, Write};
@@ -41,18 +41,39 @@ impl Rounds<'_> {
     }
 
     /// Takes the reply to a batch's call. What is left of the batch is still to be sent.
-    pub fn answered(&mut self, batch: &mut Batch, reply: Result<Made, Failure>) {
+    pub fn answered(&mut self, batch: &mut Batch, reply: Result<Response, Failure>) {
         match reply {
-            Ok(made) => self.confirmed(batch, &made),
+            Ok(Response::InterfaceChanged) => self.interface_changed(batch),
+            Ok(response) => self.confirmed(batch, &response),
             Err(failure) => self.failed(batch, failure),
         }
+    }
+
+    fn interface_changed(&mut self, batch: &mut Batch) {
+        if !self.retry_after_a_read(batch) {
+            batch
+                .take_sent()
+                .iter()
+                .for_each(|step| self.journal.history.set_back(step, Setback::InterfaceChanged));
+        }
+    }
+
+    /// For a reply which shows that the world has moved. Says whether the batch had a try left.
+    fn retry_after_a_read(&mut self, batch: &mut Batch) -> bool {
+        let misses = self.journal.misses(batch.sent());
+        if misses < batch.retries() {
+            self.journal.count_miss(&batch.take_sent());
+            self.read_after(lag_pause(misses));
+            return true;
+        }
+        false
     }
 
     fn read_after(&mut self, pause: Duration) {
         self.due = self.due.max(Some(pause));
     }
 
-    fn confirmed(&mut self, batch: &mut Batch, made: &Made) {
+    fn confirmed(&mut self, batch: &mut Batch, response: &Response) {
         // Another owner may be changing the same claims, and a new group must be seen.
         if matches!(batch.verb(), Verb::Claim | Verb::Release | Verb::CreateGroup) {
             self.read_after(Duration::ZERO);
@@ -61,7 +82,10 @@ impl Rounds<'_> {
             if let Some(id) = step.write.revokes() {
                 self.memory.note_revoked(id, self.now);
             }
-            let (step, id) = made.complete(step);
+            if let Write::Attach(interface) = &step.write {
+                interface.instance().inspect(|node| self.memory.note_attached(node, self.now));
+            }
+            let (step, id) = response.complete(step);
             self.journal.confirm(step, id, &mut self.snapshot);
         }
     }
@@ -80,16 +104,21 @@ impl Rounds<'_> {
         }
         if failure.maybe_applied {
             self.read_after(Duration::ZERO);
-            self.journal.mark_unsure(batch.sent());
+            self.journal.mark_unsure(batch.sent(), &self.snapshot);
         }
-        let misses = self.journal.misses(batch.sent());
-        if let Some(peer) = self.culprit(batch.sent(), &failure) {
+        if let Some(peer) = self.missing_peer(batch.sent(), &failure) {
             // The next look at the batch takes out the steps that have this peer.
-            self.memory.condemn_peer(&self.snapshot, &peer, Setback::Failed(failure), self.now);
-        } else if failure.kind.means_moved() && misses < batch.retries() {
-            self.journal.count_miss(&batch.take_sent());
-            self.read_after(LAG * 2_u32.pow(misses));
-        } else if failure.kind.is_refusal() && batch.sent().len() > 1 {
+            return self.memory.note_refused_peer(
+                &self.snapshot,
+                &peer,
+                Setback::Failed(failure),
+                self.now,
+            );
+        }
+        if failure.kind.means_moved() && self.retry_after_a_read(batch) {
+            return;
+        }
+        if failure.kind.is_refusal() && batch.sent().len() > 1 {
             let place = self.expected_to_fit(batch).filter(|_| failure.kind == FailureKind::Full);
             batch.split(place.unwrap_or(batch.sent().len() / 2));
         } else {
@@ -98,7 +127,7 @@ impl Rounds<'_> {
     }
 
     /// A peer that no read shows, and that EC2 does not find either. That is no lag.
-    fn culprit(&self, steps: &[Step], failure: &Failure) -> Option<Peer> {
+    fn missing_peer(&self, steps: &[Step], failure: &Failure) -> Option<Peer> {
         let words = || failure.message.split(|c: char| !c.is_ascii_alphanumeric() && c != '-');
         let is_named = |peer: &&Peer| words().any(|word| word == peer.to_string());
         let mut unseen = steps.iter().filter_map(|step| unseen_peer(&self.snapshot, step));
@@ -130,7 +159,7 @@ impl Rounds<'_> {
                 self.memory.note_quota(usage.limit, count, self.now);
             }
         } else if let Some(peer) = unseen_peer(&self.snapshot, step).filter(|_| is_about_the_peer) {
-            self.memory.condemn_peer(&self.snapshot, peer, setback.clone(), self.now);
+            self.memory.note_refused_peer(&self.snapshot, peer, setback.clone(), self.now);
         }
         for step in batch.take_failed(&setback) {
             if is_refusal {

@@ -5,9 +5,9 @@ use std::collections::{BTreeMap, BTreeSet};
 use serde::Serialize;
 use serde_json::Value;
 
-use crate::config::Config;
+use crate::config::{Config, DeclaredPeer, Rule};
 use crate::model::text::count;
-use crate::model::{ClaimKey, HeldRule, Target};
+use crate::model::{HeldRule, LiveRule, Peer, Permission, Target};
 use crate::report::{ClusterReport, Report};
 
 #[derive(Serialize)]
@@ -29,10 +29,9 @@ pub(super) fn changed(base: &Config, config: &Config, edit: &Report) -> Vec<Sett
     differences(&[], &by_name(base), &by_name(config), &mut paths);
     // Where the diff shows what became of a rule, only its terms are news.
     let is_shown = |name: &str| {
-        let mut rules = base.rules.iter().chain(&config.rules).filter(|it| &*it.name == name);
-        rules.any(|rule| {
-            edit.changes().filter_map(|it| it.rule.as_ref()).any(|it| rule.may_give(&it.permission))
-        })
+        let changed = || edit.changes().filter_map(|change| change.rule.as_ref());
+        let mut forms = base.rules.iter().chain(&config.rules).filter(|rule| &*rule.name == name);
+        forms.any(|rule| changed().any(|change| spells(rule, &change.permission)))
     };
     let setting = |(path, from, to): (Vec<String>, Value, Value)| {
         let words: Vec<_> = path.iter().map(String::as_str).collect();
@@ -62,12 +61,27 @@ pub(super) fn changed(base: &Config, config: &Config, edit: &Report) -> Vec<Sett
     paths.into_iter().filter_map(setting).collect()
 }
 
+/// Whether a permission has one of the rule's ports and, if its peer is a network, one of its networks.
+/// This only chooses what to print.
+fn spells(rule: &Rule, permission: &Permission) -> bool {
+    let is_a_network = matches!(permission.peer, Peer::Network(_));
+    let is_its_peer = |peer: &DeclaredPeer| {
+        peer.spec.fixed().map_or(!is_a_network, |fixed| *fixed == permission.peer)
+    };
+    rule.direction == permission.direction
+        && rule.traffic.contains(&permission.traffic)
+        && rule.peers.iter().any(is_its_peer)
+}
+
 pub(super) fn dropped(base: &Config, target: &Target, cluster: &ClusterReport) -> Setting {
-    let key = ClaimKey::new(&base.owner, &cluster.name);
+    let is_ours = |rule: &&LiveRule| {
+        rule.tags
+            .claims()
+            .any(|(it, _)| it.owner == base.owner.as_str() && it.is_for(&cluster.name))
+    };
     let rules =
         cluster.state.iter().flat_map(|it| it.snapshot.rules.values()).flat_map(|it| it.iter());
-    let stranded: Vec<HeldRule> =
-        rules.filter(|it| it.tags.get(key.as_str()).is_some()).map(Into::into).collect();
+    let stranded: Vec<HeldRule> = rules.filter(is_ours).map(Into::into).collect();
     let note = match cluster.state {
         None => "it could not be read; any rules in it stay open".into(),
         Some(_) if stranded.is_empty() => format!("`{}` has no rules in it", base.owner),

@@ -9,10 +9,10 @@ use super::answer::{Answer, Evidence};
 use super::question::{Party, Question};
 use crate::config;
 use crate::model::{
-    AccountId, Action, Change, Claim, ClaimKey, ClusterName, GroupId, GroupKind, LiveRule,
-    NodeGroupName, Origin, Owner, Peer, Permission, Phase, Region, RuleId,
+    AccountId, Action, Change, Claim, Claimant, ClusterName, GroupId, GroupKind, LiveRule,
+    NodeGroupName, Origin, Peer, Permission, Phase, Region, RuleId,
 };
-use crate::place::{Placement, Situation, lookup};
+use crate::place::{Placement, Reason, Situation};
 use crate::reach::{End, Fit};
 use crate::report::Carried;
 use crate::topology::{Found, PoolState, maintainer};
@@ -167,10 +167,7 @@ impl Inquiry<'_> {
         let (permission, lists) = (&live.permission, &snapshot.prefix_lists);
         let peer = &permission.peer;
         let peer_match = self.question.fit(self.peer, permission.traffic, peer, lists)?;
-        let declared = match lookup(&self.placement.wanted, &group.id, permission) {
-            Some(wanted) => wanted.rules.clone(),
-            None => Vec::from_iter(lookup(&self.placement.expired, &group.id, permission).copied()),
-        };
+        let declared = self.placement.rules_behind(live);
         let entries = peer.prefix_list().and_then(|id| lists.get(id)?.entries.as_ref());
         Some(Rule {
             id: live.id.clone()?,
@@ -215,10 +212,9 @@ impl Inquiry<'_> {
                         .is_some_and(|peer| topology.pools_on(peer).contains(self.name))
             },
         );
-        let describe = |LiveRule { group, permission, .. }: &LiveRule| {
-            let wanted = lookup(&self.placement.wanted, group, permission);
+        let describe = |live @ LiveRule { group, permission, .. }: &LiveRule| {
             let declared =
-                wanted.into_iter().flat_map(|it| &it.rules).map(|it| Declaration::of(it)).collect();
+                self.placement.rules_behind(live).into_iter().map(Declaration::of).collect();
             OutsideRule {
                 group: group.clone(),
                 name: snapshot.groups[group].name.clone(),
@@ -232,19 +228,17 @@ impl Inquiry<'_> {
     /// A claim for another cluster, on a group that both carry, reads `owner/cluster`.
     fn owners(&self, rule: &LiveRule) -> Vec<String> {
         let here = &self.situation.snapshot.cluster.name;
-        // A rule that has lapsed is still its last owners'.
-        let has_lapsed = self.situation.claims(rule).has_lapsed;
+        // A rule that has expired is still its last owners'.
+        let has_expired = self.situation.claims(rule).has_expired;
         let claims = rule
             .tags
             .claims()
-            .filter(|(_, it)| it.stands(self.situation.now) || (has_lapsed && it.end().is_some()));
-        let owner = |(key, _): (&str, Claim)| {
-            let (owner, cluster) = ClaimKey::split(key)?;
-            let is_here =
-                cluster == here.as_str() || ClaimKey::new(&Owner::new(owner), here).as_str() == key;
-            Some(if is_here { owner.into() } else { format!("{owner}/{cluster}") })
+            .filter(|(_, it)| it.stands(self.situation.now) || (has_expired && it.end().is_some()));
+        let owner = |(claimant, _): (Claimant<'_>, Claim)| {
+            let Claimant { owner, cluster, .. } = claimant;
+            if claimant.is_for(here) { owner.into() } else { format!("{owner}/{cluster}") }
         };
-        Vec::from_iter(claims.filter_map(owner).collect::<BTreeSet<_>>())
+        Vec::from_iter(claims.map(owner).collect::<BTreeSet<_>>())
     }
 
     fn profiles(&self) -> Vec<&BTreeSet<GroupId>> {
@@ -267,7 +261,7 @@ impl Inquiry<'_> {
     /// EKS names one version of a launch template, while nodes of two may be running unseen.
     fn may_be_changing_groups(&self) -> bool {
         let node_group = self.situation.snapshot.cluster.node_group(self.name.as_str());
-        !self.situation.snapshot.knows_every_node()
+        self.situation.snapshot.machines.whole().is_none()
             && node_group
                 .is_some_and(|it| it.phase == Phase::Updating && it.launch_template.is_some())
     }
@@ -279,26 +273,23 @@ impl Inquiry<'_> {
             fit.is_some_and(|fit| fit != Fit::Unknown)
         };
         let mut rules = BTreeMap::new();
-        for (group, wanted) in &self.placement.wanted {
-            for (permission, wanted) in wanted {
-                if wanted.pools.contains(&self.name)
-                    && bears(permission.traffic, &permission.peer)
-                    && snapshot.rule(group, permission).is_none()
-                {
-                    rules.extend(wanted.rules.iter().map(|rule| (&rule.name, *rule)));
-                }
-            }
-        }
-        for gap in
-            self.placement.gaps.iter().filter(|it| it.pool == Some(self.name) && it.missing > 0)
-        {
+        for outcome in self.placement.outcomes.iter().filter(|it| it.pool == Some(self.name)) {
+            let rule = outcome.rule;
             // A peer that has to be looked up is some group, of which no more is known here.
-            let fits = |peer: &config::DeclaredPeer| match peer.spec.fixed() {
-                Some(peer) => bears(gap.traffic, peer),
-                None => self.question.peer.is_none() && self.question.is_about(gap.traffic),
+            let fits = |traffic| {
+                rule.peers.iter().any(|peer| match peer.spec.fixed() {
+                    Some(peer) => bears(traffic, peer),
+                    None => self.question.peer.is_none() && self.question.is_about(traffic),
+                })
             };
-            if gap.rule.peers.iter().any(fits) {
-                rules.insert(&gap.rule.name, gap.rule);
+            let bears_on_the_question = match outcome.reason() {
+                Some(Reason::NotAdded(permission)) => bears(permission.traffic, &permission.peer),
+                Some(Reason::NoGroupOnProfile(..)) => outcome.traffic.is_some_and(fits),
+                _ if outcome.unplaced == 0 => false,
+                _ => outcome.traffic.map_or_else(|| rule.traffic.iter().copied().any(fits), fits),
+            };
+            if bears_on_the_question {
+                rules.insert(&rule.name, rule);
             }
         }
         rules.into_values().map(Declaration::of).collect()
@@ -312,7 +303,7 @@ impl Inquiry<'_> {
             PoolState::InDoubt { cause, .. } => doubts.push(cause.clone()),
             PoolState::Creating => doubts.push("it is being created, and lacks some groups".into()),
             _ if pool.carried.is_empty() => doubts.push("none of its groups is known".into()),
-            PoolState::Ready | PoolState::Leaving => {}
+            PoolState::Ready | PoolState::Deleting => {}
         }
         if let Some(party) = self.question.peer.as_ref().filter(|_| self.peer.is_empty()) {
             doubts.push(format!("no nodes of `{party}` are known in this cluster"));

@@ -124,7 +124,9 @@ impl Party {
             ("eks/control-plane", _) => Ok(Self::ControlPlane),
             (_, Ok(Peer::Network(network))) => Ok(Self::Network(network)),
             (_, Ok(Peer::Group(id))) => Ok(Self::Group(id)),
-            _ if (is_a_name && !is_an_id) || PoolKind::of(text) != PoolKind::Managed => {
+            _ if (is_a_name && !is_an_id)
+                || NodeGroupName::new(text).kind() != PoolKind::Managed =>
+            {
                 Ok(Self::Pool(NodeGroupName::new(text)))
             }
             (_, Err(error)) if error != FORMS => Err(error),

@@ -167,9 +167,8 @@ fn the_widest_policy_has_every_action_that_nodegate_can_call_and_no_other() {
     let granted =
         grants(&policy(&config, &["--keep-rules", "--events-queue", crate::sim::events::QUEUE]));
     let granted: BTreeSet<_> = granted.iter().map(|(_, action, _)| action.as_str()).collect();
-    // No policy can deny the first, and the second is called only under a released one.
-    let unlisted = [Api::GetCallerIdentity, Api::ModifySecurityGroupRules];
-    let needing_a_grant = Api::ALL.iter().filter(|api| !unlisted.contains(api));
+    // No policy can deny this one.
+    let needing_a_grant = Api::ALL.iter().filter(|api| **api != Api::GetCallerIdentity);
     assert_eq!(
         granted,
         needing_a_grant.map(|api| api.action()).chain(["sts:TagSession"]).collect()

@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 use fastrand::Rng;
 use nodegate::config::Sources;
 use nodegate::model::{Direction, Interface, Peer, Permission, Snapshot};
-use nodegate::plan::Outcome;
+use nodegate::plan::Finished;
 use nodegate::report::effect::{Effect, Entry};
 use nodegate::report::{ClusterReport, RegionReport, Report, Transition};
 
@@ -126,7 +126,8 @@ fn effect(before: &Snapshot, after: Snapshot) -> Effect {
             .parse()
             .unwrap()
             .0;
-    let outcome = Outcome {
+    let outcome = Finished {
+        failures: Vec::new(),
         changes: Vec::new(),
         findings: nodegate::model::Findings::default(),
         state: Some((before.clone(), [].into())),

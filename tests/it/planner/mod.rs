@@ -5,12 +5,11 @@ mod effect;
 mod reach;
 mod scene;
 
-use nodegate::plan::Memory;
 use std::fmt::Write;
 
 use jiff::Timestamp;
 use nodegate::config::Sources;
-use nodegate::plan::{Intent, Next, Outcome, Rounds};
+use nodegate::plan::{Finished, Intent, Memory, Next, Rounds};
 
 const NOW: &str = "2030-01-01T12:00:00Z";
 
@@ -40,7 +39,7 @@ fn each_scene_has_the_plan_that_lies_beside_it() {
     });
 }
 
-fn draw(Outcome { changes, findings, .. }: &Outcome) -> String {
+fn draw(Finished { changes, findings, .. }: &Finished) -> String {
     let mut out = String::from(if changes.is_empty() { "no changes\n" } else { "" });
     for change in changes {
         writeln!(out, "{change}: {}", change.reason).unwrap();

@@ -66,7 +66,7 @@ pub fn snapshot(text: &str) -> Snapshot {
         snapshot.rules.insert(id, Arc::new(rules));
     }
     let listed = Arc::new(machines.iter().map(|it| it.id.clone()).collect());
-    snapshot.machines = Read::Whole(Machines { list: machines, listed, denial: None });
+    snapshot.machines = Read::Whole(Machines { list: machines, listed });
     snapshot.interfaces = Read::Whole(Arc::new(interfaces));
     snapshot.all_groups = Arc::new(snapshot.groups.clone());
     snapshot.census = Some(Arc::default());
@@ -130,7 +130,7 @@ impl Scene {
     fn node_group(&mut self, name: &str, cards: &[&str], pairs: &BTreeMap<&str, &str>) {
         let groups = Some(cards.iter().copied().map(ids).collect());
         let template = LaunchTemplate { id: None, name: None, version: None, groups };
-        let access = |id| RemoteAccess { group: Some(GroupId::new(id)), drained: false };
+        let access = |id| RemoteAccess { group: Some(GroupId::new(id)) };
         self.cluster.node_groups.push(NodeGroup {
             name: NodeGroupName::new(name),
             phase: Phase::from_status(pairs.get("status").unwrap_or(&"ACTIVE")),

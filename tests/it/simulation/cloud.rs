@@ -169,7 +169,7 @@ impl Cloud for SimulatedCloud {
             name: name.clone(),
             phase: Phase::from_status(&found.status),
             labels: found.labels.iter().collect(),
-            remote_access: found.remote_access.then_some(RemoteAccess { group, drained: false }),
+            remote_access: found.remote_access.then_some(RemoteAccess { group }),
             launch_template: found.template.map(|(id, version)| LaunchTemplate {
                 id: Some(id),
                 name: None,
@@ -293,9 +293,6 @@ impl Cloud for SimulatedCloud {
             let interfaces = aws.interfaces.values().filter(|it| match filter {
                 InterfaceFilter::Id(id) => id.as_str() == it.id,
                 InterfaceFilter::Vpcs(_) => true,
-                InterfaceFilter::Carrying(ids) => {
-                    ids.iter().any(|id| it.groups.contains(&id.to_string()))
-                }
             });
             page(pager, interfaces, |it| &it.id, interface)
         })

@@ -6,8 +6,7 @@ use std::rc::Rc;
 
 use futures::stream;
 use nodegate::config::Sources;
-use nodegate::daemon::watch;
-use nodegate::plan::Memory;
+use nodegate::daemon::{Watch, watch};
 
 use super::daemon::SimulatedHost;
 use super::declared::Declared;
@@ -47,8 +46,9 @@ fn an_idle_hour_at_a_thousand_groups_and_the_advised_interval_costs_under_eight_
     let run = Run { daemon_turns: Some(usize::MAX), ..Run::default() };
     let job =
         Job { config, ..Job::new(Rc::clone(&stage), &declared, &run, &Rc::default()).unwrap() };
-    let (host, memory) = (SimulatedHost { job, memory: Rc::default() }, Memory::default());
-    let mut daemon = pin!(watch(&host, &host.job.config, &memory, stream::pending()));
+    let host = SimulatedHost { job, memory: Rc::default() };
+    let known = Watch::new(&host.job.config, Rc::default());
+    let mut daemon = pin!(watch(&host, &known, stream::pending()));
     loop {
         Woken::poll(daemon.as_mut());
         let stage = &mut *stage.borrow_mut();

@@ -3,11 +3,13 @@
 use std::cell::RefCell;
 use std::collections::{BTreeMap, BTreeSet};
 use std::rc::Rc;
+use std::sync::Arc;
 
 use fastrand::Rng;
 use nodegate::config::{Config, Sources};
-use nodegate::model::{AccountId, Census, Finding, Region, Target};
-use nodegate::plan::{Goal, Intent, Release};
+use nodegate::model::{AccountId, Census, Finding, Owner, Region, Source, Target};
+use nodegate::plan::planners::{Converge, Disposal, Expire, Grant, Release};
+use nodegate::plan::{Intent, Planner};
 use nodegate::reconcile::{self, Context, Options};
 use nodegate::report::{RegionReport, Report};
 
@@ -47,7 +49,7 @@ fn parse(declared: &Declared) -> Option<Config> {
 /// The configuration with a grant as its one rule.
 fn as_grant(declared: &Declared) -> Option<Config> {
     let mut config = parse(declared)?;
-    config.rules[0].is_grant = true;
+    config.rules[0].source = Source::Grants;
     Some(config)
 }
 
@@ -87,31 +89,33 @@ impl Job {
     }
 
     fn options(&self, command: &Command) -> Options {
-        let goal = match command {
-            Command::Converge | Command::Plan | Command::Status | Command::ReleaseTo(_) => {
-                Goal::Declared
-            }
-            Command::LastGood => Goal::LastGood,
-            Command::Expire => Goal::Expiries,
-            Command::Release => Goal::Release(Release::default()),
+        let planner: Arc<dyn Planner> = match command {
+            Command::Converge | Command::Plan | Command::Status => Arc::new(Converge::default()),
+            Command::LastGood => Arc::new(Converge { is_outdated: true }),
+            Command::Expire => Arc::new(Expire),
+            Command::Release => Arc::new(Release::default()),
             Command::ReleaseStranded => {
-                Goal::Release(Release { only_stranded: true, ..Release::default() })
+                Arc::new(Release { only_stranded: true, ..Release::default() })
             }
-            Command::Grant(_) => Goal::Grant,
+            Command::ReleaseTo(owner) => Arc::new(Release {
+                disposal: Disposal::HandTo(Owner::new(owner)),
+                ..Release::default()
+            }),
+            Command::Grant(_) => Arc::new(Grant::Open),
             Command::EndGrant(grant) => {
                 let declared = Declared {
                     rules: [("grant".into(), grant.clone())].into(),
                     ..(*self.declared).clone()
                 };
-                as_grant(&declared)
-                    .map_or(Goal::Declared, |mut it| Goal::EndGrant(it.rules.remove(0).into()))
+                let mut config = as_grant(&declared).expect("a grant that was opened is valid");
+                Arc::new(Grant::End(config.rules.remove(0).into()))
             }
         };
         Options {
-            dry_run: matches!(command, Command::Plan | Command::Status | Command::ReleaseTo(_)),
+            dry_run: matches!(command, Command::Plan | Command::Status),
             survey: *command == Command::Status,
             intent: Intent {
-                goal,
+                planner,
                 approve: self.approved.keys().cloned().collect(),
                 force: self.run.force,
             },

@@ -8,7 +8,7 @@ use std::rc::Rc;
 
 use fastrand::Rng;
 use futures::channel::mpsc;
-use nodegate::daemon::{Prompt, watch};
+use nodegate::daemon::{Prompt, Watch, watch};
 use nodegate::observe::EksCache;
 use nodegate::plan::Memory;
 use nodegate::reconcile::Context;
@@ -138,9 +138,9 @@ impl Player {
         let is_daemon = run.daemon_turns.is_some();
         let future = Box::pin(async move {
             if is_daemon {
-                let kept = Rc::clone(&memory.borrow());
+                let known = Watch::new(&job.config, Rc::clone(&memory.borrow()));
                 let host = SimulatedHost { job, memory };
-                Box::pin(watch(&host, &host.job.config, &kept, receiver)).await;
+                Box::pin(watch(&host, &known, receiver)).await;
             } else {
                 let context = Context {
                     cache: &EksCache::default(),

@@ -2,20 +2,20 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use super::{Goal, Key, Leave, Step, Write, removals};
 use crate::model::{Code, Finding};
-use crate::place::{Placement, Situation};
+use crate::place::Situation;
+use crate::plan::diff::removals::Removal;
+use crate::plan::{Key, Step, Write};
 use crate::topology::Usage;
 
 /// EC2's default quota. It can be raised, so passing it is only a warning.
 const GROUPS_PER_INTERFACE: usize = 5;
 
 /// Warnings about the steps, and the adds to take for refused.
-pub fn of(
+pub fn of<'a>(
     situation: Situation<'_>,
-    placement: &Placement<'_>,
-    goal: &Goal,
     steps: &[Step],
+    removals: impl FnOnce() -> Vec<Removal<'a>>,
 ) -> (Vec<Finding>, BTreeSet<Key>) {
     let Situation { config, snapshot, topology, .. } = situation;
     let (mut cautions, mut overflow) = (Vec::new(), Vec::new());
@@ -75,24 +75,21 @@ pub fn of(
             Finding::new(Code::QuotaNear, message).fix(fix).on(group).of(topology.pools_on(group)),
         );
     }
-    (cautions, cramped(situation, placement, goal, &overflow))
+    (cautions, over_quota(&overflow, removals))
 }
 
 /// Only EC2 knows a group's true quota, so a dry run takes every add to fit, and warns. But where
 /// an add would fit only once the rule that it replaces has gone, a person must see that hold.
-fn cramped(
-    situation: Situation<'_>,
-    placement: &Placement<'_>,
-    goal: &Goal,
+fn over_quota<'a>(
     overflow: &[&Step],
+    removals: impl FnOnce() -> Vec<Removal<'a>>,
 ) -> BTreeSet<Key> {
     if overflow.is_empty() {
         return BTreeSet::new();
     }
-    let removals = removals::find(situation, placement, goal);
+    let removals = removals();
     let replaces = |step: &&&Step| {
-        let going =
-            removals.iter().filter(|it| it.how == Leave::Revoke && it.rule.group == step.group);
+        let going = removals.iter().filter(|it| it.revokes() && it.rule.group == step.group);
         going
             .map(|it| &it.rule.permission)
             .any(|old| step.permission().is_some_and(|new| new.same_ports(old)))

@@ -6,8 +6,8 @@ use crate::config::Keep;
 use crate::model::{
     Addresses, Cluster, Direction, GroupId, GroupKind, Holder, LiveRule, NodeGroupName, Peer,
 };
-use crate::place::Situation;
-use crate::resolve::meant_to_except;
+use crate::place::{Declaration, Situation};
+use crate::resolve::Exception;
 use crate::topology::{Carrier, Maintainer, Nodes, PoolState, belongs_to_cluster, maintainer};
 
 /// The caller has checked that the rule has no claim and is not wanted.
@@ -17,11 +17,11 @@ pub fn removes(situation: Situation<'_>, rule: &LiveRule) -> bool {
 
 /// A group is covered only when all that carry it are.
 pub fn applies(situation: Situation<'_>, group: &GroupId, direction: Direction) -> bool {
-    // A node group that is leaving gets no more rules, so it must not lose the ones it lives on.
-    let is_leaving = |name| situation.topology.pools[name].state == PoolState::Leaving;
+    // A node group that is being deleted gets no more rules, so it must not lose the ones it lives on.
+    let is_being_deleted = |name| situation.topology.pools[name].state == PoolState::Deleting;
     is_asked_for(situation, group, direction)
         && unselected(situation, group).next().is_none()
-        && !situation.topology.pools_on(group).iter().any(is_leaving)
+        && !situation.topology.pools_on(group).iter().any(is_being_deleted)
 }
 
 /// Whether it is on for this kind of group and direction, and selects some of its carriers here.
@@ -48,14 +48,13 @@ pub fn unselected<'a>(
     situation: Situation<'a>,
     group: &GroupId,
 ) -> impl Iterator<Item = &'a Carrier> + use<'a> {
-    let carriers = situation.topology.groups.get(group).into_iter().flat_map(|it| &it.carriers);
-    carriers.filter(move |carrier| !is_selected(situation, carrier))
+    situation.topology.carriers_of(group).filter(move |carrier| !is_selected(situation, carrier))
 }
 
 fn is_selected(situation: Situation<'_>, carrier: &Carrier) -> bool {
     let scope = &situation.config.exclusive.scope;
     let may_be_excepted = |name: &NodeGroupName| {
-        meant_to_except(situation.config, situation.snapshot, scope, name).is_some()
+        matches!(situation.typos.exception(scope, name), Some(Exception::Misspelt(_)))
     };
     carrier.is_selected(situation.snapshot, situation.config, scope)
         && !matches!(&carrier.nodes, Nodes::Pool(name) if may_be_excepted(name))
@@ -77,7 +76,23 @@ pub fn is_spared(situation: Situation<'_>, rule: &LiveRule) -> bool {
             .iter()
             .chain(&others)
             .any(|cluster| is_of(situation, cluster, &permission.peer))
-        || situation.is_declared_next_door(rule)
+        || is_declared_for_a_neighbour(situation, rule)
+}
+
+/// Another cluster's machines carry the group too, and may count this rule as their copy of a declared one.
+fn is_declared_for_a_neighbour(situation: Situation<'_>, live: &LiveRule) -> bool {
+    let Situation { config, snapshot, topology, now, .. } = situation;
+    let mut neighbours = topology.carriers_of(&live.group).filter(|it| {
+        it.cluster != snapshot.cluster.name && config.clusters.matches(it.cluster.as_str())
+    });
+    neighbours.any(|carrier| {
+        let mut may_share = config
+            .current_rules(now)
+            .filter(|rule| rule.scope.is_for_all_nodes() || rule.allow_shared);
+        may_share.any(|rule| {
+            carrier.may_be_in(snapshot, &rule.scope) && Declaration::of(situation, rule).has(live)
+        })
+    })
 }
 
 /// Whether a peer is among a cluster's own machines.

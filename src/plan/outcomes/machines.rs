@@ -1,32 +1,27 @@
-//! Warnings about machines: those that cannot be seen, are not managed, or get more than was meant.
+//! Warnings about machines: those that are not managed, or that get more than was meant.
 
 use std::collections::BTreeSet;
 
-use crate::model::{Code, Finding, GroupId, GroupKind, Holder, PoolKind, Snapshot, text};
+use crate::model::{Code, Finding, GroupId, GroupKind, Holder, PoolKind, text};
 use crate::place::{Placement, Situation};
-
-pub fn unread(snapshot: &Snapshot) -> Option<Finding> {
-    let denial = snapshot.machines.whole()?.denial.as_ref()?;
-    let message = format!(
-        "{} is denied, so nodes that are not in a managed node group are known only by the tags of their interfaces, which some lack",
-        denial.action
-    );
-    let fix = format!("allow {}; `nodegate iam-policy` prints the whole policy", denial.action);
-    Some(Finding::new(Code::MachinesUnread, message).fix(fix))
-}
 
 pub fn warnings(situation: Situation<'_>, placement: &Placement<'_>) -> Vec<Finding> {
     let is_own =
         |id: &&GroupId| matches!(situation.topology.kind(id), GroupKind::Own | GroupKind::Attached);
-    let own = placement.wanted.keys().filter(is_own);
-    own.filter_map(|id| strangers_on(situation, id)).chain(unmanaged(situation)).collect()
+    let own: BTreeSet<_> = placement.by_group().map(|(_, id, _)| id).filter(is_own).collect();
+    own.into_iter()
+        .filter_map(|id| strangers_on(situation, id))
+        .chain(unmanaged(situation))
+        .collect()
 }
 
 fn unmanaged(situation: Situation<'_>) -> Option<Finding> {
     let Situation { config, snapshot, topology, .. } = situation;
     let is_there = |kind, nodes| kind == PoolKind::AutoMode || nodes > 0;
-    let pools =
-        topology.pools.iter().filter(|(_, it)| !it.is_managed && is_there(it.kind, it.nodes));
+    let pools = topology
+        .pools
+        .iter()
+        .filter(|(name, pool)| !pool.is_managed && is_there(name.kind(), pool.nodes));
     let pools: Vec<_> = pools.map(|(name, _)| name).collect();
     if config.discovery_nodes.is_some()
         || (pools.is_empty() && snapshot.cluster.auto_mode.is_none())
@@ -44,8 +39,7 @@ fn unmanaged(situation: Situation<'_>) -> Option<Finding> {
 /// The machines on an own group that are no cluster's nodes.
 fn strangers_on(situation: Situation<'_>, id: &GroupId) -> Option<Finding> {
     let snapshot = situation.snapshot;
-    let instances =
-        snapshot.seen_machines().filter(|it| it.node_of.is_none() && snapshot.knows_every_node());
+    let instances = snapshot.seen_machines().filter(|it| it.node_of.is_none());
     let instances =
         instances.filter(|it| it.groups().any(|group| group == id)).map(|it| it.id.to_string());
     let services = snapshot

@@ -1,23 +1,23 @@
-//! What traffic some removals would end, and which of them are to blame.
+//! What traffic some removals would end, and which of them cause that.
 
 use std::collections::BTreeSet;
 
+use super::Case;
 use crate::config::{peer_key, rule_text};
 use crate::model::{Direction, Family, GroupId, GroupKind, Peer, Permission, Traffic};
 use crate::place::Situation;
-use crate::plan::Leave;
-use crate::plan::removals::Removal;
+use crate::plan::diff::removals::Removal;
 use crate::reach::{End, Packets, Rules};
 
 type Keys<'a> = BTreeSet<(&'a GroupId, &'a Permission)>;
 /// Which rules count.
 pub type Filter<'f> = &'f dyn Fn(&GroupId, &Permission) -> bool;
 
-/// Compares the traffic before and after the `accused` are revoked. Other removals count as done in
-/// both, so that each is blamed only for what it ends.
-pub struct Trial<'a> {
+/// Compares the traffic before and after the `candidates` are revoked. Other removals count as done in
+/// both, so that a candidate is named only for what it ends itself.
+pub struct TrafficDiff<'a> {
     situation: Situation<'a>,
-    pub accused: Vec<Removal<'a>>,
+    pub candidates: Vec<Removal<'a>>,
     gone_before: Keys<'a>,
     gone_after: Keys<'a>,
 }
@@ -25,48 +25,65 @@ pub struct Trial<'a> {
 #[derive(Default)]
 pub struct Loss<'a> {
     pub packets: Packets,
-    pub culprits: Vec<Removal<'a>>,
+    pub causes: Vec<Removal<'a>>,
 }
 
-impl<'a> Trial<'a> {
+impl<'a> TrafficDiff<'a> {
     pub fn new(
-        situation: Situation<'a>,
+        case: &Case<'a, '_>,
         going: &[Removal<'a>],
-        is_accused: impl Fn(&Removal<'a>) -> bool,
+        is_candidate: impl Fn(&Removal<'a>) -> bool,
     ) -> Self {
-        let revoked = || going.iter().filter(|it| it.how == Leave::Revoke);
-        let accused: Vec<_> = revoked().filter(|it| is_accused(it)).copied().collect();
+        let revoked = || going.iter().filter(|it| it.revokes());
+        let candidates: Vec<_> = revoked().filter(|it| is_candidate(it)).copied().collect();
         let keys = |test: &dyn Fn(&Removal<'a>) -> bool| -> Keys<'a> {
-            revoked().filter(|it| !accused.is_empty() && test(it)).map(|it| it.rule.key()).collect()
+            if candidates.is_empty() {
+                return Keys::new();
+            }
+            // A rule that this pass added, and that no read has shown since, may have been closed already.
+            let unconfirmed = case.removals.iter().filter(|removal| removal.rule.id.is_none());
+            revoked().filter(|it| test(it)).chain(unconfirmed).map(|it| it.rule.key()).collect()
         };
-        let (gone_before, gone_after) = (keys(&|it| !is_accused(it)), keys(&|_| true));
-        Self { situation, accused, gone_before, gone_after }
+        let (gone_before, gone_after) = (keys(&|it| !is_candidate(it)), keys(&|_| true));
+        Self { situation: case.situation, candidates, gone_before, gone_after }
     }
 
     /// Routine removals are tried first and by themselves, so that a bad edit beside them does not
     /// keep an expired rule open.
     pub fn in_turn(
-        situation: Situation<'a>,
+        case: &Case<'a, '_>,
         going: &[Removal<'a>],
-        is_accused: impl Fn(&Removal<'a>) -> bool,
+        is_candidate: impl Fn(&Removal<'a>) -> bool,
     ) -> impl Iterator<Item = Self> {
         let routine: Vec<_> = going.iter().filter(|it| it.cause.is_routine()).copied().collect();
-        let rest = Self::new(situation, going, |it| !it.cause.is_routine() && is_accused(it));
-        [Self::new(situation, &routine, is_accused), rest].into_iter().filter(|it| !it.is_empty())
+        let rest = Self::new(case, going, |it| !it.cause.is_routine() && is_candidate(it));
+        [Self::new(case, &routine, is_candidate), rest].into_iter().filter(|it| !it.is_empty())
     }
 
     pub fn is_empty(&self) -> bool {
-        self.accused.is_empty()
+        self.candidates.is_empty()
     }
 
-    /// Looks at the rules before the accused go, and after.
+    /// Looks at the rules before the candidates go, and after.
     pub fn compare<T>(&self, counts: Filter<'_>, look: impl Fn(Rules<'_>) -> T) -> [T; 2] {
-        [&self.gone_before, &self.gone_after].map(|gone| {
-            let stays = |group: &GroupId, it: &Permission| {
-                !gone.contains(&(group, it)) && counts(group, it)
-            };
-            look(Rules::only(self.situation.snapshot, &stays))
-        })
+        let lists = &self.situation.snapshot.prefix_lists;
+        // A prefix list whose entries could not be read may have let traffic through, but is no proof
+        // that it still passes.
+        let is_unread = |it: &Permission| {
+            it.peer
+                .prefix_list()
+                .is_some_and(|id| lists.get(id).is_none_or(|list| list.entries.is_none()))
+        };
+        let before = |group: &GroupId, it: &Permission| {
+            !self.gone_before.contains(&(group, it)) && counts(group, it)
+        };
+        let after = |group: &GroupId, it: &Permission| {
+            !self.gone_after.contains(&(group, it)) && counts(group, it) && !is_unread(it)
+        };
+        [
+            look(Rules::only(self.situation.snapshot, &before)),
+            look(Rules::only(self.situation.snapshot, &after)),
+        ]
     }
 
     /// From a sender to a receiver. Only traffic that passes by rules that count can be lost.
@@ -118,7 +135,7 @@ impl<'a> Trial<'a> {
         let lists = &self.situation.snapshot.prefix_lists;
         let mut loss = Loss::default();
         for &family in families {
-            let bears = |removal: &&Removal<'a>, packets: &Packets| {
+            let carries = |removal: &&Removal<'a>, packets: &Packets| {
                 let Permission { direction, traffic, peer } = &removal.rule.permission;
                 packets.overlaps(*traffic)
                     && sides.iter().any(|(end, way, other)| {
@@ -127,9 +144,9 @@ impl<'a> Trial<'a> {
                             && other.fit(peer, family, lists).is_some()
                     })
             };
-            if self.accused.iter().any(|it| bears(&it, asked)) {
+            if self.candidates.iter().any(|it| carries(&it, asked)) {
                 let packets = lost_in(family);
-                loss.culprits.extend(self.accused.iter().filter(|it| bears(it, &packets)));
+                loss.causes.extend(self.candidates.iter().filter(|it| carries(it, &packets)));
                 loss.packets.add(&packets);
             }
         }

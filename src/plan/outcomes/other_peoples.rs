@@ -1,22 +1,19 @@
-//! Warnings: true things that a person would want to know, which change nothing in the plan.
+//! Warnings about other people's rules: those that undo a restriction, break a policy, or keep an
+//! expired rule open.
 
-use std::collections::BTreeSet;
+use crate::model::{Code, Direction, Finding, GroupKind, LiveRule, text};
+use crate::place::{Placement, Situation};
+use crate::plan::diff::exclusive;
+use crate::topology::maintainer;
 
-use super::exclusive;
-use crate::model::{
-    Claim, Code, Direction, Existence, Finding, GroupId, GroupKind, LiveRule, text,
-};
-use crate::place::{Placement, Situation, lookup};
-use crate::topology::{dormant_pool, maintainer};
-
-/// About the cluster once nothing is left to write.
 pub fn warnings(situation: Situation<'_>, placement: &Placement<'_>) -> Vec<Finding> {
-    let mut warnings = no_effect(situation, placement);
-    warnings.extend(not_exclusive(situation, placement));
-    warnings.extend(kept_open(situation, placement));
-    warnings.extend(foreign_breaches(situation));
-    warnings.extend(stranded(situation, placement));
-    warnings
+    [
+        no_effect(situation, placement),
+        not_exclusive(situation, placement),
+        kept_open(situation, placement),
+        policy_breaches(situation),
+    ]
+    .concat()
 }
 
 /// Exclusive mode was asked for on a group, and would remove something, but not all its carriers
@@ -28,7 +25,7 @@ fn not_exclusive(situation: Situation<'_>, placement: &Placement<'_>) -> Vec<Fin
         let would_go = |rule: &&LiveRule| {
             exclusive::is_asked_for(situation, id, rule.permission.direction)
                 && !rule.is_claimed()
-                && lookup(&placement.wanted, id, &rule.permission).is_none()
+                && !placement.wants(rule)
                 && !exclusive::is_spared(situation, rule)
         };
         let left: Vec<_> = group.rules.iter().filter(would_go).collect();
@@ -64,7 +61,7 @@ fn no_effect(situation: Situation<'_>, placement: &Placement<'_>) -> Vec<Finding
             let is_open = |rule: &LiveRule| {
                 rule.permission.direction == direction
                     && rule.permission.allows_everything()
-                    && lookup(&placement.wanted, group, &rule.permission).is_none()
+                    && !placement.wants(rule)
             };
             let undone: Vec<_> = carried
                 .pools
@@ -97,9 +94,9 @@ fn kept_open(situation: Situation<'_>, placement: &Placement<'_>) -> Vec<Finding
     for (group, expired) in &placement.expired {
         for (permission, rule) in expired {
             if let Some(live) = situation.snapshot.rule(group, permission)
-                && !situation.is_ours(live)
-                && !situation.claims(live).has_lapsed
-                && lookup(&placement.wanted, group, permission).is_none()
+                && !situation.claims(live).is_declared()
+                && !situation.claims(live).has_expired
+                && !placement.wants(live)
             {
                 let message = format!(
                     "rule `{}` has expired, but someone else keeps {} open on {group}",
@@ -115,7 +112,7 @@ fn kept_open(situation: Situation<'_>, placement: &Placement<'_>) -> Vec<Finding
     warnings
 }
 
-fn foreign_breaches(situation: Situation<'_>) -> Vec<Finding> {
+fn policy_breaches(situation: Situation<'_>) -> Vec<Finding> {
     let Situation { config, snapshot, topology, .. } = situation;
     let cluster = &snapshot.cluster;
     let mut warnings = Vec::new();
@@ -125,7 +122,7 @@ fn foreign_breaches(situation: Situation<'_>) -> Vec<Finding> {
         for (group, carried) in topology.groups.iter().filter(|(group, _)| {
             topology.is_the_clusters(group) && situation.reaches(group, &policy.scope)
         }) {
-            for rule in carried.rules.iter().filter(|rule| !situation.is_ours(rule)) {
+            for rule in carried.rules.iter().filter(|rule| !situation.claims(rule).is_declared()) {
                 // Nobody can be asked to describe the rules that EKS or a controller makes.
                 let excuse = maintainer(snapshot, rule).map(|_| "not a person's");
                 let description = rule.description.as_deref().or(excuse);
@@ -144,58 +141,4 @@ fn foreign_breaches(situation: Situation<'_>) -> Vec<Finding> {
         }
     }
     warnings
-}
-
-fn stranded(situation: Situation<'_>, placement: &Placement<'_>) -> Vec<Finding> {
-    let Situation { config, snapshot, topology, .. } = situation;
-    let is_dormant =
-        |id| snapshot.groups.get(id).is_some_and(|it| dormant_pool(config, topology, it).is_some());
-    if !topology.is_whole() {
-        return Vec::new();
-    }
-    let outside = snapshot.rules.iter().filter(|(id, _)| {
-        topology.kind(id) == GroupKind::Other && !placement.doomed.contains(*id) && !is_dormant(*id)
-    });
-    let warn = |(group, rules): (_, &std::sync::Arc<Vec<LiveRule>>)| {
-        let is_ours = |rule: &&LiveRule| {
-            situation
-                .claims(rule)
-                .ours
-                .is_some_and(|it| !matches!(it, Claim::Released | Claim::Unknown))
-        };
-        let ours: Vec<_> = rules.iter().filter(is_ours).collect();
-        let message = format!(
-            "{group} has {} of this owner's, but is not a group that nodegate may write to",
-            text::count(ours.len(), "rule")
-        );
-        let warning = Finding::new(Code::Stranded, message).fix(how_to_release(situation, group));
-        (!ours.is_empty()).then(|| warning.on(group).listing(ours))
-    };
-    outside.filter_map(warn).collect()
-}
-
-fn how_to_release(situation: Situation<'_>, group: &GroupId) -> String {
-    let Situation { snapshot, topology, .. } = situation;
-    let cluster = &snapshot.cluster;
-    let machines = snapshot.seen_machines().filter(|it| it.groups().any(|id| id == group));
-    let nodes = machines.filter_map(|it| Some(&it.node_of.as_ref()?.1));
-    let losers: BTreeSet<_> =
-        nodes.chain(topology.pools_on(group)).map(|name| format!("`{name}`")).collect();
-    let (caution, flag) =
-        if cluster.existence == Existence::Unselected && snapshot.listed.contains(&cluster.name) {
-            (
-                "unless another file of this owner manages that cluster, ",
-                format!(" --cluster {}", cluster.name),
-            )
-        } else {
-            ("", String::new())
-        };
-    let command = format!("{caution}`nodegate release --stranded{flag}` removes them");
-    if losers.is_empty() {
-        return command;
-    }
-    format!(
-        "{command}, but {} still carry the group, and would lose what these rules allow",
-        text::list(&losers, 5)
-    )
 }

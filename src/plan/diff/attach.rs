@@ -1,20 +1,20 @@
 //! The start of a group that nodegate makes for a pool: made, stripped, and put on the nodes.
 
-use super::{DefaultEgress, History, Step, Write};
 use crate::model::{
     Code, Direction, Finding, Findings, GroupId, GroupKind, LiveRule, Machine, NewGroup,
     NodeGroupName, Permission, Snapshot,
 };
 use crate::place::{Placement, Situation};
-use crate::topology::{PoolState, attachable};
+use crate::plan::{DefaultEgress, History, Step, Write, outcomes};
+use crate::topology::{Obstacle, PoolState, attachable};
 
 /// Creates the groups that are needed, and strips them of the egress that EC2 gives them.
 pub fn prepare(situation: Situation<'_>, placement: &Placement<'_>) -> Vec<Step> {
     let snapshot = situation.snapshot;
     let mut steps = Vec::new();
     for (name, group) in needed(situation, placement) {
-        // Another owner would delete a group that holds nothing, so none is made for held rules.
-        if !snapshot.groups.contains_key(group) && placement.uses(group) {
+        // A listing that looks short may hide the rule that makes the group needless.
+        if !snapshot.groups.contains_key(group) && snapshot.short.is_none() {
             steps.extend(create(situation, name, group));
         }
         // After a failed read, nodes that carry the group may not have been seen.
@@ -30,15 +30,25 @@ pub fn prepare(situation: Situation<'_>, placement: &Placement<'_>) -> Vec<Step>
     steps
 }
 
-/// Each node group with its attached group, made or planned.
+/// The pools whose attached group, made or planned, some rule relies on. None is made for a rule that is
+/// held, since another owner would delete a group that holds nothing.
 fn needed<'a>(
     situation: Situation<'a>,
-    placement: &'a Placement<'_>,
-) -> impl Iterator<Item = (&'a NodeGroupName, &'a GroupId)> {
-    let topology = situation.topology;
-    let ready =
-        placement.attached.iter().filter(|name| topology.pools[*name].state == PoolState::Ready);
-    ready.filter_map(|name| Some((name, topology.attachable(name)?)))
+    placement: &Placement<'_>,
+) -> Vec<(&'a NodeGroupName, &'a GroupId)> {
+    let Situation { config, snapshot, topology, .. } = situation;
+    let relied_on = if config.attach { placement.groups_relied_on() } else { return Vec::new() };
+    // A grant on the group is for the pool's new nodes too.
+    let has_a_grant = |group| {
+        snapshot
+            .rules_of(group)
+            .into_iter()
+            .flatten()
+            .any(|rule| situation.claims(rule).grant().is_some())
+    };
+    let ready = topology.managed().filter(|(_, pool)| pool.state == PoolState::Ready);
+    let attachable = ready.filter_map(|(name, _)| Some((name, topology.attachable(name)?)));
+    attachable.filter(|(_, group)| relied_on.contains(group) || has_a_grant(*group)).collect()
 }
 
 fn create(situation: Situation<'_>, name: &NodeGroupName, planned: &GroupId) -> Option<Step> {
@@ -98,10 +108,7 @@ fn is_default_egress(rule: &LiveRule) -> bool {
 }
 
 /// The rules that are in the group or have it as their peer, less an untouched default egress.
-pub(super) fn uses<'a>(
-    snapshot: &'a Snapshot,
-    group: &'a GroupId,
-) -> impl Iterator<Item = &'a LiveRule> {
+pub fn uses<'a>(snapshot: &'a Snapshot, group: &'a GroupId) -> impl Iterator<Item = &'a LiveRule> {
     let is_untouched = |rule: &LiveRule| is_default_egress(rule) && rule.description.is_none();
     let inside =
         snapshot.rules_of(group).into_iter().flatten().filter(move |rule| !is_untouched(rule));
@@ -111,7 +118,7 @@ pub(super) fn uses<'a>(
 }
 
 /// Puts each needed group on the nodes that lack it, once it is known to allow only what it should.
-pub fn attach(
+pub fn to_nodes(
     situation: Situation<'_>,
     placement: &Placement<'_>,
     history: &History,
@@ -132,8 +139,11 @@ pub fn attach(
             continue;
         }
         lacking.retain(|interface| {
-            let hold = attachable::breaks_controllers(snapshot, name, &interface.groups);
-            hold.map(|hold| findings.held.push(hold)).is_none()
+            let obstacle = Obstacle::for_interface(snapshot, &interface.groups);
+            findings
+                .held
+                .extend(obstacle.iter().map(|it| outcomes::unattachable(situation, name, it)));
+            obstacle.is_none()
         });
         if lacking.is_empty() {
             continue;

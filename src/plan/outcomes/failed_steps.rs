@@ -1,68 +1,55 @@
-//! Steps that failed earlier in the pass: what they hold back, and how they are reported.
+//! Reports the steps that failed earlier in the pass, or that may not be tried.
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use super::attach::uses;
-use super::{Setback, Step, Verb};
-use crate::model::{Code, Failure, FailureKind, Finding, Findings, GroupId, Weight, text};
-use crate::place::{Cause, Extent, Gap, Placement, Situation, lookup};
+use crate::model::{
+    ClusterName, Code, Failure, FailureKind, Finding, Findings, GroupId, Weight, text,
+};
+use crate::place::Situation;
+use crate::plan::diff::attach::uses;
+use crate::plan::{Setback, Step, Verb};
 use crate::topology::Usage;
 
-pub struct Refused {
+pub struct FailedStep {
     pub step: Step,
     pub setback: Setback,
 }
 
-/// A permission that could not be added is missing like one that could not be placed.
-pub fn widen_gaps(refused: &[Refused], placement: &mut Placement<'_>) {
-    for Refused { step, setback } in
-        refused.iter().filter(|it| it.step.write.verb() == Verb::Authorize)
-    {
-        let group = &step.group;
-        let Some(permission) = step.permission() else { continue };
-        let Some(wanted) = lookup(&placement.wanted, group, permission) else { continue };
-        let cause = match setback {
-            Setback::GroupFull => Cause::Full(group.clone()),
-            _ => Cause::NotWritten,
-        };
-        let pools = wanted.pools.iter().map(|&name| (Some(name), Extent::Pool));
-        let gaps = pools.chain([(None, Extent::Group(group.clone()))]).map(|(pool, extent)| Gap {
-            rule: wanted.rules[0],
-            traffic: permission.traffic,
-            pool,
-            extent,
-            missing: 1,
-            cause: cause.clone(),
-        });
-        placement.gaps.extend(gaps);
-    }
-}
-
 /// One finding for the steps on a group that failed alike.
-pub fn report(situation: Situation<'_>, refused: &[Refused], findings: &mut Findings) {
-    let mut alike: BTreeMap<_, Vec<&Refused>> = BTreeMap::new();
-    for it in refused {
+pub fn of(situation: Situation<'_>, steps: &[FailedStep]) -> Findings {
+    let mut findings = Findings::default();
+    let mut alike: BTreeMap<_, Vec<&FailedStep>> = BTreeMap::new();
+    for it in steps {
         let cause = match &it.setback {
-            Setback::GroupFull | Setback::Paused(_) => None,
+            Setback::GroupFull | Setback::InterfaceChanged => None,
+            Setback::PausedCarrier(cluster) | Setback::PausedClaimant(cluster) => {
+                Some((cluster.as_str(), None))
+            }
             // EC2's message for a full interface adds nothing but an id.
             Setback::Failed(it) => {
-                Some((&it.code, (it.kind != FailureKind::Full).then_some(&it.message)))
+                Some((it.code.as_str(), (it.kind != FailureKind::Full).then_some(&it.message)))
             }
         };
         alike.entry((&it.step.group, it.step.write.verb(), cause)).or_default().push(it);
     }
-    for ((group, verb, _), refused) in alike {
-        let Refused { step, setback } = refused[0];
-        let what = text::list(refused.iter().map(|it| subject(&it.step)), 5);
+    for ((group, verb, _), steps) in alike {
+        let FailedStep { step, setback } = steps[0];
+        let what = text::list(steps.iter().map(|it| subject(&it.step)), 5);
         let context = attempt(verb, &what, group);
         let (weight, finding) = match setback {
             Setback::Failed(failure) => failed(verb, failure, &context),
-            Setback::Paused(cluster) => {
-                let message = format!(
-                    "{context}: cluster {cluster} is paused, and its machines carry that group too"
+            Setback::PausedCarrier(cluster) => {
+                paused(&context, cluster, "its machines carry that group too")
+            }
+            Setback::PausedClaimant(cluster) => {
+                paused(&context, cluster, "the rule is claimed for it")
+            }
+            Setback::InterfaceChanged => {
+                let finding = Finding::new(
+                    Code::NotWritten,
+                    format!("{context}: the interface has changed or gone"),
                 );
-                let fix = format!("take {cluster} out of `paused`");
-                (Weight::Held, Finding::new(Code::Paused, message).fix(fix))
+                (Weight::Warning, finding.fix(NODE_MAY_BE_ENDING))
             }
             Setback::GroupFull => {
                 let usage = Usage::of(situation.snapshot, situation.config, group);
@@ -77,12 +64,21 @@ pub fn report(situation: Situation<'_>, refused: &[Refused], findings: &mut Find
         } else {
             finding
         };
-        let is_drift = refused.iter().any(|it| it.step.change.is_drift);
+        let is_drift = steps.iter().any(|it| it.step.change.is_drift);
         findings.push(
             if is_drift { weight } else { Weight::Warning },
             finding.on(group).of(step.change.node_groups.iter()),
         );
     }
+    findings
+}
+
+const NODE_MAY_BE_ENDING: &str = "nothing to do if that node is ending; else run again";
+
+fn paused(context: &str, cluster: &ClusterName, why: &str) -> (Weight, Finding) {
+    let finding =
+        Finding::new(Code::Paused, format!("{context}: cluster {cluster} is paused, and {why}"));
+    (Weight::Held, finding.fix(format!("take {cluster} out of `paused`")))
 }
 
 fn with_referrers(situation: Situation<'_>, group: &GroupId, finding: Finding) -> Finding {
@@ -104,8 +100,7 @@ fn failed(verb: Verb, failure: &Failure, context: &str) -> (Weight, Finding) {
         (FailureKind::NotFound, Verb::Attach | Verb::Detach)
             if !failure.code.starts_with("InvalidGroup") =>
         {
-            let fix = "nothing to do if that node is ending; else run again";
-            (Weight::Warning, finding(Code::NotWritten, fix))
+            (Weight::Warning, finding(Code::NotWritten, NODE_MAY_BE_ENDING))
         }
         (FailureKind::NotFound, Verb::Strip) => {
             let fix = "run again: the group is new, and goes on no node until its default egress is known to be gone";

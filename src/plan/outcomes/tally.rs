@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use crate::model::{GroupKind, NodeGroupName};
-use crate::place::{Extent, Placement, Situation};
+use crate::place::{Placement, Reason, Situation};
 use crate::topology::Usage;
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -18,6 +18,8 @@ pub struct Tally {
     pub missing: usize,
     /// Those among the missing that some profile has no group for.
     pub partial: usize,
+    /// Some rule has it as a peer, and leaves out some of its interfaces.
+    pub is_partial_as_a_peer: bool,
     /// Rules that still fit in the fullest quota of the groups that take its rules.
     pub room: Option<usize>,
     /// With a group that nodegate made: the nodes that carry it, and all the nodes.
@@ -29,7 +31,7 @@ pub fn of(situation: Situation<'_>, placement: &Placement<'_>) -> BTreeMap<NodeG
     // For each pool and permission, whether every copy that it needs is there. `self` is one
     // permission, on however many groups.
     let mut copies: BTreeMap<&NodeGroupName, BTreeMap<_, bool>> = BTreeMap::new();
-    for (group, wanted) in &placement.wanted {
+    for (_, group, wanted) in placement.by_group() {
         let live: BTreeSet<_> =
             snapshot.rules_of(group).into_iter().flatten().map(|rule| &rule.permission).collect();
         for (it, wanted) in wanted {
@@ -47,17 +49,22 @@ pub fn of(situation: Situation<'_>, placement: &Placement<'_>) -> BTreeMap<NodeG
     let mut tallies: BTreeMap<_, _> =
         topology.pools.keys().map(|name| (name.clone(), of_groups(situation, name))).collect();
     let mut partial = BTreeSet::new();
-    for gap in &placement.gaps {
-        let Some((name, tally)) = gap.pool.and_then(|name| Some((name, tallies.get_mut(name)?)))
+    for outcome in &placement.outcomes {
+        if let Some(Reason::PartOfPeer(peer)) = outcome.reason() {
+            tallies.entry((*peer).clone()).and_modify(|tally| tally.is_partial_as_a_peer = true);
+        }
+        let Some((name, tally)) =
+            outcome.pool.and_then(|name| Some((name, tallies.get_mut(name)?)))
         else {
             continue;
         };
-        if let Extent::Profile(_, peer) = &gap.extent {
-            let key = (gap.rule.direction, gap.traffic, peer.as_ref());
+        tally.missing += outcome.unplaced;
+        if let (Some(Reason::NoGroupOnProfile(_, peer)), Some(traffic)) =
+            (outcome.reason(), outcome.traffic)
+        {
+            let key = (outcome.rule.direction, traffic, peer.as_ref());
             copies.entry(name).or_default().insert(key, false);
             tally.partial += usize::from(partial.insert((name, key)));
-        } else {
-            tally.missing += gap.missing;
         }
     }
     for (name, tally) in &mut tallies {
@@ -84,7 +91,7 @@ fn of_groups(situation: Situation<'_>, name: &NodeGroupName) -> Tally {
     let attached = topology.attached(name).filter(|_| config.attach);
     Tally {
         is_managed: pool.is_managed,
-        nodes: snapshot.knows_every_node().then_some(pool.nodes),
+        nodes: snapshot.machines.whole().map(|_| pool.nodes),
         room: rooms.min(),
         attached: attached.and_then(|group| snapshot.carrying(name, group)),
         ..Tally::default()

@@ -1,0 +1,90 @@
+//! A declared rule, with its peers looked up in one cluster.
+
+use super::Situation;
+use super::peers::{Peers, Resolved};
+use crate::config::{DeclaredPeer, Rule};
+use crate::model::{Cluster, GroupId, LiveRule, Peer, Permission, Traffic};
+
+pub struct Declaration<'a> {
+    pub rule: &'a Rule,
+    pub(super) peers: Peers<'a>,
+}
+
+impl<'a> Declaration<'a> {
+    pub fn of(situation: Situation<'a>, rule: &'a Rule) -> Self {
+        Self { rule, peers: Peers::of(situation, rule) }
+    }
+
+    /// The rules that apply to this cluster and have not expired.
+    pub fn all_current(situation: Situation<'a>) -> Vec<Self> {
+        let rules = situation
+            .config
+            .current_rules(situation.now)
+            .filter(|rule| situation.applies_here(&rule.scope));
+        rules.map(|rule| Self::of(situation, rule)).collect()
+    }
+
+    /// The networks, prefix lists and groups that a rule names, as they are for this cluster or a neighbour.
+    pub fn peers_other_than_pools(
+        situation: Situation<'a>,
+        rule: &'a Rule,
+        cluster: &'a Cluster,
+    ) -> Vec<Peer> {
+        Peers::other_than_pools(situation, rule, cluster)
+            .added
+            .into_iter()
+            .filter_map(|resolved| resolved.peer)
+            .collect()
+    }
+
+    /// Whether a live rule is exactly one of this rule's permissions. Which group it is on plays no part.
+    pub fn has(&self, live: &LiveRule) -> bool {
+        self.peer_of(live).is_some()
+    }
+
+    /// The same, for when the cluster has not been read afresh and in full. A peer that had to be looked
+    /// up may then be any group or prefix list.
+    pub fn may_have(&self, live: &LiveRule) -> bool {
+        let is_looked_up = |peer: &DeclaredPeer| peer.spec.fixed().is_none();
+        let is_a_network = matches!(live.permission.peer, Peer::Network(_));
+        self.has(live)
+            || (!is_a_network
+                && self.rule.overlaps(&live.permission)
+                && self.rule.peers.iter().any(is_looked_up))
+    }
+
+    /// The peer by which it `has` the live rule.
+    pub(super) fn peer_of(&self, live: &LiveRule) -> Option<&Resolved<'a>> {
+        let Permission { direction, traffic, peer } = &live.permission;
+        if *direction != self.rule.direction || self.rule.traffic.binary_search(traffic).is_err() {
+            return None;
+        }
+        let is_it = |resolved: &&Resolved<'a>| {
+            resolved.peer.as_ref().map_or(peer.group() == Some(&live.group), |it| it == peer)
+        };
+        self.peers.added.iter().chain(&self.peers.only_kept).find(is_it)
+    }
+
+    /// Each combination of its traffic and the peers that it is added for.
+    pub(super) fn items(&self) -> impl Iterator<Item = Item<'a, '_>> {
+        let rule = self.rule;
+        self.peers.added.iter().flat_map(move |peer| {
+            rule.traffic.iter().map(move |&traffic| Item { rule, traffic, peer })
+        })
+    }
+}
+
+/// One permission of one rule, before it has a group.
+#[derive(Clone, Copy)]
+pub(super) struct Item<'a, 'd> {
+    pub rule: &'a Rule,
+    pub traffic: Traffic,
+    pub peer: &'d Resolved<'a>,
+}
+
+impl Item<'_, '_> {
+    pub fn on(self, group: &GroupId) -> Permission {
+        let peer = self.peer.peer.clone().unwrap_or_else(|| Peer::Group(group.clone()));
+        Permission { direction: self.rule.direction, traffic: self.traffic, peer }
+    }
+}

@@ -1,0 +1,208 @@
+//! What every stage of planning one cluster starts from, and how it reads a rule's claims.
+
+use jiff::Timestamp;
+
+use crate::config::{Config, NamedGroup, Pattern, Scope};
+use crate::model::{
+    Claim, ClaimKey, Claimant, Cluster, ClusterName, GroupId, Interface, LiveRule, Need,
+    NodeGroupName, Snapshot, Source, text,
+};
+use crate::policy::Judge;
+use crate::resolve::Typos;
+use crate::topology::{Carrier, Topology, named};
+
+#[derive(Clone, Copy)]
+pub struct Situation<'a> {
+    pub config: &'a Config,
+    pub snapshot: &'a Snapshot,
+    pub topology: &'a Topology,
+    pub typos: &'a Typos<'a>,
+    pub judge: &'a Judge<'a>,
+    pub now: Timestamp,
+    /// In the order of [`Source::ALL`].
+    keys: &'a [ClaimKey; 3],
+}
+
+/// The claims on one rule. "Ours" are this owner's, for this cluster.
+#[derive(Clone, Copy, Debug)]
+pub struct Claims {
+    /// In the order of [`Source::ALL`]. One that has expired reads as released.
+    ours: [Option<Claim>; 3],
+    /// A claim that is not ours stands.
+    pub others_want_it: bool,
+    /// No claim stands, and at least one ran out.
+    pub has_expired: bool,
+}
+
+impl<'a> Situation<'a> {
+    /// Works out the situation of a snapshot, for as long as `look` needs it.
+    pub fn with<T>(
+        config: &Config,
+        snapshot: &Snapshot,
+        now: Timestamp,
+        look: impl FnOnce(Situation<'_>) -> T,
+    ) -> T {
+        look(Situation {
+            config,
+            snapshot,
+            topology: &Topology::of(snapshot, config),
+            typos: &Typos::new(config, snapshot),
+            judge: &Judge::new(&snapshot.prefix_lists),
+            now,
+            keys: &Source::ALL
+                .map(|source| ClaimKey::new(&config.owner, source, &snapshot.cluster.name)),
+        })
+    }
+
+    /// Fails if only another cluster, which has not been read, can tell who else carries some group.
+    pub fn knows_its_neighbours(self) -> Result<(), Need> {
+        if self.topology.needs_neighbours { Err(Need::Neighbours) } else { Ok(()) }
+    }
+
+    pub fn key(self, source: Source) -> &'a ClaimKey {
+        &self.keys[source as usize]
+    }
+
+    pub fn live_rules(self) -> impl Iterator<Item = &'a LiveRule> {
+        self.snapshot.rules.values().flat_map(|rules| rules.iter())
+    }
+
+    pub fn applies_here(self, scope: &Scope) -> bool {
+        scope.admits_cluster(&self.snapshot.target, &self.snapshot.cluster.name)
+    }
+
+    /// The managed pools of this cluster that a scope selects.
+    pub fn selected_by(self, scope: &'a Scope) -> impl Iterator<Item = &'a NodeGroupName> {
+        let applies = self.applies_here(scope);
+        let pools = self.topology.managed();
+        pools
+            .filter(move |(name, pool)| applies && scope.admits_pool(name, &pool.labels))
+            .map(|(name, _)| name)
+    }
+
+    /// The groups that a scope names here, and that may take its rule.
+    pub fn named_by(self, scope: &'a Scope) -> impl Iterator<Item = &'a GroupId> {
+        let names = scope.groups.iter().filter(move |_| self.applies_here(scope));
+        names.filter_map(move |name| named::find(self.snapshot, self.config, name).ok())
+    }
+
+    /// The same for this cluster or a neighbour.
+    pub fn named_in<'s>(
+        self,
+        cluster: &'s Cluster,
+        scope: &'s Scope,
+    ) -> impl Iterator<Item = &'s GroupId>
+    where
+        'a: 's,
+    {
+        scope.groups.iter().filter_map(move |name| match name {
+            NamedGroup::Cluster => cluster.security_group.as_ref(),
+            _ => named::find(self.snapshot, self.config, name).ok(),
+        })
+    }
+
+    /// Who carries a group, in words.
+    pub fn machines_on(self, group: &GroupId) -> String {
+        let carried = self.topology.groups.get(group);
+        let nodes = self
+            .topology
+            .carriers_of(group)
+            .map(|it| it.seen_from(&self.snapshot.cluster.name).to_string());
+        let control_plane =
+            carried.filter(|it| it.on_control_plane).map(|_| "the control plane".into());
+        let instances = carried
+            .filter(|it| it.on_other_instances)
+            .map(|_| "instances that are not nodes".into());
+        let known: Vec<_> = control_plane.into_iter().chain(instances).chain(nodes).collect();
+        if known.is_empty() { "any machine that carries it".into() } else { text::list(known, 5) }
+    }
+
+    /// Whether a rule on the group may reach a machine that the scope selects, in any cluster.
+    pub fn reaches(self, group: &GroupId, scope: &Scope) -> bool {
+        (scope.is_for_all_nodes() && self.applies_here(scope))
+            || self
+                .topology
+                .carriers_of(group)
+                .any(|carrier| carrier.may_be_in(self.snapshot, scope))
+    }
+
+    /// The nodes of this cluster, present or to come, that carry a group and that `discovery.nodes` leaves out.
+    pub fn left_out_carriers(self, group: &GroupId) -> impl Iterator<Item = &'a Carrier> + use<'a> {
+        self.topology.carriers_of(group).filter(move |carrier| {
+            carrier.cluster == self.snapshot.cluster.name
+                && carrier.kind().is_some_and(|kind| !self.config.manages(kind))
+        })
+    }
+
+    /// Whether a name or glob matches no pool now, and could match one that has merely no node.
+    pub fn may_name_a_pool_at_zero(self, entry: &Pattern) -> bool {
+        self.config.managed_kinds().any(|kind| kind.can_vanish_at_zero() && entry.may_match(kind))
+            && !self.topology.pools.keys().any(|name| entry.matches(name.as_str()))
+    }
+
+    pub fn claims(self, rule: &LiveRule) -> Claims {
+        let mut claims = Claims { ours: [None; 3], others_want_it: false, has_expired: false };
+        let mut some_ran_out = false;
+        for (claimant, claim) in rule.tags.claims() {
+            let stands = claim.stands(self.now);
+            some_ran_out |= claim.has_expired(self.now);
+            match claimant.source.filter(|source| claimant.key == self.key(*source).as_str()) {
+                Some(source) => {
+                    claims.ours[source as usize] =
+                        Some(if stands { claim } else { Claim::Released })
+                }
+                None => {
+                    claims.others_want_it |=
+                        stands && !self.is_ours_for_a_deleted_cluster(&claimant)
+                }
+            }
+        }
+        claims.has_expired =
+            some_ran_out && !claims.others_want_it && claims.standing().next().is_none();
+        claims
+    }
+
+    /// A control plane's interfaces are a second witness, should the list of clusters be short.
+    fn is_ours_for_a_deleted_cluster(self, claimant: &Claimant<'_>) -> bool {
+        let Self { config, snapshot, .. } = self;
+        let mut control_planes = snapshot.seen_interfaces().filter_map(Interface::control_plane_of);
+        claimant.owner == config.owner.as_str()
+            && !claimant.is_for(&snapshot.cluster.name)
+            && !snapshot.listed.iter().any(|name| claimant.is_for(name))
+            && !control_planes.any(|name| claimant.is_for(&ClusterName::new(name)))
+    }
+}
+
+impl Claims {
+    pub fn of(self, source: Source) -> Option<Claim> {
+        self.ours[source as usize]
+    }
+
+    /// Ours, whether or not they stand.
+    pub fn ours(self) -> impl Iterator<Item = (Source, Claim)> {
+        Source::ALL.into_iter().filter_map(move |source| Some((source, self.of(source)?)))
+    }
+
+    /// Ours that keep the rule open.
+    pub fn standing(self) -> impl Iterator<Item = (Source, Claim)> {
+        self.ours().filter(|(_, claim)| *claim != Claim::Released)
+    }
+
+    /// The source's claim, if it stands and a file's rule made it.
+    pub fn declared_by(self, source: Source) -> Option<Claim> {
+        self.of(source).filter(|claim| matches!(claim, Claim::Permanent | Claim::Until(_)))
+    }
+
+    /// Whether a claim of ours stands that a file's rule made.
+    pub fn is_declared(self) -> bool {
+        Source::ALL.into_iter().any(|source| self.declared_by(source).is_some())
+    }
+
+    /// The longest of our standing grants.
+    pub fn grant(self) -> Option<Claim> {
+        self.standing()
+            .map(|(_, claim)| claim)
+            .filter(|claim| claim.is_grant())
+            .reduce(Claim::or_longer)
+    }
+}

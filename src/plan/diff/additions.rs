@@ -1,0 +1,152 @@
+//! What wanted permissions lack: the rule itself, a claim, or its description.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use super::exclusive;
+use crate::config::PeerSpec;
+use crate::model::{Claim, GroupId, LiveRule, NewRule, Permission, Source};
+use crate::place::{Placement, Situation, Want, Wanted};
+use crate::plan::{Step, Write};
+use crate::topology::maintainer;
+
+pub fn steps(situation: Situation<'_>, placement: &Placement<'_>) -> Vec<Step> {
+    let snapshot = situation.snapshot;
+    let is_yet_to_be_made =
+        |peer: &GroupId| matches!(peer, GroupId::Planned(_)) && !snapshot.groups.contains_key(peer);
+    let mut steps = Vec::new();
+    for (source, group, wanted) in placement.by_group() {
+        // A group that is yet to be made, or a rule that refers to one, comes in a later round.
+        let Some(live) = snapshot.rules_of(group) else { continue };
+        let live: BTreeMap<_, _> = live.iter().map(|rule| (&rule.permission, rule)).collect();
+        for (permission, wanted) in
+            wanted.iter().filter(|(it, _)| !it.peer.group().is_some_and(is_yet_to_be_made))
+        {
+            let addition = Addition { situation, placement, source, group, permission, wanted };
+            steps.extend(match live.get(permission) {
+                None => addition.authorize(),
+                Some(live) => addition.claim(live).or_else(|| addition.describe(live)),
+            });
+        }
+    }
+    steps
+}
+
+/// One permission that one source wants on one group.
+struct Addition<'a> {
+    situation: Situation<'a>,
+    placement: &'a Placement<'a>,
+    source: Source,
+    group: &'a GroupId,
+    permission: &'a Permission,
+    wanted: &'a Wanted<'a>,
+}
+
+impl Addition<'_> {
+    fn authorize(&self) -> Option<Step> {
+        // Where several sources want it, one adds it, and the others claim it in the next round.
+        let Want::Ensure(claim) = self.wanted.want else { return None };
+        let rule = self.new_rule()?;
+        let reason = if claim.is_grant() { "granted" } else { "declared" };
+        let description = rule.description.clone();
+        let mut step = self.step(Write::Authorize(rule, claim), reason).about(
+            self.permission,
+            description.as_ref(),
+            self.rule_names(),
+        );
+        step.change.also_admits = self.also_admits();
+        Some(step)
+    }
+
+    fn claim(&self, live: &LiveRule) -> Option<Step> {
+        let (claim, claims) = (self.wanted.want.claim()?, self.situation.claims(live));
+        let reason = match claims.of(self.source) {
+            Some(ours) if ours == claim || ours == Claim::Unknown => return None,
+            // A grant is never cut short: not by a shorter grant, and not by a declared rule.
+            Some(ours) if ours.is_grant() && !claim.outlasts(ours) => return None,
+            _ if claim.is_grant() => self.may_grant(live, claim).then_some("granted")?,
+            Some(Claim::Permanent) => "its time is put on its claim",
+            Some(Claim::Released) => "claimed again",
+            Some(_) => "its time changed",
+            None if claims.ours().next().is_some() => "claimed for the rule that declares it",
+            None if live.is_claimed() => "claim added beside another owner's",
+            None => self.may_adopt(live).then_some("adopted")?,
+        };
+        let write = Write::Claim(live.id.clone()?, live.permission.clone(), claim);
+        let mut step = self.step(write, reason).about_live(live, self.rule_names());
+        // The rule is ours, and stays open for at least as long without this write.
+        step.change.is_drift = claim.is_grant()
+            || !claims.standing().any(|(_, ours)| {
+                !ours.is_grant()
+                    && !claim.outlasts(ours)
+                    && (ours == Claim::Permanent || claims.of(self.source).is_none())
+            });
+        Some(step)
+    }
+
+    /// A person's own rule must not close with our grant. One that exclusive mode would take is nobody's.
+    fn may_grant(&self, live: &LiveRule, grant: Claim) -> bool {
+        self.situation.claims(live).grant().is_none_or(|earlier| grant.outlasts(earlier))
+            && (live.is_claimed() || exclusive::removes(self.situation, live))
+    }
+
+    fn may_adopt(&self, live: &LiveRule) -> bool {
+        self.wanted.rules.iter().any(|rule| rule.adopt)
+            && maintainer(self.situation.snapshot, live).is_none()
+    }
+
+    /// Only when no other owner and no grant has a claim on the rule.
+    fn describe(&self, live: &LiveRule) -> Option<Step> {
+        let (rule, claims) = (self.new_rule()?, self.situation.claims(live));
+        let is_only_ours = !claims.others_want_it
+            && claims.standing().all(|(source, _)| claims.declared_by(source).is_some());
+        if rule.description == live.description
+            || !is_only_ours
+            || claims.standing().next().is_none()
+            || self.source == Source::Grants
+        {
+            return None;
+        }
+        let description = rule.description.clone();
+        let step = self.step(Write::Describe(live.id.clone()?, rule), "description changed");
+        Some(step.about(self.permission, description.as_ref(), self.rule_names()))
+    }
+
+    /// Of all the declared rules that rely on a permission, the first by name gives the description.
+    /// `None` unless that rule is this source's.
+    fn new_rule(&self) -> Option<NewRule> {
+        let all = self
+            .placement
+            .wanting(self.group, self.permission)
+            .filter_map(|wanted| wanted.rules.first());
+        let first = self
+            .wanted
+            .rules
+            .first()
+            .filter(|ours| all.into_iter().all(|rule| ours.name <= rule.name))?;
+        Some(NewRule {
+            permission: self.permission.clone(),
+            description: first.description.clone(),
+            peer_account: self.wanted.peer_account.cloned(),
+        })
+    }
+
+    /// Who else the peer takes in, where a shared group stands for a pool or for the control plane.
+    fn also_admits(&self) -> Option<&'static str> {
+        let peer = self.situation.topology.groups.get(self.permission.peer.group()?)?;
+        let mut declared = self.wanted.rules.iter().flat_map(|rule| &rule.peers);
+        peer.also_reaches.filter(|_| {
+            declared
+                .any(|it| matches!(it.spec, PeerSpec::NodeGroup { .. } | PeerSpec::ControlPlane))
+        })
+    }
+
+    fn step(&self, write: Write, reason: &'static str) -> Step {
+        Step::new(self.situation, self.group, write, reason)
+            .under(self.situation.key(self.source).clone())
+    }
+
+    fn rule_names(&self) -> Vec<Arc<str>> {
+        self.wanted.rules.iter().map(|rule| rule.name.clone()).collect()
+    }
+}

@@ -1,0 +1,8 @@
+//! The placement against the live rules: what must be added, and what should go.
+
+pub mod additions;
+pub mod attach;
+pub mod dissolve;
+pub mod exclusive;
+pub mod hand_over;
+pub mod removals;

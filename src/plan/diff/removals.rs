@@ -1,0 +1,202 @@
+//! Live rules and claims that should go, before any guard has had its say.
+
+use super::exclusive;
+use crate::config::Rule;
+use crate::model::{Claim, GroupId, GroupKind, HeldRule, LiveRule, Permission, Source};
+use crate::place::{Placement, Situation};
+use crate::topology::{Use, is_left_behind};
+
+#[derive(Clone, Copy, Debug)]
+pub struct Removal<'a> {
+    pub rule: &'a LiveRule,
+    /// The source that gives the rule up. Exclusive mode and expiry count with the rules for node groups.
+    pub source: Source,
+    pub cause: Cause,
+    pub how: Leave,
+    /// The expired rule that it stood for.
+    pub declared: Option<&'a Rule>,
+}
+
+/// The ways to leave a rule.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Leave {
+    Revoke,
+    /// Set our claim to `0`, since another claim keeps the rule. Deleting it would not do: if two owners
+    /// did that at the same moment, the rule would stay open with no claim on it.
+    Release,
+    /// Delete our claim.
+    Unclaim,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Cause {
+    Undeclared,
+    Exclusive,
+    /// Its declared rule has expired, and the time on our claim has yet to come.
+    ExpiryMovedBack,
+    /// Its declared rule has expired, and our claim has no time.
+    RuleExpired,
+    /// The time on its claims has passed, whoever's they are.
+    ClaimExpired,
+    PeerDeleted,
+    /// Another of our sources declares it and has claimed it.
+    OtherSourceHasIt,
+    /// `grant --end`.
+    GrantEnded,
+    /// `release`.
+    Released,
+    /// `release --to`.
+    HandedOver,
+}
+
+impl Cause {
+    /// An edit of the configuration causes these, so a mistake in one can.
+    pub fn is_an_edit(self) -> bool {
+        matches!(self, Self::Undeclared | Self::Exclusive | Self::ExpiryMovedBack)
+    }
+
+    /// These are expected in the ordinary course of things, and wait for no replacement.
+    pub fn is_routine(self) -> bool {
+        matches!(
+            self,
+            Self::RuleExpired | Self::ClaimExpired | Self::PeerDeleted | Self::GrantEnded
+        )
+    }
+
+    /// The rule lives on under a claim that nodegate itself has just seen to, so nothing need hold these.
+    pub fn only_moves_a_claim(self) -> bool {
+        matches!(self, Self::OtherSourceHasIt | Self::HandedOver)
+    }
+}
+
+impl From<&Removal<'_>> for HeldRule {
+    fn from(removal: &Removal<'_>) -> Self {
+        removal.rule.into()
+    }
+}
+
+impl<'a> Removal<'a> {
+    pub fn new(rule: &'a LiveRule, source: Source, cause: Cause, how: Leave) -> Self {
+        Self { rule, source, cause, how, declared: None }
+    }
+
+    /// What tells it from the other removals of a plan.
+    pub fn key(&self) -> (&'a GroupId, &'a Permission, Source) {
+        (&self.rule.group, &self.rule.permission, self.source)
+    }
+
+    pub fn revokes(&self) -> bool {
+        self.how == Leave::Revoke
+    }
+
+    /// Any owner closes a rule on which every claim has run out.
+    pub fn if_expired(situation: Situation<'a>, rule: &'a LiveRule) -> Option<Self> {
+        let claims = situation.claims(rule);
+        let source = claims.ours().next().map_or(Source::NodeRules, |(source, _)| source);
+        claims.has_expired.then(|| Self::new(rule, source, Cause::ClaimExpired, Leave::Revoke))
+    }
+
+    /// These sources give up their claims on a rule. It is revoked if no other claim stands.
+    pub fn giving_up(
+        situation: Situation<'a>,
+        rule: &'a LiveRule,
+        sources: &[Source],
+        cause: Cause,
+    ) -> Vec<Self> {
+        let claims = situation.claims(rule);
+        let (leaving, staying): (Vec<_>, Vec<_>) =
+            claims.standing().map(|(source, _)| source).partition(|it| sources.contains(it));
+        if claims.others_want_it || !staying.is_empty() {
+            return leaving
+                .into_iter()
+                .map(|source| Self::new(rule, source, cause, Leave::Release))
+                .collect();
+        }
+        Vec::from_iter(
+            leaving
+                .first()
+                .or(sources.first())
+                .map(|source| Self::new(rule, *source, cause, Leave::Revoke)),
+        )
+    }
+}
+
+/// Everything of ours that the placement does not ask for, and what exclusive mode takes.
+pub fn unwanted<'a>(situation: Situation<'a>, placement: &Placement<'a>) -> Vec<Removal<'a>> {
+    let of_rule = |rule: &'a LiveRule| {
+        if placement.wants(rule) {
+            return claims_of_other_sources(situation, placement, rule);
+        }
+        if !rule.is_claimed() {
+            let removal = Removal::new(rule, Source::NodeRules, Cause::Exclusive, Leave::Revoke);
+            return Vec::from_iter(exclusive::removes(situation, rule).then_some(removal));
+        }
+        let declared = placement.expired_rule(rule);
+        let removals = Removal::if_expired(situation, rule)
+            .map_or_else(|| undeclared(situation, rule, declared.is_some()), |it| vec![it]);
+        removals.into_iter().map(|removal| Removal { declared, ..removal }).collect()
+    };
+    situation.live_rules().flat_map(of_rule).collect()
+}
+
+/// A source gives up a rule that it does not want, once another of ours which does has claimed it.
+fn claims_of_other_sources<'a>(
+    situation: Situation<'a>,
+    placement: &Placement<'a>,
+    rule: &'a LiveRule,
+) -> Vec<Removal<'a>> {
+    let claims = situation.claims(rule);
+    let declaring =
+        || Source::ALL.into_iter().filter(|source| claims.declared_by(*source).is_some());
+    let wants = |source: &Source| placement.get(*source, &rule.group, &rule.permission).is_some();
+    let done_with_it =
+        declaring().filter(|source| !wants(source) && declaring().any(|it| wants(&it)));
+    done_with_it
+        .map(|source| Removal::new(rule, source, Cause::OtherSourceHasIt, Leave::Release))
+        .collect()
+}
+
+/// For a claimed rule that no source wants.
+fn undeclared<'a>(
+    situation: Situation<'a>,
+    rule: &'a LiveRule,
+    its_rule_has_expired: bool,
+) -> Vec<Removal<'a>> {
+    let Situation { snapshot, topology, .. } = situation;
+    let claims = situation.claims(rule);
+    let cause = if blocks_a_deletion(situation, rule) {
+        Cause::PeerDeleted
+    } else if its_rule_has_expired {
+        let has_a_time = claims.standing().any(|(_, claim)| matches!(claim, Claim::Until(_)));
+        if has_a_time { Cause::ExpiryMovedBack } else { Cause::RuleExpired }
+    } else if topology.kind(&rule.group) != GroupKind::Other
+        || topology.is_carried(snapshot, &rule.group)
+    {
+        Cause::Undeclared
+    } else {
+        // The group is no longer the cluster's, so the rule is stranded. `release --stranded` removes it.
+        return Vec::new();
+    };
+    // No file declares a grant, so it stays until its time.
+    let goes = |claim: Claim| {
+        claim != Claim::Unknown && (!claim.is_grant() || cause == Cause::PeerDeleted)
+    };
+    let sources: Vec<_> =
+        claims.ours().filter(|(_, claim)| goes(*claim)).map(|(source, _)| source).collect();
+    Removal::giving_up(situation, rule, &sources, cause)
+}
+
+/// Whether the rule refers to another group that is going away, and that no machine uses any more.
+fn blocks_a_deletion(situation: Situation<'_>, rule: &LiveRule) -> bool {
+    let Situation { config, snapshot, topology, .. } = situation;
+    let Some(peer) = rule.permission.peer.group().filter(|peer| **peer != rule.group) else {
+        return false;
+    };
+    match topology.being_deleted.get(peer) {
+        Some((_, usage)) => *usage == Use::Unused,
+        None => {
+            snapshot.groups.get(peer).is_some_and(|it| is_left_behind(snapshot, config, it))
+                && Use::of(snapshot, peer) == Use::Unused
+        }
+    }
+}

@@ -1,0 +1,154 @@
+//! A plan in the making. Every planner builds its plan with this, so every write meets `paused` and
+//! the pass's earlier failures, and every removal meets the guards.
+
+use super::diff::removals::Removal;
+use super::diff::{additions, attach, dissolve};
+use super::guard::{self, Case, Wait};
+use super::outcomes::{self, FailedStep};
+use super::{History, Intent, Leave, Plan, Setback, Step, Write};
+use crate::model::{ClusterName, Finding, Findings, Need};
+use crate::place::{Placement, Situation};
+use crate::topology::PoolState;
+
+pub struct Draft<'a> {
+    pub(super) situation: Situation<'a>,
+    intent: &'a Intent,
+    history: &'a History,
+    plan: Plan,
+    /// The steps that were proposed, and are not to be tried.
+    failed: Vec<FailedStep>,
+}
+
+impl<'a> Draft<'a> {
+    pub(super) fn new(situation: Situation<'a>, intent: &'a Intent, history: &'a History) -> Self {
+        Self { situation, intent, history, plan: Plan::default(), failed: Vec::new() }
+    }
+
+    /// Whether it has no write yet, so that the next kind of write may be planned.
+    pub(super) fn is_empty(&self) -> bool {
+        self.plan.steps.is_empty()
+    }
+
+    /// Takes the steps that can be tried.
+    pub(super) fn propose(&mut self, steps: Vec<Step>) {
+        for step in steps {
+            match self.paused_neighbour(&step).or_else(|| self.history.setback_of(&step).cloned()) {
+                Some(setback) => self.failed.push(FailedStep { step, setback }),
+                None => self.plan.steps.push(step),
+            }
+        }
+    }
+
+    /// Adds what the placement asks for: first groups, rules, claims and descriptions, and once those
+    /// are done, attached groups to nodes.
+    pub(super) fn add(&mut self, placement: &Placement<'a>) {
+        let new_groups = attach::prepare(self.situation, placement);
+        let mut rules = additions::steps(self.situation, placement);
+        // A new group's default egress is removed, so it is not also adopted.
+        rules.retain(|rule| {
+            new_groups
+                .iter()
+                .all(|it| (&it.group, it.permission()) != (&rule.group, rule.permission()))
+        });
+        self.propose(new_groups);
+        self.propose(rules);
+        if self.is_empty() {
+            let steps =
+                attach::to_nodes(self.situation, placement, self.history, &mut self.plan.findings);
+            self.propose(steps);
+        }
+    }
+
+    /// Makes those of the removals that the guards let go. `files_in_doubt` is a reason to remove only
+    /// what has expired.
+    pub(super) fn remove(
+        &mut self,
+        placement: &Placement<'a>,
+        removals: &[Removal<'a>],
+        files_in_doubt: Option<&Wait>,
+    ) -> Result<(), Need> {
+        let Self { situation, intent, history, ref failed, .. } = *self;
+        let verdict = guard::judge(&Case {
+            situation,
+            placement,
+            intent,
+            history,
+            failed,
+            removals,
+            files_in_doubt,
+        })?;
+        self.plan.findings.held.extend(verdict.held);
+        self.plan.approved = verdict.approved;
+        self.propose(verdict.cleared.into_iter().map(|cleared| cleared.step(situation)).collect());
+        Ok(())
+    }
+
+    /// Takes away the attached groups that nothing needs.
+    pub(super) fn dissolve(
+        &mut self,
+        placement: &Placement<'a>,
+        which: dissolve::Which,
+        files_in_doubt: Option<&Wait>,
+    ) -> Result<(), Need> {
+        let doubt = guard::any_failure(self.situation.snapshot, self.history)
+            .or_else(|| files_in_doubt.cloned());
+        let steps = dissolve::steps(
+            self.situation,
+            placement,
+            which,
+            doubt.as_ref(),
+            &mut self.plan.findings,
+        )?;
+        self.propose(steps);
+        Ok(())
+    }
+
+    /// Says which of the adds AWS is likely to refuse. `removals` gives the rules that are to go after them.
+    pub(super) fn forecast(&mut self, removals: impl FnOnce() -> Vec<Removal<'a>>) {
+        (self.plan.cautions, self.plan.over_quota) =
+            outcomes::forecast(self.situation, &self.plan.steps, removals);
+    }
+
+    pub(super) fn report(&mut self, findings: Findings) {
+        self.plan.findings.extend(findings);
+    }
+
+    pub(super) fn warn(&mut self, warnings: Vec<Finding>) {
+        self.plan.findings.warnings.extend(warnings);
+    }
+
+    pub(super) fn finish(mut self, placement: &Placement<'a>) -> Plan {
+        let situation = self.situation;
+        self.report(outcomes::of_failed_steps(situation, &self.failed));
+        self.plan.tallies = outcomes::tallies(situation, placement);
+        self.plan.lacks_groups = situation
+            .topology
+            .pools
+            .values()
+            .any(|pool| matches!(pool.state, PoolState::InDoubt { .. }));
+        self.plan
+    }
+
+    /// Another cluster that is paused, and carries the step's group or has a claim on the rule that goes.
+    fn paused_neighbour(&self, step: &Step) -> Option<Setback> {
+        let Situation { snapshot, topology, typos, .. } = self.situation;
+        let is_paused =
+            |name: &ClusterName| *name != snapshot.cluster.name && typos.is_paused(name);
+        if let Some(carrier) =
+            topology.carriers_of(&step.group).find(|carrier| is_paused(&carrier.cluster))
+        {
+            return Some(Setback::PausedCarrier(carrier.cluster.clone()));
+        }
+        let Write::Remove(cleared) = &step.write else { return None };
+        let timed = cleared
+            .rule()
+            .tags
+            .claims()
+            .filter(|(_, claim)| cleared.how() == Leave::Revoke && claim.end().is_some());
+        let others = timed.filter(|(claimant, _)| !claimant.is_for(&snapshot.cluster.name));
+        others
+            .map(|(claimant, _)| ClusterName::new(claimant.cluster))
+            .find(is_paused)
+            .map(Setback::PausedClaimant)
+    }
+}

@@ -1,0 +1,188 @@
+//! A revoke never stops traffic that the configuration declares, whichever source or cluster declares it.
+//!
+//! A rule that is in place carries its own traffic. This is for the rest: where some interface lacks
+//! the rule, its traffic may be passing through another rule that is about to go.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use super::replacements::Missing;
+use super::traffic_diff::TrafficDiff;
+use super::{Case, Hold, Wait, waiting};
+use crate::config::{PeerSpec, Rule};
+use crate::model::{Addresses, Cluster, Code, GroupId, Need, NodeGroupName, Peer, Tags};
+use crate::place::{Declaration, Outcome, Situation};
+use crate::plan::diff::removals::{Cause, Removal};
+use crate::reach::{End, Packets, Role, Surroundings, Whereabouts};
+
+#[expect(clippy::unnecessary_wraps, reason = "every check has one signature")]
+pub(super) fn would_stop<'a>(
+    case: &Case<'a, '_>,
+    going: &[Removal<'a>],
+) -> Result<Vec<Hold<'a>>, Need> {
+    let situation @ Situation { config, snapshot, topology, now, .. } = case.situation;
+    // Access that was given for a time ends with that time. And what still waits for a replacement
+    // here is in a full group, where a person has the last word.
+    let missing = Missing::of(case);
+    let is_candidate = |it: &Removal<'a>| {
+        (it.cause.is_an_edit() || it.cause == Cause::RuleExpired)
+            && missing.replacing(it).next().is_none()
+    };
+    let candidates: Vec<_> = going.iter().filter(|it| it.revokes() && is_candidate(it)).collect();
+
+    let not_in_place = case.placement.outcomes.iter().filter(|it| it.outcome != Outcome::InPlace);
+    let not_in_place: BTreeSet<_> = not_in_place.map(|it| &it.rule.name).collect();
+    // How a neighbour's rules stand is known only to its own part of the pass, so all of them are tried.
+    let groups: BTreeSet<_> = candidates
+        .iter()
+        .flat_map(|it| it.rule.permission.peer.group().into_iter().chain([&it.rule.group]))
+        .collect();
+    let neighbours = snapshot.known_neighbours().filter(|it| {
+        groups.iter().any(|id| topology.carriers_of(id).any(|carrier| carrier.cluster == it.name))
+    });
+
+    let mut relied_on = BTreeMap::new();
+    for cluster in neighbours.chain([&*snapshot.cluster]) {
+        let is_here = cluster.name == snapshot.cluster.name;
+        let rules = config.current_rules(now).filter(|rule| {
+            (!is_here || not_in_place.contains(&rule.name))
+                && rule.scope.admits_cluster(&snapshot.target, &cluster.name)
+                && candidates.iter().any(|removal| rule.overlaps(&removal.rule.permission))
+        });
+        let rules: Vec<_> = rules.collect();
+        if rules.is_empty() {
+            continue;
+        }
+        let ends = Ends {
+            situation,
+            cluster,
+            around: Surroundings::of(snapshot, topology, &cluster.name),
+        };
+        for rule in rules {
+            let diff = TrafficDiff::new(case, going, |it| {
+                is_candidate(it) && rule.overlaps(&it.rule.permission)
+            });
+            relied_on.extend(
+                ends.causes_of_loss(rule, &diff)
+                    .iter()
+                    .map(|removal| (removal.key(), (rule, cluster))),
+            );
+        }
+    }
+    Ok(waiting(going, |removal| {
+        let (rule, cluster) = relied_on.get(&removal.key())?;
+        let place = if cluster.name == snapshot.cluster.name {
+            String::new()
+        } else {
+            format!(" in cluster {}", cluster.name)
+        };
+        let because = format!(
+            "some of the traffic that rule `{}` declares{place} passes only through this",
+            rule.name
+        );
+        Some(Wait::new(
+            Code::ReplacementMissing,
+            because,
+            "get that rule onto every interface at both of its ends; this follows by itself",
+        ))
+    }))
+}
+
+/// The ends of declared traffic in one cluster.
+struct Ends<'a> {
+    situation: Situation<'a>,
+    cluster: &'a Cluster,
+    around: Surroundings,
+}
+
+impl<'a> Ends<'a> {
+    fn causes_of_loss(&self, rule: &'a Rule, diff: &TrafficDiff<'a>) -> Vec<Removal<'a>> {
+        let (packets, peers): (Packets, _) =
+            (rule.traffic.iter().copied().collect(), self.peers(rule));
+        let has_self = rule.peers.iter().any(|peer| matches!(peer.spec, PeerSpec::Holder));
+        let mut causes = Vec::new();
+        for holder in &self.holders(rule) {
+            for peer in peers.iter().chain(has_self.then_some(holder)) {
+                causes.extend(
+                    diff.one_side(holder, rule.direction, peer, &self.around.families, &packets)
+                        .causes,
+                );
+            }
+        }
+        causes
+    }
+
+    /// The machines that the rule is for.
+    fn holders(&self, rule: &Rule) -> Vec<End> {
+        let labels = |pool: &NodeGroupName| {
+            self.cluster.node_group(pool.as_str()).map_or(Tags::default(), |it| it.labels.clone())
+        };
+        let named = self
+            .situation
+            .named_in(self.cluster, &rule.scope)
+            .flat_map(|group| self.carrying(group));
+        self.pools(|pool| rule.scope.admits_pool(pool, &labels(pool)))
+            .into_iter()
+            .chain(named)
+            .collect()
+    }
+
+    fn peers(&self, rule: &'a Rule) -> Vec<End> {
+        let lists = &self.situation.snapshot.prefix_lists;
+        let mut ends =
+            self.pools(|pool| rule.peer_pools().any(|pattern| pattern.matches(pool.as_str())));
+        for peer in Declaration::peers_other_than_pools(self.situation, rule, self.cluster) {
+            match peer {
+                Peer::Network(network) => ends.push(End::network([network].into_iter().collect())),
+                Peer::PrefixList(id) => {
+                    let entries = lists.get(&id).and_then(|list| list.entries.as_ref());
+                    ends.push(End::network(
+                        entries.map_or_else(Addresses::all, |entries| {
+                            entries.iter().copied().collect()
+                        }),
+                    ));
+                }
+                Peer::Group(id) => ends.extend(self.carrying(&id)),
+            }
+        }
+        // A network takes in the machines that are in it, and those may get through by their groups.
+        let networks = ends.iter().filter(|end| end.groups.is_empty());
+        let inside: Vec<_> = networks
+            .flat_map(|network| {
+                self.around.parties.iter().filter_map(|party| party.end.within(network))
+            })
+            .collect();
+        ends.into_iter().chain(inside).collect()
+    }
+
+    /// The interfaces of the managed pools that pass the test. A pool that is being deleted and has no
+    /// node left has none.
+    fn pools(&self, test: impl Fn(&NodeGroupName) -> bool) -> Vec<End> {
+        let Situation { config, snapshot, .. } = self.situation;
+        let has_nodes = |pool| {
+            snapshot
+                .seen_machines()
+                .any(|machine| machine.pool_in(&self.cluster.name) == Some(pool))
+        };
+        let is_gone = |pool: &'_ NodeGroupName| {
+            self.cluster.node_group(pool.as_str()).is_some_and(|it| it.phase.is_being_deleted())
+        };
+        let parties = self.around.parties.iter().filter(|party| {
+            matches!(&party.role, Role::Nodes(Some(pool)) if config.manages(pool.kind()) && test(pool) && (!is_gone(pool) || has_nodes(pool)))
+        });
+        parties.map(|party| party.end.clone()).collect()
+    }
+
+    /// The known machines that carry a group, and any other that may carry it alone.
+    fn carrying(&self, group: &GroupId) -> Vec<End> {
+        let known = self
+            .around
+            .parties
+            .iter()
+            .map(|party| &party.end)
+            .filter(|end| end.groups.contains(group));
+        known
+            .cloned()
+            .chain([End { whereabouts: Whereabouts::Private, ..End::carrying(group) }])
+            .collect()
+    }
+}

@@ -1,0 +1,50 @@
+//! Nodes that `discovery.nodes` leaves out get no rules, but may have lived on a rule for all nodes
+//! that was on a group which they carry. When that rule is edited, its new form does not go there.
+
+use super::{Case, Hold, grouped};
+use crate::model::{Code, GroupKind, Need, Source, text};
+use crate::place::Situation;
+use crate::plan::diff::removals::{Cause, Removal};
+
+#[expect(clippy::unnecessary_wraps, reason = "every check has one signature")]
+pub(super) fn rely_on_it<'a>(
+    case: &Case<'a, '_>,
+    going: &[Removal<'a>],
+) -> Result<Vec<Hold<'a>>, Need> {
+    let situation @ Situation { config, snapshot, topology, now, .. } = case.situation;
+    let node_rules = going.iter().filter(|removal| {
+        removal.source == Source::NodeRules
+            && removal.cause == Cause::Undeclared
+            && topology.kind(&removal.rule.group) == GroupKind::Shared
+    });
+    let mut holds = Vec::new();
+    for (group, mut removals) in grouped(node_rules, |removal| &removal.rule.group) {
+        let left_out: Vec<_> = situation
+            .left_out_carriers(group)
+            .map(|it| it.seen_from(&snapshot.cluster.name).to_string())
+            .collect();
+        let placed_elsewhere = config.current_rules(now).filter(|rule| {
+            rule.scope.is_for_all_nodes()
+                && situation.applies_here(&rule.scope)
+                && !case.placement.targets.contains(&(&*rule.name, group))
+        });
+        let rules: Vec<_> = placed_elsewhere
+            .filter(|rule| removals.iter().any(|it| rule.overlaps(&it.rule.permission)))
+            .collect();
+        if left_out.is_empty() || rules.is_empty() {
+            continue;
+        }
+        removals.retain(|removal| rules.iter().any(|rule| rule.overlaps(&removal.rule.permission)));
+        let message = format!(
+            "{} would lose {} on {group}, and would not get rule {}, which covers the same ports: `discovery.nodes` leaves them out",
+            text::list(&left_out, 5),
+            text::count(removals.len(), "rule"),
+            text::list(rules.iter().map(|rule| format!("`{}`", rule.name)), 5),
+        );
+        let fix = "set `discovery: {nodes: all}`, so that they get the rules for all nodes";
+        holds.push(
+            Hold::approvable(Code::OthersRelyOnIt, removals, message, fix).with_effects(left_out),
+        );
+    }
+    Ok(holds)
+}

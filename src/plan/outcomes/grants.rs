@@ -1,0 +1,24 @@
+//! The warning that a grant's end will close nothing.
+
+use crate::model::{Claim, Code, Finding, GroupId, Permission};
+use crate::place::{Placement, Situation, Wanted};
+
+pub fn open_without_the_grant(situation: Situation<'_>, placement: &Placement<'_>) -> Vec<Finding> {
+    let warning = |(group, permission, wanted): (&GroupId, &Permission, &Wanted<'_>)| {
+        let (live, grant) =
+            (situation.snapshot.rule(group, permission)?, wanted.rules.first()?.claim());
+        let standing =
+            live.tags.claims().map(|(_, claim)| claim).filter(|claim| claim.stands(situation.now));
+        // A rule with no claim is a person's, and stays for good.
+        let longest =
+            if live.is_claimed() { standing.reduce(Claim::or_longer)? } else { Claim::Permanent };
+        let until = longest.end().map(|end| format!(" until {end}")).unwrap_or_default();
+        let message = format!(
+            "{permission} is open on {group}{until} without this grant, and will not close with it"
+        );
+        longest.outlasts(grant).then(|| {
+            Finding::new(Code::NoEffect, message).on(group).of(situation.topology.pools_on(group))
+        })
+    };
+    placement.all().filter_map(warning).collect()
+}

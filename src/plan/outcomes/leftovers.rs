@@ -1,0 +1,110 @@
+//! Warnings about this owner's rules that a pass leaves in place, and that `release --stranded` removes.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use crate::model::{Claim, Code, Existence, Finding, GroupId, GroupKind, LiveRule, text};
+use crate::place::{Placement, Situation};
+use crate::topology::pool_at_zero;
+
+pub fn warnings(situation: Situation<'_>, placement: &Placement<'_>) -> Vec<Finding> {
+    // While some pool's groups are unknown, any group may turn out to be needed.
+    if !situation.topology.is_whole() {
+        return Vec::new();
+    }
+    [extra_copies(situation, placement), stranded(situation, placement)].concat()
+}
+
+fn extra_copies(situation: Situation<'_>, placement: &Placement<'_>) -> Vec<Finding> {
+    let Situation { snapshot, topology, .. } = situation;
+    let mut copies: BTreeMap<_, Vec<&LiveRule>> = BTreeMap::new();
+    for (group, permission, wanted) in
+        placement.all().filter(|(.., it)| it.is_extra && it.want.claim().is_some())
+    {
+        if let Some((rule, live)) = wanted.copy_of.zip(snapshot.rule(group, permission)) {
+            copies.entry((group, &rule.name)).or_default().push(live);
+        }
+    }
+    let warning = |((group, name), rules): ((&GroupId, _), Vec<&LiveRule>)| {
+        let shared_peers = rules.iter().filter_map(|rule| rule.permission.peer.group());
+        let shared_peers: BTreeSet<_> = shared_peers
+            .filter(|peer| *peer != group && topology.kind(peer) == GroupKind::Shared)
+            .collect();
+        let admits: Vec<_> = shared_peers
+            .iter()
+            .map(|peer| format!(", and {peer} takes in {}", situation.machines_on(peer)))
+            .collect();
+        let message = format!(
+            "rule `{name}` is in place without {} on {group}, and no node needs {}. That group reaches {}{}",
+            text::count(rules.len(), "extra rule"),
+            if rules.len() == 1 { "it" } else { "them" },
+            situation.machines_on(group),
+            admits.concat(),
+        );
+        let fix =
+            "unless some other machine relies on that, `nodegate release --stranded` removes it";
+        Finding::new(Code::ExtraCopy, message)
+            .fix(fix)
+            .on(group)
+            .of(topology.pools_on(group))
+            .listing(rules)
+    };
+    copies.into_iter().map(warning).collect()
+}
+
+fn stranded(situation: Situation<'_>, placement: &Placement<'_>) -> Vec<Finding> {
+    let Situation { config, snapshot, topology, .. } = situation;
+    let is_for_a_pool_at_zero =
+        |id| snapshot.groups.get(id).is_some_and(|it| pool_at_zero(config, topology, it).is_some());
+    let is_stranded = |rule: &&LiveRule| {
+        situation.claims(rule).standing().any(|(source, claim)| {
+            claim != Claim::Unknown && placement.is_stranded(situation, rule, source)
+        })
+    };
+    let mut warnings = Vec::new();
+    for (group, rules) in snapshot
+        .rules
+        .iter()
+        .filter(|(id, _)| !topology.being_deleted.contains_key(*id) && !is_for_a_pool_at_zero(*id))
+    {
+        let ours: Vec<_> = rules.iter().filter(is_stranded).collect();
+        if !ours.is_empty() {
+            let message = format!(
+                "{group} has {} of this owner's, but is not a group that nodegate may write to",
+                text::count(ours.len(), "rule")
+            );
+            warnings.push(
+                Finding::new(Code::Stranded, message)
+                    .fix(how_to_release(situation, group))
+                    .on(group)
+                    .listing(ours),
+            );
+        }
+    }
+    warnings
+}
+
+fn how_to_release(situation: Situation<'_>, group: &GroupId) -> String {
+    let Situation { snapshot, topology, .. } = situation;
+    let cluster = &snapshot.cluster;
+    let machines = snapshot.seen_machines().filter(|it| it.groups().any(|id| id == group));
+    let nodes = machines.filter_map(|it| Some(&it.node_of.as_ref()?.1));
+    let losers: BTreeSet<_> =
+        nodes.chain(topology.pools_on(group)).map(|name| format!("`{name}`")).collect();
+    let (caution, flag) =
+        if cluster.existence == Existence::Unselected && snapshot.listed.contains(&cluster.name) {
+            (
+                "unless another file of this owner manages that cluster, ",
+                format!(" --cluster {}", cluster.name),
+            )
+        } else {
+            ("", String::new())
+        };
+    let command = format!("{caution}`nodegate release --stranded{flag}` removes them");
+    if losers.is_empty() {
+        return command;
+    }
+    format!(
+        "{command}, but {} still carry the group, and would lose what these rules allow",
+        text::list(&losers, 5)
+    )
+}

@@ -1,0 +1,29 @@
+//! What a person is told: findings and counts, drawn from the outcomes of the other stages. Nothing
+//! that is made here steers a write.
+
+mod declarations;
+mod deletions;
+mod failed_steps;
+mod forecast;
+mod grants;
+mod leftovers;
+mod machines;
+mod other_peoples;
+mod tally;
+
+pub use declarations::{of as of_declarations, unattachable};
+pub use failed_steps::{FailedStep, of as of_failed_steps};
+pub use forecast::of as forecast;
+pub use grants::open_without_the_grant;
+pub use tally::{Tally, of as tallies};
+
+use crate::model::Finding;
+use crate::place::{Placement, Situation};
+
+/// What is worth knowing about the cluster once nothing is left to write.
+pub fn warnings(situation: Situation<'_>, placement: &Placement<'_>) -> Vec<Finding> {
+    [machines::warnings, other_peoples::warnings, leftovers::warnings, deletions::warnings]
+        .iter()
+        .flat_map(|warnings| warnings(situation, placement))
+        .collect()
+}

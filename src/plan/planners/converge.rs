@@ -1,0 +1,43 @@
+//! Brings a cluster to what the configuration declares: `plan`, `--once` and the daemon.
+
+use super::Planner;
+use crate::model::Need;
+use crate::place::Placement;
+use crate::plan::diff::{dissolve, removals};
+use crate::plan::guard::Wait;
+use crate::plan::{Draft, Plan, outcomes};
+
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Converge {
+    /// The files on disk are broken or keep changing, and this is the last good configuration. What
+    /// its author wants now is unknown, so nothing is removed but expired rules.
+    pub is_outdated: bool,
+}
+
+impl Planner for Converge {
+    fn plan(&self, mut draft: Draft<'_>) -> Result<Plan, Need> {
+        let situation = draft.situation;
+        let placement = Placement::for_writing(situation)?;
+        let unwanted = || removals::unwanted(situation, &placement);
+        let files_in_doubt = self.is_outdated.then(Wait::for_valid_files);
+
+        draft.add(&placement);
+        draft.forecast(unwanted);
+        if draft.is_empty() {
+            draft.remove(&placement, &unwanted(), files_in_doubt.as_ref())?;
+        }
+        if draft.is_empty() {
+            let which = if situation.config.attach {
+                dissolve::Which::Unused
+            } else {
+                dissolve::Which::None
+            };
+            draft.dissolve(&placement, which, files_in_doubt.as_ref())?;
+        }
+        if draft.is_empty() {
+            draft.warn(outcomes::warnings(situation, &placement));
+        }
+        draft.report(outcomes::of_declarations(situation, &placement));
+        Ok(draft.finish(&placement))
+    }
+}

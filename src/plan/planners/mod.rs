@@ -1,0 +1,39 @@
+//! The four things that a pass can be asked to do. Each builds its plan with a [`Draft`].
+
+mod converge;
+mod expire;
+mod grant;
+mod release;
+
+use std::fmt::Debug;
+
+pub use converge::Converge;
+pub use expire::Expire;
+pub use grant::Grant;
+pub use release::{Disposal, Release};
+
+use super::{Draft, Plan};
+use crate::model::Need;
+
+pub trait Planner: Debug + Send + Sync {
+    fn plan(&self, draft: Draft<'_>) -> Result<Plan, Need>;
+
+    fn reads(&self) -> Reads {
+        Reads::Usual
+    }
+
+    /// Whether it acts on the configuration's rules, so that a name in them which matches nothing matters.
+    fn follows_the_rules(&self) -> bool {
+        true
+    }
+}
+
+/// What a planner needs to be read.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Reads {
+    Usual,
+    /// Cached EKS data will do. The cluster's own pass may be running at the same time.
+    BesideAPass,
+    /// Also this owner's rules, wherever in the region they are.
+    EveryClaim,
+}

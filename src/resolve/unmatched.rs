@@ -1,0 +1,177 @@
+//! Reports the names in the configuration that match nothing in the whole fleet.
+
+use std::collections::BTreeSet;
+
+use jiff::Timestamp;
+
+use super::lookup;
+use crate::config::{Config, Pattern, Patterns, Scope};
+use crate::model::{Census, ClusterName, Code, Finding, Findings, SitePool, text};
+
+pub struct Asked<'a> {
+    /// `--cluster`.
+    pub clusters: &'a Patterns,
+    /// The clusters that the run has worked on.
+    pub worked_on: BTreeSet<&'a ClusterName>,
+    /// The configuration's own names are to be judged: the census is of its whole fleet.
+    pub is_whole: bool,
+    pub now: Timestamp,
+}
+
+#[derive(Clone, Debug, Default)]
+pub struct Unmatched {
+    /// Clusters and managed node groups that are named exactly, and that do not exist. Each is an error.
+    pub missing: Vec<Finding>,
+    /// Globs, policies' names and pools that may be at zero. Each is a warning.
+    pub idle: Vec<Finding>,
+}
+
+impl Unmatched {
+    pub fn findings(&self) -> Findings {
+        Findings { errors: self.missing.clone(), warnings: self.idle.clone(), held: Vec::new() }
+    }
+}
+
+pub fn unmatched(config: &Config, asked: &Asked<'_>, census: &Census) -> Unmatched {
+    let mut check = Check { census, found: Unmatched::default() };
+    for entry in asked.clusters.iter() {
+        if !lookup::matches_a_cluster(entry, asked.worked_on.iter().copied()) {
+            check.found.missing.push(no_such_cluster_is_selected(config, census, entry));
+        }
+    }
+    if !asked.is_whole {
+        return check.found;
+    }
+
+    // With `--cluster`, only what it asks about is this run's concern.
+    let asked_about = config.clusters.iter().filter(|entry| asked.clusters.admits(entry.as_str()));
+    check.clusters(&User::Setting("clusters"), asked_about);
+    check.clusters(&User::Setting("paused"), config.paused.iter());
+    for rule in config.current_rules(asked.now) {
+        check.scope(&User::Rule(&rule.name), &rule.scope, rule.peer_pools());
+    }
+    check.scope(&User::Setting("exclusive"), &config.exclusive.scope, []);
+    for policy in &config.policies {
+        check.scope(&User::Policy(&policy.name), &policy.scope, []);
+    }
+    check.found
+}
+
+fn no_such_cluster_is_selected(config: &Config, census: &Census, entry: &Pattern) -> Finding {
+    let listed = census.listed.iter().map(ClusterName::as_str);
+    let selected: BTreeSet<_> = listed.filter(|name| config.clusters.matches(name)).collect();
+    let fix = if selected.is_empty() && !census.listed.is_empty() {
+        format!("it selects none of those that exist: {}", text::list(&census.listed, 8))
+    } else {
+        suggest(entry, &selected)
+    };
+    let message = format!("`--cluster {entry}` matches none of the configuration's clusters");
+    Finding::new(Code::UnknownCluster, message).fix(fix)
+}
+
+/// The part of the configuration that uses a name.
+enum User<'a> {
+    Setting(&'static str),
+    Rule(&'a str),
+    /// One file of policies serves many teams, and names things that not all of them have.
+    Policy(&'a str),
+}
+
+impl std::fmt::Display for User<'_> {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        match self {
+            Self::Setting(key) => write!(f, "`{key}`"),
+            Self::Rule(name) => write!(f, "rule `{name}`"),
+            Self::Policy(name) => write!(f, "policy `{name}`"),
+        }
+    }
+}
+
+struct Check<'a> {
+    census: &'a Census,
+    found: Unmatched,
+}
+
+impl<'a> Check<'a> {
+    fn clusters(&mut self, user: &User<'_>, entries: impl Iterator<Item = &'a Pattern>) {
+        let listed = &self.census.listed;
+        for entry in entries.filter(|entry| !lookup::matches_a_cluster(entry, listed)) {
+            let known = listed.iter().map(ClusterName::as_str).collect();
+            self.report(user, entry, (Code::UnknownCluster, "cluster"), &known);
+        }
+    }
+
+    fn scope(
+        &mut self,
+        user: &User<'_>,
+        scope: &'a Scope,
+        peers: impl IntoIterator<Item = &'a Pattern>,
+    ) {
+        self.clusters(user, scope.clusters.iter());
+        let entries: Vec<_> =
+            scope.node_groups.iter().chain(scope.except.iter()).chain(peers).collect();
+        let mut sites = lookup::sites_in(self.census, scope).peekable();
+        let is_all_read = sites.peek().is_some() && sites.all(|site| site.pools.is_some());
+        if !is_all_read || (entries.is_empty() && scope.labels.is_empty()) {
+            return;
+        }
+        let pools = lookup::pools_in(self.census, scope);
+        let unmatched: Vec<_> = entries
+            .into_iter()
+            .filter(|entry| !lookup::matches_a_pool(entry, pools.clone()))
+            .collect();
+        for entry in &unmatched {
+            let known = pools.clone().map(|pool| pool.name.as_str()).collect();
+            self.report(user, entry, (Code::UnknownNodeGroup, "node group"), &known);
+        }
+        // A policy also judges pools that get no rules.
+        let is_selected = |pool: &SitePool| {
+            (pool.is_managed || matches!(user, User::Policy(_)))
+                && scope.admits_pool(&pool.name, &pool.labels)
+        };
+        if unmatched.is_empty() && scope.groups.is_empty() && !pools.into_iter().any(is_selected) {
+            let warning = Finding::new(Code::NoMatch, format!("{user} selects no node group"));
+            self.found
+                .idle
+                .push(warning.fix("check its `labels` and `except`, and `discovery.nodes`"));
+        }
+    }
+
+    fn report(
+        &mut self,
+        user: &User<'_>,
+        entry: &Pattern,
+        (code, noun): (Code, &str),
+        known: &BTreeSet<&str>,
+    ) {
+        let place = entry.origin.as_ref().map(|origin| format!(" ({origin})")).unwrap_or_default();
+        let may_be_at_zero = entry.kind.can_vanish_at_zero();
+        let message = if may_be_at_zero {
+            format!(
+                "{user}{place} has `{entry}`, of which no node is running; what is in place for it stays"
+            )
+        } else {
+            format!("{user}{place} has `{entry}`, which matches no {noun}")
+        };
+        let fix = suggest(entry, known);
+        if entry.is_glob() || may_be_at_zero || matches!(user, User::Policy(_)) {
+            self.found.idle.push(Finding::new(Code::NoMatch, message).fix(fix));
+        } else {
+            self.found.missing.push(Finding::new(code, message).fix(fix));
+        }
+    }
+}
+
+fn suggest(pattern: &Pattern, known: &BTreeSet<&str>) -> String {
+    let prefix = format!("{pattern}-");
+    match text::meant(pattern.as_str(), known.iter().copied()) {
+        Some(name) if name.starts_with(&prefix) => {
+            format!("did you mean `{prefix}*`? There is `{name}`")
+        }
+        Some(name) => format!("did you mean `{name}`?"),
+        None if known.is_empty() => {
+            "none was found at all: check the account and the region".into()
+        }
+        None => format!("these exist: {}", text::list(known, 8)),
+    }
+}
