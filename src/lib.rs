@@ -2,18 +2,26 @@
 //!
 //! This library is the binary's own. It is not a public API, and any release may change it.
 //!
+//! A pass goes through these stages. Only the first and the last talk to AWS:
+//!
+//! ```text
+//! observe -> topology -> resolve -> place -> diff -> guard -> outcomes -> execute and report
+//! ```
+//!
+//! To see where a rule goes, start at [`place`]. To see why a removal waits, start at `plan/guard`.
+//!
 //! Each module imports only from those listed above it:
 //!
 //! | Module | Job |
 //! |---|---|
-//! | [`model`] | The words that the rest speak. |
+//! | [`model`] | The types that every other module uses. |
 //! | [`config`] | Files to a `Config`, with diagnostics. |
-//! | [`resolve`] | Selectors against the fleet. Pure. |
+//! | [`resolve`] | Checks the names in a configuration against the fleet. Pure. |
 //! | [`policy`] | Judges a permission. Pure: no I/O and no clock. |
-//! | [`topology`] | Which groups are own, shared or other. Pure. |
+//! | [`topology`] | Which machines carry which groups, and which may be written to. Pure. |
 //! | [`reach`] | What traffic passes between two ends. Pure. |
-//! | [`place`] | Expands rules into wanted permissions. Pure. |
-//! | [`plan`] | Placement against live: claims, exclusive mode, guards. Pure. |
+//! | [`place`] | Which permissions each group should hold. Pure. |
+//! | [`plan`] | The differences, the guards and the findings. Pure. |
 //! | [`report`] | A pass's result, a plan's effect, `status` and `explain`, as data. Pure. |
 //! | [`flows`] | Replays flow logs against a plan. |
 //! | [`aws`] | The only place that names SDK types. Imports only `model`. |

@@ -54,7 +54,7 @@ pub fn serve(binary: &Path) -> Outcome {
 
 /// Gives the prefix list's id.
 fn build_home(aws: &mut Region) -> String {
-    tour::build_prod(aws);
+    aws.add_mixed_cluster();
     aws.add_own_group_node_group("prod", "db");
     aws.node_group("prod", "db").label("tier", "data");
     aws.add_node_group("prod", "web");
@@ -71,6 +71,6 @@ fn build_organization(world: &mut World) {
     for (unit, account, name) in MEMBERS {
         let unit = world.add_unit(ROOT, unit);
         world.add_member(&unit, account, name);
-        tour::build_prod(world.at(account, crate::sim::REGION));
+        world.at(account, crate::sim::REGION).add_mixed_cluster();
     }
 }

@@ -17,22 +17,6 @@ const DATABASE: &str = "ingress tcp 5432 sg-12345";
 const BOLD: Style = Style::new().bold();
 const DIM: Style = Style::new().dimmed();
 
-/// What [`CONFIG`] is written for. Gives the group of `default`.
-pub fn build_prod(aws: &mut Region) -> String {
-    aws.add_group_with_id("sg-12345", "app");
-    let layout = aws.add_module_cluster("prod");
-    let default = aws.add_remote_access_node_group("prod", "default");
-    aws.add_node("prod", "default");
-    aws.offer_to_karpenter("prod", &layout.nodes);
-    let gpu = aws.add_pool_group("prod", "karpenter/gpu");
-    aws.add_karpenter_node("prod", "gpu", &[&layout.nodes, &gpu]);
-    aws.add_karpenter_node("prod", "spot", &[&layout.nodes]);
-    aws.enable_auto_mode("prod", &["general-purpose"]);
-    aws.add_auto_node("prod", "general-purpose", &[]);
-    aws.add_self_managed_node("prod", "legacy", &[&layout.nodes]);
-    default
-}
-
 fn nodes_with(aws: &Region, rule: &str) -> usize {
     let nodes = aws.interfaces.values().filter(|it| it.is_primary());
     nodes.filter(|it| it.groups.iter().any(|id| aws.rules(id).iter().any(|it| it == rule))).count()
@@ -40,7 +24,7 @@ fn nodes_with(aws: &Region, rule: &str) -> usize {
 
 pub fn run(binary: &Path) -> Outcome {
     let sim = Sim::start();
-    let default = sim.with(build_prod);
+    let default = sim.with(Region::add_mixed_cluster);
     let nodegate = |command: &str, expected_writes: usize| -> Outcome {
         let status = command_in(
             binary,

@@ -73,13 +73,13 @@ pub trait Cloud {
     /// Those in these VPCs, or with `None` in the whole region.
     async fn instances(&self, vpcs: Option<&[VpcId]>, token: Token) -> Reply<Page<Instance>>;
 
-    /// Adds the rules, each with the claim. The reply may leave out some that it made.
+    /// Adds the rules, each with the claims. The reply may leave out some that it made.
     async fn authorize(
         &self,
         group: &GroupId,
         direction: Direction,
         rules: &[NewRule],
-        claim: (&ClaimKey, Claim),
+        claims: &[(ClaimKey, Claim)],
     ) -> Reply<Vec<LiveRule>>;
     async fn revoke(&self, group: &GroupId, direction: Direction, rules: &[RuleId]) -> Reply<()>;
     /// Revokes a rule whose id may not be known.

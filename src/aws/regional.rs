@@ -17,7 +17,7 @@ use super::{Api, Cloud, GroupFilter, InterfaceFilter, ListFilter, Page, Reply, T
 use crate::model::{
     Claim, ClaimKey, Cluster, ClusterName, Direction, Failure, GroupId, Instance, Interface,
     InterfaceId, LaunchTemplate, LiveRule, Network, NewGroup, NewRule, NodeGroup, NodeGroupName,
-    Permission, PrefixList, PrefixListId, RuleId, SecurityGroup, VpcId, tag,
+    Permission, PrefixList, PrefixListId, RuleId, SecurityGroup, Tags, VpcId, tag,
 };
 
 // The most that each kind of listing gives in a page.
@@ -212,12 +212,12 @@ impl Cloud for Regional {
         group: &GroupId,
         direction: Direction,
         rules: &[NewRule],
-        (key, claim): (&ClaimKey, Claim),
+        claims: &[(ClaimKey, Claim)],
     ) -> Reply<Vec<LiveRule>> {
         let permissions = rules.iter().map(encode::permission).collect();
-        let claim = claim.to_string();
-        let tags =
-            encode::tags_at_creation(ResourceType::SecurityGroupRule, [(key.as_str(), &*claim)]);
+        let tags: Tags =
+            claims.iter().map(|(key, claim)| (key.to_string(), claim.to_string())).collect();
+        let tags = encode::tags_at_creation(ResourceType::SecurityGroupRule, tags.iter());
         let api = Api::authorize(direction);
         by_direction!(
             direction,

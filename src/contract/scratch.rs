@@ -126,7 +126,7 @@ impl Groups<'_> {
                 group,
                 Direction::Ingress,
                 rules,
-                (&claim_key(Source::NodeRules), Claim::Permanent),
+                &[(claim_key(Source::NodeRules), Claim::Permanent)],
             )
             .await
     }

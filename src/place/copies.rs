@@ -11,6 +11,7 @@ use super::slots::Breadth;
 use super::{ByGroup, Caveat, Declaration, Outcome, Placement, Situation, Want};
 use crate::config::Rule;
 use crate::model::{GroupId, GroupKind, LiveRule, Source};
+use crate::topology::Nodes;
 
 /// `usable` has, for each declaration, the groups on which a copy of it would serve some profile.
 pub fn keep<'a>(
@@ -156,7 +157,7 @@ fn is_extra(
     let serves_other_nodes = carriers.any(|carrier| {
         let is_ours = carrier.cluster == snapshot.cluster.name
             && carrier.kind().is_some_and(|kind| situation.config.manages(kind));
-        let is_present = matches!(carrier.nodes, crate::topology::Nodes::Pool(_));
+        let is_present = matches!(carrier.nodes, Nodes::Pool(_));
         // A rule for all nodes is placed for future nodes too. Other rules are not.
         let is_served = is_ours && (is_present || rule.scope.is_for_all_nodes());
         !is_served && carrier.may_be_in(snapshot, &rule.scope)

@@ -10,7 +10,7 @@ use super::{
     copies,
 };
 use crate::config::{NamedGroup, Rule, Scope, Severity};
-use crate::model::{GroupId, GroupKind, LiveRule, Need, NodeGroupName, Peer, Traffic, tag};
+use crate::model::{GroupId, GroupKind, LiveRule, Need, NodeGroupName, Peer, Source, Traffic, tag};
 use crate::resolve::Exception;
 use crate::topology::named::{self, Unusable};
 use crate::topology::{PoolState, Usage, Use, belongs_to_cluster};
@@ -385,7 +385,7 @@ impl<'a> Placer<'a, '_> {
         &mut self,
         item: Item<'a, '_>,
         recipient: Recipient<'a>,
-        (source, group): (crate::model::Source, &GroupId),
+        (source, group): (Source, &GroupId),
         want: Want,
     ) {
         let rule = item.rule;

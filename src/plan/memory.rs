@@ -77,9 +77,9 @@ impl Memory {
         going.retain(|_, rules| !rules.is_empty());
     }
 
-    /// Notes in a read the nodes that have just got a group, and takes out the rules that are known to be revoked.
-    /// A pass that runs beside its
-    /// cluster's own must not count on the rules that the other is revoking either.
+    /// Brings a read up to date with our own writes: marks the nodes that have just got a group, and
+    /// takes out the rules that were revoked. A pass that runs beside its cluster's own must not count on
+    /// the rules that the other is revoking either.
     pub(super) fn correct(&self, snapshot: &mut Snapshot, is_beside_a_pass: bool) {
         snapshot.just_attached.extend(self.attached.borrow().keys().cloned());
         let (revoked, going) = (self.revoked.borrow(), self.going.borrow());

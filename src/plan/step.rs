@@ -15,6 +15,8 @@ pub struct Step {
     pub write: Write,
     /// The key of the claim that it writes, if it writes one.
     pub claim: ClaimKey,
+    /// For a new rule that several sources want: the claims of the others, which go on in the same call.
+    pub other_claims: Vec<(ClaimKey, Claim)>,
     pub change: Change,
 }
 
@@ -181,6 +183,7 @@ impl Step {
             group: group.clone(),
             write,
             claim: situation.key(Source::NodeRules).clone(),
+            other_claims: Vec::new(),
             change,
         }
     }
@@ -218,6 +221,12 @@ impl Step {
 
     pub fn permission(&self) -> Option<&Permission> {
         self.write.permission()
+    }
+
+    /// Each claim that it sets, for a rule that is wanted.
+    pub fn claims(&self) -> impl Iterator<Item = (ClaimKey, Claim)> {
+        let first = self.write.claim().map(|claim| (self.claim.clone(), claim));
+        first.into_iter().chain(self.other_claims.iter().cloned())
     }
 
     /// The source that it writes for.

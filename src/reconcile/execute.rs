@@ -67,9 +67,9 @@ impl<C: Cloud> Pass<'_, C> {
     async fn call(&self, group: &GroupId, call: Call, claim: &ClaimKey) -> Reply<Response> {
         let cloud = self.cloud;
         match call {
-            Call::Authorize(direction, rules, value) => {
+            Call::Authorize(direction, rules, claims) => {
                 return cloud
-                    .authorize(group, direction, &rules, (claim, value))
+                    .authorize(group, direction, &rules, &claims)
                     .await
                     .map(Response::Rules);
             }

@@ -10,8 +10,7 @@ use futures::{FutureExt, StreamExt};
 use super::{Context, Options, Pass};
 use crate::aws::{Cloud, Reply};
 use crate::config::Config;
-use crate::model::Stopped;
-use crate::model::{Census, ClusterName, Failure, Findings, Target};
+use crate::model::{Census, ClusterName, Failure, Findings, Stopped, Target};
 use crate::observe::{Depth, Described, EksCache, Observer};
 use crate::report::{ClusterReport, RegionReport};
 

@@ -6,10 +6,9 @@ use std::sync::Arc;
 use serde::ser::{Serialize, SerializeMap, Serializer};
 
 use crate::config::Config;
-use crate::model::Stopped;
 use crate::model::{
     Action, Census, Change, ClusterName, Failure, Findings, NodeGroupName, Site, SitePool,
-    Snapshot, Target,
+    Snapshot, Stopped, Target,
 };
 use crate::plan::{Finished, Tally};
 use crate::resolve::Unmatched;

@@ -4,9 +4,9 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use super::exclusive;
-use crate::config::PeerSpec;
+use crate::config::{PeerSpec, Rule};
 use crate::model::{Claim, GroupId, LiveRule, NewRule, Permission, Source};
-use crate::place::{Placement, Situation, Want, Wanted};
+use crate::place::{Claims, Placement, Situation, Wanted};
 use crate::plan::{Step, Write};
 use crate::topology::maintainer;
 
@@ -43,9 +43,14 @@ struct Addition<'a> {
 }
 
 impl Addition<'_> {
+    /// Where several sources want the rule, the one with the longest claim adds it for them all.
     fn authorize(&self) -> Option<Step> {
-        // Where several sources want it, one adds it, and the others claim it in the next round.
-        let Want::Ensure(claim) = self.wanted.want else { return None };
+        let sources = || self.placement.ensuring(self.group, self.permission);
+        let (source, claim) = sources()
+            .reduce(|longest, next| if next.1.outlasts(longest.1) { next } else { longest })?;
+        if source != self.source {
+            return None;
+        }
         let rule = self.new_rule()?;
         let reason = if claim.is_grant() { "granted" } else { "declared" };
         let description = rule.description.clone();
@@ -54,6 +59,9 @@ impl Addition<'_> {
             description.as_ref(),
             self.rule_names(),
         );
+        let others = sources().filter(|(other, _)| *other != source);
+        step.other_claims =
+            others.map(|(other, claim)| (self.situation.key(other).clone(), claim)).collect();
         step.change.also_admits = self.also_admits();
         Some(step)
     }
@@ -67,6 +75,7 @@ impl Addition<'_> {
             _ if claim.is_grant() => self.may_grant(live, claim).then_some("granted")?,
             Some(Claim::Permanent) => "its time is put on its claim",
             Some(Claim::Released) => "claimed again",
+            Some(Claim::Grant(_)) => "claimed in place of a shorter grant",
             Some(_) => "its time changed",
             None if claims.ours().next().is_some() => "claimed for the rule that declares it",
             None if live.is_claimed() => "claim added beside another owner's",
@@ -74,14 +83,19 @@ impl Addition<'_> {
         };
         let write = Write::Claim(live.id.clone()?, live.permission.clone(), claim);
         let mut step = self.step(write, reason).about_live(live, self.rule_names());
-        // The rule is ours, and stays open for at least as long without this write.
-        step.change.is_drift = claim.is_grant()
-            || !claims.standing().any(|(_, ours)| {
-                !ours.is_grant()
-                    && !claim.outlasts(ours)
-                    && (ours == Claim::Permanent || claims.of(self.source).is_none())
-            });
+        step.change.is_drift = claim.is_grant() || !self.stays_open_anyway(claims, claim);
         Some(step)
+    }
+
+    /// Whether a declared claim of ours keeps the rule open for at least as long as `new` would. Writing
+    /// `new` is then bookkeeping. To change this source's own time is a real change, though.
+    fn stays_open_anyway(&self, claims: Claims, new: Claim) -> bool {
+        let is_first_of_its_source = claims.of(self.source).is_none();
+        claims.standing().any(|(_, existing)| match existing {
+            Claim::Permanent => true,
+            Claim::Until(_) => is_first_of_its_source && !new.outlasts(existing),
+            _ => false,
+        })
     }
 
     /// A person's own rule must not close with our grant. One that exclusive mode would take is nobody's.
@@ -95,16 +109,22 @@ impl Addition<'_> {
             && maintainer(self.situation.snapshot, live).is_none()
     }
 
-    /// Only when no other owner and no grant has a claim on the rule.
+    /// A description is changed only on a rule that is ours alone: a declared rule's while no grant is on
+    /// it, and the longest grant's while no declared rule is.
     fn describe(&self, live: &LiveRule) -> Option<Step> {
-        let (rule, claims) = (self.new_rule()?, self.situation.claims(live));
-        let is_only_ours = !claims.others_want_it
-            && claims.standing().all(|(source, _)| claims.declared_by(source).is_some());
-        if rule.description == live.description
-            || !is_only_ours
-            || claims.standing().next().is_none()
-            || self.source == Source::Grants
-        {
+        let rule = self.new_rule().filter(|rule| rule.description != live.description)?;
+        let claims = self.situation.claims(live);
+        let ours = self.wanted.rules.first()?;
+        let is_ours_alone = match ours.claim() {
+            grant @ Claim::Grant(_) => !claims.is_declared() && claims.grant() == Some(grant),
+            _ => {
+                claims.is_declared()
+                    && claims.standing().all(|(source, _)| claims.declared_by(source).is_some())
+            }
+        };
+        // Of several sources, the one whose rule gives the description writes it.
+        let is_our_turn = self.declared_rules().all(|rule| ours.name <= rule.name);
+        if !is_ours_alone || claims.others_want_it || !is_our_turn {
             return None;
         }
         let description = rule.description.clone();
@@ -112,21 +132,18 @@ impl Addition<'_> {
         Some(step.about(self.permission, description.as_ref(), self.rule_names()))
     }
 
-    /// Of all the declared rules that rely on a permission, the first by name gives the description.
-    /// `None` unless that rule is this source's.
-    fn new_rule(&self) -> Option<NewRule> {
-        let all = self
-            .placement
+    /// The declared rules, of every source, that rely on the permission.
+    fn declared_rules(&self) -> impl Iterator<Item = &Rule> {
+        self.placement
             .wanting(self.group, self.permission)
-            .filter_map(|wanted| wanted.rules.first());
-        let first = self
-            .wanted
-            .rules
-            .first()
-            .filter(|ours| all.into_iter().all(|rule| ours.name <= rule.name))?;
+            .flat_map(|wanted| wanted.rules.iter().copied())
+    }
+
+    /// The first of those by name gives the description.
+    fn new_rule(&self) -> Option<NewRule> {
         Some(NewRule {
             permission: self.permission.clone(),
-            description: first.description.clone(),
+            description: self.declared_rules().min_by_key(|rule| &rule.name)?.description.clone(),
             peer_account: self.wanted.peer_account.cloned(),
         })
     }
@@ -134,7 +151,7 @@ impl Addition<'_> {
     /// Who else the peer takes in, where a shared group stands for a pool or for the control plane.
     fn also_admits(&self) -> Option<&'static str> {
         let peer = self.situation.topology.groups.get(self.permission.peer.group()?)?;
-        let mut declared = self.wanted.rules.iter().flat_map(|rule| &rule.peers);
+        let mut declared = self.declared_rules().flat_map(|rule| &rule.peers);
         peer.also_reaches.filter(|_| {
             declared
                 .any(|it| matches!(it.spec, PeerSpec::NodeGroup { .. } | PeerSpec::ControlPlane))
@@ -147,6 +164,8 @@ impl Addition<'_> {
     }
 
     fn rule_names(&self) -> Vec<Arc<str>> {
-        self.wanted.rules.iter().map(|rule| rule.name.clone()).collect()
+        let mut names: Vec<_> = self.declared_rules().map(|rule| rule.name.clone()).collect();
+        names.sort();
+        names
     }
 }

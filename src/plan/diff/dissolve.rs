@@ -1,7 +1,9 @@
 //! The end of a group that nodegate made: off the interfaces, and deleted.
 
 use super::attach::{for_node_group, uses};
-use crate::model::{Code, Finding, Findings, GroupId, GroupKind, LiveRule, Need, NodeGroupName};
+use crate::model::{
+    Code, Finding, Findings, GroupId, GroupKind, Interface, LiveRule, Need, NodeGroupName,
+};
 use crate::place::{Placement, Situation};
 use crate::plan::guard::Wait;
 use crate::plan::{Step, Write};
@@ -97,10 +99,7 @@ fn is_unneeded(
 }
 
 /// Detaches the group from the interfaces that have it or, once none has, deletes it.
-fn take_away(
-    id: &GroupId,
-    interfaces: &[crate::model::Interface],
-) -> Result<Vec<Write>, Box<Finding>> {
+fn take_away(id: &GroupId, interfaces: &[Interface]) -> Result<Vec<Write>, Box<Finding>> {
     let carriers: Vec<_> =
         interfaces.iter().filter(|interface| interface.groups.contains(id)).collect();
     if let Some(interface) = carriers.iter().find(|interface| interface.groups.len() == 1) {

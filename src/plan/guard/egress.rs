@@ -4,9 +4,8 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use super::traffic_diff::{TrafficDiff, keeping_rule};
 use super::{Case, Hold};
-use crate::model::Need;
 use crate::model::{
-    Addresses, Code, Direction, Family, GroupId, GroupKind, Peer, Permission, Traffic, text,
+    Addresses, Code, Direction, Family, GroupId, GroupKind, Need, Peer, Permission, Traffic, text,
 };
 use crate::place::Situation;
 use crate::plan::diff::removals::Removal;
@@ -99,15 +98,15 @@ fn harms<'a>(situation: Situation<'a>, diff: &TrafficDiff<'a>) -> BTreeMap<&'a G
     let touched: BTreeSet<_> = diff.candidates.iter().map(|it| &it.rule.group).collect();
     let mut harms: BTreeMap<_, Harm> = BTreeMap::new();
     for &group in &touched {
-        let has_egress = |rules: Rules<'_>| {
-            rules.on(group).into_iter().flatten().any(|it| it.direction == Direction::Egress)
-        };
+        let mut rules = snapshot.rules_of(group).into_iter().flatten();
+        let keeps_egress =
+            rules.any(|rule| rule.permission.direction == Direction::Egress && diff.leaves(rule));
         // A grant that ends leaves the group as it found it.
         let is_a_grant = |it: &Removal<'_>| {
             it.rule.tags.claims().all(|(_, claim)| claim.is_grant()) && it.cause.is_routine()
         };
         let mut on_it = diff.candidates.iter().filter(|it| it.rule.group == *group);
-        if !diff.compare(&|_, _| true, has_egress)[1] && !on_it.all(is_a_grant) {
+        if !keeps_egress && !on_it.all(is_a_grant) {
             let harm = harms.entry(group).or_default();
             harm.message = format!("{group} would lose its last egress rule");
             harm.effects.insert(harm.message.clone());

@@ -4,9 +4,8 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use super::traffic_diff::{Filter, Loss, TrafficDiff, keeping_rule};
 use super::{Case, Hold};
-use crate::model::Need;
 use crate::model::{
-    Addresses, ClusterName, Code, Direction, GroupId, Peer, Permission, Traffic, text,
+    Addresses, ClusterName, Code, Direction, GroupId, Need, Peer, Permission, Traffic, text,
 };
 use crate::place::Situation;
 use crate::plan::diff::removals::{Cause, Removal};

@@ -4,7 +4,7 @@
 use std::collections::BTreeSet;
 
 use super::{Case, Hold, Wait, grouped, waiting};
-use crate::model::{Code, GroupId, GroupKind, Need, Source, text};
+use crate::model::{Code, GroupId, GroupKind, Need, Permission, Source, text};
 use crate::place::{Reason, RuleOutcome, Situation};
 use crate::plan::diff::removals::{Cause, Removal};
 use crate::plan::{Leave, Setback};
@@ -79,10 +79,7 @@ impl<'a, 'c> Missing<'a, 'c> {
             && matches!(missing.reason(), Some(Reason::NotAdded(permission)) if self.refused_as_full(group).any(|it| it == permission))
     }
 
-    fn refused_as_full(
-        &self,
-        group: &GroupId,
-    ) -> impl Iterator<Item = &'c crate::model::Permission> {
+    fn refused_as_full(&self, group: &GroupId) -> impl Iterator<Item = &'c Permission> {
         let refused =
             self.case.failed.iter().filter(move |it| {
                 matches!(it.setback, Setback::GroupFull) && it.step.group == *group

@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 
 use super::Case;
 use crate::config::{peer_key, rule_text};
-use crate::model::{Direction, Family, GroupId, GroupKind, Peer, Permission, Traffic};
+use crate::model::{Direction, Family, GroupId, GroupKind, LiveRule, Peer, Permission, Traffic};
 use crate::place::Situation;
 use crate::plan::diff::removals::Removal;
 use crate::reach::{End, Packets, Rules};
@@ -62,6 +62,11 @@ impl<'a> TrafficDiff<'a> {
 
     pub fn is_empty(&self) -> bool {
         self.candidates.is_empty()
+    }
+
+    /// Whether the rule is still there once the candidates have gone.
+    pub fn leaves(&self, rule: &LiveRule) -> bool {
+        !self.gone_after.contains(&rule.key())
     }
 
     /// Looks at the rules before the candidates go, and after.

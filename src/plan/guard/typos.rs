@@ -4,8 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use super::{Case, Hold, Wait, waiting};
 use crate::config::{Pattern, Patterns, Rule, Scope};
-use crate::model::Need;
-use crate::model::{Code, GroupId, text};
+use crate::model::{Code, GroupId, Need, text};
 use crate::place::{Declaration, Situation};
 use crate::plan::diff::removals::{Cause, Removal};
 

@@ -2,12 +2,12 @@
 
 use std::collections::BTreeMap;
 
-use crate::model::{Code, Finding, LiveRule, text};
+use crate::model::{Claim, Claimant, Code, Finding, LiveRule, text};
 use crate::place::{Placement, Situation};
 use crate::topology::{Deletion, Use};
 
 pub fn warnings(situation: Situation<'_>, placement: &Placement<'_>) -> Vec<Finding> {
-    let Situation { snapshot, topology, .. } = situation;
+    let Situation { config, snapshot, topology, now, .. } = situation;
     let mut blocking: BTreeMap<_, Vec<&LiveRule>> = BTreeMap::new();
     for rule in
         situation.live_rules().filter(|rule| !topology.being_deleted.contains_key(&rule.group))
@@ -32,8 +32,11 @@ pub fn warnings(situation: Situation<'_>, placement: &Placement<'_>) -> Vec<Find
                 .is_some_and(|it| it.control_plane().any(|id| *id == rule.group));
         let concerns_this_cluster =
             *cluster == snapshot.cluster.name || topology.groups.contains_key(&rule.group);
-        let claims = situation.claims(rule);
-        let is_someone_elses = claims.others_want_it || !rule.is_claimed();
+        // A claim of this owner's for another cluster is given up by that cluster's part of the pass.
+        let is_anothers = |(claimant, claim): (Claimant<'_>, Claim)| {
+            claimant.owner != config.owner.as_str() && claim.stands(now)
+        };
+        let is_someone_elses = !rule.is_claimed() || rule.tags.claims().any(is_anothers);
         let why = match usage {
             Use::Unused if is_someone_elses => "they are not this owner's to remove",
             Use::ByOthers if placement.wants(rule) => {

@@ -19,7 +19,7 @@ pub struct Batch {
 
 /// One write to AWS, on a batch's group.
 pub enum Call {
-    Authorize(Direction, Vec<NewRule>, Claim),
+    Authorize(Direction, Vec<NewRule>, Vec<(ClaimKey, Claim)>),
     Describe(Vec<(RuleId, NewRule)>),
     SetClaim(Vec<RuleId>, Claim),
     DeleteClaim(Vec<RuleId>),
@@ -54,7 +54,7 @@ impl Batch {
                 step.write.verb(),
                 direction,
                 alone,
-                (step.claim.clone(), step.write.claim()),
+                (step.claim.clone(), step.write.claim(), step.other_claims.clone()),
             );
             batches.entry(key).or_default().push(step);
         }
@@ -79,9 +79,11 @@ impl Batch {
         let ids = || writes().filter_map(Write::rule_id).cloned().collect::<Vec<_>>();
         let new_rules = || writes().filter_map(Write::new_rule).cloned();
         match &self.sent[0].write {
-            Write::Authorize(rule, claim) => {
-                Call::Authorize(rule.permission.direction, new_rules().collect(), *claim)
-            }
+            Write::Authorize(rule, _) => Call::Authorize(
+                rule.permission.direction,
+                new_rules().collect(),
+                self.sent[0].claims().collect(),
+            ),
             Write::Describe(..) => Call::Describe(ids().into_iter().zip(new_rules()).collect()),
             Write::Claim(.., claim) => Call::SetClaim(ids(), *claim),
             Write::Remove(cleared) => match cleared.how() {

@@ -3,8 +3,8 @@
 use std::sync::Arc;
 
 use crate::model::{
-    Claim, ClaimKey, GroupId, Interface, InterfaceId, LiveRule, NewRule, Permission, RuleId,
-    SecurityGroup, Snapshot, Tags,
+    Claim, GroupId, Interface, InterfaceId, LiveRule, NewRule, Permission, RuleId, SecurityGroup,
+    Snapshot, Tags,
 };
 use crate::plan::{Leave, Step, Write};
 
@@ -39,9 +39,9 @@ pub(super) fn apply(snapshot: &mut Snapshot, step: &Step, new_rule: Option<&Rule
             set_carried(snapshot, &interface.id, group, true)
         }
         Write::Detach(interface) => set_carried(snapshot, &interface.id, group, false),
-        Write::Authorize(new, claim) => with_rules(snapshot, group, |rules| {
-            add(rules, group, new, new_rule, (key, &claim.to_string()))
-        }),
+        Write::Authorize(new, _) => {
+            with_rules(snapshot, group, |rules| add(rules, step, new, new_rule))
+        }
         Write::Strip(egress) => with_rules(snapshot, group, |rules| {
             remove(rules, |rule| rule.permission == egress.permission && !rule.is_claimed())
         }),
@@ -67,24 +67,18 @@ fn with_rules(
     snapshot.rules.get_mut(group).map_or(Effect::NotSo, |rules| change(Arc::make_mut(rules)))
 }
 
-fn add(
-    rules: &mut Vec<LiveRule>,
-    group: &GroupId,
-    new: &NewRule,
-    id: Option<&RuleId>,
-    (claim, value): (&ClaimKey, &str),
-) -> Effect {
+fn add(rules: &mut Vec<LiveRule>, step: &Step, new: &NewRule, id: Option<&RuleId>) -> Effect {
     if let Some(rule) = rules.iter().find(|rule| rule.permission == new.permission) {
-        return (rule.tags.get(claim.as_str()) == Some(value)).into();
+        return step.claims().all(|(key, claim)| rule.tags.claim(&key) == Some(claim)).into();
     }
     // With the id there, someone has since edited the rule: that read is newer than our write.
     if id.is_none() || rules.iter().all(|rule| rule.id.as_ref() != id) {
         rules.push(LiveRule {
             id: id.cloned(),
-            group: group.clone(),
+            group: step.group.clone(),
             permission: new.permission.clone(),
             description: new.description.clone(),
-            tags: [(claim.as_str(), value)].into_iter().collect(),
+            tags: step.claims().map(|(key, claim)| (key.to_string(), claim.to_string())).collect(),
         });
     }
     Effect::NotSo

@@ -6,6 +6,7 @@ mod endpoints;
 mod events;
 mod lease_api;
 mod lifecycle;
+mod main_job;
 mod memory;
 mod neighbours;
 mod reloading;

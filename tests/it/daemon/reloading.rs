@@ -31,6 +31,31 @@ fn a_config_map_is_reloaded_when_its_symlink_is_swapped() {
 }
 
 #[test]
+fn an_edit_of_a_rule_wakes_only_the_clusters_that_it_touches() {
+    let (sim, group) = world();
+    let other = sim.with(|aws| {
+        aws.add_cluster("prod-eu");
+        aws.add_remote_access_node_group("prod-eu", "web")
+    });
+    let nodegate = Nodegate::new(&sim).config(&config(NEVER, &[22]));
+    let daemon = Daemon::start(&nodegate, &[]);
+    daemon.wait_for_log("first pass done");
+    sim.take_calls();
+
+    let in_prod = config(NEVER, &[22]) + &rule(443, "node_group: all, cluster: prod");
+    nodegate.set_config(&in_prod);
+    daemon.wait_until("the new rule is there", || sim.has(&group, WEB));
+    nodegate.set_config(&config(NEVER, &[22]));
+    daemon.wait_until("it has gone again", || !sim.has(&group, WEB));
+    assert!(sim.calls().iter().all(|call| !call.mentions(&other)), "prod-eu's rules were read");
+    assert_eq!(daemon.request("GET", "/readyz").0, 200);
+    assert!(daemon.metric(r#"nodegate_node_groups cluster="prod-eu""#).is_some());
+
+    nodegate.set_config(&config(NEVER, &[22, 443]));
+    daemon.wait_until("both clusters have it", || sim.has(&group, WEB) && sim.has(&other, WEB));
+}
+
+#[test]
 fn sighup_makes_a_pass_now() {
     let (sim, group) = world();
     let nodegate = Nodegate::new(&sim).config(&config(NEVER, &[22]));

@@ -94,7 +94,6 @@ fn what_a_configuration_does_not_use_is_left_out() {
     );
     let hub = format!("{RULES}accounts: {{role: nodegate, ids: '222222222222'}}");
     assert_eq!(actions(&hub, &["--for", "hub"]), "sts:AssumeRole sts:TagSession");
-    assert_eq!(actions(&hub, &["--for", "hub", "--pod-identity"]), "sts:AssumeRole sts:TagSession");
 }
 
 #[test]

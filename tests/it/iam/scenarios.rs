@@ -88,7 +88,7 @@ rules:
 }
 
 fn look(nodegate: &Nodegate) {
-    for command in [&["plan"][..], &["--once", "--dry-run"]] {
+    for command in [&["plan"][..], &["--once", "--dry-run"], &["explain", "ours"]] {
         nodegate.run(command).success();
     }
 }

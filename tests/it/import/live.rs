@@ -165,7 +165,7 @@ fn whatever_is_live_the_result_adds_and_removes_nothing_and_adopts_it_all() {
         assert!(writes.iter().all(is_upkeep), "{writes:?}\n{output}");
 
         for (cluster, seats) in clusters {
-            let claim = format!("nodegate/team/{cluster}");
+            let claims = ["", "group/"].map(|source| format!("nodegate/team/{source}{cluster}"));
             for seat in seats {
                 let held: Vec<_> = sim
                     .with(|aws| seat.iter().flat_map(|id| aws.group(id).rules.clone()).collect());
@@ -174,7 +174,10 @@ fn whatever_is_live_the_result_adds_and_removes_nothing_and_adopts_it_all() {
                     held.iter().filter(|rule| rule.description.as_ref().is_some_and(is_planted))
                 {
                     let mut copies = held.iter().filter(|it| it.permission == rule.permission);
-                    assert!(copies.any(|it| it.tags.contains_key(&claim)), "{rule:?}\n{output}");
+                    assert!(
+                        copies.any(|it| claims.iter().any(|key| it.tags.contains_key(key))),
+                        "{rule:?}\n{output}"
+                    );
                     checked += 1;
                 }
             }

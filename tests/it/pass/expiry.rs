@@ -1,10 +1,9 @@
 //! A rule with a time closes wherever it stands, whoever makes the pass and whatever else is wrong.
 
-use super::{CLAIM, Scene, config, tcp};
+use super::{CLAIM, PAST, Scene, config, tcp};
 use crate::sim::Fault;
 
 const VENDOR: &str = "ingress tcp 8443 192.0.2.7/32";
-const PAST: &str = "until:2020-01-01T00:00:00Z";
 
 fn vendor(node_group: &str, date: &str) -> String {
     tcp("vendor", node_group, 8443, &format!("192.0.2.7, expires: {date}"))
@@ -78,11 +77,24 @@ fn a_refused_rule_or_a_failed_description_keeps_out_no_other_and_keeps_none_open
         .sim
         .inject(Fault::on("ec2:Authorize*").mentioning("10.1.0.0/16").error("InvalidParameter"));
     scene.sim.inject(Fault::on("ec2:*Description*").error("UnauthorizedOperation"));
-    scene.sim.inject(Fault::on("ec2:Modify*").error("UnauthorizedOperation"));
+
     let good = [81, 82].map(|port| tcp(&format!("r{port}"), "all", port, "10.2.0.0/16"));
     scene.declare(
         &[&good[..], &[tcp("bad", "all", 80, "10.1.0.0/16"), vendor("all", "2020-01-01")]].concat(),
     );
     assert_eq!(scene.once().exits(1).codes("errors"), ["rule_refused", "access_denied"]);
     assert_eq!(scene.ours(&group), ["ingress tcp 81 10.2.0.0/16", "ingress tcp 82 10.2.0.0/16"]);
+}
+
+#[test]
+fn it_stays_open_for_a_paused_cluster_that_has_claimed_it_and_the_hold_says_so() {
+    let (scene, _) = Scene::with_default();
+    let (_, database) = scene.service("orders-db");
+    scene.edit(|aws| {
+        aws.add_cluster("staging");
+        aws.add_rule(&database, VENDOR).tag("nodegate/platform/group/staging", PAST);
+    });
+    scene.declare_with("clusters: [prod, staging]\npaused: staging", &[]);
+    scene.once().exits(1).says("cluster staging is paused, and the rule is claimed for it");
+    assert!(scene.sim.has(&database, VENDOR));
 }

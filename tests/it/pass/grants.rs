@@ -1,6 +1,6 @@
 //! `grant`: access that no file declares, and that closes by itself.
 
-use super::{CLAIM, Scene, config, tcp};
+use super::{GRANT_CLAIM, Scene, config, tcp};
 use crate::harness::Output;
 
 const SSH: &str = "ingress tcp 22 203.0.113.7/32";
@@ -30,7 +30,7 @@ fn it_outlasts_passes_and_exclusive_mode_and_any_owners_pass_closes_it() {
     let words: Vec<_> = line.split(' ').chain(["INC-1: Zo\u{eb}'s\nR&D \u{1b}[2J"]).collect();
     scene.nodegate.run(&words).success().says("A daemon or a scheduled pass must run");
     let rule = scene.aws(|aws| aws.rule(&group, SSH).clone());
-    assert!(rule.tags[CLAIM].starts_with("grant:"));
+    assert!(rule.tags[GRANT_CLAIM].starts_with("grant:"));
     assert_eq!(rule.description.unwrap(), "INC-1: Zo__s R_D _[2J");
     assert_eq!(scene.sim.writes().len(), 1, "it removes nothing, though a pass would");
 

@@ -90,12 +90,19 @@ fn references_to_a_node_group_go_once_it_has_drained_wherever_they_are() {
 }
 
 #[test]
-fn a_failed_deletion_loses_its_references_even_while_an_interface_lingers() {
+fn a_failed_deletion_loses_its_references_once_no_interface_that_carries_the_group_is_in_use() {
     let (scene, db) = Scene::with_default();
-    scene.aws(|aws| (aws.add_remote_access_node_group("prod", "web"), aws.add_node("prod", "web")));
+    let (web, node) = scene
+        .aws(|aws| (aws.add_remote_access_node_group("prod", "web"), aws.add_node("prod", "web")));
     scene.declare(&[rule("db", "default", "ingress tcp 5432", "source_node_group: web")]);
     scene.apply(&[]).success();
     scene.edit(|aws| _ = aws.node_group("prod", "web").status("DELETE_FAILED"));
+    scene.assert_converged();
+
+    scene.edit(|aws| {
+        aws.end_node(&node);
+        aws.add_interface(crate::sim::VPC, None, [web].into());
+    });
     assert_eq!(actions(&scene.apply(&[]).success()), ["revoke"]);
     assert_eq!(scene.ours(&db).len(), 0);
 }

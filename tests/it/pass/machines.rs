@@ -37,19 +37,17 @@ fn a_listing_that_is_denied_fails_is_short_or_never_ends_removes_nothing_and_say
 }
 
 #[test]
-fn with_only_managed_nodes_a_denial_is_a_warning_and_the_interfaces_speak_for_the_machines() {
+fn without_the_listing_only_rules_for_all_nodes_are_added_whichever_kinds_are_managed() {
     let scene = Scene::new();
     let own = scene.aws(|aws| aws.add_own_group_node_group("prod", "system"));
     scene.sim.inject(Fault::on(LISTING).error("UnauthorizedOperation"));
-    scene.declare(&[tcp("a", "system", 80, VPN)]);
-    assert_eq!(scene.apply(&[]).success().codes("warnings"), ["machines_unread"]);
-    scene.declare(&[tcp("a", "system", 81, VPN)]);
-    assert_eq!(actions(&scene.apply(&[]).success()), ["authorize", "revoke"]);
-
-    scene.aws(|aws| aws.add_karpenter_node("prod", "spot", &[&scene.shared, &own]));
-    scene.declare(&[tcp("a", "system", 81, VPN), tcp("b", "system", 82, VPN)]);
-    assert_eq!(scene.apply(&[]).exits(1).codes("held"), ["no_group"]);
-    assert_eq!(scene.ours(&own), [format!("ingress tcp 81 {VPN}")]);
+    scene.declare(&[tcp("narrow", "system", 80, VPN), tcp("ssh", "all", 22, VPN)]);
+    let pass = scene.apply(&[]).exits(1);
+    assert_eq!(
+        [pass.codes("errors"), pass.codes("held"), actions(&pass)],
+        [["access_denied"], ["not_written"], ["authorize"]]
+    );
+    assert_eq!(scene.ours(&own), [format!("ingress tcp 22 {VPN}")]);
 }
 
 #[test]

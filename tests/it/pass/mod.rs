@@ -1,7 +1,10 @@
 //! `plan`, `--once` and `release`, through the real binary.
 
 mod attach;
+mod attach_gaps;
 mod command_line;
+mod deletions;
+mod doubts;
 mod exclusive;
 mod expiry;
 mod faults;
@@ -9,6 +12,7 @@ mod fleet_guards;
 mod generated;
 mod grants;
 mod guards;
+mod hand_over;
 mod layouts;
 mod lifecycle;
 mod machines;
@@ -20,14 +24,19 @@ mod pools;
 mod recipes;
 mod release;
 mod rules;
+mod shared_groups;
+mod sources;
 mod text;
 
 use serde_json::Value;
 
 use crate::harness::{Nodegate, Output};
-use crate::sim::{Host, Region, Sim};
+use crate::sim::{Host, Layout, Region, Sim};
 
 const CLAIM: &str = "nodegate/platform/prod";
+const GROUP_CLAIM: &str = "nodegate/platform/group/prod";
+const GRANT_CLAIM: &str = "nodegate/platform/grant/prod";
+const PAST: &str = "until:2020-01-01T00:00:00Z";
 const OPEN_EGRESS: &str = "egress all 0.0.0.0/0";
 const OPEN_SSH: &str = "ingress tcp 22 0.0.0.0/0";
 
@@ -51,6 +60,18 @@ impl Scene {
         let scene = Self::new();
         let group = scene.aws(|aws| aws.add_remote_access_node_group("prod", "default"));
         (scene, group)
+    }
+
+    /// As Terraform's module makes it, with one node in the node group `web`.
+    fn module() -> (Self, Layout) {
+        let sim = Sim::start();
+        let layout = sim.with(|aws| {
+            let layout = aws.add_module_cluster("prod");
+            aws.add_template_node_group("prod", "web", &[&layout.nodes]);
+            aws.add_node("prod", "web");
+            layout
+        });
+        (Self { nodegate: Nodegate::new(&sim), sim, shared: layout.cluster.clone() }, layout)
     }
 
     fn aws<T>(&self, work: impl FnOnce(&mut Region) -> T) -> T {
@@ -104,6 +125,13 @@ impl Scene {
         })
     }
 
+    fn control_plane(&self) -> Host {
+        self.aws(|aws| {
+            aws.interfaces.values().find(|it| it.description == "Amazon EKS prod")?.hosts().next()
+        })
+        .unwrap()
+    }
+
     /// A machine with a new group of this name, which has its keeper's consent. Gives the group too.
     fn service(&self, name: &str) -> (Host, String) {
         self.aws(|aws| {
@@ -118,10 +146,18 @@ impl Scene {
         self.aws(|aws| aws.passes(from, to, ("tcp", port)))
     }
 
-    /// The permissions on a group that have our claim.
+    fn claim(&self, group: &str, permission: &str, key: &str) -> String {
+        self.aws(|aws| aws.rule(group, permission).tags[key].clone())
+    }
+
+    /// The permissions on a group that have a permanent claim of ours.
     fn ours(&self, group: &str) -> Vec<String> {
         let rules = self.aws(|aws| aws.group(group).rules.clone());
-        let ours = rules.iter().filter(|it| it.tags.get(CLAIM).is_some_and(|value| value == "1"));
+        let ours = rules.iter().filter(|it| {
+            [CLAIM, GROUP_CLAIM]
+                .iter()
+                .any(|key| it.tags.get(*key).is_some_and(|value| value == "1"))
+        });
         let mut ours: Vec<_> = ours.map(|rule| rule.permission.to_string()).collect();
         ours.sort();
         ours
@@ -146,6 +182,13 @@ fn rule(name: &str, node_group: &str, traffic: &str, rest: &str) -> String {
 /// Ingress on a TCP port from one network.
 fn tcp(name: &str, node_group: &str, port: u16, network: &str) -> String {
     rule(name, node_group, &format!("ingress tcp {port}"), &format!("cidr_blocks: {network}"))
+}
+
+/// Ingress on a TCP port of the group that `security_group` names.
+fn for_group(name: &str, group: &str, port: u16, rest: &str) -> String {
+    format!(
+        "  {name}: {{security_group: {group}, type: ingress, protocol: tcp, ports: {port}, {rest}}}"
+    )
 }
 
 /// `count` rules for all node groups, each on a port of its own from 1000 up.

@@ -6,9 +6,11 @@
 //! node-group web sg-a,sg-b sg-c       a launch template's groups on each card, or none; also
 //!                                     `status=UPDATING` and `remote-access=sg-r`
 //! group sg-a KEY=VALUE …              a new group, or more tags and rules for an earlier one
-//!   ingress tcp 22 10.0.0.0/8 us=1    a rule of that group, with each owner's claim
+//!   ingress tcp 22 10.0.0.0/8 us=1    a rule of that group, with each owner's claim; `us/group=1` for
+//!                                     another source's, and `id=unknown` if no read has shown it
 //! node karpenter/spot sg-a sg-b       the groups on each interface; `-` for no cluster's node
 //! pod sg-a eni-1                      a pod's own interface, and the trunk that it branches from
+//! prefix-list pl-1 10.0.0.0/8         a prefix list, and its one entry
 //! service sg-a an RDS instance        an interface of no instance, and its description
 //! ```
 //!
@@ -20,8 +22,8 @@ use std::sync::Arc;
 use nodegate::model::{
     AccountId, Cluster, ClusterName, Existence, GroupId, Holder, InstanceId, Interface,
     InterfaceId, LaunchTemplate, LiveRule, Machine, Machines, Network, NodeGroup, NodeGroupName,
-    Phase, PoolKind, Read, Region, RemoteAccess, RuleId, SecurityGroup, Snapshot, Tags, Target,
-    VpcId,
+    Phase, PoolKind, PrefixList, PrefixListId, Read, Region, RemoteAccess, RuleId, SecurityGroup,
+    Snapshot, Tags, Target, VpcId,
 };
 
 use crate::simulation::model_permission;
@@ -32,6 +34,7 @@ struct Scene {
     last_group: GroupId,
     machines: Vec<Arc<Machine>>,
     interfaces: Vec<Interface>,
+    lists: BTreeMap<PrefixListId, Arc<PrefixList>>,
 }
 
 pub fn snapshot(text: &str) -> Snapshot {
@@ -41,13 +44,19 @@ pub fn snapshot(text: &str) -> Snapshot {
         ..Cluster::bare(ClusterName::new("prod"), Existence::Described)
     };
     let (groups, last_group) = (BTreeMap::new(), GroupId::new(""));
-    let mut scene =
-        Scene { cluster, groups, last_group, machines: Vec::new(), interfaces: Vec::new() };
+    let mut scene = Scene {
+        cluster,
+        groups,
+        last_group,
+        machines: Vec::new(),
+        interfaces: Vec::new(),
+        lists: BTreeMap::new(),
+    };
     scene.read(text);
     let control_plane = scene.cluster.control_plane().cloned().collect();
     scene.interface(Holder::Service, control_plane, "Amazon EKS prod");
 
-    let Scene { mut cluster, groups, machines, interfaces, .. } = scene;
+    let Scene { mut cluster, groups, machines, interfaces, lists, .. } = scene;
     cluster.node_groups.sort_by(|a, b| a.name.cmp(&b.name));
     let (account, region) = (AccountId::new("111111111111"), Region::new("us-east-1"));
     let mut snapshot =
@@ -68,6 +77,9 @@ pub fn snapshot(text: &str) -> Snapshot {
     let listed = Arc::new(machines.iter().map(|it| it.id.clone()).collect());
     snapshot.machines = Read::Whole(Machines { list: machines, listed });
     snapshot.interfaces = Read::Whole(Arc::new(interfaces));
+    if !lists.is_empty() {
+        snapshot.prefix_lists = Read::Whole(lists);
+    }
     snapshot.all_groups = Arc::new(snapshot.groups.clone());
     snapshot.census = Some(Arc::default());
     snapshot.listed = [snapshot.cluster.name.clone()].into();
@@ -98,6 +110,19 @@ impl Scene {
                     self.interface(Holder::Pod, ids(groups), "");
                     self.interfaces.last_mut().unwrap().tags =
                         [("vpcresources.k8s.aws/trunk-eni-id", trunk)].into_iter().collect();
+                }
+                ["prefix-list", name, entry] => {
+                    let (id, entries) =
+                        (PrefixListId::new(name), Some(vec![Network::new(entry.parse().unwrap())]));
+                    self.lists.insert(
+                        id.clone(),
+                        Arc::new(PrefixList {
+                            id,
+                            name: name.into(),
+                            max_entries: Some(1),
+                            entries,
+                        }),
+                    );
                 }
                 ["service", groups, ref description @ ..] => {
                     self.interface(Holder::Service, ids(groups), &description.join(" "));
@@ -144,9 +169,13 @@ impl Scene {
         let (group, permission) =
             (self.last_group.clone(), crate::sim::Permission::parse(permission));
         let (_, rules) = self.groups.get_mut(&group).unwrap();
-        let tags = claims.iter().map(|(owner, value)| (format!("nodegate/{owner}/prod"), value));
+        let tags = claims
+            .iter()
+            .filter(|(key, _)| **key != "id")
+            .map(|(owner, value)| (format!("nodegate/{owner}/prod"), value));
         rules.push(LiveRule {
-            id: Some(RuleId::new(format!("sgr-{group}-{}", rules.len()))),
+            id: (!claims.contains_key("id"))
+                .then(|| RuleId::new(format!("sgr-{group}-{}", rules.len()))),
             group,
             permission: model_permission(&permission),
             description: None,

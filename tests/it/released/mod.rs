@@ -1,53 +1,84 @@
 //! What a release offered keeps working, and what it left in AWS opens whole.
 //!
-//! `a77e278/` was written by that release's binary, or read by it. Never edit it: a later release
-//! gets a folder beside it. `fleet.yaml` is a region after passes with `platform.yaml` and
+//! Each folder was written by that release's binary, or read by it. Never edit one: a later release
+//! gets a folder beside them. `fleet.yaml` is a region after passes with `platform.yaml` and
 //! `data.yaml`, and `commands.json` has what each command printed on that region.
 
+mod from_1be4a86;
+mod from_a77e278;
 mod surface;
-mod upgrade;
 
 use std::fs;
 use std::path::PathBuf;
 
 use serde_json::Value;
 
-use crate::harness::Nodegate;
-use crate::sim::Sim;
+use crate::harness::{Nodegate, Output};
+use crate::iam::enforce;
+use crate::sim::{Region, Sim};
 
-fn path(name: &str) -> PathBuf {
-    [env!("CARGO_MANIFEST_DIR"), "tests/it/released/a77e278", name].iter().collect()
-}
+/// A release, by its commit.
+#[derive(Clone, Copy, PartialEq)]
+struct Release(&'static str);
 
-fn frozen(name: &str) -> String {
-    fs::read_to_string(path(name)).unwrap()
-}
+const FIRST: Release = Release("a77e278");
+const SECOND: Release = Release("1be4a86");
+const RELEASES: [Release; 2] = [FIRST, SECOND];
 
-fn frozen_json(name: &str) -> Value {
-    serde_json::from_str(&frozen(name)).unwrap()
-}
+impl Release {
+    fn path(self, name: &str) -> PathBuf {
+        [env!("CARGO_MANIFEST_DIR"), "tests/it/released", self.0, name].iter().collect()
+    }
 
-/// The fleet as the release left it, and today's binary beside the release's files.
-fn fleet() -> (Sim, Nodegate) {
-    let sim = Sim::start();
-    sim.with(|aws| *aws = serde_yaml::from_str(&frozen("fleet.yaml")).unwrap());
-    sim.with_world(|world| _ = world.add_unit(crate::sim::ROOT, "Prod"));
-    let nodegate = Nodegate::new(&sim);
-    for folder in ["", "examples"] {
-        for entry in fs::read_dir(path(folder)).unwrap().map(Result::unwrap) {
-            let name = PathBuf::from(folder).join(entry.file_name());
-            if entry.path().is_file() {
-                nodegate.write(name.to_str().unwrap(), fs::read(entry.path()).unwrap());
+    fn file(self, name: &str) -> String {
+        fs::read_to_string(self.path(name)).unwrap()
+    }
+
+    fn json(self, name: &str) -> Value {
+        serde_json::from_str(&self.file(name)).unwrap()
+    }
+
+    /// The fleet as the release left it, and today's binary beside the release's files.
+    fn fleet(self) -> (Sim, Nodegate) {
+        let sim = Sim::start();
+        sim.with(|aws| *aws = serde_yaml::from_str(&self.file("fleet.yaml")).unwrap());
+        sim.with_world(|world| _ = world.add_unit(crate::sim::ROOT, "Prod"));
+        let nodegate = Nodegate::new(&sim);
+        for folder in ["", "examples", "examples/recipes"] {
+            for entry in fs::read_dir(self.path(folder)).into_iter().flatten().map(Result::unwrap) {
+                let name = PathBuf::from(folder).join(entry.file_name());
+                if entry.path().is_file() {
+                    nodegate.write(name.to_str().unwrap(), fs::read(entry.path()).unwrap());
+                }
             }
         }
+        (sim, nodegate)
     }
-    (sim, nodegate)
+}
+
+/// Runs with one owner's file, under an IAM policy.
+fn run_under(
+    policy: &Value,
+    (sim, nodegate): &(Sim, Nodegate),
+    owner: &str,
+    command: &[&str],
+) -> Output {
+    let denied = enforce(sim, policy);
+    let output = nodegate.run_json(&[&["--config", &format!("{owner}.yaml")], command].concat());
+    sim.lift_faults();
+    assert_eq!(*denied.lock().unwrap(), [""; 0], "the policy's conditions forbid these");
+    output
+}
+
+/// The id of the group whose name begins so.
+fn named(aws: &Region, name: &str) -> String {
+    aws.groups.values().find(|it| it.name.starts_with(name)).unwrap().id.clone()
 }
 
 /// Where `now` lacks something that `then` had. It may have more fields and more entries.
 fn lacks(then: &Value, now: &Value) -> Option<String> {
-    // The manual says that these are for people, and may be reworded.
-    const WORDING: [&str; 4] = ["message", "fix", "reason", "also_reaches"];
+    // The manual says that the first four may be reworded. An approval id stands for one hold, as shown.
+    const WORDING: [&str; 5] = ["message", "fix", "reason", "also_reaches", "approval"];
     match (then, now) {
         (Value::Object(then), Value::Object(now)) => then.iter().find_map(|(key, then)| {
             let lack = match now.get(key) {

@@ -330,14 +330,16 @@ impl Cloud for SimulatedCloud {
         group: &GroupId,
         direction: Direction,
         rules: &[NewRule],
-        (claim, value): (&ClaimKey, Claim),
+        claims: &[(ClaimKey, Claim)],
     ) -> Reply<Vec<LiveRule>> {
         let write = Write::Authorize {
             group: group.to_string(),
             egress: direction == Direction::Egress,
             rules: rules.iter().map(request).collect(),
-            claim: claim.to_string(),
-            value: value.to_string(),
+            claims: claims
+                .iter()
+                .map(|(key, value)| (key.to_string(), value.to_string()))
+                .collect(),
         };
         let (made, _) = self.line.write(write).await?;
         // The reply may leave out some that it made.

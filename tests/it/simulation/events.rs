@@ -25,6 +25,8 @@ pub const GPU: &str = "sg-690";
 pub const PODS: &str = "sg-90d5";
 /// A classic load balancer's group.
 pub const BALANCER: &str = "sg-e1b";
+/// EC2 refuses a rule with this peer.
+pub const NO_SUCH_GROUP: &str = "sg-404";
 pub const PREFIX_LIST: &str = "pl-0ff1ce";
 
 /// What is settled before the first operation. The clusters start without node groups.

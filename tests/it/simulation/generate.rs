@@ -6,8 +6,8 @@ use fastrand::Rng;
 
 use super::declared::{DeclaredRule, Exclusive, KEPT, Peer, Policy, Settings};
 use super::events::{
-    APP, BALANCER, BASE, CLUSTERS, COMMON, DATABASE, Event, GPU, LABEL, OFFERED, PODS, PREFIX_LIST,
-    RuleEdit, World,
+    APP, BALANCER, BASE, CLUSTERS, COMMON, DATABASE, Event, GPU, LABEL, NO_SUCH_GROUP, OFFERED,
+    PODS, PREFIX_LIST, RuleEdit, World,
 };
 use super::history::{Command, Faults, History, Operation, Run};
 use crate::sim::{Region, tags};
@@ -292,7 +292,7 @@ impl Generator {
             let peer = match self.rng.u8(..100) {
                 0..58 => Peer::Fixed(self.text(&NETWORKS)),
                 58..64 => Peer::Fixed(APP.into()),
-                64 => Peer::Fixed("sg-404".into()),
+                64 => Peer::Fixed(NO_SUCH_GROUP.into()),
                 65..69 => Peer::Fixed(PREFIX_LIST.into()),
                 69..75 => Peer::GroupNamed(self.text(&["app", "late"])),
                 75..86 => Peer::NodeGroup(self.text(&SELECTORS)),

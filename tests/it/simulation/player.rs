@@ -208,6 +208,9 @@ impl Player {
     fn calm(&mut self) {
         self.stage.borrow_mut().log(|| "THE FAULTS STOP".into());
         let owners = Vec::from_iter(self.owners.keys().cloned());
+        if owners.is_empty() {
+            return;
+        }
         // How many passes in a row have neither written nor met a new hold.
         let mut quiet = 0;
         for owner in owners.iter().cycle().take(MAX_CALM_CYCLES * owners.len()) {

@@ -11,8 +11,7 @@ pub enum Write {
         group: String,
         egress: bool,
         rules: Vec<RuleRequest>,
-        claim: String,
-        value: String,
+        claims: Tags,
     },
     Revoke {
         group: String,
@@ -71,8 +70,8 @@ impl Write {
     pub fn apply(&self, aws: &mut Region) -> Answer<(Vec<Rule>, String)> {
         let (mut changed, mut made) = (Vec::new(), String::new());
         match self {
-            Self::Authorize { group, rules, claim, value, .. } => {
-                changed = aws.authorize(group, rules, &tags(&[(claim, value)]))?;
+            Self::Authorize { group, rules, claims, .. } => {
+                changed = aws.authorize(group, rules, claims)?;
             }
             Self::Revoke { group, egress, rules } => changed = aws.revoke(group, *egress, rules)?,
             Self::Strip { group, permission } => {
@@ -98,9 +97,9 @@ impl Write {
 impl fmt::Display for Write {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
-            Self::Authorize { group, rules, claim, value, .. } => {
+            Self::Authorize { group, rules, claims, .. } => {
                 let rules: Vec<_> = rules.iter().map(|it| it.permission.to_string()).collect();
-                write!(f, "authorize {rules:?} on {group} as {claim}={value}")
+                write!(f, "authorize {rules:?} on {group} as {claims:?}")
             }
             Self::Revoke { group, rules, .. } => write!(f, "revoke {rules:?} from {group}"),
             Self::Strip { group, permission } => write!(f, "revoke `{permission}` from {group}"),

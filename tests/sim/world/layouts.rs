@@ -34,6 +34,23 @@ impl Region {
         Layout { cluster, control_plane, nodes }
     }
 
+    /// The cluster `prod` with every kind of node, which `config/nodegate.yaml` is written for. Gives the
+    /// group of the node group `default`.
+    pub fn add_mixed_cluster(&mut self) -> String {
+        self.add_group_with_id("sg-12345", "app");
+        let layout = self.add_module_cluster("prod");
+        let default = self.add_remote_access_node_group("prod", "default");
+        self.add_node("prod", "default");
+        self.offer_to_karpenter("prod", &layout.nodes);
+        let gpu = self.add_pool_group("prod", "karpenter/gpu");
+        self.add_karpenter_node("prod", "gpu", &[&layout.nodes, &gpu]);
+        self.add_karpenter_node("prod", "spot", &[&layout.nodes]);
+        self.enable_auto_mode("prod", &["general-purpose"]);
+        self.add_auto_node("prod", "general-purpose", &[]);
+        self.add_self_managed_node("prod", "legacy", &[&layout.nodes]);
+        default
+    }
+
     /// As eksctl makes it. Its managed node groups carry the cluster security group, and its
     /// self-managed ones the group for all nodes and one from `add_eksctl_group`.
     pub fn add_eksctl_cluster(&mut self, name: &str) -> Layout {

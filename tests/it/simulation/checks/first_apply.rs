@@ -12,6 +12,7 @@ use nodegate::reconcile::Context;
 
 use super::super::cloud::plain_permission;
 use super::super::declared::{Declared, DeclaredRule, Peer, matches};
+use super::super::events::NO_SUCH_GROUP;
 use super::super::history::{Command, Run};
 use super::super::job::Job;
 use super::super::pass::Pass;
@@ -52,7 +53,7 @@ impl FirstApplies {
     }
 }
 
-/// Quotas are lifted too, since what they refuse depends on the rules.
+/// EC2 refuses nothing there: quotas are lifted, and every peer exists.
 fn without_rules(aws: &Region) -> Region {
     // Another name gives other ids, so new groups do not take those of old ones.
     let mut copy = Region::new(&aws.account, "copy");
@@ -60,6 +61,7 @@ fn without_rules(aws: &Region) -> Region {
     copy.clusters = aws.clusters.clone();
     copy.groups = aws.groups.clone();
     copy.groups.values_mut().for_each(|group| group.rules.clear());
+    copy.add_group_with_id(NO_SUCH_GROUP, "elsewhere");
     copy.templates = aws.templates.clone();
     copy.prefix_lists = aws.prefix_lists.clone();
     copy.instances = aws.instances.clone();

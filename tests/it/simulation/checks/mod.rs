@@ -70,10 +70,13 @@ pub fn write(case: &Case, write: &Write, read_before: Option<&Interface>) -> Ver
         allowances::in_some_world(case, Evidence::TwoReads, check)
     };
     match write {
-        Write::Authorize { group, rules, claim, value, .. } => {
+        Write::Authorize { group, rules, claims, .. } => {
             let permissions: Vec<_> = rules.iter().map(|rule| &rule.permission).collect();
-            ownership::is_ours_to_write(case.pass, claim)?;
-            for_an_add(&|world| opening::add(case, world, group, &permissions, (claim, value)))
+            require!(!claims.is_empty(), "only its own: it adds rules with no claim");
+            each(claims, |(key, value)| {
+                ownership::is_ours_to_write(case.pass, key)?;
+                for_an_add(&|world| opening::add(case, world, group, &permissions, (key, value)))
+            })
         }
         Write::Claim { rules, key, value: Some(value) } if value != "0" => each(rules, |id| {
             for_an_add(&|world| {

@@ -123,7 +123,7 @@ pub fn describe(pass: &Pass, world: &World, id: &str, request: &RuleRequest) -> 
     let (_, rule) = claims::find_rule(world.aws, id)?;
     let standing: Vec<_> = claims::standing(rule, world.now).collect();
     require!(
-        matches!(standing[..], [(key, _)] if is_ours(pass, key)),
+        !standing.is_empty() && standing.iter().all(|(key, _)| is_ours(pass, key)),
         "only its own: it is not the sole claimant of {id}"
     );
     let mut rules =

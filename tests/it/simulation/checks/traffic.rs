@@ -108,17 +108,30 @@ impl<'a> Lifeline<'a> {
         .then_some(Self { ends, packet })
     }
 
+    /// The message has sentences like "`a`, `b` would no longer reach `c` on tcp 53, tcp 1025-65535".
     fn is_named_in(&self, message: &str) -> bool {
-        let name = |machine: &Machine| {
-            machine
+        let is_cut_short = |list: &str| list.ends_with(" more");
+        let has_machine = |list: &str, machine: &Machine| {
+            let name = machine
                 .pool
                 .as_ref()
-                .map_or("the control plane".into(), |(_, pool)| format!("`{pool}`"))
+                .map_or("the control plane".into(), |(_, pool)| format!("`{pool}`"));
+            list.contains(&name) || is_cut_short(list)
         };
-        // A long list is cut.
-        let names = |machine| message.contains(&name(machine)) || message.contains(" more");
-        message.contains(&format!("{} {}", self.packet.0, self.packet.1))
-            && self.ends.into_iter().all(names)
+        let has_packet = |ports: &str| {
+            let Some(range) = ports.strip_prefix(self.packet.0).map(str::trim) else {
+                return ports == "most ports and protocols";
+            };
+            let (from, to) = range.split_once('-').unwrap_or((range, range));
+            range == "all" || (from.parse().unwrap()..=to.parse().unwrap()).contains(&self.packet.1)
+        };
+        message.split("; ").any(|sentence| {
+            let (senders, rest) = sentence.split_once(" would no longer reach ").unwrap();
+            let (receivers, ports) = rest.rsplit_once(" on ").unwrap();
+            has_machine(senders, self.ends[0])
+                && has_machine(receivers, self.ends[1])
+                && (is_cut_short(ports) || ports.split(", ").any(has_packet))
+        })
     }
 }
 
