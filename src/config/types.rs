@@ -48,7 +48,9 @@ impl Config {
 
     /// Whether pools of this kind get rules. The default is such that an upgrade opens nothing.
     pub fn manages(&self, kind: PoolKind) -> bool {
-        self.discovery_nodes.as_ref().map_or(kind == PoolKind::Managed, |it| it.contains(&kind))
+        self.discovery_nodes
+            .as_ref()
+            .map_or(kind == PoolKind::ManagedNodeGroup, |it| it.contains(&kind))
     }
 
     pub fn managed_kinds(&self) -> impl Iterator<Item = PoolKind> {
@@ -84,6 +86,8 @@ pub struct Rule {
     pub peers: Vec<DeclaredPeer>,
     /// Never empty.
     pub description: Option<Arc<str>>,
+    /// The rule may reach more machines than it names: it may go on a shared group, even if that opens the
+    /// API server, and a `security_group` rule may admit one in place of a pool.
     pub allow_shared: bool,
     /// The top-level default is already applied.
     pub adopt: bool,

@@ -82,7 +82,7 @@ impl Doctor<'_> {
             DryRun::SetGroups(interface) => {
                 let node = snapshot.seen_machines().find(|it| Some(&it.id) == interface.instance());
                 let pool = node.and_then(|it| it.pool_in(&snapshot.cluster.name));
-                let is_managed = pool.is_none_or(|it| it.kind() == PoolKind::Managed);
+                let is_managed = pool.is_none_or(|it| it.kind() == PoolKind::ManagedNodeGroup);
                 let key = if is_managed { tag::EKS_CLUSTER } else { tag::EKS_OWNED };
                 let tags = [(key, snapshot.cluster.name.as_str())].into_iter().collect();
                 vec![

@@ -27,7 +27,7 @@ impl Head {
     pub fn keep_discovery(&mut self, config: &Config) {
         let mut keys = String::new();
         match config.managed_kinds().collect::<Vec<_>>()[..] {
-            [PoolKind::Managed] => {}
+            [PoolKind::ManagedNodeGroup] => {}
             ref kinds if kinds == PoolKind::ALL => keys += "  nodes: all\n",
             ref kinds => keys += &list("  ", "nodes", kinds.iter().map(ToString::to_string)),
         }

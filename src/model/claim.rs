@@ -11,7 +11,7 @@ const PREFIX: &str = "nodegate/";
 /// EC2's limit on the length of a tag's key.
 const MAX_KEY: usize = 128;
 
-/// One origin of an owner's rules. Each has a claim key of its own, so a rule's tags say where it came
+/// One origin of an owner's rules (not the source of any traffic). Each has a claim key of its own, so a rule's tags say where it came
 /// from, and each source can give a rule up without regard to the others.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Source {

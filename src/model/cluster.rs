@@ -136,7 +136,7 @@ impl Cluster {
     }
 
     /// Every group that EKS names for the control plane or for a node group.
-    pub fn named_groups(&self) -> impl Iterator<Item = &GroupId> {
+    pub fn groups_named_by_eks(&self) -> impl Iterator<Item = &GroupId> {
         let on_nodes = self.node_groups.iter().flat_map(|it| self.launch_groups(it)).flatten();
         self.control_plane().chain(on_nodes)
     }

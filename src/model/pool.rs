@@ -51,18 +51,20 @@ impl fmt::Display for NodeGroupName {
 #[serde(rename_all = "kebab-case")]
 pub enum PoolKind {
     /// A managed node group of EKS.
-    Managed,
+    #[serde(rename = "managed")]
+    ManagedNodeGroup,
     Karpenter,
     AutoMode,
     SelfManaged,
 }
 
 impl PoolKind {
-    pub const ALL: [Self; 4] = [Self::Managed, Self::Karpenter, Self::AutoMode, Self::SelfManaged];
+    pub const ALL: [Self; 4] =
+        [Self::ManagedNodeGroup, Self::Karpenter, Self::AutoMode, Self::SelfManaged];
 
     pub fn as_str(self) -> &'static str {
         match self {
-            Self::Managed => "managed",
+            Self::ManagedNodeGroup => "managed",
             Self::Karpenter => "karpenter",
             Self::AutoMode => "auto-mode",
             Self::SelfManaged => "self-managed",
@@ -72,7 +74,7 @@ impl PoolKind {
     /// What the names of its pools begin with. EKS allows no `/` in a managed node group's.
     pub fn prefix(self) -> &'static str {
         match self {
-            Self::Managed => "",
+            Self::ManagedNodeGroup => "",
             Self::Karpenter => "karpenter/",
             Self::AutoMode => "auto/",
             Self::SelfManaged => "self-managed/",
@@ -82,7 +84,7 @@ impl PoolKind {
     /// The kind that a name or a glob begins with. Names and patterns store it.
     pub fn by_prefix(name: &str) -> Self {
         let prefixed = Self::ALL[1..].iter().find(|kind| name.starts_with(kind.prefix()));
-        prefixed.copied().unwrap_or(Self::Managed)
+        prefixed.copied().unwrap_or(Self::ManagedNodeGroup)
     }
 
     pub fn pool(self, name: &str) -> NodeGroupName {
@@ -92,12 +94,12 @@ impl PoolKind {
     /// EKS lists a managed node group that has no nodes. A pool of any other kind leaves no trace in AWS
     /// at zero nodes, so a name that is not found may still be right.
     pub fn can_vanish_at_zero(self) -> bool {
-        self != Self::Managed
+        self != Self::ManagedNodeGroup
     }
 
     /// Karpenter replaces a node that gains a group, and Auto Mode refuses the change.
     pub fn takes_attached_groups(self) -> bool {
-        matches!(self, Self::Managed | Self::SelfManaged)
+        matches!(self, Self::ManagedNodeGroup | Self::SelfManaged)
     }
 }
 

@@ -54,7 +54,7 @@ pub struct Neighbour {
     pub cluster: Read<Arc<Cluster>>,
     /// `--cluster` leaves it out, so it is read only if a plan asks for it. One that another of the
     /// daemon's passes is busy with is not left out, but slow to answer.
-    pub is_left_out: bool,
+    pub is_outside_this_pass: bool,
 }
 
 impl Snapshot {

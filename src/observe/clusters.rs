@@ -104,7 +104,7 @@ impl<'a> FirstReads<'a> {
             Neighbour {
                 name: name.clone(),
                 cluster: reply.map_or(Read::NotAsked, Read::from),
-                is_left_out: !self.covers.contains(name),
+                is_outside_this_pass: !self.covers.contains(name),
             }
         };
         self.reads.iter().map(neighbour).collect()

@@ -57,7 +57,7 @@ impl<C: Cloud> Observer<'_, C> {
         let nodes = snapshot.seen_machines().filter(|it| it.pool_in(&cluster.name).is_some());
         let claimed = self.claimed.get(&cluster.name);
         cluster
-            .named_groups()
+            .groups_named_by_eks()
             .chain(nodes.flat_map(Machine::groups))
             .chain(claimed.into_iter().flatten())
     }

@@ -91,7 +91,7 @@ impl<C: Cloud> Observer<'_, C> {
             }
         }
         // EKS alone knows the managed node groups.
-        let snapshots = if self.config.managed_kinds().eq([PoolKind::Managed]) {
+        let snapshots = if self.config.managed_kinds().eq([PoolKind::ManagedNodeGroup]) {
             Ok(described
                 .iter()
                 .map(|it| Snapshot::new(self.target.clone(), it.cluster.clone()))

@@ -20,7 +20,7 @@ type Found<'a> = Option<(&'a str, NodeGroupName)>;
 
 fn managed(tags: &Tags) -> Found<'_> {
     let name = first(tags, &[tag::EKS_NODE_GROUP]).filter(|name| !name.contains('/'))?;
-    Some((first(tags, &[tag::EKS_CLUSTER])?, PoolKind::Managed.pool(name)))
+    Some((first(tags, &[tag::EKS_CLUSTER])?, PoolKind::ManagedNodeGroup.pool(name)))
 }
 
 fn auto_mode(tags: &Tags) -> Found<'_> {

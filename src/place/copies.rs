@@ -36,9 +36,9 @@ pub fn keep<'a>(
                 let is_needed = not_in_place.contains(&rule.name)
                     || !is_extra(situation, placement, rule, peer, live);
                 let wanted = placement.want(source, &live.group, live.permission.clone(), want);
-                wanted.is_extra = !is_needed
-                    && wanted.rules.is_empty()
-                    && (wanted.copy_of.is_none() || wanted.is_extra);
+                let another_rule_needs_it =
+                    !wanted.rules.is_empty() || (wanted.copy_of.is_some() && !wanted.is_extra);
+                wanted.is_extra = !is_needed && !another_rule_needs_it;
                 wanted.copy_of.get_or_insert(rule);
                 if want.claim().is_some() {
                     warn_if_it_reaches_more(situation, placement, rule, peer, live);
@@ -103,7 +103,7 @@ fn how_to_keep(situation: Situation<'_>, rule: &Rule, live: &LiveRule) -> Option
     let (source, claim) = match (rule.source, claims.declared_by(rule.source)) {
         (Source::Grants, _) => return Some((Source::Grants, Want::Keep(Some(claims.grant()?)))),
         (source, Some(claim)) => (source, claim),
-        // Stored claims may have a `security_group` rule under the key for node rules.
+        // Claims of format 2 have `security_group` rules under the key for node rules, until a pass moves them.
         (Source::GroupRules, None) => (Source::NodeRules, claims.declared_by(Source::NodeRules)?),
         (Source::NodeRules, None) => return None,
     };
@@ -178,8 +178,9 @@ fn warn_if_it_reaches_more<'a>(
     let topology = situation.topology;
     let holder = Some(&live.group)
         .filter(|_| rule.scope.groups.is_empty() && Breadth::of(rule) == Breadth::Narrow);
-    let admitted =
-        peer.group_id().filter(|_| peer.is_a_pools() && !rule.may_share_peer(&peer.declared.spec));
+    let admitted = peer
+        .group_id()
+        .filter(|_| peer.is_a_pool_peer() && !rule.may_share_peer(&peer.declared.spec));
     for group in [holder, admitted]
         .into_iter()
         .flatten()

@@ -31,7 +31,7 @@ impl<'a> Declaration<'a> {
         cluster: &'a Cluster,
     ) -> Vec<Peer> {
         Peers::other_than_pools(situation, rule, cluster)
-            .added
+            .to_add
             .into_iter()
             .filter_map(|resolved| resolved.peer)
             .collect()
@@ -62,13 +62,13 @@ impl<'a> Declaration<'a> {
         let is_it = |resolved: &&Resolved<'a>| {
             resolved.peer.as_ref().map_or(peer.group() == Some(&live.group), |it| it == peer)
         };
-        self.peers.added.iter().chain(&self.peers.only_kept).find(is_it)
+        self.peers.to_add.iter().chain(&self.peers.only_kept).find(is_it)
     }
 
     /// Each combination of its traffic and the peers that it is added for.
     pub(super) fn items(&self) -> impl Iterator<Item = Item<'a, '_>> {
         let rule = self.rule;
-        self.peers.added.iter().flat_map(move |peer| {
+        self.peers.to_add.iter().flat_map(move |peer| {
             rule.traffic.iter().map(move |&traffic| Item { rule, traffic, peer })
         })
     }

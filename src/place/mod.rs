@@ -54,7 +54,7 @@ pub struct Wanted<'a> {
     pub pools: Vec<&'a NodeGroupName>,
     /// For a copy that is merely kept: a rule that still declares it.
     pub copy_of: Option<&'a Rule>,
-    /// It is such a copy, and no node needs it.
+    /// It is such a copy, and no node needs it: the `extra_copy` of the manual.
     pub is_extra: bool,
     pub peer_account: Option<&'a AccountId>,
 }

@@ -1,4 +1,4 @@
-//! How a declared rule stands. Guards, findings and `status` all read this, and nothing else.
+//! How a declared rule stands. Guards, findings and `status` all go by this.
 
 use std::sync::Arc;
 
@@ -33,8 +33,8 @@ pub enum Outcome<'a> {
 
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Reason<'a> {
-    /// This permission has a group, and is not on it yet. If the add failed, the step says why.
-    NotAdded(Permission),
+    /// This permission has a group, and is not on it yet. That is so before every add, and after one that failed.
+    AwaitingAdd(Permission),
     /// This pool, the rule's own or its peer, is being created.
     Creating(&'a NodeGroupName),
     /// The pool is being deleted and still has nodes. It gets no new rule.
@@ -104,7 +104,7 @@ pub enum Caveat {
 impl<'a> From<Reason<'a>> for Outcome<'a> {
     fn from(reason: Reason<'a>) -> Self {
         match reason {
-            Reason::NotAdded(_)
+            Reason::AwaitingAdd(_)
             | Reason::Creating(_)
             | Reason::Draining
             | Reason::PeerDraining
@@ -117,7 +117,7 @@ impl<'a> From<Reason<'a>> for Outcome<'a> {
 
 impl Reason<'_> {
     /// The rule is there, and only some of the interfaces at one of its ends are left out.
-    pub fn is_partial(&self) -> bool {
+    pub fn misses_only_some_interfaces(&self) -> bool {
         matches!(
             self,
             Self::NoGroupOnProfile(..)

@@ -10,10 +10,10 @@ use crate::topology::{Obstacle, Pool, PoolState, Use, pool_at_zero};
 #[derive(Default)]
 pub struct Peers<'a> {
     /// The peers that the rule is added for.
-    pub added: Vec<Resolved<'a>>,
+    pub to_add: Vec<Resolved<'a>>,
     /// Groups that the rule goes on admitting where it already does, and admits nowhere else.
     pub only_kept: Vec<Resolved<'a>>,
-    /// Why some peer is not among the `added`, or not all of it.
+    /// Why some peer is not among the `to_add`, or not all of it.
     pub problems: Vec<Reason<'a>>,
 }
 
@@ -22,7 +22,7 @@ pub struct Resolved<'a> {
     pub peer: Option<Peer>,
     pub account: Option<&'a AccountId>,
     pub declared: &'a DeclaredPeer,
-    /// It is only kept, and every node that it admits is admitted by one of the `added` too.
+    /// It is only kept, and every node that it admits is admitted by one of the `to_add` too.
     pub is_extra: bool,
 }
 
@@ -39,7 +39,7 @@ impl<'a> Resolved<'a> {
         self.peer.as_ref()?.group()
     }
 
-    pub fn is_a_pools(&self) -> bool {
+    pub fn is_a_pool_peer(&self) -> bool {
         matches!(self.declared.spec, PeerSpec::NodeGroup { .. })
     }
 }
@@ -52,7 +52,7 @@ impl<'a> Peers<'a> {
                 .any(&situation.snapshot.cluster);
         }
         let mut seen = BTreeSet::new();
-        peers.added.retain(|it| {
+        peers.to_add.retain(|it| {
             it.account.is_some() || it.group_id().is_none_or(|id| seen.insert(id.clone()))
         });
 
@@ -60,7 +60,7 @@ impl<'a> Peers<'a> {
         let use_of =
             |peer: &Resolved<'_>| Some(situation.topology.being_deleted.get(peer.group_id()?)?.1);
         let unsure = peers
-            .added
+            .to_add
             .extract_if(.., |peer| matches!(use_of(peer), Some(Use::Unused | Use::Unknown)));
         peers.only_kept.extend(unsure);
         peers.only_kept.retain(|peer| use_of(peer) != Some(Use::Unused));
@@ -96,12 +96,12 @@ impl<'a> Lookup<'a, '_> {
         let declared = self.declared;
         match &declared.spec {
             PeerSpec::Fixed { peer, account } => {
-                self.peers.added.push(Resolved {
+                self.peers.to_add.push(Resolved {
                     account: account.as_ref(),
                     ..Resolved::new(Some(peer.clone()), declared)
                 });
             }
-            PeerSpec::Holder => self.peers.added.push(Resolved::new(None, declared)),
+            PeerSpec::Holder => self.peers.to_add.push(Resolved::new(None, declared)),
             PeerSpec::ControlPlane if !cluster.control_plane_groups.is_empty() => {
                 self.add(&cluster.control_plane_groups)
             }
@@ -110,13 +110,13 @@ impl<'a> Lookup<'a, '_> {
                 None => self.fail(PeerProblem::NoClusterGroup),
             },
             PeerSpec::ListName(name) => self.prefix_list(name),
-            PeerSpec::GroupName(name) => self.named_group(name),
+            PeerSpec::GroupName(name) => self.group_by_name(name),
             PeerSpec::NodeGroup { pattern, is_all } => self.pools(pattern, *is_all),
         }
     }
 
     fn add<'g>(&mut self, groups: impl IntoIterator<Item = &'g GroupId>) {
-        self.peers.added.extend(groups.into_iter().map(|id| Resolved::group(id, self.declared)));
+        self.peers.to_add.extend(groups.into_iter().map(|id| Resolved::group(id, self.declared)));
     }
 
     fn keep(&mut self, group: &GroupId, is_extra: bool) {
@@ -127,7 +127,7 @@ impl<'a> Lookup<'a, '_> {
         self.peers.problems.push(Reason::Peer(&self.declared.origin, problem));
     }
 
-    fn named_group(&mut self, name: &'a str) {
+    fn group_by_name(&mut self, name: &'a str) {
         let snapshot = self.situation.snapshot;
         let named: Vec<_> =
             snapshot.groups.values().filter(|it| it.name == name && snapshot.in_vpc(it)).collect();
@@ -146,7 +146,7 @@ impl<'a> Lookup<'a, '_> {
         match lists.as_deref() {
             Some(&[id]) => self
                 .peers
-                .added
+                .to_add
                 .push(Resolved::new(Some(Peer::PrefixList(id.clone())), self.declared)),
             _ => self.fail(PeerProblem::ListName(name, lists)),
         }
@@ -161,7 +161,7 @@ impl<'a> Lookup<'a, '_> {
             return self.fail(PeerProblem::NoSuchNodeGroup(pattern.as_str()));
         }
         // The groups on the interfaces that no added peer stands for.
-        let mut left_out = BTreeSet::new();
+        let mut uncovered = BTreeSet::new();
         for (name, pool) in topology.managed().filter(|(name, _)| pattern.matches(name.as_str())) {
             let groups = self.pool(name, pool, is_all);
             let lacking: Vec<_> = pool
@@ -169,7 +169,7 @@ impl<'a> Lookup<'a, '_> {
                 .iter()
                 .filter(|profile| !groups.iter().any(|id| profile.has(id)))
                 .collect();
-            left_out.extend(lacking.iter().flat_map(|profile| &profile.groups));
+            uncovered.extend(lacking.iter().flat_map(|profile| &profile.groups));
             if !lacking.is_empty() && !groups.is_empty() && pool.state == PoolState::Ready {
                 self.peers.problems.push(Reason::PartOfPeer(name));
             }
@@ -177,11 +177,14 @@ impl<'a> Lookup<'a, '_> {
                 self.peers.problems.push(Reason::PeerDraining);
             }
             self.add(groups);
-            for group in topology.carried_by(name).filter(|group| topology.was_own(group, name)) {
+            for group in topology
+                .carried_by(name)
+                .filter(|group| topology.is_meant_for_but_shared(group, name))
+            {
                 self.keep(group, false);
             }
             if let Some(group) = topology.attached(name).filter(|_| is_all) {
-                self.keep(group, !left_out.contains(group));
+                self.keep(group, !uncovered.contains(group));
             }
         }
         for group in snapshot.groups.values() {
@@ -192,7 +195,7 @@ impl<'a> Lookup<'a, '_> {
             }
         }
         if self.rule.may_share_peer(&self.declared.spec) {
-            self.shared_groups(pattern, is_all, &left_out);
+            self.shared_groups(pattern, is_all, &uncovered);
         }
     }
 
@@ -234,7 +237,7 @@ impl<'a> Lookup<'a, '_> {
     }
 
     /// A reference to a shared group stays while the peer is `all`, or a pool that may carry the group.
-    fn shared_groups(&mut self, pattern: &Pattern, is_all: bool, left_out: &BTreeSet<&GroupId>) {
+    fn shared_groups(&mut self, pattern: &Pattern, is_all: bool, uncovered: &BTreeSet<&GroupId>) {
         let Situation { config, topology, .. } = self.situation;
         let names_a_pool_at_zero = self.situation.may_name_a_pool_at_zero(pattern);
         for (id, group) in
@@ -250,7 +253,7 @@ impl<'a> Lookup<'a, '_> {
                 .any(|name| topology.pools[name].is_managed && pattern.matches(name.as_str()));
             if is_all || on_named_pool || awaits_nodes || names_a_pool_at_zero {
                 let is_needed = awaits_nodes
-                    || left_out.contains(id)
+                    || uncovered.contains(id)
                     || (is_all && self.situation.left_out_carriers(id).next().is_some());
                 self.keep(id, !is_needed);
             }

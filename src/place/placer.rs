@@ -32,7 +32,7 @@ pub fn place<'a>(
     let usable = declarations.iter().map(|declaration| placer.rule(declaration)).collect();
     let exclusive = &situation.config.exclusive.scope;
     for pool in situation.selected_by(exclusive) {
-        placer.misspelt_exception(exclusive, pool);
+        placer.check_except(exclusive, pool);
     }
     Placed { placement: placer.placement, usable }
 }
@@ -98,7 +98,7 @@ impl<'a> Placer<'a, '_> {
         let obstacle = match situation.topology.pools[pool].state {
             PoolState::Creating => Some(Reason::Creating(pool)),
             PoolState::InDoubt { .. } => Some(Reason::InDoubt(pool)),
-            PoolState::Ready | PoolState::Deleting => self.misspelt_exception(&rule.scope, pool),
+            PoolState::Ready | PoolState::Deleting => self.check_except(&rule.scope, pool),
         };
         if let Some(reason) = obstacle {
             self.note_peer_problems(declaration, recipient);
@@ -150,10 +150,10 @@ impl<'a> Placer<'a, '_> {
         holder: &'a GroupId,
     ) -> Option<Reason<'a>> {
         let Situation { snapshot, topology, .. } = self.situation;
-        declaration.peers.added.iter().find_map(|peer| {
+        declaration.peers.to_add.iter().find_map(|peer| {
             let id = peer.group_id()?;
             let is_the_clusters = matches!(id, GroupId::Planned(_))
-                || topology.is_the_clusters(id)
+                || topology.is_shared_or_on_a_pool(id)
                 || belongs_to_cluster(snapshot, &snapshot.cluster, id);
             (!is_the_clusters).then(|| {
                 Reason::Peer(
@@ -178,8 +178,10 @@ impl<'a> Placer<'a, '_> {
             .targets
             .extend(slots.iter().flat_map(|slot| &slot.targets).map(|group| (&*rule.name, *group)));
         self.note_peer_problems(declaration, recipient);
+        // With no peer there is no permission to place. The pool's lack of a group is reported all the same,
+        // so that a person learns of both problems at once.
         if let Some(reason) = no_group.filter(|_| {
-            declaration.peers.added.is_empty() && !declaration.peers.problems.is_empty()
+            declaration.peers.to_add.is_empty() && !declaration.peers.problems.is_empty()
         }) {
             self.note(rule, recipient, None, 0, reason.clone());
         }
@@ -194,7 +196,7 @@ impl<'a> Placer<'a, '_> {
                             self.situation.topology.attachable(pool) == Some(group)
                         })
                     }
-                    Err(reason) if reason.is_partial() => {
+                    Err(reason) if reason.misses_only_some_interfaces() => {
                         self.note(rule, recipient, Some(item.traffic), 0, reason)
                     }
                     Err(reason) => unplaced = Some(reason),
@@ -234,6 +236,7 @@ impl<'a> Placer<'a, '_> {
     ) -> Result<&'a GroupId, Reason<'a>> {
         let why_no_add = self.why_no_add(item, recipient, slot, no_group);
         let target = self.target_that_has_it(item, slot).filter(|_| why_no_add.is_none());
+        // A copy that is already there serves even where an add would be held, as keeping it opens nothing.
         if target.is_none()
             && let Some((live, source, want)) =
                 slot.usable.iter().find_map(|group| copies::serving(self.situation, item, group))
@@ -254,7 +257,7 @@ impl<'a> Placer<'a, '_> {
                 Recipient { group: Some(group), ..recipient },
                 Some(item.traffic),
                 0,
-                Reason::NotAdded(item.on(group)),
+                Reason::AwaitingAdd(item.on(group)),
             );
         }
         Ok(group)
@@ -279,7 +282,7 @@ impl<'a> Placer<'a, '_> {
             }));
         };
         if snapshot.machines.failure().is_some()
-            && (slot.depends_on_machines || item.peer.is_a_pools())
+            && (slot.depends_on_machines || item.peer.is_a_pool_peer())
         {
             return Some(Reason::MachinesUnread);
         }
@@ -411,11 +414,9 @@ impl<'a> Placer<'a, '_> {
         }
     }
 
-    fn misspelt_exception(
-        &mut self,
-        scope: &'a Scope,
-        pool: &'a NodeGroupName,
-    ) -> Option<Reason<'a>> {
+    /// Gives the reason if a misspelt name in `except` may be meant for the pool. Where the name may be another
+    /// cluster's, it records a warning, or asks for that cluster to be read.
+    fn check_except(&mut self, scope: &'a Scope, pool: &'a NodeGroupName) -> Option<Reason<'a>> {
         match self.situation.typos.exception(scope, pool)? {
             Exception::Misspelt(entry) => {
                 // A cluster that has not answered yet may have that name.
@@ -432,7 +433,7 @@ impl<'a> Placer<'a, '_> {
     /// Asks for the reads that tell whether a peer is being deleted, and whether anything still uses it.
     fn ask_about_peers(&mut self, declaration: &Declaration<'a>) {
         let Situation { snapshot, topology, .. } = self.situation;
-        let peers = declaration.peers.added.iter().chain(&declaration.peers.only_kept);
+        let peers = declaration.peers.to_add.iter().chain(&declaration.peers.only_kept);
         for id in peers.filter_map(|peer| peer.group_id()) {
             let is_made_by_eks = snapshot
                 .groups
@@ -461,7 +462,7 @@ impl<'a> Placer<'a, '_> {
 
     fn note_peer_problems(&mut self, declaration: &Declaration<'a>, recipient: Recipient<'a>) {
         for reason in &declaration.peers.problems {
-            let is_unplaced = !reason.is_partial() && *reason != Reason::Attaching;
+            let is_unplaced = !reason.misses_only_some_interfaces() && *reason != Reason::Attaching;
             self.note(
                 declaration.rule,
                 recipient,
@@ -472,7 +473,7 @@ impl<'a> Placer<'a, '_> {
         }
     }
 
-    /// Records why the rule is not in place.
+    /// Records why the rule is not in place. `unplaced` counts the permissions that this leaves with no group.
     fn note(
         &mut self,
         rule: &'a Rule,

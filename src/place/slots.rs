@@ -7,8 +7,6 @@
 //!    neither an own nor an attached group;
 //! 3. the pool's attached group, with `attach`, if the pool has no own group.
 
-use std::cmp::Reverse;
-
 use super::{Reason, Situation};
 use crate::config::Rule;
 use crate::model::{GroupId, GroupKind, NodeGroupName};
@@ -17,6 +15,7 @@ use crate::topology::{Obstacle, Profile};
 /// How far beyond its pools a rule may reach.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Breadth {
+    /// Any other rule, also one for `all` that has `except` or `labels`.
     Narrow,
     AllowShared,
     AllNodes,
@@ -55,12 +54,11 @@ pub fn for_pool<'a>(
 ) -> (Vec<Slot<'a>>, Option<Reason<'a>>) {
     let Situation { config, snapshot, topology, .. } = situation;
     let (pool, has_own) = (&topology.pools[name], topology.has_own_group(name));
+    let (attachable, obstacle) = match group_to_attach(situation, name) {
+        Ok(group) => (group, None),
+        Err(obstacle) => (None, Some(obstacle)),
+    };
     let has_attached = gets_a_group || (config.attach && topology.attached(name).is_some());
-    let attachable = topology.attachable(name).filter(|_| !has_own);
-    let obstacle = attachable
-        .filter(|_| topology.attached(name).is_none())
-        .and_then(|_| Obstacle::for_pool(snapshot, name, pool));
-    let attachable = attachable.filter(|_| obstacle.is_none());
     let may_share = match breadth {
         // A new node starts without an attached group, so a rule for all nodes stays on a shared one.
         Breadth::AllNodes => true,
@@ -85,7 +83,9 @@ pub fn for_pool<'a>(
         slot.usable.extend(&slot.targets);
         if breadth != Breadth::AllNodes {
             // Another pool has come to carry this pool's own group. What is on it still serves.
-            slot.usable.extend(of_kind(GroupKind::Shared).filter(|id| topology.was_own(id, name)));
+            slot.usable.extend(
+                of_kind(GroupKind::Shared).filter(|id| topology.is_meant_for_but_shared(id, name)),
+            );
         }
         slot
     };
@@ -98,9 +98,10 @@ pub fn for_pool<'a>(
         });
     }
 
-    let is_a_nodes = |slot: &Slot<'_>| slot.profile.is_none_or(|profile| profile.is_primary);
+    let is_primary_interface =
+        |slot: &Slot<'_>| slot.profile.is_none_or(|profile| profile.is_primary);
     let has_no_group = !has_own
-        && (slots.iter().any(|slot| slot.targets.is_empty() && is_a_nodes(slot))
+        && (slots.iter().any(|slot| slot.targets.is_empty() && is_primary_interface(slot))
             || slots.iter().all(|slot| slot.targets.is_empty()));
     for slot in slots.iter_mut().filter(|slot| slot.targets.is_empty() && !has_no_group) {
         // These interfaces can take no new rule, so they lose none that they have.
@@ -111,6 +112,22 @@ pub fn for_pool<'a>(
     let why_not =
         || obstacle.map_or(Reason::NoGroup, |obstacle| Reason::Unattachable(name, obstacle));
     (slots, has_no_group.then(why_not))
+}
+
+/// The group that `attach` has made, or would make, for a pool that has no own group.
+fn group_to_attach<'a>(
+    situation: Situation<'a>,
+    name: &NodeGroupName,
+) -> Result<Option<&'a GroupId>, Obstacle> {
+    let Situation { snapshot, topology, .. } = situation;
+    let group = topology.attachable(name).filter(|_| !topology.has_own_group(name));
+    if group.is_some()
+        && topology.attached(name).is_none()
+        && let Some(obstacle) = Obstacle::for_pool(snapshot, name, &topology.pools[name])
+    {
+        return Err(obstacle);
+    }
+    Ok(group)
 }
 
 /// For the first node of a pool that does not exist yet.
@@ -148,23 +165,14 @@ fn choose_targets<'a>(situation: Situation<'a>, slots: &mut [Slot<'a>], breadth:
         (
             group.is_some_and(|it| it.on_other_instances),
             names_another_cluster,
-            Reverse(if spills { -profiles } else { profiles }),
+            if spills { profiles } else { -profiles },
             *id,
         )
     };
     slots.sort_by_key(|slot| (slot.targets.is_empty(), slot.targets.len()));
     let mut chosen: Vec<&GroupId> = Vec::new();
     for slot in slots {
-        let groups = slot.profile.into_iter().flat_map(|profile| &profile.groups);
-        let alternatives = groups.filter(|id| {
-            topology.kind(id).takes_node_rules() && !snapshot.cluster.is_cluster_group(id)
-        });
-        let is_attached =
-            |id: &&GroupId| !matches!(topology.kind(id), GroupKind::Own | GroupKind::Shared);
-        slot.depends_on_machines = breadth != Breadth::AllNodes
-            || alternatives.count() > 1
-            || slot.targets.iter().any(is_attached);
-
+        slot.depends_on_machines = depends_on_machines(situation, slot, breadth);
         let earlier = chosen.iter().copied().find(|id| slot.targets.contains(id));
         let best = match slot.targets[..] {
             [only] => Some(only),
@@ -175,6 +183,22 @@ fn choose_targets<'a>(situation: Situation<'a>, slots: &mut [Slot<'a>], breadth:
             chosen.push(best);
         }
     }
+}
+
+/// Whether the slot's targets could be wrong if the list of machines is missing. Call it before they are narrowed.
+fn depends_on_machines(situation: Situation<'_>, slot: &Slot<'_>, breadth: Breadth) -> bool {
+    let Situation { snapshot, topology, .. } = situation;
+    // Only the machines show that no other pool carries a group.
+    let must_spare_other_pools = breadth != Breadth::AllNodes;
+    // Who else carries each group decides between them. The cluster security group comes last anyway.
+    let groups = slot.profile.into_iter().flat_map(|profile| &profile.groups);
+    let candidates = groups.filter(|id| {
+        topology.kind(id).takes_node_rules() && !snapshot.cluster.is_cluster_group(id)
+    });
+    // An attached group is the last resort, and an unseen node may carry a better one.
+    let is_attached =
+        |id: &&GroupId| !matches!(topology.kind(id), GroupKind::Own | GroupKind::Shared);
+    must_spare_other_pools || candidates.count() > 1 || slot.targets.iter().any(is_attached)
 }
 
 fn profiles_on<'a>(

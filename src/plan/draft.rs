@@ -1,5 +1,5 @@
 //! A plan in the making. Every planner builds its plan with this, so every write meets `paused` and
-//! the pass's earlier failures, and every removal meets the guards.
+//! the pass's earlier failures, and every removal of a rule or a claim meets the guards.
 
 use super::diff::removals::Removal;
 use super::diff::{additions, attach, dissolve};
@@ -25,7 +25,7 @@ impl<'a> Draft<'a> {
     }
 
     /// Whether it has no write yet, so that the next kind of write may be planned.
-    pub(super) fn is_empty(&self) -> bool {
+    pub(super) fn has_no_steps(&self) -> bool {
         self.plan.steps.is_empty()
     }
 
@@ -52,7 +52,7 @@ impl<'a> Draft<'a> {
         });
         self.propose(new_groups);
         self.propose(rules);
-        if self.is_empty() {
+        if self.has_no_steps() {
             let steps =
                 attach::to_nodes(self.situation, placement, self.history, &mut self.plan.findings);
             self.propose(steps);
@@ -129,7 +129,8 @@ impl<'a> Draft<'a> {
         self.plan
     }
 
-    /// Another cluster that is paused, and carries the step's group or has a claim on the rule that goes.
+    /// Another cluster that is paused, and that carries the step's group, or has a timed claim on the rule
+    /// that the step revokes.
     fn paused_neighbour(&self, step: &Step) -> Option<Setback> {
         let Situation { snapshot, topology, typos, .. } = self.situation;
         let is_paused =

@@ -1,6 +1,7 @@
 //! Plans the next writes for one cluster. Pure.
 //!
-//! A plan goes through these stages. [`planners::Converge`] shows them in order.
+//! A plan goes through these stages. [`Situation::with`] runs the first two, and [`planners::Converge`]
+//! shows the rest in order.
 //!
 //! | Stage | Question |
 //! |---|---|

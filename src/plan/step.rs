@@ -52,9 +52,9 @@ pub enum Verb {
     Describe,
     Revoke,
     /// Sets our claim to released.
-    Release,
+    ZeroClaim,
     /// Deletes our claim.
-    Unclaim,
+    DeleteClaim,
     CreateGroup,
     Strip,
     Attach,
@@ -80,8 +80,8 @@ impl Write {
             Self::Describe(..) => Verb::Describe,
             Self::Remove(cleared) => match cleared.how() {
                 Leave::Revoke => Verb::Revoke,
-                Leave::Release => Verb::Release,
-                Leave::Unclaim => Verb::Unclaim,
+                Leave::ZeroClaim => Verb::ZeroClaim,
+                Leave::DeleteClaim => Verb::DeleteClaim,
             },
             Self::CreateGroup(_) => Verb::CreateGroup,
             Self::Strip(_) => Verb::Strip,
@@ -156,7 +156,7 @@ impl Step {
         let interface = write.interface();
         let action = match write.verb() {
             Verb::Authorize => Action::Authorize,
-            Verb::Claim | Verb::Describe | Verb::Release | Verb::Unclaim => Action::Update,
+            Verb::Claim | Verb::Describe | Verb::ZeroClaim | Verb::DeleteClaim => Action::Update,
             Verb::Revoke | Verb::Strip => Action::Revoke,
             Verb::CreateGroup => Action::CreateGroup,
             Verb::Attach => Action::Attach,

@@ -106,7 +106,7 @@ impl Carrier {
     pub fn may_be_in(&self, snapshot: &Snapshot, scope: &Scope) -> bool {
         scope.admits_cluster(&snapshot.target, &self.cluster)
             && match &self.nodes {
-                Nodes::Pool(name) if name.kind() != PoolKind::Managed => {
+                Nodes::Pool(name) if name.kind() != PoolKind::ManagedNodeGroup => {
                     scope.admits_pool(name, &Tags::default())
                 }
                 Nodes::Pool(name) => {

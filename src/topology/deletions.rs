@@ -113,8 +113,9 @@ impl Use {
 /// in no other's launch template. eksctl and Terraform delete such a group, but nothing shows when.
 pub fn is_left_behind(snapshot: &Snapshot, config: &Config, group: &SecurityGroup) -> bool {
     let cluster = &snapshot.cluster;
-    let mut names =
-        pools_named(config, group).filter(|name| name.kind() == PoolKind::Managed).peekable();
+    let mut names = pools_named(config, group)
+        .filter(|name| name.kind() == PoolKind::ManagedNodeGroup)
+        .peekable();
     let mut still_launched = snapshot.known_neighbours().chain([&**cluster]).flat_map(|cluster| {
         let staying = cluster.node_groups.iter().filter(|it| !it.phase.is_being_deleted());
         staying.flat_map(|node_group| cluster.launch_groups(node_group)).flatten()

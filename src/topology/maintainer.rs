@@ -84,6 +84,6 @@ pub fn belongs_to_cluster(snapshot: &Snapshot, cluster: &Cluster, group: &GroupI
     };
     let mut nodes = snapshot.seen_machines().filter(|it| it.pool_in(&cluster.name).is_some());
     snapshot.groups.get(group).is_some_and(|it| is_tagged(it))
-        || cluster.named_groups().any(|it| it == group)
+        || cluster.groups_named_by_eks().any(|it| it == group)
         || nodes.any(|node| node.groups().any(|it| it == group))
 }

@@ -94,6 +94,14 @@ impl Topology {
         topology
     }
 
+    /// A group is of the first kind that fits:
+    ///
+    /// | Kind | When |
+    /// |---|---|
+    /// | Own, or attached if nodegate made it | It was made or tagged for a managed pool, and no other pool or control plane carries it. |
+    /// | Shared | It is the cluster security group, is tagged for the cluster, or was meant for one pool and others carry it. |
+    /// | Outside | Its keeper has given this owner consent. |
+    /// | Other | None of those. It takes no new rule. |
     fn classify(
         &self,
         snapshot: &Snapshot,
@@ -124,14 +132,14 @@ impl Topology {
         let on_managed_pool = pools.iter().any(|(_, pool)| pool.is_managed);
         let on_future_nodes =
             here().any(|it| matches!(it, Nodes::Future(kind) if config.manages(*kind)));
-        let is_one_pools = carriers.len() == 1
+        let belongs_to_one_pool = carriers.len() == 1
             && !meant_for.is_empty()
             && !on_control_plane
             && !names_another_cluster;
         let names_a_pool = pools_named(config, group).next().is_some()
             || group.tags.get(tag::NODE_GROUP).is_some();
 
-        let is_shared = if is_one_pools {
+        let is_shared = if belongs_to_one_pool {
             false
         } else if cluster.is_cluster_group(id) || on_future_nodes {
             true
@@ -143,7 +151,7 @@ impl Topology {
                 && !names_a_pool
                 && (!has_consent || !pools.is_empty())
         };
-        let kind = if is_one_pools && on_managed_pool {
+        let kind = if belongs_to_one_pool && on_managed_pool {
             let is_attached =
                 pools[0].1.carried[id] == Found::NodegateTags && group.made_for().is_some();
             if is_attached { GroupKind::Attached } else { GroupKind::Own }
@@ -193,7 +201,7 @@ impl Topology {
                 carried.kind == GroupKind::Own && !group.is_tagged_for(&cluster.name);
             self.needs_neighbours |=
                 snapshot.neighbours().filter(|it| !it.cluster.was_asked()).any(|it| {
-                    it.is_left_out
+                    it.is_outside_this_pass
                         || is_disputable
                         || carried.other_clusters(&cluster.name).any(|other| *other == it.name)
                 });
@@ -230,7 +238,7 @@ impl Topology {
     }
 
     /// Whether it is a shared group, or some pool carries it.
-    pub fn is_the_clusters(&self, group: &GroupId) -> bool {
+    pub fn is_shared_or_on_a_pool(&self, group: &GroupId) -> bool {
         self.groups
             .get(group)
             .is_some_and(|it| it.kind != GroupKind::Outside || !it.pools.is_empty())
@@ -279,7 +287,8 @@ impl Topology {
     /// Whether its nodes start with an own group. One that is left on old nodes does not count.
     pub fn has_own_group(&self, name: &NodeGroupName) -> bool {
         let pool = &self.pools[name];
-        let lasts = |found: Found| found != Found::Node || name.kind() != PoolKind::Managed;
+        let lasts =
+            |found: Found| found != Found::Node || name.kind() != PoolKind::ManagedNodeGroup;
         pool.carried
             .iter()
             .any(|(group, found)| self.kind(group) == GroupKind::Own && lasts(*found))
@@ -293,7 +302,7 @@ impl Topology {
     }
 
     /// Whether a group is meant to be a pool's own, and others carry it too.
-    pub fn was_own(&self, group: &GroupId, name: &NodeGroupName) -> bool {
+    pub fn is_meant_for_but_shared(&self, group: &GroupId, name: &NodeGroupName) -> bool {
         self.groups
             .get(group)
             .is_some_and(|it| it.kind == GroupKind::Shared && it.meant_for.contains(name))

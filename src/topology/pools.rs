@@ -120,7 +120,7 @@ pub fn of(snapshot: &Snapshot, config: &Config) -> Pools {
 /// EKS alone says which managed node groups there are. A pool of any other kind exists as soon as an
 /// instance or a group names it.
 fn entry<'p>(pools: &'p mut Pools, config: &Config, name: &NodeGroupName) -> Option<&'p mut Pool> {
-    if name.kind() != PoolKind::Managed && !pools.contains_key(name) {
+    if name.kind() != PoolKind::ManagedNodeGroup && !pools.contains_key(name) {
         pools.insert(name.clone(), Pool::new(config, name));
     }
     pools.get_mut(name)

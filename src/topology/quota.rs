@@ -1,4 +1,5 @@
-//! How full a group is, counted as EC2 counts: in four pools, by direction and address family.
+//! How full a group is. EC2 keeps four counters for it, by direction and address family, and the quota
+//! applies to each.
 
 use crate::config::Config;
 use crate::model::{Direction, GroupId, Peer, Permission, PrefixList, Snapshot};
@@ -53,42 +54,45 @@ impl<'a> Usage<'a> {
         self.used.into_iter().flatten().any(|used| used > self.limit)
     }
 
-    /// The count in the fullest pool that a permission counts in, if that is exact.
+    /// The count in the fullest counter that a permission counts in, if that is exact.
     pub fn count_for(&self, permission: &Permission) -> Option<usize> {
         let is_exact = self.is_exact() && permission.peer.prefix_list().is_none();
-        self.pools(permission).map(|(_, used, _)| used).max().filter(|_| is_exact)
+        self.counters(permission).map(|(_, used, _)| used).max().filter(|_| is_exact)
     }
 
-    /// The room in the fullest pool.
+    /// The room in the fullest counter.
     pub fn room(&self) -> usize {
         self.limit.saturating_sub(self.used.into_iter().flatten().max().unwrap_or(0))
     }
 
-    /// The room in the fullest pool that a permission counts in.
+    /// The room in the fullest counter that a permission counts in.
     pub fn room_for(&self, permission: &Permission) -> usize {
-        let used = self.pools(permission).map(|(_, used, _)| used).max();
+        let used = self.counters(permission).map(|(_, used, _)| used).max();
         self.limit.saturating_sub(used.unwrap_or(0))
     }
 
-    /// The family of a pool that adding the permission would overfill.
+    /// The family of a counter that adding the permission would overfill.
     pub fn overfilled_by(&self, permission: &Permission) -> Option<&'static str> {
-        let mut pools = self.pools(permission);
-        pools.find(|(_, used, weight)| used + weight > self.limit).map(|(family, ..)| family)
+        let mut counters = self.counters(permission);
+        counters.find(|(_, used, weight)| used + weight > self.limit).map(|(family, ..)| family)
     }
 
-    /// The count in the fuller pool of a direction.
+    /// The count in the fuller counter of a direction.
     pub fn used(&self, direction: Direction) -> usize {
         self.used[direction as usize].into_iter().max().unwrap_or(0)
     }
 
     /// Whether removing one makes room for the other.
-    pub fn share_a_pool(&self, a: &Permission, b: &Permission) -> bool {
+    pub fn count_against_same_quota(&self, a: &Permission, b: &Permission) -> bool {
         let both = self.weights(&a.peer).into_iter().zip(self.weights(&b.peer));
         a.direction == b.direction && both.into_iter().any(|(a, b)| a > 0 && b > 0)
     }
 
-    /// Each pool that a permission counts in: its family, its count, and the permission's weight.
-    fn pools(&self, permission: &Permission) -> impl Iterator<Item = (&'static str, usize, usize)> {
+    /// Each counter that a permission counts in: its family, its count, and the permission's weight.
+    fn counters(
+        &self,
+        permission: &Permission,
+    ) -> impl Iterator<Item = (&'static str, usize, usize)> {
         let (used, weights) =
             (self.used[permission.direction as usize], self.weights(&permission.peer));
         (0..2).map(move |i| (FAMILIES[i], used[i], weights[i])).filter(|(.., weight)| *weight > 0)

@@ -87,7 +87,7 @@ pub fn refuse_unmanaged_kinds(report: &Report, config: &Config) {
     let of_exclusive = config.exclusive.scope.node_groups.iter().map(|it| ("exclusive".into(), it));
     for (path, pattern) in of_rules.chain(of_exclusive) {
         let kind = pattern.kind;
-        let may_be_another = pattern.is_glob() && kind == PoolKind::Managed;
+        let may_be_another = pattern.is_glob() && kind == PoolKind::ManagedNodeGroup;
         if !config.manages(kind) && !may_be_another {
             let place = pattern.origin.as_ref().map(|it| format!(" ({it})")).unwrap_or_default();
             let message = format!(

@@ -88,7 +88,8 @@ impl Addition<'_> {
     }
 
     /// Whether a declared claim of ours keeps the rule open for at least as long as `new` would. Writing
-    /// `new` is then bookkeeping. To change this source's own time is a real change, though.
+    /// `new` is then bookkeeping, as is putting a time on a permanent claim. To move a time that this source
+    /// has already written is a real change.
     fn stays_open_anyway(&self, claims: Claims, new: Claim) -> bool {
         let is_first_of_its_source = claims.of(self.source).is_none();
         claims.standing().any(|(_, existing)| match existing {

@@ -13,7 +13,7 @@ use crate::topology::{Deletion, PoolState};
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Which {
     /// `attach` is off. They are only reported.
-    None,
+    ReportOnly,
     OfDeletedPools,
     /// Those, and the ones that no rule uses.
     Unused,
@@ -37,7 +37,7 @@ pub fn steps(
                 format!("{id}, which nodegate made for node group `{pool}`, is still there: {why}");
             Finding::new(Code::AttachedGroupLeft, message).fix(fix).on(id).of([&pool])
         };
-        if which == Which::None {
+        if which == Which::ReportOnly {
             if !uses().any(|rule| situation.claims(rule).others_want_it) {
                 let fix = "set `attach: true` again, or remove this owner's rules with `nodegate release`";
                 findings.warnings.push(left("`attach` is off, so new nodes do not get it", fix));

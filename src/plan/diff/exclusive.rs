@@ -106,7 +106,7 @@ fn is_of(situation: Situation<'_>, cluster: &Cluster, peer: &Peer) -> bool {
         Peer::Group(id) => {
             // Of any cluster in the VPC: sparing too much cuts nothing.
             let mut pods = snapshot.seen_interfaces().filter(|it| it.holder == Holder::Pod);
-            situation.topology.is_the_clusters(id)
+            situation.topology.is_shared_or_on_a_pool(id)
                 || belongs_to_cluster(snapshot, cluster, id)
                 || pods.any(|it| it.groups.contains(id))
         }

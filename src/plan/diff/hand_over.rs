@@ -59,7 +59,7 @@ pub fn to<'a>(
                     rule,
                     source,
                     Cause::HandedOver,
-                    Leave::Release,
+                    Leave::ZeroClaim,
                 ));
             }
         }

@@ -8,7 +8,7 @@ use crate::topology::{Use, is_left_behind};
 
 #[derive(Clone, Copy, Debug)]
 pub struct Removal<'a> {
-    pub rule: &'a LiveRule,
+    pub live: &'a LiveRule,
     /// The source that gives the rule up. Exclusive mode and expiry count with the rules for node groups.
     pub source: Source,
     pub cause: Cause,
@@ -23,9 +23,9 @@ pub enum Leave {
     Revoke,
     /// Set our claim to `0`, since another claim keeps the rule. Deleting it would not do: if two owners
     /// did that at the same moment, the rule would stay open with no claim on it.
-    Release,
+    ZeroClaim,
     /// Delete our claim.
-    Unclaim,
+    DeleteClaim,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -33,9 +33,9 @@ pub enum Cause {
     Undeclared,
     Exclusive,
     /// Its declared rule has expired, and the time on our claim has yet to come.
-    ExpiryMovedBack,
+    ExpiredBeforeItsClaim,
     /// Its declared rule has expired, and our claim has no time.
-    RuleExpired,
+    ExpiredWithUntimedClaim,
     /// The time on its claims has passed, whoever's they are.
     ClaimExpired,
     PeerDeleted,
@@ -44,7 +44,7 @@ pub enum Cause {
     /// `grant --end`.
     GrantEnded,
     /// `release`.
-    Released,
+    ReleaseCommand,
     /// `release --to`.
     HandedOver,
 }
@@ -52,14 +52,17 @@ pub enum Cause {
 impl Cause {
     /// An edit of the configuration causes these, so a mistake in one can.
     pub fn is_an_edit(self) -> bool {
-        matches!(self, Self::Undeclared | Self::Exclusive | Self::ExpiryMovedBack)
+        matches!(self, Self::Undeclared | Self::Exclusive | Self::ExpiredBeforeItsClaim)
     }
 
     /// These are expected in the ordinary course of things, and wait for no replacement.
     pub fn is_routine(self) -> bool {
         matches!(
             self,
-            Self::RuleExpired | Self::ClaimExpired | Self::PeerDeleted | Self::GrantEnded
+            Self::ExpiredWithUntimedClaim
+                | Self::ClaimExpired
+                | Self::PeerDeleted
+                | Self::GrantEnded
         )
     }
 
@@ -71,18 +74,18 @@ impl Cause {
 
 impl From<&Removal<'_>> for HeldRule {
     fn from(removal: &Removal<'_>) -> Self {
-        removal.rule.into()
+        removal.live.into()
     }
 }
 
 impl<'a> Removal<'a> {
-    pub fn new(rule: &'a LiveRule, source: Source, cause: Cause, how: Leave) -> Self {
-        Self { rule, source, cause, how, declared: None }
+    pub fn new(live: &'a LiveRule, source: Source, cause: Cause, how: Leave) -> Self {
+        Self { live, source, cause, how, declared: None }
     }
 
     /// What tells it from the other removals of a plan.
     pub fn key(&self) -> (&'a GroupId, &'a Permission, Source) {
-        (&self.rule.group, &self.rule.permission, self.source)
+        (&self.live.group, &self.live.permission, self.source)
     }
 
     pub fn revokes(&self) -> bool {
@@ -109,7 +112,7 @@ impl<'a> Removal<'a> {
         if claims.others_want_it || !staying.is_empty() {
             return leaving
                 .into_iter()
-                .map(|source| Self::new(rule, source, cause, Leave::Release))
+                .map(|source| Self::new(rule, source, cause, Leave::ZeroClaim))
                 .collect();
         }
         Vec::from_iter(
@@ -152,7 +155,7 @@ fn claims_of_other_sources<'a>(
     let done_with_it =
         declaring().filter(|source| !wants(source) && declaring().any(|it| wants(&it)));
     done_with_it
-        .map(|source| Removal::new(rule, source, Cause::OtherSourceHasIt, Leave::Release))
+        .map(|source| Removal::new(rule, source, Cause::OtherSourceHasIt, Leave::ZeroClaim))
         .collect()
 }
 
@@ -168,7 +171,7 @@ fn undeclared<'a>(
         Cause::PeerDeleted
     } else if its_rule_has_expired {
         let has_a_time = claims.standing().any(|(_, claim)| matches!(claim, Claim::Until(_)));
-        if has_a_time { Cause::ExpiryMovedBack } else { Cause::RuleExpired }
+        if has_a_time { Cause::ExpiredBeforeItsClaim } else { Cause::ExpiredWithUntimedClaim }
     } else if topology.kind(&rule.group) != GroupKind::Other
         || topology.is_carried(snapshot, &rule.group)
     {

@@ -5,7 +5,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use super::{Case, Hold};
+use super::{Case, Hold, LiftedBy};
 use crate::model::{Code, LiveRule, Source, text};
 
 /// What has been approved so far in a pass. Making some of the removals changes the id of the rest, so
@@ -32,40 +32,37 @@ impl Approvals {
     }
 }
 
+/// The id that approves one source's holds.
+pub(super) fn id(case: &Case<'_, '_>, source: Source, holds: &[Hold<'_>]) -> String {
+    let lines: BTreeSet<_> = holds.iter().flat_map(lines_of).collect();
+    let (target, key) = (&case.situation.snapshot.target, case.situation.key(source));
+    text::fingerprint(&format!("{target} {key}\n{}", Vec::from_iter(lines).join("\n")))
+}
+
 /// Takes the approvable holds out of `holds` if they are all approved, and notes that in `approved`.
-/// Gives the id that approves them.
 pub(super) fn lift(
     case: &Case<'_, '_>,
-    source: Source,
+    id: &str,
     holds: &mut Vec<Hold<'_>>,
     approved: &mut Approvals,
-) -> String {
+) {
     let Case { situation, intent, history, .. } = case;
-    let lines: BTreeSet<_> = holds.iter().flat_map(lines_of).collect();
-    let all_lines = Vec::from_iter(lines.iter().map(String::as_str)).join("\n");
-    let id = text::fingerprint(&format!(
-        "{} {}\n{all_lines}",
-        situation.snapshot.target,
-        situation.key(source)
-    ));
-
-    let is_named = intent.approve.contains(&id) || situation.config.approve.contains(&id);
-    let new_lines: Vec<_> =
-        lines.into_iter().filter(|line| !history.approved.0.contains_key(line)).collect();
+    let is_named = intent.approve.iter().chain(&situation.config.approve).any(|named| named == id);
+    let lines = holds.iter().flat_map(lines_of);
+    let new_lines: Vec<_> = lines.filter(|line| !history.approved.0.contains_key(line)).collect();
     if is_named || intent.force || new_lines.is_empty() {
-        holds.retain(|hold| hold.effects.is_none());
+        holds.retain(|hold| !hold.is_approvable());
         approved.0.extend(
             new_lines
                 .into_iter()
-                .map(|line| (line, if is_named { id.clone() } else { "force".into() })),
+                .map(|line| (line, if is_named { id } else { "force" }.to_owned())),
         );
     }
-    id
 }
 
 fn lines_of(hold: &Hold<'_>) -> Vec<String> {
-    let Some(effects) = &hold.effects else { return Vec::new() };
-    let rules = hold.removals.iter().map(|removal| line_for_rule(hold.code, removal.rule));
+    let LiftedBy::Approval(effects) = &hold.lifted_by else { return Vec::new() };
+    let rules = hold.removals.iter().map(|removal| line_for_rule(hold.code, removal.live));
     rules.chain(effects.iter().map(|effect| format!("{}: {effect}", hold.code))).collect()
 }
 

@@ -19,9 +19,9 @@ pub struct Cleared {
 
 impl Cleared {
     pub(super) fn new(removal: &Removal<'_>) -> Self {
-        let Removal { rule, source, cause, how, declared } = *removal;
+        let Removal { live, source, cause, how, declared } = *removal;
         Self {
-            rule: rule.clone(),
+            rule: live.clone(),
             source,
             how,
             cause,
@@ -57,21 +57,21 @@ impl Cleared {
                 "claim released; another of this owner's rules declares it"
             }
             (_, Cause::HandedOver) => "claim released; the new owner has the rule",
-            (Leave::Release, Cause::GrantEnded) => {
+            (Leave::ZeroClaim, Cause::GrantEnded) => {
                 "the grant is ended; the rule is wanted without it"
             }
             (_, Cause::GrantEnded) => "the grant is ended",
-            (Leave::Release, _) => "claim released; another owner or a grant keeps the rule",
-            (Leave::Unclaim, _) if would_have_expired() => {
+            (Leave::ZeroClaim, _) => "claim released; another owner or a grant keeps the rule",
+            (Leave::DeleteClaim, _) if would_have_expired() => {
                 "claim deleted; the rule stays, and no longer closes by itself"
             }
-            (Leave::Unclaim, _) => "claim deleted; the rule stays",
+            (Leave::DeleteClaim, _) => "claim deleted; the rule stays",
             (_, Cause::Undeclared) => "no longer declared",
             (_, Cause::Exclusive) => "not declared, and exclusive is on",
-            (_, Cause::RuleExpired | Cause::ClaimExpired) => "expired",
-            (_, Cause::ExpiryMovedBack) => "its `expires` was moved into the past",
+            (_, Cause::ExpiredWithUntimedClaim | Cause::ClaimExpired) => "expired",
+            (_, Cause::ExpiredBeforeItsClaim) => "its `expires` was moved into the past",
             (_, Cause::PeerDeleted) => "its peer is being deleted",
-            (_, Cause::Released) => "released",
+            (_, Cause::ReleaseCommand) => "released",
         };
         let is_drift = self.cause != Cause::OtherSourceHasIt;
         let (rule, names) = (self.rule.clone(), self.declared.iter().cloned().collect());

@@ -1,4 +1,6 @@
-//! A revoke never stops traffic that the configuration declares, whichever source or cluster declares it.
+//! A revoke that follows from the files must not stop traffic that they declare, whichever source or
+//! cluster declares it. Access that was given for a time still ends with that time, and `release` is
+//! not asked here.
 //!
 //! A rule that is in place carries its own traffic. This is for the rest: where some interface lacks
 //! the rule, its traffic may be passing through another rule that is about to go.
@@ -20,11 +22,11 @@ pub(super) fn would_stop<'a>(
     going: &[Removal<'a>],
 ) -> Result<Vec<Hold<'a>>, Need> {
     let situation @ Situation { config, snapshot, topology, now, .. } = case.situation;
-    // Access that was given for a time ends with that time. And what still waits for a replacement
-    // here is in a full group, where a person has the last word.
+    // `replacements` has run already. Of the removals that lack a replacement, it has left only those in a
+    // full group, which a person may approve. They are skipped here.
     let missing = Missing::of(case);
     let is_candidate = |it: &Removal<'a>| {
-        (it.cause.is_an_edit() || it.cause == Cause::RuleExpired)
+        (it.cause.is_an_edit() || it.cause == Cause::ExpiredWithUntimedClaim)
             && missing.replacing(it).next().is_none()
     };
     let candidates: Vec<_> = going.iter().filter(|it| it.revokes() && is_candidate(it)).collect();
@@ -34,7 +36,7 @@ pub(super) fn would_stop<'a>(
     // How a neighbour's rules stand is known only to its own part of the pass, so all of them are tried.
     let groups: BTreeSet<_> = candidates
         .iter()
-        .flat_map(|it| it.rule.permission.peer.group().into_iter().chain([&it.rule.group]))
+        .flat_map(|it| it.live.permission.peer.group().into_iter().chain([&it.live.group]))
         .collect();
     let neighbours = snapshot.known_neighbours().filter(|it| {
         groups.iter().any(|id| topology.carriers_of(id).any(|carrier| carrier.cluster == it.name))
@@ -46,7 +48,7 @@ pub(super) fn would_stop<'a>(
         let rules = config.current_rules(now).filter(|rule| {
             (!is_here || not_in_place.contains(&rule.name))
                 && rule.scope.admits_cluster(&snapshot.target, &cluster.name)
-                && candidates.iter().any(|removal| rule.overlaps(&removal.rule.permission))
+                && candidates.iter().any(|removal| rule.overlaps(&removal.live.permission))
         });
         let rules: Vec<_> = rules.collect();
         if rules.is_empty() {
@@ -59,7 +61,7 @@ pub(super) fn would_stop<'a>(
         };
         for rule in rules {
             let diff = TrafficDiff::new(case, going, |it| {
-                is_candidate(it) && rule.overlaps(&it.rule.permission)
+                is_candidate(it) && rule.overlaps(&it.live.permission)
             });
             relied_on.extend(
                 ends.causes_of_loss(rule, &diff)

@@ -37,11 +37,11 @@ pub(super) fn failed_reads_and_writes<'a>(
             situation.topology.carriers_of(group).any(|carrier| carrier.cluster == it.name)
         })
     };
-    let mut judged = going
-        .iter()
-        .filter(|it| it.cause != Cause::ClaimExpired || lifelines::may_carry_one(situation, it));
+    let mut judged = going.iter().filter(|it| {
+        it.cause != Cause::ClaimExpired || lifelines::covers_a_lifeline_port(situation, it)
+    });
     if judged.any(|removal| {
-        neighbours_on(&removal.rule.group).any(|it| matches!(it.cluster, Read::NotAsked))
+        neighbours_on(&removal.live.group).any(|it| matches!(it.cluster, Read::NotAsked))
     }) {
         return Err(Need::Neighbours);
     }
@@ -50,7 +50,7 @@ pub(super) fn failed_reads_and_writes<'a>(
         let failed_read = || {
             snapshot
                 .doubt()
-                .or_else(|| neighbours_on(&removal.rule.group).find_map(|it| it.cluster.failure()))
+                .or_else(|| neighbours_on(&removal.live.group).find_map(|it| it.cluster.failure()))
         };
         let any_failure = || {
             history
@@ -61,14 +61,14 @@ pub(super) fn failed_reads_and_writes<'a>(
                 .map(after)
         };
         match removal.cause {
-            _ if removal.rule.id.is_none() => Some(Wait::in_doubt(
+            _ if removal.live.id.is_none() => Some(Wait::in_doubt(
                 "this pass added it, and EC2 does not show it yet",
                 "run again",
             )),
             Cause::ClaimExpired => failed_read()
                 .filter(|_| could_be_kept_by_a_whole_read(situation, removal))
                 .map(after),
-            Cause::RuleExpired => any_failure(),
+            Cause::ExpiredWithUntimedClaim => any_failure(),
             _ => any_failure().or_else(|| files_in_doubt.cloned()),
         }
     }))
@@ -77,8 +77,8 @@ pub(super) fn failed_reads_and_writes<'a>(
 /// The rule itself says that its time is up, so a failed read does not keep it open. But a whole read
 /// might show that it is a lifeline, or that a current rule is to claim it.
 fn could_be_kept_by_a_whole_read<'a>(situation: Situation<'a>, removal: &Removal<'a>) -> bool {
-    lifelines::may_carry_one(situation, removal)
-        || Declaration::all_current(situation).iter().any(|it| it.may_have(removal.rule))
+    lifelines::covers_a_lifeline_port(situation, removal)
+        || Declaration::all_current(situation).iter().any(|it| it.may_have(removal.live))
 }
 
 #[expect(clippy::unnecessary_wraps, reason = "every check has one signature")]
@@ -88,11 +88,11 @@ pub(super) fn unsettled_node_groups<'a>(
 ) -> Result<Vec<Hold<'a>>, Need> {
     let situation = case.situation;
     Ok(waiting(going, |removal| {
-        let group = &removal.rule.group;
+        let group = &removal.live.group;
         match removal.how {
             _ if removal.cause.is_routine() => None,
             // Deleting a claim cuts nothing. It waits only if the group may wrongly seem stranded.
-            Leave::Unclaim => carriers_unknown(situation, group)
+            Leave::DeleteClaim => carriers_unknown(situation, group)
                 .filter(|_| situation.topology.kind(group) == GroupKind::Other),
             _ => {
                 carriers_unknown(situation, group).or_else(|| old_nodes_as_peer(situation, removal))
@@ -101,11 +101,12 @@ pub(super) fn unsettled_node_groups<'a>(
     }))
 }
 
-/// Until EKS has settled, there is no telling which nodes carry a group that is not one node
-/// group's own.
+/// Until EKS has settled, there is no telling which nodes carry a group that is not one node group's own.
+/// EKS names only a node group's new launch template, so during an update its old nodes may carry any
+/// shared group. And the attached group that serves them may seem unneeded, if the new template has an own one.
 fn carriers_unknown(situation: Situation<'_>, group: &GroupId) -> Option<Wait> {
     let Situation { snapshot, topology, .. } = situation;
-    if topology.kind(group) == GroupKind::Outside && !topology.is_the_clusters(group) {
+    if topology.kind(group) == GroupKind::Outside && !topology.is_shared_or_on_a_pool(group) {
         return None;
     }
     let is_own = matches!(topology.kind(group), GroupKind::Own | GroupKind::Attached);
@@ -135,40 +136,16 @@ fn carriers_unknown(situation: Situation<'_>, group: &GroupId) -> Option<Wait> {
 /// A new launch template can give a node group another group while old nodes carry the last.
 fn old_nodes_as_peer(situation: Situation<'_>, removal: &Removal<'_>) -> Option<Wait> {
     let Situation { config, snapshot, topology, .. } = situation;
-    let peer = snapshot.groups.get(removal.rule.permission.peer.group()?)?;
-    let source = snapshot.cluster.node_groups.iter().find(|it| {
+    let peer = snapshot.groups.get(removal.live.permission.peer.group()?)?;
+    let node_group = snapshot.cluster.node_groups.iter().find(|it| {
         let was_its =
             names_pool(config, peer, &it.name) || topology.attached(&it.name) == Some(&peer.id);
         it.phase == Phase::Updating && was_its && topology.kind(&peer.id) != GroupKind::Own
     })?;
-    Some(updating(&source.name))
+    Some(updating(&node_group.name))
 }
 
 fn updating(name: &NodeGroupName) -> Wait {
     let because = format!("node group `{name}` is being updated, and its old nodes may need them");
     Wait::new(Code::NodeGroupUpdating, because, "nothing to do: they go when the update ends")
-}
-
-/// `release --keep-rules` means that the rule stays. If only released claims were left on it, their
-/// owner would revoke it.
-#[expect(clippy::unnecessary_wraps, reason = "every check has one signature")]
-pub(super) fn last_standing_claim<'a>(
-    case: &Case<'a, '_>,
-    going: &[Removal<'a>],
-) -> Result<Vec<Hold<'a>>, Need> {
-    let situation = case.situation;
-    Ok(waiting(going, |Removal { rule, how, .. }| {
-        let claims = situation.claims(rule);
-        if *how != Leave::Unclaim || !claims.is_declared() || claims.others_want_it {
-            return None;
-        }
-        let is_ours =
-            |key: &str| claims.ours().any(|(source, _)| situation.key(source).as_str() == key);
-        let (other, _) = rule.tags.claims().find(|(claimant, _)| !is_ours(claimant.key))?;
-        let because = format!(
-            "owner `{}` has left, and would revoke it once this claim is gone",
-            other.owner
-        );
-        Some(Wait::in_doubt(because, "run `release --keep-rules` as that owner first"))
-    }))
 }

@@ -40,12 +40,12 @@ pub(super) fn ways_out<'a>(
     let situation = case.situation;
     // New nodes start without an attached group, so it is no way out and no loss. And an outside
     // group's way out is its keeper's concern.
-    let is_candidate = |Removal { rule, .. }: &Removal<'_>| {
+    let is_candidate = |Removal { live, .. }: &Removal<'_>| {
         situation.config.limits.protect_egress
-            && rule.permission.direction == Direction::Egress
-            && match situation.topology.kind(&rule.group) {
+            && live.permission.direction == Direction::Egress
+            && match situation.topology.kind(&live.group) {
                 GroupKind::Attached => false,
-                GroupKind::Outside => situation.topology.is_the_clusters(&rule.group),
+                GroupKind::Outside => situation.topology.is_shared_or_on_a_pool(&live.group),
                 _ => true,
             }
     };
@@ -57,12 +57,12 @@ pub(super) fn ways_out<'a>(
             let sources: BTreeSet<_> = diff
                 .candidates
                 .iter()
-                .filter(|it| it.rule.group == *group)
+                .filter(|it| it.live.group == *group)
                 .map(|it| it.source)
                 .collect();
             let held = if is_routine { &diff.candidates[..] } else { going };
             let held = held.iter().filter(|it| {
-                it.rule.group == *group
+                it.live.group == *group
                     && it.cause.is_routine() == is_routine
                     && sources.contains(&it.source)
             });
@@ -95,7 +95,7 @@ fn takes_no_rule(Situation { snapshot, topology, .. }: Situation<'_>, group: &Gr
 
 fn harms<'a>(situation: Situation<'a>, diff: &TrafficDiff<'a>) -> BTreeMap<&'a GroupId, Harm> {
     let Situation { snapshot, topology, .. } = situation;
-    let touched: BTreeSet<_> = diff.candidates.iter().map(|it| &it.rule.group).collect();
+    let touched: BTreeSet<_> = diff.candidates.iter().map(|it| &it.live.group).collect();
     let mut harms: BTreeMap<_, Harm> = BTreeMap::new();
     for &group in &touched {
         let mut rules = snapshot.rules_of(group).into_iter().flatten();
@@ -103,9 +103,9 @@ fn harms<'a>(situation: Situation<'a>, diff: &TrafficDiff<'a>) -> BTreeMap<&'a G
             rules.any(|rule| rule.permission.direction == Direction::Egress && diff.leaves(rule));
         // A grant that ends leaves the group as it found it.
         let is_a_grant = |it: &Removal<'_>| {
-            it.rule.tags.claims().all(|(_, claim)| claim.is_grant()) && it.cause.is_routine()
+            it.live.tags.claims().all(|(_, claim)| claim.is_grant()) && it.cause.is_routine()
         };
-        let mut on_it = diff.candidates.iter().filter(|it| it.rule.group == *group);
+        let mut on_it = diff.candidates.iter().filter(|it| it.live.group == *group);
         if !keeps_egress && !on_it.all(is_a_grant) {
             let harm = harms.entry(group).or_default();
             harm.message = format!("{group} would lose its last egress rule");
@@ -125,7 +125,7 @@ fn harms<'a>(situation: Situation<'a>, diff: &TrafficDiff<'a>) -> BTreeMap<&'a G
     });
     let is_at_stake = WAYS
         .iter()
-        .any(|way| diff.candidates.iter().any(|it| it.rule.permission.traffic.covers(way.0)));
+        .any(|way| diff.candidates.iter().any(|it| it.live.permission.traffic.covers(way.0)));
     if is_at_stake {
         let families = Surroundings::of(snapshot, topology, &snapshot.cluster.name).families;
         for (who, groups) in profiles.chain(alone) {
@@ -165,7 +165,7 @@ fn lost_ways<'a>(
                 if family == Family::V6 { " over IPv6" } else { "" },
             );
             lost.push(format!("{traffic}{far}{six}"));
-            let rules = diff.candidates.iter().map(|it| it.rule);
+            let rules = diff.candidates.iter().map(|it| it.live);
             causes.extend(
                 rules.filter(|it| is_way(&it.group, &it.permission)).map(|it| (it, traffic)),
             );

@@ -15,10 +15,10 @@ pub(super) fn rely_on_it<'a>(
     let node_rules = going.iter().filter(|removal| {
         removal.source == Source::NodeRules
             && removal.cause == Cause::Undeclared
-            && topology.kind(&removal.rule.group) == GroupKind::Shared
+            && topology.kind(&removal.live.group) == GroupKind::Shared
     });
     let mut holds = Vec::new();
-    for (group, mut removals) in grouped(node_rules, |removal| &removal.rule.group) {
+    for (group, mut removals) in grouped(node_rules, |removal| &removal.live.group) {
         let left_out: Vec<_> = situation
             .left_out_carriers(group)
             .map(|it| it.seen_from(&snapshot.cluster.name).to_string())
@@ -29,12 +29,12 @@ pub(super) fn rely_on_it<'a>(
                 && !case.placement.targets.contains(&(&*rule.name, group))
         });
         let rules: Vec<_> = placed_elsewhere
-            .filter(|rule| removals.iter().any(|it| rule.overlaps(&it.rule.permission)))
+            .filter(|rule| removals.iter().any(|it| rule.overlaps(&it.live.permission)))
             .collect();
         if left_out.is_empty() || rules.is_empty() {
             continue;
         }
-        removals.retain(|removal| rules.iter().any(|rule| rule.overlaps(&removal.rule.permission)));
+        removals.retain(|removal| rules.iter().any(|rule| rule.overlaps(&removal.live.permission)));
         let message = format!(
             "{} would lose {} on {group}, and would not get rule {}, which covers the same ports: `discovery.nodes` leaves them out",
             text::list(&left_out, 5),

@@ -23,13 +23,13 @@ pub(super) fn would_stop<'a>(
 ) -> Result<Vec<Hold<'a>>, Need> {
     let situation @ Situation { snapshot, topology, .. } = case.situation;
     let vital: Vec<_> =
-        TrafficDiff::in_turn(case, going, |it| may_carry_one(situation, it)).collect();
+        TrafficDiff::in_turn(case, going, |it| covers_a_lifeline_port(situation, it)).collect();
     // Nobody named these rules, so nobody has thought about what relies on them.
     let [unnamed_ingress, unnamed_egress] = Direction::BOTH.map(|direction| {
         TrafficDiff::new(case, going, |it| {
             is_guarded(situation, it)
                 && it.cause == Cause::Exclusive
-                && it.rule.permission.direction == direction
+                && it.live.permission.direction == direction
         })
     });
 
@@ -37,7 +37,7 @@ pub(super) fn would_stop<'a>(
         vital.iter().chain([&unnamed_ingress, &unnamed_egress]).flat_map(|it| &it.candidates);
     let mut cuts = Cuts { situation, by_group: BTreeMap::new() };
     for name in
-        candidates.flat_map(|it| clusters_on(situation, &it.rule.group)).collect::<BTreeSet<_>>()
+        candidates.flat_map(|it| clusters_on(situation, &it.live.group)).collect::<BTreeSet<_>>()
     {
         let around = Surroundings::of(snapshot, topology, name);
         let is_public_only = snapshot.described(name).is_some_and(|it| it.is_public_only);
@@ -52,16 +52,16 @@ pub(super) fn would_stop<'a>(
 }
 
 /// Whether the rule covers one of the ports that this guard, or the one for egress, looks after.
-pub(super) fn may_carry_one(situation: Situation<'_>, removal: &Removal<'_>) -> bool {
+pub(super) fn covers_a_lifeline_port(situation: Situation<'_>, removal: &Removal<'_>) -> bool {
     is_guarded(situation, removal)
         && [HTTPS, KUBELET]
             .iter()
             .chain(&DNS)
-            .any(|port| removal.rule.permission.traffic.covers(*port))
+            .any(|port| removal.live.permission.traffic.covers(*port))
 }
 
 fn is_guarded(situation: Situation<'_>, removal: &Removal<'_>) -> bool {
-    match removal.rule.permission.direction {
+    match removal.live.permission.direction {
         Direction::Egress => situation.config.limits.protect_egress,
         Direction::Ingress => situation.config.limits.protect_lifelines,
     }
@@ -153,7 +153,7 @@ impl<'a> Cuts<'a> {
         let carried: BTreeSet<_> = around.parties.iter().flat_map(|it| &it.end.groups).collect();
         let idle = snapshot.all_groups.values().filter(|group| {
             !carried.contains(&group.id)
-                && !self.situation.topology.is_the_clusters(&group.id)
+                && !self.situation.topology.is_shared_or_on_a_pool(&group.id)
                 && group
                     .references()
                     .any(|peer| machines.iter().any(|it| it.end.groups.contains(peer)))
@@ -203,36 +203,36 @@ impl<'a> Cuts<'a> {
                 &around.families,
                 &Traffic::ALL.into(),
             );
-            loss.causes.retain(|it| it.rule.permission.peer.group().is_some());
+            loss.causes.retain(|it| it.live.permission.peer.group().is_some());
             loss.packets = loss
                 .packets
-                .and(&loss.causes.iter().map(|it| it.rule.permission.traffic).collect());
+                .and(&loss.causes.iter().map(|it| it.live.permission.traffic).collect());
             self.note(sender, receiver, loss);
         }
     }
 
     fn note(&mut self, sender: &Party, receiver: &Party, loss: Loss<'a>) {
         let Loss { packets, causes } = loss;
-        for removal @ Removal { rule, cause, .. } in causes {
-            let Permission { direction, traffic, peer } = &rule.permission;
+        for removal @ Removal { live, cause, .. } in causes {
+            let Permission { direction, traffic, peer } = &live.permission;
             let ended = packets.and(&(*traffic).into());
             // Suggest a dropped rule as it was. For one that `exclusive` takes, suggest only the lost
             // ports and the narrowest peer.
             let other = if *direction == Direction::Egress { receiver } else { sender };
             let (traffic, peer) = match narrowly(&other.end) {
                 Some(peer)
-                    if cause == Cause::Exclusive && rule.permission.peer.group().is_none() =>
+                    if cause == Cause::Exclusive && live.permission.peer.group().is_none() =>
                 {
                     (ended.spelt(), peer)
                 }
                 _ if cause == Cause::Exclusive => (ended.spelt(), peer.clone()),
                 _ => (vec![*traffic], peer.clone()),
             };
-            let cut = self.by_group.entry(&rule.group).or_default();
+            let cut = self.by_group.entry(&live.group).or_default();
             cut.rules.extend(
                 traffic
                     .iter()
-                    .map(|it| keeping_rule(self.situation, &rule.group, *direction, *it, &peer)),
+                    .map(|it| keeping_rule(self.situation, &live.group, *direction, *it, &peer)),
             );
             cut.lost.entry((sender.name.clone(), receiver.name.clone())).or_default().add(&ended);
             cut.effects.extend(
@@ -241,7 +241,7 @@ impl<'a> Cuts<'a> {
                     .iter()
                     .map(|it| format!("{} to {} on {it}", sender.identity(), receiver.identity())),
             );
-            cut.causes.insert(&rule.permission, removal);
+            cut.causes.insert(&live.permission, removal);
         }
     }
 }

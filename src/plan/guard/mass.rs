@@ -30,14 +30,14 @@ pub(super) fn too_many<'a>(
 fn of_source<'a>(case: &Case<'a, '_>, source: Source, edits: &[Removal<'a>]) -> Vec<Hold<'a>> {
     let (topology, limit) = (case.situation.topology, case.situation.config.limits.max_revokes);
     let (by_group, gone) =
-        (grouped(edits, |removal| &removal.rule.group), case.history.revoked_by_edits(source));
+        (grouped(edits, |removal| &removal.live.group), case.history.revoked_by_edits(source));
     // The same permission on a node's group and on its pods' is one rule to whoever wrote it.
     let over_the_limit = |groups: &[&GroupId], place: &dyn Fn() -> String| {
         let removals: Vec<_> =
             groups.iter().filter_map(|group| by_group.get(group)).flatten().copied().collect();
         let rules = removals
             .iter()
-            .map(|it| it.rule)
+            .map(|it| it.live)
             .chain(gone.iter().copied().filter(|rule| groups.contains(&&rule.group)));
         let count = rules.map(|rule| &rule.permission).collect::<BTreeSet<_>>().len();
         (count > limit).then(|| {
@@ -81,12 +81,12 @@ fn of_the_cluster<'a>(
     let (limit, share) =
         (situation.config.limits.max_revokes, situation.config.limits.max_revoke_share);
     let removals: Vec<_> =
-        edits.iter().filter(|removal| removal.rule.is_claimed()).copied().collect();
+        edits.iter().filter(|removal| removal.live.is_claimed()).copied().collect();
     let count = removals.len() + gone.iter().filter(|rule| rule.is_claimed()).count();
     if count <= limit {
         return None;
     }
-    let going: BTreeSet<_> = removals.iter().map(|removal| removal.rule.key()).collect();
+    let going: BTreeSet<_> = removals.iter().map(|removal| removal.live.key()).collect();
     let staying = situation.live_rules().filter(|rule| {
         situation.claims(rule).declared_by(source).is_some() && !going.contains(&rule.key())
     });

@@ -1,4 +1,5 @@
-//! The one gate through which a rule is removed.
+//! The gate that every removal of a rule or a claim must pass. The one exception is the default egress
+//! of a group that nodegate has made, which `diff::attach` strips while no node carries the group.
 //!
 //! Each reason to hold a removal is a small function, listed in [`WAITS`] or [`GUARDS`]. [`judge`] lets
 //! go what none of them holds.
@@ -8,6 +9,7 @@ mod cleared;
 mod declared_traffic;
 mod doubts;
 mod egress;
+mod keep_rules;
 mod left_out_nodes;
 mod lifelines;
 mod mass;
@@ -36,7 +38,7 @@ type Check = for<'a> fn(&Case<'a, '_>, &[Removal<'a>]) -> Result<Vec<Hold<'a>>, 
 const WAITS: [Check; 6] = [
     doubts::failed_reads_and_writes,
     doubts::unsettled_node_groups,
-    doubts::last_standing_claim,
+    keep_rules::last_standing_claim,
     typos::unknown_names,
     replacements::not_in_place,
     declared_traffic::would_stop,
@@ -57,7 +59,7 @@ pub struct Case<'a, 'c> {
     pub placement: &'c Placement<'a>,
     pub intent: &'c Intent,
     pub history: &'c History,
-    /// The adds that failed.
+    /// The steps that failed earlier in the pass, or that `paused` keeps from being tried.
     pub failed: &'c [FailedStep],
     /// All that would go if nothing held it.
     pub removals: &'c [Removal<'a>],
@@ -65,6 +67,7 @@ pub struct Case<'a, 'c> {
     pub files_in_doubt: Option<&'c Wait>,
 }
 
+/// Removals that do not go ahead, and why. A check of either list gives these.
 #[derive(Clone)]
 struct Hold<'a> {
     code: Code,
@@ -72,9 +75,15 @@ struct Hold<'a> {
     message: String,
     /// How to go on without an approval.
     fix: String,
-    /// `None` if no approval lifts it. Otherwise what a person who approves it accepts, beyond the
-    /// removals themselves: one line for each thing that would break.
-    effects: Option<BTreeSet<String>>,
+    lifted_by: LiftedBy,
+}
+
+#[derive(Clone, PartialEq, Eq)]
+enum LiftedBy {
+    /// No approval lifts it.
+    ItsCauseEnding,
+    /// With what the person accepts beyond the removals themselves: a line for each thing that would break.
+    Approval(BTreeSet<String>),
 }
 
 /// A reason to wait, which no approval lifts.
@@ -97,7 +106,8 @@ pub fn judge(case: &Case<'_, '_>) -> Result<Verdict, Need> {
     let mut going = case.removals.to_vec();
     // Each source has its own holds and its own approval id.
     for (source, mut holds) in by_source(find_holds(case)?) {
-        let id = approval::lift(case, source, &mut holds, &mut verdict.approved);
+        let id = approval::id(case, source, &holds);
+        approval::lift(case, &id, &mut holds, &mut verdict.approved);
         take_out(&mut going, &holds);
         verdict.held.extend(holds.iter().map(|hold| hold.finding(case.situation, &id)));
     }
@@ -113,7 +123,7 @@ fn find_holds<'a>(case: &Case<'a, '_>) -> Result<Vec<Hold<'a>>, Need> {
     while !going.is_empty() {
         for wait in WAITS {
             let found = wait(case, &going)?;
-            take_out(&mut going, found.iter().filter(|hold| hold.effects.is_none()));
+            take_out(&mut going, found.iter().filter(|hold| !hold.is_approvable()));
             holds.extend(found);
         }
         going.retain(Removal::revokes);
@@ -167,9 +177,15 @@ fn waiting<'a>(
     let hold = |((group, _, wait), removals): ((&GroupId, _, Option<Wait>), Vec<_>)| {
         let wait = wait?;
         let message = wait.keeping(&format!("{} on {group}", text::count(removals.len(), "rule")));
-        Some(Hold { code: wait.code, removals, message, fix: wait.fix.into(), effects: None })
+        Some(Hold {
+            code: wait.code,
+            removals,
+            message,
+            fix: wait.fix.into(),
+            lifted_by: LiftedBy::ItsCauseEnding,
+        })
     };
-    grouped(removals, |removal| (&removal.rule.group, removal.source, why(removal)))
+    grouped(removals, |removal| (&removal.live.group, removal.source, why(removal)))
         .into_iter()
         .filter_map(hold)
         .collect()
@@ -182,21 +198,31 @@ impl<'a> Hold<'a> {
         message: String,
         fix: impl Into<String>,
     ) -> Self {
-        Self { code, removals, message, fix: fix.into(), effects: Some(BTreeSet::new()) }
+        Self {
+            code,
+            removals,
+            message,
+            fix: fix.into(),
+            lifted_by: LiftedBy::Approval(BTreeSet::new()),
+        }
     }
 
     fn with_effects(self, effects: impl IntoIterator<Item = String>) -> Self {
-        Self { effects: Some(effects.into_iter().collect()), ..self }
+        Self { lifted_by: LiftedBy::Approval(effects.into_iter().collect()), ..self }
+    }
+
+    fn is_approvable(&self) -> bool {
+        self.lifted_by != LiftedBy::ItsCauseEnding
     }
 
     fn finding(&self, situation: Situation<'_>, approval_id: &str) -> Finding {
-        let groups: BTreeSet<_> = self.removals.iter().map(|it| &it.rule.group).collect();
+        let groups: BTreeSet<_> = self.removals.iter().map(|it| &it.live.group).collect();
         let pools: BTreeSet<_> =
             groups.iter().flat_map(|group| situation.topology.pools_on(group)).collect();
         let mut finding =
             Finding::new(self.code, &self.message).of(pools).listing(&self.removals).fix(&self.fix);
         finding.group = groups.first().filter(|_| groups.len() == 1).map(|group| (*group).clone());
-        if self.effects.is_some() { finding.approvable_by(approval_id) } else { finding }
+        if self.is_approvable() { finding.approvable_by(approval_id) } else { finding }
     }
 }
 

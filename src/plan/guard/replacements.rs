@@ -17,7 +17,7 @@ pub(super) fn not_in_place<'a>(
 ) -> Result<Vec<Hold<'a>>, Need> {
     let missing = Missing::of(case);
     let mut holds = Vec::new();
-    for (group, mut removals) in grouped(going, |removal| &removal.rule.group) {
+    for (group, mut removals) in grouped(going, |removal| &removal.live.group) {
         holds.extend(full_group(&missing, group, &mut removals));
         holds.extend(waiting(&removals, |removal| {
             let names: BTreeSet<_> =
@@ -41,18 +41,17 @@ pub(super) struct Missing<'a, 'c> {
 
 impl<'a, 'c> Missing<'a, 'c> {
     pub fn of(case: &'c Case<'a, 'c>) -> Self {
-        let outcomes = case
-            .placement
-            .outcomes
-            .iter()
-            .filter(|it| it.reason().is_some_and(|reason| !reason.is_partial()));
+        let outcomes =
+            case.placement.outcomes.iter().filter(|it| {
+                it.reason().is_some_and(|reason| !reason.misses_only_some_interfaces())
+            });
         Self { case, outcomes: outcomes.collect() }
     }
 
     /// Those that may be meant to replace the removal's rule.
     pub fn replacing(&self, removal: &Removal<'a>) -> impl Iterator<Item = &'c RuleOutcome<'a>> {
-        let (situation, live) = (self.case.situation, removal.rule);
-        let can_wait = !removal.cause.is_routine() && removal.how != Leave::Unclaim;
+        let (situation, live) = (self.case.situation, removal.live);
+        let can_wait = !removal.cause.is_routine() && removal.how != Leave::DeleteClaim;
         // Only `security_group` rules go on an outside group, whichever key their claims are under.
         let source = if situation.topology.kind(&live.group) == GroupKind::Outside {
             Source::GroupRules
@@ -76,7 +75,7 @@ impl<'a, 'c> Missing<'a, 'c> {
 
     fn is_kept_out_by_the_quota(&self, missing: &RuleOutcome<'_>, group: &GroupId) -> bool {
         missing.group == Some(group)
-            && matches!(missing.reason(), Some(Reason::NotAdded(permission)) if self.refused_as_full(group).any(|it| it == permission))
+            && matches!(missing.reason(), Some(Reason::AwaitingAdd(permission)) if self.refused_as_full(group).any(|it| it == permission))
     }
 
     fn refused_as_full(&self, group: &GroupId) -> impl Iterator<Item = &'c Permission> {
@@ -123,7 +122,7 @@ fn full_group<'a>(
     let usage = Usage::of(snapshot, config, group);
     let makes_room = |removal: &Removal<'_>| {
         removal.revokes()
-            && adds.iter().any(|add| usage.share_a_pool(add, &removal.rule.permission))
+            && adds.iter().any(|add| usage.count_against_same_quota(add, &removal.live.permission))
     };
     if removals
         .iter()
@@ -138,7 +137,7 @@ fn full_group<'a>(
     let held: Vec<_> = removals
         .extract_if(.., |removal| makes_room(removal) && waits_only_for_room(removal))
         .collect();
-    let direction = held.first()?.rule.permission.direction;
+    let direction = held.first()?.live.permission.direction;
     let message = format!(
         "{group} is full at {} {direction} rules: to make room for {}, {} on the same ports must go first, {}",
         usage.used(direction),

@@ -41,8 +41,8 @@ impl<'a> TrafficDiff<'a> {
                 return Keys::new();
             }
             // A rule that this pass added, and that no read has shown since, may have been closed already.
-            let unconfirmed = case.removals.iter().filter(|removal| removal.rule.id.is_none());
-            revoked().filter(|it| test(it)).chain(unconfirmed).map(|it| it.rule.key()).collect()
+            let unconfirmed = case.removals.iter().filter(|removal| removal.live.id.is_none());
+            revoked().filter(|it| test(it)).chain(unconfirmed).map(|it| it.live.key()).collect()
         };
         let (gone_before, gone_after) = (keys(&|it| !is_candidate(it)), keys(&|_| true));
         Self { situation: case.situation, candidates, gone_before, gone_after }
@@ -141,11 +141,11 @@ impl<'a> TrafficDiff<'a> {
         let mut loss = Loss::default();
         for &family in families {
             let carries = |removal: &&Removal<'a>, packets: &Packets| {
-                let Permission { direction, traffic, peer } = &removal.rule.permission;
+                let Permission { direction, traffic, peer } = &removal.live.permission;
                 packets.overlaps(*traffic)
                     && sides.iter().any(|(end, way, other)| {
                         way == direction
-                            && end.groups.contains(&removal.rule.group)
+                            && end.groups.contains(&removal.live.group)
                             && other.fit(peer, family, lists).is_some()
                     })
             };

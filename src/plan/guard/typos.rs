@@ -38,7 +38,7 @@ pub(super) fn unknown_names<'a>(
 fn may_be_its_old_form(rule: &Rule, removal: &Removal<'_>) -> bool {
     removal.cause.is_an_edit()
         && (removal.source == rule.source || removal.cause == Cause::Exclusive)
-        && rule.overlaps(&removal.rule.permission)
+        && rule.overlaps(&removal.live.permission)
 }
 
 /// A rule still declares what would go, but its selectors or its peers match nothing anywhere.
@@ -76,7 +76,7 @@ fn idle_selector<'a>(
         scope.places().map(|(name, it)| (format!("its entry `{name}` matches"), None, it)).collect()
     };
     for (subject, entry, scope) in whole.into_iter().chain(entries) {
-        let held = going.iter().filter(|Removal { rule: live, .. }| {
+        let held = going.iter().filter(|Removal { live, .. }| {
             declaration.has(live) && entry.is_none_or(|it| may_be_meant(situation, it, &live.group))
         });
         let words =
@@ -100,7 +100,7 @@ fn idle_peer<'a>(
     let selected = situation.selected_by(&rule.scope).flat_map(|it| topology.carried_by(it));
     let holders: BTreeSet<_> = situation.named_by(&rule.scope).chain(selected).collect();
     for entry in rule.peer_pools().filter(|it| is_idle(situation, it)) {
-        let held = going.iter().filter(|Removal { rule: live, .. }| {
+        let held = going.iter().filter(|Removal { live, .. }| {
             holders.contains(&live.group)
                 && rule.traffic.contains(&live.permission.traffic)
                 && live.permission.peer.group().is_some_and(|it| may_be_meant(situation, entry, it))

@@ -21,7 +21,7 @@ pub fn of(situation: Situation<'_>, placement: &Placement<'_>) -> Findings {
         let kind = outcome.pool.map(NodeGroupName::kind);
         let key = match outcome.reason() {
             // A failed add is reported with its step.
-            None | Some(Reason::NotAdded(_)) => continue,
+            None | Some(Reason::AwaitingAdd(_)) => continue,
             Some(Reason::NoGroupOnProfile(..)) => (None, kind),
             reason @ Some(Reason::NoGroup) => (reason, kind),
             reason => (reason, None),
@@ -51,7 +51,7 @@ fn explain(situation: Situation<'_>, outcomes: &[&RuleOutcome<'_>]) -> Vec<(Weig
     let hold = |code, message, fix: &str| (Weight::Held, finding(code, message, fix));
     let one = match reason {
         // These are no fault, and end by themselves.
-        Reason::NotAdded(_)
+        Reason::AwaitingAdd(_)
         | Reason::Draining
         | Reason::PeerDraining
         | Reason::Attaching
@@ -348,7 +348,7 @@ fn how_to_get_a_group(situation: Situation<'_>, pools: &[&NodeGroupName]) -> Str
     let class = match pools[0].kind() {
         PoolKind::Karpenter => Some("an EC2NodeClass"),
         PoolKind::AutoMode => Some("a NodeClass"),
-        PoolKind::Managed | PoolKind::SelfManaged => None,
+        PoolKind::ManagedNodeGroup | PoolKind::SelfManaged => None,
     };
     let ways = match class {
         Some(class) => format!(
@@ -360,8 +360,10 @@ fn how_to_get_a_group(situation: Situation<'_>, pools: &[&NodeGroupName]) -> Str
             tag::NODE_GROUP
         ),
     };
-    let was_own = topology.carried_by(pools[0]).find(|group| topology.was_own(group, pools[0]));
-    let Some(group) = was_own else { return ways };
+    let is_meant_for_but_shared = topology
+        .carried_by(pools[0])
+        .find(|group| topology.is_meant_for_but_shared(group, pools[0]));
+    let Some(group) = is_meant_for_but_shared else { return ways };
     let others =
         topology.groups[group].carriers.iter().map(|it| it.seen_from(&snapshot.cluster.name));
     format!(

@@ -140,7 +140,7 @@ fn subject(step: &Step) -> String {
 fn attempt(verb: Verb, what: &str, group: &GroupId) -> String {
     match verb {
         Verb::Authorize => format!("could not add {what} to {group}"),
-        Verb::Claim | Verb::Release | Verb::Unclaim => {
+        Verb::Claim | Verb::ZeroClaim | Verb::DeleteClaim => {
             format!("could not change the claim on {what} in {group}")
         }
         Verb::Describe => format!("could not change the description of {what} in {group}"),

@@ -89,9 +89,9 @@ fn over_quota<'a>(
     }
     let removals = removals();
     let replaces = |step: &&&Step| {
-        let going = removals.iter().filter(|it| it.revokes() && it.rule.group == step.group);
+        let going = removals.iter().filter(|it| it.revokes() && it.live.group == step.group);
         going
-            .map(|it| &it.rule.permission)
+            .map(|it| &it.live.permission)
             .any(|old| step.permission().is_some_and(|new| new.same_ports(old)))
     };
     let groups: BTreeSet<_> = overflow.iter().filter(replaces).map(|step| &step.group).collect();

@@ -120,7 +120,7 @@ fn policy_breaches(situation: Situation<'_>) -> Vec<Finding> {
         config.policies.iter().filter(|it| it.scope.admits_cluster(&snapshot.target, &cluster.name))
     {
         for (group, carried) in topology.groups.iter().filter(|(group, _)| {
-            topology.is_the_clusters(group) && situation.reaches(group, &policy.scope)
+            topology.is_shared_or_on_a_pool(group) && situation.reaches(group, &policy.scope)
         }) {
             for rule in carried.rules.iter().filter(|rule| !situation.claims(rule).is_declared()) {
                 // Nobody can be asked to describe the rules that EKS or a controller makes.

@@ -23,18 +23,18 @@ impl Planner for Converge {
 
         draft.add(&placement);
         draft.forecast(unwanted);
-        if draft.is_empty() {
+        if draft.has_no_steps() {
             draft.remove(&placement, &unwanted(), files_in_doubt.as_ref())?;
         }
-        if draft.is_empty() {
+        if draft.has_no_steps() {
             let which = if situation.config.attach {
                 dissolve::Which::Unused
             } else {
-                dissolve::Which::None
+                dissolve::Which::ReportOnly
             };
             draft.dissolve(&placement, which, files_in_doubt.as_ref())?;
         }
-        if draft.is_empty() {
+        if draft.has_no_steps() {
             draft.warn(outcomes::warnings(situation, &placement));
         }
         draft.report(outcomes::of_declarations(situation, &placement));

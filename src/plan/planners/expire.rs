@@ -20,7 +20,7 @@ impl Planner for Expire {
         // The cached EKS data may lack the node group that a current rule wants this for. The whole pass
         // can tell whether to claim it or to close it.
         let declarations = Declaration::all_current(situation);
-        expired.retain(|removal| !declarations.iter().any(|it| it.may_have(removal.rule)));
+        expired.retain(|removal| !declarations.iter().any(|it| it.may_have(removal.live)));
 
         let nothing = Placement::default();
         draft.remove(&nothing, &expired, None)?;

@@ -25,7 +25,7 @@ impl Planner for Grant {
             Self::Open => {
                 draft.add(&placement);
                 draft.forecast(Vec::new);
-                if draft.is_empty() {
+                if draft.has_no_steps() {
                     draft.warn(outcomes::open_without_the_grant(situation, &placement));
                 }
                 draft.report(outcomes::of_declarations(situation, &placement));
@@ -65,7 +65,7 @@ fn to_end<'a>(
         // The file declares it too, though no pass may have claimed it yet.
         sources
             .iter()
-            .map(|source| Removal::new(rule, *source, Cause::GrantEnded, Leave::Release))
+            .map(|source| Removal::new(rule, *source, Cause::GrantEnded, Leave::ZeroClaim))
             .collect()
     };
     situation.live_rules().filter(is_meant).flat_map(end).collect()

@@ -38,10 +38,10 @@ impl Planner for Release {
         match &self.disposal {
             Disposal::Remove => {
                 let removals = rules.iter().flat_map(|(rule, sources)| {
-                    Removal::giving_up(situation, rule, sources, Cause::Released)
+                    Removal::giving_up(situation, rule, sources, Cause::ReleaseCommand)
                 });
                 draft.remove(&nothing, &removals.collect::<Vec<_>>(), None)?;
-                if draft.is_empty() {
+                if draft.has_no_steps() {
                     let which = if self.only_stranded {
                         dissolve::Which::OfDeletedPools
                     } else {
@@ -55,7 +55,7 @@ impl Planner for Release {
                     .iter()
                     .flat_map(|(rule, sources)| sources.iter().map(move |source| (*rule, *source)));
                 let removals = claims.map(|(rule, source)| {
-                    Removal::new(rule, source, Cause::Released, Leave::Unclaim)
+                    Removal::new(rule, source, Cause::ReleaseCommand, Leave::DeleteClaim)
                 });
                 draft.remove(&nothing, &removals.collect::<Vec<_>>(), None)?;
             }
@@ -63,7 +63,7 @@ impl Planner for Release {
                 let handover = hand_over::to(situation, owner, &rules);
                 draft.report(handover.refusals);
                 draft.propose(handover.new_claims);
-                if draft.is_empty() {
+                if draft.has_no_steps() {
                     draft.remove(&nothing, &handover.old_claims, None)?;
                 }
             }

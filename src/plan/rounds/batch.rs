@@ -88,8 +88,8 @@ impl Batch {
             Write::Claim(.., claim) => Call::SetClaim(ids(), *claim),
             Write::Remove(cleared) => match cleared.how() {
                 Leave::Revoke => Call::Revoke(cleared.rule().permission.direction, ids()),
-                Leave::Release => Call::SetClaim(ids(), Claim::Released),
-                Leave::Unclaim => Call::DeleteClaim(ids()),
+                Leave::ZeroClaim => Call::SetClaim(ids(), Claim::Released),
+                Leave::DeleteClaim => Call::DeleteClaim(ids()),
             },
             Write::Strip(egress) => Call::RevokeEgress(egress.permission.clone()),
             Write::CreateGroup(new) => Call::CreateGroup(new.clone()),

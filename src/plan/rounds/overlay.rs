@@ -50,8 +50,8 @@ pub(super) fn apply(snapshot: &mut Snapshot, step: &Step, new_rule: Option<&Rule
         }
         Write::Claim(.., claim) => edit(snapshot, step, claim_is(*claim)),
         Write::Remove(cleared) => match cleared.how() {
-            Leave::Release => edit(snapshot, step, claim_is(Claim::Released)),
-            Leave::Unclaim => edit(snapshot, step, |rule| rule.tags.set(key.as_str(), None)),
+            Leave::ZeroClaim => edit(snapshot, step, claim_is(Claim::Released)),
+            Leave::DeleteClaim => edit(snapshot, step, |rule| rule.tags.set(key.as_str(), None)),
             Leave::Revoke => {
                 with_rules(snapshot, group, |rules| remove(rules, |rule| is_about(step, rule)))
             }

@@ -75,7 +75,7 @@ impl Rounds<'_> {
 
     fn confirmed(&mut self, batch: &mut Batch, response: &Response) {
         // Another owner may be changing the same claims, and a new group must be seen.
-        if matches!(batch.verb(), Verb::Claim | Verb::Release | Verb::CreateGroup) {
+        if matches!(batch.verb(), Verb::Claim | Verb::ZeroClaim | Verb::CreateGroup) {
             self.read_after(Duration::ZERO);
         }
         for step in batch.take_sent() {

@@ -201,8 +201,10 @@ impl Inquiry<'_> {
             Some(Party::Group(asked)) => asked == id,
             peer => peer.is_none(),
         };
-        let outside =
-            topology.groups.iter().filter(|(id, _)| !topology.is_the_clusters(id) && is_asked(id));
+        let outside = topology
+            .groups
+            .iter()
+            .filter(|(id, _)| !topology.is_shared_or_on_a_pool(id) && is_asked(id));
         let rules = outside.flat_map(|(_, group)| group.rules.iter()).filter(
             |LiveRule { permission, .. }| {
                 self.question.is_about(permission.traffic)
@@ -283,7 +285,9 @@ impl Inquiry<'_> {
                 })
             };
             let bears_on_the_question = match outcome.reason() {
-                Some(Reason::NotAdded(permission)) => bears(permission.traffic, &permission.peer),
+                Some(Reason::AwaitingAdd(permission)) => {
+                    bears(permission.traffic, &permission.peer)
+                }
                 Some(Reason::NoGroupOnProfile(..)) => outcome.traffic.is_some_and(fits),
                 _ if outcome.unplaced == 0 => false,
                 _ => outcome.traffic.map_or_else(|| rule.traffic.iter().copied().any(fits), fits),

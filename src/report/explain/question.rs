@@ -125,7 +125,7 @@ impl Party {
             (_, Ok(Peer::Network(network))) => Ok(Self::Network(network)),
             (_, Ok(Peer::Group(id))) => Ok(Self::Group(id)),
             _ if (is_a_name && !is_an_id)
-                || NodeGroupName::new(text).kind() != PoolKind::Managed =>
+                || NodeGroupName::new(text).kind() != PoolKind::ManagedNodeGroup =>
             {
                 Ok(Self::Pool(NodeGroupName::new(text)))
             }
