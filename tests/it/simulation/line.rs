@@ -197,8 +197,11 @@ impl Line {
                 stage.judge(verdict.map_err(|why| format!("{why} ({}: {write})", self.owner)));
             }
             self.first_write.borrow_mut().get_or_insert(stage.aws.version());
-            let answer =
-                self.injected_error(write.action()).map_or_else(|| stage.aws.apply(&write), Err);
+            let answer = match self.injected_error(write.action()) {
+                Some(refusal) => Err(refusal),
+                None if stage.is_a_copy => checks::apply_to_copy(&mut stage.aws, &write),
+                None => stage.aws.apply(&write),
+            };
             let is_lost = answer.is_ok() && self.strikes(self.faults.borrow().lost_replies);
             log_write(stage, pass, &write, &answer, if is_lost { ", REPLY LOST" } else { "" });
             let applied = answer.as_ref().ok().map(|(rules, _)| rules.clone());

@@ -18,10 +18,12 @@ use super::super::job::Job;
 use super::super::pass::Pass;
 use super::super::stage::{Stage, Woken};
 use super::super::time;
+use super::super::timeline::Timeline;
+use super::super::write::Write;
 use super::allowances::World;
 use super::machines::{self, Machine, Reader};
 use super::require;
-use crate::sim::{Permission, Region};
+use crate::sim::{Answer, Permission, Region, Rule};
 
 /// Those of one history, each with what it was made from.
 #[derive(Default)]
@@ -68,6 +70,32 @@ fn without_rules(aws: &Region) -> Region {
     copy.interfaces = aws.interfaces.clone();
     copy.ipv6_vpcs = aws.ipv6_vpcs.clone();
     copy
+}
+
+/// Two clusters may add the same rule to a group that they share. EC2 would refuse the second call whole,
+/// and what followed would depend on which came first. On the copy, the rule gets both claims.
+pub fn apply_to_copy(aws: &mut Timeline, write: &Write) -> Answer<(Vec<Rule>, String)> {
+    let Write::Authorize { group, egress, rules, claims } = write else { return aws.apply(write) };
+    let mut made = Vec::new();
+    for request in rules {
+        let rules = &aws.now().groups[group].rules;
+        if let Some(rule) = rules.iter().find(|it| it.permission == request.permission) {
+            let mut rule = rule.clone();
+            for (key, value) in claims {
+                aws.apply(&Write::Claim {
+                    rules: vec![rule.id.clone()],
+                    key: key.clone(),
+                    value: Some(value.clone()),
+                })?;
+            }
+            rule.tags.extend(claims.clone());
+            made.push(rule);
+        } else {
+            let (group, rules, claims) = (group.clone(), vec![request.clone()], claims.clone());
+            made.extend(aws.apply(&Write::Authorize { group, egress: *egress, rules, claims })?.0);
+        }
+    }
+    Ok((made, String::new()))
 }
 
 fn apply(declared: &Declared, is_grant: bool, aws: Region) -> (Region, Vec<Change>) {

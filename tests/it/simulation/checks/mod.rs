@@ -27,7 +27,7 @@ mod settled;
 mod traffic;
 
 pub use allowances::may_be_lied_to;
-pub use first_apply::FirstApplies;
+pub use first_apply::{FirstApplies, apply_to_copy};
 pub use reports::report;
 pub use settled::{endless_writes, the_end};
 
