@@ -3,7 +3,7 @@
 use super::Situation;
 use super::peers::{Peers, Resolved};
 use crate::config::{DeclaredPeer, Rule};
-use crate::model::{Cluster, GroupId, LiveRule, Peer, Permission, Traffic};
+use crate::model::{Cluster, GroupId, LiveRule, Peer, Permission, Snapshot, Traffic};
 
 pub struct Declaration<'a> {
     pub rule: &'a Rule,
@@ -51,6 +51,12 @@ impl<'a> Declaration<'a> {
             || (!is_a_network
                 && self.rule.overlaps(&live.permission)
                 && self.rule.peers.iter().any(is_looked_up))
+    }
+
+    /// Whether the group has every one of its permissions.
+    pub fn is_wholly_on(&self, snapshot: &Snapshot, group: &GroupId) -> bool {
+        self.peers.problems.is_empty()
+            && self.items().all(|item| snapshot.rule(group, &item.on(group)).is_some())
     }
 
     /// The peer by which it `has` the live rule.

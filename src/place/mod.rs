@@ -139,14 +139,17 @@ impl<'a> Placement<'a> {
 
     /// Whether a source's claim is on a group that the source may no longer write to.
     pub fn is_stranded(&self, situation: Situation<'_>, rule: &LiveRule, source: Source) -> bool {
-        let is_for_nodes =
-            |wanted: &Wanted<'_>| wanted.copy_of.is_some_and(|rule| rule.scope.groups.is_empty());
-        match situation.topology.kind(&rule.group) {
+        let Situation { snapshot, topology, .. } = situation;
+        let (group, wanted) = (&rule.group, self.get(source, &rule.group, &rule.permission));
+        let kept_for = wanted.and_then(|wanted| wanted.copy_of);
+        let may_be_named = snapshot.cluster.is_cluster_group(group)
+            || topology.groups.get(group).is_some_and(|it| it.has_consent);
+        match topology.kind(group) {
             GroupKind::Other => true,
-            GroupKind::Outside => {
-                self.get(source, &rule.group, &rule.permission).is_some_and(is_for_nodes)
+            GroupKind::Outside => kept_for.is_some_and(|rule| rule.scope.groups.is_empty()),
+            GroupKind::Own | GroupKind::Attached | GroupKind::Shared => {
+                source == Source::GroupRules && kept_for.is_some() && !may_be_named
             }
-            GroupKind::Own | GroupKind::Attached | GroupKind::Shared => false,
         }
     }
 

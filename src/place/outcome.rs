@@ -52,7 +52,9 @@ pub enum Reason<'a> {
     MisspeltException(&'a str),
     /// The pool's nodes carry no group that may take the rule.
     NoGroup,
-    /// Its nodes do, but interfaces with just these groups do not. The peer is `None` for `self`.
+    /// Tags give this pool an own group, and it has nodes, none of which carries the group.
+    OwnGroupOnNoNode(&'a NodeGroupName),
+    /// The pool has a group for the rule, but interfaces with just these groups lack it. The peer is `None` for `self`.
     NoGroupOnProfile(Vec<&'a GroupId>, Option<Peer>),
     /// This pool, the rule's own or its peer, needs an attached group and cannot have one.
     Unattachable(&'a NodeGroupName, Obstacle),

@@ -10,7 +10,7 @@
 use super::{Reason, Situation};
 use crate::config::Rule;
 use crate::model::{GroupId, GroupKind, NodeGroupName};
-use crate::topology::{Obstacle, Profile};
+use crate::topology::{Obstacle, Pool, Profile};
 
 /// How far beyond its pools a rule may reach.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -112,6 +112,14 @@ pub fn for_pool<'a>(
     let why_not =
         || obstacle.map_or(Reason::NoGroup, |obstacle| Reason::Unattachable(name, obstacle));
     (slots, has_no_group.then(why_not))
+}
+
+/// Whether the pool has nodes, and the only slots with a target are those that tags alone speak for.
+pub fn reach_no_node(pool: &Pool, slots: &[Slot<'_>]) -> bool {
+    let mut with_a_target = slots.iter().filter(|slot| !slot.targets.is_empty()).peekable();
+    pool.nodes > 0
+        && with_a_target.peek().is_some()
+        && with_a_target.all(|slot| slot.profile.is_some_and(|profile| profile.is_by_tags))
 }
 
 /// The group that `attach` has made, or would make, for a pool that has no own group.

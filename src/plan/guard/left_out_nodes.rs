@@ -3,7 +3,7 @@
 
 use super::{Case, Hold, grouped};
 use crate::model::{Code, GroupKind, Need, Source, text};
-use crate::place::Situation;
+use crate::place::{Declaration, Situation};
 use crate::plan::diff::removals::{Cause, Removal};
 
 #[expect(clippy::unnecessary_wraps, reason = "every check has one signature")]
@@ -30,6 +30,8 @@ pub(super) fn rely_on_it<'a>(
         });
         let rules: Vec<_> = placed_elsewhere
             .filter(|rule| removals.iter().any(|it| rule.overlaps(&it.live.permission)))
+            // An edit that only takes something out of a rule leaves those nodes all the rest.
+            .filter(|rule| !Declaration::of(situation, rule).is_wholly_on(snapshot, group))
             .collect();
         if left_out.is_empty() || rules.is_empty() {
             continue;

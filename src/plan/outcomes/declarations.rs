@@ -91,6 +91,16 @@ fn explain(situation: Situation<'_>, outcomes: &[&RuleOutcome<'_>]) -> Vec<(Weig
                 how_to_share(situation, rule, &pools)
             ),
         ),
+        Reason::OwnGroupOnNoNode(pool) => {
+            let groups = text::list(situation.topology.groups_of(pool, GroupKind::Own), 5);
+            hold(
+                Code::NoGroup,
+                format!(
+                    "{the_rule} reaches no node of `{pool}`: it goes on {groups}, which is tagged for that pool, and none of its nodes carries that"
+                ),
+                "have the nodes start with that group, or take its tags off",
+            )
+        }
         Reason::NoGroupOnProfile(..) => {
             let message = format!(
                 "{the_rule} is not on all of {them}: interfaces that carry only {} have no group that may take it",
