@@ -274,9 +274,24 @@ impl Cloud for SimulatedCloud {
     }
 
     async fn prefix_list_entries(&self, id: &PrefixListId, token: Token) -> Reply<Page<Network>> {
-        self.list("ec2:GetManagedPrefixListEntries", token, |aws, pager| {
-            page(pager, &aws.prefix_lists[id.as_str()].entries, |it| it, |it| network(it))
-        })
+        let nothing_yet = Shown::Entries(id.to_string(), Vec::new());
+        self.list_and_note(
+            "ec2:GetManagedPrefixListEntries",
+            token,
+            nothing_yet,
+            |aws, pager, shown| {
+                let Shown::Entries(_, shown) = shown else { unreachable!() };
+                page(
+                    pager,
+                    &aws.prefix_lists[id.as_str()].entries,
+                    |it| it,
+                    |entry| {
+                        shown.push(entry.clone());
+                        network(entry)
+                    },
+                )
+            },
+        )
         .await
     }
 

@@ -39,6 +39,8 @@ pub enum Shown {
     /// By group.
     Rules(BTreeMap<String, Vec<Rule>>),
     Machines(BTreeMap<String, (Instance, Vec<Interface>)>),
+    /// Of this prefix list.
+    Entries(String, Vec<String>),
 }
 
 #[derive(Clone)]

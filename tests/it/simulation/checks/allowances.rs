@@ -53,6 +53,7 @@ pub fn in_some_world(
             Shown::Machines(_) => (1, String::new()),
             Shown::Groups(_) => (2, String::new()),
             Shown::Rules(_) => (3, String::new()),
+            Shown::Entries(list, _) => (4, list.clone()),
         };
         let alike = kinds.entry(kind).or_default();
         if !alike.contains(&shown) {
@@ -115,6 +116,9 @@ fn any_combination<T>(
                 }
             }
             Shown::Groups(groups) => aws.groups = groups,
+            Shown::Entries(list, entries) => {
+                aws.prefix_lists.get_mut(&list).unwrap().entries = entries
+            }
             Shown::Rules(by_group) => {
                 for (id, rules) in by_group {
                     aws.groups.entry(id).and_modify(|group| group.rules = rules);
