@@ -174,7 +174,7 @@ impl Args {
             _ if plan.changed() || !plan.findings.is_ok() => return None,
             true => (
                 "no grant of this owner's is open for these flags",
-                "`nodegate status` lists the grants; one that was made with `--allow-shared` needs that here too",
+                "`nodegate status` lists the grants",
             ),
             false if is_placed => return None,
             false => (

@@ -177,10 +177,12 @@ impl Host for Live<'_> {
             Notice::Hinted(false) => metrics.event(EventResult::Ignored),
             // The errors of a pass that the gate has closed on are the daemon's own doing.
             Notice::Done(report) if !gate.is_open() => {
-                ledger.borrow_mut().cut_short(&self.target, &report.name)
+                ledger.borrow_mut().cut_short(&self.target, &report.name);
             }
             Notice::Listed(_, selected) if !gate.is_open() => {
-                selected.iter().for_each(|name| ledger.borrow_mut().cut_short(&self.target, name))
+                for name in selected {
+                    ledger.borrow_mut().cut_short(&self.target, name);
+                }
             }
             Notice::Ended(..) if !gate.is_open() => {}
             Notice::Listed(listed, selected) => {

@@ -63,7 +63,9 @@ impl Watch {
     /// After an edit of some rules, only the `touched` clusters are due at once.
     pub fn resume(&self, config: &Config, touched: &BTreeSet<ClusterName>) {
         self.agenda.borrow_mut().resume(config, touched);
-        touched.iter().for_each(|name| self.cache.outdate(name));
+        for name in touched {
+            self.cache.outdate(name);
+        }
     }
 }
 

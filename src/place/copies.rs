@@ -35,6 +35,12 @@ pub fn keep<'a>(
             {
                 let is_needed = not_in_place.contains(&rule.name)
                     || !is_extra(situation, placement, rule, peer, live);
+                // A rule that needs this very permission sets its time. One that has no use for it has no say.
+                let is_ensured =
+                    placement.ensuring(&live.group, &live.permission).any(|it| it.0 == source);
+                if is_ensured && !is_needed {
+                    continue;
+                }
                 let wanted = placement.want(source, &live.group, live.permission.clone(), want);
                 let another_rule_needs_it =
                     !wanted.rules.is_empty() || (wanted.copy_of.is_some() && !wanted.is_extra);

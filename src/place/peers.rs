@@ -103,7 +103,7 @@ impl<'a> Lookup<'a, '_> {
             }
             PeerSpec::Holder => self.peers.to_add.push(Resolved::new(None, declared)),
             PeerSpec::ControlPlane if !cluster.control_plane_groups.is_empty() => {
-                self.add(&cluster.control_plane_groups)
+                self.add(&cluster.control_plane_groups);
             }
             PeerSpec::ClusterGroup | PeerSpec::ControlPlane => match &cluster.security_group {
                 Some(group) => self.add([group]),
@@ -213,7 +213,7 @@ impl<'a> Lookup<'a, '_> {
             (PoolState::Deleting, _)
                 if snapshot.nodes_of(name).is_some_and(|nodes| nodes.is_empty()) =>
             {
-                groups.clear()
+                groups.clear();
             }
             (PoolState::InDoubt { .. }, _) => self.fail(PeerProblem::InDoubt(name)),
             (PoolState::Creating, _) => self.peers.problems.push(Reason::Creating(name)),
@@ -228,7 +228,7 @@ impl<'a> Lookup<'a, '_> {
             (PoolState::Deleting, _) => {}
             (PoolState::Ready, _) if may_share => groups.extend(shared()),
             (PoolState::Ready, Some(_)) => {
-                self.peers.problems.extend(obstacle().map(|it| Reason::Unattachable(name, it)))
+                self.peers.problems.extend(obstacle().map(|it| Reason::Unattachable(name, it)));
             }
             (PoolState::Ready, None) if is_all => self.fail(PeerProblem::NoGroupAtLaunch(name)),
             (PoolState::Ready, None) => self.fail(PeerProblem::NoGroup(name)),

@@ -134,7 +134,7 @@ impl<'a> Placer<'a, '_> {
         let recipient = Recipient { pool: None, group };
         match obstacle {
             Some(reason) => {
-                self.note(declaration.rule, recipient, None, declaration.items().count(), reason)
+                self.note(declaration.rule, recipient, None, declaration.items().count(), reason);
             }
             None => self.fill(
                 declaration,
@@ -197,10 +197,10 @@ impl<'a> Placer<'a, '_> {
                     Ok(group) => {
                         relies_on_attached |= recipient.pool.is_some_and(|pool| {
                             self.situation.topology.attachable(pool) == Some(group)
-                        })
+                        });
                     }
                     Err(reason) if reason.misses_only_some_interfaces() => {
-                        self.note(rule, recipient, Some(item.traffic), 0, reason)
+                        self.note(rule, recipient, Some(item.traffic), 0, reason);
                     }
                     Err(reason) => unplaced = Some(reason),
                 }
@@ -239,8 +239,12 @@ impl<'a> Placer<'a, '_> {
     ) -> Result<&'a GroupId, Reason<'a>> {
         let why_no_add = self.why_no_add(item, recipient, slot, no_group);
         let target = self.target_that_has_it(item, slot).filter(|_| why_no_add.is_none());
-        // A copy that is already there serves even where an add would be held, as keeping it opens nothing.
+        // A copy on one shared group does the job of an add to another. And it serves where an add would
+        // be held, as keeping it opens nothing.
+        let is_shared = |group: &&GroupId| self.situation.topology.kind(group) == GroupKind::Shared;
+        let a_copy_will_do = why_no_add.is_some() || slot.targets.iter().all(is_shared);
         if target.is_none()
+            && a_copy_will_do
             && let Some((live, source, want)) =
                 slot.usable.iter().find_map(|group| copies::serving(self.situation, item, group))
         {

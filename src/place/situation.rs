@@ -149,11 +149,11 @@ impl<'a> Situation<'a> {
             match claimant.source.filter(|source| claimant.key == self.key(*source).as_str()) {
                 Some(source) => {
                     claims.ours[source as usize] =
-                        Some(if stands { claim } else { Claim::Released })
+                        Some(if stands { claim } else { Claim::Released });
                 }
                 None => {
                     claims.others_want_it |=
-                        stands && !self.is_ours_for_a_deleted_cluster(&claimant)
+                        stands && !self.is_ours_for_a_deleted_cluster(&claimant);
                 }
             }
         }

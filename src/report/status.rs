@@ -10,8 +10,8 @@ use super::carried::{self, Carried};
 use super::{ClusterReport, Grant, Report, as_text, grants};
 use crate::config::{Config, Rule};
 use crate::model::{
-    AccountId, ClusterName, Code, Finding, Findings, GroupId, GroupKind, NodeGroupName, Origin,
-    PoolKind, Region, Source, Target,
+    AccountId, Claim, ClusterName, Code, Finding, Findings, GroupId, GroupKind, NodeGroupName,
+    Origin, PoolKind, Region, Source, Target,
 };
 use crate::place::{Placement, Situation};
 use crate::plan::Tally;
@@ -174,9 +174,20 @@ impl NodeGroup {
 fn expiries(placement: &Placement<'_>, now: Timestamp) -> Vec<Expiry> {
     let in_force = placement.outcomes.iter().map(|outcome| &outcome.rule);
     let lingering = placement.expired.values().flat_map(BTreeMap::values);
+    // A copy that is only kept closes at the time on its claim, whatever its rule says now.
+    let mut claim_ends = BTreeMap::new();
+    for (.., wanted) in placement.all().filter(|(.., wanted)| !wanted.is_extra) {
+        let Some(end) = wanted.want.claim().and_then(Claim::end) else { continue };
+        for rule in wanted.rules.iter().chain(&wanted.copy_of) {
+            claim_ends
+                .entry(&rule.name)
+                .and_modify(|earliest| *earliest = end.min(*earliest))
+                .or_insert(end);
+        }
+    }
     let expiry = |rule: &&Rule| {
         Some(Expiry {
-            expires: rule.expires?,
+            expires: rule.expires.into_iter().chain(claim_ends.get(&rule.name).copied()).min()?,
             rule: rule.name.clone(),
             origin: rule.origin.clone(),
             expired: rule.has_expired(now),
@@ -244,13 +255,13 @@ fn node_group(
 
     let group = |carried: Carried| {
         let declared = placement.on(&carried.id).filter(|(_, it)| it.pools.contains(&name)).count();
-        Group { declared, carried }
+        Group { carried, declared }
     };
     NodeGroup {
         name: name.clone(),
         kind: name.kind(),
-        nodes: tally.nodes,
         state,
+        nodes: tally.nodes,
         profiles: pool.distinct_profiles().into_iter().cloned().collect(),
         in_place: tally.in_place,
         missing: tally.missing,

@@ -209,7 +209,7 @@ impl Pool {
         };
         match self.profiles.iter_mut().find(is_same) {
             Some(known) => {
-                (known.is_primary, known.is_by_tags) = (known.is_primary || new.is_primary, false)
+                (known.is_primary, known.is_by_tags) = (known.is_primary || new.is_primary, false);
             }
             None if new.groups.is_empty() => {}
             None => self.profiles.push(new),

@@ -39,8 +39,10 @@ pub fn steps(
         };
         if which == Which::ReportOnly {
             if !uses().any(|rule| situation.claims(rule).others_want_it) {
-                let fix = "set `attach: true` again, or remove this owner's rules with `nodegate release`";
-                findings.warnings.push(left("`attach` is off, so new nodes do not get it", fix));
+                let fix = "set `attach: true` again; a pass then also deletes the group, if no rule needs it";
+                findings
+                    .warnings
+                    .push(left("`attach` is off, so new nodes do not get it", fix).listing(uses()));
             }
             continue;
         }

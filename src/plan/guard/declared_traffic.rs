@@ -84,7 +84,7 @@ pub(super) fn would_stop<'a>(
         Some(Wait::new(
             Code::ReplacementMissing,
             because,
-            "get that rule onto every interface at both of its ends; this follows by itself",
+            "get that rule onto every interface at both of its ends, or change it; this follows by itself",
         ))
     }))
 }

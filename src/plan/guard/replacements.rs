@@ -22,10 +22,12 @@ pub(super) fn not_in_place<'a>(
         holds.extend(waiting(&removals, |removal| {
             let names: BTreeSet<_> =
                 missing.replacing(removal).map(|it| format!("`{}`", it.rule.name)).collect();
-            let because = format!(
-                "rule {} covers the same ports and is not yet in place",
-                text::list(&names, 5)
-            );
+            let because = match text::list(&names, 5) {
+                name if names.len() == 1 => {
+                    format!("rule {name} covers the same ports and is not yet in place")
+                }
+                names => format!("rules {names} cover the same ports and are not yet in place"),
+            };
             let fix = "settle what keeps that rule out; this follows by itself";
             (!names.is_empty()).then(|| Wait::new(Code::ReplacementMissing, because, fix))
         }));

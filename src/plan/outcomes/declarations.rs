@@ -6,7 +6,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use crate::config::{NamedGroup, Rule};
 use crate::model::{
     Code, Finding, Findings, GroupId, GroupKind, NodeGroupName, Peer, PoolKind, PrefixList, Source,
-    Weight, tag, text,
+    Traffic, Weight, tag, text,
 };
 use crate::place::{Caveat, PeerProblem, Placement, Reason, RuleOutcome, Situation};
 use crate::topology::named::Unusable;
@@ -111,17 +111,7 @@ fn explain(situation: Situation<'_>, outcomes: &[&RuleOutcome<'_>]) -> Vec<(Weig
                 finding(Code::NoGroup, message, &how_to_reach_every_interface(situation, &pools)),
             )
         }
-        Reason::PartOfPeer(peer) => {
-            let message = format!(
-                "rule `{}` has `{peer}` as a peer, and some of its interfaces lack the group that stands for it, so they are left out",
-                rule.name
-            );
-            (
-                Weight::Warning,
-                finding(Code::NoGroup, message, &how_to_reach_every_interface(situation, &[peer]))
-                    .of(BTreeSet::from_iter(pools.iter().copied().chain([*peer]))),
-            )
-        }
+        Reason::PartOfPeer(peer) => (Weight::Warning, part_of_peer(situation, rule, &pools, peer)),
         Reason::Unattachable(pool, obstacle) => {
             (Weight::Held, unattachable(situation, pool, obstacle))
         }
@@ -143,6 +133,22 @@ fn explain(situation: Situation<'_>, outcomes: &[&RuleOutcome<'_>]) -> Vec<(Weig
         ),
     };
     vec![one]
+}
+
+fn part_of_peer(
+    situation: Situation<'_>,
+    rule: &Rule,
+    pools: &[&NodeGroupName],
+    peer: &NodeGroupName,
+) -> Finding {
+    let message = format!(
+        "rule `{}` has `{peer}` as a peer, and some of its interfaces lack the group that stands for it, so they are left out",
+        rule.name
+    );
+    let concerned: BTreeSet<_> = pools.iter().copied().chain([peer]).collect();
+    Finding::new(Code::NoGroup, message)
+        .fix(how_to_reach_every_interface(situation, &[peer]))
+        .of(concerned)
 }
 
 fn profiles(outcomes: &[&RuleOutcome<'_>]) -> String {
@@ -175,8 +181,18 @@ fn opens_api_server(
     } else {
         format!("the public addresses of {peer}")
     };
+    let mut live =
+        situation.snapshot.rules_of(group).into_iter().flatten().map(|live| &live.permission);
+    let is_open = live.any(|live| {
+        rule.overlaps(live) && live.traffic.covers(Traffic::tcp(443)) && live.peer == *peer
+    });
+    let already = if is_open {
+        ". A rule on that group opens it already, and is not removed while this rule's nodes rely on it"
+    } else {
+        ""
+    };
     let message = format!(
-        "rule `{}` ({}) would open the API server to {whom}: it covers TCP 443, and would go on {group}, which the control plane carries too",
+        "rule `{}` ({}) would open the API server to {whom}: it covers TCP 443, and would go on {group}, which the control plane carries too{already}",
         rule.name, rule.origin
     );
     let fix = format!(
@@ -310,7 +326,7 @@ fn caveat(situation: Situation<'_>, caveat: &Caveat) -> Finding {
         Caveat::Policy(breach) => Finding::new(Code::PolicyViolation, breach).fix(CHANGE_EITHER),
         Caveat::ReachesMore { rule, group } => {
             let message = format!(
-                "rule `{rule}` reaches more machines than it names: {group} is carried by {}. What is in place stays while it is declared",
+                "rule `{rule}` reaches more machines than it names: {group} is carried by {}. What is in place stays while it is declared, but its time is not extended",
                 situation.machines_on(group)
             );
             let fix = "take that group off the other machines, or give the node group another";

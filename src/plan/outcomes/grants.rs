@@ -1,6 +1,6 @@
-//! The warning that a grant's end will close nothing.
+//! Says when a grant's end leaves its traffic open.
 
-use crate::model::{Claim, Code, Finding, GroupId, Permission};
+use crate::model::{Claim, Code, Finding, Findings, GroupId, LiveRule, Permission};
 use crate::place::{Placement, Situation, Wanted};
 
 pub fn open_without_the_grant(situation: Situation<'_>, placement: &Placement<'_>) -> Vec<Finding> {
@@ -21,4 +21,21 @@ pub fn open_without_the_grant(situation: Situation<'_>, placement: &Placement<'_
         })
     };
     placement.all().filter_map(warning).collect()
+}
+
+/// For `grant --end`: these granted rules are on shared groups, and it was not told that it may end those.
+pub fn open_by_a_wider_grant(situation: Situation<'_>, rules: &[&LiveRule]) -> Findings {
+    let hold = |live: &&LiveRule| {
+        let message = format!(
+            "{} stays open by a grant on {}, which is carried by {}",
+            live.permission,
+            live.group,
+            situation.machines_on(&live.group)
+        );
+        Finding::new(Code::NotWritten, message)
+            .fix("pass `--allow-shared` to end that grant, for all of those machines")
+            .on(&live.group)
+            .of(situation.topology.pools_on(&live.group))
+    };
+    Findings { held: rules.iter().map(hold).collect(), ..Findings::default() }
 }

@@ -25,20 +25,17 @@ fn extra_copies(situation: Situation<'_>, placement: &Placement<'_>) -> Vec<Find
         }
     }
     let warning = |((group, name), rules): ((&GroupId, _), Vec<&LiveRule>)| {
-        let shared_peers = rules.iter().filter_map(|rule| rule.permission.peer.group());
-        let shared_peers: BTreeSet<_> = shared_peers
-            .filter(|peer| *peer != group && topology.kind(peer) == GroupKind::Shared)
-            .collect();
-        let admits: Vec<_> = shared_peers
-            .iter()
-            .map(|peer| format!(", and {peer} takes in {}", situation.machines_on(peer)))
-            .collect();
+        // A copy is extra for the group that it is on, or for the one that it admits.
+        let peers = rules.iter().filter_map(|rule| rule.permission.peer.group());
+        let is_too_wide =
+            |id: &&GroupId| matches!(topology.kind(id), GroupKind::Shared | GroupKind::Attached);
+        let groups: BTreeSet<_> = peers.chain([group]).filter(is_too_wide).collect();
+        let carriers =
+            groups.iter().map(|id| format!("; {id} is carried by {}", situation.machines_on(id)));
         let message = format!(
-            "rule `{name}` is in place without {} on {group}, and no node needs {}. That group reaches {}{}",
-            text::count(rules.len(), "extra rule"),
-            if rules.len() == 1 { "it" } else { "them" },
-            situation.machines_on(group),
-            admits.concat(),
+            "{group} has {} that rule `{name}` still declares, and that no node needs{}",
+            text::count(rules.len(), "rule"),
+            carriers.collect::<String>(),
         );
         let fix =
             "unless some other machine relies on that, `nodegate release --stranded` removes it";
@@ -104,7 +101,7 @@ fn how_to_release(situation: Situation<'_>, group: &GroupId) -> String {
         return command;
     }
     format!(
-        "{command}, but {} still carry the group, and would lose what these rules allow",
+        "{command}, but the nodes of {} still carry the group, and would lose what these rules allow",
         text::list(&losers, 5)
     )
 }

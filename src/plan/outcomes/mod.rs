@@ -14,7 +14,7 @@ mod tally;
 pub use declarations::{of as of_declarations, unattachable};
 pub use failed_steps::{FailedStep, of as of_failed_steps};
 pub use forecast::of as forecast;
-pub use grants::open_without_the_grant;
+pub use grants::{open_by_a_wider_grant, open_without_the_grant};
 pub use tally::{Tally, of as tallies};
 
 use crate::model::Finding;

@@ -31,7 +31,11 @@ impl Planner for Grant {
                 draft.report(outcomes::of_declarations(situation, &placement));
             }
             Self::End(grant) => {
-                draft.remove(&placement, &to_end(situation, &placement, grant), None)?
+                let (meant, for_others_too) = live_grants(situation, grant);
+                let removals: Vec<_> =
+                    meant.into_iter().flat_map(|live| end(situation, &placement, live)).collect();
+                draft.remove(&placement, &removals, None)?;
+                draft.report(outcomes::open_by_a_wider_grant(situation, &for_others_too));
             }
         }
         Ok(draft.finish(&placement))
@@ -42,31 +46,38 @@ impl Planner for Grant {
     }
 }
 
-fn to_end<'a>(
+/// The granted rules that reach the grant's nodes: those that it may end, and those on shared groups that
+/// it may not, since it is neither for all nodes nor has `allow_shared`.
+fn live_grants<'a>(
+    situation: Situation<'a>,
+    grant: &Rule,
+) -> (Vec<&'a LiveRule>, Vec<&'a LiveRule>) {
+    let (topology, is_for_all) = (situation.topology, grant.scope.is_for_all_nodes());
+    let carried: BTreeSet<_> =
+        situation.selected_by(&grant.scope).flat_map(|pool| topology.carried_by(pool)).collect();
+    let declaration = Declaration::of(situation, grant);
+    situation
+        .live_rules()
+        .filter(|live| situation.claims(live).grant().is_some())
+        .filter(|live| (is_for_all || carried.contains(&live.group)) && declaration.has(live))
+        .partition(|live| {
+            is_for_all || grant.allow_shared || topology.kind(&live.group) != GroupKind::Shared
+        })
+}
+
+fn end<'a>(
     situation: Situation<'a>,
     placement: &Placement<'a>,
-    grant: &Rule,
+    live: &'a LiveRule,
 ) -> Vec<Removal<'a>> {
-    let topology = situation.topology;
-    let carried = situation.selected_by(&grant.scope).flat_map(|pool| topology.carried_by(pool));
-    let groups: BTreeSet<_> =
-        carried.filter(|id| grant.allow_shared || topology.kind(id) != GroupKind::Shared).collect();
-    let declaration = Declaration::of(situation, grant);
-    let is_meant = |rule: &&LiveRule| {
-        (grant.scope.is_for_all_nodes() || groups.contains(&rule.group)) && declaration.has(rule)
-    };
-
-    let end = |rule: &'a LiveRule| {
-        let grants = situation.claims(rule).standing().filter(|(_, claim)| claim.is_grant());
-        let sources: Vec<Source> = grants.map(|(source, _)| source).collect();
-        if !placement.wants(rule) {
-            return Removal::giving_up(situation, rule, &sources, Cause::GrantEnded);
-        }
-        // The file declares it too, though no pass may have claimed it yet.
-        sources
-            .iter()
-            .map(|source| Removal::new(rule, *source, Cause::GrantEnded, Leave::ZeroClaim))
-            .collect()
-    };
-    situation.live_rules().filter(is_meant).flat_map(end).collect()
+    let grants = situation.claims(live).standing().filter(|(_, claim)| claim.is_grant());
+    let sources: Vec<Source> = grants.map(|(source, _)| source).collect();
+    if !placement.wants(live) {
+        return Removal::giving_up(situation, live, &sources, Cause::GrantEnded);
+    }
+    // The file declares it too, though no pass may have claimed it yet.
+    sources
+        .iter()
+        .map(|source| Removal::new(live, *source, Cause::GrantEnded, Leave::ZeroClaim))
+        .collect()
 }

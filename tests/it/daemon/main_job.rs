@@ -57,7 +57,7 @@ fn rules_for_all_and_for_some_land_drift_is_repaired_and_a_further_pass_writes_n
             sim.with(|aws| {
                 aws.groups
                     .values_mut()
-                    .for_each(|group| group.rules.retain(|rule| rule.tags.is_empty()))
+                    .for_each(|group| group.rules.retain(|rule| rule.tags.is_empty()));
             });
         }
     }

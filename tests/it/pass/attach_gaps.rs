@@ -64,7 +64,7 @@ fn a_pool_is_partial_while_its_pods_lack_the_attached_group() {
         let status = scene.nodegate.run(&["status"]).exits(code);
         assert_eq!(status.stdout.contains("partial"), has_custom_networking, "{status}");
         let explain = "explain web --port 22 --protocol tcp --peer 10.60.0.9 --expect yes";
-        scene.nodegate.run(&Vec::from_iter(explain.split(' '))).exits(code);
+        scene.nodegate.run(&explain.split(' ').collect::<Vec<_>>()).exits(code);
         assert_eq!(
             scene.once().success().codes("warnings"),
             Vec::from_iter(has_custom_networking.then_some("no_group"))

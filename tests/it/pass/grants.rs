@@ -172,3 +172,17 @@ fn a_lapsed_grant_has_its_owner_and_handing_it_over_says_that_it_will_stay_open(
     let_grants_lapse(&scene, &group);
     scene.nodegate.run(&explain).exits(1).says("platform's rule").says("`--protocol`");
 }
+
+#[test]
+fn ending_a_grant_says_when_a_wider_one_keeps_the_nodes_open() {
+    let (scene, _) = Scene::with_default();
+    scene.edit(|aws| _ = aws.add_node_group("prod", "web"));
+    scene.declare_with("", &[]);
+    let for_all =
+        "grant --node-group all --port 22 --peer 203.0.113.7 --for 1h --reason INC-1 --yes";
+    scene.nodegate.run(&for_all.split(' ').collect::<Vec<_>>()).success();
+
+    assert_eq!(grant(&scene, "--end").exits(1).codes("held"), ["not_written"]);
+    grant(&scene, "--end --allow-shared").success();
+    assert_eq!(grant(&scene, "--end").exits(1).codes("errors"), ["no_match"]);
+}

@@ -40,7 +40,7 @@ fn with_every_source() -> (Scene, Vec<String>, String) {
     scene.declare(&rules);
     scene.once().success();
     let grant = "grant --node-group default --port 23 --peer 10.1.0.1 --for 1h --yes";
-    scene.nodegate.run(&Vec::from_iter(grant.split(' '))).success();
+    scene.nodegate.run(&grant.split(' ').collect::<Vec<_>>()).success();
     scene.sim.take_calls();
     (scene, rules, database)
 }

@@ -31,7 +31,9 @@ fn of_the_groups_offered_to_karpenter_the_one_that_only_nodes_carry_takes_the_ru
         let (scene, layout) = Scene::module();
         let offered = [&layout.nodes, &layout.cluster, &layout.control_plane];
         scene.edit(|aws| {
-            offered.iter().for_each(|group| aws.offer_to_karpenter("prod", group));
+            for group in &offered {
+                aws.offer_to_karpenter("prod", group);
+            }
             if has_a_node {
                 aws.add_karpenter_node("prod", "spot", &offered.map(String::as_str));
             }
@@ -75,7 +77,7 @@ fn a_rule_for_nodes_that_would_open_the_api_server_to_public_addresses_is_held()
     let grant = "grant --node-group all --port 443 --peer 198.51.100.9 --for 1h --yes";
     scene
         .nodegate
-        .run(&Vec::from_iter(grant.split(' ')))
+        .run(&grant.split(' ').collect::<Vec<_>>())
         .exits(1)
         .says("opens_api_server")
         .says("--allow-shared");

@@ -80,7 +80,7 @@ fn a_rule_that_is_held_keeps_its_time() {
             scene.declare(&[tcp("vendor", "all", 22, "192.0.2.7, expires: 2099-01-01")]);
             scene.once().success();
             scene.edit(|aws| {
-                _ = aws.node_group("prod", "default").label("tier", "data").status(status)
+                _ = aws.node_group("prod", "default").label("tier", "data").status(status);
             });
             scene.declare_with(settings, &[tcp("vendor", "all", 22, &format!("192.0.2.7{edit}"))]);
             assert_eq!(
@@ -108,13 +108,13 @@ fn a_grant_closes_on_time_though_it_happens_to_serve_a_node_that_lacks_a_declare
     scene.declare(&[tcp("ssh", "db", 22, VPN)]);
     let grant =
         format!("grant --node-group web --port 22 --peer {VPN} --for 1h --allow-shared --yes");
-    scene.nodegate.run(&Vec::from_iter(grant.split(' '))).success();
+    scene.nodegate.run(&grant.split(' ').collect::<Vec<_>>()).success();
     let granted = scene.aws(|aws| aws.rule(&scene.shared, SSH).tags.clone());
     scene.apply(&[]).success();
     assert_eq!(scene.aws(|aws| aws.rule(&scene.shared, SSH).tags.clone()), granted);
 
     scene.edit(|aws| {
-        _ = aws.rule(&scene.shared, SSH).tag(super::GRANT_CLAIM, "grant:2020-01-01T00:00:00Z")
+        _ = aws.rule(&scene.shared, SSH).tag(super::GRANT_CLAIM, "grant:2020-01-01T00:00:00Z");
     });
     scene.apply(&[]).success();
     assert!(!scene.sim.has(&scene.shared, SSH));

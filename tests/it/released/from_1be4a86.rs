@@ -90,12 +90,12 @@ fn a_grant_under_the_old_key_lasts_until_its_time_or_its_end() {
         run(fleet, "platform", &["--once"]).success();
         assert!(sim.has(&group, GRANTED));
         if is_ended {
-            run(fleet, "platform", &Vec::from_iter(end.split(' '))).success();
+            run(fleet, "platform", &end.split(' ').collect::<Vec<_>>()).success();
         } else {
             sim.with(|aws| {
                 _ = aws
                     .rule(&group, GRANTED)
-                    .tag("nodegate/platform/console", "grant:2020-01-01T00:00:00Z")
+                    .tag("nodegate/platform/console", "grant:2020-01-01T00:00:00Z");
             });
             run(fleet, "platform", &["--once"]).success();
         }

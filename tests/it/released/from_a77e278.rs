@@ -54,7 +54,7 @@ fn an_upgrade_revokes_nothing_and_adds_only_what_one_of_a_pools_own_groups_lacke
     });
     let (pods, nodes) = ("sg-04c19f719d4e21366", "sg-0f0eccfc6ae1e2750");
     assert_eq!(
-        Vec::from_iter(added),
+        added.collect::<Vec<_>>(),
         [(5432, pods), (22, nodes), (7946, nodes), (9000, nodes)]
             .map(|(port, group)| format!("db {port} on {group}"))
     );

@@ -67,7 +67,7 @@ impl SimulatedCloud {
         match page.as_ref().map(|page| &page.next) {
             Ok(None) => self.line.pass.borrow_mut().note(shown, was_true && is_true),
             Ok(Some(next)) => {
-                _ = self.unfinished.borrow_mut().insert(next.clone(), (shown, was_true && is_true))
+                _ = self.unfinished.borrow_mut().insert(next.clone(), (shown, was_true && is_true));
             }
             Err(_) => {}
         }

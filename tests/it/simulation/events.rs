@@ -187,7 +187,7 @@ impl Event {
                 }
             }
             Self::DeleteNodeGroup { cluster, name } => {
-                _ = active(aws, cluster, name)?.status("DELETING")
+                _ = active(aws, cluster, name)?.status("DELETING");
             }
             Self::Advance { cluster, name } => advance(aws, cluster, name)?,
             Self::ToggleLabel { cluster, name } => {
@@ -195,7 +195,7 @@ impl Event {
                 *labels = if labels.is_empty() { tags(&[LABEL]) } else { Tags::new() };
             }
             Self::AddNode { cluster, pool, groups, pods } => {
-                add_node(aws, cluster, pool, groups, pods)?
+                add_node(aws, cluster, pool, groups, pods)?;
             }
             Self::EndNode { cluster, pool } => aws.end_node(&last_node(aws, cluster, pool)?),
             Self::RunCni => aws.run_cni(),
@@ -215,7 +215,7 @@ impl Event {
                 };
             }
             Self::CreateGroup(name) => {
-                _ = aws.create_group(VPC, name, "by hand", Tags::new()).ok()?
+                _ = aws.create_group(VPC, name, "by hand", Tags::new()).ok()?;
             }
             Self::AddRule { group, traffic, peer, description, tag } => {
                 let peer = find_group(aws, peer).unwrap_or_else(|| peer.clone());
@@ -237,7 +237,7 @@ impl Event {
                 aws.authorize(&group, &[request], &tag.iter().cloned().collect()).ok()?;
             }
             Self::EditRule { group, nth, edit } => {
-                edit_rule(aws, &find_group(aws, group)?, *nth, edit)?
+                edit_rule(aws, &find_group(aws, group)?, *nth, edit)?;
             }
         }
         Some(())
@@ -351,7 +351,7 @@ fn advance(aws: &mut Region, cluster: &str, name: &str) -> Option<()> {
     match (node_group.status.as_str(), remote_access_group) {
         ("ACTIVE", _) => return None,
         ("CREATING", None) if node_group.remote_access => {
-            _ = aws.add_remote_access_node_group(cluster, name)
+            _ = aws.add_remote_access_node_group(cluster, name);
         }
         ("CREATING" | "UPDATING", _) => {
             end_nodes(aws);

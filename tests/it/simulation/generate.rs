@@ -395,7 +395,7 @@ impl Generator {
             50..62 => rule.allow_shared = !rule.allow_shared,
             62..74 => rule.lasts = rule.lasts.xor(Some(self.rng.u64(..120))),
             74..80 if rule.is_for_all() => {
-                (rule.except, rule.allow_shared) = (Some(self.text(&NODE_GROUPS)), true)
+                (rule.except, rule.allow_shared) = (Some(self.text(&NODE_GROUPS)), true);
             }
             80..90 if rule.node_group.is_some() => rule.node_group = Some(self.text(&SELECTORS)),
             _ => rule.traffic = self.traffic(),

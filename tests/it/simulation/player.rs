@@ -81,7 +81,7 @@ impl Player {
         let clock = self.stage.borrow().clock;
         match operation {
             Operation::Configure { owner, settings } => {
-                self.owner(owner).declared.settings = settings.clone()
+                self.owner(owner).declared.settings = settings.clone();
             }
             Operation::Declare { owner, name, rule } => {
                 self.owner(owner).declared.rules.insert(name.clone(), rule.starting_at(clock));
@@ -111,7 +111,7 @@ impl Player {
     fn happen(&mut self, event: &Event) {
         let before = self.stage.borrow().aws.now().clone();
         self.stage.borrow_mut().aws.change(|aws| event.apply(aws));
-        for name in Vec::from_iter(self.owners.keys().cloned()) {
+        for name in self.owners.keys().cloned().collect::<Vec<_>>() {
             if let Some(sender) =
                 self.owners[&name].running.as_ref().and_then(|it| it.prompts.as_ref())
             {
@@ -207,7 +207,7 @@ impl Player {
     /// No more faults or edits. EKS finishes its work, and the operators approve what is held.
     fn calm(&mut self) {
         self.stage.borrow_mut().log(|| "THE FAULTS STOP".into());
-        let owners = Vec::from_iter(self.owners.keys().cloned());
+        let owners = self.owners.keys().cloned().collect::<Vec<_>>();
         if owners.is_empty() {
             return;
         }

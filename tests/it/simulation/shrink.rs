@@ -45,7 +45,7 @@ fn simpler(operation: &Operation) -> Vec<Operation> {
     let mut all = Vec::new();
     match operation {
         Operation::Start(run) => {
-            let faults = run.faults.iter().flat_map(|faults| without_one_key::<Faults>(faults));
+            let faults = run.faults.iter().flat_map(without_one_key::<Faults>);
             all.extend(
                 without_one_key(run)
                     .into_iter()

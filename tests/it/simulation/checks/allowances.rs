@@ -66,7 +66,7 @@ pub fn in_some_world(
         moments(case, &aws).into_iter().find_map(|now| check(&World { aws: &aws, now }).ok())
     };
     let cases =
-        any_combination(stage.aws.now(), &Vec::from_iter(kinds.into_values()), &at_any_time)
+        any_combination(stage.aws.now(), &kinds.into_values().collect::<Vec<_>>(), &at_any_time)
             .ok_or(why)?;
     Ok([cases, vec!["a write rests on a truth that has changed"]].concat())
 }
@@ -105,7 +105,7 @@ fn any_combination<T>(
         let mut aws = aws.clone();
         match shown.clone() {
             Shown::NodeGroups(cluster, node_groups) => {
-                aws.cluster(&cluster).node_groups = node_groups
+                aws.cluster(&cluster).node_groups = node_groups;
             }
             Shown::Machines(machines) => {
                 aws.instances.clear();
@@ -117,7 +117,7 @@ fn any_combination<T>(
             }
             Shown::Groups(groups) => aws.groups = groups,
             Shown::Entries(list, entries) => {
-                aws.prefix_lists.get_mut(&list).unwrap().entries = entries
+                aws.prefix_lists.get_mut(&list).unwrap().entries = entries;
             }
             Shown::Rules(by_group) => {
                 for (id, rules) in by_group {

@@ -65,10 +65,10 @@ fn without_rules(aws: &Region) -> Region {
     copy.groups.values_mut().for_each(|group| group.rules.clear());
     copy.add_group_with_id(NO_SUCH_GROUP, "elsewhere");
     copy.templates = aws.templates.clone();
-    copy.prefix_lists = aws.prefix_lists.clone();
-    copy.instances = aws.instances.clone();
-    copy.interfaces = aws.interfaces.clone();
-    copy.ipv6_vpcs = aws.ipv6_vpcs.clone();
+    copy.prefix_lists.clone_from(&aws.prefix_lists);
+    copy.instances.clone_from(&aws.instances);
+    copy.interfaces.clone_from(&aws.interfaces);
+    copy.ipv6_vpcs.clone_from(&aws.ipv6_vpcs);
     copy
 }
 
