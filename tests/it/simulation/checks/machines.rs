@@ -76,12 +76,11 @@ pub fn running_or_to_come(aws: &Region) -> Vec<Machine> {
                 .map(|it| (it.name.clone(), aws.launch_groups(cluster, it))),
         );
         for group in tagged("nodegate/cluster") {
-            pools.extend(
-                group
-                    .tags
-                    .get("nodegate/node-group")
-                    .map(|pool| (pool.clone(), [group.id.clone()].into())),
-            );
+            // EKS starts no node for a managed node group that is gone.
+            let may_start_nodes =
+                |pool: &&String| pool.contains('/') || cluster.node_groups.contains_key(*pool);
+            let pool = group.tags.get("nodegate/node-group").filter(may_start_nodes);
+            pools.extend(pool.map(|pool| (pool.clone(), [group.id.clone()].into())));
         }
         pools.push((
             "karpenter/".into(),
