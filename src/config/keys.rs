@@ -120,7 +120,7 @@ pub const RULE: Section = Section { name: "rule", required: &["type", "protocol"
     key("source_cluster_security_group", One(Flag), "`true`: the cluster security group."),
     key("source_control_plane", One(Flag), "`true`: the control plane's further groups, or if it has none the cluster security group."),
     key("description", One(Text), "Up to 255 of the characters that EC2 allows. A change is made in place."),
-    key("allow_shared", One(Flag), "`true`: the rule may go on a security group that other machines carry too, the control plane among them."),
+    key("allow_shared", One(Flag), "`true`: the rule may go on a security group that other machines carry too, the control plane among them. On a `security_group` rule, it lets a shared group stand for a `source_node_group` that has none of its own."),
     key("adopt", One(Flag), "`true`: claim an equal rule that someone else made. Default: the top-level `adopt`."),
     narrowing("expires", One(Text), "When the rule is removed: a time, or a date for its first moment. UTC unless it has an offset."),
 ]]};

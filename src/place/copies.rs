@@ -89,7 +89,8 @@ fn stays_on(situation: Situation<'_>, rule: &Rule, group: &GroupId) -> bool {
     match (topology.kind(group), Breadth::of(rule)) {
         (GroupKind::Shared, Breadth::AllNodes) => true,
         (GroupKind::Shared, Breadth::AllowShared) => {
-            pools.iter().any(is_selected) || may_be_for_a_pool_at_zero()
+            pools.iter().any(|name| topology.pools[name].is_managed && is_selected(name))
+                || may_be_for_a_pool_at_zero()
         }
         // The group has lost its tag, or its pool is no longer managed. The rule is stranded there.
         (GroupKind::Other | GroupKind::Outside, _) => {

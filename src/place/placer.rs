@@ -399,6 +399,15 @@ impl<'a> Placer<'a, '_> {
         want: Want,
     ) {
         let rule = item.rule;
+        if recipient.pool.is_some()
+            && Breadth::of(rule) == Breadth::Narrow
+            && self.situation.topology.kind(group) == GroupKind::Shared
+        {
+            self.warn(
+                Caveat::ReachesMore { rule: rule.name.clone(), group: group.clone() },
+                recipient.pool,
+            );
+        }
         let is_being_deleted = self.is_being_deleted(recipient);
         let wanted = self.placement.want(source, group, item.on(group), want);
         wanted.peer_account = wanted.peer_account.or(item.peer.account);
@@ -410,15 +419,6 @@ impl<'a> Placer<'a, '_> {
             wanted.rules.insert(position, rule);
         }
         wanted.pools.extend(recipient.pool.filter(|pool| !wanted.pools.contains(pool)));
-        if recipient.pool.is_some()
-            && Breadth::of(rule) == Breadth::Narrow
-            && self.situation.topology.kind(group) == GroupKind::Shared
-        {
-            self.warn(
-                Caveat::ReachesMore { rule: rule.name.clone(), group: group.clone() },
-                recipient.pool,
-            );
-        }
     }
 
     /// Gives the reason if a misspelt name in `except` may be meant for the pool. Where the name may be another

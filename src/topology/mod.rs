@@ -43,6 +43,8 @@ pub struct Topology {
     pub being_deleted: BTreeMap<GroupId, (Deletion, Use)>,
     /// Only the region's other clusters can tell who else carries some group.
     pub needs_neighbours: bool,
+    /// Who carries the groups whose rules were read, and that are not among `groups`.
+    foreign: carriers::Carriers,
     /// With `attach`: for each pool of a kind that can have one, the group that would be made.
     planned: BTreeMap<NodeGroupName, GroupId>,
 }
@@ -75,16 +77,25 @@ impl Topology {
             pools.iter().filter(|(name, _)| config.attach && name.kind().takes_attached_groups());
         let planned =
             attachable.map(|(name, _)| (name.clone(), GroupId::Planned(name.clone()))).collect();
-        let (groups, future, being_deleted) = Default::default();
-        let mut topology =
-            Self { pools, groups, future, being_deleted, needs_neighbours: false, planned };
+        let (groups, future, being_deleted, foreign) = Default::default();
+        let mut topology = Self {
+            pools,
+            groups,
+            future,
+            being_deleted,
+            needs_neighbours: false,
+            foreign,
+            planned,
+        };
         if snapshot.cluster.existence == Existence::Described {
             for group in snapshot.rules.keys().filter_map(|id| snapshot.groups.get(id)) {
-                let carriers = carriers.remove(&group.id).unwrap_or_default();
+                let carriers = carriers.get(&group.id).cloned().unwrap_or_default();
                 let carried = topology.classify(snapshot, config, group, carriers);
                 topology.insert(snapshot, group, carried);
             }
         }
+        carriers.retain(|id, _| !topology.groups.contains_key(id));
+        topology.foreign = carriers;
         for id in
             snapshot.seen_machines().filter(|it| it.node_of.is_none()).flat_map(Machine::groups)
         {
@@ -249,9 +260,11 @@ impl Topology {
         !self.pools_on(group).is_empty() || snapshot.cluster.control_plane().any(|id| id == group)
     }
 
-    /// The pools, present or to come, of any cluster.
+    /// The pools, present or to come, of any cluster. A rule on another cluster's group can come up for
+    /// removal here, for example when it has expired, and the guards must then look at that cluster.
     pub fn carriers_of(&self, group: &GroupId) -> impl Iterator<Item = &Carrier> + use<'_> {
-        self.groups.get(group).into_iter().flat_map(|carried| &carried.carriers)
+        let here = self.groups.get(group).map(|carried| &carried.carriers);
+        here.or_else(|| self.foreign.get(group)).into_iter().flatten()
     }
 
     /// This cluster's pools that carry a group.

@@ -96,7 +96,8 @@ impl<'a> Removal<'a> {
     pub fn if_expired(situation: Situation<'a>, rule: &'a LiveRule) -> Option<Self> {
         let claims = situation.claims(rule);
         let source = claims.ours().next().map_or(Source::NodeRules, |(source, _)| source);
-        claims.has_expired.then(|| Self::new(rule, source, Cause::ClaimExpired, Leave::Revoke))
+        (claims.has_expired && !situation.falls_to_another_cluster(rule))
+            .then(|| Self::new(rule, source, Cause::ClaimExpired, Leave::Revoke))
     }
 
     /// These sources give up their claims on a rule. It is revoked if no other claim stands.

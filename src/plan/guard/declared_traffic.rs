@@ -99,7 +99,7 @@ struct Ends<'a> {
 impl<'a> Ends<'a> {
     fn causes_of_loss(&self, rule: &'a Rule, diff: &TrafficDiff<'a>) -> Vec<Removal<'a>> {
         let (packets, peers): (Packets, _) =
-            (rule.traffic.iter().copied().collect(), self.peers(rule));
+            (rule.traffic.iter().copied().collect(), self.peers(rule, diff));
         let has_self = rule.peers.iter().any(|peer| matches!(peer.spec, PeerSpec::Holder));
         let mut causes = Vec::new();
         for holder in &self.holders(rule) {
@@ -128,7 +128,7 @@ impl<'a> Ends<'a> {
             .collect()
     }
 
-    fn peers(&self, rule: &'a Rule) -> Vec<End> {
+    fn peers(&self, rule: &'a Rule, diff: &TrafficDiff<'a>) -> Vec<End> {
         let lists = &self.situation.snapshot.prefix_lists;
         let mut ends =
             self.pools(|pool| rule.peer_pools().any(|pattern| pattern.matches(pool.as_str())));
@@ -147,11 +147,19 @@ impl<'a> Ends<'a> {
             }
         }
         // A network takes in the machines that are in it, and those may get through by their groups.
+        // Those of a group that no known machine carries may have any private address.
+        let known = || self.around.parties.iter().map(|party| &party.end);
+        let admitted = diff.candidates.iter().filter_map(|it| it.live.permission.peer.group());
+        let unknown: Vec<_> = admitted
+            .filter(|group| known().all(|end| !end.groups.contains(group)))
+            .map(|group| End {
+                whereabouts: Whereabouts::At(Addresses::private().clone()),
+                ..End::carrying(group)
+            })
+            .collect();
         let networks = ends.iter().filter(|end| end.groups.is_empty());
         let inside: Vec<_> = networks
-            .flat_map(|network| {
-                self.around.parties.iter().filter_map(|party| party.end.within(network))
-            })
+            .flat_map(|network| known().chain(&unknown).filter_map(|end| end.within(network)))
             .collect();
         ends.into_iter().chain(inside).collect()
     }

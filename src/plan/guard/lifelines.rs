@@ -5,7 +5,8 @@ use std::collections::{BTreeMap, BTreeSet};
 use super::traffic_diff::{Filter, Loss, TrafficDiff, keeping_rule};
 use super::{Case, Hold};
 use crate::model::{
-    Addresses, ClusterName, Code, Direction, GroupId, Need, Peer, Permission, Traffic, text,
+    Addresses, ClusterName, Code, Direction, GroupId, Interface, Need, Peer, Permission, Traffic,
+    text,
 };
 use crate::place::Situation;
 use crate::plan::diff::removals::{Cause, Removal};
@@ -71,13 +72,12 @@ fn is_guarded(situation: Situation<'_>, removal: &Removal<'_>) -> bool {
 fn clusters_on<'a>(situation: Situation<'a>, group: &GroupId) -> Vec<&'a ClusterName> {
     let Situation { snapshot, topology, .. } = situation;
     let carriers = topology.carriers_of(group).map(|carrier| &carrier.cluster);
-    let nodes = snapshot
-        .seen_machines()
-        .filter(|it| !topology.groups.contains_key(group) && it.groups().any(|id| id == group));
-    carriers
-        .chain(nodes.filter_map(|it| Some(&it.node_of.as_ref()?.0)))
-        .chain([&snapshot.cluster.name])
-        .collect()
+    // EKS is not asked about a cluster that is not selected. Its control plane still has interfaces.
+    let interfaces = snapshot.seen_interfaces().filter(|it| it.groups.contains(group));
+    let control_planes = interfaces
+        .filter_map(Interface::control_plane_of)
+        .filter_map(|name| snapshot.listed.iter().find(|it| it.as_str() == name));
+    carriers.chain(control_planes).chain([&snapshot.cluster.name]).collect()
 }
 
 struct Cuts<'a> {

@@ -49,14 +49,15 @@ impl<'a> TrafficDiff<'a> {
     }
 
     /// Routine removals are tried first and by themselves, so that a bad edit beside them does not
-    /// keep an expired rule open.
+    /// keep an expired rule open. The rest do not take them as done, since they may be held.
     pub fn in_turn(
         case: &Case<'a, '_>,
         going: &[Removal<'a>],
         is_candidate: impl Fn(&Removal<'a>) -> bool,
     ) -> impl Iterator<Item = Self> {
         let routine: Vec<_> = going.iter().filter(|it| it.cause.is_routine()).copied().collect();
-        let rest = Self::new(case, going, |it| !it.cause.is_routine() && is_candidate(it));
+        let mut rest = Self::new(case, going, &is_candidate);
+        rest.candidates.retain(|it| !it.cause.is_routine());
         [Self::new(case, &routine, is_candidate), rest].into_iter().filter(|it| !it.is_empty())
     }
 

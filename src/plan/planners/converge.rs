@@ -18,7 +18,12 @@ impl Planner for Converge {
     fn plan(&self, mut draft: Draft<'_>) -> Result<Plan, Need> {
         let situation = draft.situation;
         let placement = Placement::for_writing(situation)?;
-        let unwanted = || removals::unwanted(situation, &placement);
+        let unwanted = || {
+            let mut removals = removals::unwanted(situation, &placement);
+            // No guard holds these, and they can wait for valid files without a word.
+            removals.retain(|removal| !(self.is_outdated && removal.cause.only_moves_a_claim()));
+            removals
+        };
         let files_in_doubt = self.is_outdated.then(Wait::for_valid_files);
 
         draft.add(&placement);
