@@ -64,7 +64,9 @@ fn may_stop_declared_traffic(
         // The heaviest rule, a prefix list, counts as three.
         used(0).max(used(1)) + 3 > world.aws.rules_per_group
     };
-    if pass.command == Command::Release || (is_full && pass.may_pass(Code::GroupFull, rule)) {
+    if matches!(pass.command, Command::Release | Command::ReleaseStranded)
+        || (is_full && pass.may_pass(Code::GroupFull, rule))
+    {
         return Ok(true);
     }
     // Access that was given for a time ends with that time, unless this owner is to claim the rule.
