@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 
 use jiff::Timestamp;
+use nodegate::model::{Code, Finding};
 
 use super::super::events::CLUSTERS;
 use super::super::pass::{Attempt, Pass, Shown};
@@ -157,6 +158,16 @@ fn lay_over_own_writes(case: &Case, aws: &mut Region) {
 /// later read shows may be taken for its result.
 pub fn may_have_happened(attempt: &Attempt) -> bool {
     attempt.applied.is_some() || attempt.in_doubt
+}
+
+/// **One call revokes the rules of only one group.** So of several revokes that end a lifeline together,
+/// any may come last, and the approval that names the lifeline may be that of an earlier one.
+pub fn approved_with<'a>(case: &Case<'a>, rule: &'a Rule) -> Vec<&'a Finding> {
+    let pass = case.pass;
+    let revokes =
+        pass.writes.iter().filter(|attempt| matches!(attempt.write, Write::Revoke { .. }));
+    let earlier = revokes.flat_map(|attempt| attempt.applied.iter().flatten());
+    earlier.chain([rule]).flat_map(|rule| pass.approvals_of(Code::LifelineLoss, rule)).collect()
 }
 
 /// **A person can edit a rule in place, and it keeps its id.** So a report may give a revoked rule's

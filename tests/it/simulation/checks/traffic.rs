@@ -3,7 +3,7 @@
 use nodegate::model::Code;
 
 use super::super::history::Command;
-use super::allowances::World;
+use super::allowances::{self, World};
 use super::machines::{self, Connection, Machine, Reader};
 use super::{Case, Verdict, claims, opening, require};
 use crate::sim::{Packet, Region, Rule};
@@ -29,9 +29,8 @@ pub fn revoke(case: &Case, world: &World, group: &str, ids: &[String]) -> Verdic
             if let Some(lifeline) =
                 Lifeline::of(world.aws, &connection).filter(|_| !is_a_grant(rule))
             {
-                let is_named = case
-                    .pass
-                    .approvals_of(Code::LifelineLoss, rule)
+                let is_named = allowances::approved_with(case, rule)
+                    .iter()
                     .any(|hold| lifeline.is_named_in(&hold.message));
                 require!(case.pass.force || is_named, "lifelines: it stops {connection}");
                 cases.push("a lifeline ends with approval");
