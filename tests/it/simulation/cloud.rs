@@ -99,9 +99,23 @@ impl Cloud for SimulatedCloud {
     }
 
     async fn clusters(&self, token: Token) -> Reply<Page<ClusterName>> {
-        self.list("eks:ListClusters", token, |aws, pager| {
-            page(pager, aws.clusters.keys(), |name| name, ClusterName::new)
-        })
+        self.list_and_note(
+            "eks:ListClusters",
+            token,
+            Shown::Clusters(Vec::new()),
+            |aws, pager, shown| {
+                let Shown::Clusters(shown) = shown else { unreachable!() };
+                page(
+                    pager,
+                    aws.clusters.keys(),
+                    |name| name,
+                    |name| {
+                        shown.push(name.clone());
+                        ClusterName::new(name)
+                    },
+                )
+            },
+        )
         .await
     }
 

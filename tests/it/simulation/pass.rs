@@ -39,6 +39,7 @@ pub enum Shown {
     /// By group.
     Rules(BTreeMap<String, Vec<Rule>>),
     Machines(BTreeMap<String, (Instance, Vec<Interface>)>),
+    Clusters(Vec<String>),
     /// Of this prefix list.
     Entries(String, Vec<String>),
 }

@@ -55,6 +55,7 @@ pub fn in_some_world(
             Shown::Groups(_) => (2, String::new()),
             Shown::Rules(_) => (3, String::new()),
             Shown::Entries(list, _) => (4, list.clone()),
+            Shown::Clusters(_) => (5, String::new()),
         };
         let alike = kinds.entry(kind).or_default();
         if !alike.contains(&shown) {
@@ -117,6 +118,7 @@ fn any_combination<T>(
                 }
             }
             Shown::Groups(groups) => aws.groups = groups,
+            Shown::Clusters(names) => aws.clusters.retain(|name, _| names.contains(name)),
             Shown::Entries(list, entries) => {
                 aws.prefix_lists.get_mut(&list).unwrap().entries = entries;
             }

@@ -133,10 +133,9 @@ fn opens_only_what_is_declared(
     );
     let is_denied = reader.declared.settings.policy.as_ref().is_some_and(|policy| {
         let has_labels = |machine: &Machine| {
-            let node_group = machine
-                .pool
-                .as_ref()
-                .and_then(|(cluster, pool)| reader.aws.clusters[cluster].node_groups.get(pool));
+            let node_group = machine.pool.as_ref().and_then(|(cluster, pool)| {
+                reader.aws.clusters.get(cluster)?.node_groups.get(pool)
+            });
             node_group.is_some_and(|it| it.labels == policy.labels)
                 && machine
                     .pool

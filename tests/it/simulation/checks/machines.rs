@@ -162,12 +162,12 @@ pub struct Reader<'a> {
 impl<'a> Reader<'a> {
     /// Each current rule, with each cluster that it applies in.
     pub fn rules(&self) -> impl Iterator<Item = (&'a DeclaredRule, &'static str)> {
-        let declared = self.declared;
-        declared.current_rules(self.now).flat_map(|rule| {
+        let Self { aws, declared, now } = *self;
+        declared.current_rules(now).flat_map(move |rule| {
             declared
                 .clusters()
                 .iter()
-                .filter(|cluster| rule.applies_in(cluster))
+                .filter(|cluster| aws.clusters.contains_key(**cluster) && rule.applies_in(cluster))
                 .map(move |cluster| (rule, *cluster))
         })
     }
@@ -223,7 +223,7 @@ impl<'a> Reader<'a> {
         let is_managed = if pool.contains('/') {
             self.declared.settings.every_kind
         } else {
-            self.aws.clusters[its_cluster].node_groups.contains_key(pool)
+            self.aws.clusters.get(its_cluster)?.node_groups.contains_key(pool)
         };
         (its_cluster == cluster && is_managed).then_some(pool)
     }
