@@ -8,7 +8,8 @@ use super::ec2::{distinct, listing_or_all};
 use super::{Observer, pools};
 use crate::aws::{Api, Cloud, InterfaceFilter, Page, Reply};
 use crate::model::{
-    Cluster, Existence, Instance, InstanceId, Interface, Machine, Machines, Read, Snapshot, VpcId,
+    Cluster, ClusterName, Existence, Instance, InstanceId, Interface, Machine, Machines, Read,
+    Snapshot, VpcId,
 };
 
 impl<C: Cloud> Observer<'_, C> {
@@ -64,9 +65,11 @@ fn machines(listed: impl IntoIterator<Item = (InstanceId, Option<Arc<Machine>>)>
 }
 
 /// Keeps the cluster's nodes, the machines that carry one of the groups whose rules were read, and
-/// the other nodes of their clusters.
+/// the other nodes of their clusters and of those that the groups are tagged for.
 pub(super) fn keep_what_concerns(snapshot: &mut Snapshot) {
-    let Snapshot { cluster, rules, machines: Read::Whole(machines), .. } = snapshot else { return };
+    let Snapshot { cluster, groups, rules, machines: Read::Whole(machines), .. } = snapshot else {
+        return;
+    };
     let carries = |machine: &Machine| {
         cluster.existence == Existence::Described
             && machine.groups().any(|it| rules.contains_key(it))
@@ -74,6 +77,8 @@ pub(super) fn keep_what_concerns(snapshot: &mut Snapshot) {
     let on_groups = machines.list.iter().filter(|machine| carries(machine));
     let mut clusters: BTreeSet<_> =
         on_groups.filter_map(|it| Some(it.node_of.as_ref()?.0.clone())).collect();
+    let read = rules.keys().filter_map(|id| groups.get(id));
+    clusters.extend(read.flat_map(|group| group.tags.clusters()).map(ClusterName::new));
     clusters.insert(cluster.name.clone());
     machines.list.retain(|machine| match &machine.node_of {
         Some((cluster, _)) => clusters.contains(cluster),

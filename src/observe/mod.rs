@@ -71,7 +71,7 @@ impl<C: Cloud> Observer<'_, C> {
     /// The snapshot, with what only the guards need: every interface, and prefix lists' entries.
     pub async fn with_surroundings(&self, snapshot: &Snapshot) -> Snapshot {
         let interfaces = self.interfaces(&[&snapshot.cluster]).await;
-        let short = interfaces.whole().and_then(|all| short::instances(snapshot, all));
+        let short = interfaces.whole().and_then(|all| short::by_interfaces(snapshot, all));
         let short = snapshot.short.clone().or(short);
         let mut snapshots = [Snapshot { interfaces, short, ..snapshot.clone() }];
         self.fill_prefix_lists(&mut snapshots).await;

@@ -1,10 +1,10 @@
 //! A listing can succeed and lack something. Only another listing can give that away.
 
 use crate::aws::Api;
-use crate::model::{Failure, Interface, Snapshot};
+use crate::model::{Existence, Failure, Interface, Snapshot};
 
 pub(super) fn listing(snapshot: &Snapshot, interfaces: Option<&[Interface]>) -> Option<Failure> {
-    rules(snapshot).or_else(|| groups(snapshot)).or_else(|| instances(snapshot, interfaces?))
+    rules(snapshot).or_else(|| groups(snapshot)).or_else(|| by_interfaces(snapshot, interfaces?))
 }
 
 fn rules(snapshot: &Snapshot) -> Option<Failure> {
@@ -24,7 +24,23 @@ fn groups(snapshot: &Snapshot) -> Option<Failure> {
     Some(Failure::incomplete(Api::DescribeSecurityGroups.action(), message))
 }
 
-pub(super) fn instances(snapshot: &Snapshot, interfaces: &[Interface]) -> Option<Failure> {
+pub(super) fn by_interfaces(snapshot: &Snapshot, interfaces: &[Interface]) -> Option<Failure> {
+    instances(snapshot, interfaces).or_else(|| clusters(snapshot, interfaces))
+}
+
+/// A cluster that is not selected is taken for deleted if the list lacks it.
+fn clusters(snapshot: &Snapshot, interfaces: &[Interface]) -> Option<Failure> {
+    let name = &snapshot.cluster.name;
+    if snapshot.cluster.existence != Existence::Unselected || snapshot.listed.contains(name) {
+        return None;
+    }
+    let interface = interfaces.iter().find(|it| it.control_plane_of() == Some(name.as_str()))?;
+    let message =
+        format!("it lacks {name}, whose control plane has the interface {}", interface.id);
+    Some(Failure::incomplete(Api::ListClusters.action(), message))
+}
+
+fn instances(snapshot: &Snapshot, interfaces: &[Interface]) -> Option<Failure> {
     let listed = &snapshot.machines.whole()?.listed;
     interfaces.iter().find_map(|interface| {
         let instance = interface.instance().filter(|id| !listed.contains(*id))?;

@@ -10,7 +10,7 @@
 use super::{Reason, Situation};
 use crate::config::Rule;
 use crate::model::{GroupId, GroupKind, NodeGroupName};
-use crate::topology::{Obstacle, Pool, Profile};
+use crate::topology::{Obstacle, Pool, Profile, pools_named};
 
 /// How far beyond its pools a rule may reach.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -195,18 +195,27 @@ fn choose_targets<'a>(situation: Situation<'a>, slots: &mut [Slot<'a>], breadth:
 
 /// Whether the slot's targets could be wrong if the list of machines is missing. Call it before they are narrowed.
 fn depends_on_machines(situation: Situation<'_>, slot: &Slot<'_>, breadth: Breadth) -> bool {
-    let Situation { snapshot, topology, .. } = situation;
+    let Situation { config, snapshot, topology, .. } = situation;
     // Only the machines show that no other pool carries a group.
     let must_spare_other_pools = breadth != Breadth::AllNodes;
     // Who else carries each group decides between them. The cluster security group comes last anyway.
-    let groups = slot.profile.into_iter().flat_map(|profile| &profile.groups);
-    let candidates = groups.filter(|id| {
+    let groups = || slot.profile.into_iter().flat_map(|profile| &profile.groups);
+    let candidates = groups().filter(|id| {
         topology.kind(id).takes_node_rules() && !snapshot.cluster.is_cluster_group(id)
     });
+    // A group that is tagged for another pool is a candidate too, if an unseen node of that pool carries it.
+    let is_for_another_pool = |id: &GroupId| {
+        let mut pools =
+            snapshot.groups.get(id).into_iter().flat_map(|group| pools_named(config, group));
+        !topology.kind(id).takes_node_rules() && pools.next().is_some()
+    };
     // An attached group is the last resort, and an unseen node may carry a better one.
     let is_attached =
         |id: &&GroupId| !matches!(topology.kind(id), GroupKind::Own | GroupKind::Shared);
-    must_spare_other_pools || candidates.count() > 1 || slot.targets.iter().any(is_attached)
+    must_spare_other_pools
+        || candidates.count() > 1
+        || groups().any(is_for_another_pool)
+        || slot.targets.iter().any(is_attached)
 }
 
 fn profiles_on<'a>(

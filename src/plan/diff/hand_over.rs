@@ -4,7 +4,8 @@ use std::collections::BTreeSet;
 
 use super::removals::{Cause, Removal};
 use crate::model::{
-    Claim, ClaimKey, Code, Finding, Findings, GroupId, GroupKind, LiveRule, Owner, Source, tag,
+    Claim, ClaimKey, Code, Finding, Findings, GroupId, GroupKind, LiveRule, Need, Owner, Source,
+    tag,
 };
 use crate::place::Situation;
 use crate::plan::{Leave, Step, Write};
@@ -23,7 +24,11 @@ pub fn to<'a>(
     situation: Situation<'a>,
     owner: &Owner,
     rules: &[(&'a LiveRule, Vec<Source>)],
-) -> Handover<'a> {
+) -> Result<Handover<'a>, Need> {
+    // The interfaces are what shows that a listing was short.
+    if !rules.is_empty() && !situation.snapshot.interfaces.was_asked() {
+        return Err(Need::Surroundings);
+    }
     let mut handover = Handover::default();
     let mut without_consent = BTreeSet::new();
     for &(rule, ref sources) in rules {
@@ -64,11 +69,17 @@ pub fn to<'a>(
             }
         }
     }
-    if without_consent.is_empty() {
-        return handover;
+    let in_doubt = situation.snapshot.doubt().map(|failure| {
+        let message =
+            format!("nothing is handed over: this pass may not have seen everything ({failure})");
+        Finding::new(Code::NotWritten, message).fix("run again")
+    });
+    let held: Vec<_> =
+        without_consent.into_iter().map(|group| no_consent(owner, group)).chain(in_doubt).collect();
+    if held.is_empty() {
+        return Ok(handover);
     }
-    let held = without_consent.into_iter().map(|group| no_consent(owner, group)).collect();
-    Handover { refusals: Findings { held, ..Findings::default() }, ..Handover::default() }
+    Ok(Handover { refusals: Findings { held, ..Findings::default() }, ..Handover::default() })
 }
 
 fn needs_consent(situation: Situation<'_>, rule: &LiveRule, source: Source) -> bool {

@@ -143,20 +143,15 @@ impl<'a> Ends<'a> {
                         }),
                     ));
                 }
-                Peer::Group(id) => ends.extend(self.carrying(&id)),
+                Peer::Group(id) => {
+                    ends.extend(self.carrying(&id).into_iter().chain(self.unknown(&id)))
+                }
             }
         }
         // A network takes in the machines that are in it, and those may get through by their groups.
-        // Those of a group that no known machine carries may have any private address.
         let known = || self.around.parties.iter().map(|party| &party.end);
         let admitted = diff.candidates.iter().filter_map(|it| it.live.permission.peer.group());
-        let unknown: Vec<_> = admitted
-            .filter(|group| known().all(|end| !end.groups.contains(group)))
-            .map(|group| End {
-                whereabouts: Whereabouts::At(Addresses::private().clone()),
-                ..End::carrying(group)
-            })
-            .collect();
+        let unknown: Vec<_> = admitted.filter_map(|group| self.unknown(group)).collect();
         let networks = ends.iter().filter(|end| end.groups.is_empty());
         let inside: Vec<_> = networks
             .flat_map(|network| known().chain(&unknown).filter_map(|end| end.within(network)))
@@ -180,6 +175,13 @@ impl<'a> Ends<'a> {
             matches!(&party.role, Role::Nodes(Some(pool)) if config.manages(pool.kind()) && test(pool) && (!is_gone(pool) || has_nodes(pool)))
         });
         parties.map(|party| party.end.clone()).collect()
+    }
+
+    /// If no known machine carries a group, its machines are elsewhere, and may have any private address.
+    fn unknown(&self, group: &GroupId) -> Option<End> {
+        let is_known = self.around.parties.iter().any(|party| party.end.groups.contains(group));
+        let whereabouts = Whereabouts::At(Addresses::private().clone());
+        (!is_known).then(|| End { whereabouts, ..End::carrying(group) })
     }
 
     /// The known machines that carry a group, and any other that may carry it alone.

@@ -60,7 +60,7 @@ impl Planner for Release {
                 draft.remove(&nothing, &removals.collect::<Vec<_>>(), None)?;
             }
             Disposal::HandTo(owner) => {
-                let handover = hand_over::to(situation, owner, &rules);
+                let handover = hand_over::to(situation, owner, &rules)?;
                 draft.report(handover.refusals);
                 draft.propose(handover.new_claims);
                 if draft.has_no_steps() {
