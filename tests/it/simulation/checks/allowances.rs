@@ -48,7 +48,11 @@ pub fn in_some_world(
     let mut kinds = BTreeMap::<_, Vec<Shown>>::new();
     let shown =
         pass.shown.iter().rev().filter(|(_, is_true)| *is_true || evidence == Evidence::OneRead);
-    for shown in shown.map(|(shown, _)| shown.clone()).chain(remembered(case)) {
+    // A cluster that a listing lacks can still be found by its attached groups.
+    let every_cluster = Shown::Clusters(CLUSTERS.map(String::from).into());
+    for shown in
+        shown.map(|(shown, _)| shown.clone()).chain(remembered(case)).chain([every_cluster])
+    {
         let kind = match &shown {
             Shown::NodeGroups(cluster, _) => (0, cluster.clone()),
             Shown::Machines(_) => (1, String::new()),
@@ -163,13 +167,14 @@ pub fn may_have_happened(attempt: &Attempt) -> bool {
 }
 
 /// **One call revokes the rules of only one group.** So of several revokes that end a lifeline together,
-/// any may come last, and the approval that names the lifeline may be that of an earlier one.
-pub fn approved_with<'a>(case: &Case<'a>, rule: &'a Rule) -> Vec<&'a Finding> {
+/// any may come last, and the approval that names the lifeline may be that of an earlier one, or of
+/// another rule in the same call.
+pub fn approved_with<'a>(case: &Case<'a>, rules: &'a [Rule]) -> Vec<&'a Finding> {
     let pass = case.pass;
     let revokes =
         pass.writes.iter().filter(|attempt| matches!(attempt.write, Write::Revoke { .. }));
     let earlier = revokes.flat_map(|attempt| attempt.applied.iter().flatten());
-    earlier.chain([rule]).flat_map(|rule| pass.approvals_of(Code::LifelineLoss, rule)).collect()
+    earlier.chain(rules).flat_map(|rule| pass.approvals_of(Code::LifelineLoss, rule)).collect()
 }
 
 /// **A person can edit a rule in place, and it keeps its id.** So a report may give a revoked rule's

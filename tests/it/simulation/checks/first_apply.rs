@@ -12,7 +12,7 @@ use nodegate::reconcile::Context;
 
 use super::super::cloud::plain_permission;
 use super::super::declared::{Declared, DeclaredRule, Peer, matches};
-use super::super::events::NO_SUCH_GROUP;
+use super::super::events::{APP, NO_SUCH_GROUP};
 use super::super::history::{Command, Run};
 use super::super::job::Job;
 use super::super::pass::Pass;
@@ -63,7 +63,9 @@ fn without_rules(aws: &Region) -> Region {
     copy.clusters = aws.clusters.clone();
     copy.groups = aws.groups.clone();
     copy.groups.values_mut().for_each(|group| group.rules.clear());
-    copy.add_group_with_id(NO_SUCH_GROUP, "elsewhere");
+    for peer in [NO_SUCH_GROUP, APP].into_iter().filter(|id| !aws.groups.contains_key(*id)) {
+        copy.add_group_with_id(peer, "elsewhere");
+    }
     copy.templates = aws.templates.clone();
     copy.prefix_lists.clone_from(&aws.prefix_lists);
     copy.instances.clone_from(&aws.instances);

@@ -29,7 +29,7 @@ pub fn revoke(case: &Case, world: &World, group: &str, ids: &[String]) -> Verdic
             if let Some(lifeline) =
                 Lifeline::of(world.aws, &connection).filter(|_| !is_a_grant(rule))
             {
-                let is_named = allowances::approved_with(case, rule)
+                let is_named = allowances::approved_with(case, &revoked)
                     .iter()
                     .any(|hold| lifeline.is_named_in(&hold.message));
                 require!(case.pass.force || is_named, "lifelines: it stops {connection}");
