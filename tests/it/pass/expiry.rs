@@ -92,7 +92,7 @@ fn it_stays_open_for_a_paused_cluster_that_has_claimed_it_and_the_hold_says_so()
     let (_, database) = scene.service("orders-db");
     scene.edit(|aws| {
         aws.add_cluster("staging");
-        aws.add_rule(&database, VENDOR).tag("nodegate/platform/group/staging", PAST);
+        aws.add_rule(&database, VENDOR).tag("nodegate/other/group/staging", PAST);
     });
     scene.declare_with("clusters: [prod, staging]\npaused: staging", &[]);
     scene.once().exits(1).says("cluster staging is paused, and the rule is claimed for it");
