@@ -120,6 +120,7 @@ impl Cloud for SimulatedCloud {
     }
 
     async fn cluster(&self, name: &ClusterName) -> Reply<Cluster> {
+        self.line.pass.borrow_mut().note_cluster(name.as_str());
         self.get("eks:DescribeCluster", |aws| {
             let cluster = aws.clusters.get(name.as_str())?;
             Some(Cluster {
@@ -237,7 +238,13 @@ impl Cloud for SimulatedCloud {
                 return self.list("ec2:DescribeSecurityGroups", token, unnoted).await;
             }
         };
-        self.list_and_note("ec2:DescribeSecurityGroups", token, Shown::Groups(so_far), answer).await
+        let page = self
+            .list_and_note("ec2:DescribeSecurityGroups", token, Shown::Groups(so_far), answer)
+            .await;
+        if let (GroupFilter::Ids(ids), Ok(Page { next: None, .. })) = (filter, &page) {
+            self.line.pass.borrow_mut().complete_false_listing(&texts::<Vec<_>>(ids));
+        }
+        page
     }
 
     async fn rules(&self, groups: Option<&[GroupId]>, token: Token) -> Reply<Page<LiveRule>> {

@@ -80,6 +80,31 @@ impl Pass {
         }
     }
 
+    /// A cluster that a listing lacks can still be found by its attached groups.
+    pub fn note_cluster(&mut self, name: &str) {
+        for (shown, _) in &mut self.shown {
+            if let Shown::Clusters(names) = shown
+                && !names.iter().any(|it| it == name)
+            {
+                names.push(name.into());
+            }
+        }
+    }
+
+    /// The last listing was by id. With clusters that are read side by side, it may have completed the false
+    /// listing of the VPC, and not the one that came just before it.
+    pub fn complete_false_listing(&mut self, ids: &[String]) {
+        let mut found = self.last_groups();
+        found.retain(|id, _| ids.contains(id));
+        let position = self.shown.iter().position(|it| matches!(it, (Shown::Groups(_), false)));
+        if let Some(position) = position
+            && let (Shown::Groups(mut groups), _) = self.shown[position].clone()
+        {
+            groups.extend(found);
+            self.shown.insert(position + 1, (Shown::Groups(groups), false));
+        }
+    }
+
     pub fn last_groups(&self) -> BTreeMap<String, Group> {
         let groups = self.shown.iter().rev().find_map(|(shown, _)| match shown {
             Shown::Groups(groups) => Some(groups.clone()),

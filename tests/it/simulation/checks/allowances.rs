@@ -48,11 +48,7 @@ pub fn in_some_world(
     let mut kinds = BTreeMap::<_, Vec<Shown>>::new();
     let shown =
         pass.shown.iter().rev().filter(|(_, is_true)| *is_true || evidence == Evidence::OneRead);
-    // A cluster that a listing lacks can still be found by its attached groups.
-    let every_cluster = Shown::Clusters(CLUSTERS.map(String::from).into());
-    for shown in
-        shown.map(|(shown, _)| shown.clone()).chain(remembered(case)).chain([every_cluster])
-    {
+    for shown in shown.map(|(shown, _)| shown.clone()).chain(remembered(case)) {
         let kind = match &shown {
             Shown::NodeGroups(cluster, _) => (0, cluster.clone()),
             Shown::Machines(_) => (1, String::new()),
