@@ -63,9 +63,13 @@ pub fn in_some_world(
         }
     }
     let at_any_time = |aws: &Region| {
-        let mut aws = aws.clone();
-        lay_over_own_writes(case, &mut aws);
-        moments(case, &aws).into_iter().find_map(|now| check(&World { aws: &aws, now }).ok())
+        let overlaid = |with_new_claims| {
+            let mut aws = aws.clone();
+            lay_over_own_writes(case, &mut aws, with_new_claims);
+            moments(case, &aws).into_iter().find_map(|now| check(&World { aws: &aws, now }).ok())
+        };
+        // Clusters are worked on side by side, so one's new claim can land just before another's revoke.
+        overlaid(true).or_else(|| (pass.declared.clusters().len() > 1).then(|| overlaid(false))?)
     };
     let cases =
         any_combination(stage.aws.now(), &kinds.into_values().collect::<Vec<_>>(), &at_any_time)
@@ -133,7 +137,7 @@ fn any_combination<T>(
 }
 
 /// **EC2's reads lag behind its writes.** So a write that it confirmed outranks a read.
-fn lay_over_own_writes(case: &Case, aws: &mut Region) {
+fn lay_over_own_writes(case: &Case, aws: &mut Region, with_new_claims: bool) {
     for Attempt { write, applied, .. } in &case.pass.writes {
         match (write, applied) {
             (Write::Authorize { group, .. }, Some(made)) if aws.groups.contains_key(group) => {
@@ -150,10 +154,19 @@ fn lay_over_own_writes(case: &Case, aws: &mut Region) {
             (Write::Revoke { group, rules, .. }, Some(_)) if aws.groups.contains_key(group) => {
                 aws.group(group).rules.retain(|it| !rules.contains(&it.id));
             }
+            (Write::Claim { rules, key, .. }, _)
+                if !with_new_claims
+                    && rules.iter().all(|id| is_expired_without(case, aws, id, key)) => {}
             (Write::Claim { .. } | Write::SetGroups { .. }, Some(_)) => _ = write.apply(aws),
             _ => {}
         }
     }
+}
+
+fn is_expired_without(case: &Case, aws: &Region, id: &str, key: &str) -> bool {
+    super::claims::find_rule(aws, id).is_ok_and(|(_, rule)| {
+        !rule.tags.contains_key(key) && super::claims::has_expired(rule, time(case.stage.clock))
+    })
 }
 
 /// **A call whose reply is lost may or may not have happened.** So it may be made again, and what a
