@@ -289,7 +289,9 @@ impl<'a> Placer<'a, '_> {
             }));
         };
         if snapshot.machines.failure().is_some()
-            && (slot.depends_on_machines || item.peer.is_a_pool_peer())
+            && (slot.depends_on_machines
+                || item.peer.is_a_pool_peer()
+                || self.some_policy_denies(item, target))
         {
             return Some(Reason::MachinesUnread);
         }
@@ -303,6 +305,16 @@ impl<'a> Placer<'a, '_> {
         public_peer
             .filter(|_| on_control_plane())
             .map(|peer| Reason::OpensApiServer(target, peer.clone()))
+    }
+
+    /// For any machines at all, whether or not they are known to carry the group.
+    fn some_policy_denies(&self, item: Item<'a, '_>, group: &GroupId) -> bool {
+        let Situation { config, judge, .. } = self.situation;
+        let (permission, description) = (item.on(group), item.rule.description.as_deref());
+        config.policies.iter().any(|policy| {
+            policy.severity == Severity::Error
+                && judge.permission(policy, &permission, description).is_some()
+        })
     }
 
     fn may_be_public(&self, peer: &Peer) -> bool {

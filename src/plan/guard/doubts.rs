@@ -46,6 +46,11 @@ pub(super) fn failed_reads_and_writes<'a>(
         return Err(Need::Neighbours);
     }
 
+    // A neighbour that cannot be read may be why some pool's groups are in doubt.
+    let unread_rival = snapshot
+        .neighbours()
+        .find_map(|it| it.cluster.failure())
+        .filter(|_| !situation.topology.is_whole());
     Ok(waiting(going, |removal| {
         let failed_read = || {
             snapshot
@@ -66,6 +71,7 @@ pub(super) fn failed_reads_and_writes<'a>(
                 "run again",
             )),
             Cause::ClaimExpired => failed_read()
+                .or(unread_rival)
                 .filter(|_| could_be_kept_by_a_whole_read(situation, removal))
                 .map(after),
             Cause::ExpiredWithUntimedClaim => any_failure(),
