@@ -134,7 +134,7 @@ pub fn to_nodes(
         let mut lacking: Vec<_> =
             primaries.filter(|it| it.vpc == made.vpc && !it.groups.contains(group)).collect();
         if default_egress(snapshot, name, group).next().is_some()
-            || !uses(snapshot, group).any(LiveRule::is_claimed)
+            || !uses(snapshot, group).any(|rule| rule.is_claimed() || placement.wants(rule))
         {
             continue;
         }

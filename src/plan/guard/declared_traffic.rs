@@ -144,7 +144,7 @@ impl<'a> Ends<'a> {
                     ));
                 }
                 Peer::Group(id) => {
-                    ends.extend(self.carrying(&id).into_iter().chain(self.unknown(&id)))
+                    ends.extend(self.carrying(&id).into_iter().chain(self.unknown(&id)));
                 }
             }
         }

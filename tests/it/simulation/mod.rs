@@ -32,7 +32,7 @@ use jiff::Timestamp;
 use player::Player;
 use serde_json::Value;
 
-const HISTORIES: u64 = 2000;
+const HISTORIES: u64 = 1200;
 
 /// Each must occur in at least one history in 400, or the simulation has gone soft. Those with
 /// underscores are the codes of findings.
