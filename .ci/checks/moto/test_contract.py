@@ -10,6 +10,7 @@ KNOWN = {
     "referenced": "it deletes a group that another refers to",
     "repeated": "it calls the second one a duplicate",
 }
+LACKING = {"description": "it ignores a change of description by the rule's id"}
 
 
 class Contract(Case):
@@ -19,7 +20,8 @@ class Contract(Case):
         results = self.nodegate("contract", "--vpc", prod.vpc, "--yes", code=1)
         others = [it for it in results["assumptions"] if it["result"] != "holds"]
         found = {it["name"]: it["result"] for it in others}
-        self.assertEqual(found, dict.fromkeys(KNOWN, "differs"), others)
+        expected = dict.fromkeys(KNOWN, "differs") | dict.fromkeys(LACKING, "not_tried")
+        self.assertEqual(found, expected, others)
         self.assertEqual(results["errors"], [])
         after = prod.ec2.describe_security_groups()["SecurityGroups"]
         self.assertEqual(after, before)

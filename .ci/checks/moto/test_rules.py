@@ -1,4 +1,4 @@
-"""Rules are added, described and removed, and then left alone."""
+"""Rules are added and removed, and then left alone."""
 
 from world import Case, Cluster, rule
 
@@ -27,16 +27,10 @@ class Rules(Case):
         self.assertEqual(prod.rules(default), [SSH, f"tcp 5432 {app}", foreign])
         self.assertEqual(prod.rules(second), [SSH])
         [made] = [it for it in prod.live(second) if not it["IsEgress"]]
+        self.assertEqual(made["Description"], "SSH")
         self.assertEqual(
             made["Tags"], [{"Key": "nodegate/platform/prod", "Value": "1"}]
         )
-
-        for description in ["SSH from the VPN", None]:
-            self.config["rules"]["ssh"]["description"] = description
-            self.converge(update=2)
-            [now] = [it for it in prod.live(second) if not it["IsEgress"]]
-            self.assertEqual(now["SecurityGroupRuleId"], made["SecurityGroupRuleId"])
-            self.assertEqual(now.get("Description") or None, description)
 
         later = prod.tagged_node_group("later")
         self.converge(authorize=1)

@@ -113,7 +113,9 @@ impl Addition<'_> {
     /// A description is changed only on a rule that is ours alone: a declared rule's while no grant is on
     /// it, and the longest grant's while no declared rule is.
     fn describe(&self, live: &LiveRule) -> Option<Step> {
-        let rule = self.new_rule().filter(|rule| rule.description != live.description)?;
+        if self.describing_rule()?.description == live.description {
+            return None;
+        }
         let claims = self.situation.claims(live);
         let ours = self.wanted.rules.first()?;
         let is_ours_alone = match ours.claim() {
@@ -128,6 +130,7 @@ impl Addition<'_> {
         if !is_ours_alone || claims.others_want_it || !is_our_turn {
             return None;
         }
+        let rule = self.new_rule()?;
         let description = rule.description.clone();
         let step = self.step(Write::Describe(live.id.clone()?, rule), "description changed");
         Some(step.about(self.permission, description.as_ref(), self.rule_names()))
@@ -141,10 +144,14 @@ impl Addition<'_> {
     }
 
     /// The first of those by name gives the description.
+    fn describing_rule(&self) -> Option<&Rule> {
+        self.declared_rules().min_by_key(|rule| &rule.name)
+    }
+
     fn new_rule(&self) -> Option<NewRule> {
         Some(NewRule {
             permission: self.permission.clone(),
-            description: self.declared_rules().min_by_key(|rule| &rule.name)?.description.clone(),
+            description: self.describing_rule()?.description.clone(),
             peer_account: self.wanted.peer_account.cloned(),
         })
     }
