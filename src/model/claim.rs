@@ -83,7 +83,7 @@ pub struct Claimant<'a> {
 
 impl<'a> Claimant<'a> {
     /// `None` for a tag that is no claim.
-    fn of(key: &'a str) -> Option<Self> {
+    pub fn of(key: &'a str) -> Option<Self> {
         let (owner, rest) = key.strip_prefix(PREFIX)?.split_once('/')?;
         let (middle, cluster) = rest.split_at(rest.rfind('/').map_or(0, |slash| slash + 1));
         let source = Source::ALL.into_iter().find(|source| source.in_key() == middle);

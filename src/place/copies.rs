@@ -36,8 +36,9 @@ pub fn keep<'a>(
                 let is_needed = not_in_place.contains(&rule.name)
                     || !is_extra(situation, placement, rule, peer, live);
                 // A rule that needs this very permission sets its time. One that has no use for it has no say.
-                let is_ensured =
-                    placement.ensuring(&live.group, &live.permission).any(|it| it.0 == source);
+                let is_ensured = placement
+                    .get(source, &live.group, &live.permission)
+                    .is_some_and(|it| matches!(it.want, Want::Ensure(_)));
                 if is_ensured && !is_needed {
                     continue;
                 }

@@ -113,20 +113,6 @@ impl<'a> Placement<'a> {
         self.wanted.values().filter_map(move |by_group| by_group.get(group)?.get(permission))
     }
 
-    /// The sources that want a permission added to a group, each with its claim.
-    pub fn ensuring(
-        &self,
-        group: &GroupId,
-        permission: &Permission,
-    ) -> impl Iterator<Item = (Source, Claim)> {
-        self.wanted.iter().filter_map(move |(source, by_group)| {
-            match by_group.get(group)?.get(permission)?.want {
-                Want::Ensure(claim) => Some((*source, claim)),
-                Want::Keep(_) => None,
-            }
-        })
-    }
-
     /// Whether any source wants the rule to stay.
     pub fn wants(&self, rule: &LiveRule) -> bool {
         self.wanting(&rule.group, &rule.permission).next().is_some()

@@ -255,10 +255,10 @@ impl<'a> Placer<'a, '_> {
         if let Some(reason) = why_no_add {
             return Err(reason);
         }
-        let group = target.unwrap_or_else(|| self.roomiest_target(item, slot));
+        let (group, is_live) = target.unwrap_or_else(|| (self.roomiest_target(item, slot), false));
         self.obeys_policies(item, recipient, group)?;
         self.rely_on(item, recipient, (item.rule.source, group), Want::Ensure(item.rule.claim()));
-        if self.live(item, group).is_none() {
+        if !is_live {
             self.note(
                 item.rule,
                 Recipient { group: Some(group), ..recipient },
@@ -337,16 +337,24 @@ impl<'a> Placer<'a, '_> {
         self.situation.snapshot.rule(group, &item.on(group))
     }
 
-    /// Where the permission is already, by preference with our claim; else where it is about to be.
-    fn target_that_has_it(&self, item: Item<'a, '_>, slot: &Slot<'a>) -> Option<&'a GroupId> {
+    /// Where the permission is already, by preference with our claim; else where it is about to be. Also
+    /// says whether it is there already.
+    fn target_that_has_it(
+        &self,
+        item: Item<'a, '_>,
+        slot: &Slot<'a>,
+    ) -> Option<(&'a GroupId, bool)> {
+        const PLANNED: u8 = 2;
         let rank = |group: &GroupId| match self.live(item, group) {
             Some(_) if slot.targets.len() == 1 => Some(0),
             Some(live) => {
                 Some(u8::from(self.situation.claims(live).declared_by(item.rule.source).is_none()))
             }
-            None => self.placement.get(item.rule.source, group, &item.on(group)).map(|_| 2),
+            None => self.placement.get(item.rule.source, group, &item.on(group)).map(|_| PLANNED),
         };
-        Some(slot.targets.iter().filter_map(|&group| Some((rank(group)?, group))).min()?.1)
+        let (rank, group) =
+            slot.targets.iter().filter_map(|&group| Some((rank(group)?, group))).min()?;
+        Some((group, rank != PLANNED))
     }
 
     fn roomiest_target(&mut self, item: Item<'a, '_>, slot: &Slot<'a>) -> &'a GroupId {

@@ -143,19 +143,17 @@ impl<'a> Situation<'a> {
     pub fn claims(self, rule: &LiveRule) -> Claims {
         let mut claims = Claims { ours: [None; 3], others_want_it: false, has_expired: false };
         let mut some_ran_out = false;
-        for (claimant, claim) in rule.tags.claims() {
+        for (key, value) in rule.tags.iter() {
+            let claim = Claim::read(value);
             let stands = claim.stands(self.now);
-            some_ran_out |= claim.has_expired(self.now);
-            match claimant.source.filter(|source| claimant.key == self.key(*source).as_str()) {
-                Some(source) => {
-                    claims.ours[source as usize] =
-                        Some(if stands { claim } else { Claim::Released });
-                }
-                None => {
-                    claims.others_want_it |=
-                        stands && !self.is_ours_for_a_deleted_cluster(&claimant);
-                }
+            if let Some(source) = self.keys.iter().position(|ours| ours.as_str() == key) {
+                claims.ours[source] = Some(if stands { claim } else { Claim::Released });
+            } else if let Some(claimant) = Claimant::of(key) {
+                claims.others_want_it |= stands && !self.is_ours_for_a_deleted_cluster(&claimant);
+            } else {
+                continue;
             }
+            some_ran_out |= claim.has_expired(self.now);
         }
         claims.has_expired =
             some_ran_out && !claims.others_want_it && claims.standing().next().is_none();

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use super::exclusive;
 use crate::config::{PeerSpec, Rule};
 use crate::model::{Claim, GroupId, LiveRule, NewRule, Permission, Source};
-use crate::place::{Claims, Placement, Situation, Wanted};
+use crate::place::{Claims, Placement, Situation, Want, Wanted};
 use crate::plan::{Step, Write};
 use crate::topology::maintainer;
 
@@ -22,7 +22,10 @@ pub fn steps(situation: Situation<'_>, placement: &Placement<'_>) -> Vec<Step> {
         for (permission, wanted) in
             wanted.iter().filter(|(it, _)| !it.peer.group().is_some_and(is_yet_to_be_made))
         {
-            let addition = Addition { situation, placement, source, group, permission, wanted };
+            let of_source =
+                |it| if it == source { Some(wanted) } else { placement.get(it, group, permission) };
+            let by_source = Source::ALL.map(of_source);
+            let addition = Addition { situation, source, group, permission, wanted, by_source };
             steps.extend(match live.get(permission) {
                 None => addition.authorize(),
                 Some(live) => addition.claim(live).or_else(|| addition.describe(live)),
@@ -35,17 +38,22 @@ pub fn steps(situation: Situation<'_>, placement: &Placement<'_>) -> Vec<Step> {
 /// One permission that one source wants on one group.
 struct Addition<'a> {
     situation: Situation<'a>,
-    placement: &'a Placement<'a>,
     source: Source,
     group: &'a GroupId,
     permission: &'a Permission,
     wanted: &'a Wanted<'a>,
+    /// What every source wants of it, in the order of [`Source::ALL`].
+    by_source: [Option<&'a Wanted<'a>>; 3],
 }
 
 impl Addition<'_> {
     /// Where several sources want the rule, the one with the longest claim adds it for them all.
     fn authorize(&self) -> Option<Step> {
-        let sources = || self.placement.ensuring(self.group, self.permission);
+        let ensuring = |(source, wanted): (Source, Option<&Wanted<'_>>)| match wanted?.want {
+            Want::Ensure(claim) => Some((source, claim)),
+            Want::Keep(_) => None,
+        };
+        let sources = || Source::ALL.into_iter().zip(self.by_source).filter_map(ensuring);
         let (source, claim) = sources()
             .reduce(|longest, next| if next.1.outlasts(longest.1) { next } else { longest })?;
         if source != self.source {
@@ -138,9 +146,7 @@ impl Addition<'_> {
 
     /// The declared rules, of every source, that rely on the permission.
     fn declared_rules(&self) -> impl Iterator<Item = &Rule> {
-        self.placement
-            .wanting(self.group, self.permission)
-            .flat_map(|wanted| wanted.rules.iter().copied())
+        self.by_source.iter().flatten().flat_map(|wanted| wanted.rules.iter().copied())
     }
 
     /// The first of those by name gives the description.

@@ -149,6 +149,10 @@ fn claims_of_other_sources<'a>(
     placement: &Placement<'a>,
     rule: &'a LiveRule,
 ) -> Vec<Removal<'a>> {
+    // That takes two claims, and most rules have one tag.
+    if rule.tags.iter().nth(1).is_none() {
+        return Vec::new();
+    }
     let claims = situation.claims(rule);
     let declaring =
         || Source::ALL.into_iter().filter(|source| claims.declared_by(*source).is_some());
