@@ -42,7 +42,6 @@ pub enum ListFilter<'a> {
 #[derive(Clone, Copy, Debug)]
 pub enum InterfaceFilter<'a> {
     Id(&'a InterfaceId),
-
     /// With `None`, those of the whole region.
     Vpcs(Option<&'a [VpcId]>),
 }

@@ -178,7 +178,6 @@ impl Cloud for Regional {
         let api = Api::DescribeNetworkInterfaces;
         let filter = match which {
             InterfaceFilter::Vpcs(Some([])) => return Ok(nothing()),
-
             InterfaceFilter::Vpcs(vpcs) => vpcs.map(|ids| filter("vpc-id", ids)),
             InterfaceFilter::Id(id) => Some(filter("network-interface-id", [id])),
         };
@@ -262,9 +261,8 @@ impl Cloud for Regional {
         confirmed(api, reply.r#return)
     }
 
-    /// IAM checks the first call against the group alone, and the second against its peers too. But
-    /// the policy that an earlier release printed allows only the second. moto, on which people try
-    /// nodegate out, ignores the first and does not confirm it.
+    /// IAM checks this call against the group alone. It would check `ModifySecurityGroupRules` against the
+    /// rules' peers too.
     async fn set_descriptions(&self, group: &GroupId, rules: &[(RuleId, NewRule)]) -> Reply<()> {
         for direction in Direction::BOTH {
             let api = Api::set_descriptions(direction);

@@ -35,7 +35,7 @@ pub fn keep<'a>(
             {
                 let is_needed = not_in_place.contains(&rule.name)
                     || !is_extra(situation, placement, rule, peer, live);
-                // A rule that needs this very permission sets its time. One that has no use for it has no say.
+                // If another rule adds this permission here, a copy that no node needs must not outlast it.
                 let is_ensured = placement
                     .get(source, &live.group, &live.permission)
                     .is_some_and(|it| matches!(it.want, Want::Ensure(_)));

@@ -114,7 +114,7 @@ pub fn for_pool<'a>(
     (slots, has_no_group.then(why_not))
 }
 
-/// Whether the pool has nodes, and the only slots with a target are those that tags alone speak for.
+/// Whether the pool has nodes, and every target is a group that is tagged for it and seen on none of them.
 pub fn reach_no_node(pool: &Pool, slots: &[Slot<'_>]) -> bool {
     let mut with_a_target = slots.iter().filter(|slot| !slot.targets.is_empty()).peekable();
     pool.nodes > 0

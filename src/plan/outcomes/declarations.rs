@@ -386,10 +386,10 @@ fn how_to_get_a_group(situation: Situation<'_>, pools: &[&NodeGroupName]) -> Str
             tag::NODE_GROUP
         ),
     };
-    let is_meant_for_but_shared = topology
+    let former_own_group = topology
         .carried_by(pools[0])
         .find(|group| topology.is_meant_for_but_shared(group, pools[0]));
-    let Some(group) = is_meant_for_but_shared else { return ways };
+    let Some(group) = former_own_group else { return ways };
     let others =
         topology.groups[group].carriers.iter().map(|it| it.seen_from(&snapshot.cluster.name));
     format!(

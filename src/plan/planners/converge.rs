@@ -20,7 +20,8 @@ impl Planner for Converge {
         let placement = Placement::for_writing(situation)?;
         let unwanted = || {
             let mut removals = removals::unwanted(situation, &placement);
-            // No guard holds these, and they can wait for valid files without a word.
+            // The guards never hold a claim that only moves between sources. It closes nothing, so it is
+            // put off, with no finding, until the files are valid again.
             removals.retain(|removal| !(self.is_outdated && removal.cause.only_moves_a_claim()));
             removals
         };
