@@ -16,9 +16,9 @@
 //! |---|---|
 //! | [`model`] | The types that every other module uses. |
 //! | [`config`] | Files to a `Config`, with diagnostics. |
+//! | [`topology`] | Which machines carry which groups, and which may be written to. Pure. |
 //! | [`resolve`] | Checks the names in a configuration against the fleet. Pure. |
 //! | [`policy`] | Judges a permission. Pure: no I/O and no clock. |
-//! | [`topology`] | Which machines carry which groups, and which may be written to. Pure. |
 //! | [`reach`] | What traffic passes between two ends. Pure. |
 //! | [`place`] | Which permissions each group should hold. Pure. |
 //! | [`plan`] | The differences, the guards and the findings. Pure. |

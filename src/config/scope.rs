@@ -10,7 +10,7 @@ use crate::model::{
 };
 
 /// A name, or a glob with `*` and `?`.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, PartialEq)]
 pub struct Pattern {
     text: String,
     glob: Option<WildMatch>,
@@ -60,7 +60,7 @@ impl fmt::Display for Pattern {
     }
 }
 
-#[derive(Clone, Debug, Default)]
+#[derive(Clone, Debug, Default, PartialEq)]
 pub struct Patterns(pub Vec<Pattern>);
 
 impl Patterns {
@@ -107,7 +107,7 @@ impl fmt::Display for NamedGroup {
 }
 
 /// An empty field is a selector that was not given: the reader refuses one that is written empty.
-#[derive(Clone, Debug, Default)]
+#[derive(Clone, Debug, Default, PartialEq)]
 pub struct Scope {
     /// Empty for `all`.
     pub node_groups: Patterns,
@@ -125,40 +125,21 @@ impl Scope {
     pub fn admits_cluster(&self, target: &Target, cluster: &ClusterName) -> bool {
         self.clusters.admits(cluster.as_str())
             && self.regions.admits(target.region.as_str())
-            && (self.accounts.is_empty() || self.accounts.contains(&target.account))
-            && (self.units.is_empty() || self.units.matches_any_unit(&target.units))
+            && self.admits_account(target)
+            && self.admits_units(target)
+    }
+
+    pub fn admits_account(&self, target: &Target) -> bool {
+        self.accounts.is_empty() || self.accounts.contains(&target.account)
+    }
+
+    pub fn admits_units(&self, target: &Target) -> bool {
+        self.units.is_empty() || self.units.matches_any_unit(&target.units)
     }
 
     pub fn admits_pool(&self, name: &NodeGroupName, labels: &Tags) -> bool {
         self.admits_name(name)
             && self.labels.iter().all(|(key, value)| labels.get(key) == Some(value))
-    }
-
-    /// The same, for one entry in place of its node groups or named groups.
-    pub fn with_only(&self, node_groups: &Pattern) -> Self {
-        Self {
-            node_groups: Patterns(vec![node_groups.clone()]),
-            groups: Vec::new(),
-            ..self.clone()
-        }
-    }
-
-    /// Each of its clusters, regions and accounts, as it is written and as a scope by itself.
-    pub fn places(&self) -> impl Iterator<Item = (String, Self)> {
-        let one = |it: &Pattern| Patterns(vec![it.clone()]);
-        let clusters = self
-            .clusters
-            .iter()
-            .map(move |it| (it.to_string(), Self { clusters: one(it), ..Self::default() }));
-        let regions = self
-            .regions
-            .iter()
-            .map(move |it| (it.to_string(), Self { regions: one(it), ..Self::default() }));
-        let accounts = self
-            .accounts
-            .iter()
-            .map(|it| (it.to_string(), Self { accounts: vec![it.clone()], ..Self::default() }));
-        clusters.chain(regions).chain(accounts)
     }
 
     /// Whatever the labels.

@@ -6,14 +6,26 @@ use super::{ClusterName, NodeGroupName, Tags, Target};
 
 #[derive(Clone, Debug, Default)]
 pub struct Census {
+    /// The accounts and regions that the configuration selects, whether or not they could be read.
+    pub targets: BTreeSet<Target>,
     /// Every cluster that EKS lists, selected or not.
     pub listed: BTreeSet<ClusterName>,
     /// The selected clusters.
     pub sites: Vec<Site>,
     /// The accounts, regions and clusters that could not be read, in words.
-    pub unread: Vec<String>,
+    pub unread: BTreeSet<String>,
+    /// What the whole fleet has been asked for. `None` if only a part of it has been asked.
+    pub asked_everywhere: Option<Detail>,
 }
 
+/// How much a census reads. A cluster's name costs one call for a region; pools cost a call each.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Detail {
+    Clusters,
+    ClustersAndPools,
+}
+
+/// One selected cluster.
 #[derive(Clone, Debug)]
 pub struct Site {
     pub target: Target,
@@ -32,7 +44,23 @@ pub struct SitePool {
 
 impl Census {
     pub fn unread(what: String) -> Self {
-        Self { unread: vec![what], ..Self::default() }
+        Self { unread: [what].into(), ..Self::default() }
+    }
+
+    /// Of one account and region, in which EKS lists these clusters.
+    pub fn of_clusters(target: &Target, listed: &[ClusterName]) -> Self {
+        Self {
+            targets: [target.clone()].into(),
+            listed: listed.iter().cloned().collect(),
+            ..Self::default()
+        }
+    }
+
+    pub fn add(&mut self, part: Self) {
+        self.targets.extend(part.targets);
+        self.listed.extend(part.listed);
+        self.sites.extend(part.sites);
+        self.unread.extend(part.unread);
     }
 }
 
@@ -40,9 +68,7 @@ impl FromIterator<Self> for Census {
     fn from_iter<I: IntoIterator<Item = Self>>(parts: I) -> Self {
         let mut whole = Self::default();
         for part in parts {
-            whole.listed.extend(part.listed);
-            whole.sites.extend(part.sites);
-            whole.unread.extend(part.unread);
+            whole.add(part);
         }
         whole
     }

@@ -3,9 +3,11 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
+use jiff::Timestamp;
+
 use super::{
-    AccountId, ClusterName, GroupId, Network, NodeGroupName, Permission, PrefixListId, Read,
-    Region, RuleId, VpcId, text,
+    AccountId, Addresses, Claim, ClusterName, GroupId, Network, NodeGroupName, Peer, Permission,
+    PrefixListId, Read, Region, RuleId, VpcId, text,
 };
 
 /// Tag keys that mean something to nodegate.
@@ -204,6 +206,17 @@ impl LiveRule {
     pub fn is_claimed(&self) -> bool {
         self.tags.claims().next().is_some()
     }
+
+    /// Until when it can be relied on, by its claims. Grants do not count, and a rule that nobody has
+    /// claimed is there for good.
+    pub fn declared_until(&self) -> Timestamp {
+        let ends = self.tags.claims().map(|(_, claim)| match claim {
+            Claim::Permanent | Claim::Unknown => Timestamp::MAX,
+            Claim::Until(end) => end,
+            Claim::Grant(_) | Claim::Released => Timestamp::MIN,
+        });
+        ends.max().unwrap_or(Timestamp::MAX)
+    }
 }
 
 /// A rule as it is sent to EC2.
@@ -221,6 +234,20 @@ impl PrefixLists {
     /// `None` if the list is not known, whatever the cause.
     pub fn get(&self, id: &PrefixListId) -> Option<&PrefixList> {
         self.whole()?.get(id).map(AsRef::as_ref)
+    }
+
+    /// `None` if the list, or its entries, have not been read.
+    pub fn entries(&self, id: &PrefixListId) -> Option<&[Network]> {
+        self.get(id)?.entries.as_deref()
+    }
+
+    /// Those of a network or a prefix list. `None` for a group, and for a list whose entries are unknown.
+    pub fn addresses_of(&self, peer: &Peer) -> Option<Addresses> {
+        match peer {
+            Peer::Network(network) => Some([*network].into_iter().collect()),
+            Peer::PrefixList(id) => Some(self.entries(id)?.iter().copied().collect()),
+            Peer::Group(_) => None,
+        }
     }
 }
 

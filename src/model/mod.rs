@@ -20,7 +20,7 @@ pub mod text;
 mod traffic;
 
 pub use addresses::{Addresses, Family};
-pub use census::{Census, Site, SitePool};
+pub use census::{Census, Detail, Site, SitePool};
 pub use change::{Action, Change, RuleText};
 pub use claim::{Claim, ClaimKey, Claimant, Source};
 pub use cluster::{Cluster, Existence, LaunchTemplate, NodeGroup, Phase, RemoteAccess};
@@ -39,5 +39,5 @@ pub use origin::Origin;
 pub use permission::{Direction, Network, Peer, Permission};
 pub use pool::{NodeGroupName, PoolKind};
 pub use read::Read;
-pub use snapshot::{Need, Neighbour, Snapshot};
+pub use snapshot::{Neighbour, Snapshot};
 pub use traffic::{Protocol, Traffic, TrafficError};

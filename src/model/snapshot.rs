@@ -33,17 +33,8 @@ pub struct Snapshot {
     pub listed: Arc<[ClusterName]>,
     /// The region's selected clusters.
     pub neighbours: Arc<[Neighbour]>,
-    /// Taken only when a removal turns on what a selector matches elsewhere.
-    pub census: Option<Arc<Census>>,
-}
-
-/// A read that most passes can do without. A plan that cannot asks for it, and is made again.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Need {
-    Neighbours,
-    /// Every interface in the VPC, and the entries of prefix lists.
-    Surroundings,
-    Census,
+    /// The rest of the fleet. It is read only if a write depends on a name that is not found here.
+    pub census: Arc<Census>,
 }
 
 /// Another selected cluster in the same region.
@@ -74,7 +65,7 @@ impl Snapshot {
             short: None,
             listed: Arc::new([]),
             neighbours: Arc::new([]),
-            census: None,
+            census: Arc::default(),
         }
     }
 

@@ -19,7 +19,7 @@ pub use eks::Described;
 use crate::aws::{Cloud, Reply};
 use crate::config::Config;
 use crate::model::{
-    Census, ClusterName, Existence, GroupId, Neighbour, PoolKind, Site, SitePool, Snapshot, Target,
+    Census, ClusterName, Existence, GroupId, Neighbour, PoolKind, Site, Snapshot, Target,
 };
 use crate::topology::Topology;
 
@@ -87,7 +87,7 @@ impl<C: Cloud> Observer<'_, C> {
             match cluster.whole() {
                 Some(it) if it.existence != Existence::Described => {}
                 Some(it) => described.push(Described { cluster: it.clone(), cached: false }),
-                None => census.unread.push(format!("cluster {name} in {}", self.target)),
+                None => _ = census.unread.insert(format!("cluster {name} in {}", self.target)),
             }
         }
         // EKS alone knows the managed node groups.
@@ -100,19 +100,13 @@ impl<C: Cloud> Observer<'_, C> {
             self.read(&described, &neighbours, false).await
         };
         if !snapshots.as_ref().is_ok_and(|all: &Vec<_>| all.iter().all(|it| it.doubt().is_none())) {
-            census.unread.push(format!("the machines in {}", self.target));
+            census.unread.insert(format!("the machines in {}", self.target));
         }
         for snapshot in snapshots.iter().flatten() {
-            let topology = Topology::of(snapshot, self.config);
-            let pools = topology.pools.iter().map(|(name, pool)| SitePool {
-                name: name.clone(),
-                labels: pool.labels.clone(),
-                is_managed: pool.is_managed,
-            });
             census.sites.push(Site {
                 target: self.target.clone(),
                 cluster: snapshot.cluster.name.clone(),
-                pools: Some(pools.collect()),
+                pools: Some(Topology::of(snapshot, self.config).site_pools()),
             });
         }
         census

@@ -5,26 +5,31 @@
 //! 1. `placer` puts each declared rule on a group of each profile that it selects. `slots` says which
 //!    groups may take it, and `peers` what its peers are. Both go by the configuration and the machines
 //!    alone. Live rules can only choose between groups that the same machines carry, or spare an add.
+//!    `policies` and `typos` hold the adds that are forbidden, or may be.
 //! 2. `copies` looks at the live rules that the first step did not ask for, and keeps those that are
 //!    still declared. Keeping a rule never creates or lengthens a claim.
 
 mod copies;
 mod declaration;
+mod need;
 mod outcome;
 mod peers;
 mod placer;
+mod policies;
 mod situation;
 mod slots;
+mod typos;
 
 use std::collections::{BTreeMap, BTreeSet};
 
 pub use declaration::Declaration;
+pub use need::Need;
 pub use outcome::{Caveat, Outcome, PeerProblem, Reason, RuleOutcome};
 pub use situation::{Claims, Situation};
 
 use crate::config::Rule;
 use crate::model::{
-    AccountId, Claim, GroupId, GroupKind, LiveRule, Need, NodeGroupName, Permission, Source,
+    AccountId, Claim, GroupId, GroupKind, LiveRule, NodeGroupName, Permission, Source,
 };
 
 pub type ByGroup<T> = BTreeMap<GroupId, BTreeMap<Permission, T>>;
@@ -92,7 +97,7 @@ impl<'a> Placement<'a> {
     /// The same, unless a further read is needed first.
     pub fn for_writing(situation: Situation<'a>) -> Result<Self, Need> {
         let placement = Self::of(situation);
-        placement.need.map_or(Ok(placement), Err)
+        placement.need.clone().map_or(Ok(placement), Err)
     }
 
     pub fn get(

@@ -48,8 +48,8 @@ pub enum Reason<'a> {
 
     /// The pool's groups are not known for sure.
     InDoubt(&'a NodeGroupName),
-    /// This name in `except` was not found, and looks like the pool's.
-    MisspeltException(&'a str),
+    /// An entry that matches nothing may have been meant to prevent the add. In words.
+    UnresolvedName(String),
     /// The pool's nodes carry no group that may take the rule.
     NoGroup,
     /// Tags give this pool an own group, and it has nodes, none of which carries the group.

@@ -6,12 +6,12 @@ use std::rc::Rc;
 use super::declaration::Item;
 use super::slots::{self, Breadth, Slot};
 use super::{
-    Caveat, Declaration, Outcome, PeerProblem, Placement, Reason, RuleOutcome, Situation, Want,
-    copies,
+    Caveat, Declaration, Need, Outcome, PeerProblem, Placement, Reason, RuleOutcome, Situation,
+    Want, copies, policies, typos,
 };
 use crate::config::{NamedGroup, Rule, Scope, Severity};
-use crate::model::{GroupId, GroupKind, LiveRule, Need, NodeGroupName, Peer, Source, Traffic, tag};
-use crate::resolve::Exception;
+use crate::model::{GroupId, GroupKind, LiveRule, NodeGroupName, Peer, Source, Traffic, tag};
+
 use crate::topology::named::{self, Unusable};
 use crate::topology::{PoolState, Usage, Use, belongs_to_cluster};
 
@@ -32,7 +32,7 @@ pub fn place<'a>(
     let usable = declarations.iter().map(|declaration| placer.rule(declaration)).collect();
     let exclusive = &situation.config.exclusive.scope;
     for pool in situation.selected_by(exclusive) {
-        placer.check_except(exclusive, pool);
+        placer.warn_if_not_excepted(exclusive, pool);
     }
     Placed { placement: placer.placement, usable }
 }
@@ -98,13 +98,14 @@ impl<'a> Placer<'a, '_> {
         let obstacle = match situation.topology.pools[pool].state {
             PoolState::Creating => Some(Reason::Creating(pool)),
             PoolState::InDoubt { .. } => Some(Reason::InDoubt(pool)),
-            PoolState::Ready | PoolState::Deleting => self.check_except(&rule.scope, pool),
+            PoolState::Ready | PoolState::Deleting => None,
         };
         if let Some(reason) = obstacle {
             self.note_peer_problems(declaration, recipient);
             self.note(rule, recipient, None, declaration.items().count(), reason);
             return None;
         }
+        self.warn_if_not_excepted(&rule.scope, pool);
         let (breadth, gets_a_group) = (Breadth::of(rule), self.getting_a_group.contains(pool));
         let make = || Rc::new(slots::for_pool(situation, pool, breadth, gets_a_group));
         let slots = self.slots.entry((pool, breadth)).or_insert_with(make).clone();
@@ -257,6 +258,13 @@ impl<'a> Placer<'a, '_> {
         }
         let (group, is_live) = target.unwrap_or_else(|| (self.roomiest_target(item, slot), false));
         self.obeys_policies(item, recipient, group)?;
+        // What is in place stays, so names are looked up only where there is something to write.
+        if typos::may_hold(self.situation, item)
+            && copies::serving(self.situation, item, group).is_none()
+            && let Some(reason) = typos::hold(self.situation, item, recipient.pool, group)
+        {
+            return Err(reason);
+        }
         self.rely_on(item, recipient, (item.rule.source, group), Want::Ensure(item.rule.claim()));
         if !is_live {
             self.note(
@@ -291,7 +299,7 @@ impl<'a> Placer<'a, '_> {
         if snapshot.machines.failure().is_some()
             && (slot.depends_on_machines
                 || item.peer.is_a_pool_peer()
-                || self.some_policy_denies(item, target))
+                || policies::that_would_deny(self.situation, item, target).next().is_some())
         {
             return Some(Reason::MachinesUnread);
         }
@@ -307,26 +315,11 @@ impl<'a> Placer<'a, '_> {
             .map(|peer| Reason::OpensApiServer(target, peer.clone()))
     }
 
-    /// For any machines at all, whether or not they are known to carry the group.
-    fn some_policy_denies(&self, item: Item<'a, '_>, group: &GroupId) -> bool {
-        let Situation { config, judge, .. } = self.situation;
-        let (permission, description) = (item.on(group), item.rule.description.as_deref());
-        config.policies.iter().any(|policy| {
-            policy.severity == Severity::Error
-                && judge.permission(policy, &permission, description).is_some()
-        })
-    }
-
     fn may_be_public(&self, peer: &Peer) -> bool {
         match peer {
             Peer::Network(network) => network.is_public(),
             Peer::PrefixList(id) => {
-                let entries = self
-                    .situation
-                    .snapshot
-                    .prefix_lists
-                    .get(id)
-                    .and_then(|list| list.entries.as_ref());
+                let entries = self.situation.snapshot.prefix_lists.entries(id);
                 entries.is_none_or(|entries| entries.iter().any(|network| network.is_public()))
             }
             Peer::Group(_) => false,
@@ -379,33 +372,17 @@ impl<'a> Placer<'a, '_> {
         group
     }
 
-    /// A policy for any machine that carries the group counts, as the rule reaches them all.
     fn obeys_policies(
         &mut self,
         item: Item<'a, '_>,
         recipient: Recipient<'a>,
         group: &GroupId,
     ) -> Result<(), Reason<'a>> {
-        let situation @ Situation { config, judge, .. } = self.situation;
         let mut breaches = Vec::new();
-        for policy in &config.policies {
-            let permission = item.on(group);
-            // A group that is yet to be made has no carriers.
-            let selects_the_pool =
-                || situation.selected_by(&policy.scope).any(|pool| Some(pool) == recipient.pool);
-            if let Some(breach) =
-                judge.permission(policy, &permission, item.rule.description.as_deref())
-                && (situation.reaches(group, &policy.scope) || selects_the_pool())
-            {
-                let chain = item.rule.chain(item.peer.declared);
-                let message = format!(
-                    "{permission} breaks policy `{}` ({}): {breach}; from {chain}",
-                    policy.name, policy.origin
-                );
-                match policy.severity {
-                    Severity::Error => breaches.push(message),
-                    Severity::Warn => self.warn(Caveat::Policy(message), recipient.pool),
-                }
+        for (severity, message) in policies::breaches(self.situation, item, recipient.pool, group) {
+            match severity {
+                Severity::Error => breaches.push(message),
+                Severity::Warn => self.warn(Caveat::Policy(message), recipient.pool),
             }
         }
         if breaches.is_empty() { Ok(()) } else { Err(Reason::Policy(breaches)) }
@@ -441,19 +418,9 @@ impl<'a> Placer<'a, '_> {
         wanted.pools.extend(recipient.pool.filter(|pool| !wanted.pools.contains(pool)));
     }
 
-    /// Gives the reason if a misspelt name in `except` may be meant for the pool. Where the name may be another
-    /// cluster's, it records a warning, or asks for that cluster to be read.
-    fn check_except(&mut self, scope: &'a Scope, pool: &'a NodeGroupName) -> Option<Reason<'a>> {
-        match self.situation.typos.exception(scope, pool)? {
-            Exception::Misspelt(entry) => {
-                // A cluster that has not answered yet may have that name.
-                self.ask_for(Need::Neighbours, self.situation.snapshot.awaits_neighbours());
-                Some(Reason::MisspeltException(entry.as_str()))
-            }
-            Exception::MayBeElsewhere(entry) => {
-                self.warn(Caveat::NotExcepted(entry.to_string(), entry.origin.clone()), Some(pool));
-                None
-            }
+    fn warn_if_not_excepted(&mut self, scope: &Scope, pool: &'a NodeGroupName) {
+        if let Some(caveat) = typos::not_excepted(self.situation, scope, pool) {
+            self.warn(caveat, Some(pool));
         }
     }
 

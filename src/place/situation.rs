@@ -1,14 +1,18 @@
 //! What every stage of planning one cluster starts from, and how it reads a rule's claims.
 
+use std::cell::OnceCell;
+
 use jiff::Timestamp;
 
+use super::Need;
 use crate::config::{Config, NamedGroup, Pattern, Scope};
 use crate::model::{
-    Claim, ClaimKey, Claimant, Cluster, ClusterName, GroupId, Interface, LiveRule, Need,
-    NodeGroupName, Snapshot, Source, text,
+    Claim, ClaimKey, Claimant, Cluster, ClusterName, GroupId, Interface, LiveRule, NodeGroupName,
+    Snapshot, Source, text,
 };
 use crate::policy::Judge;
-use crate::resolve::Typos;
+use crate::reach::Surroundings;
+use crate::resolve::Names;
 use crate::topology::{Carrier, Topology, named};
 
 #[derive(Clone, Copy)]
@@ -16,11 +20,12 @@ pub struct Situation<'a> {
     pub config: &'a Config,
     pub snapshot: &'a Snapshot,
     pub topology: &'a Topology,
-    pub typos: &'a Typos<'a>,
+    pub names: &'a Names<'a>,
     pub judge: &'a Judge<'a>,
     pub now: Timestamp,
     /// In the order of [`Source::ALL`].
     keys: &'a [ClaimKey; 3],
+    surroundings: &'a OnceCell<Surroundings>,
 }
 
 /// The claims on one rule. "Ours" are this owner's, for this cluster.
@@ -42,21 +47,30 @@ impl<'a> Situation<'a> {
         now: Timestamp,
         look: impl FnOnce(Situation<'_>) -> T,
     ) -> T {
+        let topology = &Topology::of(snapshot, config);
         look(Situation {
             config,
             snapshot,
-            topology: &Topology::of(snapshot, config),
-            typos: &Typos::new(config, snapshot),
+            topology,
+            names: &Names::new(config, snapshot, topology),
             judge: &Judge::new(&snapshot.prefix_lists),
             now,
             keys: &Source::ALL
                 .map(|source| ClaimKey::new(&config.owner, source, &snapshot.cluster.name)),
+            surroundings: &OnceCell::new(),
         })
     }
 
     /// Fails if only another cluster, which has not been read, can tell who else carries some group.
     pub fn knows_its_neighbours(self) -> Result<(), Need> {
         if self.topology.needs_neighbours { Err(Need::Neighbours) } else { Ok(()) }
+    }
+
+    /// The ends of traffic in and around this cluster.
+    pub fn surroundings(self) -> &'a Surroundings {
+        let Self { snapshot, topology, .. } = self;
+        self.surroundings
+            .get_or_init(|| Surroundings::of(snapshot, topology, &snapshot.cluster.name))
     }
 
     pub fn key(self, source: Source) -> &'a ClaimKey {

@@ -6,8 +6,8 @@ use super::diff::{additions, attach, dissolve};
 use super::guard::{self, Case, Wait};
 use super::outcomes::{self, FailedStep};
 use super::{History, Intent, Leave, Plan, Setback, Step, Write};
-use crate::model::{ClusterName, Finding, Findings, Need};
-use crate::place::{Placement, Situation};
+use crate::model::{ClusterName, Finding, Findings};
+use crate::place::{Need, Placement, Situation};
 use crate::topology::PoolState;
 
 pub struct Draft<'a> {
@@ -120,6 +120,7 @@ impl<'a> Draft<'a> {
     pub(super) fn finish(mut self, placement: &Placement<'a>) -> Plan {
         let situation = self.situation;
         self.report(outcomes::of_failed_steps(situation, &self.failed));
+        self.plan.is_paused = situation.names.is_paused(&situation.snapshot.cluster.name);
         self.plan.tallies = outcomes::tallies(situation, placement);
         self.plan.lacks_groups = situation
             .topology
@@ -132,9 +133,9 @@ impl<'a> Draft<'a> {
     /// Another cluster that is paused, and that carries the step's group, or has a timed claim on the rule
     /// that the step revokes.
     fn paused_neighbour(&self, step: &Step) -> Option<Setback> {
-        let Situation { snapshot, topology, typos, .. } = self.situation;
+        let Situation { snapshot, topology, names, .. } = self.situation;
         let is_paused =
-            |name: &ClusterName| *name != snapshot.cluster.name && typos.is_paused(name);
+            |name: &ClusterName| *name != snapshot.cluster.name && names.is_paused(name);
         if let Some(carrier) =
             topology.carriers_of(&step.group).find(|carrier| is_paused(&carrier.cluster))
         {

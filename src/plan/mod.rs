@@ -6,7 +6,7 @@
 //! | Stage | Question |
 //! |---|---|
 //! | [`topology`](crate::topology) | Which machines carry which groups? |
-//! | [`resolve`](crate::resolve) | Does some name look misspelt? |
+//! | [`resolve`](crate::resolve) | Does each name match something, anywhere in the fleet? |
 //! | [`place`](crate::place) | Which permissions should each group hold? |
 //! | `diff` | What must be added, and what should go? |
 //! | `guard` | What may go now, and what waits? |
@@ -46,8 +46,8 @@ pub use rounds::{Batch, Call, Fetched, Finished, Next, Response, Rounds, Written
 pub use step::{DefaultEgress, Key, Step, Verb, Write};
 
 use crate::config::Config;
-use crate::model::{Finding, Findings, Need, NodeGroupName, Snapshot};
-use crate::place::Situation;
+use crate::model::{Finding, Findings, NodeGroupName, Snapshot};
+use crate::place::{Need, Situation};
 
 /// What the person behind a pass asked for, beyond the configuration.
 #[derive(Clone, Debug)]
@@ -68,6 +68,8 @@ impl Default for Intent {
 #[derive(Debug, Default)]
 pub struct Plan {
     pub steps: Vec<Step>,
+    /// The cluster is paused, so the steps are only reported.
+    pub is_paused: bool,
     /// Complete only in the last round, when no steps remain.
     pub findings: Findings,
     /// Reasons to expect that AWS will refuse some of the steps.
@@ -91,6 +93,8 @@ pub fn plan(
 ) -> Result<Plan, Need> {
     Situation::with(config, snapshot, now, |situation| {
         situation.knows_its_neighbours()?;
-        intent.planner.plan(Draft::new(situation, intent, history))
+        let plan = intent.planner.plan(Draft::new(situation, intent, history))?;
+        let pending = situation.names.pending();
+        if pending.is_empty() { Ok(plan) } else { Err(Need::Names(pending)) }
     })
 }

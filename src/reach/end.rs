@@ -101,7 +101,7 @@ impl End {
             Peer::Group(id) if self.groups.contains(id) => return Some(Share::Whole),
             Peer::Group(_) => return self.may_carry_more.then_some(Share::Unknown),
             Peer::Network(network) => std::slice::from_ref(network),
-            Peer::PrefixList(id) => match lists.get(id).and_then(|it| it.entries.as_deref()) {
+            Peer::PrefixList(id) => match lists.entries(id) {
                 Some(entries) => entries,
                 None => return Some(Share::Unknown),
             },

@@ -2,14 +2,16 @@
 
 use std::sync::Arc;
 
-use futures::join;
+use futures::{FutureExt, stream};
 
-use super::Pass;
+use super::{Pass, census};
 use crate::aws::{Cloud, Reply};
 use crate::config::Config;
-use crate::model::{Need, Snapshot};
+use crate::model::{Census, Detail, Snapshot};
+use crate::place::Need;
 use crate::plan::{Fetched, Intent, Next, Rounds};
 use crate::report::ClusterReport;
+use crate::resolve::Lookup;
 
 impl<C: Cloud> Pass<'_, C> {
     pub(super) async fn cluster(&self, snapshot: Snapshot) -> ClusterReport {
@@ -51,15 +53,27 @@ impl<C: Cloud> Pass<'_, C> {
                     let more = self.observer.with_surroundings(rounds.snapshot()).await;
                     rounds.fetched(&Fetched::Surroundings(Box::new(more)));
                 }
-                Next::Fetch(Need::Census) => {
-                    let take = async || {
-                        let parts = join!(self.observer.census(&self.reads), (self.elsewhere)());
-                        Arc::new(<[_; 2]>::from(parts).into_iter().collect())
-                    };
-                    rounds.fetched(&Fetched::Census(self.census.get_or_init(take).await.clone()));
+                Next::Fetch(Need::Names(entries)) => {
+                    let census = self.look_up(&rounds.snapshot().census, &entries).await;
+                    rounds.fetched(&Fetched::Census(Arc::new(census)));
                 }
                 Next::Write(batches) => self.execute(batches, rounds).await,
             }
         }
+    }
+
+    async fn look_up(&self, known: &Census, entries: &[Lookup]) -> Census {
+        let detail = census::detail_for(entries);
+        let here = async {
+            match detail {
+                // The snapshot has this region's clusters.
+                Detail::Clusters => Census::default(),
+                Detail::ClustersAndPools => {
+                    self.pools.get_or_init(|| self.observer.census(&self.reads)).await.clone()
+                }
+            }
+        };
+        census::extend(known, entries, stream::select(here.into_stream(), (self.elsewhere)(detail)))
+            .await
     }
 }

@@ -2,19 +2,20 @@
 
 mod selection;
 
+use std::cell::RefCell;
 use std::collections::{BTreeMap, BTreeSet};
+use std::rc::Rc;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use futures::StreamExt;
-use futures::future::join_all;
-use futures::stream::FuturesUnordered;
+use futures::stream::{self, FuturesUnordered, LocalBoxStream};
+use futures::{FutureExt, StreamExt};
 use tokio::sync::Mutex;
 
-use super::{Context, Options};
+use super::{Context, Options, census};
 use crate::aws::{Aws, MemberRole, Queue, QueueUrl, Regional, Session, SharedHooks};
 use crate::config::Config;
-use crate::model::{AccountId, Census, Findings, Organization, Stopped, Target};
+use crate::model::{AccountId, Census, Detail, Findings, Organization, Stopped, Target};
 use crate::observe::EksCache;
 use crate::plan::Memory;
 use crate::report::{RegionReport, Report};
@@ -22,17 +23,19 @@ use crate::report::{RegionReport, Report};
 /// Lives as long as the process, and with it each target's clients, retry budget and pacer.
 pub struct Fleet {
     aws: Aws,
-    /// The last census of each target, and when it was taken.
-    censuses: Mutex<BTreeMap<Target, (Instant, Census)>>,
+    censuses: RefCell<BTreeMap<(Target, Detail), Rc<LastCensus>>>,
 }
 
-/// Without this, each of many regions that holds a removal would read all the others on every pass.
+/// With the time when it was taken. Whoever holds the lock is taking the next one.
+type LastCensus = Mutex<Option<(Instant, Census)>>;
+
+/// Without this, each of many regions that holds a write would read all the others on every pass.
 const CENSUS_LIFE: Duration = Duration::from_secs(20);
 
 impl Fleet {
     /// Makes no call: signing in waits for the first pass, and is tried again if it fails.
     pub fn new(hooks: Option<SharedHooks>) -> Self {
-        Self { aws: Aws::new(hooks), censuses: Mutex::default() }
+        Self { aws: Aws::new(hooks), censuses: RefCell::default() }
     }
 
     /// The targets, sorted, with any warnings. An error here stops the whole pass.
@@ -91,8 +94,8 @@ impl Fleet {
     ) -> RegionReport {
         match self.cloud(config, target).await {
             Ok(cloud) => {
-                let elsewhere = async || self.census_beyond(config, target).await;
-                super::region(&*cloud, config, target, options, context, elsewhere).await
+                let elsewhere = |detail| self.census_beyond(config, target, detail);
+                super::region(&*cloud, config, target, options, context, &elsewhere).await
             }
             Err(stopped) => RegionReport::failed(target, stopped),
         }
@@ -111,22 +114,39 @@ impl Fleet {
     }
 
     /// Of every other target of the configuration, whatever this run is narrowed to.
-    async fn census_beyond(&self, config: &Config, here: &Target) -> Census {
-        let Ok((mut targets, _)) = self.targets(config, &Options::default()).await else {
-            return Census::unread("the list of accounts".into());
+    fn census_beyond<'a>(
+        &'a self,
+        config: &'a Config,
+        here: &'a Target,
+        detail: Detail,
+    ) -> LocalBoxStream<'a, Census> {
+        let parts = async move {
+            let (targets, first) = match self.targets(config, &Options::default()).await {
+                Ok((all, _)) => (
+                    all.clone(),
+                    Census { targets: all.into_iter().collect(), ..Census::default() },
+                ),
+                Err(_) => (Vec::new(), Census::unread("the list of accounts".into())),
+            };
+            let others = targets.into_iter().filter(|target| target != here);
+            let others = others.map(|target| self.census_of(config, target, detail));
+            stream::iter([first]).chain(others.collect::<FuturesUnordered<_>>())
         };
-        targets.retain(|target| target != here);
-        let mut taken = self.censuses.lock().await;
-        taken.retain(|_, (time, _)| time.elapsed() < CENSUS_LIFE);
-        let lacking = targets.iter().filter(|target| !taken.contains_key(*target));
-        let new = join_all(lacking.map(async |target| match self.cloud(config, target).await {
-            Ok(cloud) => (target, super::region::census(&*cloud, config, target).await),
-            Err(_) => (target, Census::unread(target.to_string())),
-        }));
-        for (target, census) in new.await {
-            taken.insert(target.clone(), (Instant::now(), census));
+        parts.flatten_stream().boxed_local()
+    }
+
+    async fn census_of(&self, config: &Config, target: Target, detail: Detail) -> Census {
+        let last =
+            Rc::clone(self.censuses.borrow_mut().entry((target.clone(), detail)).or_default());
+        let mut last = last.lock().await;
+        if let Some((_, census)) = last.as_ref().filter(|(time, _)| time.elapsed() < CENSUS_LIFE) {
+            return census.clone();
         }
-        targets.iter().map(|target| taken[target].1.clone()).collect()
+        let census = match self.cloud(config, &target).await {
+            Ok(cloud) => census::of(&*cloud, config, &target, detail).await,
+            Err(_) => Census::unread(target.to_string()),
+        };
+        last.insert((Instant::now(), census)).1.clone()
     }
 
     /// A pass over every target, side by side. `progress` hears how many are done, of how many.

@@ -3,6 +3,7 @@
 //! `plan`, `--once` and the daemon all run [`region`], once for each account and region. It reads
 //! the region's clusters together, and then each goes through its own [`Rounds`](crate::plan::Rounds).
 
+mod census;
 mod cluster;
 mod context;
 mod execute;
@@ -11,7 +12,7 @@ mod region;
 
 use std::sync::Arc;
 
-use futures::future::LocalBoxFuture;
+use futures::stream::LocalBoxStream;
 use tokio::sync::OnceCell;
 
 pub use context::{Context, Follower};
@@ -19,7 +20,7 @@ pub use fleet::Fleet;
 pub use region::region;
 
 use crate::config::{Config, Patterns};
-use crate::model::{AccountId, Census};
+use crate::model::{AccountId, Census, Detail};
 use crate::observe::{Depth, FirstReads, Observer};
 use crate::plan::{Intent, Reads};
 use crate::report::{RegionReport, Report};
@@ -62,12 +63,12 @@ struct Pass<'a, C> {
     context: Context<'a>,
     reads: FirstReads<'a>,
     elsewhere: Elsewhere<'a>,
-    /// Taken when the first cluster asks for it.
-    census: OnceCell<Arc<Census>>,
+    /// The pools of this region. They are read when the first cluster asks for them.
+    pools: OnceCell<Census>,
 }
 
-/// Takes the census of every other account and region.
-pub type Elsewhere<'a> = &'a dyn Fn() -> LocalBoxFuture<'a, Census>;
+/// Takes the census of every other account and region, and gives each part as it arrives.
+pub type Elsewhere<'a> = &'a dyn Fn(Detail) -> LocalBoxStream<'a, Census>;
 
 /// Joins the regions' reports, and adds what only all of them together show: names that match
 /// nothing. `whole` says that every target of the configuration is among them.

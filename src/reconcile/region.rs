@@ -7,11 +7,11 @@ use futures::future::{Either, join_all, select};
 use futures::stream::{self, FuturesUnordered};
 use futures::{FutureExt, StreamExt};
 
-use super::{Context, Options, Pass};
+use super::{Context, Elsewhere, Options, Pass};
 use crate::aws::{Cloud, Reply};
 use crate::config::Config;
-use crate::model::{Census, ClusterName, Failure, Findings, Stopped, Target};
-use crate::observe::{Depth, Described, EksCache, Observer};
+use crate::model::{ClusterName, Failure, Findings, Stopped, Target};
+use crate::observe::{Depth, Described, Observer};
 use crate::report::{ClusterReport, RegionReport};
 
 /// Clusters that EKS has described wait for the rest, to share their EC2 reads, for as long as
@@ -25,7 +25,7 @@ pub async fn region(
     target: &Target,
     options: &Options,
     context: Context<'_>,
-    elsewhere: impl AsyncFn() -> Census,
+    elsewhere: Elsewhere<'_>,
 ) -> RegionReport {
     // One read serves both configurations, so it has the peers that either looks up.
     let both = options
@@ -68,21 +68,10 @@ pub async fn region(
         observer: &observer,
         context,
         reads: observer.first_reads(offered, taken),
-        elsewhere: &|| elsewhere().boxed_local(),
-        census: tokio::sync::OnceCell::new(),
+        elsewhere: &|detail| elsewhere(detail),
+        pools: tokio::sync::OnceCell::new(),
     };
     RegionReport::new(target, observer.listed.to_vec(), pass.waves().await)
-}
-
-/// Which pools the selected clusters of one target have.
-pub async fn census(cloud: &impl Cloud, config: &Config, target: &Target) -> Census {
-    match Observer::start(cloud, config, target, &EksCache::default(), Depth::Pass).await {
-        Ok(observer) => {
-            let all = || observer.clusters.clone();
-            observer.census(&observer.first_reads(all(), all())).await
-        }
-        Err(_) => Census::unread(target.to_string()),
-    }
 }
 
 impl<C: Cloud> Pass<'_, C> {

@@ -115,7 +115,7 @@ impl RegionReport {
         };
         let sites =
             listed.iter().filter(|name| config.clusters.matches(name.as_str())).map(site).collect();
-        Some(Census { listed: listed.iter().cloned().collect(), sites, unread: Vec::new() })
+        Some(Census { sites, ..Census::of_clusters(&self.target, listed) })
     }
 
     /// A region whose clusters could not be listed.

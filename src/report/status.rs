@@ -15,7 +15,7 @@ use crate::model::{
 };
 use crate::place::{Placement, Situation};
 use crate::plan::Tally;
-use crate::resolve::Typos;
+
 use crate::topology::{PoolState, Usage};
 
 #[derive(Serialize)]
@@ -134,7 +134,9 @@ impl Overview {
                     name: cluster.name.clone(),
                     selected: config.clusters.matches(cluster.name.as_str()),
                     paused: state.map_or(config.paused.matches(cluster.name.as_str()), |it| {
-                        Typos::new(config, &it.snapshot).is_paused(&cluster.name)
+                        Situation::with(config, &it.snapshot, now, |it| {
+                            it.names.is_paused(&cluster.name)
+                        })
                     }),
                     group: state.and_then(|it| it.snapshot.cluster.security_group.clone()),
                     pending_changes: cluster.changes.iter().filter(|it| it.is_drift).count(),

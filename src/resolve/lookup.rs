@@ -1,20 +1,93 @@
-//! What a name or a selector matches in a census.
+//! What an entry of a selector matches in a census.
 
-use crate::config::{Pattern, Scope};
-use crate::model::{Census, ClusterName, Site, SitePool};
+use std::fmt;
 
-pub fn matches_a_cluster<'a>(
-    pattern: &Pattern,
-    names: impl IntoIterator<Item = &'a ClusterName>,
-) -> bool {
-    names.into_iter().any(|name| pattern.matches(name.as_str()))
+use super::is_similar;
+use crate::config::{Config, Pattern, Scope};
+use crate::model::{AccountId, Census, Detail, Site, SitePool};
+
+/// One entry of a selector, as a question to the fleet.
+#[derive(Clone, Debug, PartialEq)]
+pub enum Lookup {
+    Account(AccountId),
+    Region(Pattern),
+    Cluster(Pattern),
+    /// A name or glob for pools. It is looked for in the clusters that the scope applies to.
+    Pool(Pattern, Scope),
+    /// A key and its value, in the same clusters.
+    Label(String, String, Scope),
+    /// All of a scope's selectors together.
+    Selectors(Scope),
 }
 
-pub fn matches_a_pool<'a>(
-    pattern: &Pattern,
-    pools: impl IntoIterator<Item = &'a SitePool>,
-) -> bool {
-    pools.into_iter().any(|pool| pattern.matches(pool.name.as_str()))
+impl Lookup {
+    /// What a census must have read to answer it.
+    pub fn detail(&self) -> Detail {
+        match self {
+            Self::Account(_) | Self::Region(_) | Self::Cluster(_) => Detail::Clusters,
+            Self::Pool(..) | Self::Label(..) | Self::Selectors(_) => Detail::ClustersAndPools,
+        }
+    }
+
+    pub fn is_found_in(&self, census: &Census) -> bool {
+        match self {
+            Self::Account(id) => census.targets.iter().any(|target| target.account == *id),
+            Self::Region(entry) => {
+                census.targets.iter().any(|target| entry.matches(target.region.as_str()))
+            }
+            Self::Cluster(entry) => census.listed.iter().any(|name| entry.matches(name.as_str())),
+            Self::Pool(entry, scope) => {
+                pools_in(census, scope).any(|pool| entry.matches(pool.name.as_str()))
+            }
+            Self::Label(key, value, scope) => {
+                pools_in(census, scope).any(|pool| pool.labels.get(key) == Some(value))
+            }
+            Self::Selectors(scope) => {
+                let is_selected = |pool: &SitePool| {
+                    pool.is_managed && scope.admits_pool(&pool.name, &pool.labels)
+                };
+                (scope.needs_no_pool() && sites_in(census, scope).next().is_some())
+                    || pools_in(census, scope).any(is_selected)
+            }
+        }
+    }
+
+    /// Whether it is the exact name of a cluster or a managed node group. EKS lists all of those, so
+    /// one that is not found is an error.
+    pub fn must_exist(&self) -> bool {
+        match self {
+            Self::Cluster(entry) => !entry.is_glob(),
+            Self::Pool(entry, _) => !entry.is_glob() && !entry.kind.can_vanish_at_zero(),
+            _ => false,
+        }
+    }
+
+    /// Whether it is ordinary for this to match nothing. A Karpenter pool leaves no trace at zero nodes,
+    /// and a file without `accounts` or `regions` may be run in each account or region by turns.
+    pub fn may_be_out_of_sight(&self, config: &Config) -> bool {
+        match self {
+            Self::Account(_) => config.accounts.is_none(),
+            Self::Region(_) => config.regions.is_empty(),
+            Self::Pool(entry, _) => entry.kind.can_vanish_at_zero(),
+            _ => false,
+        }
+    }
+
+    /// Whether it looks like a typo for this account, region, cluster, pool or `key=value`.
+    pub fn is_similar_to(&self, name: &str) -> bool {
+        is_similar(&self.to_string(), name)
+    }
+}
+
+impl fmt::Display for Lookup {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Account(id) => id.fmt(f),
+            Self::Region(entry) | Self::Cluster(entry) | Self::Pool(entry, _) => entry.fmt(f),
+            Self::Label(key, value, _) => write!(f, "{key}={value}"),
+            Self::Selectors(_) => f.write_str("its selectors"),
+        }
+    }
 }
 
 /// The selected clusters that a scope applies to.
@@ -31,15 +104,4 @@ pub fn pools_in<'a>(
     scope: &'a Scope,
 ) -> impl Iterator<Item = &'a SitePool> + Clone {
     sites_in(census, scope).flat_map(|site| site.pools.iter().flatten())
-}
-
-/// Whether a rule with this scope has somewhere to go in a cluster. `all` needs no pool for that.
-pub fn selects_something(scope: &Scope, site: &Site) -> bool {
-    let is_selected =
-        |pool: &SitePool| pool.is_managed && scope.admits_pool(&pool.name, &pool.labels);
-    scope.admits_cluster(&site.target, &site.cluster)
-        && site
-            .pools
-            .as_ref()
-            .is_some_and(|pools| scope.needs_no_pool() || pools.iter().any(is_selected))
 }

@@ -1,13 +1,17 @@
 //! The names in the configuration, looked up in the fleet. Pure.
 //!
-//! `lookup` says what a name or a selector matches. When one matches nothing, `typos` says which writes
-//! that must hold, and `unmatched` reports it.
+//! `lookup` says whether a census has what an entry of a selector stands for. `names` does that for one
+//! cluster's plan, before any write that depends on the answer. An entry that matches nothing may be a
+//! typo: `similar` guesses what it was meant for, and `unmatched` reports it when the pass ends.
 
 mod lookup;
+mod names;
 mod overlap;
-mod typos;
+mod similar;
 mod unmatched;
 
+pub use lookup::Lookup;
+pub use names::{Names, Place, Unresolved};
 pub use overlap::{Overlap, overlap};
-pub use typos::{Exception, Typos};
+pub use similar::is_similar;
 pub use unmatched::{Asked, Unmatched, unmatched};

@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 
 use jiff::Timestamp;
 
-use super::lookup;
+use super::{Lookup, lookup};
 use crate::config::{Config, Pattern, Patterns, Scope};
 use crate::model::{Census, ClusterName, Code, Finding, Findings, SitePool, text};
 
@@ -35,7 +35,7 @@ impl Unmatched {
 pub fn unmatched(config: &Config, asked: &Asked<'_>, census: &Census) -> Unmatched {
     let mut check = Check { census, found: Unmatched::default() };
     for entry in asked.clusters.iter() {
-        if !lookup::matches_a_cluster(entry, asked.worked_on.iter().copied()) {
+        if !asked.worked_on.iter().any(|name| entry.matches(name.as_str())) {
             check.found.missing.push(no_such_cluster_is_selected(config, census, entry));
         }
     }
@@ -94,10 +94,12 @@ struct Check<'a> {
 
 impl<'a> Check<'a> {
     fn clusters(&mut self, user: &User<'_>, entries: impl Iterator<Item = &'a Pattern>) {
-        let listed = &self.census.listed;
-        for entry in entries.filter(|entry| !lookup::matches_a_cluster(entry, listed)) {
-            let known = listed.iter().map(ClusterName::as_str).collect();
-            self.report(user, entry, (Code::UnknownCluster, "cluster"), &known);
+        let known = self.census.listed.iter().map(ClusterName::as_str).collect();
+        for entry in entries {
+            let lookup = Lookup::Cluster(entry.clone());
+            if !lookup.is_found_in(self.census) {
+                self.report(user, (entry, &lookup), (Code::UnknownCluster, "cluster"), &known);
+            }
         }
     }
 
@@ -118,11 +120,12 @@ impl<'a> Check<'a> {
         let pools = lookup::pools_in(self.census, scope);
         let unmatched: Vec<_> = entries
             .into_iter()
-            .filter(|entry| !lookup::matches_a_pool(entry, pools.clone()))
+            .map(|entry| (entry, Lookup::Pool(entry.clone(), scope.clone())))
+            .filter(|(_, lookup)| !lookup.is_found_in(self.census))
             .collect();
-        for entry in &unmatched {
+        for (entry, lookup) in &unmatched {
             let known = pools.clone().map(|pool| pool.name.as_str()).collect();
-            self.report(user, entry, (Code::UnknownNodeGroup, "node group"), &known);
+            self.report(user, (entry, lookup), (Code::UnknownNodeGroup, "node group"), &known);
         }
         // A policy also judges pools that get no rules.
         let is_selected = |pool: &SitePool| {
@@ -140,7 +143,7 @@ impl<'a> Check<'a> {
     fn report(
         &mut self,
         user: &User<'_>,
-        entry: &Pattern,
+        (entry, lookup): (&Pattern, &Lookup),
         (code, noun): (Code, &str),
         known: &BTreeSet<&str>,
     ) {
@@ -154,7 +157,7 @@ impl<'a> Check<'a> {
             format!("{user}{place} has `{entry}`, which matches no {noun}")
         };
         let fix = suggest(entry, known);
-        if entry.is_glob() || may_be_at_zero || matches!(user, User::Policy(_)) {
+        if !lookup.must_exist() || matches!(user, User::Policy(_)) {
             self.found.idle.push(Finding::new(Code::NoMatch, message).fix(fix));
         } else {
             self.found.missing.push(Finding::new(code, message).fix(fix));

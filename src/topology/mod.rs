@@ -26,7 +26,7 @@ pub use quota::Usage;
 use crate::config::Config;
 use crate::model::{
     Cluster, ClusterName, Existence, GroupId, GroupKind, LiveRule, Machine, NodeGroupName,
-    PoolKind, SecurityGroup, Snapshot, tag,
+    PoolKind, SecurityGroup, SitePool, Snapshot, tag,
 };
 use pools::Position;
 
@@ -236,6 +236,16 @@ impl Topology {
 
     pub fn managed(&self) -> impl Iterator<Item = (&NodeGroupName, &Pool)> {
         self.pools.iter().filter(|(_, pool)| pool.is_managed)
+    }
+
+    /// Its pools, for a census.
+    pub fn site_pools(&self) -> Vec<SitePool> {
+        let site_pool = |(name, pool): (&NodeGroupName, &Pool)| SitePool {
+            name: name.clone(),
+            labels: pool.labels.clone(),
+            is_managed: pool.is_managed,
+        };
+        self.pools.iter().map(site_pool).collect()
     }
 
     /// Every pool's groups are known, so a group that is not among them is not carried.

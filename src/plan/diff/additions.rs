@@ -109,8 +109,12 @@ impl Addition<'_> {
 
     /// A person's own rule must not close with our grant. One that exclusive mode would take is nobody's.
     fn may_grant(&self, live: &LiveRule, grant: Claim) -> bool {
+        let is_nobodys = || {
+            exclusive::removes(self.situation, live)
+                && exclusive::misspelt_exception(self.situation, &live.group).is_none()
+        };
         self.situation.claims(live).grant().is_none_or(|earlier| grant.outlasts(earlier))
-            && (live.is_claimed() || exclusive::removes(self.situation, live))
+            && (live.is_claimed() || is_nobodys())
     }
 
     fn may_adopt(&self, live: &LiveRule) -> bool {

@@ -2,9 +2,9 @@
 
 use super::attach::{for_node_group, uses};
 use crate::model::{
-    Code, Finding, Findings, GroupId, GroupKind, Interface, LiveRule, Need, NodeGroupName,
+    Code, Finding, Findings, GroupId, GroupKind, Interface, LiveRule, NodeGroupName,
 };
-use crate::place::{Placement, Situation};
+use crate::place::{Need, Placement, Situation};
 use crate::plan::guard::Wait;
 use crate::plan::{Step, Write};
 use crate::topology::{Deletion, PoolState};

@@ -3,11 +3,9 @@
 use std::collections::BTreeSet;
 
 use crate::config::Keep;
-use crate::model::{
-    Addresses, Cluster, Direction, GroupId, GroupKind, Holder, LiveRule, NodeGroupName, Peer,
-};
+use crate::model::{Addresses, Cluster, Direction, GroupId, GroupKind, Holder, LiveRule, Peer};
 use crate::place::{Declaration, Situation};
-use crate::resolve::Exception;
+use crate::resolve::Unresolved;
 use crate::topology::{Carrier, Maintainer, Nodes, PoolState, belongs_to_cluster, maintainer};
 
 /// The caller has checked that the rule has no claim and is not wanted.
@@ -52,12 +50,16 @@ pub fn unselected<'a>(
 }
 
 fn is_selected(situation: Situation<'_>, carrier: &Carrier) -> bool {
-    let scope = &situation.config.exclusive.scope;
-    let may_be_excepted = |name: &NodeGroupName| {
-        matches!(situation.typos.exception(scope, name), Some(Exception::Misspelt(_)))
-    };
-    carrier.is_selected(situation.snapshot, situation.config, scope)
-        && !matches!(&carrier.nodes, Nodes::Pool(name) if may_be_excepted(name))
+    carrier.is_selected(situation.snapshot, situation.config, &situation.config.exclusive.scope)
+}
+
+/// An unresolved entry of `exclusive.except` that looks like the name of a pool which carries the group.
+pub fn misspelt_exception(situation: Situation<'_>, group: &GroupId) -> Option<Unresolved> {
+    situation.names.unresolved_exception(&situation.config.exclusive.scope, |entry| {
+        situation.topology.carriers_of(group).any(|carrier| {
+            matches!(&carrier.nodes, Nodes::Pool(name) if entry.is_similar_to(name.as_str()))
+        })
+    })
 }
 
 pub fn is_spared(situation: Situation<'_>, rule: &LiveRule) -> bool {

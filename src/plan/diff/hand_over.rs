@@ -4,10 +4,9 @@ use std::collections::BTreeSet;
 
 use super::removals::{Cause, Removal};
 use crate::model::{
-    Claim, ClaimKey, Code, Finding, Findings, GroupId, GroupKind, LiveRule, Need, Owner, Source,
-    tag,
+    Claim, ClaimKey, Code, Finding, Findings, GroupId, GroupKind, LiveRule, Owner, Source, tag,
 };
-use crate::place::Situation;
+use crate::place::{Need, Situation};
 use crate::plan::{Leave, Step, Write};
 use crate::topology::named;
 

@@ -11,16 +11,12 @@ use super::replacements::Missing;
 use super::traffic_diff::TrafficDiff;
 use super::{Case, Hold, Wait, waiting};
 use crate::config::{PeerSpec, Rule};
-use crate::model::{Addresses, Cluster, Code, GroupId, Need, NodeGroupName, Peer, Tags};
+use crate::model::{Addresses, Cluster, Code, GroupId, NodeGroupName, Peer, Tags};
 use crate::place::{Declaration, Outcome, Situation};
 use crate::plan::diff::removals::{Cause, Removal};
 use crate::reach::{End, Packets, Role, Surroundings, Whereabouts};
 
-#[expect(clippy::unnecessary_wraps, reason = "every check has one signature")]
-pub(super) fn would_stop<'a>(
-    case: &Case<'a, '_>,
-    going: &[Removal<'a>],
-) -> Result<Vec<Hold<'a>>, Need> {
+pub(super) fn would_stop<'a>(case: &Case<'a, '_>, going: &[Removal<'a>]) -> Vec<Hold<'a>> {
     let situation @ Situation { config, snapshot, topology, now, .. } = case.situation;
     // `replacements` has run already. Of the removals that lack a replacement, it has left only those in a
     // full group, which a person may approve. They are skipped here.
@@ -70,7 +66,7 @@ pub(super) fn would_stop<'a>(
             );
         }
     }
-    Ok(waiting(going, |removal| {
+    waiting(going, |removal| {
         let (rule, cluster) = relied_on.get(&removal.key())?;
         let place = if cluster.name == snapshot.cluster.name {
             String::new()
@@ -86,7 +82,7 @@ pub(super) fn would_stop<'a>(
             because,
             "get that rule onto every interface at both of its ends, or change it; this follows by itself",
         ))
-    }))
+    })
 }
 
 /// The ends of declared traffic in one cluster.
@@ -134,13 +130,9 @@ impl<'a> Ends<'a> {
             self.pools(|pool| rule.peer_pools().any(|pattern| pattern.matches(pool.as_str())));
         for peer in Declaration::peers_other_than_pools(self.situation, rule, self.cluster) {
             match peer {
-                Peer::Network(network) => ends.push(End::network([network].into_iter().collect())),
-                Peer::PrefixList(id) => {
-                    let entries = lists.get(&id).and_then(|list| list.entries.as_ref());
+                Peer::Network(_) | Peer::PrefixList(_) => {
                     ends.push(End::network(
-                        entries.map_or_else(Addresses::all, |entries| {
-                            entries.iter().copied().collect()
-                        }),
+                        lists.addresses_of(&peer).unwrap_or_else(Addresses::all),
                     ));
                 }
                 Peer::Group(id) => {

@@ -1,8 +1,10 @@
 //! Reasons to think that this pass does not know enough.
 
+use std::collections::BTreeSet;
+
 use super::{Case, Hold, Wait, lifelines, waiting};
-use crate::model::{Code, Failure, GroupId, GroupKind, Need, NodeGroupName, Phase, Read, Snapshot};
-use crate::place::{Declaration, Situation};
+use crate::model::{Code, Failure, GroupId, GroupKind, Neighbour, NodeGroupName, Phase, Snapshot};
+use crate::place::{Declaration, Need, Situation};
 use crate::plan::diff::removals::{Cause, Removal};
 use crate::plan::{History, Leave};
 use crate::topology::{PoolState, names_pool};
@@ -22,40 +24,43 @@ fn after(failure: &Failure) -> Wait {
     Wait::in_doubt(because, "nothing to do: the first pass without a failure goes ahead")
 }
 
+/// The guards need every interface, and they look at every cluster that carries a rule's group.
+pub(super) fn ask_for_reads(situation: Situation<'_>, going: &[Removal<'_>]) -> Result<(), Need> {
+    if !going.is_empty() && !situation.snapshot.interfaces.was_asked() {
+        return Err(Need::Surroundings);
+    }
+    let judged = going.iter().filter(|it| {
+        it.cause != Cause::ClaimExpired || lifelines::covers_a_lifeline_port(situation, it)
+    });
+    let mut neighbours = judged.flat_map(|removal| neighbours_on(situation, &removal.live.group));
+    if neighbours.any(|it| !it.cluster.was_asked()) { Err(Need::Neighbours) } else { Ok(()) }
+}
+
+fn neighbours_on<'a>(
+    situation: Situation<'a>,
+    group: &GroupId,
+) -> impl Iterator<Item = &'a Neighbour> {
+    let clusters: BTreeSet<_> =
+        situation.topology.carriers_of(group).map(|it| &it.cluster).collect();
+    situation.snapshot.neighbours().filter(move |neighbour| clusters.contains(&neighbour.name))
+}
+
 pub(super) fn failed_reads_and_writes<'a>(
     case: &Case<'a, '_>,
     going: &[Removal<'a>],
-) -> Result<Vec<Hold<'a>>, Need> {
+) -> Vec<Hold<'a>> {
     let Case { situation, history, files_in_doubt, .. } = *case;
     let snapshot = situation.snapshot;
-    if !snapshot.interfaces.was_asked() {
-        return Err(Need::Surroundings);
-    }
-    // The guards look at every cluster that carries a rule's group.
-    let neighbours_on = |group: &'a GroupId| {
-        snapshot.neighbours().filter(move |it| {
-            situation.topology.carriers_of(group).any(|carrier| carrier.cluster == it.name)
-        })
-    };
-    let mut judged = going.iter().filter(|it| {
-        it.cause != Cause::ClaimExpired || lifelines::covers_a_lifeline_port(situation, it)
-    });
-    if judged.any(|removal| {
-        neighbours_on(&removal.live.group).any(|it| matches!(it.cluster, Read::NotAsked))
-    }) {
-        return Err(Need::Neighbours);
-    }
-
     // A neighbour that cannot be read may be why some pool's groups are in doubt.
     let unread_rival = snapshot
         .neighbours()
         .find_map(|it| it.cluster.failure())
         .filter(|_| !situation.topology.is_whole());
-    Ok(waiting(going, |removal| {
+    waiting(going, |removal| {
         let failed_read = || {
-            snapshot
-                .doubt()
-                .or_else(|| neighbours_on(&removal.live.group).find_map(|it| it.cluster.failure()))
+            snapshot.doubt().or_else(|| {
+                neighbours_on(situation, &removal.live.group).find_map(|it| it.cluster.failure())
+            })
         };
         let any_failure = || {
             history
@@ -77,7 +82,7 @@ pub(super) fn failed_reads_and_writes<'a>(
             Cause::ExpiredWithUntimedClaim => any_failure(),
             _ => any_failure().or_else(|| files_in_doubt.cloned()),
         }
-    }))
+    })
 }
 
 /// The rule itself says that its time is up, so a failed read does not keep it open. But a whole read
@@ -87,13 +92,12 @@ fn could_be_kept_by_a_whole_read<'a>(situation: Situation<'a>, removal: &Removal
         || Declaration::all_current(situation).iter().any(|it| it.may_have(removal.live))
 }
 
-#[expect(clippy::unnecessary_wraps, reason = "every check has one signature")]
 pub(super) fn unsettled_node_groups<'a>(
     case: &Case<'a, '_>,
     going: &[Removal<'a>],
-) -> Result<Vec<Hold<'a>>, Need> {
+) -> Vec<Hold<'a>> {
     let situation = case.situation;
-    Ok(waiting(going, |removal| {
+    waiting(going, |removal| {
         let group = &removal.live.group;
         match removal.how {
             _ if removal.cause.is_routine() => None,
@@ -104,7 +108,7 @@ pub(super) fn unsettled_node_groups<'a>(
                 carriers_unknown(situation, group).or_else(|| old_nodes_as_peer(situation, removal))
             }
         }
-    }))
+    })
 }
 
 /// Until EKS has settled, there is no telling which nodes carry a group that is not one node group's own.

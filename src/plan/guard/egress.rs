@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use super::traffic_diff::{TrafficDiff, keeping_rule};
 use super::{Case, Hold};
 use crate::model::{
-    Addresses, Code, Direction, Family, GroupId, GroupKind, Need, Peer, Permission, Traffic, text,
+    Addresses, Code, Direction, Family, GroupId, GroupKind, Peer, Permission, Traffic, text,
 };
 use crate::place::Situation;
 use crate::plan::diff::removals::Removal;
@@ -32,11 +32,7 @@ struct Harm {
     rules: BTreeSet<String>,
 }
 
-#[expect(clippy::unnecessary_wraps, reason = "every check has one signature")]
-pub(super) fn ways_out<'a>(
-    case: &Case<'a, '_>,
-    going: &[Removal<'a>],
-) -> Result<Vec<Hold<'a>>, Need> {
+pub(super) fn ways_out<'a>(case: &Case<'a, '_>, going: &[Removal<'a>]) -> Vec<Hold<'a>> {
     let situation = case.situation;
     // New nodes start without an attached group, so it is no way out and no loss. And an outside
     // group's way out is its keeper's concern.
@@ -82,7 +78,7 @@ pub(super) fn ways_out<'a>(
             );
         }
     }
-    Ok(holds)
+    holds
 }
 
 fn takes_no_rule(Situation { snapshot, topology, .. }: Situation<'_>, group: &GroupId) -> bool {

@@ -2,17 +2,12 @@
 //! it, those owners would revoke it.
 
 use super::{Case, Hold, Wait, waiting};
-use crate::model::Need;
 use crate::plan::Leave;
 use crate::plan::diff::removals::Removal;
 
-#[expect(clippy::unnecessary_wraps, reason = "every check has one signature")]
-pub(super) fn last_standing_claim<'a>(
-    case: &Case<'a, '_>,
-    going: &[Removal<'a>],
-) -> Result<Vec<Hold<'a>>, Need> {
+pub(super) fn last_standing_claim<'a>(case: &Case<'a, '_>, going: &[Removal<'a>]) -> Vec<Hold<'a>> {
     let situation = case.situation;
-    Ok(waiting(going, |Removal { live, how, .. }| {
+    waiting(going, |Removal { live, how, .. }| {
         let claims = situation.claims(live);
         if *how != Leave::DeleteClaim || !claims.is_declared() || claims.others_want_it {
             return None;
@@ -25,5 +20,5 @@ pub(super) fn last_standing_claim<'a>(
             other.owner
         );
         Some(Wait::in_doubt(because, "run `release --keep-rules` as that owner first"))
-    }))
+    })
 }

@@ -2,15 +2,11 @@
 //! that was on a group which they carry. When that rule is edited, its new form does not go there.
 
 use super::{Case, Hold, grouped};
-use crate::model::{Code, GroupKind, Need, Source, text};
+use crate::model::{Code, GroupKind, Source, text};
 use crate::place::{Declaration, Situation};
 use crate::plan::diff::removals::{Cause, Removal};
 
-#[expect(clippy::unnecessary_wraps, reason = "every check has one signature")]
-pub(super) fn rely_on_it<'a>(
-    case: &Case<'a, '_>,
-    going: &[Removal<'a>],
-) -> Result<Vec<Hold<'a>>, Need> {
+pub(super) fn rely_on_it<'a>(case: &Case<'a, '_>, going: &[Removal<'a>]) -> Vec<Hold<'a>> {
     let situation @ Situation { config, snapshot, topology, now, .. } = case.situation;
     let node_rules = going.iter().filter(|removal| {
         removal.source == Source::NodeRules
@@ -48,5 +44,5 @@ pub(super) fn rely_on_it<'a>(
             Hold::approvable(Code::OthersRelyOnIt, removals, message, fix).with_effects(left_out),
         );
     }
-    Ok(holds)
+    holds
 }

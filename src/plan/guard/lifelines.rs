@@ -5,8 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use super::traffic_diff::{Filter, Loss, TrafficDiff, keeping_rule};
 use super::{Case, Hold};
 use crate::model::{
-    Addresses, ClusterName, Code, Direction, GroupId, Interface, Need, Peer, Permission, Traffic,
-    text,
+    Addresses, ClusterName, Code, Direction, GroupId, Interface, Peer, Permission, Traffic, text,
 };
 use crate::place::Situation;
 use crate::plan::diff::removals::{Cause, Removal};
@@ -17,11 +16,7 @@ const KUBELET: Traffic = Traffic::tcp(10250);
 const DNS: [Traffic; 2] = [Traffic::tcp(53), Traffic::udp(53)];
 const EVERY_RULE: Filter<'static> = &|_, _| true;
 
-#[expect(clippy::unnecessary_wraps, reason = "every check has one signature")]
-pub(super) fn would_stop<'a>(
-    case: &Case<'a, '_>,
-    going: &[Removal<'a>],
-) -> Result<Vec<Hold<'a>>, Need> {
+pub(super) fn would_stop<'a>(case: &Case<'a, '_>, going: &[Removal<'a>]) -> Vec<Hold<'a>> {
     let situation @ Situation { snapshot, topology, .. } = case.situation;
     let vital: Vec<_> =
         TrafficDiff::in_turn(case, going, |it| covers_a_lifeline_port(situation, it)).collect();
@@ -49,7 +44,7 @@ pub(super) fn would_stop<'a>(
         cuts.groups_that_admit_machines(&unnamed_egress, &around);
         cuts.load_balancers(&unnamed_ingress, &around);
     }
-    Ok(cuts.by_group.into_values().map(Cut::hold).collect())
+    cuts.by_group.into_values().map(Cut::hold).collect()
 }
 
 /// Whether the rule covers one of the ports that this guard, or the one for egress, looks after.

@@ -6,16 +6,12 @@
 use std::collections::BTreeSet;
 
 use super::{Case, Hold, grouped};
-use crate::model::{Code, GroupId, GroupKind, LiveRule, Need, Source, text};
+use crate::model::{Code, GroupId, GroupKind, LiveRule, Source, text};
 use crate::plan::diff::removals::Removal;
 
 const UNDO: &str = "undo the edit that dropped them";
 
-#[expect(clippy::unnecessary_wraps, reason = "every check has one signature")]
-pub(super) fn too_many<'a>(
-    case: &Case<'a, '_>,
-    going: &[Removal<'a>],
-) -> Result<Vec<Hold<'a>>, Need> {
+pub(super) fn too_many<'a>(case: &Case<'a, '_>, going: &[Removal<'a>]) -> Vec<Hold<'a>> {
     let edits =
         case.removals.iter().filter(|removal| removal.cause.is_an_edit() && removal.revokes());
     let sources = grouped(edits, |removal| removal.source);
@@ -24,7 +20,7 @@ pub(super) fn too_many<'a>(
     // An approval is asked for only when it would let something go.
     let going: BTreeSet<_> = going.iter().map(Removal::key).collect();
     holds.retain(|hold| hold.removals.iter().any(|removal| going.contains(&removal.key())));
-    Ok(holds)
+    holds
 }
 
 fn of_source<'a>(case: &Case<'a, '_>, source: Source, edits: &[Removal<'a>]) -> Vec<Hold<'a>> {

@@ -6,6 +6,7 @@
 
 mod approval;
 mod cleared;
+mod cover;
 mod declared_traffic;
 mod doubts;
 mod egress;
@@ -14,8 +15,8 @@ mod left_out_nodes;
 mod lifelines;
 mod mass;
 mod replacements;
+mod selectors;
 mod traffic_diff;
-mod typos;
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -26,12 +27,12 @@ pub use doubts::any_failure;
 use super::diff::removals::Removal;
 use super::outcomes::FailedStep;
 use super::{History, Intent};
-use crate::model::{Code, Finding, GroupId, Need, Source, text};
-use crate::place::{Placement, Situation};
+use crate::model::{Code, Finding, GroupId, Source, text};
+use crate::place::{Need, Placement, Situation};
 
 /// It is given the removals that are still to go. So one that waits is reported once, and the guards
 /// judge only what would really happen.
-type Check = for<'a> fn(&Case<'a, '_>, &[Removal<'a>]) -> Result<Vec<Hold<'a>>, Need>;
+type Check = for<'a> fn(&Case<'a, '_>, &[Removal<'a>]) -> Vec<Hold<'a>>;
 
 /// No approval lifts these, but for a replacement in a full group. The removal follows by itself once
 /// the cause has gone.
@@ -39,7 +40,7 @@ const WAITS: [Check; 6] = [
     doubts::failed_reads_and_writes,
     doubts::unsettled_node_groups,
     keep_rules::last_standing_claim,
-    typos::unknown_names,
+    selectors::misspelt_names,
     replacements::not_in_place,
     declared_traffic::would_stop,
 ];
@@ -48,7 +49,7 @@ const WAITS: [Check; 6] = [
 /// stands closes nothing.
 const GUARDS: [Check; 5] = [
     mass::too_many,
-    typos::selects_nothing,
+    selectors::selects_nothing,
     left_out_nodes::rely_on_it,
     egress::ways_out,
     lifelines::would_stop,
@@ -118,17 +119,18 @@ pub fn judge(case: &Case<'_, '_>) -> Result<Verdict, Need> {
 fn find_holds<'a>(case: &Case<'a, '_>) -> Result<Vec<Hold<'a>>, Need> {
     let mut going: Vec<_> =
         case.removals.iter().filter(|it| !it.cause.only_moves_a_claim()).copied().collect();
+    doubts::ask_for_reads(case.situation, &going)?;
     let mut holds = Vec::new();
     // A guard takes the other removals as done. So when some are held, the rest are judged again.
     while !going.is_empty() {
         for wait in WAITS {
-            let found = wait(case, &going)?;
+            let found = wait(case, &going);
             take_out(&mut going, found.iter().filter(|hold| !hold.is_approvable()));
             holds.extend(found);
         }
         going.retain(Removal::revokes);
         for guard in GUARDS {
-            holds.extend(guard(case, &going)?);
+            holds.extend(guard(case, &going));
         }
         let judged = going.len();
         take_out(&mut going, &holds);

@@ -4,17 +4,13 @@
 use std::collections::BTreeSet;
 
 use super::{Case, Hold, Wait, grouped, waiting};
-use crate::model::{Code, GroupId, GroupKind, Need, Permission, Source, text};
+use crate::model::{Code, GroupId, GroupKind, Permission, Source, text};
 use crate::place::{Reason, RuleOutcome, Situation};
 use crate::plan::diff::removals::{Cause, Removal};
 use crate::plan::{Leave, Setback};
 use crate::topology::{PoolState, Usage};
 
-#[expect(clippy::unnecessary_wraps, reason = "every check has one signature")]
-pub(super) fn not_in_place<'a>(
-    case: &Case<'a, '_>,
-    going: &[Removal<'a>],
-) -> Result<Vec<Hold<'a>>, Need> {
+pub(super) fn not_in_place<'a>(case: &Case<'a, '_>, going: &[Removal<'a>]) -> Vec<Hold<'a>> {
     let missing = Missing::of(case);
     let mut holds = Vec::new();
     for (group, mut removals) in grouped(going, |removal| &removal.live.group) {
@@ -32,7 +28,7 @@ pub(super) fn not_in_place<'a>(
             (!names.is_empty()).then(|| Wait::new(Code::ReplacementMissing, because, fix))
         }));
     }
-    Ok(holds)
+    holds
 }
 
 /// The declared rules that some pool or group lacks altogether.

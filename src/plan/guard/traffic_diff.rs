@@ -75,11 +75,8 @@ impl<'a> TrafficDiff<'a> {
         let lists = &self.situation.snapshot.prefix_lists;
         // A prefix list whose entries could not be read may have let traffic through, but is no proof
         // that it still passes.
-        let is_unread = |it: &Permission| {
-            it.peer
-                .prefix_list()
-                .is_some_and(|id| lists.get(id).is_none_or(|list| list.entries.is_none()))
-        };
+        let is_unread =
+            |it: &Permission| it.peer.prefix_list().is_some_and(|id| lists.entries(id).is_none());
         let before = |group: &GroupId, it: &Permission| {
             !self.gone_before.contains(&(group, it)) && counts(group, it)
         };

@@ -45,6 +45,7 @@ fn explain(situation: Situation<'_>, outcomes: &[&RuleOutcome<'_>]) -> Vec<(Weig
     let pools = Vec::from_iter(outcomes.iter().filter_map(|it| it.pool).collect::<BTreeSet<_>>());
     let (the_rule, them) =
         (format!("rule `{}` ({})", rule.name, rule.origin), text::list(&pools, 5));
+    let for_them = if pools.is_empty() { String::new() } else { format!(" for {them}") };
     let finding = |code, message: String, fix: &str| {
         Finding::new(code, message).fix(fix).of(pools.iter().copied())
     };
@@ -73,11 +74,9 @@ fn explain(situation: Situation<'_>, outcomes: &[&RuleOutcome<'_>]) -> Vec<(Weig
             let message = format!("the rules of node group `{pool}` are held: {cause}");
             (Weight::Held, Finding::new(Code::GroupMissing, message).fix(fix).of([*pool]))
         }
-        Reason::MisspeltException(entry) => hold(
+        Reason::UnresolvedName(why) => hold(
             Code::NotWritten,
-            format!(
-                "{the_rule} is held for {them}: its `except` has `{entry}`, which was not found and may be meant for it"
-            ),
+            format!("{the_rule} is held{for_them}: {why}"),
             "correct that name, or take it out",
         ),
         Reason::NoGroup => hold(
@@ -126,8 +125,7 @@ fn explain(situation: Situation<'_>, outcomes: &[&RuleOutcome<'_>]) -> Vec<(Weig
         Reason::MachinesUnread => hold(
             Code::NotWritten,
             format!(
-                "{the_rule} is held{}: without the list of machines, it is not known whom it would reach",
-                if pools.is_empty() { String::new() } else { format!(" for {them}") }
+                "{the_rule} is held{for_them}: without the list of machines, it is not known whom it would reach"
             ),
             "settle the error about listing instances",
         ),
@@ -173,9 +171,8 @@ fn opens_api_server(
     group: &GroupId,
     peer: &Peer,
 ) -> Finding {
-    let is_unread = peer.prefix_list().is_some_and(|id| {
-        situation.snapshot.prefix_lists.get(id).is_none_or(|list| list.entries.is_none())
-    });
+    let lists = &situation.snapshot.prefix_lists;
+    let is_unread = peer.prefix_list().is_some_and(|id| lists.entries(id).is_none());
     let whom = if is_unread {
         format!("{peer}, whose entries could not be read")
     } else {

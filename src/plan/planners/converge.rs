@@ -1,8 +1,7 @@
 //! Brings a cluster to what the configuration declares: `plan`, `--once` and the daemon.
 
 use super::Planner;
-use crate::model::Need;
-use crate::place::Placement;
+use crate::place::{Need, Placement};
 use crate::plan::diff::{dissolve, removals};
 use crate::plan::guard::Wait;
 use crate::plan::{Draft, Plan, outcomes};

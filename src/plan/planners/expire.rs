@@ -2,8 +2,7 @@
 //! even if the cluster's own pass is stuck. A whole pass always follows.
 
 use super::{Planner, Reads};
-use crate::model::Need;
-use crate::place::{Declaration, Placement};
+use crate::place::{Declaration, Need, Placement};
 use crate::plan::diff::removals::Removal;
 use crate::plan::{Draft, Plan};
 

@@ -4,8 +4,8 @@ use std::collections::BTreeSet;
 
 use super::Planner;
 use crate::config::Rule;
-use crate::model::{GroupKind, LiveRule, Need, Source};
-use crate::place::{Declaration, Placement, Situation};
+use crate::model::{GroupKind, LiveRule, Source};
+use crate::place::{Declaration, Need, Placement, Situation};
 use crate::plan::diff::removals::{Cause, Removal};
 use crate::plan::{Draft, Leave, Plan, outcomes};
 

@@ -13,7 +13,7 @@ pub use grant::Grant;
 pub use release::{Disposal, Release};
 
 use super::{Draft, Plan};
-use crate::model::Need;
+use crate::place::Need;
 
 pub trait Planner: Debug + Send + Sync {
     fn plan(&self, draft: Draft<'_>) -> Result<Plan, Need>;

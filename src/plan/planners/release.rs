@@ -3,8 +3,8 @@
 use std::collections::BTreeSet;
 
 use super::{Planner, Reads};
-use crate::model::{Claim, LiveRule, Need, Owner, RuleId, Source};
-use crate::place::{Placement, Situation};
+use crate::model::{Claim, LiveRule, Owner, RuleId, Source};
+use crate::place::{Need, Placement, Situation};
 use crate::plan::diff::removals::{Cause, Removal};
 use crate::plan::diff::{dissolve, hand_over};
 use crate::plan::{Draft, Leave, Plan};

@@ -20,10 +20,10 @@ pub use batch::{Batch, Call, Response};
 use super::{Intent, Key, Memory, Plan, Reads, Setback, Step, Tally, Write, plan};
 use crate::config::Config;
 use crate::model::{
-    Census, Change, Code, Failure, Finding, Findings, Need, Neighbour, NodeGroupName, Snapshot,
-    text,
+    Census, Change, Code, Failure, Finding, Findings, Neighbour, NodeGroupName, Snapshot, text,
 };
-use crate::resolve::Typos;
+use crate::place::Need;
+
 use journal::Journal;
 pub use journal::Written;
 
@@ -81,6 +81,7 @@ pub struct Rounds<'a> {
     now: Timestamp,
     /// Nothing is to be written: it is a dry run, or the cluster is paused.
     dry: bool,
+    is_paused: bool,
     /// The last read, with what has been confirmed laid over it.
     snapshot: Snapshot,
     journal: Journal,
@@ -111,7 +112,8 @@ impl<'a> Rounds<'a> {
             intent,
             memory,
             now: Timestamp::MIN,
-            dry: dry_run || Typos::new(config, &snapshot).is_paused(&snapshot.cluster.name),
+            dry: dry_run,
+            is_paused: false,
             journal: Journal::new(&snapshot),
             snapshot,
             plans_made: 0,
@@ -159,6 +161,8 @@ impl<'a> Rounds<'a> {
                 Err(need) => return Next::Fetch(need),
             };
             history.approved.append(&mut plan.approved);
+            self.is_paused |= plan.is_paused;
+            self.dry |= plan.is_paused;
             if !self.dry && self.sift(&mut plan.steps) {
                 continue;
             }
@@ -247,7 +251,7 @@ impl<'a> Rounds<'a> {
         for snapshot in self.found.iter_mut().map(|(it, _)| it).chain([&mut self.snapshot]) {
             match fetched {
                 Fetched::Neighbours(all) => snapshot.neighbours = all.clone(),
-                Fetched::Census(census) => snapshot.census = Some(census.clone()),
+                Fetched::Census(census) => snapshot.census = census.clone(),
                 Fetched::Surroundings(more) => {
                     snapshot.interfaces = more.interfaces.clone();
                     snapshot.prefix_lists = more.prefix_lists.clone();
@@ -284,8 +288,7 @@ impl<'a> Rounds<'a> {
 
     /// `failure` is that of a read which ended the rounds early.
     pub fn finish(self, failure: Option<&Failure>) -> Finished {
-        let Self { config, snapshot, journal, found, cautions, last, .. } = self;
-        let is_paused = Typos::new(config, &snapshot).is_paused(&snapshot.cluster.name);
+        let Self { snapshot, journal, found, cautions, last, is_paused, .. } = self;
         let Plan { mut findings, steps, tallies, .. } = last;
         if !steps.is_empty() {
             let left = text::count(steps.len(), "change");

@@ -116,13 +116,7 @@ impl<'a> Difference<'a> {
     }
 
     fn addresses(&self, peer: &Peer) -> Option<Addresses> {
-        match peer {
-            Peer::Network(network) => Some([*network].into_iter().collect()),
-            Peer::PrefixList(id) => Some(
-                self.states[0].prefix_lists.get(id)?.entries.as_ref()?.iter().copied().collect(),
-            ),
-            Peer::Group(_) => None,
-        }
+        self.states[0].prefix_lists.addresses_of(peer)
     }
 
     fn of_addresses(&self, rule: &Permission, others: &BTreeSet<&Permission>) -> Vec<Piece> {

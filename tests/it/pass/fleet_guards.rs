@@ -40,8 +40,8 @@ fn a_selector_is_judged_against_every_account_and_one_that_is_unread_is_no_proof
         aws.add_node_group("prod", "web-2");
     });
     assert_eq!(
-        scene.apply(&[]).says("match no node group anywhere").codes("held"),
-        ["selects_nothing"]
+        scene.apply(&[]).says("matches no node group anywhere").codes("held"),
+        ["removal_in_doubt"]
     );
 
     scene.sim.with_at(OTHER, REGION, |aws| _ = aws.add_node_group("prod", "web-1"));
@@ -75,8 +75,7 @@ fn a_label_region_or_cluster_that_matches_nothing_is_held_and_a_true_narrowing_i
         assert_eq!(scene.apply(&[]).codes("held"), ["selects_nothing"; 2], "{selector}");
     }
     declare("cluster: [staging, prd*]");
-    let pass =
-        scene.apply(&["--cluster", "prod"]).says("its entry `prd*` matches no node group anywhere");
+    let pass = scene.apply(&["--cluster", "prod"]).says("`prd*` matches no cluster anywhere");
     assert_eq!(pass.codes("held"), ["selects_nothing"]);
     declare("cluster: staging");
     scene.apply(&["--cluster", "prod"]).success();

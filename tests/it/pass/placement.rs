@@ -189,8 +189,8 @@ fn a_misspelt_exception_neither_opens_nor_strips_the_node_group_that_it_was_mean
     let before = scene.sim.rules(&meant);
     scene.declare_with("exclusive: {ingress: true, except: gpu}", &[web("all, except: gpu")]);
     let pass = scene.apply(&[]).exits(1).says("did you mean `gpu-*`?");
-    assert_eq!(pass.codes("held"), ["not_written"]);
-    assert_eq!((scene.sim.rules(&meant), scene.ours(&other)), (before, vec![WEB.into()]));
+    assert_eq!(pass.codes("held"), ["removal_in_doubt", "not_written"]);
+    assert_eq!((scene.sim.rules(&meant), scene.ours(&other)), (before, Vec::new()));
 
     // The name is right after all, in another cluster.
     scene.aws(|aws| (aws.add_cluster("ml"), aws.add_remote_access_node_group("ml", "gpu")));

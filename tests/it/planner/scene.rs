@@ -20,10 +20,10 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use nodegate::model::{
-    AccountId, Cluster, ClusterName, Existence, GroupId, Holder, InstanceId, Interface,
-    InterfaceId, LaunchTemplate, LiveRule, Machine, Machines, Network, NodeGroup, NodeGroupName,
-    Phase, PoolKind, PrefixList, PrefixListId, Read, Region, RemoteAccess, RuleId, SecurityGroup,
-    Snapshot, Tags, Target, VpcId,
+    AccountId, Census, Cluster, ClusterName, Detail, Existence, GroupId, Holder, InstanceId,
+    Interface, InterfaceId, LaunchTemplate, LiveRule, Machine, Machines, Network, NodeGroup,
+    NodeGroupName, Phase, PoolKind, PrefixList, PrefixListId, Read, Region, RemoteAccess, RuleId,
+    SecurityGroup, Snapshot, Tags, Target, VpcId,
 };
 
 use crate::simulation::model_permission;
@@ -81,7 +81,8 @@ pub fn snapshot(text: &str) -> Snapshot {
         snapshot.prefix_lists = Read::Whole(lists);
     }
     snapshot.all_groups = Arc::new(snapshot.groups.clone());
-    snapshot.census = Some(Arc::default());
+    let asked_everywhere = Some(Detail::ClustersAndPools);
+    snapshot.census = Arc::new(Census { asked_everywhere, ..Census::default() });
     snapshot.listed = [snapshot.cluster.name.clone()].into();
     snapshot
 }

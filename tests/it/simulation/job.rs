@@ -6,8 +6,9 @@ use std::rc::Rc;
 use std::sync::Arc;
 
 use fastrand::Rng;
+use futures::{StreamExt, stream};
 use nodegate::config::{Config, Sources};
-use nodegate::model::{AccountId, Census, Finding, Owner, Region, Source, Target};
+use nodegate::model::{AccountId, Finding, Owner, Region, Source, Target};
 use nodegate::plan::planners::{Converge, Disposal, Expire, Grant, Release};
 use nodegate::plan::{Intent, Planner};
 use nodegate::reconcile::{self, Context, Options};
@@ -166,14 +167,14 @@ impl Job {
             region: Region::new(REGION),
             units: Vec::new(),
         };
-        let nowhere_else = async || Census::default();
+        let nowhere_else = |_| stream::empty().boxed_local();
         let region = Box::pin(reconcile::region(
             &cloud,
             &self.config,
             &target,
             &options,
             context,
-            nowhere_else,
+            &nowhere_else,
         ))
         .await;
         self.finish(line, reconcile::assemble(&self.config, &options, vec![region.clone()], true));

@@ -1,0 +1,47 @@
+//! The policies that a permission would break on a group.
+
+use super::Situation;
+use super::declaration::Item;
+use crate::config::{Policy, Severity};
+use crate::model::{GroupId, NodeGroupName};
+
+/// Each breach, in words. A policy for any machine that carries the group counts, as the rule reaches
+/// them all.
+pub fn breaches(
+    situation: Situation<'_>,
+    item: Item<'_, '_>,
+    pool: Option<&NodeGroupName>,
+    group: &GroupId,
+) -> Vec<(Severity, String)> {
+    let breach = |policy: &Policy| {
+        let permission = item.on(group);
+        let description = item.rule.description.as_deref();
+        let breach = situation.judge.permission(policy, &permission, description)?;
+        // A group that is yet to be made has no carriers.
+        let applies = situation.reaches(group, &policy.scope)
+            || situation.selected_by(&policy.scope).any(|selected| Some(selected) == pool);
+        applies.then(|| {
+            let message = format!(
+                "{permission} breaks policy `{}` ({}): {breach}; from {}",
+                policy.name,
+                policy.origin,
+                item.rule.chain(item.peer.declared)
+            );
+            (policy.severity, message)
+        })
+    };
+    situation.config.policies.iter().filter_map(breach).collect()
+}
+
+/// The policies that would deny it if they applied, whatever their selectors are.
+pub fn that_would_deny<'a>(
+    situation: Situation<'a>,
+    item: Item<'_, '_>,
+    group: &GroupId,
+) -> impl Iterator<Item = &'a Policy> {
+    let (permission, description) = (item.on(group), item.rule.description.as_deref());
+    situation.config.policies.iter().filter(move |policy| {
+        policy.severity == Severity::Error
+            && situation.judge.permission(policy, &permission, description).is_some()
+    })
+}

@@ -1,0 +1,132 @@
+//! A typo in a rule's selectors or peers makes it match less. That must not remove the live rules
+//! which it was meant to keep or to replace. A typo in `exclusive.except` must not strip a pool.
+
+use std::collections::BTreeMap;
+
+use super::{Case, Hold, Wait, cover, waiting};
+use crate::config::Rule;
+use crate::model::{Code, LiveRule, text};
+use crate::place::{Declaration, Situation};
+use crate::plan::diff::exclusive;
+use crate::plan::diff::removals::{Cause, Removal};
+use crate::resolve::{Lookup, Place, Unresolved};
+
+/// For entries that are sure to be mistakes, and for `exclusive`. The way on is to correct the entry.
+pub(super) fn misspelt_names<'a>(case: &Case<'a, '_>, going: &[Removal<'a>]) -> Vec<Hold<'a>> {
+    waiting(going, |removal| {
+        let by_exclusive = (removal.cause == Cause::Exclusive)
+            .then(|| exclusive::misspelt_exception(case.situation, &removal.live.group))
+            .flatten();
+        let because = match by_exclusive {
+            Some(unresolved) => format!(
+                "in `exclusive.except`, {unresolved}, and looks like the name of a node group that carries it"
+            ),
+            None => {
+                let mut rules = rules_in_doubt(case, removal);
+                let (rule, unresolved) = rules.find(|(_, unresolved)| unresolved.is_an_error())?;
+                format!(
+                    "rule `{}` ({}) covers the same ports, and {unresolved}",
+                    rule.name, rule.origin
+                )
+            }
+        };
+        Some(Wait::in_doubt(because, "correct that name, or take it out"))
+    })
+}
+
+/// For the other entries. A glob may be waiting for its first match, so a person can approve.
+pub(super) fn selects_nothing<'a>(case: &Case<'a, '_>, going: &[Removal<'a>]) -> Vec<Hold<'a>> {
+    let mut by_reason: BTreeMap<_, Vec<_>> = BTreeMap::new();
+    for removal in going {
+        if let Some((rule, unresolved)) = rules_in_doubt(case, removal).next() {
+            let reason = (&rule.name, &rule.origin, unresolved.to_string());
+            by_reason.entry(reason).or_default().push(*removal);
+        }
+    }
+    let hold = |((name, origin, unresolved), held): ((_, _, String), Vec<_>)| {
+        let message = format!(
+            "{} would go that rule `{name}` ({origin}) may be meant to keep or replace: it covers the same ports, and {unresolved}",
+            text::count(held.len(), "rule")
+        );
+        Hold::approvable(Code::SelectsNothing, held, message, "correct that rule, or delete it")
+            .with_effects([format!("rule {name}")])
+    };
+    by_reason.into_iter().map(hold).collect()
+}
+
+/// The declared rules that have an unresolved entry, and whose old form the live rule may be.
+fn rules_in_doubt<'a>(
+    case: &Case<'a, '_>,
+    removal: &Removal<'a>,
+) -> impl Iterator<Item = (&'a Rule, Unresolved)> {
+    let (situation, live) = (case.situation, removal.live);
+    let on_the_same_ports = situation.config.current_rules(situation.now).filter(move |rule| {
+        removal.cause.is_an_edit()
+            && (removal.source == rule.source || removal.cause == Cause::Exclusive)
+            && rule.overlaps(&live.permission)
+    });
+    let in_doubt = on_the_same_ports.filter_map(move |rule| {
+        let is_placed_here = case.placement.targets.contains(&(&*rule.name, &live.group));
+        let by_selectors = if is_placed_here { None } else { in_selectors(situation, rule, live) };
+        Some((rule, by_selectors.or_else(|| in_peers(situation, rule, live, is_placed_here))?))
+    });
+    // A removal that closes nothing does no harm, whatever was meant.
+    in_doubt.take_while(move |_| !cover::is_covered(case, live))
+}
+
+/// An entry that may be why the rule leaves out some machines that carry the live rule's group.
+fn in_selectors<'a>(
+    situation: Situation<'a>,
+    rule: &'a Rule,
+    live: &LiveRule,
+) -> Option<Unresolved> {
+    let Situation { config, snapshot, topology, names, .. } = situation;
+    let (scope, cluster) = (&rule.scope, &snapshot.cluster.name);
+    let still_declares_it = || Declaration::of(situation, rule).has(live);
+    let pools = topology.pools_on(&live.group).iter().filter(|_| scope.groups.is_empty());
+    let pools = pools.map(|name| Some((name, &topology.pools[name].labels)));
+    let by_one_entry = pools.chain(scope.needs_no_pool().then_some(None)).find_map(|pool| {
+        names.why_not_selected(scope, Place { cluster, pool }, |entry, name| {
+            let is_of_its_kind = match entry {
+                Lookup::Pool(entry, _) => pool.is_some_and(|(pool, _)| pool.kind() == entry.kind),
+                _ => true,
+            };
+            // Where matching nothing is ordinary, it takes more than the ports to suspect a typo.
+            !entry.may_be_out_of_sight(config)
+                || entry.is_similar_to(name)
+                || (is_of_its_kind && still_declares_it())
+        })
+    });
+    // Each entry may match something, and all of them together nothing.
+    by_one_entry.or_else(|| {
+        let selects_here = (situation.applies_here(scope) && scope.needs_no_pool())
+            || situation.selected_by(scope).next().is_some();
+        (!selects_here && still_declares_it())
+            .then(|| names.unresolved(Lookup::Selectors(scope.clone())))?
+    })
+}
+
+/// An entry of `source_node_group`, where the rule is for machines that carry the live rule's group.
+fn in_peers<'a>(
+    situation: Situation<'a>,
+    rule: &'a Rule,
+    live: &LiveRule,
+    is_placed_here: bool,
+) -> Option<Unresolved> {
+    let Situation { config, topology, names, .. } = situation;
+    let is_for_this_group = || {
+        let carriers = topology.pools_on(&live.group);
+        is_placed_here || situation.selected_by(&rule.scope).any(|pool| carriers.contains(pool))
+    };
+    let admitted = live.permission.peer.group().map_or(&[][..], |peer| topology.pools_on(peer));
+    rule.peer_pools().filter(|_| is_for_this_group()).find_map(|pattern| {
+        let entry = Lookup::Pool(pattern.clone(), rule.scope.clone());
+        let may_be_meant = !entry.may_be_out_of_sight(config)
+            || admitted.iter().any(|pool| {
+                entry.is_similar_to(pool.as_str())
+                    || (pool.kind() == pattern.kind
+                        && rule.traffic.contains(&live.permission.traffic))
+            });
+        may_be_meant.then(|| names.unresolved(entry))?
+    })
+}
