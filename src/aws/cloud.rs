@@ -66,7 +66,7 @@ pub trait Cloud {
     async fn rules(&self, groups: Option<&[GroupId]>, token: Token) -> Reply<Page<LiveRule>>;
     async fn prefix_lists(&self, filter: ListFilter<'_>, token: Token) -> Reply<Page<PrefixList>>;
     async fn prefix_list_entries(&self, id: &PrefixListId, token: Token) -> Reply<Page<Network>>;
-    /// Those that carry no group, as a NAT gateway's, are left out.
+    /// Those that carry no group, as a NAT gateway's, are left out, unless they are a load balancer's.
     async fn interfaces(&self, filter: InterfaceFilter<'_>, token: Token)
     -> Reply<Page<Interface>>;
     /// Those in these VPCs, or with `None` in the whole region.

@@ -16,10 +16,9 @@ pub fn cluster(cluster: &eks::Cluster) -> Option<Cluster> {
     let network = cluster.resources_vpc_config();
     let further = network.into_iter().flat_map(eks::VpcConfigResponse::security_group_ids);
     let auto_mode = cluster.compute_config().filter(|it| it.enabled() == Some(true));
-    let remote = cluster.remote_network_config().into_iter().flat_map(|it| {
-        let of_nodes = it.remote_node_networks().iter().flat_map(eks::RemoteNodeNetwork::cidrs);
-        of_nodes.chain(it.remote_pod_networks().iter().flat_map(eks::RemotePodNetwork::cidrs))
-    });
+    let remote = cluster.remote_network_config().into_iter();
+    let of_nodes = remote.clone().flat_map(eks::RemoteNetworkConfigResponse::remote_node_networks);
+    let of_pods = remote.flat_map(eks::RemoteNetworkConfigResponse::remote_pod_networks);
     Some(Cluster {
         name: ClusterName::new(filled(cluster.name())?),
         existence: Existence::Described,
@@ -31,7 +30,10 @@ pub fn cluster(cluster: &eks::Cluster) -> Option<Cluster> {
         control_plane_groups: further.map(GroupId::new).collect(),
         auto_mode: auto_mode
             .map(|it| it.node_pools().iter().map(|it| PoolKind::AutoMode.pool(it)).collect()),
-        remote_networks: remote.map(|cidr| self::network(cidr)).collect::<Option<_>>()?,
+        hybrid_nodes: networks(of_nodes.flat_map(eks::RemoteNodeNetwork::cidrs))?,
+        hybrid_pods: networks(of_pods.flat_map(eks::RemotePodNetwork::cidrs))?,
+        is_customer_routed: network.and_then(|it| it.control_plane_egress_mode())
+            == Some(&eks::ControlPlaneEgressModeType::CustomerRouted),
         is_ipv6: cluster.kubernetes_network_config().and_then(|it| it.ip_family())
             == Some(&eks::IpFamily::Ipv6),
         is_public_only: network
@@ -155,8 +157,12 @@ pub fn interface(interface: &ec2::NetworkInterface) -> Option<Interface> {
     let ours = interface.attachment().filter(|it| {
         it.instance_owner_id().is_none_or(|owner| Some(owner) == interface.owner_id())
     });
+    let is_an_endpoint = interface.interface_type()
+        == Some(&ec2::NetworkInterfaceType::VpcEndpoint)
+        || interface.description().is_some_and(|it| it.starts_with("VPC Endpoint Interface "));
     let holder = match ours.and_then(|it| Some((filled(it.instance_id())?, it))) {
         _ if interface.interface_type() == Some(&ec2::NetworkInterfaceType::Branch) => Holder::Pod,
+        _ if is_an_endpoint => Holder::Endpoint,
         Some((id, it)) => {
             on_instance(InstanceId::new(id), it.network_card_index(), it.device_index())
         }
@@ -218,6 +224,10 @@ fn tags(tags: &[ec2::Tag]) -> Tags {
 
 fn network(cidr: &str) -> Option<Network> {
     cidr.parse().ok().map(Network::new)
+}
+
+fn networks<'a>(cidrs: impl Iterator<Item = &'a String>) -> Option<Vec<Network>> {
+    cidrs.map(|cidr| network(cidr)).collect()
 }
 
 fn filled(text: Option<&str>) -> Option<&str> {

@@ -188,7 +188,10 @@ impl Cloud for Regional {
         let reply = self.caller.call(api, request.send()).await?;
         let mut interfaces = required(api, "its list", reply.network_interfaces)?;
         // A NAT gateway's, for one, has no group.
-        interfaces.retain(|interface| !interface.groups().is_empty());
+        interfaces.retain(|it| {
+            !it.groups().is_empty()
+                || it.description().is_some_and(|it| it.starts_with(Interface::OF_A_LOAD_BALANCER))
+        });
         page(api, Some(interfaces), reply.next_token, decode::interface)
     }
 

@@ -204,7 +204,7 @@ fn in_full(weight: Weight, finding: Finding, command: &str) -> String {
 fn in_brief(weight: Weight, finding: &Finding) -> String {
     let label = weight.as_str();
     let what = render::place(finding).unwrap_or_else(|| finding.message.clone());
-    let approval = finding.approval.as_ref().map(|id| format!("; approval {id}"));
+    let approval = finding.offered_approval().map(|id| format!("; approval {id}"));
     render::wrap(
         &(what + &approval.unwrap_or_default()),
         &format!("{label}[{}]: ", finding.code),

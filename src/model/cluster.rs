@@ -55,8 +55,12 @@ pub struct Cluster {
     pub control_plane_groups: BTreeSet<GroupId>,
     /// With Auto Mode on, the built-in pools that it has.
     pub auto_mode: Option<Vec<NodeGroupName>>,
-    /// Those of hybrid nodes and their pods.
-    pub remote_networks: Vec<Network>,
+    /// The networks of its hybrid nodes, and those of their pods.
+    pub hybrid_nodes: Vec<Network>,
+    pub hybrid_pods: Vec<Network>,
+    /// Its `controlPlaneEgressMode` is `CUSTOMER_ROUTED`: the API server reaches OIDC issuers and outside
+    /// webhooks through the cluster's own interfaces, and so through their groups.
+    pub is_customer_routed: bool,
     /// Its pods have IPv6 addresses.
     pub is_ipv6: bool,
     /// EKS says that its endpoint has no private address, so nodes reach it over the internet.
@@ -108,7 +112,9 @@ impl Cluster {
             security_group: None,
             control_plane_groups: BTreeSet::new(),
             auto_mode: None,
-            remote_networks: Vec::new(),
+            hybrid_nodes: Vec::new(),
+            hybrid_pods: Vec::new(),
+            is_customer_routed: false,
             is_ipv6: false,
             is_public_only: false,
             node_groups: Vec::new(),

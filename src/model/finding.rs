@@ -109,6 +109,9 @@ pub struct Finding {
     /// The id that lets a guard's removals go.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub approval: Option<String>,
+    /// A report should not invite that approval: it is much more likely to be a mistake than meant.
+    #[serde(skip)]
+    pub advises_against_approval: bool,
     /// The live rules that it keeps, or is about.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub permissions: Vec<HeldRule>,
@@ -143,6 +146,7 @@ impl Finding {
             message: message.into(),
             fix: None,
             approval: None,
+            advises_against_approval: false,
             permissions: Vec::new(),
             denied_action: None,
         }
@@ -157,6 +161,11 @@ impl Finding {
         let how = format!("{}add `approve: [\"{id}\"]` to the configuration", by_flag(id));
         let fix = self.fix.as_ref().map(|fix| format!("{fix}; or, if this is meant, {how}"));
         Self { approval: Some(id.into()), fix, ..self }
+    }
+
+    /// The id, if a report is to offer it.
+    pub fn offered_approval(&self) -> Option<&str> {
+        self.approval.as_deref().filter(|_| !self.advises_against_approval)
     }
 
     /// For the daemon, which has no `--approve`.

@@ -6,7 +6,7 @@ use std::sync::Arc;
 
 use super::{ClusterName, GroupId, InstanceId, InterfaceId, Network, NodeGroupName, Tags, VpcId};
 
-/// A network interface that carries at least one group.
+/// A network interface that carries at least one group, or is a load balancer's.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Interface {
     pub id: InterfaceId,
@@ -29,11 +29,16 @@ pub enum Holder {
     Pod,
     /// A machine that this account cannot list: a control plane, a database, a Fargate pod.
     Service,
+    /// An interface endpoint of the VPC.
+    Endpoint,
     /// It is attached to nothing.
     Nobody,
 }
 
 impl Interface {
+    /// How every kind of Elastic Load Balancer begins the descriptions of its interfaces.
+    pub const OF_A_LOAD_BALANCER: &str = "ELB ";
+
     pub fn groups(&self) -> impl Iterator<Item = &GroupId> {
         self.groups.iter()
     }
@@ -47,9 +52,8 @@ impl Interface {
         self.description.strip_prefix("Amazon EKS ").filter(|_| self.holder == Holder::Service)
     }
 
-    /// Every kind of Elastic Load Balancer describes its interfaces so.
     pub fn belongs_to_a_load_balancer(&self) -> bool {
-        self.holder == Holder::Service && self.description.starts_with("ELB ")
+        self.holder == Holder::Service && self.description.starts_with(Self::OF_A_LOAD_BALANCER)
     }
 
     pub fn is_primary(&self) -> bool {

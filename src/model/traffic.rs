@@ -75,6 +75,7 @@ pub enum TrafficError {
 
 impl Traffic {
     pub const ALL: Self = Self { protocol: Protocol::All, from: ANY, to: ANY };
+    pub const ALL_TCP: Self = Self { protocol: Protocol::TCP, from: 0, to: 65535 };
 
     /// Like EC2, this ignores `from` and `to` for a protocol that has neither ports nor types.
     pub fn new(protocol: Protocol, from: i32, to: i32) -> Result<Self, TrafficError> {

@@ -1,6 +1,8 @@
 //! A plan in the making. Every planner builds its plan with this, so every write meets `paused` and
 //! the pass's earlier failures, and every removal of a rule or a claim meets the guards.
 
+use std::cell::OnceCell;
+
 use super::diff::removals::Removal;
 use super::diff::{additions, attach, dissolve};
 use super::guard::{self, Case, Wait};
@@ -76,6 +78,7 @@ impl<'a> Draft<'a> {
             failed,
             removals,
             files_in_doubt,
+            timed_rules: OnceCell::new(),
         })?;
         self.plan.findings.held.extend(verdict.held);
         self.plan.approved = verdict.approved;

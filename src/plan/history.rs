@@ -32,8 +32,8 @@ impl Setback {
 pub struct History {
     /// Steps that are not to be tried again.
     failed: BTreeMap<Key, Setback>,
-    /// The rules that have been revoked so far because of an edit.
-    revoked_by_edits: Vec<(Source, LiveRule)>,
+    /// The rules that have been closed so far because of an edit.
+    closed_by_edits: Vec<(Source, LiveRule)>,
     /// The groups that the pass's first read showed.
     pub(super) older_groups: BTreeSet<GroupId>,
     /// The default egress that is known to be gone from a group.
@@ -66,9 +66,9 @@ impl History {
     pub fn confirm(&mut self, step: &Step) {
         let group = &step.group;
         if let Write::Remove(cleared) = &step.write
-            && cleared.is_revoked_by_an_edit()
+            && cleared.is_closed_by_an_edit()
         {
-            self.revoked_by_edits.push((cleared.source(), cleared.rule().clone()));
+            self.closed_by_edits.push((cleared.source(), cleared.rule().clone()));
         }
         if let Write::Strip(egress) = &step.write {
             self.stripped.insert((group.clone(), egress.permission.clone()));
@@ -92,8 +92,8 @@ impl History {
         self.stripped.contains(&(group.clone(), permission.clone()))
     }
 
-    pub(super) fn revoked_by_edits(&self, source: Source) -> Vec<&LiveRule> {
-        self.revoked_by_edits
+    pub(super) fn closed_by_edits(&self, source: Source) -> Vec<&LiveRule> {
+        self.closed_by_edits
             .iter()
             .filter(|(its, _)| *its == source)
             .map(|(_, rule)| rule)

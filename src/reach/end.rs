@@ -60,6 +60,26 @@ impl End {
         }
     }
 
+    /// An end that every peer takes in some of, if it takes in some of any of these. `None` for no ends.
+    pub fn any_of<'e>(ends: impl IntoIterator<Item = &'e Self>) -> Option<Self> {
+        let mut ends = ends.into_iter();
+        let mut any = ends.next()?.clone();
+        for end in ends {
+            any.groups.extend(end.groups.iter().cloned());
+            any.may_carry_more |= end.may_carry_more;
+            any.add_addresses_of(end);
+        }
+        Some(any)
+    }
+
+    pub fn add_addresses_of(&mut self, other: &Self) {
+        match (&mut self.whereabouts, &other.whereabouts) {
+            (Whereabouts::At(ours), Whereabouts::At(theirs)) => ours.add(theirs),
+            (Whereabouts::Private, Whereabouts::Private) => {}
+            (whereabouts, _) => *whereabouts = Whereabouts::Unknown,
+        }
+    }
+
     /// The part of this end that has one of the other's addresses, if any does.
     pub fn within(&self, other: &Self) -> Option<Self> {
         let (Whereabouts::At(ours), Whereabouts::At(theirs)) =

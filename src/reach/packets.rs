@@ -41,6 +41,11 @@ impl Packets {
         self.0.overlaps(&range(traffic))
     }
 
+    pub fn is_within(&self, traffic: Traffic) -> bool {
+        let whole = range(traffic);
+        self.0.iter().all(|part| whole.contains(part.start()) && whole.contains(part.end()))
+    }
+
     /// `port` is an ICMP type times 256, plus the code, for those protocols.
     pub fn has(&self, protocol: u8, port: u16) -> bool {
         self.0.contains(&(u32::from(protocol) * PER_PROTOCOL + u32::from(port)))

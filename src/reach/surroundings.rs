@@ -25,9 +25,18 @@ pub enum Role {
     /// Pods with an interface of their own.
     Pods,
     ControlPlane,
-    Hybrid,
+    HybridNodes,
+    HybridPods,
+    /// The API server, for a cluster that has no private endpoint.
+    PublicEndpoint,
+    /// What the API server calls on the internet, where it does so through the cluster's interfaces.
+    OutsideWebhooks,
     LoadBalancer,
-    /// Any other AWS service: a database, a mount target, an endpoint.
+    /// A network load balancer that was made without one. Rules can admit it only by address.
+    LoadBalancerWithoutGroup,
+    /// An interface endpoint of the VPC.
+    Endpoint,
+    /// Any other AWS service: a database, a mount target.
     Service,
     /// An instance that is none of the cluster's nodes, or a pod on one.
     Stranger,
@@ -107,16 +116,14 @@ impl Surroundings {
             Party { role, name, end: End { groups, may_carry_more: false, whereabouts } }
         };
         let mut parties: Vec<_> = alike.into_iter().map(party).collect();
-        parties.extend(cluster.filter(|it| !it.remote_networks.is_empty()).map(|it| Party {
-            role: Role::Hybrid,
-            name: Role::Hybrid.name(None, &suffix),
-            end: End::network(it.remote_networks.iter().copied().collect()),
-        }));
+        let hybrid = cluster.into_iter().flat_map(|it| {
+            [(Role::HybridNodes, &it.hybrid_nodes), (Role::HybridPods, &it.hybrid_pods)]
+        });
+        for (role, networks) in hybrid.filter(|(_, networks)| !networks.is_empty()) {
+            let end = End::network(networks.iter().copied().collect());
+            parties.push(Party { name: role.name(None, &suffix), role, end });
+        }
         Self { parties, families, typical }
-    }
-
-    pub fn with(&self, test: impl Fn(&Role) -> bool) -> Vec<&Party> {
-        self.parties.iter().filter(|party| test(&party.role)).collect()
     }
 }
 
@@ -126,7 +133,8 @@ fn at_launch<'a>(
     topology: &'a Topology,
     name: &'a ClusterName,
 ) -> impl Iterator<Item = (Option<NodeGroupName>, BTreeSet<GroupId>)> {
-    let pools = topology.pools.iter().filter(|_| *name == snapshot.cluster.name);
+    let pools =
+        topology.pools.iter().filter(|(_, pool)| *name == snapshot.cluster.name && !pool.is_gone());
     let profiles = pools.flat_map(|(pool, it)| {
         it.likely_profiles().map(|profile| {
             let groups =
@@ -158,7 +166,9 @@ impl Party {
     /// Tells it from other parties, and unlike its name stays the same while its interfaces come and go.
     pub fn identity(&self) -> String {
         match self.role {
-            Role::Nodes(_) | Role::ControlPlane | Role::Hybrid => self.name.clone(),
+            Role::Nodes(_) | Role::ControlPlane | Role::HybridNodes | Role::HybridPods => {
+                self.name.clone()
+            }
             _ => format!("{:?} with {}", self.role, text::list(&self.end.groups, usize::MAX)),
         }
     }
@@ -174,6 +184,10 @@ impl Role {
         matches!(self, Self::Nodes(_) | Self::Pods)
     }
 
+    pub fn is_hybrid(&self) -> bool {
+        matches!(self, Self::HybridNodes | Self::HybridPods)
+    }
+
     pub fn is_the_clusters(&self) -> bool {
         self.is_a_machine() || *self == Self::ControlPlane
     }
@@ -186,6 +200,8 @@ impl Role {
             Holder::Nobody => return None,
             Holder::Instance { .. } => Self::Stranger,
             Holder::Pod => Self::Pods,
+            Holder::Endpoint => Self::Endpoint,
+            _ if interface.groups.is_empty() => Self::LoadBalancerWithoutGroup,
             _ if interface.control_plane_of() == Some(name.as_str()) => Self::ControlPlane,
             _ if interface.belongs_to_a_load_balancer() => Self::LoadBalancer,
             _ if cluster_group.is_some_and(|it| interface.groups.contains(it)) => Self::Pods,
@@ -200,9 +216,13 @@ impl Role {
             (Self::Nodes(None), _) => format!("new nodes{of_cluster} from Karpenter or Auto Mode"),
             (Self::Pods, _) => format!("pods{of_cluster} with their own interface ({id})"),
             (Self::ControlPlane, _) => format!("the control plane{of_cluster}"),
-            (Self::Hybrid, _) => format!("the hybrid nodes{of_cluster}"),
-            (Self::LoadBalancer, Some(it)) => {
-                format!("the load balancer {}", it.description.trim_start_matches("ELB "))
+            (Self::HybridNodes, _) => format!("the hybrid nodes{of_cluster}"),
+            (Self::HybridPods, _) => format!("the hybrid pods{of_cluster}"),
+            (Self::LoadBalancer | Self::LoadBalancerWithoutGroup, Some(it)) => {
+                format!(
+                    "the load balancer {}",
+                    it.description.trim_start_matches(Interface::OF_A_LOAD_BALANCER)
+                )
             }
             (_, Some(it)) if !it.description.is_empty() => format!("{} ({id})", it.description),
             _ => interface.and_then(Interface::instance).map_or(id.into(), ToString::to_string),

@@ -331,6 +331,14 @@ impl Topology {
             .is_some_and(|it| it.kind == GroupKind::Shared && it.meant_for.contains(name))
     }
 
+    /// Whether a group goes away with a pool or a cluster that is being deleted.
+    pub fn is_of_a_deleted_pool(&self, group: &GroupId) -> bool {
+        let is_own = matches!(self.kind(group), GroupKind::Own | GroupKind::Attached);
+        let mut pools = self.pools_on(group).iter();
+        self.being_deleted.contains_key(group)
+            || (is_own && pools.all(|name| self.pools[name].state == PoolState::Deleting))
+    }
+
     /// The group that nodegate made for a pool.
     pub fn attached(&self, name: &NodeGroupName) -> Option<&GroupId> {
         self.carried_by(name).find(|group| self.kind(group) == GroupKind::Attached)

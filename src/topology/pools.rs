@@ -216,6 +216,11 @@ impl Pool {
         }
     }
 
+    /// It is being deleted, and its last node has ended.
+    pub fn is_gone(&self) -> bool {
+        self.state == PoolState::Deleting && self.nodes == 0
+    }
+
     /// The groups of each profile, without repeats.
     pub fn distinct_profiles(&self) -> Vec<&BTreeSet<GroupId>> {
         let mut seen = BTreeSet::new();

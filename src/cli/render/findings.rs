@@ -43,7 +43,7 @@ fn draw(out: &mut String, label: &str, style: Style, finding: &Finding, command:
     for line in finding.fix.iter().flat_map(|fix| wrap(fix, "  = fix: ", "         ")) {
         let _ = writeln!(out, "{line}");
     }
-    if let (Some(id), Some(command)) = (&finding.approval, command) {
+    if let (Some(id), Some(command)) = (finding.offered_approval(), command) {
         let _ = writeln!(out, "  = go ahead: {BOLD}{} --approve {id}{BOLD:#}", printable(command));
     }
     out.push('\n');

@@ -102,7 +102,8 @@ fn is_of(situation: Situation<'_>, cluster: &Cluster, peer: &Peer) -> bool {
     let snapshot = situation.snapshot;
     match peer {
         Peer::Network(network) => {
-            cluster.remote_networks.iter().copied().collect::<Addresses>().contains(*network)
+            let hybrid = cluster.hybrid_nodes.iter().chain(&cluster.hybrid_pods);
+            hybrid.copied().collect::<Addresses>().contains(*network)
         }
         Peer::PrefixList(_) => false,
         Peer::Group(id) => {

@@ -1,5 +1,7 @@
 //! Live rules and claims that should go, before any guard has had its say.
 
+use jiff::Timestamp;
+
 use super::exclusive;
 use crate::config::Rule;
 use crate::model::{Claim, GroupId, GroupKind, HeldRule, LiveRule, Permission, Source};
@@ -13,6 +15,9 @@ pub struct Removal<'a> {
     pub source: Source,
     pub cause: Cause,
     pub how: Leave,
+    /// The guards take the rule for gone. Either it is revoked, or the last lasting claim is given up,
+    /// and only a grant or a shorter claim keeps it.
+    pub closes: bool,
     /// The expired rule that it stood for.
     pub declared: Option<&'a Rule>,
 }
@@ -32,10 +37,8 @@ pub enum Leave {
 pub enum Cause {
     Undeclared,
     Exclusive,
-    /// Its declared rule has expired, and the time on our claim has yet to come.
+    /// Its declared rule has an `expires` in the past, and our claim still stands.
     ExpiredBeforeItsClaim,
-    /// Its declared rule has expired, and our claim has no time.
-    ExpiredWithUntimedClaim,
     /// The time on its claims has passed, whoever's they are.
     ClaimExpired,
     PeerDeleted,
@@ -57,13 +60,7 @@ impl Cause {
 
     /// These are expected in the ordinary course of things, and wait for no replacement.
     pub fn is_routine(self) -> bool {
-        matches!(
-            self,
-            Self::ExpiredWithUntimedClaim
-                | Self::ClaimExpired
-                | Self::PeerDeleted
-                | Self::GrantEnded
-        )
+        matches!(self, Self::ClaimExpired | Self::PeerDeleted | Self::GrantEnded)
     }
 
     /// The rule lives on under a claim that nodegate itself has just seen to, so nothing need hold these.
@@ -80,7 +77,7 @@ impl From<&Removal<'_>> for HeldRule {
 
 impl<'a> Removal<'a> {
     pub fn new(live: &'a LiveRule, source: Source, cause: Cause, how: Leave) -> Self {
-        Self { live, source, cause, how, declared: None }
+        Self { live, source, cause, how, closes: how == Leave::Revoke, declared: None }
     }
 
     /// What tells it from the other removals of a plan.
@@ -111,10 +108,15 @@ impl<'a> Removal<'a> {
         let (leaving, staying): (Vec<_>, Vec<_>) =
             claims.standing().map(|(source, _)| source).partition(|it| sources.contains(it));
         if claims.others_want_it || !staying.is_empty() {
-            return leaving
-                .into_iter()
-                .map(|source| Self::new(rule, source, cause, Leave::ZeroClaim))
-                .collect();
+            let mut left = rule.clone();
+            for source in &leaving {
+                left.tags.set(situation.key(*source).as_str(), Some(&Claim::Released.to_string()));
+            }
+            let closes =
+                rule.declared_until() == Timestamp::MAX && left.declared_until() < Timestamp::MAX;
+            let removal =
+                |source| Self { closes, ..Self::new(rule, source, cause, Leave::ZeroClaim) };
+            return leaving.into_iter().map(removal).collect();
         }
         Vec::from_iter(
             leaving
@@ -175,8 +177,7 @@ fn undeclared<'a>(
     let cause = if blocks_a_deletion(situation, rule) {
         Cause::PeerDeleted
     } else if its_rule_has_expired {
-        let has_a_time = claims.standing().any(|(_, claim)| matches!(claim, Claim::Until(_)));
-        if has_a_time { Cause::ExpiredBeforeItsClaim } else { Cause::ExpiredWithUntimedClaim }
+        Cause::ExpiredBeforeItsClaim
     } else if topology.kind(&rule.group) != GroupKind::Other
         || topology.is_carried(snapshot, &rule.group)
     {

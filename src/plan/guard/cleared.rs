@@ -13,17 +13,19 @@ pub struct Cleared {
     rule: LiveRule,
     source: Source,
     how: Leave,
+    closes: bool,
     cause: Cause,
     declared: Option<Arc<str>>,
 }
 
 impl Cleared {
     pub(super) fn new(removal: &Removal<'_>) -> Self {
-        let Removal { live, source, cause, how, declared } = *removal;
+        let Removal { live, source, cause, how, closes, declared } = *removal;
         Self {
             rule: live.clone(),
             source,
             how,
+            closes,
             cause,
             declared: declared.map(|rule| rule.name.clone()),
         }
@@ -41,9 +43,9 @@ impl Cleared {
         self.source
     }
 
-    /// Whether `mass_removal` counts it.
-    pub(in crate::plan) fn is_revoked_by_an_edit(&self) -> bool {
-        self.cause.is_an_edit() && self.how == Leave::Revoke
+    /// Whether `mass_removal` may count it.
+    pub(in crate::plan) fn is_closed_by_an_edit(&self) -> bool {
+        self.cause.is_an_edit() && self.closes
     }
 
     pub(in crate::plan) fn step(self, situation: Situation<'_>) -> Step {
@@ -68,8 +70,8 @@ impl Cleared {
             (Leave::DeleteClaim, _) => "claim deleted; the rule stays",
             (_, Cause::Undeclared) => "no longer declared",
             (_, Cause::Exclusive) => "not declared, and exclusive is on",
-            (_, Cause::ExpiredWithUntimedClaim | Cause::ClaimExpired) => "expired",
-            (_, Cause::ExpiredBeforeItsClaim) => "its `expires` was moved into the past",
+            (_, Cause::ClaimExpired) => "expired",
+            (_, Cause::ExpiredBeforeItsClaim) => "its `expires` is in the past",
             (_, Cause::PeerDeleted) => "its peer is being deleted",
             (_, Cause::ReleaseCommand) => "released",
         };

@@ -7,25 +7,25 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
+use jiff::Timestamp;
+
 use super::replacements::Missing;
-use super::traffic_diff::TrafficDiff;
+use super::traffic_diff::{Ends, TrafficDiff};
 use super::{Case, Hold, Wait, waiting};
 use crate::config::{PeerSpec, Rule};
 use crate::model::{Addresses, Cluster, Code, GroupId, NodeGroupName, Peer, Tags};
 use crate::place::{Declaration, Outcome, Situation};
-use crate::plan::diff::removals::{Cause, Removal};
-use crate::reach::{End, Packets, Role, Surroundings, Whereabouts};
+use crate::plan::diff::removals::Removal;
+use crate::reach::{End, Packets, Party, Role, Surroundings, Whereabouts};
 
 pub(super) fn would_stop<'a>(case: &Case<'a, '_>, going: &[Removal<'a>]) -> Vec<Hold<'a>> {
     let situation @ Situation { config, snapshot, topology, now, .. } = case.situation;
     // `replacements` has run already. Of the removals that lack a replacement, it has left only those in a
     // full group, which a person may approve. They are skipped here.
     let missing = Missing::of(case);
-    let is_candidate = |it: &Removal<'a>| {
-        (it.cause.is_an_edit() || it.cause == Cause::ExpiredWithUntimedClaim)
-            && missing.replacing(it).next().is_none()
-    };
-    let candidates: Vec<_> = going.iter().filter(|it| it.revokes() && is_candidate(it)).collect();
+    let is_candidate =
+        |it: &Removal<'a>| it.cause.is_an_edit() && missing.replacing(it).next().is_none();
+    let candidates: Vec<_> = going.iter().filter(|it| it.closes && is_candidate(it)).collect();
 
     let not_in_place = case.placement.outcomes.iter().filter(|it| it.outcome != Outcome::InPlace);
     let not_in_place: BTreeSet<_> = not_in_place.map(|it| &it.rule.name).collect();
@@ -50,15 +50,14 @@ pub(super) fn would_stop<'a>(case: &Case<'a, '_>, going: &[Removal<'a>]) -> Vec<
         if rules.is_empty() {
             continue;
         }
-        let ends = Ends {
-            situation,
-            cluster,
-            around: Surroundings::of(snapshot, topology, &cluster.name),
-        };
+        let neighbour = (!is_here).then(|| Surroundings::of(snapshot, topology, &cluster.name));
+        let around = neighbour.as_ref().unwrap_or_else(|| situation.surroundings());
+        let ends = DeclaredEnds { situation, cluster, around };
         for rule in rules {
-            let diff = TrafficDiff::new(case, going, |it| {
-                is_candidate(it) && rule.overlaps(&it.live.permission)
-            });
+            let on_its_ports =
+                |it: &Removal<'a>| rule.overlaps(&it.live.permission) && is_candidate(it);
+            let until = rule.expires.unwrap_or(Timestamp::MAX);
+            let diff = TrafficDiff::needed_until(case, going, on_its_ports, until);
             relied_on.extend(
                 ends.causes_of_loss(rule, &diff)
                     .iter()
@@ -86,24 +85,24 @@ pub(super) fn would_stop<'a>(case: &Case<'a, '_>, going: &[Removal<'a>]) -> Vec<
 }
 
 /// The ends of declared traffic in one cluster.
-struct Ends<'a> {
+struct DeclaredEnds<'a, 's> {
     situation: Situation<'a>,
     cluster: &'a Cluster,
-    around: Surroundings,
+    around: &'s Surroundings,
 }
 
-impl<'a> Ends<'a> {
+impl<'a> DeclaredEnds<'a, '_> {
     fn causes_of_loss(&self, rule: &'a Rule, diff: &TrafficDiff<'a>) -> Vec<Removal<'a>> {
         let (packets, peers): (Packets, _) =
             (rule.traffic.iter().copied().collect(), self.peers(rule, diff));
         let has_self = rule.peers.iter().any(|peer| matches!(peer.spec, PeerSpec::Holder));
+        let (families, peers): (_, Ends<'_>) = (&self.around.families, peers.iter().collect());
         let mut causes = Vec::new();
         for holder in &self.holders(rule) {
-            for peer in peers.iter().chain(has_self.then_some(holder)) {
-                causes.extend(
-                    diff.one_side(holder, rule.direction, peer, &self.around.families, &packets)
-                        .causes,
-                );
+            let at_risk = diff.at_risk(holder, rule.direction, &peers, families, &packets);
+            for peer in at_risk.iter().map(|it| peers.each[*it]).chain(has_self.then_some(holder)) {
+                causes
+                    .extend(diff.one_side(holder, rule.direction, peer, families, &packets).causes);
             }
         }
         causes
@@ -166,7 +165,15 @@ impl<'a> Ends<'a> {
         let parties = self.around.parties.iter().filter(|party| {
             matches!(&party.role, Role::Nodes(Some(pool)) if config.manages(pool.kind()) && test(pool) && (!is_gone(pool) || has_nodes(pool)))
         });
-        parties.map(|party| party.end.clone()).collect()
+        // Pools with the same groups are judged once.
+        let mut profiles: BTreeMap<_, End> = BTreeMap::new();
+        for Party { end, .. } in parties {
+            profiles
+                .entry(&end.groups)
+                .and_modify(|it| it.add_addresses_of(end))
+                .or_insert_with(|| end.clone());
+        }
+        profiles.into_values().collect()
     }
 
     /// If no known machine carries a group, its machines are elsewhere, and may have any private address.

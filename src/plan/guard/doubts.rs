@@ -30,7 +30,8 @@ pub(super) fn ask_for_reads(situation: Situation<'_>, going: &[Removal<'_>]) -> 
         return Err(Need::Surroundings);
     }
     let judged = going.iter().filter(|it| {
-        it.cause != Cause::ClaimExpired || lifelines::covers_a_lifeline_port(situation, it)
+        it.cause != Cause::ClaimExpired
+            || lifelines::could_hold(&situation.config.limits, &it.live.permission)
     });
     let mut neighbours = judged.flat_map(|removal| neighbours_on(situation, &removal.live.group));
     if neighbours.any(|it| !it.cluster.was_asked()) { Err(Need::Neighbours) } else { Ok(()) }
@@ -79,7 +80,7 @@ pub(super) fn failed_reads_and_writes<'a>(
                 .or(unread_rival)
                 .filter(|_| could_be_kept_by_a_whole_read(situation, removal))
                 .map(after),
-            Cause::ExpiredWithUntimedClaim => any_failure(),
+
             _ => any_failure().or_else(|| files_in_doubt.cloned()),
         }
     })
@@ -88,7 +89,7 @@ pub(super) fn failed_reads_and_writes<'a>(
 /// The rule itself says that its time is up, so a failed read does not keep it open. But a whole read
 /// might show that it is a lifeline, or that a current rule is to claim it.
 fn could_be_kept_by_a_whole_read<'a>(situation: Situation<'a>, removal: &Removal<'a>) -> bool {
-    lifelines::covers_a_lifeline_port(situation, removal)
+    lifelines::could_hold(&situation.config.limits, &removal.live.permission)
         || Declaration::all_current(situation).iter().any(|it| it.may_have(removal.live))
 }
 

@@ -2,19 +2,24 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use super::traffic_diff::{TrafficDiff, keeping_rule};
+use super::lifelines::VITAL_PORTS;
+use super::suggest::{self, For};
+use super::traffic_diff::{EVERY_RULE, TrafficDiff};
 use super::{Case, Hold};
 use crate::model::{
-    Addresses, Code, Direction, Family, GroupId, GroupKind, Peer, Permission, Traffic, text,
+    Addresses, Code, Direction, Family, GroupId, GroupKind, Permission, Traffic, text,
 };
 use crate::place::Situation;
-use crate::plan::diff::removals::Removal;
-use crate::reach::{End, Rules, Surroundings};
+use crate::plan::diff::removals::{Cause, Removal};
+use crate::reach::{End, Rules};
 use crate::topology::belongs_to_cluster;
 
+/// A port that nodes need, and whether it must lead beyond the cluster's own groups.
+type Way = (Traffic, bool);
+
 /// What EKS documents as the least that nodes need: the API server, the kubelets and DNS. The last
-/// is for AWS's APIs and for images, so it must lead beyond the cluster.
-const WAYS: [(Traffic, bool); 5] = [
+/// is for AWS's APIs and for images.
+const WAYS: [Way; 5] = [
     (Traffic::tcp(443), false),
     (Traffic::tcp(10250), false),
     (Traffic::tcp(53), false),
@@ -29,157 +34,177 @@ struct Harm {
     /// For the approval id: each way out that is lost, and by whom.
     effects: BTreeSet<String>,
     /// The rules that would prevent it.
-    rules: BTreeSet<String>,
+    to_declare: BTreeSet<Permission>,
 }
 
 pub(super) fn ways_out<'a>(case: &Case<'a, '_>, going: &[Removal<'a>]) -> Vec<Hold<'a>> {
     let situation = case.situation;
-    // New nodes start without an attached group, so it is no way out and no loss. And an outside
-    // group's way out is its keeper's concern.
     let is_candidate = |Removal { live, .. }: &Removal<'_>| {
         situation.config.limits.protect_egress
             && live.permission.direction == Direction::Egress
-            && match situation.topology.kind(&live.group) {
-                GroupKind::Attached => false,
-                GroupKind::Outside => situation.topology.is_shared_or_on_a_pool(&live.group),
-                _ => true,
-            }
+            && is_guarded(situation, &live.group)
     };
+    let by_group = super::grouped(going, |removal| &removal.live.group);
     let mut holds = Vec::new();
     for diff in TrafficDiff::in_turn(case, going, is_candidate) {
         let is_routine = diff.candidates[0].cause.is_routine();
-        for (group, Harm { message, effects, rules }) in harms(situation, &diff) {
+        let harms = harms(situation, &diff);
+        let unlocked =
+            harms.keys().copied().filter(|group| ends_a_lockdown(case, group, diff.on(group)));
+        let way_back = suggest::default_egress(situation, &unlocked.collect());
+        for (group, Harm { message, effects, to_declare }) in harms {
+            let causes = diff.on(group);
             // An edit that is wrong about a group's egress may be wrong about the rest of it.
-            let sources: BTreeSet<_> = diff
-                .candidates
-                .iter()
-                .filter(|it| it.live.group == *group)
-                .map(|it| it.source)
-                .collect();
-            let held = if is_routine { &diff.candidates[..] } else { going };
-            let held = held.iter().filter(|it| {
-                it.live.group == *group
-                    && it.cause.is_routine() == is_routine
-                    && sources.contains(&it.source)
+            let held = by_group[group].iter().filter(|it| {
+                !it.cause.is_routine() && causes.iter().any(|cause| cause.source == it.source)
             });
-            let example = if rules.is_empty() {
-                String::new()
-            } else {
-                format!(", such as {}", text::list(rules, 2))
-            };
-            let fix = if takes_no_rule(situation, group) {
-                "no rule goes on that group, as its node groups have their own: check that no other machine relies on it alone".into()
-            } else {
-                format!("declare the egress that the nodes need{example}")
-            };
-            holds.push(
-                Hold::approvable(Code::EgressLoss, held.copied().collect(), message, fix)
-                    .with_effects(effects),
+            let held = if is_routine { causes.to_vec() } else { held.copied().collect() };
+            let mut hold = Hold::approvable(
+                Code::EgressLoss,
+                held,
+                message,
+                fix(situation, group, &to_declare),
             );
+            if ends_a_lockdown(case, group, causes) {
+                hold.way_back.clone_from(&way_back);
+            }
+            holds.push(hold.with_effects(effects));
         }
     }
     holds
 }
 
-fn takes_no_rule(Situation { snapshot, topology, .. }: Situation<'_>, group: &GroupId) -> bool {
+fn is_guarded(Situation { snapshot, topology, .. }: Situation<'_>, group: &GroupId) -> bool {
+    let is_in_use = || snapshot.seen_interfaces().any(|interface| interface.groups.contains(group));
+    match topology.kind(group) {
+        // New nodes start without an attached group, so it is no way out and no loss.
+        GroupKind::Attached => false,
+        // An outside group's way out is its keeper's concern.
+        GroupKind::Outside => topology.is_shared_or_on_a_pool(group),
+        _ if topology.is_of_a_deleted_pool(group) => is_in_use(),
+        GroupKind::Other => topology.carriers_of(group).next().is_some() || is_in_use(),
+        GroupKind::Own | GroupKind::Shared => true,
+    }
+}
+
+/// The file used to say where the group's machines may go, and now says nothing of that. Its author most
+/// likely expects the default egress back, which nodegate never adds by itself.
+fn ends_a_lockdown(case: &Case<'_, '_>, group: &GroupId, going: &[Removal<'_>]) -> bool {
+    going.iter().all(|it| it.cause == Cause::Undeclared && !it.live.permission.allows_everything())
+        && case.placement.on(group).all(|(wanted, _)| wanted.direction != Direction::Egress)
+        && !case.situation.snapshot.rules_of(group).into_iter().flatten().any(|rule| {
+            rule.permission.direction == Direction::Egress && rule.permission.allows_everything()
+        })
+}
+
+fn fix(situation: Situation<'_>, group: &GroupId, to_declare: &BTreeSet<Permission>) -> String {
+    let Situation { snapshot, topology, .. } = situation;
     let pools = topology.pools_on(group);
-    topology.kind(group) == GroupKind::Shared
-        && snapshot.cluster.security_group.as_ref() != Some(group)
+    let takes_no_rule = topology.kind(group) == GroupKind::Shared
+        && !snapshot.cluster.is_cluster_group(group)
         && !pools.is_empty()
-        && pools.iter().all(|name| topology.has_own_group(name))
+        && pools.iter().all(|name| topology.has_own_group(name));
+    if takes_no_rule {
+        return "no rule goes on that group, as its node groups have their own: check that no other machine relies on it alone".into();
+    }
+    let rules = to_declare.iter().map(|rule| suggest::rule(situation, group, rule, For::Carriers));
+    let rules = text::list(rules.collect::<BTreeSet<_>>(), 2);
+    let example = if rules.is_empty() { String::new() } else { format!(", such as {rules}") };
+    format!("declare the egress that the nodes need{example}")
 }
 
 fn harms<'a>(situation: Situation<'a>, diff: &TrafficDiff<'a>) -> BTreeMap<&'a GroupId, Harm> {
     let Situation { snapshot, topology, .. } = situation;
-    let touched: BTreeSet<_> = diff.candidates.iter().map(|it| &it.live.group).collect();
+    let is_vital =
+        |it: &&Removal<'_>| VITAL_PORTS.iter().any(|port| it.live.permission.traffic.covers(*port));
+    let touched: BTreeSet<_> =
+        diff.candidates.iter().filter(is_vital).map(|it| &it.live.group).collect();
     let mut harms: BTreeMap<_, Harm> = BTreeMap::new();
     for &group in &touched {
         let mut rules = snapshot.rules_of(group).into_iter().flatten();
         let keeps_egress =
             rules.any(|rule| rule.permission.direction == Direction::Egress && diff.leaves(rule));
         // A grant that ends leaves the group as it found it.
-        let is_a_grant = |it: &Removal<'_>| {
-            it.live.tags.claims().all(|(_, claim)| claim.is_grant()) && it.cause.is_routine()
-        };
-        let mut on_it = diff.candidates.iter().filter(|it| it.live.group == *group);
-        if !keeps_egress && !on_it.all(is_a_grant) {
+        if !keeps_egress && diff.on(group).iter().any(|it| it.cause != Cause::GrantEnded) {
             let harm = harms.entry(group).or_default();
             harm.message = format!("{group} would lose its last egress rule");
             harm.effects.insert(harm.message.clone());
         }
     }
 
-    // Machines that nodegate cannot see may carry a group that is not own, and nothing else.
-    let alone = touched.iter().filter(|group| topology.kind(group) != GroupKind::Own);
-    let alone = alone.map(|group| (group.to_string(), vec![*group]));
-    let profiles = topology.pools.iter().flat_map(|(name, pool)| {
-        pool.profiles.iter().map(move |profile| {
+    // Pools with the same groups are judged once.
+    let mut profiles: BTreeMap<Vec<&GroupId>, Vec<String>> = BTreeMap::new();
+    for (name, pool) in topology.pools.iter().filter(|(_, pool)| !pool.is_gone()) {
+        for profile in &pool.profiles {
             let groups =
                 profile.groups.iter().filter(|it| topology.kind(it) != GroupKind::Attached);
-            (format!("node group `{name}`"), groups.collect())
-        })
-    });
-    let is_at_stake = WAYS
-        .iter()
-        .any(|way| diff.candidates.iter().any(|it| it.live.permission.traffic.covers(way.0)));
-    if is_at_stake {
-        let families = Surroundings::of(snapshot, topology, &snapshot.cluster.name).families;
-        for (who, groups) in profiles.chain(alone) {
-            lost_ways(situation, diff, (&who, &groups), &families, &mut harms);
+            profiles.entry(groups.collect()).or_default().push(format!("node group `{name}`"));
         }
+    }
+    let mut profiles = Vec::from_iter(profiles);
+    profiles.retain(|(groups, _)| groups.iter().any(|group| touched.contains(group)));
+    profiles.sort_by(|a, b| a.1.cmp(&b.1));
+    // Machines that nodegate cannot see may carry a group that is not own, and nothing else.
+    let alone = touched.iter().filter(|group| topology.kind(group) != GroupKind::Own);
+    profiles.extend(alone.map(|group| (vec![*group], vec![group.to_string()])));
+    for (groups, names) in &profiles {
+        lost_ways(situation, diff, (names, groups), &mut harms);
     }
     harms
 }
 
+/// Adds the ways out that machines with these groups would lose to the harms of the groups that cause it.
 fn lost_ways<'a>(
     situation: Situation<'a>,
     diff: &TrafficDiff<'a>,
-    (who, groups): (&str, &[&GroupId]),
-    families: &[Family],
+    (names, groups): (&[String], &[&GroupId]),
     harms: &mut BTreeMap<&'a GroupId, Harm>,
 ) {
-    let snapshot = situation.snapshot;
-    let anywhere = End { may_carry_more: true, ..End::network(Addresses::all()) };
-    let is_inside = |peer: &Peer| {
-        peer.group().is_some_and(|it| belongs_to_cluster(snapshot, &snapshot.cluster, it))
-    };
     let (mut lost, mut causes) = (Vec::new(), Vec::new());
-    for (&family, (traffic, beyond)) in families.iter().flat_map(|it| WAYS.map(|way| (it, way))) {
-        let is_way = |group: &GroupId, it: &Permission| {
-            groups.contains(&group)
-                && it.direction == Direction::Egress
-                && it.traffic.covers(traffic)
-                && !(beyond && is_inside(&it.peer))
-                && anywhere.fit(&it.peer, family, &snapshot.prefix_lists).is_some()
-        };
-        let has_way = |rules: Rules<'_>| {
-            groups.iter().any(|it| rules.on(it).into_iter().flatten().next().is_some())
-        };
-        if diff.compare(&is_way, has_way) == [true, false] {
-            let (far, six) = (
-                if beyond { " beyond the cluster" } else { "" },
-                if family == Family::V6 { " over IPv6" } else { "" },
-            );
-            lost.push(format!("{traffic}{far}{six}"));
-            let rules = diff.candidates.iter().map(|it| it.live);
-            causes.extend(
-                rules.filter(|it| is_way(&it.group, &it.permission)).map(|it| (it, traffic)),
-            );
+    for &family in &situation.surroundings().families {
+        for way @ (traffic, beyond) in WAYS {
+            let is_way = |rule: &Permission| is_a_way_out(situation, rule, way, family);
+            let has_way = |rules: Rules<'_>| {
+                groups.iter().filter_map(|it| rules.on(it)).flatten().any(is_way)
+            };
+            if diff
+                .compare(EVERY_RULE, |before, after| has_way(before) && !has_way(after))
+                .contains(&true)
+            {
+                let far = if beyond { " beyond the cluster" } else { "" };
+                let six = if family == Family::V6 { " over IPv6" } else { "" };
+                lost.push(format!("{traffic}{far}{six}"));
+                let going = groups.iter().flat_map(|group| diff.on(group)).map(|it| it.live);
+                causes.extend(going.filter(|it| is_way(&it.permission)).map(|it| (it, traffic)));
+            }
         }
     }
+    let effect = |way| format!("{} on {way}", text::fingerprint(&names.join("\n")));
+    let effects: Vec<_> = lost.iter().map(effect).collect();
     for (rule, traffic) in causes {
         let harm = harms.entry(&rule.group).or_default();
         if harm.message.is_empty() {
-            harm.message =
-                format!("{who} would lose its way out on {}", text::list(&lost, lost.len()));
+            harm.message = format!("{} would lose its way out on {}", names[0], lost.join(", "));
         }
-        harm.effects.extend(lost.iter().map(|way| format!("{who} on {way}")));
-        harm.rules.insert(keeping_rule(
-            situation,
-            &rule.group,
-            Direction::Egress,
-            traffic,
-            &rule.permission.peer,
-        ));
+        harm.effects.extend(effects.iter().cloned());
+        harm.to_declare.insert(Permission { traffic, ..rule.permission.clone() });
+    }
+}
+
+fn is_a_way_out(
+    situation: Situation<'_>,
+    rule: &Permission,
+    (traffic, beyond): Way,
+    family: Family,
+) -> bool {
+    let snapshot = situation.snapshot;
+    if rule.direction != Direction::Egress || !rule.traffic.covers(traffic) {
+        return false;
+    }
+    match rule.peer.group() {
+        Some(group) => !beyond || !belongs_to_cluster(snapshot, &snapshot.cluster, group),
+        None => {
+            End::network(Addresses::all()).fit(&rule.peer, family, &snapshot.prefix_lists).is_some()
+        }
     }
 }

@@ -1,19 +1,19 @@
 //! The guard against an edit that drops many of one source's rules at once.
 //!
 //! It also counts the removals that wait, and those that this pass has made. Otherwise any number
-//! could go, a few at a time.
+//! could go, a few at a time. It does not count what declared rules still allow, or the rules of a node
+//! group that is being deleted.
 
 use std::collections::BTreeSet;
 
-use super::{Case, Hold, grouped};
+use super::{Case, Hold, cover, grouped};
 use crate::model::{Code, GroupId, GroupKind, LiveRule, Source, text};
 use crate::plan::diff::removals::Removal;
 
 const UNDO: &str = "undo the edit that dropped them";
 
 pub(super) fn too_many<'a>(case: &Case<'a, '_>, going: &[Removal<'a>]) -> Vec<Hold<'a>> {
-    let edits =
-        case.removals.iter().filter(|removal| removal.cause.is_an_edit() && removal.revokes());
+    let edits = case.removals.iter().filter(|removal| removal.cause.is_an_edit() && removal.closes);
     let sources = grouped(edits, |removal| removal.source);
     let mut holds: Vec<_> =
         sources.iter().flat_map(|(source, edits)| of_source(case, *source, edits)).collect();
@@ -23,10 +23,21 @@ pub(super) fn too_many<'a>(case: &Case<'a, '_>, going: &[Removal<'a>]) -> Vec<Ho
     holds
 }
 
-fn of_source<'a>(case: &Case<'a, '_>, source: Source, edits: &[Removal<'a>]) -> Vec<Hold<'a>> {
+fn is_counted(case: &Case<'_, '_>, rule: &LiveRule) -> bool {
+    let mut groups = rule.permission.peer.group().into_iter().chain([&rule.group]);
+    !groups.any(|group| case.situation.topology.is_of_a_deleted_pool(group))
+        && !cover::is_covered(case, rule)
+}
+
+fn of_source<'a>(case: &Case<'a, '_>, source: Source, all_edits: &[Removal<'a>]) -> Vec<Hold<'a>> {
     let (topology, limit) = (case.situation.topology, case.situation.config.limits.max_revokes);
-    let (by_group, gone) =
-        (grouped(edits, |removal| &removal.live.group), case.history.revoked_by_edits(source));
+    let mut gone = case.history.closed_by_edits(source);
+    if all_edits.len() + gone.len() <= limit {
+        return Vec::new();
+    }
+    gone.retain(|rule| is_counted(case, rule));
+    let edits: Vec<_> = all_edits.iter().filter(|it| is_counted(case, it.live)).copied().collect();
+    let by_group = grouped(&edits, |removal| &removal.live.group);
     // The same permission on a node's group and on its pods' is one rule to whoever wrote it.
     let over_the_limit = |groups: &[&GroupId], place: &dyn Fn() -> String| {
         let removals: Vec<_> =
@@ -56,7 +67,7 @@ fn of_source<'a>(case: &Case<'a, '_>, source: Source, edits: &[Removal<'a>]) -> 
             .concat();
         over_the_limit(&own, &|| format!("the own groups of `{pool}`"))
     });
-    for wider in of_pools.chain(of_the_cluster(case, source, edits, &gone)) {
+    for wider in of_pools.chain(of_the_cluster(case, source, &edits, &gone)) {
         let held: BTreeSet<_> =
             holds.iter().flat_map(|hold| &hold.removals).map(Removal::key).collect();
         if wider.removals.iter().any(|removal| !held.contains(&removal.key())) {
@@ -82,7 +93,11 @@ fn of_the_cluster<'a>(
     if count <= limit {
         return None;
     }
-    let going: BTreeSet<_> = removals.iter().map(|removal| removal.live.key()).collect();
+    let going = case
+        .removals
+        .iter()
+        .filter(|removal| removal.source == source && removal.cause.is_an_edit() && removal.closes);
+    let going: BTreeSet<_> = going.map(|removal| removal.live.key()).collect();
     let staying = situation.live_rules().filter(|rule| {
         situation.claims(rule).declared_by(source).is_some() && !going.contains(&rule.key())
     });

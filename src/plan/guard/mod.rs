@@ -16,9 +16,13 @@ mod lifelines;
 mod mass;
 mod replacements;
 mod selectors;
+mod suggest;
 mod traffic_diff;
 
+use std::cell::OnceCell;
 use std::collections::{BTreeMap, BTreeSet};
+
+use jiff::Timestamp;
 
 pub use approval::Approvals;
 pub use cleared::Cleared;
@@ -27,7 +31,7 @@ pub use doubts::any_failure;
 use super::diff::removals::Removal;
 use super::outcomes::FailedStep;
 use super::{History, Intent};
-use crate::model::{Code, Finding, GroupId, Source, text};
+use crate::model::{Code, Finding, GroupId, LiveRule, Source, text};
 use crate::place::{Need, Placement, Situation};
 
 /// It is given the removals that are still to go. So one that waits is reported once, and the guards
@@ -45,8 +49,8 @@ const WAITS: [Check; 6] = [
     declared_traffic::would_stop,
 ];
 
-/// A person can approve what these hold. They see only revokes: giving up a claim while another
-/// stands closes nothing.
+/// A person can approve what these hold. They see only what closes a rule: giving up a claim while
+/// another lasting one stands closes nothing.
 const GUARDS: [Check; 5] = [
     mass::too_many,
     selectors::selects_nothing,
@@ -66,6 +70,17 @@ pub struct Case<'a, 'c> {
     pub removals: &'c [Removal<'a>],
     /// A reason to remove only what has expired.
     pub files_in_doubt: Option<&'c Wait>,
+    pub timed_rules: OnceCell<Vec<(&'a LiveRule, Timestamp)>>,
+}
+
+impl<'a> Case<'a, '_> {
+    /// The live rules that are not there for good, each with [`LiveRule::declared_until`].
+    fn timed_rules(&self) -> &[(&'a LiveRule, Timestamp)] {
+        self.timed_rules.get_or_init(|| {
+            let rules = self.situation.live_rules().map(|rule| (rule, rule.declared_until()));
+            rules.filter(|(_, end)| *end < Timestamp::MAX).collect()
+        })
+    }
 }
 
 /// Removals that do not go ahead, and why. A check of either list gives these.
@@ -77,6 +92,8 @@ struct Hold<'a> {
     /// How to go on without an approval.
     fix: String,
     lifted_by: LiftedBy,
+    /// If the removals would end a lockdown: the rules that restore the default egress.
+    way_back: BTreeSet<String>,
 }
 
 #[derive(Clone, PartialEq, Eq)]
@@ -105,12 +122,14 @@ pub struct Verdict {
 pub fn judge(case: &Case<'_, '_>) -> Result<Verdict, Need> {
     let mut verdict = Verdict::default();
     let mut going = case.removals.to_vec();
+    let holds = find_holds(case)?;
+    let way_back: BTreeSet<_> = holds.iter().flat_map(|hold| &hold.way_back).cloned().collect();
     // Each source has its own holds and its own approval id.
-    for (source, mut holds) in by_source(find_holds(case)?) {
+    for (source, mut holds) in by_source(holds) {
         let id = approval::id(case, source, &holds);
         approval::lift(case, &id, &mut holds, &mut verdict.approved);
         take_out(&mut going, &holds);
-        verdict.held.extend(holds.iter().map(|hold| hold.finding(case.situation, &id)));
+        verdict.held.extend(holds.iter().map(|hold| hold.finding(case.situation, &id, &way_back)));
     }
     verdict.cleared = going.iter().map(Cleared::new).collect();
     Ok(verdict)
@@ -128,7 +147,7 @@ fn find_holds<'a>(case: &Case<'a, '_>) -> Result<Vec<Hold<'a>>, Need> {
             take_out(&mut going, found.iter().filter(|hold| !hold.is_approvable()));
             holds.extend(found);
         }
-        going.retain(Removal::revokes);
+        going.retain(|removal| removal.closes);
         for guard in GUARDS {
             holds.extend(guard(case, &going));
         }
@@ -185,6 +204,7 @@ fn waiting<'a>(
             message,
             fix: wait.fix.into(),
             lifted_by: LiftedBy::ItsCauseEnding,
+            way_back: BTreeSet::new(),
         })
     };
     grouped(removals, |removal| (&removal.live.group, removal.source, why(removal)))
@@ -206,6 +226,7 @@ impl<'a> Hold<'a> {
             message,
             fix: fix.into(),
             lifted_by: LiftedBy::Approval(BTreeSet::new()),
+            way_back: BTreeSet::new(),
         }
     }
 
@@ -217,14 +238,35 @@ impl<'a> Hold<'a> {
         self.lifted_by != LiftedBy::ItsCauseEnding
     }
 
-    fn finding(&self, situation: Situation<'_>, approval_id: &str) -> Finding {
+    /// One id lifts all of a source's holds. So if any hold in the cluster has a `way_back`, none invites
+    /// an approval.
+    fn finding(
+        &self,
+        situation: Situation<'_>,
+        approval_id: &str,
+        way_back: &BTreeSet<String>,
+    ) -> Finding {
         let groups: BTreeSet<_> = self.removals.iter().map(|it| &it.live.group).collect();
         let pools: BTreeSet<_> =
             groups.iter().flat_map(|group| situation.topology.pools_on(group)).collect();
         let mut finding =
             Finding::new(self.code, &self.message).of(pools).listing(&self.removals).fix(&self.fix);
         finding.group = groups.first().filter(|_| groups.len() == 1).map(|group| (*group).clone());
-        if self.is_approvable() { finding.approvable_by(approval_id) } else { finding }
+        if !self.is_approvable() {
+            return finding;
+        }
+        if way_back.is_empty() {
+            return finding.approvable_by(approval_id);
+        }
+        let declare =
+            format!("to end a lockdown, declare the default egress: {}", text::list(way_back, 8));
+        Finding {
+            message: format!("{declare}. Without it, {}", self.message),
+            fix: Some("declare that, and the lockdown's rules then go by themselves".into()),
+            approval: Some(approval_id.into()),
+            advises_against_approval: true,
+            ..finding
+        }
     }
 }
 

@@ -1,25 +1,30 @@
 //! What traffic some removals would end, and which of them cause that.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
+
+use jiff::Timestamp;
 
 use super::Case;
-use crate::config::{peer_key, rule_text};
-use crate::model::{Direction, Family, GroupId, GroupKind, LiveRule, Peer, Permission, Traffic};
+use crate::model::{Addresses, Direction, Family, GroupId, LiveRule, Permission};
 use crate::place::Situation;
-use crate::plan::diff::removals::Removal;
-use crate::reach::{End, Packets, Rules};
+use crate::plan::diff::removals::{Cause, Removal};
+use crate::reach::{End, Packets, Passage, Rules, Whereabouts};
 
 type Keys<'a> = BTreeSet<(&'a GroupId, &'a Permission)>;
 /// Which rules count.
 pub type Filter<'f> = &'f dyn Fn(&GroupId, &Permission) -> bool;
+pub const EVERY_RULE: Filter<'static> = &|_, _| true;
 
-/// Compares the traffic before and after the `candidates` are revoked. Other removals count as done in
-/// both, so that a candidate is named only for what it ends itself.
+/// Compares the traffic before and after the `candidates` go. Other removals count as done in both, so
+/// that a candidate is named only for what it ends itself.
 pub struct TrafficDiff<'a> {
     situation: Situation<'a>,
     pub candidates: Vec<Removal<'a>>,
+    by_group: BTreeMap<&'a GroupId, Vec<Removal<'a>>>,
     gone_before: Keys<'a>,
     gone_after: Keys<'a>,
+    /// Rules that stay, and that cannot stand in for the candidates: grants, and rules that expire sooner.
+    short_lived: Keys<'a>,
 }
 
 #[derive(Default)]
@@ -28,24 +33,60 @@ pub struct Loss<'a> {
     pub causes: Vec<Removal<'a>>,
 }
 
+/// Whose groups must let the traffic through.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Sides {
+    Both,
+    ReceiverOnly,
+}
+
 impl<'a> TrafficDiff<'a> {
     pub fn new(
         case: &Case<'a, '_>,
         going: &[Removal<'a>],
         is_candidate: impl Fn(&Removal<'a>) -> bool,
     ) -> Self {
-        let revoked = || going.iter().filter(|it| it.revokes());
-        let candidates: Vec<_> = revoked().filter(|it| is_candidate(it)).copied().collect();
-        let keys = |test: &dyn Fn(&Removal<'a>) -> bool| -> Keys<'a> {
-            if candidates.is_empty() {
-                return Keys::new();
-            }
-            // A rule that this pass added, and that no read has shown since, may have been closed already.
-            let unconfirmed = case.removals.iter().filter(|removal| removal.live.id.is_none());
-            revoked().filter(|it| test(it)).chain(unconfirmed).map(|it| it.live.key()).collect()
-        };
-        let (gone_before, gone_after) = (keys(&|it| !is_candidate(it)), keys(&|_| true));
-        Self { situation: case.situation, candidates, gone_before, gone_after }
+        Self::needed_until(case, going, is_candidate, Timestamp::MAX)
+    }
+
+    /// For traffic that is wanted only until some time, so that a rule which lasts as long will do.
+    pub fn needed_until(
+        case: &Case<'a, '_>,
+        going: &[Removal<'a>],
+        is_candidate: impl Fn(&Removal<'a>) -> bool,
+        until: Timestamp,
+    ) -> Self {
+        let situation = case.situation;
+        let (candidates, others): (Vec<_>, Vec<_>) =
+            going.iter().filter(|it| it.closes).partition(|it| is_candidate(it));
+        let (by_group, gone_before, gone_after, short_lived) = Default::default();
+        let mut diff =
+            Self { situation, candidates, by_group, gone_before, gone_after, short_lived };
+        if diff.is_empty() {
+            return diff;
+        }
+        // A rule that this pass added, and that no read has shown since, may have been closed already.
+        let unconfirmed = case.removals.iter().filter(|removal| removal.live.id.is_none());
+        diff.gone_before = others.iter().chain(unconfirmed).map(|it| it.live.key()).collect();
+        diff.gone_after = diff.candidates.iter().map(|it| it.live.key()).collect();
+        diff.gone_after.extend(&diff.gone_before);
+        diff.by_group = super::grouped(&diff.candidates, |removal| &removal.live.group);
+
+        for direction in Direction::BOTH {
+            let going_this_way = diff.candidates.iter().filter(|it| {
+                it.live.permission.direction == direction && it.cause != Cause::GrantEnded
+            });
+            let Some(longest) = going_this_way.map(|it| it.live.declared_until()).max() else {
+                continue;
+            };
+            let too_short = case.timed_rules().iter().filter(|(rule, end)| {
+                rule.permission.direction == direction
+                    && (*end < longest.min(until) || *end <= situation.now)
+                    && !diff.gone_after.contains(&rule.key())
+            });
+            diff.short_lived.extend(too_short.map(|(rule, _)| rule.key()));
+        }
+        diff
     }
 
     /// Routine removals are tried first and by themselves, so that a bad edit beside them does not
@@ -57,7 +98,9 @@ impl<'a> TrafficDiff<'a> {
     ) -> impl Iterator<Item = Self> {
         let routine: Vec<_> = going.iter().filter(|it| it.cause.is_routine()).copied().collect();
         let mut rest = Self::new(case, going, &is_candidate);
-        rest.candidates.retain(|it| !it.cause.is_routine());
+        for candidates in rest.by_group.values_mut().chain([&mut rest.candidates]) {
+            candidates.retain(|it| !it.cause.is_routine());
+        }
         [Self::new(case, &routine, is_candidate), rest].into_iter().filter(|it| !it.is_empty())
     }
 
@@ -65,51 +108,69 @@ impl<'a> TrafficDiff<'a> {
         self.candidates.is_empty()
     }
 
-    /// Whether the rule is still there once the candidates have gone.
-    pub fn leaves(&self, rule: &LiveRule) -> bool {
-        !self.gone_after.contains(&rule.key())
+    /// The candidates on one group.
+    pub fn on(&self, group: &GroupId) -> &[Removal<'a>] {
+        self.by_group.get(group).map_or(&[], Vec::as_slice)
     }
 
-    /// Looks at the rules before the candidates go, and after.
-    pub fn compare<T>(&self, counts: Filter<'_>, look: impl Fn(Rules<'_>) -> T) -> [T; 2] {
+    /// Whether the rule is there, and can be relied on, once the candidates have gone.
+    pub fn leaves(&self, rule: &LiveRule) -> bool {
+        self.stays(&rule.group, &rule.permission) && !self.short_lived.contains(&rule.key())
+    }
+
+    /// A prefix list whose entries could not be read may have let traffic through, but is no proof that
+    /// it still passes.
+    fn stays(&self, group: &GroupId, permission: &Permission) -> bool {
         let lists = &self.situation.snapshot.prefix_lists;
-        // A prefix list whose entries could not be read may have let traffic through, but is no proof
-        // that it still passes.
-        let is_unread =
-            |it: &Permission| it.peer.prefix_list().is_some_and(|id| lists.entries(id).is_none());
-        let before = |group: &GroupId, it: &Permission| {
-            !self.gone_before.contains(&(group, it)) && counts(group, it)
+        !self.gone_after.contains(&(group, permission))
+            && permission.peer.prefix_list().is_none_or(|id| lists.entries(id).is_some())
+    }
+
+    /// Gives `look` the rules that count before the candidates go, and all the rules after. It does so for
+    /// now, and again for when the short-lived rules have ended.
+    pub fn compare<T>(
+        &self,
+        counts: Filter<'_>,
+        look: impl Fn(Rules<'_>, Rules<'_>) -> T,
+    ) -> Vec<T> {
+        let (snapshot, none) = (self.situation.snapshot, Keys::new());
+        let later = Some(&self.short_lived).filter(|rules| !rules.is_empty());
+        let look_without = |ended: &Keys<'_>| {
+            let before = |group: &GroupId, it: &Permission| {
+                counts(group, it)
+                    && !self.gone_before.contains(&(group, it))
+                    && !ended.contains(&(group, it))
+            };
+            let after = |group: &GroupId, it: &Permission| {
+                self.stays(group, it) && !ended.contains(&(group, it))
+            };
+            look(Rules::only(snapshot, &before), Rules::only(snapshot, &after))
         };
-        let after = |group: &GroupId, it: &Permission| {
-            !self.gone_after.contains(&(group, it)) && counts(group, it) && !is_unread(it)
-        };
-        [
-            look(Rules::only(self.situation.snapshot, &before)),
-            look(Rules::only(self.situation.snapshot, &after)),
-        ]
+        [&none].into_iter().chain(later).map(look_without).collect()
     }
 
     /// From a sender to a receiver. Only traffic that passes by rules that count can be lost.
     pub fn between(
         &self,
-        ends: (&End, &End),
+        (sender, receiver): (&End, &End),
+        sides: Sides,
         families: &[Family],
         asked: &Packets,
         counts: Filter<'_>,
     ) -> Loss<'a> {
-        let (sender, receiver) = ends;
-        let sides = [(sender, Direction::Egress, receiver), (receiver, Direction::Ingress, sender)];
-        self.loss(&sides, families, asked, |family| {
-            let look = |rules: Rules<'_>| rules.between(sender, receiver, family, asked);
-            let [before, after] = self.compare(counts, look);
-            let lost = before.lost_in(&after);
-            if lost.is_empty() {
-                return lost;
-            }
-            // A rule that does not count may still let the traffic through.
-            let [_, after] = self.compare(&|_, _| true, look);
-            before.lost_in(&after)
-        })
+        let unfiltered = End::network(Addresses::default());
+        let filtered_by = if sides == Sides::Both { sender } else { &unfiltered };
+        let ends =
+            [(filtered_by, Direction::Egress, receiver), (receiver, Direction::Ingress, sender)];
+        let mut loss = self.loss(&ends, families, asked, |family| {
+            let passage = |rules: Rules<'_>| Passage {
+                out: rules.side(filtered_by, Direction::Egress, receiver, family, asked),
+                into: rules.side(receiver, Direction::Ingress, sender, family, asked),
+            };
+            self.compare(counts, |before, after| passage(before).lost_in(&passage(after)))
+        });
+        loss.causes.retain(|it| counts(&it.live.group, &it.live.permission));
+        loss
     }
 
     /// By the groups of one end alone.
@@ -122,10 +183,57 @@ impl<'a> TrafficDiff<'a> {
         asked: &Packets,
     ) -> Loss<'a> {
         self.loss(&[(end, direction, other)], families, asked, |family| {
-            let [before, after] = self
-                .compare(&|_, _| true, |rules| rules.side(end, direction, other, family, asked));
-            before.lost_in(&after)
+            let side = |rules: Rules<'_>| rules.side(end, direction, other, family, asked);
+            self.compare(EVERY_RULE, |before, after| side(before).lost_in(&side(after)))
         })
+    }
+
+    /// The positions of the `others` with which this end's own groups may allow less afterwards. It may
+    /// give too many, and never too few. It scans the end's rules once, where judging every pair would scan
+    /// them for each of the others.
+    pub fn at_risk(
+        &self,
+        end: &End,
+        direction: Direction,
+        others: &Ends<'_>,
+        families: &[Family],
+        asked: &Packets,
+    ) -> Vec<usize> {
+        let is_asked = |it: &Permission| it.direction == direction && asked.overlaps(it.traffic);
+        let going =
+            end.groups.iter().flat_map(|group| self.on(group)).map(|it| &it.live.permission);
+        let (to_groups, to_networks): (Vec<_>, Vec<_>) =
+            going.filter(|it| is_asked(it)).partition(|it| it.peer.group().is_some());
+        let traffic_of =
+            |rules: &[&Permission]| asked.and(&rules.iter().map(|it| it.traffic).collect());
+        let mut lost = match &others.addresses {
+            Some(addresses) if !to_networks.is_empty() => {
+                self.one_side(end, direction, addresses, families, asked).packets
+            }
+            _ => traffic_of(&to_networks),
+        };
+        let concerns_all = !lost.is_empty();
+        lost.add(&traffic_of(&to_groups));
+        if lost.is_empty() {
+            return Vec::new();
+        }
+
+        let rules =
+            end.groups.iter().filter_map(|it| self.situation.snapshot.rules_of(it)).flatten();
+        let covering = rules.filter(|rule| {
+            is_asked(&rule.permission)
+                && lost.is_within(rule.permission.traffic)
+                && self.leaves(rule)
+        });
+        let still_admitted: BTreeSet<_> =
+            covering.filter_map(|it| it.permission.peer.group()).collect();
+        let no_longer_admitted: BTreeSet<_> =
+            to_groups.iter().filter_map(|it| it.peer.group()).collect();
+        let is_at_risk = |other: &End| {
+            let carries = |groups: &BTreeSet<_>| other.groups.iter().any(|it| groups.contains(it));
+            (concerns_all || carries(&no_longer_admitted)) && !carries(&still_admitted)
+        };
+        (0..others.each.len()).filter(|position| is_at_risk(others.each[*position])).collect()
     }
 
     fn loss(
@@ -133,53 +241,48 @@ impl<'a> TrafficDiff<'a> {
         sides: &[(&End, Direction, &End)],
         families: &[Family],
         asked: &Packets,
-        lost_in: impl Fn(Family) -> Packets,
+        lost_in: impl Fn(Family) -> Vec<Packets>,
     ) -> Loss<'a> {
         let lists = &self.situation.snapshot.prefix_lists;
         let mut loss = Loss::default();
         for &family in families {
-            let carries = |removal: &&Removal<'a>, packets: &Packets| {
-                let Permission { direction, traffic, peer } = &removal.live.permission;
-                packets.overlaps(*traffic)
-                    && sides.iter().any(|(end, way, other)| {
-                        way == direction
-                            && end.groups.contains(&removal.live.group)
-                            && other.fit(peer, family, lists).is_some()
-                    })
-            };
-            if self.candidates.iter().any(|it| carries(&it, asked)) {
-                let packets = lost_in(family);
-                loss.causes.extend(self.candidates.iter().filter(|it| carries(it, &packets)));
-                loss.packets.add(&packets);
+            let carrying = sides.iter().flat_map(|(end, direction, other)| {
+                end.groups.iter().flat_map(|group| self.on(group)).filter(move |removal| {
+                    let permission = &removal.live.permission;
+                    permission.direction == *direction
+                        && asked.overlaps(permission.traffic)
+                        && other.fit(&permission.peer, family, lists).is_some()
+                })
+            });
+            let carrying: Vec<_> = carrying.collect();
+            if !carrying.is_empty() {
+                for lost in lost_in(family) {
+                    let causes =
+                        carrying.iter().filter(|it| lost.overlaps(it.live.permission.traffic));
+                    loss.causes.extend(causes.copied());
+                    loss.packets.add(&lost);
+                }
             }
         }
         loss
     }
 }
 
-/// The line that would put such a rule on the group.
-pub fn keeping_rule(
-    situation: Situation<'_>,
-    group: &GroupId,
-    direction: Direction,
-    traffic: Traffic,
-    peer: &Peer,
-) -> String {
-    let Situation { snapshot, topology, .. } = situation;
-    let (pools, id) = (topology.pools_on(group), group.to_string());
+/// The ends at one side of some traffic.
+pub struct Ends<'e> {
+    pub each: Vec<&'e End>,
+    /// All their addresses as one end with no groups. `None` if some of those are not known.
+    addresses: Option<End>,
+}
 
-    let place = match (topology.kind(group), pools) {
-        (GroupKind::Own | GroupKind::Attached, [name]) => ("node_group", name.as_str()),
-        (GroupKind::Outside, _) => ("security_group", id.as_str()),
-        _ if snapshot.cluster.is_cluster_group(group) && !topology.takes_rules_for_all(group) => {
-            ("security_group", "cluster")
-        }
-        _ => ("node_group", "all"),
-    };
-    let is_wider = place.1 == "all" && topology.managed().any(|(name, _)| !pools.contains(name));
-    let text = rule_text(&[place], direction, traffic, (peer_key(peer), &[peer.to_string()]));
-    format!(
-        "`{text}`{}",
-        if is_wider { " (which opens it on the other node groups too)" } else { "" }
-    )
+impl<'e> FromIterator<&'e End> for Ends<'e> {
+    fn from_iter<I: IntoIterator<Item = &'e End>>(ends: I) -> Self {
+        let each: Vec<_> = ends.into_iter().collect();
+        let addresses = each.iter().try_fold(Addresses::default(), |mut all, end| {
+            let Whereabouts::At(addresses) = &end.whereabouts else { return None };
+            all.add(addresses);
+            Some(all)
+        });
+        Self { each, addresses: addresses.map(End::network) }
+    }
 }

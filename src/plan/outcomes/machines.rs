@@ -42,9 +42,9 @@ fn strangers_on(situation: Situation<'_>, id: &GroupId) -> Option<Finding> {
     let instances = snapshot.seen_machines().filter(|it| it.node_of.is_none());
     let instances =
         instances.filter(|it| it.groups().any(|group| group == id)).map(|it| it.id.to_string());
-    let services = snapshot
-        .seen_interfaces()
-        .filter(|it| it.holder == Holder::Service && it.groups.contains(id));
+    let services = snapshot.seen_interfaces().filter(|it| {
+        matches!(it.holder, Holder::Service | Holder::Endpoint) && it.groups.contains(id)
+    });
     let services = services.map(|it| format!("{} ({})", it.id, it.description));
     let strangers: BTreeSet<_> = instances.chain(services).collect();
     let pools = situation.topology.pools_on(id);

@@ -145,7 +145,7 @@ impl Scene {
                         Some(values.map(|it| PoolKind::AutoMode.pool(it)).collect());
                 }
                 "hybrid" => {
-                    cluster.remote_networks =
+                    cluster.hybrid_nodes =
                         values.map(|it| Network::new(it.parse().unwrap())).collect();
                 }
                 _ => panic!("a cluster has no `{key}`"),

@@ -138,7 +138,9 @@ impl Cloud for SimulatedCloud {
                     .auto_mode
                     .as_ref()
                     .map(|it| it.iter().map(|it| PoolKind::AutoMode.pool(it)).collect()),
-                remote_networks: cluster.remote_networks.iter().map(|it| network(it)).collect(),
+                hybrid_nodes: cluster.remote_networks.iter().map(|it| network(it)).collect(),
+                hybrid_pods: cluster.remote_pod_networks.iter().map(|it| network(it)).collect(),
+                is_customer_routed: cluster.customer_routed,
                 is_ipv6: aws.ipv6_vpcs.contains(&cluster.vpc),
                 is_public_only: cluster.public_only,
                 node_groups: Vec::new(),

@@ -63,10 +63,14 @@ fn describe_cluster(region: &Region, cluster: &Cluster) -> Value {
             "securityGroupIds": cluster.control_plane_groups,
             "endpointPublicAccess": true,
             "endpointPrivateAccess": !cluster.public_only,
+            "controlPlaneEgressMode": if cluster.customer_routed { "CUSTOMER_ROUTED" } else { "AWS_MANAGED" },
         },
         "kubernetesNetworkConfig": {"ipFamily": if region.ipv6_vpcs.contains(&cluster.vpc) { "ipv6" } else { "ipv4" }},
         "computeConfig": {"enabled": cluster.auto_mode.is_some(), "nodePools": cluster.auto_mode},
-        "remoteNetworkConfig": {"remoteNodeNetworks": [{"cidrs": cluster.remote_networks}]},
+        "remoteNetworkConfig": {
+            "remoteNodeNetworks": [{"cidrs": cluster.remote_networks}],
+            "remotePodNetworks": [{"cidrs": cluster.remote_pod_networks}],
+        },
     }})
 }
 

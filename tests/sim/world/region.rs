@@ -42,6 +42,10 @@ pub struct Cluster {
     pub auto_mode: Option<Vec<String>>,
     /// The networks of hybrid nodes.
     pub remote_networks: Vec<String>,
+    /// Those of their pods.
+    pub remote_pod_networks: Vec<String>,
+    /// The control plane sends to the internet through its interfaces in the VPC.
+    pub customer_routed: bool,
     /// Its endpoint has no private address.
     pub public_only: bool,
 }

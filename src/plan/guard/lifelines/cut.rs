@@ -1,0 +1,100 @@
+//! The lifelines that one group's removals would end, and the hold that says so.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
+
+use super::profiles::Profile;
+use crate::model::{Code, Direction, GroupId, Peer, Permission, text};
+use crate::place::Situation;
+use crate::plan::diff::removals::{Cause, Removal};
+use crate::plan::guard::Hold;
+use crate::plan::guard::suggest::{self, For};
+use crate::reach::{Packets, Role, Whereabouts};
+
+type Names = Arc<[String]>;
+
+#[derive(Default)]
+pub struct Cut<'a> {
+    causes: BTreeMap<&'a Permission, Removal<'a>>,
+    /// For each sender and receiver.
+    lost: BTreeMap<(Names, Names), Packets>,
+    /// The same for the approval id: a line for each pair of ends and each port.
+    effects: BTreeSet<String>,
+    /// The rules that would keep that traffic.
+    to_declare: BTreeSet<(Permission, For)>,
+}
+
+impl<'a> Cut<'a> {
+    /// `lost` is what would no longer pass from the sender to the receiver, and `removal` one of its causes.
+    pub fn add(
+        &mut self,
+        removal: Removal<'a>,
+        sender: &Profile,
+        receiver: &Profile,
+        lost: &Packets,
+    ) {
+        let permission = &removal.live.permission;
+        let ended = lost.and(&permission.traffic.into());
+        let ports = ended.spelt();
+        let (holder, other) = match permission.direction {
+            Direction::Egress => (sender, receiver),
+            Direction::Ingress => (receiver, sender),
+        };
+        let is_the_control_planes = holder.role == Role::ControlPlane && !other.role.is_a_machine();
+        let whom = if is_the_control_planes { For::ControlPlane } else { For::Carriers };
+        // Suggest a dropped rule as it was. For one that `exclusive` takes, suggest only the lost ports,
+        // and the narrowest peers.
+        if removal.cause == Cause::Exclusive {
+            for peer in narrowest_peers(&permission.peer, other) {
+                let rule = |traffic| Permission { traffic, peer: peer.clone(), ..*permission };
+                self.to_declare.extend(ports.iter().map(|traffic| (rule(*traffic), whom)));
+            }
+        } else {
+            self.to_declare.insert((permission.clone(), whom));
+        }
+        self.lost.entry((sender.names.clone(), receiver.names.clone())).or_default().add(&ended);
+        self.effects.extend(
+            ports.iter().map(|it| format!("{} to {} on {it}", sender.identity, receiver.identity)),
+        );
+        self.causes.insert(permission, removal);
+    }
+
+    pub fn hold(self, situation: Situation<'a>, group: &GroupId) -> Hold<'a> {
+        let mut by_sender: BTreeMap<_, BTreeSet<_>> = BTreeMap::new();
+        for ((senders, receivers), packets) in &self.lost {
+            by_sender.entry((senders, packets)).or_default().extend(receivers.iter());
+        }
+        let mut alike: BTreeMap<_, BTreeSet<_>> = BTreeMap::new();
+        for ((senders, packets), receivers) in by_sender {
+            alike.entry((receivers, packets)).or_default().extend(senders.iter());
+        }
+        let sentences = alike.iter().map(|((receivers, packets), senders)| {
+            format!(
+                "{} would no longer reach {} on {packets}",
+                text::list(senders, 5),
+                text::list(receivers, 5)
+            )
+        });
+        let rules =
+            self.to_declare.iter().map(|(rule, whom)| suggest::rule(situation, group, rule, *whom));
+        let fix = format!(
+            "to keep that traffic, declare {}",
+            text::list(rules.collect::<BTreeSet<_>>(), 8)
+        );
+        let message = sentences.collect::<Vec<_>>().join("; ");
+        Hold::approvable(Code::LifelineLoss, self.causes.into_values().collect(), message, fix)
+            .with_effects(self.effects)
+    }
+}
+
+/// Peers that take in the whole of the other end, and little else. The rule that goes has `wide`.
+fn narrowest_peers(wide: &Peer, other: &Profile) -> Vec<Peer> {
+    match (other.end.groups.first(), &other.end.whereabouts) {
+        _ if wide.group().is_some() => vec![wide.clone()],
+        (Some(group), _) => vec![Peer::Group(group.clone())],
+        (None, Whereabouts::At(addresses)) if other.role.is_hybrid() => {
+            addresses.networks().map(Peer::Network).collect()
+        }
+        (None, _) => vec![wide.clone()],
+    }
+}
