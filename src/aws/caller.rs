@@ -23,13 +23,20 @@ const PATIENCE: Duration = Duration::from_secs(2);
 pub(super) struct Common {
     hooks: Option<SharedHooks>,
     slots: Arc<Slots>,
+    /// For the few calls that close expired rules.
+    spare_slots: Arc<Slots>,
     /// The bits of `limits.api_rate`, which a reload may change.
     rate: AtomicU64,
 }
 
 impl Common {
     pub fn new(hooks: Option<SharedHooks>) -> Arc<Self> {
-        Arc::new(Self { hooks, slots: Arc::default(), rate: 1_f64.to_bits().into() })
+        Arc::new(Self {
+            hooks,
+            slots: Arc::default(),
+            spare_slots: Arc::default(),
+            rate: 1_f64.to_bits().into(),
+        })
     }
 
     pub fn set_rate(&self, factor: f64) {
@@ -53,6 +60,10 @@ impl Caller {
     pub fn new(common: &Arc<Common>, max_faults: u32) -> Self {
         let pacer = Arc::new(Pacer::new(Arc::clone(&common.slots)));
         Self { common: Arc::clone(common), pacer, max_faults }
+    }
+
+    pub fn with_its_own_queues(&self) -> Self {
+        Self { pacer: Arc::new(Pacer::new(Arc::clone(&self.common.spare_slots))), ..self.clone() }
     }
 
     /// Runs the request as a task of its own, so that replies are parsed on every core and a long

@@ -46,12 +46,14 @@ pub enum InterfaceFilter<'a> {
     Vpcs(Option<&'a [VpcId]>),
 }
 
-/// One method for each AWS call, and the clock. Pacing, timeouts and retries happen below this
+/// One method for each AWS call, the clock, and a thread to plan on. Pacing, timeouts and retries happen below this
 /// seam; paging and all judgement above it, where the seeded simulation reaches them.
 #[expect(async_fn_in_trait, reason = "a pass runs on one thread, so its futures need not be Send")]
 pub trait Cloud {
     fn now(&self) -> Timestamp;
     async fn sleep(&self, time: Duration);
+    /// Does long work where it delays no call, timer or signal.
+    async fn compute<T: Send + 'static>(&self, work: impl FnOnce() -> T + Send + 'static) -> T;
 
     async fn clusters(&self, token: Token) -> Reply<Page<ClusterName>>;
     async fn cluster(&self, name: &ClusterName) -> Reply<Cluster>;

@@ -47,12 +47,19 @@ pub struct Regional {
     pub(super) ec2: aws_sdk_ec2::Client,
     eks: aws_sdk_eks::Client,
     pub(super) caller: Caller,
+    spare_caller: Caller,
 }
 
 impl Regional {
     pub(super) fn new(settings: &Settings, sdk: &SdkConfig, caller: Caller) -> Self {
         let (ec2, eks) = (client!(aws_sdk_ec2, settings, sdk), client!(aws_sdk_eks, settings, sdk));
-        Self { ec2, eks, caller }
+        Self { ec2, eks, spare_caller: caller.with_its_own_queues(), caller }
+    }
+
+    /// The same region, for calls that must not wait behind a pass's, which may be many or may hang.
+    pub fn for_expiries(&self) -> Self {
+        let (caller, spare_caller) = (self.spare_caller.clone(), self.spare_caller.clone());
+        Self { ec2: self.ec2.clone(), eks: self.eks.clone(), caller, spare_caller }
     }
 
     pub(super) fn creating(&self, group: &NewGroup) -> CreateSecurityGroupFluentBuilder {
@@ -78,6 +85,11 @@ impl Cloud for Regional {
 
     async fn sleep(&self, time: Duration) {
         tokio::time::sleep(time).await;
+    }
+
+    async fn compute<T: Send + 'static>(&self, work: impl FnOnce() -> T + Send + 'static) -> T {
+        let done = tokio::task::spawn_blocking(work).await;
+        done.unwrap_or_else(|error| std::panic::resume_unwind(error.into_panic()))
     }
 
     async fn clusters(&self, token: Token) -> Reply<Page<ClusterName>> {

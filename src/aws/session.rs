@@ -10,7 +10,7 @@ use tokio::sync::{Mutex, OnceCell};
 
 use super::caller::{Caller, Common};
 use super::failure::{NO_CREDENTIALS, required};
-use super::settings::{Settings, client};
+use super::settings::{self, Settings, client};
 use super::{Api, Queue, QueueUrl, Regional, Reply, SharedHooks, organization};
 use crate::model::{
     AccountId, Code, Failure, Finding, Findings, Organization, Owner, Region, Stopped, Target,
@@ -30,7 +30,8 @@ pub struct MemberRole {
 /// AWS, before the first call. Signing in is tried again until it has worked once.
 pub struct Aws {
     common: Arc<Common>,
-    session: OnceCell<Session>,
+    /// Replaced when the credentials are renewed.
+    session: OnceCell<Mutex<Arc<Session>>>,
 }
 
 pub struct Session {
@@ -67,10 +68,38 @@ impl Aws {
         &self,
         fallback: Option<&Region>,
         owner: Option<&Owner>,
-    ) -> Result<&Session, Stopped> {
-        self.session
-            .get_or_try_init(|| Box::pin(Session::open(&self.common, fallback, owner)))
-            .await
+    ) -> Result<Arc<Session>, Stopped> {
+        let open = async || {
+            let session = Box::pin(Session::open(&self.common, fallback, owner)).await?;
+            Ok::<_, Stopped>(Mutex::new(Arc::new(session)))
+        };
+        Ok(self.session.get_or_try_init(open).await?.lock().await.clone())
+    }
+
+    /// Signs in again if the SDK's files have changed, and says whether it did. Until that has worked, the
+    /// old session stays in use.
+    pub async fn renew(&self, owner: &Owner) -> Result<bool, Findings> {
+        let Some(current) = self.session.get() else { return Ok(false) };
+        let old = current.lock().await.clone();
+        if settings::profiles().await == old.settings.profiles {
+            return Ok(false);
+        }
+        let new = Box::pin(Session::open(&self.common, Some(old.region()), Some(owner))).await?;
+        // Work that is under way would go on in a place that it has not read.
+        if (new.account(), new.region()) != (old.account(), old.region()) {
+            let message = format!(
+                "they are for {} in {}, and nodegate started in {} in {}",
+                new.account(),
+                new.region(),
+                old.account(),
+                old.region()
+            );
+            return Err(Findings::error(
+                Finding::new(Code::AwsError, message).fix("restart nodegate to move it there"),
+            ));
+        }
+        *current.lock().await = Arc::new(new);
+        Ok(true)
     }
 }
 

@@ -2,6 +2,7 @@
 
 use std::time::Duration;
 
+use aws_config::profile::ProfileSet;
 use aws_config::retry::RetryConfig;
 use aws_config::timeout::TimeoutConfig;
 use aws_config::{AppName, BehaviorVersion, SdkConfig};
@@ -34,6 +35,8 @@ pub(super) struct Settings {
     pub max_faults: u32,
     /// The region of the environment or the profile, else the configuration's first.
     pub home: Region,
+    /// What the SDK's files said. It reads them only once.
+    pub profiles: Option<ProfileSet>,
 }
 
 impl Settings {
@@ -48,6 +51,7 @@ impl Settings {
         let timeouts = TimeoutConfig::builder()
             .connect_timeout(CONNECT_TIMEOUT)
             .operation_attempt_timeout(ATTEMPT_TIMEOUT);
+        let profiles = profiles().await;
         let home = home(fallback).await?;
         // CloudTrail shows it in the user agent of each call.
         let app = owner.map_or_else(|| "nodegate".into(), |owner| format!("nodegate-{owner}"));
@@ -63,6 +67,7 @@ impl Settings {
             retry: retry.with_max_attempts(asked.unwrap_or(MAX_ATTEMPTS)),
             max_faults,
             home,
+            profiles,
         })
     }
 }
@@ -92,6 +97,12 @@ pub(super) fn retry_budget() -> RetryPartition {
         .timeout_retry_cost(1)
         .throttling_retry_cost(0);
     RetryPartition::custom("nodegate").token_bucket(budget.build()).build()
+}
+
+/// The files of configuration and credentials as they are now. `None` if one is malformed.
+pub(super) async fn profiles() -> Option<ProfileSet> {
+    let (disk, environment, usual_files) = Default::default();
+    aws_config::profile::load(&disk, &environment, &usual_files, None).await.ok()
 }
 
 async fn home(fallback: Option<&Region>) -> Result<Region, Finding> {

@@ -99,8 +99,8 @@ pub async fn run(global: &Global, args: &Args) -> ExitCode {
     let fleet = Fleet::new(None);
     let mut plan = session::pass_over(&fleet, &config, &options(true)).await;
     plan.findings.extend(warnings.clone());
-    plan.findings.errors.extend(args.matches_nothing(&plan));
-    if !args.end && !plan.findings.held.is_empty() {
+    plan.findings.errors.extend(ran_out(end).or_else(|| args.matches_nothing(&plan)));
+    if !args.end && (!plan.findings.held.is_empty() || ran_out(end).is_some()) {
         plan.drop_changes();
     }
     if args.confirmation.dry_run || !plan.changed() {
@@ -114,8 +114,11 @@ pub async fn run(global: &Global, args: &Args) -> ExitCode {
     }
     let mut report = session::pass_over(&fleet, &config, &options(false)).await;
     report.findings.extend(warnings);
+    let too_late = ran_out(end);
+    let is_open = too_late.is_none() && report.changed();
+    report.findings.errors.extend(too_late);
     let code = show(&report, Tense::Done);
-    if let Some(end) = end.filter(|_| report.changed()) {
+    if let Some(end) = end.filter(|_| is_open) {
         let note = format!(
             "The grant ends at {end}. A daemon or a scheduled pass must run to close it.\n"
         );
@@ -188,6 +191,13 @@ impl Args {
     fn command(&self) -> String {
         format!("grant{} (with the same flags)", if self.end { " --end" } else { "" })
     }
+}
+
+/// The time counts from the start of the command, so a question or a slow AWS can use it up.
+fn ran_out(end: Option<Timestamp>) -> Option<Finding> {
+    let end = end.filter(|end| *end <= Timestamp::now())?;
+    let message = format!("the grant's time ran out at {end}, before it was in place");
+    Some(Finding::new(Code::NotWritten, message).fix("run it again, with a longer `--for`"))
 }
 
 /// In whole seconds, which is how people read it on the rule.

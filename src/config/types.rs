@@ -107,6 +107,18 @@ impl Rule {
             && self.traffic.iter().any(|it| it.overlaps(permission.traffic))
     }
 
+    /// Whether this could be exactly one of its permissions, without asking AWS. A peer that has to be
+    /// looked up may be any group or prefix list.
+    pub fn may_declare(&self, permission: &Permission) -> bool {
+        let may_be = |peer: &DeclaredPeer| match peer.spec.fixed() {
+            Some(fixed) => *fixed == permission.peer,
+            None => !matches!(permission.peer, Peer::Network(_)),
+        };
+        self.direction == permission.direction
+            && self.traffic.contains(&permission.traffic)
+            && self.peers.iter().any(may_be)
+    }
+
     /// Whether it would let its peers reach the API server if it went on a group that the control plane
     /// carries, without the configuration having asked for that.
     pub fn may_open_api_server(&self, traffic: Traffic) -> bool {

@@ -1,7 +1,6 @@
 //! Which clusters of one account and region are due for a pass. Pure: it is told the time.
 //!
-//! A cluster is in one pass at a time, and is free again as soon as its own part is done. Only a
-//! pass for expiries may run beside that one.
+//! A cluster is in one pass at a time, and is free again as soon as its own part is done.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::num::NonZeroU32;
@@ -18,8 +17,6 @@ use crate::report::{ClusterReport, RegionReport};
 
 /// No event says that a node group which is being created has got its group.
 const WHILE_CREATING: Duration = Duration::from_secs(20);
-/// How long a pass is left to remove what had expired when it began, before another does.
-const HEAD_START: Duration = Duration::from_secs(1);
 
 /// Enough for a person's edits in the console, each followed by the event of its repair.
 fn hints_for_a_cluster() -> Budget {
@@ -41,10 +38,8 @@ pub struct Now {
 pub enum Errand {
     /// The timer's pass, over every cluster that is free. The number tells it from the next one.
     All(u64),
-    /// These have had a hint or a failure.
+    /// These have had a hint, a failure or an expiry.
     Some(BTreeSet<ClusterName>),
-    /// In these, the time of some rule is up.
-    Expiries(BTreeSet<ClusterName>),
 }
 
 pub struct Agenda {
@@ -62,8 +57,7 @@ pub struct Agenda {
 }
 
 struct Entry {
-    /// Since when it is in a pass.
-    busy: Option<Now>,
+    is_busy: bool,
     /// A hint has asked for a pass. The budget may allow it from this moment.
     hinted: Option<Moment>,
     budget: Budget,
@@ -73,9 +67,8 @@ struct Entry {
     words: Words,
     /// The times on the claims that were last seen, whoever's they are.
     claim_ends: BTreeSet<Timestamp>,
-    /// What expired before this has been seen to.
-    expired_until: Timestamp,
-    is_expiring: bool,
+    /// When its last pass began. That pass saw to what had expired by then.
+    last_began: Timestamp,
 }
 
 impl Agenda {
@@ -99,8 +92,8 @@ impl Agenda {
         self.expiries = Self::new(config).expiries;
         self.timer.get_or_insert(Moment::ZERO);
         for (name, entry) in &mut self.clusters {
-            if touched.contains(name) || entry.busy.is_some() || entry.is_expiring {
-                (entry.busy, entry.is_expiring, entry.due) = (None, false, Some(Moment::ZERO));
+            if touched.contains(name) || entry.is_busy {
+                (entry.is_busy, entry.due) = (false, Some(Moment::ZERO));
             }
         }
     }
@@ -113,8 +106,7 @@ impl Agenda {
     }
 
     fn all_due(&self) -> Option<Moment> {
-        let has_work =
-            self.clusters.is_empty() || self.clusters.values().any(|it| it.busy.is_none());
+        let has_work = self.clusters.is_empty() || self.clusters.values().any(|it| !it.is_busy);
         let timer = self.timer.filter(|_| has_work)?;
         Some(self.asked.map_or(timer, |asked| asked.min(timer)))
     }
@@ -122,15 +114,10 @@ impl Agenda {
     /// Takes a pass that is due. Clusters that are due together are in one, and share its reads.
     pub fn start(&mut self, now: Now) -> Option<Errand> {
         let has_come = |due: Option<Moment>| due.is_some_and(|due| due <= now.moment);
-        let mut names = BTreeSet::new();
-        for (name, entry) in &mut self.clusters {
+        for entry in self.clusters.values_mut() {
             if has_come(entry.expiry_due(&self.expiries, now)) {
-                (entry.is_expiring, entry.expired_until) = (true, now.time);
-                names.insert(name.clone());
+                entry.due = Some(now.moment);
             }
-        }
-        if !names.is_empty() {
-            return Some(Errand::Expiries(names));
         }
         if has_come(self.all_due())
             && !has_come(self.timer)
@@ -142,6 +129,7 @@ impl Agenda {
             (self.timer, self.asked, self.rounds) = (None, None, self.rounds + 1);
             return Some(Errand::All(self.rounds));
         }
+        let mut names = BTreeSet::new();
         for (name, entry) in self.clusters.iter_mut().filter(|(_, it)| has_come(it.pass_due())) {
             if !has_come(entry.due)
                 && let Err(later) = entry.budget.spend(now.moment)
@@ -163,38 +151,32 @@ impl Agenda {
         now: Now,
     ) -> BTreeSet<ClusterName> {
         match errand {
-            Errand::Some(names) | Errand::Expiries(names) => &offered & names,
+            Errand::Some(names) => &offered & names,
             Errand::All(_) => {
                 self.timer = Some(now.moment + self.interval);
-                self.clusters.retain(|name, it| offered.contains(name) || it.busy.is_some());
+                self.clusters.retain(|name, it| offered.contains(name) || it.is_busy);
                 offered.retain(|name| {
                     let entry = self.clusters.entry(name.clone()).or_insert_with(Entry::new);
-                    entry.busy.is_none().then(|| entry.begin(now)).is_some()
+                    (!entry.is_busy).then(|| entry.begin(now)).is_some()
                 });
                 offered
             }
         }
     }
 
-    pub fn read(&mut self, snapshot: &Snapshot) {
+    pub fn read(&mut self, config: &Config, snapshot: &Snapshot) {
         if let Some(entry) = self.clusters.get_mut(&snapshot.cluster.name) {
             let rules = snapshot.rules.values().flat_map(|rules| rules.iter());
             let claims = rules.flat_map(|rule| rule.tags.claims());
             entry.claim_ends = claims.filter_map(|(_, claim)| claim.end()).collect();
-            entry.words = Words::of(snapshot);
+            entry.words = Words::of(config, snapshot);
         }
     }
 
     /// One cluster's part of a pass is over.
-    pub fn done(&mut self, errand: &Errand, report: &ClusterReport, now: Now) {
+    pub fn done(&mut self, config: &Config, report: &ClusterReport, now: Now) {
         let Some(entry) = self.clusters.get_mut(&report.name) else { return };
-        if matches!(errand, Errand::Expiries(_)) {
-            return entry.end_expiries();
-        }
         let Some(state) = &report.state else { return entry.failed(self.interval, now) };
-        if let Some(began) = entry.busy {
-            entry.expired_until = entry.expired_until.max(began.time);
-        }
         if report.findings.errors.is_empty() {
             let cluster = &state.snapshot.cluster;
             let mut phases = cluster.node_groups.iter().map(|it| it.phase).chain([cluster.phase]);
@@ -205,7 +187,7 @@ impl Agenda {
         } else {
             entry.failed(self.interval, now);
         }
-        self.read(&state.snapshot);
+        self.read(config, &state.snapshot);
     }
 
     /// The whole pass is over.
@@ -224,15 +206,12 @@ impl Agenda {
                 self.timer = Some(now.moment + pause);
             }
             Errand::All(_) => {}
-            Errand::Some(names) | Errand::Expiries(names) => {
+            Errand::Some(names) => {
                 // The pass did not get to these: its listing failed, or no longer has them.
                 for name in
                     names.iter().filter(|name| report.clusters.iter().all(|it| it.name != **name))
                 {
                     match self.clusters.get_mut(name) {
-                        Some(entry) if matches!(errand, Errand::Expiries(_)) => {
-                            entry.end_expiries();
-                        }
                         Some(entry) if report.listed.is_none() => entry.failed(self.interval, now),
                         _ => drop(self.clusters.remove(name)),
                     }
@@ -264,7 +243,7 @@ impl Agenda {
     }
 
     fn hint_the_busy(&mut self) {
-        for entry in self.clusters.values_mut().filter(|entry| entry.busy.is_some()) {
+        for entry in self.clusters.values_mut().filter(|entry| entry.is_busy) {
             entry.hinted.get_or_insert(Moment::ZERO);
         }
     }
@@ -273,45 +252,37 @@ impl Agenda {
 impl Entry {
     fn new() -> Self {
         Self {
-            busy: None,
+            is_busy: false,
             hinted: None,
             budget: hints_for_a_cluster(),
             due: None,
             backoff: Backoff::default(),
             words: Words::default(),
             claim_ends: BTreeSet::new(),
-            expired_until: Timestamp::MIN,
-            is_expiring: false,
+            last_began: Timestamp::MIN,
         }
     }
 
     fn pass_due(&self) -> Option<Moment> {
-        self.hinted.into_iter().chain(self.due).min().filter(|_| self.busy.is_none())
+        self.hinted.into_iter().chain(self.due).min().filter(|_| !self.is_busy)
     }
 
+    /// A pass judges the expired rules that need the guards, and brings the metrics up to date.
     fn expiry_due(&self, of_the_files: &BTreeSet<Timestamp>, now: Now) -> Option<Moment> {
         let next = |times: &BTreeSet<_>| {
-            times.range((Excluded(self.expired_until), Unbounded)).next().copied()
+            times.range((Excluded(self.last_began), Unbounded)).next().copied()
         };
         let time = [of_the_files, &self.claim_ends].into_iter().filter_map(next).min()?;
-        let due = match self.busy {
-            Some(began) if time <= began.time => began.moment + HEAD_START,
-            _ => now.moment + time.duration_since(now.time).try_into().unwrap_or(Duration::ZERO),
-        };
-        (!self.is_expiring).then_some(due)
+        let wait = time.duration_since(now.time).try_into().unwrap_or(Duration::ZERO);
+        (!self.is_busy).then_some(now.moment + wait)
     }
 
     fn begin(&mut self, now: Now) {
-        (self.busy, self.hinted, self.due) = (Some(now), None, None);
+        (self.is_busy, self.last_began, self.hinted, self.due) = (true, now.time, None, None);
     }
 
     fn end(&mut self, again: Option<Moment>) {
-        (self.busy, self.due) = (None, self.due.or(again));
-    }
-
-    /// A whole pass follows, which reports what was held, and tries again what failed.
-    fn end_expiries(&mut self) {
-        (self.is_expiring, self.due) = (false, Some(Moment::ZERO));
+        (self.is_busy, self.due) = (false, self.due.or(again));
     }
 
     /// A pause that has grown past the interval leaves it to the timer.

@@ -3,12 +3,13 @@
 //! AWS documents few of the events' shapes, so a hint goes by the ids and names that appear
 //! anywhere in one.
 
-use std::collections::HashSet;
+use std::collections::{BTreeSet, HashSet};
 use std::hash::BuildHasher;
 
 use foldhash::quality::FixedState;
 use serde_json::Value;
 
+use crate::config::{Config, NamedGroup, PeerSpec};
 use crate::model::{AccountId, Region, Snapshot, Target};
 
 #[derive(Clone, Debug)]
@@ -48,6 +49,10 @@ impl Hint {
         })
     }
 
+    pub fn mentions(&self, word: &str) -> bool {
+        self.words.contains(&hash(word))
+    }
+
     pub fn may_be_about(&self, target: &Target) -> bool {
         self.region == target.region && self.account.as_ref().is_none_or(|it| *it == target.account)
     }
@@ -73,7 +78,7 @@ fn hash(word: &str) -> u64 {
 pub struct Words(HashSet<u64>);
 
 impl Words {
-    pub fn of(snapshot: &Snapshot) -> Self {
+    pub fn of(config: &Config, snapshot: &Snapshot) -> Self {
         let rules = snapshot.rules.values().flat_map(|rules| rules.iter());
         let nodes =
             snapshot.seen_machines().filter(|it| it.pool_in(&snapshot.cluster.name).is_some());
@@ -82,10 +87,36 @@ impl Words {
         });
         let ids = rules.filter_map(|rule| Some(rule.id.as_ref()?.as_str())).chain(of_nodes);
         let groups = snapshot.groups.keys().map(|id| hash(&id.to_string()));
-        Self(ids.chain([snapshot.cluster.name.as_str()]).map(hash).chain(groups).collect())
+        Self(
+            ids.chain([snapshot.cluster.name.as_str()])
+                .map(hash)
+                .chain(groups)
+                .chain(named_in(config, snapshot).iter().map(|word| hash(word)))
+                .collect(),
+        )
     }
 
     pub fn are_in(&self, hint: &Hint) -> bool {
         hint.words.iter().any(|word| self.0.contains(word))
     }
+}
+
+/// The groups and prefix lists that the cluster's rules name. No pass reads such a group's rules before
+/// it exists and its keeper has given consent, so only this makes those events count.
+fn named_in(config: &Config, snapshot: &Snapshot) -> BTreeSet<String> {
+    let rules = config.rules.iter();
+    let mut words = BTreeSet::new();
+    for rule in rules.filter(|it| it.scope.admits_cluster(&snapshot.target, &snapshot.cluster.name))
+    {
+        let holders = rule.scope.groups.iter().filter(|group| **group != NamedGroup::Cluster);
+        words.extend(holders.map(ToString::to_string));
+        words.extend(rule.peers.iter().filter_map(|peer| match &peer.spec {
+            PeerSpec::GroupName(name) | PeerSpec::ListName(name) => Some(name.clone()),
+            _ => None,
+        }));
+    }
+    let by_name = snapshot.all_groups.values().filter(|group| words.contains(&group.name));
+    let ids: Vec<_> = by_name.map(|group| group.id.to_string()).collect();
+    words.extend(ids);
+    words
 }

@@ -144,6 +144,10 @@ impl Ledger {
         self.update(target, |it| it.done(report.clone(), interval, dry_run));
     }
 
+    pub fn expiries(&mut self, target: &Target, reports: Vec<ClusterReport>) {
+        self.update(target, |it| it.expiries = reports);
+    }
+
     pub fn ended(&mut self, report: &RegionReport, took: Duration) {
         let findings = || report.clusters.iter().map(|it| &it.findings).chain([&report.findings]);
         let result = if findings().any(|it| !it.errors.is_empty()) {

@@ -3,11 +3,12 @@
 //! Three tasks run on the runtime's workers, where a busy pass cannot delay them: `reload` watches
 //! the files, `lease` holds the Kubernetes Lease, and `server` answers probes. The first two open
 //! and close the `gate`. While it is open, the main task runs `passes`: for each account and region
-//! a `watch`, which starts what its `agenda` has due. `events` brings each `hint`. The `ledger`
-//! turns the reports into the log and the metrics.
+//! a `watch`, which starts what its `agenda` has due, and beside it `expiries`. `events` brings each
+//! `hint`. The `ledger` turns the reports into the log and the metrics. Plans are made on other threads.
 
 mod agenda;
 mod events;
+mod expiries;
 mod fights;
 mod gate;
 mod gauges;
@@ -39,6 +40,7 @@ use tracing::{info, warn};
 use tracing_appender::non_blocking::ErrorCounter;
 
 pub use agenda::Now;
+pub use expiries::{Remembered, close_expired};
 pub use hint::Hint;
 pub use lease::LeaseSettings;
 pub use watch::{Host, Notice, Prompt, Watch, watch};
@@ -128,7 +130,7 @@ pub async fn run(settings: Settings) -> Result<(), StartError> {
         metrics: &metrics,
         queue,
         ledger: ledger.into(),
-        memories: RefCell::default(),
+        remembered: RefCell::default(),
         watches: RefCell::default(),
         began: Instant::now(),
     };

@@ -5,17 +5,18 @@ use std::collections::BTreeMap;
 use std::future::pending;
 use std::pin::pin;
 use std::rc::Rc;
-use std::sync::Arc;
+
 use std::time::{Duration, Instant};
 
 use futures::StreamExt;
-use futures::channel::mpsc;
+use futures::channel::{mpsc, oneshot};
 use futures::future::{AbortHandle, abortable};
 use futures::stream::FuturesUnordered;
 use jiff::Timestamp;
 use tokio::time::{interval, sleep, timeout};
 
 use super::agenda::Now;
+use super::expiries::{Remembered, close_expired};
 use super::gate::Gate;
 use super::hint::Hint;
 use super::ledger::Ledger;
@@ -25,14 +26,15 @@ use super::watch::{Host, Notice, Prompt, Watch, watch};
 use super::{TICK, events};
 use crate::aws::QueueUrl;
 use crate::config::Config;
-use crate::model::{Findings, Target};
-use crate::plan::Memory;
-use crate::plan::planners::Expire;
-use crate::reconcile::{Context, Fleet, Options};
+use crate::model::{Failure, Findings, GroupId, Target};
+
+use crate::reconcile::{Context, Fleet, Looked, Options, Run, Task};
 use crate::report::RegionReport;
 
 /// Time for a write that was already sent to be answered and logged. No further one gets through.
 const GRACE: Duration = Duration::from_secs(3);
+
+const CREDENTIALS_CHECK: Duration = Duration::from_secs(1);
 
 /// What outlasts a reload.
 pub struct Daemon<'a> {
@@ -41,7 +43,8 @@ pub struct Daemon<'a> {
     pub metrics: &'a Metrics,
     pub queue: Option<QueueUrl>,
     pub ledger: RefCell<Ledger>,
-    pub memories: RefCell<BTreeMap<Target, Rc<Memory>>>,
+    /// An entry for each target of the last listing that worked.
+    pub remembered: RefCell<BTreeMap<Target, Rc<Remembered>>>,
     /// A target that has none here starts with a pass over all its clusters.
     pub watches: RefCell<BTreeMap<Target, Rc<Watch>>>,
     pub began: Instant,
@@ -56,17 +59,28 @@ impl Daemon<'_> {
     pub async fn run(&self, config: &Config, options: &Options, goes_on: impl Fn() -> bool) {
         let Self { fleet, gate, ledger, .. } = self;
         self.resume(config);
+        let host_for =
+            |target: &Target| Live { daemon: self, config, options, target: target.clone() };
         let watched = RefCell::new(BTreeMap::<Target, Watched>::new());
         let start = |target: &Target| {
             let (prompts, receiver) = mpsc::unbounded();
-            let memory = self.memories.borrow_mut().entry(target.clone()).or_default().clone();
-            let new = || Rc::new(Watch::new(config, memory));
+            let new = || Rc::new(Watch::new(config, self.remembered_of(target)));
             let known = self.watches.borrow_mut().entry(target.clone()).or_insert_with(new).clone();
-            let host = Live { daemon: self, config, options, target: target.clone() };
+            let host = host_for(target);
             let (running, abort) = abortable(async move { watch(&host, &known, receiver).await });
             watched.borrow_mut().insert(target.clone(), Watched { prompts, abort });
             running
         };
+        // Dropping a sender stops that target's loop.
+        let closing = RefCell::new(BTreeMap::<Target, oneshot::Sender<()>>::new());
+        let start_closing = |target: &Target| {
+            let (host, known, (sender, stop)) =
+                (host_for(target), self.remembered_of(target), oneshot::channel());
+            closing.borrow_mut().insert(target.clone(), sender);
+            async move { close_expired(&host, &known, stop).await }
+        };
+        let last_listed: Vec<_> = self.remembered.borrow().keys().cloned().collect();
+        let mut closers: FuturesUnordered<_> = last_listed.iter().map(start_closing).collect();
         let list = async |pause| {
             sleep(pause).await;
             fleet.targets(config, options).await.map_err(Findings::from)
@@ -81,7 +95,7 @@ impl Daemon<'_> {
                 .await
             });
             let (mut listing, mut backoff) = (Box::pin(list(Duration::ZERO)), Backoff::default());
-            let mut ticks = interval(TICK);
+            let (mut ticks, mut renewal) = (interval(TICK), Box::pin(renewed(fleet, config)));
             // Until the targets are listed, a hint would find nobody to take it.
             let mut has_listed = false;
             while gate.is_open() && goes_on() {
@@ -94,6 +108,11 @@ impl Daemon<'_> {
                         }
                         ledger.borrow_mut().publish();
                     }
+                    () = &mut renewal => {
+                        renewal = Box::pin(renewed(fleet, config));
+                        // What has failed with the old credentials need not wait out its pause.
+                        gate.hurry();
+                    }
                     listed = &mut listing => {
                         let targets = listed.as_ref().map_or(&[][..], |(targets, _)| targets);
                         // A target that is no longer selected is no longer written to.
@@ -105,7 +124,10 @@ impl Daemon<'_> {
                         let new = targets.iter().filter(|it| !watched.borrow().contains_key(it));
                         running.extend(new.map(start));
                         let pause = if listed.is_ok() {
-                            self.memories.borrow_mut().retain(|it, _| targets.contains(it));
+                            self.remembered.borrow_mut().retain(|it, _| targets.contains(it));
+                            closing.borrow_mut().retain(|it, _| targets.contains(it));
+                            let new = targets.iter().filter(|it| !closing.borrow().contains_key(it));
+                            closers.extend(new.map(start_closing));
                             backoff.reset();
                             config.interval
                         } else {
@@ -115,18 +137,24 @@ impl Daemon<'_> {
                         ledger.borrow_mut().targets_listed(listed);
                     }
                     Some(_) = running.next() => {}
+                    Some(()) = closers.next() => {}
                     never = &mut events, if has_listed => match never {},
                 }
             }
         }
         watched.take();
-        let _ = timeout(GRACE, running.count()).await;
+        closing.take();
+        let _ = timeout(GRACE, futures::future::join(running.count(), closers.count())).await;
+    }
+
+    fn remembered_of(&self, target: &Target) -> Rc<Remembered> {
+        self.remembered.borrow_mut().entry(target.clone()).or_default().clone()
     }
 
     /// Keeps the watches that can go on from where they were, and tells each which clusters to look at.
     fn resume(&self, config: &Config) {
         let is_hurried = self.gate.take_hurry();
-        self.memories.borrow().values().for_each(|memory| memory.forget_refusals());
+        self.remembered.borrow().values().for_each(|it| it.memory.forget_refusals());
         self.watches.borrow_mut().retain(|target, watch| {
             let touched = self.ledger.borrow_mut().needing_a_pass(target).filter(|_| !is_hurried);
             touched.map(|touched| watch.resume(config, &touched)).is_some()
@@ -141,6 +169,31 @@ impl Daemon<'_> {
             self.metrics.event(EventResult::Ignored);
         }
         about.for_each(|(_, it)| drop(it.prompts.unbounded_send(Prompt::Hint(hint.clone()))));
+    }
+}
+
+/// Ends when the files of credentials have changed, and the new ones are in use.
+async fn renewed(fleet: &Fleet, config: &Config) {
+    let (mut pause, mut backoff) = (CREDENTIALS_CHECK, Backoff::default());
+    loop {
+        sleep(pause).await;
+        pause = match fleet.renew_credentials(config).await {
+            Ok(true) => {
+                return tracing::info!(
+                    "the AWS credentials have changed, and the new ones are in use"
+                );
+            }
+            Ok(false) => CREDENTIALS_CHECK,
+            Err(findings) => {
+                for error in &findings.errors {
+                    tracing::warn!(
+                        "the AWS credentials have changed, and the old ones stay in use: {}",
+                        error.message
+                    );
+                }
+                backoff.failed(Duration::from_mins(1))
+            }
+        };
     }
 }
 
@@ -161,12 +214,31 @@ impl Host for Live<'_> {
         sleep(time).await;
     }
 
-    async fn pass(&self, only_expiries: bool, context: Context<'_>) -> RegionReport {
-        let mut options = self.options.clone();
-        if only_expiries {
-            options.intent.planner = Arc::new(Expire);
-        }
-        self.daemon.fleet.region(self.config, &self.target, &options, context).await
+    fn scope(&self) -> (&Config, &Options, &Target) {
+        (self.config, self.options, &self.target)
+    }
+
+    async fn pass(&self, context: Context<'_>) -> RegionReport {
+        let report = self
+            .daemon
+            .fleet
+            .run(self.scope(), context, async |run| Box::pin(run.pass()).await)
+            .await;
+        report.unwrap_or_else(|stopped| RegionReport::failed(&self.target, stopped))
+    }
+
+    async fn look_for_expiries(
+        &self,
+        groups: Option<&[GroupId]>,
+        task: Option<&Task>,
+        context: Context<'_>,
+    ) -> Looked {
+        let look = async |run: &Run<'_, _>| Box::pin(run.look_for_expiries(groups, task)).await;
+        let looked = self.daemon.fleet.run(self.scope(), context, look).await;
+        looked.unwrap_or_else(|_| Looked {
+            rules: Err(Failure::incomplete("sts:GetCallerIdentity", "not signed in")),
+            report: None,
+        })
     }
 
     fn tell(&self, notice: Notice<'_>) {
@@ -184,10 +256,11 @@ impl Host for Live<'_> {
                     ledger.borrow_mut().cut_short(&self.target, name);
                 }
             }
-            Notice::Ended(..) if !gate.is_open() => {}
+            Notice::Ended(..) | Notice::Expiries(_) if !gate.is_open() => {}
             Notice::Listed(listed, selected) => {
                 ledger.borrow_mut().clusters_listed(&self.target, listed, selected);
             }
+            Notice::Expiries(reports) => ledger.borrow_mut().expiries(&self.target, reports),
             Notice::Done(report) => ledger.borrow_mut().done(&self.target, report),
             Notice::Ended(report, took) => ledger.borrow_mut().ended(report, took),
         }

@@ -1,6 +1,7 @@
 //! The latest word on one account and region, kept up cluster by cluster.
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use jiff::Timestamp;
@@ -18,6 +19,7 @@ pub struct Standing {
     findings: Findings,
     listing: Record,
     clusters: BTreeMap<ClusterName, Cluster>,
+    pub expiries: Vec<ClusterReport>,
 }
 
 #[derive(Default)]
@@ -49,6 +51,7 @@ impl Standing {
             findings: Findings::default(),
             listing: Record::default(),
             clusters: BTreeMap::new(),
+            expiries: Vec::new(),
         }
     }
 
@@ -109,6 +112,10 @@ impl Standing {
             // What is left in a kept report is what is still to be done.
             report.changes = Vec::new();
         }
+        if let Some(state) = &mut report.state {
+            state.snapshot = Arc::new(state.snapshot.without_the_vpc());
+            state.after = state.snapshot.clone();
+        }
         // A hold has not ended just because its cluster could not be read.
         if let Some(mut known) = cluster.report.take().filter(|_| report.state.is_none()) {
             known.findings.errors.clear();
@@ -144,6 +151,7 @@ impl Standing {
             target: self.target.clone(),
             listed: self.listed.clone(),
             clusters,
+            expiries: self.expiries.clone(),
             findings,
             failure: None,
         }

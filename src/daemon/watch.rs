@@ -11,23 +11,33 @@ use futures::stream::FuturesUnordered;
 use futures::{Stream, StreamExt};
 
 use super::agenda::{Agenda, Errand, Now};
+use super::expiries::Remembered;
 use super::hint::Hint;
 use crate::config::Config;
-use crate::model::{Change, ClusterName, Snapshot};
-use crate::observe::EksCache;
-use crate::plan::Memory;
-use crate::reconcile::{Context, Follower};
+use crate::model::{Change, ClusterName, GroupId, Snapshot, Target};
+use crate::observe::Cache;
+
+use crate::reconcile::{Context, Follower, Looked, Options, Task};
 use crate::report::{ClusterReport, RegionReport};
 
 /// The wall clock can jump, as after a suspend, and expiries go by it.
-const LONGEST_SLEEP: Duration = Duration::from_secs(5);
+const LONGEST_SLEEP: Duration = Duration::from_secs(1);
 
 /// The clocks, the passes and the listener. The seeded simulation has its own.
 #[expect(async_fn_in_trait, reason = "the loop runs on one thread")]
 pub trait Host {
     fn now(&self) -> Now;
     async fn sleep(&self, time: Duration);
-    async fn pass(&self, only_expiries: bool, context: Context<'_>) -> RegionReport;
+    /// What is worked on, and how.
+    fn scope(&self) -> (&Config, &Options, &Target);
+    async fn pass(&self, context: Context<'_>) -> RegionReport;
+    /// See [`Run::look_for_expiries`](crate::reconcile::Run::look_for_expiries).
+    async fn look_for_expiries(
+        &self,
+        groups: Option<&[GroupId]>,
+        task: Option<&Task>,
+        context: Context<'_>,
+    ) -> Looked;
     fn tell(&self, notice: Notice<'_>);
 }
 
@@ -43,21 +53,23 @@ pub enum Notice<'a> {
     Wrote(&'a Change),
     Done(&'a ClusterReport),
     Ended(&'a RegionReport, Duration),
+    /// All the expired rules that are still open, and that no pass has reported.
+    Expiries(Vec<ClusterReport>),
     /// Whether a hint has led to a look.
     Hinted(bool),
 }
 
-/// What is known of one target. It outlasts a reload.
+/// The schedule of one target. It outlasts an edit of rules.
 pub struct Watch {
     agenda: RefCell<Agenda>,
-    cache: EksCache,
-    memory: Rc<Memory>,
+    cache: Cache,
+    remembered: Rc<Remembered>,
 }
 
 impl Watch {
     /// A pass over everything is due at once.
-    pub fn new(config: &Config, memory: Rc<Memory>) -> Self {
-        Self { agenda: Agenda::new(config).into(), cache: EksCache::default(), memory }
+    pub fn new(config: &Config, remembered: Rc<Remembered>) -> Self {
+        Self { agenda: Agenda::new(config).into(), cache: Cache::default(), remembered }
     }
 
     /// After an edit of some rules, only the `touched` clusters are due at once.
@@ -71,18 +83,20 @@ impl Watch {
 
 /// Runs until the prompts end, and then until the passes under way have.
 pub async fn watch(host: &impl Host, known: &Watch, prompts: impl Stream<Item = Prompt>) {
-    let Watch { agenda, cache, memory } = known;
+    let Watch { agenda, cache, remembered } = known;
+    let Remembered { memory, sightings } = &**remembered;
     let (wake, mut woken) = mpsc::unbounded();
     let pass = async |errand| {
-        let (follower, began) = (Run { host, agenda, errand, wake: &wake }, host.now().moment);
+        let (follower, began) = (Run { host, known, errand, wake: &wake }, host.now().moment);
         let context = Context { cache, memory, follower: &follower };
-        let report = Box::pin(host.pass(follower.is_for_expiries(), context)).await;
+        let report = Box::pin(host.pass(context)).await;
         agenda.borrow_mut().ended(&follower.errand, &report, host.now());
-        follower.tell(Notice::Ended(&report, host.now().moment.saturating_sub(began)));
+        host.tell(Notice::Ended(&report, host.now().moment.saturating_sub(began)));
     };
     let prompted = |prompt| {
         let outdated = match prompt {
             Prompt::Hint(hint) => {
+                sightings.borrow_mut().hint(&hint, host.now().moment);
                 let named = agenda.borrow_mut().hint(&hint);
                 host.tell(Notice::Hinted(named.is_some()));
                 named.filter(|_| hint.is_from_eks).unwrap_or_default()
@@ -122,27 +136,21 @@ pub async fn watch(host: &impl Host, known: &Watch, prompts: impl Stream<Item = 
 /// Follows one pass.
 struct Run<'a, H> {
     host: &'a H,
-    agenda: &'a RefCell<Agenda>,
+    known: &'a Watch,
     errand: Errand,
     /// Makes the loop look at the agenda again.
     wake: &'a mpsc::UnboundedSender<()>,
 }
 
 impl<H: Host> Run<'_, H> {
-    fn is_for_expiries(&self) -> bool {
-        matches!(self.errand, Errand::Expiries(_))
-    }
-
-    /// A pass for expiries has looked at too little to say how a cluster stands.
-    fn tell(&self, notice: Notice<'_>) {
-        if !self.is_for_expiries() {
-            self.host.tell(notice);
-        }
+    fn saw(&self, snapshot: &Snapshot) {
+        let (interval, now) = (self.host.scope().0.interval, self.host.now().moment);
+        self.known.remembered.sightings.borrow_mut().read_by_a_pass(&snapshot.rules, interval, now);
     }
 
     fn update<T>(&self, change: impl FnOnce(&mut Agenda) -> T) -> T {
         let _ = self.wake.unbounded_send(());
-        change(&mut self.agenda.borrow_mut())
+        change(&mut self.known.agenda.borrow_mut())
     }
 }
 
@@ -152,12 +160,13 @@ impl<H: Host> Follower for Run<'_, H> {
         listed: &[ClusterName],
         offered: BTreeSet<ClusterName>,
     ) -> BTreeSet<ClusterName> {
-        self.tell(Notice::Listed(listed, &offered));
+        self.host.tell(Notice::Listed(listed, &offered));
         self.update(|agenda| agenda.choose(&self.errand, offered, self.host.now()))
     }
 
     fn read(&self, snapshot: &Snapshot) {
-        self.update(|agenda| agenda.read(snapshot));
+        self.saw(snapshot);
+        self.update(|agenda| agenda.read(self.host.scope().0, snapshot));
     }
 
     fn wrote(&self, change: &Change) {
@@ -165,7 +174,8 @@ impl<H: Host> Follower for Run<'_, H> {
     }
 
     fn done(&self, report: &ClusterReport) {
-        self.update(|agenda| agenda.done(&self.errand, report, self.host.now()));
-        self.tell(Notice::Done(report));
+        report.state.iter().for_each(|state| self.saw(&state.snapshot));
+        self.update(|agenda| agenda.done(self.host.scope().0, report, self.host.now()));
+        self.host.tell(Notice::Done(report));
     }
 }

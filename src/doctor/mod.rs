@@ -50,7 +50,7 @@ pub struct Doctor<'a> {
 impl Doctor<'_> {
     /// `survey` is a pass that only read. The error says why nodegate could not sign in.
     pub async fn examine(&self, survey: &Report) -> Result<Diagnosis, Findings> {
-        let session = self.fleet.session(self.config).await?;
+        let session = &*self.fleet.session(self.config).await?;
         let mut checks = self.hub(session).await;
         for found in join_all(survey.regions.iter().map(|it| self.target(session, it))).await {
             checks.extend(found?);

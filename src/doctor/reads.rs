@@ -90,7 +90,7 @@ impl Doctor<'_> {
         let listed =
             all_pages(Api::ListNodegroups.action(), async |it| cloud.node_groups(name, it).await)
                 .await;
-        let first = listed.iter().flatten().next().cloned();
+        let first = listed.iter().flatten().min().cloned();
         let mut checks = vec![
             self.read(Api::DescribeCluster, name, described),
             self.read(Api::ListNodegroups, name, listed),

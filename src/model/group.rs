@@ -207,6 +207,22 @@ impl LiveRule {
         self.tags.claims().next().is_some()
     }
 
+    /// When its last claim runs out. `None` if some claim has no end, or no claim has a time.
+    pub fn closes_at(&self) -> Option<Timestamp> {
+        let claims = self.tags.claims().map(|(_, claim)| claim);
+        claims.reduce(Claim::or_longer)?.end()
+    }
+
+    pub fn has_expired(&self, now: Timestamp) -> bool {
+        self.closes_at().is_some_and(|end| end <= now)
+    }
+
+    /// Of the claims that have run out, the one that kept it open the longest.
+    pub fn last_to_expire(&self, now: Timestamp) -> Option<Claim> {
+        let claims = self.tags.claims().map(|(_, claim)| claim);
+        claims.filter(|claim| claim.has_expired(now)).reduce(Claim::or_longer)
+    }
+
     /// Until when it can be relied on, by its claims. Grants do not count, and a rule that nobody has
     /// claimed is there for good.
     pub fn declared_until(&self) -> Timestamp {

@@ -69,6 +69,16 @@ impl Snapshot {
         }
     }
 
+    /// For keeping: without the listings of the whole VPC, which are far larger than the cluster's own part.
+    pub fn without_the_vpc(&self) -> Self {
+        let mut kept =
+            Self { interfaces: Read::NotAsked, all_groups: Arc::default(), ..self.clone() };
+        if let Some(machines) = kept.machines.whole_mut() {
+            machines.listed = Arc::default();
+        }
+        kept
+    }
+
     /// A reason to think that this is not the whole truth. With one, nothing is removed.
     pub fn doubt(&self) -> Option<&Failure> {
         self.doubts().next()

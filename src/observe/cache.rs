@@ -1,4 +1,4 @@
-//! The daemon's memory of EKS.
+//! Reads that the passes over one target share.
 
 use std::cell::RefCell;
 use std::collections::{BTreeMap, BTreeSet};
@@ -6,16 +6,20 @@ use std::sync::Arc;
 
 use jiff::{SignedDuration, Timestamp};
 
+use super::interfaces::InterfaceListings;
 use crate::model::{Cluster, ClusterName};
 
 /// EKS publishes no rates, and nodes fail to join when it throttles. A settled node group's groups
 /// change only through an update, which takes about this long.
 const KEEP: SignedDuration = SignedDuration::from_mins(10);
 
-/// What EKS said in earlier passes over one target. It is only used to find that all is well, and to
-/// remove expired rules. Every other write reads EKS again first.
 #[derive(Debug, Default)]
-pub struct EksCache(RefCell<BTreeMap<ClusterName, Entry>>);
+pub struct Cache {
+    /// What EKS said in earlier passes. It is only used to find that all is well: before any write, EKS
+    /// is read again.
+    clusters: RefCell<BTreeMap<ClusterName, Entry>>,
+    pub(super) interfaces: InterfaceListings,
+}
 
 #[derive(Clone, Debug)]
 pub(super) struct Entry {
@@ -24,30 +28,30 @@ pub(super) struct Entry {
     pub cluster: Arc<Cluster>,
 }
 
-impl EksCache {
+impl Cache {
     /// Makes the next pass ask EKS about the cluster anew.
     pub fn outdate(&self, name: &ClusterName) {
-        if let Some(entry) = self.0.borrow_mut().get_mut(name) {
+        if let Some(entry) = self.clusters.borrow_mut().get_mut(name) {
             entry.time = Timestamp::MIN;
         }
     }
 
     /// However old.
     pub(super) fn last(&self, name: &ClusterName) -> Option<Arc<Cluster>> {
-        self.0.borrow().get(name).map(|entry| entry.cluster.clone())
+        self.clusters.borrow().get(name).map(|entry| entry.cluster.clone())
     }
 
     pub(super) fn retain(&self, names: &BTreeSet<ClusterName>) {
-        self.0.borrow_mut().retain(|name, _| names.contains(name));
+        self.clusters.borrow_mut().retain(|name, _| names.contains(name));
     }
 
     pub(super) fn put(&self, entry: Entry) {
-        self.0.borrow_mut().insert(entry.cluster.name.clone(), entry);
+        self.clusters.borrow_mut().insert(entry.cluster.name.clone(), entry);
     }
 
     pub(super) fn get(&self, name: &ClusterName, now: Timestamp) -> Option<Entry> {
         let is_young =
             |entry: &&Entry| (SignedDuration::ZERO..KEEP).contains(&now.duration_since(entry.time));
-        self.0.borrow().get(name).filter(is_young).cloned()
+        self.clusters.borrow().get(name).filter(is_young).cloned()
     }
 }

@@ -6,10 +6,10 @@ use std::sync::Arc;
 use futures::FutureExt;
 use futures::future::{LocalBoxFuture, Shared, join_all};
 
-use super::{Depth, Described, EksCache, Observer};
+use super::{AllRules, Cache, Depth, Described, Observer};
 use crate::aws::{Api, Cloud, GroupFilter, Reply, all_pages};
 use crate::config::Config;
-use crate::model::{ClusterName, Neighbour, Read, Target};
+use crate::model::{ClusterName, GroupId, Neighbour, Read, Target};
 
 impl<'a, C: Cloud> Observer<'a, C> {
     /// Lists the region's clusters.
@@ -17,15 +17,28 @@ impl<'a, C: Cloud> Observer<'a, C> {
         cloud: &'a C,
         config: &'a Config,
         target: &'a Target,
-        cache: &'a EksCache,
+        cache: &'a Cache,
         depth: Depth,
+        all_rules: Option<&'a AllRules>,
     ) -> Reply<Self> {
+        let began = cache.interfaces.now();
         let is_selected = |name: &ClusterName| config.clusters.matches(name.as_str());
         let page = async |token| cloud.clusters(token).await;
         let listed = BTreeSet::from_iter(all_pages(Api::ListClusters.action(), page).await?);
         let clusters = listed.iter().filter(|name| is_selected(name)).cloned().collect();
         let (listed, claimed) = (listed.into_iter().collect(), BTreeMap::new());
-        let mut observer = Self { cloud, config, target, cache, depth, listed, clusters, claimed };
+        let mut observer = Self {
+            cloud,
+            config,
+            target,
+            cache,
+            depth,
+            began,
+            all_rules,
+            listed,
+            clusters,
+            claimed,
+        };
 
         // An attached group outlives its cluster, and is all that leads to it then.
         let seeks_leftovers = matches!(depth, Depth::Release | Depth::Survey);
@@ -44,7 +57,8 @@ impl<'a, C: Cloud> Observer<'a, C> {
     /// Adds the clusters for which this owner has claims, be they gone or no longer selected.
     async fn find_claims(&mut self) -> Reply<()> {
         let owner = self.config.owner.as_str();
-        for rule in self.rules(None).await? {
+        let listed = self.all_rules.unwrap_or(&AllRules::default()).get(self.cloud).await?;
+        for rule in listed.values().flat_map(|rules| rules.iter()) {
             for (claimant, _) in
                 rule.tags.claims().filter(|(it, _)| it.owner == owner && it.source.is_some())
             {
@@ -59,6 +73,12 @@ impl<'a, C: Cloud> Observer<'a, C> {
             }
         }
         Ok(())
+    }
+
+    /// Makes it read these groups with this cluster, whether or not the file selects it or its nodes carry them.
+    pub fn include(&mut self, cluster: &ClusterName, groups: BTreeSet<GroupId>) {
+        self.clusters.insert(cluster.clone());
+        self.claimed.insert(cluster.clone(), groups);
     }
 
     /// `taken` are the clusters that the pass works on, of those that the run `covers`.
@@ -88,7 +108,7 @@ pub struct FirstReads<'a> {
     reads: BTreeMap<ClusterName, FirstRead<'a>>,
     covers: BTreeSet<ClusterName>,
     taken: BTreeSet<ClusterName>,
-    cache: &'a EksCache,
+    cache: &'a Cache,
 }
 
 impl<'a> FirstReads<'a> {

@@ -5,6 +5,7 @@ use std::sync::Arc;
 
 use futures::future::try_join_all;
 use futures::try_join;
+use tokio::sync::OnceCell;
 
 use super::{Depth, Observer};
 use crate::aws::{
@@ -44,17 +45,42 @@ pub(super) fn distinct<'a, T: Clone + Ord + 'a>(items: impl IntoIterator<Item = 
     items.into_iter().collect::<BTreeSet<_>>().into_iter().cloned().collect()
 }
 
+pub type RulesByGroup = BTreeMap<GroupId, Arc<Vec<LiveRule>>>;
+
+/// One listing of every rule in a region, which a pass shares with the closing of expired rules.
+#[derive(Default)]
+pub struct AllRules(OnceCell<Reply<Arc<RulesByGroup>>>);
+
+impl AllRules {
+    pub async fn get(&self, cloud: &impl Cloud) -> Reply<Arc<RulesByGroup>> {
+        let list = async || rules_by_group(cloud, None).await.map(Arc::new);
+        self.0.get_or_init(list).await.clone()
+    }
+}
+
+/// The rules of these groups, with an entry for each. With `None`, every rule in the region.
+pub async fn rules_by_group(cloud: &impl Cloud, groups: Option<&[GroupId]>) -> Reply<RulesByGroup> {
+    let mut by_group: BTreeMap<_, _> =
+        groups.into_iter().flatten().map(|id| (id.clone(), Vec::new())).collect();
+    let page = async |ids: Option<&[GroupId]>, token| cloud.rules(ids, token).await;
+    for rule in listing_or_all(Api::DescribeSecurityGroupRules, groups, page).await? {
+        by_group.entry(rule.group.clone()).or_default().push(rule);
+    }
+    let tidy = |(group, mut rules): (GroupId, Vec<LiveRule>)| {
+        // EC2's order is not stable, so a rule can show on two pages.
+        rules.sort_by(|a, b| a.id.cmp(&b.id));
+        rules.dedup_by(|a, b| a.id == b.id);
+        (group, Arc::new(rules))
+    };
+    Ok(by_group.into_iter().map(tidy).collect())
+}
+
 impl<C: Cloud> Observer<'_, C> {
     pub(super) async fn groups(&self, filter: GroupFilter<'_>) -> Reply<Vec<SecurityGroup>> {
         all_pages(Api::DescribeSecurityGroups.action(), async |token| {
             self.cloud.groups(filter, token).await
         })
         .await
-    }
-
-    pub(super) async fn rules(&self, groups: Option<&[GroupId]>) -> Reply<Vec<LiveRule>> {
-        let page = async |ids: Option<&[GroupId]>, token| self.cloud.rules(ids, token).await;
-        listing_or_all(Api::DescribeSecurityGroupRules, groups, page).await
     }
 
     /// Rules can be added without them, so a failure is only a doubt.

@@ -6,8 +6,8 @@ use std::sync::Arc;
 use futures::future::try_join_all;
 use futures::{StreamExt, TryStreamExt, stream, try_join};
 
+use super::Observer;
 use super::cache::Entry;
-use super::{Depth, Observer};
 use crate::aws::{Api, Cloud, Reply, all_pages};
 use crate::config::PeerSpec;
 use crate::model::{Cluster, ClusterName, Existence, FailureKind, NodeGroup, NodeGroupName, Phase};
@@ -41,9 +41,6 @@ impl<C: Cloud> Observer<'_, C> {
             |why| Described { cluster: Arc::new(Cluster::bare(name.clone(), why)), cached: false };
         if !self.config.clusters.matches(name.as_str()) {
             return Ok(bare(Existence::Unselected));
-        }
-        if let Some(cluster) = self.cache.last(name).filter(|_| self.depth == Depth::Expiries) {
-            return Ok(Described { cluster, cached: false });
         }
         let now = self.cloud.now();
         let earlier = self.cache.get(name, now).filter(|_| may_use_cache);

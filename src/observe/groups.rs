@@ -3,13 +3,11 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use super::ec2::{distinct, listing, listing_or_all};
-use super::{Observer, machines};
+use super::ec2::{distinct, listing, listing_or_all, rules_by_group};
+use super::{AllRules, Observer, machines};
 use crate::aws::{Api, Cloud, GroupFilter, Reply};
 use crate::config::PeerSpec;
-use crate::model::{
-    Cluster, Existence, GroupId, LiveRule, Machine, SecurityGroup, Snapshot, VpcId, tag,
-};
+use crate::model::{Cluster, Existence, GroupId, Machine, SecurityGroup, Snapshot, VpcId, tag};
 use crate::topology::{Deletion, is_left_behind, named};
 
 impl<C: Cloud> Observer<'_, C> {
@@ -17,6 +15,7 @@ impl<C: Cloud> Observer<'_, C> {
         &self,
         snapshots: &mut [Snapshot],
         mut index: Index,
+        all_rules: Option<&AllRules>,
     ) -> Reply<()> {
         // A group of another VPC can be associated with this one.
         let named = snapshots.iter().flat_map(|snapshot| self.carried_or_claimed(snapshot));
@@ -31,10 +30,17 @@ impl<C: Cloud> Observer<'_, C> {
         }
 
         let wanted: Vec<_> = snapshots.iter_mut().map(|it| self.pick_groups(it, &index)).collect();
-        let rules = self.rules_by_group(&distinct(wanted.iter().flatten())).await?;
+        let rules = match all_rules {
+            Some(listing) => listing.get(self.cloud).await?,
+            None => Arc::new(
+                rules_by_group(self.cloud, Some(&distinct(wanted.iter().flatten()))).await?,
+            ),
+        };
         for (snapshot, groups) in snapshots.iter_mut().zip(wanted) {
-            snapshot.rules =
-                groups.into_iter().map(|id| (id.clone(), rules[&id].clone())).collect();
+            snapshot.rules = groups
+                .into_iter()
+                .map(|id| (id.clone(), rules.get(&id).cloned().unwrap_or_default()))
+                .collect();
         }
         Ok(())
     }
@@ -102,53 +108,11 @@ impl<C: Cloud> Observer<'_, C> {
         });
         let referrers = made.chain(going_away.map(|it| &it.id));
         let referrers = referrers.filter_map(|id| index.referrers.get(id)).flatten();
-        let read = distinct(
-            own.iter()
-                .chain(by_tags)
-                .chain(referrers)
-                .chain(self.may_hold_expired(snapshot, index)),
-        );
+        let read = distinct(own.iter().chain(by_tags).chain(referrers));
         let peers =
             read.iter().filter_map(|id| index.by_id.get(id)).flat_map(|group| group.references());
         index.copy(read.iter().chain(peers), snapshot);
         read
-    }
-
-    /// A rule must close on time also on a group that has lost its nodes and its tags.
-    fn may_hold_expired<'i>(&self, snapshot: &Snapshot, index: &'i Index) -> Vec<&'i GroupId> {
-        let expired = self.config.rules.iter().filter(|rule| {
-            rule.has_expired(self.cloud.now())
-                && rule.scope.admits_cluster(&snapshot.target, &snapshot.cluster.name)
-        });
-        let holders = expired.flat_map(|rule| {
-            let groups = index.by_id.values().filter(|group| snapshot.in_vpc(group));
-            groups.filter(|group| {
-                group
-                    .permissions
-                    .iter()
-                    .any(|it| it.direction == rule.direction && rule.traffic.contains(&it.traffic))
-            })
-        });
-        holders.map(|group| &group.id).collect()
-    }
-
-    /// An entry for each of the groups.
-    async fn rules_by_group(
-        &self,
-        groups: &[GroupId],
-    ) -> Reply<BTreeMap<GroupId, Arc<Vec<LiveRule>>>> {
-        let mut by_group: BTreeMap<_, _> =
-            groups.iter().map(|id| (id.clone(), Vec::new())).collect();
-        for rule in self.rules(Some(groups)).await? {
-            by_group.entry(rule.group.clone()).or_default().push(rule);
-        }
-        let tidy = |(group, mut rules): (GroupId, Vec<LiveRule>)| {
-            // EC2's order is not stable, so a rule can show on two pages.
-            rules.sort_by(|a, b| a.id.cmp(&b.id));
-            rules.dedup_by(|a, b| a.id == b.id);
-            (group, Arc::new(rules))
-        };
-        Ok(by_group.into_iter().map(tidy).collect())
     }
 }
 

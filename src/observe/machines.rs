@@ -5,6 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use super::ec2::{distinct, listing_or_all};
+use super::interfaces::Mark;
 use super::{Observer, pools};
 use crate::aws::{Api, Cloud, InterfaceFilter, Page, Reply};
 use crate::model::{
@@ -19,8 +20,11 @@ impl<C: Cloud> Observer<'_, C> {
         with_interfaces: bool,
     ) -> (Read<Machines>, Read<Arc<Vec<Interface>>>) {
         // Interfaces come first, so that an instance which has one must be in the later listing.
-        let interfaces =
-            if with_interfaces { self.interfaces(clusters).await } else { Read::NotAsked };
+        let interfaces = if with_interfaces {
+            self.interfaces(clusters, self.cache.interfaces.now()).await
+        } else {
+            Read::NotAsked
+        };
         (self.instances(clusters).await.into(), interfaces)
     }
 
@@ -33,15 +37,18 @@ impl<C: Cloud> Observer<'_, C> {
         Ok(machines(listing_or_all(Api::DescribeInstances, vpcs(clusters).as_deref(), page).await?))
     }
 
-    pub(super) async fn interfaces(&self, clusters: &[&Cluster]) -> Read<Arc<Vec<Interface>>> {
+    /// From a listing that began no earlier than `since`.
+    pub(super) async fn interfaces(
+        &self,
+        clusters: &[&Cluster],
+        since: Mark,
+    ) -> Read<Arc<Vec<Interface>>> {
         let page = async |vpcs: Option<&[VpcId]>, token| {
             self.cloud.interfaces(InterfaceFilter::Vpcs(vpcs), token).await
         };
         let vpcs = vpcs(clusters);
-        listing_or_all(Api::DescribeNetworkInterfaces, vpcs.as_deref(), page)
-            .await
-            .map(Arc::new)
-            .into()
+        let list = listing_or_all(Api::DescribeNetworkInterfaces, vpcs.as_deref(), page);
+        self.cache.interfaces.get(vpcs.clone(), since, list).await.into()
     }
 }
 

@@ -5,6 +5,7 @@ mod clusters;
 mod ec2;
 mod eks;
 mod groups;
+mod interfaces;
 mod machines;
 mod pools;
 mod short;
@@ -12,14 +13,15 @@ mod short;
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
-pub use cache::EksCache;
+pub use cache::Cache;
 pub use clusters::FirstReads;
+pub use ec2::{AllRules, RulesByGroup, rules_by_group};
 pub use eks::Described;
 
 use crate::aws::{Cloud, Reply};
 use crate::config::Config;
 use crate::model::{
-    Census, ClusterName, Existence, GroupId, Neighbour, PoolKind, Site, Snapshot, Target,
+    Census, Cluster, ClusterName, Existence, GroupId, Neighbour, PoolKind, Site, Snapshot, Target,
 };
 use crate::topology::Topology;
 
@@ -27,8 +29,6 @@ use crate::topology::Topology;
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Depth {
     Pass,
-    /// The same, but what EKS said last is enough, so that its silence keeps no expired rule open.
-    Expiries,
     /// Also this owner's rules, wherever in the region they are.
     Release,
     /// Also what only a person's questions need: prefix lists' entries and every interface.
@@ -40,8 +40,11 @@ pub struct Observer<'a, C> {
     cloud: &'a C,
     config: &'a Config,
     pub target: &'a Target,
-    cache: &'a EksCache,
+    cache: &'a Cache,
     depth: Depth,
+    began: interfaces::Mark,
+    /// If there is one, each cluster's first read takes its rules from it.
+    all_rules: Option<&'a AllRules>,
     /// Every cluster that EKS lists.
     pub listed: Arc<[ClusterName]>,
     /// The clusters to work on: the selected ones, and those in which something was left behind.
@@ -57,20 +60,26 @@ impl<C: Cloud> Observer<'_, C> {
         clusters: &[Described],
         neighbours: &Arc<[Neighbour]>,
     ) -> Reply<Vec<Snapshot>> {
-        self.read(clusters, neighbours, self.depth == Depth::Survey).await
+        self.read(clusters, neighbours, self.depth == Depth::Survey, self.all_rules).await
     }
 
     /// The same cluster anew, with nothing from the cache.
     pub async fn again(&self, earlier: &Snapshot) -> Reply<Snapshot> {
         let cluster = self.describe(&earlier.cluster.name, false).await?;
         let with_interfaces = earlier.interfaces.was_asked();
-        let snapshot = self.read(&[cluster], &earlier.neighbours, with_interfaces).await?.remove(0);
+        let snapshot =
+            self.read(&[cluster], &earlier.neighbours, with_interfaces, None).await?.remove(0);
         Ok(Snapshot { census: earlier.census.clone(), ..snapshot })
+    }
+
+    /// What EKS says of a cluster now.
+    pub async fn cluster_again(&self, name: &ClusterName) -> Reply<Arc<Cluster>> {
+        Ok(self.describe(name, false).await?.cluster)
     }
 
     /// The snapshot, with what only the guards need: every interface, and prefix lists' entries.
     pub async fn with_surroundings(&self, snapshot: &Snapshot) -> Snapshot {
-        let interfaces = self.interfaces(&[&snapshot.cluster]).await;
+        let interfaces = self.interfaces(&[&snapshot.cluster], self.began).await;
         let short = interfaces.whole().and_then(|all| short::by_interfaces(snapshot, all));
         let short = snapshot.short.clone().or(short);
         let mut snapshots = [Snapshot { interfaces, short, ..snapshot.clone() }];
@@ -97,7 +106,7 @@ impl<C: Cloud> Observer<'_, C> {
                 .map(|it| Snapshot::new(self.target.clone(), it.cluster.clone()))
                 .collect())
         } else {
-            self.read(&described, &neighbours, false).await
+            self.read(&described, &neighbours, false, self.all_rules).await
         };
         if !snapshots.as_ref().is_ok_and(|all: &Vec<_>| all.iter().all(|it| it.doubt().is_none())) {
             census.unread.insert(format!("the machines in {}", self.target));
@@ -117,6 +126,7 @@ impl<C: Cloud> Observer<'_, C> {
         described: &[Described],
         neighbours: &Arc<[Neighbour]>,
         with_interfaces: bool,
+        all_rules: Option<&AllRules>,
     ) -> Reply<Vec<Snapshot>> {
         let clusters: Vec<_> = described.iter().map(|it| &*it.cluster).collect();
         let (index, (machines, interfaces)) =
@@ -130,7 +140,7 @@ impl<C: Cloud> Observer<'_, C> {
             ..Snapshot::new(self.target.clone(), it.cluster.clone())
         };
         let mut snapshots: Vec<_> = described.iter().map(begun).collect();
-        self.fill_groups(&mut snapshots, index?).await?;
+        self.fill_groups(&mut snapshots, index?, all_rules).await?;
         self.fill_prefix_lists(&mut snapshots).await;
         for snapshot in &mut snapshots {
             machines::keep_what_concerns(snapshot);

@@ -2,7 +2,7 @@
 
 use super::Situation;
 use super::peers::{Peers, Resolved};
-use crate::config::{DeclaredPeer, Rule};
+use crate::config::Rule;
 use crate::model::{Cluster, GroupId, LiveRule, Peer, Permission, Snapshot, Traffic};
 
 pub struct Declaration<'a> {
@@ -13,15 +13,6 @@ pub struct Declaration<'a> {
 impl<'a> Declaration<'a> {
     pub fn of(situation: Situation<'a>, rule: &'a Rule) -> Self {
         Self { rule, peers: Peers::of(situation, rule) }
-    }
-
-    /// The rules that apply to this cluster and have not expired.
-    pub fn all_current(situation: Situation<'a>) -> Vec<Self> {
-        let rules = situation
-            .config
-            .current_rules(situation.now)
-            .filter(|rule| situation.applies_here(&rule.scope));
-        rules.map(|rule| Self::of(situation, rule)).collect()
     }
 
     /// The networks, prefix lists and groups that a rule names, as they are for this cluster or a neighbour.
@@ -40,17 +31,6 @@ impl<'a> Declaration<'a> {
     /// Whether a live rule is exactly one of this rule's permissions. Which group it is on plays no part.
     pub fn has(&self, live: &LiveRule) -> bool {
         self.peer_of(live).is_some()
-    }
-
-    /// The same, for when the cluster has not been read afresh and in full. A peer that had to be looked
-    /// up may then be any group or prefix list.
-    pub fn may_have(&self, live: &LiveRule) -> bool {
-        let is_looked_up = |peer: &DeclaredPeer| peer.spec.fixed().is_none();
-        let is_a_network = matches!(live.permission.peer, Peer::Network(_));
-        self.has(live)
-            || (!is_a_network
-                && self.rule.overlaps(&live.permission)
-                && self.rule.peers.iter().any(is_looked_up))
     }
 
     /// Whether the group has every one of its permissions.

@@ -174,25 +174,6 @@ impl<'a> Situation<'a> {
         claims
     }
 
-    /// Whether this owner has claimed the rule only for other clusters, one of which is sure to look at it in
-    /// its own part of the pass. That part knows whether the rule is still declared, and may just have renewed it.
-    pub fn falls_to_another_cluster(self, rule: &LiveRule) -> bool {
-        let Self { config, topology, .. } = self;
-        let looks_at_it = |claimant: &Claimant<'_>| {
-            topology.groups.get(&rule.group).is_some_and(|group| group.has_consent)
-                || topology
-                    .carriers_of(&rule.group)
-                    .any(|carrier| claimant.is_for(&carrier.cluster))
-        };
-        self.claims(rule).ours().next().is_none()
-            && rule.tags.claims().any(|(claimant, _)| {
-                claimant.owner == config.owner.as_str()
-                    && config.clusters.matches(claimant.cluster)
-                    && !self.is_ours_for_a_deleted_cluster(&claimant)
-                    && looks_at_it(&claimant)
-            })
-    }
-
     /// A control plane's interfaces are a second witness, should the list of clusters be short.
     fn is_ours_for_a_deleted_cluster(self, claimant: &Claimant<'_>) -> bool {
         let Self { config, snapshot, .. } = self;

@@ -6,6 +6,7 @@ use std::cell::OnceCell;
 use super::diff::removals::Removal;
 use super::diff::{additions, attach, dissolve};
 use super::guard::{self, Case, Wait};
+use super::notes::Groups;
 use super::outcomes::{self, FailedStep};
 use super::{History, Intent, Leave, Plan, Setback, Step, Write};
 use crate::model::{ClusterName, Finding, Findings};
@@ -14,6 +15,8 @@ use crate::topology::PoolState;
 
 pub struct Draft<'a> {
     pub(super) situation: Situation<'a>,
+    /// Clusters that carry the steps' group, though the snapshot does not show it.
+    pub(super) remembered_carriers: Vec<ClusterName>,
     intent: &'a Intent,
     history: &'a History,
     plan: Plan,
@@ -23,7 +26,14 @@ pub struct Draft<'a> {
 
 impl<'a> Draft<'a> {
     pub(super) fn new(situation: Situation<'a>, intent: &'a Intent, history: &'a History) -> Self {
-        Self { situation, intent, history, plan: Plan::default(), failed: Vec::new() }
+        Self {
+            situation,
+            remembered_carriers: Vec::new(),
+            intent,
+            history,
+            plan: Plan::default(),
+            failed: Vec::new(),
+        }
     }
 
     /// Whether it has no write yet, so that the next kind of write may be planned.
@@ -124,6 +134,7 @@ impl<'a> Draft<'a> {
         let situation = self.situation;
         self.report(outcomes::of_failed_steps(situation, &self.failed));
         self.plan.is_paused = situation.names.is_paused(&situation.snapshot.cluster.name);
+        self.plan.groups = Groups::of(situation);
         self.plan.tallies = outcomes::tallies(situation, placement);
         self.plan.lacks_groups = situation
             .topology
@@ -139,10 +150,11 @@ impl<'a> Draft<'a> {
         let Situation { snapshot, topology, names, .. } = self.situation;
         let is_paused =
             |name: &ClusterName| *name != snapshot.cluster.name && names.is_paused(name);
-        if let Some(carrier) =
-            topology.carriers_of(&step.group).find(|carrier| is_paused(&carrier.cluster))
+        let carriers = topology.carriers_of(&step.group).map(|carrier| &carrier.cluster);
+        if let Some(cluster) =
+            carriers.chain(&self.remembered_carriers).find(|name| is_paused(name))
         {
-            return Some(Setback::PausedCarrier(carrier.cluster.clone()));
+            return Some(Setback::PausedCarrier(cluster.clone()));
         }
         let Write::Remove(cleared) = &step.write else { return None };
         let timed = cleared

@@ -83,6 +83,11 @@ impl History {
         if self.failed.is_empty() { None } else { self.failed.get(&step.key()) }
     }
 
+    /// Whether a revoke of this rule has failed.
+    pub(super) fn could_not_revoke(&self, rule: &LiveRule) -> bool {
+        self.failed.keys().any(|key| key.is_the_revoke_of(rule))
+    }
+
     pub(super) fn approval_of(&self, step: &Step) -> Option<&str> {
         let Write::Remove(cleared) = &step.write else { return None };
         self.approved.id_for(cleared.rule())

@@ -2,16 +2,16 @@
 //!
 //! No promise rests on it: with an empty memory a pass only asks EC2 more, and trusts its reads.
 
-use std::cell::RefCell;
-use std::collections::{BTreeMap, BTreeSet};
-use std::sync::Arc;
+use std::collections::BTreeMap;
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
 
 use backon::{BackoffBuilder, ExponentialBackoff, ExponentialBuilder};
 use jiff::{SignedDuration, Timestamp};
 
+use super::notes::Notes;
 use super::{Key, Setback, Step, Write};
-use crate::model::{ClusterName, InstanceId, Peer, Permission, RuleId, Snapshot, VpcId};
+use crate::model::{InstanceId, LiveRule, Peer, Permission, RuleId, Snapshot, VpcId};
 
 /// EC2 never gives out a rule's id again, and its reads lag by minutes at the most.
 const REVOKED_FOR: SignedDuration = SignedDuration::from_hours(1);
@@ -26,11 +26,10 @@ const PAUSES: ExponentialBuilder = ExponentialBuilder::new()
 
 #[derive(Debug, Default)]
 pub struct Memory {
-    revoked: RefCell<BTreeMap<RuleId, Timestamp>>,
+    pub notes: Notes,
+    revoked: Mutex<BTreeMap<RuleId, Timestamp>>,
     /// When each node was given an attached group.
-    attached: RefCell<BTreeMap<InstanceId, Timestamp>>,
-    /// The rules that each cluster's pass is revoking right now.
-    going: RefCell<BTreeMap<ClusterName, BTreeSet<RuleId>>>,
+    attached: Mutex<BTreeMap<InstanceId, Timestamp>>,
     steps: Refusals<Key, RefusedStep>,
     /// Peers that no group in the VPC may refer to.
     peers: Refusals<(Option<VpcId>, Peer), Setback>,
@@ -47,45 +46,41 @@ struct RefusedStep {
 }
 
 impl Memory {
-    /// Makes the next pass try every refused write again.
+    /// Makes the next pass try every refused write again, and judge every expired rule anew.
     pub fn forget_refusals(&self) {
-        self.steps.0.take();
-        self.peers.0.take();
-        self.quotas.0.take();
+        lock(&self.steps.0).clear();
+        lock(&self.peers.0).clear();
+        lock(&self.quotas.0).clear();
+        self.notes.forget_what_was_left_open();
     }
 
     /// Keeps it from growing with rules and clusters that come and go.
     pub fn tidy(&self, now: Timestamp) {
-        self.revoked.borrow_mut().retain(|_, time| now.duration_since(*time) < REVOKED_FOR);
-        self.attached.borrow_mut().retain(|_, time| now.duration_since(*time) < CNI_DELAY);
+        lock(&self.revoked).retain(|_, time| now.duration_since(*time) < REVOKED_FOR);
+        lock(&self.attached).retain(|_, time| now.duration_since(*time) < CNI_DELAY);
         self.steps.tidy(now);
         self.peers.tidy(now);
         self.quotas.tidy(now);
     }
 
     pub(super) fn note_revoked(&self, rule: &RuleId, now: Timestamp) {
-        self.revoked.borrow_mut().insert(rule.clone(), now);
+        lock(&self.revoked).insert(rule.clone(), now);
     }
 
     pub(super) fn note_attached(&self, node: &InstanceId, now: Timestamp) {
-        self.attached.borrow_mut().insert(node.clone(), now);
+        lock(&self.attached).insert(node.clone(), now);
     }
 
-    pub(super) fn note_going(&self, cluster: &ClusterName, rules: BTreeSet<RuleId>) {
-        let mut going = self.going.borrow_mut();
-        going.insert(cluster.clone(), rules);
-        going.retain(|_, rules| !rules.is_empty());
+    pub fn is_revoked(&self, rule: &LiveRule) -> bool {
+        rule.id.as_ref().is_some_and(|id| lock(&self.revoked).contains_key(id))
     }
 
     /// Brings a read up to date with our own writes: marks the nodes that have just got a group, and
-    /// takes out the rules that were revoked. A pass that runs beside its cluster's own must not count on
-    /// the rules that the other is revoking either.
-    pub(super) fn correct(&self, snapshot: &mut Snapshot, is_beside_a_pass: bool) {
-        snapshot.just_attached.extend(self.attached.borrow().keys().cloned());
-        let (revoked, going) = (self.revoked.borrow(), self.going.borrow());
-        let going = going.get(&snapshot.cluster.name).filter(|_| is_beside_a_pass);
-        let is_gone =
-            |id: &RuleId| revoked.contains_key(id) || going.is_some_and(|it| it.contains(id));
+    /// takes out the rules that were revoked.
+    pub(super) fn correct(&self, snapshot: &mut Snapshot) {
+        snapshot.just_attached.extend(lock(&self.attached).keys().cloned());
+        let revoked = lock(&self.revoked);
+        let is_gone = |id: &RuleId| revoked.contains_key(id);
         for rules in snapshot.rules.values_mut() {
             if rules.iter().filter_map(|rule| rule.id.as_ref()).any(is_gone) {
                 Arc::make_mut(rules).retain(|rule| !rule.id.as_ref().is_some_and(is_gone));
@@ -100,6 +95,10 @@ impl Memory {
         setback: Setback,
         now: Timestamp,
     ) {
+        // A port is open meanwhile, so an expired rule is tried again at every chance.
+        if matches!(&step.write, Write::Remove(cleared) if cleared.has_expired()) {
+            return;
+        }
         let refused =
             RefusedStep { write: step.write.clone(), beside: beside(snapshot, step), setback };
         self.steps.note(step.key(), refused, now);
@@ -140,6 +139,11 @@ impl Memory {
     }
 }
 
+/// Clusters are planned on several threads. No update here can be left half done.
+pub(super) fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(PoisonError::into_inner)
+}
+
 /// The group or prefix list that an add refers to, if the reads do not show it in the VPC.
 pub(super) fn unseen_peer<'a>(snapshot: &Snapshot, step: &'a Step) -> Option<&'a Peer> {
     let Write::Authorize(rule, _) = &step.write else { return None };
@@ -160,7 +164,7 @@ fn beside(snapshot: &Snapshot, step: &Step) -> Vec<Permission> {
 
 /// Each stands for a pause, which doubles whenever EC2 says the same after it.
 #[derive(Debug)]
-struct Refusals<K, V>(RefCell<BTreeMap<K, Refusal<V>>>);
+struct Refusals<K, V>(Mutex<BTreeMap<K, Refusal<V>>>);
 
 #[derive(Debug)]
 struct Refusal<V> {
@@ -179,13 +183,13 @@ impl<V> Refusal<V> {
 
 impl<K, V> Default for Refusals<K, V> {
     fn default() -> Self {
-        Self(RefCell::default())
+        Self(Mutex::default())
     }
 }
 
 impl<K: Ord, V: Clone> Refusals<K, V> {
     fn note(&self, key: K, what: V, now: Timestamp) {
-        let mut all = self.0.borrow_mut();
+        let mut all = lock(&self.0);
         let refusal = match all.remove(&key) {
             Some(earlier) if earlier.stands(now) => Refusal { what, ..earlier },
             earlier => {
@@ -202,12 +206,11 @@ impl<K: Ord, V: Clone> Refusals<K, V> {
     }
 
     fn get(&self, key: &K, now: Timestamp) -> Option<V> {
-        self.0.borrow().get(key).filter(|it| it.stands(now)).map(|it| it.what.clone())
+        lock(&self.0).get(key).filter(|it| it.stands(now)).map(|it| it.what.clone())
     }
 
     fn tidy(&self, now: Timestamp) {
-        self.0
-            .borrow_mut()
+        lock(&self.0)
             .retain(|_, it| now.duration_since(it.since).unsigned_abs() < LONGEST_PAUSE * 2);
     }
 }

@@ -25,6 +25,7 @@ mod draft;
 mod guard;
 mod history;
 mod memory;
+mod notes;
 mod outcomes;
 pub mod planners;
 mod rounds;
@@ -35,6 +36,7 @@ use std::sync::Arc;
 
 use jiff::Timestamp;
 
+pub use diff::expired::Closing;
 pub use diff::removals::Leave;
 pub use draft::Draft;
 pub use guard::{Approvals, Cleared};
@@ -81,6 +83,7 @@ pub struct Plan {
     /// What a person's approval has let past the guards in this round.
     pub approved: Approvals,
     pub tallies: BTreeMap<NodeGroupName, Tally>,
+    groups: notes::Groups,
 }
 
 /// The error names a read that must be made first.

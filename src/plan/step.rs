@@ -72,6 +72,14 @@ pub struct Key {
     interface: Option<InterfaceId>,
 }
 
+impl Key {
+    pub fn is_the_revoke_of(&self, rule: &LiveRule) -> bool {
+        self.verb == Verb::Revoke
+            && self.group == rule.group
+            && self.permission.as_ref() == Some(&rule.permission)
+    }
+}
+
 impl Write {
     pub fn verb(&self) -> Verb {
         match self {

@@ -5,7 +5,7 @@ use futures::{Stream, StreamExt};
 use crate::aws::Cloud;
 use crate::config::Config;
 use crate::model::{Census, Detail, Target};
-use crate::observe::{Depth, EksCache, Observer};
+use crate::observe::{Cache, Depth, Observer};
 use crate::resolve::Lookup;
 
 /// Adds parts to what is `known` until every entry has been found, so that an account which hangs delays
@@ -39,8 +39,9 @@ pub(super) async fn of(
     target: &Target,
     detail: Detail,
 ) -> Census {
-    let cache = EksCache::default();
-    let Ok(observer) = Observer::start(cloud, config, target, &cache, Depth::Pass).await else {
+    let cache = Cache::default();
+    let Ok(observer) = Observer::start(cloud, config, target, &cache, Depth::Pass, None).await
+    else {
         return Census::unread(target.to_string());
     };
     let mut census = Census::of_clusters(target, &observer.listed);

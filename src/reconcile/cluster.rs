@@ -15,51 +15,80 @@ use crate::resolve::Lookup;
 
 impl<C: Cloud> Pass<'_, C> {
     pub(super) async fn cluster(&self, snapshot: Snapshot) -> ClusterReport {
-        self.context.follower.read(&snapshot);
-        let mut report = self.rounds(self.config, &self.options.intent, snapshot).await;
-        if let (Some(base), Some(state)) = (&self.options.base, &report.state) {
+        let options = self.run.options;
+        self.run.context.follower.read(&snapshot);
+        let mut report = self.rounds(&self.config, options.intent.clone(), snapshot).await;
+        if let (Some(base), Some(state)) = (&options.base, &report.state) {
             let snapshot = Snapshot::clone(&state.snapshot);
-            report.base = Some(self.rounds(base, &Intent::default(), snapshot).await.into());
+            report.base = Some(self.rounds(base, Intent::default(), snapshot).await.into());
         }
         self.done(report)
     }
 
-    async fn rounds(&self, config: &Config, intent: &Intent, snapshot: Snapshot) -> ClusterReport {
-        let name = snapshot.cluster.name.clone();
+    async fn rounds(
+        &self,
+        config: &Arc<Config>,
+        intent: Intent,
+        snapshot: Snapshot,
+    ) -> ClusterReport {
+        let (name, options) = (snapshot.cluster.name.clone(), self.run.options);
+        let memory = self.run.context.memory.clone();
         let mut rounds =
-            Rounds::new(config, intent, self.context.memory, snapshot, self.options.dry_run);
-        let ended = self.drive(&mut rounds).await;
-        if self.options.with_effect && rounds.lacks_surroundings() {
+            Box::new(Rounds::new(config.clone(), intent, memory, snapshot, options.dry_run));
+        let failure = loop {
+            let next;
+            (rounds, next) = self.plan(rounds).await;
+            if matches!(next, Next::Done) {
+                break None;
+            }
+            if let Err(failure) = self.carry_out(next, &mut rounds).await {
+                break Some(failure);
+            }
+        };
+        if options.with_effect && rounds.lacks_surroundings() {
             rounds.add_surroundings(&self.observer.with_surroundings(rounds.snapshot()).await);
         }
-        ClusterReport::of(name, rounds.finish(ended.err().as_ref()))
+        ClusterReport::of(name, rounds.finish(failure.as_ref()))
     }
 
-    async fn drive(&self, rounds: &mut Rounds<'_>) -> Reply<()> {
-        loop {
-            match rounds.next(self.cloud.now()) {
-                Next::Done => return Ok(()),
-                Next::Read { after } => {
-                    if !after.is_zero() {
-                        self.cloud.sleep(after).await;
-                    }
-                    rounds.read(self.observer.again(rounds.snapshot()).await?);
-                    self.record(rounds);
-                }
-                Next::Fetch(Need::Neighbours) => {
-                    rounds.fetched(&Fetched::Neighbours(self.reads.all().await));
-                }
-                Next::Fetch(Need::Surroundings) => {
-                    let more = self.observer.with_surroundings(rounds.snapshot()).await;
-                    rounds.fetched(&Fetched::Surroundings(Box::new(more)));
-                }
-                Next::Fetch(Need::Names(entries)) => {
-                    let census = self.look_up(&rounds.snapshot().census, &entries).await;
-                    rounds.fetched(&Fetched::Census(Arc::new(census)));
-                }
-                Next::Write(batches) => self.execute(batches, rounds).await,
+    /// A large cluster's plan can take seconds, so it is made on another thread.
+    async fn plan(&self, mut rounds: Box<Rounds>) -> (Box<Rounds>, Next) {
+        let _turn = self.planners.acquire().await;
+        let now = self.run.cloud.now();
+        let plan = move || {
+            let next = rounds.next(now);
+            (rounds, next)
+        };
+        self.run.cloud.compute(plan).await
+    }
+
+    async fn carry_out(&self, next: Next, rounds: &mut Rounds) -> Reply<()> {
+        match next {
+            Next::Done => {}
+            Next::Read { after } => {
+                self.run.pause(after).await;
+                rounds.read(self.observer.again(rounds.snapshot()).await?);
+                self.run.record(rounds);
             }
+            Next::DescribeAgain => {
+                rounds.described(
+                    &*self.observer.cluster_again(&rounds.snapshot().cluster.name).await?,
+                );
+            }
+            Next::Fetch(Need::Neighbours) => {
+                rounds.fetched(&Fetched::Neighbours(self.reads.all().await));
+            }
+            Next::Fetch(Need::Surroundings) => {
+                let more = self.observer.with_surroundings(rounds.snapshot()).await;
+                rounds.fetched(&Fetched::Surroundings(Box::new(more)));
+            }
+            Next::Fetch(Need::Names(entries)) => {
+                let census = self.look_up(&rounds.snapshot().census, &entries).await;
+                rounds.fetched(&Fetched::Census(Arc::new(census)));
+            }
+            Next::Write(batches) => self.run.execute(batches, rounds).await,
         }
+        Ok(())
     }
 
     async fn look_up(&self, known: &Census, entries: &[Lookup]) -> Census {
@@ -73,7 +102,7 @@ impl<C: Cloud> Pass<'_, C> {
                 }
             }
         };
-        census::extend(known, entries, stream::select(here.into_stream(), (self.elsewhere)(detail)))
-            .await
+        let parts = stream::select(here.into_stream(), self.run.elsewhere.census(detail));
+        census::extend(known, entries, parts).await
     }
 }

@@ -1,16 +1,17 @@
 //! What a pass over one target takes from earlier ones, and whom it tells how it goes.
 
 use std::collections::BTreeSet;
+use std::sync::Arc;
 
 use crate::model::{Change, ClusterName, Snapshot};
-use crate::observe::EksCache;
+use crate::observe::Cache;
 use crate::plan::Memory;
 use crate::report::ClusterReport;
 
 #[derive(Clone, Copy)]
 pub struct Context<'a> {
-    pub cache: &'a EksCache,
-    pub memory: &'a Memory,
+    pub cache: &'a Cache,
+    pub memory: &'a Arc<Memory>,
     pub follower: &'a dyn Follower,
 }
 
@@ -36,3 +37,12 @@ pub trait Follower {
 
 /// For a run that waits for the whole report.
 impl Follower for () {}
+
+/// For work that looks at too little of a cluster to say how it stands.
+pub(super) struct OnlyWrites<'a>(pub &'a dyn Follower);
+
+impl Follower for OnlyWrites<'_> {
+    fn wrote(&self, change: &Change) {
+        self.0.wrote(change);
+    }
+}

@@ -2,12 +2,12 @@
 
 use std::cell::RefCell;
 use std::collections::{BTreeMap, BTreeSet};
+use std::time::Duration;
 
 use futures::future::join_all;
 use futures::{StreamExt, stream};
 
-use super::Pass;
-
+use super::Run;
 use crate::aws::{Api, Cloud, InterfaceFilter, Reply, all_pages};
 use crate::model::{Change, ClaimKey, GroupId, Interface, InterfaceId, RuleId, text};
 use crate::plan::{Batch, Call, Response, Rounds, Written};
@@ -17,8 +17,8 @@ use crate::plan::{Batch, Call, Response, Rounds, Written};
 /// had taught anything, and the read before an interface's write would grow old in the queue.
 const AT_ONCE: usize = 4;
 
-impl<C: Cloud> Pass<'_, C> {
-    pub(super) async fn execute(&self, batches: Vec<Batch>, rounds: &mut Rounds<'_>) {
+impl<C: Cloud> Run<'_, C> {
+    pub(super) async fn execute(&self, batches: Vec<Batch>, rounds: &mut Rounds) {
         let rounds = RefCell::new(rounds);
         let send = async |mut left: Batch| loop {
             let Some(mut batch) = rounds.borrow_mut().ready(left) else { return };
@@ -38,10 +38,18 @@ impl<C: Cloud> Pass<'_, C> {
         .await;
     }
 
+    pub(super) async fn pause(&self, time: Duration) {
+        if !time.is_zero() {
+            self.cloud.sleep(time).await;
+        }
+    }
+
     /// The audit trail: one event for each write, as soon as it is confirmed.
-    pub(super) fn record(&self, rounds: &mut Rounds<'_>) {
+    pub(super) fn record(&self, rounds: &mut Rounds) {
         for Written { change, rule_id, approval } in rounds.newly_confirmed() {
-            let Change { account, region, cluster, rule, .. } = change;
+            let change = &mut change.clone();
+            self.context.memory.notes.fill_in_group(change);
+            let Change { account, region, cluster, rule, .. } = &*change;
             let rule = rule.as_ref();
             tracing::info!(
                 account = account.as_str(),

@@ -12,12 +12,12 @@ use futures::stream::{self, FuturesUnordered, LocalBoxStream};
 use futures::{FutureExt, StreamExt};
 use tokio::sync::Mutex;
 
-use super::{Context, Options, census};
+use super::{Context, Elsewhere, Options, Run, census};
 use crate::aws::{Aws, MemberRole, Queue, QueueUrl, Regional, Session, SharedHooks};
 use crate::config::Config;
 use crate::model::{AccountId, Census, Detail, Findings, Organization, Stopped, Target};
-use crate::observe::EksCache;
-use crate::plan::Memory;
+use crate::observe::Cache;
+
 use crate::report::{RegionReport, Report};
 
 /// Lives as long as the process, and with it each target's clients, retry budget and pacer.
@@ -45,7 +45,7 @@ impl Fleet {
         options: &Options,
     ) -> Result<(Vec<Target>, Findings), Stopped> {
         let session = self.session(config).await?;
-        let tree = if config.uses_units() { Some(tree(session).await?) } else { None };
+        let tree = if config.uses_units() { Some(tree(&session).await?) } else { None };
         let (accounts, findings) =
             selection::select(config, &options.accounts, session.account(), tree.as_deref());
         if !findings.is_ok() {
@@ -76,29 +76,25 @@ impl Fleet {
     ) -> Result<(Arc<Organization>, BTreeSet<AccountId>, Findings), Findings> {
         let Some(config) = config else {
             let session = self.aws.session(None, None).await?;
-            return Ok((tree(session).await?, BTreeSet::new(), Findings::default()));
+            return Ok((tree(&session).await?, BTreeSet::new(), Findings::default()));
         };
         let session = self.session(config).await?;
-        let tree = tree(session).await?;
+        let tree = tree(&session).await?;
         let (accounts, findings) = selection::select(config, only, session.account(), Some(&tree));
         Ok((tree, accounts.into_keys().collect(), findings))
     }
 
-    /// A pass over one target.
-    pub async fn region(
+    /// Does some work on one target. It fails only if nodegate cannot sign in.
+    pub async fn run<T>(
         &self,
-        config: &Config,
-        target: &Target,
-        options: &Options,
+        (config, options, target): (&Config, &Options, &Target),
         context: Context<'_>,
-    ) -> RegionReport {
-        match self.cloud(config, target).await {
-            Ok(cloud) => {
-                let elsewhere = |detail| self.census_beyond(config, target, detail);
-                super::region(&*cloud, config, target, options, context, &elsewhere).await
-            }
-            Err(stopped) => RegionReport::failed(target, stopped),
-        }
+        work: impl AsyncFnOnce(&Run<'_, Regional>) -> T,
+    ) -> Result<T, Stopped> {
+        let cloud = &*self.cloud(config, target).await?;
+        let (for_expiries, elsewhere) =
+            (&cloud.for_expiries(), &Beyond { fleet: self, config, here: target });
+        Ok(work(&Run { cloud, for_expiries, config, target, options, context, elsewhere }).await)
     }
 
     pub async fn cloud(&self, config: &Config, target: &Target) -> Result<Arc<Regional>, Stopped> {
@@ -111,28 +107,6 @@ impl Fleet {
 
     pub async fn queue(&self, config: &Config, url: &QueueUrl) -> Result<Queue, Stopped> {
         Ok(self.session(config).await?.queue(url))
-    }
-
-    /// Of every other target of the configuration, whatever this run is narrowed to.
-    fn census_beyond<'a>(
-        &'a self,
-        config: &'a Config,
-        here: &'a Target,
-        detail: Detail,
-    ) -> LocalBoxStream<'a, Census> {
-        let parts = async move {
-            let (targets, first) = match self.targets(config, &Options::default()).await {
-                Ok((all, _)) => (
-                    all.clone(),
-                    Census { targets: all.into_iter().collect(), ..Census::default() },
-                ),
-                Err(_) => (Vec::new(), Census::unread("the list of accounts".into())),
-            };
-            let others = targets.into_iter().filter(|target| target != here);
-            let others = others.map(|target| self.census_of(config, target, detail));
-            stream::iter([first]).chain(others.collect::<FuturesUnordered<_>>())
-        };
-        parts.flatten_stream().boxed_local()
     }
 
     async fn census_of(&self, config: &Config, target: Target, detail: Detail) -> Census {
@@ -162,8 +136,10 @@ impl Fleet {
         };
         let pass = async |target| {
             let context =
-                Context { cache: &EksCache::default(), memory: &Memory::default(), follower: &() };
-            self.region(config, target, options, context).await
+                Context { cache: &Cache::default(), memory: &Arc::default(), follower: &() };
+            let work = async |run: &Run<'_, Regional>| Box::pin(run.once()).await;
+            let report = self.run((config, options, target), context, work).await;
+            report.unwrap_or_else(|stopped| RegionReport::failed(target, stopped))
         };
         let mut running: FuturesUnordered<_> = targets.iter().map(pass).collect();
         let mut regions = Vec::with_capacity(targets.len());
@@ -178,9 +154,40 @@ impl Fleet {
         report
     }
 
-    pub async fn session(&self, config: &Config) -> Result<&Session, Stopped> {
+    /// See [`Aws::renew`].
+    pub async fn renew_credentials(&self, config: &Config) -> Result<bool, Findings> {
+        self.aws.renew(&config.owner).await
+    }
+
+    pub async fn session(&self, config: &Config) -> Result<Arc<Session>, Stopped> {
         self.aws.set_rate(config.limits.api_rate);
         self.aws.session(config.regions.first(), Some(&config.owner)).await
+    }
+}
+
+/// Every other target of the configuration, whatever this run is narrowed to.
+struct Beyond<'a> {
+    fleet: &'a Fleet,
+    config: &'a Config,
+    here: &'a Target,
+}
+
+impl Elsewhere for Beyond<'_> {
+    fn census(&self, detail: Detail) -> LocalBoxStream<'_, Census> {
+        let Self { fleet, config, here } = *self;
+        let parts = async move {
+            let (targets, first) = match fleet.targets(config, &Options::default()).await {
+                Ok((all, _)) => (
+                    all.clone(),
+                    Census { targets: all.into_iter().collect(), ..Census::default() },
+                ),
+                Err(_) => (Vec::new(), Census::unread("the list of accounts".into())),
+            };
+            let others = targets.into_iter().filter(|target| target != here);
+            let others = others.map(|target| fleet.census_of(config, target, detail));
+            stream::iter([first]).chain(others.collect::<FuturesUnordered<_>>())
+        };
+        parts.flatten_stream().boxed_local()
     }
 }
 

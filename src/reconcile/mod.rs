@@ -1,26 +1,28 @@
 //! One pass: read, plan, write, until nothing is left.
 //!
-//! `plan`, `--once` and the daemon all run [`region`], once for each account and region. It reads
+//! `plan`, `--once` and the daemon all call [`Run::pass`], once for each account and region. It reads
 //! the region's clusters together, and then each goes through its own [`Rounds`](crate::plan::Rounds).
+//! `expiry` runs beside it.
 
 mod census;
 mod cluster;
 mod context;
 mod execute;
+mod expiry;
 mod fleet;
 mod region;
 
 use std::sync::Arc;
 
 use futures::stream::LocalBoxStream;
-use tokio::sync::OnceCell;
+use tokio::sync::{OnceCell, Semaphore};
 
 pub use context::{Context, Follower};
+pub use expiry::{HEAD_START, Looked, Task, tasks};
 pub use fleet::Fleet;
-pub use region::region;
 
 use crate::config::{Config, Patterns};
-use crate::model::{AccountId, Census, Detail};
+use crate::model::{AccountId, Census, Detail, Target};
 use crate::observe::{Depth, FirstReads, Observer};
 use crate::plan::{Intent, Reads};
 use crate::report::{RegionReport, Report};
@@ -48,27 +50,41 @@ impl Options {
         match self.intent.planner.reads() {
             _ if self.survey => Depth::Survey,
             Reads::Usual => Depth::Pass,
-            Reads::BesideAPass => Depth::Expiries,
+
             Reads::EveryClaim => Depth::Release,
         }
     }
 }
 
-/// What every part of a pass over one target works with.
+/// Work on one account and region.
+pub struct Run<'a, C> {
+    pub cloud: &'a C,
+    /// The same region, for calls that must not wait behind a pass's.
+    pub for_expiries: &'a C,
+    pub config: &'a Config,
+    pub target: &'a Target,
+    pub options: &'a Options,
+    pub context: Context<'a>,
+    pub elsewhere: &'a dyn Elsewhere,
+}
+
+/// What the clusters of one pass share.
 struct Pass<'a, C> {
-    cloud: &'a C,
-    config: &'a Config,
-    options: &'a Options,
+    run: &'a Run<'a, C>,
+    config: Arc<Config>,
     observer: &'a Observer<'a, C>,
-    context: Context<'a>,
     reads: FirstReads<'a>,
-    elsewhere: Elsewhere<'a>,
+    /// Limits how many are planned at once. Each pass has its own, so a repair never queues behind a long one.
+    planners: Semaphore,
     /// The pools of this region. They are read when the first cluster asks for them.
     pools: OnceCell<Census>,
 }
 
-/// Takes the census of every other account and region, and gives each part as it arrives.
-pub type Elsewhere<'a> = &'a dyn Fn(Detail) -> LocalBoxStream<'a, Census>;
+/// Every other account and region of the configuration.
+pub trait Elsewhere {
+    /// Gives each part as it arrives.
+    fn census(&self, detail: Detail) -> LocalBoxStream<'_, Census>;
+}
 
 /// Joins the regions' reports, and adds what only all of them together show: names that match
 /// nothing. `whole` says that every target of the configuration is among them.

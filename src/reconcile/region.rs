@@ -1,77 +1,93 @@
 //! A pass over one region of one account.
 
 use std::collections::BTreeSet;
+use std::sync::{Arc, LazyLock};
+use std::thread;
 use std::time::Duration;
 
 use futures::future::{Either, join_all, select};
 use futures::stream::{self, FuturesUnordered};
 use futures::{FutureExt, StreamExt};
+use tokio::sync::{OnceCell, Semaphore};
 
-use super::{Context, Elsewhere, Options, Pass};
+use super::{Pass, Run};
 use crate::aws::{Cloud, Reply};
 use crate::config::Config;
-use crate::model::{ClusterName, Failure, Findings, Stopped, Target};
-use crate::observe::{Depth, Described, Observer};
+use crate::model::{ClusterName, Failure, Findings, GroupId, Stopped};
+use crate::observe::{AllRules, Depth, Described, Observer};
 use crate::report::{ClusterReport, RegionReport};
+
+static CORES: LazyLock<usize> =
+    LazyLock::new(|| thread::available_parallelism().map_or(1, usize::from));
 
 /// Clusters that EKS has described wait for the rest, to share their EC2 reads, for as long as
 /// another one follows within this time.
 const PATIENCE: Duration = Duration::from_secs(1);
 
-/// Runs a pass over the selected clusters of one target.
-pub async fn region(
-    cloud: &impl Cloud,
-    config: &Config,
-    target: &Target,
-    options: &Options,
-    context: Context<'_>,
-    elsewhere: Elsewhere<'_>,
-) -> RegionReport {
-    // One read serves both configurations, so it has the peers that either looks up.
-    let both = options
-        .base
-        .as_ref()
-        .map(|base| Config { rules: [&config.rules[..], &base.rules].concat(), ..config.clone() });
-    let mut observer = match Observer::start(
-        cloud,
-        both.as_ref().unwrap_or(config),
-        target,
-        context.cache,
-        options.depth(),
-    )
-    .await
-    {
-        Ok(observer) => observer,
-        Err(failure) => {
-            return RegionReport::failed(
-                target,
-                Stopped::by(failure, "could not list the clusters"),
-            );
-        }
-    };
-    if options.depth() == Depth::Release {
-        // Another file of the same owner may manage a cluster that this one does not select.
-        let listed = observer.listed.clone();
-        observer.clusters.retain(|name| {
-            !listed.contains(name)
-                || [&config.clusters, &options.clusters].iter().any(|it| it.matches(name.as_str()))
-        });
+impl<C: Cloud> Run<'_, C> {
+    /// A pass over the selected clusters.
+    pub async fn pass(&self) -> RegionReport {
+        self.pass_with(None, None).await
     }
-    context.memory.tidy(cloud.now());
-    let offered = observer.clusters.iter().filter(|name| options.clusters.admits(name.as_str()));
-    let offered: BTreeSet<_> = offered.cloned().collect();
-    let taken = context.follower.choose(&observer.listed, offered.clone());
-    let pass = Pass {
-        cloud,
-        config,
-        options,
-        observer: &observer,
-        context,
-        reads: observer.first_reads(offered, taken),
-        elsewhere: &|detail| elsewhere(detail),
-        pools: tokio::sync::OnceCell::new(),
-    };
-    RegionReport::new(target, observer.listed.to_vec(), pass.waves().await)
+
+    /// With `only`, it works on that one cluster, and reads those groups as well as the cluster's own.
+    pub(super) async fn pass_with(
+        &self,
+        all_rules: Option<&AllRules>,
+        only: Option<(&ClusterName, BTreeSet<GroupId>)>,
+    ) -> RegionReport {
+        let Self { cloud, config, target, options, context, .. } = *self;
+        // One read serves both configurations, so it has the peers that either looks up.
+        let both = options.base.as_ref().map(|base| Config {
+            rules: [&config.rules[..], &base.rules].concat(),
+            ..config.clone()
+        });
+        let to_read = both.as_ref().unwrap_or(config);
+
+        let started =
+            Observer::start(cloud, to_read, target, context.cache, options.depth(), all_rules);
+        let mut observer = match started.await {
+            Ok(observer) => observer,
+            Err(failure) => {
+                return RegionReport::failed(
+                    target,
+                    Stopped::by(failure, "could not list the clusters"),
+                );
+            }
+        };
+        if options.depth() == Depth::Release {
+            // Another file of the same owner may manage a cluster that this one does not select.
+            let listed = observer.listed.clone();
+            observer.clusters.retain(|name| {
+                !listed.contains(name)
+                    || [&config.clusters, &options.clusters]
+                        .iter()
+                        .any(|it| it.matches(name.as_str()))
+            });
+        }
+        context.memory.tidy(cloud.now());
+        let offered: BTreeSet<_> = if let Some((cluster, groups)) = only {
+            observer.include(cluster, groups);
+            [cluster.clone()].into()
+        } else {
+            observer
+                .clusters
+                .iter()
+                .filter(|name| options.clusters.admits(name.as_str()))
+                .cloned()
+                .collect()
+        };
+        let taken = context.follower.choose(&observer.listed, offered.clone());
+        let pass = Pass {
+            run: self,
+            config: Arc::new(config.clone()),
+            observer: &observer,
+            reads: observer.first_reads(offered, taken),
+            planners: Semaphore::new(*CORES),
+            pools: OnceCell::new(),
+        };
+        RegionReport::new(target, observer.listed.to_vec(), pass.waves().await)
+    }
 }
 
 impl<C: Cloud> Pass<'_, C> {
@@ -84,7 +100,7 @@ impl<C: Cloud> Pass<'_, C> {
         let waves = stream::unfold(pending, async |mut pending| {
             let mut wave = vec![pending.next().await?];
             while let Either::Left((Some(next), _)) =
-                select(pending.next(), Box::pin(self.cloud.sleep(PATIENCE))).await
+                select(pending.next(), Box::pin(self.run.cloud.sleep(PATIENCE))).await
             {
                 wave.push(next);
             }
@@ -114,20 +130,12 @@ impl<C: Cloud> Pass<'_, C> {
 
     fn unread(&self, name: &ClusterName, failure: &Failure) -> ClusterReport {
         let error = failure.finding("could not read the cluster, so nothing was changed");
-        self.done(ClusterReport {
-            name: name.clone(),
-            changes: Vec::new(),
-            findings: Findings::error(error),
-            state: None,
-            base: None,
-            failures: vec![failure.clone()],
-            approved: BTreeSet::new(),
-        })
+        self.done(ClusterReport::failed(self.run.target, name, Findings::error(error), failure))
     }
 
     pub(super) fn done(&self, mut report: ClusterReport) -> ClusterReport {
         report.place(self.observer.target);
-        self.context.follower.done(&report);
+        self.run.context.follower.done(&report);
         report
     }
 }

@@ -33,6 +33,9 @@ pub struct RegionReport {
     pub listed: Option<Vec<ClusterName>>,
     /// Sorted by name.
     pub clusters: Vec<ClusterReport>,
+    /// The expired rules that were closed, or held, apart from those clusters' passes. Each report is
+    /// about some rules of one cluster, which the file need not select.
+    pub expiries: Vec<ClusterReport>,
     /// Those that belong to no one cluster.
     pub findings: Findings,
     /// Why its clusters could not be listed.
@@ -93,9 +96,15 @@ impl RegionReport {
             target: target.clone(),
             listed: Some(listed),
             clusters,
+            expiries: Vec::new(),
             findings: Findings::default(),
             failure: None,
         }
+    }
+
+    /// Every report that can have changes and findings.
+    pub fn parts(&self) -> impl Iterator<Item = &ClusterReport> {
+        self.clusters.iter().chain(&self.expiries)
     }
 
     /// `None` if its clusters could not be listed.
@@ -121,11 +130,38 @@ impl RegionReport {
     /// A region whose clusters could not be listed.
     pub fn failed(target: &Target, Stopped { mut findings, failure }: Stopped) -> Self {
         findings.iter_mut().for_each(|finding| *finding = finding.clone().at(target));
-        Self { target: target.clone(), listed: None, clusters: Vec::new(), findings, failure }
+        Self {
+            target: target.clone(),
+            listed: None,
+            clusters: Vec::new(),
+            expiries: Vec::new(),
+            findings,
+            failure,
+        }
     }
 }
 
 impl ClusterReport {
+    /// Of work that a failed read stopped before it wrote anything.
+    pub fn failed(
+        target: &Target,
+        name: &ClusterName,
+        findings: Findings,
+        failure: &Failure,
+    ) -> Self {
+        let mut report = Self {
+            name: name.clone(),
+            changes: Vec::new(),
+            findings,
+            state: None,
+            base: None,
+            failures: vec![failure.clone()],
+            approved: BTreeSet::new(),
+        };
+        report.place(target);
+        report
+    }
+
     /// Says in each finding where it is.
     pub fn place(&mut self, target: &Target) {
         for finding in self.findings.iter_mut() {
@@ -157,7 +193,7 @@ impl Report {
         for region in &regions {
             findings.extend(region.findings.clone());
             failures.extend(region.failure.as_deref().cloned());
-            for cluster in &region.clusters {
+            for cluster in region.parts() {
                 findings.extend(cluster.findings.clone());
                 failures.extend(cluster.failures.iter().cloned());
             }
@@ -178,6 +214,8 @@ impl Report {
                 self.regions.push(region);
                 continue;
             };
+            let closed = region.expiries.into_iter().filter(|it| !it.changes.is_empty());
+            ours.expiries.extend(closed);
             for mut cluster in region.clusters.into_iter().filter(|it| !it.changes.is_empty()) {
                 match ours.clusters.iter_mut().find(|it| it.name == cluster.name) {
                     Some(ours) => {
@@ -204,7 +242,15 @@ impl Report {
     }
 
     pub fn changes(&self) -> impl Iterator<Item = &Change> {
-        self.clusters().flat_map(|cluster| &cluster.changes)
+        self.regions.iter().flat_map(RegionReport::parts).flat_map(|part| &part.changes)
+    }
+
+    /// Whether this approval id let something go.
+    pub fn has_used(&self, approval: &str) -> bool {
+        self.regions
+            .iter()
+            .flat_map(RegionReport::parts)
+            .any(|part| part.approved.contains(approval))
     }
 
     pub fn changed(&self) -> bool {

@@ -21,6 +21,12 @@ impl<'a> Transition<'a> {
         regions.flat_map(|all| all.iter().filter_map(|it| Self::of(it, all))).collect()
     }
 
+    /// For the expired rules that are closed apart from a cluster's pass.
+    pub fn of_expiries(report: &'a Report) -> Vec<Self> {
+        let expiries = report.regions.iter().flat_map(|region| &region.expiries);
+        expiries.filter_map(|it| Self::of(it, &[])).collect()
+    }
+
     fn of(cluster: &'a ClusterReport, region: &[ClusterReport]) -> Option<Self> {
         let state = cluster.state.as_ref()?;
         let (before, mut after) = (&*state.snapshot, Snapshot::clone(&state.after));

@@ -52,7 +52,7 @@ pub fn sections(report: &Report) -> Vec<Section> {
     let mut shown: BTreeMap<Vec<Row>, String> = BTreeMap::new();
     let mut sections = Vec::new();
     for region in &report.regions {
-        for cluster in region.clusters.iter().filter(|cluster| !cluster.changes.is_empty()) {
+        for cluster in region.parts().filter(|cluster| !cluster.changes.is_empty()) {
             let name = printable(cluster.name.as_str()).into_owned();
             let folded = fold(&cluster.changes);
             let widths = widths(folded.iter().flat_map(|(_, rows)| rows));

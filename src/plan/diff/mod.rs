@@ -4,5 +4,6 @@ pub mod additions;
 pub mod attach;
 pub mod dissolve;
 pub mod exclusive;
+pub mod expired;
 pub mod hand_over;
 pub mod removals;

@@ -2,7 +2,7 @@
 
 use jiff::Timestamp;
 
-use super::exclusive;
+use super::{exclusive, expired};
 use crate::config::Rule;
 use crate::model::{Claim, GroupId, GroupKind, HeldRule, LiveRule, Permission, Source};
 use crate::place::{Placement, Situation};
@@ -39,8 +39,10 @@ pub enum Cause {
     Exclusive,
     /// Its declared rule has an `expires` in the past, and our claim still stands.
     ExpiredBeforeItsClaim,
-    /// The time on its claims has passed, whoever's they are.
-    ClaimExpired,
+    /// The time on its claims has passed, whoever's they are. See [`expired::Closing`].
+    Expired {
+        needs_guards: bool,
+    },
     PeerDeleted,
     /// Another of our sources declares it and has claimed it.
     OtherSourceHasIt,
@@ -60,10 +62,10 @@ impl Cause {
 
     /// These are expected in the ordinary course of things, and wait for no replacement.
     pub fn is_routine(self) -> bool {
-        matches!(self, Self::ClaimExpired | Self::PeerDeleted | Self::GrantEnded)
+        matches!(self, Self::Expired { .. } | Self::PeerDeleted | Self::GrantEnded)
     }
 
-    /// The rule lives on under a claim that nodegate itself has just seen to, so nothing need hold these.
+    /// The rule lives on under a claim that nodegate itself has just seen to.
     pub fn only_moves_a_claim(self) -> bool {
         matches!(self, Self::OtherSourceHasIt | Self::HandedOver)
     }
@@ -87,14 +89,6 @@ impl<'a> Removal<'a> {
 
     pub fn revokes(&self) -> bool {
         self.how == Leave::Revoke
-    }
-
-    /// Any owner closes a rule on which every claim has run out.
-    pub fn if_expired(situation: Situation<'a>, rule: &'a LiveRule) -> Option<Self> {
-        let claims = situation.claims(rule);
-        let source = claims.ours().next().map_or(Source::NodeRules, |(source, _)| source);
-        (claims.has_expired && !situation.falls_to_another_cluster(rule))
-            .then(|| Self::new(rule, source, Cause::ClaimExpired, Leave::Revoke))
     }
 
     /// These sources give up their claims on a rule. It is revoked if no other claim stands.
@@ -138,8 +132,17 @@ pub fn unwanted<'a>(situation: Situation<'a>, placement: &Placement<'a>) -> Vec<
             return Vec::from_iter(exclusive::removes(situation, rule).then_some(removal));
         }
         let declared = placement.expired_rule(rule);
-        let removals = Removal::if_expired(situation, rule)
-            .map_or_else(|| undeclared(situation, rule, declared.is_some()), |it| vec![it]);
+        let removals = if !situation.claims(rule).has_expired {
+            undeclared(situation, rule, declared.is_some())
+        } else if expired::is_another_clusters(
+            situation.config,
+            &situation.snapshot.cluster.name,
+            rule,
+        ) {
+            Vec::new()
+        } else {
+            vec![expired::removal(situation, rule)]
+        };
         removals.into_iter().map(|removal| Removal { declared, ..removal }).collect()
     };
     situation.live_rules().flat_map(of_rule).collect()

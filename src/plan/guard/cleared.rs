@@ -43,6 +43,10 @@ impl Cleared {
         self.source
     }
 
+    pub(in crate::plan) fn has_expired(&self) -> bool {
+        matches!(self.cause, Cause::Expired { .. })
+    }
+
     /// Whether `mass_removal` may count it.
     pub(in crate::plan) fn is_closed_by_an_edit(&self) -> bool {
         self.cause.is_an_edit() && self.closes
@@ -70,7 +74,7 @@ impl Cleared {
             (Leave::DeleteClaim, _) => "claim deleted; the rule stays",
             (_, Cause::Undeclared) => "no longer declared",
             (_, Cause::Exclusive) => "not declared, and exclusive is on",
-            (_, Cause::ClaimExpired) => "expired",
+            (_, Cause::Expired { .. }) => "expired",
             (_, Cause::ExpiredBeforeItsClaim) => "its `expires` is in the past",
             (_, Cause::PeerDeleted) => "its peer is being deleted",
             (_, Cause::ReleaseCommand) => "released",

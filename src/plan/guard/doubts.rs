@@ -2,9 +2,9 @@
 
 use std::collections::BTreeSet;
 
-use super::{Case, Hold, Wait, lifelines, waiting};
+use super::{Case, Hold, Wait, waiting};
 use crate::model::{Code, Failure, GroupId, GroupKind, Neighbour, NodeGroupName, Phase, Snapshot};
-use crate::place::{Declaration, Need, Situation};
+use crate::place::{Need, Situation};
 use crate::plan::diff::removals::{Cause, Removal};
 use crate::plan::{History, Leave};
 use crate::topology::{PoolState, names_pool};
@@ -29,11 +29,8 @@ pub(super) fn ask_for_reads(situation: Situation<'_>, going: &[Removal<'_>]) -> 
     if !going.is_empty() && !situation.snapshot.interfaces.was_asked() {
         return Err(Need::Surroundings);
     }
-    let judged = going.iter().filter(|it| {
-        it.cause != Cause::ClaimExpired
-            || lifelines::could_hold(&situation.config.limits, &it.live.permission)
-    });
-    let mut neighbours = judged.flat_map(|removal| neighbours_on(situation, &removal.live.group));
+    let mut neighbours =
+        going.iter().flat_map(|removal| neighbours_on(situation, &removal.live.group));
     if neighbours.any(|it| !it.cluster.was_asked()) { Err(Need::Neighbours) } else { Ok(()) }
 }
 
@@ -76,21 +73,11 @@ pub(super) fn failed_reads_and_writes<'a>(
                 "this pass added it, and EC2 does not show it yet",
                 "run again",
             )),
-            Cause::ClaimExpired => failed_read()
-                .or(unread_rival)
-                .filter(|_| could_be_kept_by_a_whole_read(situation, removal))
-                .map(after),
-
+            // Its time is up whatever the files say, and whatever else this pass could not write.
+            Cause::Expired { .. } => failed_read().or(unread_rival).map(after),
             _ => any_failure().or_else(|| files_in_doubt.cloned()),
         }
     })
-}
-
-/// The rule itself says that its time is up, so a failed read does not keep it open. But a whole read
-/// might show that it is a lifeline, or that a current rule is to claim it.
-fn could_be_kept_by_a_whole_read<'a>(situation: Situation<'a>, removal: &Removal<'a>) -> bool {
-    lifelines::could_hold(&situation.config.limits, &removal.live.permission)
-        || Declaration::all_current(situation).iter().any(|it| it.may_have(removal.live))
 }
 
 pub(super) fn unsettled_node_groups<'a>(

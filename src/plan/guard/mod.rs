@@ -27,8 +27,9 @@ use jiff::Timestamp;
 pub use approval::Approvals;
 pub use cleared::Cleared;
 pub use doubts::any_failure;
+pub use lifelines::could_hold;
 
-use super::diff::removals::Removal;
+use super::diff::removals::{Cause, Removal};
 use super::outcomes::FailedStep;
 use super::{History, Intent};
 use crate::model::{Code, Finding, GroupId, LiveRule, Source, text};
@@ -136,8 +137,7 @@ pub fn judge(case: &Case<'_, '_>) -> Result<Verdict, Need> {
 }
 
 fn find_holds<'a>(case: &Case<'a, '_>) -> Result<Vec<Hold<'a>>, Need> {
-    let mut going: Vec<_> =
-        case.removals.iter().filter(|it| !it.cause.only_moves_a_claim()).copied().collect();
+    let mut going: Vec<_> = case.removals.iter().filter(|it| !is_never_held(it)).copied().collect();
     doubts::ask_for_reads(case.situation, &going)?;
     let mut holds = Vec::new();
     // A guard takes the other removals as done. So when some are held, the rest are judged again.
@@ -158,6 +158,12 @@ fn find_holds<'a>(case: &Case<'a, '_>) -> Result<Vec<Hold<'a>>, Need> {
         }
     }
     Ok(holds)
+}
+
+/// These wait for no read either, so that no failure elsewhere can keep a grant open.
+fn is_never_held(removal: &Removal<'_>) -> bool {
+    removal.cause.only_moves_a_claim()
+        || (removal.cause == Cause::Expired { needs_guards: false } && removal.live.id.is_some())
 }
 
 fn take_out<'a: 'h, 'h>(

@@ -45,4 +45,8 @@ impl Planner for Converge {
         draft.report(outcomes::of_declarations(situation, &placement));
         Ok(draft.finish(&placement))
     }
+
+    fn closes_expired_rules(&self) -> bool {
+        true
+    }
 }

@@ -1,32 +1,52 @@
-//! Closes the rules whose time is up, and does nothing else. The daemon runs it when a rule expires,
-//! even if the cluster's own pass is stuck. A whole pass always follows.
+//! Closes some expired rules, and does nothing else. `reconcile::expiry` runs it.
 
-use super::{Planner, Reads};
-use crate::place::{Declaration, Need, Placement};
-use crate::plan::diff::removals::Removal;
+use std::collections::BTreeSet;
+
+use super::Planner;
+use crate::model::{ClusterName, Existence, LiveRule, RuleId};
+use crate::place::{Need, Placement};
+use crate::plan::diff::expired::{self, Closing};
+use crate::plan::diff::removals::{Cause, Removal};
 use crate::plan::{Draft, Plan};
 
-#[derive(Clone, Copy, Debug)]
-pub struct Expire;
+#[derive(Clone, Debug)]
+pub struct Expire {
+    /// Each goes only if it has still expired.
+    pub rules: BTreeSet<RuleId>,
+    /// Unless this is [`Closing::ThroughTheGuards`], the snapshot has nothing but rules.
+    pub closing: Closing,
+    /// For such a snapshot: the clusters that were last seen to carry the rules' group. One may be paused.
+    pub carriers: Vec<ClusterName>,
+}
 
 impl Planner for Expire {
     fn plan(&self, mut draft: Draft<'_>) -> Result<Plan, Need> {
         let situation = draft.situation;
-        let mut expired: Vec<_> = situation
-            .live_rules()
-            .filter_map(|rule| Removal::if_expired(situation, rule))
-            .collect();
-        // The cached EKS data may lack the node group that a current rule wants this for. The whole pass
-        // can tell whether to claim it or to close it.
-        let declarations = Declaration::all_current(situation);
-        expired.retain(|removal| !declarations.iter().any(|it| it.may_have(removal.live)));
+        let placement = if situation.snapshot.cluster.existence == Existence::Described {
+            Placement::for_writing(situation)?
+        } else {
+            Placement::default()
+        };
+        let is_meant = |rule: &&LiveRule| {
+            rule.id.as_ref().is_some_and(|id| self.rules.contains(id))
+                && rule.has_expired(situation.now)
+                && !placement.wants(rule)
+        };
+        let removal = |rule| {
+            let mut declared =
+                situation.config.rules.iter().filter(|it| it.has_expired(situation.now));
+            let removal = expired::removal(situation, rule);
+            let declared = declared.find(|it| {
+                it.may_declare(&removal.live.permission) && situation.applies_here(&it.scope)
+            });
+            Removal { declared, ..removal }
+        };
+        let needs_guards = self.closing == Closing::ThroughTheGuards;
+        let mut removals: Vec<_> = situation.live_rules().filter(is_meant).map(removal).collect();
+        removals.retain(|removal| removal.cause == Cause::Expired { needs_guards });
 
-        let nothing = Placement::default();
-        draft.remove(&nothing, &expired, None)?;
-        Ok(draft.finish(&nothing))
-    }
-
-    fn reads(&self) -> Reads {
-        Reads::BesideAPass
+        draft.remembered_carriers.clone_from(&self.carriers);
+        draft.remove(&placement, &removals, None)?;
+        Ok(draft.finish(&placement))
     }
 }

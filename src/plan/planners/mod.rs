@@ -22,6 +22,11 @@ pub trait Planner: Debug + Send + Sync {
         Reads::Usual
     }
 
+    /// Whether it sees to the expired rules on a cluster's groups, along with everything else.
+    fn closes_expired_rules(&self) -> bool {
+        false
+    }
+
     /// Whether it acts on the configuration's rules, so that a name in them which matches nothing matters.
     fn follows_the_rules(&self) -> bool {
         true
@@ -32,8 +37,6 @@ pub trait Planner: Debug + Send + Sync {
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Reads {
     Usual,
-    /// Cached EKS data will do. The cluster's own pass may be running at the same time.
-    BesideAPass,
     /// Also this owner's rules, wherever in the region they are.
     EveryClaim,
 }

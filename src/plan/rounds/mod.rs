@@ -17,10 +17,12 @@ use jiff::Timestamp;
 
 pub use batch::{Batch, Call, Response};
 
-use super::{Intent, Key, Memory, Plan, Reads, Setback, Step, Tally, Write, plan};
+use super::diff::expired;
+use super::{Intent, Key, Memory, Plan, Setback, Step, Tally, Write, plan};
 use crate::config::Config;
 use crate::model::{
-    Census, Change, Code, Failure, Finding, Findings, Neighbour, NodeGroupName, Snapshot, text,
+    Census, Change, Cluster, Code, Failure, Finding, Findings, LiveRule, Neighbour, NodeGroupName,
+    Snapshot, text,
 };
 use crate::place::Need;
 
@@ -45,6 +47,8 @@ pub enum Next {
     Read {
         after: Duration,
     },
+    /// Ask EKS about the cluster again, and give the answer to [`Rounds::described`].
+    DescribeAgain,
     /// Read this, and give it to [`Rounds::fetched`].
     Fetch(Need),
     /// Send each as [`Rounds::ready`] gives it, and give each reply to [`Rounds::answered`].
@@ -73,10 +77,11 @@ pub struct Finished {
     pub approved: BTreeSet<String>,
 }
 
-pub struct Rounds<'a> {
-    config: &'a Config,
-    intent: &'a Intent,
-    memory: &'a Memory,
+/// It owns what it works with, so that it can be handed to another thread.
+pub struct Rounds {
+    config: Arc<Config>,
+    intent: Intent,
+    memory: Arc<Memory>,
     /// When the last plan was made.
     now: Timestamp,
     /// Nothing is to be written: it is a dry run, or the cluster is paused.
@@ -99,11 +104,11 @@ pub struct Rounds<'a> {
     last: Plan,
 }
 
-impl<'a> Rounds<'a> {
+impl Rounds {
     pub fn new(
-        config: &'a Config,
-        intent: &'a Intent,
-        memory: &'a Memory,
+        config: Arc<Config>,
+        intent: Intent,
+        memory: Arc<Memory>,
         snapshot: Snapshot,
         dry_run: bool,
     ) -> Self {
@@ -134,33 +139,22 @@ impl<'a> Rounds<'a> {
 
     pub fn next(&mut self, now: Timestamp) -> Next {
         self.now = now;
-        let next = self.decide();
-        if !self.is_beside_a_pass() {
-            let batches = if let Next::Write(batches) = &next { &batches[..] } else { &[] };
-            let going =
-                batches.iter().flat_map(Batch::sent).filter_map(|step| step.write.revokes());
-            self.memory.note_going(&self.snapshot.cluster.name, going.cloned().collect());
-        }
-        next
-    }
-
-    fn is_beside_a_pass(&self) -> bool {
-        self.intent.planner.reads() == Reads::BesideAPass
-    }
-
-    fn decide(&mut self) -> Next {
         loop {
             if let Some(after) = self.due.take() {
                 return Next::Read { after };
             }
             // Another pass may have revoked something since the read.
-            self.correct();
+            self.memory.correct(&mut self.snapshot);
             let history = &mut self.journal.history;
-            let mut plan = match plan(self.config, &self.snapshot, self.intent, history, self.now) {
+            let mut plan = match plan(&self.config, &self.snapshot, &self.intent, history, self.now)
+            {
                 Ok(plan) => plan,
                 Err(need) => return Next::Fetch(need),
             };
             history.approved.append(&mut plan.approved);
+            if self.intent.planner.closes_expired_rules() {
+                self.memory.notes.planned(&self.snapshot, std::mem::take(&mut plan.groups));
+            }
             self.is_paused |= plan.is_paused;
             self.dry |= plan.is_paused;
             if !self.dry && self.sift(&mut plan.steps) {
@@ -171,7 +165,7 @@ impl<'a> Rounds<'a> {
             // Cached EKS data is enough to find that all is well. Before a write, EKS is read again.
             let must_be_fresh = !plan.steps.is_empty() || plan.lacks_groups;
             if self.snapshot.cached && must_be_fresh && !self.dry {
-                self.due = Some(Duration::ZERO);
+                return Next::DescribeAgain;
             } else if plan.steps.is_empty() || self.plans_made > MAX_ROUNDS {
                 self.last = plan;
                 return Next::Done;
@@ -223,13 +217,17 @@ impl<'a> Rounds<'a> {
         self.take_in_read();
     }
 
-    fn correct(&mut self) {
-        let is_beside_a_pass = self.is_beside_a_pass();
-        self.memory.correct(&mut self.snapshot, is_beside_a_pass);
+    /// If EKS says what the cache did, the read of EC2 that was made for it stands.
+    pub fn described(&mut self, cluster: &Cluster) {
+        if *self.snapshot.cluster == *cluster {
+            self.snapshot.cached = false;
+        } else {
+            self.due = Some(Duration::ZERO);
+        }
     }
 
     fn take_in_read(&mut self) {
-        self.correct();
+        self.memory.correct(&mut self.snapshot);
         if self.is_fit_to_plan_on() {
             self.journal.learn_from(&mut self.snapshot);
         }
@@ -286,8 +284,26 @@ impl<'a> Rounds<'a> {
         self.journal.newly_confirmed()
     }
 
+    /// Tells the program that closes expired rules which of them this pass has seen to.
+    fn note_what_stays_open(&self) {
+        let snapshot = self.found.as_ref().map_or(&self.snapshot, |(found, _)| found);
+        let is_left_open = |rule: &&LiveRule| {
+            rule.has_expired(self.now)
+                && !expired::is_another_clusters(&self.config, &snapshot.cluster.name, rule)
+                && !self.journal.history.could_not_revoke(rule)
+        };
+        let rules = snapshot.rules.values().flat_map(|rules| rules.iter());
+        self.memory.notes.finished(&snapshot.cluster.name, rules.filter(is_left_open));
+    }
+
     /// `failure` is that of a read which ended the rounds early.
     pub fn finish(self, failure: Option<&Failure>) -> Finished {
+        if self.intent.planner.closes_expired_rules()
+            && failure.is_none()
+            && self.last.steps.is_empty()
+        {
+            self.note_what_stays_open();
+        }
         let Self { snapshot, journal, found, cautions, last, is_paused, .. } = self;
         let Plan { mut findings, steps, tallies, .. } = last;
         if !steps.is_empty() {

@@ -9,7 +9,7 @@ use crate::plan::memory::unseen_peer;
 use crate::plan::{Setback, Step, Verb, Write};
 use crate::topology::Usage;
 
-impl Rounds<'_> {
+impl Rounds {
     /// The batch as it is to be sent now, less what other calls have since shown EC2 to refuse.
     pub fn ready(&mut self, batch: Batch) -> Option<Batch> {
         let mut batch = batch.rest()?;
@@ -145,7 +145,7 @@ impl Rounds<'_> {
     }
 
     fn usage(&self, group: &GroupId) -> Usage<'_> {
-        Usage::of(&self.snapshot, self.config, group)
+        Usage::of(&self.snapshot, &self.config, group)
     }
 
     fn give_up(&mut self, batch: &mut Batch, failure: Failure) {

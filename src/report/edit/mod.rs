@@ -27,6 +27,10 @@ impl Edit {
     pub fn of(base: &Config, config: &Config, plan: &Report, base_fleet: Option<&Report>) -> Self {
         let (mut report, mut drift) = (plan.clone(), 0);
         for region in &mut report.regions {
+            // The base would close these too.
+            drift +=
+                region.expiries.iter_mut().map(|it| it.changes.drain(..).count()).sum::<usize>();
+            region.expiries.iter_mut().for_each(|it| it.state = None);
             for cluster in &mut region.clusters {
                 if base_fleet.is_none_or(|it| has(it, &region.target, &cluster.name)) {
                     drift += subtract_base(cluster);

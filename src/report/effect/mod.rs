@@ -56,7 +56,8 @@ impl Effect {
     pub fn of(config: &Config, report: &Report) -> Self {
         let mut effect = Self::default();
         if report.changed() {
-            for transition in &Transition::all(report) {
+            for transition in Transition::all(report).iter().chain(&Transition::of_expiries(report))
+            {
                 effect.add(config, transition);
             }
         }
@@ -183,12 +184,12 @@ fn ends(
     ends.entry([control_plane.clone(), control_plane])
         .or_default()
         .insert(Who::Other("the control plane".into()));
-    let changed = transition.changes.iter().filter_map(|it| before.groups.get(&it.group));
-    let rest: BTreeMap<_, _> = changed
-        .filter(|it| !ends.keys().any(|groups| groups[0].contains(&it.id)))
-        .map(|it| (&it.id, &it.name))
-        .collect();
-    for (id, name) in rest {
+    let changed: BTreeSet<_> = transition.changes.iter().map(|it| &it.group).collect();
+    let carried: BTreeSet<_> = ends.keys().flat_map(|groups| &groups[0]).cloned().collect();
+    for id in
+        changed.into_iter().filter(|id| before.rules.contains_key(*id) && !carried.contains(*id))
+    {
+        let name = before.groups.get(id).map_or(id.to_string(), |it| format!("{} ({id})", it.name));
         let mut all: BTreeSet<_> = transition
             .interfaces()
             .filter(|it| it.groups.contains(id))
@@ -198,9 +199,7 @@ fn ends(
             all.insert([id.clone()].into());
         }
         for groups in all {
-            ends.entry([groups.clone(), groups])
-                .or_default()
-                .insert(Who::Other(format!("{name} ({id})")));
+            ends.entry([groups.clone(), groups]).or_default().insert(Who::Other(name.clone()));
         }
     }
     ends

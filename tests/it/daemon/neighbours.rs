@@ -3,7 +3,7 @@
 
 use jiff::{SignedDuration, Timestamp};
 
-use super::{Daemon, NEVER, QUICK, SSH, WEB, config, rule, world};
+use super::{Daemon, NEVER, QUICK, SSH, TIMED, config, rule, world};
 use crate::harness::Nodegate;
 use crate::sim::{ACCOUNT, Fault, Sim};
 
@@ -17,9 +17,11 @@ fn add_sibling(sim: &Sim) -> Vec<String> {
     })
 }
 
+const TIMED: &str = "ingress tcp 8080 10.0.0.0/8";
+
 fn expiring_soon() -> String {
     let time = Timestamp::now() + SignedDuration::from_secs(6);
-    rule(443, &format!("node_group: default, expires: {time}"))
+    rule(8080, &format!("node_group: default, expires: {time}"))
 }
 
 #[test]
@@ -65,7 +67,7 @@ fn a_rule_expires_while_its_own_cluster_hangs() {
         daemon.wait_for_log("first pass done");
         sim.inject(Fault::on(hanging).hang());
         sim.with(|aws| aws.remove_rule(&group, SSH));
-        daemon.wait_until("the rule has expired", || !sim.has(&group, WEB));
+        daemon.wait_until("the rule has expired", || !sim.has(&group, TIMED));
         assert_eq!(daemon.metric("nodegate_errors"), None, "it waited for {hanging} to fail");
     }
 }

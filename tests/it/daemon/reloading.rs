@@ -88,6 +88,10 @@ fn under_a_bad_edit_the_last_good_rules_are_kept_up_and_only_expired_ones_go() {
     let (sim, group) = world();
     let nodegate = Nodegate::new(&sim).config(&config(QUICK, &[22, 443, 8080]));
     nodegate.run(&["--once"]).success();
+    sim.with(|aws| {
+        let rule = aws.rule(&group, "ingress tcp 8080 10.0.0.0/8");
+        rule.tag("nodegate/platform/prod", "until:2020-01-01T00:00:00Z");
+    });
     let expired = "node_group: all, expires: 2020-01-01";
     let good = config(QUICK, &[22]) + &rule(8080, expired);
     nodegate.set_config(&good);

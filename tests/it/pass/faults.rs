@@ -189,7 +189,7 @@ fn a_new_rule_whose_id_is_not_known_is_left_for_the_next_pass_to_remove() {
 
 #[test]
 fn a_rule_that_came_and_went_in_one_pass_with_lost_replies_is_no_way_out() {
-    const LAST: &str = "egress tcp 8080 10.0.0.0/8";
+    const LAST: &str = "egress udp 53 192.0.2.0/24";
     let (scene, group) = Scene::with_default();
     scene.edit(|aws| {
         aws.add_remote_access_node_group("prod", "web");

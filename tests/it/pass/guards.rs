@@ -99,10 +99,10 @@ fn the_command_that_a_hold_prints_goes_ahead_and_covers_the_whole_cluster() {
 }
 
 #[test]
-fn a_group_keeps_its_last_egress_rule_until_someone_approves() {
+fn a_group_keeps_its_last_egress_rule_for_a_vital_port_until_someone_approves() {
     let scene = Scene::new();
     let group = scene.aws(|aws| aws.add_own_group_node_group("prod", "default"));
-    scene.declare(&[egress("ntp", "udp 123", "cidr_blocks: 10.0.0.0/8")]);
+    scene.declare(&[egress("dns", "udp 53", "cidr_blocks: 10.0.0.0/8")]);
     scene.apply(&[]).success();
     scene.declare(&[]);
     let pass = scene.apply(&[]).exits(1).says("would lose its last egress rule");

@@ -133,11 +133,13 @@ fn an_edit_adds_before_it_removes_and_reads_twice_in_between() {
 
     let calls = scene.sim.take_calls();
     let watched = ["DescribeNodegroup", "DescribeSecurityGroupRules"];
-    let order: Vec<_> = calls
+    let mut order: Vec<_> = calls
         .iter()
         .filter(|it| it.is_write() || watched.contains(&it.operation()))
         .map(Call::operation)
         .collect();
+    // The first two run side by side.
+    order[..2].sort_unstable();
     let expected = [
         &watched[..],
         &["AuthorizeSecurityGroupIngress"],

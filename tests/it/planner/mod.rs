@@ -9,9 +9,9 @@ use std::fmt::Write;
 use std::sync::Arc;
 
 use jiff::Timestamp;
-use nodegate::config::Sources;
-use nodegate::plan::planners::Expire;
-use nodegate::plan::{Finished, Intent, Memory, Next, Rounds};
+use nodegate::config::{Config, Sources};
+
+use nodegate::plan::{Closing, Finished, Intent, Next, Rounds};
 
 const NOW: &str = "2030-01-01T12:00:00Z";
 
@@ -20,7 +20,7 @@ fn each_scene_has_the_plan_that_lies_beside_it() {
     insta::glob!("scenes/*.txt", |path| {
         let text = std::fs::read_to_string(path).unwrap();
         let (world, yaml) = text.split_once("\n---\n").expect("a line of --- before the rules");
-        let finished = dry_run(world, yaml, &Intent::default());
+        let finished = dry_run(world, yaml);
 
         let mut settings = insta::Settings::clone_current();
         settings.set_snapshot_path("scenes");
@@ -34,30 +34,43 @@ fn each_scene_has_the_plan_that_lies_beside_it() {
 }
 
 #[test]
-fn a_pass_for_expiries_leaves_a_rule_that_is_declared_for_a_node_group_which_its_cache_lacks() {
-    let world = "layout console
-        group sg-cluster
-          ingress tcp 22 10.1.0.0/16 us/grant=grant:2030-01-01T11:00:00Z
-          ingress tcp 23 10.1.0.0/16 us/grant=grant:2030-01-01T11:00:00Z";
-    let rules = "rules: {ssh: {node_group: all, type: ingress, protocol: tcp, ports: 22, cidr_blocks: 10.1.0.0/16}}\n";
-    let finished =
-        dry_run(world, rules, &Intent { planner: Arc::new(Expire), ..Intent::default() });
-    let closed: Vec<_> = finished
-        .changes
-        .iter()
-        .map(|change| change.rule.as_ref().unwrap().permission.to_string())
-        .collect();
-    assert_eq!(closed, ["ingress tcp 23 from 10.1.0.0/16"]);
+fn an_expired_rule_waits_for_the_guards_only_if_they_could_hold_it_or_the_file_could_renew_it() {
+    let config = config(
+        "rules: {ssh: {node_group: all, type: ingress, protocol: tcp, ports: 22, cidr_blocks: 10.1.0.0/16}}\n",
+    );
+    for (rule, claim, expected) in [
+        ("ingress tcp 23", "us/grant=grant", Closing::AtOnce),
+        ("ingress tcp 10250", "us/grant=grant", Closing::AtOnce),
+        ("egress tcp 443", "us/grant=grant", Closing::AtOnce),
+        ("ingress tcp 22", "us/grant=grant", Closing::UnlessAPassClaimsIt),
+        ("ingress tcp 23", "us=until", Closing::AtOnce),
+        ("ingress tcp 22", "us=until", Closing::ThroughTheGuards),
+        ("ingress tcp 10250", "us=until", Closing::ThroughTheGuards),
+        ("egress tcp 443", "us=until", Closing::ThroughTheGuards),
+    ] {
+        let snapshot = scene::snapshot(&format!(
+            "layout console\ngroup sg-cluster\n  {rule} 10.1.0.0/16 {claim}:2030-01-01T11:00:00Z"
+        ));
+        let now = NOW.parse().unwrap();
+        let mut rules = snapshot.rules.values().flat_map(|rules| rules.iter());
+        let expired = rules.find(|it| it.has_expired(now)).unwrap();
+        let closing =
+            Closing::of(&config, (&snapshot.target, &snapshot.cluster.name), expired, now);
+        assert_eq!(closing, expected, "{rule} {claim}");
+    }
 }
 
-fn dry_run(world: &str, yaml: &str, intent: &Intent) -> Finished {
+fn config(yaml: &str) -> Config {
     let yaml = format!("{yaml}owner: us\nclusters: prod\n");
-    let config = match Sources::from_text("nodegate.yaml", &yaml).parse() {
+    match Sources::from_text("nodegate.yaml", &yaml).parse() {
         Ok((config, _)) => config,
         Err(errors) => panic!("{}", errors.render()),
-    };
-    let memory = Memory::default();
-    let mut rounds = Rounds::new(&config, intent, &memory, scene::snapshot(world), true);
+    }
+}
+
+fn dry_run(world: &str, yaml: &str) -> Finished {
+    let (config, snapshot) = (Arc::new(config(yaml)), scene::snapshot(world));
+    let mut rounds = Rounds::new(config, Intent::default(), Arc::default(), snapshot, true);
     assert!(matches!(rounds.next(NOW.parse::<Timestamp>().unwrap()), Next::Done));
     rounds.finish(None)
 }

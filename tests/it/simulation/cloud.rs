@@ -98,6 +98,10 @@ impl Cloud for SimulatedCloud {
         self.line.wait(time.as_millis().try_into().unwrap()).await;
     }
 
+    async fn compute<T: Send + 'static>(&self, work: impl FnOnce() -> T + Send + 'static) -> T {
+        work()
+    }
+
     async fn clusters(&self, token: Token) -> Reply<Page<ClusterName>> {
         self.list_and_note(
             "eks:ListClusters",
@@ -258,6 +262,9 @@ impl Cloud for SimulatedCloud {
             nothing_yet,
             |aws, pager, shown| {
                 let Shown::Rules(shown) = shown else { unreachable!() };
+                for id in aws.groups.keys().filter(|_| groups.is_none()) {
+                    shown.entry(id.clone()).or_default();
+                }
                 let groups =
                     aws.groups.values().filter(|it| groups.is_none() || ids.contains(&it.id));
                 let rules =
@@ -486,6 +493,7 @@ fn interface(interface: &sim::Interface) -> Interface {
                 Holder::Instance { id: InstanceId::new(id), is_primary: interface.is_primary() }
             }
             None if interface.kind == "branch" => Holder::Pod,
+            None if interface.kind == "vpc_endpoint" => Holder::Endpoint,
             None if interface.requester_managed => Holder::Service,
             None => Holder::Nobody,
         },

@@ -1,26 +1,41 @@
-//! The daemon's own loop as an owner in a history. Each pass that it starts is checked by itself.
+//! The daemon's own loops as an owner in a history. Each pass, and each look for expired rules, is checked by itself.
 
-use std::cell::RefCell;
 use std::rc::Rc;
 use std::time::Duration;
 
 use fastrand::Rng;
-use nodegate::daemon::{Hint, Host, Notice, Now, Prompt};
-use nodegate::plan::Memory;
-use nodegate::reconcile::Context;
+use futures::channel::oneshot;
+use futures::future::join;
+use futures::{Stream, StreamExt, stream};
+use nodegate::config::Config;
+use nodegate::daemon::{Hint, Host, Notice, Now, Prompt, Remembered, Watch, close_expired, watch};
+use nodegate::model::{GroupId, Target};
+use nodegate::reconcile::{Context, Looked, Options, Task};
 use nodegate::report::RegionReport;
 use serde_json::json;
 
-use super::history::Command;
-use super::job::Job;
+use super::job::{self, Job};
 use super::stage::Stage;
 use super::time;
 use crate::sim::{Region, events};
 
-pub struct SimulatedHost {
-    pub job: Job,
-    /// Stands in for the daemon's own, so that it can be wiped between two passes.
-    pub memory: Rc<RefCell<Rc<Memory>>>,
+/// Runs both of the daemon's loops until the prompts end.
+pub async fn run(job: Job, remembered: Rc<Remembered>, prompts: impl Stream<Item = Prompt>) {
+    let known = Watch::new(&job.config, Rc::clone(&remembered));
+    let host = SimulatedHost { options: job.options(), target: job::target(), job };
+    let (ended, stop) = oneshot::channel::<()>();
+    let prompts = prompts.chain(stream::once(async { drop(ended) }).filter_map(async |()| None));
+    join(
+        Box::pin(watch(&host, &known, prompts)),
+        Box::pin(close_expired(&host, &remembered, stop)),
+    )
+    .await;
+}
+
+struct SimulatedHost {
+    job: Job,
+    options: Options,
+    target: Target,
 }
 
 impl Host for SimulatedHost {
@@ -34,10 +49,21 @@ impl Host for SimulatedHost {
         Stage::wait(&self.job.stage, &self.job.owner, milliseconds).await;
     }
 
-    async fn pass(&self, only_expiries: bool, context: Context<'_>) -> RegionReport {
-        let command = if only_expiries { &Command::Expire } else { &self.job.run.command };
-        let memory = Rc::clone(&self.memory.borrow());
-        self.job.pass(command, Context { memory: &memory, ..context }).await
+    fn scope(&self) -> (&Config, &Options, &Target) {
+        (&self.job.config, &self.options, &self.target)
+    }
+
+    async fn pass(&self, context: Context<'_>) -> RegionReport {
+        self.job.pass(context).await
+    }
+
+    async fn look_for_expiries(
+        &self,
+        groups: Option<&[GroupId]>,
+        task: Option<&Task>,
+        context: Context<'_>,
+    ) -> Looked {
+        self.job.look_for_expiries(groups, task, context).await
     }
 
     fn tell(&self, notice: Notice<'_>) {

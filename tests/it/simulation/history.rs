@@ -39,7 +39,7 @@ pub enum Operation {
     Finish,
     /// Seconds pass.
     Wait(u64),
-    /// This owner's daemon loses what it remembers of EC2's answers.
+    /// This owner's daemon starts next time without what it remembers of EC2's answers.
     Forget(String),
     #[serde(untagged)]
     Event(Event),
@@ -69,7 +69,7 @@ pub enum Command {
     Status,
     /// A daemon whose files are broken, running on its last good configuration.
     LastGood,
-    /// A daemon's pass for the rules whose time is up.
+    /// A daemon's look at the rules whose time is up.
     Expire,
     Release,
     ReleaseStranded,

@@ -6,9 +6,8 @@ use std::rc::Rc;
 
 use futures::stream;
 use nodegate::config::Sources;
-use nodegate::daemon::{Watch, watch};
 
-use super::daemon::SimulatedHost;
+use super::daemon;
 use super::declared::Declared;
 use super::history::Run;
 use super::job::Job;
@@ -46,9 +45,7 @@ fn an_idle_hour_at_a_thousand_groups_and_the_advised_interval_costs_under_eight_
     let run = Run { daemon_turns: Some(usize::MAX), ..Run::default() };
     let job =
         Job { config, ..Job::new(Rc::clone(&stage), &declared, &run, &Rc::default()).unwrap() };
-    let host = SimulatedHost { job, memory: Rc::default() };
-    let known = Watch::new(&host.job.config, Rc::default());
-    let mut daemon = pin!(watch(&host, &known, stream::pending()));
+    let mut daemon = pin!(daemon::run(job, Rc::default(), stream::pending()));
     loop {
         Woken::poll(daemon.as_mut());
         let stage = &mut *stage.borrow_mut();

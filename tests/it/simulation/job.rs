@@ -6,12 +6,13 @@ use std::rc::Rc;
 use std::sync::Arc;
 
 use fastrand::Rng;
-use futures::{StreamExt, stream};
+use futures::StreamExt;
+use futures::stream::{self, LocalBoxStream};
 use nodegate::config::{Config, Sources};
-use nodegate::model::{AccountId, Finding, Owner, Region, Source, Target};
-use nodegate::plan::planners::{Converge, Disposal, Expire, Grant, Release};
+use nodegate::model::{AccountId, Census, Detail, Finding, GroupId, Owner, Region, Source, Target};
+use nodegate::plan::planners::{Converge, Disposal, Grant, Release};
 use nodegate::plan::{Intent, Planner};
-use nodegate::reconcile::{self, Context, Options};
+use nodegate::reconcile::{self, Context, Elsewhere, Looked, Options, Task};
 use nodegate::report::{RegionReport, Report};
 
 use super::checks::{self, Case};
@@ -41,6 +42,19 @@ pub struct Job {
     pub approved: BTreeMap<String, BTreeSet<Finding>>,
     pub rng: RefCell<Rng>,
     pub results: Rc<RefCell<Results>>,
+}
+
+pub fn target() -> Target {
+    Target { account: AccountId::new(ACCOUNT), region: Region::new(REGION), units: Vec::new() }
+}
+
+/// A history has one account and one region.
+struct Nowhere;
+
+impl Elsewhere for Nowhere {
+    fn census(&self, _: Detail) -> LocalBoxStream<'_, Census> {
+        stream::iter([Census { targets: [target()].into(), ..Census::default() }]).boxed_local()
+    }
 }
 
 fn parse(declared: &Declared) -> Option<Config> {
@@ -89,11 +103,14 @@ impl Job {
         })
     }
 
-    fn options(&self, command: &Command) -> Options {
+    pub fn options(&self) -> Options {
+        let command = &self.run.command;
         let planner: Arc<dyn Planner> = match command {
-            Command::Converge | Command::Plan | Command::Status => Arc::new(Converge::default()),
+            Command::Converge | Command::Plan | Command::Status | Command::Expire => {
+                Arc::new(Converge::default())
+            }
             Command::LastGood => Arc::new(Converge { is_outdated: true }),
-            Command::Expire => Arc::new(Expire),
+
             Command::Release => Arc::new(Release::default()),
             Command::ReleaseStranded => {
                 Arc::new(Release { only_stranded: true, ..Release::default() })
@@ -139,8 +156,41 @@ impl Job {
         faults
     }
 
-    pub async fn pass(&self, command: &Command, context: Context<'_>) -> RegionReport {
-        let options = self.options(command);
+    pub async fn pass(&self, context: Context<'_>) -> RegionReport {
+        let work = async |run: &reconcile::Run<'_, SimulatedCloud>| {
+            let report = if self.run.daemon_turns.is_some() {
+                Box::pin(run.pass()).await
+            } else {
+                Box::pin(run.once()).await
+            };
+            (report.clone(), report)
+        };
+        self.checked(&self.run.command, context, work).await
+    }
+
+    pub async fn look_for_expiries(
+        &self,
+        groups: Option<&[GroupId]>,
+        task: Option<&Task>,
+        context: Context<'_>,
+    ) -> Looked {
+        let work = async |run: &reconcile::Run<'_, SimulatedCloud>| {
+            let looked = Box::pin(run.look_for_expiries(groups, task)).await;
+            let mut report = RegionReport::new(run.target, Vec::new(), Vec::new());
+            report.expiries.extend(looked.report.clone());
+            (looked, report)
+        };
+        self.checked(&Command::Expire, context, work).await
+    }
+
+    /// Does some work on a line of its own, and checks the report that it gives.
+    async fn checked<T>(
+        &self,
+        command: &Command,
+        context: Context<'_>,
+        work: impl AsyncFnOnce(&reconcile::Run<'_, SimulatedCloud>) -> (T, RegionReport),
+    ) -> T {
+        let options = &self.options();
         let pass = {
             let stage = &mut *self.stage.borrow_mut();
             stage.log(|| {
@@ -161,24 +211,20 @@ impl Job {
         };
         let (faults, rng) = (self.faults(), self.rng.borrow_mut().fork());
         let line = Rc::new(Line::new(&self.stage, pass, faults, rng));
-        let cloud = SimulatedCloud::new(Rc::clone(&line));
-        let target = Target {
-            account: AccountId::new(ACCOUNT),
-            region: Region::new(REGION),
-            units: Vec::new(),
-        };
-        let nowhere_else = |_| stream::empty().boxed_local();
-        let region = Box::pin(reconcile::region(
-            &cloud,
-            &self.config,
-            &target,
-            &options,
+        let (cloud, config, target) =
+            (&SimulatedCloud::new(Rc::clone(&line)), &self.config, &target());
+        let run = reconcile::Run {
+            cloud,
+            for_expiries: cloud,
+            config,
+            target,
+            options,
             context,
-            &nowhere_else,
-        ))
-        .await;
-        self.finish(line, reconcile::assemble(&self.config, &options, vec![region.clone()], true));
-        region
+            elsewhere: &Nowhere,
+        };
+        let (result, region) = work(&run).await;
+        self.finish(line, reconcile::assemble(config, options, vec![region], true));
+        result
     }
 
     fn finish(&self, line: Rc<Line>, report: Report) {

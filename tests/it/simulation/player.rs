@@ -5,22 +5,22 @@ use std::cell::RefCell;
 use std::collections::BTreeMap;
 use std::pin::Pin;
 use std::rc::Rc;
+use std::sync::Arc;
 
 use fastrand::Rng;
 use futures::channel::mpsc;
-use nodegate::daemon::{Prompt, Watch, watch};
-use nodegate::observe::EksCache;
-use nodegate::plan::Memory;
+use nodegate::daemon::{Prompt, Remembered};
+use nodegate::observe::Cache;
+
 use nodegate::reconcile::Context;
 
-use super::daemon::{self, SimulatedHost};
 use super::declared::Declared;
 use super::events::{CLUSTERS, Event};
 use super::history::{Command, History, Operation, Run};
 use super::job::{Job, Results};
 use super::stage::{Stage, Woken};
 use super::timeline::Version;
-use super::{checks, trace};
+use super::{checks, daemon, trace};
 
 /// The longest chain takes a cycle for each step: a hold, its approval, a claim given up, the
 /// revoke, a node group's deletion, its attached group's. This leaves room beyond that.
@@ -34,7 +34,7 @@ const LONG_WAIT: u64 = 15 * 60;
 struct Owner {
     declared: Declared,
     /// What its daemon keeps through a reload.
-    memory: Rc<RefCell<Rc<Memory>>>,
+    remembered: Rc<Remembered>,
     running: Option<Running>,
     results: Rc<RefCell<Results>>,
 }
@@ -91,7 +91,7 @@ impl Player {
             Operation::Turns(turns) => (0..*turns).for_each(|_| self.turn()),
             Operation::Finish => self.finish(),
             Operation::Wait(seconds) => self.stage.borrow_mut().clock += seconds * 1000,
-            Operation::Forget(owner) => _ = self.owner(owner).memory.take(),
+            Operation::Forget(owner) => self.owner(owner).remembered = Rc::default(),
             Operation::Event(event) => self.happen(event),
         }
     }
@@ -134,20 +134,15 @@ impl Player {
         // Shrinking can leave a file that is not valid, with which nodegate would not start.
         let Some(job) = Job::new(stage, &owner.declared, run, &owner.results) else { return };
         let (prompts, receiver) = mpsc::unbounded();
-        let memory = Rc::clone(&owner.memory);
+        let remembered = Rc::clone(&owner.remembered);
         let is_daemon = run.daemon_turns.is_some();
         let future = Box::pin(async move {
             if is_daemon {
-                let known = Watch::new(&job.config, Rc::clone(&memory.borrow()));
-                let host = SimulatedHost { job, memory };
-                Box::pin(watch(&host, &known, receiver)).await;
+                daemon::run(job, remembered, receiver).await;
             } else {
-                let context = Context {
-                    cache: &EksCache::default(),
-                    memory: &Memory::default(),
-                    follower: &(),
-                };
-                job.pass(&job.run.command, context).await;
+                let context =
+                    Context { cache: &Cache::default(), memory: &Arc::default(), follower: &() };
+                job.pass(context).await;
             }
         });
         owner.running = Some(Running {
@@ -182,7 +177,7 @@ impl Player {
         running.turns += 1;
         running.prompts.take_if(|_| Some(running.turns) == running.run.daemon_turns);
         if running.run.faults.as_ref().is_some_and(|faults| faults.crash == Some(running.turns)) {
-            (owner.running, owner.memory) = (None, Rc::default());
+            (owner.running, owner.remembered) = (None, Rc::default());
             let stage = &mut *self.stage.borrow_mut();
             stage.log(|| format!("{}: CRASHES", next.owner));
             stage.reach("a crash");

@@ -3,11 +3,12 @@
 
 use std::cell::RefCell;
 use std::rc::Rc;
+use std::sync::Arc;
 
 use futures::FutureExt;
 use nodegate::model::{Action, Change};
-use nodegate::observe::EksCache;
-use nodegate::plan::Memory;
+use nodegate::observe::Cache;
+
 use nodegate::reconcile::Context;
 
 use super::super::cloud::plain_permission;
@@ -107,9 +108,8 @@ fn apply(declared: &Declared, is_grant: bool, aws: Region) -> (Region, Vec<Chang
     let run =
         Run { command: grant.cloned().map_or(Command::Converge, Command::Grant), ..Run::default() };
     let job = Job::new(Rc::clone(&stage), declared, &run, &Rc::default()).unwrap();
-    let context =
-        Context { cache: &EksCache::default(), memory: &Memory::default(), follower: &() };
-    assert!(Woken::poll(Box::pin(job.pass(&run.command, context).map(drop)).as_mut()));
+    let context = Context { cache: &Cache::default(), memory: &Arc::default(), follower: &() };
+    assert!(Woken::poll(Box::pin(job.pass(context).map(drop)).as_mut()));
     assert_eq!(time(stage.borrow().clock), time(0));
     let (_, report) = job.results.borrow_mut().last.take().unwrap();
     let applied = stage.borrow().aws.now().clone();

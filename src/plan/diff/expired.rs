@@ -1,0 +1,60 @@
+//! Rules on which every claim has run out, and what it takes to close each.
+
+use super::removals::{Cause, Leave, Removal};
+use crate::config::Config;
+use crate::model::{ClusterName, LiveRule, Source, Target};
+use crate::place::Situation;
+use crate::plan::guard;
+
+/// How an expired rule may be closed. It follows from the rule and the configuration alone.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Closing {
+    /// A grant, or a rule that no guard could hold.
+    AtOnce,
+    /// A grant for a permission that the file may declare too. A pass gets a moment to claim it.
+    UnlessAPassClaimsIt,
+    /// It could be a lifeline, or the file may have extended its time. Only the whole cluster can tell.
+    ThroughTheGuards,
+}
+
+impl Closing {
+    /// For a rule that has expired by `now`.
+    pub fn of(
+        config: &Config,
+        (target, cluster): (&Target, &ClusterName),
+        rule: &LiveRule,
+        now: jiff::Timestamp,
+    ) -> Self {
+        let may_be_declared = config.current_rules(now).any(|declared| {
+            declared.may_declare(&rule.permission) && declared.scope.admits_cluster(target, cluster)
+        });
+        let is_a_grant = rule.last_to_expire(now).is_some_and(crate::model::Claim::is_grant);
+        match (is_a_grant, may_be_declared) {
+            (true, true) => Self::UnlessAPassClaimsIt,
+            (false, true) => Self::ThroughTheGuards,
+            (false, false) if guard::could_hold(&config.limits, &rule.permission) => {
+                Self::ThroughTheGuards
+            }
+            (_, false) => Self::AtOnce,
+        }
+    }
+}
+
+/// The removal of an expired rule, whoever's its claims are.
+pub fn removal<'a>(situation: Situation<'a>, rule: &'a LiveRule) -> Removal<'a> {
+    let Situation { config, snapshot, now, .. } = situation;
+    let source =
+        situation.claims(rule).ours().next().map_or(Source::NodeRules, |(source, _)| source);
+    let closing = Closing::of(config, (&snapshot.target, &snapshot.cluster.name), rule, now);
+    let needs_guards = closing == Closing::ThroughTheGuards;
+    Removal::new(rule, source, Cause::Expired { needs_guards }, Leave::Revoke)
+}
+
+/// Whether this owner has claimed the rule only for other clusters of its file. The part of the pass that
+/// works on those knows whether the rule is still declared, and may just have renewed it.
+pub fn is_another_clusters(config: &Config, cluster: &ClusterName, rule: &LiveRule) -> bool {
+    let claimants = rule.tags.claims().map(|(claimant, _)| claimant);
+    let ours: Vec<_> = claimants.filter(|it| it.owner == config.owner.as_str()).collect();
+    !ours.iter().any(|it| it.is_for(cluster))
+        && ours.iter().any(|it| config.clusters.matches(it.cluster))
+}
