@@ -206,6 +206,7 @@ impl Job {
                 started_at: stage.clock,
                 shown: Vec::new(),
                 was_lied_to: false,
+                has_had_a_failure: false,
                 writes: Vec::new(),
             }
         };

@@ -104,6 +104,7 @@ impl Line {
         if let Some(refusal) = self.injected_error(action) {
             stage.log(|| format!("{owner}: {action} FAILS: {}", refusal.code));
             stage.reach("a read fails");
+            self.pass.borrow_mut().has_had_a_failure = true;
             return (Err(refusal), true);
         }
         let Distortion { as_of, lie, is_false } = self.distortion(stage, read);
@@ -224,6 +225,7 @@ impl Line {
             log_write(stage, pass, &write, &answer, " (sent again)");
         }
         answer.map_err(|Refusal { code, message }| {
+            pass.has_had_a_failure = true;
             let in_doubt = is_lost || code == "Timeout";
             if matches!(write, Write::Authorize { .. }) && message == "injected" {
                 stage.reach("an add fails");

@@ -28,6 +28,7 @@ pub struct Pass {
     /// Each whole listing, in order, and whether it was true.
     pub shown: Vec<(Shown, bool)>,
     pub was_lied_to: bool,
+    pub has_had_a_failure: bool,
     pub writes: Vec<Attempt>,
 }
 

@@ -6,6 +6,7 @@ use jiff::Timestamp;
 use nodegate::model::{Code, Finding};
 
 use super::super::events::CLUSTERS;
+use super::super::history::Command;
 use super::super::pass::{Attempt, Pass, Shown};
 use super::super::time;
 use super::super::write::Write;
@@ -184,6 +185,27 @@ pub fn approved_with<'a>(case: &Case<'a>, rules: &'a [Rule]) -> Vec<&'a Finding>
         pass.writes.iter().filter(|attempt| matches!(attempt.write, Write::Revoke { .. }));
     let earlier = revokes.flat_map(|attempt| attempt.applied.iter().flatten());
     earlier.chain(rules).flat_map(|rule| pass.approvals_of(Code::LifelineLoss, rule)).collect()
+}
+
+/// **Any call can fail or hang, and an outage must not keep a port open.** So an expired grant goes although
+/// the file declares the same traffic, if the pass that would claim the rule has failed or had three seconds.
+pub fn may_not_wait_for_a_claim(Case { stage, pass }: &Case, rule: &Rule) -> bool {
+    let is_over_by = |clock: u64| {
+        let grants = super::claims::of(rule).filter(|(_, value)| super::claims::is_grant(value));
+        grants
+            .map(|(_, value)| super::claims::end(value))
+            .max()
+            .is_some_and(|end| end <= time(clock))
+    };
+    let head_start = 3000;
+    if pass.command == Command::Expire {
+        is_over_by(stage.clock.saturating_sub(head_start))
+    } else {
+        is_over_by(stage.clock)
+            && (pass.has_had_a_failure
+                || pass.was_lied_to
+                || stage.clock >= pass.started_at + head_start)
+    }
 }
 
 /// **A person can edit a rule in place, and it keeps its id.** So a report may give a revoked rule's

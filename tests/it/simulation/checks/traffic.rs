@@ -72,6 +72,9 @@ fn may_stop_declared_traffic(
     if !claims::has_expired(rule, world.now) && !matches!(pass.command, Command::EndGrant(_)) {
         return Ok(false);
     }
+    if allowances::may_not_wait_for_a_claim(case, rule) {
+        return Ok(true);
+    }
     let applied = case.stage.first_applies.of(pass, world)?;
     let claimed = applied.groups.values().flat_map(|it| &it.rules).flat_map(claims::of);
     let mut claimed = claimed.filter(|(key, _)| {
