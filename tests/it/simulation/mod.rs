@@ -60,7 +60,7 @@ const CASES: &[&str] = &[
     "a description is changed",
     "an unwanted rule is revoked",
     "an expired rule is revoked",
-    "a pass for expiries revokes a rule",
+    "the loop for expiries revokes a rule",
     "exclusive mode revokes a rule",
     "a lifeline ends with approval",
     "a mass removal is approved",

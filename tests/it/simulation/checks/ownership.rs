@@ -8,7 +8,7 @@ use super::super::history::Command;
 use super::super::pass::Pass;
 use super::super::write::Write;
 use super::allowances::{self, World};
-use super::{Verdict, claims, each, require};
+use super::{Verdict, claims, each, machines, require};
 use crate::sim::{Rule, RuleRequest};
 
 pub fn is_ours_to_write(pass: &Pass, key: &str) -> Verdict {
@@ -109,10 +109,6 @@ fn may_end(pass: &Pass, world: &World, id: &str, claim: &str) -> Verdict {
         Command::EndGrant(_) => is_grant,
         // A reference to a group that is being deleted goes, but no history grants one.
         Command::Converge => !is_grant,
-        // The time on a claim can fail to be written, and its rule must still expire.
-        Command::LastGood => {
-            claim == "1" && pass.declared.rules.values().any(|rule| !rule.is_current(world.now))
-        }
         _ => false,
     };
     require!(may, "only its own: {:?} ends the claim {claim} on {id}", pass.command);
@@ -157,7 +153,7 @@ pub fn revoke(pass: &Pass, world: &World, group: &str, ids: &[String]) -> Verdic
         .map(|id| Ok(claims::find_rule(world.aws, id)?.1));
     let rules = rules.collect::<Result<Vec<_>, String>>()?;
     let cases = each(&rules, |rule| revoke_one(pass, world, group, rule))?;
-    Ok([cases, not_in_bulk(pass, world, &rules)?].concat())
+    Ok([cases, not_in_bulk(pass, world, group, &rules)?].concat())
 }
 
 fn revoke_one(pass: &Pass, world: &World, group: &str, rule: &Rule) -> Verdict {
@@ -165,7 +161,7 @@ fn revoke_one(pass: &Pass, world: &World, group: &str, rule: &Rule) -> Verdict {
     if claims::has_expired(rule, world.now) {
         let is_for_expiries = pass.command == Command::Expire;
         return Ok(vec![if is_for_expiries {
-            "a pass for expiries revokes a rule"
+            "the loop for expiries revokes a rule"
         } else {
             "an expired rule is revoked"
         }]);
@@ -189,13 +185,22 @@ fn revoke_one(pass: &Pass, world: &World, group: &str, rule: &Rule) -> Verdict {
     Ok([cases, vec!["an unwanted rule is revoked"]].concat())
 }
 
-/// Of one source's rules, no more than the limit go in one call without an approval.
-fn not_in_bulk(pass: &Pass, world: &World, rules: &[&Rule]) -> Verdict {
+/// Of one source's rules that close something, no more than the limit go in one call without an approval.
+fn not_in_bulk(pass: &Pass, world: &World, group: &str, rules: &[&Rule]) -> Verdict {
+    let mut after = world.aws.clone();
+    after.group(group).rules.retain(|it| rules.iter().all(|gone| gone.id != it.id));
+    let machines = machines::running(world.aws);
+    let closes_something = |rule: &Rule| {
+        let mut connections =
+            machines::through(world.aws, &machines, group, &rule.permission).into_iter();
+        // An emptied file counts, whatever other people's rules allow.
+        let is_emptied = pass.declared.rules.is_empty();
+        connections.any(|it| is_emptied || !it.is_allowed(&after))
+    };
     let is_an_edit = |rule: &&&Rule| {
-        let mut expired = pass.declared.rules.values().filter(|it| !it.is_current(world.now));
         !claims::has_expired(rule, world.now)
             && !rule.permission.peer.starts_with("sg-")
-            && !expired.any(|it| it.has_traffic_of(&rule.permission))
+            && closes_something(rule)
     };
     let is_for_a_named_group = |rule: &&Rule| {
         claims::of(rule).any(|(key, _)| is_ours(pass, key) && key.contains("/group/"))
