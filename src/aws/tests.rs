@@ -75,7 +75,8 @@ fn cloud(answers: impl IntoIterator<Item = Answer>) -> (Regional, Arc<Script>) {
         .http_client(http_client_fn(move |_, _| connector.clone()));
     let sdk = sdk.build();
     let retry = RetryConfig::standard().with_max_attempts(20).with_max_backoff(Duration::ZERO);
-    let settings = Settings { sdk, retry, max_faults: 3, home: Region::new("us-east-1") };
+    let settings =
+        Settings { profiles: None, sdk, retry, max_faults: 3, home: Region::new("us-east-1") };
     let caller = Caller::new(&Common::new(Some(script.clone())), settings.max_faults);
     (Regional::new(&settings, &settings.sdk, caller), script)
 }

@@ -3,7 +3,7 @@
 
 use jiff::{SignedDuration, Timestamp};
 
-use super::{Daemon, NEVER, QUICK, SSH, TIMED, config, rule, world};
+use super::{Daemon, NEVER, QUICK, SSH, config, rule, world};
 use crate::harness::Nodegate;
 use crate::sim::{ACCOUNT, Fault, Sim};
 

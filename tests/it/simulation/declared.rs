@@ -8,7 +8,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
 use super::{time, without_defaults};
-use crate::sim::{Permission, Tags};
+use crate::sim::{ACCOUNT, Permission, REGION, Tags};
 
 /// Exclusive mode is told to keep rules with this description.
 pub const KEPT: &str = "break glass";
@@ -32,14 +32,54 @@ pub struct Settings {
     pub max_revokes: Option<usize>,
     pub exclusive: Option<Exclusive>,
     pub policy: Option<Policy>,
+    pub typo: Option<SettingTypo>,
 }
 
-#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+/// Which name is misspelt in the file. The checks go by the name that was meant.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum SettingTypo {
+    Paused,
+    ExclusiveExcept,
+    PolicyNodeGroup,
+    PolicyLabel,
+    PolicyCluster,
+}
+
+/// The same for a rule.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Typo {
+    NodeGroup,
+    Except,
+    Label,
+    Cluster,
+    Region,
+    Account,
+    PeerNodeGroup,
+    PeerGroupName,
+}
+
+/// Doubles the second letter of the name itself, if `is_misspelt`.
+fn spelt(name: &str, is_misspelt: bool) -> String {
+    let second = name.find('/').map_or(1, |slash| slash + 2);
+    match name.get(second..=second).filter(|_| is_misspelt) {
+        Some(letter) => format!("{}{letter}{}", &name[..second], &name[second..]),
+        None => name.into(),
+    }
+}
+
+fn spelt_labels(labels: &Tags, is_misspelt: bool) -> Tags {
+    labels.iter().map(|(key, value)| (key.clone(), spelt(value, is_misspelt))).collect()
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 pub struct Exclusive {
     pub ingress: bool,
     pub egress: bool,
     pub shared: bool,
+    pub except: Option<String>,
 }
 
 /// Denies one ingress port on the node groups with this label. `validate` cannot know the labels, so
@@ -48,6 +88,8 @@ pub struct Exclusive {
 pub struct Policy {
     pub ports: i32,
     pub labels: Tags,
+    pub node_group: Option<String>,
+    pub cluster: Option<String>,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -64,6 +106,7 @@ pub struct DeclaredRule {
     pub description: Option<String>,
     pub allow_shared: bool,
     pub adopt: bool,
+    pub typo: Option<Typo>,
     /// Seconds from the operation that declares the rule.
     pub lasts: Option<u64>,
     /// That as a date.
@@ -114,12 +157,16 @@ impl DeclaredRule {
 
     fn to_json(&self) -> Value {
         let Permission { egress, protocol, from, to, .. } = self.permission("0.0.0.0/0");
+        let has = |typo| self.typo == Some(typo);
+        let name = |name: &Option<String>, typo| name.as_ref().map(|it| spelt(it, has(typo)));
         let mut rule = json!({
-            "node_group": self.node_group,
+            "node_group": name(&self.node_group, Typo::NodeGroup),
             "security_group": self.security_group,
-            "except": self.except,
-            "labels": self.labels,
-            "cluster": self.cluster,
+            "except": name(&self.except, Typo::Except),
+            "labels": self.labels.as_ref().map(|it| spelt_labels(it, has(Typo::Label))),
+            "cluster": name(&self.cluster, Typo::Cluster),
+            "region": has(Typo::Region).then(|| REGION.replace('1', "11")),
+            "account": has(Typo::Account).then(|| ACCOUNT.replacen('1', "7", 1)),
             "type": if egress { "egress" } else { "ingress" },
             "protocol": protocol,
             "from_port": from,
@@ -141,6 +188,14 @@ impl DeclaredRule {
                 Peer::NodeGroup(name) => ("source_node_group", name),
                 Peer::Holder | Peer::ClusterGroup => continue,
             };
+            let value = spelt(
+                value,
+                match peer {
+                    Peer::NodeGroup(_) => has(Typo::PeerNodeGroup),
+                    Peer::GroupNamed(_) => has(Typo::PeerGroupName),
+                    _ => false,
+                },
+            );
             match rule[key].as_array_mut() {
                 Some(list) => list.push(json!(value)),
                 None => rule[key] = json!([value]),
@@ -163,6 +218,23 @@ impl Declared {
         self.rules.values().filter(move |rule| rule.is_current(now))
     }
 
+    /// As cases for the count of what the histories reach.
+    pub fn typos(&self) -> impl Iterator<Item = &'static str> {
+        let in_rules = self.rules.values().filter_map(|rule| rule.typo).map(|typo| match typo {
+            Typo::NodeGroup => "a typo in `node_group`",
+            Typo::Except => "a typo in `except`",
+            Typo::Label => "a typo in `labels`",
+            Typo::Cluster => "a typo in `cluster`",
+            Typo::Region | Typo::Account => "a typo in `region` or `account`",
+            Typo::PeerNodeGroup | Typo::PeerGroupName => "a typo in a peer",
+        });
+        in_rules.chain(self.settings.typo.map(|typo| match typo {
+            SettingTypo::Paused => "a typo in `paused`",
+            SettingTypo::ExclusiveExcept => "a typo in `exclusive`",
+            _ => "a typo in a policy",
+        }))
+    }
+
     /// The cluster in a claim's key, if the claim is this owner's.
     pub fn cluster_claimed_by<'k>(&self, key: &'k str) -> Option<&'k str> {
         key.strip_prefix("nodegate/")?
@@ -174,22 +246,36 @@ impl Declared {
 
     /// As JSON, which the reader takes as YAML.
     pub fn to_text(&self) -> String {
-        let Settings { paused, attach, every_kind, max_revokes, exclusive, policy, .. } =
+        let Settings { paused, attach, every_kind, max_revokes, exclusive, policy, typo, .. } =
             &self.settings;
+        let name = |name: &Option<String>, at| name.as_ref().map(|it| spelt(it, *typo == Some(at)));
         let rules: serde_json::Map<_, _> =
             self.rules.iter().map(|(name, rule)| (name.clone(), rule.to_json())).collect();
-        let exclusive = exclusive.filter(|it| it.ingress || it.egress).map(|exclusive| {
-            let mut exclusive = json!(exclusive);
+        let exclusive = exclusive.as_ref().filter(|it| it.ingress || it.egress).map(|exclusive| {
+            let except = name(&exclusive.except, SettingTypo::ExclusiveExcept);
+            let mut exclusive = json!(Exclusive { except, ..exclusive.clone() });
             exclusive["keep"] = json!([{"description": KEPT}]);
             exclusive
         });
-        let policies = policy.as_ref().map(|Policy { ports, labels }| {
-            json!({"denial": {"type": "ingress", "ports": ports, "labels": labels, "deny": true}})
+        let policies = policy.as_ref().map(|Policy { ports, labels, node_group, cluster }| {
+            json!({"denial": {
+                "type": "ingress",
+                "ports": ports,
+                "labels": spelt_labels(labels, *typo == Some(SettingTypo::PolicyLabel)),
+                "node_group": name(node_group, SettingTypo::PolicyNodeGroup),
+                "cluster": name(cluster, SettingTypo::PolicyCluster),
+                "deny": true,
+            }})
         });
+        // `validate` finds a misspelt cluster by itself, unless a glob selects the clusters.
+        let has_typo =
+            typo.is_some() || self.rules.values().any(|rule| rule.typo == Some(Typo::Cluster));
+        let selector =
+            |name: &&str| if has_typo { format!("{}*", &name[..1]) } else { (*name).into() };
         without_defaults(json!({
             "owner": self.owner,
-            "clusters": self.clusters(),
-            "paused": paused,
+            "clusters": self.clusters().iter().map(selector).collect::<Vec<_>>(),
+            "paused": name(paused, SettingTypo::Paused),
             "attach": attach,
             "discovery": every_kind.then(|| json!({"nodes": "all"})),
             "limits": max_revokes.map(|limit| json!({"max_revokes": limit})),

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use fastrand::Rng;
 
-use super::declared::{DeclaredRule, Exclusive, KEPT, Peer, Policy, Settings};
+use super::declared::{DeclaredRule, Exclusive, KEPT, Peer, Policy, SettingTypo, Settings, Typo};
 use super::events::{
     APP, BALANCER, BASE, CLUSTERS, COMMON, DATABASE, Event, GPU, LABEL, NO_SUCH_GROUP, OFFERED,
     PODS, PREFIX_LIST, RuleEdit, World,
@@ -156,6 +156,7 @@ impl Generator {
                 max_revokes: self.pick(&[Some(1), Some(2), Some(3), None]),
                 exclusive: self.chance(25).then(|| self.exclusive()),
                 policy: self.chance(10).then(|| self.policy()),
+                typo: None,
             };
             let owner =
                 Owner { name: (*name).into(), is_daemon: self.chance(40), ..Owner::default() };
@@ -271,11 +272,21 @@ impl Generator {
     }
 
     fn exclusive(&mut self) -> Exclusive {
-        Exclusive { ingress: self.chance(70), egress: self.chance(50), shared: self.chance(40) }
+        Exclusive {
+            ingress: self.chance(70),
+            egress: self.chance(50),
+            shared: self.chance(40),
+            except: self.chance(20).then(|| self.text(&NODE_GROUPS[..2])),
+        }
     }
 
     fn policy(&mut self) -> Policy {
-        Policy { ports: self.pick(&[22, 5432]), labels: tags(&[LABEL]) }
+        Policy {
+            ports: self.pick(&[22, 5432]),
+            labels: tags(&[LABEL]),
+            node_group: self.chance(30).then(|| self.text(&SELECTORS)),
+            cluster: self.chance(30).then(|| CLUSTERS[0].into()),
+        }
     }
 
     fn traffic(&mut self) -> String {
@@ -361,6 +372,13 @@ impl Generator {
     }
 
     fn edit(&mut self, owner: usize) {
+        if self.chance(15) {
+            return if self.chance(65) {
+                self.misspell_a_rule(owner)
+            } else {
+                self.misspell_a_setting(owner)
+            };
+        }
         let name = format!("r{}", self.rng.u8(..5));
         let mut settings = self.owners[owner].settings.clone();
         match (self.rng.u8(..100), self.owners[owner].rules.get(&name).cloned()) {
@@ -383,6 +401,66 @@ impl Generator {
             (_, Some(mut rule)) => {
                 self.edit_rule(&mut rule);
                 return self.declare(owner, name, rule);
+            }
+        }
+        self.configure(owner, settings);
+    }
+
+    /// Or corrects one. The typo may come with a new selector, or in one edit with other networks.
+    fn misspell_a_rule(&mut self, owner: usize) {
+        let rules = self.owners[owner].rules.clone();
+        let misspelt = rules.iter().find(|(_, rule)| rule.typo.is_some());
+        let Some((name, rule)) = misspelt.or(self.rng.choice(&rules)) else { return };
+        let mut rule = rule.clone();
+        let (for_nodes, for_all) = (rule.node_group.is_some(), rule.is_for_all());
+        let has_peer = |is_it: fn(&Peer) -> bool| rule.peers.iter().any(is_it);
+        let typos = [
+            (Typo::NodeGroup, for_nodes),
+            (Typo::Except, for_all || rule.except.is_some()),
+            (Typo::Label, for_nodes),
+            (Typo::Cluster, true),
+            (Typo::Region, self.chance(50)),
+            (Typo::Account, self.chance(50)),
+            (Typo::PeerNodeGroup, has_peer(|it| matches!(it, Peer::NodeGroup(_)))),
+            (Typo::PeerGroupName, has_peer(|it| matches!(it, Peer::GroupNamed(_)))),
+        ];
+        let typos: Vec<_> =
+            typos.into_iter().filter_map(|(typo, fits)| fits.then_some(typo)).collect();
+        rule.typo = rule.typo.xor(Some(self.pick(&typos)));
+        match rule.typo {
+            Some(Typo::Except) if for_all => rule.except = Some(self.text(&NODE_GROUPS[..2])),
+            Some(Typo::Label) => rule.labels = Some(tags(&[LABEL])),
+            Some(Typo::Cluster) => _ = rule.cluster.get_or_insert(CLUSTERS[0].into()),
+            _ => {}
+        }
+        if rule.security_group.is_none() && self.chance(40) {
+            rule.peers.retain(|it| !matches!(it, Peer::Fixed(_)));
+            rule.peers.push(Peer::Fixed(self.text(&NETWORKS)));
+        }
+        self.declare(owner, name.clone(), rule);
+    }
+
+    /// Or corrects it.
+    fn misspell_a_setting(&mut self, owner: usize) {
+        use SettingTypo::{ExclusiveExcept, Paused, PolicyCluster, PolicyLabel, PolicyNodeGroup};
+        let mut settings = self.owners[owner].settings.clone();
+        let typo =
+            self.pick(&[Paused, ExclusiveExcept, PolicyNodeGroup, PolicyLabel, PolicyCluster]);
+        settings.typo = settings.typo.xor(Some(typo));
+        let pool = Some(self.text(&NODE_GROUPS[..2]));
+        match settings.typo {
+            None => {}
+            Some(Paused) => settings.paused = Some(CLUSTERS[0].into()),
+            Some(ExclusiveExcept) => {
+                settings.exclusive = Some(Exclusive { except: pool, ..self.exclusive() })
+            }
+            Some(PolicyNodeGroup) => {
+                settings.policy = Some(Policy { node_group: pool, ..self.policy() })
+            }
+            Some(PolicyLabel) => settings.policy = Some(self.policy()),
+            Some(PolicyCluster) => {
+                settings.policy =
+                    Some(Policy { cluster: Some(CLUSTERS[0].into()), ..self.policy() })
             }
         }
         self.configure(owner, settings);

@@ -230,6 +230,7 @@ impl Job {
 
     fn finish(&self, line: Rc<Line>, report: Report) {
         let (stage, results) = (&mut *self.stage.borrow_mut(), &mut *self.results.borrow_mut());
+        self.declared.typos().for_each(|typo| stage.reach(typo));
         trace::report(stage, &self.owner, &report);
         if !stage.is_a_copy {
             let verdict = checks::report(&Case { stage, pass: &line.pass.borrow() }, &report);

@@ -138,11 +138,13 @@ fn opens_only_what_is_declared(
             let node_group = machine.pool.as_ref().and_then(|(cluster, pool)| {
                 reader.aws.clusters.get(cluster)?.node_groups.get(pool)
             });
-            node_group.is_some_and(|it| it.labels == policy.labels)
-                && machine
-                    .pool
-                    .as_ref()
-                    .is_some_and(|it| reader.declared.clusters().contains(&&*it.0))
+            node_group.is_some_and(|it| {
+                it.labels == policy.labels
+                    && policy.node_group.as_ref().is_none_or(|only| matches(only, &it.name))
+            }) && machine.pool.as_ref().is_some_and(|it| {
+                reader.declared.clusters().contains(&&*it.0)
+                    && policy.cluster.as_ref().is_none_or(|only| *only == it.0)
+            })
         };
         !permission.egress
             && permission.matches(("tcp", policy.ports))

@@ -38,11 +38,21 @@ fn exclusive_may_take(pass: &Pass, group: &str, rule: &Rule) -> bool {
         .declared
         .settings
         .exclusive
+        .as_ref()
         .is_some_and(|it| if rule.permission.egress { it.egress } else { it.ingress });
     is_on
         && !is_a_controllers(rule)
         && rule.description.as_deref() != Some(KEPT)
         && group != DATABASE
+}
+
+/// Only nodes of the pool in `exclusive.except` carry the group.
+fn is_spared(pass: &Pass, world: &World, group: &str) -> bool {
+    let except = pass.declared.settings.exclusive.as_ref().and_then(|it| it.except.as_ref());
+    let machines = machines::running(world.aws);
+    let mut carriers = machines.iter().filter(|it| it.carries(group)).peekable();
+    carriers.peek().is_some()
+        && carriers.all(|it| it.pool.as_ref().is_some_and(|(_, pool)| Some(pool) == except))
 }
 
 pub fn claim(pass: &Pass, world: &World, id: &str, (key, value): (&str, &str)) -> Verdict {
@@ -171,6 +181,7 @@ fn revoke_one(pass: &Pass, world: &World, group: &str, rule: &Rule) -> Verdict {
             pass.command == Command::Converge && exclusive_may_take(pass, group, rule),
             "only its own: nobody has claimed {id}"
         );
+        require!(!is_spared(pass, world, group), "only its own: `exclusive.except` spares {id}");
         return Ok(vec!["exclusive mode revokes a rule"]);
     }
     require!(

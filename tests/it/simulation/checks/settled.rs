@@ -3,7 +3,7 @@
 use nodegate::model::{Code, Finding};
 use nodegate::report::Report;
 
-use super::super::declared::{DeclaredRule, Peer, matches};
+use super::super::declared::{DeclaredRule, Peer, Typo, matches};
 use super::super::pass::{Attempt, Pass};
 use super::super::stage::Stage;
 use super::super::time;
@@ -24,7 +24,9 @@ pub fn the_end(stage: &Stage, pass: &Pass, last_pass: &Report, status: &Report) 
     }
     let world = World { aws: stage.aws.now(), now: time(stage.clock) };
     let reader = Reader { aws: world.aws, declared: &pass.declared, now: world.now };
-    all_that_is_declared_passes(&reader, last_pass)?;
+    let mut well_spelt = (*pass.declared).clone();
+    well_spelt.rules.retain(|_, rule| rule.typo.is_none());
+    all_that_is_declared_passes(&Reader { declared: &well_spelt, ..reader }, last_pass)?;
 
     let applied = stage.first_applies.of(pass, &world)?;
     let machines = machines::running_or_to_come(world.aws);
@@ -48,6 +50,7 @@ pub fn the_end(stage: &Stage, pass: &Pass, last_pass: &Report, status: &Report) 
                             cluster,
                             (group, &rule.permission),
                         )
+                        || waits_for_a_name(pass, last_pass, &rule.permission)
                         || [last_pass, status]
                             .iter()
                             .any(|report| is_reported(report, group, rule));
@@ -61,6 +64,13 @@ pub fn the_end(stage: &Stage, pass: &Pass, last_pass: &Report, status: &Report) 
         }
     }
     Ok(Vec::from_iter(last_pass.findings.is_ok().then_some("all is in place at the end")))
+}
+
+/// A misspelt `except` takes nothing away from the pool that was meant, and is an error.
+fn waits_for_a_name(pass: &Pass, report: &Report, permission: &Permission) -> bool {
+    let mut rules = pass.declared.rules.values();
+    rules.any(|rule| rule.typo == Some(Typo::Except) && rule.has_traffic_of(permission))
+        && report.findings.errors.iter().any(|it| it.code == Code::UnknownNodeGroup)
 }
 
 /// The writes of a last cycle that still had some.

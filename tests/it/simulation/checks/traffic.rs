@@ -2,6 +2,7 @@
 
 use nodegate::model::Code;
 
+use super::super::declared::{Declared, DeclaredRule};
 use super::super::history::Command;
 use super::allowances::{self, World};
 use super::machines::{self, Connection, Machine, Reader};
@@ -13,9 +14,10 @@ pub fn revoke(case: &Case, world: &World, group: &str, ids: &[String]) -> Verdic
     let revoked: Vec<_> =
         after.group(group).rules.extract_if(.., |rule| ids.contains(&rule.id)).collect();
     let machines = machines::running(world.aws);
-    let reader = Reader { aws: world.aws, declared: &case.pass.declared, now: world.now };
     let mut cases = Vec::new();
     for rule in &revoked {
+        let declared = &rules_that_keep(case, world, rule);
+        let reader = Reader { aws: world.aws, declared, now: world.now };
         for connection in machines::through(world.aws, &machines, group, &rule.permission) {
             if !connection.is_allowed(world.aws) || connection.is_allowed(&after) {
                 continue;
@@ -38,6 +40,28 @@ pub fn revoke(case: &Case, world: &World, group: &str, ids: &[String]) -> Verdic
         }
     }
     Ok(cases)
+}
+
+/// A misspelt rule keeps only what may be its old form, and a person can let that go.
+fn rules_that_keep(Case { pass, .. }: &Case, world: &World, live: &Rule) -> Declared {
+    let mut declared = (*pass.declared).clone();
+    let has_run_out = claims::has_expired(live, world.now)
+        || declared
+            .rules
+            .values()
+            .any(|it| !it.is_current(world.now) && it.has_traffic_of(&live.permission));
+    let may_be_the_old_form = |rule: &DeclaredRule| {
+        let is_of_its_kind = |key: &str| {
+            pass.declared.cluster_claimed_by(key).is_some()
+                && !key.contains("/grant/")
+                && key.contains("/group/") == rule.security_group.is_some()
+        };
+        rule.has_traffic_of(&live.permission)
+            && claims::standing(live, world.now).any(|(key, _)| is_of_its_kind(key))
+    };
+    let may_go = has_run_out || pass.may_pass(Code::SelectsNothing, live);
+    declared.rules.retain(|_, rule| rule.typo.is_none() || (may_be_the_old_form(rule) && !may_go));
+    declared
 }
 
 fn is_a_grant(rule: &Rule) -> bool {
