@@ -13,6 +13,9 @@ use super::super::write::Write;
 use super::{Case, Verdict};
 use crate::sim::{Permission, Region, Rule};
 
+/// In milliseconds: how long an expired rule is left to the pass.
+const HEAD_START: u64 = 3000;
+
 /// A state of AWS, and the time.
 pub struct World<'a> {
     pub aws: &'a Region,
@@ -64,13 +67,15 @@ pub fn in_some_world(
         }
     }
     let at_any_time = |aws: &Region| {
-        let overlaid = |with_new_claims| {
+        let overlaid = |is_in_order| {
             let mut aws = aws.clone();
-            lay_over_own_writes(case, &mut aws, with_new_claims);
+            lay_over_own_writes(case, &mut aws, is_in_order);
             moments(case, &aws).into_iter().find_map(|now| check(&World { aws: &aws, now }).ok())
         };
-        // Clusters are worked on side by side, so one's new claim can land just before another's revoke.
-        overlaid(true).or_else(|| (pass.declared.clusters().len() > 1).then(|| overlaid(false))?)
+        // Clusters and expiries are worked on side by side, so a new claim on an expired rule can cross its revoke.
+        let has_parts =
+            pass.declared.clusters().len() > 1 || stage.clock >= pass.started_at + HEAD_START;
+        overlaid(true).or_else(|| has_parts.then(|| overlaid(false))?)
     };
     let cases =
         any_combination(stage.aws.now(), &kinds.into_values().collect::<Vec<_>>(), &at_any_time)
@@ -138,7 +143,7 @@ fn any_combination<T>(
 }
 
 /// **EC2's reads lag behind its writes.** So a write that it confirmed outranks a read.
-fn lay_over_own_writes(case: &Case, aws: &mut Region, with_new_claims: bool) {
+fn lay_over_own_writes(case: &Case, aws: &mut Region, is_in_order: bool) {
     for Attempt { write, applied, .. } in &case.pass.writes {
         match (write, applied) {
             (Write::Authorize { group, .. }, Some(made)) if aws.groups.contains_key(group) => {
@@ -152,11 +157,16 @@ fn lay_over_own_writes(case: &Case, aws: &mut Region, with_new_claims: bool) {
                     }
                 }
             }
+            (Write::Revoke { .. }, Some(revoked))
+                if !is_in_order
+                    && revoked
+                        .iter()
+                        .all(|it| super::claims::has_expired(it, time(case.stage.clock))) => {}
             (Write::Revoke { group, rules, .. }, Some(_)) if aws.groups.contains_key(group) => {
                 aws.group(group).rules.retain(|it| !rules.contains(&it.id));
             }
             (Write::Claim { rules, key, .. }, _)
-                if !with_new_claims
+                if !is_in_order
                     && rules.iter().all(|id| is_expired_without(case, aws, id, key)) => {}
             (Write::Claim { .. } | Write::SetGroups { .. }, Some(_)) => _ = write.apply(aws),
             _ => {}
@@ -197,14 +207,14 @@ pub fn may_not_wait_for_a_claim(Case { stage, pass }: &Case, rule: &Rule) -> boo
             .max()
             .is_some_and(|end| end <= time(clock))
     };
-    let head_start = 3000;
+
     if pass.command == Command::Expire {
-        is_over_by(stage.clock.saturating_sub(head_start))
+        is_over_by(stage.clock.saturating_sub(HEAD_START))
     } else {
         is_over_by(stage.clock)
             && (pass.has_had_a_failure
                 || pass.was_lied_to
-                || stage.clock >= pass.started_at + head_start)
+                || stage.clock >= pass.started_at + HEAD_START)
     }
 }
 
