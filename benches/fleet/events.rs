@@ -39,7 +39,8 @@ pub fn rows() -> Vec<Row> {
         row(
             "From an event to the repair, all 40 clusters in one VPC, slowest of 20",
             Daemon::start(false).repairs(20),
-        ),
+        )
+        .at_most(1.0, Seconds),
     ]
 }
 

@@ -12,6 +12,7 @@ mod sim;
 
 mod events;
 mod flows;
+mod guards;
 mod measure;
 mod passes;
 mod peers;
@@ -24,7 +25,7 @@ use measure::Row;
 
 type Benchmark = (&'static str, fn() -> Vec<Row>);
 
-const OURS: [Benchmark; 9] = [
+const OURS: [Benchmark; 11] = [
     ("apply", passes::first_apply),
     ("idle", passes::idle_100),
     ("idle-1000", passes::idle_1000),
@@ -33,6 +34,8 @@ const OURS: [Benchmark; 9] = [
     ("accounts", passes::fifty_accounts),
     ("nodes", passes::idle_nodes),
     ("planning", planning::rows),
+    ("guards", guards::rows),
+    ("guards-daemon", guards::daemon_rows),
     ("flows", flows::rows),
 ];
 const PEERS: [Benchmark; 2] = [("terraform", peers::terraform), ("ansible", peers::ansible)];

@@ -82,6 +82,7 @@ pub struct Cost {
 #[derive(Clone, Copy)]
 pub enum Unit {
     Seconds,
+    Cpu,
     Mib,
     Ec2Reads,
     Ec2Writes,
@@ -97,6 +98,7 @@ impl Cost {
         let all = self.calls.len() as f64;
         match unit {
             Unit::Seconds => self.wall,
+            Unit::Cpu => self.cpu,
             Unit::Mib => self.mib,
             _ if self.calls.is_empty() => None,
             Unit::Ec2Reads => Some(count(|call| call.service() == "ec2" && !call.is_write())),
@@ -127,6 +129,7 @@ impl Row {
     pub fn at_most(self, most: f64, unit: Unit) -> Self {
         let words = match unit {
             Unit::Seconds => " s",
+            Unit::Cpu => " s of CPU",
             Unit::Mib => " MiB",
             Unit::Ec2Reads => " EC2 reads",
             Unit::Ec2Writes => " writes",
