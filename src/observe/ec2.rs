@@ -52,6 +52,10 @@ pub type RulesByGroup = BTreeMap<GroupId, Arc<Vec<LiveRule>>>;
 pub struct AllRules(OnceCell<Reply<Arc<RulesByGroup>>>);
 
 impl AllRules {
+    pub(super) fn none() -> Self {
+        Self(Ok(Arc::default()).into())
+    }
+
     pub async fn get(&self, cloud: &impl Cloud) -> Reply<Arc<RulesByGroup>> {
         let list = async || rules_by_group(cloud, None).await.map(Arc::new);
         self.0.get_or_init(list).await.clone()

@@ -106,9 +106,13 @@ impl<C: Cloud> Observer<'_, C> {
                 .map(|it| Snapshot::new(self.target.clone(), it.cluster.clone()))
                 .collect())
         } else {
-            self.read(&described, &neighbours, false, self.all_rules).await
+            // Which pools there are does not depend on rules.
+            self.read(&described, &neighbours, false, Some(&AllRules::none())).await
         };
-        if !snapshots.as_ref().is_ok_and(|all: &Vec<_>| all.iter().all(|it| it.doubt().is_none())) {
+        if !snapshots
+            .as_ref()
+            .is_ok_and(|all: &Vec<_>| all.iter().all(|it| it.machines.failure().is_none()))
+        {
             census.unread.insert(format!("the machines in {}", self.target));
         }
         for snapshot in snapshots.iter().flatten() {

@@ -7,6 +7,8 @@ use std::time::Instant;
 pub struct Call {
     /// The account of the credentials.
     pub account: String,
+    /// Their access key.
+    pub key: String,
     /// The region that the request was signed for.
     pub region: String,
     /// As IAM names it: `ec2:DescribeSecurityGroups`.

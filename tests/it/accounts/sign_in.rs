@@ -54,3 +54,25 @@ fn the_daemon_signs_in_once_aws_lets_it() {
     daemon.wait_for_log("could not sign in to AWS");
     daemon.wait_until("the rule is there", || sim.has(&group, SSH));
 }
+
+#[test]
+fn the_daemon_takes_up_a_renewed_file_of_credentials_but_not_one_for_another_account() {
+    let sim = Sim::start();
+    let group = cluster(&sim, ACCOUNT, crate::sim::REGION);
+    let nodegate = nodegate(&sim, "interval: 24h").without_env("AWS_ACCESS_KEY_ID");
+    let file = |key: &str| {
+        format!("[default]\naws_access_key_id = {key}\naws_secret_access_key = dummy\n")
+    };
+    let path = nodegate.write("credentials", file("OLD"));
+    let nodegate = nodegate.env("AWS_SHARED_CREDENTIALS_FILE", path);
+    let daemon = crate::daemon::Daemon::start(&nodegate, &[]);
+    daemon.wait_for_log("first pass done");
+
+    nodegate.write("credentials", file(&Sim::access_key(SHOP)));
+    daemon.wait_for_log("the old ones stay in use: they are for");
+    sim.inject(Fault::on("*").when(|call| call.key == "OLD").error("AuthFailure"));
+    sim.with(|aws| aws.remove_rule(&group, SSH));
+    nodegate.write("credentials", file("NEW"));
+    daemon.wait_until("the rule is back", || sim.has(&group, SSH));
+    assert!(sim.calls().iter().all(|call| call.account == ACCOUNT || call.service() == "sts"));
+}

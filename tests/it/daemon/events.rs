@@ -172,3 +172,20 @@ fn the_printed_policy_allows_the_queue() {
     wait_for_an_empty_queue(&daemon, &sim);
     assert_eq!(*denied.lock().unwrap(), [""; 0]);
 }
+
+#[test]
+fn a_keepers_consent_leads_to_a_look_at_the_cluster_whose_rule_names_the_group() {
+    let (sim, _) = world();
+    let database = sim.with(|aws| aws.add_group("orders-db"));
+    let rule = format!(
+        "  db: {{security_group: {database}, type: ingress, protocol: tcp, ports: 5432, source_node_group: all}}\n"
+    );
+    let (daemon, _files) = listening(&sim, &(config(NEVER, &[]) + &rule));
+    assert_eq!(daemon.history("no_consent"), ["started"]);
+    sim.with(|aws| _ = aws.group(&database).tag("nodegate/allow/platform", "true"));
+    sim.send(&events::api_call(
+        "ec2:CreateTags",
+        &json!({"resourcesSet": {"items": [{"resourceId": database}]}}),
+    ));
+    daemon.wait_until("the rule is there", || !sim.rules(&database).is_empty());
+}

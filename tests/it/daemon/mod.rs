@@ -4,6 +4,7 @@ mod audit;
 mod election;
 mod endpoints;
 mod events;
+mod expiries;
 mod lease_api;
 mod lifecycle;
 mod main_job;

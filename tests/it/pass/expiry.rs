@@ -1,9 +1,11 @@
 //! A rule with a time closes wherever it stands, whoever makes the pass and whatever else is wrong.
 
-use super::{CLAIM, PAST, Scene, config, tcp};
+use super::{CLAIM, GRANT_CLAIM, PAST, Scene, config, tcp};
 use crate::sim::Fault;
 
 const VENDOR: &str = "ingress tcp 8443 192.0.2.7/32";
+
+const LAPSED: &str = "grant:2020-01-01T00:00:00Z";
 
 fn vendor(node_group: &str, date: &str) -> String {
     tcp("vendor", node_group, 8443, &format!("192.0.2.7, expires: {date}"))
@@ -97,4 +99,83 @@ fn it_stays_open_for_a_paused_cluster_that_has_claimed_it_and_the_hold_says_so()
     scene.declare_with("clusters: [prod, staging]\npaused: staging", &[]);
     scene.once().exits(1).says("cluster staging is paused, and the rule is claimed for it");
     assert!(scene.sim.has(&database, VENDOR));
+}
+
+#[test]
+fn a_grant_closes_whichever_other_read_fails() {
+    for action in [
+        "eks:ListClusters",
+        "eks:DescribeCluster",
+        "eks:ListNodegroups",
+        "eks:DescribeNodegroup",
+        "ec2:DescribeSecurityGroups",
+        "ec2:DescribeInstances",
+        "ec2:DescribeNetworkInterfaces",
+    ] {
+        let (scene, group) = Scene::with_default();
+        let kubelet = "ingress tcp 10250 10.0.0.0/8";
+        scene.edit(|aws| _ = aws.add_rule(&group, kubelet).tag(GRANT_CLAIM, LAPSED));
+        scene.declare(&[]);
+        scene.sim.inject(Fault::on(action).error("UnauthorizedOperation"));
+        assert_eq!(scene.once().json()["summary"]["revoke"], 1, "{action}");
+        assert!(!scene.sim.has(&group, kubelet), "{action}");
+    }
+}
+
+#[test]
+fn a_grant_closes_though_it_is_the_control_planes_only_way_to_the_kubelets() {
+    let scene = Scene::new();
+    let kubelet = "ingress tcp 10250 10.0.0.0/8";
+    let group = scene.aws(|aws| {
+        let group = aws.add_pool_group("prod", "web");
+        aws.add_template_node_group("prod", "web", &[&group]);
+        aws.add_node("prod", "web");
+        aws.add_rule(&group, kubelet).tag(GRANT_CLAIM, LAPSED);
+        group
+    });
+    assert!(scene.passes(&scene.control_plane(), &scene.node("web"), 10250));
+    scene.declare(&[]);
+    scene.apply(&[]).success();
+    assert!(!scene.sim.has(&group, kubelet));
+}
+
+#[test]
+fn a_grant_closes_on_a_group_that_only_a_bastion_still_carries_and_in_a_cluster_that_left_the_file()
+{
+    let (scene, group) = Scene::with_default();
+    let (orphan, staging) = scene.aws(|aws| {
+        let (orphan, staging) = (aws.add_group("orphan"), aws.add_cluster("staging"));
+        aws.add_instance("bastion", &[&orphan]);
+        aws.add_rule(&orphan, VENDOR).tag(GRANT_CLAIM, LAPSED);
+        aws.add_rule(&staging, VENDOR).tag("nodegate/platform/grant/staging", LAPSED);
+        // Another owner's, in a cluster that this file does not select.
+        aws.add_rule(&staging, "ingress tcp 1 10.0.0.0/8").tag("nodegate/b/grant/staging", LAPSED);
+        (orphan, staging)
+    });
+    scene.declare(&[]);
+    assert_eq!(scene.apply(&[]).success().json()["summary"]["revoke"], 2);
+    assert!([group, orphan, staging].iter().all(|it| !scene.sim.has(it, VENDOR)));
+}
+
+#[test]
+fn an_expired_lifeline_waits_when_a_read_that_the_guards_need_fails() {
+    for action in ["ec2:DescribeInstances", "ec2:DescribeNetworkInterfaces", "eks:DescribeCluster"]
+    {
+        let scene = Scene::new();
+        let kubelet = "ingress tcp 10250 10.0.0.0/16";
+        let group = scene.aws(|aws| {
+            let group = aws.add_pool_group("prod", "karpenter/gpu");
+            aws.add_karpenter_node("prod", "gpu", &[&group]);
+            for rule in [kubelet, VENDOR] {
+                aws.add_rule(&group, rule).tag(CLAIM, PAST);
+            }
+            group
+        });
+        scene.declare_with("discovery: {nodes: all}", &[]);
+        let fault = scene.sim.inject(Fault::on(action).error("UnauthorizedOperation"));
+        assert_eq!(scene.once().exits(1).codes("held"), ["removal_in_doubt"], "{action}");
+        assert_eq!(scene.sim.rules(&group), [kubelet], "{action}");
+        fault.lift();
+        assert_eq!(scene.apply(&[]).exits(1).codes("held"), ["lifeline_loss"]);
+    }
 }

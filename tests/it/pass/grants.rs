@@ -2,6 +2,7 @@
 
 use super::{GRANT_CLAIM, Scene, config, tcp};
 use crate::harness::Output;
+use crate::sim::Fault;
 
 const SSH: &str = "ingress tcp 22 203.0.113.7/32";
 
@@ -185,4 +186,15 @@ fn ending_a_grant_says_when_a_wider_one_keeps_the_nodes_open() {
     assert_eq!(grant(&scene, "--end").exits(1).codes("held"), ["not_written"]);
     grant(&scene, "--end --allow-shared").success();
     assert_eq!(grant(&scene, "--end").exits(1).codes("errors"), ["no_match"]);
+}
+
+#[test]
+fn one_whose_time_runs_out_before_its_write_is_an_error() {
+    let (scene, group) = Scene::with_default();
+    scene.declare(&[]);
+    let slow = |_: &mut _, _: &_| std::thread::sleep(std::time::Duration::from_secs(2));
+    scene.sim.inject(Fault::on("eks:ListClusters").nth(1).before(slow));
+    let output = grant(&scene, "--for 1s").exits(1).says("ran out");
+    assert_eq!(output.codes("errors"), ["not_written"]);
+    assert!(!scene.sim.has(&group, SSH));
 }

@@ -1,7 +1,8 @@
-//! Mass removal, egress and full groups.
+//! Approvals, egress and full groups.
 
+use super::layouts::offered_rules;
 use super::{CLAIM, OPEN_EGRESS, Scene, actions, approval, config, many, rule, tcp};
-use crate::sim::Fault;
+use crate::sim::{Fault, Host};
 
 fn egress(name: &str, traffic: &str, peer: &str) -> String {
     rule(name, "all", &format!("egress {traffic}"), peer)
@@ -108,6 +109,36 @@ fn a_group_keeps_its_last_egress_rule_for_a_vital_port_until_someone_approves() 
     let pass = scene.apply(&[]).exits(1).says("would lose its last egress rule");
     assert_eq!((pass.codes("held"), scene.ours(&group).len()), (vec!["egress_loss".into()], 1));
     assert_eq!(actions(&scene.apply(&["--approve", &approval(&pass)]).success()), ["revoke"]);
+}
+
+#[test]
+fn a_group_may_lose_its_last_egress_rule_for_any_other_port() {
+    for ending in [None, Some("2020-01-01")] {
+        let scene = Scene::new();
+        let group = scene.aws(|aws| aws.add_own_group_node_group("prod", "default"));
+        let mail =
+            |date| egress("mail", "tcp 587", &format!("cidr_blocks: 10.0.0.0/8, expires: {date}"));
+        scene.declare(&[mail("2099-01-01")]);
+        scene.apply(&[]).success();
+        scene.declare(&Vec::from_iter(ending.map(mail)));
+        scene.apply(&[]).success();
+        assert_eq!(scene.sim.rules(&group), [""; 0]);
+    }
+}
+
+#[test]
+fn a_lockdown_that_is_taken_back_leads_with_the_rule_that_restores_egress() {
+    let (scene, _) = Scene::with_default();
+    scene.edit(|aws| _ = aws.add_node("prod", "default"));
+    scene.nodegate.set_config(include_str!("../../../config/egress-lockdown.yaml"));
+    scene.once().success();
+    scene.declare(&[]);
+    let held = scene.nodegate.run(&["--once"]).exits(1);
+    assert!(!held.stdout.contains("go ahead"), "{held}");
+
+    scene.declare(&offered_rules(&scene.once()));
+    scene.apply(&[]).success();
+    assert!(scene.passes(&scene.node("default"), &Host::outside("203.0.113.9"), 25));
 }
 
 #[test]

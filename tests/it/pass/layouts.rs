@@ -1,10 +1,10 @@
-//! On clusters as people build them: a lockdown leaves them working, and ordinary edits need nobody.
+//! On clusters as people build them, a lockdown leaves them working.
 
-use super::{OPEN_EGRESS, OPEN_SSH, Scene, approval, rule, tcp};
+use super::{OPEN_EGRESS, Scene, approval};
 use crate::harness::{Nodegate, Output};
 use crate::sim::{Host, Region, Sim, VPC};
 
-const LAYOUTS: [&str; 8] = [
+pub(super) const LAYOUTS: [&str; 8] = [
     "console",
     "templates",
     "module",
@@ -15,7 +15,7 @@ const LAYOUTS: [&str; 8] = [
     "ipv6",
 ];
 
-fn build(layout: &str) -> Scene {
+pub(super) fn build(layout: &str) -> Scene {
     let sim = Sim::start();
     let shared = sim.with(|aws| {
         if layout == "ipv6" {
@@ -75,7 +75,11 @@ fn console(aws: &mut Region, layout: &str) {
 /// The rules that the holds print, as lines for `rules`.
 pub(super) fn offered_rules(output: &Output) -> Vec<String> {
     let json = output.json();
-    let fixes = json["held"].as_array().unwrap().iter().map(|it| it["fix"].as_str().unwrap());
+    let fixes = json["held"]
+        .as_array()
+        .unwrap()
+        .iter()
+        .flat_map(|it| ["message", "fix"].map(|key| it[key].as_str().unwrap()));
     let rules = fixes.flat_map(|fix| fix.split('`')).filter(|it| it.starts_with('{'));
     rules
         .map(|it| format!("  keep-{}: {it}\n", nodegate::model::text::fingerprint(it)))
@@ -139,46 +143,5 @@ fn the_lockdown_example_leaves_a_working_cluster_or_prints_the_rules_that_would(
             );
         }
         assert!(node.groups.iter().all(|group| !scene.sim.has(group, OPEN_EGRESS)));
-    }
-}
-
-#[test]
-fn ordinary_edits_go_through_with_no_approval() {
-    for layout in LAYOUTS {
-        let scene = build(layout);
-        let pass = |settings: &str, rules: &[String]| {
-            scene.declare_with(&format!("discovery: {{nodes: all}}\n{settings}"), rules);
-            let pass = scene.once();
-            assert!(pass.code == Some(0) && pass.json()["changed"] == true, "{layout}\n{pass}");
-        };
-        let out = rule("out", "all", "egress tcp 443", "cidr_blocks: 10.0.0.0/8");
-        let https = |network| {
-            [tcp("https", "all", 443, network), tcp("dns", "all", 53, "10.70.0.0/24"), out.clone()]
-        };
-        // Added, widened, narrowed, and two of three dropped.
-        for network in ["10.60.0.0/16", "10.0.0.0/8", "10.0.0.0/16"] {
-            pass("", &https(network));
-        }
-        let kept = &https("10.0.0.0/16")[..1];
-        pass("", kept);
-        scene.aws(|aws| (aws.add_own_group_node_group("prod", "new"), aws.add_node("prod", "new")));
-        pass("", kept);
-        scene.aws(|aws| aws.delete_node_group("prod", "new").unwrap());
-
-        let vendor = |date| {
-            [kept[0].clone(), tcp("vendor", "all", 10250, &format!("192.0.2.7, expires: {date}"))]
-        };
-        pass("", &vendor("2099-01-01"));
-        pass("", &vendor("2020-01-01"));
-        let admin = scene.aws(|aws| {
-            let admin = aws.node_group("prod", "admin").remote_access_group.clone().unwrap();
-            aws.add_rule(&admin, "ingress tcp 10250 0.0.0.0/0");
-            admin
-        });
-        pass("exclusive: {ingress: true}", kept);
-        assert!(
-            !scene.sim.has(&admin, OPEN_SSH)
-                && !scene.sim.has(&admin, "ingress tcp 10250 0.0.0.0/0")
-        );
     }
 }

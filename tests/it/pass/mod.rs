@@ -15,8 +15,11 @@ mod guards;
 mod hand_over;
 mod layouts;
 mod lifecycle;
+mod lifelines;
 mod machines;
 mod main_job;
+mod mass_removal;
+mod ordinary_edits;
 mod outside;
 mod owners;
 mod placement;
@@ -27,6 +30,7 @@ mod rules;
 mod shared_groups;
 mod sources;
 mod text;
+mod typos;
 
 use serde_json::Value;
 

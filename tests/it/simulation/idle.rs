@@ -11,7 +11,7 @@ use super::daemon;
 use super::declared::Declared;
 use super::history::Run;
 use super::job::Job;
-use super::stage::{Stage, Woken};
+use super::stage::Stage;
 use crate::sim::{ACCOUNT, REGION, Region};
 
 const HOUR: u64 = 3_600_000;
@@ -45,24 +45,12 @@ fn an_idle_hour_at_a_thousand_groups_and_the_advised_interval_costs_under_eight_
     let run = Run { daemon_turns: Some(usize::MAX), ..Run::default() };
     let job =
         Job { config, ..Job::new(Rc::clone(&stage), &declared, &run, &Rc::default()).unwrap() };
-    let mut daemon = pin!(daemon::run(job, Rc::default(), stream::pending()));
-    loop {
-        Woken::poll(daemon.as_mut());
-        let stage = &mut *stage.borrow_mut();
-        stage.waiting.retain(|it| !it.go.is_canceled());
-        stage.clock = stage.waiting.iter().map(|it| it.not_before).min().unwrap();
-        if stage.clock >= HOUR {
-            break;
-        }
-        let clock = stage.clock;
-        stage
-            .waiting
-            .extract_if(.., |it| it.not_before <= clock)
-            .for_each(|it| it.go.send(()).unwrap());
-    }
+    let daemon = pin!(daemon::run(job, Rc::default(), stream::pending()));
+    Stage::run_in_order_of_time(&stage, daemon, |stage| stage.clock >= HOUR - 1000);
 
     let stage = stage.borrow();
-    println!("{} reads, and {QUEUE_CALLS} calls to the queue", stage.reads);
+    let reads = stage.calls.len();
+    println!("{reads} reads, and {QUEUE_CALLS} calls to the queue");
     assert_eq!(stage.aws.version(), 0, "it wrote");
-    assert!((4 * 1000..=8000 - QUEUE_CALLS).contains(&stage.reads), "{}", stage.reads);
+    assert!((4 * 1000..=8000 - QUEUE_CALLS).contains(&reads), "{reads}");
 }

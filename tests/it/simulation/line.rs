@@ -12,7 +12,7 @@ use nodegate::model::Failure;
 use super::checks::{self, Case};
 use super::history::Faults;
 use super::pass::{Attempt, Pass};
-use super::stage::Stage;
+use super::stage::{Break, Stage};
 use super::timeline::Version;
 use super::write::Write;
 use crate::sim::paging::{Lie, Pager};
@@ -20,6 +20,7 @@ use crate::sim::{Answer, Interface, Refusal, Region, Rule};
 
 const ERRORS: [&str; 4] =
     ["InternalError", "RequestLimitExceeded", "UnauthorizedOperation", "Timeout"];
+const A_DAY: u64 = 86_400_000;
 const LIST_RULES: &str = "ec2:DescribeSecurityGroupRules";
 
 pub struct Line {
@@ -68,6 +69,18 @@ impl Line {
         Stage::wait(&self.stage, &self.owner, milliseconds).await;
     }
 
+    /// Counts a call, and waits for its turn.
+    async fn start(&self, action: &'static str) -> Reply<()> {
+        let broken = {
+            let stage = &mut *self.stage.borrow_mut();
+            let position = stage.calls.len();
+            stage.calls.push(action);
+            stage.broken.filter(|(nth, _)| *nth == position).map(|(_, how)| how)
+        };
+        self.wait(if broken == Some(Break::Hang) { A_DAY } else { 0 }).await;
+        broken.map_or(Ok(()), |_| Err(Failure::from_reply(action, "InternalError", "injected")))
+    }
+
     fn strikes(&self, percent: Option<u8>) -> bool {
         percent.is_some_and(|percent| self.rng.borrow_mut().u8(..100) < percent)
     }
@@ -82,7 +95,9 @@ impl Line {
         read: Read<'_>,
         answer: impl FnOnce(&Region, &Pager) -> Answer<T>,
     ) -> (Reply<T>, bool) {
-        self.wait(0).await;
+        if let Err(failure) = self.start(read.action).await {
+            return (Err(failure), true);
+        }
         let (answer, is_true) = self.answer(&read, answer);
         self.wait(0).await;
         (
@@ -99,7 +114,7 @@ impl Line {
         answer: impl FnOnce(&Region, &Pager) -> Answer<T>,
     ) -> (Answer<T>, bool) {
         let stage = &mut *self.stage.borrow_mut();
-        stage.reads += 1;
+
         let (owner, action) = (&self.owner, read.action);
         if let Some(refusal) = self.injected_error(action) {
             stage.log(|| format!("{owner}: {action} FAILS: {}", refusal.code));
@@ -188,7 +203,7 @@ impl Line {
     }
 
     pub async fn write(&self, write: Write) -> Reply<(Vec<Rule>, String)> {
-        self.wait(0).await;
+        self.start(write.action()).await?;
         let (mut answer, is_lost, index) = {
             let (stage, pass) = (&mut *self.stage.borrow_mut(), &mut *self.pass.borrow_mut());
             if !stage.is_a_copy {

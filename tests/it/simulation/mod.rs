@@ -9,6 +9,7 @@ mod cloud;
 mod daemon;
 mod declared;
 mod events;
+mod every_call;
 mod generate;
 mod history;
 mod idle;

@@ -19,7 +19,10 @@ pub struct Stage {
     /// Milliseconds since the history began.
     pub clock: u64,
     pub waiting: Vec<Waiting>,
-    pub reads: usize,
+    /// The action of each call so far.
+    pub calls: Vec<&'static str>,
+    /// The position of one call among them, and what goes wrong with it.
+    pub broken: Option<(usize, Break)>,
     /// The interesting cases that this history has reached.
     pub reached: BTreeSet<&'static str>,
     /// The first check that failed.
@@ -29,6 +32,12 @@ pub struct Stage {
     pub is_a_copy: bool,
     /// Kept only when a history is run again to show it.
     pub trace: Option<Vec<String>>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Break {
+    Fail,
+    Hang,
 }
 
 /// A call that waits for its turn.
@@ -44,7 +53,8 @@ impl Stage {
             aws: Timeline::new(world),
             clock: 0,
             waiting: Vec::new(),
-            reads: 0,
+            calls: Vec::new(),
+            broken: None,
             reached: BTreeSet::new(),
             violation: None,
             first_applies: FirstApplies::default(),
@@ -62,6 +72,27 @@ impl Stage {
         let not_before = stage.borrow().clock + milliseconds;
         stage.borrow_mut().waiting.push(Waiting { owner: Rc::clone(owner), not_before, go });
         gone.await.unwrap();
+    }
+
+    /// Without a history's random order, so calls take no time. Until the work ends, or `is_over` says so.
+    pub fn run_in_order_of_time(
+        stage: &RefCell<Self>,
+        mut work: Pin<&mut dyn Future<Output = ()>>,
+        mut is_over: impl FnMut(&Self) -> bool,
+    ) {
+        loop {
+            let has_ended = Woken::poll(work.as_mut());
+            let stage = &mut *stage.borrow_mut();
+            if is_over(stage) || has_ended {
+                return;
+            }
+            stage.waiting.retain(|it| !it.go.is_canceled());
+            let clock = stage.waiting.iter().map(|it| it.not_before).min().unwrap();
+            stage.clock = clock;
+            for call in stage.waiting.extract_if(.., |it| it.not_before <= clock) {
+                call.go.send(()).unwrap();
+            }
+        }
     }
 
     pub fn log(&mut self, line: impl FnOnce() -> String) {

@@ -52,6 +52,7 @@ pub fn read_request(head: &Parts, body: &[u8]) -> Call {
     };
     Call {
         account: part(0).strip_prefix(KEY_PREFIX).unwrap_or(ACCOUNT).into(),
+        key: part(0).into(),
         region: part(2).into(),
         action: format!("{}:{operation}", part(3)),
         params,
