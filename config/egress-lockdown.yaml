@@ -4,7 +4,8 @@
 # in your own networks, add a rule for whatever else your pods call, and read `nodegate plan`:
 # with `--flows` it lists the connections in your flow logs that this would cut.
 # It holds the removal, and prints the rule that is missing, if the nodes would lose the control
-# plane, each other, or a database or file system that admits them.
+# plane, each other, or a database, endpoint or file system of this account that admits them.
+# With hybrid nodes it prints the rules for their networks.
 # Pods share their node's security groups, and open connections can drop when the default goes.
 
 owner: platform
@@ -14,6 +15,7 @@ sets:
   vpc: [10.0.0.0/16]
   # Where the nodes reach the EKS, EC2, ECR, STS and S3 APIs and your image registries. With VPC
   # endpoints for all of those, narrow this to $vpc, and add S3's prefix list to the rule `https`.
+  # A CUSTOMER_ROUTED control plane also needs this for OIDC providers and outside webhooks.
   # An IPv6 cluster also needs its networks under `ipv6_cidr_blocks`.
   apis: [0.0.0.0/0]
 
