@@ -21,8 +21,11 @@ pub fn rows() -> Vec<Row> {
         let ratio = cost / base.cpu.unwrap();
         row.target(format!("{most} times the CPU of {of} (it is {ratio:.1})"), ratio <= most)
     };
-    let (apart, together) = (lockdown(|aws| fleet(aws, true)), lockdown(|aws| fleet(aws, false)));
-    let (few, many) = (lockdown(|aws| pools(aws, 25)), lockdown(|aws| pools(aws, 250)));
+    let file = lockdown_file("");
+    let [apart, together] = [true, false].map(|it| lockdown(|aws| fleet(aws, it), &file));
+    // A rule from each pool to each would not fit in a group, and these pools share the cluster group anyway.
+    let by_shared_group = file.replace("    source_node_group: all\n", "    self: true\n");
+    let [few, many] = [25, 250].map(|count| lockdown(|aws| pools(aws, count), &by_shared_group));
     let (cpu_together, cpu_of_many) = (together.cpu.unwrap(), many.cpu.unwrap());
     vec![
         times(
@@ -39,7 +42,7 @@ pub fn rows() -> Vec<Row> {
         ),
         Row::new(
             "Plan a lockdown of 1,000 self-managed nodes, each with its own `Name`",
-            lockdown(named_nodes),
+            lockdown(named_nodes, &file),
         )
         .at_most(1.0, Cpu),
         Row::new("Plan `source_node_group: all` over 250 pools", all_to_all()).at_most(3.0, Cpu),
@@ -84,16 +87,18 @@ fn lockdown_file(settings: &str) -> String {
 }
 
 /// The best of three runs. It must have got as far as removing the default egress.
-fn lockdown(build: impl Fn(&mut Region)) -> Cost {
-    let (cost, plan) = plan(build, &lockdown_file(""));
+fn lockdown(build: impl Fn(&mut Region), file: &str) -> Cost {
+    let (cost, plan) = plan(build, file);
     assert!(plan.contains("closes  egress all traffic to 0.0.0.0/0"), "{plan}");
     cost
 }
 
 fn all_to_all() -> Cost {
     let rule = json!({"node_group": "all", "type": "ingress", "protocol": "tcp", "ports": 9100, "source_node_group": "all"});
-    let config = json!({"owner": "bench", "clusters": "cluster-*", "rules": {"scrape": rule}});
-    plan(|aws| pools(aws, 250), &config.to_string()).0
+    let config = json!({"owner": "bench", "clusters": "cluster-*", "limits": {"rules_per_group": 300}, "rules": {"scrape": rule}});
+    let (cost, plan) = plan(|aws| pools(aws, 250), &config.to_string());
+    assert!(plan.contains("Plan: 62500 to add"), "{plan}");
+    cost
 }
 
 fn plan(build: impl Fn(&mut Region), config: &str) -> (Cost, String) {

@@ -1,5 +1,6 @@
 //! The ends of traffic in and around one cluster.
 
+use std::borrow::Cow;
 use std::collections::{BTreeMap, BTreeSet};
 
 use super::{End, Whereabouts};
@@ -50,7 +51,7 @@ pub struct Surroundings {
     pub typical: Whereabouts,
 }
 
-type Alike = BTreeMap<(Role, BTreeSet<GroupId>), (String, Addresses)>;
+type Alike<'a> = BTreeMap<(Role, Cow<'a, BTreeSet<GroupId>>), (String, Addresses)>;
 
 impl Surroundings {
     /// Of the snapshot's cluster, or of another that carries one of its groups.
@@ -62,7 +63,7 @@ impl Surroundings {
             format!(" of cluster {name}")
         };
         let (mut alike, mut ours) = (Alike::new(), Addresses::default());
-        let mut add = |role: Role, groups: BTreeSet<GroupId>, interface: Option<&Interface>| {
+        let mut add = |role: Role, groups, interface: Option<&Interface>| {
             let addresses = || interface.into_iter().flat_map(|it| it.addresses.iter().copied());
             if role.is_the_clusters() {
                 ours.extend(addresses());
@@ -77,11 +78,15 @@ impl Surroundings {
         {
             nodes.insert(&machine.id);
             for interface in &machine.interfaces {
-                add(Role::Nodes(Some(pool.clone())), interface.groups.clone(), Some(interface));
+                add(
+                    Role::Nodes(Some(pool.clone())),
+                    Cow::Borrowed(&interface.groups),
+                    Some(interface),
+                );
             }
         }
         for (pool, groups) in at_launch(snapshot, topology, name).filter(|it| !it.1.is_empty()) {
-            add(Role::Nodes(pool), groups, None);
+            add(Role::Nodes(pool), Cow::Owned(groups), None);
         }
         let others = || {
             snapshot
@@ -98,11 +103,11 @@ impl Surroundings {
                 || cluster.is_none_or(|it| it.vpc.is_none() || it.vpc == interface.vpc);
             if let Some(role) = Role::of(interface, name, cluster).filter(|_| is_near) {
                 let role = if is_a_strangers_pod { Role::Stranger } else { role };
-                add(role, interface.groups.clone(), Some(interface));
+                add(role, Cow::Borrowed(&interface.groups), Some(interface));
             }
         }
         if let Some(cluster) = cluster.filter(|it| it.control_plane().next().is_some()) {
-            add(Role::ControlPlane, cluster.control_plane().cloned().collect(), None);
+            add(Role::ControlPlane, Cow::Owned(cluster.control_plane().cloned().collect()), None);
         }
 
         let is_ipv6 = cluster.is_some_and(|it| it.is_ipv6) || ours.has(Family::V6);
@@ -110,10 +115,17 @@ impl Surroundings {
             [Family::V4].into_iter().chain(is_ipv6.then_some(Family::V6)).collect();
         let is_located = families.iter().all(|it| ours.has(*it));
         let typical = if is_located { Whereabouts::At(ours) } else { Whereabouts::Private };
-        let party = |((role, groups), (name, addresses)): ((Role, _), (_, Addresses))| {
+        let party = |((role, groups), (name, addresses)): (
+            (Role, Cow<'_, BTreeSet<_>>),
+            (_, Addresses),
+        )| {
             let is_known = !addresses.is_empty() && (is_located || !role.is_the_clusters());
             let whereabouts = if is_known { Whereabouts::At(addresses) } else { typical.clone() };
-            Party { role, name, end: End { groups, may_carry_more: false, whereabouts } }
+            Party {
+                role,
+                name,
+                end: End { groups: groups.into_owned(), may_carry_more: false, whereabouts },
+            }
         };
         let mut parties: Vec<_> = alike.into_iter().map(party).collect();
         let hybrid = cluster.into_iter().flat_map(|it| {

@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
-use super::{ClusterReport, Report};
+use super::{ClusterReport, RegionReport, Report};
 use crate::model::{Action, Change, GroupId, Interface, InterfaceId, LiveRule, Snapshot, Tags};
 
 pub struct Transition<'a> {
@@ -14,24 +14,33 @@ pub struct Transition<'a> {
     regrouped: BTreeMap<InterfaceId, BTreeSet<GroupId>>,
 }
 
+type ChangesByGroup<'a> = BTreeMap<&'a GroupId, Vec<&'a Change>>;
+
 impl<'a> Transition<'a> {
     /// One for each cluster that could be read.
     pub fn all(report: &'a Report) -> Vec<Self> {
-        let regions = report.regions.iter().map(|region| &region.clusters);
-        regions.flat_map(|all| all.iter().filter_map(|it| Self::of(it, all))).collect()
+        let of_region = |region: &'a RegionReport| {
+            let mut by_group = ChangesByGroup::new();
+            for change in region.clusters.iter().flat_map(|cluster| &cluster.changes) {
+                by_group.entry(&change.group).or_default().push(change);
+            }
+            region.clusters.iter().filter_map(move |cluster| Self::of(cluster, &by_group))
+        };
+        report.regions.iter().flat_map(of_region).collect()
     }
 
     /// For the expired rules that are closed apart from a cluster's pass.
     pub fn of_expiries(report: &'a Report) -> Vec<Self> {
         let expiries = report.regions.iter().flat_map(|region| &region.expiries);
-        expiries.filter_map(|it| Self::of(it, &[])).collect()
+        expiries.filter_map(|it| Self::of(it, &ChangesByGroup::new())).collect()
     }
 
-    fn of(cluster: &'a ClusterReport, region: &[ClusterReport]) -> Option<Self> {
+    fn of(cluster: &'a ClusterReport, in_the_region: &ChangesByGroup<'_>) -> Option<Self> {
         let state = cluster.state.as_ref()?;
         let (before, mut after) = (&*state.snapshot, Snapshot::clone(&state.after));
-        for neighbour in region.iter().filter(|it| it.name != cluster.name) {
-            neighbour.changes.iter().for_each(|change| take_in(&mut after, change));
+        let on_its_groups = state.after.rules.keys().filter_map(|group| in_the_region.get(group));
+        for change in on_its_groups.flatten().filter(|change| change.cluster != cluster.name) {
+            take_in(&mut after, change);
         }
         let regrouped = regroup(before, &mut after);
         Some(Self { changes: &cluster.changes, before, after, regrouped })

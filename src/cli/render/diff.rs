@@ -56,9 +56,15 @@ pub fn sections(report: &Report) -> Vec<Section> {
             let name = printable(cluster.name.as_str()).into_owned();
             let folded = fold(&cluster.changes);
             let widths = widths(folded.iter().flat_map(|(_, rows)| rows));
+            let admits = cluster
+                .changes
+                .iter()
+                .rev()
+                .filter_map(|it| Some((&it.group, it.also_admits?)))
+                .collect();
             let mut blocks = Vec::new();
             for (groups, rows) in folded {
-                let mut block = heading(&groups, &cluster.changes);
+                let mut block = heading(&groups, &admits);
                 match shown
                     .get(&rows)
                     .filter(|_| rows.len() >= FOLD_FROM && groups.len() >= FOLD_FROM)
@@ -184,7 +190,8 @@ fn rule_row(change: &Change, rule: &RuleText) -> Row {
     }
 }
 
-fn heading(groups: &[&Change], changes: &[Change]) -> Block {
+/// `admits` says, for each group that gains a rule with a shared group as its peer, whom else that lets in.
+fn heading(groups: &[&Change], admits: &BTreeMap<&GroupId, &str>) -> Block {
     let names: BTreeSet<_> = groups.iter().flat_map(|change| change.node_groups.iter()).collect();
     let who = match groups[0].group_kind {
         _ if !names.is_empty() => list(&names, 3),
@@ -199,10 +206,7 @@ fn heading(groups: &[&Change], changes: &[Change]) -> Block {
     };
     let reaches = groups.iter().find_map(|change| change.also_reaches);
     let reaches = reaches.map(|who| format!("a shared group also reaches {who}"));
-    let admits = changes
-        .iter()
-        .filter(|it| groups.iter().any(|one| one.group == it.group))
-        .find_map(|it| it.also_admits);
+    let admits = groups.iter().find_map(|change| admits.get(&change.group));
     let admits = admits.map(|who| format!("a shared group as a peer also stands for {who}"));
     let note = reaches.into_iter().chain(admits).reduce(|a, b| format!("{a}; {b}"));
     Block { title: printable(&title).into(), note, lines: Vec::new() }
