@@ -100,7 +100,9 @@ pub async fn run(global: &Global, args: &Args) -> ExitCode {
     let mut plan = session::pass_over(&fleet, &config, &options(true)).await;
     plan.findings.extend(warnings.clone());
     plan.findings.errors.extend(ran_out(end).or_else(|| args.matches_nothing(&plan)));
-    if !args.end && (!plan.findings.held.is_empty() || ran_out(end).is_some()) {
+    let is_refused =
+        !plan.findings.held.is_empty() || ran_out(end).is_some() || args.has_a_typo(&plan);
+    if is_refused && !args.end {
         plan.drop_changes();
     }
     if args.confirmation.dry_run || !plan.changed() {
@@ -167,6 +169,17 @@ impl Args {
             source: Source::Grants,
             origin,
         })
+    }
+
+    /// Whether `--node-group` has a name that the plan reports as unknown.
+    fn has_a_typo(&self, plan: &Report) -> bool {
+        let states = || plan.clusters().filter_map(|cluster| cluster.state.as_ref());
+        let is_unknown = |entry: Pattern| {
+            states().flat_map(|it| it.tallies.keys()).all(|pool| !entry.matches(pool.as_str()))
+        };
+        let names = self.node_group.iter().filter(|it| !it.eq_ignore_ascii_case("all"));
+        plan.unmatched.missing.iter().any(|it| it.code == Code::UnknownNodeGroup)
+            && names.map(|it| Pattern::new(it, None)).any(is_unknown)
     }
 
     fn matches_nothing(&self, plan: &Report) -> Option<Finding> {

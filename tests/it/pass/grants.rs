@@ -60,6 +60,7 @@ fn one_that_is_forbidden_too_long_or_for_nobody_is_refused_with_no_write() {
     for line in [
         "--node-group nobody-* --yes",
         "--node-group nobody --yes",
+        "--node-group default,nobody --yes",
         "--node-group default --cluster staging",
     ] {
         let line = format!("grant --port 80 --peer 10.0.0.1 --for 1h {line}");
