@@ -46,11 +46,21 @@ pub fn default_egress(situation: Situation<'_>, groups: &BTreeSet<&GroupId>) -> 
     let defaults = Permission::default_egress().into_iter().filter(|default| {
         matches!(default.peer, Peer::Network(it) if it.family() == Family::V4 || families.contains(&Family::V6))
     });
+    let is_on_unmanaged_pools = |group: &GroupId| {
+        let pools = topology.pools_on(group);
+        !pools.is_empty() && topology.managed().all(|(pool, _)| !pools.contains(pool))
+    };
     let mut rules = BTreeSet::new();
     for default in defaults {
         for group in groups {
             if snapshot.cluster.is_cluster_group(group) {
                 rules.insert(line(("security_group", "cluster"), &default));
+            } else if is_on_unmanaged_pools(group) {
+                rules.insert(line(("node_group", "all"), &default));
+                rules.insert(
+                    "`discovery: {nodes: all}`, without which no rule reaches some of the nodes"
+                        .into(),
+                );
             } else if is_for_every_pool && topology.kind(group).takes_node_rules() {
                 rules.insert(line(("node_group", "all"), &default));
             } else {

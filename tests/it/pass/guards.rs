@@ -142,6 +142,21 @@ fn a_lockdown_that_is_taken_back_leads_with_the_rule_that_restores_egress() {
 }
 
 #[test]
+fn taking_back_a_lockdown_with_its_discovery_asks_for_that_too() {
+    let (scene, _) = Scene::with_default();
+    scene.edit(|aws| {
+        let group = aws.add_pool_group("prod", "karpenter/gpu");
+        aws.add_karpenter_node("prod", "gpu", &[&group]);
+        aws.add_rule(&group, "egress tcp 443 0.0.0.0/0").tag(CLAIM, "1");
+    });
+    scene.declare(&[]);
+    scene.once().exits(1).says("`discovery: {nodes: all}`");
+
+    scene.declare_with("discovery: {nodes: all}", &offered_rules(&scene.once()));
+    scene.apply(&[]).success();
+}
+
+#[test]
 fn an_approval_does_not_cover_a_rule_that_is_edited_during_the_pass() {
     let (scene, group) = Scene::with_default();
     scene.declare_with("exclusive: {egress: true}", &[]);
