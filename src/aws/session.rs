@@ -88,7 +88,7 @@ impl Aws {
         // Work that is under way would go on in a place that it has not read.
         if (new.account(), new.region()) != (old.account(), old.region()) {
             let message = format!(
-                "they are for {} in {}, and nodegate started in {} in {}",
+                "the new credentials are for {} in {}, and nodegate started in {} in {}",
                 new.account(),
                 new.region(),
                 old.account(),

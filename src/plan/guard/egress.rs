@@ -14,17 +14,22 @@ use crate::plan::diff::removals::{Cause, Removal};
 use crate::reach::{End, Rules};
 use crate::topology::belongs_to_cluster;
 
-/// A port that nodes need, and whether it must lead beyond the cluster's own groups.
-type Way = (Traffic, bool);
+/// A port that nodes need to get out on.
+#[derive(Clone, Copy)]
+struct Way {
+    traffic: Traffic,
+    /// A rule to one of the cluster's own groups does not count.
+    must_leave_cluster: bool,
+}
 
 /// What EKS documents as the least that nodes need: the API server, the kubelets and DNS. The last
 /// is for AWS's APIs and for images.
 const WAYS: [Way; 5] = [
-    (Traffic::tcp(443), false),
-    (Traffic::tcp(10250), false),
-    (Traffic::tcp(53), false),
-    (Traffic::udp(53), false),
-    (Traffic::tcp(443), true),
+    Way { traffic: Traffic::tcp(443), must_leave_cluster: false },
+    Way { traffic: Traffic::tcp(10250), must_leave_cluster: false },
+    Way { traffic: Traffic::tcp(53), must_leave_cluster: false },
+    Way { traffic: Traffic::udp(53), must_leave_cluster: false },
+    Way { traffic: Traffic::tcp(443), must_leave_cluster: true },
 ];
 
 /// What one group's removals would do.
@@ -79,7 +84,7 @@ fn is_guarded(Situation { snapshot, topology, .. }: Situation<'_>, group: &Group
     match topology.kind(group) {
         // New nodes start without an attached group, so it is no way out and no loss.
         GroupKind::Attached => false,
-        // An outside group's way out is its keeper's concern.
+        // Unless nodes carry it, an outside group's way out is its keeper's concern.
         GroupKind::Outside => topology.is_shared_or_on_a_pool(group),
         _ if topology.is_of_a_deleted_pool(group) => is_in_use(),
         GroupKind::Other => topology.carriers_of(group).next().is_some() || is_in_use(),
@@ -162,7 +167,7 @@ fn lost_ways<'a>(
 ) {
     let (mut lost, mut causes) = (Vec::new(), Vec::new());
     for &family in &situation.surroundings().families {
-        for way @ (traffic, beyond) in WAYS {
+        for way @ Way { traffic, must_leave_cluster } in WAYS {
             let is_way = |rule: &Permission| is_a_way_out(situation, rule, way, family);
             let has_way = |rules: Rules<'_>| {
                 groups.iter().filter_map(|it| rules.on(it)).flatten().any(is_way)
@@ -171,7 +176,7 @@ fn lost_ways<'a>(
                 .compare(EVERY_RULE, |before, after| has_way(before) && !has_way(after))
                 .contains(&true)
             {
-                let far = if beyond { " beyond the cluster" } else { "" };
+                let far = if must_leave_cluster { " beyond the cluster" } else { "" };
                 let six = if family == Family::V6 { " over IPv6" } else { "" };
                 lost.push(format!("{traffic}{far}{six}"));
                 let going = groups.iter().flat_map(|group| diff.on(group)).map(|it| it.live);
@@ -194,7 +199,7 @@ fn lost_ways<'a>(
 fn is_a_way_out(
     situation: Situation<'_>,
     rule: &Permission,
-    (traffic, beyond): Way,
+    Way { traffic, must_leave_cluster }: Way,
     family: Family,
 ) -> bool {
     let snapshot = situation.snapshot;
@@ -202,7 +207,9 @@ fn is_a_way_out(
         return false;
     }
     match rule.peer.group() {
-        Some(group) => !beyond || !belongs_to_cluster(snapshot, &snapshot.cluster, group),
+        Some(group) => {
+            !must_leave_cluster || !belongs_to_cluster(snapshot, &snapshot.cluster, group)
+        }
         None => {
             End::network(Addresses::all()).fit(&rule.peer, family, &snapshot.prefix_lists).is_some()
         }

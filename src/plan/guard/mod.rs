@@ -35,12 +35,12 @@ use super::{History, Intent};
 use crate::model::{Code, Finding, GroupId, LiveRule, Source, text};
 use crate::place::{Need, Placement, Situation};
 
-/// It is given the removals that are still to go. So one that waits is reported once, and the guards
-/// judge only what would really happen.
+/// A check is given the removals that are not held yet. So a removal that waits is reported once, and the
+/// guards judge only what would really happen.
 type Check = for<'a> fn(&Case<'a, '_>, &[Removal<'a>]) -> Vec<Hold<'a>>;
 
-/// No approval lifts these, but for a replacement in a full group. The removal follows by itself once
-/// the cause has gone.
+/// These hold a removal until the cause has gone, and it then follows by itself. The only one of their holds
+/// that a person can approve is `group_full`.
 const WAITS: [Check; 6] = [
     doubts::failed_reads_and_writes,
     doubts::unsettled_node_groups,
@@ -160,7 +160,7 @@ fn find_holds<'a>(case: &Case<'a, '_>) -> Result<Vec<Hold<'a>>, Need> {
     Ok(holds)
 }
 
-/// These wait for no read either, so that no failure elsewhere can keep a grant open.
+/// These skip every check, and the reads that the checks need. So no failure elsewhere can keep a grant open.
 fn is_never_held(removal: &Removal<'_>) -> bool {
     removal.cause.only_moves_a_claim()
         || (removal.cause == Cause::Expired { needs_guards: false } && removal.live.id.is_some())

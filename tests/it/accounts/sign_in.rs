@@ -69,7 +69,7 @@ fn the_daemon_takes_up_a_renewed_file_of_credentials_but_not_one_for_another_acc
     daemon.wait_for_log("first pass done");
 
     nodegate.write("credentials", file(&Sim::access_key(SHOP)));
-    daemon.wait_for_log("the old ones stay in use: they are for");
+    daemon.wait_for_log("the old ones stay in use: the new credentials are for");
     sim.inject(Fault::on("*").when(|call| call.key == "OLD").error("AuthFailure"));
     sim.with(|aws| aws.remove_rule(&group, SSH));
     nodegate.write("credentials", file("NEW"));

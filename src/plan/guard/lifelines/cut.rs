@@ -87,7 +87,8 @@ impl<'a> Cut<'a> {
     }
 }
 
-/// Peers that take in the whole of the other end, and little else. The rule that goes has `wide`.
+/// The peers for a suggested rule: the narrowest that match all of `other`. Where none is known, it is `wide`,
+/// the peer of the rule that goes.
 fn narrowest_peers(wide: &Peer, other: &Profile) -> Vec<Peer> {
     match (other.end.groups.first(), &other.end.whereabouts) {
         _ if wide.group().is_some() => vec![wide.clone()],
