@@ -16,7 +16,7 @@ use jiff::Timestamp;
 use tokio::time::{interval, sleep, timeout};
 
 use super::agenda::Now;
-use super::expiries::{Remembered, close_expired};
+use super::expiries::{Closes, Loops, Remembered, close_expired};
 use super::gate::Gate;
 use super::hint::Hint;
 use super::ledger::Ledger;
@@ -26,7 +26,7 @@ use super::watch::{Host, Notice, Prompt, Watch, watch};
 use super::{TICK, events};
 use crate::aws::QueueUrl;
 use crate::config::Config;
-use crate::model::{Failure, Findings, GroupId, Target};
+use crate::model::{Failure, GroupId, Target};
 
 use crate::reconcile::{Context, Fleet, Looked, Options, Run, Task};
 use crate::report::RegionReport;
@@ -71,19 +71,26 @@ impl Daemon<'_> {
             watched.borrow_mut().insert(target.clone(), Watched { prompts, abort });
             running
         };
-        // Dropping a sender stops that target's loop.
-        let closing = RefCell::new(BTreeMap::<Target, oneshot::Sender<()>>::new());
-        let start_closing = |target: &Target| {
-            let (host, known, (sender, stop)) =
-                (host_for(target), self.remembered_of(target), oneshot::channel());
-            closing.borrow_mut().insert(target.clone(), sender);
+        let only_grants = Options { only_grants: true, ..options.clone() };
+        let start_closing = |target: &Target, closes, stop: oneshot::Receiver<()>| {
+            let (host, known) = match closes {
+                Closes::EveryExpiredRule => (host_for(target), self.remembered_of(target)),
+                Closes::OnlyGrants => {
+                    (Live { options: &only_grants, ..host_for(target) }, Rc::default())
+                }
+            };
             async move { close_expired(&host, &known, stop).await }
         };
-        let last_listed: Vec<_> = self.remembered.borrow().keys().cloned().collect();
-        let mut closers: FuturesUnordered<_> = last_listed.iter().map(start_closing).collect();
+        let mut expiries = Loops::default();
+        expiries.follow(&self.last_listed(), &[], start_closing);
         let list = async |pause| {
             sleep(pause).await;
-            fleet.targets(config, options).await.map_err(Findings::from)
+            match fleet.targets(config, options).await {
+                Ok(listed) => (Ok(listed), Vec::new()),
+                Err(stopped) => {
+                    (Err(stopped.into()), fleet.targets_for_grants(config, options).await)
+                }
+            }
         };
         let mut running = FuturesUnordered::new();
         {
@@ -113,7 +120,7 @@ impl Daemon<'_> {
                         // What has failed with the old credentials need not wait out its pause.
                         gate.hurry();
                     }
-                    listed = &mut listing => {
+                    (listed, for_grants) = &mut listing => {
                         let targets = listed.as_ref().map_or(&[][..], |(targets, _)| targets);
                         // A target that is no longer selected is no longer written to.
                         for (_, it) in watched.borrow_mut().extract_if(.., |it, _| !targets.contains(it)) {
@@ -124,27 +131,35 @@ impl Daemon<'_> {
                         let new = targets.iter().filter(|it| !watched.borrow().contains_key(it));
                         running.extend(new.map(start));
                         let pause = if listed.is_ok() {
-                            self.remembered.borrow_mut().retain(|it, _| targets.contains(it));
-                            closing.borrow_mut().retain(|it, _| targets.contains(it));
-                            let new = targets.iter().filter(|it| !closing.borrow().contains_key(it));
-                            closers.extend(new.map(start_closing));
+                            self.remember_only(targets);
                             backoff.reset();
                             config.interval
                         } else {
                             backoff.failed(config.interval)
                         };
+                        expiries.follow(&self.last_listed(), &for_grants, start_closing);
                         listing = Box::pin(list(pause));
                         ledger.borrow_mut().targets_listed(listed);
                     }
                     Some(_) = running.next() => {}
-                    Some(()) = closers.next() => {}
+                    Some(()) = expiries.running.next() => {}
                     never = &mut events, if has_listed => match never {},
                 }
             }
         }
         watched.take();
-        closing.take();
-        let _ = timeout(GRACE, futures::future::join(running.count(), closers.count())).await;
+
+        let _ =
+            timeout(GRACE, futures::future::join(running.count(), expiries.stop().count())).await;
+    }
+
+    fn remember_only(&self, targets: &[Target]) {
+        let kept = targets.iter().map(|it| (it.clone(), self.remembered_of(it))).collect();
+        self.remembered.replace(kept);
+    }
+
+    fn last_listed(&self) -> Vec<Target> {
+        self.remembered.borrow().keys().cloned().collect()
     }
 
     fn remembered_of(&self, target: &Target) -> Rc<Remembered> {

@@ -53,7 +53,7 @@ fn policy(
             policy.scope.is_for_all_nodes().then_some(Place { cluster: here, pool: None });
         let unresolved = pools
             .chain(whole_cluster)
-            .find_map(|place| names.why_not_selected(&policy.scope, place, Lookup::is_similar_to))?;
+            .find_map(|place| names.typo_that_may_exclude(&policy.scope, place, Lookup::is_similar_to))?;
         Some(format!(
             "it would break policy `{}` ({}) if that is meant to apply there, and the policy's {unresolved}",
             policy.name, policy.origin

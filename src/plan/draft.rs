@@ -11,12 +11,15 @@ use super::outcomes::{self, FailedStep};
 use super::{History, Intent, Leave, Plan, Setback, Step, Write};
 use crate::model::{ClusterName, Finding, Findings};
 use crate::place::{Need, Placement, Situation};
+use crate::resolve::Pause;
 use crate::topology::PoolState;
 
 pub struct Draft<'a> {
     pub(super) situation: Situation<'a>,
     /// Clusters that carry the steps' group, though the snapshot does not show it.
     pub(super) remembered_carriers: Vec<ClusterName>,
+    /// The steps must go ahead during an outage, so a pause that is only due to one does not count.
+    pub(super) outlasts_outages: bool,
     intent: &'a Intent,
     history: &'a History,
     plan: Plan,
@@ -29,6 +32,7 @@ impl<'a> Draft<'a> {
         Self {
             situation,
             remembered_carriers: Vec::new(),
+            outlasts_outages: false,
             intent,
             history,
             plan: Plan::default(),
@@ -133,7 +137,7 @@ impl<'a> Draft<'a> {
     pub(super) fn finish(mut self, placement: &Placement<'a>) -> Plan {
         let situation = self.situation;
         self.report(outcomes::of_failed_steps(situation, &self.failed));
-        self.plan.is_paused = situation.names.is_paused(&situation.snapshot.cluster.name);
+        self.plan.pause = self.pause_of(&situation.snapshot.cluster.name);
         self.plan.groups = Groups::of(situation);
         self.plan.tallies = outcomes::tallies(situation, placement);
         self.plan.lacks_groups = situation
@@ -144,12 +148,17 @@ impl<'a> Draft<'a> {
         self.plan
     }
 
+    fn pause_of(&self, cluster: &ClusterName) -> Option<Pause> {
+        let pause = self.situation.names.pause(cluster);
+        pause.filter(|pause| !(self.outlasts_outages && pause.is_due_to_an_outage()))
+    }
+
     /// Another cluster that is paused, and that carries the step's group, or has a timed claim on the rule
     /// that the step revokes.
     fn paused_neighbour(&self, step: &Step) -> Option<Setback> {
-        let Situation { snapshot, topology, names, .. } = self.situation;
+        let Situation { snapshot, topology, .. } = self.situation;
         let is_paused =
-            |name: &ClusterName| *name != snapshot.cluster.name && names.is_paused(name);
+            |name: &ClusterName| *name != snapshot.cluster.name && self.pause_of(name).is_some();
         let carriers = topology.carriers_of(&step.group).map(|carrier| &carrier.cluster);
         if let Some(cluster) =
             carriers.chain(&self.remembered_carriers).find(|name| is_paused(name))

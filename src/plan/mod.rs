@@ -50,6 +50,7 @@ pub use step::{DefaultEgress, Key, Step, Verb, Write};
 use crate::config::Config;
 use crate::model::{Finding, Findings, NodeGroupName, Snapshot};
 use crate::place::{Need, Situation};
+use crate::resolve::Pause;
 
 /// What the person behind a pass asked for, beyond the configuration.
 #[derive(Clone, Debug)]
@@ -70,8 +71,8 @@ impl Default for Intent {
 #[derive(Debug, Default)]
 pub struct Plan {
     pub steps: Vec<Step>,
-    /// The cluster is paused, so the steps are only reported.
-    pub is_paused: bool,
+    /// If the cluster is paused, the steps are only reported.
+    pub pause: Option<Pause>,
     /// Complete only in the last round, when no steps remain.
     pub findings: Findings,
     /// Reasons to expect that AWS will refuse some of the steps.

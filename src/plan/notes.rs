@@ -1,5 +1,5 @@
-//! What the last pass over each cluster has left for the program that closes expired rules, which reads
-//! nothing from EKS. That program works without them too.
+//! What the last pass learned of each cluster, for `reconcile::expiry`, which must not depend on EKS.
+//! Without these notes, expired rules still close.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::{Arc, Mutex, MutexGuard};
@@ -86,6 +86,11 @@ impl Notes {
         self.lock().keys().cloned().collect()
     }
 
+    /// Whether some cluster had the group at its last pass.
+    pub fn has_group(&self, group: &GroupId) -> bool {
+        self.lock().values().any(|notes| notes.groups.0.contains_key(group))
+    }
+
     /// The clusters whose nodes or control plane carry the group.
     pub fn carriers_of(&self, group: &GroupId) -> Vec<ClusterName> {
         let carries = |notes: &OfCluster| notes.groups.0.get(group).is_some_and(|it| it.is_carried);
@@ -103,7 +108,7 @@ impl Notes {
         }
     }
 
-    /// Says whom a change reaches, if it was planned without knowing that.
+    /// Adds the group's kind and its node groups to a change that was planned from rules alone.
     pub fn fill_in_group(&self, change: &mut Change) {
         let clusters = self.lock();
         let group =

@@ -17,8 +17,8 @@ use super::{Context, Options, Run, census};
 use crate::aws::{Cloud, Reply};
 use crate::config::Config;
 use crate::model::{
-    Census, Cluster, ClusterName, Code, Existence, Failure, Finding, Findings, GroupId, LiveRule,
-    Snapshot, Target, text,
+    Census, Claim, Cluster, ClusterName, Code, Existence, Failure, Finding, Findings, GroupId,
+    LiveRule, Snapshot, Target, text,
 };
 use crate::observe::{self, AllRules, Cache, RulesByGroup};
 use crate::place::Need;
@@ -30,7 +30,7 @@ use crate::resolve::Lookup;
 /// How long a pass is left to close or to claim an expired rule, with all that it knows of the cluster.
 /// A pass that is not stuck gets that far in less, unless the fleet is very large.
 pub const HEAD_START: Duration = Duration::from_secs(3);
-/// How long EKS gets to show that a name in `paused` is no typo for this cluster's. After that it is unknown.
+/// How long EKS gets to show that a name in `paused` is a typo for this cluster's. After that the rule closes.
 const FOR_NAMES: Duration = Duration::from_secs(2);
 
 /// Expired rules that are closed together.
@@ -53,6 +53,7 @@ pub fn tasks<'r>(
     for rule in rules.filter(|rule| rule.has_expired(now)) {
         if !memory.is_revoked(rule)
             && !memory.notes.is_left_open(rule)
+            && (!options.only_grants || rule.last_to_expire(now).is_some_and(Claim::is_grant))
             && let Some(cluster) = cluster_of(config, memory, rule)
             && options.clusters.admits(cluster.as_str())
         {
@@ -128,6 +129,14 @@ impl<C: Cloud> Run<'_, C> {
         }
         report.expiries = expiries;
         report
+    }
+
+    /// Closes the region's expired rules, with no pass. A listing that fails closes nothing, and is not reported.
+    pub(super) async fn close_all_expired(&self) -> RegionReport {
+        let listed = observe::rules_by_group(self.for_expiries, None).await.unwrap_or_default();
+        let tasks = self.tasks(listed.values().flat_map(|rules| rules.iter()));
+        let expiries = join_all(tasks.iter().map(|(task, rules)| self.close(task, rules))).await;
+        RegionReport { expiries, ..RegionReport::failed(self.target, Findings::default().into()) }
     }
 
     /// For the daemon: lists the rules of these groups, or of the whole region, and does the task if the
@@ -247,7 +256,13 @@ impl<C: Cloud> Run<'_, C> {
             census::extend(known, entries, stream::select(here, self.elsewhere.census(detail)));
         match select(pin!(found), pin!(self.cloud.sleep(FOR_NAMES))).await {
             Either::Left((census, _)) => census,
-            Either::Right(_) => Census { asked_everywhere: Some(detail), ..known.clone() },
+            Either::Right(_) => {
+                let parts = [
+                    known.clone(),
+                    Census::unread("the clusters that EKS was slow to list".into()),
+                ];
+                Census { asked_everywhere: Some(detail), ..parts.into_iter().collect() }
+            }
         }
     }
 

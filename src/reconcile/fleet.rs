@@ -8,6 +8,7 @@ use std::rc::Rc;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
+use futures::future::join_all;
 use futures::stream::{self, FuturesUnordered, LocalBoxStream};
 use futures::{FutureExt, StreamExt};
 use tokio::sync::Mutex;
@@ -53,18 +54,17 @@ impl Fleet {
             session.forget_organization().await;
             return Err(findings.into());
         }
-        let mut regions: BTreeSet<_> = config.regions.iter().collect();
-        if regions.is_empty() {
-            regions.insert(session.region());
-        }
-        let targets = accounts.iter().flat_map(|(account, units)| {
-            regions.iter().map(|region| Target {
-                account: account.clone(),
-                region: (*region).clone(),
-                units: units.clone(),
-            })
-        });
-        Ok((targets.collect(), findings))
+        Ok((in_each_region(config, &session, &accounts), findings))
+    }
+
+    /// For when [`Self::targets`] fails: the targets that are selected all the same. Their units may be
+    /// unknown, and so which rules apply there. So only their expired grants may be closed.
+    pub async fn targets_for_grants(&self, config: &Config, options: &Options) -> Vec<Target> {
+        let Ok(session) = self.session(config).await else { return Vec::new() };
+        let tree = if config.uses_units() { tree(&session).await.ok() } else { None };
+        let accounts =
+            selection::beyond_doubt(config, &options.accounts, session.account(), tree.as_deref());
+        in_each_region(config, &session, &accounts)
     }
 
     /// The tree and the selected accounts. A path that matches nothing is among the findings
@@ -132,7 +132,7 @@ impl Fleet {
     ) -> Report {
         let (targets, findings) = match self.targets(config, options).await {
             Ok(found) => found,
-            Err(stopped) => return Report::failed(stopped),
+            Err(stopped) => return self.close_grants_despite(stopped, config, options).await,
         };
         let pass = async |target| {
             let context =
@@ -151,6 +151,31 @@ impl Fleet {
         let mut report = super::assemble(config, options, regions, options.accounts.is_empty());
         report.findings.extend(findings);
         report.findings.tidy();
+        report
+    }
+
+    /// The report of a pass that could not start.
+    async fn close_grants_despite(
+        &self,
+        stopped: Stopped,
+        config: &Config,
+        options: &Options,
+    ) -> Report {
+        if !options.intent.planner.closes_expired_rules() {
+            return Report::failed(stopped);
+        }
+        let options = &Options { only_grants: true, ..options.clone() };
+        let close = async |target: Target| {
+            let context =
+                Context { cache: &Cache::default(), memory: &Arc::default(), follower: &() };
+            let work = async |run: &Run<'_, Regional>| Box::pin(run.close_all_expired()).await;
+            self.run((config, options, &target), context, work).await.ok()
+        };
+        let targets = self.targets_for_grants(config, options).await;
+        let regions = join_all(targets.into_iter().map(close)).await.into_iter().flatten();
+        let mut report = Report::join(regions.filter(|it| !it.expiries.is_empty()).collect());
+        report.findings.extend(stopped.findings);
+        report.failures.extend(stopped.failure.map(|it| *it));
         report
     }
 
@@ -189,6 +214,21 @@ impl Elsewhere for Beyond<'_> {
         };
         parts.flatten_stream().boxed_local()
     }
+}
+
+fn in_each_region(config: &Config, session: &Session, accounts: &selection::Placed) -> Vec<Target> {
+    let mut regions: BTreeSet<_> = config.regions.iter().collect();
+    if regions.is_empty() {
+        regions.insert(session.region());
+    }
+    let targets = accounts.iter().flat_map(|(account, units)| {
+        regions.iter().map(|region| Target {
+            account: account.clone(),
+            region: (*region).clone(),
+            units: units.clone(),
+        })
+    });
+    targets.collect()
 }
 
 async fn tree(session: &Session) -> Result<Arc<Organization>, Stopped> {

@@ -42,6 +42,8 @@ pub struct Options {
     pub clusters: Patterns,
     /// Narrows the configuration's accounts.
     pub accounts: Vec<AccountId>,
+    /// Of the expired rules, only grants are closed.
+    pub only_grants: bool,
     pub intent: Intent,
 }
 

@@ -135,7 +135,7 @@ impl Overview {
                     selected: config.clusters.matches(cluster.name.as_str()),
                     paused: state.map_or(config.paused.matches(cluster.name.as_str()), |it| {
                         Situation::with(config, &it.snapshot, now, |it| {
-                            it.names.is_paused(&cluster.name)
+                            it.names.pause(&cluster.name).is_some()
                         })
                     }),
                     group: state.and_then(|it| it.snapshot.cluster.security_group.clone()),

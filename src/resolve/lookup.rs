@@ -64,7 +64,7 @@ impl Lookup {
 
     /// Whether it is ordinary for this to match nothing. A Karpenter pool leaves no trace at zero nodes,
     /// and a file without `accounts` or `regions` may be run in each account or region by turns.
-    pub fn may_be_out_of_sight(&self, config: &Config) -> bool {
+    pub fn may_normally_match_nothing(&self, config: &Config) -> bool {
         match self {
             Self::Account(_) => config.accounts.is_none(),
             Self::Region(_) => config.regions.is_empty(),

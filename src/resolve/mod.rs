@@ -11,7 +11,7 @@ mod similar;
 mod unmatched;
 
 pub use lookup::Lookup;
-pub use names::{Names, Place, Unresolved};
+pub use names::{Names, Pause, Place, Unresolved};
 pub use overlap::{Overlap, overlap};
 pub use similar::is_similar;
 pub use unmatched::{Asked, Unmatched, unmatched};

@@ -42,6 +42,14 @@ pub struct Unresolved {
     pub unread: Option<String>,
 }
 
+/// Why a cluster is paused.
+#[derive(Clone, Debug)]
+pub enum Pause {
+    Named,
+    /// This entry of `paused` looks like a typo for the cluster's name.
+    Similar(Box<Unresolved>),
+}
+
 /// A cluster of this region, and perhaps one of its pools with that pool's labels.
 #[derive(Clone, Copy)]
 pub struct Place<'p> {
@@ -81,16 +89,13 @@ impl<'a> Names<'a> {
         (answer != Answer::Matches).then_some(Unresolved { entry, unread })
     }
 
-    /// Whether `paused` has the cluster, or has a similar entry that is unresolved.
-    pub fn is_paused(&self, cluster: &ClusterName) -> bool {
-        self.config.paused.matches(cluster.as_str()) || self.misspelt_pause(cluster).is_some()
-    }
-
-    fn misspelt_pause(&self, cluster: &ClusterName) -> Option<Unresolved> {
+    pub fn pause(&self, cluster: &ClusterName) -> Option<Pause> {
+        if self.config.paused.matches(cluster.as_str()) {
+            return Some(Pause::Named);
+        }
         let entries = self.config.paused.iter().cloned().map(Lookup::Cluster);
-        entries
-            .filter(|entry| entry.is_similar_to(cluster.as_str()))
-            .find_map(|entry| self.unresolved(entry))
+        let mut similar = entries.filter(|entry| entry.is_similar_to(cluster.as_str()));
+        similar.find_map(|entry| self.unresolved(entry)).map(|it| Pause::Similar(Box::new(it)))
     }
 
     /// An unresolved entry of the scope's `except` that passes the test.
@@ -112,7 +117,7 @@ impl<'a> Names<'a> {
     ///
     /// Each selector that leaves the place out must have such an entry. `may_be_meant` is given an entry,
     /// and the name that it would have had to match.
-    pub fn why_not_selected(
+    pub fn typo_that_may_exclude(
         &self,
         scope: &Scope,
         place: Place<'_>,
@@ -131,8 +136,10 @@ impl<'a> Names<'a> {
         unresolved.collect::<Option<Vec<_>>>()?.into_iter().next()
     }
 
-    /// For each, the place's own name and the selector's entries. `None` if the place is left out by
-    /// something that cannot be a typo: `except` names it, or a unit, which a pass checks when it starts.
+    /// For each selector, the name that it would have had to match, and its entries.
+    ///
+    /// `None` if the place is left out on purpose: by `except`, or by an organizational unit. A misspelt unit
+    /// stops the pass before it gets here.
     fn selectors_that_leave_out(
         &self,
         scope: &Scope,
@@ -197,6 +204,13 @@ impl<'a> Names<'a> {
     }
 }
 
+impl Pause {
+    /// Whether it rests on an outage: the entry may well name another cluster, which could not be listed.
+    pub fn is_due_to_an_outage(&self) -> bool {
+        matches!(self, Self::Similar(entry) if entry.unread.is_some())
+    }
+}
+
 impl Unresolved {
     /// Whether it is sure to be a mistake: the whole fleet was read, and lacks something that must exist.
     pub fn is_an_error(&self) -> bool {
@@ -215,7 +229,7 @@ impl fmt::Display for Unresolved {
             Lookup::Selectors(_) => write!(f, "{entry} match no node group"),
         }?;
         match &self.unread {
-            Some(unread) => write!(f, " in what could be read (not {unread})"),
+            Some(unread) => write!(f, " that could be read ({unread} could not)"),
             None => f.write_str(" anywhere"),
         }
     }

@@ -8,7 +8,7 @@ use crate::model::PoolKind;
 /// `pci` is similar to `karpenter/pci`.
 pub fn is_similar(entry: &str, name: &str) -> bool {
     let (bare_entry, bare_name) = (without_kind(entry), without_kind(name));
-    // With the kind on, the typo may be in that: `karpentr/*`.
+    // An entry that seems to have no kind may have a misspelt one, as `karpentr/*` has.
     is_near(bare_entry, bare_name) || (bare_entry == entry && is_near(entry, name))
 }
 
@@ -17,7 +17,7 @@ fn without_kind(name: &str) -> &str {
 }
 
 fn is_near(entry: &str, name: &str) -> bool {
-    let allowed = match entry.chars().filter(|c| c.is_alphanumeric()).count() {
+    let allowed = match without_timestamp(entry).chars().filter(|c| c.is_alphanumeric()).count() {
         // A bare `*`, as in `karpenter/*`, says nothing of the name.
         0 => return false,
         // Any two short names are a few edits apart: `db` and `web` by two.
@@ -34,7 +34,13 @@ fn is_near(entry: &str, name: &str) -> bool {
     }
     // Terraform's EKS module adds a timestamp to the name that it is given.
     let mut stems = name.match_indices('-').map(|(end, _)| &name[..end]).chain([&*name]);
-    stems.any(|stem| osa_distance(&entry, stem) <= allowed)
+    stems.any(|stem| osa_distance(without_timestamp(&entry), stem) <= allowed)
+}
+
+/// A node group that is replaced gets a new timestamp, and its old name stays behind in the file.
+fn without_timestamp(entry: &str) -> &str {
+    let is_timestamp = |end: &str| end.chars().take_while(char::is_ascii_digit).count() >= 8;
+    entry.rsplit_once('-').filter(|(_, end)| is_timestamp(end)).map_or(entry, |(stem, _)| stem)
 }
 
 /// How many edits the fixed parts of a glob need, for each to be found in its place in the name.
@@ -61,9 +67,11 @@ mod tests {
         let similar = "prd prod, PROD prod, pcj-eu pci-eu, pic-* pci-eu, node-* node_a, *-pic eu-pci, \
             *pic* eu-pci-1, pci karpenter/pci, karpenter/pci pci, karpentr/* karpenter/pci, \
             karpenter/gup karpenter/gpu, pcj pci-2026010203, prod prod-eu, pic-?? pci-eu, \
-            paymnets-e payments-eu, us-eats-* us-east-1, tier=dta tier=data, dé db";
+            paymnets-e payments-eu, us-eats-* us-east-1, tier=dta tier=data, dé db, \
+            pci-20260101120000000a pci-20260315093000000b";
         let different = "db web, qa ci, db-* web-a, staging prod, karpenter/* web, \
-            karpenter/gpu karpenter/spot, workers-blue workers-green, a b, x* web, db?* db, prod-old prod";
+            karpenter/gpu karpenter/spot, workers-blue workers-green, a b, x* web, db?* db, prod-old prod, \
+            db-20260101 qa-20260101";
         for (pairs, expected) in [(similar, true), (different, false)] {
             for (entry, name) in pairs.split(", ").map(|pair| pair.split_once(' ').unwrap()) {
                 assert_eq!(is_similar(entry, name), expected, "{entry} and {name}");

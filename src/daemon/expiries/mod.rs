@@ -1,6 +1,7 @@
 //! The daemon's loop for expired rules in one account and region. It runs beside the loop for passes,
 //! and goes on when those hang, fail or cannot start.
 
+mod loops;
 mod sightings;
 
 use std::cell::RefCell;
@@ -20,6 +21,7 @@ use crate::observe::Cache;
 use crate::plan::{Closing, Memory};
 use crate::reconcile::{self, Context, Follower, HEAD_START, Looked, Task};
 use crate::report::ClusterReport;
+pub use loops::{Closes, Loops};
 use sightings::Sightings;
 
 /// The wall clock can be stepped, as after a suspend. So the loop looks at it at least this often.
@@ -47,10 +49,11 @@ struct Job {
     report: Option<ClusterReport>,
 }
 
-enum Look {
-    WholeRegion { began: Moment },
-    Groups(Vec<GroupId>),
-    Try(Task, Vec<LiveRule>),
+/// What the loop can have under way.
+enum Work {
+    ListRegion { began: Moment },
+    ListGroups(Vec<GroupId>),
+    Close(Task, Vec<LiveRule>),
 }
 
 struct Expiries<'a, H> {
@@ -66,31 +69,31 @@ pub async fn close_expired(host: &impl Host, known: &Remembered, stop: impl Futu
         Expiries { host, known, jobs: BTreeMap::new(), is_listing_the_region: false };
     let (cache, follower) = (Cache::default(), Writes(host));
     let context = Context { cache: &cache, memory: &known.memory, follower: &follower };
-    let start = async |look: Look| {
-        let (groups, task) = match &look {
-            Look::WholeRegion { .. } => (None, None),
-            Look::Groups(groups) => (Some(groups.clone()), None),
-            Look::Try(task, rules) => (Some(groups_of(rules)), Some(task)),
+    let start = async |work: Work| {
+        let (groups, task) = match &work {
+            Work::ListRegion { .. } => (None, None),
+            Work::ListGroups(groups) => (Some(groups.clone()), None),
+            Work::Close(task, rules) => (Some(groups_of(rules)), Some(task)),
         };
         let looked = Box::pin(host.look_for_expiries(groups.as_deref(), task, context)).await;
-        (look, looked)
+        (work, looked)
     };
-    let (mut looks, mut tries) = (FuturesUnordered::new(), FuturesUnordered::new());
+    let (mut listings, mut tries) = (FuturesUnordered::new(), FuturesUnordered::new());
     let mut stop = pin!(stop);
-    expiries.tell();
+    expiries.publish_reports();
     loop {
         let now = host.now();
-        looks.extend(expiries.due_looks(now.moment).into_iter().map(&start));
+        listings.extend(expiries.due_listings(now.moment).into_iter().map(&start));
         tries.extend(expiries.due_tries(now).into_iter().map(&start));
         tokio::select! {
             biased;
-            Some((look, looked)) = tries.next() => expiries.take_in(look, looked),
-            Some((look, looked)) = looks.next() => expiries.take_in(look, looked),
+            Some((work, looked)) = tries.next() => expiries.take_in(work, looked),
+            Some((work, looked)) = listings.next() => expiries.take_in(work, looked),
             _ = &mut stop => break,
             () = host.sleep(LONGEST_SLEEP) => {}
         }
     }
-    drop(looks);
+    drop(listings);
     tries.count().await;
 }
 
@@ -102,25 +105,25 @@ fn groups_of(rules: &[LiveRule]) -> Vec<GroupId> {
 }
 
 impl<H: Host> Expiries<'_, H> {
-    fn due_looks(&mut self, now: Moment) -> Vec<Look> {
+    fn due_listings(&mut self, now: Moment) -> Vec<Work> {
         let mut sightings = self.known.sightings.borrow_mut();
         let groups = sightings.overdue_groups(self.host.scope().0.interval, now);
-        let mut looks = Vec::from_iter((!groups.is_empty()).then_some(Look::Groups(groups)));
+        let mut listings = Vec::from_iter((!groups.is_empty()).then_some(Work::ListGroups(groups)));
         if sightings.is_whole_region_due(now) && !self.is_listing_the_region {
             self.is_listing_the_region = true;
-            looks.push(Look::WholeRegion { began: now });
+            listings.push(Work::ListRegion { began: now });
         }
-        looks
+        listings
     }
 
     /// The jobs follow from the rules and the wall clock, so a clock that is set back takes a job away again.
-    fn due_tries(&mut self, now: Now) -> Vec<Look> {
+    fn due_tries(&mut self, now: Now) -> Vec<Work> {
         let sightings = self.known.sightings.borrow();
         let tasks =
             reconcile::tasks(self.host.scope(), &self.known.memory, sightings.rules(), now.time);
         let ended: Vec<_> = self.jobs.extract_if(.., |task, _| !tasks.contains_key(task)).collect();
         if ended.iter().any(|(_, job)| job.report.is_some()) {
-            self.tell();
+            self.publish_reports();
         }
         let mut tries = Vec::new();
         for (task, rules) in tasks {
@@ -137,17 +140,17 @@ impl<H: Host> Expiries<'_, H> {
             }
             job.rules = rules;
             if job.due.take_if(|due| *due <= now.moment).is_some() {
-                tries.push(Look::Try(task, job.rules.clone()));
+                tries.push(Work::Close(task, job.rules.clone()));
             }
         }
         tries
     }
 
-    fn take_in(&mut self, look: Look, Looked { rules: listed, report }: Looked) {
+    fn take_in(&mut self, work: Work, Looked { rules: listed, report }: Looked) {
         let (now, known) = (self.host.now().moment, self.known);
         let mut sightings = known.sightings.borrow_mut();
-        match (look, listed) {
-            (Look::WholeRegion { began }, listed) => {
+        match (work, listed) {
+            (Work::ListRegion { began }, listed) => {
                 if let Err(failure) = &listed {
                     tracing::warn!(
                         "could not list the rules of {}: {failure}",
@@ -155,10 +158,16 @@ impl<H: Host> Expiries<'_, H> {
                     );
                 }
                 self.is_listing_the_region = false;
-                sightings.whole_region_listed(listed.ok().as_ref(), began, now);
+                sightings.whole_region_listed(listed.as_ref().ok(), began, now);
+                if let Ok(listed) = listed {
+                    // A listing of rules does not show a group that has none.
+                    sightings.forget_groups(|it| {
+                        !listed.contains_key(it) && !known.memory.notes.has_group(it)
+                    });
+                }
             }
-            (Look::Groups(_), listed) => sightings.add(&listed.unwrap_or_default(), now),
-            (Look::Try(task, rules), listed) => {
+            (Work::ListGroups(_), listed) => sightings.add(&listed.unwrap_or_default(), now),
+            (Work::Close(task, rules), listed) => {
                 if let Ok(listed) = listed {
                     sightings.replace(&rules, &listed, now);
                 }
@@ -185,10 +194,10 @@ impl<H: Host> Expiries<'_, H> {
             state: None,
             ..report
         });
-        self.tell();
+        self.publish_reports();
     }
 
-    fn tell(&self) {
+    fn publish_reports(&self) {
         self.host.tell(Notice::Expiries(
             self.jobs.values().filter_map(|job| job.report.clone()).collect(),
         ));

@@ -28,7 +28,7 @@ impl Sightings {
         self.rules.values().map(|(rule, _)| rule)
     }
 
-    /// A listing may be older than what is known. So it never removes a rule, or moves its time back.
+    /// A listing may be older than what is known. So it never removes a rule, or postpones its expiry.
     /// To try too early costs only a read.
     pub fn add(&mut self, listed: &RulesByGroup, now: Moment) {
         for rule in listed.values().flat_map(|rules| rules.iter()) {
@@ -95,6 +95,9 @@ impl Sightings {
         self.whole_region = now + WHOLE_REGION_EVERY;
         self.add(listed, now);
         self.rules.retain(|_, (_, seen)| *seen >= began);
-        self.groups.retain(|group, _| listed.contains_key(group));
+    }
+
+    pub fn forget_groups(&mut self, is_gone: impl Fn(&GroupId) -> bool) {
+        self.groups.retain(|group, _| !is_gone(group));
     }
 }

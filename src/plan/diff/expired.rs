@@ -2,7 +2,7 @@
 
 use super::removals::{Cause, Leave, Removal};
 use crate::config::Config;
-use crate::model::{ClusterName, LiveRule, Source, Target};
+use crate::model::{ClusterName, LiveRule, Snapshot, Source, Target};
 use crate::place::Situation;
 use crate::plan::guard;
 
@@ -50,11 +50,14 @@ pub fn removal<'a>(situation: Situation<'a>, rule: &'a LiveRule) -> Removal<'a> 
     Removal::new(rule, source, Cause::Expired { needs_guards }, Leave::Revoke)
 }
 
-/// Whether this owner has claimed the rule only for other clusters of its file. The part of the pass that
-/// works on those knows whether the rule is still declared, and may just have renewed it.
-pub fn is_another_clusters(config: &Config, cluster: &ClusterName, rule: &LiveRule) -> bool {
+/// Whether this owner has claimed the rule only for other clusters, which are in its file or still exist. The
+/// work on those knows whether the rule is still declared, and whether that cluster lives on it.
+pub fn is_another_clusters(config: &Config, snapshot: &Snapshot, rule: &LiveRule) -> bool {
     let claimants = rule.tags.claims().map(|(claimant, _)| claimant);
     let ours: Vec<_> = claimants.filter(|it| it.owner == config.owner.as_str()).collect();
-    !ours.iter().any(|it| it.is_for(cluster))
-        && ours.iter().any(|it| config.clusters.matches(it.cluster))
+    !ours.iter().any(|it| it.is_for(&snapshot.cluster.name))
+        && ours.iter().any(|it| {
+            config.clusters.matches(it.cluster)
+                || snapshot.listed.iter().any(|name| it.is_for(name))
+        })
 }

@@ -134,11 +134,7 @@ pub fn unwanted<'a>(situation: Situation<'a>, placement: &Placement<'a>) -> Vec<
         let declared = placement.expired_rule(rule);
         let removals = if !situation.claims(rule).has_expired {
             undeclared(situation, rule, declared.is_some())
-        } else if expired::is_another_clusters(
-            situation.config,
-            &situation.snapshot.cluster.name,
-            rule,
-        ) {
+        } else if expired::is_another_clusters(situation.config, situation.snapshot, rule) {
             Vec::new()
         } else {
             vec![expired::removal(situation, rule)]

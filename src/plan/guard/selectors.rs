@@ -45,7 +45,7 @@ pub(super) fn selects_nothing<'a>(case: &Case<'a, '_>, going: &[Removal<'a>]) ->
     }
     let hold = |((name, origin, unresolved), held): ((_, _, String), Vec<_>)| {
         let message = format!(
-            "{} would go that rule `{name}` ({origin}) may be meant to keep or replace: it covers the same ports, and {unresolved}",
+            "keeping {}: rule `{name}` ({origin}) covers the same ports, and {unresolved}",
             text::count(held.len(), "rule")
         );
         Hold::approvable(Code::SelectsNothing, held, message, "correct that rule, or delete it")
@@ -70,7 +70,8 @@ fn rules_in_doubt<'a>(
         let by_selectors = if is_placed_here { None } else { in_selectors(situation, rule, live) };
         Some((rule, by_selectors.or_else(|| in_peers(situation, rule, live, is_placed_here))?))
     });
-    // A removal that closes nothing does no harm, whatever was meant.
+    // Gives none if declared rules cover the live one, since its removal then closes nothing. That is slow
+    // to find out, so it is asked only once some rule is in doubt.
     in_doubt.take_while(move |_| !cover::is_covered(case, live))
 }
 
@@ -86,13 +87,13 @@ fn in_selectors<'a>(
     let pools = topology.pools_on(&live.group).iter().filter(|_| scope.groups.is_empty());
     let pools = pools.map(|name| Some((name, &topology.pools[name].labels)));
     let by_one_entry = pools.chain(scope.needs_no_pool().then_some(None)).find_map(|pool| {
-        names.why_not_selected(scope, Place { cluster, pool }, |entry, name| {
+        names.typo_that_may_exclude(scope, Place { cluster, pool }, |entry, name| {
             let is_of_its_kind = match entry {
                 Lookup::Pool(entry, _) => pool.is_some_and(|(pool, _)| pool.kind() == entry.kind),
                 _ => true,
             };
             // Where matching nothing is ordinary, it takes more than the ports to suspect a typo.
-            !entry.may_be_out_of_sight(config)
+            !entry.may_normally_match_nothing(config)
                 || entry.is_similar_to(name)
                 || (is_of_its_kind && still_declares_it())
         })
@@ -121,7 +122,7 @@ fn in_peers<'a>(
     let admitted = live.permission.peer.group().map_or(&[][..], |peer| topology.pools_on(peer));
     rule.peer_pools().filter(|_| is_for_this_group()).find_map(|pattern| {
         let entry = Lookup::Pool(pattern.clone(), rule.scope.clone());
-        let may_be_meant = !entry.may_be_out_of_sight(config)
+        let may_be_meant = !entry.may_normally_match_nothing(config)
             || admitted.iter().any(|pool| {
                 entry.is_similar_to(pool.as_str())
                     || (pool.kind() == pattern.kind

@@ -17,7 +17,7 @@ use jiff::Timestamp;
 
 pub use batch::{Batch, Call, Response};
 
-use super::diff::expired;
+use super::diff::expired::{self, Closing};
 use super::{Intent, Key, Memory, Plan, Setback, Step, Tally, Write, plan};
 use crate::config::Config;
 use crate::model::{
@@ -25,6 +25,7 @@ use crate::model::{
     Snapshot, text,
 };
 use crate::place::Need;
+use crate::resolve::Pause;
 
 use journal::Journal;
 pub use journal::Written;
@@ -86,7 +87,7 @@ pub struct Rounds {
     now: Timestamp,
     /// Nothing is to be written: it is a dry run, or the cluster is paused.
     dry: bool,
-    is_paused: bool,
+    pause: Option<Pause>,
     /// The last read, with what has been confirmed laid over it.
     snapshot: Snapshot,
     journal: Journal,
@@ -118,7 +119,7 @@ impl Rounds {
             memory,
             now: Timestamp::MIN,
             dry: dry_run,
-            is_paused: false,
+            pause: None,
             journal: Journal::new(&snapshot),
             snapshot,
             plans_made: 0,
@@ -155,8 +156,8 @@ impl Rounds {
             if self.intent.planner.closes_expired_rules() {
                 self.memory.notes.planned(&self.snapshot, std::mem::take(&mut plan.groups));
             }
-            self.is_paused |= plan.is_paused;
-            self.dry |= plan.is_paused;
+            self.pause = plan.pause.take().or(self.pause.take());
+            self.dry |= self.pause.is_some();
             if !self.dry && self.sift(&mut plan.steps) {
                 continue;
             }
@@ -284,12 +285,19 @@ impl Rounds {
         self.journal.newly_confirmed()
     }
 
-    /// Tells the program that closes expired rules which of them this pass has seen to.
+    /// Notes the expired rules that this pass leaves open on purpose, so that `reconcile::expiry` leaves them too.
     fn note_what_stays_open(&self) {
         let snapshot = self.found.as_ref().map_or(&self.snapshot, |(found, _)| found);
+        let here = (&snapshot.target, &snapshot.cluster.name);
+        // While part of the fleet is unread, a name in `paused` can stop this pass by mistake.
+        let is_sure = |rule: &LiveRule| {
+            snapshot.census.unread.is_empty()
+                || Closing::of(&self.config, here, rule, self.now) == Closing::ThroughTheGuards
+        };
         let is_left_open = |rule: &&LiveRule| {
             rule.has_expired(self.now)
-                && !expired::is_another_clusters(&self.config, &snapshot.cluster.name, rule)
+                && is_sure(rule)
+                && !expired::is_another_clusters(&self.config, snapshot, rule)
                 && !self.journal.history.could_not_revoke(rule)
         };
         let rules = snapshot.rules.values().flat_map(|rules| rules.iter());
@@ -304,7 +312,7 @@ impl Rounds {
         {
             self.note_what_stays_open();
         }
-        let Self { snapshot, journal, found, cautions, last, is_paused, .. } = self;
+        let Self { snapshot, journal, found, cautions, last, pause, .. } = self;
         let Plan { mut findings, steps, tallies, .. } = last;
         if !steps.is_empty() {
             let left = text::count(steps.len(), "change");
@@ -329,9 +337,9 @@ impl Rounds {
             .collect();
         let approved = journal.history.approved.ids();
         let mut changes = journal.into_changes();
-        changes.retain(|change| change.is_drift || !is_paused);
-        if is_paused && !changes.is_empty() {
-            findings.held.push(paused_hold(&std::mem::take(&mut changes)));
+        changes.retain(|change| change.is_drift || pause.is_none());
+        if let Some(pause) = pause.filter(|_| !changes.is_empty()) {
+            findings.held.push(paused_hold(&pause, &std::mem::take(&mut changes)));
         }
         let (state, after) = match found {
             Some(found) => (found, (!changes.is_empty()).then_some(snapshot)),
@@ -348,9 +356,15 @@ impl Rounds {
     }
 }
 
-fn paused_hold(changes: &[Change]) -> Finding {
-    let count = text::count(changes.len(), "change");
-    let message =
-        format!("the cluster is paused, with {count} waiting: {}", text::list(changes, 5));
-    Finding::new(Code::Paused, message).fix("take the cluster out of `paused`")
+fn paused_hold(pause: &Pause, changes: &[Change]) -> Finding {
+    let (why, fix) = match pause {
+        Pause::Named => (String::new(), "take the cluster out of `paused`"),
+        Pause::Similar(entry) => (
+            format!(" in case it is meant by `paused`, where {entry}"),
+            "correct that name, or take it out",
+        ),
+    };
+    let (count, changes) = (text::count(changes.len(), "change"), text::list(changes, 5));
+    let message = format!("the cluster is paused{why}, with {count} waiting: {changes}");
+    Finding::new(Code::Paused, message).fix(fix)
 }

@@ -7,7 +7,7 @@ use crate::model::text::{list, nearest};
 use crate::model::{AccountId, Code, Finding, Findings, Organization, Unit};
 
 /// Accounts, each with the units above it, root first.
-type Placed = BTreeMap<AccountId, Vec<Unit>>;
+pub(super) type Placed = BTreeMap<AccountId, Vec<Unit>>;
 
 /// `only` is `--account`. `tree` is there at least whenever the configuration uses units.
 pub(super) fn select(
@@ -50,6 +50,25 @@ pub(super) fn select(
     findings.tidy();
     let units = |id| placed.get(id).cloned().unwrap_or_default();
     (ids.into_iter().map(|id| (id.clone(), units(id))).collect(), findings)
+}
+
+/// The accounts that are selected whatever the units that could not be read or matched may be.
+pub(super) fn beyond_doubt(
+    config: &Config,
+    only: &[AccountId],
+    own: &AccountId,
+    tree: Option<&Organization>,
+) -> Placed {
+    let (mut accounts, _) = select(config, only, own, tree);
+    let Some(excluded) = config.accounts.as_ref().map(|it| &it.exclude_units) else {
+        return accounts;
+    };
+    let placed = tree.map(place).unwrap_or_default();
+    let are_exclusions_known = idle_exclusions(config, &placed, &accounts.keys().collect()).is_ok()
+        && excluded.iter().all(|it| tree.is_some_and(|tree| unmatched(it, tree).is_none()));
+    accounts
+        .retain(|id, _| are_exclusions_known && (excluded.is_empty() || placed.contains_key(id)));
+    accounts
 }
 
 fn choices(ids: &BTreeSet<&AccountId>) -> String {

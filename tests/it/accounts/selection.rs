@@ -125,7 +125,7 @@ fn a_path_that_matches_nothing_stops_the_pass_wherever_it_stands() {
         let output = nodegate(&sim, &more).run_json(&["--once"]).exits(1);
         assert_eq!(output.codes("errors"), ["unknown_organizational_unit"], "{more}");
         output.says("nodegate.yaml:").says("did you mean `Root/Prod`?");
-        assert_eq!(sim.count("e*"), 0);
+        assert_eq!((sim.count("eks:*"), sim.writes().len()), (0, 0));
     }
 }
 
@@ -146,7 +146,7 @@ fn a_tree_that_cannot_be_read_whole_stops_the_pass() {
         organization(&sim);
         sim.inject(fault);
         nodegate(&sim, EVERY_UNIT).run(&["--once"]).exits(1).says("organization's tree");
-        assert_eq!(sim.count("e*"), 0);
+        assert_eq!((sim.count("eks:*"), sim.writes().len()), (0, 0));
     }
 }
 
@@ -246,4 +246,35 @@ fn the_daemon_keeps_the_tree_and_its_roles_until_a_path_matches_nothing() {
     let group = cluster(&sim, "555555555555", REGION);
     nodegate.set_config(&config(&accounts("Root/New")));
     daemon.wait_until("the new unit's account has the rule", || sim.has(&group, SSH));
+}
+
+#[test]
+fn a_grant_closes_though_a_unit_is_misspelt_or_unread_unless_its_account_may_be_excluded() {
+    let by_id = "accounts: {role: nodegate, ids: ['222222222222', '333333333333']";
+    let misspelt = debug_rule("organizational_unit: Root/Prdo");
+    // The configuration, whether the tree can be read, and the accounts in which the grant stays.
+    for (more, is_readable, expected) in [
+        (format!("{misspelt}{EVERY_UNIT}"), true, [false; 3]),
+        (format!("{misspelt}{by_id}}}"), false, [false, false, true]),
+        (format!("{by_id}, exclude: Root/Prod/Sandbx}}"), true, [true; 3]),
+        (format!("{by_id}, exclude: Root/Prod/Sandbox}}"), false, [true; 3]),
+    ] {
+        let sim = Sim::start();
+        let groups = organization(&sim);
+        for (account, group) in [SHOP, SANDBOX, LAB].into_iter().zip(&groups) {
+            sim.with_at(account, REGION, |aws| {
+                aws.add_rule(group, DEBUG)
+                    .tag("nodegate/platform/grant/prod", "grant:2020-01-01T00:00:00Z");
+                // The file may have extended this one, for a unit.
+                aws.add_rule(group, SSH)
+                    .tag("nodegate/platform/prod", "until:2020-01-01T00:00:00Z");
+            });
+        }
+        if !is_readable {
+            sim.inject(Fault::on("organizations:*").error("AccessDeniedException"));
+        }
+        nodegate(&sim, &more).run(&["--once"]).exits(1);
+        assert_eq!(have(&sim, &groups, DEBUG), expected, "{more}");
+        assert_eq!(have(&sim, &groups, SSH), [true; 3], "{more}");
+    }
 }

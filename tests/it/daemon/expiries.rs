@@ -64,3 +64,14 @@ fn a_paused_cluster_keeps_its_grant_also_while_eks_hangs() {
     daemon.wait_until("it says why", || !daemon.history("paused").is_empty());
     assert_eq!(sim.writes().len(), 0);
 }
+
+#[test]
+fn a_grant_closes_in_a_daemon_that_starts_with_a_misspelt_unit() {
+    let (sim, group) = world();
+    grant(&sim, &group, 1);
+    let policy = "policies: {no-telnet: {organizational_unit: Root/Prdo, ports: 23, deny: true}}";
+    let nodegate = Nodegate::new(&sim).config(&config(&format!("{NEVER}\n{policy}"), &[22]));
+    let daemon = Daemon::start(&nodegate, &[]);
+    daemon.wait_until("the grant is closed", || !sim.has(&group, GRANT));
+    assert_eq!(sim.writes().len(), 1);
+}

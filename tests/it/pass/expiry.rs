@@ -1,7 +1,7 @@
 //! A rule with a time closes wherever it stands, whoever makes the pass and whatever else is wrong.
 
 use super::{CLAIM, GRANT_CLAIM, PAST, Scene, config, tcp};
-use crate::sim::Fault;
+use crate::sim::{ACCOUNT, Fault};
 
 const VENDOR: &str = "ingress tcp 8443 192.0.2.7/32";
 
@@ -178,4 +178,45 @@ fn an_expired_lifeline_waits_when_a_read_that_the_guards_need_fails() {
         fault.lift();
         assert_eq!(scene.apply(&[]).exits(1).codes("held"), ["lifeline_loss"]);
     }
+}
+
+#[test]
+fn a_pause_of_a_similar_cluster_keeps_no_grant_open_in_an_outage_and_a_proven_typo_does() {
+    let eks_is_down = || Fault::on("eks:*").error("AccessDeniedException");
+    for (paused, outage, stays) in [
+        ("prod2", Some(eks_is_down().region("eu-west-1")), false),
+        ("prod2", Some(eks_is_down()), false),
+        ("prod2", None, false),
+        ("prdo", None, true),
+    ] {
+        let (scene, group) = Scene::with_default();
+        scene.sim.with_at(ACCOUNT, "eu-west-1", |aws| _ = aws.add_cluster("prod2"));
+        scene.edit(|aws| _ = aws.add_rule(&group, VENDOR).tag(GRANT_CLAIM, LAPSED));
+        scene.declare_with(&format!("regions: [us-east-1, eu-west-1]\npaused: {paused}"), &[]);
+        let _outage = outage.map(|fault| scene.sim.inject(fault));
+        let pass = scene.once();
+        assert_eq!(scene.sim.has(&group, VENDOR), stays, "{paused}\n{pass}");
+        if stays {
+            pass.says("in case it is meant by `paused`, where `prdo` matches no cluster");
+        }
+    }
+}
+
+#[test]
+fn an_expired_lifeline_of_a_cluster_that_left_the_file_is_held_for_that_cluster() {
+    let scene = Scene::new();
+    let kubelet = "ingress tcp 10250 10.0.0.0/16";
+    let group = scene.aws(|aws| {
+        aws.add_cluster("staging");
+        let group = aws.add_pool_group("prod", "web");
+        aws.add_template_node_group("prod", "web", &[&group]);
+        aws.add_node("prod", "web");
+        aws.add_rule(&group, kubelet).tag(CLAIM, PAST);
+        group
+    });
+    scene.declare_with("clusters: staging", &[]);
+    let pass = scene.apply(&[]).exits(1);
+    assert_eq!(pass.codes("held"), ["lifeline_loss"]);
+    assert_eq!(pass.json()["held"][0]["cluster"], "prod");
+    assert!(scene.sim.has(&group, kubelet));
 }

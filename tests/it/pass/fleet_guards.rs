@@ -47,7 +47,7 @@ fn a_selector_is_judged_against_every_account_and_one_that_is_unread_is_no_proof
     scene.sim.with_at(OTHER, REGION, |aws| _ = aws.add_node_group("prod", "web-1"));
     let denial = scene.sim.inject(Fault::on("eks:*").account(OTHER).error("AccessDeniedException"));
     assert_eq!(
-        scene.apply(&[]).says("(not 222222222222/us-east-1)").codes("held"),
+        scene.apply(&[]).says("(222222222222/us-east-1 could not)").codes("held"),
         ["selects_nothing"]
     );
     denial.lift();
