@@ -170,7 +170,9 @@ fn grant_beside_a_lockdown() -> Row {
     for n in 0..GRANTS {
         let claim = format!("grant:{}", end(n));
         bench.sim.with(|aws| {
-            _ = aws.add_rule(&group, &grant(n)).tag("nodegate/platform/grant/cluster-other", &claim)
+            _ = aws
+                .add_rule(&group, &grant(n))
+                .tag("nodegate/platform/grant/cluster-other", &claim);
         });
     }
     bench.write("nodegate.yaml", lockdown_file("interval: 15m"));

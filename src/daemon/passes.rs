@@ -16,7 +16,7 @@ use jiff::Timestamp;
 use tokio::time::{interval, sleep, timeout};
 
 use super::agenda::Now;
-use super::expiries::{Closes, Loops, Remembered, close_expired};
+use super::expiries::{Loops, Remembered, close_expired};
 use super::gate::Gate;
 use super::hint::Hint;
 use super::ledger::Ledger;
@@ -28,7 +28,7 @@ use crate::aws::QueueUrl;
 use crate::config::Config;
 use crate::model::{Failure, GroupId, Target};
 
-use crate::reconcile::{Context, Fleet, Looked, Options, Run, Task};
+use crate::reconcile::{Closes, Context, Fleet, Looked, Options, Run, Task};
 use crate::report::RegionReport;
 
 /// Time for a write that was already sent to be answered and logged. No further one gets through.
@@ -71,7 +71,7 @@ impl Daemon<'_> {
             watched.borrow_mut().insert(target.clone(), Watched { prompts, abort });
             running
         };
-        let only_grants = Options { only_grants: true, ..options.clone() };
+        let only_grants = Options { closes: Closes::OnlyGrants, ..options.clone() };
         let start_closing = |target: &Target, closes, stop: oneshot::Receiver<()>| {
             let (host, known) = match closes {
                 Closes::EveryExpiredRule => (host_for(target), self.remembered_of(target)),

@@ -42,16 +42,16 @@ impl InterfaceListings {
         since: Mark,
         list: impl Future<Output = Reply<Vec<Interface>>>,
     ) -> Reply<Arc<Vec<Interface>>> {
-        let last = Rc::clone(self.last.borrow_mut().entry(vpcs).or_default());
-        let mut last = last.lock().await;
-        if let Some(listing) = last.as_ref().filter(|listing| listing.began >= since)
+        let cell = Rc::clone(self.last.borrow_mut().entry(vpcs).or_default());
+        let mut kept = cell.lock().await;
+        if let Some(listing) = kept.as_ref().filter(|listing| listing.began >= since)
             && let Some(interfaces) = listing.reply.clone()?.upgrade()
         {
             return Ok(interfaces);
         }
         let began = self.begun.replace(self.now() + 1);
         let reply = list.await.map(Arc::new);
-        *last = Some(Listing {
+        *kept = Some(Listing {
             began,
             reply: reply.as_ref().map(Arc::downgrade).map_err(Clone::clone),
         });

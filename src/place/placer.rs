@@ -260,7 +260,8 @@ impl<'a> Placer<'a, '_> {
         self.obeys_policies(item, recipient, group)?;
         // What is in place stays, so names are looked up only where there is something to write.
         if typos::may_hold(self.situation, item)
-            && copies::serving(self.situation, item, group).is_none()
+            && copies::serving(self.situation, item, group)
+                .is_none_or(|(_, source, _)| source != item.rule.source)
             && let Some(reason) = typos::hold(self.situation, item, recipient.pool, group)
         {
             return Err(reason);

@@ -33,6 +33,15 @@ pub const HEAD_START: Duration = Duration::from_secs(3);
 /// How long EKS gets to show that a name in `paused` is a typo for this cluster's. After that the rule closes.
 const FOR_NAMES: Duration = Duration::from_secs(2);
 
+/// Which expired rules a run closes.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Closes {
+    #[default]
+    EveryExpiredRule,
+    /// The account's organizational units are unknown, and so is whether the file has extended a rule there.
+    OnlyGrants,
+}
+
 /// Expired rules that are closed together.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Task {
@@ -53,7 +62,8 @@ pub fn tasks<'r>(
     for rule in rules.filter(|rule| rule.has_expired(now)) {
         if !memory.is_revoked(rule)
             && !memory.notes.is_left_open(rule)
-            && (!options.only_grants || rule.last_to_expire(now).is_some_and(Claim::is_grant))
+            && (options.closes == Closes::EveryExpiredRule
+                || rule.last_to_expire(now).is_some_and(Claim::is_grant))
             && let Some(cluster) = cluster_of(config, memory, rule)
             && options.clusters.admits(cluster.as_str())
         {

@@ -13,7 +13,7 @@ use futures::stream::{self, FuturesUnordered, LocalBoxStream};
 use futures::{FutureExt, StreamExt};
 use tokio::sync::Mutex;
 
-use super::{Context, Elsewhere, Options, Run, census};
+use super::{Closes, Context, Elsewhere, Options, Run, census};
 use crate::aws::{Aws, MemberRole, Queue, QueueUrl, Regional, Session, SharedHooks};
 use crate::config::Config;
 use crate::model::{AccountId, Census, Detail, Findings, Organization, Stopped, Target};
@@ -164,7 +164,7 @@ impl Fleet {
         if !options.intent.planner.closes_expired_rules() {
             return Report::failed(stopped);
         }
-        let options = &Options { only_grants: true, ..options.clone() };
+        let options = &Options { closes: Closes::OnlyGrants, ..options.clone() };
         let close = async |target: Target| {
             let context =
                 Context { cache: &Cache::default(), memory: &Arc::default(), follower: &() };

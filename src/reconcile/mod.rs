@@ -18,7 +18,7 @@ use futures::stream::LocalBoxStream;
 use tokio::sync::{OnceCell, Semaphore};
 
 pub use context::{Context, Follower};
-pub use expiry::{HEAD_START, Looked, Task, tasks};
+pub use expiry::{Closes, HEAD_START, Looked, Task, tasks};
 pub use fleet::Fleet;
 
 use crate::config::{Config, Patterns};
@@ -42,8 +42,7 @@ pub struct Options {
     pub clusters: Patterns,
     /// Narrows the configuration's accounts.
     pub accounts: Vec<AccountId>,
-    /// Of the expired rules, only grants are closed.
-    pub only_grants: bool,
+    pub closes: Closes,
     pub intent: Intent,
 }
 

@@ -6,14 +6,7 @@ use futures::channel::oneshot;
 use futures::stream::FuturesUnordered;
 
 use crate::model::Target;
-
-/// What a loop closes in its target.
-#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-pub enum Closes {
-    EveryExpiredRule,
-    /// No listing of the accounts has given this target yet, so it is unknown which rules apply there.
-    OnlyGrants,
-}
+use crate::reconcile::Closes;
 
 pub struct Loops<F> {
     /// They make progress only while this is polled.

@@ -21,7 +21,7 @@ use crate::observe::Cache;
 use crate::plan::{Closing, Memory};
 use crate::reconcile::{self, Context, Follower, HEAD_START, Looked, Task};
 use crate::report::ClusterReport;
-pub use loops::{Closes, Loops};
+pub use loops::Loops;
 use sightings::Sightings;
 
 /// The wall clock can be stepped, as after a suspend. So the loop looks at it at least this often.

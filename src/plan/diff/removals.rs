@@ -175,15 +175,15 @@ fn undeclared<'a>(
     let claims = situation.claims(rule);
     let cause = if blocks_a_deletion(situation, rule) {
         Cause::PeerDeleted
-    } else if its_rule_has_expired {
-        Cause::ExpiredBeforeItsClaim
-    } else if topology.kind(&rule.group) != GroupKind::Other
-        || topology.is_carried(snapshot, &rule.group)
+    } else if topology.kind(&rule.group) == GroupKind::Other
+        && !topology.is_carried(snapshot, &rule.group)
     {
-        Cause::Undeclared
-    } else {
         // The group is no longer the cluster's, so the rule is stranded. `release --stranded` removes it.
         return Vec::new();
+    } else if its_rule_has_expired {
+        Cause::ExpiredBeforeItsClaim
+    } else {
+        Cause::Undeclared
     };
     // No file declares a grant, so it stays until its time.
     let goes = |claim: Claim| {

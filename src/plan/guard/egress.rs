@@ -60,13 +60,13 @@ pub(super) fn ways_out<'a>(case: &Case<'a, '_>, going: &[Removal<'a>]) -> Vec<Ho
         for (group, Harm { message, effects, to_declare }) in harms {
             let causes = diff.on(group);
             // An edit that is wrong about a group's egress may be wrong about the rest of it.
-            let held = by_group[group].iter().filter(|it| {
+            let same_edit = by_group[group].iter().filter(|it| {
                 !it.cause.is_routine() && causes.iter().any(|cause| cause.source == it.source)
             });
-            let held = if is_routine { causes.to_vec() } else { held.copied().collect() };
+            let kept = if is_routine { causes.to_vec() } else { same_edit.copied().collect() };
             let mut hold = Hold::approvable(
                 Code::EgressLoss,
-                held,
+                kept,
                 message,
                 fix(situation, group, &to_declare),
             );

@@ -1,13 +1,14 @@
 //! The guard against an edit that drops many of one source's rules at once.
 //!
 //! It also counts the removals that wait, and those that this pass has made. Otherwise any number
-//! could go, a few at a time. It does not count what declared rules still allow, or the rules of a node
-//! group that is being deleted.
+//! could go, a few at a time. It does not count what declared rules still allow, or the rules of a deleted
+//! node group whose nodes have gone.
 
 use std::collections::BTreeSet;
 
 use super::{Case, Hold, cover, grouped};
 use crate::model::{Code, GroupId, GroupKind, LiveRule, Source, text};
+use crate::place::Situation;
 use crate::plan::diff::removals::Removal;
 
 const UNDO: &str = "undo the edit that dropped them";
@@ -24,8 +25,13 @@ pub(super) fn too_many<'a>(case: &Case<'a, '_>, going: &[Removal<'a>]) -> Vec<Ho
 }
 
 fn is_counted(case: &Case<'_, '_>, rule: &LiveRule) -> bool {
-    let mut groups = rule.permission.peer.group().into_iter().chain([&rule.group]);
-    !groups.any(|group| case.situation.topology.is_of_a_deleted_pool(group))
+    let Situation { snapshot, topology, .. } = case.situation;
+    let is_retired = |group| {
+        topology.is_of_a_deleted_pool(group)
+            && !snapshot.seen_interfaces().any(|it| it.groups.contains(group))
+    };
+    !is_retired(&rule.group)
+        && !rule.permission.peer.group().is_some_and(|peer| topology.is_of_a_deleted_pool(peer))
         && !cover::is_covered(case, rule)
 }
 

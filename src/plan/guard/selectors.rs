@@ -17,18 +17,17 @@ pub(super) fn misspelt_names<'a>(case: &Case<'a, '_>, going: &[Removal<'a>]) -> 
         let by_exclusive = (removal.cause == Cause::Exclusive)
             .then(|| exclusive::misspelt_exception(case.situation, &removal.live.group))
             .flatten();
-        let because = match by_exclusive {
-            Some(unresolved) => format!(
+        let because = if let Some(unresolved) = by_exclusive {
+            format!(
                 "in `exclusive.except`, {unresolved}, and looks like the name of a node group that carries it"
-            ),
-            None => {
-                let mut rules = rules_in_doubt(case, removal);
-                let (rule, unresolved) = rules.find(|(_, unresolved)| unresolved.is_an_error())?;
-                format!(
-                    "rule `{}` ({}) covers the same ports, and {unresolved}",
-                    rule.name, rule.origin
-                )
-            }
+            )
+        } else {
+            let mut rules = rules_in_doubt(case, removal);
+            let (rule, unresolved) = rules.find(|(_, unresolved)| unresolved.is_an_error())?;
+            format!(
+                "rule `{}` ({}) covers the same ports, and {unresolved}",
+                rule.name, rule.origin
+            )
         };
         Some(Wait::in_doubt(because, "correct that name, or take it out"))
     })

@@ -35,7 +35,7 @@ fn a_grant_that_is_made_during_an_outage_is_found_and_closed() {
         for action in ["eks:*", "ec2:DescribeSecurityGroups", "ec2:DescribeInstances"] {
             scope.spawn(move || closes_in_spite_of(Fault::on(action).hang()));
             scope.spawn(move || {
-                closes_in_spite_of(Fault::on(action).error("UnauthorizedOperation"))
+                closes_in_spite_of(Fault::on(action).error("UnauthorizedOperation"));
             });
         }
     });

@@ -374,9 +374,9 @@ impl Generator {
     fn edit(&mut self, owner: usize) {
         if self.chance(15) {
             return if self.chance(65) {
-                self.misspell_a_rule(owner)
+                self.misspell_a_rule(owner);
             } else {
-                self.misspell_a_setting(owner)
+                self.misspell_a_setting(owner);
             };
         }
         let name = format!("r{}", self.rng.u8(..5));
@@ -452,15 +452,15 @@ impl Generator {
             None => {}
             Some(Paused) => settings.paused = Some(CLUSTERS[0].into()),
             Some(ExclusiveExcept) => {
-                settings.exclusive = Some(Exclusive { except: pool, ..self.exclusive() })
+                settings.exclusive = Some(Exclusive { except: pool, ..self.exclusive() });
             }
             Some(PolicyNodeGroup) => {
-                settings.policy = Some(Policy { node_group: pool, ..self.policy() })
+                settings.policy = Some(Policy { node_group: pool, ..self.policy() });
             }
             Some(PolicyLabel) => settings.policy = Some(self.policy()),
             Some(PolicyCluster) => {
                 settings.policy =
-                    Some(Policy { cluster: Some(CLUSTERS[0].into()), ..self.policy() })
+                    Some(Policy { cluster: Some(CLUSTERS[0].into()), ..self.policy() });
             }
         }
         self.configure(owner, settings);

@@ -12,6 +12,7 @@ use super::timeline::Version;
 use super::write::Write;
 use crate::sim::{Group, Instance, Interface, NodeGroup, Rule};
 
+#[expect(clippy::struct_excessive_bools, reason = "each is a separate fact about the pass")]
 pub struct Pass {
     /// For `grant`, its one rule is the grant.
     pub declared: Rc<Declared>,
