@@ -19,6 +19,10 @@ pub(super) fn is_covered(case: &Case<'_, '_>, live: &LiveRule) -> bool {
     };
     let declared = Rules::only(situation.snapshot, &is_declared);
     let Permission { direction, traffic, peer } = &live.permission;
+    // ICMP for an IPv6 network matches no packet, so even an empty file would seem to cover it.
+    if matches!(peer, Peer::Network(it) if !Packets::of_family(it.family()).overlaps(*traffic)) {
+        return false;
+    }
     let allows = |holder: &End, other: &End, family: Family| {
         let asked = Packets::from(*traffic).and(&Packets::of_family(family));
         let side = declared.side(holder, *direction, other, family, &asked);

@@ -51,7 +51,7 @@ pub(super) fn ways_out<'a>(case: &Case<'a, '_>, going: &[Removal<'a>]) -> Vec<Ho
     };
     let by_group = super::grouped(going, |removal| &removal.live.group);
     let mut holds = Vec::new();
-    for diff in TrafficDiff::in_turn(case, going, is_candidate) {
+    for diff in TrafficDiff::in_turn(case, going, is_candidate, |_| false) {
         let is_routine = diff.candidates[0].cause.is_routine();
         let harms = harms(situation, &diff);
         let unlocked =

@@ -91,17 +91,23 @@ impl<'a> TrafficDiff<'a> {
 
     /// Routine removals are tried first and by themselves, so that a bad edit beside them does not
     /// keep an expired rule open. The rest do not take them as done, since they may be held.
+    ///
+    /// A removal that `may_go_unheld` counts as done for the routine ones too, since nothing else would keep it.
     pub fn in_turn(
         case: &Case<'a, '_>,
         going: &[Removal<'a>],
         is_candidate: impl Fn(&Removal<'a>) -> bool,
+        may_go_unheld: impl Fn(&Permission) -> bool,
     ) -> impl Iterator<Item = Self> {
-        let routine: Vec<_> = going.iter().filter(|it| it.cause.is_routine()).copied().collect();
+        let first =
+            going.iter().filter(|it| it.cause.is_routine() || may_go_unheld(&it.live.permission));
+        let first: Vec<_> = first.copied().collect();
+        let routine = Self::new(case, &first, |it| it.cause.is_routine() && is_candidate(it));
         let mut rest = Self::new(case, going, &is_candidate);
         for candidates in rest.by_group.values_mut().chain([&mut rest.candidates]) {
             candidates.retain(|it| !it.cause.is_routine());
         }
-        [Self::new(case, &routine, is_candidate), rest].into_iter().filter(|it| !it.is_empty())
+        [routine, rest].into_iter().filter(|it| !it.is_empty())
     }
 
     pub fn is_empty(&self) -> bool {

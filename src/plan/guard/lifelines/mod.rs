@@ -21,9 +21,13 @@ use table::{LIFELINES, Lifeline, OVERLAY_PORTS};
 
 pub(super) fn would_stop<'a>(case: &Case<'a, '_>, going: &[Removal<'a>]) -> Vec<Hold<'a>> {
     let situation @ Situation { config, snapshot, topology, .. } = case.situation;
-    let of_any_cause: Vec<_> =
-        TrafficDiff::in_turn(case, going, |it| could_hold(&config.limits, &it.live.permission))
-            .collect();
+    let of_any_cause: Vec<_> = TrafficDiff::in_turn(
+        case,
+        going,
+        |it| could_hold(&config.limits, &it.live.permission),
+        table::opens_the_kubelet_to_the_internet,
+    )
+    .collect();
     let by_exclusive = Direction::BOTH.map(|direction| {
         TrafficDiff::new(case, going, |it| {
             it.cause == Cause::Exclusive

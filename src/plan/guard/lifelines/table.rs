@@ -67,7 +67,10 @@ pub const LIFELINES: [Lifeline; 17] = [
     row(is!(Nodes | Pods), is!(Nodes), &DNS),
     row(is!(Nodes), is!(Pods), &DNS),
     row(is!(Nodes), is!(Endpoint), &[HTTPS]),
-    Lifeline { through: is_not_from_the_internet, ..row(is!(Nodes), is!(Nodes), &[KUBELET]) },
+    Lifeline {
+        through: |rule, _| !opens_the_kubelet_to_the_internet(rule),
+        ..row(is!(Nodes), is!(Nodes), &[KUBELET])
+    },
     // Nothing in AWS shows that a cluster has an overlay, but a rule for just its port does.
     Lifeline {
         through: |rule, _| {
@@ -103,10 +106,11 @@ pub const LIFELINES: [Lifeline; 17] = [
     },
 ];
 
-/// Closing a kubelet that is open to the internet must not need an approval.
-fn is_not_from_the_internet(rule: &Permission, _: &Role) -> bool {
-    rule.direction == Direction::Egress
-        || !matches!(rule.peer, Peer::Network(network) if network.is_public())
+/// Closing such a rule must not need an approval.
+pub fn opens_the_kubelet_to_the_internet(rule: &Permission) -> bool {
+    rule.direction == Direction::Ingress
+        && rule.traffic.covers(KUBELET)
+        && matches!(rule.peer, Peer::Network(network) if network.is_public())
 }
 
 /// A rule that admits machines by their group was made for them. One that admits a private network may
