@@ -15,6 +15,9 @@ use crate::sim::events::{self, QUEUE};
 use crate::workload::{self, NODE_GROUPS};
 
 const DRIFTS: usize = 200;
+/// The daemon follows one event in 10 s for each cluster, after a burst. A drift makes two, its own and the
+/// repair's, so at this pace 38 clusters stay within that limit.
+const BETWEEN_DRIFTS: Duration = Duration::from_millis(550);
 const RULE: &str = "ingress tcp 8000 10.0.0.0/16";
 const EXPIRIES: i64 = 10;
 
@@ -88,7 +91,9 @@ impl Daemon {
             let (group, start) = (&groups[turn * (NODE_GROUPS + 1) % groups.len()], Instant::now());
             self.drift(group);
             self.wait_until(group, RULE, true);
-            start.elapsed().as_secs_f64()
+            let took = start.elapsed();
+            sleep(BETWEEN_DRIFTS.saturating_sub(took));
+            took.as_secs_f64()
         };
         let mut times: Vec<_> = (0..count).map(repair).collect();
         times.sort_by(f64::total_cmp);
