@@ -35,7 +35,7 @@ impl Approval {
     /// Warns of each `--approve` that let nothing go.
     pub fn note_unmatched(&self, report: &mut Report) {
         for id in &self.approve {
-            if !report.regions.is_empty() && !report.has_used(id) {
+            if report.clusters().next().is_some() && !report.has_used(id) {
                 let message = format!("`--approve {id}` matches no hold, so it let nothing go");
                 let fix = "an id changes with the rules that are held, and with the reasons: take it from the latest plan";
                 report.findings.warnings.push(Finding::new(Code::NoMatch, message).fix(fix));

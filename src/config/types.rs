@@ -41,6 +41,17 @@ pub struct Config {
 }
 
 impl Config {
+    /// Whether both ask for the same accounts and regions.
+    pub fn selects_the_same_targets(&self, other: &Self) -> bool {
+        let accounts = |config: &Self| {
+            let texts = |it: &Patterns| it.iter().map(ToString::to_string).collect::<Vec<_>>();
+            config.accounts.as_ref().map(|it| {
+                (it.ids.clone(), it.exclude_ids.clone(), texts(&it.units), texts(&it.exclude_units))
+            })
+        };
+        self.regions == other.regions && accounts(self) == accounts(other)
+    }
+
     /// The rules that have not expired.
     pub fn current_rules(&self, now: Timestamp) -> impl Iterator<Item = &Rule> {
         self.rules.iter().filter(move |rule| !rule.has_expired(now))

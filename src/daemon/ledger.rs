@@ -145,6 +145,10 @@ impl Ledger {
     }
 
     pub fn expiries(&mut self, target: &Target, reports: Vec<ClusterReport>) {
+        if !reports.is_empty() {
+            // Grants are closed even where no listing has given the target.
+            self.entries.entry(key(target)).or_insert_with(|| Standing::new(target.clone()));
+        }
         self.update(target, |it| it.expiries = reports);
     }
 

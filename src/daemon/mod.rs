@@ -131,6 +131,7 @@ pub async fn run(settings: Settings) -> Result<(), StartError> {
         queue,
         ledger: ledger.into(),
         remembered: RefCell::default(),
+        listed_under: RefCell::default(),
         watches: RefCell::default(),
         began: Instant::now(),
     };

@@ -45,6 +45,8 @@ pub struct Daemon<'a> {
     pub ledger: RefCell<Ledger>,
     /// An entry for each target of the last listing that worked.
     pub remembered: RefCell<BTreeMap<Target, Rc<Remembered>>>,
+    /// The configuration that this listing was made for.
+    pub listed_under: RefCell<Option<Config>>,
     /// A target that has none here starts with a pass over all its clusters.
     pub watches: RefCell<BTreeMap<Target, Rc<Watch>>>,
     pub began: Instant,
@@ -73,16 +75,20 @@ impl Daemon<'_> {
         };
         let only_grants = Options { closes: Closes::OnlyGrants, ..options.clone() };
         let start_closing = |target: &Target, closes, stop: oneshot::Receiver<()>| {
-            let (host, known) = match closes {
-                Closes::EveryExpiredRule => (host_for(target), self.remembered_of(target)),
-                Closes::OnlyGrants => {
-                    (Live { options: &only_grants, ..host_for(target) }, Rc::default())
-                }
-            };
+            let options = if closes == Closes::OnlyGrants { &only_grants } else { options };
+            let host = Live { options, ..host_for(target) };
+            // The target's units may be unknown now, so they are not compared.
+            let is_it =
+                |it: &Target| (&it.account, &it.region) == (&target.account, &target.region);
+            let known =
+                self.remembered.borrow().iter().find(|(it, _)| is_it(it)).map(|(_, it)| it.clone());
+            let known = known.unwrap_or_default();
             async move { close_expired(&host, &known, stop).await }
         };
         let mut expiries = Loops::default();
-        expiries.follow(&self.last_listed(), &[], start_closing);
+        // Only a listing under this very configuration shows that its units are spelt right.
+        let mut last_listed = Vec::new();
+        expiries.run_only(&last_listed, &self.still_selected(config), start_closing);
         let list = async |pause| {
             sleep(pause).await;
             match fleet.targets(config, options).await {
@@ -107,44 +113,46 @@ impl Daemon<'_> {
             let mut has_listed = false;
             while gate.is_open() && goes_on() {
                 tokio::select! {
-                    biased;
-                    _ = ticks.tick() => {
-                        if gate.take_hurry() {
-                            watched.borrow().values().for_each(|it| drop(it.prompts.unbounded_send(Prompt::Hurry)));
-                            listing = Box::pin(list(Duration::ZERO));
-                        }
-                        ledger.borrow_mut().publish();
-                    }
-                    () = &mut renewal => {
-                        renewal = Box::pin(renewed(fleet, config));
-                        // What has failed with the old credentials need not wait out its pause.
-                        gate.hurry();
-                    }
-                    (listed, for_grants) = &mut listing => {
-                        let targets = listed.as_ref().map_or(&[][..], |(targets, _)| targets);
-                        // A target that is no longer selected is no longer written to.
-                        for (_, it) in watched.borrow_mut().extract_if(.., |it, _| !targets.contains(it)) {
-                            it.abort.abort();
-                        }
-                        self.watches.borrow_mut().retain(|it, _| targets.contains(it));
-                        has_listed = true;
-                        let new = targets.iter().filter(|it| !watched.borrow().contains_key(it));
-                        running.extend(new.map(start));
-                        let pause = if listed.is_ok() {
-                            self.remember_only(targets);
-                            backoff.reset();
-                            config.interval
-                        } else {
-                            backoff.failed(config.interval)
-                        };
-                        expiries.follow(&self.last_listed(), &for_grants, start_closing);
-                        listing = Box::pin(list(pause));
-                        ledger.borrow_mut().targets_listed(listed);
-                    }
-                    Some(_) = running.next() => {}
-                    Some(()) = expiries.running.next() => {}
-                    never = &mut events, if has_listed => match never {},
-                }
+                                    biased;
+                                    _ = ticks.tick() => {
+                                        if gate.take_hurry() {
+                                            watched.borrow().values().for_each(|it| drop(it.prompts.unbounded_send(Prompt::Hurry)));
+                                            listing = Box::pin(list(Duration::ZERO));
+                                        }
+                                        ledger.borrow_mut().publish();
+                                    }
+                                    () = &mut renewal => {
+                                        renewal = Box::pin(renewed(fleet, config));
+                                        // What has failed with the old credentials need not wait out its pause.
+                                        gate.hurry();
+                                    }
+                                    (listed, for_grants) = &mut listing => {
+                                        let targets = listed.as_ref().map_or(&[][..], |(targets, _)| targets);
+                                        // A target that is no longer selected is no longer written to.
+                                        for (_, it) in watched.borrow_mut().extract_if(.., |it, _| !targets.contains(it)) {
+                                            it.abort.abort();
+                                        }
+                                        self.watches.borrow_mut().retain(|it, _| targets.contains(it));
+                                        has_listed = true;
+                                        let new = targets.iter().filter(|it| !watched.borrow().contains_key(it));
+                                        running.extend(new.map(start));
+                                        let pause = if listed.is_ok() {
+                                            self.remember_only(config, targets);
+                last_listed = targets.to_vec();
+                                            backoff.reset();
+                                            config.interval
+                                        } else {
+                                            backoff.failed(config.interval)
+                                        };
+                                        let for_grants = [self.still_selected(config), for_grants].concat();
+                expiries.run_only(&last_listed, &for_grants, start_closing);
+                                        listing = Box::pin(list(pause));
+                                        ledger.borrow_mut().targets_listed(listed);
+                                    }
+                                    Some(_) = running.next() => {}
+                                    Some(()) = expiries.running.next() => {}
+                                    never = &mut events, if has_listed => match never {},
+                                }
             }
         }
         watched.take();
@@ -153,13 +161,20 @@ impl Daemon<'_> {
             timeout(GRACE, futures::future::join(running.count(), expiries.stop().count())).await;
     }
 
-    fn remember_only(&self, targets: &[Target]) {
+    fn remember_only(&self, config: &Config, targets: &[Target]) {
         let kept = targets.iter().map(|it| (it.clone(), self.remembered_of(it))).collect();
         self.remembered.replace(kept);
+        self.listed_under.replace(Some(config.clone()));
     }
 
-    fn last_listed(&self) -> Vec<Target> {
-        self.remembered.borrow().keys().cloned().collect()
+    /// The targets of the last listing that worked, unless an edit of `accounts` or `regions` has outdated it.
+    fn still_selected(&self, config: &Config) -> Vec<Target> {
+        let is_current = self
+            .listed_under
+            .borrow()
+            .as_ref()
+            .is_some_and(|it| it.selects_the_same_targets(config));
+        self.remembered.borrow().keys().filter(|_| is_current).cloned().collect()
     }
 
     fn remembered_of(&self, target: &Target) -> Rc<Remembered> {
@@ -250,9 +265,12 @@ impl Host for Live<'_> {
     ) -> Looked {
         let look = async |run: &Run<'_, _>| Box::pin(run.look_for_expiries(groups, task)).await;
         let looked = self.daemon.fleet.run(self.scope(), context, look).await;
-        looked.unwrap_or_else(|_| Looked {
-            rules: Err(Failure::incomplete("sts:GetCallerIdentity", "not signed in")),
-            report: None,
+        looked.unwrap_or_else(|stopped| {
+            let no_call_was_made = || Failure::incomplete("sts:GetCallerIdentity", "not signed in");
+            Looked {
+                rules: Err(stopped.failure.map_or_else(no_call_was_made, |it| *it)),
+                report: None,
+            }
         })
     }
 

@@ -18,8 +18,8 @@ pub struct Draft<'a> {
     pub(super) situation: Situation<'a>,
     /// Clusters that carry the steps' group, though the snapshot does not show it.
     pub(super) remembered_carriers: Vec<ClusterName>,
-    /// The steps must go ahead during an outage, so a pause that is only due to one does not count.
-    pub(super) outlasts_outages: bool,
+    /// For steps that an outage must not stop. See [`Pause::is_unconfirmed`].
+    pub(super) ignores_unconfirmed_pauses: bool,
     intent: &'a Intent,
     history: &'a History,
     plan: Plan,
@@ -32,7 +32,7 @@ impl<'a> Draft<'a> {
         Self {
             situation,
             remembered_carriers: Vec::new(),
-            outlasts_outages: false,
+            ignores_unconfirmed_pauses: false,
             intent,
             history,
             plan: Plan::default(),
@@ -150,7 +150,7 @@ impl<'a> Draft<'a> {
 
     fn pause_of(&self, cluster: &ClusterName) -> Option<Pause> {
         let pause = self.situation.names.pause(cluster);
-        pause.filter(|pause| !(self.outlasts_outages && pause.is_due_to_an_outage()))
+        pause.filter(|pause| !(self.ignores_unconfirmed_pauses && pause.is_unconfirmed()))
     }
 
     /// Another cluster that is paused, and that carries the step's group, or has a timed claim on the rule

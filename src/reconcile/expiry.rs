@@ -18,7 +18,7 @@ use crate::aws::{Cloud, Reply};
 use crate::config::Config;
 use crate::model::{
     Census, Claim, Cluster, ClusterName, Code, Existence, Failure, Finding, Findings, GroupId,
-    LiveRule, Snapshot, Target, text,
+    LiveRule, Snapshot, Stopped, Target, text,
 };
 use crate::observe::{self, AllRules, Cache, RulesByGroup};
 use crate::place::Need;
@@ -31,7 +31,7 @@ use crate::resolve::Lookup;
 /// A pass that is not stuck gets that far in less, unless the fleet is very large.
 pub const HEAD_START: Duration = Duration::from_secs(3);
 /// How long EKS gets to show that a name in `paused` is a typo for this cluster's. After that the rule closes.
-const FOR_NAMES: Duration = Duration::from_secs(2);
+const PAUSE_LOOKUP_TIMEOUT: Duration = Duration::from_secs(2);
 
 /// Which expired rules a run closes.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
@@ -141,9 +141,16 @@ impl<C: Cloud> Run<'_, C> {
         report
     }
 
-    /// Closes the region's expired rules, with no pass. A listing that fails closes nothing, and is not reported.
-    pub(super) async fn close_all_expired(&self) -> RegionReport {
-        let listed = observe::rules_by_group(self.for_expiries, None).await.unwrap_or_default();
+    /// For a command whose pass could not start.
+    pub(super) async fn close_without_a_pass(&self) -> RegionReport {
+        let listed = match observe::rules_by_group(self.for_expiries, None).await {
+            Ok(listed) => listed,
+            Err(failure) => {
+                let stopped =
+                    Stopped::by(failure, "could not list the rules, so expired grants stay open");
+                return RegionReport::failed(self.target, stopped);
+            }
+        };
         let tasks = self.tasks(listed.values().flat_map(|rules| rules.iter()));
         let expiries = join_all(tasks.iter().map(|(task, rules)| self.close(task, rules))).await;
         RegionReport { expiries, ..RegionReport::failed(self.target, Findings::default().into()) }
@@ -264,7 +271,7 @@ impl<C: Cloud> Run<'_, C> {
         let here = census::of(self.cloud, self.config, self.target, detail).into_stream();
         let found =
             census::extend(known, entries, stream::select(here, self.elsewhere.census(detail)));
-        match select(pin!(found), pin!(self.cloud.sleep(FOR_NAMES))).await {
+        match select(pin!(found), pin!(self.cloud.sleep(PAUSE_LOOKUP_TIMEOUT))).await {
             Either::Left((census, _)) => census,
             Either::Right(_) => {
                 let parts = [

@@ -62,8 +62,12 @@ impl Fleet {
     pub async fn targets_for_grants(&self, config: &Config, options: &Options) -> Vec<Target> {
         let Ok(session) = self.session(config).await else { return Vec::new() };
         let tree = if config.uses_units() { tree(&session).await.ok() } else { None };
-        let accounts =
-            selection::beyond_doubt(config, &options.accounts, session.account(), tree.as_deref());
+        let accounts = selection::surely_selected(
+            config,
+            &options.accounts,
+            session.account(),
+            tree.as_deref(),
+        );
         in_each_region(config, &session, &accounts)
     }
 
@@ -161,19 +165,19 @@ impl Fleet {
         config: &Config,
         options: &Options,
     ) -> Report {
-        if !options.intent.planner.closes_expired_rules() {
+        if options.dry_run || !options.intent.planner.closes_expired_rules() {
             return Report::failed(stopped);
         }
         let options = &Options { closes: Closes::OnlyGrants, ..options.clone() };
         let close = async |target: Target| {
             let context =
                 Context { cache: &Cache::default(), memory: &Arc::default(), follower: &() };
-            let work = async |run: &Run<'_, Regional>| Box::pin(run.close_all_expired()).await;
+            let work = async |run: &Run<'_, Regional>| Box::pin(run.close_without_a_pass()).await;
             self.run((config, options, &target), context, work).await.ok()
         };
         let targets = self.targets_for_grants(config, options).await;
         let regions = join_all(targets.into_iter().map(close)).await.into_iter().flatten();
-        let mut report = Report::join(regions.filter(|it| !it.expiries.is_empty()).collect());
+        let mut report = Report::join(regions.collect());
         report.findings.extend(stopped.findings);
         report.failures.extend(stopped.failure.map(|it| *it));
         report

@@ -205,8 +205,8 @@ impl<'a> Names<'a> {
 }
 
 impl Pause {
-    /// Whether it rests on an outage: the entry may well name another cluster, which could not be listed.
-    pub fn is_due_to_an_outage(&self) -> bool {
+    /// The entry may well name another cluster, which could not be listed.
+    pub fn is_unconfirmed(&self) -> bool {
         matches!(self, Self::Similar(entry) if entry.unread.is_some())
     }
 }

@@ -22,21 +22,20 @@ impl<F> Default for Loops<F> {
 }
 
 impl<F> Loops<F> {
-    /// Starts the loops that these targets lack, and stops all others.
-    pub fn follow(
+    /// Starts a loop for each of these accounts and regions that lacks one, and stops all others. One that is
+    /// named twice gets the first of its loops.
+    pub fn run_only(
         &mut self,
         listed: &[Target],
         for_grants: &[Target],
         start: impl Fn(&Target, Closes, oneshot::Receiver<()>) -> F,
     ) {
-        let is_unlisted = |target: &&Target| {
-            listed.iter().all(|it| (&it.account, &it.region) != (&target.account, &target.region))
-        };
-        let unlisted = for_grants.iter().filter(is_unlisted);
+        let listed = listed.iter().map(|target| (target.clone(), Closes::EveryExpiredRule));
+        let for_grants = for_grants.iter().map(|target| (target.clone(), Closes::OnlyGrants));
+        let mut places = BTreeSet::new();
         let wanted: BTreeSet<_> = listed
-            .iter()
-            .map(|target| (target.clone(), Closes::EveryExpiredRule))
-            .chain(unlisted.map(|target| (target.clone(), Closes::OnlyGrants)))
+            .chain(for_grants)
+            .filter(|(target, _)| places.insert((target.account.clone(), target.region.clone())))
             .collect();
         self.stops.retain(|key, _| wanted.contains(key));
         for key in wanted {
@@ -48,7 +47,7 @@ impl<F> Loops<F> {
         }
     }
 
-    /// Gives the loops, each of which ends once its writes under way have.
+    /// Stops all loops, and gives them to be awaited: each first finishes the writes that it has begun.
     pub fn stop(self) -> FuturesUnordered<F> {
         self.running
     }

@@ -45,7 +45,7 @@ impl Planner for Expire {
         let mut removals: Vec<_> = situation.live_rules().filter(is_meant).map(removal).collect();
         removals.retain(|removal| removal.cause == Cause::Expired { needs_guards });
 
-        draft.outlasts_outages = !needs_guards;
+        draft.ignores_unconfirmed_pauses = !needs_guards;
         draft.remembered_carriers.clone_from(&self.carriers);
         draft.remove(&placement, &removals, None)?;
         Ok(draft.finish(&placement))

@@ -289,14 +289,19 @@ impl Rounds {
     fn note_what_stays_open(&self) {
         let snapshot = self.found.as_ref().map_or(&self.snapshot, |(found, _)| found);
         let here = (&snapshot.target, &snapshot.cluster.name);
-        // While part of the fleet is unread, a name in `paused` can stop this pass by mistake.
-        let is_sure = |rule: &LiveRule| {
-            snapshot.census.unread.is_empty()
+        // While part of the fleet is unread, a name in `paused` can stop this cluster's writes, or those on a
+        // neighbour's group, by mistake. That must not keep open a rule that needs no guards.
+        let may_be_paused_by_mistake = match &self.pause {
+            Some(pause) => pause.is_unconfirmed(),
+            None => !self.dry && !snapshot.census.unread.is_empty(),
+        };
+        let has_the_last_word = |rule: &LiveRule| {
+            !may_be_paused_by_mistake
                 || Closing::of(&self.config, here, rule, self.now) == Closing::ThroughTheGuards
         };
         let is_left_open = |rule: &&LiveRule| {
             rule.has_expired(self.now)
-                && is_sure(rule)
+                && has_the_last_word(rule)
                 && !expired::is_another_clusters(&self.config, snapshot, rule)
                 && !self.journal.history.could_not_revoke(rule)
         };

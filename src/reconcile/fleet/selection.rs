@@ -53,7 +53,7 @@ pub(super) fn select(
 }
 
 /// The accounts that are selected whatever the units that could not be read or matched may be.
-pub(super) fn beyond_doubt(
+pub(super) fn surely_selected(
     config: &Config,
     only: &[AccountId],
     own: &AccountId,

@@ -7,7 +7,7 @@ use jiff::{SignedDuration, Timestamp};
 
 use super::{Daemon, NEVER, QUICK, config, world};
 use crate::harness::Nodegate;
-use crate::sim::{Fault, Sim};
+use crate::sim::{ACCOUNT, Fault, Sim};
 
 const GRANT: &str = "ingress tcp 443 192.0.2.7/32";
 
@@ -66,12 +66,42 @@ fn a_paused_cluster_keeps_its_grant_also_while_eks_hangs() {
 }
 
 #[test]
-fn a_grant_closes_in_a_daemon_that_starts_with_a_misspelt_unit() {
+fn a_grant_closes_in_a_daemon_that_cannot_read_the_organizations_tree() {
     let (sim, group) = world();
     grant(&sim, &group, 1);
-    let policy = "policies: {no-telnet: {organizational_unit: Root/Prdo, ports: 23, deny: true}}";
+    let policy = "policies: {no-telnet: {organizational_unit: Root/Prod, ports: 23, deny: true}}";
     let nodegate = Nodegate::new(&sim).config(&config(&format!("{NEVER}\n{policy}"), &[22]));
     let daemon = Daemon::start(&nodegate, &[]);
     daemon.wait_until("the grant is closed", || !sim.has(&group, GRANT));
     assert_eq!(sim.writes().len(), 1);
+}
+
+#[test]
+fn after_an_edit_that_needs_an_unreadable_tree_only_grants_close_and_only_where_the_file_still_reaches()
+ {
+    let (sim, group) = world();
+    let far = sim.with_at(ACCOUNT, "eu-west-1", |aws| aws.add_cluster("prod"));
+    let in_regions = |regions: &str, more: &str| {
+        config(&format!("{QUICK}\nregions: [{regions}]\n{more}"), &[22])
+    };
+    let nodegate = Nodegate::new(&sim).config(&in_regions("us-east-1, eu-west-1", ""));
+    let daemon = Daemon::start(&nodegate, &[]);
+    daemon.wait_for_log("first pass done");
+    let policy = "policies: {no-telnet: {organizational_unit: Root/Prod, ports: 23, deny: true}}";
+    nodegate.set_config(&in_regions("us-east-1", policy));
+    daemon.wait_for_log("could not read the organization's tree");
+
+    let timed = "ingress tcp 8443 192.0.2.7/32";
+    sim.with(|aws| {
+        _ = aws.add_rule(&group, timed).tag("nodegate/platform/prod", "until:2020-01-01T00:00:00Z");
+    });
+    sim.with_at(ACCOUNT, "eu-west-1", |aws| {
+        aws.add_rule(&far, GRANT).tag("nodegate/platform/grant/prod", "grant:2020-01-01T00:00:00Z");
+    });
+    // By the second time, the daemon has had a whole turn to close the other two.
+    for _ in 0..2 {
+        grant(&sim, &group, -60);
+        daemon.wait_until("the grant is closed", || !sim.has(&group, GRANT));
+    }
+    assert_eq!([sim.has(&group, timed), sim.has(&far, GRANT)], [true; 2]);
 }
