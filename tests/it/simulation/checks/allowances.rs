@@ -218,6 +218,23 @@ pub fn may_not_wait_for_a_claim(Case { stage, pass }: &Case, rule: &Rule) -> boo
     }
 }
 
+/// **EKS can delete a group between a read and the write.** So the revoke of rules that the pass saw to have
+/// expired may come too late. EC2 then refuses it.
+pub fn had_expired_on_a_deleted_group(
+    Case { stage, pass }: &Case,
+    group: &str,
+    ids: &[String],
+) -> bool {
+    let listings = pass.shown.iter().filter_map(|(shown, _)| match shown {
+        Shown::Rules(by_group) => by_group.get(group),
+        _ => None,
+    });
+    let expired =
+        listings.flatten().filter(|rule| super::claims::has_expired(rule, time(stage.clock)));
+    !stage.aws.now().groups.contains_key(group)
+        && ids.iter().all(|id| expired.clone().any(|rule| rule.id == *id))
+}
+
 /// **A person can edit a rule in place, and it keeps its id.** So a report may give a revoked rule's
 /// content as it was read.
 pub fn has_been(case: &Case, rule: &Rule, permission: Option<&Permission>) -> bool {

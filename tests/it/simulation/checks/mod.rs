@@ -90,6 +90,11 @@ pub fn write(case: &Case, write: &Write, read_before: Option<&Interface>) -> Ver
         Write::Modify { rules, .. } => each(rules, |(id, request)| {
             for_an_add(&|world| ownership::describe(case.pass, world, id, request))
         }),
+        Write::Revoke { group, rules, .. }
+            if allowances::had_expired_on_a_deleted_group(case, group, rules) =>
+        {
+            Ok(Vec::new())
+        }
         Write::Revoke { group, rules, .. } => for_a_removal(&|world| {
             let cases = ownership::revoke(case.pass, world, group, rules)?;
             Ok([cases, traffic::revoke(case, world, group, rules)?].concat())
