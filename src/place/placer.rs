@@ -259,9 +259,12 @@ impl<'a> Placer<'a, '_> {
         let (group, is_live) = target.unwrap_or_else(|| (self.roomiest_target(item, slot), false));
         self.obeys_policies(item, recipient, group)?;
         // What is in place stays, so names are looked up only where there is something to write.
+        let needs_no_write = |(_, source, want): (_, Source, Want)| {
+            // Under `exclusive`, a grant claims someone else's rule.
+            source == item.rule.source && (want.claim().is_some() || source != Source::Grants)
+        };
         if typos::may_hold(self.situation, item)
-            && copies::serving(self.situation, item, group)
-                .is_none_or(|(_, source, _)| source != item.rule.source)
+            && !copies::serving(self.situation, item, group).is_some_and(needs_no_write)
             && let Some(reason) = typos::hold(self.situation, item, recipient.pool, group)
         {
             return Err(reason);

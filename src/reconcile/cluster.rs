@@ -83,7 +83,7 @@ impl<C: Cloud> Pass<'_, C> {
                 rounds.fetched(&Fetched::Surroundings(Box::new(more)));
             }
             Next::Fetch(Need::Names(entries)) => {
-                let census = self.look_up(&rounds.snapshot().census, &entries).await;
+                let census = self.look_up(rounds.snapshot(), &entries).await;
                 rounds.fetched(&Fetched::Census(Arc::new(census)));
             }
             Next::Write(batches) => self.run.execute(batches, rounds).await,
@@ -91,18 +91,22 @@ impl<C: Cloud> Pass<'_, C> {
         Ok(())
     }
 
-    async fn look_up(&self, known: &Census, entries: &[Lookup]) -> Census {
+    async fn look_up(&self, snapshot: &Snapshot, entries: &[Lookup]) -> Census {
         let detail = census::detail_for(entries);
         let here = async {
             match detail {
                 // The snapshot has this region's clusters.
                 Detail::Clusters => Census::default(),
                 Detail::ClustersAndPools => {
-                    self.pools.get_or_init(|| self.observer.census(&self.reads)).await.clone()
+                    let mut census =
+                        self.pools.get_or_init(|| self.observer.census(&self.reads)).await.clone();
+                    // The snapshot has a newer read of its own cluster.
+                    census.sites.retain(|site| site.cluster != snapshot.cluster.name);
+                    census
                 }
             }
         };
         let parts = stream::select(here.into_stream(), self.run.elsewhere.census(detail));
-        census::extend(known, entries, parts).await
+        census::extend(&snapshot.census, entries, parts).await
     }
 }
