@@ -218,21 +218,24 @@ pub fn may_not_wait_for_a_claim(Case { stage, pass }: &Case, rule: &Rule) -> boo
     }
 }
 
-/// **EKS can delete a group between a read and the write.** So the revoke of rules that the pass saw to have
-/// expired may come too late. EC2 then refuses it.
-pub fn had_expired_on_a_deleted_group(
+/// **A revoke cannot be made to depend on a rule's state.** So an expired rule may be claimed anew, or go, even
+/// with its group, after the last two reads of it. Those may lack other rules. At most one of them is stale.
+pub fn had_expired_at_the_last_reads(
     Case { stage, pass }: &Case,
     group: &str,
     ids: &[String],
 ) -> bool {
-    let listings = pass.shown.iter().filter_map(|(shown, _)| match shown {
-        Shown::Rules(by_group) => by_group.get(group),
-        _ => None,
-    });
-    let expired =
-        listings.flatten().filter(|rule| super::claims::has_expired(rule, time(stage.clock)));
-    !stage.aws.now().groups.contains_key(group)
-        && ids.iter().all(|id| expired.clone().any(|rule| rule.id == *id))
+    let has_expired = |rule: &Rule| super::claims::has_expired(rule, time(stage.clock));
+    let was_overtaken = |id: &String| {
+        let as_shown = pass.shown.iter().rev().filter_map(|(shown, _)| match shown {
+            Shown::Rules(by_group) => by_group.get(group)?.iter().find(|rule| rule.id == *id),
+            _ => None,
+        });
+        as_shown.take(2).filter(|rule| has_expired(rule)).count() == 2
+            && !super::claims::find_rule(stage.aws.now(), id)
+                .is_ok_and(|(_, rule)| has_expired(rule))
+    };
+    ids.iter().all(was_overtaken)
 }
 
 /// **A person can edit a rule in place, and it keeps its id.** So a report may give a revoked rule's

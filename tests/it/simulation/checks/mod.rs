@@ -91,7 +91,7 @@ pub fn write(case: &Case, write: &Write, read_before: Option<&Interface>) -> Ver
             for_an_add(&|world| ownership::describe(case.pass, world, id, request))
         }),
         Write::Revoke { group, rules, .. }
-            if allowances::had_expired_on_a_deleted_group(case, group, rules) =>
+            if allowances::had_expired_at_the_last_reads(case, group, rules) =>
         {
             Ok(Vec::new())
         }
