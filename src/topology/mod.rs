@@ -331,6 +331,12 @@ impl Topology {
             .is_some_and(|it| it.kind == GroupKind::Shared && it.meant_for.contains(name))
     }
 
+    /// Whether machines that cannot be seen from here may carry a group, such as those of a peered VPC.
+    pub fn may_have_unseen_carriers(&self, cluster: &Cluster, group: &GroupId) -> bool {
+        !cluster.is_cluster_group(group)
+            && !matches!(self.kind(group), GroupKind::Own | GroupKind::Attached)
+    }
+
     /// Whether a group goes away with a pool or a cluster that is being deleted.
     pub fn is_of_a_deleted_pool(&self, group: &GroupId) -> bool {
         let is_own = matches!(self.kind(group), GroupKind::Own | GroupKind::Attached);

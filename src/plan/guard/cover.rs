@@ -58,7 +58,9 @@ fn peers<'a>(situation: Situation<'a>, peer: &Peer) -> Option<Vec<(End, &'a [Fam
     let around = situation.surroundings();
     let carriers = around.parties.iter().filter(|party| party.end.groups.contains(id));
     let mut ends: Vec<_> = carriers.map(|party| (party.end.clone(), &*around.families)).collect();
-    if ends.is_empty() {
+    if ends.is_empty()
+        || situation.topology.may_have_unseen_carriers(&situation.snapshot.cluster, id)
+    {
         ends.push((End::carrying(id), &[Family::V4]));
     }
     Some(ends)

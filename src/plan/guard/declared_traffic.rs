@@ -13,7 +13,7 @@ use super::replacements::Missing;
 use super::traffic_diff::{Ends, TrafficDiff};
 use super::{Case, Hold, Wait, waiting};
 use crate::config::{PeerSpec, Rule};
-use crate::model::{Addresses, Cluster, Code, GroupId, GroupKind, NodeGroupName, Peer, Tags};
+use crate::model::{Addresses, Cluster, Code, GroupId, NodeGroupName, Peer, Tags};
 use crate::place::{Declaration, Outcome, Situation};
 use crate::plan::diff::removals::Removal;
 use crate::reach::{End, Packets, Party, Role, Surroundings, Whereabouts};
@@ -176,13 +176,11 @@ impl<'a> DeclaredEnds<'a, '_> {
         profiles.into_values().collect()
     }
 
-    /// A group's machines that cannot be seen from here, and may have any private address. The cluster group and
-    /// a pool's own groups have none.
+    /// A group's machines that cannot be seen from here, and so may have any private address.
     fn unknown(&self, group: &GroupId) -> Option<End> {
-        let is_known = self.cluster.is_cluster_group(group)
-            || matches!(self.situation.topology.kind(group), GroupKind::Own | GroupKind::Attached);
+        let may_exist = self.situation.topology.may_have_unseen_carriers(self.cluster, group);
         let whereabouts = Whereabouts::At(Addresses::private().clone());
-        (!is_known).then(|| End { whereabouts, ..End::carrying(group) })
+        may_exist.then(|| End { whereabouts, ..End::carrying(group) })
     }
 
     /// The known machines that carry a group, and any other that may carry it alone.
