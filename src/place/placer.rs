@@ -307,9 +307,18 @@ impl<'a> Placer<'a, '_> {
         {
             return Some(Reason::MachinesUnread);
         }
-        let on_control_plane = || {
-            self.situation.topology.groups.get(target).is_some_and(|group| group.on_control_plane)
-        };
+        let topology = self.situation.topology;
+        if snapshot.doubt().is_some()
+            && Breadth::of(item.rule) == Breadth::AllowShared
+            && topology.kind(target) == GroupKind::Shared
+            && recipient
+                .pool
+                .is_some_and(|pool| matches!(topology.attachable(pool), Some(GroupId::Planned(_))))
+        {
+            return Some(Reason::MayGetAGroup);
+        }
+        let on_control_plane =
+            || topology.groups.get(target).is_some_and(|group| group.on_control_plane);
         let public_peer =
             item.peer.peer.as_ref().filter(|peer| {
                 item.rule.may_open_api_server(item.traffic) && self.may_be_public(peer)

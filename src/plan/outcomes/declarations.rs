@@ -122,6 +122,13 @@ fn explain(situation: Situation<'_>, outcomes: &[&RuleOutcome<'_>]) -> Vec<(Weig
         Reason::OpensApiServer(group, peer) => {
             (Weight::Held, opens_api_server(situation, rule, group, peer).of(pools.iter().copied()))
         }
+        Reason::MayGetAGroup => hold(
+            Code::NotWritten,
+            format!(
+                "{the_rule} is held{for_them}: after a failed read, it is not known whether it belongs on a shared group or an attached one"
+            ),
+            "settle the error about that read",
+        ),
         Reason::MachinesUnread => hold(
             Code::NotWritten,
             format!(
