@@ -259,6 +259,15 @@ pub fn is_a_lasting_refusal(attempt: &Attempt) -> bool {
     is_a_probe || attempt.error.as_deref().is_some_and(|code| codes.contains(&code))
 }
 
+/// **Only a write shows whether a group is full.** So the revokes that were approved to make room may all go once
+/// EC2 has refused an add, though the first of them has made some.
+pub fn was_told_it_is_full(pass: &Pass, group: &str) -> bool {
+    pass.writes.iter().any(|attempt| {
+        matches!(&attempt.write, Write::Authorize { group: to, .. } if to == group)
+            && attempt.error.as_deref() == Some("RulesPerSecurityGroupLimitExceeded")
+    })
+}
+
 /// **EC2 judges a rule only when it is added to a group that exists.** So an owner makes a group
 /// before it learns that every rule for it is refused, and another owner deletes that group as unused.
 pub fn is_a_fight_over_an_empty_group(writes: &[Attempt]) -> bool {

@@ -88,7 +88,8 @@ fn may_stop_declared_traffic(
         used(0).max(used(1)) + 3 > world.aws.rules_per_group
     };
     if matches!(pass.command, Command::Release | Command::ReleaseStranded)
-        || (is_full && pass.may_pass(Code::GroupFull, rule))
+        || ((is_full || allowances::was_told_it_is_full(pass, group))
+            && pass.may_pass(Code::GroupFull, rule))
     {
         return Ok(true);
     }
