@@ -70,8 +70,8 @@ pub enum Reason<'a> {
     OpensApiServer(&'a GroupId, Peer),
     /// Without the list of machines, it is not known where the rule would go.
     MachinesUnread,
-    /// But for a failed read, another rule might give the pool an attached group. This one would then go there
-    /// too, and not on a shared group.
+    /// Once all pools' groups are known, another rule may give this pool an attached group. This one would then
+    /// go there too, and not on a shared group.
     MayGetAGroup,
 }
 

@@ -308,12 +308,12 @@ impl<'a> Placer<'a, '_> {
             return Some(Reason::MachinesUnread);
         }
         let topology = self.situation.topology;
-        if snapshot.doubt().is_some()
-            && Breadth::of(item.rule) == Breadth::AllowShared
+        if Breadth::of(item.rule) == Breadth::AllowShared
             && topology.kind(target) == GroupKind::Shared
             && recipient
                 .pool
                 .is_some_and(|pool| matches!(topology.attachable(pool), Some(GroupId::Planned(_))))
+            && topology.pools.values().any(|pool| matches!(pool.state, PoolState::InDoubt { .. }))
         {
             return Some(Reason::MayGetAGroup);
         }

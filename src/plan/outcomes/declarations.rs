@@ -125,9 +125,9 @@ fn explain(situation: Situation<'_>, outcomes: &[&RuleOutcome<'_>]) -> Vec<(Weig
         Reason::MayGetAGroup => hold(
             Code::NotWritten,
             format!(
-                "{the_rule} is held{for_them}: after a failed read, it is not known whether it belongs on a shared group or an attached one"
+                "{the_rule} is held{for_them}: while some node group's groups are unknown, so is whether it belongs on a shared group or an attached one"
             ),
-            "settle the error about that read",
+            "settle the finding about that node group",
         ),
         Reason::MachinesUnread => hold(
             Code::NotWritten,
