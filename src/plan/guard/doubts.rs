@@ -87,8 +87,15 @@ pub(super) fn unsettled_node_groups<'a>(
     let situation = case.situation;
     waiting(going, |removal| {
         let group = &removal.live.group;
+        // Whether the file keeps a rule whose grant is ended depends on which nodes carry its group.
+        let may_be_declared = || {
+            let mut rules = situation.config.current_rules(situation.now);
+            removal.cause == Cause::GrantEnded
+                && removal.revokes()
+                && rules.any(|rule| rule.may_declare(&removal.live.permission))
+        };
         match removal.how {
-            _ if removal.cause.is_routine() => None,
+            _ if removal.cause.is_routine() && !may_be_declared() => None,
             // Deleting a claim cuts nothing. It waits only if the group may wrongly seem stranded.
             Leave::DeleteClaim => carriers_unknown(situation, group)
                 .filter(|_| situation.topology.kind(group) == GroupKind::Other),
