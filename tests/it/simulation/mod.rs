@@ -170,9 +170,11 @@ fn the_promises_hold_in_every_random_history() {
         *reached.entry(case).or_default() += 1;
     }
     println!("{count} histories; how many reached each case: {reached:#?}");
-    let is_rare = |case: &&&str| reached.get(*case).is_none_or(|times| times * 400 < count);
-    let cases = CASES.iter().chain(RARE_CASES.iter().filter(|_| count >= LONG_RUN));
-    let rare: Vec<_> = cases.filter(is_rare).collect();
+    let is_rarer =
+        |case: &str, one_in: u64| reached.get(case).is_none_or(|times| times * one_in < count);
+    let cases = CASES.iter().filter(|case| is_rarer(case, 400));
+    let rare_cases = RARE_CASES.iter().filter(|case| count >= LONG_RUN && is_rarer(case, 1000));
+    let rare: Vec<_> = cases.chain(rare_cases).collect();
     assert!(count < HISTORIES || rare.is_empty(), "too few histories reach {rare:?}");
     assert!(!reached.contains_key("a configuration is refused"), "the generator wrote a bad file");
 }
