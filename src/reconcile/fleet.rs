@@ -60,8 +60,12 @@ impl Fleet {
     /// For when [`Self::targets`] fails: the targets that are selected all the same. Their units may be
     /// unknown, and so which rules apply there. So only their expired grants may be closed.
     pub async fn targets_for_grants(&self, config: &Config, options: &Options) -> Vec<Target> {
+        // Without units, what has failed is the sign-in or an exclusion, and then no account is sure.
+        if !config.uses_units() {
+            return Vec::new();
+        }
         let Ok(session) = self.session(config).await else { return Vec::new() };
-        let tree = if config.uses_units() { tree(&session).await.ok() } else { None };
+        let tree = tree(&session).await.ok();
         let accounts = selection::surely_selected(
             config,
             &options.accounts,

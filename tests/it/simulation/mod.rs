@@ -98,7 +98,7 @@ const CASES: &[&str] = &[
     "stranded",
 ];
 
-/// These occur about that often, so only a long run can tell whether they have become too rare.
+/// These need occur in only one history of 1,000, which takes a long run to tell.
 const RARE_CASES: &[&str] = &["others_rely_on_it"];
 const LONG_RUN: u64 = 20_000;
 
