@@ -45,7 +45,7 @@ pub struct Daemon<'a> {
     pub ledger: RefCell<Ledger>,
     /// An entry for each target of the last listing that worked.
     pub remembered: RefCell<BTreeMap<Target, Rc<Remembered>>>,
-    /// The configuration that this listing was made for.
+    /// The configuration under which the targets in `remembered` were listed.
     pub listed_under: RefCell<Option<Config>>,
     /// A target that has none here starts with a pass over all its clusters.
     pub watches: RefCell<BTreeMap<Target, Rc<Watch>>>,
@@ -113,50 +113,49 @@ impl Daemon<'_> {
             let mut has_listed = false;
             while gate.is_open() && goes_on() {
                 tokio::select! {
-                                    biased;
-                                    _ = ticks.tick() => {
-                                        if gate.take_hurry() {
-                                            watched.borrow().values().for_each(|it| drop(it.prompts.unbounded_send(Prompt::Hurry)));
-                                            listing = Box::pin(list(Duration::ZERO));
-                                        }
-                                        ledger.borrow_mut().publish();
-                                    }
-                                    () = &mut renewal => {
-                                        renewal = Box::pin(renewed(fleet, config));
-                                        // What has failed with the old credentials need not wait out its pause.
-                                        gate.hurry();
-                                    }
-                                    (listed, for_grants) = &mut listing => {
-                                        let targets = listed.as_ref().map_or(&[][..], |(targets, _)| targets);
-                                        // A target that is no longer selected is no longer written to.
-                                        for (_, it) in watched.borrow_mut().extract_if(.., |it, _| !targets.contains(it)) {
-                                            it.abort.abort();
-                                        }
-                                        self.watches.borrow_mut().retain(|it, _| targets.contains(it));
-                                        has_listed = true;
-                                        let new = targets.iter().filter(|it| !watched.borrow().contains_key(it));
-                                        running.extend(new.map(start));
-                                        let pause = if listed.is_ok() {
-                                            self.remember_only(config, targets);
-                last_listed = targets.to_vec();
-                                            backoff.reset();
-                                            config.interval
-                                        } else {
-                                            backoff.failed(config.interval)
-                                        };
-                                        let for_grants = [self.still_selected(config), for_grants].concat();
-                expiries.run_only(&last_listed, &for_grants, start_closing);
-                                        listing = Box::pin(list(pause));
-                                        ledger.borrow_mut().targets_listed(listed);
-                                    }
-                                    Some(_) = running.next() => {}
-                                    Some(()) = expiries.running.next() => {}
-                                    never = &mut events, if has_listed => match never {},
-                                }
+                    biased;
+                    _ = ticks.tick() => {
+                        if gate.take_hurry() {
+                            watched.borrow().values().for_each(|it| drop(it.prompts.unbounded_send(Prompt::Hurry)));
+                            listing = Box::pin(list(Duration::ZERO));
+                        }
+                        ledger.borrow_mut().publish();
+                    }
+                    () = &mut renewal => {
+                        renewal = Box::pin(renewed(fleet, config));
+                        // What has failed with the old credentials need not wait out its pause.
+                        gate.hurry();
+                    }
+                    (listed, for_grants) = &mut listing => {
+                        let targets = listed.as_ref().map_or(&[][..], |(targets, _)| targets);
+                        // A target that is no longer selected is no longer written to.
+                        for (_, it) in watched.borrow_mut().extract_if(.., |it, _| !targets.contains(it)) {
+                            it.abort.abort();
+                        }
+                        self.watches.borrow_mut().retain(|it, _| targets.contains(it));
+                        has_listed = true;
+                        let new = targets.iter().filter(|it| !watched.borrow().contains_key(it));
+                        running.extend(new.map(start));
+                        let pause = if listed.is_ok() {
+                            self.remember_only(config, targets);
+                            last_listed = targets.to_vec();
+                            backoff.reset();
+                            config.interval
+                        } else {
+                            backoff.failed(config.interval)
+                        };
+                        let for_grants = [self.still_selected(config), for_grants].concat();
+                        expiries.run_only(&last_listed, &for_grants, start_closing);
+                        listing = Box::pin(list(pause));
+                        ledger.borrow_mut().targets_listed(listed);
+                    }
+                    Some(_) = running.next() => {}
+                    Some(()) = expiries.running.next() => {}
+                    never = &mut events, if has_listed => match never {},
+                }
             }
         }
         watched.take();
-
         let _ =
             timeout(GRACE, futures::future::join(running.count(), expiries.stop().count())).await;
     }

@@ -38,7 +38,7 @@ const PAUSE_LOOKUP_TIMEOUT: Duration = Duration::from_secs(2);
 pub enum Closes {
     #[default]
     EveryExpiredRule,
-    /// The account's organizational units are unknown, and so is whether the file has extended a rule there.
+    /// For an account whose organizational units are unknown. The file may have extended any other rule there.
     OnlyGrants,
 }
 

@@ -57,8 +57,8 @@ impl Fleet {
         Ok((in_each_region(config, &session, &accounts), findings))
     }
 
-    /// For when [`Self::targets`] fails: the targets that are selected all the same. Their units may be
-    /// unknown, and so which rules apply there. So only their expired grants may be closed.
+    /// For when [`Self::targets`] fails: the targets that are selected all the same. Without their units,
+    /// nobody can tell which rules apply there, so only their expired grants may be closed.
     pub async fn targets_for_grants(&self, config: &Config, options: &Options) -> Vec<Target> {
         // Without units, what has failed is the sign-in or an exclusion, and then no account is sure.
         if !config.uses_units() {

@@ -23,7 +23,7 @@ impl<F> Default for Loops<F> {
 
 impl<F> Loops<F> {
     /// Starts a loop for each of these accounts and regions that lacks one, and stops all others. One that is
-    /// named twice gets the first of its loops.
+    /// in both lists counts as `listed`.
     pub fn run_only(
         &mut self,
         listed: &[Target],

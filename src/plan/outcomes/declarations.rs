@@ -125,7 +125,7 @@ fn explain(situation: Situation<'_>, outcomes: &[&RuleOutcome<'_>]) -> Vec<(Weig
         Reason::MayGetAGroup => hold(
             Code::NotWritten,
             format!(
-                "{the_rule} is held{for_them}: while some node group's groups are unknown, so is whether it belongs on a shared group or an attached one"
+                "{the_rule} is held{for_them}: it may belong on an attached group, and that cannot be decided while a node group's groups are in doubt"
             ),
             "settle the finding about that node group",
         ),
