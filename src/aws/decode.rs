@@ -178,6 +178,7 @@ pub fn interface(interface: &ec2::NetworkInterface) -> Option<Interface> {
         addresses: addresses!(interface),
         vpc: filled(interface.vpc_id()).map(VpcId::new),
         description: interface.description().unwrap_or_default().into(),
+        is_efa: is_efa(interface.interface_type().map(ec2::NetworkInterfaceType::as_str)),
         tags: tags(interface.tag_set()),
     })
 }
@@ -194,6 +195,7 @@ pub fn instance(instance: &ec2::Instance) -> Option<Instance> {
             addresses: addresses!(interface),
             vpc: filled(interface.vpc_id()).map(VpcId::new),
             description: interface.description().unwrap_or_default().into(),
+            is_efa: is_efa(interface.interface_type()),
             tags: Tags::default(),
         })
     };
@@ -207,6 +209,10 @@ pub fn instance(instance: &ec2::Instance) -> Option<Instance> {
         interfaces: interfaces.map(interface).collect::<Option<_>>()?,
         id,
     })
+}
+
+fn is_efa(interface_type: Option<&str>) -> bool {
+    matches!(interface_type, Some("efa" | "efa-only"))
 }
 
 fn on_instance(id: InstanceId, card: Option<i32>, device: Option<i32>) -> Holder {

@@ -12,7 +12,7 @@ use crate::flows::{self, LogFile};
 use crate::model::{Finding, Findings};
 use crate::plan::Intent;
 use crate::plan::planners::Converge;
-use crate::reconcile::{Fleet, Options};
+use crate::reconcile::{Fleet, Options, OtherEnds};
 use crate::report::edit::{self, Edit};
 use crate::report::effect::Effect;
 use crate::report::flows::Replay;
@@ -63,7 +63,7 @@ async fn preview(global: &Global, args: &Args) -> Result<Preview, ExitCode> {
         flows::find(&args.flows).map_err(|it| session::fail(global, Findings::error(*it)))?;
     let options = Options {
         dry_run: true,
-        with_effect: true,
+        other_ends: OtherEnds::Always,
         base: base.clone(),
         intent: args.approval.intent(Converge::default()),
         ..global.options()
@@ -78,8 +78,12 @@ async fn preview(global: &Global, args: &Args) -> Result<Preview, ExitCode> {
     report.findings.extend(flows.as_ref().map(|it| it.findings(&traffic)).unwrap_or_default());
     let mut edit = None;
     if let Some(base) = base.filter(|_| !report.regions.is_empty()) {
-        let alone =
-            Options { with_effect: false, base: None, intent: Intent::default(), ..options };
+        let alone = Options {
+            other_ends: OtherEnds::Never,
+            base: None,
+            intent: Intent::default(),
+            ..options
+        };
         let base_fleet = if edit::covers_others(&base, &config) {
             Some(session::pass_over(&fleet, &base, &alone).await)
         } else {

@@ -21,13 +21,17 @@ pub struct Pattern {
 }
 
 impl Pattern {
+    /// `all` stands for every node group, so one that has this very name is written `managed/all`.
+    pub const MANAGED: &str = "managed/";
+
     pub fn new(text: &str, origin: Option<Origin>) -> Self {
         let glob = text.contains(['*', '?']).then(|| WildMatch::new(text));
         Self { text: text.into(), glob, kind: PoolKind::by_prefix(text), origin }
     }
 
+    /// The name or the glob. `Display` gives it as it was written.
     pub fn as_str(&self) -> &str {
-        &self.text
+        self.text.strip_prefix(Self::MANAGED).unwrap_or(&self.text)
     }
 
     pub fn is_glob(&self) -> bool {
@@ -35,7 +39,7 @@ impl Pattern {
     }
 
     pub fn matches(&self, name: &str) -> bool {
-        self.glob.as_ref().map_or_else(|| self.text == name, |glob| glob.matches(name))
+        self.glob.as_ref().map_or_else(|| self.as_str() == name, |glob| glob.matches(name))
     }
 
     /// Whether it could match the name of some pool of a kind that has a prefix.

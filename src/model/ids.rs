@@ -55,7 +55,7 @@ names! {
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub enum GroupId {
     /// The group that `attach` is going to make for this node group.
-    Planned(NodeGroupName),
+    Planned(ClusterName, NodeGroupName),
     Ec2(Arc<str>),
 }
 
@@ -68,7 +68,7 @@ impl GroupId {
 impl fmt::Display for GroupId {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
-            Self::Planned(name) => f.pad(&format!("(new for {name})")),
+            Self::Planned(_, name) => f.pad(&format!("(new for {name})")),
             Self::Ec2(id) => f.pad(id),
         }
     }

@@ -1,6 +1,6 @@
 //! Machines and their interfaces.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 
 use std::sync::Arc;
 
@@ -16,6 +16,9 @@ pub struct Interface {
     pub addresses: Vec<Network>,
     pub vpc: Option<VpcId>,
     pub description: Arc<str>,
+    /// It is an Elastic Fabric Adapter. EFA's own packets have no IP address, so only a rule for all traffic
+    /// with a group as its peer lets them through.
+    pub is_efa: bool,
     /// Shown only by a listing of interfaces, not by one of instances.
     pub tags: Tags,
 }
@@ -100,5 +103,14 @@ pub struct Machines {
     /// Its nodes, other machines that carry its groups, and the nodes of their clusters.
     pub list: Vec<Arc<Machine>>,
     /// Every instance that was listed, ending or not.
-    pub listed: Arc<BTreeSet<InstanceId>>,
+    pub listed: Arc<BTreeMap<InstanceId, Identity>>,
+}
+
+/// What an instance's tags say that it is.
+#[derive(Clone, Debug)]
+pub enum Identity {
+    Node(ClusterName, NodeGroupName),
+    /// By its `Name` tag.
+    Named(Arc<str>),
+    Unnamed,
 }

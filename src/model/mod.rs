@@ -33,7 +33,7 @@ pub use ids::{
     AccountId, ClusterName, GroupId, InstanceId, InterfaceId, Owner, PrefixListId, Region, RuleId,
     VpcId,
 };
-pub use machine::{Holder, Instance, Interface, Machine, Machines};
+pub use machine::{Holder, Identity, Instance, Interface, Machine, Machines};
 pub use organization::{Account, Organization, Target, Unit};
 pub use origin::Origin;
 pub use permission::{Direction, Network, Peer, Permission};

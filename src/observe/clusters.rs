@@ -38,6 +38,7 @@ impl<'a, C: Cloud> Observer<'a, C> {
             listed,
             clusters,
             claimed,
+            asked_group: None,
         };
 
         // An attached group outlives its cluster, and is all that leads to it then.

@@ -12,7 +12,7 @@ use crate::aws::{
     Api, Cloud, GroupFilter, ListFilter, MAX_FILTER_VALUES, Page, Reply, Token, all_pages,
 };
 use crate::config::{PeerSpec, Rule};
-use crate::model::{GroupId, LiveRule, PrefixList, PrefixListId, SecurityGroup, Snapshot};
+use crate::model::{GroupId, LiveRule, PrefixList, PrefixListId, Read, SecurityGroup, Snapshot};
 
 /// Every page of a listing, for any number of filter values.
 pub(super) async fn listing<V, T>(
@@ -106,6 +106,21 @@ impl<C: Cloud> Observer<'_, C> {
             snapshots.iter_mut().zip(used).filter(|(_, used)| !used.is_empty() || !names.is_empty())
         {
             snapshot.prefix_lists = lists.clone().into();
+        }
+    }
+
+    /// A list that cannot be read only makes an answer unknown, so a failure is not reported.
+    pub(super) async fn add_other_ends_prefix_lists(&self, snapshot: &mut Snapshot) {
+        let groups = snapshot.all_groups.values().filter(|group| snapshot.in_vpc(group));
+        let used =
+            groups.flat_map(|group| &group.permissions).filter_map(|it| it.peer.prefix_list());
+        let unread = distinct(used.filter(|id| snapshot.prefix_lists.get(id).is_none()));
+        if unread.is_empty() || snapshot.prefix_lists.failure().is_some() {
+            return;
+        }
+        if let Ok(mut lists) = self.prefix_lists(&unread, &[], true).await {
+            lists.extend(snapshot.prefix_lists.whole().cloned().unwrap_or_default());
+            snapshot.prefix_lists = Read::Whole(lists);
         }
     }
 

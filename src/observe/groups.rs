@@ -1,6 +1,6 @@
 //! The security groups that concern each cluster, and their rules.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use super::ec2::{distinct, listing, listing_or_all, rules_by_group};
@@ -68,6 +68,17 @@ impl<C: Cloud> Observer<'_, C> {
             .chain(claimed.into_iter().flatten())
     }
 
+    fn asked_about<'s>(&self, snapshot: &'s Snapshot) -> BTreeSet<&'s GroupId> {
+        let asked = self.asked_group.into_iter().flat_map(|name| named::matching(snapshot, name));
+        let mut asked: BTreeSet<_> =
+            asked.filter(|it| snapshot.in_vpc(it)).map(|it| &it.id).collect();
+        let carriers =
+            snapshot.seen_interfaces().filter(|it| asked.iter().any(|id| it.groups.contains(*id)));
+        let beside: Vec<_> = carriers.flat_map(|it| &it.groups).collect();
+        asked.extend(beside);
+        asked
+    }
+
     /// Puts in the groups that concern the cluster, and gives those whose rules do.
     fn pick_groups(&self, snapshot: &mut Snapshot, index: &Index) -> Vec<GroupId> {
         let cluster = snapshot.cluster.clone();
@@ -108,7 +119,8 @@ impl<C: Cloud> Observer<'_, C> {
         });
         let referrers = made.chain(going_away.map(|it| &it.id));
         let referrers = referrers.filter_map(|id| index.referrers.get(id)).flatten();
-        let read = distinct(own.iter().chain(by_tags).chain(referrers));
+        let asked = self.asked_about(snapshot);
+        let read = distinct(own.iter().chain(by_tags).chain(referrers).chain(asked));
         let peers =
             read.iter().filter_map(|id| index.by_id.get(id)).flat_map(|group| group.references());
         index.copy(read.iter().chain(peers), snapshot);

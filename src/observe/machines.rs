@@ -9,8 +9,8 @@ use super::interfaces::Mark;
 use super::{Observer, pools};
 use crate::aws::{Api, Cloud, InterfaceFilter, Page, Reply};
 use crate::model::{
-    Cluster, ClusterName, Existence, Instance, InstanceId, Interface, Machine, Machines, Read,
-    Snapshot, VpcId,
+    Cluster, ClusterName, Existence, Identity, Instance, InstanceId, Interface, Machine, Machines,
+    Read, Snapshot, VpcId,
 };
 
 impl<C: Cloud> Observer<'_, C> {
@@ -58,17 +58,27 @@ pub(super) fn vpcs(clusters: &[&Cluster]) -> Option<Vec<VpcId>> {
     vpcs.map(distinct)
 }
 
-fn machine(instance: Instance) -> (InstanceId, Option<Arc<Machine>>) {
+/// An instance, and the machine unless it is ending.
+type Listed = (InstanceId, (Identity, Option<Arc<Machine>>));
+
+fn machine(instance: Instance) -> Listed {
     let Instance { id, is_ending, tags, interfaces } = instance;
-    let machine = Machine { id: id.clone(), node_of: pools::node_of(&tags), interfaces };
-    (id, (!is_ending).then(|| Arc::new(machine)))
+    let node_of = pools::node_of(&tags);
+    let identity = match (node_of.clone(), tags.get("Name")) {
+        (Some((cluster, pool)), _) => Identity::Node(cluster, pool),
+        (None, Some(name)) if !name.is_empty() => Identity::Named(name.into()),
+        (None, _) => Identity::Unnamed,
+    };
+    let machine = Machine { id: id.clone(), node_of, interfaces };
+    (id, (identity, (!is_ending).then(|| Arc::new(machine))))
 }
 
 /// EC2's order is not stable, so an instance can show on two pages.
-fn machines(listed: impl IntoIterator<Item = (InstanceId, Option<Arc<Machine>>)>) -> Machines {
+fn machines(listed: impl IntoIterator<Item = Listed>) -> Machines {
     let by_id = BTreeMap::from_iter(listed);
-    let listed = Arc::new(by_id.keys().cloned().collect());
-    Machines { list: by_id.into_values().flatten().collect(), listed }
+    let list = by_id.values().filter_map(|(_, machine)| machine.clone()).collect();
+    let listed = by_id.into_iter().map(|(id, (identity, _))| (id, identity)).collect();
+    Machines { list, listed: Arc::new(listed) }
 }
 
 /// Keeps the cluster's nodes, the machines that carry one of the groups whose rules were read, and

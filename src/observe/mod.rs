@@ -19,7 +19,7 @@ pub use ec2::{AllRules, RulesByGroup, rules_by_group};
 pub use eks::Described;
 
 use crate::aws::{Cloud, Reply};
-use crate::config::Config;
+use crate::config::{Config, NamedGroup};
 use crate::model::{
     Census, Cluster, ClusterName, Existence, GroupId, Neighbour, PoolKind, Site, Snapshot, Target,
 };
@@ -51,6 +51,8 @@ pub struct Observer<'a, C> {
     pub clusters: BTreeSet<ClusterName>,
     /// For each cluster, the groups on which this owner has claims. Not known at the depth of a pass.
     claimed: BTreeMap<ClusterName, BTreeSet<GroupId>>,
+    /// The rules of this group are read too, and those of all the groups that its machines carry.
+    pub asked_group: Option<&'a NamedGroup>,
 }
 
 impl<C: Cloud> Observer<'_, C> {
@@ -85,6 +87,17 @@ impl<C: Cloud> Observer<'_, C> {
         let mut snapshots = [Snapshot { interfaces, short, ..snapshot.clone() }];
         self.fill_prefix_lists(&mut snapshots).await;
         let [snapshot] = snapshots;
+        snapshot
+    }
+
+    /// The same if the snapshot lacks them, and also the prefix lists in the rules of the VPC's other groups.
+    pub async fn with_other_ends(&self, snapshot: &Snapshot) -> Snapshot {
+        let mut snapshot = if snapshot.interfaces.was_asked() {
+            snapshot.clone()
+        } else {
+            self.with_surroundings(snapshot).await
+        };
+        self.add_other_ends_prefix_lists(&mut snapshot).await;
         snapshot
     }
 

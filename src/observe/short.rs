@@ -43,7 +43,7 @@ fn clusters(snapshot: &Snapshot, interfaces: &[Interface]) -> Option<Failure> {
 fn instances(snapshot: &Snapshot, interfaces: &[Interface]) -> Option<Failure> {
     let listed = &snapshot.machines.whole()?.listed;
     interfaces.iter().find_map(|interface| {
-        let instance = interface.instance().filter(|id| !listed.contains(*id))?;
+        let instance = interface.instance().filter(|id| !listed.contains_key(*id))?;
         let group = interface.groups.iter().find(|id| snapshot.rules.contains_key(*id))?;
         let message =
             format!("it lacks {instance}, whose interface {} carries {group}", interface.id);

@@ -185,9 +185,9 @@ impl<'a> Placement<'a> {
             .all()
             .flat_map(|(group, permission, _)| permission.peer.group().into_iter().chain([group]));
         groups
-            .filter_map(
-                |group| if let GroupId::Planned(pool) = group { Some(pool.clone()) } else { None },
-            )
+            .filter_map(|group| {
+                if let GroupId::Planned(_, pool) = group { Some(pool.clone()) } else { None }
+            })
             .collect()
     }
 

@@ -156,7 +156,7 @@ impl<'a> Placer<'a, '_> {
         let Situation { snapshot, topology, .. } = self.situation;
         declaration.peers.to_add.iter().find_map(|peer| {
             let id = peer.group_id()?;
-            let is_the_clusters = matches!(id, GroupId::Planned(_))
+            let is_the_clusters = matches!(id, GroupId::Planned(..))
                 || topology.is_shared_or_on_a_pool(id)
                 || belongs_to_cluster(snapshot, &snapshot.cluster, id);
             (!is_the_clusters).then(|| {
@@ -312,7 +312,7 @@ impl<'a> Placer<'a, '_> {
             && topology.kind(target) == GroupKind::Shared
             && recipient
                 .pool
-                .is_some_and(|pool| matches!(topology.attachable(pool), Some(GroupId::Planned(_))))
+                .is_some_and(|pool| matches!(topology.attachable(pool), Some(GroupId::Planned(..))))
             && topology.pools.values().any(|pool| matches!(pool.state, PoolState::InDoubt { .. }))
         {
             return Some(Reason::MayGetAGroup);

@@ -95,6 +95,7 @@ impl<'a> Draft<'a> {
             timed_rules: OnceCell::new(),
         })?;
         self.plan.findings.held.extend(verdict.held);
+        self.plan.held_revokes = verdict.held_revokes;
         self.plan.approved = verdict.approved;
         self.propose(verdict.cleared.into_iter().map(|cleared| cleared.step(situation)).collect());
         Ok(())
@@ -138,6 +139,7 @@ impl<'a> Draft<'a> {
         let situation = self.situation;
         self.report(outcomes::of_failed_steps(situation, &self.failed));
         self.plan.pause = self.pause_of(&situation.snapshot.cluster.name);
+        self.plan.set_back = self.failed.into_iter().map(|failed| failed.step).collect();
         self.plan.groups = Groups::of(situation);
         self.plan.tallies = outcomes::tallies(situation, placement);
         self.plan.lacks_groups = situation

@@ -48,7 +48,7 @@ pub use rounds::{Batch, Call, Fetched, Finished, Next, Response, Rounds, Written
 pub use step::{DefaultEgress, Key, Step, Verb, Write};
 
 use crate::config::Config;
-use crate::model::{Finding, Findings, NodeGroupName, Snapshot};
+use crate::model::{Finding, Findings, GroupId, NodeGroupName, Permission, Snapshot};
 use crate::place::{Need, Situation};
 use crate::resolve::Pause;
 
@@ -75,6 +75,10 @@ pub struct Plan {
     pub pause: Option<Pause>,
     /// Complete only in the last round, when no steps remain.
     pub findings: Findings,
+    /// The rules that would be revoked if no guard held them.
+    pub held_revokes: Vec<(GroupId, Permission)>,
+    /// The steps that are not tried: they have failed, or another cluster's pause stops them.
+    pub set_back: Vec<Step>,
     /// Reasons to expect that AWS will refuse some of the steps.
     pub cautions: Vec<Finding>,
     /// The adds that a dry run takes for refused, so that it meets the guard for full groups.

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use futures::{FutureExt, stream};
 
-use super::{Pass, census};
+use super::{OtherEnds, Pass, census};
 use crate::aws::{Cloud, Reply};
 use crate::config::Config;
 use crate::model::{Census, Detail, Snapshot};
@@ -45,8 +45,13 @@ impl<C: Cloud> Pass<'_, C> {
                 break Some(failure);
             }
         };
-        if options.with_effect && rounds.lacks_surroundings() {
-            rounds.add_surroundings(&self.observer.with_surroundings(rounds.snapshot()).await);
+        let reads_other_ends = match options.other_ends {
+            OtherEnds::Never => false,
+            OtherEnds::AfterChanges => rounds.has_changes(),
+            OtherEnds::Always => true,
+        };
+        if reads_other_ends && failure.is_none() {
+            rounds.add_surroundings(&self.observer.with_other_ends(rounds.snapshot()).await);
         }
         ClusterReport::of(name, rounds.finish(failure.as_ref()))
     }

@@ -21,7 +21,7 @@ pub use context::{Context, Follower};
 pub use expiry::{Closes, HEAD_START, Looked, Task, tasks};
 pub use fleet::Fleet;
 
-use crate::config::{Config, Patterns};
+use crate::config::{Config, NamedGroup, Patterns};
 use crate::model::{AccountId, Census, Detail, Target};
 use crate::observe::{Depth, FirstReads, Observer};
 use crate::plan::{Intent, Reads};
@@ -34,8 +34,10 @@ pub struct Options {
     pub dry_run: bool,
     /// Also reads what only a person's questions need: stranded rules and prefix lists' entries.
     pub survey: bool,
-    /// A dry run also reads what it takes to tell the effect of its changes.
-    pub with_effect: bool,
+    /// When to read the machines at the other end of the cluster's traffic, after its last plan.
+    pub other_ends: OtherEnds,
+    /// A survey also reads the rules of this group, and of all that its machines carry.
+    pub asked_group: Option<NamedGroup>,
     /// A dry run plans this configuration too.
     pub base: Option<Arc<Config>>,
     /// Narrows the configuration's clusters.
@@ -44,6 +46,15 @@ pub struct Options {
     pub accounts: Vec<AccountId>,
     pub closes: Closes,
     pub intent: Intent,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum OtherEnds {
+    /// They take a listing of the VPC's interfaces, which is the largest read that there is.
+    #[default]
+    Never,
+    AfterChanges,
+    Always,
 }
 
 impl Options {

@@ -55,6 +55,7 @@ impl<C: Cloud> Run<'_, C> {
                 );
             }
         };
+        observer.asked_group = options.asked_group.as_ref();
         if options.depth() == Depth::Release {
             // Another file of the same owner may manage a cluster that this one does not select.
             let listed = observer.listed.clone();

@@ -63,6 +63,8 @@ pub struct ClusterState {
     pub snapshot: Arc<Snapshot>,
     /// In a dry run: as the changes would leave it.
     pub after: Arc<Snapshot>,
+    /// As it would be if the held and paused writes were made too.
+    pub unheld: Arc<Snapshot>,
     /// Of every pool, managed or not.
     pub tallies: BTreeMap<NodeGroupName, Tally>,
 }
@@ -173,14 +175,12 @@ impl ClusterReport {
     }
 
     pub fn of(name: ClusterName, finished: Finished) -> Self {
-        let Finished { changes, findings, state, after, failures, approved } = finished;
+        let Finished { changes, findings, state, after, unheld, failures, approved } = finished;
         let state = state.map(|(snapshot, tallies)| {
             let snapshot = Arc::new(snapshot);
-            ClusterState {
-                after: after.map_or_else(|| snapshot.clone(), Arc::new),
-                snapshot,
-                tallies,
-            }
+            let after = after.map_or_else(|| snapshot.clone(), Arc::new);
+            let unheld = unheld.map_or_else(|| after.clone(), Arc::new);
+            ClusterState { snapshot, after, unheld, tallies }
         });
         Self { name, changes, findings, state, base: None, failures, approved }
     }

@@ -28,18 +28,25 @@ pub fn has_consent(owner: &Owner, group: &SecurityGroup) -> bool {
     consented(group).any(|it| it == owner.as_str())
 }
 
+/// The listed groups that answer to the name, in any VPC.
+pub fn matching<'s>(
+    snapshot: &'s Snapshot,
+    named: &NamedGroup,
+) -> impl Iterator<Item = &'s SecurityGroup> {
+    snapshot.all_groups.values().map(AsRef::as_ref).filter(move |group| match named {
+        NamedGroup::Cluster => snapshot.cluster.is_cluster_group(&group.id),
+        NamedGroup::Id(id) => group.id == *id,
+        NamedGroup::Name(name) => group.name == *name,
+    })
+}
+
 pub fn find<'s>(
     snapshot: &'s Snapshot,
     config: &Config,
     named: &NamedGroup,
 ) -> Result<&'s GroupId, Unusable> {
-    let answers = |group: &&SecurityGroup| match named {
-        NamedGroup::Cluster => snapshot.cluster.is_cluster_group(&group.id),
-        NamedGroup::Id(id) => group.id == *id,
-        NamedGroup::Name(name) => group.name == *name,
-    };
-    let all = snapshot.all_groups.values().map(AsRef::as_ref);
-    let (near, far): (Vec<_>, Vec<_>) = all.filter(answers).partition(|it| snapshot.in_vpc(it));
+    let (near, far): (Vec<_>, Vec<_>) =
+        matching(snapshot, named).partition(|it| snapshot.in_vpc(it));
     let ids = |groups: &[&SecurityGroup]| text::list(groups.iter().map(|it| &it.id), 3);
     match near[..] {
         [group] if *named == NamedGroup::Cluster || has_consent(&config.owner, group) => {

@@ -177,7 +177,8 @@ impl Profile {
 
     /// Whether its interfaces carry the group, or will once `attach` has made it.
     pub fn has(&self, group: &GroupId) -> bool {
-        self.groups.contains(group) || (self.takes_attached && matches!(group, GroupId::Planned(_)))
+        self.groups.contains(group)
+            || (self.takes_attached && matches!(group, GroupId::Planned(..)))
     }
 }
 

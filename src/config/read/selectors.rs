@@ -37,7 +37,7 @@ pub fn patterns(
 
 fn node_groups(fields: &Fields<'_>) -> Patterns {
     let named = patterns(fields, "node_group", values::pool_or_glob);
-    if !named.iter().any(|pattern| is_all(pattern.as_str())) {
+    if !named.iter().any(|pattern| is_all(&pattern.to_string())) {
         return named;
     }
     if named.0.len() > 1 {

@@ -109,6 +109,9 @@ pub fn name_or_glob(text: &str) -> Parsed<String> {
 /// The same, or with a kind's prefix. What follows that comes from a tag, and may be any text.
 pub fn pool_or_glob(text: &str) -> Parsed<String> {
     let Some((head, name)) = text.split_once('/') else { return name_or_glob(text) };
+    if text.strip_prefix(Pattern::MANAGED).is_some_and(is_all) {
+        return Ok(text.into());
+    }
     let has_kind = Pattern::new(text, None).kind != PoolKind::ManagedNodeGroup || head == "*";
     if has_kind
         && (1..=LONGEST_NAME).contains(&name.chars().count())

@@ -12,8 +12,9 @@ use crate::topology::maintainer;
 
 pub fn steps(situation: Situation<'_>, placement: &Placement<'_>) -> Vec<Step> {
     let snapshot = situation.snapshot;
-    let is_yet_to_be_made =
-        |peer: &GroupId| matches!(peer, GroupId::Planned(_)) && !snapshot.groups.contains_key(peer);
+    let is_yet_to_be_made = |peer: &GroupId| {
+        matches!(peer, GroupId::Planned(..)) && !snapshot.groups.contains_key(peer)
+    };
     let mut steps = Vec::new();
     for (source, group, wanted) in placement.by_group() {
         // A group that is yet to be made, or a rule that refers to one, comes in a later round.

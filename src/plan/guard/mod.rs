@@ -32,7 +32,7 @@ pub use lifelines::could_hold;
 use super::diff::removals::{Cause, Removal};
 use super::outcomes::FailedStep;
 use super::{History, Intent};
-use crate::model::{Code, Finding, GroupId, LiveRule, Source, text};
+use crate::model::{Code, Finding, GroupId, LiveRule, Permission, Source, text};
 use crate::place::{Need, Placement, Situation};
 
 /// A check is given the removals that are not held yet. So a removal that waits is reported once, and the
@@ -117,6 +117,8 @@ pub struct Wait {
 pub struct Verdict {
     pub cleared: Vec<Cleared>,
     pub held: Vec<Finding>,
+    /// The rules that would be revoked if nothing held them.
+    pub held_revokes: Vec<(GroupId, Permission)>,
     pub approved: Approvals,
 }
 
@@ -130,6 +132,10 @@ pub fn judge(case: &Case<'_, '_>) -> Result<Verdict, Need> {
         let id = approval::id(case, source, &holds);
         approval::lift(case, &id, &mut holds, &mut verdict.approved);
         take_out(&mut going, &holds);
+        let revokes = holds.iter().flat_map(|hold| &hold.removals).filter(|it| it.revokes());
+        verdict
+            .held_revokes
+            .extend(revokes.map(|it| (it.live.group.clone(), it.live.permission.clone())));
         verdict.held.extend(holds.iter().map(|hold| hold.finding(case.situation, &id, &way_back)));
     }
     verdict.cleared = going.iter().map(Cleared::new).collect();

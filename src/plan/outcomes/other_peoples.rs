@@ -1,6 +1,8 @@
 //! Warnings about other people's rules: those that undo a restriction, break a policy, or keep an
 //! expired rule open.
 
+use std::collections::BTreeSet;
+
 use crate::model::{Code, Direction, Finding, GroupKind, LiveRule, text};
 use crate::place::{Placement, Situation};
 use crate::plan::diff::exclusive;
@@ -114,13 +116,19 @@ fn kept_open(situation: Situation<'_>, placement: &Placement<'_>) -> Vec<Finding
 
 fn policy_breaches(situation: Situation<'_>) -> Vec<Finding> {
     let Situation { config, snapshot, topology, .. } = situation;
+    if config.policies.is_empty() {
+        return Vec::new();
+    }
     let cluster = &snapshot.cluster;
+    let named: BTreeSet<_> =
+        config.rules.iter().flat_map(|rule| situation.named_by(&rule.scope)).collect();
     let mut warnings = Vec::new();
     for policy in
         config.policies.iter().filter(|it| it.scope.admits_cluster(&snapshot.target, &cluster.name))
     {
         for (group, carried) in topology.groups.iter().filter(|(group, _)| {
-            topology.is_shared_or_on_a_pool(group) && situation.reaches(group, &policy.scope)
+            (topology.is_shared_or_on_a_pool(group) || named.contains(group))
+                && situation.reaches(group, &policy.scope)
         }) {
             for rule in carried.rules.iter().filter(|rule| !situation.claims(rule).is_declared()) {
                 // Nobody can be asked to describe the rules that EKS or a controller makes.
@@ -133,8 +141,12 @@ fn policy_breaches(situation: Situation<'_>) -> Vec<Finding> {
                         "someone else's rule on {group}, {}, breaks policy `{}`: {breach}",
                         rule.permission, policy.name
                     );
-                    let warning = Finding::new(Code::ForeignViolation, message)
-                        .fix("change it where it is managed, or use `exclusive`");
+                    let fix = if carried.kind.takes_node_rules() {
+                        "change it where it is managed, or use `exclusive`"
+                    } else {
+                        "change it where it is managed"
+                    };
+                    let warning = Finding::new(Code::ForeignViolation, message).fix(fix);
                     warnings.push(warning.on(group).of(topology.pools_on(group)).listing([rule]));
                 }
             }

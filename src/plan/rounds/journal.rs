@@ -139,6 +139,10 @@ impl Journal {
         })
     }
 
+    pub fn has_changes(&self) -> bool {
+        !self.confirmed.is_empty()
+    }
+
     pub fn into_changes(self) -> Vec<Change> {
         let mut changes: Vec<_> = self.confirmed.into_iter().map(|(step, _)| step.change).collect();
         Change::sort(&mut changes);

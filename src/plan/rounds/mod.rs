@@ -72,6 +72,8 @@ pub struct Finished {
     pub state: Option<(Snapshot, BTreeMap<NodeGroupName, Tally>)>,
     /// In a dry run that has changes: the cluster as they would leave it.
     pub after: Option<Snapshot>,
+    /// If writes are held or paused: the cluster as it would be with those made too.
+    pub unheld: Option<Snapshot>,
     /// The calls that failed and were not mere refusals of one write, and the reads that fell short.
     pub failures: Vec<Failure>,
     /// The approval ids that let something go.
@@ -263,12 +265,13 @@ impl Rounds {
         }
     }
 
-    /// Whether a dry run has changes, and lacks what it takes to tell their effect.
-    pub fn lacks_surroundings(&self) -> bool {
-        self.found.is_some() && !self.snapshot.interfaces.was_asked()
+    /// Whether the plan has changes, be they made, foreseen or paused.
+    pub fn has_changes(&self) -> bool {
+        self.journal.has_changes()
     }
 
-    /// Takes them in once the plan is made. They change no plan, so what failed is left out.
+    /// Takes in the VPC's interfaces and prefix lists once the plan is made. They change no plan, so what
+    /// failed is left out.
     pub fn add_surroundings(&mut self, more: &Snapshot) {
         if more.doubt().is_some() {
             return;
@@ -318,6 +321,8 @@ impl Rounds {
             self.note_what_stays_open();
         }
         let Self { snapshot, journal, found, cautions, last, pause, .. } = self;
+        let unheld = overlay::without_holds(&snapshot, &last)
+            .or_else(|| (pause.is_some() && found.is_some()).then(|| snapshot.clone()));
         let Plan { mut findings, steps, tallies, .. } = last;
         if !steps.is_empty() {
             let left = text::count(steps.len(), "change");
@@ -355,6 +360,7 @@ impl Rounds {
             findings,
             state: failure.is_none().then_some(state),
             after,
+            unheld,
             failures,
             approved,
         }

@@ -6,7 +6,7 @@ use crate::model::{
     Claim, GroupId, Interface, InterfaceId, LiveRule, NewRule, Permission, RuleId, SecurityGroup,
     Snapshot, Tags,
 };
-use crate::plan::{Leave, Step, Write};
+use crate::plan::{Leave, Plan, Step, Write};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(super) enum Effect {
@@ -57,6 +57,23 @@ pub(super) fn apply(snapshot: &mut Snapshot, step: &Step, new_rule: Option<&Rule
             }
         },
     }
+}
+
+/// The cluster as it will be once the plan's holds are lifted. `None` if the plan holds no write.
+pub(super) fn without_holds(snapshot: &Snapshot, plan: &Plan) -> Option<Snapshot> {
+    if plan.set_back.is_empty() && plan.held_revokes.is_empty() {
+        return None;
+    }
+    let mut snapshot = snapshot.clone();
+    for step in &plan.set_back {
+        apply(&mut snapshot, step, None);
+    }
+    for (group, permission) in &plan.held_revokes {
+        with_rules(&mut snapshot, group, |rules| {
+            remove(rules, |rule| rule.permission == *permission)
+        });
+    }
+    Some(snapshot)
 }
 
 fn with_rules(

@@ -132,6 +132,7 @@ fn effect(before: &Snapshot, after: Snapshot) -> Effect {
         findings: nodegate::model::Findings::default(),
         state: Some((before.clone(), [].into())),
         after: Some(after),
+        unheld: None,
         approved: [].into(),
     };
     let cluster = ClusterReport::of(before.cluster.name.clone(), outcome);

@@ -20,10 +20,10 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use nodegate::model::{
-    AccountId, Census, Cluster, ClusterName, Detail, Existence, GroupId, Holder, InstanceId,
-    Interface, InterfaceId, LaunchTemplate, LiveRule, Machine, Machines, Network, NodeGroup,
-    NodeGroupName, Phase, PoolKind, PrefixList, PrefixListId, Read, Region, RemoteAccess, RuleId,
-    SecurityGroup, Snapshot, Tags, Target, VpcId,
+    AccountId, Census, Cluster, ClusterName, Detail, Existence, GroupId, Holder, Identity,
+    InstanceId, Interface, InterfaceId, LaunchTemplate, LiveRule, Machine, Machines, Network,
+    NodeGroup, NodeGroupName, Phase, PoolKind, PrefixList, PrefixListId, Read, Region,
+    RemoteAccess, RuleId, SecurityGroup, Snapshot, Tags, Target, VpcId,
 };
 
 use crate::simulation::model_permission;
@@ -74,7 +74,7 @@ pub fn snapshot(text: &str) -> Snapshot {
         snapshot.groups.insert(id.clone(), Arc::new(group));
         snapshot.rules.insert(id, Arc::new(rules));
     }
-    let listed = Arc::new(machines.iter().map(|it| it.id.clone()).collect());
+    let listed = Arc::new(machines.iter().map(|it| (it.id.clone(), Identity::Unnamed)).collect());
     snapshot.machines = Read::Whole(Machines { list: machines, listed });
     snapshot.interfaces = Read::Whole(Arc::new(interfaces));
     if !lists.is_empty() {
@@ -212,6 +212,7 @@ impl Scene {
             addresses: vec![Network::new(format!("10.0.0.{number}/32").parse().unwrap())],
             vpc: Some(vpc()),
             description: description.into(),
+            is_efa: false,
             tags: Tags::default(),
         };
         self.interfaces.push(interface.clone());

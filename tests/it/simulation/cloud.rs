@@ -488,6 +488,7 @@ fn live_rule(group: &str, rule: &sim::Rule) -> LiveRule {
 fn interface(interface: &sim::Interface) -> Interface {
     Interface {
         id: InterfaceId::new(&interface.id),
+        is_efa: interface.kind == "efa",
         holder: match &interface.instance {
             Some(id) => {
                 Holder::Instance { id: InstanceId::new(id), is_primary: interface.is_primary() }
