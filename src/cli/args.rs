@@ -41,7 +41,7 @@ pub enum Command {
     Doctor(doctor::Args),
     /// Show each node group's security groups and how its rules stand
     Status(status::Args),
-    /// Show what can reach some node groups' nodes and what they can reach
+    /// Show what can reach some nodes or a security group's machines, and what they can reach
     Explain(explain::Args),
     /// Open a rule for a while, with no edit
     Grant(grant::Args),
@@ -66,7 +66,7 @@ pub struct Global {
     /// A configuration file or folder; repeatable [default: ./nodegate.yaml, else /etc/nodegate]
     #[arg(short, long, global = true, value_name = "PATH", env = "NODEGATE_CONFIG")]
     pub config: Vec<PathBuf>,
-    /// The form of the result; markdown is for `plan`
+    /// The form of the result; markdown is for `plan`, and csv for `explain`
     #[arg(
         short,
         long,
@@ -109,6 +109,14 @@ pub enum Output {
     Text,
     Json,
     Markdown,
+    Csv,
+}
+
+impl Output {
+    /// CSV has no place for findings, so they go to stderr, as they do beside text.
+    pub fn has_findings_as_text(self) -> bool {
+        matches!(self, Self::Text | Self::Csv)
+    }
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, ValueEnum)]

@@ -2,13 +2,14 @@
 //!
 //! Only nodegate's own words and numbers stand outside a code fence. Inside one, nothing is HTML, a
 //! link or a mention, and only a line that begins with backticks can end it. No line does: all text
-//! is printable, so it starts no line of its own, and each line has a prefix or four spaces.
+//! is printable, so it starts no line of its own, and each line has a prefix, four spaces, or a
+//! suggested rule's name or `#`.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::fmt::Write;
 
 use super::render;
-use super::render::diff::{self, Line, Section};
+use super::render::diff::{Diff, Line, Section};
 use crate::model::text::{count, printable};
 use crate::model::{Finding, Findings, Weight};
 use crate::report::Preview;
@@ -29,12 +30,13 @@ pub fn plan(preview: &Preview, command: &str) -> String {
     // In the order of their claim to the room.
     let weighty = page.findings(&weighty, "holds and errors", command);
     let settings = page.lines(&render::preview::settings(preview), "the settings");
-    let flows = page.lines(
-        &preview.flows.as_ref().map(render::preview::replay).unwrap_or_default(),
-        "the replay",
-    );
-    let changes = page.changes(&diff::sections(report));
-    let effect = page.lines(&render::preview::effect(traffic), "the effect");
+    let flows = page
+        .lines(&preview.flows.as_ref().map(render::replay::text).unwrap_or_default(), "the replay");
+    let diff = Diff::of(report);
+    let notes: Vec<_> = diff.notes.iter().map(|note| format!("\n# {note}\n")).collect();
+    let notes = page.lines(&notes.concat(), "the diff's notes");
+    let changes = page.changes(&diff.sections) + &notes;
+    let effect = page.lines(&render::effect::text(traffic), "the effect");
     let warnings: Vec<_> = warnings.iter().map(|it| (Weight::Warning, it)).collect();
     let warnings = page.findings(&warnings, "warnings", command);
 
@@ -53,7 +55,7 @@ pub fn plan(preview: &Preview, command: &str) -> String {
     section(&mut out, "Holds and errors", "text", &weighty, false);
     section(&mut out, "Settings", "text", &settings, false);
     section(&mut out, "Flow logs", "text", &flows, false);
-    section(&mut out, "Changes", "diff", &changes, changes.lines().count() > UNFOLDED_LINES);
+
     section(
         &mut out,
         "Effect on traffic",
@@ -61,6 +63,7 @@ pub fn plan(preview: &Preview, command: &str) -> String {
         &effect,
         effect.lines().count() > UNFOLDED_LINES,
     );
+    section(&mut out, "Changes", "diff", &changes, changes.lines().count() > UNFOLDED_LINES);
     section(&mut out, "Warnings", "text", &warnings, warnings.lines().count() > UNFOLDED_LINES);
     out
 }
@@ -108,7 +111,11 @@ impl Page {
             return whole;
         }
         let unlisted = findings.iter().map(|(weight, it)| {
-            in_full(*weight, Finding { permissions: Vec::new(), ..(*it).clone() }, command)
+            in_full(
+                *weight,
+                Finding { permissions: Vec::new(), suggested_rules: Vec::new(), ..(*it).clone() },
+                command,
+            )
         });
         let unlisted: String = unlisted.collect();
         if self.take(unlisted.len()) {
@@ -152,7 +159,8 @@ impl Page {
         let (all, mut lost, mut lost_removals) = (entries.len(), 0, 0);
         let mut clusters = BTreeSet::new();
         for ((s, b, l), section, block, line) in entries {
-            let note = block.note.as_ref().map(|note| format!("# {note}\n")).unwrap_or_default();
+            let note =
+                block.notes.iter().map(|note| format!("# {note}\n")).collect::<Vec<_>>().concat();
             let place = printable(&section.place);
             let mut parts = vec![
                 ((s, None, None), format!("\n@@ {}  {place} @@\n", section.cluster)),

@@ -14,7 +14,7 @@ use super::session::{self, Approval};
 use crate::config::Config;
 use crate::model::{Code, FailureKind, Finding, Phase, text};
 use crate::plan::planners::Converge;
-use crate::reconcile::{Fleet, Options};
+use crate::reconcile::{Fleet, Options, OtherEnds};
 use crate::report::Report;
 
 #[derive(Debug, clap::Args)]
@@ -44,6 +44,7 @@ pub async fn run(global: &Global, args: &Args) -> ExitCode {
     };
     let options = Options {
         dry_run: args.dry_run,
+        other_ends: OtherEnds::AfterChanges,
         intent: args.approval.intent(Converge::default()),
         ..global.options()
     };
@@ -53,6 +54,9 @@ pub async fn run(global: &Global, args: &Args) -> ExitCode {
     };
     report.findings.extend(warnings);
     args.approval.note_unmatched(&mut report);
+    if report.changed() {
+        session::warn_of_other_ends(&config, &mut report);
+    }
     let tense = if args.dry_run { Tense::Planned } else { Tense::Done };
     session::show(global, &report, tense, "--once", output::exit_code(report.findings.is_ok()))
 }

@@ -4,11 +4,13 @@ use std::path::PathBuf;
 use std::process::ExitCode;
 use std::sync::Arc;
 
+use jiff::Timestamp;
+
 use super::args::{Global, Output};
 use super::session::{self, Approval};
 use super::{markdown, output, render};
 use crate::config::{Config, Sources};
-use crate::flows::{self, LogFile};
+use crate::flows::{self, Format, Logs};
 use crate::model::{Finding, Findings};
 use crate::plan::Intent;
 use crate::plan::planners::Converge;
@@ -16,7 +18,8 @@ use crate::reconcile::{Fleet, Options, OtherEnds};
 use crate::report::edit::{self, Edit};
 use crate::report::effect::Effect;
 use crate::report::flows::Replay;
-use crate::report::{Preview, Report};
+use crate::report::inventory::Inventory;
+use crate::report::{Preview, other_ends};
 
 #[derive(Debug, clap::Args)]
 #[group(skip)]
@@ -31,6 +34,10 @@ pub struct Args {
     /// Replay these VPC flow logs against the plan: a file or folder; repeatable
     #[arg(long, value_name = "PATH", num_args = 1..)]
     flows: Vec<PathBuf>,
+
+    /// The fields of flow logs that have no header, as the log's format gives them [default: AWS's default]
+    #[arg(long, value_name = "FIELDS", requires = "flows")]
+    flows_format: Option<Format>,
 
     /// Exit with 2 when there are changes and nothing else is wrong
     #[arg(long)]
@@ -51,7 +58,9 @@ pub async fn run(global: &Global, args: &Args) -> ExitCode {
     let command = session::command_line(global, "--once");
     match global.output {
         Output::Json => output::print_json(&preview, code),
-        Output::Text => output::print(&render::preview::text(&preview, &command), code),
+        Output::Text | Output::Csv => {
+            output::print(&render::preview::text(&preview, &command), code)
+        }
         Output::Markdown => output::print(&markdown::plan(&preview, &command), code),
     }
 }
@@ -59,8 +68,9 @@ pub async fn run(global: &Global, args: &Args) -> ExitCode {
 async fn preview(global: &Global, args: &Args) -> Result<Preview, ExitCode> {
     let (config, warnings) = session::load(global)?;
     let base = base(&args.base).map_err(|it| session::fail(global, it))?;
-    let logs =
+    let files =
         flows::find(&args.flows).map_err(|it| session::fail(global, Findings::error(*it)))?;
+    let logs = Logs { files, format: args.flows_format.clone().unwrap_or_default() };
     let options = Options {
         dry_run: true,
         other_ends: OtherEnds::Always,
@@ -72,10 +82,13 @@ async fn preview(global: &Global, args: &Args) -> Result<Preview, ExitCode> {
     let mut report = session::pass_over(&fleet, &config, &options).await;
     report.findings.extend(warnings);
     args.approval.note_unmatched(&mut report);
-    let traffic = Effect::of(&config, &report);
-    let flows = (!logs.is_empty() && report.clusters().next().is_some())
-        .then(|| replay(&config, &report, &logs));
-    report.findings.extend(flows.as_ref().map(|it| it.findings(&traffic)).unwrap_or_default());
+    let inventory = Inventory::of(&config, &report);
+    let traffic = Effect::of(&inventory);
+    let mut flows = (!logs.files.is_empty() && report.clusters().next().is_some())
+        .then(|| replay(&config, &inventory, &logs));
+    let mut findings = flows.as_mut().map(|it| it.conclude(&report, &traffic)).unwrap_or_default();
+    findings.warnings.extend(other_ends::warnings(&config, &inventory, Timestamp::now()));
+    report.findings.extend(findings);
     let mut edit = None;
     if let Some(base) = base.filter(|_| !report.regions.is_empty()) {
         let alone = Options {
@@ -109,10 +122,10 @@ fn base(paths: &[PathBuf]) -> Result<Option<Arc<Config>>, Findings> {
     })
 }
 
-fn replay(config: &Config, report: &Report, logs: &[LogFile]) -> Replay {
+fn replay(config: &Config, inventory: &Inventory<'_>, logs: &Logs) -> Replay {
     let bar = session::progress_bar("{bytes}/{total_bytes} of flow logs, {eta} left");
-    bar.set_length(logs.iter().map(|it| it.bytes).sum());
-    let replay = flows::replay(config, report, logs, &|bytes| bar.inc(bytes));
+    bar.set_length(logs.files.iter().map(|it| it.bytes).sum());
+    let replay = flows::replay(config, inventory, logs, &|bytes| bar.inc(bytes));
     bar.finish_and_clear();
     replay
 }

@@ -12,7 +12,8 @@ use crate::config::{Config, Sources};
 use crate::model::{Code, Finding, Findings};
 use crate::plan::{Intent, Planner};
 use crate::reconcile::{Fleet, Options};
-use crate::report::{Preview, Report};
+use crate::report::inventory::Inventory;
+use crate::report::{Preview, Report, other_ends};
 
 /// The flags that let held removals go.
 #[derive(Debug, clap::Args)]
@@ -53,7 +54,7 @@ fn approval_id(text: &str) -> Result<String, &'static str> {
 /// Reads the configuration. For text its warnings go to stderr, and for other formats they come
 /// back, to be part of the result. On failure it has said why, in the asked format.
 pub fn load(global: &Global) -> Result<(Config, Findings), ExitCode> {
-    let is_text = global.output == Output::Text;
+    let is_text = global.output.has_findings_as_text();
     match Sources::read(&global.config).and_then(|sources| sources.parse()) {
         Ok((config, warnings)) if is_text => {
             output::note(&warnings.render());
@@ -70,7 +71,7 @@ pub fn load(global: &Global) -> Result<(Config, Findings), ExitCode> {
 
 /// Says why a command could not do its work, in the asked format.
 pub fn fail(global: &Global, findings: Findings) -> ExitCode {
-    if global.output == Output::Text {
+    if global.output.has_findings_as_text() {
         output::note(&render::findings(&findings, None));
         return ExitCode::FAILURE;
     }
@@ -88,7 +89,7 @@ pub fn show(
     let command = command_line(global, command);
     match global.output {
         Output::Json => output::print_json(report, code),
-        Output::Text => output::print(&render::report(report, tense, &command), code),
+        Output::Text | Output::Csv => output::print(&render::report(report, tense, &command), code),
         Output::Markdown => {
             output::print(&markdown::plan(&Preview::of(report.clone()), &command), code)
         }
@@ -123,6 +124,13 @@ pub async fn pass_over(fleet: &Fleet, config: &Config, options: &Options) -> Rep
     let report = fleet.pass(config, options, progress).await;
     bar.finish_and_clear();
     report
+}
+
+/// Adds the warnings about declared rules that the other end blocks.
+pub fn warn_of_other_ends(config: &Config, report: &mut Report) {
+    let warnings =
+        other_ends::warnings(config, &Inventory::of(config, report), jiff::Timestamp::now());
+    report.findings.warnings.extend(warnings);
 }
 
 /// indicatif draws nothing unless stderr is a terminal.

@@ -1,16 +1,45 @@
 //! What `status` and `explain` both start from: a pass that only reads.
 
+use std::collections::BTreeSet;
+
 use super::args::Global;
 use super::session;
-use crate::config::Config;
-use crate::model::Findings;
+use crate::config::{Config, NamedGroup};
+use crate::model::{Code, Existence, Finding, Findings, text};
 use crate::reconcile::{Options, OtherEnds};
 use crate::report::Report;
 
-pub async fn read(global: &Global, (config, warnings): (Config, Findings)) -> (Config, Report) {
+/// It also reads the rules of the `asked_group`.
+pub async fn read(
+    global: &Global,
+    (config, warnings): (Config, Findings),
+    asked_group: Option<NamedGroup>,
+) -> (Config, Report) {
+    let other_ends = OtherEnds::Always;
     let options =
-        Options { dry_run: true, survey: true, other_ends: OtherEnds::Always, ..global.options() };
+        Options { dry_run: true, survey: true, other_ends, asked_group, ..global.options() };
     let mut report = session::pass(&config, &options).await;
     report.findings.extend(warnings);
     (config, report)
+}
+
+/// Says so if less was checked than was asked for, unless an error of the pass says that already.
+pub fn unchecked_clusters(global: &Global, config: &Config, report: &Report) -> Option<Finding> {
+    let states = || report.clusters().filter_map(|cluster| cluster.state.as_ref());
+    if states().all(|state| state.snapshot.cluster.existence != Existence::Described) {
+        let fix = "check `clusters`, the account and the region";
+        let finding = Finding::new(Code::UnknownCluster, "no cluster was checked, as none matches");
+        return report.findings.errors.is_empty().then(|| finding.fix(fix));
+    }
+    let asked = global.options().clusters;
+    let listed = report.regions.iter().flat_map(|region| region.listed.iter().flatten());
+    let left_out: BTreeSet<_> = listed
+        .filter(|name| asked.matches(name.as_str()) && !config.clusters.matches(name.as_str()))
+        .collect();
+    let message = format!(
+        "`--cluster` takes in {}, which the configuration's `clusters` leaves out, so that was not checked",
+        text::list(&left_out, 8)
+    );
+    let fix = "add it to `clusters`, or narrow `--cluster`; where there is no configuration, `explain` checks all that `--cluster` matches";
+    (!left_out.is_empty()).then(|| Finding::new(Code::UnknownCluster, message).fix(fix))
 }

@@ -19,7 +19,8 @@ pub fn parse() -> Result<Cli, ExitCode> {
     let mut command = Cli::command();
     let parsed = command.try_get_matches_from_mut(std::env::args_os()).and_then(|matches| {
         let mut cli = Cli::from_arg_matches(&matches)?;
-        if lacks_markdown(&cli) && matches.value_source("output") == Some(ValueSource::EnvVariable)
+        if lacks_its_output(&cli).is_some()
+            && matches.value_source("output") == Some(ValueSource::EnvVariable)
         {
             cli.global.output = Output::Text;
         }
@@ -47,8 +48,15 @@ fn with_better_tips(mut error: clap::Error) -> clap::Error {
     error
 }
 
-fn lacks_markdown(cli: &Cli) -> bool {
-    cli.global.output == Output::Markdown && !matches!(cli.command, Some(Command::Plan(_)))
+/// Why the command cannot give its result in the asked form.
+fn lacks_its_output(cli: &Cli) -> Option<&'static str> {
+    match (cli.global.output, &cli.command) {
+        (Output::Text | Output::Json, _)
+        | (Output::Markdown, Some(Command::Plan(_)))
+        | (Output::Csv, Some(Command::Explain(_))) => None,
+        (Output::Markdown, _) => Some("only `plan` has `--output markdown`"),
+        (Output::Csv, _) => Some("only `explain` has `--output csv`"),
+    }
 }
 
 /// clap drops the values that a flag has before the command if it has more after it, and a dropped
@@ -69,8 +77,8 @@ fn on_both_sides(command: &clap::Command) -> Option<String> {
 
 /// Variables are exempt, as one environment serves the daemon and the commands beside it.
 fn misplaced(cli: &Cli, command: &clap::Command, matches: &ArgMatches) -> Option<String> {
-    if lacks_markdown(cli) {
-        return Some("only `plan` has `--output markdown`".into());
+    if let Some(why) = lacks_its_output(cli) {
+        return Some(why.into());
     }
     let typed = |arg: &&clap::Arg| {
         matches.value_source(arg.get_id().as_str()) == Some(ValueSource::CommandLine)

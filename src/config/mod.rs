@@ -22,5 +22,5 @@ pub use read::{FALSE_WORDS, MAX_PERMISSIONS, MAX_RULES, owner, spelt_as_descript
 pub use schema::json_schema;
 pub use scope::{NamedGroup, Pattern, Patterns, Scope};
 pub use source::{Source, Span};
-pub use suggest::{peer_key, rule_text};
+pub use suggest::{Pair, peer_key, rule_text, traffic_pairs, yaml_texts};
 pub use types::*;

@@ -61,6 +61,8 @@ fn log(weight: Weight, finding: &Finding, started: bool) {
     let permissions = Some(text::list(finding.permissions.iter().map(rule), 50))
         .filter(|it| started && !it.is_empty());
     let fix = finding.fix_without_flags().filter(|_| started);
+    let suggested_rules =
+        Some(text::list(&finding.suggested_rules, 10)).filter(|it| started && !it.is_empty());
     macro_rules! at {
         ($level:expr, $state:literal, $prefix:literal) => {
             event!(
@@ -76,6 +78,7 @@ fn log(weight: Weight, finding: &Finding, started: bool) {
                 approval = finding.approval.as_ref().filter(|_| started).map(display),
                 permissions,
                 fix,
+                suggested_rules,
                 "{}{}",
                 $prefix,
                 finding.message

@@ -1,4 +1,4 @@
-//! Finding flow logs on disk, and reading them line by line.
+//! Finding flow logs on disk, and turning each into text.
 
 use std::collections::BTreeSet;
 use std::fs::File;
@@ -7,27 +7,37 @@ use std::path::PathBuf;
 
 use encoding_rs_io::DecodeReaderBytesBuilder;
 use flate2::bufread::MultiGzDecoder;
-use walkdir::WalkDir;
+use walkdir::{DirEntry, WalkDir};
 
+use super::forms::Reader;
 use super::record::{Format, Line};
 use crate::model::{Code, Finding};
+use crate::report::flows::Problem;
 
 const BUFFER: usize = 1 << 17;
-/// Far above a record with every field. It keeps a file of another kind from filling the memory.
-const LONGEST_LINE: u64 = 1 << 16;
+/// CloudWatch gzips what it sends to Firehose, which can be set to gzip it again.
+const MOST_GZIP_LAYERS: usize = 2;
+
+const FETCH_AGAIN: &str = "fetch the file again as AWS has it, or leave it out";
+const CONVERT_PARQUET: &str = "turn it into CSV: download the result of an Athena query, or run `duckdb -c \"COPY (FROM 'FOLDER/**/*.parquet') TO 'flows.csv'\"`";
 
 pub struct LogFile {
     path: PathBuf,
     pub bytes: u64,
 }
 
-/// What could not be read of one file.
-pub(super) struct Trouble {
-    pub count: u64,
-    pub message: String,
+/// How the reading of one file went.
+#[derive(Default)]
+pub(super) struct FileRead {
+    /// How many records could not be read. A file that ends early counts as one.
+    pub unreadable: u64,
+    /// The first of those.
+    pub problem: Option<Problem>,
+    /// The file's name, if it looks like a query's result that reached a limit on rows.
+    pub cut_short: Option<String>,
 }
 
-/// The files, and all in the folders at any depth but the hidden ones. Each comes once.
+/// The files, and all the logs in the folders at any depth. Each comes once.
 pub fn find(paths: &[PathBuf]) -> Result<Vec<LogFile>, Box<Finding>> {
     let error = |message: String| {
         Box::new(
@@ -39,16 +49,22 @@ pub fn find(paths: &[PathBuf]) -> Result<Vec<LogFile>, Box<Finding>> {
     for path in paths {
         let walk = WalkDir::new(path).follow_links(true).sort_by_file_name().into_iter();
         let mut is_empty = true;
-        for entry in walk.filter_entry(|it| {
-            it.depth() == 0 || !it.file_name().as_encoded_bytes().starts_with(b".")
-        }) {
-            let (metadata, path) = entry
-                .and_then(|it| Ok((it.metadata()?, it.into_path())))
-                .map_err(|it| error(it.to_string()))?;
-            is_empty &= metadata.is_dir();
-            if !metadata.is_dir()
-                && seen.insert(path.canonicalize().unwrap_or_else(|_| path.clone()))
-            {
+        for entry in walk.filter_entry(|entry| entry.depth() == 0 || may_be_a_log(entry)) {
+            let entry = entry.map_err(|it| error(it.to_string()))?;
+            let metadata = entry.metadata().map_err(|it| error(it.to_string()))?;
+            if metadata.is_dir() {
+                continue;
+            }
+            // To open a pipe is to wait for its writer. One that is named, as `<(…)` is, has one.
+            if !metadata.is_file() && entry.depth() > 0 {
+                return Err(error(format!(
+                    "{} is a pipe or a device, not a file",
+                    entry.path().display()
+                )));
+            }
+            is_empty = false;
+            let path = entry.into_path();
+            if seen.insert(path.canonicalize().unwrap_or_else(|_| path.clone())) {
                 files.push(LogFile { path, bytes: metadata.len() });
             }
         }
@@ -59,87 +75,62 @@ pub fn find(paths: &[PathBuf]) -> Result<Vec<LogFile>, Box<Finding>> {
     Ok(files)
 }
 
+/// Beside its results, an export from CloudWatch leaves a test file, and Athena a description of the columns.
+fn may_be_a_log(entry: &DirEntry) -> bool {
+    let name = entry.file_name().as_encoded_bytes();
+    !name.starts_with(b".") && name != b"aws-logs-write-test" && !name.ends_with(b".csv.metadata")
+}
+
 impl LogFile {
-    /// Goes on past a bad line, so that the rest is still judged.
+    /// Goes on past a bad record, so that the rest is still judged.
     pub(super) fn read(
         &self,
+        format: &Format,
         progress: &dyn Fn(u64),
-        mut take: impl FnMut(Line<'_>),
-    ) -> Option<Trouble> {
-        let mut trouble: Option<Trouble> = None;
-        let mut note = |cause: String| {
-            trouble
-                .get_or_insert_with(|| Trouble {
-                    count: 0,
-                    message: format!("{}{cause}", self.path.display()),
-                })
-                .count += 1;
+        take: &mut impl FnMut(Line<'_>),
+    ) -> FileRead {
+        let mut reader = Reader::new(format, take);
+        let ended = self.open(progress).and_then(|text| reader.read(text));
+        let Reader { mut unreadable, first_problem, may_be_cut_short, .. } = reader;
+        let name = self.path.display();
+        let mut problem = first_problem.map(|cause| (format!("{name}, {cause}"), FETCH_AGAIN));
+        if let Err(error) = ended {
+            unreadable += 1;
+            problem.get_or_insert_with(|| match error.kind() {
+                io::ErrorKind::UnexpectedEof => (format!("{name} is cut off"), FETCH_AGAIN),
+                io::ErrorKind::Unsupported => (format!("{name}: {error}"), CONVERT_PARQUET),
+                _ => (format!("{name}: {error}"), FETCH_AGAIN),
+            });
+        }
+        let more = if unreadable > 1 {
+            format!(" (and {} more in that file)", unreadable - 1)
+        } else {
+            String::new()
         };
-        let ended = self.open(progress).and_then(|text| lines(text, &mut take, &mut note));
-        match ended {
-            Err(error) if error.kind() == io::ErrorKind::UnexpectedEof => {
-                note(" is cut off".into());
-            }
-            Err(error) => note(format!(": {error}")),
-            Ok(()) => {}
+        FileRead {
+            unreadable,
+            problem: problem.map(|(message, fix)| Problem { message: message + &more, fix }),
+            cut_short: may_be_cut_short.then(|| name.to_string()),
         }
-        if let Some(Trouble { count: count @ 2.., message }) = &mut trouble {
-            *message = format!("{message} (and {} more in that file)", *count - 1);
-        }
-        trouble
     }
 
     fn open<'a>(&self, progress: &'a dyn Fn(u64)) -> io::Result<impl BufRead + use<'a>> {
-        let mut file = BufReader::with_capacity(BUFFER, Counted(File::open(&self.path)?, progress));
-        let bytes: Box<dyn Read> = match file.fill_buf()? {
-            [0x1f, 0x8b, ..] => Box::new(MultiGzDecoder::new(file)),
-            [b'P', b'A', b'R', b'1', ..] => {
-                return Err(io::Error::other(
-                    "it is Parquet, and nodegate reads only the plain text format",
-                ));
+        let file = Counted(File::open(&self.path)?, progress);
+        let mut bytes: Box<dyn BufRead> = Box::new(BufReader::with_capacity(BUFFER, file));
+        for _ in 0..MOST_GZIP_LAYERS {
+            if bytes.fill_buf()?.starts_with(&[0x1f, 0x8b]) {
+                bytes = Box::new(BufReader::with_capacity(BUFFER, MultiGzDecoder::new(bytes)));
             }
-            _ => Box::new(file),
-        };
-        Ok(BufReader::with_capacity(
-            BUFFER,
-            DecodeReaderBytesBuilder::new().strip_bom(true).utf8_passthru(true).build(bytes),
-        ))
-    }
-}
-
-fn lines(
-    mut text: impl BufRead,
-    take: &mut impl FnMut(Line<'_>),
-    note: &mut impl FnMut(String),
-) -> io::Result<()> {
-    let (mut line, mut format) = (String::new(), None::<Format>);
-    for number in 1_u64.. {
-        line.clear();
-        if text.by_ref().take(LONGEST_LINE).read_line(&mut line)? == 0 {
-            break;
         }
-        let cause = match format.as_ref().map(|it| it.read(&line)) {
-            Some(Ok(record)) => {
-                take(record);
-                continue;
-            }
-            _ if line.trim().is_empty() => continue,
-            // Files that were joined have a header each.
-            _ if Format::is_header(&line) => {
-                format = Some(Format::of(&line).map_err(io::Error::other)?);
-                continue;
-            }
-            Some(Err(cause)) => cause,
-            None => {
-                let default = format.insert(Format::default());
-                take(default.read(&line).map_err(|_| io::Error::other(format!("line {number} is neither a header with the fields' names, between spaces, nor a record in the default format")))?);
-                continue;
-            }
-        };
-        let hint = if line.ends_with('\n') { "" } else { ", so the file seems to be cut off" };
-        note(format!(", line {number}: {cause}{hint}"));
+        if bytes.fill_buf()?.starts_with(b"PAR1") {
+            return Err(io::Error::new(
+                io::ErrorKind::Unsupported,
+                "it is Parquet, which nodegate does not read",
+            ));
+        }
+        let text = DecodeReaderBytesBuilder::new().strip_bom(true).utf8_passthru(true).build(bytes);
+        Ok(BufReader::with_capacity(BUFFER, text))
     }
-    format.map(drop).ok_or_else(|| io::Error::other("it is empty"))
 }
 
 struct Counted<'a>(File, &'a dyn Fn(u64));

@@ -1,9 +1,16 @@
 //! Replays VPC flow logs against a plan: which connections pass now, and would not?
+//!
+//! `files` finds and unpacks the logs, `forms` takes the records out of whatever wraps them, and `record`
+//! reads one. `hosts` says whose an interface or an address is, and `gates` what its groups allow. `judge`
+//! gives each record a verdict, and `tally` counts the connections.
 
+mod by_address;
+mod entries;
 mod files;
+mod forms;
+mod gates;
 mod hosts;
 mod judge;
-mod keep;
 mod record;
 mod tally;
 
@@ -11,48 +18,65 @@ use std::sync::Mutex;
 use std::sync::atomic::{AtomicUsize, Ordering};
 use std::thread;
 
+use jiff::Timestamp;
+
 pub use files::{LogFile, find};
+pub use record::Format;
 
 use crate::config::Config;
 use crate::report::flows::{Counts, Replay};
-use crate::report::{Report, Transition};
+use crate::report::inventory::Inventory;
+use entries::Entries;
 use hosts::Hosts;
 use judge::Judge;
 use tally::Tally;
 
+pub struct Logs {
+    pub files: Vec<LogFile>,
+    /// Of the records that have no header.
+    pub format: Format,
+}
+
 /// `progress` hears of each further stretch of the files that is done, in bytes.
 pub fn replay(
     config: &Config,
-    plan: &Report,
-    files: &[LogFile],
+    inventory: &Inventory<'_>,
+    Logs { files, format }: &Logs,
     progress: &(dyn Fn(u64) + Sync),
 ) -> Replay {
-    let transitions = Transition::all(plan);
-    let hosts = Hosts::of(config, &transitions);
+    let hosts = Hosts::of(inventory);
     let (next, tally) = (AtomicUsize::new(0), Mutex::new(Tally::default()));
     let work = || {
-        let (mut judge, mut counts, mut problems) =
+        let (mut judge, mut counts, mut read) =
             (Judge::new(&hosts, &tally), Counts::default(), Vec::new());
         while let Some(file) = files.get(next.fetch_add(1, Ordering::Relaxed)) {
-            let trouble = file.read(progress, |line| judge.take(&line, &mut counts));
-            counts.unreadable += trouble.as_ref().map_or(0, |it| it.count);
-            problems.extend(trouble.map(|it| it.message));
+            read.push(file.read(format, progress, &mut |line| judge.take(&line, &mut counts)));
         }
-        (judge.finish(), counts, problems)
+        (judge.finish(), counts, read)
     };
     let threads = thread::available_parallelism().map_or(1, usize::from).min(files.len());
     let mut replay = Replay { files: files.len(), ..Replay::default() };
     thread::scope(|scope| {
         for worker in (0..threads).map(|_| scope.spawn(work)).collect::<Vec<_>>() {
-            let (seen, counts, problems) =
-                worker.join().expect("a reader of flow logs does not panic");
-            replay.pools_seen.extend(seen.into_iter().filter_map(|class| hosts.pool_id(class)));
+            let (seen, counts, read) = worker.join().expect("a reader of flow logs does not panic");
+            replay
+                .pools_seen
+                .extend(seen.into_iter().filter_map(|class| entries::pool_id(inventory, class)));
             replay.counts += counts;
-            replay.problems.extend(problems);
+            for file in read {
+                replay.counts.unreadable += file.unreadable;
+                replay.problems.extend(file.problem);
+                replay.cut_short.extend(file.cut_short);
+            }
         }
     });
     replay.problems.sort();
-    (replay.blocked, replay.rules) =
-        tally.into_inner().expect("nor does it poison the tally").finish(&hosts);
+    replay.cut_short.sort();
+    let counters =
+        std::mem::take(&mut *tally.lock().expect("nor does it poison the tally")).finish();
+    let Entries { blocked, unclear, needs } = entries::of(inventory, &counters);
+    (replay.blocked, replay.unclear) = (blocked, unclear);
+    replay.rules = inventory.suggest(config, Timestamp::now(), "keep", needs);
+    replay.unread = hosts.unread_clusters();
     replay
 }

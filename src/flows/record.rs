@@ -1,4 +1,4 @@
-//! One line of a flow log.
+//! One record of a flow log.
 
 use std::net::IpAddr;
 use std::str::FromStr;
@@ -25,6 +25,22 @@ const NAMES: [&str; 15] = [
 ];
 const NEEDED: usize = 7;
 
+/// The names in older definitions of Athena's table.
+const OTHER_NAMES: [(&str, &str); 6] = [
+    ("sourceaddress", "srcaddr"),
+    ("destinationaddress", "dstaddr"),
+    ("sourceport", "srcport"),
+    ("destinationport", "dstport"),
+    ("starttime", "start"),
+    ("endtime", "end"),
+];
+
+pub const ICMP: u8 = 1;
+pub const TCP: u8 = 6;
+const UDP: u8 = 17;
+pub const ICMPV6: u8 = 58;
+
+#[derive(Clone, Debug)]
 pub struct Format {
     /// For each column, its place in [`NAMES`], or the one past them.
     columns: Vec<usize>,
@@ -44,7 +60,7 @@ pub struct Record<'a> {
     pub interface: &'a str,
     pub instance: &'a str,
     /// `Some(true)` if it says that the packets left the interface.
-    pub is_outgoing: Option<bool>,
+    is_outgoing: Option<bool>,
     /// The source and the destination. For a pod, these show its node's address.
     pub logged: [IpAddr; 2],
     /// The same as the packets had them, which is what a security group sees.
@@ -56,54 +72,80 @@ pub struct Record<'a> {
     pub time: u32,
 }
 
-impl Default for Format {
-    fn default() -> Self {
-        Self::of(DEFAULT).expect("the default format has what is needed")
+impl Record<'_> {
+    /// Which of its two ends the interface is, if it says: 0 for the source.
+    pub fn logged_at(&self) -> Option<usize> {
+        self.is_outgoing.map(|is_outgoing| usize::from(!is_outgoing))
+    }
+
+    pub fn has_ports(&self) -> bool {
+        matches!(self.protocol, TCP | UDP)
     }
 }
 
-/// Athena spells them with `_`, and the format's definition inside `${}`.
-fn names(line: &str) -> impl Iterator<Item = String> {
-    line.split_ascii_whitespace()
-        .map(|it| it.trim_matches(['$', '{', '}']).replace('_', "-").to_ascii_lowercase())
+impl Default for Format {
+    fn default() -> Self {
+        DEFAULT.parse().expect("the default format has what is needed")
+    }
+}
+
+impl FromStr for Format {
+    type Err = String;
+
+    fn from_str(fields: &str) -> Result<Self, String> {
+        Self::of(fields.split_ascii_whitespace())
+    }
+}
+
+/// Its letters alone: S3 writes `log-status`, Athena `log_status`, Logs Insights `logStatus`, and a format's
+/// definition `${log-status}`.
+fn letters(name: &str) -> String {
+    name.chars().filter(char::is_ascii_alphanumeric).collect::<String>().to_ascii_lowercase()
+}
+
+/// Its place in [`NAMES`].
+fn field(name: &str) -> Option<usize> {
+    let name = letters(name);
+    let name =
+        OTHER_NAMES.iter().find(|(other, _)| *other == name).map_or(&*name, |(_, ours)| ours);
+    NAMES.iter().position(|ours| letters(ours) == name)
 }
 
 impl Format {
-    pub fn is_header(line: &str) -> bool {
-        names(line).any(|name| NAMES.contains(&name.as_str()))
+    pub fn is_header<'a>(mut words: impl Iterator<Item = &'a str> + Clone) -> bool {
+        let is_a_value = |word: &str| word.starts_with(|c: char| c.is_ascii_digit());
+        words.clone().any(|word| field(word).is_some()) && !words.any(is_a_value)
     }
 
-    pub fn of(header: &str) -> Result<Self, String> {
-        let mut names: Vec<_> = names(header).collect();
-        for name in ["srcaddr", "dstaddr"] {
-            let packets = names.iter().position(|it| it.strip_prefix("pkt-") == Some(name));
-            if let Some(column) = packets.filter(|_| !names.iter().any(|it| it == name)) {
-                names[column] = name.into();
+    pub fn of<'a>(names: impl Iterator<Item = &'a str> + Clone) -> Result<Self, String> {
+        let mut columns: Vec<_> =
+            names.clone().map(|name| field(name).unwrap_or(NAMES.len())).collect();
+        // The packets' own addresses do as well as the interface's.
+        for (logged, of_packets) in [("srcaddr", "pkt-srcaddr"), ("dstaddr", "pkt-dstaddr")] {
+            if let Some(logged) = field(logged).filter(|it| !columns.contains(it))
+                && let Some(column) = columns.iter_mut().find(|it| Some(**it) == field(of_packets))
+            {
+                *column = logged;
             }
         }
-        let is_of_a_transit_gateway = names.iter().any(|it| it.starts_with("tgw-"));
-        let missing: Vec<_> = NAMES[..NEEDED]
-            .iter()
-            .copied()
-            .filter(|name| !names.iter().any(|it| it == name))
-            .collect();
+        let mut all = names;
+        let is_of_a_transit_gateway = all.any(|name| letters(name).starts_with("tgw"));
+        let missing: Vec<_> =
+            (0..NEEDED).filter(|it| !columns.contains(it)).map(|it| NAMES[it]).collect();
         if !missing.is_empty() && !is_of_a_transit_gateway {
             return Err(format!(
                 "its header lacks {}, without which no record can be judged",
                 missing.join(", ")
             ));
         }
-        let columns = names
-            .iter()
-            .map(|name| NAMES.iter().position(|it| it == name).unwrap_or(NAMES.len()))
-            .collect();
         Ok(Self { columns, is_of_a_transit_gateway })
     }
 
-    pub fn read<'a>(&self, line: &'a str) -> Result<Line<'a>, String> {
+    /// `-` stands for a field that is absent.
+    pub fn read<'a>(&self, values: impl Iterator<Item = &'a str>) -> Result<Line<'a>, String> {
         let (mut fields, mut count) = (["-"; NAMES.len() + 1], 0);
-        for word in line.split_ascii_whitespace() {
-            fields[self.columns.get(count).copied().unwrap_or(NAMES.len())] = word;
+        for value in values {
+            fields[self.columns.get(count).copied().unwrap_or(NAMES.len())] = value;
             count += 1;
         }
         if count != self.columns.len() {
@@ -133,7 +175,7 @@ impl Format {
         match (status, action) {
             ("SKIPDATA", _) => return Ok(Line::Skipped),
             ("NODATA", _) | ("OK" | "-", "REJECT") => return Ok(Line::Nothing),
-            ("OK" | "-", "-") if self.is_of_a_transit_gateway && !Self::is_header(line) => {
+            ("OK" | "-", "-") if self.is_of_a_transit_gateway && field(source).is_none() => {
                 return Ok(Line::Elsewhere);
             }
             ("-", "-") if source == "-" => return Ok(Line::Nothing),
@@ -147,7 +189,7 @@ impl Format {
         };
         let protocol = parse("protocol", protocol)?;
         let port_of =
-            |name, text| if matches!(protocol, 6 | 17) { parse(name, text) } else { Ok(0) };
+            |name, text| if matches!(protocol, TCP | UDP) { parse(name, text) } else { Ok(0) };
         Ok(Line::Accepted(Record {
             interface,
             instance,

@@ -1,198 +1,225 @@
-//! Counts blocked connections by pool, peer and port.
+//! Counts connections by pool, peer and port, in memory that is bounded whatever the logs hold.
 
-use std::collections::hash_map::Entry;
-use std::net::{IpAddr, Ipv4Addr};
+use std::hash::BuildHasher;
+use std::net::IpAddr;
 
-use foldhash::HashMap;
-use ipnet::IpNet;
-use jiff::Timestamp;
+use foldhash::quality::FixedState;
+use foldhash::{HashMap, HashSet};
 
-use super::hosts::{ClassId, Hosts};
-use super::keep::Keeping;
-use crate::model::text::list;
-use crate::model::{Direction, Protocol};
-use crate::report::flows::{Blocked, Certainty};
+use super::hosts::Hosts;
+use super::record::TCP;
+use crate::model::Direction;
+use crate::report::flows::Doubt;
+use crate::report::inventory::ClassId;
 
-/// With more connections than this, each further record counts as one, so that memory stays bounded.
+/// Past this many connections each further record counts as one, and past this many peers each further
+/// connection counts as a peer.
 const MOST_REMEMBERED: usize = 3_500_000;
 /// More peers than this on one port are a crowd, which no list of addresses should admit.
-const MOST_PEERS: usize = 32;
+const MOST_PEERS: u64 = 32;
+/// Past this many counters, further ports share one.
+const MOST_COUNTERS: usize = 100_000;
+/// A TCP port that has met about 30 different ports is a server's. They set this many of 64 bits.
+const BITS_OF_A_SERVER: u32 = 24;
 
-/// Connections that would be blocked alike.
-#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub enum Verdict {
+    Blocked { is_held: bool },
+    Unclear(Doubt),
+}
+
+/// A connection that the plan would block, or might, as seen from one of its ends.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct Cut {
+    pub verdict: Verdict,
     pub class: ClassId,
+    /// If not, that end has gone, and the class is one that it may have had.
+    pub is_class_known: bool,
     pub other: Option<ClassId>,
     pub direction: Direction,
     pub protocol: u8,
-    pub port: u16,
-    /// The other end's.
-    pub address: IpAddr,
+    /// The server's. `None` for all those that there was no room to count apart.
+    pub port: Option<u16>,
+    pub client_port: u16,
+    pub far: Far,
     /// Whether this end's groups block it, and whether the other's do.
-    pub closes: [bool; 2],
+    pub stops: [bool; 2],
+}
+
+/// The other end.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub enum Far {
+    Address(IpAddr),
+    Pool,
+    /// Any address that is not counted by itself.
+    Many,
 }
 
 pub struct Sighting {
-    /// The same for all its records, in both directions and at both ends.
+    /// The same for all its records.
     pub connection: u64,
+    /// `None` if the plan leaves it alone.
     pub cut: Option<Cut>,
+    /// The record shows who began it.
     pub is_certain: bool,
     pub time: u32,
 }
 
+pub struct Counter {
+    /// The first connection that it counted.
+    pub cut: Cut,
+    pub connections: u64,
+    pub last_seen: u32,
+    pub is_certain: bool,
+    pub crowd: Option<Crowd>,
+    /// A bit for each server port that it has counted, by a hash.
+    ports: u64,
+}
+
+/// The addresses that are blocked on one port.
+#[derive(Clone, Copy)]
+pub struct Crowd {
+    pub peers: u64,
+    pub first: IpAddr,
+    pub last: IpAddr,
+}
+
 #[derive(Default)]
 pub struct Tally {
-    places: HashMap<Cut, u32>,
-    counts: Vec<Count>,
+    counters: Vec<Counter>,
+    positions: HashMap<Cut, u32>,
     /// Where each is counted, if anywhere, and whether it is known who began it.
     connections: HashMap<u64, (u32, bool)>,
+    crowds: HashMap<CrowdKey, Crowd>,
+    /// A hash of each crowd and address.
+    peers: HashSet<u64>,
 }
+
+type CrowdKey = (Verdict, ClassId, Direction, u8, Option<u16>, bool);
 
 const NOWHERE: u32 = u32::MAX;
 
-#[derive(Clone, Copy, Default)]
-struct Count {
-    connections: u64,
-    last_seen: u32,
-    is_certain: bool,
-}
+impl Tally {
+    pub fn add(&mut self, hosts: &Hosts<'_>, sighting: &Sighting) {
+        let Sighting { connection, cut, is_certain, time } = *sighting;
+        let earlier = self.connections.get(&connection).copied();
+        let position = match earlier {
+            Some((position, was_certain)) if !self.overrules(sighting, position, was_certain) => {
+                position
+            }
+            _ => {
+                if let Some(counter) =
+                    earlier.and_then(|(guessed, _)| self.counters.get_mut(guessed as usize))
+                {
+                    counter.connections -= 1;
+                }
+                let position = cut.map_or(NOWHERE, |cut| self.count(hosts, cut));
+                if earlier.is_some() || self.connections.len() < MOST_REMEMBERED {
+                    self.connections.insert(connection, (position, is_certain));
+                }
+                position
+            }
+        };
+        if let Some(counter) = self.counters.get_mut(position as usize) {
+            counter.last_seen = counter.last_seen.max(time);
+            counter.is_certain |= is_certain;
+        }
+    }
 
-impl Cut {
-    /// From the side of a pool, and of two pools the one that blocks it; so both ends' records agree.
-    pub fn as_reported(self, hosts: &Hosts<'_>, own_address: IpAddr) -> Self {
-        let is_pool = |id: ClassId| hosts.class(id).pool.is_some();
-        let Some(other) = self.other else { return self };
-        let is_sender = self.direction == Direction::Egress;
-        let mut cut = self;
-        if (is_pool(other), self.closes[1], !is_sender)
-            > (is_pool(self.class), self.closes[0], is_sender)
-        {
-            cut = Self {
-                class: other,
-                other: Some(self.class),
-                direction: self.direction.opposite(),
-                address: own_address,
-                closes: [self.closes[1], self.closes[0]],
-                ..self
+    /// A SYN overrules a guess. Among equals, the weightier verdict counts, as the other end's record may know more.
+    fn overrules(&self, sighting: &Sighting, position: u32, was_certain: bool) -> bool {
+        let weight = |cut: Option<Cut>| cut.map(|cut| std::cmp::Reverse(cut.verdict));
+        let earlier = self.counters.get(position as usize).map(|counter| counter.cut);
+        (sighting.is_certain, weight(sighting.cut)) > (was_certain, weight(earlier))
+    }
+
+    fn count(&mut self, hosts: &Hosts<'_>, mut cut: Cut) -> u32 {
+        let is_full = self.counters.len() >= MOST_COUNTERS;
+        if is_full && !self.positions.contains_key(&key(cut)) {
+            (cut.port, cut.client_port, cut.far, cut.other) = (None, 0, Far::Many, None);
+        }
+        let crowd = self.join_crowd(hosts, cut).filter(|crowd| crowd.peers > MOST_PEERS);
+        let port_bit = 1 << (FixedState::default().hash_one(cut.port) % 64);
+        let mut key = key(cut);
+        if let Some(crowd) = crowd {
+            // A crowd has one family, so its key keeps an address of that.
+            let family =
+                if crowd.first.is_ipv6() { IpAddr::from([0; 16]) } else { IpAddr::from([0; 4]) };
+            key = Cut {
+                class: hosts.first_alike(cut.class),
+                other: None,
+                far: Far::Address(family),
+                stops: [false; 2],
+                ..key
             };
         }
-        // Nodes and pods come and go, so their pool stands for them.
-        if cut.other.is_some_and(is_pool) {
-            cut.address = Ipv4Addr::UNSPECIFIED.into();
-        }
-        cut
-    }
-}
-
-impl Tally {
-    pub fn add(&mut self, Sighting { connection, cut, is_certain, time }: Sighting) {
-        let mut place = cut.map_or(NOWHERE, |cut| {
-            *self.places.entry(cut).or_insert_with(|| {
-                self.counts.push(Count::default());
-                u32::try_from(self.counts.len() - 1).unwrap_or(NOWHERE)
-            })
+        let position = *self.positions.entry(key).or_insert_with(|| {
+            self.counters.push(Counter {
+                cut,
+                connections: 0,
+                last_seen: 0,
+                is_certain: false,
+                crowd: None,
+                ports: 0,
+            });
+            u32::try_from(self.counters.len() - 1).unwrap_or(NOWHERE)
         });
-        let has_room = self.connections.len() < MOST_REMEMBERED;
-        let mut is_new = true;
-        match self.connections.entry(connection) {
-            Entry::Vacant(entry) if has_room => drop(entry.insert((place, is_certain))),
-            Entry::Vacant(_) => {}
-            Entry::Occupied(mut entry) if is_certain && !entry.get().1 => {
-                let (guessed, _) = entry.insert((place, true));
-                if let Some(count) = self.counts.get_mut(guessed as usize) {
-                    count.connections -= 1;
-                }
-            }
-            Entry::Occupied(entry) => (place, is_new) = (entry.get().0, false),
-        }
-        if let Some(count) = self.counts.get_mut(place as usize) {
-            *count = count.and(Count { connections: is_new.into(), last_seen: time, is_certain });
-        }
+        let counter = &mut self.counters[position as usize];
+        counter.connections += 1;
+        counter.ports |= port_bit;
+        counter.crowd = crowd;
+        position
     }
 
-    /// What is blocked, and the rules that would keep it.
-    pub fn finish(self, hosts: &Hosts<'_>) -> (Vec<Blocked>, Vec<String>) {
-        let Self { places, counts, connections } = self;
-        drop(connections);
-        let all = places.into_iter().map(|(cut, place)| (cut, counts[place as usize]));
-        let mut all: Vec<_> = all.filter(|(_, count)| count.connections > 0).collect();
-        let service = |cut: &Cut| {
-            let class = hosts.class(cut.class);
-            (
-                class.cluster,
-                &class.pool,
-                class.pool.is_none().then_some(cut.class),
-                cut.direction,
-                cut.protocol,
-                cut.port,
-                cut.address.is_ipv6(),
-                cut.address.is_unspecified(),
-            )
+    fn join_crowd(&mut self, hosts: &Hosts<'_>, cut: Cut) -> Option<Crowd> {
+        let (Verdict::Blocked { .. }, Far::Address(address)) = (cut.verdict, cut.far) else {
+            return None;
         };
-        let peer = |cut: &Cut| (cut.address, cut.other.and_then(|it| hosts.pool_id(it)));
-        all.sort_by(|(a, _), (b, _)| {
-            service(a).cmp(&service(b)).then_with(|| peer(a).cmp(&peer(b)))
-        });
-        let (mut blocked, mut keeping) = (Vec::new(), Keeping::new(hosts));
-        for alike in all.chunk_by(|a, b| service(&a.0) == service(&b.0)) {
-            let peers = || alike.chunk_by(|a, b| peer(&a.0) == peer(&b.0));
-            let number = peers().count();
-            if number > MOST_PEERS && !alike[0].0.address.is_unspecified() {
-                let (first, last) = (alike[0].0.address, alike[alike.len() - 1].0.address);
-                let network = std::iter::successors(Some(IpNet::from(first)), IpNet::supernet)
-                    .find(|it| it.contains(&last));
-                blocked.push(Blocked {
-                    peer: network.unwrap_or_default().to_string(),
-                    peers: Some(number),
-                    ..entry(hosts, alike)
-                });
-            } else {
-                blocked.extend(peers().map(|it| entry(hosts, it)));
-                for (cut, _) in alike {
-                    keeping.add(cut);
-                }
-            }
-        }
-        blocked.sort_by_key(|it| std::cmp::Reverse(it.connections));
-        (blocked, keeping.lines())
+        let key = (
+            cut.verdict,
+            hosts.first_alike(cut.class),
+            cut.direction,
+            cut.protocol,
+            cut.port,
+            address.is_ipv6(),
+        );
+        let crowd =
+            self.crowds.entry(key).or_insert(Crowd { peers: 0, first: address, last: address });
+        let peer = FixedState::default().hash_one((key, address));
+        let is_new = if self.peers.len() < MOST_REMEMBERED {
+            self.peers.insert(peer)
+        } else {
+            !self.peers.contains(&peer)
+        };
+        *crowd = Crowd {
+            peers: crowd.peers + u64::from(is_new),
+            first: crowd.first.min(address),
+            last: crowd.last.max(address),
+        };
+        Some(*crowd)
+    }
+
+    pub fn finish(self) -> Vec<Counter> {
+        let is_a_server = |counter: &Counter| {
+            counter.cut.verdict == Verdict::Unclear(Doubt::Direction)
+                && counter.cut.protocol == TCP
+                && counter.ports.count_ones() >= BITS_OF_A_SERVER
+        };
+        let mut counters = self.counters;
+        counters.retain(|counter| counter.connections > 0 && !is_a_server(counter));
+        counters
     }
 }
 
-impl Count {
-    fn and(self, other: Self) -> Self {
-        Self {
-            connections: self.connections + other.connections,
-            last_seen: self.last_seen.max(other.last_seen),
-            is_certain: self.is_certain || other.is_certain,
+/// What connections must share to be counted together.
+fn key(cut: Cut) -> Cut {
+    match cut.verdict {
+        Verdict::Blocked { .. } => Cut { client_port: 0, ..cut },
+        // These are counted by the port that is a client's if they are blocked, and a server's if they are not.
+        // If that port meets many others, it is a server's, and the doubt is settled.
+        Verdict::Unclear(Doubt::Direction) => {
+            Cut { port: cut.port.and(Some(0)), other: None, far: Far::Many, ..cut }
         }
-    }
-}
-
-fn entry(hosts: &Hosts<'_>, alike: &[(Cut, Count)]) -> Blocked {
-    let (cut, count) = (alike[0].0, alike.iter().map(|it| it.1).fold(Count::default(), Count::and));
-    let class = hosts.class(cut.class);
-    let (snapshot, protocol) =
-        (hosts.clusters[class.cluster].0.before, Protocol::Number(cut.protocol));
-    Blocked {
-        account: snapshot.target.account.clone(),
-        region: snapshot.target.region.clone(),
-        cluster: snapshot.cluster.name.clone(),
-        node_groups: class.pool.iter().cloned().collect(),
-        who: class.pool.as_ref().map_or_else(|| list(&class.groups[0], 2), ToString::to_string),
-        direction: cut.direction,
-        protocol,
-        port: protocol.has_ports().then_some(cut.port),
-        peer: match cut.other.and_then(|it| hosts.pool_id(it)) {
-            Some((.., cluster, pool)) if cluster == snapshot.cluster.name => pool.to_string(),
-            Some((.., cluster, pool)) => format!("{pool} of cluster {cluster}"),
-            None => cut.address.to_string(),
-        },
-        peers: None,
-        connections: count.connections,
-        last_seen: Timestamp::from_second(count.last_seen.into())
-            .ok()
-            .filter(|_| count.last_seen > 0)
-            .map(|it| it.to_string()),
-        certainty: if count.is_certain { Certainty::Certain } else { Certainty::Likely },
+        Verdict::Unclear(_) => Cut { client_port: 0, other: None, far: Far::Many, ..cut },
     }
 }

@@ -1,5 +1,6 @@
 //! Sets of IP addresses.
 
+use std::collections::BTreeSet;
 use std::net::{IpAddr, Ipv4Addr, Ipv6Addr};
 use std::ops::RangeInclusive;
 use std::sync::LazyLock;
@@ -19,7 +20,7 @@ impl Family {
     pub const BOTH: [Self; 2] = [Self::V4, Self::V6];
 }
 
-#[derive(Clone, Debug, Default, PartialEq, Eq)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Addresses([RangeInclusiveSet<u128>; 2]);
 
 /// What is not routed on the internet: the private ranges, carrier-grade NAT's, which pods often
@@ -111,6 +112,38 @@ impl Extend<Network> for Addresses {
         for network in networks {
             self.0[network.family() as usize].insert(range(network));
         }
+    }
+}
+
+/// All addresses, cut into parts so that each of some networks has all of a part or none of it.
+pub struct Partition {
+    /// Where each part begins, for each family.
+    starts: [BTreeSet<u128>; 2],
+}
+
+impl Partition {
+    /// The first address of each part that the networks reach into.
+    pub fn one_of_each_part(&self, networks: &[Network]) -> Addresses {
+        let mut addresses = Addresses::default();
+        for network in networks {
+            let (family, range) = (network.family() as usize, range(*network));
+            let first = self.starts[family].range(..=range.start()).next_back();
+            let starts = first.into_iter().chain(self.starts[family].range(range));
+            addresses.0[family].extend(starts.map(|start| *start..=*start));
+        }
+        addresses
+    }
+}
+
+impl FromIterator<Network> for Partition {
+    fn from_iter<I: IntoIterator<Item = Network>>(networks: I) -> Self {
+        let mut starts = [BTreeSet::from([0]), BTreeSet::from([0])];
+        for network in networks {
+            let (start, end) = range(network).into_inner();
+            starts[network.family() as usize]
+                .extend([Some(start), end.checked_add(1)].into_iter().flatten());
+        }
+        Self { starts }
     }
 }
 

@@ -64,6 +64,8 @@ pub struct Change {
     /// In a plan, a group that is yet to be made has a placeholder here.
     #[serde(rename = "security_group_id")]
     pub group: GroupId,
+    #[serde(rename = "security_group_name", skip_serializing_if = "Option::is_none")]
+    pub group_name: Option<String>,
     pub group_kind: GroupKind,
     /// Who else the group reaches, if it is shared.
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -71,6 +73,9 @@ pub struct Change {
     /// Who else the rule's peer takes in, if a shared group stands for a node group there.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub also_admits: Option<&'static str>,
+    /// What the rule's peer stands for, if it is a group or a prefix list.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub peer_name: Option<String>,
     /// Present for `authorize`, `update` and `revoke`.
     #[serde(flatten)]
     pub rule: Option<RuleText>,

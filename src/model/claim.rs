@@ -26,6 +26,15 @@ pub enum Source {
 impl Source {
     pub const ALL: [Self; 3] = [Self::NodeRules, Self::GroupRules, Self::Grants];
 
+    /// The key or the command that makes its rules.
+    pub fn as_str(self) -> &'static str {
+        match self {
+            Self::NodeRules => "node_group",
+            Self::GroupRules => "security_group",
+            Self::Grants => "grant",
+        }
+    }
+
     /// What stands between the owner and the cluster in a key. No cluster's name has a `/`.
     fn in_key(self) -> &'static str {
         match self {

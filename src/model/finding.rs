@@ -1,5 +1,6 @@
 //! Holds, warnings and errors: one type, drawn by every renderer.
 
+use std::collections::BTreeSet;
 use std::fmt;
 
 use serde::Serialize;
@@ -61,6 +62,7 @@ codes! {
     EventsQueue = "events_queue",
     ConfigWarning = "config_warning",
     FlowsIncomplete = "flows_incomplete",
+    OtherEndBlocks = "other_end_blocks",
     // Errors.
     Usage = "usage",
     ConfigInvalid = "config_invalid",
@@ -78,6 +80,7 @@ codes! {
     NotImported = "not_imported",
     TrafficInUse = "traffic_in_use",
     FlowsUnreadable = "flows_unreadable",
+    FlowsUnclear = "flows_unclear",
     NoFlows = "no_flows",
     UnexpectedAnswer = "unexpected_answer",
 }
@@ -106,6 +109,9 @@ pub struct Finding {
     /// The next step.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub fix: Option<String>,
+    /// Lines to paste under `rules`.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub suggested_rules: Vec<String>,
     /// The id that lets a guard's removals go.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub approval: Option<String>,
@@ -145,6 +151,7 @@ impl Finding {
             group: None,
             message: message.into(),
             fix: None,
+            suggested_rules: Vec::new(),
             approval: None,
             advises_against_approval: false,
             permissions: Vec::new(),
@@ -264,11 +271,16 @@ impl Findings {
         self.held.iter_mut().chain(&mut self.warnings).chain(&mut self.errors)
     }
 
-    /// Puts each list in a fixed order, without repeats.
+    /// Puts each list in a fixed order, without repeats. A rule that several findings suggest stays in the
+    /// first, since a file with the same line twice is not valid.
     pub fn tidy(&mut self) {
         for list in [&mut self.held, &mut self.warnings, &mut self.errors] {
             list.sort();
             list.dedup();
+        }
+        let mut suggested = BTreeSet::new();
+        for finding in self.iter_mut() {
+            finding.suggested_rules.retain(|line| suggested.insert(line.clone()));
         }
     }
 }

@@ -19,7 +19,7 @@ mod snapshot;
 pub mod text;
 mod traffic;
 
-pub use addresses::{Addresses, Family};
+pub use addresses::{Addresses, Family, Partition};
 pub use census::{Census, Detail, Site, SitePool};
 pub use change::{Action, Change, RuleText};
 pub use claim::{Claim, ClaimKey, Claimant, Source};

@@ -62,6 +62,15 @@ impl Network {
         self.0
     }
 
+    /// The network around it with this prefix length, or itself if it is wider.
+    pub fn widened(self, length: u8) -> Self {
+        IpNet::new(self.0.addr(), length.min(self.0.prefix_len())).map_or(self, Self::new)
+    }
+
+    pub fn is_one_address(self) -> bool {
+        self.0.prefix_len() == self.0.max_prefix_len()
+    }
+
     pub fn is_ipv6(self) -> bool {
         matches!(self.0, IpNet::V6(_))
     }

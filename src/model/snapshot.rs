@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use super::{
     Census, Cluster, ClusterName, Existence, Failure, GroupId, InstanceId, Interface, LiveRule,
-    Machine, Machines, NodeGroupName, Permission, PrefixLists, Read, SecurityGroup, Target,
+    Machine, Machines, NodeGroupName, Peer, Permission, PrefixLists, Read, SecurityGroup, Target,
 };
 
 #[derive(Clone, Debug)]
@@ -98,6 +98,15 @@ impl Snapshot {
     /// The rule, if it has been seen.
     pub fn rule(&self, group: &GroupId, permission: &Permission) -> Option<&LiveRule> {
         self.rules_of(group)?.iter().find(|rule| rule.permission == *permission)
+    }
+
+    /// The name that AWS has for a group or a prefix list.
+    pub fn name_of(&self, peer: &Peer) -> Option<&str> {
+        match peer {
+            Peer::Network(_) => None,
+            Peer::PrefixList(id) => Some(&self.prefix_lists.get(id)?.name),
+            Peer::Group(id) => Some(&self.groups.get(id).or(self.all_groups.get(id))?.name),
+        }
     }
 
     /// The neighbours, without this cluster itself.

@@ -18,6 +18,7 @@ mod placer;
 mod policies;
 mod situation;
 mod slots;
+pub mod suggest;
 mod typos;
 
 use std::collections::{BTreeMap, BTreeSet};

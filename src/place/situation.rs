@@ -8,7 +8,7 @@ use super::Need;
 use crate::config::{Config, NamedGroup, Pattern, Scope};
 use crate::model::{
     Claim, ClaimKey, Claimant, Cluster, ClusterName, GroupId, Interface, LiveRule, NodeGroupName,
-    Snapshot, Source, text,
+    Peer, Snapshot, Source, text,
 };
 use crate::policy::Judge;
 use crate::reach::Surroundings;
@@ -129,6 +129,34 @@ impl<'a> Situation<'a> {
             .map(|_| "instances that are not nodes".into());
         let known: Vec<_> = control_plane.into_iter().chain(instances).chain(nodes).collect();
         if known.is_empty() { "any machine that carries it".into() } else { text::list(known, 5) }
+    }
+
+    /// What a rule's peer stands for: this cluster's machines that carry the group, or else its name in AWS.
+    pub fn name_of(self, peer: &Peer) -> Option<String> {
+        let Self { snapshot, topology, .. } = self;
+        let here = &snapshot.cluster.name;
+        let carried = peer.group().filter(|id| topology.is_carried(snapshot, id));
+        let Some(id) = carried else {
+            return match peer {
+                Peer::Group(GroupId::Planned(_, pool)) => Some(format!("node group {pool}")),
+                _ => snapshot.name_of(peer).map(Into::into),
+            };
+        };
+        let mut all = match topology.pools_on(id) {
+            [] => Vec::new(),
+            [pool] => vec![format!("node group {pool}")],
+            pools if pools.len() == topology.pools.len() => vec![format!("every node in {here}")],
+            pools => vec![format!("node groups {}", text::list(pools, 3))],
+        };
+        if snapshot.cluster.control_plane().any(|it| it == id) {
+            all.push("the control plane".into());
+        }
+        let group = topology.groups.get(id);
+        if group.is_some_and(|it| it.on_other_instances || it.other_clusters(here).next().is_some())
+        {
+            all.push("other machines".into());
+        }
+        Some(all.join(" and "))
     }
 
     /// Whether a rule on the group may reach a machine that the scope selects, in any cluster.

@@ -4,7 +4,8 @@ use std::collections::BTreeSet;
 
 use serde::Serialize;
 
-use crate::model::{Addresses, Family, GroupId, Peer, PrefixLists};
+use super::Neighbourhood;
+use crate::model::{Addresses, Family, GroupId, Network, Peer, PrefixLists};
 
 #[derive(Clone, Debug)]
 pub struct End {
@@ -15,10 +16,12 @@ pub struct End {
     pub whereabouts: Whereabouts,
 }
 
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Whereabouts {
     /// It is a machine, or a place, at each of these.
     At(Addresses),
+    /// It has no address yet, and will get one beside other machines.
+    Near(Neighbourhood),
     /// In a VPC of which no address is known, so any private network is taken to reach it.
     Private,
     Unknown,
@@ -39,6 +42,12 @@ pub(super) enum Share {
     Whole,
     Part(Addresses),
     Unknown,
+}
+
+impl Whereabouts {
+    pub fn near(neighbourhood: Neighbourhood) -> Self {
+        if neighbourhood.likely.is_empty() { Self::Private } else { Self::Near(neighbourhood) }
+    }
 }
 
 impl End {
@@ -92,18 +101,24 @@ impl End {
     }
 
     pub fn has(&self, family: Family) -> bool {
-        if let Whereabouts::At(addresses) = &self.whereabouts {
-            addresses.has(family)
-        } else {
-            true
+        match &self.whereabouts {
+            Whereabouts::At(addresses) => addresses.has(family),
+            Whereabouts::Near(neighbourhood) => neighbourhood.likely.has(family),
+            Whereabouts::Private | Whereabouts::Unknown => true,
         }
     }
 
     pub(super) fn addresses(&self, family: Family) -> Addresses {
         match &self.whereabouts {
             Whereabouts::At(addresses) => addresses.only(family),
-            _ => Addresses::all().only(family),
+            _ if self.has(family) => Addresses::all().only(family),
+            _ => Addresses::default(),
         }
+    }
+
+    /// Whether the peer takes in some of it, or may.
+    pub fn may_match(&self, peer: &Peer, lists: &PrefixLists) -> bool {
+        Family::BOTH.into_iter().any(|family| self.share(peer, family, lists).is_some())
     }
 
     /// `None` if it takes in nothing of it.
@@ -135,6 +150,13 @@ impl End {
                 }
                 let is_whole = !addresses.without(&met).has(family);
                 Some(if is_whole { Share::Whole } else { Share::Part(met) })
+            }
+            Whereabouts::Near(Neighbourhood { likely, possible }) => {
+                // A rule for one address is meant for whatever has it now.
+                let may_have_it = |it: &Network| possible.overlaps(*it) && !it.is_one_address();
+                let met: Addresses = networks.filter(may_have_it).collect();
+                let is_whole = !likely.without(&met).has(family);
+                (!met.is_empty()).then_some(if is_whole { Share::Whole } else { Share::Unknown })
             }
             Whereabouts::Private => networks
                 .any(|it| !it.is_public() || Addresses::private().overlaps(it))

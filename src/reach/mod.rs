@@ -6,12 +6,14 @@
 //! addresses, and a [`Passage`] is every pairing of two sides' slices.
 
 mod end;
+mod neighbourhood;
 mod packets;
 mod passage;
 mod rules;
 mod surroundings;
 
 pub use end::{End, Fit, Whereabouts};
+pub use neighbourhood::Neighbourhood;
 pub use packets::Packets;
 pub use passage::{Answer, Passage, Side};
 pub use rules::Rules;

@@ -1,6 +1,8 @@
 //! Sets of protocols and ports.
 
+use std::borrow::Borrow;
 use std::fmt;
+use std::ops::RangeInclusive;
 
 use rangemap::RangeInclusiveSet;
 
@@ -19,6 +21,12 @@ impl Packets {
     pub fn of_family(family: Family) -> Self {
         let other = if family == Family::V4 { Protocol::ICMPV6 } else { Protocol::ICMP };
         Self::from(Traffic::ALL).without(&Traffic::whole(other).into())
+    }
+
+    pub fn union(all: impl IntoIterator<Item = impl Borrow<Self>>) -> Self {
+        let mut union = Self::default();
+        all.into_iter().for_each(|packets| union.add(packets.borrow()));
+        union
     }
 
     pub fn is_empty(&self) -> bool {
@@ -46,9 +54,17 @@ impl Packets {
         self.0.iter().all(|part| whole.contains(part.start()) && whole.contains(part.end()))
     }
 
-    /// `port` is an ICMP type times 256, plus the code, for those protocols.
-    pub fn has(&self, protocol: u8, port: u16) -> bool {
-        self.0.contains(&(u32::from(protocol) * PER_PROTOCOL + u32::from(port)))
+    /// The number of one packet. For ICMP, `port` is the type times 256, plus the code.
+    pub fn number(protocol: u8, port: u16) -> u32 {
+        u32::from(protocol) * PER_PROTOCOL + u32::from(port)
+    }
+
+    pub fn has(&self, number: u32) -> bool {
+        self.0.contains(&number)
+    }
+
+    pub fn ranges(&self) -> impl Iterator<Item = &RangeInclusive<u32>> {
+        self.0.iter()
     }
 
     /// As rules would spell it, if a few can without rounding.
@@ -91,7 +107,7 @@ fn spell(protocol: u32, low: u32, high: u32) -> Traffic {
     Traffic::new(protocol, from, to).unwrap_or(Traffic::whole(protocol))
 }
 
-fn range(traffic: Traffic) -> std::ops::RangeInclusive<u32> {
+fn range(traffic: Traffic) -> RangeInclusive<u32> {
     let protocol @ Protocol::Number(number) = traffic.protocol() else {
         return 0..=256 * PER_PROTOCOL - 1;
     };

@@ -2,13 +2,13 @@
 
 use super::Packets;
 use super::end::Share;
-use crate::model::Addresses;
+use crate::model::{Addresses, Family};
 
 /// What one end's groups allow, for each slice of the other end's addresses.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Side(Vec<(Addresses, Allowed)>);
 
-#[derive(Clone, Debug, Default)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
 struct Allowed {
     surely: Packets,
     /// That, and what turns on something unknown.
@@ -59,6 +59,12 @@ impl Side {
         self.0.append(&mut left_out);
     }
 
+    /// With these packets allowed for every address, as a rule for one of the other end's groups does.
+    pub fn also_allowing(mut self, packets: &Packets, family: Family) -> Self {
+        self.allow(&Share::Whole, &packets.and(&Packets::of_family(family)));
+        self
+    }
+
     /// The packets that are sure to pass, for each slice of addresses.
     pub fn slices(&self) -> impl Iterator<Item = (&Addresses, &Packets)> {
         self.0.iter().map(|(addresses, allowed)| (addresses, &allowed.surely))
@@ -75,7 +81,7 @@ impl Side {
 
     /// The packets whose answer falls, for some address, in the order yes, unknown, no.
     pub fn lost_in(&self, later: &Self) -> Packets {
-        lost(self.beside(later).map(|(now, later)| now.lost_in(later)))
+        Packets::union(self.beside(later).map(|(now, later)| now.lost_in(later)))
     }
 
     /// The pairs of slices that have an address in common.
@@ -103,7 +109,7 @@ impl Passage {
     /// The packets whose answer falls, for some pair of addresses, in the order yes, unknown, no.
     pub fn lost_in(&self, later: &Self) -> Packets {
         let into: Vec<_> = self.into.beside(&later.into).collect();
-        lost(self.out.beside(&later.out).flat_map(|out| {
+        Packets::union(self.out.beside(&later.out).flat_map(|out| {
             into.iter().map(move |into| out.0.and(into.0).lost_in(&out.1.and(into.1)))
         }))
     }
@@ -115,14 +121,8 @@ impl Allowed {
     }
 
     fn lost_in(&self, later: &Self) -> Packets {
-        lost([self.surely.without(&later.surely), self.perhaps.without(&later.perhaps)])
+        Packets::union([self.surely.without(&later.surely), self.perhaps.without(&later.perhaps)])
     }
-}
-
-fn lost(parts: impl IntoIterator<Item = Packets>) -> Packets {
-    let mut all = Packets::default();
-    parts.into_iter().for_each(|part| all.add(&part));
-    all
 }
 
 fn answer(each: &[Allowed]) -> Answer {

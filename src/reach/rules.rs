@@ -1,5 +1,7 @@
 //! The rules that traffic meets: those that are live, or those that a plan would leave.
 
+use std::collections::{BTreeMap, BTreeSet};
+
 use super::end::Share;
 use super::{End, Packets, Passage, Side};
 use crate::model::{Direction, Family, GroupId, Permission, Snapshot};
@@ -30,6 +32,22 @@ impl<'a> Rules<'a> {
         let all = live.into_iter().flatten().map(|rule| &rule.permission);
         let all = all.chain(listed.into_iter().flat_map(|it| &it.permissions));
         (live.is_some() || listed.is_some()).then(|| all.filter(move |it| (self.counts)(group, it)))
+    }
+
+    /// What these groups allow for each group that their rules have as a peer.
+    pub fn by_group(
+        self,
+        groups: &BTreeSet<GroupId>,
+        direction: Direction,
+    ) -> BTreeMap<&'a GroupId, Packets> {
+        let mut by_group: BTreeMap<_, Packets> = BTreeMap::new();
+        let rules = groups.iter().filter_map(|group| self.on(group)).flatten();
+        for rule in rules.filter(|rule| rule.direction == direction) {
+            if let Some(peer) = rule.peer.group() {
+                by_group.entry(peer).or_default().add(&rule.traffic.into());
+            }
+        }
+        by_group
     }
 
     /// What passes from `sender` to `receiver`, of the packets that are `asked` about.

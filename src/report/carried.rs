@@ -5,7 +5,7 @@ use serde::Serialize;
 
 use crate::config::Config;
 use crate::model::text::count;
-use crate::model::{GroupId, GroupKind, NodeGroupName, Snapshot};
+use crate::model::{GroupId, GroupKind, NodeGroupName, Peer, Snapshot};
 use crate::place::{Placement, Situation};
 use crate::topology::Found;
 
@@ -25,7 +25,9 @@ pub struct Carried {
     pub id: GroupId,
     pub name: String,
     pub kind: GroupKind,
-    pub found: Found,
+    /// `None` unless a known pool carries it.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub found: Option<Found>,
     /// For an attached group, if the nodes were read.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub nodes: Option<Nodes>,
@@ -57,7 +59,7 @@ impl Carried {
                 id: id.clone(),
                 name: snapshot.groups[id].name.clone(),
                 kind,
-                found: *found,
+                found: Some(*found),
                 nodes,
             }
         };
@@ -66,9 +68,16 @@ impl Carried {
         groups
     }
 
+    /// For machines that are not a known pool's nodes.
+    pub fn by_others(situation: Situation<'_>, id: &GroupId) -> Self {
+        let name = situation.snapshot.name_of(&Peer::Group(id.clone())).unwrap_or_default().into();
+        Self { id: id.clone(), name, kind: situation.topology.kind(id), found: None, nodes: None }
+    }
+
     /// Its kind and how it was found: `own, remote access`.
     pub fn how(&self) -> String {
-        let found = match (self.nodes, self.found) {
+        let Some(found) = self.found else { return self.kind.to_string() };
+        let found = match (self.nodes, found) {
             (Some(nodes), _) => return format!("{}, {nodes}", self.kind),
             (None, _) if self.kind == GroupKind::Attached => "nodes not read",
             (None, Found::ClusterSecurityGroup) => "cluster group",

@@ -8,16 +8,16 @@ pub mod effect;
 pub mod explain;
 pub mod flows;
 mod grants;
+pub mod inventory;
+pub mod other_ends;
 mod pass;
 mod preview;
 pub mod status;
-mod transition;
 
 pub use carried::Carried;
 pub use grants::Grant;
 pub use pass::{ClusterReport, ClusterState, RegionReport, Report};
 pub use preview::Preview;
-pub use transition::Transition;
 
 fn as_text<S: serde::Serializer>(
     value: &impl std::fmt::Display,

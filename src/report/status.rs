@@ -8,10 +8,10 @@ use serde::Serialize;
 
 use super::carried::{self, Carried};
 use super::{ClusterReport, Grant, Report, as_text, grants};
-use crate::config::{Config, Rule};
+use crate::config::{Config, Pattern, Rule};
 use crate::model::{
-    AccountId, Claim, ClusterName, Code, Finding, Findings, GroupId, GroupKind, NodeGroupName,
-    Origin, PoolKind, Region, Source, Target,
+    AccountId, Claim, ClusterName, Code, Existence, Finding, Findings, GroupId, GroupKind,
+    NodeGroupName, Origin, PoolKind, Region, Source, Target,
 };
 use crate::place::{Placement, Situation};
 use crate::plan::Tally;
@@ -45,6 +45,17 @@ pub struct Cluster {
     pub node_groups: Option<Vec<NodeGroup>>,
     /// Those that rules name with `security_group`.
     pub security_groups: Vec<NamedGroup>,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub not_checked: Vec<NotChecked>,
+}
+
+/// A rule that applies to the cluster, and is for node groups that the cluster does not have now. Such a pool's
+/// first node may start before the rule is in place.
+#[derive(Serialize)]
+pub struct NotChecked {
+    pub rule: Arc<str>,
+    /// The names and globs that match nothing here, or the labels.
+    pub lacks: String,
 }
 
 #[derive(Serialize)]
@@ -115,7 +126,7 @@ impl Overview {
             let Target { account, region: region_name, .. } = &region.target;
             for cluster in &region.clusters {
                 let state = cluster.state.as_ref();
-                let mut security_groups = Vec::new();
+                let (mut security_groups, mut not_checked) = (Vec::new(), Vec::new());
                 let node_groups = state.map(|state| {
                     carried::examine(config, &state.snapshot, now, |situation, placement| {
                         for expiry in expiries(placement, now) {
@@ -123,6 +134,7 @@ impl Overview {
                         }
                         grants.extend(grants::of(situation));
                         security_groups = named_groups(situation, placement);
+                        not_checked = rules_without_their_pools(situation);
                         let line =
                             |(name, tally)| node_group(situation, placement, cluster, name, tally);
                         state.managed().map(line).collect()
@@ -142,6 +154,7 @@ impl Overview {
                     pending_changes: cluster.changes.iter().filter(|it| it.is_drift).count(),
                     node_groups,
                     security_groups,
+                    not_checked,
                 });
             }
         }
@@ -196,6 +209,27 @@ fn expiries(placement: &Placement<'_>, now: Timestamp) -> Vec<Expiry> {
         })
     };
     in_force.chain(lingering).filter_map(expiry).collect()
+}
+
+fn rules_without_their_pools(situation: Situation<'_>) -> Vec<NotChecked> {
+    let Situation { config, snapshot, topology, now, .. } = situation;
+    let is_absent =
+        |entry: &&Pattern| topology.managed().all(|(name, _)| !entry.matches(name.as_str()));
+    let not_checked = |rule: &Rule| {
+        // `all` as a peer is `*`, and is for whichever pools there are.
+        let entries =
+            rule.scope.node_groups.iter().chain(rule.peer_pools().filter(|it| it.as_str() != "*"));
+        let mut lacks: Vec<_> =
+            entries.filter(is_absent).map(|entry| format!("`{entry}`")).collect();
+        if !rule.scope.labels.is_empty() && situation.selected_by(&rule.scope).next().is_none() {
+            lacks.push("a node group with its labels".into());
+        }
+        (!lacks.is_empty()).then(|| NotChecked { rule: rule.name.clone(), lacks: lacks.join(", ") })
+    };
+    let applies = |rule: &&Rule| {
+        snapshot.cluster.existence == Existence::Described && situation.applies_here(&rule.scope)
+    };
+    config.current_rules(now).filter(applies).filter_map(not_checked).collect()
 }
 
 fn named_groups(situation: Situation<'_>, placement: &Placement<'_>) -> Vec<NamedGroup> {

@@ -67,6 +67,11 @@ pub fn week(aws: &mut Region, nodes: [&str; 2]) -> (Vec<String>, Vec<Connection>
     (days, all)
 }
 
+/// The same log in the default format, which does not show who began a connection.
+pub fn without_flags(log: &str) -> String {
+    log.lines().map(|line| line.rsplit_once(' ').unwrap().0.to_owned() + "\n").collect()
+}
+
 pub fn gzip(text: &str) -> Vec<u8> {
     let mut encoder = flate2::write::GzEncoder::new(Vec::new(), flate2::Compression::default());
     std::io::Write::write_all(&mut encoder, text.as_bytes()).unwrap();

@@ -18,10 +18,21 @@ pub fn exposure(exposure: &Exposure, question: &Question) -> String {
     let Exposure { account, region, cluster, name, security_groups, .. } = exposure;
     let mut out = String::new();
     let heading =
-        vec![(BOLD, name.to_string()), (DIM, format!("cluster {cluster}, {account} {region}"))];
+        vec![(BOLD, name.clone()), (DIM, format!("cluster {cluster}, {account} {region}"))];
     Table::fitting(0, [&heading]).draw(&mut out, &heading);
+    match exposure.machines.as_deref() {
+        Some([]) => paragraph(
+            &mut out,
+            YELLOW,
+            2,
+            "no machine carries it, so this is for one that carries it alone",
+        ),
+        Some(machines) => paragraph(&mut out, PLAIN, 2, &format!("is on {}", list(machines, 12))),
+        None => {}
+    }
+    let subject = if exposure.id.is_some() { "these machines" } else { "these nodes" };
     for group in security_groups {
-        let text = format!("carries {} ({}): {}", group.id, group.how(), group.name);
+        let text = format!("carries {} ({}): {}", group.name, group.id, group.how());
         paragraph(&mut out, PLAIN, 2, &text);
     }
     for doubt in &exposure.doubts {
@@ -40,7 +51,7 @@ pub fn exposure(exposure: &Exposure, question: &Question) -> String {
     let table = Table::fitting(6, rows.iter().map(|(_, row)| row));
     for direction in Direction::BOTH {
         out.push('\n');
-        paragraph(&mut out, BOLD, 2, &title(direction, question));
+        paragraph(&mut out, BOLD, 2, &title(direction, question, subject));
         let answers = exposure.answers.iter().filter(|it| it.direction == direction);
         let answers: Vec<_> = answers.map(|it| answer(it, exposure, question)).collect();
         let answer_table = Table::fitting(4, &answers);
@@ -51,9 +62,9 @@ pub fn exposure(exposure: &Exposure, question: &Question) -> String {
         let mut last_group = None;
         for (rule, row) in rows.iter().filter(|(rule, _)| rule.permission.direction == direction) {
             if last_group.replace(&rule.group) != Some(&rule.group) {
-                let group = security_groups.iter().find(|group| group.id == rule.group);
-                let how = group.map(|group| format!(" ({})", group.how())).unwrap_or_default();
-                paragraph(&mut out, DIM, 4, &format!("on {}{how}", rule.group));
+                let name =
+                    exposure.group_of(rule).map(|group| group.name.as_str()).unwrap_or_default();
+                paragraph(&mut out, DIM, 4, &format!("on {name} ({})", rule.group));
             }
             table.draw(&mut out, row);
         }
@@ -77,7 +88,7 @@ pub fn exposure(exposure: &Exposure, question: &Question) -> String {
             &mut out,
             PLAIN,
             4,
-            &format!("{} ({}): {}{declared}", it.group, it.name, it.permission),
+            &format!("{} ({}): {}{declared}", it.name, it.group, it.permission),
         );
     }
     out
@@ -89,7 +100,7 @@ pub fn fleet(all: &[Exposure], question: &Question) -> String {
     for cluster in all.chunk_by(|a, b| a.place() == b.place()) {
         let (account, region, name) = cluster[0].place();
         if out.is_empty() {
-            paragraph(&mut out, BOLD, 0, &title(Direction::Ingress, question));
+            paragraph(&mut out, BOLD, 0, &title(Direction::Ingress, question, "these nodes"));
         }
         out.push('\n');
         let heading = vec![(BOLD, name.to_string()), (DIM, format!("{account} {region}"))];
@@ -104,17 +115,16 @@ pub fn fleet(all: &[Exposure], question: &Question) -> String {
 }
 
 fn line(exposure: &Exposure, question: &Question) -> Row {
-    let name = (PLAIN, exposure.name.to_string());
+    let name = (PLAIN, exposure.name.clone());
     let answers: Vec<_> =
         exposure.answers.iter().filter(|it| it.direction == Direction::Ingress).collect();
     let Some(most) = answers.iter().rev().max_by_key(|it| it.verdict) else {
-        let ingress = exposure
-            .rules
-            .iter()
-            .map(|it| &it.permission)
-            .filter(|it| it.direction == Direction::Ingress);
+        let ingress =
+            exposure.rules.iter().filter(|it| it.permission.direction == Direction::Ingress);
         let all: BTreeSet<_> =
-            ingress.map(|it| format!("{} from {}", it.traffic, it.peer)).collect();
+            ingress.map(|it| (it.permission.traffic, &it.permission.peer, peer(it))).collect();
+        let all: Vec<_> =
+            all.into_iter().map(|(traffic, _, peer)| format!("{traffic} from {peer}")).collect();
         let nothing = if exposure.doubts.is_empty() { "nothing" } else { "nothing that is known" };
         return vec![
             name,
@@ -130,17 +140,17 @@ fn line(exposure: &Exposure, question: &Question) -> Row {
     [name].into_iter().chain(cells).collect()
 }
 
-fn title(direction: Direction, question: &Question) -> String {
+fn title(direction: Direction, question: &Question, subject: &str) -> String {
     let protocol = question.protocol.map(|it| format!("{it} ")).unwrap_or_default();
     let port = question.port.map(|port| format!(" on {protocol}port {port}")).unwrap_or_default();
     let peer = question.peer.as_ref().map(|it| {
         if matches!(it, Party::Internet) { "the internet".into() } else { it.to_string() }
     });
     match (direction, peer) {
-        (Direction::Ingress, None) => format!("What can reach these nodes{port}"),
-        (Direction::Egress, None) => format!("What these nodes can reach{port}"),
-        (Direction::Ingress, Some(peer)) => format!("Can {peer} reach these nodes{port}?"),
-        (Direction::Egress, Some(peer)) => format!("Can these nodes reach {peer}{port}?"),
+        (Direction::Ingress, None) => format!("What can reach {subject}{port}"),
+        (Direction::Egress, None) => format!("What {subject} can reach{port}"),
+        (Direction::Ingress, Some(peer)) => format!("Can {peer} reach {subject}{port}?"),
+        (Direction::Egress, Some(peer)) => format!("Can {subject} reach {peer}{port}?"),
     }
 }
 
@@ -156,19 +166,28 @@ fn answer(answer: &Answer, exposure: &Exposure, question: &Question) -> Row {
     };
     let because = list(distinct(&cite), 4);
     let traffic = match answer.protocol {
-        None => format!("on {}: ", list(distinct(&|rule| rule.permission.traffic.to_string()), 6)),
+        None => {
+            let traffic: BTreeSet<_> = rules.iter().map(|rule| rule.permission.traffic).collect();
+            format!("on {}: ", list(traffic, 6))
+        }
         Some(_) => String::new(),
     };
+    let limiting = list(&answer.limited_by, 4);
     let (style, word, reason) = match answer.verdict {
         Verdict::No if answer.limited_by_peer => {
-            (RED, "no", "these nodes' groups allow it, but the other end's do not".into())
+            (RED, "no", format!("the other end does not allow it: {limiting}"))
         }
         Verdict::Partly if answer.limited_by_peer => (
             YELLOW,
             "partly",
             format!(
-                "the other end's groups allow only some of it; here {traffic}because of {because}"
+                "the other end allows less: {limiting}; this end allows it {traffic}because of {because}"
             ),
+        ),
+        Verdict::Unknown if answer.limited_by_peer => (
+            YELLOW,
+            "unknown",
+            format!("it is not known whether the other end allows it: {limiting}"),
         ),
         Verdict::Yes => (GREEN, "yes", format!("{traffic}because of {because}")),
         Verdict::Partly => {
@@ -216,8 +235,8 @@ fn condition(rules: &[&Rule], question: &Question) -> String {
 
 /// How far a rule that is not enough does go.
 fn extent(rule: &Rule, exposure: &Exposure) -> String {
-    let part = (rule.peer_match == Fit::Part).then(|| format!("for {}", rule.permission.peer));
-    let group = exposure.security_groups.iter().find(|group| group.id == rule.group);
+    let part = (rule.peer_match == Fit::Part).then(|| format!("for {}", peer(rule)));
+    let group = exposure.group_of(rule);
     let nodes =
         (rule.on_nodes == Presence::Some).then(|| match group.and_then(|group| group.nodes) {
             Some(nodes) => format!("on {nodes}"),
@@ -228,7 +247,7 @@ fn extent(rule: &Rule, exposure: &Exposure) -> String {
 
 /// A rule in a sentence.
 fn cite(rule: &Rule) -> String {
-    let peer = &rule.permission.peer;
+    let peer = peer(rule);
     match rule.declared.first() {
         Some(it) => format!("`{}` ({})", it.rule, it.origin),
         None if rule.owners.is_empty() && rule.maintainer.is_none() => {
@@ -239,9 +258,21 @@ fn cite(rule: &Rule) -> String {
 }
 
 fn owner(rule: &Rule) -> String {
-    match list(rule.owners.iter().chain(&rule.maintainer), 3) {
-        none if none.is_empty() => "unclaimed".into(),
-        some => some,
+    list(owners(rule), 3)
+}
+
+pub fn owners(rule: &Rule) -> Vec<&str> {
+    let all: Vec<_> = rule.owners.iter().chain(&rule.maintainer).map(String::as_str).collect();
+    if all.is_empty() { vec!["unclaimed"] } else { all }
+}
+
+/// With its name first.
+fn peer(rule: &Rule) -> String {
+    let peer = &rule.permission.peer;
+    match (peer, &rule.peer_name) {
+        (Peer::Group(id), _) if *id == rule.group => "the group itself".into(),
+        (_, Some(name)) => format!("{name} ({peer})"),
+        (_, None) => peer.to_string(),
     }
 }
 
@@ -252,12 +283,13 @@ fn declaration(declaration: &Declaration) -> String {
 
 fn row(rule: &Rule) -> Row {
     let permission = &rule.permission;
-    let peer = match (&permission.peer, &rule.peer_name, &rule.peer_entries) {
-        (Peer::Group(id), ..) if *id == rule.group => Some("the group itself".into()),
-        (Peer::PrefixList(_), _, None) => Some("the list could not be opened".into()),
-        (_, Some(name), Some(entries)) if entries.is_empty() => Some(format!("{name}: empty")),
-        (_, Some(name), Some(entries)) => Some(format!("{name}: {}", list(entries, 6))),
-        (_, name, _) => name.as_ref().map(|name| format!("named {name}")),
+    let members = match (&permission.peer, &rule.peer_entries) {
+        (Peer::PrefixList(_), None) => Some("the list could not be opened".into()),
+        (_, Some(entries)) if entries.is_empty() => Some("the list is empty".into()),
+        (_, Some(entries)) => Some(format!("the list has {}", list(entries, 6))),
+        (_, None) => {
+            (!rule.peer_machines.is_empty()).then(|| format!("that is {}", rule.peer_in_words))
+        }
     };
     // A declared rule's name says as much, and a controller's descriptions are for itself.
     let description = rule
@@ -266,13 +298,13 @@ fn row(rule: &Rule) -> Row {
         .filter(|_| rule.declared.is_empty() && rule.maintainer.is_none());
     let remarks = (rule.declared.iter().map(declaration))
         .chain(rule.to_be_removed.then(|| "the next pass removes it".into()))
-        .chain(peer)
+        .chain(members)
         .chain(description.map(|text| format!("\"{text}\"")));
     let is_sure = rule.peer_match != Fit::Unknown && rule.on_nodes != Presence::None;
     let style = if is_sure { PLAIN } else { DIM };
     vec![
         (style, permission.traffic.to_string()),
-        (style, format!("{:4} {}", permission.direction.preposition(), permission.peer)),
+        (style, format!("{:4} {}", permission.direction.preposition(), peer(rule))),
         (style, owner(rule)),
         (style, remarks.collect::<Vec<String>>().join("; ")),
     ]

@@ -1,26 +1,34 @@
-//! `explain`: what can reach some nodes, what they can reach, and because of which rule.
+//! `explain`: what can reach some machines, what they can reach, and because of which rule.
 
+mod csv;
 mod draw;
 
 use std::collections::BTreeSet;
 use std::process::ExitCode;
 
 use clap::ValueEnum;
+use jiff::Timestamp;
 use serde::Serialize;
 use serde_json::json;
 
 use super::args::{Global, Output, Transport};
 use super::{output, render, session, survey};
-use crate::config::{Config, Pattern, Sources, default_path};
-use crate::model::{Code, Direction, Finding, Findings, NodeGroupName, text};
+use crate::config::{Config, NamedGroup, Pattern, Sources, default_path};
+use crate::model::{Code, Direction, Finding, Findings, NodeGroupName, Peer, Weight, text};
 use crate::report::Report;
-use crate::report::explain::{self, Exposure, Party, Question, Verdict};
+use crate::report::explain::{self, Exposure, Party, Question, Subjects, Verdict};
+use crate::report::inventory::{Inventory, State};
 
 #[derive(Debug, clap::Args)]
 #[group(skip)]
 pub struct Args {
     /// A node group's name; or `all` or a glob, for a line on each
-    node_group: String,
+    #[arg(required_unless_present = "security_group")]
+    node_group: Option<String>,
+
+    /// In place of a node group, the machines that carry this group: a name, an id or `cluster`
+    #[arg(long, value_name = "NAME", conflicts_with = "node_group", value_parser = group_name)]
+    security_group: Option<NamedGroup>,
 
     /// Only this TCP or UDP port
     #[arg(long, value_name = "N")]
@@ -53,50 +61,73 @@ enum Expected {
 #[derive(Serialize)]
 struct Explanation<'a> {
     question: &'a Question,
-    node_groups: Vec<Exposure>,
+    node_groups: &'a [Exposure],
+    #[serde(skip_serializing_if = "<[_]>::is_empty")]
+    security_groups: &'a [Exposure],
     warnings: &'a [Finding],
     errors: &'a [Finding],
 }
 
+fn group_name(text: &str) -> Result<NamedGroup, &'static str> {
+    match text.trim() {
+        "" => Err("give a security group's name or id, or `cluster`"),
+        name if name.eq_ignore_ascii_case("cluster") => Ok(NamedGroup::Cluster),
+        name => match Party::fixed(name) {
+            Ok(Peer::Group(id)) => Ok(NamedGroup::Id(id)),
+            _ => Ok(NamedGroup::Name(name.into())),
+        },
+    }
+}
+
+impl Args {
+    fn subjects(&self) -> Subjects {
+        let name = self.node_group.as_deref().unwrap_or_default().trim();
+        match &self.security_group {
+            Some(group) => Subjects::Group(group.clone()),
+            None if name.eq_ignore_ascii_case("all") => Subjects::Pools(Pattern::new("*", None)),
+            None => Subjects::Pools(Pattern::new(name, None)),
+        }
+    }
+}
+
 pub async fn run(global: &Global, args: &Args) -> ExitCode {
     let (config, report) = match load(global, args) {
-        Ok(loaded) => survey::read(global, loaded).await,
+        Ok(loaded) => survey::read(global, loaded, args.security_group.clone()).await,
         Err(code) => return code,
     };
-    let name = args.node_group.trim();
-    let known: BTreeSet<_> = report
-        .clusters()
-        .filter_map(|it| it.state.as_ref())
-        .flat_map(|it| it.tallies.keys())
-        .map(NodeGroupName::as_str)
-        .collect();
-    let pools = Pattern::new(if name.eq_ignore_ascii_case("all") { "*" } else { name }, None);
+    let (inventory, subjects, now) =
+        (Inventory::of(&config, &report), args.subjects(), Timestamp::now());
     let question = &Question {
         port: args.port,
         protocol: args.protocol.map(Into::into),
         peer: args.peer.clone(),
     };
-    let node_groups =
-        explain::exposures(&config, &report, &pools, question, args.after, jiff::Timestamp::now());
+    let state = if args.after { State::Planned } else { State::Now };
+    let exposures = explain::exposures(&config, &inventory, &subjects, question, state, now);
+    let is_of_many = matches!(&subjects, Subjects::Pools(pattern) if pattern.is_glob());
+
     let mut findings = bearing_on_the_answer(&report, args);
-    findings.errors.extend(node_groups.is_empty().then(|| unknown(name, &known, &report)));
-    if let Some(Party::Pool(peer)) = &args.peer
-        && !known.contains(peer.as_str())
-    {
-        findings.errors.push(unknown(peer.as_str(), &known, &report));
+    let weight = if args.expect.is_some() { Weight::Error } else { Weight::Warning };
+    if let Some(unchecked) = survey::unchecked_clusters(global, &config, &report) {
+        findings.push(weight, unchecked);
     }
-    findings.errors.extend(
-        args.expect.map(|it| unexpected(it, &node_groups, pools.is_glob())).unwrap_or_default(),
-    );
+    findings.errors.extend(unknown_names(&inventory, args, exposures.is_empty()));
+    findings
+        .errors
+        .extend(args.expect.map(|it| unexpected(it, &exposures, is_of_many)).unwrap_or_default());
     let code = output::exit_code(findings.is_ok());
-    if global.output == Output::Json {
-        let Findings { warnings, errors, .. } = &findings;
-        return output::print_json(&Explanation { question, node_groups, warnings, errors }, code);
-    }
-    let text = if pools.is_glob() {
-        draw::fleet(&node_groups, question)
-    } else {
-        node_groups.iter().map(|it| draw::exposure(it, question)).collect::<Vec<_>>().join("\n")
+    let text = match global.output {
+        Output::Json => {
+            let Findings { warnings, errors, .. } = &findings;
+            let (node_groups, security_groups) =
+                exposures.split_at(if args.security_group.is_some() { 0 } else { exposures.len() });
+            let explanation =
+                Explanation { question, node_groups, security_groups, warnings, errors };
+            return output::print_json(&explanation, code);
+        }
+        Output::Csv => csv::table(&exposures, now),
+        _ if is_of_many => draw::fleet(&exposures, question),
+        _ => exposures.iter().map(|it| draw::exposure(it, question)).collect::<Vec<_>>().join("\n"),
     };
     let code = output::print(&text, code);
     output::note(&render::findings(&findings, None));
@@ -140,8 +171,12 @@ fn unexpected(expected: Expected, all: &[Exposure], is_of_many: bool) -> Vec<Fin
     let differing: Vec<_> = all.iter().filter(differs).collect();
     let finding = |all: &[&Exposure]| {
         let names = all.iter().map(|it| &it.name);
-        let message =
-            format!("the answer is not `{word}` for {}", text::list(names.clone(), usize::MAX));
+        let pools: Vec<_> = all
+            .iter()
+            .filter(|it| it.id.is_none())
+            .map(|it| NodeGroupName::new(&it.name))
+            .collect();
+        let message = format!("the answer is not `{word}` for {}", text::list(names, usize::MAX));
         let Exposure { account, region, cluster, name, .. } = all[0];
         let is_met_in_part = all[0]
             .answers
@@ -154,7 +189,7 @@ fn unexpected(expected: Expected, all: &[Exposure], is_of_many: bool) -> Vec<Fin
             _ if is_of_many => format!("ask the same of `{name}` alone, to see its rules"),
             _ => format!("every answer on ingress must be a plain `{word}`"),
         };
-        let finding = Finding::new(Code::UnexpectedAnswer, message).of(names).fix(fix);
+        let finding = Finding::new(Code::UnexpectedAnswer, message).of(&pools).fix(fix);
         Finding {
             account: Some(account.clone()),
             region: Some(region.clone()),
@@ -165,14 +200,40 @@ fn unexpected(expected: Expected, all: &[Exposure], is_of_many: bool) -> Vec<Fin
     differing.chunk_by(|a, b| a.place() == b.place()).map(finding).collect()
 }
 
-fn unknown(name: &str, known: &BTreeSet<&str>, report: &Report) -> Finding {
-    let fix = match text::meant(name, known.iter().copied()) {
-        Some(nearest) => format!("did you mean `{nearest}`?"),
-        None if known.is_empty() => "check `clusters`, the account and the region".into(),
-        None => format!("there are {}", text::list(known, 8)),
+/// Errors for the node groups and the security group that the question names, and that were not found.
+fn unknown_names(inventory: &Inventory<'_>, args: &Args, has_no_subject: bool) -> Vec<Finding> {
+    let clusters: Vec<_> = inventory.passed_clusters().map(|(_, cluster)| cluster).collect();
+    let unknown = |(code, noun), name: &str, known: &BTreeSet<&str>| {
+        let fix = match text::meant(name, known.iter().copied()) {
+            Some(nearest) => format!("did you mean `{nearest}`?"),
+            None if known.is_empty() => "check `clusters`, the account and the region".into(),
+            None => format!("there are {}", text::list(known, 8)),
+        };
+        let clusters = text::count(clusters.len(), "cluster");
+        Finding::new(
+            code,
+            format!("no {noun} is named `{name}` in the {clusters} that could be read"),
+        )
+        .fix(fix)
     };
-    let clusters =
-        text::count(report.clusters().filter(|it| it.state.is_some()).count(), "cluster");
-    let message = format!("no node group is named `{name}` in the {clusters} that could be read");
-    Finding::new(Code::UnknownNodeGroup, message).fix(fix)
+    let mut errors = Vec::new();
+    let pools =
+        clusters.iter().flat_map(|cluster| &cluster.pools).map(NodeGroupName::as_str).collect();
+    let as_a_pool = (Code::UnknownNodeGroup, "node group");
+    if let Some(name) = args.node_group.as_ref().filter(|_| has_no_subject) {
+        errors.push(unknown(as_a_pool, name.trim(), &pools));
+    }
+    if let Some(name) = args.security_group.as_ref().filter(|_| has_no_subject) {
+        let groups = clusters
+            .iter()
+            .flat_map(|it| it.now().all_groups.values().filter(|group| it.now().in_vpc(group)));
+        let groups = groups.map(|group| group.name.as_str()).collect();
+        errors.push(unknown((Code::GroupMissing, "security group"), &name.to_string(), &groups));
+    }
+    if let Some(Party::Pool(peer)) = &args.peer
+        && !pools.contains(peer.as_str())
+    {
+        errors.push(unknown(as_a_pool, peer.as_str(), &pools));
+    }
+    errors
 }

@@ -2,16 +2,21 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
+use super::table::WIDEST_CELL;
 use super::{WIDTH, wrap};
 use crate::model::text::{count, list, printable};
-use crate::model::{
-    Action, Change, Direction, GroupId, GroupKind, Peer, Permission, RuleText, Traffic,
-};
+use crate::model::{Action, Change, Direction, GroupId, Peer, Permission, RuleText, Traffic};
 use crate::report::Report;
 
 /// A line that this many groups have is shown once for them all, as is a block of this many lines
 /// that an earlier cluster had too. Below that, repeating is easier to read than folding.
 const FOLD_FROM: usize = 4;
+
+pub struct Diff {
+    pub sections: Vec<Section>,
+    /// Those that would otherwise stand on several blocks, and on every one that they could.
+    pub notes: Vec<String>,
+}
 
 pub struct Section {
     pub cluster: String,
@@ -23,7 +28,7 @@ pub struct Section {
 /// The changes to one group, or the same changes to each of many.
 pub struct Block {
     pub title: String,
-    pub note: Option<String>,
+    pub notes: Vec<String>,
     pub lines: Vec<Line>,
 }
 
@@ -33,7 +38,7 @@ pub struct Line {
     pub text: String,
     /// The description or the reason, as far as it fits.
     pub note: String,
-    /// The rest of that, indented.
+    /// What did not fit on the line, indented.
     pub more: Vec<String>,
 }
 
@@ -48,7 +53,28 @@ struct Row {
     note: String,
 }
 
-pub fn sections(report: &Report) -> Vec<Section> {
+const ALSO_REACHES: &str = "a shared group also reaches";
+const ALSO_ADMITS: &str = "a shared group as a peer also stands for";
+
+impl Diff {
+    pub fn of(report: &Report) -> Self {
+        let (mut sections, mut notes) = (sections(report), Vec::new());
+        for kind in [ALSO_REACHES, ALSO_ADMITS] {
+            let all =
+                sections.iter().flat_map(|section| &section.blocks).flat_map(|block| &block.notes);
+            let all: Vec<_> = all.filter(|note| note.starts_with(kind)).cloned().collect();
+            if all.len() > 1 && all.iter().all(|note| *note == all[0]) {
+                for block in sections.iter_mut().flat_map(|section| &mut section.blocks) {
+                    block.notes.retain(|note| *note != all[0]);
+                }
+                notes.push(all[0].clone());
+            }
+        }
+        Self { sections, notes }
+    }
+}
+
+fn sections(report: &Report) -> Vec<Section> {
     let mut shown: BTreeMap<Vec<Row>, String> = BTreeMap::new();
     let mut sections = Vec::new();
     for region in &report.regions {
@@ -175,10 +201,16 @@ fn rule_row(change: &Change, rule: &RuleText) -> Row {
     };
     let until = rule.expires.iter().map(|time| format!("until {time}"));
     let note = until.chain([note]).filter(|it| !it.is_empty()).collect::<Vec<_>>().join("; ");
+    let peer_text = match (peer, &change.peer_name) {
+        (None, _) => "itself".into(),
+        (Some(Peer::Group(GroupId::Planned(..))), Some(name)) => format!("{name} (its new group)"),
+        (Some(peer), Some(name)) => format!("{name} ({peer})"),
+        (Some(peer), None) => peer.to_string(),
+    };
     let cells = [
         direction.to_string(),
         traffic.to_string(),
-        format!("{:4} {}", direction.preposition(), peer.map_or("itself".into(), Peer::to_string)),
+        format!("{:4} {peer_text}", direction.preposition()),
         list(&rule.rules, 2),
     ];
     let cells = cells.iter().map(|cell| printable(cell).into()).collect();
@@ -193,10 +225,12 @@ fn rule_row(change: &Change, rule: &RuleText) -> Row {
 /// `admits` says, for each group that gains a rule with a shared group as its peer, whom else that lets in.
 fn heading(groups: &[&Change], admits: &BTreeMap<&GroupId, &str>) -> Block {
     let names: BTreeSet<_> = groups.iter().flat_map(|change| change.node_groups.iter()).collect();
-    let who = match groups[0].group_kind {
-        _ if !names.is_empty() => list(&names, 3),
-        GroupKind::Outside => "beside the cluster".into(),
-        _ => "no node group".into(),
+    let group_names: BTreeSet<_> =
+        groups.iter().filter_map(|change| change.group_name.as_ref()).collect();
+    let who = match (names.is_empty(), group_names.is_empty()) {
+        (false, _) => list(&names, 3),
+        (true, false) => list(&group_names, 3),
+        (true, true) => "no node group".into(),
     };
     let kinds: BTreeSet<_> = groups.iter().map(|change| change.group_kind).collect();
     let kinds = list(kinds, 4);
@@ -205,11 +239,11 @@ fn heading(groups: &[&Change], admits: &BTreeMap<&GroupId, &str>) -> Block {
         _ => format!("{who}: each of {} groups ({kinds})", groups.len()),
     };
     let reaches = groups.iter().find_map(|change| change.also_reaches);
-    let reaches = reaches.map(|who| format!("a shared group also reaches {who}"));
+    let reaches = reaches.map(|who| format!("{ALSO_REACHES} {who}"));
     let admits = groups.iter().find_map(|change| admits.get(&change.group));
-    let admits = admits.map(|who| format!("a shared group as a peer also stands for {who}"));
-    let note = reaches.into_iter().chain(admits).reduce(|a, b| format!("{a}; {b}"));
-    Block { title: printable(&title).into(), note, lines: Vec::new() }
+    let admits = admits.map(|who| format!("{ALSO_ADMITS} {who}"));
+    let notes = reaches.into_iter().chain(admits).collect();
+    Block { title: printable(&title).into(), notes, lines: Vec::new() }
 }
 
 fn widths<'a>(rows: impl Iterator<Item = &'a Row>) -> Vec<usize> {
@@ -217,7 +251,10 @@ fn widths<'a>(rows: impl Iterator<Item = &'a Row>) -> Vec<usize> {
     for row in rows.filter(|row| row.cells.len() > 1) {
         widths.resize(row.cells.len(), 0);
         for (width, cell) in widths.iter_mut().zip(&row.cells) {
-            *width = cell.chars().count().max(*width);
+            let length = cell.chars().count();
+            if length <= WIDEST_CELL {
+                *width = length.max(*width);
+            }
         }
     }
     widths
@@ -239,6 +276,14 @@ impl Line {
         const MARGINS: usize = 8;
         const NARROWEST: usize = 24;
         let text = printable(text);
+        // The first line follows the indent and the sign.
+        let mut lines = wrap(text.trim_end(), &" ".repeat(6), &" ".repeat(MARGINS + 2));
+        if lines.len() > 1 {
+            let text = lines.remove(0).trim_start().into();
+            let indent = " ".repeat(MARGINS);
+            lines.extend(if note.is_empty() { Vec::new() } else { wrap(note, &indent, &indent) });
+            return Self { sign, text, note: String::new(), more: lines };
+        }
         let column = MARGINS + text.chars().count();
         let is_beside = !note.is_empty() && column + note.chars().count().min(NARROWEST) <= WIDTH;
         let indent = " ".repeat(if is_beside { column } else { MARGINS });

@@ -4,7 +4,7 @@ use std::fmt::Write;
 
 use anstyle::{AnsiColor, Style};
 
-use super::{BOLD, DIM, RED, YELLOW, wrap};
+use super::{BOLD, DIM, RED, YELLOW, lines_to_paste, wrap};
 use crate::model::text::{list, printable};
 use crate::model::{Finding, Findings, Weight};
 
@@ -42,6 +42,10 @@ fn draw(out: &mut String, label: &str, style: Style, finding: &Finding, command:
     }
     for line in finding.fix.iter().flat_map(|fix| wrap(fix, "  = fix: ", "         ")) {
         let _ = writeln!(out, "{line}");
+    }
+    if !finding.suggested_rules.is_empty() {
+        out.push_str("  = to add under `rules`:\n");
+        lines_to_paste(out, &finding.suggested_rules);
     }
     if let (Some(id), Some(command)) = (finding.offered_approval(), command) {
         let _ = writeln!(out, "  = go ahead: {BOLD}{} --approve {id}{BOLD:#}", printable(command));

@@ -1,8 +1,10 @@
 //! A report as text.
 
 pub mod diff;
+pub mod effect;
 mod findings;
 pub mod preview;
+pub mod replay;
 pub mod table;
 
 use std::collections::BTreeSet;
@@ -16,7 +18,7 @@ use crate::model::text::{count, printable};
 use crate::model::{Action, Finding, Findings};
 use crate::report::Report;
 
-/// Every line fits this many columns, unless one name alone is longer.
+/// Every line fits this many columns, unless it is a rule to paste, or one name alone is longer.
 pub const WIDTH: usize = 100;
 
 pub const BOLD: Style = Style::new().bold();
@@ -43,21 +45,39 @@ pub fn report(report: &Report, tense: Tense, command: &str) -> String {
 
 fn changes(report: &Report) -> String {
     let mut out = String::new();
-    for section in diff::sections(report) {
+    let diff = diff::Diff::of(report);
+    for section in &diff.sections {
         let _ = writeln!(out, "{BOLD}{}{BOLD:#}  {DIM}{}{DIM:#}\n", section.cluster, section.place);
         for block in &section.blocks {
             for line in wrap(&block.title, "  ", "  ") {
                 let _ = writeln!(out, "{BOLD}{line}{BOLD:#}");
             }
-            for line in block.note.iter().flat_map(|note| wrap(note, "  ", "  ")) {
+            for line in block.notes.iter().flat_map(|note| wrap(note, "  ", "  ")) {
                 let _ = writeln!(out, "{DIM}{line}{DIM:#}");
             }
             block.lines.iter().for_each(|line| draw_line(&mut out, line));
             out.push('\n');
         }
     }
-
+    for line in diff.notes.iter().flat_map(|note| wrap(note, "", "  ")) {
+        let _ = writeln!(out, "{DIM}{line}{DIM:#}");
+    }
+    if !diff.notes.is_empty() {
+        out.push('\n');
+    }
     out
+}
+
+/// They are not wrapped, and are indented as a file has them.
+fn lines_to_paste(out: &mut String, lines: &[String]) {
+    const MOST_LINES: usize = 120;
+    for line in lines.iter().take(MOST_LINES) {
+        let _ = writeln!(out, "  {}", printable(line));
+    }
+    if lines.len() > MOST_LINES {
+        let _ =
+            writeln!(out, "  # and {} more, which `--output json` lists", lines.len() - MOST_LINES);
+    }
 }
 
 fn draw_line(out: &mut String, line: &diff::Line) {

@@ -10,6 +10,8 @@ use crate::model::text::printable;
 const GAP: usize = 2;
 /// Wrapped any narrower than this, text reads better on a line of its own.
 const NARROWEST: usize = 22;
+/// A longer cell does not widen its column. It moves only the rest of its own row.
+pub const WIDEST_CELL: usize = 44;
 
 pub type Row = Vec<(Style, String)>;
 
@@ -24,7 +26,10 @@ impl Table {
         for row in rows {
             widths.resize(widths.len().max(row.len()), 0);
             for (width, (_, text)) in widths.iter_mut().zip(row) {
-                *width = printable(text).chars().count().max(*width);
+                let length = printable(text).chars().count();
+                if length <= WIDEST_CELL {
+                    *width = length.max(*width);
+                }
             }
         }
         let mut starts = vec![indent];

@@ -6,7 +6,9 @@ use jiff::{SignedDuration, Timestamp};
 use crate::cli::render::table::{self, Row, Table, paragraph};
 use crate::cli::render::{self, BOLD, DIM, GREEN, RED, Tense, YELLOW};
 use crate::model::text::{count, list};
-use crate::report::status::{Cluster, Expiry, Group, NamedGroup, NodeGroup, Overview, State};
+use crate::report::status::{
+    Cluster, Expiry, Group, NamedGroup, NodeGroup, NotChecked, Overview, State,
+};
 use crate::report::{Grant, Report};
 use crate::topology::Found;
 
@@ -32,6 +34,11 @@ pub fn overview(overview: &Overview, report: &Report, now: Timestamp) -> String 
 
     let all = overview.node_groups().count();
     let verdict = match overview.node_groups().filter(|it| !it.is_as_declared()).count() {
+        _ if overview.as_declared
+            && overview.clusters.iter().any(|it| !it.not_checked.is_empty()) =>
+        {
+            "All that could be checked is as declared.".into()
+        }
         _ if overview.as_declared => "All is as declared.".into(),
         0 if !report.changed() && report.findings.held.is_empty() => {
             "Not known to be as declared.".into()
@@ -67,8 +74,19 @@ pub fn cluster(out: &mut String, cluster: &Cluster) {
         }
     };
     table::all(out, &rows);
+    for NotChecked { rule, lacks } in &cluster.not_checked {
+        paragraph(
+            out,
+            YELLOW,
+            2,
+            &format!("not checked: rule `{rule}` is for {lacks}, which this cluster lacks"),
+        );
+    }
+    if !cluster.not_checked.is_empty() {
+        out.push('\n');
+    }
     if !cluster.security_groups.is_empty() {
-        let titles = ["SECURITY GROUP", "KIND", "RULES", "ROOM", "NAME"]
+        let titles = ["SECURITY GROUP", "KIND", "RULES", "ROOM", "ID"]
             .map(|title| (DIM, title.into()))
             .into();
         table::all(
@@ -82,11 +100,11 @@ pub fn cluster(out: &mut String, cluster: &Cluster) {
 
 fn named_group(NamedGroup { id, name, kind, in_place, missing, room }: &NamedGroup) -> Row {
     vec![
-        (PLAIN, id.to_string()),
+        (PLAIN, name.clone()),
         (PLAIN, kind.to_string()),
         (if *missing > 0 { YELLOW } else { PLAIN }, format!("{in_place}/{}", in_place + missing)),
         (if *room == 0 { RED } else { PLAIN }, room.to_string()),
-        (PLAIN, name.clone()),
+        (PLAIN, id.to_string()),
     ]
 }
 
@@ -114,7 +132,7 @@ fn node_group(node_group: &NodeGroup) -> Row {
 /// The cluster's heading gives the cluster group's id, which would be the same on every line.
 fn groups(groups: &[Group]) -> String {
     let each = groups.iter().map(|Group { carried, declared }| match carried.found {
-        Found::ClusterSecurityGroup => format!("cluster: {declared}"),
+        Some(Found::ClusterSecurityGroup) => format!("cluster: {declared}"),
         _ => format!("{} ({}): {declared}", carried.id, carried.how()),
     });
     if groups.is_empty() { "no group is known".into() } else { each.collect::<Vec<_>>().join(", ") }

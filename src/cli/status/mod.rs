@@ -7,7 +7,7 @@ use std::process::ExitCode;
 use jiff::Timestamp;
 
 use super::args::{Global, Output};
-use super::{output, survey};
+use super::{output, session, survey};
 use crate::report::status::Overview;
 
 #[derive(Debug, clap::Args)]
@@ -15,10 +15,13 @@ use crate::report::status::Overview;
 pub struct Args {}
 
 pub async fn run(global: &Global, _args: &Args) -> ExitCode {
-    let (config, report) = match super::session::load(global) {
-        Ok(loaded) => survey::read(global, loaded).await,
+    let (config, mut report) = match session::load(global) {
+        Ok(loaded) => survey::read(global, loaded, None).await,
         Err(code) => return code,
     };
+    let unchecked = survey::unchecked_clusters(global, &config, &report);
+    report.findings.errors.extend(unchecked);
+    session::warn_of_other_ends(&config, &mut report);
     let now = Timestamp::now();
     let overview = Overview::of(&config, &report, now);
     let code = output::exit_code(overview.as_declared);

@@ -64,14 +64,10 @@ pub(super) fn ways_out<'a>(case: &Case<'a, '_>, going: &[Removal<'a>]) -> Vec<Ho
                 !it.cause.is_routine() && causes.iter().any(|cause| cause.source == it.source)
             });
             let kept = if is_routine { causes.to_vec() } else { same_edit.copied().collect() };
-            let mut hold = Hold::approvable(
-                Code::EgressLoss,
-                kept,
-                message,
-                fix(situation, group, &to_declare),
-            );
+            let (fix, rules) = fix(situation, group, &to_declare);
+            let mut hold = Hold::approvable(Code::EgressLoss, kept, message, fix).suggesting(rules);
             if ends_a_lockdown(case, group, causes) {
-                hold.way_back.clone_from(&way_back);
+                hold.way_back.extend(way_back.iter().cloned());
             }
             holds.push(hold.with_effects(effects));
         }
@@ -102,7 +98,12 @@ fn ends_a_lockdown(case: &Case<'_, '_>, group: &GroupId, going: &[Removal<'_>]) 
         })
 }
 
-fn fix(situation: Situation<'_>, group: &GroupId, to_declare: &BTreeSet<Permission>) -> String {
+/// The next step, and the rules that it speaks of.
+fn fix(
+    situation: Situation<'_>,
+    group: &GroupId,
+    to_declare: &BTreeSet<Permission>,
+) -> (&'static str, Vec<String>) {
     let Situation { snapshot, topology, .. } = situation;
     let pools = topology.pools_on(group);
     let takes_no_rule = topology.kind(group) == GroupKind::Shared
@@ -110,12 +111,14 @@ fn fix(situation: Situation<'_>, group: &GroupId, to_declare: &BTreeSet<Permissi
         && !pools.is_empty()
         && pools.iter().all(|name| topology.has_own_group(name));
     if takes_no_rule {
-        return "no rule goes on that group, as its node groups have their own: check that no other machine relies on it alone".into();
+        return (
+            "no rule goes on that group, as its node groups have their own: check that no other machine relies on it alone",
+            Vec::new(),
+        );
     }
-    let rules = to_declare.iter().map(|rule| suggest::rule(situation, group, rule, For::Carriers));
-    let rules = text::list(rules.collect::<BTreeSet<_>>(), 2);
-    let example = if rules.is_empty() { String::new() } else { format!(", such as {rules}") };
-    format!("declare the egress that the nodes need{example}")
+    let rules =
+        suggest::rules(situation, group, to_declare.iter().map(|rule| (rule, For::Carriers)));
+    ("declare the egress that the nodes need", rules)
 }
 
 fn harms<'a>(situation: Situation<'a>, diff: &TrafficDiff<'a>) -> BTreeMap<&'a GroupId, Harm> {

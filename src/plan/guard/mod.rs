@@ -92,6 +92,8 @@ struct Hold<'a> {
     message: String,
     /// How to go on without an approval.
     fix: String,
+    /// The rules that the `fix` speaks of.
+    suggested_rules: Vec<String>,
     lifted_by: LiftedBy,
     /// If the removals would end a lockdown: the rules that restore the default egress.
     way_back: BTreeSet<String>,
@@ -215,6 +217,7 @@ fn waiting<'a>(
             removals,
             message,
             fix: wait.fix.into(),
+            suggested_rules: Vec::new(),
             lifted_by: LiftedBy::ItsCauseEnding,
             way_back: BTreeSet::new(),
         })
@@ -237,6 +240,7 @@ impl<'a> Hold<'a> {
             removals,
             message,
             fix: fix.into(),
+            suggested_rules: Vec::new(),
             lifted_by: LiftedBy::Approval(BTreeSet::new()),
             way_back: BTreeSet::new(),
         }
@@ -244,6 +248,10 @@ impl<'a> Hold<'a> {
 
     fn with_effects(self, effects: impl IntoIterator<Item = String>) -> Self {
         Self { lifted_by: LiftedBy::Approval(effects.into_iter().collect()), ..self }
+    }
+
+    fn suggesting(self, suggested_rules: Vec<String>) -> Self {
+        Self { suggested_rules, ..self }
     }
 
     fn is_approvable(&self) -> bool {
@@ -264,17 +272,17 @@ impl<'a> Hold<'a> {
         let mut finding =
             Finding::new(self.code, &self.message).of(pools).listing(&self.removals).fix(&self.fix);
         finding.group = groups.first().filter(|_| groups.len() == 1).map(|group| (*group).clone());
+        finding.suggested_rules.clone_from(&self.suggested_rules);
         if !self.is_approvable() {
             return finding;
         }
         if way_back.is_empty() {
             return finding.approvable_by(approval_id);
         }
-        let declare =
-            format!("to end a lockdown, declare the default egress: {}", text::list(way_back, 8));
         Finding {
-            message: format!("{declare}. Without it, {}", self.message),
-            fix: Some("declare that, and the lockdown's rules then go by themselves".into()),
+            message: format!("to end a lockdown, declare the default egress. Without it, {}", self.message),
+            fix: Some("add the rules that are suggested for this cluster, and the lockdown's rules then go by themselves".into()),
+            suggested_rules: way_back.iter().cloned().collect(),
             approval: Some(approval_id.into()),
             advises_against_approval: true,
             ..finding

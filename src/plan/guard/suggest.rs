@@ -1,10 +1,11 @@
-//! The rules that a hold suggests, as lines to paste into the configuration.
+//! Which rules a hold suggests, so that the traffic which it guards is declared.
 
 use std::collections::BTreeSet;
 
-use crate::config::{peer_key, rule_text};
 use crate::model::{Family, GroupId, GroupKind, Peer, Permission};
 use crate::place::Situation;
+use crate::place::suggest::{Selector, SuggestedPeer, Suggestions, can_be_named};
+use crate::topology::Nodes;
 
 /// Whom a suggested rule is for.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
@@ -15,30 +16,22 @@ pub enum For {
     ControlPlane,
 }
 
-/// The rule that would put this permission on the group.
-pub fn rule(
+/// The lines that would give the machines on a group these permissions.
+pub fn rules<'p>(
     situation: Situation<'_>,
     group: &GroupId,
-    permission: &Permission,
-    whom: For,
-) -> String {
-    let Situation { snapshot, topology, .. } = situation;
-    let (pools, id) = (topology.pools_on(group), group.to_string());
-    let is_only_for_the_cluster_group = snapshot.cluster.is_cluster_group(group)
-        && (whom == For::ControlPlane || !topology.takes_rules_for_all(group));
-    let place = match (topology.kind(group), pools) {
-        (GroupKind::Own | GroupKind::Attached, [name]) => ("node_group", name.as_str()),
-        (GroupKind::Outside, _) => ("security_group", id.as_str()),
-        _ if is_only_for_the_cluster_group => ("security_group", "cluster"),
-        _ => ("node_group", "all"),
-    };
-    let is_wider = place.1 == "all" && topology.managed().count() > pools.len();
-    let note = if is_wider { " (which opens it on the other node groups too)" } else { "" };
-    format!("{}{note}", line(place, permission))
+    permissions: impl IntoIterator<Item = (&'p Permission, For)>,
+) -> Vec<String> {
+    let mut suggestions = Suggestions::new(situation, PREFIX);
+    for (permission, whom) in permissions {
+        let selector = selector(situation, group, whom, &mut suggestions);
+        add(&mut suggestions, selector, permission);
+    }
+    suggestions.lines()
 }
 
-/// The rules that would give these groups EC2's default egress again.
-pub fn default_egress(situation: Situation<'_>, groups: &BTreeSet<&GroupId>) -> BTreeSet<String> {
+/// The lines that would give these groups EC2's default egress again.
+pub fn default_egress(situation: Situation<'_>, groups: &BTreeSet<&GroupId>) -> Vec<String> {
     let Situation { snapshot, topology, .. } = situation;
     let is_for_every_pool =
         topology.managed().all(|(pool, _)| topology.carried_by(pool).any(|it| groups.contains(it)));
@@ -46,34 +39,62 @@ pub fn default_egress(situation: Situation<'_>, groups: &BTreeSet<&GroupId>) -> 
     let defaults = Permission::default_egress().into_iter().filter(|default| {
         matches!(default.peer, Peer::Network(it) if it.family() == Family::V4 || families.contains(&Family::V6))
     });
-    let is_on_unmanaged_pools = |group: &GroupId| {
-        let pools = topology.pools_on(group);
-        !pools.is_empty() && topology.managed().all(|(pool, _)| !pools.contains(pool))
-    };
-    let mut rules = BTreeSet::new();
+    let mut suggestions = Suggestions::new(situation, PREFIX);
     for default in defaults {
         for group in groups {
-            if snapshot.cluster.is_cluster_group(group) {
-                rules.insert(line(("security_group", "cluster"), &default));
-            } else if is_on_unmanaged_pools(group) {
-                rules.insert(line(("node_group", "all"), &default));
-                rules.insert(
-                    "`discovery: {nodes: all}`, without which no rule reaches some of the nodes"
-                        .into(),
-                );
-            } else if is_for_every_pool && topology.kind(group).takes_node_rules() {
-                rules.insert(line(("node_group", "all"), &default));
-            } else {
-                rules.insert(rule(situation, group, &default, For::Carriers));
-            }
+            let selector = selector(situation, group, For::ControlPlane, &mut suggestions);
+            let is_for_nodes = topology.kind(group).takes_node_rules()
+                && !snapshot.cluster.is_cluster_group(group);
+            let selector =
+                if is_for_every_pool && is_for_nodes { Selector::AllPools } else { selector };
+            add(&mut suggestions, selector, &default);
         }
     }
-    rules
+    suggestions.lines()
 }
 
-fn line(place: (&str, &str), Permission { direction, traffic, peer }: &Permission) -> String {
-    format!(
-        "`{}`",
-        rule_text(&[place], *direction, *traffic, (peer_key(peer), &[peer.to_string()]))
-    )
+const PREFIX: &str = "needed";
+
+fn add(suggestions: &mut Suggestions<'_>, selector: Selector, permission: &Permission) {
+    let peer = SuggestedPeer::Fixed(permission.peer.clone());
+    suggestions.add(selector, permission.direction, permission.traffic, peer);
+}
+
+/// It selects the pools that carry the group, and no other where a file can say that.
+fn selector(
+    situation: Situation<'_>,
+    group: &GroupId,
+    whom: For,
+    suggestions: &mut Suggestions<'_>,
+) -> Selector {
+    let Situation { snapshot, topology, .. } = situation;
+    if topology.kind(group) == GroupKind::Outside {
+        return Selector::OutsideGroup(group.clone());
+    }
+    let is_for_the_group_itself = whom == For::ControlPlane || !topology.takes_rules_for_all(group);
+    if snapshot.cluster.is_cluster_group(group) && is_for_the_group_itself {
+        return Selector::ClusterGroup;
+    }
+    let (names, unmanaged): (Vec<_>, Vec<_>) =
+        topology.pools_on(group).iter().cloned().partition(|name| topology.pools[name].is_managed);
+    if names.is_empty() && !unmanaged.is_empty() {
+        suggestions
+            .comment("no rule reaches some of the nodes until you set `discovery: {nodes: all}`");
+    }
+    let is_shared = !matches!(topology.kind(group), GroupKind::Own | GroupKind::Attached);
+    let has_others = topology.managed().count() > names.len();
+    // Only a rule for all nodes goes on the groups of nodes that are yet to come.
+    let awaits_nodes = topology.carriers_of(group).any(
+        |carrier| matches!(carrier.nodes, Nodes::Future(kind) if situation.config.manages(kind)),
+    );
+    if names.is_empty() || awaits_nodes || !names.iter().all(can_be_named) {
+        if has_others {
+            suggestions.comment("the rule for `all` also selects node groups that lose nothing");
+        }
+        Selector::AllPools
+    } else if is_shared && !has_others {
+        Selector::AllPools
+    } else {
+        Selector::Pools { names, allow_shared: is_shared }
+    }
 }

@@ -9,6 +9,7 @@ use serde::ser::{Serialize, SerializeMap, Serializer};
 pub use settings::Setting;
 
 use super::effect::Effect;
+use super::inventory::Inventory;
 use super::{ClusterReport, Report};
 use crate::config::Config;
 use crate::model::{Action, Change, ClusterName, Target};
@@ -39,13 +40,16 @@ impl Edit {
         }
         let mut settings = settings::changed(base, config, &report);
         for region in base_fleet.iter().flat_map(|it| &it.regions) {
-            let dropped = region
-                .clusters
-                .iter()
-                .filter(|it| base.owner != config.owner || !has(plan, &region.target, &it.name));
-            settings.extend(dropped.map(|it| settings::dropped(base, &region.target, it)));
+            for cluster in &region.clusters {
+                if !has(plan, &region.target, &cluster.name) {
+                    settings.push(settings::dropped(base, &region.target, cluster));
+                } else if base.owner != config.owner {
+                    settings.retain(|it| it.setting != "owner" || it.note.is_some());
+                    settings.push(settings::new_owner(base, config, &region.target, cluster));
+                }
+            }
         }
-        Self { traffic: Effect::of(config, &report), report, settings, drift }
+        Self { traffic: Effect::of(&Inventory::of(config, &report)), report, settings, drift }
     }
 }
 

@@ -74,6 +74,36 @@ fn spells(rule: &Rule, permission: &Permission) -> bool {
 }
 
 pub(super) fn dropped(base: &Config, target: &Target, cluster: &ClusterReport) -> Setting {
+    let (stranded, note) = stranded(base, cluster, "nodegate release");
+    Setting {
+        setting: "cluster".into(),
+        from: format!("{} ({target})", cluster.name).into(),
+        to: Value::Null,
+        note: Some(note),
+        stranded,
+    }
+}
+
+/// For a cluster that both configurations cover.
+pub(super) fn new_owner(
+    base: &Config,
+    config: &Config,
+    target: &Target,
+    cluster: &ClusterReport,
+) -> Setting {
+    let command = format!("nodegate release --to {}", config.owner);
+    let (stranded, note) = stranded(base, cluster, &command);
+    Setting {
+        setting: "owner".into(),
+        from: base.owner.as_str().into(),
+        to: config.owner.as_str().into(),
+        note: Some(format!("the owner changes in cluster {} ({target}); {note}", cluster.name)),
+        stranded,
+    }
+}
+
+/// The rules that the base's owner has in the cluster, and what becomes of them. `command` is what ends that.
+fn stranded(base: &Config, cluster: &ClusterReport, command: &str) -> (Vec<HeldRule>, String) {
     let is_ours = |rule: &&LiveRule| {
         rule.tags
             .claims()
@@ -86,18 +116,12 @@ pub(super) fn dropped(base: &Config, target: &Target, cluster: &ClusterReport) -
         None => "it could not be read; any rules in it stay open".into(),
         Some(_) if stranded.is_empty() => format!("`{}` has no rules in it", base.owner),
         Some(_) => format!(
-            "this strands {} of `{}`, left open until `nodegate release`",
+            "this strands {} of `{}`, left open until `{command}` is run with the old file",
             count(stranded.len(), "rule"),
             base.owner
         ),
     };
-    Setting {
-        setting: "cluster".into(),
-        from: format!("{} ({target})", cluster.name).into(),
-        to: Value::Null,
-        note: Some(note),
-        stranded,
-    }
+    (stranded, note)
 }
 
 fn by_name(config: &Config) -> Value {

@@ -1,114 +1,162 @@
-//! What one interface's groups allow in one state and not in the other.
+//! What one rule allows a class of machines in one state, and nothing allows it in the other.
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use super::Groups;
-use crate::model::{Addresses, Family, GroupId, Peer, Permission, Snapshot, Traffic};
-use crate::reach::{End, Packets, Rules, Whereabouts};
-use crate::report::Transition;
+use super::Shift;
+use super::pairs::Pairs;
+use crate::model::{Addresses, Family, Peer, Permission, Traffic};
+use crate::reach::{End, Packets};
+use crate::report::inventory::{ClassId, Inventory, State, Who};
 
 /// More would be harder to read than the rule with its exceptions.
 const MOST_PIECES: usize = 8;
 
-#[derive(PartialEq, Eq, PartialOrd, Ord)]
-pub struct Piece {
+/// Some traffic that opens or closes.
+#[derive(Clone, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Piece<'i> {
     pub permission: Permission,
     pub except: Vec<Permission>,
+    /// The machines at the other end for which it does.
+    pub machines: BTreeSet<&'i Who>,
+    /// It also does for the peer's other addresses, or for whatever comes to carry the peer.
+    pub is_for_others_too: bool,
+    pub is_only_efa: bool,
 }
 
-/// The interfaces around a cluster, by their groups.
-pub struct Carriers(BTreeMap<Groups, Addresses>);
-
-pub struct Difference<'a> {
-    /// The state that allows it, and the one that does not.
-    states: [&'a Snapshot; 2],
-    /// Where each of those stands in [`Groups`].
-    order: [usize; 2],
-    groups: &'a Groups,
-    carriers: &'a Carriers,
-    regroups: bool,
+pub struct Difference<'i, 'a> {
+    inventory: &'i Inventory<'a>,
+    holder: ClassId,
+    shift: Shift,
+    /// The holder's rules in the state that allows the traffic, and in the one that does not.
+    with: BTreeSet<&'i Permission>,
+    without: BTreeSet<&'i Permission>,
 }
 
-impl Piece {
-    pub fn whole(permission: &Permission) -> Self {
-        Self { permission: permission.clone(), except: Vec::new() }
-    }
-}
-
-impl Carriers {
-    pub fn of(transition: &Transition<'_>) -> Self {
-        let mut all: BTreeMap<Groups, Addresses> = BTreeMap::new();
-        // Unless all are listed, any group may have a carrier at any address.
-        for it in transition.interfaces().filter(|_| transition.before.interfaces.whole().is_some())
-        {
-            all.entry([it.groups.clone(), transition.groups_after(it).clone()])
-                .or_default()
-                .extend(it.addresses.iter().copied());
-        }
-        Self(all)
-    }
-}
-
-impl<'a> Difference<'a> {
-    pub fn closed(
-        transition: &'a Transition<'_>,
-        carriers: &'a Carriers,
-        groups: &'a Groups,
-    ) -> Self {
+impl Piece<'_> {
+    pub fn whole(permission: Permission) -> Self {
         Self {
-            states: [transition.before, &transition.after],
-            order: [0, 1],
-            groups,
-            carriers,
-            regroups: transition.regroups(),
+            permission,
+            except: Vec::new(),
+            machines: BTreeSet::new(),
+            is_for_others_too: true,
+            is_only_efa: false,
         }
     }
+}
 
-    pub fn opened(
-        transition: &'a Transition<'_>,
-        carriers: &'a Carriers,
-        groups: &'a Groups,
-    ) -> Self {
-        Self {
-            states: [&transition.after, transition.before],
-            order: [1, 0],
-            ..Self::closed(transition, carriers, groups)
-        }
+impl<'i, 'a> Difference<'i, 'a> {
+    pub fn new(inventory: &'i Inventory<'a>, holder: ClassId, shift: Shift) -> Self {
+        let class = &inventory.classes[holder];
+        let [with, without] = shift.states().map(|state| {
+            let rules = inventory.rules(class.vpc, state);
+            class.groups[state].iter().filter_map(|id| rules.on(id)).flatten().collect()
+        });
+        Self { inventory, holder, shift, with, without }
     }
 
-    /// Each with the rule that allows it.
-    pub fn pieces(&self) -> Vec<(Piece, &'a Permission)> {
-        let [with, without] = [0, 1].map(|state| self.rules(state));
-        let mut pieces = Vec::new();
-        for rule in with {
-            let found = match &rule.peer {
-                // A rule that stays takes in other machines once they are given its peer.
-                Peer::Group(id) if self.regroups || !without.contains(rule) => {
-                    self.of_a_group(rule, id)
+    /// The rules that can make a difference. One that stays does if machines gain or lose its peer.
+    pub fn rules(
+        &self,
+        is_regrouped: impl Fn(&Peer) -> bool,
+    ) -> impl Iterator<Item = &'i Permission> {
+        self.with
+            .iter()
+            .copied()
+            .filter(move |rule| !self.without.contains(rule) || is_regrouped(&rule.peer))
+    }
+
+    /// Whether the holder's other rules allow all that this one does, for every one of its peers.
+    pub fn is_covered(&self, rule: &Permission) -> bool {
+        let machines = self.machines(rule);
+        let mut ends: Vec<_> =
+            machines.iter().map(|id| self.inventory.end(*id, self.states()[1])).collect();
+        ends.extend(self.addresses(&rule.peer).map(End::network));
+        ends.iter().all(|end| {
+            Family::BOTH
+                .into_iter()
+                .all(|family| self.lacking(rule, end, family).iter().all(|it| it.1.is_empty()))
+        })
+    }
+
+    pub fn pieces(&self, rule: &Permission, pairs: &mut Pairs<'_, '_>) -> Vec<Piece<'i>> {
+        let Self { inventory, holder, shift, .. } = *self;
+        let machines = self.machines(rule);
+        let is_unread = inventory.vpcs[inventory.classes[holder].vpc].is_unread;
+        let mut pieces = match &rule.peer {
+            _ if self.without.contains(rule) => Vec::new(),
+            Peer::Group(_) if !machines.is_empty() && !is_unread => Vec::new(),
+            Peer::Group(id) => {
+                let lacking = self.lacking(rule, &End::carrying(id), Family::V4);
+                spell(rule, &Packets::union(lacking.iter().map(|(_, packets)| packets)))
+            }
+            _ => self.of_addresses(rule),
+        };
+
+        let (mut alike, mut efa) = (BTreeMap::<_, BTreeSet<_>>::new(), BTreeSet::new());
+        let allowed = Packets::from(rule.traffic);
+        for other in machines {
+            let who = &inventory.classes[other].who;
+            let packets = pairs.difference(holder, rule.direction, other, shift).and(&allowed);
+            let carries_efa = rule.traffic == Traffic::ALL && rule.peer.group().is_some();
+            if !is_all_of(rule, &packets)
+                && carries_efa
+                && pairs.efa_differs(holder, rule.direction, other, shift)
+            {
+                efa.insert(who);
+            }
+            alike.entry(packets).or_default().insert(who);
+        }
+        for (packets, machines) in alike {
+            for piece in spell(rule, &packets) {
+                let is_the_same = |it: &&mut Piece<'_>| {
+                    (&it.permission, &it.except) == (&piece.permission, &piece.except)
+                };
+                match pieces.iter_mut().find(is_the_same) {
+                    Some(same) => same.machines.extend(&machines),
+                    None => pieces.push(Piece {
+                        machines: machines.clone(),
+                        is_for_others_too: false,
+                        ..piece
+                    }),
                 }
-                _ if without.contains(rule) => continue,
-                _ => self.of_addresses(rule, &without),
-            };
-            pieces.extend(found.into_iter().map(|piece| (piece, rule)));
+            }
+        }
+        if !efa.is_empty() {
+            let whole = Piece::whole(rule.clone());
+            pieces.push(Piece {
+                machines: efa,
+                is_for_others_too: false,
+                is_only_efa: true,
+                ..whole
+            });
         }
         pieces
     }
 
-    fn rules(&self, state: usize) -> BTreeSet<&'a Permission> {
-        let rules = Rules::of(self.states[state]);
-        self.groups[self.order[state]].iter().filter_map(|id| rules.on(id)).flatten().collect()
+    fn states(&self) -> [State; 2] {
+        self.shift.states()
     }
 
-    /// For each slice of the other end: what a rule allows that the second state is not sure to.
+    /// The machines that the rule's peer takes in. A pool's nodes talk to each other; one machine does not
+    /// pass its own groups to talk to itself.
+    fn machines(&self, rule: &Permission) -> Vec<ClassId> {
+        let holder = &self.inventory.classes[self.holder];
+        let mut machines = self.inventory.matching(holder.vpc, &rule.peer, self.states()[0]);
+        if !holder.who.is_a_pool() {
+            machines.retain(|id| self.inventory.classes[*id].who != holder.who);
+        }
+        machines
+    }
+
+    /// For each slice of the other end: what a rule allows that the holder's groups are not sure to allow
+    /// in the second state.
     fn lacking(&self, rule: &Permission, other: &End, family: Family) -> Vec<(Addresses, Packets)> {
-        let end = End {
-            groups: self.groups[self.order[1]].clone(),
-            may_carry_more: false,
-            whereabouts: Whereabouts::Unknown,
-        };
+        let (state, vpc) = (self.states()[1], self.inventory.classes[self.holder].vpc);
+        let end = self.inventory.end(self.holder, state);
         let allowed = Packets::from(rule.traffic).and(&Packets::of_family(family));
-        let side = Rules::of(self.states[1]).side(&end, rule.direction, other, family, &allowed);
-        // To the engine, no groups are no filter; here they are a pool of which nothing is known.
+        let side =
+            self.inventory.rules(vpc, state).side(&end, rule.direction, other, family, &allowed);
+        // To `reach`, no groups are no filter. Here they are a pool of which nothing is known.
         let still = |packets: &Packets| {
             if end.groups.is_empty() { allowed.clone() } else { allowed.without(packets) }
         };
@@ -116,99 +164,93 @@ impl<'a> Difference<'a> {
     }
 
     fn addresses(&self, peer: &Peer) -> Option<Addresses> {
-        self.states[0].prefix_lists.addresses_of(peer)
+        let vpc = self.inventory.classes[self.holder].vpc;
+        self.inventory.snapshot(vpc, State::Now).prefix_lists.addresses_of(peer)
     }
 
-    fn of_addresses(&self, rule: &Permission, others: &BTreeSet<&Permission>) -> Vec<Piece> {
-        let Some(addresses) = self.addresses(&rule.peer) else { return vec![Piece::whole(rule)] };
+    /// Whether each of them is the address of a machine in the VPC.
+    fn are_all_taken(&self, addresses: &Addresses) -> bool {
+        let taken = &self.inventory.vpcs[self.inventory.classes[self.holder].vpc].addresses;
+        addresses.networks().all(|network| taken.contains(network))
+    }
+
+    /// For the peer's addresses that no machine in the VPC has. Only the holder's end can be judged for those.
+    fn of_addresses(&self, rule: &Permission) -> Vec<Piece<'i>> {
+        let Some(addresses) = self.addresses(&rule.peer) else {
+            return vec![Piece::whole(rule.clone())];
+        };
         let mut lacking: BTreeMap<Packets, Addresses> = BTreeMap::new();
         for family in Family::BOTH {
-            for (slice, packets) in self
-                .lacking(rule, &End::network(addresses.clone()), family)
-                .into_iter()
-                .filter(|it| !it.1.is_empty())
-            {
-                lacking.entry(packets).or_default().add(&slice);
+            for (slice, packets) in self.lacking(rule, &End::network(addresses.clone()), family) {
+                if !packets.is_empty() && !self.are_all_taken(&slice) {
+                    lacking.entry(packets).or_default().add(&slice);
+                }
             }
         }
-        let meets = |it: &&&Permission| {
-            it.same_ports(rule)
-                && self.addresses(&it.peer).is_some_and(|its| !its.and(&addresses).is_empty())
+        let meets = |other: &&&Permission| {
+            other.same_ports(rule)
+                && self.addresses(&other.peer).is_some_and(|its| !its.and(&addresses).is_empty())
         };
-        let except: Vec<_> = others.iter().filter(meets).map(|it| (*it).clone()).collect();
+        let except: Vec<_> = self.without.iter().filter(meets).map(|it| (*it).clone()).collect();
         if except.is_empty() && !lacking.is_empty() {
-            return vec![Piece::whole(rule)];
+            return vec![Piece::whole(rule.clone())];
         }
-        let spell = |(packets, slice): (&Packets, &Addresses)| {
-            let is_all = Family::BOTH.iter().any(|it| *packets == Packets::of_family(*it));
-            let traffic = if is_all { vec![Traffic::ALL] } else { packets.spelt_exactly()? };
+        let mut pieces = Vec::new();
+        for (packets, slice) in &lacking {
             let peers: Vec<_> = if *slice == addresses {
                 vec![rule.peer.clone()]
             } else {
                 slice.networks().take(MOST_PIECES + 1).map(Peer::Network).collect()
             };
-            Some(
-                peers
-                    .iter()
-                    .flat_map(|peer| {
-                        traffic.iter().map(|it| Permission {
-                            direction: rule.direction,
-                            traffic: *it,
-                            peer: peer.clone(),
-                        })
-                    })
-                    .collect::<Vec<_>>(),
-            )
-        };
-        few(
-            lacking.iter().map(spell).collect::<Option<Vec<_>>>().map(|it| it.concat()),
-            rule,
-            except,
-        )
-    }
-
-    /// What it differs in for some machine that carries the group.
-    fn of_a_group(&self, rule: &Permission, id: &GroupId) -> Vec<Piece> {
-        let carriers = self.carriers.0.iter().filter(|(groups, addresses)| {
-            groups[self.order[0]].contains(id) && !addresses.is_empty()
-        });
-        let mut ends: Vec<_> = carriers
-            .map(|(groups, addresses)| {
-                (
-                    End {
-                        groups: groups[self.order[1]].clone(),
-                        ..End::network(addresses.clone())
-                    },
-                    &Family::BOTH[..],
-                )
-            })
-            .collect();
-        if ends.is_empty() {
-            ends.push((End::carrying(id), &[Family::V4]));
-        }
-        let (mut lacking, mut allowed) = (Packets::default(), Packets::default());
-        for (end, families) in &ends {
-            for &family in families.iter().filter(|it| end.has(**it)) {
-                allowed.add(&Packets::from(rule.traffic).and(&Packets::of_family(family)));
-                self.lacking(rule, end, family)
-                    .iter()
-                    .for_each(|(_, packets)| lacking.add(packets));
+            let traffic = if is_all_of(rule, packets) {
+                Some(vec![rule.traffic])
+            } else {
+                packets.spelt_exactly()
+            };
+            let Some(traffic) =
+                traffic.filter(|it| pieces.len() + it.len() * peers.len() <= MOST_PIECES)
+            else {
+                return vec![Piece { except, ..Piece::whole(rule.clone()) }];
+            };
+            for peer in peers {
+                let piece =
+                    |&traffic| Piece::whole(Permission { traffic, peer: peer.clone(), ..*rule });
+                pieces.extend(traffic.iter().map(piece));
             }
         }
-        let staying = allowed.without(&lacking);
-        if staying.is_empty() && !lacking.is_empty() {
-            return vec![Piece::whole(rule)];
-        }
-        let on_peer = |traffic: Vec<Traffic>| {
-            traffic.into_iter().map(|traffic| Permission { traffic, ..rule.clone() }).collect()
-        };
-        few(lacking.spelt_exactly().map(on_peer), rule, on_peer(staying.spelt()))
+        pieces
     }
 }
 
-fn few(spelt: Option<Vec<Permission>>, rule: &Permission, except: Vec<Permission>) -> Vec<Piece> {
-    match spelt.filter(|it| it.len() <= MOST_PIECES) {
-        Some(spelt) => spelt.iter().map(Piece::whole).collect(),
-        None => vec![Piece { permission: rule.clone(), except }],
+/// Whether the packets are all that the rule allows, in some family.
+fn is_all_of(rule: &Permission, packets: &Packets) -> bool {
+    let allowed = |family| Packets::from(rule.traffic).and(&Packets::of_family(family));
+    Family::BOTH
+        .map(allowed)
+        .iter()
+        .any(|allowed| !allowed.is_empty() && allowed.without(packets).is_empty())
+}
+
+/// Some of a rule's packets, with its peer: as a few rules, or else as the rule with exceptions.
+fn spell<'i>(rule: &Permission, packets: &Packets) -> Vec<Piece<'i>> {
+    let with_peer = |traffic| Permission { traffic, ..rule.clone() };
+    if is_all_of(rule, packets) {
+        return vec![Piece::whole(rule.clone())];
     }
+    let spelt = packets.spelt();
+    if spelt.len() <= MOST_PIECES && spelt != [Traffic::ALL] {
+        return spelt.into_iter().map(|traffic| Piece::whole(with_peer(traffic))).collect();
+    }
+    // Of the two ICMP protocols, the other family's never passes, and is not worth naming.
+    let mut staying = Packets::from(rule.traffic).without(packets);
+    for icmp in
+        Family::BOTH.map(|family| Packets::from(Traffic::ALL).without(&Packets::of_family(family)))
+    {
+        if icmp.without(&staying).is_empty() && rule.traffic == Traffic::ALL {
+            staying = staying.without(&icmp);
+            break;
+        }
+    }
+    let except = staying.spelt().into_iter().filter(|traffic| !packets.overlaps(*traffic));
+    vec![Piece { except: except.map(with_peer).collect(), ..Piece::whole(rule.clone()) }]
 }

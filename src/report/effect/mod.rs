@@ -1,25 +1,30 @@
-//! The traffic that a plan opens and closes, net of all the groups that a machine carries.
+//! The traffic that a plan opens and closes, for every machine, net of all its groups and of those at the
+//! other end. A difference is listed at the end whose groups change.
 
 mod difference;
+mod pairs;
 
 use std::collections::{BTreeMap, BTreeSet};
 
 use serde::Serialize;
 
-use super::{Report, Transition};
-use crate::config::Config;
+use super::inventory::{ClassId, ClusterId, Inventory, State, VpcId, Who};
 use crate::model::{
-    AccountId, Action, ClusterName, GroupId, GroupKind, NodeGroupName, Permission, Region, Snapshot,
+    AccountId, Action, Change, ClusterName, GroupId, GroupKind, NodeGroupName, Peer, Permission,
+    Region,
 };
-use crate::topology::Topology;
-use difference::{Carriers, Difference, Piece};
+use difference::{Difference, Piece};
+use pairs::Pairs;
 
 #[derive(Default, Serialize)]
 pub struct Effect {
     pub opened: Vec<Entry>,
     pub closed: Vec<Entry>,
-    /// The removals that close nothing, as other rules allow the same.
+    /// The removals that close nothing.
     pub covered: Vec<Entry>,
+    /// What could not be judged.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub doubts: Vec<String>,
 }
 
 #[derive(Serialize)]
@@ -28,7 +33,7 @@ pub struct Entry {
     pub region: Region,
     pub cluster: ClusterName,
     pub node_groups: Vec<NodeGroupName>,
-    /// Those that are no nodes: the control plane, or the machines of an outside group.
+    /// Those that are no nodes of the cluster: the control plane, a database, a bastion.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub others: Vec<String>,
     #[serde(flatten)]
@@ -36,171 +41,234 @@ pub struct Entry {
     /// What stays as it is, where the rest would take too many entries to spell out.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub except: Vec<Permission>,
+    /// The machines at the other end that gain or lose this traffic.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub peer_machines: Vec<String>,
+    /// It is about those machines alone, and not about the rest of the peer.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub only_peer_machines: bool,
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub only_efa: bool,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub expires: Option<String>,
-    /// The peer is the own group of the one pool that this is about.
     #[serde(skip)]
+    pub words: Words,
+}
+
+/// What only the text needs.
+pub struct Words {
+    /// The `peer_machines`, in a few words.
+    pub machines: String,
+    /// The name of a group or a prefix list.
+    pub peer_name: Option<String>,
+    /// The peer is the own group of the one pool that this is about.
     pub peer_is_own: bool,
+    pub pools_in_cluster: usize,
+    /// A removal closes nothing, at least in part, because the other end never allowed the traffic.
+    pub was_blocked: bool,
 }
 
-#[derive(Clone, PartialEq, Eq, PartialOrd, Ord)]
-enum Who {
-    Pool(NodeGroupName),
-    Other(String),
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+enum Shift {
+    Opens,
+    Closes,
 }
 
-/// The groups of one interface, before and after.
-type Groups = [BTreeSet<GroupId>; 2];
+impl Shift {
+    /// The state that allows the traffic, and the one that does not.
+    fn states(self) -> [State; 2] {
+        match self {
+            Self::Opens => [State::Planned, State::Now],
+            Self::Closes => [State::Now, State::Planned],
+        }
+    }
+}
+
+/// What the machines of one entry have in common.
+#[derive(PartialEq, Eq, PartialOrd, Ord)]
+struct Key<'i> {
+    cluster: ClusterId,
+    piece: Piece<'i>,
+    expires: Option<&'i String>,
+    was_blocked: bool,
+}
+
+type Entries<'i> = BTreeMap<Key<'i>, BTreeSet<&'i Who>>;
 
 impl Effect {
-    pub fn of(config: &Config, report: &Report) -> Self {
-        let mut effect = Self::default();
-        if report.changed() {
-            for transition in Transition::all(report).iter().chain(&Transition::of_expiries(report))
-            {
-                effect.add(config, transition);
+    pub fn of(inventory: &Inventory<'_>) -> Self {
+        let (changes, mut pairs) = (Changes::of(inventory), Pairs::new(inventory));
+        let (mut opened, mut closed) = (Entries::new(), Entries::new());
+        // For each class, the rules whose removal closes something.
+        let mut closing = BTreeSet::new();
+        for holder in (0..inventory.classes.len()).filter(|id| changes.may_affect(*id)) {
+            for (shift, entries) in [(Shift::Opens, &mut opened), (Shift::Closes, &mut closed)] {
+                let difference = Difference::new(inventory, holder, shift);
+                for rule in difference.rules(|peer| changes.is_regrouped(peer)) {
+                    let (cluster, expires) = changes.origin(holder, rule, shift);
+                    for piece in difference.pieces(rule, &mut pairs) {
+                        closing.extend((shift == Shift::Closes).then_some((holder, rule)));
+                        let key = Key { cluster, piece, expires, was_blocked: false };
+                        entries.entry(key).or_default().insert(&inventory.classes[holder].who);
+                    }
+                }
             }
         }
-        effect
+        let covered = covered(inventory, &closing);
+        let [opened, closed, covered] = [opened, closed, covered].map(|entries| {
+            entries.into_iter().map(|(key, who)| Entry::new(inventory, key, &who)).collect()
+        });
+        Self { opened, closed, covered, doubts: doubts(inventory) }
+    }
+}
+
+/// The removals that close nothing for any machine that carries their group.
+fn covered<'i>(
+    inventory: &'i Inventory<'_>,
+    closing: &BTreeSet<(ClassId, &Permission)>,
+) -> Entries<'i> {
+    let mut covered = Entries::new();
+    let mut differences = BTreeMap::new();
+    for (id, cluster) in inventory.clusters.iter().enumerate() {
+        for change in cluster.report.changes.iter().filter(|it| it.action == Action::Revoke) {
+            let Some(rule) = change.rule.as_ref().map(|rule| &rule.permission) else { continue };
+            let holders: Vec<_> =
+                inventory.carriers(cluster.vpc, &change.group, State::Now).collect();
+            if holders.is_empty() || holders.iter().any(|holder| closing.contains(&(*holder, rule)))
+            {
+                continue;
+            }
+            let was_blocked = holders.iter().any(|&holder| {
+                let difference = || Difference::new(inventory, holder, Shift::Closes);
+                !differences.entry(holder).or_insert_with(difference).is_covered(rule)
+            });
+            let key =
+                Key { cluster: id, piece: Piece::whole(rule.clone()), expires: None, was_blocked };
+            covered
+                .entry(key)
+                .or_default()
+                .extend(holders.iter().map(|it| &inventory.classes[*it].who));
+        }
+    }
+    covered
+}
+
+fn doubts(inventory: &Inventory<'_>) -> Vec<String> {
+    let changing = inventory.clusters.iter().filter(|it| !it.report.changes.is_empty());
+    let unread = changing.filter(|it| inventory.vpcs[it.vpc].is_unread).map(|it| &it.report.name);
+    let doubt = |name| {
+        format!(
+            "in {name}, the VPC's interfaces were not read, so other machines may gain or lose traffic too"
+        )
+    };
+    unread.collect::<BTreeSet<_>>().into_iter().map(doubt).collect()
+}
+
+/// What the plan changes, arranged by group.
+struct Changes<'i, 'a> {
+    inventory: &'i Inventory<'a>,
+    by_rule: BTreeMap<(&'i GroupId, &'i Permission), (ClusterId, &'i Change)>,
+    /// The groups that some machine gains or loses.
+    regrouped: BTreeSet<&'i GroupId>,
+}
+
+impl<'i, 'a> Changes<'i, 'a> {
+    fn of(inventory: &'i Inventory<'a>) -> Self {
+        let mut by_rule = BTreeMap::new();
+        for (id, cluster) in inventory.clusters.iter().enumerate() {
+            let changes = cluster.report.changes.iter().filter(|it| it.action != Action::Update);
+            by_rule.extend(
+                changes
+                    .filter_map(|it| Some(((&it.group, &it.rule.as_ref()?.permission), (id, it)))),
+            );
+        }
+        let groups = inventory.classes.iter().map(|class| &class.groups);
+        let regrouped = groups
+            .flat_map(|it| it[State::Now].symmetric_difference(&it[State::Planned]))
+            .collect();
+        Self { inventory, by_rule, regrouped }
     }
 
-    pub fn add(&mut self, config: &Config, transition: &Transition<'_>) {
-        let (before, after) = (transition.before, &transition.after);
-        if before.rules == after.rules && !transition.regroups() {
-            return;
-        }
-        let carriers = Carriers::of(transition);
-        let mut lists: [BTreeMap<_, BTreeSet<Who>>; 3] = Default::default();
-        let [opened, closed, covered] = &mut lists;
-        let mut closing = BTreeSet::new();
-        let topologies = [before, after].map(|it| Topology::of(it, config));
-        let ends = ends(transition, &topologies);
-        for (groups, who) in &ends {
-            for (piece, rule) in Difference::opened(transition, &carriers, groups).pieces() {
-                let adds = transition
-                    .changes
-                    .iter()
-                    .filter(|it| it.action == Action::Authorize && groups[1].contains(&it.group));
-                let expires = adds
-                    .filter_map(|it| it.rule.as_ref())
-                    .find(|it| it.permission == *rule)
-                    .and_then(|it| it.expires.clone());
-                opened.entry((piece, expires)).or_default().extend(who.iter().cloned());
-            }
-            for (piece, rule) in Difference::closed(transition, &carriers, groups).pieces() {
-                closing.extend(groups[0].iter().map(|group| (group, rule)));
-                closed.entry((piece, None)).or_default().extend(who.iter().cloned());
-            }
-        }
-        for change in transition.changes.iter().filter(|it| it.action == Action::Revoke) {
-            let Some(rule) = change
-                .rule
-                .as_ref()
-                .filter(|it| !closing.contains(&(&change.group, &it.permission)))
-            else {
-                continue;
-            };
-            for (_, who) in ends.iter().filter(|(groups, _)| groups[0].contains(&change.group)) {
-                covered
-                    .entry((Piece::whole(&rule.permission), None))
-                    .or_default()
-                    .extend(who.iter().cloned());
-            }
-        }
-        for (all, list) in
-            [&mut self.opened, &mut self.closed, &mut self.covered].into_iter().zip(lists)
-        {
-            all.extend(list.into_iter().map(|((piece, expires), who)| {
-                Entry::new(before, &topologies[1], piece, expires, who)
-            }));
+    fn is_regrouped(&self, peer: &Peer) -> bool {
+        peer.group().is_some_and(|group| self.regrouped.contains(group))
+    }
+
+    fn may_affect(&self, class: ClassId) -> bool {
+        let class = &self.inventory.classes[class];
+        !self.regrouped.is_empty()
+            || class.groups[State::Now].iter().any(|id| self.differs(class.vpc, id))
+    }
+
+    fn differs(&self, vpc: VpcId, group: &GroupId) -> bool {
+        let [now, planned] = [State::Now, State::Planned]
+            .map(|it| self.inventory.snapshot(vpc, it).rules.get(group));
+        now != planned
+    }
+
+    /// The cluster to list a rule's effect under, and the time until which a new rule is open. A cluster's own
+    /// machines are listed under it, and any other under the cluster whose plan has the change.
+    fn origin(
+        &self,
+        holder: ClassId,
+        rule: &Permission,
+        shift: Shift,
+    ) -> (ClusterId, Option<&'i String>) {
+        let class = &self.inventory.classes[holder];
+        let changes =
+            class.groups[shift.states()[0]].iter().filter_map(|id| self.by_rule.get(&(id, rule)));
+        let expires = |change: &'i Change| change.rule.as_ref()?.expires.as_ref();
+        // Of equal rules on several groups, the one that lasts longest counts.
+        let longest =
+            changes.max_by_key(|(_, change)| (expires(change).is_none(), expires(change)));
+        let is_the_clusters =
+            class.who.cluster() == Some(&self.inventory.clusters[class.cluster].report.name);
+        match longest {
+            Some(&(cluster, change)) => (
+                if is_the_clusters { class.cluster } else { cluster },
+                expires(change).filter(|_| shift == Shift::Opens),
+            ),
+            None => (class.cluster, None),
         }
     }
 }
 
 impl Entry {
-    fn new(
-        snapshot: &Snapshot,
-        topology: &Topology,
-        piece: Piece,
-        expires: Option<String>,
-        who: BTreeSet<Who>,
-    ) -> Self {
+    fn new(inventory: &Inventory<'_>, key: Key<'_>, who: &BTreeSet<&Who>) -> Self {
+        let Key { cluster: id, piece, expires, was_blocked } = key;
+        let cluster = &inventory.clusters[id];
+        let (here, target) = (&cluster.report.name, &cluster.now().target);
         let (mut node_groups, mut others) = (Vec::new(), Vec::new());
         for who in who {
             match who {
-                Who::Pool(name) => node_groups.push(name),
-                Who::Other(name) => others.push(name),
+                Who::Pool(name, pool) if name == here => node_groups.push(pool.clone()),
+                _ => others.push(who.seen_from(here)),
             }
         }
-        let peer_is_own = piece.permission.peer.group().is_some_and(|id| {
-            matches!(topology.kind(id), GroupKind::Own | GroupKind::Attached)
-                && topology.pools_on(id) == node_groups
+        let peer = &piece.permission.peer;
+        let is_own = peer.group().is_some_and(|group| {
+            matches!(group, GroupId::Planned(..))
+                || matches!(cluster.topology.kind(group), GroupKind::Own | GroupKind::Attached)
         });
+        let words = Words {
+            machines: inventory.describe(id, piece.machines.iter().copied()),
+            peer_name: inventory.snapshot(cluster.vpc, State::Now).name_of(peer).map(Into::into),
+            peer_is_own: is_own && node_groups.len() == 1 && piece.machines == *who,
+            pools_in_cluster: cluster.pools.len(),
+            was_blocked,
+        };
         Self {
-            peer_is_own,
-            account: snapshot.target.account.clone(),
-            region: snapshot.target.region.clone(),
-            cluster: snapshot.cluster.name.clone(),
+            account: target.account.clone(),
+            region: target.region.clone(),
+            cluster: here.clone(),
             node_groups,
             others,
+            peer_machines: piece.machines.iter().map(|who| who.seen_from(here)).collect(),
+            only_peer_machines: !piece.is_for_others_too,
+            only_efa: piece.is_only_efa,
             permission: piece.permission,
             except: piece.except,
-            expires,
+            expires: expires.cloned(),
+            words,
         }
     }
-}
-
-/// Every set of groups that the plan may bear on, with those who carry it.
-fn ends(
-    transition: &Transition<'_>,
-    topologies: &[Topology; 2],
-) -> BTreeMap<Groups, BTreeSet<Who>> {
-    let before = transition.before;
-
-    let mut ends: BTreeMap<Groups, BTreeSet<Who>> = BTreeMap::new();
-    for (name, pool) in &topologies[0].pools {
-        let nodes =
-            before.seen_machines().filter(|it| it.pool_in(&before.cluster.name) == Some(name));
-        let mut all: BTreeSet<Groups> = nodes
-            .flat_map(|it| &it.interfaces)
-            .map(|it| [it.groups.clone(), transition.groups_after(it).clone()])
-            .collect();
-        if all.is_empty() {
-            // As its next nodes will be.
-            all.extend(pool.likely_profiles().map(|profile| {
-                let lasting = || {
-                    profile.groups.iter().filter(|id| topologies[0].kind(id) != GroupKind::Attached)
-                };
-                topologies
-                    .each_ref()
-                    .map(|it| lasting().chain(it.attached(name)).cloned().collect())
-            }));
-        }
-        for groups in all {
-            ends.entry(groups).or_default().insert(Who::Pool(name.clone()));
-        }
-    }
-    let control_plane: BTreeSet<_> = before.cluster.control_plane().cloned().collect();
-    ends.entry([control_plane.clone(), control_plane])
-        .or_default()
-        .insert(Who::Other("the control plane".into()));
-    let changed: BTreeSet<_> = transition.changes.iter().map(|it| &it.group).collect();
-    let carried: BTreeSet<_> = ends.keys().flat_map(|groups| &groups[0]).cloned().collect();
-    for id in
-        changed.into_iter().filter(|id| before.rules.contains_key(*id) && !carried.contains(*id))
-    {
-        let name = before.groups.get(id).map_or(id.to_string(), |it| format!("{} ({id})", it.name));
-        let mut all: BTreeSet<_> = transition
-            .interfaces()
-            .filter(|it| it.groups.contains(id))
-            .map(|it| it.groups.clone())
-            .collect();
-        if all.is_empty() {
-            all.insert([id.clone()].into());
-        }
-        for groups in all {
-            ends.entry([groups.clone(), groups]).or_default().insert(Who::Other(name.clone()));
-        }
-    }
-    ends
 }

@@ -1,8 +1,12 @@
-//! What can reach a node group's nodes, what they can reach, and because of which rule.
+//! What can reach a node group's nodes or a security group's machines, what they can reach, and because of
+//! which rule.
 
 mod answer;
 mod exposure;
+mod inquiry;
 mod question;
+
+use std::collections::BTreeMap;
 
 use jiff::Timestamp;
 
@@ -12,38 +16,90 @@ pub use question::{Party, Question};
 
 pub use crate::reach::{Answer as Verdict, Fit};
 
-use super::{Report, Transition, carried};
-use crate::config::{Config, Pattern};
-use crate::model::{RuleId, Snapshot};
+use super::carried;
+use super::inventory::{Inventory, State};
+use crate::config::{Config, NamedGroup, Pattern};
+use crate::model::{Existence, RuleId, Snapshot};
+use crate::topology::named;
+use inquiry::{Inquiry, Subject};
 
-/// One for each pool that matches, in each cluster. `after` asks about the state after the plan.
+/// Whom the question is about.
+pub enum Subjects {
+    Pools(Pattern),
+    Group(NamedGroup),
+}
+
+/// One for each pool or group that matches, in each cluster, in the state `Now` or `Planned`.
 pub fn exposures(
     config: &Config,
-    report: &Report,
-    pools: &Pattern,
+    inventory: &Inventory<'_>,
+    subjects: &Subjects,
     question: &Question,
-    after: bool,
+    state: State,
     now: Timestamp,
 ) -> Vec<Exposure> {
-    let of = |mut transition: Transition<'_>| {
-        let (snapshot, changes) = if after {
-            (with_rule_ids(&mut transition.after), &[][..])
-        } else {
-            (transition.before, transition.changes)
+    let mut all = Vec::new();
+    for (id, cluster) in inventory.passed_clusters() {
+        if cluster.now().cluster.existence != Existence::Described {
+            continue;
+        }
+        let after = (state == State::Planned)
+            .then(|| with_rule_ids(inventory.cluster_after_every_plan(id)));
+        let snapshot = after.as_ref().unwrap_or(cluster.now());
+        let matching: Vec<_> = match subjects {
+            Subjects::Pools(pattern) => cluster
+                .pools
+                .iter()
+                .filter(|name| pattern.matches(name.as_str()))
+                .map(Subject::Pool)
+                .collect(),
+            Subjects::Group(name) => {
+                let groups = named::matching(snapshot, name).filter(|group| snapshot.in_vpc(group));
+                groups.map(|group| Subject::Group(&group.id)).collect()
+            }
         };
         carried::examine(config, snapshot, now, |situation, placement| {
-            let peer = question.peer.as_ref().map(|it| it.ends(situation)).unwrap_or_default();
-            let names = situation.topology.pools.keys().filter(|name| pools.matches(name.as_str()));
-            names
-                .map(|name| Exposure::of(situation, placement, changes, name, question, &peer))
-                .collect::<Vec<_>>()
-        })
-    };
-    Transition::all(report).into_iter().flat_map(of).collect()
+            let peer =
+                question.peer.as_ref().map(|it| it.ends(inventory, id, state)).unwrap_or_default();
+            let inquiry = Inquiry {
+                inventory,
+                cluster: id,
+                state,
+                situation,
+                placement,
+                question,
+                peer: &peer,
+            };
+            all.extend(matching.iter().map(|subject| inquiry.about(*subject)));
+        });
+    }
+    match subjects {
+        Subjects::Pools(_) => all,
+        Subjects::Group(_) => once_for_each_group(all, question),
+    }
+}
+
+/// The clusters of a VPC all see its groups. They differ only if the peer is one cluster's own.
+fn once_for_each_group(mut all: Vec<Exposure>, question: &Question) -> Vec<Exposure> {
+    if question.peer.as_ref().is_some_and(Party::is_of_the_cluster) {
+        if all.iter().any(|it| it.has_the_peer) {
+            all.retain(|it| it.has_the_peer);
+        }
+        return all;
+    }
+    let mut by_group: BTreeMap<_, Exposure> = BTreeMap::new();
+    for exposure in all {
+        let key = (exposure.account.clone(), exposure.region.clone(), exposure.id.clone());
+        match by_group.get_mut(&key) {
+            Some(first) => first.take_in_declarations_of(exposure),
+            None => _ = by_group.insert(key, exposure),
+        }
+    }
+    by_group.into_values().collect()
 }
 
 /// An answer cites rules by their ids, which those that are only planned lack.
-fn with_rule_ids(snapshot: &mut Snapshot) -> &Snapshot {
+fn with_rule_ids(mut snapshot: Snapshot) -> Snapshot {
     let rules = snapshot.rules.values_mut().flat_map(std::sync::Arc::make_mut);
     for (number, rule) in (1..).zip(rules.filter(|it| it.id.is_none())) {
         rule.id = Some(RuleId::new(format!("(planned {number})")));

@@ -3,15 +3,14 @@
 use std::collections::BTreeMap;
 use std::fmt;
 
-use ipnet::IpNet;
 use serde::Serialize;
 
 use crate::model::{
-    Addresses, Family, GroupId, Interface, Network, NodeGroupName, Peer, PoolKind, PrefixLists,
-    Protocol, Traffic,
+    Addresses, Family, GroupId, Network, NodeGroupName, Peer, PoolKind, PrefixLists, Protocol,
+    Traffic,
 };
-use crate::place::Situation;
-use crate::reach::{End, Fit, Packets, Surroundings, Whereabouts};
+use crate::reach::{End, Fit, Packets, Whereabouts};
+use crate::report::inventory::{ClassId, ClusterId, Inventory, State, VpcId, Who};
 
 #[derive(Debug, Serialize)]
 pub struct Question {
@@ -35,6 +34,13 @@ pub enum Party {
     ControlPlane,
 }
 
+/// Some of the peer.
+pub struct PeerEnd {
+    pub end: End,
+    /// Who it is, if its own groups are known, and so are judged too.
+    pub machine: Option<Who>,
+}
+
 impl Question {
     /// Empty for any traffic. ICMP's types stand where ports do in a rule, but are no ports.
     pub fn traffic(&self) -> Vec<Traffic> {
@@ -49,7 +55,7 @@ impl Question {
     /// `None` if a rule for this traffic and peer has no bearing on the question. `ends` are the peer's.
     pub fn fit(
         &self,
-        ends: &[End],
+        ends: &[PeerEnd],
         traffic: Traffic,
         peer: &Peer,
         lists: &PrefixLists,
@@ -60,54 +66,66 @@ impl Question {
         if self.peer.is_none() {
             return Some(Fit::Whole);
         }
-        let families =
-            Family::BOTH.into_iter().filter(|it| Packets::of_family(*it).overlaps(traffic));
-        families
-            .flat_map(|family| ends.iter().filter_map(move |end| end.fit(peer, family, lists)))
-            .min()
+        let fit = |PeerEnd { end, .. }: &PeerEnd| {
+            let families =
+                Family::BOTH.into_iter().filter(|it| Packets::of_family(*it).overlaps(traffic));
+            families.filter_map(|family| end.fit(peer, family, lists)).min()
+        };
+        match ends.iter().filter_map(fit).min()? {
+            Fit::Whole if ends.iter().any(|end| fit(end) != Some(Fit::Whole)) => Some(Fit::Part),
+            best => Some(best),
+        }
     }
 }
 
 impl Party {
-    /// Whether its own groups are known, and are judged too.
+    /// Whether it means other machines in each cluster.
     pub fn is_of_the_cluster(&self) -> bool {
         matches!(self, Self::Pool(_) | Self::ControlPlane)
     }
 
-    /// One for each set of groups that it has. None if the cluster has no such pool.
-    pub fn ends(&self, situation: Situation<'_>) -> Vec<End> {
-        let Situation { snapshot, topology, .. } = situation;
-        let cluster = &snapshot.cluster;
-        let unborn = |groups| End {
-            groups,
-            may_carry_more: false,
-            whereabouts: Surroundings::of(snapshot, topology, &cluster.name).typical,
+    /// One for each class of its machines, and one for its other addresses. None if the cluster has no such pool.
+    pub fn ends(
+        &self,
+        inventory: &Inventory<'_>,
+        cluster: ClusterId,
+        state: State,
+    ) -> Vec<PeerEnd> {
+        let vpc = inventory.clusters[cluster].vpc;
+        let machine = |class: ClassId| PeerEnd {
+            end: inventory.end(class, state),
+            machine: Some(inventory.classes[class].who.clone()),
         };
         match self {
-            // A machine behind a private address may carry any group, here or in a peered VPC.
-            Self::Network(network) => vec![End {
-                may_carry_more: !internet(situation).contains(*network),
-                ..End::network([*network].into_iter().collect())
-            }],
-            Self::Group(id) => vec![End { may_carry_more: true, ..End::carrying(id) }],
-            Self::Internet => vec![End::network(internet(situation))],
-            Self::Pool(name) => {
-                let nodes =
-                    snapshot.seen_machines().filter(|it| it.pool_in(&cluster.name) == Some(name));
-                let profiles = topology
-                    .pools
-                    .get(name)
-                    .into_iter()
-                    .flat_map(|it| it.likely_profiles().collect::<Vec<_>>());
-                running(nodes.flat_map(|it| &it.interfaces))
-                    .unwrap_or_else(|| profiles.map(|it| unborn(it.groups.clone())).collect())
+            Self::Network(network) => in_network(inventory, vpc, *network, machine),
+            Self::Internet => {
+                vec![PeerEnd { end: End::network(internet(inventory, vpc)), machine: None }]
             }
-            Self::ControlPlane => running(
-                snapshot
-                    .seen_interfaces()
-                    .filter(|it| it.control_plane_of() == Some(cluster.name.as_str())),
-            )
-            .unwrap_or_else(|| vec![unborn(cluster.control_plane().cloned().collect())]),
+            Self::Pool(name) => {
+                inventory.nodes(cluster, name, state).into_iter().map(machine).collect()
+            }
+            Self::ControlPlane => {
+                let who = Who::ControlPlane(inventory.clusters[cluster].report.name.clone());
+                let is_it = |id: &ClassId| {
+                    inventory.classes[*id].who == who && inventory.classes[*id].vpc == vpc
+                };
+                (0..inventory.classes.len()).filter(is_it).map(machine).collect()
+            }
+            Self::Group(id) => {
+                let mut ends: Vec<_> =
+                    inventory.machines_with(vpc, id, state).map(machine).collect();
+                if ends.is_empty() {
+                    // Of a group in another VPC, only the id is known.
+                    let name = inventory.snapshot(vpc, state).name_of(&Peer::Group(id.clone()));
+                    ends.push(PeerEnd {
+                        end: End { may_carry_more: true, ..End::carrying(id) },
+                        machine: name.map(|name| {
+                            Who::Other(format!("{name} ({id}), which no machine carries now"))
+                        }),
+                    });
+                }
+                ends
+            }
         }
     }
 
@@ -155,37 +173,47 @@ impl Party {
 
 const FORMS: &str = "give an address (10.0.0.1), a network (10.0.0.0/16) or an id (sg-…)";
 
-fn running<'a>(interfaces: impl Iterator<Item = &'a Interface>) -> Option<Vec<End>> {
-    let mut alike: BTreeMap<_, Addresses> = BTreeMap::new();
-    for it in interfaces {
-        alike.entry(&it.groups).or_default().extend(it.addresses.iter().copied());
+fn in_network(
+    inventory: &Inventory<'_>,
+    vpc: VpcId,
+    network: Network,
+    machine: impl Fn(ClassId) -> PeerEnd,
+) -> Vec<PeerEnd> {
+    let asked: Addresses = [network].into_iter().collect();
+    let mut by_class: BTreeMap<ClassId, Addresses> = BTreeMap::new();
+    for (interface, class) in &inventory.vpcs[vpc].interfaces {
+        for address in interface.addresses.iter().filter(|it| it.overlaps(network)) {
+            by_class.entry(*class).or_default().extend([*address]);
+        }
     }
-    let end = |(groups, addresses): (&_, Addresses)| End {
-        groups: Clone::clone(groups),
-        may_carry_more: false,
-        whereabouts: if addresses.is_empty() {
-            Whereabouts::Private
-        } else {
-            Whereabouts::At(addresses)
-        },
+    let at = |(class, addresses): (ClassId, Addresses)| {
+        let mut peer = machine(class);
+        peer.end.whereabouts = Whereabouts::At(addresses.and(&asked));
+        peer
     };
-    (!alike.is_empty()).then(|| alike.into_iter().map(end).collect())
+    let mut ends: Vec<_> = by_class.into_iter().map(at).collect();
+    let rest = asked.without(&inventory.vpcs[vpc].addresses);
+    if !rest.is_empty() {
+        // A private address may be a machine's in a peered VPC, which may carry any group.
+        let may_carry_more = !internet(inventory, vpc).contains(network);
+        ends.push(PeerEnd { end: End { may_carry_more, ..End::network(rest) }, machine: None });
+    }
+    ends
 }
 
-/// A VPC's IPv6 range looks like any public one. It is a /56 unless its owner chose otherwise.
-fn internet(situation: Situation<'_>) -> Addresses {
-    let own = situation.snapshot.seen_interfaces().flat_map(|it| &it.addresses);
-    let range = |it: &Network| IpNet::new(it.get().addr(), 56).map_or(*it, Network::new);
-    Addresses::public().without(&own.map(range).collect())
+/// A VPC's IPv6 range looks like any public one.
+fn internet(inventory: &Inventory<'_>, vpc: VpcId) -> Addresses {
+    let vpc = &inventory.vpcs[vpc];
+    Addresses::public()
+        .without(&vpc.neighbourhood.possible.only(Family::V6))
+        .without(&vpc.addresses)
 }
 
 impl fmt::Display for Party {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
-            Self::Network(network) => match network.get() {
-                net if net.prefix_len() == net.max_prefix_len() => net.addr().fmt(f),
-                net => net.fmt(f),
-            },
+            Self::Network(network) if network.is_one_address() => network.get().addr().fmt(f),
+            Self::Network(network) => network.fmt(f),
             Self::Group(id) => id.fmt(f),
             Self::Internet => f.write_str("internet"),
             Self::Pool(name) => name.fmt(f),

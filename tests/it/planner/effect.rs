@@ -1,22 +1,28 @@
-//! The effect of generated plans, against the simulator's judge of single packets.
+//! The effect of generated changes to rules, against the simulator's judge of single packets.
 
 use std::collections::BTreeSet;
 
 use fastrand::Rng;
-use nodegate::config::Sources;
-use nodegate::model::{Direction, Interface, Peer, Permission, Snapshot};
+use nodegate::config::{Config, Sources};
+use nodegate::model::{Findings, Interface, Snapshot};
 use nodegate::plan::Finished;
-use nodegate::report::effect::{Effect, Entry};
-use nodegate::report::{ClusterReport, RegionReport, Report, Transition};
+use nodegate::report::effect::Effect;
+use nodegate::report::inventory::Inventory;
+use nodegate::report::{ClusterReport, RegionReport, Report};
 
-use super::reach::{ADDRESSES, PACKETS, both_worlds, network, rule, traffic};
-use crate::sim::{Host, Packet, Region};
+use super::reach::{PACKETS, both_worlds, rule};
+use crate::sim::Host;
+use crate::views::judge::{Machine, Worlds};
 
-const MACHINES: &str = "node karpenter/one sg-a\nnode karpenter/two sg-a,sg-b\nnode karpenter/two sg-b,sg-c\nservice sg-c a database\n";
-const POOLS: [&str; 2] = ["karpenter/one", "karpenter/two"];
+pub(super) const MACHINES: &str = "group sg-cluster
+node karpenter/one sg-a
+node karpenter/two sg-a,sg-b
+node karpenter/two sg-b,sg-c
+node - sg-b
+service sg-c a database
+";
+const OUTSIDERS: [&str; 4] = ["10.0.0.0", "10.0.0.9", "fd00::1", "fd00::2"];
 
-/// An entry for addresses speaks of a peer without groups, and one for a group of some machine that
-/// carries it.
 #[test]
 fn what_is_listed_as_opened_and_closed_is_exactly_what_single_packets_show() {
     let (mut differing, mut excepted) = (0, 0);
@@ -26,27 +32,19 @@ fn what_is_listed_as_opened_and_closed_is_exactly_what_single_packets_show() {
         let [(before, aws_before), (after, aws_after)] = [(); 2].map(|()| {
             both_worlds(&all.iter().filter(|_| rng.u8(..4) > 0).cloned().collect(), MACHINES)
         });
-        let effect = effect(&before, after);
-        for (entries, worlds) in [
-            (&effect.closed, [&aws_before, &aws_after]),
-            (&effect.opened, [&aws_after, &aws_before]),
-        ] {
-            excepted += entries.iter().filter(|it| !it.except.is_empty()).count();
-            for (pool, direction) in
-                POOLS.into_iter().flat_map(|pool| Direction::BOTH.map(|it| (pool, it)))
-            {
-                let entries: Vec<_> = entries
-                    .iter()
-                    .filter(|it| {
-                        it.permission.direction == direction
-                            && it.node_groups.iter().any(|it| it.as_str() == pool)
-                    })
-                    .collect();
-                for packet in PACKETS {
-                    differing += check(&before, worlds, (pool, direction, packet), &entries, seed);
-                }
-            }
-        }
+        let effect = Effect::of(&Inventory::of(&config(), &report(&before, Some(after), None)));
+        excepted +=
+            effect.closed.iter().chain(&effect.opened).filter(|it| !it.except.is_empty()).count();
+        let worlds = Worlds {
+            before: &aws_before,
+            after: &aws_after,
+            machines: before.seen_interfaces().map(|it| machine(&before, it)).collect(),
+            outsiders: OUTSIDERS.map(Host::outside).into(),
+
+            packets: PACKETS.into(),
+        };
+        differing +=
+            worlds.check_effect(&serde_json::to_value(effect).unwrap(), &format!("seed {seed}"));
     }
     assert!(
         differing > 5000 && excepted > 30,
@@ -54,92 +52,46 @@ fn what_is_listed_as_opened_and_closed_is_exactly_what_single_packets_show() {
     );
 }
 
-fn check(
-    snapshot: &Snapshot,
-    [with, without]: [&Region; 2],
-    (pool, direction, packet): (&str, Direction, Packet),
-    entries: &[&Entry],
-    seed: u64,
-) -> usize {
-    let nodes = snapshot
-        .seen_machines()
-        .filter(|it| it.node_of.as_ref().is_some_and(|it| it.1.as_str() == pool));
-    let nodes: Vec<_> = nodes.map(|it| host(&it.interfaces[0])).collect();
-    let machines: Vec<_> = snapshot.seen_interfaces().map(host).collect();
-    let is_egress = direction == Direction::Egress;
-    let differs = |peer: &Host| {
-        nodes.iter().any(|node| {
-            with.allows(node, is_egress, peer, packet)
-                && !without.allows(node, is_egress, peer, packet)
-        })
+fn machine(snapshot: &Snapshot, interface: &Interface) -> Machine {
+    let instance = snapshot.seen_machines().find(|it| Some(&it.id) == interface.instance());
+    let name = match instance.map(|it| (&it.id, &it.node_of)) {
+        Some((_, Some((_, pool)))) => format!("{pool} of cluster prod"),
+        Some((id, None)) => id.to_string(),
+        None if interface.control_plane_of().is_some() => {
+            "the control plane of cluster prod".into()
+        }
+        None => format!("{} ({})", interface.description, interface.id),
     };
-    let takes_in = |it: &Permission, peer: &Host| {
-        let address = network(&peer.address.to_string());
-        let can_be_sent = packet.0 != if address.is_ipv6() { "icmp" } else { "icmpv6" };
-        can_be_sent
-            && it.traffic.covers(traffic(packet))
-            && match &it.peer {
-                Peer::Network(network) => network.overlaps(address),
-                Peer::PrefixList(id) => snapshot
-                    .prefix_lists
-                    .get(id)
-                    .unwrap()
-                    .entries
-                    .iter()
-                    .flatten()
-                    .any(|it| it.overlaps(address)),
-                Peer::Group(id) => peer.groups.contains(&id.to_string()),
-            }
-    };
-    let lists = |entry: &Entry, peer: &Host| {
-        takes_in(&entry.permission, peer) && !entry.except.iter().any(|it| takes_in(it, peer))
-    };
-    let context = format!("seed {seed}: {pool} {direction} {packet:?}");
-    let outsiders = ADDRESSES.map(Host::outside);
-    for peer in &outsiders {
-        assert_eq!(entries.iter().any(|it| lists(it, peer)), differs(peer), "{context} {peer:?}");
-    }
-    for peer in machines.iter().filter(|it| differs(it)) {
-        assert!(entries.iter().any(|it| lists(it, peer)), "{context} {peer:?} is not listed");
-    }
-    for entry in entries.iter().filter(|it| it.permission.peer.group().is_some()) {
-        let listed: Vec<_> = machines.iter().filter(|it| lists(entry, it)).collect();
-        assert!(
-            listed.is_empty() || listed.into_iter().any(differs),
-            "{context}: {} changes nothing",
-            entry.permission
-        );
-    }
-    outsiders.iter().chain(&machines).filter(|it| differs(it)).count()
+    Machine { name, host: host(interface) }
 }
 
-fn host(interface: &Interface) -> Host {
+pub(super) fn host(interface: &Interface) -> Host {
     Host {
         address: interface.addresses[0].get().addr(),
         groups: interface.groups.iter().map(ToString::to_string).collect(),
     }
 }
 
-fn effect(before: &Snapshot, after: Snapshot) -> Effect {
-    let config =
-        Sources::from_text("a", "{owner: us, clusters: prod, discovery: {nodes: all}, rules: {}}")
-            .parse()
-            .unwrap()
-            .0;
-    let outcome = Finished {
+pub(super) fn config() -> Config {
+    let yaml = "{owner: us, clusters: prod, discovery: {nodes: all}, rules: {}}";
+    Sources::from_text("a", yaml).parse().unwrap().0
+}
+
+/// Of a plan that leads from one snapshot to the next.
+pub(super) fn report(
+    before: &Snapshot,
+    after: Option<Snapshot>,
+    unheld: Option<Snapshot>,
+) -> Report {
+    let finished = Finished {
         failures: Vec::new(),
         changes: Vec::new(),
-        findings: nodegate::model::Findings::default(),
+        findings: Findings::default(),
         state: Some((before.clone(), [].into())),
-        after: Some(after),
-        unheld: None,
+        after,
+        unheld,
         approved: [].into(),
     };
-    let cluster = ClusterReport::of(before.cluster.name.clone(), outcome);
-    let (report, mut effect) = (
-        Report::join(vec![RegionReport::new(&before.target, Vec::new(), vec![cluster])]),
-        Effect::default(),
-    );
-    effect.add(&config, &Transition::all(&report)[0]);
-    effect
+    let cluster = ClusterReport::of(before.cluster.name.clone(), finished);
+    Report::join(vec![RegionReport::new(&before.target, Vec::new(), vec![cluster])])
 }

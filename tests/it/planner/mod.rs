@@ -3,6 +3,7 @@
 
 mod effect;
 mod reach;
+mod replay;
 mod scene;
 
 use std::fmt::Write;
@@ -83,7 +84,11 @@ fn draw(Finished { changes, findings, .. }: &Finished) -> String {
     for (weight, finding) in findings.weighed() {
         let head = format!("{}[{}]: {}", weight.as_str(), finding.code, finding.message);
         let rules = finding.permissions.iter().map(|it| format!("keeps {}", it.permission));
-        let fix = finding.fix.iter().map(|fix| format!("fix: {fix}"));
+        let fix = finding
+            .fix
+            .iter()
+            .map(|fix| format!("fix: {fix}"))
+            .chain(finding.suggested_rules.clone());
         for text in [head].into_iter().chain(rules.chain(fix).map(|it| format!("  {it}"))) {
             let options = textwrap::Options::new(100).subsequent_indent("    ");
             let options = options.word_splitter(textwrap::WordSplitter::NoHyphenation);

@@ -5,6 +5,8 @@ mod base;
 mod effect;
 mod explain;
 mod flows;
+mod generated;
+pub mod judge;
 mod markdown;
 mod status;
 

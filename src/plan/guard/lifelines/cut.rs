@@ -75,14 +75,15 @@ impl<'a> Cut<'a> {
                 text::list(receivers, 5)
             )
         });
-        let rules =
-            self.to_declare.iter().map(|(rule, whom)| suggest::rule(situation, group, rule, *whom));
-        let fix = format!(
-            "to keep that traffic, declare {}",
-            text::list(rules.collect::<BTreeSet<_>>(), 8)
+        let rules = suggest::rules(
+            situation,
+            group,
+            self.to_declare.iter().map(|(rule, whom)| (rule, *whom)),
         );
+        let fix = "to keep that traffic, add the rules that are suggested for this cluster";
         let message = sentences.collect::<Vec<_>>().join("; ");
         Hold::approvable(Code::LifelineLoss, self.causes.into_values().collect(), message, fix)
+            .suggesting(rules)
             .with_effects(self.effects)
     }
 }

@@ -1,0 +1,67 @@
+//! Exposures as CSV: a row for each rule and pool, as evidence for an audit.
+
+use jiff::Timestamp;
+
+use crate::model::text::printable;
+use crate::report::explain::{Exposure, Rule};
+
+type Column = (&'static str, fn(&Exposure, &Rule) -> String);
+
+/// After `time`.
+const COLUMNS: [Column; 22] = [
+    ("account", |of, _| of.account.to_string()),
+    ("region", |of, _| of.region.to_string()),
+    ("cluster", |of, _| of.cluster.to_string()),
+    ("node_group", |of, _| if of.id.is_none() { of.name.clone() } else { String::new() }),
+    ("security_group_name", |of, rule| {
+        of.group_of(rule).map(|it| it.name.clone()).unwrap_or_default()
+    }),
+    ("security_group_id", |_, rule| rule.group.to_string()),
+    ("on_nodes", |_, rule| rule.on_nodes.as_str().into()),
+    ("rule_id", |_, rule| rule.id.to_string()),
+    ("type", |_, rule| rule.permission.direction.to_string()),
+    ("protocol", |_, rule| rule.permission.traffic.protocol().to_string()),
+    ("from_port", |_, rule| joined(rule.permission.traffic.ports().map(|(from, _)| from))),
+    ("to_port", |_, rule| joined(rule.permission.traffic.ports().map(|(_, to)| to))),
+    ("peer", |_, rule| rule.permission.peer.to_string()),
+    ("peer_name", |_, rule| joined(&rule.peer_name)),
+    ("peer_members", |_, rule| {
+        joined(rule.peer_machines.iter().chain(rule.peer_entries.iter().flatten()))
+    }),
+    ("description", |_, rule| joined(&rule.description)),
+    ("owner", |_, rule| super::draw::owners(rule).join("; ")),
+    ("source", |_, rule| joined(&rule.sources)),
+    ("declaration", |_, rule| joined(rule.declared.iter().map(|it| &it.rule))),
+    ("declared_at", |_, rule| joined(rule.declared.iter().map(|it| &it.origin))),
+    ("expires", |_, rule| joined(&rule.expires)),
+    ("to_be_removed", |_, rule| rule.to_be_removed.to_string()),
+];
+
+/// `time` is when AWS was read.
+pub fn table(exposures: &[Exposure], time: Timestamp) -> String {
+    // Every cell is quoted, or a spreadsheet that splits at `;` would find a new cell inside one.
+    let mut csv =
+        csv::WriterBuilder::new().quote_style(csv::QuoteStyle::Always).from_writer(Vec::new());
+    let mut write = |cells: Vec<String>| csv.write_record(cells).expect("memory takes any row");
+    write(["time"].into_iter().chain(COLUMNS.map(|(name, _)| name)).map(Into::into).collect());
+    let time = format!("{time:.0}");
+    for exposure in exposures {
+        for rule in &exposure.rules {
+            let cells = COLUMNS.iter().map(|(_, cell)| as_text(&cell(exposure, rule)));
+            write([time.clone()].into_iter().chain(cells).collect());
+        }
+    }
+    String::from_utf8(csv.into_inner().expect("memory takes any row")).expect("every cell is text")
+}
+
+fn joined<T: ToString>(items: impl IntoIterator<Item = T>) -> String {
+    items.into_iter().map(|item| item.to_string()).collect::<Vec<_>>().join("; ")
+}
+
+/// A spreadsheet runs a cell that begins with one of these signs, unless a `'` comes first. ICMP's `-1` is
+/// only a number.
+fn as_text(cell: &str) -> String {
+    let cell = printable(cell);
+    let is_a_formula = cell.trim_start().starts_with(['=', '+', '-', '@']) && cell != "-1";
+    if is_a_formula { format!("'{cell}") } else { cell.into() }
+}

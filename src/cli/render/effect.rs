@@ -1,0 +1,127 @@
+//! A plan's effect on traffic, as text.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use super::diff::Line;
+use super::table::paragraph;
+use super::{BOLD, YELLOW, draw_line};
+use crate::model::text::list;
+use crate::model::{NodeGroupName, Peer, Permission};
+use crate::report::effect::{Effect, Entry};
+
+/// `--output json` has them all.
+const MOST_NAMES: usize = 8;
+
+/// The machines that one line is about.
+#[derive(Default)]
+struct Holders<'e> {
+    pools: BTreeSet<&'e NodeGroupName>,
+    others: BTreeSet<&'e String>,
+    pools_in_cluster: usize,
+}
+
+/// Machines with the same effect share their lines, and so do clusters.
+pub fn text(effect: &Effect) -> String {
+    let mut lines: BTreeMap<_, Holders<'_>> = BTreeMap::new();
+    let lists = [
+        ('-', "closes", &effect.closed),
+        ('+', "opens", &effect.opened),
+        ('=', "stays", &effect.covered),
+    ];
+    for (order, (sign, word, entries)) in lists.into_iter().enumerate() {
+        for entry in entries {
+            let Permission { direction, traffic, .. } = entry.permission;
+            let text = format!(
+                "{word:6}  {direction} {traffic} {} {}",
+                direction.preposition(),
+                peer(entry)
+            );
+            let place = (&entry.account, &entry.region, &entry.cluster);
+            let holders = lines
+                .entry((place, order, direction, traffic, (sign, text, remark(entry, sign))))
+                .or_default();
+            holders.pools.extend(&entry.node_groups);
+            holders.others.extend(&entry.others);
+            holders.pools_in_cluster = entry.words.pools_in_cluster;
+        }
+    }
+    let mut by_cluster: BTreeMap<_, BTreeMap<String, Vec<_>>> = BTreeMap::new();
+    for ((cluster, .., line), holders) in lines {
+        by_cluster.entry(cluster).or_default().entry(holders.in_words()).or_default().push(line);
+    }
+    let mut alike: Vec<(_, Vec<_>)> = Vec::new();
+    for ((.., cluster), blocks) in by_cluster {
+        match alike.iter_mut().find(|it| it.0 == blocks) {
+            Some((_, clusters)) => clusters.push(cluster),
+            None => alike.push((blocks, vec![cluster])),
+        }
+    }
+    let mut out = String::new();
+    for (blocks, clusters) in alike {
+        for (who, lines) in blocks {
+            paragraph(&mut out, BOLD, 2, &format!("in {}: {who}", list(&clusters, 5)));
+            for (sign, text, note) in lines {
+                draw_line(&mut out, &Line::new(sign, &text, &note));
+            }
+        }
+    }
+    for doubt in &effect.doubts {
+        paragraph(&mut out, YELLOW, 2, &format!("this may not be all: {doubt}"));
+    }
+    out
+}
+
+impl Holders<'_> {
+    fn in_words(&self) -> String {
+        let nodes = match self.pools.len() {
+            0 => None,
+            1 => Some(format!("node group {}", list(&self.pools, 1))),
+            all if all == self.pools_in_cluster => Some("every node".into()),
+            _ => Some(format!("node groups {}", list(&self.pools, MOST_NAMES))),
+        };
+        let others = (!self.others.is_empty()).then(|| list(&self.others, MOST_NAMES));
+        nodes.into_iter().chain(others).collect::<Vec<String>>().join("; ")
+    }
+}
+
+/// Who is at the other end, with the id second.
+fn peer(entry: &Entry) -> String {
+    let (words, peer) = (&entry.words, &entry.permission.peer);
+    match (peer, &words.peer_name) {
+        // So that `self` reads alike for every pool.
+        _ if words.peer_is_own => "the same node group".into(),
+        (Peer::Group(id), _) if entry.only_peer_machines => format!("{}, by {id}", words.machines),
+        (_, _) if entry.only_peer_machines => format!("{}, in {peer}", words.machines),
+        (_, Some(name)) => format!("{name} ({peer})"),
+        (_, None) => peer.to_string(),
+    }
+}
+
+fn remark(entry: &Entry, sign: char) -> String {
+    let mut remarks = Vec::from_iter(entry.expires.iter().map(|time| format!("until {time}")));
+    if !entry.except.is_empty() {
+        let exception = |Permission { direction, traffic, peer }: &Permission| {
+            if entry.only_peer_machines || peer.group().is_some() {
+                traffic.to_string()
+            } else {
+                format!("{traffic} {} {peer}", direction.preposition())
+            }
+        };
+        remarks.push(format!("except {}", list(entry.except.iter().map(exception), usize::MAX)));
+    }
+    if entry.only_efa {
+        remarks.push("only EFA's own traffic, which no rule for addresses allows".into());
+    }
+    if !entry.only_peer_machines && !entry.peer_machines.is_empty() {
+        remarks.push(format!("that takes in {}", entry.words.machines));
+    }
+    if sign == '=' {
+        let why = if entry.words.was_blocked {
+            "the other end blocks it already"
+        } else {
+            "other rules allow it"
+        };
+        remarks.push(format!("{why}, so nothing closes"));
+    }
+    remarks.join("; ")
+}

@@ -1,0 +1,99 @@
+//! A replay of flow logs, as text.
+
+use anstyle::Style;
+
+use super::table::{Row, Table, paragraph};
+use super::{BOLD, DIM, RED, YELLOW, lines_to_paste};
+use crate::model::text::count;
+use crate::report::flows::{Certainty, Doubt, Entry, Replay};
+
+/// `--output json` has them all.
+const MOST_ENTRIES: usize = 40;
+
+pub fn text(replay: &Replay) -> String {
+    let (mut out, counts) = (String::new(), replay.counts);
+    let read = format!(
+        "{} records in {}: {} judged, {} of them unexplained; {} unattributed, {} skipped by AWS, {} unreadable.",
+        counts.records,
+        count(replay.files, "file"),
+        counts.judged,
+        counts.unexplained,
+        counts.unattributed,
+        counts.skipped,
+        counts.unreadable
+    );
+    paragraph(&mut out, DIM, 2, &read);
+    if replay.all_clear {
+        paragraph(&mut out, BOLD, 2, "The plan blocks none of their connections.");
+    } else if replay.blocked.is_empty() && replay.unclear.is_empty() {
+        paragraph(&mut out, BOLD, 2, "No verdict: see the errors.");
+    }
+    let (held, blocked): (Vec<_>, Vec<_>) = replay.blocked.iter().partition(|entry| entry.held);
+    table(&mut out, RED, "These pass now, and would not:", &blocked);
+    table(
+        &mut out,
+        RED,
+        "These pass now, and would not once the holds and pauses are lifted:",
+        &held,
+    );
+    table(
+        &mut out,
+        YELLOW,
+        "These might be blocked, and the logs cannot tell:",
+        &Vec::from_iter(&replay.unclear),
+    );
+    if replay.blocked.iter().any(|it| it.certainty == Certainty::Likely) {
+        let note =
+            "`likely`: the log does not show who began these, so it was told from their ports.";
+        paragraph(&mut out, DIM, 2, note);
+    }
+    if replay.blocked.iter().any(|it| it.peers.is_some()) {
+        let note =
+            "Where there are many addresses, no rule is offered: name their network yourself.";
+        paragraph(&mut out, DIM, 2, note);
+    }
+    if !replay.rules.is_empty() {
+        out.push('\n');
+        paragraph(&mut out, BOLD, 2, "To keep them, add under `rules`:");
+        lines_to_paste(&mut out, &replay.rules);
+    }
+    out
+}
+
+fn table(out: &mut String, style: Style, title: &str, entries: &[&Entry]) {
+    if entries.is_empty() {
+        return;
+    }
+    paragraph(out, style.bold(), 2, title);
+    let last = if entries[0].doubt.is_some() { "UNLESS" } else { "LAST SEEN" };
+    let header = ["WHERE", "TRAFFIC", "CONNECTIONS", last].map(|it| (DIM, it.to_owned())).to_vec();
+    let rows: Vec<_> =
+        [header].into_iter().chain(entries.iter().take(MOST_ENTRIES).map(|it| row(it))).collect();
+    let table = Table::fitting(4, &rows);
+    for row in &rows {
+        table.draw(out, row);
+    }
+    if entries.len() > MOST_ENTRIES {
+        let more = entries.len() - MOST_ENTRIES;
+        paragraph(out, DIM, 4, &format!("and {more} more, which `--output json` lists"));
+    }
+}
+
+fn row(entry: &Entry) -> Row {
+    let is_a_guess = entry.certainty == Certainty::Likely && entry.doubt.is_none();
+    let last = match (entry.doubt, entry.other_port) {
+        (None, _) => entry.last_seen.clone().unwrap_or_default(),
+        (Some(Doubt::Direction), Some(port)) => format!("they are replies from port {port}"),
+        (Some(Doubt::Direction), None) => "they are replies".into(),
+        (Some(Doubt::UnknownPeer), _) => "a rule that stays admits the peer".into(),
+        (Some(Doubt::MachineGone), _) => "its successors keep that traffic".into(),
+    };
+    [
+        format!("{}/{}", entry.cluster, entry.machine),
+        entry.traffic(),
+        format!("{}{}", entry.connections, if is_a_guess { ", likely" } else { "" }),
+        last,
+    ]
+    .map(|cell| (Style::new(), cell))
+    .to_vec()
+}

@@ -1,0 +1,244 @@
+//! Takes the records out of a file, in whichever form AWS delivered it.
+//!
+//! | The file begins with | Its form | From |
+//! |---|---|---|
+//! | `{` | JSON objects, with `logEvents` or a `message` | A CloudWatch subscription, or Firehose |
+//! | A line with commas | CSV, with a column for each field, or `@message` | Athena, or Logs Insights |
+//! | Anything else | A record on each line, perhaps after a time | S3, or an export from CloudWatch |
+
+use std::io::{self, BufRead, Read};
+
+use serde::Deserialize;
+
+use super::record::{Format, Line};
+
+/// Far above a record with every field. It keeps a file of another kind from filling the memory.
+const LONGEST_LINE: usize = 1 << 16;
+/// Logs Insights gives this many rows at most, and does not say that it has left some out.
+const INSIGHTS_LIMIT: u64 = 10_000;
+
+pub struct Reader<'r, Take> {
+    /// The one that was given for records without a header, or that of the last header.
+    format: Format,
+    /// A header or a record has shown that the format is right.
+    is_format_proven: bool,
+    take: &'r mut Take,
+    pub unreadable: u64,
+    /// With its place in the file.
+    pub first_problem: Option<String>,
+    pub may_be_cut_short: bool,
+}
+
+#[derive(Deserialize)]
+#[serde(rename_all = "camelCase")]
+struct Envelope {
+    message_type: Option<String>,
+    log_events: Option<Vec<Event>>,
+    message: Option<String>,
+}
+
+#[derive(Deserialize)]
+struct Event {
+    message: String,
+}
+
+impl<'r, Take: FnMut(Line<'_>)> Reader<'r, Take> {
+    pub fn new(format: &Format, take: &'r mut Take) -> Self {
+        Self {
+            format: format.clone(),
+            is_format_proven: false,
+            take,
+            unreadable: 0,
+            first_problem: None,
+            may_be_cut_short: false,
+        }
+    }
+
+    /// The error ends the file.
+    pub fn read(&mut self, mut text: impl BufRead) -> io::Result<()> {
+        let mut start = Vec::new();
+        while start.trim_ascii().is_empty() {
+            if next_line(&mut text, &mut start)? == 0 {
+                return Err(io::Error::other("it is empty"));
+            }
+        }
+        let is_json = start.trim_ascii_start().starts_with(b"{");
+        let delimiter = b",;".iter().copied().find(|it| start.contains(it));
+        let text = start.as_slice().chain(text);
+        match delimiter {
+            _ if is_json => self.json(text),
+            // A spreadsheet saves with `;` where the comma is the decimal mark.
+            Some(delimiter) => self.csv(text, delimiter),
+            None => self.lines(text),
+        }
+    }
+
+    fn lines(&mut self, mut text: impl BufRead) -> io::Result<()> {
+        let mut bytes = Vec::new();
+        for number in 1_u64.. {
+            bytes.clear();
+            match next_line(&mut text, &mut bytes)? {
+                0 => break,
+                LONGEST_LINE => {
+                    return Err(io::Error::other(format!(
+                        "line {number} is too long for a record"
+                    )));
+                }
+                _ => {}
+            }
+            let read = match str::from_utf8(&bytes) {
+                Ok(line) => self.record(without_export_time(line), ("line", number))?,
+                Err(_) => Err("it is not UTF-8 text".into()),
+            };
+            if let Err(cause) = read {
+                let hint =
+                    if bytes.ends_with(b"\n") { "" } else { ", so the file seems to be cut off" };
+                self.note(("line", number), &(cause + hint));
+            }
+        }
+        Ok(())
+    }
+
+    fn json(&mut self, text: impl BufRead) -> io::Result<()> {
+        let mut number = 0;
+        for envelope in serde_json::Deserializer::from_reader(text).into_iter::<Envelope>() {
+            let messages = match envelope? {
+                // CloudWatch sends these to see that the destination works.
+                Envelope { message_type: Some(kind), .. } if kind == "CONTROL_MESSAGE" => continue,
+                Envelope { log_events: Some(events), .. } => {
+                    events.into_iter().map(|it| it.message).collect()
+                }
+                Envelope { message: Some(message), .. } => vec![message],
+                _ => {
+                    return Err(io::Error::other(
+                        "it has a JSON object with neither `logEvents` nor `message`",
+                    ));
+                }
+            };
+            for message in messages {
+                number += 1;
+                self.message(&message, ("record", number))?;
+            }
+        }
+        Ok(())
+    }
+
+    fn csv(&mut self, text: impl BufRead, delimiter: u8) -> io::Result<()> {
+        let mut csv =
+            csv::ReaderBuilder::new().delimiter(delimiter).flexible(true).from_reader(text);
+        let header = csv.headers().map_err(io::Error::other)?.clone();
+        let message =
+            header.iter().position(|name| name.trim().trim_start_matches('@') == "message");
+        if message.is_none() {
+            self.format = Format::of(header.iter()).map_err(io::Error::other)?;
+        }
+        let (mut bytes, mut rows) = (csv::ByteRecord::new(), 0);
+        while csv.read_byte_record(&mut bytes).map_err(unwrapped)? {
+            let place = ("line", bytes.position().map_or(0, csv::Position::line));
+            let cells: Result<Vec<_>, _> =
+                bytes.iter().map(|cell| str::from_utf8(cell.trim_ascii())).collect();
+            let Ok(cells) = cells else {
+                self.note(place, "it is not UTF-8 text");
+                continue;
+            };
+            // Files that were joined have a header each, and a spreadsheet may leave empty rows.
+            if cells.iter().copied().eq(header.iter().map(str::trim))
+                || cells.iter().all(|it| it.is_empty())
+            {
+                continue;
+            }
+            rows += 1;
+            match message {
+                _ if cells.len() != header.len() => {
+                    self.note(
+                        place,
+                        &format!(
+                            "it has {} cells, and the header has {}",
+                            cells.len(),
+                            header.len()
+                        ),
+                    );
+                }
+                Some(column) => self.message(cells[column], place)?,
+                None => match self
+                    .format
+                    .read(cells.iter().map(|it| if it.is_empty() { "-" } else { *it }))
+                {
+                    Ok(line) => (self.take)(line),
+                    // A table in Athena that does not skip the files' headers has them as rows.
+                    Err(_) if cells.contains(&"interface-id") => {}
+                    Err(cause) => self.note(place, &cause),
+                },
+            }
+        }
+        self.may_be_cut_short = rows == INSIGHTS_LIMIT;
+        Ok(())
+    }
+
+    /// A record that JSON or CSV has wrapped.
+    fn message(&mut self, message: &str, place: Place) -> io::Result<()> {
+        let read = if message.trim().is_empty() {
+            Err("its message is empty".into())
+        } else {
+            self.record(message, place)?
+        };
+        read.unwrap_or_else(|cause| self.note(place, &cause));
+        Ok(())
+    }
+
+    /// Takes a record or a header, with spaces between its fields. The inner error is about this one alone.
+    fn record(&mut self, line: &str, (unit, number): Place) -> io::Result<Result<(), String>> {
+        let words = || line.split_ascii_whitespace();
+        match self.format.read(words()) {
+            Ok(record) => (self.take)(record),
+            Err(_) if words().next().is_none() => return Ok(Ok(())),
+            // Files that were joined have a header each.
+            Err(_) if Format::is_header(words()) => {
+                self.format = Format::of(words()).map_err(io::Error::other)?
+            }
+            Err(cause) if self.is_format_proven => return Ok(Err(cause)),
+            Err(_) if line.trim().contains('\r') => {
+                return Err(io::Error::other("its lines end in a carriage return alone"));
+            }
+            Err(cause) => {
+                return Err(io::Error::other(format!(
+                    "{unit} {number} is neither a header nor a record in the expected format: {cause}. Records in a custom format need a header, or `--flows-format`"
+                )));
+            }
+        }
+        self.is_format_proven = true;
+        Ok(Ok(()))
+    }
+
+    fn note(&mut self, (unit, number): Place, cause: &str) {
+        self.unreadable += 1;
+        self.first_problem.get_or_insert_with(|| format!("{unit} {number}: {cause}"));
+    }
+}
+
+/// `("line", 7)`
+type Place = (&'static str, u64);
+
+/// Appends the next line, or as much of it as a record could have. Gives the number of bytes.
+fn next_line(text: &mut impl BufRead, bytes: &mut Vec<u8>) -> io::Result<usize> {
+    text.take(LONGEST_LINE as u64).read_until(b'\n', bytes)
+}
+
+/// An export from CloudWatch puts a time such as `2026-12-01T00:00:00.000Z` before each record.
+fn without_export_time(line: &str) -> &str {
+    let line = line.trim_ascii_start();
+    match line.as_bytes() {
+        [_, _, _, _, b'-', _, _, b'-', _, _, b'T', ..] => {
+            line.trim_start_matches(|c: char| !c.is_ascii_whitespace())
+        }
+        _ => line,
+    }
+}
+
+/// So that a gzip file which ends early is still told from other faults.
+fn unwrapped(error: csv::Error) -> io::Error {
+    match error.kind() {
+        csv::ErrorKind::Io(inner) => io::Error::new(inner.kind(), error),
+        _ => io::Error::other(error),
+    }
+}

@@ -1,0 +1,224 @@
+//! Rules to suggest to a person, as lines that can be pasted under `rules`.
+//!
+//! A line selects one cluster, and only the pools that it is made for. Where no valid rule would do,
+//! the line is a YAML comment that says why.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use super::Situation;
+use super::slots::{self, Breadth};
+use crate::config::{self, Pair, Pattern, Policy, Severity, yaml_texts};
+use crate::model::{Direction, GroupId, GroupKind, NodeGroupName, Peer, Permission, Traffic, text};
+
+/// What a suggested rule selects.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Selector {
+    AllPools,
+    Pools { names: Vec<NodeGroupName>, allow_shared: bool },
+    ClusterGroup,
+    OutsideGroup(GroupId),
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum SuggestedPeer {
+    Fixed(Peer),
+    Pool(NodeGroupName),
+}
+
+/// The rules for one cluster. Those that differ only in their peers become one line.
+pub struct Suggestions<'a> {
+    situation: Situation<'a>,
+    /// Begins each rule's name.
+    prefix: &'static str,
+    rules: BTreeMap<(Selector, Direction, Traffic), BTreeSet<SuggestedPeer>>,
+    comments: BTreeSet<String>,
+}
+
+impl Selector {
+    /// The narrowest selector whose rule reaches the interfaces that carry these groups. `pool` is given if
+    /// they are nodes of this cluster. `None` if nodegate may write to none of the groups.
+    pub fn reaching(
+        situation: Situation<'_>,
+        pool: Option<&NodeGroupName>,
+        groups: &BTreeSet<GroupId>,
+    ) -> Option<Self> {
+        let Situation { snapshot, topology, .. } = situation;
+        let pool = pool.and_then(|name| topology.pools.get_key_value(name));
+        let pool = pool.filter(|(_, pool)| pool.is_managed).map(|(name, _)| name);
+        let has_a_target =
+            |breadth| pool.is_some_and(|pool| has_a_target(situation, pool, groups, breadth));
+        if let Some(pool) = pool.filter(|pool| can_be_named(pool)) {
+            for (breadth, allow_shared) in [(Breadth::Narrow, false), (Breadth::AllowShared, true)]
+            {
+                if has_a_target(breadth) {
+                    return Some(Self::Pools { names: vec![pool.clone()], allow_shared });
+                }
+            }
+        }
+        let has_consent = |id: &&GroupId| topology.groups.get(*id).is_some_and(|it| it.has_consent);
+        if let Some(group) = groups.iter().find(has_consent) {
+            Some(Self::OutsideGroup(group.clone()))
+        } else if groups.iter().any(|id| snapshot.cluster.is_cluster_group(id)) {
+            Some(Self::ClusterGroup)
+        } else {
+            has_a_target(Breadth::AllNodes).then_some(Self::AllPools)
+        }
+    }
+
+    fn pairs(&self) -> Vec<Pair> {
+        match self {
+            Self::AllPools => vec![("node_group", "all".into())],
+            Self::Pools { names, .. } => {
+                vec![("node_group", yaml_texts(names.iter().map(written)))]
+            }
+            Self::ClusterGroup => vec![("security_group", "cluster".into())],
+            Self::OutsideGroup(id) => vec![("security_group", id.to_string())],
+        }
+    }
+}
+
+/// Whether a rule of this breadth for the pool gets a place on its interfaces with these groups.
+fn has_a_target<'a>(
+    situation: Situation<'a>,
+    pool: &'a NodeGroupName,
+    groups: &BTreeSet<GroupId>,
+    breadth: Breadth,
+) -> bool {
+    let attachable = situation.topology.attachable(pool);
+    let (slots, why_not) = slots::for_pool(situation, pool, breadth, false);
+    let reaches_them = |slot: &slots::Slot<'_>| {
+        let is_theirs = slot.profile.is_none_or(|profile| {
+            profile.groups.iter().all(|id| groups.contains(id) || Some(id) == attachable)
+        });
+        slot.targets.iter().any(|id| groups.contains(*id) || (is_theirs && Some(*id) == attachable))
+    };
+    why_not.is_none() && slots.iter().any(reaches_them)
+}
+
+/// The name of a self-managed pool comes from a tag, and a file has no way to escape these characters.
+pub fn can_be_named(pool: &NodeGroupName) -> bool {
+    !pool.as_str().contains(['*', '?', ',']) && text::printable(pool.as_str()) == pool.as_str()
+}
+
+fn written(pool: &NodeGroupName) -> String {
+    let prefix = if pool.as_str().eq_ignore_ascii_case("all") { Pattern::MANAGED } else { "" };
+    format!("{prefix}{pool}")
+}
+
+impl<'a> Suggestions<'a> {
+    pub fn new(situation: Situation<'a>, prefix: &'static str) -> Self {
+        Self { situation, prefix, rules: BTreeMap::new(), comments: BTreeSet::new() }
+    }
+
+    pub fn add(
+        &mut self,
+        selector: Selector,
+        direction: Direction,
+        traffic: Traffic,
+        peer: SuggestedPeer,
+    ) {
+        let permission = Permission { direction, traffic, peer: peer.as_policies_see_it() };
+        let forbids = |policy: &&Policy| {
+            policy.severity == Severity::Error
+                && self.applies(policy, &selector)
+                && self.situation.judge.permission(policy, &permission, Some(DESCRIPTION)).is_some()
+        };
+        if let Some(policy) = self.situation.config.policies.iter().find(forbids) {
+            let (name, preposition) = (&policy.name, direction.preposition());
+            let peer = peer.pair().1;
+            self.comment(&format!(
+                "the policy `{name}` forbids {direction} {traffic} {preposition} {peer}"
+            ));
+        } else {
+            self.rules.entry((selector, direction, traffic)).or_default().insert(peer);
+        }
+    }
+
+    pub fn comment(&mut self, text: &str) {
+        let cluster = &self.situation.snapshot.cluster.name;
+        self.comments.insert(text::printable(&format!("# in {cluster}, {text}")).into());
+    }
+
+    pub fn lines(self) -> Vec<String> {
+        let rules = self.rules.iter().map(|((selector, direction, traffic), peers)| {
+            let mut pairs = selector.pairs();
+            pairs.extend(self.this_cluster());
+            pairs.push(("type", direction.to_string()));
+            pairs.extend(config::traffic_pairs(*traffic));
+            let mut by_key: BTreeMap<_, Vec<_>> = BTreeMap::new();
+            for (key, value) in peers.iter().map(SuggestedPeer::pair) {
+                by_key.entry(key).or_default().push(value);
+            }
+            pairs.extend(by_key.into_iter().map(|(key, values)| (key, yaml_texts(values))));
+            if matches!(selector, Selector::Pools { allow_shared: true, .. }) {
+                pairs.push(("allow_shared", "true".into()));
+            }
+            if self.situation.config.policies.iter().any(|policy| policy.require_description) {
+                pairs.push(("description", DESCRIPTION.into()));
+            }
+            let rule = config::rule_text(&pairs);
+            format!("{}: {rule}", self.name(*traffic, &rule))
+        });
+        rules.chain(self.comments.iter().cloned()).collect()
+    }
+
+    /// Clusters of one name can stand in several regions and accounts.
+    fn this_cluster(&self) -> Vec<Pair> {
+        let Situation { config, snapshot, .. } = self.situation;
+        let mut pairs = vec![("cluster", yaml_texts([&snapshot.cluster.name]))];
+        if config.regions.len() > 1 {
+            pairs.push(("region", yaml_texts([&snapshot.target.region])));
+        }
+        if config.accounts.is_some() {
+            pairs.push(("account", format!("\"{}\"", snapshot.target.account)));
+        }
+        pairs
+    }
+
+    /// It ends in a hash of the rule, so rules that differ have different names.
+    fn name(&self, traffic: Traffic, rule: &str) -> String {
+        let traffic = traffic.to_string().replace(|c: char| !c.is_ascii_alphanumeric(), "-");
+        let mut name = format!("{}-{traffic}-{}", self.prefix, text::fingerprint(rule));
+        // The file may have this line from an earlier plan, edited since.
+        while self.situation.config.rules.iter().any(|rule| *rule.name == name) {
+            name += "-again";
+        }
+        name
+    }
+
+    fn applies(&self, policy: &Policy, selector: &Selector) -> bool {
+        let situation @ Situation { snapshot, topology, .. } = self.situation;
+        let reaches = |group: &GroupId| situation.reaches(group, &policy.scope);
+        match selector {
+            Selector::AllPools => situation.applies_here(&policy.scope),
+            Selector::ClusterGroup => snapshot.cluster.security_group.iter().any(reaches),
+            Selector::OutsideGroup(id) => reaches(id),
+            Selector::Pools { names, allow_shared } => {
+                let mut shared =
+                    names.iter().flat_map(|it| topology.groups_of(it, GroupKind::Shared));
+                situation.selected_by(&policy.scope).any(|pool| names.contains(pool))
+                    || (*allow_shared && shared.any(reaches))
+            }
+        }
+    }
+}
+
+/// For a file whose policies ask for one.
+const DESCRIPTION: &str = "suggested by nodegate";
+
+impl SuggestedPeer {
+    fn pair(&self) -> (&'static str, String) {
+        match self {
+            Self::Fixed(peer) => (config::peer_key(peer), peer.to_string()),
+            Self::Pool(name) => ("source_node_group", written(name)),
+        }
+    }
+
+    /// Policies treat all groups alike, so any id serves for a pool's.
+    fn as_policies_see_it(&self) -> Peer {
+        match self {
+            Self::Fixed(peer) => peer.clone(),
+            Self::Pool(name) => Peer::Group(GroupId::new(name.as_str())),
+        }
+    }
+}

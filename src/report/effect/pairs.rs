@@ -1,0 +1,134 @@
+//! What a plan changes between two classes of machines, judged at both ends.
+//!
+//! A fleet has many pairs and few different ones, so each side and each pairing of sides is worked out once.
+
+use std::collections::BTreeMap;
+use std::rc::Rc;
+
+use super::Shift;
+use crate::model::{Direction, Family, GroupId, Traffic};
+use crate::reach::{End, Packets, Passage, Side};
+use crate::report::inventory::{ClassId, Inventory, LocationId, State};
+
+const STATES: [State; 2] = [State::Now, State::Planned];
+
+/// What one class allows with another: for each of [`STATES`], in each family.
+type Sides = [[Side; 2]; 2];
+type SidesId = usize;
+
+pub struct Pairs<'i, 'a> {
+    inventory: &'i Inventory<'a>,
+    gates: BTreeMap<(ClassId, Direction), Gate<'i>>,
+    sides: Vec<Rc<Sides>>,
+    ids: BTreeMap<Rc<Sides>, SidesId>,
+    differences: BTreeMap<(SidesId, SidesId, Shift), Packets>,
+}
+
+/// One class's rules in one direction.
+struct Gate<'i> {
+    /// For each of [`STATES`].
+    by_group: [BTreeMap<&'i GroupId, Packets>; 2],
+    /// By the other end's location, and what is allowed for its groups.
+    known: BTreeMap<(LocationId, [Packets; 2]), SidesId>,
+}
+
+impl<'i, 'a> Pairs<'i, 'a> {
+    pub fn new(inventory: &'i Inventory<'a>) -> Self {
+        let (gates, sides, ids, differences) = Default::default();
+        Self { inventory, gates, sides, ids, differences }
+    }
+
+    /// The packets that open or close between the two. It gives none unless the holder's own side changes, since
+    /// the other end then reports them.
+    pub fn difference(
+        &mut self,
+        holder: ClassId,
+        direction: Direction,
+        other: ClassId,
+        shift: Shift,
+    ) -> Packets {
+        let ours = self.sides(holder, direction, other);
+        if self.sides[ours][0] == self.sides[ours][1] {
+            return Packets::default();
+        }
+        let theirs = self.sides(other, direction.opposite(), holder);
+        let difference = self.differences.entry((ours, theirs, shift)).or_insert_with(|| {
+            let mut packets = Packets::default();
+            for family in 0..2 {
+                // Which side is the sender's makes no difference to what passes.
+                let [with, without] = shift.states().map(|state| Passage {
+                    out: self.sides[ours][state as usize][family].clone(),
+                    into: self.sides[theirs][state as usize][family].clone(),
+                });
+                packets.add(&with.lost_in(&without));
+            }
+            packets
+        });
+        difference.clone()
+    }
+
+    /// Whether EFA's own packets open or close between the two.
+    pub fn efa_differs(
+        &mut self,
+        holder: ClassId,
+        direction: Direction,
+        other: ClassId,
+        shift: Shift,
+    ) -> bool {
+        if ![holder, other].iter().all(|id| self.inventory.classes[*id].is_efa) {
+            return false;
+        }
+        let ends = [
+            self.for_groups(holder, direction, other),
+            self.for_groups(other, direction.opposite(), holder),
+        ];
+        let passes =
+            |state: State| ends.iter().all(|end| end[state as usize] == Traffic::ALL.into());
+        shift.states().map(passes) == [true, false]
+    }
+
+    fn gate(&mut self, class: ClassId, direction: Direction) -> &mut Gate<'i> {
+        let inventory = self.inventory;
+        self.gates.entry((class, direction)).or_insert_with(|| {
+            let class = &inventory.classes[class];
+            let by_group = STATES.map(|state| {
+                inventory.rules(class.vpc, state).by_group(&class.groups[state], direction)
+            });
+            Gate { by_group, known: BTreeMap::new() }
+        })
+    }
+
+    /// What the class allows the other for the groups that the other carries.
+    fn for_groups(&mut self, class: ClassId, direction: Direction, other: ClassId) -> [Packets; 2] {
+        let groups = &self.inventory.classes[other].groups;
+        let gate = self.gate(class, direction);
+        STATES.map(|state| {
+            Packets::union(
+                groups[state].iter().filter_map(|id| gate.by_group[state as usize].get(id)),
+            )
+        })
+    }
+
+    fn sides(&mut self, class: ClassId, direction: Direction, other: ClassId) -> SidesId {
+        let inventory = self.inventory;
+        let key = (inventory.classes[other].location, self.for_groups(class, direction, other));
+        if let Some(id) = self.gate(class, direction).known.get(&key) {
+            return *id;
+        }
+        let (there, everything): (End, _) = (inventory.somewhere_at(key.0), Traffic::ALL.into());
+        let sides = STATES.map(|state| {
+            let (rules, end) =
+                (inventory.rules(inventory.classes[class].vpc, state), inventory.end(class, state));
+            Family::BOTH.map(|family| {
+                let side = rules.side(&end, direction, &there, family, &everything);
+                side.also_allowing(&key.1[state as usize], family)
+            })
+        });
+        let id = *self.ids.entry(Rc::new(sides)).or_insert_with_key(|sides| {
+            self.sides.push(sides.clone());
+            self.sides.len() - 1
+        });
+        self.gate(class, direction).known.insert(key, id);
+        id
+    }
+}

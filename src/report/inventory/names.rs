@@ -1,0 +1,127 @@
+//! What to call a machine, so that a reader who does not know the fleet can tell what it is.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use super::{ClusterId, Inventory};
+use crate::model::text::list;
+use crate::model::{ClusterName, GroupId, Holder, Identity, Interface, NodeGroupName, Snapshot};
+
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Who {
+    Pool(ClusterName, NodeGroupName),
+    ControlPlane(ClusterName),
+    /// A database, a bastion, a load balancer: its name, and then what identifies it.
+    Other(String),
+}
+
+/// So many are named in a sentence. The JSON has them all.
+const MOST_NAMES: usize = 8;
+
+impl Who {
+    pub fn is_a_pool(&self) -> bool {
+        matches!(self, Self::Pool(..))
+    }
+
+    pub fn cluster(&self) -> Option<&ClusterName> {
+        match self {
+            Self::Pool(cluster, _) | Self::ControlPlane(cluster) => Some(cluster),
+            Self::Other(_) => None,
+        }
+    }
+
+    /// As a person in the cluster `here` would say it.
+    pub fn seen_from(&self, here: &ClusterName) -> String {
+        let name = match self {
+            Self::Pool(_, pool) => pool.as_str(),
+            Self::ControlPlane(_) => "the control plane",
+            Self::Other(name) => name,
+        };
+        match self.cluster().filter(|cluster| *cluster != here) {
+            Some(cluster) => format!("{name} of cluster {cluster}"),
+            None => name.into(),
+        }
+    }
+}
+
+impl Inventory<'_> {
+    /// "every node in prod, the control plane, bastion (i-0a1b)"
+    pub fn describe<'w>(&self, here: ClusterId, all: impl IntoIterator<Item = &'w Who>) -> String {
+        let here = &self.clusters[here];
+        let (mut pools, mut others) = (BTreeMap::<_, Vec<_>>::new(), Vec::new());
+        for who in all.into_iter().collect::<BTreeSet<_>>() {
+            match who {
+                Who::Pool(cluster, pool) => pools.entry(cluster).or_default().push(pool),
+                _ => others.push(who.seen_from(&here.report.name)),
+            }
+        }
+        let nodes = pools.into_iter().map(|(name, pools)| {
+            let mut clusters = self.clusters.iter().filter(|it| it.report.name == *name);
+            let cluster = clusters.find(|it| it.now().target == here.now().target);
+            let of_cluster = if *name == here.report.name {
+                String::new()
+            } else {
+                format!(" of cluster {name}")
+            };
+            match pools[..] {
+                [only] => format!("node group {only}{of_cluster}"),
+                _ if cluster.is_some_and(|it| it.pools.len() == pools.len()) => {
+                    format!("every node in {name}")
+                }
+                _ => format!("node groups {}{of_cluster}", list(pools, MOST_NAMES)),
+            }
+        });
+        list(nodes.chain(others), MOST_NAMES)
+    }
+}
+
+/// `of_clusters` has the groups that nodes and control planes carry, whose names say nothing of this machine.
+pub(super) fn of_interface(
+    snapshot: &Snapshot,
+    interface: &Interface,
+    of_clusters: &BTreeSet<GroupId>,
+) -> Who {
+    if let Some(cluster) = interface.control_plane_of() {
+        return Who::ControlPlane(ClusterName::new(cluster));
+    }
+    let own_groups = interface.groups.iter().filter(|id| !of_clusters.contains(*id));
+    let by_groups = list(own_groups.filter_map(|id| Some(&snapshot.all_groups.get(id)?.name)), 3);
+    let description = &*interface.description;
+    let (name, detail) = match &interface.holder {
+        Holder::Instance { id, .. } => {
+            match snapshot.machines.whole().and_then(|it| it.listed.get(id)) {
+                Some(Identity::Node(cluster, pool)) => {
+                    return Who::Pool(cluster.clone(), pool.clone());
+                }
+                Some(Identity::Named(name)) => (&**name, id.as_str()),
+                Some(Identity::Unnamed) | None => (by_groups.as_str(), id.as_str()),
+            }
+        }
+        Holder::Pod => {
+            return Who::Other(format!("pods with {}", group_names(snapshot, interface)));
+        }
+        _ if interface.belongs_to_a_load_balancer() => {
+            let name = description.trim_start_matches(Interface::OF_A_LOAD_BALANCER);
+            return Who::Other(format!("the load balancer {name}"));
+        }
+        // All of a service's interfaces have the same description, such as `RDSNetworkInterface`.
+        _ if !by_groups.is_empty() && !description.is_empty() => (by_groups.as_str(), description),
+        _ if by_groups.is_empty() => (description, interface.id.as_str()),
+        _ => (by_groups.as_str(), interface.id.as_str()),
+    };
+    Who::Other(if name.is_empty() { detail.into() } else { format!("{name} ({detail})") })
+}
+
+fn group_names(snapshot: &Snapshot, interface: &Interface) -> String {
+    let name =
+        |id: &GroupId| snapshot.all_groups.get(id).map_or(id.to_string(), |it| it.name.clone());
+    list(interface.groups.iter().map(name), 3)
+}
+
+pub(super) fn of_stand_in(snapshot: &Snapshot, group: &GroupId) -> Who {
+    Who::Other(
+        snapshot
+            .all_groups
+            .get(group)
+            .map_or(group.to_string(), |it| format!("{} ({group})", it.name)),
+    )
+}
