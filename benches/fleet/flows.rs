@@ -15,7 +15,7 @@ use crate::sim::{Host, Interface};
 use crate::workload;
 
 const FILES: u32 = 200;
-const SCANNERS: u32 = 1_000_000;
+const SCANNERS: u32 = 5_000_000;
 const COUNT: &str =
     "zcat day-*.gz | awk '$13 == \"ACCEPT\" { seen[$5 \" \" $7]++ } END { print length(seen) }'";
 
@@ -62,7 +62,7 @@ pub fn rows() -> Vec<Row> {
             .at_most(300.0, Mib)
             .target(format!("twice as fast as the next row (it is {lead:.1})"), lead >= 2.0),
         Row::new("`zcat` and `awk`, counting those by peer and port", theirs),
-        Row::new("Replaying a scan from a million addresses", scanned).at_most(300.0, Mib),
+        Row::new("Replaying a scan from 5 million addresses", scanned).at_most(300.0, Mib),
     ]
 }
 
@@ -92,7 +92,7 @@ fn ordinary(nodes: &[Interface], file: u32) -> String {
 fn scan(node: &Interface, file: u32) -> String {
     let mut text = HEADER.to_owned();
     for scanner in (file..SCANNERS).step_by(FILES as usize) {
-        let from = Ipv4Addr::from_bits((11 << 24) + scanner * 1500);
+        let from = Ipv4Addr::from_bits((11 << 24) + scanner * 300);
         writeln!(
             text,
             "3 1 {} {from} {} 40000 22 6 1 40 {START} {START} ACCEPT OK 2",

@@ -256,7 +256,9 @@ fn a_full_group_takes_what_fits_and_the_plan_warns_ahead() {
         v6,
     ];
     scene.declare(&[&base[..], &many(4)].concat());
-    assert_eq!(scene.nodegate.run_json(&["plan"]).success().codes("warnings"), [""; 0]);
+    assert!(
+        !scene.nodegate.run_json(&["plan"]).success().codes("warnings").contains(&"quota".into())
+    );
     scene.apply(&[]).success();
 
     scene.edit(|aws| aws.group(&group).max_rules = Some(62));

@@ -75,17 +75,10 @@ fn console(aws: &mut Region, layout: &str) {
 /// The rules that the holds print, as lines for `rules`.
 pub(super) fn offered_rules(output: &Output) -> Vec<String> {
     let json = output.json();
-    let fixes = json["held"]
-        .as_array()
-        .unwrap()
-        .iter()
-        .flat_map(|it| ["message", "fix"].map(|key| it[key].as_str().unwrap()));
-    let rules = fixes.flat_map(|fix| fix.split('`')).filter(|it| it.starts_with('{'));
-    rules
-        .map(|it| format!("  keep-{}: {it}\n", nodegate::model::text::fingerprint(it)))
-        .collect::<std::collections::BTreeSet<_>>()
-        .into_iter()
-        .collect()
+    let held = json["held"].as_array().unwrap().iter();
+    let lines = held.filter_map(|it| it["suggested_rules"].as_array()).flatten();
+    let rules = lines.map(|line| line.as_str().unwrap()).filter(|line| !line.starts_with('#'));
+ rules.map(|rule| format!("  {rule}\n")).collect()
 }
 
 /// Which of a few ports pass, between each two addresses in the VPC.

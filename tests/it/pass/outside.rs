@@ -39,7 +39,7 @@ fn a_database_admits_blue_and_then_green_with_no_edit_and_never_batch() {
         .nodegate
         .run(&["explain", "web-green", "--port", "5432"])
         .success()
-        .says("(orders-db): ingress tcp 5432");
+        .says(&format!("orders-db ({group}): ingress tcp 5432"));
 
     scene.aws(|aws| aws.delete_node_group("prod", "web-blue").unwrap());
     assert_eq!(actions(&scene.apply(&[]).success()), ["revoke", "delete_group"]);
@@ -163,7 +163,8 @@ fn the_cluster_group_gets_its_egress_back_after_a_lockdown() {
         "exclusive: {egress: true, shared: true}",
         &[rule("out", "all", "egress tcp 0-65535", "cidr_blocks: 0.0.0.0/0")],
     );
-    let held = scene.apply(&[]).exits(1).says("{security_group: cluster, type: egress");
+    let held =
+        scene.apply(&[]).exits(1).says("{security_group: cluster, cluster: prod, type: egress");
     scene.apply(&["--approve", &approval(&held)]).success();
     assert!(!scene.sim.has(&scene.shared, OPEN_EGRESS));
     scene.declare(&open);

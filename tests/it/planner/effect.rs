@@ -26,7 +26,7 @@ const OUTSIDERS: [&str; 4] = ["10.0.0.0", "10.0.0.9", "fd00::1", "fd00::2"];
 #[test]
 fn what_is_listed_as_opened_and_closed_is_exactly_what_single_packets_show() {
     let (mut differing, mut excepted) = (0, 0);
-    for seed in 0..150 {
+    for seed in 0..200 {
         let rng = &mut Rng::with_seed(seed);
         let all: BTreeSet<_> = (0..30).map(|_| rule(rng)).collect();
         let [(before, aws_before), (after, aws_after)] = [(); 2].map(|()| {

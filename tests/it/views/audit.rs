@@ -1,5 +1,7 @@
 //! `explain` over a fleet.
 
+use std::collections::BTreeMap;
+
 use insta::assert_snapshot;
 
 use super::{Prod, rule};
@@ -79,7 +81,7 @@ fn between_pools_and_the_control_plane_both_ends_are_judged() {
         lone
     });
     let question = "explain db --port 5432 --protocol tcp --peer batch --expect yes";
-    prod.show(question).exits(1).says("these nodes' groups allow it, but the other end's do not");
+    prod.show(question).exits(1).says("the other end does not allow it: batch");
     prod.sim.with(|aws| _ = aws.add_rule(&lone, "egress tcp 5432 10.0.0.0/8"));
     prod.show(question).success();
     assert_eq!(
@@ -101,4 +103,87 @@ fn after_answers_for_the_state_that_the_plan_leaves() {
     assert_eq!(ingress(&prod.show(question)), ["web no"]);
     assert_eq!(ingress(&prod.show(&format!("{question} --after"))), ["web yes"]);
     prod.show("explain web --port 8080 --peer 192.0.2.1 --after").says("because of `http`");
+}
+
+const AUDIT: &str = "explain all --cluster * --port 22 --peer internet --expect no";
+
+#[test]
+fn an_audit_fails_if_the_configuration_leaves_out_a_cluster_that_it_asks_about() {
+    let prod = Prod::new();
+    prod.sim.with(|aws| {
+        aws.remove_rule(&prod.default, "ingress tcp 22 0.0.0.0/0");
+    });
+    prod.show(AUDIT).success();
+    prod.sim.with(|aws| {
+        aws.add_cluster("lab");
+        aws.add_remote_access_node_group("lab", "open");
+    });
+    prod.show(AUDIT).exits(1).says("takes in lab");
+    prod.show("status --cluster *").exits(1).says("takes in lab");
+    prod.show("explain all --cluster *").success().says("takes in lab");
+}
+
+#[test]
+fn an_audit_judges_the_groups_of_pools_that_have_no_node() {
+    let sim = Sim::start();
+    let groups = sim.with(|aws| {
+        let layout = aws.add_eksctl_cluster("prod");
+        aws.add_node_group("prod", "web");
+        let karpenter = aws.add_group("karpenter-nodes");
+        aws.offer_to_karpenter("prod", &karpenter);
+        [
+            ("karpenter/*", karpenter),
+            ("self-managed/legacy", aws.add_eksctl_group("prod", &layout, "legacy")),
+        ]
+    });
+    let (nodegate, audit) = (Nodegate::new(&sim), AUDIT.split(' ').collect::<Vec<_>>());
+    for has_a_file in [false, true] {
+        if has_a_file {
+            nodegate.set_config("owner: platform\nclusters: prod\nrules: {}\n");
+        }
+        for (pool, group) in &groups {
+            nodegate.run(&audit).success();
+            sim.with(|aws| _ = aws.add_rule(group, "ingress tcp 22 0.0.0.0/0"));
+            nodegate.run(&audit).exits(1).says(&format!("is not `no` for {pool}"));
+            sim.with(|aws| aws.remove_rule(group, "ingress tcp 22 0.0.0.0/0"));
+        }
+    }
+}
+
+#[test]
+fn csv_has_a_row_for_each_rule_and_pool_and_no_cell_that_a_spreadsheet_would_run() {
+    let prod = Prod::applied(&rule("vendor", "db", 8443, "expires: 2099-01-01"));
+    let formulas = ["=cmd()", "+1", "-1+1", "@SUM(A1)", " =1", "a;=1,\"b\"", "\t=1"];
+    prod.sim.with(|aws| {
+        for (port, formula) in (1..).zip(formulas) {
+            aws.add_rule(&prod.db, &format!("ingress tcp {port} 10.0.0.0/8")).describe(formula);
+        }
+        aws.add_rule(&prod.db, "ingress icmp -1/-1 10.0.0.0/8");
+    });
+    let csv = prod.nodegate.run(&["explain", "all", "-o", "csv"]).success().stdout;
+    let rows: Vec<BTreeMap<String, String>> =
+        csv::Reader::from_reader(csv.as_bytes()).deserialize().map(Result::unwrap).collect();
+    let json = prod.show("explain all -o json").json();
+    let rules = json["node_groups"]
+        .as_array()
+        .unwrap()
+        .iter()
+        .map(|it| it["rules"].as_array().unwrap().len());
+    assert_eq!(rows.len(), rules.sum::<usize>());
+
+    let vendor = rows.iter().find(|row| row["from_port"] == "8443").unwrap();
+    let cells = ["node_group", "owner", "source", "declaration", "declared_at", "expires"]
+        .map(|key| &vendor[key]);
+    assert_eq!(
+        cells,
+        ["db", "platform", "node_group", "vendor", "nodegate.yaml:17", "2099-01-01T00:00:00Z"]
+    );
+    vendor["time"].parse::<jiff::Timestamp>().unwrap();
+    let descriptions: Vec<_> = (1..=7).map(|port| &rows.iter().find(|row| row["from_port"] == port.to_string()).unwrap()["description"]).collect();
+    assert_eq!(
+        descriptions,
+        ["'=cmd()", "'+1", "'-1+1", "'@SUM(A1)", "' =1", "a;=1,\"b\"", "\\t=1"]
+    );
+    assert!(rows.iter().any(|row| row["from_port"] == "-1"));
+    prod.nodegate.run(&["plan", "-o", "csv"]).exits(1).says("only `explain`");
 }

@@ -84,3 +84,16 @@ fn a_dropped_cluster_is_named_with_the_rules_that_it_strands_and_a_new_one_is_al
     prod.nodegate.write("base.yaml", "owner: [");
     prod.nodegate.run(&["plan", "--base", "base.yaml"]).exits(1).says("in `--base`");
 }
+
+#[test]
+fn a_changed_owner_is_named_as_that_and_drops_no_cluster() {
+    let prod = Prod::applied("");
+    prod.nodegate.write("base.yaml", RULES);
+    prod.nodegate.set_config(&RULES.replace("owner: platform", "owner: network"));
+    let plan = prod
+        .show(PLAN)
+        .success()
+        .says("owner: platform → network: the owner changes in cluster prod")
+        .says("strands");
+    assert!(!plan.stdout.contains("dropped"), "{plan}");
+}

@@ -74,35 +74,35 @@ fn a_group_that_nodegate_may_not_write_to_counts_too() {
 #[test]
 fn a_network_gets_a_yes_only_if_all_of_it_gets_through() {
     let prod = Prod::with_only(&[
-        "tcp 80 10.0.0.0/25",
-        "tcp 70-90 10.0.0.128/25",
+        "tcp 80 10.5.0.0/25",
+        "tcp 70-90 10.5.0.128/25",
         "tcp 443 10.1.0.0/25",
         "udp 443 10.1.0.128/25",
         "tcp 22 2001:db8::/32",
     ]);
     for (question, expected) in [
-        ("--port 80 --peer 10.0.0.0/24", "yes no"),
-        ("--port 81 --peer 10.0.0.0/24", "partly no"),
-        ("--port 80 --peer 10.0.0.0/23", "partly no"),
-        ("--port 80 --peer 10.0.1.0", "no no"),
-        ("--port 91 --peer 10.0.0.200", "no no"),
+        ("--port 80 --peer 10.5.0.0/24", "yes no"),
+        ("--port 81 --peer 10.5.0.0/24", "partly no"),
+        ("--port 80 --peer 10.5.0.0/23", "partly no"),
+        ("--port 80 --peer 10.5.1.0", "no no"),
+        ("--port 91 --peer 10.5.0.200", "no no"),
         ("--port 443 --peer 10.1.0.0/24", "partly partly"),
-        ("--peer 10.0.0.0/24", "yes"),
+        ("--peer 10.5.0.0/24", "yes"),
         ("--peer 10.1.0.0/24", "partly"),
         ("--port 22 --peer 2001:DB8::1", "yes no"),
         ("--port 22 --peer 0.0.0.0/0", "no no"),
     ] {
         assert_eq!(prod.verdicts(&format!("db {question}")), expected, "{question}");
     }
-    prod.show("explain db --port 81 --peer 10.0.0.0/24").says("partly  for 10.0.0.128/25;");
+    prod.show("explain db --port 81 --peer 10.5.0.0/24").says("partly  for 10.5.0.128/25;");
 }
 
 #[test]
 fn an_icmp_type_is_no_port_and_icmp_does_not_reach_ipv6() {
     let prod = Prod::with_only(&["icmp 8/-1 10.0.0.0/8", "icmp -1/-1 ::/0"]);
-    assert_eq!(prod.verdicts("db --port 8 --peer 10.0.0.1"), "no no");
+    assert_eq!(prod.verdicts("db --port 8 --peer 10.5.0.1"), "no no");
     assert_eq!(prod.verdicts("db --peer 2001:db8::1"), "no");
-    prod.show("explain db --peer 10.0.0.1")
+    prod.show("explain db --peer 10.5.0.1")
         .says("yes  on icmp type 8: because of an unclaimed rule");
 }
 
@@ -110,8 +110,9 @@ fn an_icmp_type_is_no_port_and_icmp_does_not_reach_ipv6() {
 fn addresses_are_never_assumed_to_be_inside_or_outside_a_group() {
     let prod =
         Prod::with_only(&["tcp 1 sg-12345", "tcp 2 10.0.0.0/8", "tcp 3 0.0.0.0/0", "tcp 4 ::/0"]);
+    prod.sim.with(|aws| ["0.0.0.0/0", "::/0"].map(|to| _ = aws.add_rule("sg-12345", &format!("egress all {to}"))));
     for (question, expected) in [
-        ("--port 1 --peer 10.0.0.1", "unknown no"),
+        ("--port 1 --peer 10.5.0.1", "unknown no"),
         ("--port 1 --peer sg-12345", "yes no"),
         ("--port 1 --peer sg-abcde", "unknown no"),
         ("--port 2 --peer sg-12345", "unknown no"),
@@ -120,7 +121,7 @@ fn addresses_are_never_assumed_to_be_inside_or_outside_a_group() {
     ] {
         assert_eq!(prod.verdicts(&format!("db {question}")), expected, "{question}");
     }
-    prod.show("explain db --port 1 --peer 10.0.0.1")
+    prod.show("explain db --port 1 --peer 10.5.0.1")
         .says("only if  it belongs to a machine that carries sg-12345");
 }
 
@@ -177,15 +178,14 @@ fn a_rule_on_an_attached_group_counts_only_for_the_nodes_that_carry_it() {
         }
     });
     assert_eq!(prod.verdicts(question), "no no");
-    // Without `attach` the nodes are not read.
     prod.configure("");
-    assert_eq!(prod.verdicts(question), "unknown no");
+    assert_eq!(prod.verdicts(question), "no no");
 }
 
 #[test]
 fn where_the_nodes_may_carry_other_groups_there_is_no_firm_answer() {
     let prod = Prod::with_only(&["tcp 80 10.0.0.0/8"]);
-    let question = "db --port 80 --peer 10.0.0.1";
+    let question = "db --port 80 --peer 10.5.0.1";
     prod.sim.with(|aws| aws.node_group("prod", "db").status = "UPDATING".into());
     assert_eq!(prod.verdicts(question), "yes no");
     let denial = prod.sim.inject(Fault::on("ec2:DescribeInstances").error("UnauthorizedOperation"));
@@ -199,7 +199,7 @@ fn where_the_nodes_may_carry_other_groups_there_is_no_firm_answer() {
         aws.add_rule("sg-12345", "ingress udp 80 10.0.0.0/8");
     });
     assert_eq!(prod.verdicts(question), "yes partly");
-    prod.show("explain db").says("carries sg-12345 (other, on its nodes)");
+    prod.show("explain db").says("carries app (sg-12345): other, on its nodes");
 
     prod.sim.with(|aws| (aws.templates.clear(), aws.instances.clear(), aws.interfaces.clear()));
     assert_eq!(prod.verdicts(question), "unknown unknown");

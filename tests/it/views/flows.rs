@@ -8,18 +8,18 @@ use crate::sim::flow_logs::{self, gzip};
 use crate::sim::{Sim, VPC};
 
 const LOCKDOWN: &str = include_str!("../../../config/egress-lockdown.yaml");
-const FIELDS: &str = "interface-id srcaddr dstaddr srcport dstport protocol action";
+pub const FIELDS: &str = "interface-id srcaddr dstaddr srcport dstport protocol action";
 
 /// The lockdown is planned on `web` and `db`, which have a node each.
-struct Site {
-    sim: Sim,
-    nodegate: Nodegate,
+pub struct Site {
+    pub sim: Sim,
+    pub nodegate: Nodegate,
     nodes: [String; 2],
-    web: String,
+    pub web: String,
 }
 
 impl Site {
-    fn new() -> Self {
+    pub fn new() -> Self {
         let sim = Sim::start();
         let (web, nodes) = sim.with(|aws| {
             aws.ipv6_vpcs.insert(VPC.into());
@@ -34,7 +34,7 @@ impl Site {
 
     /// `ENI`, `I` and `WEB` stand for the interface, instance and address of `web`'s node; `WEB6` for its
     /// IPv6 address; `DB` and `DBENI` for `db`'s.
-    fn spell(&self, log: &str) -> String {
+    pub fn spell(&self, log: &str) -> String {
         let [web, db] =
             self.sim.with(|aws| self.nodes.each_ref().map(|it| aws.primary(it).clone()));
         let word = |word| match word {
@@ -51,17 +51,21 @@ impl Site {
             .collect()
     }
 
-    fn replay_bytes(&self, log: impl AsRef<[u8]>) -> Output {
+    pub fn config(&self) -> String {
+        std::fs::read_to_string(self.nodegate.folder().join("nodegate.yaml")).unwrap()
+    }
+
+    pub fn replay_bytes(&self, log: impl AsRef<[u8]>) -> Output {
         self.nodegate.write("flows.log", log);
         self.nodegate.run_json(&["plan", "--flows", "flows.log"])
     }
 
-    fn replay(&self, log: &str) -> Output {
+    pub fn replay(&self, log: &str) -> Output {
         self.replay_bytes(self.spell(log))
     }
 }
 
-fn blocked(output: &Output) -> Vec<String> {
+pub fn blocked(output: &Output) -> Vec<String> {
     let line = |it: &Value| {
         ["node_groups", "type", "protocol", "port", "peer", "connections", "certainty"]
             .map(|key| it[key].to_string())
@@ -94,8 +98,7 @@ fn a_lockdown_from_start_to_end() {
         .says("198.51.100.25/32");
     let rules: String =
         plan.split_inclusive('\n').filter(|line| line.starts_with("  keep-")).collect();
-    let config = std::fs::read_to_string(site.nodegate.folder().join("nodegate.yaml")).unwrap();
-    site.nodegate.set_config(&config.replace("\nrules:\n", &format!("\nrules:\n{rules}")));
+    site.nodegate.set_config(&site.config().replace("\nrules:\n", &format!("\nrules:\n{rules}")));
     site.nodegate
         .run(&["plan", "--flows", "logs"])
         .success()
@@ -142,7 +145,9 @@ fn replies_and_rejected_flows_are_no_connections_and_a_guess_says_so() {
             "web egress udp 123 198.51.100.6 1 likely",
         ]
     );
-    assert_eq!(output.exits(1).codes("errors"), ["traffic_in_use"]);
+    // The record of port 30080, and the ICMP one, may also be of what the node began.
+    assert_eq!(output.json()["flows"]["unclear"].as_array().unwrap().len(), 2);
+    assert_eq!(output.exits(1).codes("errors"), ["traffic_in_use", "flows_unclear"]);
 }
 
 #[test]
@@ -220,7 +225,7 @@ fn what_cannot_be_read_or_attributed_is_never_a_clean_verdict() {
             "flows.log, line 2: it has 6 fields, and the format has 7",
         ),
         (good.replace("dstport", "bytes").into(), "flows.log: its header lacks dstport"),
-        (good.replace(' ', ",").into(), "flows.log: line 1 is neither a header"),
+        (good.replace(' ', "|").into(), "flows.log: line 1 is neither a header"),
         (b"PAR1\x15\x04".into(), "flows.log: it is Parquet"),
         (Vec::new(), "flows.log: it is empty"),
         (good.replace("eni-", "eni-9").into(), "of the 50 records, none is of accepted traffic"),
@@ -258,7 +263,7 @@ fn a_cut_is_laid_at_the_end_that_makes_it_and_a_crowd_gets_no_rule() {
     assert_eq!(rules.as_array().unwrap().len(), 1);
     assert!(
         rules[0].as_str().unwrap().ends_with(
-            "{node_group: web, type: ingress, protocol: tcp, ports: 80, source_node_group: db}"
+            "{node_group: web, cluster: prod, type: ingress, protocol: tcp, ports: 80, source_node_group: db}"
         ),
         "{rules}"
     );

@@ -2,13 +2,17 @@
 
 mod audit;
 mod base;
+mod both_ends;
 mod effect;
 mod explain;
+mod flow_doubts;
+mod flow_forms;
 mod flows;
 mod generated;
 pub mod judge;
 mod markdown;
 mod status;
+mod suggestions;
 
 use crate::harness::{Nodegate, Output};
 use crate::sim::Sim;

@@ -133,3 +133,18 @@ fn the_longest_names_still_fit() {
         prod.show("status").says(&name).says(&group);
     }
 }
+
+#[test]
+fn it_says_what_it_did_not_check() {
+    let prod = Prod::applied(
+        &super::rule("gpu", "karpenter/gpu", 9400, "allow_shared: true")
+            .replace("}\n", "}\ndiscovery: {nodes: all}\n"),
+    );
+    let status =
+        prod.show("status").success().says("not checked: rule `gpu` is for `karpenter/gpu`");
+    assert!(!status.stdout.contains("All is as declared"), "{status}");
+
+    prod.nodegate.set_config("owner: nobody\nclusters: staging-*\nrules: {}\n");
+    let status = prod.show("status").exits(1).says("no cluster was checked");
+    assert!(!status.stdout.contains("All is as declared"), "{status}");
+}
