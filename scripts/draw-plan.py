@@ -19,27 +19,21 @@ owner: platform
 clusters: [prod]
 discovery: {nodes: managed}
 rules:
-  postgres:
-    {node_group: db, type: ingress, protocol: tcp, ports: [5432],
-     source_security_group_id: sg-12345, description: database}
   debug:
     {node_group: default, type: ingress, protocol: tcp, ports: [8080],
-     cidr_blocks: [10.0.0.0/8], description: debugging}
+     cidr_blocks: [10.2.0.0/16], description: debugging}
 """
 AFTER = """
 owner: platform
 clusters: [prod]
 discovery: {nodes: managed}
 rules:
-  postgres:
-    {node_group: db, type: ingress, protocol: tcp, ports: [5432],
-     source_security_group_id: sg-12345, description: app database}
+  orders:
+    {security_group: orders-db, type: ingress, protocol: tcp, ports: [5432],
+     source_node_group: db, description: PostgreSQL}
   ssh:
     {node_group: [db, default], type: ingress, protocol: tcp, ports: [22],
      cidr_blocks: [10.60.192.0/28], description: SSH from the VPN}
-  metrics:
-    {node_group: default, type: ingress, protocol: tcp, ports: [9100-9110],
-     cidr_blocks: [10.2.0.0/16], description: Prometheus}
 """
 
 BACKGROUND, FOREGROUND = "#161b22", "#e6edf3"

@@ -3,7 +3,7 @@
 use std::path::Path;
 use std::thread;
 
-use crate::sim::{ROOT, Region, Sim, World};
+use crate::sim::{ROOT, Region, Sim, VPC, World};
 use crate::{Outcome, tour};
 
 const MEMBERS: [(&str, &str, &str); 2] =
@@ -28,6 +28,8 @@ pub fn serve(binary: &Path) -> Outcome {
 #                    karpenter/spot          only the group for all nodes, as self-managed/legacy
 #                    auto/general-purpose    only the cluster security group
 #   cluster staging  default
+#   other machines   a database with the group orders-db, which the owner `platform` may write to;
+#                    and a bastion, which carries the cluster security group of prod
 #   peers            sg-12345, named app; the prefix list {offices}
 #   organization     Root/Prod (222222222222) and Root/Test (333333333333), each with a
 #                    cluster `prod`; any role may be assumed
@@ -61,6 +63,11 @@ fn build_home(aws: &mut Region) -> String {
     for node_group in ["db", "web", "web", "web"] {
         aws.add_node("prod", node_group);
     }
+    let orders = aws.add_group("orders-db");
+    aws.group(&orders).tag("nodegate/allow/platform", "true");
+    aws.add_service_interface(VPC, "RDSNetworkInterface", &[&orders]);
+    let cluster_group = aws.cluster("prod").security_group.clone().unwrap_or_default();
+    aws.add_instance("bastion", &[&cluster_group]);
     aws.add_cluster("staging");
     aws.add_remote_access_node_group("staging", "default");
     aws.add_node("staging", "default");

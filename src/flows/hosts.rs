@@ -1,6 +1,5 @@
 //! Whose an interface or an address is.
 
-use std::collections::BTreeMap;
 use std::net::IpAddr;
 use std::sync::OnceLock;
 
@@ -71,11 +70,11 @@ impl<'i> Hosts<'i> {
                 range: vpc.neighbourhood.possible.networks().collect(),
             }
         });
-        let mut firsts = BTreeMap::new();
-        let classes = inventory.classes.iter().enumerate().map(|(id, class)| {
+
+        let classes = inventory.classes.iter().map(|class| {
             let cluster = &inventory.clusters[class.cluster];
             Class {
-                first_alike: *firsts.entry((class.cluster, &class.who)).or_insert(id),
+                first_alike: inventory.classes_of(class.vpc, &class.who)[0],
                 is_the_clusters: class.who.cluster() == Some(&cluster.report.name)
                     || class.groups[State::Now]
                         .iter()

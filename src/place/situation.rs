@@ -156,7 +156,8 @@ impl<'a> Situation<'a> {
         {
             all.push("other machines".into());
         }
-        Some(all.join(" and "))
+        let last = all.pop()?;
+        Some(if all.is_empty() { last } else { format!("{} and {last}", all.join(", ")) })
     }
 
     /// Whether a rule on the group may reach a machine that the scope selects, in any cluster.

@@ -43,6 +43,13 @@ impl Selector {
         groups: &BTreeSet<GroupId>,
     ) -> Option<Self> {
         let Situation { snapshot, topology, .. } = situation;
+        // Only a rule for all nodes goes on the groups of a pool that is yet to come.
+        let is_to_come = pool.is_some_and(|name| {
+            let profile =
+                topology.future.get(&name.kind()).filter(|_| situation.config.manages(name.kind()));
+            !topology.pools.contains_key(name)
+                && profile.is_some_and(|it| !it.groups.is_disjoint(groups))
+        });
         let pool = pool.and_then(|name| topology.pools.get_key_value(name));
         let pool = pool.filter(|(_, pool)| pool.is_managed).map(|(name, _)| name);
         let has_a_target =
@@ -61,7 +68,7 @@ impl Selector {
         } else if groups.iter().any(|id| snapshot.cluster.is_cluster_group(id)) {
             Some(Self::ClusterGroup)
         } else {
-            has_a_target(Breadth::AllNodes).then_some(Self::AllPools)
+            (is_to_come || has_a_target(Breadth::AllNodes)).then_some(Self::AllPools)
         }
     }
 

@@ -74,17 +74,24 @@ impl Declared<'_, '_> {
         if peers.is_empty() {
             return Vec::new();
         }
+        let pools: BTreeSet<_> = wanted.pools.iter().collect();
         let is_intended = |id: &ClassId| {
-            wanted.pools.is_empty()
-                || inventory.pool_in(*id, cluster).is_some_and(|it| wanted.pools.contains(&it))
+            pools.is_empty()
+                || inventory.pool_in(*id, cluster).is_some_and(|it| pools.contains(&it))
         };
         let vpc = inventory.clusters[cluster].vpc;
         let holders: Vec<_> = inventory.carriers(vpc, group, STATE).filter(is_intended).collect();
+        let Some(first) = holders.first() else { return Vec::new() };
+        let blocks_all = |peers: &[ClassId]| {
+            let holders = unlike(inventory, &holders);
+            unlike(inventory, peers)
+                .iter()
+                .all(|peer| holders.iter().all(|holder| self.is_blocked(*holder, *peer)))
+        };
+        // Most rules are not blocked, which their first pair shows.
         peers.retain(|peers| {
-            !holders.is_empty()
-                && peers
-                    .iter()
-                    .all(|peer| holders.iter().all(|holder| self.is_blocked(*holder, *peer)))
+            self.is_blocked(*first, peers[0])
+                && blocks_all(peers)
                 && inventory.clusters[cluster].snapshots[STATE].rule(group, permission).is_some()
         });
         peers.into_iter().map(|peers| (holders.clone(), peers)).collect()
@@ -146,6 +153,15 @@ impl Declared<'_, '_> {
     }
 }
 
+/// One class of each set that has the same groups and location.
+fn unlike(inventory: &Inventory<'_>, classes: &[ClassId]) -> Vec<ClassId> {
+    let mut seen = BTreeSet::new();
+    let is_new = |id: &ClassId| {
+        seen.insert((&inventory.classes[*id].groups[STATE], inventory.classes[*id].location))
+    };
+    classes.iter().copied().filter(is_new).collect()
+}
+
 impl<'a> Blocked<'a> {
     fn add(
         &mut self,
@@ -158,6 +174,7 @@ impl<'a> Blocked<'a> {
         self.holders.extend(holders.iter().map(|id| &inventory.classes[*id].who));
         self.blockers.extend(blockers.iter().map(|id| &inventory.classes[*id].who));
         let (direction, traffic) = (permission.direction.opposite(), permission.traffic);
+        let holders = unlike(inventory, holders);
         for &class in blockers {
             let need = |holder: &ClassId| Need {
                 class,
@@ -175,7 +192,7 @@ impl<'a> Blocked<'a> {
             .map(|all| inventory.describe(cluster, all.iter().copied()));
         let missing = rule.direction.opposite();
         let message = format!(
-            "rule `{}` ({}) lets nothing through with {blockers}, whose groups allow no {missing} {} {} {holders}",
+            "rule `{}` ({}) has no effect for {blockers}, whose groups allow no {missing} {} {} {holders}",
             rule.name,
             rule.origin,
             list(&self.traffic, 6),

@@ -4,9 +4,9 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use super::diff::Line;
 use super::table::paragraph;
-use super::{BOLD, YELLOW, draw_line};
+use super::{BOLD, DIM, YELLOW, draw_line};
 use crate::model::text::list;
-use crate::model::{NodeGroupName, Peer, Permission};
+use crate::model::{Direction, NodeGroupName, Peer, Permission, Traffic};
 use crate::report::effect::{Effect, Entry};
 
 /// `--output json` has them all.
@@ -20,9 +20,20 @@ struct Holders<'e> {
     pools_in_cluster: usize,
 }
 
+/// One entry, without the machines that it is about.
+#[derive(PartialEq, Eq, PartialOrd, Ord)]
+struct Row<'e> {
+    order: (usize, Direction, Traffic),
+    sign: char,
+    text: String,
+    remark: String,
+    /// For a network: that, and the machines in it for which the line holds too.
+    takes_in: Option<(&'e Peer, &'e str)>,
+}
+
 /// Machines with the same effect share their lines, and so do clusters.
 pub fn text(effect: &Effect) -> String {
-    let mut lines: BTreeMap<_, Holders<'_>> = BTreeMap::new();
+    let mut rows: BTreeMap<_, Holders<'_>> = BTreeMap::new();
     let lists = [
         ('-', "closes", &effect.closed),
         ('+', "opens", &effect.opened),
@@ -30,24 +41,28 @@ pub fn text(effect: &Effect) -> String {
     ];
     for (order, (sign, word, entries)) in lists.into_iter().enumerate() {
         for entry in entries {
-            let Permission { direction, traffic, .. } = entry.permission;
-            let text = format!(
-                "{word:6}  {direction} {traffic} {} {}",
-                direction.preposition(),
-                peer(entry)
-            );
-            let place = (&entry.account, &entry.region, &entry.cluster);
-            let holders = lines
-                .entry((place, order, direction, traffic, (sign, text, remark(entry, sign))))
-                .or_default();
+            let Permission { direction, traffic, peer } = &entry.permission;
+            let row = Row {
+                order: (order, *direction, *traffic),
+                sign,
+                text: format!(
+                    "{word:6}  {direction} {traffic} {} {}",
+                    direction.preposition(),
+                    other_end(entry)
+                ),
+                remark: remark(entry, sign),
+                takes_in: (!entry.only_peer_machines).then_some((peer, &entry.words.machines)),
+            };
+            let holders =
+                rows.entry(((&entry.account, &entry.region, &entry.cluster), row)).or_default();
             holders.pools.extend(&entry.node_groups);
             holders.others.extend(&entry.others);
             holders.pools_in_cluster = entry.words.pools_in_cluster;
         }
     }
     let mut by_cluster: BTreeMap<_, BTreeMap<String, Vec<_>>> = BTreeMap::new();
-    for ((cluster, .., line), holders) in lines {
-        by_cluster.entry(cluster).or_default().entry(holders.in_words()).or_default().push(line);
+    for ((cluster, row), holders) in rows {
+        by_cluster.entry(cluster).or_default().entry(holders.in_words()).or_default().push(row);
     }
     let mut alike: Vec<(_, Vec<_>)> = Vec::new();
     for ((.., cluster), blocks) in by_cluster {
@@ -58,17 +73,41 @@ pub fn text(effect: &Effect) -> String {
     }
     let mut out = String::new();
     for (blocks, clusters) in alike {
-        for (who, lines) in blocks {
-            paragraph(&mut out, BOLD, 2, &format!("in {}: {who}", list(&clusters, 5)));
-            for (sign, text, note) in lines {
-                draw_line(&mut out, &Line::new(sign, &text, &note));
-            }
-        }
+        draw(&mut out, &list(&clusters, 5), &blocks);
     }
     for doubt in &effect.doubts {
         paragraph(&mut out, YELLOW, 2, &format!("this may not be all: {doubt}"));
     }
     out
+}
+
+/// Where a network takes in the same machines on all its lines, that is said once, after them.
+fn draw(out: &mut String, clusters: &str, blocks: &BTreeMap<String, Vec<Row<'_>>>) {
+    let mut taken_in: BTreeMap<&Peer, BTreeSet<&str>> = BTreeMap::new();
+    for (peer, machines) in
+        blocks.values().flatten().filter(|row| row.sign != '=').filter_map(|row| row.takes_in)
+    {
+        taken_in.entry(peer).or_default().insert(machines);
+    }
+    taken_in.retain(|_, machines| machines.len() == 1);
+    for (who, rows) in blocks {
+        paragraph(out, BOLD, 2, &format!("in {clusters}: {who}"));
+        for Row { sign, text, remark, takes_in, .. } in rows {
+            let own = takes_in
+                .filter(|(peer, machines)| !machines.is_empty() && !taken_in.contains_key(peer));
+            let note = match own {
+                Some((_, machines)) if remark.is_empty() => format!("that takes in {machines}"),
+                Some((_, machines)) => format!("{remark}; that takes in {machines}"),
+                None => remark.clone(),
+            };
+            draw_line(out, &Line::new(*sign, text, &note));
+        }
+    }
+    for (peer, machines) in taken_in {
+        for machines in machines.into_iter().filter(|it| !it.is_empty()) {
+            paragraph(out, DIM, 2, &format!("in those lines, {peer} takes in {machines}"));
+        }
+    }
 }
 
 impl Holders<'_> {
@@ -85,7 +124,7 @@ impl Holders<'_> {
 }
 
 /// Who is at the other end, with the id second.
-fn peer(entry: &Entry) -> String {
+fn other_end(entry: &Entry) -> String {
     let (words, peer) = (&entry.words, &entry.permission.peer);
     match (peer, &words.peer_name) {
         // So that `self` reads alike for every pool.
@@ -111,9 +150,6 @@ fn remark(entry: &Entry, sign: char) -> String {
     }
     if entry.only_efa {
         remarks.push("only EFA's own traffic, which no rule for addresses allows".into());
-    }
-    if !entry.only_peer_machines && !entry.peer_machines.is_empty() {
-        remarks.push(format!("that takes in {}", entry.words.machines));
     }
     if sign == '=' {
         let why = if entry.words.was_blocked {

@@ -13,7 +13,7 @@ const MOST_ENTRIES: usize = 40;
 pub fn text(replay: &Replay) -> String {
     let (mut out, counts) = (String::new(), replay.counts);
     let read = format!(
-        "{} records in {}: {} judged, {} of them unexplained; {} unattributed, {} skipped by AWS, {} unreadable.",
+        "{} records in {}: {} judged ({} unexplained), {} unattributed, {} skipped, {} unreadable.",
         counts.records,
         count(replay.files, "file"),
         counts.judged,

@@ -5,6 +5,7 @@ use jiff::{SignedDuration, Timestamp};
 
 use crate::cli::render::table::{self, Row, Table, paragraph};
 use crate::cli::render::{self, BOLD, DIM, GREEN, RED, Tense, YELLOW};
+use crate::model::Code;
 use crate::model::text::{count, list};
 use crate::report::status::{
     Cluster, Expiry, Group, NamedGroup, NodeGroup, NotChecked, Overview, State,
@@ -34,6 +35,11 @@ pub fn overview(overview: &Overview, report: &Report, now: Timestamp) -> String 
 
     let all = overview.node_groups().count();
     let verdict = match overview.node_groups().filter(|it| !it.is_as_declared()).count() {
+        _ if overview.as_declared
+            && overview.findings.warnings.iter().any(|it| it.code == Code::OtherEndBlocks) =>
+        {
+            "The rules are in place, but the other end blocks some.".into()
+        }
         _ if overview.as_declared
             && overview.clusters.iter().any(|it| !it.not_checked.is_empty()) =>
         {

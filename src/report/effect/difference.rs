@@ -3,21 +3,21 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use super::Shift;
-use super::pairs::Pairs;
+use super::cells::{Cells, Classes, members};
 use crate::model::{Addresses, Family, Peer, Permission, Traffic};
 use crate::reach::{End, Packets};
-use crate::report::inventory::{ClassId, Inventory, State, Who};
+use crate::report::inventory::{ClassId, Inventory, State};
 
 /// More would be harder to read than the rule with its exceptions.
 const MOST_PIECES: usize = 8;
 
 /// Some traffic that opens or closes.
 #[derive(Clone, PartialEq, Eq, PartialOrd, Ord)]
-pub struct Piece<'i> {
+pub struct Piece {
     pub permission: Permission,
     pub except: Vec<Permission>,
     /// The machines at the other end for which it does.
-    pub machines: BTreeSet<&'i Who>,
+    pub machines: Classes,
     /// It also does for the peer's other addresses, or for whatever comes to carry the peer.
     pub is_for_others_too: bool,
     pub is_only_efa: bool,
@@ -32,12 +32,12 @@ pub struct Difference<'i, 'a> {
     without: BTreeSet<&'i Permission>,
 }
 
-impl Piece<'_> {
+impl Piece {
     pub fn whole(permission: Permission) -> Self {
         Self {
             permission,
             except: Vec::new(),
-            machines: BTreeSet::new(),
+            machines: Classes::new(),
             is_for_others_too: true,
             is_only_efa: false,
         }
@@ -66,21 +66,20 @@ impl<'i, 'a> Difference<'i, 'a> {
     }
 
     /// Whether the holder's other rules allow all that this one does, for every one of its peers.
-    pub fn is_covered(&self, rule: &Permission) -> bool {
-        let machines = self.machines(rule);
-        let mut ends: Vec<_> =
-            machines.iter().map(|id| self.inventory.end(*id, self.states()[1])).collect();
-        ends.extend(self.addresses(&rule.peer).map(End::network));
-        ends.iter().all(|end| {
-            Family::BOTH
-                .into_iter()
-                .all(|family| self.lacking(rule, end, family).iter().all(|it| it.1.is_empty()))
-        })
+    pub fn is_covered(&self, rule: &'i Permission, cells: &mut Cells<'i, 'a>) -> bool {
+        let is_covered = |end: End| {
+            let mut slices =
+                Family::BOTH.into_iter().flat_map(|family| self.lacking(rule, &end, family));
+            slices.all(|(_, packets)| packets.is_empty())
+        };
+        let machines = self.machines(rule, cells);
+        self.addresses(&rule.peer).is_some_and(|addresses| is_covered(End::network(addresses)))
+            || machines.iter().all(|(id, _)| is_covered(self.inventory.end(*id, self.states()[1])))
     }
 
-    pub fn pieces(&self, rule: &Permission, pairs: &mut Pairs<'_, '_>) -> Vec<Piece<'i>> {
+    pub fn pieces(&self, rule: &'i Permission, cells: &mut Cells<'i, 'a>) -> Vec<Piece> {
         let Self { inventory, holder, shift, .. } = *self;
-        let machines = self.machines(rule);
+        let machines = self.machines(rule, cells);
         let is_unread = inventory.vpcs[inventory.classes[holder].vpc].is_unread;
         let mut pieces = match &rule.peer {
             _ if self.without.contains(rule) => Vec::new(),
@@ -92,27 +91,28 @@ impl<'i, 'a> Difference<'i, 'a> {
             _ => self.of_addresses(rule),
         };
 
-        let (mut alike, mut efa) = (BTreeMap::<_, BTreeSet<_>>::new(), BTreeSet::new());
-        let allowed = Packets::from(rule.traffic);
-        for other in machines {
-            let who = &inventory.classes[other].who;
+        let (mut alike, mut efa) = (BTreeMap::<_, Classes>::new(), Classes::new());
+        let (allowed, pairs) = (Packets::from(rule.traffic), &mut cells.pairs);
+        let carries_efa = rule.traffic == Traffic::ALL && rule.peer.group().is_some();
+        for (other, cell) in machines {
             let packets = pairs.difference(holder, rule.direction, other, shift).and(&allowed);
-            let carries_efa = rule.traffic == Traffic::ALL && rule.peer.group().is_some();
-            if !is_all_of(rule, &packets)
-                && carries_efa
+            if carries_efa
+                && !is_all_of(rule, &packets)
                 && pairs.efa_differs(holder, rule.direction, other, shift)
             {
-                efa.insert(who);
+                efa.extend(cell.clone());
             }
-            alike.entry(packets).or_default().insert(who);
+            if !packets.is_empty() {
+                alike.entry(packets).or_default().extend(cell);
+            }
         }
         for (packets, machines) in alike {
             for piece in spell(rule, &packets) {
-                let is_the_same = |it: &&mut Piece<'_>| {
+                let is_the_same = |it: &&mut Piece| {
                     (&it.permission, &it.except) == (&piece.permission, &piece.except)
                 };
                 match pieces.iter_mut().find(is_the_same) {
-                    Some(same) => same.machines.extend(&machines),
+                    Some(same) => same.machines.extend(machines.clone()),
                     None => pieces.push(Piece {
                         machines: machines.clone(),
                         is_for_others_too: false,
@@ -137,15 +137,18 @@ impl<'i, 'a> Difference<'i, 'a> {
         self.shift.states()
     }
 
-    /// The machines that the rule's peer takes in. A pool's nodes talk to each other; one machine does not
-    /// pass its own groups to talk to itself.
-    fn machines(&self, rule: &Permission) -> Vec<ClassId> {
+    /// The machines that the rule's peer takes in, as cells, each with one of its classes. A pool's nodes talk to
+    /// each other; one machine does not pass its own groups to talk to itself.
+    fn machines(&self, rule: &'i Permission, cells: &mut Cells<'i, 'a>) -> Vec<(ClassId, Classes)> {
+        let mut cells = cells.of(self.holder, rule.direction, &rule.peer, self.states()[0]);
         let holder = &self.inventory.classes[self.holder];
-        let mut machines = self.inventory.matching(holder.vpc, &rule.peer, self.states()[0]);
         if !holder.who.is_a_pool() {
-            machines.retain(|id| self.inventory.classes[*id].who != holder.who);
+            for id in self.inventory.classes_of(holder.vpc, &holder.who) {
+                cells.iter_mut().for_each(|cell| cell.remove(*id..=*id));
+            }
         }
-        machines
+        let first = |cell: &Classes| members(cell).next();
+        cells.into_iter().filter_map(|cell| Some((first(&cell)?, cell))).collect()
     }
 
     /// For each slice of the other end: what a rule allows that the holder's groups are not sure to allow
@@ -175,7 +178,7 @@ impl<'i, 'a> Difference<'i, 'a> {
     }
 
     /// For the peer's addresses that no machine in the VPC has. Only the holder's end can be judged for those.
-    fn of_addresses(&self, rule: &Permission) -> Vec<Piece<'i>> {
+    fn of_addresses(&self, rule: &Permission) -> Vec<Piece> {
         let Some(addresses) = self.addresses(&rule.peer) else {
             return vec![Piece::whole(rule.clone())];
         };
@@ -232,7 +235,7 @@ fn is_all_of(rule: &Permission, packets: &Packets) -> bool {
 }
 
 /// Some of a rule's packets, with its peer: as a few rules, or else as the rule with exceptions.
-fn spell<'i>(rule: &Permission, packets: &Packets) -> Vec<Piece<'i>> {
+fn spell(rule: &Permission, packets: &Packets) -> Vec<Piece> {
     let with_peer = |traffic| Permission { traffic, ..rule.clone() };
     if is_all_of(rule, packets) {
         return vec![Piece::whole(rule.clone())];

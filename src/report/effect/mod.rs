@@ -1,6 +1,7 @@
 //! The traffic that a plan opens and closes, for every machine, net of all its groups and of those at the
 //! other end. A difference is listed at the end whose groups change.
 
+mod cells;
 mod difference;
 mod pairs;
 
@@ -13,8 +14,8 @@ use crate::model::{
     AccountId, Action, Change, ClusterName, GroupId, GroupKind, NodeGroupName, Peer, Permission,
     Region,
 };
+use cells::{Cells, members};
 use difference::{Difference, Piece};
-use pairs::Pairs;
 
 #[derive(Default, Serialize)]
 pub struct Effect {
@@ -88,7 +89,7 @@ impl Shift {
 #[derive(PartialEq, Eq, PartialOrd, Ord)]
 struct Key<'i> {
     cluster: ClusterId,
-    piece: Piece<'i>,
+    piece: Piece,
     expires: Option<&'i String>,
     was_blocked: bool,
 }
@@ -97,7 +98,7 @@ type Entries<'i> = BTreeMap<Key<'i>, BTreeSet<&'i Who>>;
 
 impl Effect {
     pub fn of(inventory: &Inventory<'_>) -> Self {
-        let (changes, mut pairs) = (Changes::of(inventory), Pairs::new(inventory));
+        let (changes, mut cells) = (Changes::of(inventory), Cells::new(inventory));
         let (mut opened, mut closed) = (Entries::new(), Entries::new());
         // For each class, the rules whose removal closes something.
         let mut closing = BTreeSet::new();
@@ -106,7 +107,7 @@ impl Effect {
                 let difference = Difference::new(inventory, holder, shift);
                 for rule in difference.rules(|peer| changes.is_regrouped(peer)) {
                     let (cluster, expires) = changes.origin(holder, rule, shift);
-                    for piece in difference.pieces(rule, &mut pairs) {
+                    for piece in difference.pieces(rule, &mut cells) {
                         closing.extend((shift == Shift::Closes).then_some((holder, rule)));
                         let key = Key { cluster, piece, expires, was_blocked: false };
                         entries.entry(key).or_default().insert(&inventory.classes[holder].who);
@@ -114,7 +115,7 @@ impl Effect {
                 }
             }
         }
-        let covered = covered(inventory, &closing);
+        let covered = covered(inventory, &closing, &mut cells);
         let [opened, closed, covered] = [opened, closed, covered].map(|entries| {
             entries.into_iter().map(|(key, who)| Entry::new(inventory, key, &who)).collect()
         });
@@ -123,9 +124,10 @@ impl Effect {
 }
 
 /// The removals that close nothing for any machine that carries their group.
-fn covered<'i>(
-    inventory: &'i Inventory<'_>,
+fn covered<'i, 'a>(
+    inventory: &'i Inventory<'a>,
     closing: &BTreeSet<(ClassId, &Permission)>,
+    cells: &mut Cells<'i, 'a>,
 ) -> Entries<'i> {
     let mut covered = Entries::new();
     let mut differences = BTreeMap::new();
@@ -140,7 +142,7 @@ fn covered<'i>(
             }
             let was_blocked = holders.iter().any(|&holder| {
                 let difference = || Difference::new(inventory, holder, Shift::Closes);
-                !differences.entry(holder).or_insert_with(difference).is_covered(rule)
+                !differences.entry(holder).or_insert_with(difference).is_covered(rule, cells)
             });
             let key =
                 Key { cluster: id, piece: Piece::whole(rule.clone()), expires: None, was_blocked };
@@ -249,10 +251,12 @@ impl Entry {
             matches!(group, GroupId::Planned(..))
                 || matches!(cluster.topology.kind(group), GroupKind::Own | GroupKind::Attached)
         });
+        let machines: BTreeSet<_> =
+            members(&piece.machines).map(|id| &inventory.classes[id].who).collect();
         let words = Words {
-            machines: inventory.describe(id, piece.machines.iter().copied()),
+            machines: inventory.describe(id, machines.iter().copied()),
             peer_name: inventory.snapshot(cluster.vpc, State::Now).name_of(peer).map(Into::into),
-            peer_is_own: is_own && node_groups.len() == 1 && piece.machines == *who,
+            peer_is_own: is_own && node_groups.len() == 1 && machines == *who,
             pools_in_cluster: cluster.pools.len(),
             was_blocked,
         };
@@ -262,7 +266,7 @@ impl Entry {
             cluster: here.clone(),
             node_groups,
             others,
-            peer_machines: piece.machines.iter().map(|who| who.seen_from(here)).collect(),
+            peer_machines: machines.iter().map(|who| who.seen_from(here)).collect(),
             only_peer_machines: !piece.is_for_others_too,
             only_efa: piece.is_only_efa,
             permission: piece.permission,

@@ -10,11 +10,11 @@ use crate::model::{Direction, Family, GroupId, Traffic};
 use crate::reach::{End, Packets, Passage, Side};
 use crate::report::inventory::{ClassId, Inventory, LocationId, State};
 
-const STATES: [State; 2] = [State::Now, State::Planned];
+pub const STATES: [State; 2] = [State::Now, State::Planned];
 
 /// What one class allows with another: for each of [`STATES`], in each family.
 type Sides = [[Side; 2]; 2];
-type SidesId = usize;
+pub type SidesId = usize;
 
 pub struct Pairs<'i, 'a> {
     inventory: &'i Inventory<'a>,
@@ -87,6 +87,15 @@ impl<'i, 'a> Pairs<'i, 'a> {
         shift.states().map(passes) == [true, false]
     }
 
+    /// What the class's rules allow for each group that they name, in each of [`STATES`].
+    pub fn by_group(
+        &mut self,
+        class: ClassId,
+        direction: Direction,
+    ) -> &[BTreeMap<&'i GroupId, Packets>; 2] {
+        &self.gate(class, direction).by_group
+    }
+
     fn gate(&mut self, class: ClassId, direction: Direction) -> &mut Gate<'i> {
         let inventory = self.inventory;
         self.gates.entry((class, direction)).or_insert_with(|| {
@@ -110,12 +119,24 @@ impl<'i, 'a> Pairs<'i, 'a> {
     }
 
     fn sides(&mut self, class: ClassId, direction: Direction, other: ClassId) -> SidesId {
-        let inventory = self.inventory;
-        let key = (inventory.classes[other].location, self.for_groups(class, direction, other));
+        let for_groups = self.for_groups(class, direction, other);
+        self.sides_at(class, direction, self.inventory.classes[other].location, for_groups)
+    }
+
+    /// What the class allows with an end at this location, for whose groups it allows `for_groups`. Sides that are
+    /// equal have the same id.
+    pub fn sides_at(
+        &mut self,
+        class: ClassId,
+        direction: Direction,
+        location: LocationId,
+        for_groups: [Packets; 2],
+    ) -> SidesId {
+        let (inventory, key) = (self.inventory, (location, for_groups));
         if let Some(id) = self.gate(class, direction).known.get(&key) {
             return *id;
         }
-        let (there, everything): (End, _) = (inventory.somewhere_at(key.0), Traffic::ALL.into());
+        let (there, everything): (End, _) = (inventory.somewhere_at(location), Traffic::ALL.into());
         let sides = STATES.map(|state| {
             let (rules, end) =
                 (inventory.rules(inventory.classes[class].vpc, state), inventory.end(class, state));

@@ -106,10 +106,7 @@ impl Party {
             }
             Self::ControlPlane => {
                 let who = Who::ControlPlane(inventory.clusters[cluster].report.name.clone());
-                let is_it = |id: &ClassId| {
-                    inventory.classes[*id].who == who && inventory.classes[*id].vpc == vpc
-                };
-                (0..inventory.classes.len()).filter(is_it).map(machine).collect()
+                inventory.classes_of(vpc, &who).iter().copied().map(machine).collect()
             }
             Self::Group(id) => {
                 let mut ends: Vec<_> =

@@ -38,7 +38,11 @@ pub(super) fn add_region<'a>(
 ) {
     let rules = rules::of_region(&clusters);
     let partition = rules::partition(&rules);
-    inventory.regions.push(Region { rules, carriers: BTreeMap::new() });
+    inventory.regions.push(Region {
+        rules,
+        carriers: BTreeMap::new(),
+        by_machine: BTreeMap::new(),
+    });
     let ids = inventory.clusters.len()..inventory.clusters.len() + clusters.len();
     inventory.clusters.extend(clusters);
     let (vpcs, classes, locations, placed, of_clusters, keepers) = Default::default();
@@ -90,6 +94,7 @@ impl<'a> Builder<'_, 'a> {
             for group in class.groups.iter().flatten().collect::<BTreeSet<_>>() {
                 regions[vpc.region].carriers.entry(group.clone()).or_default().push(id);
             }
+            regions[vpc.region].by_machine.entry(class.who.clone()).or_default().push(id);
             classes.push(class.clone());
             id
         })

@@ -102,6 +102,7 @@ struct Region {
     rules: ByState<Snapshot>,
     /// The classes that carry each group, in any state.
     carriers: BTreeMap<GroupId, Vec<ClassId>>,
+    by_machine: BTreeMap<Who, Vec<ClassId>>,
 }
 
 impl<'a> Inventory<'a> {
@@ -187,12 +188,15 @@ impl<'a> Inventory<'a> {
 
     /// The classes of a pool that have addresses, and known groups.
     pub fn nodes(&self, cluster: ClusterId, pool: &NodeGroupName, state: State) -> Vec<ClassId> {
-        let is_one = |id: &ClassId| {
-            self.pool_in(*id, cluster) == Some(pool)
-                && self.has_addresses(*id)
-                && !self.classes[*id].groups[state].is_empty()
-        };
-        (0..self.classes.len()).filter(is_one).collect()
+        let who = Who::Pool(self.clusters[cluster].report.name.clone(), pool.clone());
+        let is_one =
+            |id: &ClassId| self.has_addresses(*id) && !self.classes[*id].groups[state].is_empty();
+        self.classes_of(self.clusters[cluster].vpc, &who).iter().copied().filter(is_one).collect()
+    }
+
+    /// Those of a pool or a machine in the VPC's region.
+    pub fn classes_of(&self, vpc: VpcId, who: &Who) -> &[ClassId] {
+        self.regions[self.vpcs[vpc].region].by_machine.get(who).map_or(&[], Vec::as_slice)
     }
 
     /// An interface that is only for EFA has none.

@@ -83,8 +83,8 @@ pub(super) fn of_interface(
     if let Some(cluster) = interface.control_plane_of() {
         return Who::ControlPlane(ClusterName::new(cluster));
     }
-    let own_groups = interface.groups.iter().filter(|id| !of_clusters.contains(*id));
-    let by_groups = list(own_groups.filter_map(|id| Some(&snapshot.all_groups.get(id)?.name)), 3);
+    let by_groups =
+        group_names(snapshot, interface.groups.iter().filter(|id| !of_clusters.contains(*id)));
     let description = &*interface.description;
     let (name, detail) = match &interface.holder {
         Holder::Instance { id, .. } => {
@@ -97,7 +97,7 @@ pub(super) fn of_interface(
             }
         }
         Holder::Pod => {
-            return Who::Other(format!("pods with {}", group_names(snapshot, interface)));
+            return Who::Other(format!("pods with {}", group_names(snapshot, interface.groups())));
         }
         _ if interface.belongs_to_a_load_balancer() => {
             let name = description.trim_start_matches(Interface::OF_A_LOAD_BALANCER);
@@ -111,10 +111,10 @@ pub(super) fn of_interface(
     Who::Other(if name.is_empty() { detail.into() } else { format!("{name} ({detail})") })
 }
 
-fn group_names(snapshot: &Snapshot, interface: &Interface) -> String {
+fn group_names<'g>(snapshot: &Snapshot, groups: impl Iterator<Item = &'g GroupId>) -> String {
     let name =
         |id: &GroupId| snapshot.all_groups.get(id).map_or(id.to_string(), |it| it.name.clone());
-    list(interface.groups.iter().map(name), 3)
+    groups.map(name).collect::<Vec<_>>().join("+")
 }
 
 pub(super) fn of_stand_in(snapshot: &Snapshot, group: &GroupId) -> Who {

@@ -78,7 +78,7 @@ pub(super) fn offered_rules(output: &Output) -> Vec<String> {
     let held = json["held"].as_array().unwrap().iter();
     let lines = held.filter_map(|it| it["suggested_rules"].as_array()).flatten();
     let rules = lines.map(|line| line.as_str().unwrap()).filter(|line| !line.starts_with('#'));
- rules.map(|rule| format!("  {rule}\n")).collect()
+    rules.map(|rule| format!("  {rule}\n")).collect()
 }
 
 /// Which of a few ports pass, between each two addresses in the VPC.
