@@ -148,13 +148,17 @@ impl<'i> Judge<'i> {
     fn judge(&mut self, connection: Connection<'_>, parties: [Party; 2]) -> bool {
         let hosts = self.hosts;
         let link = self.links.entry(parties).or_insert_with(|| Link::new(hosts, parties));
-        let ways =
-            [0, 1].map(|client| link.way(hosts, connection, client, connection.packet(client)));
         let shown = connection.client_by_flags();
-        let is_explained = (0..2).any(|client| {
-            ways[client].passes
-                && shown.map_or_else(|| connection.may_be_client(client), |it| it == client)
+        let ways = [0, 1].map(|client| {
+            let is_ruled_out = shown != Some(client) && !connection.may_be_client(client);
+            if is_ruled_out {
+                Way::default()
+            } else {
+                link.way(hosts, connection, client, connection.packet(client))
+            }
         });
+        let is_explained =
+            shown.map_or(ways[0].passes || ways[1].passes, |client| ways[client].passes);
         if ways.iter().all(|way| !way.is_cut() && way.at_risk.is_none()) {
             return is_explained;
         }
