@@ -110,16 +110,15 @@ fn an_icmp_type_is_no_port_and_icmp_does_not_reach_ipv6() {
 fn addresses_are_never_assumed_to_be_inside_or_outside_a_group() {
     let prod =
         Prod::with_only(&["tcp 1 sg-12345", "tcp 2 10.0.0.0/8", "tcp 3 0.0.0.0/0", "tcp 4 ::/0"]);
-    prod.sim.with(|aws| {
-        ["0.0.0.0/0", "::/0"].map(|to| _ = aws.add_rule("sg-12345", &format!("egress all {to}")))
-    });
+    prod.sim.with(|aws| aws.open_egress("sg-12345"));
     for (question, expected) in [
         ("--port 1 --peer 10.5.0.1", "unknown no"),
         ("--port 1 --peer sg-12345", "yes no"),
         ("--port 1 --peer sg-abcde", "unknown no"),
         ("--port 2 --peer sg-12345", "unknown no"),
         ("--port 3 --peer sg-12345", "yes no"),
-        ("--port 4 --peer sg-12345", "unknown no"),
+        // The nodes have no IPv6 address.
+        ("--port 4 --peer sg-12345", "no no"),
     ] {
         assert_eq!(prod.verdicts(&format!("db {question}")), expected, "{question}");
     }
