@@ -194,7 +194,7 @@ impl<'r, Take: FnMut(Line<'_>)> Reader<'r, Take> {
             Err(_) if words().next().is_none() => return Ok(Ok(())),
             // Files that were joined have a header each.
             Err(_) if Format::is_header(words()) => {
-                self.format = Format::of(words()).map_err(io::Error::other)?
+                self.format = Format::of(words()).map_err(io::Error::other)?;
             }
             Err(cause) if self.is_format_proven => return Ok(Err(cause)),
             Err(_) if line.trim().contains('\r') => {

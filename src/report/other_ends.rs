@@ -116,7 +116,7 @@ impl Declared<'_, '_> {
             return Vec::from_iter(Some(all).filter(|all| !all.is_empty()));
         }
         let specs = || rule.peers.iter().map(|peer| &peer.spec);
-        let is_named = |pool: &&NodeGroupName| {
+        let is_named = |pool: &NodeGroupName| {
             specs().any(|spec| matches!(spec, PeerSpec::NodeGroup { pattern, is_all: false } if pattern.matches(pool.as_str())))
         };
         let is_the_named_control_plane = |id: ClassId| {
@@ -125,7 +125,7 @@ impl Declared<'_, '_> {
         };
         let mut named: BTreeMap<&Who, Vec<ClassId>> = BTreeMap::new();
         for &id in &all {
-            if inventory.pool_in(id, cluster).filter(is_named).is_some()
+            if inventory.pool_in(id, cluster).is_some_and(is_named)
                 || is_the_named_control_plane(id)
             {
                 named.entry(&inventory.classes[id].who).or_default().push(id);

@@ -137,7 +137,7 @@ fn other_end(entry: &Entry) -> String {
 }
 
 fn remark(entry: &Entry, sign: char) -> String {
-    let mut remarks = Vec::from_iter(entry.expires.iter().map(|time| format!("until {time}")));
+    let mut remarks: Vec<_> = entry.expires.iter().map(|time| format!("until {time}")).collect();
     if !entry.except.is_empty() {
         let exception = |Permission { direction, traffic, peer }: &Permission| {
             if entry.only_peer_machines || peer.group().is_some() {

@@ -144,7 +144,9 @@ impl<'i, 'a> Difference<'i, 'a> {
         let holder = &self.inventory.classes[self.holder];
         if !holder.who.is_a_pool() {
             for id in self.inventory.classes_of(holder.vpc, &holder.who) {
-                cells.iter_mut().for_each(|cell| cell.remove(*id..=*id));
+                for cell in &mut cells {
+                    cell.remove(*id..=*id);
+                }
             }
         }
         let first = |cell: &Classes| members(cell).next();

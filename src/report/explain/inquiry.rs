@@ -257,10 +257,10 @@ impl Inquiry<'_> {
             match &pool.state {
                 PoolState::InDoubt { cause, .. } => doubts.push(cause.clone()),
                 PoolState::Creating => {
-                    doubts.push("it is being created, and lacks some groups".into())
+                    doubts.push("it is being created, and lacks some groups".into());
                 }
                 PoolState::Ready if ends.is_empty() => {
-                    doubts.push("none of its groups is known".into())
+                    doubts.push("none of its groups is known".into());
                 }
                 PoolState::Ready | PoolState::Deleting => {}
             }

@@ -171,8 +171,8 @@ impl<'a> Inventory<'a> {
         state: State,
     ) -> impl Iterator<Item = ClassId> {
         let carriers = self.regions[self.vpcs[vpc].region].carriers.get(group);
-        let carries = move |id: &ClassId| self.classes[*id].groups[state].contains(group);
-        carriers.into_iter().flatten().copied().filter(carries)
+        let has_it = move |id: &ClassId| self.classes[*id].groups[state].contains(group);
+        carriers.into_iter().flatten().copied().filter(has_it)
     }
 
     /// The same without a stand-in, and without interfaces that have no address.

@@ -39,7 +39,9 @@ impl Inventory<'_> {
             let snapshot = self.clusters[cluster].snapshots[State::Unheld];
             Situation::with(config, snapshot, now, |situation| {
                 let mut suggestions = Suggestions::new(situation, prefix);
-                needs.iter().for_each(|need| self.meet(situation, need, &mut suggestions));
+                for need in &needs {
+                    self.meet(situation, need, &mut suggestions);
+                }
                 suggestions.lines()
             })
         };

@@ -41,7 +41,9 @@ impl Worlds<'_> {
             let (entries, context) = (entries(list), format!("{context}, {list}"));
             for &packet in &self.packets {
                 differing += self.all_is_listed(&entries, worlds, packet, &context);
-                entries.iter().for_each(|entry| self.is_true(entry, worlds, packet, &context));
+                for entry in &entries {
+                    self.is_true(entry, worlds, packet, &context);
+                }
             }
         }
         let closed = entries("closed");
