@@ -11,7 +11,7 @@ use std::fmt::Write;
 use super::render;
 use super::render::diff::{Diff, Line, Section};
 use crate::model::text::{count, printable};
-use crate::model::{Finding, Findings, Weight};
+use crate::model::{Code, Finding, Findings, Weight};
 use crate::report::Preview;
 
 /// GitHub refuses a comment of more than 65,536 characters. This counts bytes, of which there are
@@ -33,15 +33,19 @@ pub fn plan(preview: &Preview, command: &str) -> String {
     let flows = page
         .lines(&preview.flows.as_ref().map(render::replay::text).unwrap_or_default(), "the replay");
     let diff = Diff::of(report);
-    let notes: Vec<_> = diff.notes.iter().map(|note| format!("\n# {note}\n")).collect();
+    let notes: Vec<_> = diff.notes.iter().map(|note| format!("\n{}", comment(note))).collect();
     let notes = page.lines(&notes.concat(), "the diff's notes");
     let changes = page.changes(&diff.sections) + &notes;
-    let effect = page.lines(&render::effect::text(traffic), "the effect");
+    let effect = page.lines(&render::effect::text(report, traffic), "the effect");
     let warnings: Vec<_> = warnings.iter().map(|it| (Weight::Warning, it)).collect();
     let warnings = page.findings(&warnings, "warnings", command);
 
     let mut out = String::from("### nodegate plan\n\n");
-    if !errors.is_empty() {
+    let is_of_the_replay = |code| {
+        [Code::TrafficInUse, Code::FlowsUnclear, Code::FlowsUnreadable, Code::NoFlows]
+            .contains(&code)
+    };
+    if !errors.iter().all(|error| is_of_the_replay(error.code)) {
         out += "> [!CAUTION]\n> The plan met errors, so it may not show every change.\n\n";
     }
     let _ = writeln!(out, "**{}**", render::preview::summary(preview));
@@ -159,8 +163,7 @@ impl Page {
         let (all, mut lost, mut lost_removals) = (entries.len(), 0, 0);
         let mut clusters = BTreeSet::new();
         for ((s, b, l), section, block, line) in entries {
-            let note =
-                block.notes.iter().map(|note| format!("# {note}\n")).collect::<Vec<_>>().concat();
+            let note = block.notes.iter().map(|note| comment(note)).collect::<Vec<_>>().concat();
             let place = printable(&section.place);
             let mut parts = vec![
                 ((s, None, None), format!("\n@@ {}  {place} @@\n", section.cluster)),
@@ -185,6 +188,10 @@ impl Page {
         }
         kept.into_values().collect()
     }
+}
+
+fn comment(note: &str) -> String {
+    render::wrap(note, "# ", "#   ").join("\n") + "\n"
 }
 
 fn diff_line(Line { sign, text, note, more }: &Line) -> String {

@@ -7,7 +7,7 @@ use std::net::IpAddr;
 use ipnet::IpNet;
 use jiff::Timestamp;
 
-use super::record::{ICMP, ICMPV6};
+use super::record::echo_request;
 use super::tally::{Counter, Crowd, Cut, Far, Verdict};
 use crate::model::{Direction, Network, Protocol, Traffic};
 use crate::report::flows::{Certainty, Doubt, Entry, PoolId};
@@ -94,12 +94,9 @@ pub fn pool_id(inventory: &Inventory<'_>, class: ClassId) -> Option<PoolId> {
 
 /// A rule for each end that would block it.
 fn needs_of(cut: Cut) -> Vec<Need> {
-    let (from, to) = match (cut.protocol, cut.port) {
-        (_, None) => return Vec::new(),
-        (ICMP, _) => (8, -1),
-        (ICMPV6, _) => (128, -1),
-        (_, Some(port)) => (port.into(), port.into()),
-    };
+    let Some(port) = cut.port else { return Vec::new() };
+    let (from, to) =
+        echo_request(cut.protocol).map_or((port.into(), port.into()), |kind| (kind.into(), -1));
     let Ok(traffic) = Traffic::new(Protocol::Number(cut.protocol), from, to) else {
         return Vec::new();
     };

@@ -56,18 +56,23 @@ impl<'r, Take: FnMut(Line<'_>)> Reader<'r, Take> {
 
     /// The error ends the file.
     pub fn read(&mut self, mut text: impl BufRead) -> io::Result<()> {
-        let mut start = Vec::new();
-        while start.trim_ascii().is_empty() {
+        let (mut start, mut first_line) = (Vec::new(), 0);
+        while start[first_line..].trim_ascii().is_empty() {
+            first_line = start.len();
             if next_line(&mut text, &mut start)? == 0 {
                 return Err(io::Error::other("it is empty"));
             }
         }
         let is_json = start.trim_ascii_start().starts_with(b"{");
-        let delimiter = b",;".iter().copied().find(|it| start.contains(it));
+        // A spreadsheet may save with `;` or tabs. Without a header, tabs only stand for spaces.
+        let first = String::from_utf8_lossy(&start);
+        let has_header = first.contains('@') || Format::is_header(first.split_ascii_whitespace());
+        let delimiters = if has_header { &b",;\t"[..] } else { b",;" };
+        let delimiter = delimiters.iter().copied().find(|it| start.trim_ascii().contains(it));
         let text = start.as_slice().chain(text);
         match delimiter {
             _ if is_json => self.json(text),
-            // A spreadsheet saves with `;` where the comma is the decimal mark.
+
             Some(delimiter) => self.csv(text, delimiter),
             None => self.lines(text),
         }
@@ -127,8 +132,9 @@ impl<'r, Take: FnMut(Line<'_>)> Reader<'r, Take> {
         let mut csv =
             csv::ReaderBuilder::new().delimiter(delimiter).flexible(true).from_reader(text);
         let header = csv.headers().map_err(io::Error::other)?.clone();
-        let message =
-            header.iter().position(|name| name.trim().trim_start_matches('@') == "message");
+        let message = header
+            .iter()
+            .position(|name| name.trim().trim_start_matches('@').eq_ignore_ascii_case("message"));
         if message.is_none() {
             self.format = Format::of(header.iter()).map_err(io::Error::other)?;
         }
@@ -158,6 +164,9 @@ impl<'r, Take: FnMut(Line<'_>)> Reader<'r, Take> {
                             header.len()
                         ),
                     );
+                }
+                _ if cells.iter().any(|cell| cell.contains('\n')) => {
+                    self.note(place, "a cell has a line break, so a quote seems to be left open");
                 }
                 Some(column) => self.message(cells[column], place)?,
                 None => match self

@@ -23,6 +23,13 @@ impl Marks {
     /// Such a rule goes, and none for the same group takes its place.
     pub const GOES_FOR_A_GROUP: Self = Self(16);
 
+    /// On every ICMP packet: some type of ICMP is lost. A log does not say which type a record is of.
+    pub const SOME_ICMP_GOES: Self = Self(32);
+
+    /// A rule allows it for a group that something beyond the VPC may have: a network load balancer's, or one
+    /// that no known machine carries.
+    pub const FOR_AN_OUTSIDERS_GROUP: Self = Self(64);
+
     pub fn has(self, marks: Self) -> bool {
         self.0 & marks.0 == marks.0
     }
@@ -99,6 +106,14 @@ impl<'i> Gate<'i> {
             inventory.rules(class.vpc, state).by_group(&class.groups[state], direction)
         });
         let for_a_group = Packets::union(by_group[State::Now].values());
+        let is_an_outsiders = |group: &GroupId| {
+            inventory.has_a_forwarder(class.vpc, group)
+                || inventory
+                    .machines_with(class.vpc, group, State::Now)
+                    .all(|it| inventory.classes[it].vpc != class.vpc)
+        };
+        let of_outsiders = by_group[State::Now].iter().filter(|(group, _)| is_an_outsiders(group));
+        let for_an_outsiders_group = Packets::union(of_outsiders.map(|(_, packets)| packets));
         let goes_for_a_group =
             Packets::union(by_group[State::Now].iter().flat_map(|(group, packets)| {
                 let later = [State::Planned, State::Unheld].map(|state| by_group[state].get(group));
@@ -110,11 +125,13 @@ impl<'i> Gate<'i> {
         let mut loses_something = !goes_for_a_group.is_empty();
         let mut by_network = Vec::new();
         for (addresses, allowed) in slices(inventory, id, direction) {
-            let (_, now) = &allowed[0];
-            loses_something |= allowed.iter().any(|(_, later)| !now.without(later).is_empty());
+            let lost = lost(&allowed);
+            loses_something |= !lost.is_empty();
             let for_groups = [
                 (Marks::FOR_A_GROUP, with_all_of_icmp(&for_a_group)),
                 (Marks::GOES_FOR_A_GROUP, with_all_of_icmp(&goes_for_a_group)),
+                (Marks::FOR_AN_OUTSIDERS_GROUP, for_an_outsiders_group.clone()),
+                (Marks::SOME_ICMP_GOES, icmp_in(&lost)),
             ];
             let by_packet = ByPacket::of(&[&allowed[..], &for_groups].concat());
             by_network.extend(addresses.networks().map(|network| (network, by_packet.clone())));
@@ -132,7 +149,7 @@ impl<'i> Gate<'i> {
             let rules = groups[state].iter().filter_map(|id| self.by_group[state].get(id));
             (Marks::allowed_in(state), Packets::union(rules))
         });
-        ByPacket::of(&allowed)
+        ByPacket::of(&[&allowed[..], &[(Marks::SOME_ICMP_GOES, icmp_in(&lost(&allowed)))]].concat())
     }
 }
 
@@ -143,17 +160,15 @@ fn slices(
     direction: Direction,
 ) -> Vec<(Addresses, Vec<(Marks, Packets)>)> {
     let class = &inventory.classes[id];
-    let permissions = ByState::new(|state| {
-        let rules = inventory.rules(class.vpc, state);
-        let all = class.groups[state].iter().filter_map(|group| rules.on(group)).flatten();
-        all.filter(|it| it.direction == direction).collect::<BTreeSet<_>>()
-    });
+    let permissions = ByState::new(|state| inventory.permissions(id, state));
     let (anywhere, everything) = (End::network(Addresses::all()), Traffic::ALL.into());
     let mut slices = vec![(Addresses::all(), Vec::new())];
     for state in State::ALL {
-        // A prefix list that could not be opened may allow anything. That is no stand-in for a rule that goes.
-        let going: Packets =
-            permissions[State::Now].difference(&permissions[state]).map(|it| it.traffic).collect();
+        // What a prefix list that could not be opened may allow counts, but must not hide the removal of a rule.
+        let going = permissions[State::Now]
+            .difference(&permissions[state])
+            .filter(|it| it.direction == direction);
+        let going: Packets = going.map(|it| it.traffic).collect();
         let mut finer = Vec::new();
         for family in Family::BOTH {
             let end = inventory.end(id, state);
@@ -180,8 +195,21 @@ fn slices(
     slices
 }
 
+/// What is allowed in the first state, and not in all the others.
+fn lost(allowed: &[(Marks, Packets)]) -> Packets {
+    Packets::union(allowed.iter().map(|(_, later)| allowed[0].1.without(later)))
+}
+
+/// All of each ICMP protocol that the packets have some of.
+fn icmp_in(packets: &Packets) -> Packets {
+    [Protocol::ICMP, Protocol::ICMPV6]
+        .map(Traffic::whole)
+        .into_iter()
+        .filter(|it| packets.overlaps(*it))
+        .collect()
+}
+
 /// A log gives no ICMP type, so a rule for any type may be the one that a record passed by.
 fn with_all_of_icmp(packets: &Packets) -> Packets {
-    let icmp = [Protocol::ICMP, Protocol::ICMPV6].map(Traffic::whole);
-    Packets::union([packets, &icmp.into_iter().filter(|it| packets.overlaps(*it)).collect()])
+    Packets::union([packets, &icmp_in(packets)])
 }

@@ -41,7 +41,7 @@ struct Class<'i> {
 
 /// One end of a logged connection.
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
-pub enum Party {
+pub enum LoggedEnd {
     Known(ClassId),
     /// It may have been any machine of this VPC, and is none of them now.
     Gone(VpcId),
@@ -95,12 +95,12 @@ impl<'i> Hosts<'i> {
     }
 
     /// Who has an address, as seen from a VPC.
-    pub fn at(&self, vpc: VpcId, address: IpAddr) -> Party {
+    pub fn at(&self, vpc: VpcId, address: IpAddr) -> LoggedEnd {
         let Vpc { machines, range } = &self.vpcs[vpc];
         match machines.get(address) {
-            Some(class) => Party::Known(*class),
-            None if range.has(address) => Party::Gone(vpc),
-            None => Party::Outside,
+            Some(class) => LoggedEnd::Known(*class),
+            None if range.has(address) => LoggedEnd::Gone(vpc),
+            None => LoggedEnd::Outside,
         }
     }
 
@@ -113,8 +113,8 @@ impl<'i> Hosts<'i> {
     }
 
     /// Whether it is a cluster's node or control plane, or carries a group that a plan may write to.
-    pub fn is_the_clusters(&self, party: Party) -> bool {
-        matches!(party, Party::Known(class) if self.classes[class].is_the_clusters)
+    pub fn is_the_clusters(&self, end: LoggedEnd) -> bool {
+        matches!(end, LoggedEnd::Known(class) if self.classes[class].is_the_clusters)
     }
 
     pub fn gate(&self, class: ClassId, direction: Direction) -> &Gate<'i> {
@@ -122,11 +122,11 @@ impl<'i> Hosts<'i> {
             .get_or_init(|| Gate::of(self.inventory, class, direction))
     }
 
-    /// The classes that the party is, or that it may have been and that lose some traffic.
-    pub fn classes_of(&self, party: Party, direction: Direction) -> Vec<ClassId> {
-        match party {
-            Party::Known(class) => vec![class],
-            Party::Gone(vpc) => {
+    /// The classes that the end is, or that it may have been and that lose some traffic.
+    pub fn classes_of(&self, end: LoggedEnd, direction: Direction) -> Vec<ClassId> {
+        match end {
+            LoggedEnd::Known(class) => vec![class],
+            LoggedEnd::Gone(vpc) => {
                 let may_lose = |id: &ClassId| {
                     self.inventory.classes[*id].vpc == vpc
                         && self.classes[*id].is_the_clusters
@@ -134,7 +134,7 @@ impl<'i> Hosts<'i> {
                 };
                 (0..self.classes.len()).filter(may_lose).collect()
             }
-            Party::Outside => Vec::new(),
+            LoggedEnd::Outside => Vec::new(),
         }
     }
 

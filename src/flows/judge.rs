@@ -17,8 +17,8 @@ use foldhash::HashMap;
 use foldhash::quality::FixedState;
 
 use super::gates::{ByPacket, ForAddresses, Marks};
-use super::hosts::{Hosts, Party};
-use super::record::{ICMP, ICMPV6, Line, Record, TCP};
+use super::hosts::{Host, Hosts, LoggedEnd};
+use super::record::{Line, Record, TCP, echo_request};
 use super::tally::{Cut, Far, Sighting, Tally, Verdict};
 use crate::model::Direction;
 use crate::reach::Packets;
@@ -27,6 +27,8 @@ use crate::report::inventory::{ClassId, VpcId};
 
 /// So many sightings share one turn at the tally's lock.
 const BATCH: usize = 4096;
+/// A thread forgets its links when it has this many, so that a fleet with many pools cannot fill the memory.
+const MOST_LINKS: usize = 50_000;
 /// Reserved for experiments, so only a rule for all traffic allows it.
 const UNUSED_PROTOCOL: u8 = 253;
 const NFS: u16 = 2049;
@@ -35,14 +37,14 @@ const NFS: u16 = 2049;
 pub struct Judge<'i> {
     hosts: &'i Hosts<'i>,
     tally: &'i Mutex<Tally>,
-    links: HashMap<[Party; 2], Link<'i>>,
+    links: HashMap<[LoggedEnd; 2], Link<'i>>,
     sightings: Vec<Sighting>,
     has_records: Vec<bool>,
 }
 
 /// The rules between the end that a record was logged at, *here*, and the other.
 struct Link<'i> {
-    parties: [Party; 2],
+    ends: [LoggedEnd; 2],
     /// For each end, and then for its ingress and egress. An end that has gone may have had any of several.
     rules: [[Vec<EndRules<'i>>; 2]; 2],
 }
@@ -65,17 +67,23 @@ struct Connection<'r> {
 
 /// The connection as it would be if one of its ends had begun it.
 #[derive(Clone, Copy, Default)]
+#[expect(clippy::struct_excessive_bools, reason = "each is a fact of its own")]
 struct Way {
     /// Today's rules are known to allow it.
     passes: bool,
     /// They do if an end that is not known carried the right group.
     may_pass: bool,
+    /// They do, or the peer is of a kind that can have carried that group: a machine that has gone, or for an
+    /// outsider's group one beyond the VPC.
+    accounts_for_the_record: bool,
     /// At which ends the rules would stop it.
     stops: [bool; 2],
-    /// Only held or paused writes would stop it.
-    is_held: bool,
+    /// The plan's own changes leave it alone, so only held or paused writes could stop it.
+    survives_the_plan: bool,
     /// It could depend on a rule of this class that goes, at this end.
     at_risk: Option<(ClassId, usize)>,
+    /// It is ICMP, and some type of that is lost for this class, at this end.
+    other_icmp_at_risk: Option<(ClassId, usize)>,
 }
 
 impl<'i> Judge<'i> {
@@ -93,29 +101,27 @@ impl<'i> Judge<'i> {
             Line::Elsewhere => return counts.unattributed += 1,
         };
         let hosts = self.hosts;
-        let host = hosts.host(record.interface).or_else(|| hosts.host(record.instance));
-        let here = host.and_then(|host| {
-            let is_here = |end: &usize| {
-                host.addresses.has(record.logged[*end])
-                    || host.addresses.has(record.addresses[*end])
-            };
-            Some((host.class, record.logged_at().or_else(|| (0..2).find(is_here))?))
-        });
-        let Some((class, here)) = here else {
+        let Some(host) = hosts.host(record.interface).or_else(|| hosts.host(record.instance))
+        else {
             counts.gone += 1;
             counts.unattributed += 1;
             return (0..hosts.vpc_count()).for_each(|vpc| self.of_a_gone_interface(record, vpc));
         };
-
-        let (vpc, connection) = (hosts.inventory.classes[class].vpc, Connection::of(record, here));
-        let parties = [Party::Known(class), hosts.at(vpc, connection.addresses[1])];
-        let is_explained = self.judge(connection, parties);
-        if !is_explained && matches!(parties[1], Party::Known(_)) {
-            // The address may have been another machine's at the time.
-            self.judge(connection, [parties[0], Party::Gone(vpc)]);
+        let (here, vpc) = (LoggedEnd::Known(host.class), hosts.inventory.classes[host.class].vpc);
+        let (mut is_explained, mut is_the_clusters) = (false, hosts.is_the_clusters(here));
+        let is_here = self.ends_of_the_interface(record, host, vpc);
+        for connection in (0..2).filter(|end| is_here[*end]).map(|end| Connection::of(record, end))
+        {
+            let there = hosts.at(vpc, connection.addresses[1]);
+            is_explained |= self.judge(connection, vpc, [here, there]);
+            is_the_clusters |= hosts.is_the_clusters(there);
+            if !is_explained && matches!(there, LoggedEnd::Known(_)) {
+                // The address may have been another machine's at the time.
+                self.judge(connection, vpc, [here, LoggedEnd::Gone(vpc)]);
+            }
         }
-        self.has_records[class] = true;
-        if parties.iter().any(|party| hosts.is_the_clusters(*party)) {
+        self.has_records[host.class] = true;
+        if is_the_clusters {
             counts.judged += 1;
             counts.unexplained += u64::from(!is_explained);
         } else {
@@ -123,43 +129,64 @@ impl<'i> Judge<'i> {
         }
     }
 
-    /// The record's interface is not there now, or has lost the address.
+    /// Whether the interface is the record's source, and whether it is its destination. It may be either.
+    fn ends_of_the_interface(&self, record: &Record<'_>, host: &Host, vpc: VpcId) -> [bool; 2] {
+        let has = |end: &usize| {
+            host.addresses.has(record.logged[*end]) || host.addresses.has(record.addresses[*end])
+        };
+        if let Some(end) = record.logged_at().or_else(|| (0..2).find(has)) {
+            return [end == 0, end == 1];
+        }
+        // It has given up the address since, as a node does with a pod's.
+        let ranks = record.addresses.map(|address| match self.hosts.at(vpc, address) {
+            LoggedEnd::Gone(_) => 2,
+            LoggedEnd::Outside if self.hosts.is_public(address) => 0,
+            LoggedEnd::Outside | LoggedEnd::Known(_) => 1,
+        });
+        [ranks[0] >= ranks[1], ranks[1] >= ranks[0]]
+    }
+
+    /// The record's interface is not there now, or is of another VPC.
     fn of_a_gone_interface(&mut self, record: &Record<'_>, vpc: VpcId) {
-        let parties = record.addresses.map(|address| self.hosts.at(vpc, address));
+        let ends = record.addresses.map(|address| self.hosts.at(vpc, address));
         for here in 0..2 {
-            let may_be_here = match (record.logged_at(), parties[here]) {
-                (_, Party::Outside)
-                    if self.hosts.at(vpc, record.logged[here]) == Party::Outside =>
-                {
-                    false
-                }
-                (Some(end), _) => end == here,
-                // Its address may have gone to another machine since.
-                (None, Party::Known(_)) => parties[1 - here] != Party::Gone(vpc),
-                (None, _) => true,
-            };
+            let was_in_the_vpc = ends[here] != LoggedEnd::Outside
+                || self.hosts.at(vpc, record.logged[here]) != LoggedEnd::Outside;
+            // If the record does not say which end is its own, an address that no machine has now is the likelier.
+            let is_the_likelier =
+                ends[here] == LoggedEnd::Gone(vpc) || ends[1 - here] != LoggedEnd::Gone(vpc);
+            let may_be_here =
+                was_in_the_vpc && record.logged_at().map_or(is_the_likelier, |end| end == here);
             if may_be_here {
-                self.judge(Connection::of(record, here), [Party::Gone(vpc), parties[1 - here]]);
+                self.judge(
+                    Connection::of(record, here),
+                    vpc,
+                    [LoggedEnd::Gone(vpc), ends[1 - here]],
+                );
             }
         }
     }
 
     /// Gives whether today's rules explain the record.
-    fn judge(&mut self, connection: Connection<'_>, parties: [Party; 2]) -> bool {
+    fn judge(&mut self, connection: Connection<'_>, vpc: VpcId, ends: [LoggedEnd; 2]) -> bool {
         let hosts = self.hosts;
-        let link = self.links.entry(parties).or_insert_with(|| Link::new(hosts, parties));
+        if self.links.len() > MOST_LINKS {
+            self.links.clear();
+        }
+        let link = self.links.entry(ends).or_insert_with(|| Link::new(hosts, ends));
         let shown = connection.client_by_flags();
-        let ways = [0, 1].map(|client| {
-            let is_ruled_out = shown != Some(client) && !connection.may_be_client(client);
-            if is_ruled_out {
-                Way::default()
-            } else {
-                link.way(hosts, connection, client, connection.packet(client))
-            }
+        let way = |client| link.way(hosts, connection, client, connection.packet(client));
+        let mut ways = [0, 1].map(|client| {
+            (shown == Some(client) || connection.may_be_client(client)).then(|| way(client))
         });
+        // The ports make the other way most unlikely, but the record was accepted, so one of the two has passed.
+        if ways.iter().flatten().all(|way| !way.accounts_for_the_record) {
+            ways = [0, 1].map(|client| Some(way(client)));
+        }
+        let ways = ways.map(Option::unwrap_or_default);
         let is_explained =
             shown.map_or(ways[0].passes || ways[1].passes, |client| ways[client].passes);
-        if ways.iter().all(|way| !way.is_cut() && way.at_risk.is_none()) {
+        if ways.iter().all(|way| way.at_risk.or(way.other_icmp_at_risk).is_none()) {
             return is_explained;
         }
 
@@ -170,10 +197,8 @@ impl<'i> Judge<'i> {
         };
         // A SYN that clears a connection matters only if it corrects a guess from its other records.
         if cut.is_some() || (shown.is_some() && guessed().is_some()) {
-            let class = link.rules.iter().flatten().flatten().next().map_or(0, |it| it.class);
-            let connection_id = connection.id(hosts.inventory.classes[class].vpc);
             let (is_certain, time) = (shown.is_some(), connection.record.time);
-            self.sightings.push(Sighting { connection: connection_id, cut, is_certain, time });
+            self.sightings.push(Sighting { connection: connection.id(vpc), cut, is_certain, time });
             if self.sightings.len() >= BATCH {
                 self.hand_in();
             }
@@ -194,14 +219,16 @@ impl<'i> Judge<'i> {
 }
 
 impl<'i> Link<'i> {
-    fn new(hosts: &'i Hosts<'i>, parties: [Party; 2]) -> Self {
+    fn new(hosts: &'i Hosts<'i>, ends: [LoggedEnd; 2]) -> Self {
         let rules = |end: usize, direction| {
             let mut distinct = BTreeMap::new();
-            for class in hosts.classes_of(parties[end], direction) {
+            for class in hosts.classes_of(ends[end], direction) {
                 let gate = hosts.gate(class, direction);
-                let for_groups = match parties[1 - end] {
-                    Party::Known(other) => gate.for_groups(&hosts.inventory.classes[other].groups),
-                    Party::Gone(_) | Party::Outside => ByPacket::default(),
+                let for_groups = match ends[1 - end] {
+                    LoggedEnd::Known(other) => {
+                        gate.for_groups(&hosts.inventory.classes[other].groups)
+                    }
+                    LoggedEnd::Gone(_) | LoggedEnd::Outside => ByPacket::default(),
                 };
                 distinct.entry((&gate.for_addresses, for_groups)).or_insert(class);
             }
@@ -212,7 +239,7 @@ impl<'i> Link<'i> {
             rules.collect()
         };
         Self {
-            parties,
+            ends,
             rules: [0, 1].map(|end| Direction::BOTH.map(|direction| rules(end, direction))),
         }
     }
@@ -224,17 +251,25 @@ impl<'i> Link<'i> {
         client: usize,
         packet: u32,
     ) -> Way {
-        let mut way = Way { passes: true, may_pass: true, is_held: true, ..Way::default() };
+        let mut way = Way {
+            passes: true,
+            may_pass: true,
+            accounts_for_the_record: true,
+            survives_the_plan: true,
+            ..Way::default()
+        };
         for end in 0..2 {
             let (direction, address) = (direction_at(end, client), connection.addresses[1 - end]);
             for rules in &self.rules[end][direction as usize] {
                 let mut marks = rules.for_addresses.get(address, packet)
                     | rules.for_the_others_groups.get(packet);
                 // A load balancer can keep a client's public address, so that says nothing on ingress.
-                let has_no_unknown_group = || match self.parties[1 - end] {
-                    Party::Known(_) => true,
-                    Party::Gone(_) => false,
-                    Party::Outside => direction == Direction::Egress && hosts.is_public(address),
+                let has_no_unknown_group = || match self.ends[1 - end] {
+                    LoggedEnd::Known(_) => true,
+                    LoggedEnd::Gone(_) => false,
+                    LoggedEnd::Outside => {
+                        direction == Direction::Egress && hosts.is_public(address)
+                    }
                 };
                 if marks.has(Marks::FOR_A_GROUP) && has_no_unknown_group() {
                     marks = marks.without_groups();
@@ -242,15 +277,24 @@ impl<'i> Link<'i> {
                 if !marks.stays() && (marks.has(Marks::NOW) || marks.has(Marks::GOES_FOR_A_GROUP)) {
                     way.at_risk.get_or_insert((rules.class, end));
                 }
-                if matches!(self.parties[end], Party::Known(_)) {
+                if marks.has(Marks::SOME_ICMP_GOES) {
+                    way.other_icmp_at_risk.get_or_insert((rules.class, end));
+                }
+                if matches!(self.ends[end], LoggedEnd::Known(_)) {
                     way.passes &= marks.has(Marks::NOW);
                     way.may_pass &= marks.has(Marks::NOW) || marks.has(Marks::FOR_A_GROUP);
+                    way.accounts_for_the_record &= marks.has(Marks::NOW)
+                        || match self.ends[1 - end] {
+                            LoggedEnd::Known(_) => false,
+                            LoggedEnd::Gone(_) => marks.has(Marks::FOR_A_GROUP),
+                            LoggedEnd::Outside => marks.has(Marks::FOR_AN_OUTSIDERS_GROUP),
+                        };
                     way.stops[end] = !marks.stays();
-                    way.is_held &= marks.stays_while_held();
+                    way.survives_the_plan &= marks.stays_while_held();
                 }
             }
         }
-        way.passes &= matches!(self.parties[0], Party::Known(_));
+        way.passes &= matches!(self.ends[0], LoggedEnd::Known(_));
         way.at_risk = way.at_risk.filter(|_| way.may_pass);
         way
     }
@@ -258,8 +302,8 @@ impl<'i> Link<'i> {
     /// The verdict on a record that does not say who began the connection.
     fn guess(&self, hosts: &Hosts<'_>, connection: Connection<'_>, ways: &[Way; 2]) -> Option<Cut> {
         let likelier = match [0, 1].map(|client| connection.may_be_client(client)) {
-            [true, false] => return self.cut(hosts, connection, 0, ways[0]),
-            [false, true] => return self.cut(hosts, connection, 1, ways[1]),
+            [true, false] => 0,
+            [false, true] => 1,
             _ => (0..2)
                 .max_by_key(|client| self.likelihood(hosts, connection, *client, ways[*client]))?,
         };
@@ -279,7 +323,7 @@ impl<'i> Link<'i> {
     ) -> impl Ord + use<> {
         let (record, port) = (connection.record, connection.ports[1 - client]);
         let passes = |way: Way| {
-            if self.parties.iter().any(|it| matches!(it, Party::Gone(_))) {
+            if self.ends.iter().any(|it| matches!(it, LoggedEnd::Gone(_))) {
                 way.may_pass
             } else {
                 way.passes
@@ -304,24 +348,27 @@ impl<'i> Link<'i> {
         client: usize,
         way: Way,
     ) -> Option<Cut> {
-        let (class, end, verdict) = match (self.parties, way.at_risk?) {
-            ([Party::Known(here), there], _) if way.is_cut() => {
+        let (class, end, verdict) = match (self.ends, way.at_risk.or(way.other_icmp_at_risk)?) {
+            ([LoggedEnd::Known(here), there], _) if way.is_cut() => {
                 let (class, end) = reported_end(hosts, here, there, client, way);
-                (class, end, Verdict::Blocked { is_held: way.is_held })
+                (class, end, Verdict::Blocked { is_held: way.survives_the_plan })
             }
-            (_, (class, end)) if self.parties[end] == Party::Known(class) => {
+            (_, (class, end)) if way.at_risk.is_none() => {
+                (class, end, Verdict::Unclear(Doubt::IcmpType))
+            }
+            (_, (class, end)) if self.ends[end] == LoggedEnd::Known(class) => {
                 (class, end, Verdict::Unclear(Doubt::UnknownPeer))
             }
             (_, (class, end)) => (class, end, Verdict::Unclear(Doubt::MachineGone)),
         };
         let other =
-            if let Party::Known(other) = self.parties[1 - end] { Some(other) } else { None };
+            if let LoggedEnd::Known(other) = self.ends[1 - end] { Some(other) } else { None };
         // Nodes and pods come and go, so their pool stands for them.
         let is_a_pool = other.is_some_and(|other| hosts.inventory.classes[other].who.is_a_pool());
         Some(Cut {
             verdict,
             class,
-            is_class_known: self.parties[end] == Party::Known(class),
+            is_class_known: self.ends[end] == LoggedEnd::Known(class),
             other,
             direction: direction_at(end, client),
             protocol: connection.record.protocol,
@@ -338,11 +385,11 @@ impl<'i> Link<'i> {
 fn reported_end(
     hosts: &Hosts<'_>,
     here: ClassId,
-    there: Party,
+    there: LoggedEnd,
     client: usize,
     way: Way,
 ) -> (ClassId, usize) {
-    let Party::Known(there) = there else { return (here, 0) };
+    let LoggedEnd::Known(there) = there else { return (here, 0) };
     let rank = |class: ClassId, end: usize| {
         (hosts.inventory.classes[class].who.is_a_pool(), way.stops[end], end == client)
     };
@@ -368,13 +415,10 @@ impl<'r> Connection<'r> {
         Self { record, addresses, ports, sender: here }
     }
 
-    /// The packet that begins it. A log gives no ICMP type, and an echo request is the kind that begins something.
+    /// The packet that begins it.
     fn packet(self, client: usize) -> u32 {
-        let port = match self.record.protocol {
-            ICMP => 8 << 8,
-            ICMPV6 => 128 << 8,
-            _ => self.ports[1 - client],
-        };
+        let port =
+            echo_request(self.record.protocol).map_or(self.ports[1 - client], |kind| kind << 8);
         Packets::number(self.record.protocol, port)
     }
 
@@ -387,10 +431,10 @@ impl<'r> Connection<'r> {
     }
 
     /// A client's port can be anything from 1024 up, since NAT uses them all. Those of NFS and the like take
-    /// one from 512 to 1023, to call a service below the ephemeral range.
+    /// one from 512 to 1023, to call a service below the ephemeral range. Active FTP calls from port 20.
     fn may_be_client(self, end: usize) -> bool {
         let (port, server_port) = (self.ports[end], self.ports[1 - end]);
-        port >= 1024 || server_port < 1024 || (port >= 512 && server_port < 32768)
+        port >= 1024 || port == 20 || server_port < 1024 || (port >= 512 && server_port < 32768)
     }
 
     /// The same for all its records, in both directions and at both ends.

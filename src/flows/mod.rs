@@ -76,7 +76,7 @@ pub fn replay(
         std::mem::take(&mut *tally.lock().expect("nor does it poison the tally")).finish();
     let Entries { blocked, unclear, needs } = entries::of(inventory, &counters);
     (replay.blocked, replay.unclear) = (blocked, unclear);
-    replay.rules = inventory.suggest(config, Timestamp::now(), "keep", needs);
+    replay.rules = inventory.suggest(config, Timestamp::now(), ("keep", None), needs);
     replay.unread = hosts.unread_clusters();
     replay
 }

@@ -3,6 +3,8 @@
 use std::net::IpAddr;
 use std::str::FromStr;
 
+use crate::model::Protocol;
+
 const DEFAULT: &str = "version account-id interface-id srcaddr dstaddr srcport dstport protocol packets bytes start end action log-status";
 
 /// The fields that are used, by their names in a header. The first seven are needed.
@@ -35,10 +37,16 @@ const OTHER_NAMES: [(&str, &str); 6] = [
     ("endtime", "end"),
 ];
 
-pub const ICMP: u8 = 1;
 pub const TCP: u8 = 6;
 const UDP: u8 = 17;
-pub const ICMPV6: u8 = 58;
+/// The ICMP type of a ping. A log gives no type, and a ping is the kind that begins something.
+pub fn echo_request(protocol: u8) -> Option<u16> {
+    match Protocol::Number(protocol) {
+        Protocol::ICMP => Some(8),
+        Protocol::ICMPV6 => Some(128),
+        _ => None,
+    }
+}
 
 #[derive(Clone, Debug)]
 pub struct Format {
@@ -49,7 +57,7 @@ pub struct Format {
 
 pub enum Line<'a> {
     Accepted(Record<'a>),
-    /// Rejected, or `NODATA`.
+    /// Rejected, `NODATA`, or a fragment.
     Nothing,
     Skipped,
     /// A transit gateway has no security groups, and its records name no interface of a machine.
@@ -172,13 +180,16 @@ impl Format {
             end,
             _,
         ] = fields;
+        let is_a_header = || field(source).is_some();
         match (status, action) {
             ("SKIPDATA", _) => return Ok(Line::Skipped),
             ("NODATA", _) | ("OK" | "-", "REJECT") => return Ok(Line::Nothing),
-            ("OK" | "-", "-") if self.is_of_a_transit_gateway && field(source).is_none() => {
+            ("OK" | "-", "-") if self.is_of_a_transit_gateway && !is_a_header() => {
                 return Ok(Line::Elsewhere);
             }
-            ("-", "-") if source == "-" => return Ok(Line::Nothing),
+            ("-", "-") if source == "-" && interface.starts_with("eni-") => {
+                return Ok(Line::Nothing);
+            }
             ("OK" | "-", "ACCEPT") => {}
             ("OK" | "-", _) => return Err(wrong("action", action)),
             _ => return Err(wrong("log-status", status)),
@@ -190,6 +201,11 @@ impl Format {
         let protocol = parse("protocol", protocol)?;
         let port_of =
             |name, text| if matches!(protocol, TCP | UDP) { parse(name, text) } else { Ok(0) };
+        let ports = [port_of("srcport", source_port)?, port_of("dstport", port)?];
+        // The later fragments of a packet have no ports. The first has a record of its own.
+        if matches!(protocol, TCP | UDP) && ports == [0, 0] {
+            return Ok(Line::Nothing);
+        }
         Ok(Line::Accepted(Record {
             interface,
             instance,
@@ -204,7 +220,7 @@ impl Format {
                 original("pkt-srcaddr", packet_source, source, logged[0])?,
                 original("pkt-dstaddr", packet_destination, destination, logged[1])?,
             ],
-            ports: [port_of("srcport", source_port)?, port_of("dstport", port)?],
+            ports,
             protocol,
             flags: parse_or("tcp-flags", flags, 0)?,
             time: if end == "-" { parse_or("start", start, 0)? } else { parse("end", end)? },

@@ -19,7 +19,8 @@ const MOST_REMEMBERED: usize = 3_500_000;
 const MOST_PEERS: u64 = 32;
 /// Past this many counters, further ports share one.
 const MOST_COUNTERS: usize = 100_000;
-/// A TCP port that has met about 30 different ports is a server's. They set this many of 64 bits.
+/// A TCP port that has met about 30 different ports is a server's. To count those in little memory, each sets
+/// one of 64 bits by its hash, and 30 set about this many.
 const BITS_OF_A_SERVER: u32 = 24;
 
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -215,8 +216,8 @@ impl Tally {
 fn key(cut: Cut) -> Cut {
     match cut.verdict {
         Verdict::Blocked { .. } => Cut { client_port: 0, ..cut },
-        // These are counted by the port that is a client's if they are blocked, and a server's if they are not.
-        // If that port meets many others, it is a server's, and the doubt is settled.
+        // A node's port 9120 talks to a peer's 27017, and that is blocked only if the node is the client. It is counted
+        // under 9120. If 9120 meets many other ports too, the node is the server after all, and the doubt is settled.
         Verdict::Unclear(Doubt::Direction) => {
             Cut { port: cut.port.and(Some(0)), other: None, far: Far::Many, ..cut }
         }

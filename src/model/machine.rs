@@ -59,6 +59,12 @@ impl Interface {
         self.holder == Holder::Service && self.description.starts_with(Self::OF_A_LOAD_BALANCER)
     }
 
+    /// A network load balancer can pass packets on with the client's address. A rule for its group then admits
+    /// clients at any address.
+    pub fn may_keep_client_addresses(&self) -> bool {
+        self.belongs_to_a_load_balancer() && self.description.starts_with("ELB net/")
+    }
+
     pub fn is_primary(&self) -> bool {
         matches!(self.holder, Holder::Instance { is_primary: true, .. })
     }

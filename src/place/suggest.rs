@@ -1,9 +1,11 @@
 //! Rules to suggest to a person, as lines that can be pasted under `rules`.
 //!
-//! A line selects one cluster, and only the pools that it is made for. Where no valid rule would do,
+//! A line selects one cluster, and as few of its machines as a rule can. Where no valid rule would do,
 //! the line is a YAML comment that says why.
 
 use std::collections::{BTreeMap, BTreeSet};
+
+use jiff::Timestamp;
 
 use super::Situation;
 use super::slots::{self, Breadth};
@@ -30,6 +32,7 @@ pub struct Suggestions<'a> {
     situation: Situation<'a>,
     /// Begins each rule's name.
     prefix: &'static str,
+    expires: Option<Timestamp>,
     rules: BTreeMap<(Selector, Direction, Traffic), BTreeSet<SuggestedPeer>>,
     comments: BTreeSet<String>,
 }
@@ -114,7 +117,11 @@ fn written(pool: &NodeGroupName) -> String {
 
 impl<'a> Suggestions<'a> {
     pub fn new(situation: Situation<'a>, prefix: &'static str) -> Self {
-        Self { situation, prefix, rules: BTreeMap::new(), comments: BTreeSet::new() }
+        Self { situation, prefix, expires: None, rules: BTreeMap::new(), comments: BTreeSet::new() }
+    }
+
+    pub fn expiring(self, expires: Option<Timestamp>) -> Self {
+        Self { expires, ..self }
     }
 
     pub fn add(
@@ -160,6 +167,7 @@ impl<'a> Suggestions<'a> {
             if matches!(selector, Selector::Pools { allow_shared: true, .. }) {
                 pairs.push(("allow_shared", "true".into()));
             }
+            pairs.extend(self.expires.map(|time| ("expires", yaml_texts([time]))));
             if self.situation.config.policies.iter().any(|policy| policy.require_description) {
                 pairs.push(("description", DESCRIPTION.into()));
             }

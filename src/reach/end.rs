@@ -108,6 +108,11 @@ impl End {
         }
     }
 
+    /// Whether its addresses are known, and none is of this family.
+    pub fn surely_lacks(&self, family: Family) -> bool {
+        matches!(&self.whereabouts, Whereabouts::At(addresses) if !addresses.has(family))
+    }
+
     pub(super) fn addresses(&self, family: Family) -> Addresses {
         match &self.whereabouts {
             Whereabouts::At(addresses) => addresses.only(family),

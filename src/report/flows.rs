@@ -27,6 +27,9 @@ pub struct Replay {
     pub unclear: Vec<Entry>,
     /// Lines for `rules` that would keep what is blocked.
     pub rules: Vec<String>,
+    /// The logs are known to lack something, of which a warning tells.
+    #[serde(skip)]
+    pub has_gaps: bool,
     /// Those that have an accepted record.
     #[serde(skip)]
     pub pools_seen: BTreeSet<PoolId>,
@@ -113,6 +116,8 @@ pub enum Doubt {
     UnknownPeer,
     /// The machine has gone, and some of those that it may have been like lose this traffic.
     MachineGone,
+    /// Some type of ICMP is blocked, and a log does not give the type.
+    IcmpType,
     /// It is blocked if one end began it, and the other end more likely did.
     Direction,
 }
@@ -160,6 +165,10 @@ impl Doubt {
                 "one end is a machine that has gone, and may have been one of those that lose this traffic",
                 "if its successors need that traffic, add a rule for it; or replay only logs from today's machines",
             ),
+            Self::IcmpType => (
+                "the plan blocks some types of ICMP, and a log does not give the type",
+                "check that the types which are to stay have rules",
+            ),
             Self::Direction => (
                 "the log does not show who began them, and they are blocked if it was the less likely end",
                 "check which end is the server, or replay logs that have `tcp-flags`",
@@ -178,7 +187,9 @@ impl Replay {
             && report.clusters().all(|cluster| cluster.state.is_some());
         self.all_clear = errors.is_empty() && is_whole;
         let unseen = if self.counts.judged > 0 { self.unseen(effect) } else { Vec::new() };
-        Findings { errors, warnings: [unseen, self.gaps()].concat(), held: Vec::new() }
+        let warnings = [unseen, self.gaps()].concat();
+        self.has_gaps = !warnings.is_empty();
+        Findings { errors, warnings, held: Vec::new() }
     }
 
     fn in_use(&self) -> Vec<Finding> {

@@ -1,5 +1,8 @@
 //! The warning `other_end_blocks`: a declared rule is in place, and lets nothing through, because the
 //! groups of the machines at its other end do not allow the traffic.
+//!
+//! A rule is judged for each port, each node group that it names and each peer that it names. `all` counts as
+//! one name, since such a rule may well be meant only for those that allow the traffic.
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -10,20 +13,36 @@ use super::inventory::{ClassId, ClusterId, Inventory, Life, Need, State, Who};
 use crate::config::{Config, PeerSpec, Rule};
 use crate::model::text::list;
 use crate::model::{Code, Family, Finding, GroupId, NodeGroupName, Peer, Permission, Traffic};
-use crate::place::Wanted;
+use crate::place::Placement;
 use crate::reach::{Answer, Neighbourhood};
 
-/// They are about the state after the plan.
+/// The warnings are about the state after the plan.
 const STATE: State = State::Planned;
 
-/// What is blocked of one declared rule.
+/// One end of a rule, as its author thinks of it.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+enum Meant<'a> {
+    AllPools,
+    /// A pool that it names, or the control plane.
+    Named(&'a Who),
+    Group(&'a GroupId),
+    Peer(&'a Peer),
+}
+
+/// The classes that have a rule, and those at its other end.
 #[derive(Default)]
-struct Blocked<'a> {
-    traffic: BTreeSet<Traffic>,
-    /// The machines that have the rule, and those that block it.
-    holders: BTreeSet<&'a Who>,
-    blockers: BTreeSet<&'a Who>,
-    needs: BTreeSet<Need>,
+struct Ends {
+    holders: BTreeSet<ClassId>,
+    peers: BTreeSet<ClassId>,
+}
+
+type Machines<'a> = BTreeSet<&'a Who>;
+
+struct Check<'a> {
+    config: &'a Config,
+    inventory: &'a Inventory<'a>,
+    cluster: ClusterId,
+    now: Timestamp,
 }
 
 pub fn warnings(config: &Config, inventory: &Inventory<'_>, now: Timestamp) -> Vec<Finding> {
@@ -31,182 +50,221 @@ pub fn warnings(config: &Config, inventory: &Inventory<'_>, now: Timestamp) -> V
     for (id, cluster) in inventory.passed_clusters() {
         let snapshot = cluster.snapshots[STATE];
         // Without all the interfaces, a machine's groups and addresses are not known for sure.
-        if snapshot.interfaces.whole().is_none() {
-            continue;
+        if snapshot.interfaces.whole().is_some() {
+            let check = Check { config, inventory, cluster: id, now };
+            let found =
+                carried::examine(config, snapshot, now, |_, placement| check.warnings(placement));
+            warnings.extend(
+                found
+                    .into_iter()
+                    .map(|it| it.at(&snapshot.target).in_cluster(&snapshot.cluster.name)),
+            );
         }
-        carried::examine(config, snapshot, now, |_, placement| {
-            let mut by_rule: BTreeMap<&str, (&Rule, Blocked<'_>)> = BTreeMap::new();
-            for (group, permission, wanted) in placement.all() {
-                for rule in &wanted.rules {
-                    let declared = Declared { inventory, cluster: id, rule, group, permission };
-                    for (holders, blockers) in declared.blocked(wanted) {
-                        let (_, blocked) =
-                            by_rule.entry(&rule.name).or_insert_with(|| (rule, Blocked::default()));
-                        blocked.add(inventory, permission, &holders, &blockers);
-                    }
-                }
-            }
-            for (rule, blocked) in by_rule.into_values() {
-                let suggested_rules =
-                    inventory.suggest(config, now, "other-end", blocked.needs.iter().copied());
-                let finding = Finding { suggested_rules, ..blocked.finding(inventory, id, rule) };
-                warnings.push(finding.at(&snapshot.target).in_cluster(&snapshot.cluster.name));
-            }
-        });
     }
     warnings
 }
 
-/// One permission of a declared rule, on one group.
-struct Declared<'i, 'a> {
-    inventory: &'i Inventory<'a>,
-    cluster: ClusterId,
-    rule: &'i Rule,
-    group: &'i GroupId,
-    permission: &'i Permission,
-}
-
-impl Declared<'_, '_> {
-    /// The classes that the rule is for, with each set of peers that blocks all of its traffic with them.
-    fn blocked(&self, wanted: &Wanted<'_>) -> Vec<(Vec<ClassId>, Vec<ClassId>)> {
-        let Self { inventory, cluster, group, permission, .. } = *self;
-        let mut peers = self.intended_peers();
-        if peers.is_empty() {
-            return Vec::new();
+impl<'a> Check<'a> {
+    /// One for each rule, set of holders and set of blockers, so that each says only what is true of them all.
+    fn warnings(&self, placement: &Placement<'_>) -> Vec<Finding> {
+        let mut alike: BTreeMap<_, (&Rule, BTreeSet<Traffic>, Ends)> = BTreeMap::new();
+        for (rule, traffic, ends) in self.blocked(placement) {
+            let key = (&rule.name, self.machines(&ends.holders), self.machines(&ends.peers));
+            let (_, all_traffic, all) =
+                alike.entry(key).or_insert_with(|| (rule, BTreeSet::new(), Ends::default()));
+            all_traffic.insert(traffic);
+            all.holders.extend(ends.holders);
+            all.peers.extend(ends.peers);
         }
-        let pools: BTreeSet<_> = wanted.pools.iter().collect();
-        let is_intended = |id: &ClassId| {
-            pools.is_empty()
-                || inventory.pool_in(*id, cluster).is_some_and(|it| pools.contains(&it))
-        };
-        let vpc = inventory.clusters[cluster].vpc;
-        let holders: Vec<_> = inventory.carriers(vpc, group, STATE).filter(is_intended).collect();
-        let Some(first) = holders.first() else { return Vec::new() };
-        let blocks_all = |peers: &[ClassId]| {
-            let holders = unlike(inventory, &holders);
-            unlike(inventory, peers)
-                .iter()
-                .all(|peer| holders.iter().all(|holder| self.is_blocked(*holder, *peer)))
-        };
-        // Most rules are not blocked, which their first pair shows.
-        peers.retain(|peers| {
-            self.is_blocked(*first, peers[0])
-                && blocks_all(peers)
-                && inventory.clusters[cluster].snapshots[STATE].rule(group, permission).is_some()
-        });
-        peers.into_iter().map(|peers| (holders.clone(), peers)).collect()
+        alike.values().map(|(rule, traffic, ends)| self.finding(rule, traffic, ends)).collect()
     }
 
-    /// The machines that the rule is meant to take in. Each node group that it names is a set of its own. Any
-    /// other peer is one set, as a rule for many may be meant only for those that allow the traffic.
-    fn intended_peers(&self) -> Vec<Vec<ClassId>> {
-        let Self { inventory, cluster, rule, permission, .. } = *self;
-        // A wider network may be meant for machines beyond the VPC.
-        let is_in_the_vpc = match permission.peer {
-            Peer::Network(network) => Neighbourhood::is_narrower_than_a_vpc(network),
-            Peer::PrefixList(_) => false,
-            Peer::Group(_) => true,
-        };
-        if !is_in_the_vpc {
-            return Vec::new();
-        }
-        let mut all = inventory.matching(inventory.clusters[cluster].vpc, &permission.peer, STATE);
-        if permission.peer.group().is_none() {
-            all.retain(|id| inventory.classes[*id].life == Life::Running);
-            return Vec::from_iter(Some(all).filter(|all| !all.is_empty()));
-        }
-        let specs = || rule.peers.iter().map(|peer| &peer.spec);
-        let is_named = |pool: &NodeGroupName| {
-            specs().any(|spec| matches!(spec, PeerSpec::NodeGroup { pattern, is_all: false } if pattern.matches(pool.as_str())))
-        };
-        let is_the_named_control_plane = |id: ClassId| {
-            matches!(inventory.classes[id].who, Who::ControlPlane(_))
-                && specs().any(|spec| matches!(spec, PeerSpec::ControlPlane))
-        };
-        let mut named: BTreeMap<&Who, Vec<ClassId>> = BTreeMap::new();
-        for &id in &all {
-            if inventory.pool_in(id, cluster).is_some_and(is_named)
-                || is_the_named_control_plane(id)
-            {
-                named.entry(&inventory.classes[id].who).or_default().push(id);
+    /// Each part of a rule for which no pair of ends lets anything through.
+    fn blocked<'p>(&self, placement: &Placement<'p>) -> Vec<(&'p Rule, Traffic, Ends)> {
+        let snapshot = self.inventory.clusters[self.cluster].snapshots[STATE];
+        // `None` once some pair passes.
+        let mut parts: BTreeMap<_, Option<(&Rule, Ends)>> = BTreeMap::new();
+        for (group, permission, wanted) in
+            placement.all().filter(|(_, it, _)| may_be_in_the_vpc(&it.peer))
+        {
+            for &rule in &wanted.rules {
+                for (peer, peers) in self.peers(rule, permission) {
+                    for (holder, holders) in self.holders(rule, group, &wanted.pools) {
+                        let part = parts.entry((&rule.name, permission.traffic, holder, peer));
+                        let part = part.or_insert_with(|| Some((rule, Ends::default())));
+                        if part.is_some() && self.lets_any_through(permission, &holders, &peers) {
+                            *part = None;
+                        } else if let Some((_, ends)) =
+                            part.as_mut().filter(|_| snapshot.rule(group, permission).is_some())
+                        {
+                            ends.holders.extend(holders);
+                            ends.peers.extend(&peers);
+                        }
+                    }
+                }
             }
         }
-        if !named.is_empty() {
-            return named.into_values().collect();
-        }
-        // A group that nodes carry stands for them, whoever else carries it.
-        if all.iter().any(|id| inventory.pool_in(*id, cluster).is_some()) {
-            all.retain(|id| inventory.pool_in(*id, cluster).is_some());
-        }
-        Vec::from_iter(Some(all).filter(|all| !all.is_empty()))
+        let parts = parts
+            .into_iter()
+            .filter_map(|((_, traffic, ..), part)| part.map(|(rule, ends)| (rule, traffic, ends)));
+        parts.filter(|(.., ends)| !ends.holders.is_empty()).collect()
     }
 
-    fn is_blocked(&self, holder: ClassId, peer: ClassId) -> bool {
-        let Self { inventory, permission, .. } = *self;
-        let rules = inventory.rules(inventory.classes[peer].vpc, STATE);
-        let [holder, peer] = [holder, peer].map(|id| inventory.end(id, STATE));
-        let (direction, asked) = (permission.direction.opposite(), permission.traffic.into());
-        Family::BOTH.into_iter().all(|family| {
-            !peer.has(family)
-                || rules.side(&peer, direction, &holder, family, &asked).answer() == Answer::No
-        })
+    /// The machines on the group that the rule is for. `pools` are those that it is on that group for.
+    fn holders<'g>(
+        &self,
+        rule: &Rule,
+        group: &'g GroupId,
+        pools: &[&NodeGroupName],
+    ) -> BTreeMap<Meant<'g>, Vec<ClassId>>
+    where
+        'a: 'g,
+    {
+        let Self { inventory, cluster, .. } = *self;
+        let pools: BTreeSet<_> = pools.iter().copied().collect();
+        let mut holders: BTreeMap<_, Vec<_>> = BTreeMap::new();
+        for id in inventory.carriers(inventory.clusters[cluster].vpc, group, STATE) {
+            let meant = match inventory.pool_in(id, cluster) {
+                _ if !rule.scope.groups.is_empty() => Meant::Group(group),
+                Some(_) if rule.scope.is_for_all_nodes() => Meant::AllPools,
+                Some(pool) if pools.contains(pool) && rule.scope.admits_name(pool) => {
+                    Meant::Named(&inventory.classes[id].who)
+                }
+                _ => continue,
+            };
+            holders.entry(meant).or_default().push(id);
+        }
+        holders
     }
-}
 
-/// One class of each set that has the same groups and location.
-fn unlike(inventory: &Inventory<'_>, classes: &[ClassId]) -> Vec<ClassId> {
-    let mut seen = BTreeSet::new();
-    let is_new = |id: &ClassId| {
-        seen.insert((&inventory.classes[*id].groups[STATE], inventory.classes[*id].location))
-    };
-    classes.iter().copied().filter(is_new).collect()
-}
+    /// The machines that the permission's peer is meant to take in.
+    fn peers<'p>(
+        &self,
+        rule: &Rule,
+        permission: &'p Permission,
+    ) -> BTreeMap<Meant<'p>, Vec<ClassId>>
+    where
+        'a: 'p,
+    {
+        let Self { inventory, cluster, .. } = *self;
+        let has =
+            |is_it: &dyn Fn(&PeerSpec) -> bool| rule.peers.iter().any(|peer| is_it(&peer.spec));
+        let is_by_address = permission.peer.group().is_none();
+        let is_for_all = has(&|spec| {
+            matches!(spec, PeerSpec::NodeGroup { is_all: true, .. } | PeerSpec::Holder)
+        });
+        let (mut named, mut nodes, mut others) =
+            (BTreeMap::<_, Vec<_>>::new(), Vec::new(), Vec::new());
+        for id in inventory.matching(inventory.clusters[cluster].vpc, &permission.peer, STATE) {
+            let (class, pool) = (&inventory.classes[id], inventory.pool_in(id, cluster));
+            let is_named = has(&|spec| match spec {
+                PeerSpec::NodeGroup { pattern, is_all: false } => {
+                    pool.is_some_and(|it| pattern.matches(it.as_str()))
+                }
+                PeerSpec::ControlPlane => matches!(class.who, Who::ControlPlane(_)),
+                _ => false,
+            });
+            if is_by_address {
+                others.extend((class.life == Life::Running).then_some(id));
+            } else if is_named {
+                named.entry(Meant::Named(&class.who)).or_default().push(id);
+            } else if pool.is_some() && is_for_all {
+                nodes.push(id);
+            } else {
+                others.push(id);
+            }
+        }
+        // A shared group that stands for some machines takes in others too, which nobody meant.
+        if !nodes.is_empty() {
+            named.insert(Meant::AllPools, nodes);
+        }
+        if named.is_empty() && !others.is_empty() {
+            named.insert(Meant::Peer(&permission.peer), others);
+        }
+        named
+    }
 
-impl<'a> Blocked<'a> {
-    fn add(
-        &mut self,
-        inventory: &'a Inventory<'_>,
+    /// Whether the groups of some peer allow some of the traffic with some holder, or may.
+    fn lets_any_through(
+        &self,
         permission: &Permission,
         holders: &[ClassId],
-        blockers: &[ClassId],
-    ) {
-        self.traffic.insert(permission.traffic);
-        self.holders.extend(holders.iter().map(|id| &inventory.classes[*id].who));
-        self.blockers.extend(blockers.iter().map(|id| &inventory.classes[*id].who));
-        let (direction, traffic) = (permission.direction.opposite(), permission.traffic);
-        let holders = unlike(inventory, holders);
-        for &class in blockers {
-            let need = |holder: &ClassId| Need {
-                class,
-                direction,
-                traffic,
-                other: Some(*holder),
-                address: None,
-            };
-            self.needs.extend(holders.iter().map(need));
-        }
+        peers: &[ClassId],
+    ) -> bool {
+        let (inventory, holders) = (self.inventory, self.unlike(holders));
+        let (direction, asked) = (permission.direction.opposite(), permission.traffic.into());
+        self.unlike(peers).into_iter().any(|peer| {
+            let (rules, peer) =
+                (inventory.rules(inventory.classes[peer].vpc, STATE), inventory.end(peer, STATE));
+            holders.iter().map(|holder| inventory.end(*holder, STATE)).any(|holder| {
+                let mut families = Family::BOTH.into_iter().filter(|family| peer.has(*family));
+                families.any(|family| {
+                    rules.side(&peer, direction, &holder, family, &asked).answer() != Answer::No
+                })
+            })
+        })
     }
 
-    fn finding(&self, inventory: &Inventory<'_>, cluster: ClusterId, rule: &Rule) -> Finding {
-        let [holders, blockers] = [&self.holders, &self.blockers]
-            .map(|all| inventory.describe(cluster, all.iter().copied()));
-        let missing = rule.direction.opposite();
+    /// One class of each set that has the same groups and location.
+    fn unlike<'c>(&self, classes: impl IntoIterator<Item = &'c ClassId>) -> Vec<ClassId> {
+        let (all, mut seen) = (&self.inventory.classes, BTreeSet::new());
+        classes
+            .into_iter()
+            .copied()
+            .filter(|id| seen.insert((&all[*id].groups[STATE], all[*id].location)))
+            .collect()
+    }
+
+    fn machines(&self, classes: &BTreeSet<ClassId>) -> Machines<'a> {
+        classes.iter().map(|id| &self.inventory.classes[*id].who).collect()
+    }
+
+    fn finding(&self, rule: &Rule, traffic: &BTreeSet<Traffic>, ends: &Ends) -> Finding {
+        let Self { config, inventory, cluster, now } = *self;
+        let direction = rule.direction.opposite();
+        let [holders, blockers] =
+            [&ends.holders, &ends.peers].map(|it| inventory.describe(cluster, self.machines(it)));
+        let ports = if traffic.contains(&Traffic::ALL) {
+            String::new()
+        } else {
+            format!(" {}", list(traffic, 6))
+        };
         let message = format!(
-            "rule `{}` ({}) has no effect for {blockers}, whose groups allow no {missing} {} {} {holders}",
+            "rule `{}` ({}) has no effect for {blockers}, whose groups allow no {direction}{ports} {} {holders}",
             rule.name,
             rule.origin,
-            list(&self.traffic, 6),
-            missing.preposition(),
+            direction.preposition(),
         );
-        let here = &inventory.clusters[cluster].report.name;
-        let pools: BTreeSet<_> = (self.holders.iter().chain(&self.blockers))
-            .filter_map(|who| match who {
-                Who::Pool(cluster, pool) if cluster == here => Some(pool),
-                _ => None,
-            })
+        let mut needs = Vec::new();
+        for holder in self.unlike(&ends.holders) {
+            for &class in &ends.peers {
+                needs.extend(traffic.iter().map(|&traffic| Need {
+                    class,
+                    direction,
+                    traffic,
+                    other: Some(holder),
+                    address: None,
+                }));
+            }
+        }
+        let pools: BTreeSet<_> = ends
+            .holders
+            .union(&ends.peers)
+            .filter_map(|id| inventory.pool_in(*id, cluster))
             .collect();
-        Finding::new(Code::OtherEndBlocks, message)
-            .fix(format!("allow that {missing} too"))
-            .of(pools)
+        let fix = format!("if that traffic is meant, allow the {direction} too");
+        Finding {
+            suggested_rules: inventory.suggest(config, now, ("other-end", rule.expires), needs),
+            ..Finding::new(Code::OtherEndBlocks, message).fix(fix).of(pools)
+        }
+    }
+}
+
+/// A wide network or a prefix list may be meant for machines beyond it.
+fn may_be_in_the_vpc(peer: &Peer) -> bool {
+    match peer {
+        Peer::Network(network) => Neighbourhood::is_narrower_than_a_vpc(*network),
+        Peer::PrefixList(_) => false,
+        Peer::Group(_) => true,
     }
 }

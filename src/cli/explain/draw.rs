@@ -121,15 +121,13 @@ fn line(exposure: &Exposure, question: &Question) -> Row {
     let Some(most) = answers.iter().rev().max_by_key(|it| it.verdict) else {
         let ingress =
             exposure.rules.iter().filter(|it| it.permission.direction == Direction::Ingress);
-        let all: BTreeSet<_> =
-            ingress.map(|it| (it.permission.traffic, &it.permission.peer, peer(it))).collect();
+        let all: BTreeSet<_> = ingress
+            .map(|it| (it.permission.traffic, &it.permission.peer, machines_of(it)))
+            .collect();
         let all: Vec<_> =
             all.into_iter().map(|(traffic, _, peer)| format!("{traffic} from {peer}")).collect();
         let nothing = if exposure.doubts.is_empty() { "nothing" } else { "nothing that is known" };
-        return vec![
-            name,
-            (PLAIN, if all.is_empty() { nothing.into() } else { list(all, usize::MAX) }),
-        ];
+        return vec![name, (PLAIN, if all.is_empty() { nothing.into() } else { all.join("; ") })];
     };
     let mut cells = answer(most, exposure, question).split_off(most.protocol.iter().len());
     if let Some(protocol) =
@@ -203,6 +201,11 @@ fn answer(answer: &Answer, exposure: &Exposure, question: &Question) -> Row {
             (YELLOW, "unknown", reason)
         }
         Verdict::Unknown => (YELLOW, "only if", condition(&rules, question)),
+        Verdict::No if !rules.is_empty() => (
+            RED,
+            "no",
+            "the only rules for it are for an IP version that these machines lack".into(),
+        ),
         Verdict::No => (RED, "no", "no rule allows it".into()),
     };
     let protocol = answer.protocol.iter().map(|protocol| (PLAIN, protocol.clone()));
@@ -264,6 +267,15 @@ fn owner(rule: &Rule) -> String {
 pub fn owners(rule: &Rule) -> Vec<&str> {
     let all: Vec<_> = rule.owners.iter().chain(&rule.maintainer).map(String::as_str).collect();
     if all.is_empty() { vec!["unclaimed"] } else { all }
+}
+
+/// Who the peer is, where a line has no room to name the rule's group too.
+fn machines_of(rule: &Rule) -> String {
+    if rule.peer_machines.is_empty() {
+        peer(rule)
+    } else {
+        format!("{} ({})", rule.peer_in_words, rule.permission.peer)
+    }
 }
 
 /// With its name first.

@@ -2,7 +2,6 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use super::table::WIDEST_CELL;
 use super::{WIDTH, wrap};
 use crate::model::text::{count, list, printable};
 use crate::model::{Action, Change, Direction, GroupId, Peer, Permission, RuleText, Traffic};
@@ -11,6 +10,9 @@ use crate::report::Report;
 /// A line that this many groups have is shown once for them all, as is a block of this many lines
 /// that an earlier cluster had too. Below that, repeating is easier to read than folding.
 const FOLD_FROM: usize = 4;
+
+/// A longer cell, such as a peer with its name, does not widen its column. The rest of its row goes into the note.
+const WIDEST_CELL: usize = 30;
 
 pub struct Diff {
     pub sections: Vec<Section>,
@@ -54,7 +56,7 @@ struct Row {
 }
 
 const ALSO_REACHES: &str = "a shared group also reaches";
-const ALSO_ADMITS: &str = "a shared group as a peer also stands for";
+const ALSO_ADMITS: &str = "the peer is a shared group, so the rule also covers";
 
 impl Diff {
     pub fn of(report: &Report) -> Self {
@@ -261,12 +263,13 @@ fn widths<'a>(rows: impl Iterator<Item = &'a Row>) -> Vec<usize> {
 }
 
 fn align(row: &Row, widths: &[usize]) -> Line {
-    let padded = row
-        .cells
-        .iter()
-        .zip(widths.iter().chain([&0]))
-        .map(|(cell, width)| format!("{cell:width$}"));
-    Line::new(row.sign, &padded.collect::<Vec<_>>().join("  "), &row.note)
+    let long_cell = row.cells.iter().position(|cell| cell.chars().count() > WIDEST_CELL);
+    let (cells, rest) = row.cells.split_at(long_cell.map_or(row.cells.len(), |it| it + 1));
+    let padded =
+        cells.iter().zip(widths.iter().chain([&0])).map(|(cell, width)| format!("{cell:width$}"));
+    let note: Vec<_> =
+        rest.iter().chain([&row.note]).filter(|it| !it.is_empty()).cloned().collect();
+    Line::new(row.sign, &padded.collect::<Vec<_>>().join("  "), &note.join(": "))
 }
 
 impl Line {

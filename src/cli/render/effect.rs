@@ -6,7 +6,8 @@ use super::diff::Line;
 use super::table::paragraph;
 use super::{BOLD, DIM, YELLOW, draw_line};
 use crate::model::text::list;
-use crate::model::{Direction, NodeGroupName, Peer, Permission, Traffic};
+use crate::model::{Action, Direction, NodeGroupName, Peer, Permission, Traffic};
+use crate::report::Report;
 use crate::report::effect::{Effect, Entry};
 
 /// `--output json` has them all.
@@ -32,7 +33,7 @@ struct Row<'e> {
 }
 
 /// Machines with the same effect share their lines, and so do clusters.
-pub fn text(effect: &Effect) -> String {
+pub fn text(report: &Report, effect: &Effect) -> String {
     let mut rows: BTreeMap<_, Holders<'_>> = BTreeMap::new();
     let lists = [
         ('-', "closes", &effect.closed),
@@ -65,7 +66,11 @@ pub fn text(effect: &Effect) -> String {
         by_cluster.entry(cluster).or_default().entry(holders.in_words()).or_default().push(row);
     }
     let mut alike: Vec<(_, Vec<_>)> = Vec::new();
-    for ((.., cluster), blocks) in by_cluster {
+    let names: Vec<_> = by_cluster.keys().map(|(.., name)| *name).collect();
+    for ((account, region, name), blocks) in by_cluster {
+        let has_a_namesake = names.iter().filter(|it| **it == name).count() > 1;
+        let cluster =
+            if has_a_namesake { format!("{name} ({account} {region})") } else { name.to_string() };
         match alike.iter_mut().find(|it| it.0 == blocks) {
             Some((_, clusters)) => clusters.push(cluster),
             None => alike.push((blocks, vec![cluster])),
@@ -74,6 +79,9 @@ pub fn text(effect: &Effect) -> String {
     let mut out = String::new();
     for (blocks, clusters) in alike {
         draw(&mut out, &list(&clusters, 5), &blocks);
+    }
+    if out.is_empty() && report.count(Action::Authorize) > 0 {
+        paragraph(&mut out, BOLD, 2, "Nothing opens or closes.");
     }
     for doubt in &effect.doubts {
         paragraph(&mut out, YELLOW, 2, &format!("this may not be all: {doubt}"));
@@ -129,8 +137,8 @@ fn other_end(entry: &Entry) -> String {
     match (peer, &words.peer_name) {
         // So that `self` reads alike for every pool.
         _ if words.peer_is_own => "the same node group".into(),
-        (Peer::Group(id), _) if entry.only_peer_machines => format!("{}, by {id}", words.machines),
-        (_, _) if entry.only_peer_machines => format!("{}, in {peer}", words.machines),
+
+        (_, _) if entry.only_peer_machines => format!("{}, through {peer}", words.machines),
         (_, Some(name)) => format!("{name} ({peer})"),
         (_, None) => peer.to_string(),
     }

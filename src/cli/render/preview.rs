@@ -16,7 +16,7 @@ pub fn text(preview: &Preview, command: &str) -> String {
     let mut out = changes(report);
     for (title, body) in [
         ("Settings", settings(preview)),
-        ("Effect on traffic", effect::text(traffic)),
+        ("Effect on traffic", effect::text(report, traffic)),
         ("Flow logs", preview.flows.as_ref().map(replay::text).unwrap_or_default()),
     ] {
         if !body.is_empty() {

@@ -13,8 +13,8 @@ const MOST_ENTRIES: usize = 40;
 pub fn text(replay: &Replay) -> String {
     let (mut out, counts) = (String::new(), replay.counts);
     let read = format!(
-        "{} records in {}: {} judged ({} unexplained), {} unattributed, {} skipped, {} unreadable.",
-        counts.records,
+        "{} in {}: {} judged ({} unexplained), {} unattributed, {} skipped, {} unreadable.",
+        count(counts.records.try_into().unwrap_or(usize::MAX), "record"),
         count(replay.files, "file"),
         counts.judged,
         counts.unexplained,
@@ -25,6 +25,14 @@ pub fn text(replay: &Replay) -> String {
     paragraph(&mut out, DIM, 2, &read);
     if replay.all_clear {
         paragraph(&mut out, BOLD, 2, "The plan blocks none of their connections.");
+        if replay.has_gaps {
+            paragraph(
+                &mut out,
+                YELLOW,
+                2,
+                "But these logs do not show all traffic: see the warnings.",
+            );
+        }
     } else if replay.blocked.is_empty() && replay.unclear.is_empty() {
         paragraph(&mut out, BOLD, 2, "No verdict: see the errors.");
     }
@@ -65,8 +73,8 @@ fn table(out: &mut String, style: Style, title: &str, entries: &[&Entry]) {
         return;
     }
     paragraph(out, style.bold(), 2, title);
-    let last = if entries[0].doubt.is_some() { "UNLESS" } else { "LAST SEEN" };
-    let header = ["WHERE", "TRAFFIC", "CONNECTIONS", last].map(|it| (DIM, it.to_owned())).to_vec();
+    let header =
+        ["WHERE", "CONNECTIONS", "LAST SEEN", "TRAFFIC"].map(|it| (DIM, it.to_owned())).to_vec();
     let rows: Vec<_> =
         [header].into_iter().chain(entries.iter().take(MOST_ENTRIES).map(|it| row(it))).collect();
     let table = Table::fitting(4, &rows);
@@ -81,18 +89,21 @@ fn table(out: &mut String, style: Style, title: &str, entries: &[&Entry]) {
 
 fn row(entry: &Entry) -> Row {
     let is_a_guess = entry.certainty == Certainty::Likely && entry.doubt.is_none();
-    let last = match (entry.doubt, entry.other_port) {
-        (None, _) => entry.last_seen.clone().unwrap_or_default(),
-        (Some(Doubt::Direction), Some(port)) => format!("they are replies from port {port}"),
-        (Some(Doubt::Direction), None) => "they are replies".into(),
-        (Some(Doubt::UnknownPeer), _) => "a rule that stays admits the peer".into(),
-        (Some(Doubt::MachineGone), _) => "its successors keep that traffic".into(),
+    let unless = match (entry.doubt, entry.other_port) {
+        (None, _) => String::new(),
+        (Some(Doubt::Direction), Some(port)) => {
+            format!(", unless they are replies from port {port}")
+        }
+        (Some(Doubt::Direction), None) => ", unless they are replies".into(),
+        (Some(Doubt::UnknownPeer), _) => ", unless a rule that stays admits the peer".into(),
+        (Some(Doubt::IcmpType), _) => ", unless they are of a type that stays".into(),
+        (Some(Doubt::MachineGone), _) => ", unless its successors keep that traffic".into(),
     };
     [
         format!("{}/{}", entry.cluster, entry.machine),
-        entry.traffic(),
         format!("{}{}", entry.connections, if is_a_guess { ", likely" } else { "" }),
-        last,
+        entry.last_seen.clone().unwrap_or_default(),
+        entry.traffic() + &unless,
     ]
     .map(|cell| (Style::new(), cell))
     .to_vec()

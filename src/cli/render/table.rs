@@ -11,7 +11,7 @@ const GAP: usize = 2;
 /// Wrapped any narrower than this, text reads better on a line of its own.
 const NARROWEST: usize = 22;
 /// A longer cell does not widen its column. It moves only the rest of its own row.
-pub const WIDEST_CELL: usize = 44;
+const WIDEST_CELL: usize = 44;
 
 pub type Row = Vec<(Style, String)>;
 

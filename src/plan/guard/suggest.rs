@@ -42,6 +42,7 @@ pub fn default_egress(situation: Situation<'_>, groups: &BTreeSet<&GroupId>) -> 
     let mut suggestions = Suggestions::new(situation, PREFIX);
     for default in defaults {
         for group in groups {
+            // The control plane sends by the cluster security group, so that gets a rule of its own.
             let selector = selector(situation, group, For::ControlPlane, &mut suggestions);
             let is_for_nodes = topology.kind(group).takes_node_rules()
                 && !snapshot.cluster.is_cluster_group(group);

@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use super::Shift;
 use super::cells::{Cells, Classes, members};
-use crate::model::{Addresses, Family, Peer, Permission, Traffic};
+use crate::model::{Addresses, Direction, Family, GroupId, Peer, Permission, Traffic};
 use crate::reach::{End, Packets};
 use crate::report::inventory::{ClassId, Inventory, State};
 
@@ -27,9 +27,9 @@ pub struct Difference<'i, 'a> {
     inventory: &'i Inventory<'a>,
     holder: ClassId,
     shift: Shift,
-    /// The holder's rules in the state that allows the traffic, and in the one that does not.
-    with: BTreeSet<&'i Permission>,
-    without: BTreeSet<&'i Permission>,
+    /// The holder's rules in the state that allows the traffic, and in the other state.
+    allowing: BTreeSet<&'i Permission>,
+    other_rules: BTreeSet<&'i Permission>,
 }
 
 impl Piece {
@@ -46,12 +46,9 @@ impl Piece {
 
 impl<'i, 'a> Difference<'i, 'a> {
     pub fn new(inventory: &'i Inventory<'a>, holder: ClassId, shift: Shift) -> Self {
-        let class = &inventory.classes[holder];
-        let [with, without] = shift.states().map(|state| {
-            let rules = inventory.rules(class.vpc, state);
-            class.groups[state].iter().filter_map(|id| rules.on(id)).flatten().collect()
-        });
-        Self { inventory, holder, shift, with, without }
+        let [allowing, other_rules] =
+            shift.states().map(|state| inventory.permissions(holder, state));
+        Self { inventory, holder, shift, allowing, other_rules }
     }
 
     /// The rules that can make a difference. One that stays does if machines gain or lose its peer.
@@ -59,10 +56,10 @@ impl<'i, 'a> Difference<'i, 'a> {
         &self,
         is_regrouped: impl Fn(&Peer) -> bool,
     ) -> impl Iterator<Item = &'i Permission> {
-        self.with
+        self.allowing
             .iter()
             .copied()
-            .filter(move |rule| !self.without.contains(rule) || is_regrouped(&rule.peer))
+            .filter(move |rule| !self.other_rules.contains(rule) || is_regrouped(&rule.peer))
     }
 
     /// Whether the holder's other rules allow all that this one does, for every one of its peers.
@@ -78,12 +75,14 @@ impl<'i, 'a> Difference<'i, 'a> {
     }
 
     pub fn pieces(&self, rule: &'i Permission, cells: &mut Cells<'i, 'a>) -> Vec<Piece> {
-        let Self { inventory, holder, shift, .. } = *self;
+        let Self { holder, shift, .. } = *self;
         let machines = self.machines(rule, cells);
-        let is_unread = inventory.vpcs[inventory.classes[holder].vpc].is_unread;
+
         let mut pieces = match &rule.peer {
-            _ if self.without.contains(rule) => Vec::new(),
-            Peer::Group(_) if !machines.is_empty() && !is_unread => Vec::new(),
+            _ if self.other_rules.contains(rule) => Vec::new(),
+            Peer::Group(id) if !machines.is_empty() && !self.stands_for_more(rule, id) => {
+                Vec::new()
+            }
             Peer::Group(id) => {
                 let lacking = self.lacking(rule, &End::carrying(id), Family::V4);
                 spell(rule, &Packets::union(lacking.iter().map(|(_, packets)| packets)))
@@ -133,16 +132,22 @@ impl<'i, 'a> Difference<'i, 'a> {
         pieces
     }
 
+    /// Whether the group that is the rule's peer may stand for more than the machines that are known to carry it.
+    fn stands_for_more(&self, rule: &Permission, group: &GroupId) -> bool {
+        let (inventory, vpc) = (self.inventory, self.inventory.classes[self.holder].vpc);
+        inventory.vpcs[vpc].is_unread
+            || (rule.direction == Direction::Ingress && inventory.has_a_forwarder(vpc, group))
+    }
+
     fn states(&self) -> [State; 2] {
         self.shift.states()
     }
 
-    /// The machines that the rule's peer takes in, as cells, each with one of its classes. A pool's nodes talk to
-    /// each other; one machine does not pass its own groups to talk to itself.
+    /// The machines that the rule's peer takes in, as cells, each with one of its classes.
     fn machines(&self, rule: &'i Permission, cells: &mut Cells<'i, 'a>) -> Vec<(ClassId, Classes)> {
         let mut cells = cells.of(self.holder, rule.direction, &rule.peer, self.states()[0]);
         let holder = &self.inventory.classes[self.holder];
-        if !holder.who.is_a_pool() {
+        if !self.inventory.talks_to_itself(self.holder) {
             for id in self.inventory.classes_of(holder.vpc, &holder.who) {
                 for cell in &mut cells {
                     cell.remove(*id..=*id);
@@ -196,7 +201,8 @@ impl<'i, 'a> Difference<'i, 'a> {
             other.same_ports(rule)
                 && self.addresses(&other.peer).is_some_and(|its| !its.and(&addresses).is_empty())
         };
-        let except: Vec<_> = self.without.iter().filter(meets).map(|it| (*it).clone()).collect();
+        let except: Vec<_> =
+            self.other_rules.iter().filter(meets).map(|it| (*it).clone()).collect();
         if except.is_empty() && !lacking.is_empty() {
             return vec![Piece::whole(rule.clone())];
         }

@@ -18,14 +18,14 @@ pub type SidesId = usize;
 
 pub struct Pairs<'i, 'a> {
     inventory: &'i Inventory<'a>,
-    gates: BTreeMap<(ClassId, Direction), Gate<'i>>,
+    rules: BTreeMap<(ClassId, Direction), ClassRules<'i>>,
     sides: Vec<Rc<Sides>>,
     ids: BTreeMap<Rc<Sides>, SidesId>,
     differences: BTreeMap<(SidesId, SidesId, Shift), Packets>,
 }
 
 /// One class's rules in one direction.
-struct Gate<'i> {
+struct ClassRules<'i> {
     /// For each of [`STATES`].
     by_group: [BTreeMap<&'i GroupId, Packets>; 2],
     /// By the other end's location, and what is allowed for its groups.
@@ -34,8 +34,8 @@ struct Gate<'i> {
 
 impl<'i, 'a> Pairs<'i, 'a> {
     pub fn new(inventory: &'i Inventory<'a>) -> Self {
-        let (gates, sides, ids, differences) = Default::default();
-        Self { inventory, gates, sides, ids, differences }
+        let (rules, sides, ids, differences) = Default::default();
+        Self { inventory, rules, sides, ids, differences }
     }
 
     /// The packets that open or close between the two. It gives none unless the holder's own side changes, since
@@ -93,27 +93,27 @@ impl<'i, 'a> Pairs<'i, 'a> {
         class: ClassId,
         direction: Direction,
     ) -> &[BTreeMap<&'i GroupId, Packets>; 2] {
-        &self.gate(class, direction).by_group
+        &self.rules_of(class, direction).by_group
     }
 
-    fn gate(&mut self, class: ClassId, direction: Direction) -> &mut Gate<'i> {
+    fn rules_of(&mut self, class: ClassId, direction: Direction) -> &mut ClassRules<'i> {
         let inventory = self.inventory;
-        self.gates.entry((class, direction)).or_insert_with(|| {
+        self.rules.entry((class, direction)).or_insert_with(|| {
             let class = &inventory.classes[class];
             let by_group = STATES.map(|state| {
                 inventory.rules(class.vpc, state).by_group(&class.groups[state], direction)
             });
-            Gate { by_group, known: BTreeMap::new() }
+            ClassRules { by_group, known: BTreeMap::new() }
         })
     }
 
     /// What the class allows the other for the groups that the other carries.
     fn for_groups(&mut self, class: ClassId, direction: Direction, other: ClassId) -> [Packets; 2] {
         let groups = &self.inventory.classes[other].groups;
-        let gate = self.gate(class, direction);
+        let rules = self.rules_of(class, direction);
         STATES.map(|state| {
             Packets::union(
-                groups[state].iter().filter_map(|id| gate.by_group[state as usize].get(id)),
+                groups[state].iter().filter_map(|id| rules.by_group[state as usize].get(id)),
             )
         })
     }
@@ -133,7 +133,7 @@ impl<'i, 'a> Pairs<'i, 'a> {
         for_groups: [Packets; 2],
     ) -> SidesId {
         let (inventory, key) = (self.inventory, (location, for_groups));
-        if let Some(id) = self.gate(class, direction).known.get(&key) {
+        if let Some(id) = self.rules_of(class, direction).known.get(&key) {
             return *id;
         }
         let (there, everything): (End, _) = (inventory.somewhere_at(location), Traffic::ALL.into());
@@ -149,7 +149,7 @@ impl<'i, 'a> Pairs<'i, 'a> {
             self.sides.push(sides.clone());
             self.sides.len() - 1
         });
-        self.gate(class, direction).known.insert(key, id);
+        self.rules_of(class, direction).known.insert(key, id);
         id
     }
 }

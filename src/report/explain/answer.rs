@@ -102,7 +102,11 @@ impl Evidence<'_> {
         packets: &Packets,
     ) -> Verdict {
         match in_the_best_family(|family| {
-            self.all_rules.side(end, direction, peer, family, packets).answer()
+            if end.surely_lacks(family) {
+                Verdict::No
+            } else {
+                self.all_rules.side(end, direction, peer, family, packets).answer()
+            }
         }) {
             // One public address that gets through is enough.
             Verdict::Partly if matches!(self.question.peer, Some(Party::Internet)) => Verdict::Yes,

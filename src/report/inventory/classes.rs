@@ -28,7 +28,7 @@ struct Builder<'i, 'a> {
     /// The groups that some cluster's nodes or control plane carry.
     of_clusters: BTreeSet<GroupId>,
     /// For each group that a cluster may write to, or does: that cluster.
-    keepers: BTreeMap<GroupId, ClusterId>,
+    writers: BTreeMap<GroupId, ClusterId>,
 }
 
 pub(super) fn add_region<'a>(
@@ -38,16 +38,13 @@ pub(super) fn add_region<'a>(
 ) {
     let rules = rules::of_region(&clusters);
     let partition = rules::partition(&rules);
-    inventory.regions.push(Region {
-        rules,
-        carriers: BTreeMap::new(),
-        by_machine: BTreeMap::new(),
-    });
+    let (carriers, by_machine, forwarding) = Default::default();
+    inventory.regions.push(Region { rules, carriers, by_machine, forwarding });
     let ids = inventory.clusters.len()..inventory.clusters.len() + clusters.len();
     inventory.clusters.extend(clusters);
-    let (vpcs, classes, locations, placed, of_clusters, keepers) = Default::default();
+    let (vpcs, classes, locations, placed, of_clusters, writers) = Default::default();
     let mut builder =
-        Builder { inventory, partition, vpcs, classes, locations, placed, of_clusters, keepers };
+        Builder { inventory, partition, vpcs, classes, locations, placed, of_clusters, writers };
 
     ids.clone().for_each(|id| builder.add_cluster(id));
     let mut listings = BTreeSet::new();
@@ -88,7 +85,7 @@ impl<'a> Builder<'_, 'a> {
 
     fn class(&mut self, class: Class) -> ClassId {
         *self.classes.entry(class).or_insert_with_key(|class| {
-            let Inventory { classes, vpcs, regions, .. } = &mut *self.inventory;
+            let Inventory { classes, sizes, vpcs, regions, .. } = &mut *self.inventory;
             let (id, vpc) = (classes.len(), &mut vpcs[class.vpc]);
             vpc.by_location.entry(class.location).or_default().push(id);
             for group in class.groups.iter().flatten().collect::<BTreeSet<_>>() {
@@ -96,6 +93,7 @@ impl<'a> Builder<'_, 'a> {
             }
             regions[vpc.region].by_machine.entry(class.who.clone()).or_default().push(id);
             classes.push(class.clone());
+            sizes.push(0);
             id
         })
     }
@@ -112,7 +110,11 @@ impl<'a> Builder<'_, 'a> {
             self.location(Whereabouts::At(self.partition.one_of_each_part(&interface.addresses)));
         let (is_efa, life) = (interface.is_efa, Life::Running);
         let class = self.class(Class { who, cluster, vpc, groups, location, is_efa, life });
+        self.inventory.sizes[class] += 1;
         let vpc = &mut self.inventory.vpcs[vpc];
+        if interface.may_keep_client_addresses() {
+            self.inventory.regions[vpc.region].forwarding.extend(interface.groups.iter().cloned());
+        }
         vpc.interfaces.push((interface, class));
         vpc.addresses.extend(interface.addresses.iter().copied());
     }
@@ -128,7 +130,7 @@ impl<'a> Builder<'_, 'a> {
         cluster.pools = cluster.topology.pools.keys().cloned().collect();
         let changed = cluster.report.changes.iter().map(|change| &change.group);
         for group in cluster.topology.groups.keys().chain(changed) {
-            self.keepers.entry(group.clone()).or_insert(id);
+            self.writers.entry(group.clone()).or_insert(id);
         }
         let carried = cluster.topology.pools.values().flat_map(|pool| pool.carried.keys());
         self.of_clusters.extend(carried.chain(now.cluster.control_plane()).cloned());
@@ -161,9 +163,9 @@ impl<'a> Builder<'_, 'a> {
                 continue;
             }
             let who = names::of_interface(snapshot, interface, &self.of_clusters);
-            let keeper = interface.groups.iter().find_map(|group| self.keepers.get(group));
+            let writer = interface.groups.iter().find_map(|group| self.writers.get(group));
             let groups = ByState::new(|_| interface.groups.clone());
-            self.add_interface(interface, who, keeper.copied().unwrap_or(id), groups);
+            self.add_interface(interface, who, writer.copied().unwrap_or(id), groups);
         }
     }
 
@@ -178,7 +180,8 @@ impl<'a> Builder<'_, 'a> {
         for (interface, class) in &inventory.vpcs[vpc].interfaces {
             let Class { who, groups, .. } = &inventory.classes[*class];
             if who.cluster() == Some(name) {
-                running.insert((who.clone(), lasting(&cluster.topology, &groups[State::Now])));
+                running
+                    .insert((who.clone(), launch_groups(&cluster.topology, &groups[State::Now])));
                 addresses.extend(interface.addresses.iter().copied());
             }
         }
@@ -189,7 +192,7 @@ impl<'a> Builder<'_, 'a> {
                 .push((Who::ControlPlane(name.clone()), ByState::new(|_| control_plane.clone())));
         }
         expected.retain(|(who, groups)| {
-            !running.contains(&(who.clone(), lasting(&cluster.topology, &groups[State::Now])))
+            !running.contains(&(who.clone(), launch_groups(&cluster.topology, &groups[State::Now])))
         });
 
         let location = self.location(Whereabouts::near(Neighbourhood::around(&addresses)));
@@ -210,7 +213,7 @@ impl<'a> Builder<'_, 'a> {
     }
 
     fn add_stand_ins(&mut self) {
-        for (group, cluster) in std::mem::take(&mut self.keepers) {
+        for (group, cluster) in std::mem::take(&mut self.writers) {
             let Cluster { vpc, topology, snapshots, .. } = &self.inventory.clusters[cluster];
             let (id, vpc) = (*vpc, &self.inventory.vpcs[*vpc]);
             let has_carriers = self.inventory.regions[vpc.region].carriers.contains_key(&group);
@@ -244,8 +247,8 @@ fn groups_of<'m>(interface: &'m Interface, now: &Machine, later: &'m Machine) ->
     }
 }
 
-/// Those that a node starts with.
-fn lasting(topology: &Topology, groups: &Groups) -> Groups {
+/// Those that a node starts with: all but an attached one.
+fn launch_groups(topology: &Topology, groups: &Groups) -> Groups {
     groups.iter().filter(|id| topology.kind(id) != GroupKind::Attached).cloned().collect()
 }
 
@@ -258,7 +261,7 @@ fn expected_nodes(config: &Config, cluster: &Cluster<'_>) -> Vec<(Who, ByState<G
     for (name, pool) in topology.pools.iter().filter(|(_, pool)| !pool.is_gone()) {
         for profile in pool.likely_profiles() {
             let groups = ByState::new(|state| {
-                let mut groups = lasting(topology, &profile.groups);
+                let mut groups = launch_groups(topology, &profile.groups);
                 groups.extend(
                     attached[state].get(name).filter(|_| profile.takes_attached).copied().cloned(),
                 );

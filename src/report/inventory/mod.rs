@@ -17,7 +17,7 @@ pub use suggest::Need;
 
 use super::{ClusterReport, Report};
 use crate::config::Config;
-use crate::model::{Addresses, GroupId, Interface, NodeGroupName, Peer, Snapshot};
+use crate::model::{Addresses, GroupId, Interface, NodeGroupName, Peer, Permission, Snapshot};
 use crate::reach::{End, Neighbourhood, Rules, Whereabouts};
 use crate::topology::Topology;
 
@@ -45,8 +45,11 @@ pub struct Inventory<'a> {
     pub clusters: Vec<Cluster<'a>>,
     pub classes: Vec<Class>,
     pub vpcs: Vec<Vpc<'a>>,
-    /// Each has one address for all those of a class that no rule tells apart.
+    /// Where classes are. The rules' networks cut the addresses into ranges, and a location has one sample address
+    /// for each range that its class is in.
     locations: Vec<Whereabouts>,
+    /// How many interfaces each class has.
+    sizes: Vec<usize>,
     regions: Vec<Region>,
 }
 
@@ -79,6 +82,7 @@ pub struct Class {
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Life {
     Running,
+
     /// No such interface is running, and one will be: a node of a pool at zero, or of a new launch template.
     Expected,
     /// It stands in for whatever comes to carry a group that no known machine carries.
@@ -103,6 +107,8 @@ struct Region {
     /// The classes that carry each group, in any state.
     carriers: BTreeMap<GroupId, Vec<ClassId>>,
     by_machine: BTreeMap<Who, Vec<ClassId>>,
+    /// The groups of network load balancers.
+    forwarding: BTreeSet<GroupId>,
 }
 
 impl<'a> Inventory<'a> {
@@ -197,6 +203,29 @@ impl<'a> Inventory<'a> {
     /// Those of a pool or a machine in the VPC's region.
     pub fn classes_of(&self, vpc: VpcId, who: &Who) -> &[ClassId] {
         self.regions[self.vpcs[vpc].region].by_machine.get(who).map_or(&[], Vec::as_slice)
+    }
+
+    /// Whether a network load balancer carries the group, which then stands for its clients at any address too.
+    pub fn has_a_forwarder(&self, vpc: VpcId, group: &GroupId) -> bool {
+        self.regions[self.vpcs[vpc].region].forwarding.contains(group)
+    }
+
+    /// Whether traffic between its own interfaces is worth telling of, as that between a pool's nodes is.
+    pub fn talks_to_itself(&self, class: ClassId) -> bool {
+        let Class { who, vpc, .. } = &self.classes[class];
+        match who {
+            Who::Pool(..) => true,
+            Who::ControlPlane(_) => false,
+            Who::Other(_) => {
+                self.classes_of(*vpc, who).iter().map(|id| self.sizes[*id]).sum::<usize>() > 1
+            }
+        }
+    }
+
+    /// The rules of all the groups that a class carries.
+    pub fn permissions(&self, class: ClassId, state: State) -> BTreeSet<&Permission> {
+        let (class, rules) = (&self.classes[class], self.rules(self.classes[class].vpc, state));
+        class.groups[state].iter().filter_map(|group| rules.on(group)).flatten().collect()
     }
 
     /// An interface that is only for EFA has none.

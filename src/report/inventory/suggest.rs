@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use jiff::Timestamp;
 
-use super::{ClassId, ClusterId, Inventory, State};
+use super::{Class, ClassId, ClusterId, Inventory, State, Who};
 use crate::config::Config;
 use crate::model::{Direction, GroupId, GroupKind, Network, Peer, Traffic};
 use crate::place::Situation;
@@ -23,12 +23,12 @@ pub struct Need {
 }
 
 impl Inventory<'_> {
-    /// Lines to paste under `rules`, whose names begin with `prefix`.
+    /// Lines to paste under `rules`, whose names begin with `prefix`, and which may expire.
     pub fn suggest(
         &self,
         config: &Config,
         now: Timestamp,
-        prefix: &'static str,
+        (prefix, expires): (&'static str, Option<Timestamp>),
         needs: impl IntoIterator<Item = Need>,
     ) -> Vec<String> {
         let mut by_cluster: BTreeMap<ClusterId, Vec<Need>> = BTreeMap::new();
@@ -38,7 +38,7 @@ impl Inventory<'_> {
         let lines = |(cluster, needs): (ClusterId, Vec<Need>)| {
             let snapshot = self.clusters[cluster].snapshots[State::Unheld];
             Situation::with(config, snapshot, now, |situation| {
-                let mut suggestions = Suggestions::new(situation, prefix);
+                let mut suggestions = Suggestions::new(situation, prefix).expiring(expires);
                 for need in &needs {
                     self.meet(situation, need, &mut suggestions);
                 }
@@ -53,15 +53,47 @@ impl Inventory<'_> {
         let class = &self.classes[need.class];
         let pool = self.pool_in(need.class, class.cluster);
         let selector = Selector::reaching(situation, pool, &class.groups[State::Unheld]);
-        // A keeper's consent is to admit the cluster's groups, and no other.
+        // nodegate may let an outside group admit the cluster's groups, and no other group.
         let is_outside = matches!(selector, Some(Selector::OutsideGroup(_)));
-        let peer = other
-            .and_then(|other| self.lasting_peer(situation, class.cluster, other, is_outside))
-            .or(address.map(|address| SuggestedPeer::Fixed(Peer::Network(address))));
+        let by_group =
+            other.and_then(|other| self.lasting_peer(situation, class.cluster, other, is_outside));
+        // A machine that shares its groups is better named by its address. A control plane's addresses change.
+        let is_too_wide = |peer: &SuggestedPeer| match (peer, other) {
+            (SuggestedPeer::Fixed(Peer::Group(group)), Some(other)) if address.is_some() => {
+                !self.is_alone_in(other, group)
+                    && !matches!(self.classes[other].who, Who::ControlPlane(_))
+            }
+            _ => false,
+        };
+        let by_group = by_group.filter(|peer| !is_too_wide(peer));
+        let peer = by_group.or(address.map(|address| SuggestedPeer::Fixed(Peer::Network(address))));
+        let name = |id: ClassId| self.describe(class.cluster, [&self.classes[id].who]);
         if let (Some(selector), Some(peer)) = (selector, peer) {
+            let wider = match selector {
+                Selector::ClusterGroup if !matches!(class.who, Who::ControlPlane(_)) => {
+                    Some("the cluster security group")
+                }
+                Selector::AllPools => Some("all node groups"),
+                _ => None,
+            };
+            if let Some(wider) = wider {
+                suggestions.comment(&format!(
+                    "no narrower rule reaches {} than one for {wider}",
+                    name(need.class)
+                ));
+            }
+            if let (SuggestedPeer::Fixed(Peer::Group(group)), Some(other)) = (&peer, other)
+                && !self.is_alone_in(other, group)
+            {
+                let all =
+                    self.carriers(class.vpc, group, State::Unheld).map(|id| &self.classes[id].who);
+                suggestions.comment(&format!(
+                    "{group} as a peer takes in {}",
+                    self.describe(class.cluster, all)
+                ));
+            }
             return suggestions.add(selector, direction, traffic, peer);
         }
-        let name = |id: ClassId| self.describe(class.cluster, [&self.classes[id].who]);
         let peer = other.map(name).or(address.map(|it| it.to_string())).unwrap_or_default();
         let is_unmanaged = pool.is_some_and(|pool| !situation.config.manages(pool.kind()));
         let why = if is_unmanaged {
@@ -73,6 +105,12 @@ impl Inventory<'_> {
         suggestions.comment(&format!(
             "{holder} needs {direction} {traffic} {preposition} {peer}, and {why}"
         ));
+    }
+
+    /// Whether no other pool or machine carries the group.
+    fn is_alone_in(&self, id: ClassId, group: &GroupId) -> bool {
+        let Class { who, vpc, .. } = &self.classes[id];
+        self.carriers(*vpc, group, State::Unheld).all(|it| self.classes[it].who == *who)
     }
 
     /// Machines come and go, so a rule names their pool, or else the group of theirs that the fewest carry.

@@ -4,7 +4,8 @@ use insta::assert_snapshot;
 use serde_json::json;
 
 use super::{Prod, RULES, rule};
-use crate::sim::VPC;
+use crate::harness::Nodegate;
+use crate::sim::{Sim, VPC};
 
 const TO_ORDERS: &str = "  web-to-orders: {security_group: orders-db, type: ingress, protocol: tcp, ports: 5432, description: PostgreSQL, ";
 
@@ -64,7 +65,7 @@ fn a_rule_that_the_other_end_blocks_opens_nothing_and_gets_the_rule_that_is_miss
     let prod = Prod::applied("");
     prod.add_database();
     prod.close_egress();
-    let recipe = format!("{TO_ORDERS}source_node_group: db}}\n");
+    let recipe = format!("{TO_ORDERS}source_node_group: db, expires: 2099-01-01}}\n");
     prod.configure(&recipe);
     let plan = prod.show("plan -o json").success();
     assert_eq!(
@@ -118,6 +119,18 @@ fn egress_to_a_database_that_does_not_admit_it_is_blocked_whether_by_group_addre
 }
 
 #[test]
+fn a_rule_for_all_draws_no_warning_while_it_lets_something_through() {
+    let sim = Sim::start();
+    sim.with(|aws| {
+        aws.add_mixed_cluster();
+        aws.add_own_group_node_group("prod", "db");
+    });
+    let lockdown = include_str!("../../../config/egress-lockdown.yaml");
+    let nodegate = Nodegate::new(&sim).config(&format!("{lockdown}discovery: {{nodes: all}}\n"));
+    assert!(!nodegate.run_json(&["plan"]).codes("warnings").contains(&"other_end_blocks".into()));
+}
+
+#[test]
 fn a_bastion_that_loses_a_shared_groups_rule_is_named_though_the_nodes_keep_theirs() {
     let prod = Prod::new();
     let bastion = prod.sim.with(|aws| {
@@ -137,6 +150,54 @@ fn a_bastion_that_loses_a_shared_groups_rule_is_named_though_the_nodes_keep_thei
         .says(&format!("bastion ({bastion})"))
         .says("closes  ingress tcp 9000");
     assert!(!plan.stdout.contains("nothing closes"), "{plan}");
+}
+
+#[test]
+fn a_rule_for_the_vpc_does_not_keep_a_network_load_balancers_clients() {
+    for (description, closes) in [("ELB app/shop/1", false), ("ELB net/shop/1", true)] {
+        let prod = Prod::applied("");
+        prod.sim.with(|aws| {
+            let balancer = aws.add_group("balancer");
+            aws.open_egress(&balancer);
+            aws.add_service_interface(VPC, description, &[&balancer]);
+            aws.add_rule(&prod.db, "ingress tcp 30080 10.0.0.0/16");
+            aws.add_rule(&prod.db, &format!("ingress tcp 30080 {balancer}"))
+                .tag("nodegate/platform/prod", "1");
+        });
+        let traffic = prod.show("plan -o json").success().json()["traffic"].take();
+        assert_eq!(
+            [traffic["closed"] != json!([]), traffic["covered"] == json!([])],
+            [closes; 2],
+            "{description}"
+        );
+    }
+}
+
+#[test]
+fn pods_with_the_same_groups_lose_their_traffic_to_each_other() {
+    let prod = Prod::applied("");
+    prod.sim.with(|aws| {
+        let pods = aws.add_group("orders-pods");
+        aws.group(&pods).tag("nodegate/allow/platform", "true");
+        aws.open_egress(&pods);
+        aws.add_rule(&pods, &format!("ingress tcp 7000 {pods}"))
+            .tag("nodegate/platform/group/prod", "1");
+        [(); 2].map(|()| aws.add_branch_interface(&[&pods]))
+    });
+    prod.show("plan").success().says("closes  ingress tcp 7000 from pods with orders-pods");
+}
+
+#[test]
+fn a_rule_for_ipv6_does_not_open_nodes_that_have_no_such_address() {
+    let prod = Prod::applied("");
+    let node = prod.sim.with(|aws| {
+        aws.add_rule(&prod.db, "ingress tcp 22 ::/0");
+        aws.add_node("prod", "db")
+    });
+    let audit = "explain db --port 22 --peer internet --expect no";
+    prod.show(audit).success().says("an IP version that these machines lack");
+    prod.sim.with(|aws| aws.primary(&node).addresses.push("2001:db8::7".into()));
+    prod.show(audit).exits(1);
 }
 
 #[test]
@@ -236,6 +297,6 @@ fn a_long_name_moves_only_its_own_row_and_ports_are_in_numeric_order() {
     let line = fleet.stdout.lines().find(|line| line.starts_with("  web ")).unwrap();
     assert!(line.starts_with("  web      all traffic"), "{fleet}");
     let places = ["tcp 443 ", "tcp 5432 ", "tcp 9100 ", "tcp 10250 "]
-        .map(|it| fleet.stdout.replace("\n          ", "").find(it).unwrap());
+        .map(|it| fleet.stdout.split_whitespace().collect::<Vec<_>>().join(" ").find(it).unwrap());
     assert!(places.is_sorted(), "{fleet}");
 }

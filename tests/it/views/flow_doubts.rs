@@ -78,9 +78,7 @@ fn a_connection_between_two_high_ports_is_in_doubt_until_something_shows_its_ser
         let record = format!("ENI WEB 198.51.100.1 {ours} {theirs} 6 ACCEPT");
         let output = site.replay(&format!("{FIELDS}\n{record}")).exits(1);
         assert_eq!(unclear(&output), [format!("direction egress {theirs} 198.51.100.1")]);
-        site.nodegate
-            .run(&["plan", "--flows", "flows.log"])
-            .says(&format!("replies from port {ours}"));
+        assert_eq!(output.json()["flows"]["unclear"][0]["other_port"], ours);
         site.replay(&format!("{FIELDS} tcp-flags\n{record} 0\n{record} 18")).success();
     }
     let clients: Vec<_> =
@@ -114,4 +112,34 @@ fn without_the_vpcs_interfaces_there_is_no_all_clear_and_the_effect_says_so() {
         (unclear(&output), output.codes("errors")),
         (Vec::new(), vec!["flows_unclear".into()])
     );
+}
+
+#[test]
+fn icmp_of_any_type_and_active_ftp_count_against_the_removal_of_their_rules() {
+    let site = Site::new();
+    site.sim.with(|aws| {
+        for rule in ["ingress icmp 3/4 198.51.100.0/24", "ingress tcp 50000-50100 198.51.100.0/24"]
+        {
+            aws.add_rule(&site.web, rule).tag("nodegate/platform/prod", "1");
+        }
+    });
+    site.nodegate.set_config("owner: platform\nclusters: prod\nrules: {}\n");
+    for record in ["ENI 198.51.100.1 WEB 0 0 1 ACCEPT", "ENI 198.51.100.1 WEB 20 50000 6 ACCEPT"] {
+        assert_eq!(
+            site.replay(&format!("{FIELDS}\n{record}")).exits(1).json()["flows"]["all_clear"],
+            false
+        );
+    }
+}
+
+#[test]
+fn a_record_counts_though_its_interface_has_lost_the_address_or_its_client_has_a_low_port() {
+    let site = Site::new();
+    for pod in ["10.0.128.5", "100.64.0.5"] {
+        let output = site.replay(&format!("{FIELDS}\nENI {pod} 203.0.113.9 40000 25 6 ACCEPT"));
+        assert_eq!(blocked(&output), ["web egress tcp 25 203.0.113.9 1 likely"]);
+    }
+    // No rule admits that peer, so the node began it.
+    let output = site.replay(&format!("{FIELDS}\nENI WEB 203.0.113.9 700 45000 6 ACCEPT"));
+    assert_eq!(unclear(&output), ["direction egress 45000 203.0.113.9"]);
 }

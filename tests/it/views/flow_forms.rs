@@ -60,6 +60,7 @@ fn every_form_gives_what_the_plain_log_gives() {
             each(&records, |it| json!({"message": it}).to_string()).into(),
         ),
         ("Athena", athena(table).into()),
+        ("Athena, with tabs", athena(table).replace(',', "\t").into()),
         ("Athena's older table", athena(older_table).into()),
         (
             "Athena, from a spreadsheet",
@@ -136,6 +137,10 @@ fn a_fault_in_any_form_is_an_error_with_its_place() {
             "line 3: it has 1 cells, and the header has 2",
         ),
         (format!("a,@message\n1,{https}2,\n").into(), "line 3: its message is empty"),
+        (
+            format!("@message,note\n{0},\"open\n{0},x\n", https.trim()).into(),
+            "line 2: a cell has a line break",
+        ),
         ("srcAddr,dstAddr,bytes\n".into(), "its header lacks interface-id, srcport"),
         (format!("{message}\n{}", &message[..30]).into(), "flows.log is cut off"),
         (format!("{message}\n{{\"message\": \"2 x\"}}").into(), "record 2: it has 2 fields"),

@@ -99,3 +99,27 @@ fn they_obey_the_files_policies_or_say_which_forbids_them() {
         [format!("# in prod, the policy `no-mail` forbids egress tcp 25 to {MAIL}/32")]
     );
 }
+
+#[test]
+fn a_machine_that_shares_its_groups_is_admitted_by_its_address() {
+    let sim = Sim::start();
+    let (node, bastion) = sim.with(|aws| {
+        aws.add_cluster("prod");
+        let (web, default) =
+            (aws.add_own_group_node_group("prod", "web"), aws.add_group("default"));
+        aws.open_egress(&default);
+        aws.add_rule(&web, "ingress tcp 22 10.0.0.0/16").tag("nodegate/platform/prod", "1");
+        let [bastion, _] = ["bastion", "wiki"].map(|name| aws.add_instance(name, &[&default]));
+        let node = aws.add_node("prod", "web");
+        (aws.primary(&node).clone(), aws.primary(&bastion).addresses[0].clone())
+    });
+    let nodegate = Nodegate::new(&sim).config("owner: platform\nclusters: prod\nrules: {}\n");
+    nodegate.write(
+        "flows.log",
+        format!("{FIELDS}\n{} {bastion} {} 40001 22 6 ACCEPT\n", node.id, node.addresses[0]),
+    );
+    nodegate
+        .run(&["plan", "--flows", "flows.log"])
+        .exits(1)
+        .says(&format!("cidr_blocks: {bastion}/32}}"));
+}
