@@ -137,11 +137,13 @@ impl<'a> Suggestions<'a> {
                 && self.applies(policy, &selector)
                 && self.situation.judge.permission(policy, &permission, Some(DESCRIPTION)).is_some()
         };
-        if let Some(policy) = self.situation.config.policies.iter().find(forbids) {
-            let (name, preposition) = (&policy.name, direction.preposition());
-            let peer = peer.pair().1;
+        let (preposition, peer_text) = (direction.preposition(), peer.pair().1);
+        if let (Selector::OutsideGroup(id), None) = (&selector, permission.peer.group()) {
+            self.comment(&format!("{id} needs {direction} {traffic} {preposition} {peer_text}, which only its keeper may add"));
+        } else if let Some(policy) = self.situation.config.policies.iter().find(forbids) {
+            let name = &policy.name;
             self.comment(&format!(
-                "the policy `{name}` forbids {direction} {traffic} {preposition} {peer}"
+                "the policy `{name}` forbids {direction} {traffic} {preposition} {peer_text}"
             ));
         } else {
             self.rules.entry((selector, direction, traffic)).or_default().insert(peer);

@@ -12,7 +12,9 @@ use super::carried;
 use super::inventory::{ClassId, ClusterId, Inventory, Life, Need, State, Who};
 use crate::config::{Config, PeerSpec, Rule};
 use crate::model::text::list;
-use crate::model::{Code, Family, Finding, GroupId, NodeGroupName, Peer, Permission, Traffic};
+use crate::model::{
+    Code, Family, Finding, Findings, GroupId, NodeGroupName, Peer, Permission, Traffic,
+};
 use crate::place::Placement;
 use crate::reach::{Answer, Neighbourhood};
 
@@ -61,7 +63,9 @@ pub fn warnings(config: &Config, inventory: &Inventory<'_>, now: Timestamp) -> V
             );
         }
     }
-    warnings
+    let mut findings = Findings { warnings, ..Findings::default() };
+    findings.tidy();
+    findings.warnings
 }
 
 impl<'a> Check<'a> {

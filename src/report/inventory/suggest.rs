@@ -53,20 +53,22 @@ impl Inventory<'_> {
         let class = &self.classes[need.class];
         let pool = self.pool_in(need.class, class.cluster);
         let selector = Selector::reaching(situation, pool, &class.groups[State::Unheld]);
-        // nodegate may let an outside group admit the cluster's groups, and no other group.
+        // nodegate may let an outside group admit the cluster's groups, and no other group or address.
         let is_outside = matches!(selector, Some(Selector::OutsideGroup(_)));
+        let usable_address = address.filter(|_| !is_outside);
         let by_group =
             other.and_then(|other| self.lasting_peer(situation, class.cluster, other, is_outside));
         // A machine that shares its groups is better named by its address. A control plane's addresses change.
         let is_too_wide = |peer: &SuggestedPeer| match (peer, other) {
-            (SuggestedPeer::Fixed(Peer::Group(group)), Some(other)) if address.is_some() => {
+            (SuggestedPeer::Fixed(Peer::Group(group)), Some(other)) if usable_address.is_some() => {
                 !self.is_alone_in(other, group)
                     && !matches!(self.classes[other].who, Who::ControlPlane(_))
             }
             _ => false,
         };
         let by_group = by_group.filter(|peer| !is_too_wide(peer));
-        let peer = by_group.or(address.map(|address| SuggestedPeer::Fixed(Peer::Network(address))));
+        let peer =
+            by_group.or(usable_address.map(|address| SuggestedPeer::Fixed(Peer::Network(address))));
         let name = |id: ClassId| self.describe(class.cluster, [&self.classes[id].who]);
         if let (Some(selector), Some(peer)) = (selector, peer) {
             let wider = match selector {

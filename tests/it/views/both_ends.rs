@@ -119,6 +119,35 @@ fn egress_to_a_database_that_does_not_admit_it_is_blocked_whether_by_group_addre
 }
 
 #[test]
+fn what_is_suggested_for_a_database_is_valid_and_comes_once() {
+    let prod = Prod::applied("");
+    let database = prod.add_database();
+    let (interface, bastion) = prod.sim.with(|aws| {
+        let bastion = aws.add_instance("bastion", &[&prod.cluster]);
+        aws.add_rule(&database, &format!("ingress tcp 8080 {}", prod.cluster))
+            .tag("nodegate/platform/group/prod", "1");
+        let interface =
+            aws.interfaces.values().find(|it| it.groups.contains(&database)).unwrap().clone();
+        (interface, aws.primary(&bastion).addresses[0].clone())
+    });
+    let record =
+        format!("{} {bastion} {} 40001 8080 6 ACCEPT", interface.id, interface.addresses[0]);
+    prod.nodegate.write("flows.log", format!("{}\n{record}\n", super::flows::FIELDS));
+    let twice = ["a", "b"].map(|name| {
+        format!("  {name}: {{node_group: db, type: egress, protocol: tcp, ports: 5432, source_security_group_id: {database}}}\n")
+    });
+    prod.configure(&twice.concat());
+    let plan = prod.nodegate.run(&["plan", "--flows", "flows.log"]).exits(1).stdout;
+    let lines: Vec<_> = plan
+        .split_inclusive('\n')
+        .filter(|it| it.starts_with("  keep-") || it.starts_with("  other-end-"))
+        .collect();
+    assert_eq!(lines.len(), 2, "{plan}");
+    prod.configure(&(twice.concat() + &lines.concat()));
+    prod.show("plan --flows flows.log").success();
+}
+
+#[test]
 fn a_rule_for_all_draws_no_warning_while_it_lets_something_through() {
     let sim = Sim::start();
     sim.with(|aws| {

@@ -298,28 +298,26 @@ fn pasted_rules_are_valid_keep_the_logged_traffic_and_change_no_other_cluster() 
         let before = fleet.sim.with(|aws| aws.clone());
         let (log, connections) = traffic_of_prod(&before);
         fleet.nodegate.write("flows.log", log);
-        let plan =
-            fleet.nodegate.run_json(&["plan", "--cluster", "prod", "--flows", "flows.log"]).json();
-        let of_findings =
-            ["held", "warnings"].iter().flat_map(|list| plan[list].as_array().unwrap());
-        let lists =
-            of_findings.map(|finding| &finding["suggested_rules"]).chain([&plan["flows"]["rules"]]);
-        let lines: Vec<_> = lists
-            .filter_map(Value::as_array)
-            .flatten()
-            .map(|line| line.as_str().unwrap())
-            .collect();
-        pasted += lines.iter().filter(|line| !line.starts_with('#')).count();
-
         let changes_in_test = || {
             fleet.nodegate.run_json(&["plan", "--cluster", "test", "--force"]).json()["changes"]
                 .take()
         };
-        let without = changes_in_test();
-        fleet.nodegate.set_config(
-            &lines.iter().fold(fleet.edited.clone(), |file, line| format!("{file}  {line}\n")),
-        );
-        fleet.nodegate.run(&["validate"]).success();
+        let (without, mut lines) = (changes_in_test(), Vec::new());
+        // As the manual says, it plans again. A pasted rule can give a pool an attached group, which then takes
+        // that pool's other rules off a shared group.
+        for _ in 0..2 {
+            lines.extend(suggested_lines(
+                &fleet
+                    .nodegate
+                    .run_json(&["plan", "--cluster", "prod", "--flows", "flows.log"])
+                    .json(),
+            ));
+            fleet.nodegate.set_config(
+                &lines.iter().fold(fleet.edited.clone(), |file, line| format!("{file}  {line}\n")),
+            );
+            fleet.nodegate.run(&["validate"]).success();
+        }
+        pasted += lines.iter().filter(|line| !line.starts_with('#')).count();
         assert_eq!(changes_in_test(), without, "seed {seed}");
 
         fleet.nodegate.run(&["--once", "--cluster", "prod", "--force"]);
@@ -331,6 +329,7 @@ fn pasted_rules_are_valid_keep_the_logged_traffic_and_change_no_other_cluster() 
                 lines.iter().any(|line| {
                     line.starts_with('#')
                         && line.contains("bastion")
+                        && line.contains(" needs ")
                         && line.contains(&format!("{} {}", packet.0, packet.1))
                 })
             };
@@ -342,6 +341,13 @@ fn pasted_rules_are_valid_keep_the_logged_traffic_and_change_no_other_cluster() 
         }
     }
     assert!(pasted > 20, "too few cases: {pasted} rules");
+}
+
+fn suggested_lines(plan: &Value) -> Vec<String> {
+    let findings = ["held", "warnings"].iter().flat_map(|list| plan[list].as_array().unwrap());
+    let lists =
+        findings.map(|finding| &finding["suggested_rules"]).chain([&plan["flows"]["rules"]]);
+    lists.filter_map(Value::as_array).flatten().map(|line| line.as_str().unwrap().into()).collect()
 }
 
 /// A log of one connection on each port that is open, between every two ends but the other cluster's.
