@@ -155,3 +155,14 @@ fn an_edit_keeps_a_rule_that_names_just_an_overlays_port() {
         assert_eq!(scene.apply(&[]).codes("held"), expected, "{ports}");
     }
 }
+
+#[test]
+fn a_hold_never_suggests_a_group_that_is_yet_to_be_made() {
+    let scene = Scene::module().0;
+    let file = "owner: platform\nclusters: prod\nattach: true\nexclusive: {egress: true, shared: true}\nrules:\n  http: {node_group: web, type: ingress, protocol: tcp, ports: 80, cidr_blocks: 10.9.0.0/16}\n";
+    scene.nodegate.set_config(file);
+    let rules = offered_rules(&scene.nodegate.run_json(&["plan"]).exits(1)).concat();
+    assert!(rules.contains("source_security_group_id"), "{rules}");
+    scene.nodegate.set_config(&format!("{file}{rules}"));
+    scene.nodegate.run(&["validate"]).success();
+}

@@ -91,7 +91,9 @@ impl<'a> Cut<'a> {
 /// The peers for a suggested rule: the narrowest that match all of `other`. Where none is known, it is `wide`,
 /// the peer of the rule that goes.
 fn narrowest_peers(wide: &Peer, other: &Profile) -> Vec<Peer> {
-    match (other.end.groups.first(), &other.end.whereabouts) {
+    // A group that `attach` is yet to make has no id that a rule could name.
+    let group = other.end.groups.iter().find(|group| matches!(group, GroupId::Ec2(_)));
+    match (group, &other.end.whereabouts) {
         _ if wide.group().is_some() => vec![wide.clone()],
         (Some(group), _) => vec![Peer::Group(group.clone())],
         (None, Whereabouts::At(addresses)) if other.role.is_hybrid() => {
