@@ -18,8 +18,9 @@ pub fn print(text: &str, code: ExitCode) -> ExitCode {
 }
 
 pub fn print_json(value: &impl serde::Serialize, code: ExitCode) -> ExitCode {
-    let json = serde_json::to_string_pretty(value).expect("results have only text keys");
-    print(&(printable_json(&json) + "\n"), code)
+    let mut json = serde_json::to_string_pretty(value).expect("results have only text keys");
+    json.push('\n');
+    print(&printable_json(&json), code)
 }
 
 /// Writes to stderr, where a failure has nowhere left to be reported.

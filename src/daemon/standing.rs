@@ -1,7 +1,6 @@
 //! The latest word on one account and region, kept up cluster by cluster.
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use jiff::Timestamp;
@@ -113,8 +112,7 @@ impl Standing {
             report.changes = Vec::new();
         }
         if let Some(state) = &mut report.state {
-            state.snapshot = Arc::new(state.snapshot.without_the_vpc());
-            state.after = state.snapshot.clone();
+            state.shrink_for_keeping();
         }
         // A hold has not ended just because its cluster could not be read.
         if let Some(mut known) = cluster.report.take().filter(|_| report.state.is_none()) {

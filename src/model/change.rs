@@ -64,8 +64,9 @@ pub struct Change {
     /// In a plan, a group that is yet to be made has a placeholder here.
     #[serde(rename = "security_group_id")]
     pub group: GroupId,
+    /// Only for a group that no node group carries.
     #[serde(rename = "security_group_name", skip_serializing_if = "Option::is_none")]
-    pub group_name: Option<String>,
+    pub group_name: Option<Box<str>>,
     pub group_kind: GroupKind,
     /// Who else the group reaches, if it is shared.
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -75,7 +76,7 @@ pub struct Change {
     pub also_admits: Option<&'static str>,
     /// What the rule's peer stands for, if it is a group or a prefix list.
     #[serde(skip_serializing_if = "Option::is_none")]
-    pub peer_name: Option<String>,
+    pub peer_name: Option<Box<str>>,
     /// Present for `authorize`, `update` and `revoke`.
     #[serde(flatten)]
     pub rule: Option<RuleText>,

@@ -27,16 +27,21 @@ pub fn printable(text: &str) -> Cow<'_, str> {
 }
 
 /// The same JSON, safe for a terminal. An encoder escapes only the controls below U+0020.
-pub fn printable_json(json: &str) -> String {
+pub fn printable_json(json: &str) -> Cow<'_, str> {
+    let needs_escaping = |c: char| is_risky(c) && c != '\n';
+    // A fleet's report can be a hundred megabytes, so it is copied only if it must be.
+    if !json.contains(needs_escaping) {
+        return json.into();
+    }
     let mut text = String::with_capacity(json.len());
     for c in json.chars() {
-        if is_risky(c) && c != '\n' {
+        if needs_escaping(c) {
             let _ = write!(text, "\\u{:04x}", u32::from(c));
         } else {
             text.push(c);
         }
     }
-    text
+    text.into()
 }
 
 /// "1 rule", "2 rules".

@@ -178,8 +178,13 @@ impl Step {
             cluster: snapshot.cluster.name.clone(),
             node_groups: carried.map(|carried| carried.pools.clone()).unwrap_or_default(),
             group: group.clone(),
-            group_name: snapshot.groups.get(group).map(|it| it.name.clone()),
-            peer_name: write.permission().and_then(|it| situation.name_of(&it.peer)),
+            group_name: (snapshot.groups.get(group))
+                .filter(|_| topology.pools_on(group).is_empty())
+                .map(|it| it.name.as_str().into()),
+            peer_name: write
+                .permission()
+                .and_then(|it| situation.name_of(&it.peer))
+                .map(Into::into),
             group_kind: topology.kind(group),
             also_reaches: carried.and_then(|carried| carried.also_reaches),
             rule: None,

@@ -82,6 +82,13 @@ impl ClusterState {
         self.tallies.iter().map(pool).collect()
     }
 
+    /// Drops the listings of the VPC, and the states that only a person's questions need.
+    pub fn shrink_for_keeping(&mut self) {
+        let snapshot = Arc::new(self.snapshot.without_the_vpc());
+        let tallies = std::mem::take(&mut self.tallies);
+        *self = Self { after: snapshot.clone(), unheld: snapshot.clone(), snapshot, tallies };
+    }
+
     pub fn managed(&self) -> impl Iterator<Item = (&NodeGroupName, &Tally)> {
         self.tallies.iter().filter(|(_, tally)| tally.is_managed)
     }

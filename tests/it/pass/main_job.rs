@@ -37,8 +37,7 @@ additional_nodegroup_sg_rules:
     );
     let expected = json!({
         "action": "authorize", "account": "111111111111", "region": "us-east-1", "cluster": "prod",
-        "node_groups": ["default"], "security_group_id": default,
-        "security_group_name": scene.aws(|aws| aws.group(&default).name.clone()), "group_kind": "own",
+        "node_groups": ["default"], "security_group_id": default, "group_kind": "own",
         "type": "ingress", "protocol": "tcp", "from_port": 22, "to_port": 22,
         "peer": "10.60.192.0/28", "description": "SSH", "rules": ["ssh"], "reason": "declared",
     });
