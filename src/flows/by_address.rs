@@ -2,24 +2,23 @@
 
 use std::net::IpAddr;
 
+use ipnet::IpNet;
+
 use crate::model::Network;
 
-/// The networks do not overlap.
+/// The networks do not overlap. Each is kept as its first address and its last.
 #[derive(PartialEq, Eq, PartialOrd, Ord)]
-pub struct ByAddress<T>([Vec<(u128, u128, T)>; 2]);
-
-fn number(address: IpAddr) -> u128 {
-    match address {
-        IpAddr::V4(it) => it.to_bits().into(),
-        IpAddr::V6(it) => it.to_bits(),
-    }
+pub struct ByAddress<T> {
+    v4: Vec<(u32, u32, T)>,
+    v6: Vec<(u128, u128, T)>,
 }
 
 impl<T> ByAddress<T> {
     pub fn get(&self, address: IpAddr) -> Option<&T> {
-        let (ranges, number) = (&self.0[usize::from(address.is_ipv6())], number(address));
-        let (_, last, value) = ranges[..ranges.partition_point(|it| it.0 <= number)].last()?;
-        (number <= *last).then_some(value)
+        match address {
+            IpAddr::V4(it) => find(&self.v4, &it.to_bits()),
+            IpAddr::V6(it) => find(&self.v6, &it.to_bits()),
+        }
     }
 
     pub fn has(&self, address: IpAddr) -> bool {
@@ -27,18 +26,24 @@ impl<T> ByAddress<T> {
     }
 }
 
+fn find<'r, N: Ord, T>(ranges: &'r [(N, N, T)], address: &N) -> Option<&'r T> {
+    let (_, last, value) =
+        ranges[..ranges.partition_point(|(first, ..)| first <= address)].last()?;
+    (address <= last).then_some(value)
+}
+
 impl<T> FromIterator<(Network, T)> for ByAddress<T> {
     fn from_iter<I: IntoIterator<Item = (Network, T)>>(all: I) -> Self {
-        let mut ranges = [Vec::new(), Vec::new()];
+        let (mut v4, mut v6) = (Vec::new(), Vec::new());
         for (network, value) in all {
-            let (first, last) =
-                (number(network.get().network()), number(network.get().broadcast()));
-            ranges[usize::from(network.is_ipv6())].push((first, last, value));
+            match network.get() {
+                IpNet::V4(it) => v4.push((it.network().to_bits(), it.broadcast().to_bits(), value)),
+                IpNet::V6(it) => v6.push((it.network().to_bits(), it.broadcast().to_bits(), value)),
+            }
         }
-        for family in &mut ranges {
-            family.sort_by_key(|it| it.0);
-        }
-        Self(ranges)
+        v4.sort_by_key(|(first, ..)| *first);
+        v6.sort_by_key(|(first, ..)| *first);
+        Self { v4, v6 }
     }
 }
 

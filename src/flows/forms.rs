@@ -11,6 +11,7 @@ use std::io::{self, BufRead, Read};
 use serde::Deserialize;
 
 use super::record::{Format, Line};
+use super::values::Values;
 
 /// Far above a record with every field. It keeps a file of another kind from filling the memory.
 const LONGEST_LINE: usize = 1 << 16;
@@ -198,7 +199,7 @@ impl<'r, Take: FnMut(Line<'_>)> Reader<'r, Take> {
     /// Takes a record or a header, with spaces between its fields. The inner error is about this one alone.
     fn record(&mut self, line: &str, (unit, number): Place) -> io::Result<Result<(), String>> {
         let words = || line.split_ascii_whitespace();
-        match self.format.read(words()) {
+        match self.format.read(Values::of(line)) {
             Ok(record) => (self.take)(record),
             Err(_) if words().next().is_none() => return Ok(Ok(())),
             // Files that were joined have a header each.

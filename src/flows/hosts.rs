@@ -40,12 +40,23 @@ struct Class<'i> {
 }
 
 /// One end of a logged connection.
-#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+#[derive(Clone, Copy, PartialEq, Eq)]
 pub enum LoggedEnd {
     Known(ClassId),
     /// It may have been any machine of this VPC, and is none of them now.
     Gone(VpcId),
     Outside,
+}
+
+impl LoggedEnd {
+    /// Different for each, and quicker to hash.
+    pub fn number(self) -> usize {
+        match self {
+            Self::Outside => 0,
+            Self::Known(class) => 2 * class + 1,
+            Self::Gone(vpc) => 2 * vpc + 2,
+        }
+    }
 }
 
 impl<'i> Hosts<'i> {

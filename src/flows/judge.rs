@@ -37,7 +37,8 @@ const NFS: u16 = 2049;
 pub struct Judge<'i> {
     hosts: &'i Hosts<'i>,
     tally: &'i Mutex<Tally>,
-    links: HashMap<[LoggedEnd; 2], Link<'i>>,
+    /// By the numbers of their two ends.
+    links: HashMap<(usize, usize), Link<'i>>,
     sightings: Vec<Sighting>,
     has_records: Vec<bool>,
 }
@@ -50,13 +51,13 @@ struct Link<'i> {
 }
 
 struct EndRules<'i> {
+    end: usize,
     class: ClassId,
     for_addresses: &'i ForAddresses,
     for_the_others_groups: ByPacket,
 }
 
 /// A record's connection, with the end that it was logged at first.
-#[derive(Clone, Copy)]
 struct Connection<'r> {
     record: &'r Record<'r>,
     addresses: [IpAddr; 2],
@@ -68,7 +69,7 @@ struct Connection<'r> {
 /// The connection as it would be if one of its ends had begun it.
 #[derive(Clone, Copy, Default)]
 #[expect(clippy::struct_excessive_bools, reason = "each is a fact of its own")]
-struct Way {
+struct Way<'l> {
     /// Today's rules are known to allow it.
     passes: bool,
     /// They do if an end that is not known carried the right group.
@@ -80,10 +81,10 @@ struct Way {
     stops: [bool; 2],
     /// The plan's own changes leave it alone, so only held or paused writes could stop it.
     survives_the_plan: bool,
-    /// It could depend on a rule of this class that goes, at this end.
-    at_risk: Option<(ClassId, usize)>,
-    /// It is ICMP, and some type of that is lost for this class, at this end.
-    other_icmp_at_risk: Option<(ClassId, usize)>,
+    /// It could depend on one of these rules that goes.
+    at_risk: Option<&'l EndRules<'l>>,
+    /// It is ICMP, and these rules lose some type of that.
+    other_icmp_at_risk: Option<&'l EndRules<'l>>,
 }
 
 impl<'i> Judge<'i> {
@@ -112,6 +113,7 @@ impl<'i> Judge<'i> {
         let is_here = self.ends_of_the_interface(record, host, vpc);
         for connection in (0..2).filter(|end| is_here[*end]).map(|end| Connection::of(record, end))
         {
+            let connection = &connection;
             let there = hosts.at(vpc, connection.addresses[1]);
             is_explained |= self.judge(connection, vpc, [here, there]);
             is_the_clusters |= hosts.is_the_clusters(there);
@@ -159,7 +161,7 @@ impl<'i> Judge<'i> {
                 was_in_the_vpc && record.logged_at().map_or(is_the_likelier, |end| end == here);
             if may_be_here {
                 self.judge(
-                    Connection::of(record, here),
+                    &Connection::of(record, here),
                     vpc,
                     [LoggedEnd::Gone(vpc), ends[1 - here]],
                 );
@@ -168,22 +170,26 @@ impl<'i> Judge<'i> {
     }
 
     /// Gives whether today's rules explain the record.
-    fn judge(&mut self, connection: Connection<'_>, vpc: VpcId, ends: [LoggedEnd; 2]) -> bool {
+    fn judge(&mut self, connection: &Connection<'_>, vpc: VpcId, ends: [LoggedEnd; 2]) -> bool {
         let hosts = self.hosts;
         if self.links.len() > MOST_LINKS {
             self.links.clear();
         }
-        let link = self.links.entry(ends).or_insert_with(|| Link::new(hosts, ends));
+        let link = self
+            .links
+            .entry((ends[0].number(), ends[1].number()))
+            .or_insert_with(|| Link::new(hosts, ends));
         let shown = connection.client_by_flags();
         let way = |client| link.way(hosts, connection, client, connection.packet(client));
-        let mut ways = [0, 1].map(|client| {
-            (shown == Some(client) || connection.may_be_client(client)).then(|| way(client))
-        });
-        // The ports make the other way most unlikely, but the record was accepted, so one of the two has passed.
-        if ways.iter().flatten().all(|way| !way.accounts_for_the_record) {
-            ways = [0, 1].map(|client| Some(way(client)));
+        let is_possible = |client| shown == Some(client) || connection.may_be_client(client);
+        let mut ways = [Way::default(); 2];
+        for client in (0..2).filter(|client| is_possible(*client)) {
+            ways[client] = way(client);
         }
-        let ways = ways.map(Option::unwrap_or_default);
+        // The ports make the other way most unlikely, but the record was accepted, so one of the two has passed.
+        if !ways[0].accounts_for_the_record && !ways[1].accounts_for_the_record {
+            ways = [way(0), way(1)];
+        }
         let is_explained =
             shown.map_or(ways[0].passes || ways[1].passes, |client| ways[client].passes);
         if ways.iter().all(|way| way.at_risk.or(way.other_icmp_at_risk).is_none()) {
@@ -234,7 +240,7 @@ impl<'i> Link<'i> {
             }
             let rules =
                 distinct.into_iter().map(|((for_addresses, for_the_others_groups), class)| {
-                    EndRules { class, for_addresses, for_the_others_groups }
+                    EndRules { end, class, for_addresses, for_the_others_groups }
                 });
             rules.collect()
         };
@@ -247,10 +253,10 @@ impl<'i> Link<'i> {
     fn way(
         &self,
         hosts: &Hosts<'_>,
-        connection: Connection<'_>,
+        connection: &Connection<'_>,
         client: usize,
         packet: u32,
-    ) -> Way {
+    ) -> Way<'_> {
         let mut way = Way {
             passes: true,
             may_pass: true,
@@ -275,10 +281,10 @@ impl<'i> Link<'i> {
                     marks = marks.without_groups();
                 }
                 if !marks.stays() && (marks.has(Marks::NOW) || marks.has(Marks::GOES_FOR_A_GROUP)) {
-                    way.at_risk.get_or_insert((rules.class, end));
+                    way.at_risk.get_or_insert(rules);
                 }
                 if marks.has(Marks::SOME_ICMP_GOES) {
-                    way.other_icmp_at_risk.get_or_insert((rules.class, end));
+                    way.other_icmp_at_risk.get_or_insert(rules);
                 }
                 if matches!(self.ends[end], LoggedEnd::Known(_)) {
                     way.passes &= marks.has(Marks::NOW);
@@ -300,7 +306,12 @@ impl<'i> Link<'i> {
     }
 
     /// The verdict on a record that does not say who began the connection.
-    fn guess(&self, hosts: &Hosts<'_>, connection: Connection<'_>, ways: &[Way; 2]) -> Option<Cut> {
+    fn guess(
+        &self,
+        hosts: &Hosts<'_>,
+        connection: &Connection<'_>,
+        ways: &[Way<'_>; 2],
+    ) -> Option<Cut> {
         let likelier = match [0, 1].map(|client| connection.may_be_client(client)) {
             [true, false] => 0,
             [false, true] => 1,
@@ -317,12 +328,12 @@ impl<'i> Link<'i> {
     fn likelihood(
         &self,
         hosts: &Hosts<'_>,
-        connection: Connection<'_>,
+        connection: &Connection<'_>,
         client: usize,
-        way: Way,
+        way: Way<'_>,
     ) -> impl Ord + use<> {
         let (record, port) = (connection.record, connection.ports[1 - client]);
-        let passes = |way: Way| {
+        let passes = |way: Way<'_>| {
             if self.ends.iter().any(|it| matches!(it, LoggedEnd::Gone(_))) {
                 way.may_pass
             } else {
@@ -344,11 +355,12 @@ impl<'i> Link<'i> {
     fn cut(
         &self,
         hosts: &Hosts<'_>,
-        connection: Connection<'_>,
+        connection: &Connection<'_>,
         client: usize,
-        way: Way,
+        way: Way<'_>,
     ) -> Option<Cut> {
-        let (class, end, verdict) = match (self.ends, way.at_risk.or(way.other_icmp_at_risk)?) {
+        let rules = way.at_risk.or(way.other_icmp_at_risk)?;
+        let (class, end, verdict) = match (self.ends, (rules.class, rules.end)) {
             ([LoggedEnd::Known(here), there], _) if way.is_cut() => {
                 let (class, end) = reported_end(hosts, here, there, client, way);
                 (class, end, Verdict::Blocked { is_held: way.survives_the_plan })
@@ -387,7 +399,7 @@ fn reported_end(
     here: ClassId,
     there: LoggedEnd,
     client: usize,
-    way: Way,
+    way: Way<'_>,
 ) -> (ClassId, usize) {
     let LoggedEnd::Known(there) = there else { return (here, 0) };
     let rank = |class: ClassId, end: usize| {
@@ -400,7 +412,7 @@ fn direction_at(end: usize, client: usize) -> Direction {
     if end == client { Direction::Egress } else { Direction::Ingress }
 }
 
-impl Way {
+impl Way<'_> {
     fn is_cut(self) -> bool {
         self.passes && self.stops != [false; 2]
     }
@@ -409,21 +421,24 @@ impl Way {
 impl<'r> Connection<'r> {
     /// `here` is 0 if the record was logged at its source.
     fn of(record: &'r Record<'r>, here: usize) -> Self {
-        let order = [here, 1 - here];
-        let (addresses, ports) =
-            (order.map(|end| record.addresses[end]), order.map(|end| record.ports[end]));
-        Self { record, addresses, ports, sender: here }
+        let (addresses, ports, there) = (&record.addresses, &record.ports, 1 - here);
+        Self {
+            record,
+            addresses: [addresses[here], addresses[there]],
+            ports: [ports[here], ports[there]],
+            sender: here,
+        }
     }
 
     /// The packet that begins it.
-    fn packet(self, client: usize) -> u32 {
+    fn packet(&self, client: usize) -> u32 {
         let port =
             echo_request(self.record.protocol).map_or(self.ports[1 - client], |kind| kind << 8);
         Packets::number(self.record.protocol, port)
     }
 
     /// A record has the flags of all its packets. It shows ACK only where that came with a SYN.
-    fn client_by_flags(self) -> Option<usize> {
+    fn client_by_flags(&self) -> Option<usize> {
         const SYN: u16 = 2;
         const ACK: u16 = 16;
         let Record { protocol, flags, .. } = *self.record;
@@ -432,13 +447,13 @@ impl<'r> Connection<'r> {
 
     /// A client's port can be anything from 1024 up, since NAT uses them all. Those of NFS and the like take
     /// one from 512 to 1023, to call a service below the ephemeral range. Active FTP calls from port 20.
-    fn may_be_client(self, end: usize) -> bool {
+    fn may_be_client(&self, end: usize) -> bool {
         let (port, server_port) = (self.ports[end], self.ports[1 - end]);
         port >= 1024 || port == 20 || server_port < 1024 || (port >= 512 && server_port < 32768)
     }
 
     /// The same for all its records, in both directions and at both ends.
-    fn id(self, vpc: VpcId) -> u64 {
+    fn id(&self, vpc: VpcId) -> u64 {
         let mut ends = [0, 1].map(|end| (self.addresses[end], self.ports[end]));
         ends.sort();
         FixedState::default().hash_one((ends, self.record.protocol, vpc))

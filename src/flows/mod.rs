@@ -13,6 +13,7 @@ mod hosts;
 mod judge;
 mod record;
 mod tally;
+mod values;
 
 use std::sync::Mutex;
 use std::sync::atomic::{AtomicUsize, Ordering};

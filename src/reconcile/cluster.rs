@@ -51,7 +51,7 @@ impl<C: Cloud> Pass<'_, C> {
             OtherEnds::Always => true,
         };
         if reads_other_ends && failure.is_none() {
-            rounds.add_surroundings(&self.observer.with_other_ends(rounds.snapshot()).await);
+            rounds.add_surroundings(self.observer.with_other_ends(rounds.snapshot()).await);
         }
         ClusterReport::of(name, rounds.finish(failure.as_ref()))
     }

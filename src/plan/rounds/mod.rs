@@ -272,7 +272,7 @@ impl Rounds {
 
     /// Takes in the VPC's interfaces and prefix lists once the plan is made. They change no plan, so what
     /// failed is left out.
-    pub fn add_surroundings(&mut self, more: &Snapshot) {
+    pub fn add_surroundings(&mut self, more: Snapshot) {
         if more.doubt().is_some() {
             return;
         }
@@ -280,6 +280,8 @@ impl Rounds {
             snapshot.interfaces = more.interfaces.clone();
             snapshot.prefix_lists = more.prefix_lists.clone();
         }
+        // It shares its rules with our snapshot, which would otherwise have to copy them.
+        drop(more);
         self.journal.lay_over(&mut self.snapshot);
     }
 
