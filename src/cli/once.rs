@@ -15,7 +15,7 @@ use crate::config::Config;
 use crate::model::{Code, FailureKind, Finding, Phase, text};
 use crate::plan::planners::Converge;
 use crate::reconcile::{Fleet, Options, OtherEnds};
-use crate::report::Report;
+use crate::report::{Report, other_ends};
 
 #[derive(Debug, clap::Args)]
 #[group(skip)]
@@ -44,7 +44,7 @@ pub async fn run(global: &Global, args: &Args) -> ExitCode {
     };
     let options = Options {
         dry_run: args.dry_run,
-        other_ends: OtherEnds::AfterChanges,
+        other_ends: OtherEnds::ForNewRules,
         intent: args.approval.intent(Converge::default()),
         ..global.options()
     };
@@ -54,7 +54,7 @@ pub async fn run(global: &Global, args: &Args) -> ExitCode {
     };
     report.findings.extend(warnings);
     args.approval.note_unmatched(&mut report);
-    if report.changed() {
+    if report.changes().any(other_ends::may_be_blocked) {
         session::warn_of_other_ends(&config, &mut report);
     }
     let tense = if args.dry_run { Tense::Planned } else { Tense::Done };

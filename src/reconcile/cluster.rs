@@ -10,7 +10,7 @@ use crate::config::Config;
 use crate::model::{Census, Detail, Snapshot};
 use crate::place::Need;
 use crate::plan::{Fetched, Intent, Next, Rounds};
-use crate::report::ClusterReport;
+use crate::report::{ClusterReport, other_ends};
 use crate::resolve::Lookup;
 
 impl<C: Cloud> Pass<'_, C> {
@@ -47,7 +47,7 @@ impl<C: Cloud> Pass<'_, C> {
         };
         let reads_other_ends = match options.other_ends {
             OtherEnds::Never => false,
-            OtherEnds::AfterChanges => rounds.has_changes(),
+            OtherEnds::ForNewRules => rounds.changes().any(other_ends::may_be_blocked),
             OtherEnds::Always => true,
         };
         if reads_other_ends && failure.is_none() {

@@ -53,7 +53,8 @@ pub enum OtherEnds {
     /// They take a listing of the VPC's interfaces, which is the largest read that there is.
     #[default]
     Never,
-    AfterChanges,
+    /// If the pass has added a rule that the other end may block.
+    ForNewRules,
     Always,
 }
 

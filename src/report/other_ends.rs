@@ -13,7 +13,8 @@ use super::inventory::{ClassId, ClusterId, Inventory, Life, Need, State, Who};
 use crate::config::{Config, PeerSpec, Rule};
 use crate::model::text::list;
 use crate::model::{
-    Code, Family, Finding, Findings, GroupId, NodeGroupName, Peer, Permission, Traffic,
+    Action, Change, Code, Family, Finding, Findings, GroupId, NodeGroupName, Peer, Permission,
+    Traffic,
 };
 use crate::place::Placement;
 use crate::reach::{Answer, Neighbourhood};
@@ -262,6 +263,12 @@ impl<'a> Check<'a> {
             ..Finding::new(Code::OtherEndBlocks, message).fix(fix).of(pools)
         }
     }
+}
+
+/// Whether the change adds a rule that this warning could be about.
+pub fn may_be_blocked(change: &Change) -> bool {
+    change.action == Action::Authorize
+        && change.rule.as_ref().is_some_and(|it| may_be_in_the_vpc(&it.permission.peer))
 }
 
 /// A wide network or a prefix list may be meant for machines beyond it.

@@ -139,8 +139,8 @@ impl Journal {
         })
     }
 
-    pub fn has_changes(&self) -> bool {
-        !self.confirmed.is_empty()
+    pub fn changes(&self) -> impl Iterator<Item = &Change> {
+        self.confirmed.iter().map(|(step, _)| &step.change)
     }
 
     pub fn into_changes(self) -> Vec<Change> {

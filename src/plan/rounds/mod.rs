@@ -265,9 +265,9 @@ impl Rounds {
         }
     }
 
-    /// Whether the plan has changes, be they made, foreseen or paused.
-    pub fn has_changes(&self) -> bool {
-        self.journal.has_changes()
+    /// Those so far, be they made, foreseen or paused.
+    pub fn changes(&self) -> impl Iterator<Item = &Change> {
+        self.journal.changes()
     }
 
     /// Takes in the VPC's interfaces and prefix lists once the plan is made. They change no plan, so what
