@@ -54,8 +54,8 @@ names! {
 /// A security group.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub enum GroupId {
-    /// The group that `attach` is going to make for this node group.
-    Planned(ClusterName, NodeGroupName),
+    /// The group that `attach` is going to make for this node group. Every rule has ids, so they are kept small.
+    Planned(Arc<(ClusterName, NodeGroupName)>),
     Ec2(Arc<str>),
 }
 
@@ -63,12 +63,17 @@ impl GroupId {
     pub fn new(id: impl AsRef<str>) -> Self {
         Self::Ec2(id.as_ref().into())
     }
+
+    /// The node group that it is to be made for, if it does not exist yet.
+    pub fn planned_for(&self) -> Option<&NodeGroupName> {
+        if let Self::Planned(pool) = self { Some(&pool.1) } else { None }
+    }
 }
 
 impl fmt::Display for GroupId {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
-            Self::Planned(_, name) => f.pad(&format!("(new for {name})")),
+            Self::Planned(pool) => f.pad(&format!("(new for {})", pool.1)),
             Self::Ec2(id) => f.pad(id),
         }
     }

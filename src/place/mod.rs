@@ -185,11 +185,7 @@ impl<'a> Placement<'a> {
         let groups = self
             .all()
             .flat_map(|(group, permission, _)| permission.peer.group().into_iter().chain([group]));
-        groups
-            .filter_map(|group| {
-                if let GroupId::Planned(_, pool) = group { Some(pool.clone()) } else { None }
-            })
-            .collect()
+        groups.filter_map(GroupId::planned_for).cloned().collect()
     }
 
     /// Joins a want to what the source wants already: `Ensure` outranks `Keep`, and the longer claim counts.

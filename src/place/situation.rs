@@ -137,10 +137,11 @@ impl<'a> Situation<'a> {
         let here = &snapshot.cluster.name;
         let carried = peer.group().filter(|id| topology.is_carried(snapshot, id));
         let Some(id) = carried else {
-            return match peer {
-                Peer::Group(GroupId::Planned(_, pool)) => Some(format!("node group {pool}")),
-                _ => snapshot.name_of(peer).map(Into::into),
-            };
+            let planned = peer
+                .group()
+                .and_then(GroupId::planned_for)
+                .map(|pool| format!("node group {pool}"));
+            return planned.or_else(|| snapshot.name_of(peer).map(Into::into));
         };
         let mut all = match topology.pools_on(id) {
             [] => Vec::new(),

@@ -75,8 +75,9 @@ impl Topology {
         let mut carriers = carriers::of(snapshot, &pools);
         let attachable =
             pools.iter().filter(|(name, _)| config.attach && name.kind().takes_attached_groups());
-        let planned_for =
-            |name: &NodeGroupName| GroupId::Planned(snapshot.cluster.name.clone(), name.clone());
+        let planned_for = |name: &NodeGroupName| {
+            GroupId::Planned(Arc::new((snapshot.cluster.name.clone(), name.clone())))
+        };
         let planned = attachable.map(|(name, _)| (name.clone(), planned_for(name))).collect();
         let (groups, future, being_deleted, foreign) = Default::default();
         let mut topology = Self {
