@@ -25,12 +25,13 @@
 //! | [`report`] | A pass's result, a plan's effect, `status` and `explain`, as data. Pure. |
 //! | [`flows`] | Replays flow logs against a plan. |
 //! | [`aws`] | The only place that names SDK types. Imports only `model`. |
+//! | [`kubernetes`] | The only place that names `kube`'s types. |
 //! | [`observe`] | Reads what a plan needs, into snapshots. |
 //! | [`reconcile`] | One pass: makes the reads and writes that the plans ask for. |
 //! | [`doctor`] | Tries each call that a configuration needs, and changes nothing. |
 //! | [`contract`] | Tries what nodegate assumes of EC2, on scratch groups. |
 //! | [`import`] | Terraform, Ansible or a snapshot to a configuration. |
-//! | [`daemon`] | The loop, reloading, health, metrics, the lease. |
+//! | [`daemon`] | The loop, reloading, health, metrics. |
 //! | [`cli`] | A file per command, and the renderers. |
 
 pub mod aws;
@@ -41,6 +42,7 @@ pub mod daemon;
 pub mod doctor;
 pub mod flows;
 pub mod import;
+pub mod kubernetes;
 pub mod model;
 pub mod observe;
 pub mod place;

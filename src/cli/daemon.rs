@@ -10,7 +10,8 @@ use super::args::{Global, LogFormat};
 use super::logging::Backlog;
 use super::output;
 use crate::aws::QueueUrl;
-use crate::daemon::{self, LeaseSettings, Settings, StartError};
+use crate::daemon::{self, Settings, StartError};
+use crate::kubernetes::lease::LeaseSettings;
 use crate::reconcile::Options;
 
 #[derive(Debug, clap::Args)]

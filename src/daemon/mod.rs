@@ -1,7 +1,7 @@
 //! The daemon: a schedule around the pass that `--once` makes.
 //!
 //! Three tasks run on the runtime's workers, where a busy pass cannot delay them: `reload` watches
-//! the files, `lease` holds the Kubernetes Lease, and `server` answers probes. The first two open
+//! the files, `kubernetes::lease` holds the Lease, and `server` answers probes. The first two open
 //! and close the `gate`. While it is open, the main task runs `passes`: for each account and region
 //! a `watch`, which starts what its `agenda` has due, and beside it `expiries`. `events` brings each
 //! `hint`. The `ledger` turns the reports into the log and the metrics. Plans are made on other threads.
@@ -14,7 +14,6 @@ mod gate;
 mod gauges;
 mod health;
 mod hint;
-mod lease;
 mod ledger;
 mod metrics;
 mod news;
@@ -42,16 +41,15 @@ use tracing_appender::non_blocking::ErrorCounter;
 pub use agenda::Now;
 pub use expiries::{Remembered, close_expired};
 pub use hint::Hint;
-pub use lease::LeaseSettings;
 pub use watch::{Host, Notice, Prompt, Watch, watch};
 
 use crate::aws::QueueUrl;
 use crate::config::{Config, Diagnostics};
+use crate::kubernetes::lease::{Election, LeaseSettings};
 use crate::plan::planners::Converge;
 use crate::reconcile::{Fleet, Options};
 use gate::Gate;
 use health::Health;
-use lease::Election;
 use ledger::Ledger;
 use metrics::Metrics;
 use passes::Daemon;
@@ -83,7 +81,7 @@ pub enum StartError {
     #[error("cannot listen on {0}: {1}; give --listen another address")]
     Listen(SocketAddr, io::Error),
     #[error("--leader-elect needs a pod's service account or a kubeconfig: {0}")]
-    Kubernetes(Box<kube::Error>),
+    Kubernetes(String),
     #[error("cannot handle signals: {0}")]
     Signals(#[from] io::Error),
 }
@@ -102,7 +100,9 @@ pub async fn run(settings: Settings) -> Result<(), StartError> {
 
     // An observer that took the lease would keep the real writer out.
     let election = match lease.filter(|_| !options.dry_run) {
-        Some(lease) => Some(Election::connect(lease, &owner).await?),
+        Some(lease) => {
+            Some(Election::connect(lease, &owner).await.map_err(StartError::Kubernetes)?)
+        }
         None => None,
     };
     if queue.take_if(|_| options.dry_run).is_some() {

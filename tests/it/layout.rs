@@ -14,6 +14,8 @@ fn modules_import_only_from_those_above_and_the_pure_ones_have_no_clock_or_io() 
         let mut forbidden: Vec<_> =
             modules[place + 1..].iter().map(|(it, _)| format!("crate::{it}")).collect();
         forbidden.extend((*module != "aws").then(|| "aws_sdk".into()));
+        let of_kube = ["kube::", "k8s_openapi"].map(String::from);
+        forbidden.extend(of_kube.into_iter().filter(|_| *module != "kubernetes"));
         let impure = ["::now()", "tokio::", "std::fs"].map(String::from);
         forbidden.extend(impure.into_iter().filter(|_| job.contains("Pure")));
 

@@ -18,7 +18,6 @@ use tokio::task::JoinHandle;
 use tokio::time::{sleep, timeout};
 use tracing::{info, warn};
 
-use super::StartError;
 use crate::model::Owner;
 
 /// Giving the lease up only saves the next leader a wait, so it must not hold up the exit.
@@ -81,9 +80,9 @@ impl Campaign {
 }
 
 impl Election {
-    pub async fn connect(settings: LeaseSettings, owner: &Owner) -> Result<Self, StartError> {
-        let client =
-            Client::try_default().await.map_err(|error| StartError::Kubernetes(error.into()))?;
+    /// The error says why no API server is configured.
+    pub async fn connect(settings: LeaseSettings, owner: &Owner) -> Result<Self, String> {
+        let client = Client::try_default().await.map_err(|error| error.to_string())?;
         let namespace = settings.namespace.unwrap_or_else(|| client.default_namespace().into());
         // An owner may end in a hyphen, which a Kubernetes name may not.
         let default_name = || format!("nodegate-{owner}").trim_end_matches('-').into();

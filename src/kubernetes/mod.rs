@@ -1,0 +1,3 @@
+//! The only place that names the types of the `kube` crate.
+
+pub mod lease;
