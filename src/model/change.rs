@@ -103,6 +103,8 @@ impl Change {
                 it.action,
                 permission,
                 &it.network_interface_id,
+                // One rule can get a claim and a description in the same round.
+                it.reason,
             )
         }
         changes.sort_by(|a, b| key(a).cmp(&key(b)));
