@@ -6,10 +6,10 @@ use aws_sdk_ec2::types as ec2;
 use aws_sdk_eks::types as eks;
 
 use crate::model::{
-    Cluster, ClusterName, Direction, Existence, GroupId, Holder, Instance, InstanceId, Interface,
-    InterfaceId, LaunchTemplate, LiveRule, Network, NodeGroup, NodeGroupName, Peer, Permission,
-    Phase, PoolKind, PrefixList, PrefixListId, Protocol, RemoteAccess, RuleId, SecurityGroup, Tags,
-    Traffic, VpcId,
+    ApiServer, Cluster, ClusterName, Direction, Existence, GroupId, Holder, Instance, InstanceId,
+    Interface, InterfaceId, LaunchTemplate, LiveRule, Network, NodeGroup, NodeGroupName, Peer,
+    Permission, Phase, PoolKind, PrefixList, PrefixListId, Protocol, RemoteAccess, RuleId,
+    SecurityGroup, Tags, Traffic, VpcId,
 };
 
 pub fn cluster(cluster: &eks::Cluster) -> Option<Cluster> {
@@ -24,6 +24,7 @@ pub fn cluster(cluster: &eks::Cluster) -> Option<Cluster> {
         existence: Existence::Described,
         phase: Phase::from_status(cluster.status()?.as_str()),
         vpc: network.and_then(|it| filled(it.vpc_id())).map(VpcId::new),
+        api_server: api_server(cluster),
         security_group: network
             .and_then(|it| filled(it.cluster_security_group_id()))
             .map(GroupId::new),
@@ -39,6 +40,16 @@ pub fn cluster(cluster: &eks::Cluster) -> Option<Cluster> {
         is_public_only: network
             .is_some_and(|it| !it.endpoint_private_access() && it.endpoint_public_access()),
         node_groups: Vec::new(),
+    })
+}
+
+fn api_server(cluster: &eks::Cluster) -> Option<ApiServer> {
+    let mode = cluster.access_config().and_then(|it| it.authentication_mode());
+    let authority = cluster.certificate_authority().and_then(|it| filled(it.data()));
+    Some(ApiServer {
+        endpoint: filled(cluster.endpoint())?.into(),
+        certificate_authority: authority.map(Into::into),
+        lacks_access_entries: mode == Some(&eks::AuthenticationMode::ConfigMap),
     })
 }
 

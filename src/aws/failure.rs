@@ -10,7 +10,7 @@ use aws_smithy_types::error::metadata::ProvideErrorMetadata;
 use super::attempts::{Progress, Stage};
 use super::settings::ATTEMPT_TIMEOUT;
 use super::{Api, Reply};
-use crate::model::text::count;
+use crate::model::text::{causes, count, root_causes};
 use crate::model::{Failure, FailureKind};
 
 pub(super) const NO_CREDENTIALS: &str = "NoCredentials";
@@ -50,7 +50,9 @@ pub(super) fn explain<E: ProvideErrorMetadata + Error + 'static>(
             let message = format!("HTTP {} without an error code ({tries})", response.status());
             unavailable(api, "BadReply", &message)
         }
-        (_, _, None, None) => unavailable(api, "NoReply", &format!("{} ({tries})", root(error))),
+        (_, _, None, None) => {
+            unavailable(api, "NoReply", &format!("{} ({tries})", root_causes(error)))
+        }
     };
     Failure { maybe_applied: api.is_write() && progress.in_doubt, ..failure }
 }
@@ -127,7 +129,7 @@ fn refusal(api: Api, code: &str, message: Option<&str>) -> Failure {
 }
 
 /// Before a request is sent, little but its credentials can fail.
-fn not_sent(api: Api, error: &(dyn Error + 'static)) -> Failure {
+pub(super) fn not_sent(api: Api, error: &(dyn Error + 'static)) -> Failure {
     let role = causes(error).find_map(|cause| cause.downcast_ref::<AssumeRoleError>());
     if let Some((code, message)) = role.and_then(|it| Some((it.code()?, it.message()))) {
         // Whatever STS says, it must not read as news about the thing that was asked for.
@@ -147,16 +149,9 @@ fn not_sent(api: Api, error: &(dyn Error + 'static)) -> Failure {
         return unavailable(api, NO_CREDENTIALS, &message);
     }
     let about_credentials = causes(error).any(|cause| cause.to_string().contains("credential"));
-    unavailable(api, if about_credentials { NO_CREDENTIALS } else { "NotSent" }, &root(error))
-}
-
-fn causes<'a>(error: &'a (dyn Error + 'static)) -> impl Iterator<Item = &'a (dyn Error + 'static)> {
-    std::iter::successors(Some(error), |error| (*error).source())
-}
-
-/// The last two causes. Those before them only name the layers of the SDK.
-fn root(error: &(dyn Error + 'static)) -> String {
-    let mut causes: Vec<String> = causes(error).map(ToString::to_string).collect();
-    causes.dedup();
-    causes[causes.len().saturating_sub(2)..].join(": ")
+    unavailable(
+        api,
+        if about_credentials { NO_CREDENTIALS } else { "NotSent" },
+        &root_causes(error),
+    )
 }

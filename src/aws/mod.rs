@@ -5,6 +5,7 @@ mod attempts;
 mod caller;
 mod cloud;
 mod decode;
+mod eks_token;
 mod encode;
 mod failure;
 pub mod iam;
@@ -25,6 +26,7 @@ pub use cloud::{
     Cloud, GroupFilter, InterfaceFilter, ListFilter, MAX_FILTER_VALUES, Page, Reply, Token,
     all_pages,
 };
+pub use eks_token::EksTokens;
 pub use queue::{Message, Queue, QueueUrl};
 pub use regional::Regional;
 pub use session::{Aws, MemberRole, Session};

@@ -1,6 +1,7 @@
 //! The [`Cloud`] that is real: one region of one account, through the SDK.
 
 use std::collections::BTreeSet;
+use std::sync::Arc;
 use std::time::Duration;
 
 use aws_config::SdkConfig;
@@ -13,7 +14,9 @@ use super::caller::Caller;
 use super::encode::{self, filter};
 use super::failure::{confirmed, required};
 use super::settings::{Settings, client};
-use super::{Api, Cloud, GroupFilter, InterfaceFilter, ListFilter, Page, Reply, Token, decode};
+use super::{
+    Api, Cloud, EksTokens, GroupFilter, InterfaceFilter, ListFilter, Page, Reply, Token, decode,
+};
 use crate::model::{
     Claim, ClaimKey, Cluster, ClusterName, Direction, Failure, GroupId, Instance, Interface,
     InterfaceId, LaunchTemplate, LiveRule, Network, NewGroup, NewRule, NodeGroup, NodeGroupName,
@@ -48,18 +51,21 @@ pub struct Regional {
     eks: aws_sdk_eks::Client,
     pub(super) caller: Caller,
     spare_caller: Caller,
+    pub eks_tokens: Arc<EksTokens>,
 }
 
 impl Regional {
     pub(super) fn new(settings: &Settings, sdk: &SdkConfig, caller: Caller) -> Self {
         let (ec2, eks) = (client!(aws_sdk_ec2, settings, sdk), client!(aws_sdk_eks, settings, sdk));
-        Self { ec2, eks, spare_caller: caller.with_its_own_queues(), caller }
+        let eks_tokens = Arc::new(EksTokens::new(sdk));
+        Self { ec2, eks, spare_caller: caller.with_its_own_queues(), caller, eks_tokens }
     }
 
     /// The same region, for calls that must not wait behind a pass's, which may be many or may hang.
     pub fn for_expiries(&self) -> Self {
         let (caller, spare_caller) = (self.spare_caller.clone(), self.spare_caller.clone());
-        Self { ec2: self.ec2.clone(), eks: self.eks.clone(), caller, spare_caller }
+        let eks_tokens = Arc::clone(&self.eks_tokens);
+        Self { ec2: self.ec2.clone(), eks: self.eks.clone(), caller, spare_caller, eks_tokens }
     }
 
     pub(super) fn creating(&self, group: &NewGroup) -> CreateSecurityGroupFluentBuilder {

@@ -6,7 +6,7 @@ use clap::{Parser, Subcommand, ValueEnum};
 
 use super::{
     accounts, completions, contract, daemon, doctor, explain, grant, iam_policy, import, once,
-    plan, release, schema, status, validate,
+    plan, rbac, release, schema, status, validate,
 };
 use crate::config::{Pattern, Patterns};
 use crate::model::{AccountId, Owner, Protocol};
@@ -55,6 +55,8 @@ pub enum Command {
     Schema(schema::Args),
     /// Print the least IAM policy for this configuration
     IamPolicy(iam_policy::Args),
+    /// Print the least Kubernetes role for this configuration, with its binding
+    Rbac(rbac::Args),
     /// Test what nodegate assumes of EC2, on two scratch groups in a VPC that you name
     Contract(contract::Args),
     /// Print completions for a shell

@@ -77,7 +77,7 @@ pub async fn run(global: &Global, args: &Args) -> ExitCode {
     let planner = if args.end {
         Grant::End(rule.into())
     } else {
-        config.rules = vec![rule];
+        config = config.with_only(rule);
         Grant::Open
     };
     let options = |dry_run| Options {

@@ -121,7 +121,9 @@ fn hub<'a>(config: &'a Config, needs: &'a Needs) -> Hub<'a> {
 
 fn member<'a>(config: &'a Config, needs: &'a Needs, by_tag: bool) -> Member<'a> {
     let has_rules = |direction: &Direction| {
-        needs.grant || config.rules.iter().any(|it| it.direction == *direction)
+        needs.grant
+            || config.opens_webhooks().is_some()
+            || config.rules.iter().any(|it| it.direction == *direction)
     };
 
     let writes = Writes {

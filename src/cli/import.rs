@@ -89,7 +89,7 @@ fn base(global: &Global, args: &Args) -> Result<Config, Findings> {
         let owner = if args.owner.is_some() { base.owner } else { config.owner.clone() };
         let (rules, policies, exclusive) = (Vec::new(), Vec::new(), Exclusive::default());
 
-        base = Config { owner, rules, exclusive, policies, ..config };
+        base = Config { owner, rules, exclusive, policies, kubernetes: None, ..config };
     } else if args.live && global.cluster.is_empty() {
         let finding = Finding::new(Code::Usage, "`import --live` needs to know which clusters");
         return Err(Findings::error(finding.fix("add --cluster NAME, or --config PATH")));

@@ -68,7 +68,9 @@ impl Write for Stderr {
 }
 
 fn install(format: LogFormat, verbose: bool, writer: BoxMakeWriter) {
-    let default = if verbose { "error,nodegate=info" } else { "error,nodegate=warn" };
+    // kube logs each request that fails. nodegate reports those itself, once, with the cause.
+    let default =
+        format!("error,kube_client=off,nodegate={}", if verbose { "info" } else { "warn" });
     let asked = EnvFilter::try_from_default_env().unwrap_or_else(|_| EnvFilter::new(default));
     // Below `warn`, the SDK and the HTTP clients log keys, tokens and whole replies, launch
     // templates' user data among them. No RUST_LOG turns that on.

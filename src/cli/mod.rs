@@ -16,6 +16,7 @@ mod markdown;
 mod once;
 mod output;
 mod plan;
+mod rbac;
 mod release;
 mod render;
 mod schema;
@@ -73,6 +74,7 @@ async fn run(cli: &Cli) -> ExitCode {
         Some(Command::Accounts(args)) => accounts::run(global, args).await,
         Some(Command::Schema(args)) => schema::run(global, args),
         Some(Command::IamPolicy(args)) => iam_policy::run(global, args),
+        Some(Command::Rbac(args)) => rbac::run(global, args),
         Some(Command::Completions(args)) => completions::run(global, args),
     }
 }

@@ -20,6 +20,10 @@ impl Config {
             "paused": texts(self.paused.iter()),
             "attach": self.attach,
             "discovery": {"nodes": self.managed_kinds().collect::<Vec<_>>(), "tags": self.discovery_tags},
+            "kubernetes": self.kubernetes.as_ref().map(|it| json!({
+                "clusters": texts(it.clusters.iter()),
+                "webhooks": if it.opens_webhooks.is_some() { "open" } else { "guard" },
+            })),
             "exclusive": {
                 "ingress": exclusive.ingress,
                 "egress": exclusive.egress,

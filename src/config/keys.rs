@@ -75,6 +75,7 @@ pub const TOP: Section = Section { name: "configuration", required: &["owner", "
     key("adopt", One(Flag), "The default for each rule's `adopt`. Default: `false`."),
     key("attach", One(Flag), "Make and attach a security group for a node group that needs one and has none. Default: `false`."),
     key("discovery", Shape::Section(&DISCOVERY), "Which kinds of nodes are managed, and how their own security groups are recognised."),
+    key("kubernetes", Shape::Section(&KUBERNETES), "Also read webhooks and Karpenter's pools from the clusters' API servers. `{}` takes the defaults. Without this key, no call goes to a cluster."),
     key("exclusive", Shape::Section(&EXCLUSIVE), "Also remove rules that no nodegate has claimed."),
     key("limits", Shape::Section(&LIMITS), "The guards' thresholds and the pace of calls."),
     key("approve", Many(Text), "Approval ids, from `plan`, of held removals that may go ahead."),
@@ -86,7 +87,7 @@ pub const TOP: Section = Section { name: "configuration", required: &["owner", "
 const SELECTORS: &[Key] = &[
     narrowing("node_group", Many(Text), "`all`, or names or globs of node groups."),
     narrowing("except", Many(Text), "Leave out these node groups: names or globs."),
-    narrowing("labels", Shape::Labels, "Only managed node groups that have all of these Kubernetes labels."),
+    narrowing("labels", Shape::Labels, "Only node groups that have all of these Kubernetes labels. Karpenter's and Auto Mode's pools need the `kubernetes` key."),
     narrowing("cluster", Many(Text), "Only in these clusters: names or globs."),
     narrowing("region", Many(Text), "Only in these regions: names or globs."),
     narrowing("account", Many(Text), "Only in these accounts: ids of 12 digits."),
@@ -129,6 +130,12 @@ pub const RULE: Section = Section { name: "rule", required: &["type", "protocol"
 pub const DISCOVERY: Section = Section { name: "discovery", required: &[], groups: &[&[
     narrowing("nodes", Many(Word(&["managed", "karpenter", "auto-mode", "self-managed", "all"])), "The kinds of nodes that get rules: `managed` (the default), `karpenter`, `auto-mode`, `self-managed`, or `all`."),
     narrowing("tags", Many(Text), "The tag keys under which a security group names its node group. Replaces the default list."),
+]]};
+
+#[rustfmt::skip]
+pub const KUBERNETES: Section = Section { name: "kubernetes", required: &[], groups: &[&[
+    narrowing("clusters", Many(Text), "Read only these of the selected clusters: names or globs. Default: all of them."),
+    narrowing("webhooks", One(Word(&["guard", "open"])), "`guard` (the default) warns of a blocked webhook, and holds a removal that would block one. `open` also keeps their ports open."),
 ]]};
 
 #[rustfmt::skip]

@@ -146,6 +146,12 @@ impl Scope {
             && self.labels.iter().all(|(key, value)| labels.get(key) == Some(value))
     }
 
+    /// Whether it takes some of a pool's nodes, where only some have the `optional` labels.
+    pub fn admits_some_nodes(&self, name: &NodeGroupName, labels: &Tags, optional: &Tags) -> bool {
+        let has = |label: (&str, &str)| labels.iter().chain(optional.iter()).any(|it| it == label);
+        self.admits_name(name) && self.labels.iter().all(|(key, value)| has((key, value)))
+    }
+
     /// Whatever the labels.
     pub fn admits_name(&self, name: &NodeGroupName) -> bool {
         self.groups.is_empty()
@@ -164,10 +170,14 @@ impl Scope {
 
     /// Whether it could take some such pool.
     pub fn may_admit(&self, kind: PoolKind) -> bool {
+        self.may_admit_a_name(kind) && self.labels.is_empty()
+    }
+
+    /// The same, whatever the labels.
+    pub fn may_admit_a_name(&self, kind: PoolKind) -> bool {
         self.groups.is_empty()
             && (self.node_groups.is_empty() || self.node_groups.iter().any(|it| it.may_match(kind)))
             && !self.except.iter().any(|it| it.matches_every(kind))
-            && self.labels.is_empty()
     }
 
     /// Whether it takes every node group that a cluster has or will have.

@@ -9,8 +9,8 @@ use jiff::Timestamp;
 
 use super::{Pattern, Patterns, Scope};
 use crate::model::{
-    AccountId, Addresses, Claim, Direction, Network, Origin, Owner, Peer, Permission, PoolKind,
-    Protocol, Region, Source, Traffic,
+    AccountId, Addresses, Claim, ClusterName, Direction, Network, Origin, Owner, Peer, Permission,
+    PoolKind, Protocol, Region, Source, Traffic,
 };
 
 #[derive(Clone, Debug)]
@@ -28,6 +28,8 @@ pub struct Config {
     pub discovery_tags: Vec<String>,
     /// The kinds of pool to manage. `None` if the configuration does not say.
     pub discovery_nodes: Option<BTreeSet<PoolKind>>,
+    /// With `None`, no call goes to any cluster's API server.
+    pub kubernetes: Option<Kubernetes>,
     pub exclusive: Exclusive,
     pub limits: Limits,
     pub approve: Vec<String>,
@@ -68,6 +70,33 @@ impl Config {
         PoolKind::ALL.into_iter().filter(|kind| self.manages(*kind))
     }
 
+    /// For `grant`, which opens this rule and nothing else.
+    pub fn with_only(mut self, rule: Rule) -> Self {
+        if let Some(kubernetes) = &mut self.kubernetes {
+            kubernetes.opens_webhooks = None;
+        }
+        Self { rules: vec![rule], ..self }
+    }
+
+    /// Whether this cluster's API server is read.
+    pub fn reads_kubernetes(&self, cluster: &ClusterName) -> bool {
+        self.clusters.matches(cluster.as_str())
+            && self.kubernetes.as_ref().is_some_and(|it| it.clusters.admits(cluster.as_str()))
+    }
+
+    /// Where `webhooks: open` is written, if it is.
+    pub fn opens_webhooks(&self) -> Option<&Origin> {
+        self.kubernetes.as_ref()?.opens_webhooks.as_ref()
+    }
+
+    /// The kinds of pool that are read from Kubernetes: those that get rules. A policy also judges pools that
+    /// get none, so one with `labels` needs them all.
+    pub fn node_pool_kinds(&self) -> impl Iterator<Item = PoolKind> {
+        let is_judged = self.policies.iter().any(|policy| !policy.scope.labels.is_empty());
+        let kinds = PoolKind::ALL.into_iter().filter(|kind| kind.has_node_pools());
+        kinds.filter(move |kind| self.kubernetes.is_some() && (is_judged || self.manages(*kind)))
+    }
+
     pub fn scopes(&self) -> impl Iterator<Item = &Scope> {
         let rules = self.rules.iter().map(|rule| &rule.scope);
         rules.chain(self.policies.iter().map(|it| &it.scope)).chain([&self.exclusive.scope])
@@ -82,6 +111,19 @@ impl Config {
     pub fn uses_units(&self) -> bool {
         self.unit_patterns().next().is_some()
     }
+}
+
+#[derive(Clone, Debug)]
+pub struct Kubernetes {
+    /// Empty for every selected cluster.
+    pub clusters: Patterns,
+    /// Where `webhooks: open` is written. `None` for `guard`.
+    pub opens_webhooks: Option<Origin>,
+}
+
+impl Kubernetes {
+    /// Begins the names of the rules that `webhooks: open` makes.
+    pub const RULE_PREFIX: &str = "webhooks/";
 }
 
 /// Stands for every combination of its traffic and its peers.
@@ -165,6 +207,10 @@ impl Rule {
 
     /// The way back to where a peer was written: `rules.ssh → $admins → $vpn (network.yaml:4)`.
     pub fn chain(&self, peer: &DeclaredPeer) -> String {
+        if self.source == Source::Webhooks {
+            let services = self.description.as_deref().unwrap_or_default();
+            return format!("`webhooks: open` ({}), {services}", self.origin);
+        }
         let sets: Vec<String> = peer.via.iter().map(|set| format!(" → ${set}")).collect();
         format!("rules.{}{} ({})", self.name, sets.concat(), peer.origin)
     }

@@ -23,6 +23,11 @@ fn hints_for_a_cluster() -> Budget {
     Budget::new(const { NonZeroU32::new(6).unwrap() }, Duration::from_secs(10))
 }
 
+/// For changes in Kubernetes. A Helm chart makes dozens of objects, and its webhook often comes last.
+fn changes_in_a_cluster() -> Budget {
+    Budget::new(const { NonZeroU32::new(30).unwrap() }, Duration::from_secs(2))
+}
+
 /// For hints that could be about any cluster. They cost no more than the default interval does.
 fn hints_for_a_region() -> Budget {
     Budget::new(const { NonZeroU32::new(2).unwrap() }, Duration::from_secs(30))
@@ -58,9 +63,10 @@ pub struct Agenda {
 
 struct Entry {
     is_busy: bool,
-    /// A hint has asked for a pass. The budget may allow it from this moment.
-    hinted: Option<Moment>,
-    budget: Budget,
+    /// By events from AWS.
+    hinted: Asked,
+    /// By the watches on its API server.
+    changed: Asked,
     /// When it is due apart from the timer.
     due: Option<Moment>,
     backoff: Backoff,
@@ -69,6 +75,28 @@ struct Entry {
     claim_ends: BTreeSet<Timestamp>,
     /// When its last pass began. That pass saw to what had expired by then.
     last_began: Timestamp,
+}
+
+/// A reason for passes that has a limit on their rate.
+struct Asked {
+    /// A pass has been asked for. The budget may allow it from this moment.
+    from: Option<Moment>,
+    budget: Budget,
+}
+
+impl Asked {
+    fn ask(&mut self) {
+        self.from.get_or_insert(Moment::ZERO);
+    }
+
+    /// Whether it starts a pass now. If the budget is spent, it is put off.
+    fn is_granted(&mut self, now: Moment) -> bool {
+        if self.from.is_none_or(|from| from > now) {
+            return false;
+        }
+        self.from = self.budget.spend(now).err();
+        self.from.is_none()
+    }
 }
 
 impl Agenda {
@@ -131,14 +159,13 @@ impl Agenda {
         }
         let mut names = BTreeSet::new();
         for (name, entry) in self.clusters.iter_mut().filter(|(_, it)| has_come(it.pass_due())) {
-            if !has_come(entry.due)
-                && let Err(later) = entry.budget.spend(now.moment)
+            if has_come(entry.due)
+                || entry.changed.is_granted(now.moment)
+                || entry.hinted.is_granted(now.moment)
             {
-                entry.hinted = Some(later);
-                continue;
+                entry.begin(now);
+                names.insert(name.clone());
             }
-            entry.begin(now);
-            names.insert(name.clone());
         }
         (!names.is_empty()).then_some(Errand::Some(names))
     }
@@ -224,7 +251,7 @@ impl Agenda {
     pub fn hint(&mut self, hint: &Hint) -> Option<Vec<ClusterName>> {
         let mut named = Vec::new();
         for (name, entry) in self.clusters.iter_mut().filter(|(_, it)| it.words.are_in(hint)) {
-            entry.hinted.get_or_insert(Moment::ZERO);
+            entry.hinted.ask();
             named.push(name.clone());
         }
         if named.is_empty() && hint.may_be_new {
@@ -233,6 +260,13 @@ impl Agenda {
             self.hint_the_busy();
         }
         (hint.may_be_new || !named.is_empty()).then_some(named)
+    }
+
+    /// Something has changed in the cluster's API server.
+    pub fn changed(&mut self, name: &ClusterName) {
+        if let Some(entry) = self.clusters.get_mut(name) {
+            entry.changed.ask();
+        }
     }
 
     /// Makes every cluster due, and gives their names.
@@ -244,7 +278,7 @@ impl Agenda {
 
     fn hint_the_busy(&mut self) {
         for entry in self.clusters.values_mut().filter(|entry| entry.is_busy) {
-            entry.hinted.get_or_insert(Moment::ZERO);
+            entry.hinted.ask();
         }
     }
 }
@@ -253,8 +287,8 @@ impl Entry {
     fn new() -> Self {
         Self {
             is_busy: false,
-            hinted: None,
-            budget: hints_for_a_cluster(),
+            hinted: Asked { from: None, budget: hints_for_a_cluster() },
+            changed: Asked { from: None, budget: changes_in_a_cluster() },
             due: None,
             backoff: Backoff::default(),
             words: Words::default(),
@@ -264,7 +298,11 @@ impl Entry {
     }
 
     fn pass_due(&self) -> Option<Moment> {
-        self.hinted.into_iter().chain(self.due).min().filter(|_| !self.is_busy)
+        [self.hinted.from, self.changed.from, self.due]
+            .into_iter()
+            .flatten()
+            .min()
+            .filter(|_| !self.is_busy)
     }
 
     /// A pass judges the expired rules that need the guards, and brings the metrics up to date.
@@ -278,7 +316,8 @@ impl Entry {
     }
 
     fn begin(&mut self, now: Now) {
-        (self.is_busy, self.last_began, self.hinted, self.due) = (true, now.time, None, None);
+        (self.is_busy, self.last_began) = (true, now.time);
+        (self.hinted.from, self.changed.from, self.due) = (None, None, None);
     }
 
     fn end(&mut self, again: Option<Moment>) {

@@ -2,7 +2,7 @@
 
 use std::cell::RefCell;
 use std::collections::BTreeMap;
-use std::future::pending;
+use std::future::{pending, ready};
 use std::pin::pin;
 use std::rc::Rc;
 
@@ -11,11 +11,12 @@ use std::time::{Duration, Instant};
 use futures::StreamExt;
 use futures::channel::{mpsc, oneshot};
 use futures::future::{AbortHandle, abortable};
-use futures::stream::FuturesUnordered;
+use futures::stream::{self, FuturesUnordered};
 use jiff::Timestamp;
 use tokio::time::{interval, sleep, timeout};
 
 use super::agenda::Now;
+use super::api_servers::ApiServers;
 use super::expiries::{Loops, Remembered, close_expired};
 use super::gate::Gate;
 use super::hint::Hint;
@@ -69,7 +70,7 @@ impl Daemon<'_> {
             let new = || Rc::new(Watch::new(config, self.remembered_of(target)));
             let known = self.watches.borrow_mut().entry(target.clone()).or_insert_with(new).clone();
             let host = host_for(target);
-            let (running, abort) = abortable(async move { watch(&host, &known, receiver).await });
+            let (running, abort) = abortable(async move { host.watch(&known, receiver).await });
             watched.borrow_mut().insert(target.clone(), Watched { prompts, abort });
             running
         };
@@ -232,6 +233,28 @@ struct Live<'a> {
     config: &'a Config,
     options: &'a Options,
     target: Target,
+}
+
+impl Live<'_> {
+    /// Runs the target's passes until the prompts end, with a pass for each change in its clusters.
+    async fn watch(&self, known: &Watch, prompts: mpsc::UnboundedReceiver<Prompt>) {
+        let (sender, changes) = mpsc::unbounded();
+        let api_servers = ApiServers {
+            fleet: &self.daemon.fleet,
+            config: self.config,
+            options: self.options,
+            target: &self.target,
+            cache: &known.cache,
+            changed: &|name| drop(sender.unbounded_send(Some(Prompt::Changed(name.clone())))),
+        };
+        // `None` marks the end of the prompts, as the changes never end.
+        let prompts = stream::select(prompts.map(Some).chain(stream::iter([None])), changes);
+        let prompts = prompts.take_while(|prompt| ready(prompt.is_some())).filter_map(ready);
+        tokio::select! {
+            () = watch(self, known, prompts) => {}
+            never = Box::pin(api_servers.watch()) => match never {},
+        }
+    }
 }
 
 impl Host for Live<'_> {

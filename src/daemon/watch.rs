@@ -43,6 +43,8 @@ pub trait Host {
 
 pub enum Prompt {
     Hint(Hint),
+    /// Something that a pass reads from this cluster's API server may have changed.
+    Changed(ClusterName),
     /// Look at everything now, and take nothing from earlier passes but what they revoked.
     Hurry,
 }
@@ -62,7 +64,7 @@ pub enum Notice<'a> {
 /// The schedule of one target. It outlasts an edit of rules.
 pub struct Watch {
     agenda: RefCell<Agenda>,
-    cache: Cache,
+    pub(super) cache: Cache,
     remembered: Rc<Remembered>,
 }
 
@@ -101,6 +103,7 @@ pub async fn watch(host: &impl Host, known: &Watch, prompts: impl Stream<Item = 
                 host.tell(Notice::Hinted(named.is_some()));
                 named.filter(|_| hint.is_from_eks).unwrap_or_default()
             }
+            Prompt::Changed(name) => return agenda.borrow_mut().changed(&name),
             Prompt::Hurry => {
                 memory.forget_refusals();
                 agenda.borrow_mut().hurry()

@@ -8,7 +8,9 @@ use serde::Serialize;
 use crate::aws::iam::Statement;
 use crate::aws::{Api, Reply};
 use crate::model::text::list;
-use crate::model::{AccountId, Code, Failure, FailureKind, Finding, Region, Target};
+use crate::model::{
+    AccountId, ApiServer, Cluster, Code, Failure, FailureKind, Finding, Region, Target,
+};
 
 #[derive(Clone, Debug, Serialize)]
 pub struct Check {
@@ -28,6 +30,9 @@ pub struct Check {
     /// The printed policy would not allow it either.
     #[serde(skip)]
     is_uncovered: bool,
+    /// For a request to Kubernetes that failed: the error, which no IAM statement would mend.
+    #[serde(skip)]
+    kubernetes_error: Option<Finding>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
@@ -50,19 +55,56 @@ impl Check {
         let is_denied = failure.as_ref().is_some_and(|it| it.kind == FailureKind::Denied);
         let needs: Vec<_> = needs.into_iter().filter(|_| is_denied).collect();
         Self {
-            account: None,
-            region: None,
-            action: api.action(),
-            resource: resource.to_string(),
             result: if failure.is_some() { CheckResult::Failed } else { CheckResult::Ok },
             is_uncovered: needs.iter().any(Option::is_none),
             statements: needs.into_iter().flatten().cloned().collect(),
             failure,
+            ..Self::passed(api.action(), resource)
         }
     }
 
-    pub(super) fn not_tried(api: Api, cause: impl Display) -> Self {
-        Self { result: CheckResult::NotTried, ..Self::new(api, cause, Ok(()), []) }
+    fn passed(action: &'static str, resource: impl Display) -> Self {
+        Self {
+            account: None,
+            region: None,
+            action,
+            resource: resource.to_string(),
+            result: CheckResult::Ok,
+            statements: Vec::new(),
+            failure: None,
+            is_uncovered: false,
+            kubernetes_error: None,
+        }
+    }
+
+    pub(super) fn in_kubernetes(
+        action: &'static str,
+        cluster: &Cluster,
+        failure: Option<Failure>,
+    ) -> Self {
+        let passed = Self::passed(action, &cluster.name);
+        let Some(failure) = failure else { return passed };
+        let error =
+            ApiServer::finding(cluster.api_server.as_ref(), &failure, "could not read the cluster");
+        Self {
+            result: CheckResult::Failed,
+            kubernetes_error: Some(error.in_cluster(&cluster.name)),
+            ..passed
+        }
+    }
+
+    pub(super) fn not_tried(action: &'static str, cause: impl Display) -> Self {
+        Self { result: CheckResult::NotTried, ..Self::passed(action, cause) }
+    }
+
+    /// Whether this failed check says what an error of the survey does.
+    pub(super) fn repeats(&self, error: &Finding) -> bool {
+        let has_the_same_fix = |ours: &Finding| {
+            (&ours.cluster, &ours.fix, &self.account, &self.region)
+                == (&error.cluster, &error.fix, &error.account, &error.region)
+        };
+        Some(self.action) == error.denied_action
+            || self.kubernetes_error.as_ref().is_some_and(has_the_same_fix)
     }
 
     pub(super) fn at(self, target: &Target) -> Self {
@@ -105,5 +147,16 @@ pub(super) fn findings(checks: &[Check]) -> Vec<Finding> {
         };
         if finding.code == Code::AccessDenied { finding.fix(check.fix()) } else { finding }
     };
-    alike.into_values().map(finding).collect()
+    alike.into_values().map(finding).chain(of_kubernetes(checks)).collect()
+}
+
+/// One error for each cluster and fix. The table of checks has every request that failed.
+fn of_kubernetes(checks: &[Check]) -> impl Iterator<Item = Finding> {
+    let mut first = BTreeMap::new();
+    for (check, error) in checks.iter().filter_map(|it| Some((it, it.kubernetes_error.as_ref()?))) {
+        let (account, region) = (check.account.clone(), check.region.clone());
+        let key = (&check.account, &check.region, &error.cluster, &error.fix);
+        first.entry(key).or_insert_with(|| Finding { account, region, ..error.clone() });
+    }
+    first.into_values()
 }

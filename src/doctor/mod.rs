@@ -1,6 +1,7 @@
 //! `doctor`: tries each call that a configuration will need, and changes nothing.
 
 mod check;
+mod kubernetes;
 mod reads;
 mod writes;
 
@@ -60,9 +61,7 @@ impl Doctor<'_> {
         let mut findings = overview.findings;
         // A check that fails says the same as the survey's call, with the resource and the statement.
         let failed_checks = || checks.iter().filter(|check| check.has_failed());
-        findings.errors.retain(|error| {
-            !failed_checks().any(|check| Some(check.action) == error.denied_action)
-        });
+        findings.errors.retain(|error| !failed_checks().any(|check| check.repeats(error)));
         findings.errors.extend(check::findings(&checks));
         Ok(Diagnosis {
             ok: findings.is_ok(),
@@ -108,8 +107,11 @@ impl Doctor<'_> {
             checks.extend(self.reads(&*cloud, region).await);
             let states = region.clusters.iter().filter_map(|it| it.state.as_ref());
             checks.extend(
-                join_all(states.map(|it| self.writes(&cloud, &it.snapshot))).await.concat(),
+                join_all(states.clone().map(|it| self.writes(&cloud, &it.snapshot))).await.concat(),
             );
+            let connection = self.fleet.kubernetes(&cloud, &region.target);
+            let in_clusters = states.map(|it| self.kubernetes(&connection, &it.snapshot.cluster));
+            checks.extend(join_all(in_clusters).await.concat());
         }
         Ok(checks.into_iter().map(|check| check.at(&region.target)).collect())
     }

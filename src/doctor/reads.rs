@@ -68,9 +68,10 @@ impl Doctor<'_> {
                     &id,
                     cloud.prefix_list_entries(&id, None).await,
                 ),
-                None => {
-                    Check::not_tried(Api::GetManagedPrefixListEntries, "no rule has a prefix list")
-                }
+                None => Check::not_tried(
+                    Api::GetManagedPrefixListEntries.action(),
+                    "no rule has a prefix list",
+                ),
             },
         ]);
         checks
@@ -97,7 +98,7 @@ impl Doctor<'_> {
         ];
         let Some(first) = first else {
             checks.push(Check::not_tried(
-                Api::DescribeNodegroup,
+                Api::DescribeNodegroup.action(),
                 format!("{name} shows no managed node group"),
             ));
             return checks;
@@ -117,7 +118,7 @@ impl Doctor<'_> {
         let api = Api::DescribeLaunchTemplateVersions;
         checks.push(match template {
             Some(template) => self.read(api, ANY, cloud.template_groups(&template).await),
-            None => Check::not_tried(api, format!("{name} shows no launch template")),
+            None => Check::not_tried(api.action(), format!("{name} shows no launch template")),
         });
         checks
     }

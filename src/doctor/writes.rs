@@ -33,7 +33,7 @@ impl Doctor<'_> {
         let lacking = lacking.into_iter().filter(|(api, _)| self.policy.has(*api));
         let name = &snapshot.cluster.name;
         let mut checks: Vec<_> = lacking
-            .map(|(api, what)| Check::not_tried(api, format!("{name} has no {what}")))
+            .map(|(api, what)| Check::not_tried(api.action(), format!("{name} has no {what}")))
             .collect();
         // One at a time and the harmless first, in case the endpoint is not EC2 and carries them out.
         for write in writes.iter().filter(|it| self.policy.has(it.api())) {

@@ -1,3 +1,62 @@
-//! The only place that names the types of the `kube` crate.
+//! Everything that talks to Kubernetes. It is the only place that names the types of the `kube` crate.
+//!
+//! [`Kubernetes`] is the seam through which a pass reaches the API servers of one region, and `client` the
+//! real one. Above it, a [`Reader`] follows pages and decodes `objects`; `webhooks` and `node_pools` turn those into
+//! the model. `changes` tells the daemon when to read again. [`lease`] is apart from all that: it elects a
+//! leader in the cluster that nodegate itself runs in.
 
+mod changes;
+mod client;
 pub mod lease;
+mod node_pools;
+mod objects;
+pub mod rbac;
+mod reader;
+mod resource;
+mod webhooks;
+
+use futures::future::LocalBoxFuture;
+
+pub use changes::Changes;
+pub use client::{Clients, Connection};
+pub use reader::{Known, Reader};
+pub use resource::{Resource, Verb};
+
+use crate::aws::{Reply, Token};
+use crate::model::{Cluster, ServiceName};
+
+/// Signing in, timeouts and retries happen below this seam. Paging, decoding and all judgement happen above
+/// it, where the seeded simulation reaches them.
+pub trait Kubernetes {
+    /// Gives the body of the reply, which is JSON.
+    fn send<'a>(
+        &'a self,
+        cluster: &'a Cluster,
+        request: Request<'a>,
+    ) -> LocalBoxFuture<'a, Reply<String>>;
+}
+
+#[derive(Clone, Debug)]
+pub enum Request<'a> {
+    /// One page of a cluster-wide listing.
+    List {
+        resource: Resource,
+        only_metadata: bool,
+        limit: u32,
+        token: Token,
+    },
+    Service(&'a ServiceName),
+    /// One page of a Service's `EndpointSlice`s.
+    Slices(&'a ServiceName, Token),
+}
+
+impl Request<'_> {
+    /// The permission that it needs, such as `get services`.
+    pub fn action(&self) -> &'static str {
+        match self {
+            Self::List { resource, .. } => resource.action(Verb::List),
+            Self::Service(_) => Resource::Services.action(Verb::Get),
+            Self::Slices(..) => Resource::EndpointSlices.action(Verb::List),
+        }
+    }
+}

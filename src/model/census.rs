@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use super::{ClusterName, NodeGroupName, Tags, Target};
+use super::{ClusterName, NodeGroupName, PoolKind, Tags, Target};
 
 #[derive(Clone, Debug, Default)]
 pub struct Census {
@@ -32,6 +32,8 @@ pub struct Site {
     pub cluster: ClusterName,
     /// `None` if the cluster has not been read.
     pub pools: Option<Vec<SitePool>>,
+    /// The kinds of which `pools` has every pool, even one with no node.
+    pub listed_kinds: BTreeSet<PoolKind>,
 }
 
 #[derive(Clone, Debug)]

@@ -21,10 +21,12 @@ pub enum Source {
     GroupRules,
     /// `nodegate grant`.
     Grants,
+    /// The ports that `webhooks: open` finds in the cluster.
+    Webhooks,
 }
 
 impl Source {
-    pub const ALL: [Self; 3] = [Self::NodeRules, Self::GroupRules, Self::Grants];
+    pub const ALL: [Self; 4] = [Self::NodeRules, Self::GroupRules, Self::Grants, Self::Webhooks];
 
     /// The key or the command that makes its rules.
     pub fn as_str(self) -> &'static str {
@@ -32,6 +34,7 @@ impl Source {
             Self::NodeRules => "node_group",
             Self::GroupRules => "security_group",
             Self::Grants => "grant",
+            Self::Webhooks => "webhooks",
         }
     }
 
@@ -41,6 +44,7 @@ impl Source {
             Self::NodeRules => "",
             Self::GroupRules => "group/",
             Self::Grants => "grant/",
+            Self::Webhooks => "webhooks/",
         }
     }
 }

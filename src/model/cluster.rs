@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use super::{ClusterName, GroupId, Network, NodeGroupName, Tags, VpcId};
+use super::{ApiServer, ClusterName, GroupId, Network, NodeGroupName, Tags, VpcId};
 
 /// EKS's statuses, sorted by what they mean for a pass.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -49,6 +49,8 @@ pub struct Cluster {
     pub existence: Existence,
     pub phase: Phase,
     pub vpc: Option<VpcId>,
+    /// `None` until EKS has made it.
+    pub api_server: Option<ApiServer>,
     /// The cluster security group, which EKS makes.
     pub security_group: Option<GroupId>,
     /// Further groups, which only the control plane's interfaces carry.
@@ -109,6 +111,7 @@ impl Cluster {
             existence,
             phase: Phase::Settled,
             vpc: None,
+            api_server: None,
             security_group: None,
             control_plane_groups: BTreeSet::new(),
             auto_mode: None,
@@ -119,6 +122,12 @@ impl Cluster {
             is_public_only: false,
             node_groups: Vec::new(),
         }
+    }
+
+    /// Whether its API server can be expected to answer.
+    pub fn is_running(&self) -> bool {
+        self.existence == Existence::Described
+            && matches!(self.phase, Phase::Settled | Phase::Updating)
     }
 
     pub fn node_group(&self, name: &str) -> Option<&NodeGroup> {

@@ -1,4 +1,4 @@
-//! A call to AWS that did not succeed.
+//! A call to AWS or to Kubernetes that did not succeed.
 
 use super::{Code, Finding, Findings};
 
@@ -40,7 +40,7 @@ impl FailureKind {
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
 #[error("{action}: {code}: {message}")]
 pub struct Failure {
-    /// The IAM action, such as `ec2:DescribeSecurityGroups`.
+    /// The IAM action, such as `ec2:DescribeSecurityGroups`; or Kubernetes' verb and resource, such as `get services`.
     pub action: &'static str,
     pub kind: FailureKind,
     /// AWS's error code, or a word of nodegate's where there was no reply.

@@ -63,6 +63,9 @@ codes! {
     ConfigWarning = "config_warning",
     FlowsIncomplete = "flows_incomplete",
     OtherEndBlocks = "other_end_blocks",
+    WebhookBlocked = "webhook_blocked",
+    WebhookPortUnknown = "webhook_port_unknown",
+    TwoClusterGroups = "two_cluster_groups",
     // Errors.
     Usage = "usage",
     ConfigInvalid = "config_invalid",
@@ -74,6 +77,7 @@ codes! {
     AccessDenied = "access_denied",
     AwsError = "aws_error",
     IncompleteRead = "incomplete_read",
+    KubernetesUnread = "kubernetes_unread",
     WriteFenced = "write_fenced",
     NotConverged = "not_converged",
     WaitTimeout = "wait_timeout",

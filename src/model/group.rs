@@ -38,6 +38,8 @@ pub mod tag {
 pub struct Tags(Vec<(Arc<str>, Arc<str>)>);
 
 impl Tags {
+    pub const NONE: Self = Self(Vec::new());
+
     pub fn get(&self, key: &str) -> Option<&str> {
         self.iter().find(|(it, _)| *it == key).map(|(_, value)| value)
     }

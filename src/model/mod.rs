@@ -9,6 +9,7 @@ mod failure;
 mod finding;
 mod group;
 mod ids;
+mod kubernetes;
 mod machine;
 mod organization;
 mod origin;
@@ -32,6 +33,10 @@ pub use group::{
 pub use ids::{
     AccountId, ClusterName, GroupId, InstanceId, InterfaceId, Owner, PrefixListId, Region, RuleId,
     VpcId,
+};
+pub use kubernetes::{
+    ApiServer, Caller, KubernetesState, KubernetesStates, NodePool, NodePools, ServiceName,
+    Undecoded, UnknownPort, Webhook, Webhooks,
 };
 pub use machine::{Holder, Identity, Instance, Interface, Machine, Machines};
 pub use organization::{Account, Organization, Target, Unit};

@@ -91,10 +91,9 @@ impl PoolKind {
         NodeGroupName::new(format!("{}{name}", self.prefix()))
     }
 
-    /// EKS lists a managed node group that has no nodes. A pool of any other kind leaves no trace in AWS
-    /// at zero nodes, so a name that is not found may still be right.
-    pub fn can_vanish_at_zero(self) -> bool {
-        self != Self::ManagedNodeGroup
+    /// Whether Kubernetes has a `NodePool` for each pool of this kind.
+    pub fn has_node_pools(self) -> bool {
+        matches!(self, Self::Karpenter | Self::AutoMode)
     }
 
     /// Karpenter replaces a node that gains a group, and Auto Mode refuses the change.

@@ -4,8 +4,9 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use super::{
-    Census, Cluster, ClusterName, Existence, Failure, GroupId, InstanceId, Interface, LiveRule,
-    Machine, Machines, NodeGroupName, Peer, Permission, PrefixLists, Read, SecurityGroup, Target,
+    Census, Cluster, ClusterName, Existence, Failure, GroupId, InstanceId, Interface,
+    KubernetesState, KubernetesStates, LiveRule, Machine, Machines, NodeGroupName, Peer,
+    Permission, PrefixLists, Read, SecurityGroup, Target,
 };
 
 #[derive(Clone, Debug)]
@@ -33,6 +34,9 @@ pub struct Snapshot {
     pub listed: Arc<[ClusterName]>,
     /// The region's selected clusters.
     pub neighbours: Arc<[Neighbour]>,
+    /// What has been read from the API servers of this cluster and of its neighbours. A neighbour's is read
+    /// only if a plan asks for it.
+    pub kubernetes: KubernetesStates,
     /// The rest of the fleet. It is read only if a write depends on a name that is not found here.
     pub census: Arc<Census>,
 }
@@ -65,6 +69,7 @@ impl Snapshot {
             short: None,
             listed: Arc::new([]),
             neighbours: Arc::new([]),
+            kubernetes: BTreeMap::new(),
             census: Arc::default(),
         }
     }
@@ -123,6 +128,11 @@ impl Snapshot {
     pub fn described(&self, name: &ClusterName) -> Option<&Cluster> {
         let mut clusters = [&*self.cluster].into_iter().chain(self.known_neighbours());
         clusters.find(|it| it.name == *name && it.existence == Existence::Described)
+    }
+
+    /// `None` if this cluster's API server has not been asked.
+    pub fn own_kubernetes(&self) -> Option<&KubernetesState> {
+        self.kubernetes.get(&self.cluster.name).map(AsRef::as_ref)
     }
 
     pub fn awaits_neighbours(&self) -> bool {

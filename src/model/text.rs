@@ -1,6 +1,7 @@
 //! Small helpers for text that people read.
 
 use std::borrow::Cow;
+use std::error::Error;
 use std::fmt::{Display, Write};
 
 use sha2::{Digest, Sha256};
@@ -58,6 +59,20 @@ pub fn list<T: Display>(items: impl IntoIterator<Item = T>, most: usize) -> Stri
         (Some(last), 0) => format!("{}, {last}", shown.join(", ")),
         (Some(_), rest) => format!("{} and {} more", shown.join(", "), rest + 1),
     }
+}
+
+/// An error, and each that led to it.
+pub fn causes<'a>(
+    error: &'a (dyn Error + 'static),
+) -> impl Iterator<Item = &'a (dyn Error + 'static)> {
+    std::iter::successors(Some(error), |error| (*error).source())
+}
+
+/// The last two causes. Those before them only name the layers of an HTTP client.
+pub fn root_causes(error: &(dyn Error + 'static)) -> String {
+    let mut causes: Vec<String> = causes(error).map(ToString::to_string).collect();
+    causes.dedup();
+    causes[causes.len().saturating_sub(2)..].join(": ")
 }
 
 /// The candidate that `word` is most likely a misspelling of.

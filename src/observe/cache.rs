@@ -2,11 +2,13 @@
 
 use std::cell::RefCell;
 use std::collections::{BTreeMap, BTreeSet};
+use std::rc::Rc;
 use std::sync::Arc;
 
 use jiff::{SignedDuration, Timestamp};
 
 use super::interfaces::InterfaceListings;
+use crate::kubernetes::Known;
 use crate::model::{Cluster, ClusterName};
 
 /// EKS publishes no rates, and nodes fail to join when it throttles. A settled node group's groups
@@ -19,6 +21,7 @@ pub struct Cache {
     /// is read again.
     clusters: RefCell<BTreeMap<ClusterName, Entry>>,
     pub(super) interfaces: InterfaceListings,
+    kubernetes: RefCell<BTreeMap<ClusterName, Rc<Known>>>,
 }
 
 #[derive(Clone, Debug)]
@@ -36,6 +39,16 @@ impl Cache {
         }
     }
 
+    /// What earlier reads of the cluster's API server have learnt.
+    pub fn known_of(&self, name: &ClusterName) -> Rc<Known> {
+        self.kubernetes.borrow_mut().entry(name.clone()).or_default().clone()
+    }
+
+    /// Each cluster, as EKS last described it.
+    pub fn clusters(&self) -> Vec<Arc<Cluster>> {
+        self.clusters.borrow().values().map(|entry| entry.cluster.clone()).collect()
+    }
+
     /// However old.
     pub(super) fn last(&self, name: &ClusterName) -> Option<Arc<Cluster>> {
         self.clusters.borrow().get(name).map(|entry| entry.cluster.clone())
@@ -43,6 +56,7 @@ impl Cache {
 
     pub(super) fn retain(&self, names: &BTreeSet<ClusterName>) {
         self.clusters.borrow_mut().retain(|name, _| names.contains(name));
+        self.kubernetes.borrow_mut().retain(|name, _| names.contains(name));
     }
 
     pub(super) fn put(&self, entry: Entry) {

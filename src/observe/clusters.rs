@@ -9,12 +9,16 @@ use futures::future::{LocalBoxFuture, Shared, join_all};
 use super::{AllRules, Cache, Depth, Described, Observer};
 use crate::aws::{Api, Cloud, GroupFilter, Reply, all_pages};
 use crate::config::Config;
-use crate::model::{ClusterName, GroupId, Neighbour, Read, Target};
+use crate::kubernetes::Kubernetes;
+use crate::model::{
+    ClusterName, GroupId, KubernetesState, KubernetesStates, Neighbour, Read, Target,
+};
 
 impl<'a, C: Cloud> Observer<'a, C> {
     /// Lists the region's clusters.
     pub async fn start(
         cloud: &'a C,
+        kubernetes: &'a dyn Kubernetes,
         config: &'a Config,
         target: &'a Target,
         cache: &'a Cache,
@@ -29,6 +33,7 @@ impl<'a, C: Cloud> Observer<'a, C> {
         let (listed, claimed) = (listed.into_iter().collect(), BTreeMap::new());
         let mut observer = Self {
             cloud,
+            kubernetes,
             config,
             target,
             cache,
@@ -83,17 +88,25 @@ impl<'a, C: Cloud> Observer<'a, C> {
     }
 
     /// `taken` are the clusters that the pass works on, of those that the run `covers`.
-    pub fn first_reads(
-        &self,
+    pub fn first_reads<'s>(
+        &'s self,
         covers: BTreeSet<ClusterName>,
         taken: BTreeSet<ClusterName>,
-    ) -> FirstReads<'_> {
+    ) -> FirstReads<'s> {
         let read = |name: &ClusterName| {
             let name = name.clone();
             async move { self.describe(&name, true).await }.boxed_local().shared()
         };
+        let reads: BTreeMap<_, _> =
+            self.clusters.iter().map(|name| (name.clone(), read(name))).collect();
+        let in_kubernetes = |(name, described): (&ClusterName, &FirstRead<'s>)| {
+            let described = described.clone();
+            let read = async move { self.read_kubernetes(&described.await.ok()?.cluster).await };
+            (name.clone(), read.boxed_local().shared())
+        };
         FirstReads {
-            reads: self.clusters.iter().map(|name| (name.clone(), read(name))).collect(),
+            kubernetes: reads.iter().map(in_kubernetes).collect(),
+            reads,
             covers,
             taken,
             cache: self.cache,
@@ -103,10 +116,11 @@ impl<'a, C: Cloud> Observer<'a, C> {
 
 type FirstRead<'a> = Shared<LocalBoxFuture<'a, Reply<Described>>>;
 
-/// The first EKS read of each cluster. It starts when something first waits for it, so a cluster
+/// The first read of each cluster, from EKS and then from its API server. It starts when something first waits for it, so a cluster
 /// that the pass leaves out is read only if a plan needs its neighbours.
 pub struct FirstReads<'a> {
     reads: BTreeMap<ClusterName, FirstRead<'a>>,
+    kubernetes: BTreeMap<ClusterName, Shared<LocalBoxFuture<'a, Option<Arc<KubernetesState>>>>>,
     covers: BTreeSet<ClusterName>,
     taken: BTreeSet<ClusterName>,
     cache: &'a Cache,
@@ -129,6 +143,22 @@ impl<'a> FirstReads<'a> {
             }
         };
         self.reads.iter().map(neighbour).collect()
+    }
+
+    /// `None` for a cluster whose API server is not to be read.
+    pub async fn kubernetes(&self, name: &ClusterName) -> Option<Arc<KubernetesState>> {
+        self.kubernetes.get(name)?.clone().await
+    }
+
+    /// It has an entry for each name, so a plan that asked for one does not ask again.
+    pub async fn kubernetes_of<'n>(
+        &self,
+        names: impl Iterator<Item = &'n ClusterName>,
+    ) -> KubernetesStates {
+        let read = async |name: &ClusterName| {
+            (name.clone(), self.kubernetes(name).await.unwrap_or_default())
+        };
+        join_all(names.map(read)).await.into_iter().collect()
     }
 
     pub async fn all(&self) -> Arc<[Neighbour]> {

@@ -7,7 +7,9 @@ use super::ec2::{distinct, listing, listing_or_all, rules_by_group};
 use super::{AllRules, Observer, machines};
 use crate::aws::{Api, Cloud, GroupFilter, Reply};
 use crate::config::PeerSpec;
-use crate::model::{Cluster, Existence, GroupId, Machine, SecurityGroup, Snapshot, VpcId, tag};
+use crate::model::{
+    Cluster, Existence, GroupId, KubernetesState, Machine, SecurityGroup, Snapshot, VpcId, tag,
+};
 use crate::topology::{Deletion, is_left_behind, named};
 
 impl<C: Cloud> Observer<'_, C> {
@@ -54,7 +56,7 @@ impl<C: Cloud> Observer<'_, C> {
         Ok(index)
     }
 
-    /// The groups that EKS names for a cluster, that its nodes carry, or that have our claims.
+    /// The groups that EKS names for a cluster, that its nodes carry or will, or that have our claims.
     fn carried_or_claimed<'s>(
         &'s self,
         snapshot: &'s Snapshot,
@@ -65,6 +67,7 @@ impl<C: Cloud> Observer<'_, C> {
         cluster
             .groups_named_by_eks()
             .chain(nodes.flat_map(Machine::groups))
+            .chain(snapshot.own_kubernetes().into_iter().flat_map(KubernetesState::groups))
             .chain(claimed.into_iter().flatten())
     }
 

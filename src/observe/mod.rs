@@ -6,6 +6,7 @@ mod ec2;
 mod eks;
 mod groups;
 mod interfaces;
+mod kubernetes;
 mod machines;
 mod pools;
 mod short;
@@ -20,10 +21,12 @@ pub use eks::Described;
 
 use crate::aws::{Cloud, Reply};
 use crate::config::{Config, NamedGroup};
+use crate::kubernetes::Kubernetes;
 use crate::model::{
-    Census, Cluster, ClusterName, Existence, GroupId, Neighbour, PoolKind, Site, Snapshot, Target,
+    Census, Cluster, ClusterName, Existence, GroupId, KubernetesStates, Neighbour, PoolKind,
+    Snapshot, Target,
 };
-use crate::topology::Topology;
+use crate::topology::{self, Topology};
 
 /// How much is read beyond what a pass needs.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -38,6 +41,7 @@ pub enum Depth {
 /// Reads one region of one account.
 pub struct Observer<'a, C> {
     cloud: &'a C,
+    kubernetes: &'a dyn Kubernetes,
     config: &'a Config,
     pub target: &'a Target,
     cache: &'a Cache,
@@ -56,22 +60,36 @@ pub struct Observer<'a, C> {
 }
 
 impl<C: Cloud> Observer<'_, C> {
-    /// A snapshot for each cluster, in their order. They share their reads of EC2.
+    /// A snapshot for each cluster, in their order. They share their reads of EC2, and do not wait for Kubernetes.
     pub async fn snapshots(
         &self,
         clusters: &[Described],
         neighbours: &Arc<[Neighbour]>,
     ) -> Reply<Vec<Snapshot>> {
-        self.read(clusters, neighbours, self.depth == Depth::Survey, self.all_rules).await
+        let (kubernetes, is_survey) = (KubernetesStates::new(), self.depth == Depth::Survey);
+        self.read(clusters, neighbours, kubernetes, is_survey, self.all_rules).await
     }
 
     /// The same cluster anew, with nothing from the cache.
     pub async fn again(&self, earlier: &Snapshot) -> Reply<Snapshot> {
-        let cluster = self.describe(&earlier.cluster.name, false).await?;
+        let (name, mut kubernetes) = (&earlier.cluster.name, earlier.kubernetes.clone());
+        let cluster = self.describe(name, false).await?;
+        let state = self.read_kubernetes_again(&cluster.cluster, kubernetes.remove(name)).await;
+        kubernetes.extend(state.map(|state| (name.clone(), state)));
+        self.read_like(earlier, cluster, kubernetes).await
+    }
+
+    /// Reads as much of EC2 as the earlier snapshot has.
+    async fn read_like(
+        &self,
+        earlier: &Snapshot,
+        cluster: Described,
+        kubernetes: KubernetesStates,
+    ) -> Reply<Snapshot> {
         let with_interfaces = earlier.interfaces.was_asked();
-        let snapshot =
-            self.read(&[cluster], &earlier.neighbours, with_interfaces, None).await?.remove(0);
-        Ok(Snapshot { census: earlier.census.clone(), ..snapshot })
+        let mut snapshots =
+            self.read(&[cluster], &earlier.neighbours, kubernetes, with_interfaces, None).await?;
+        Ok(Snapshot { census: earlier.census.clone(), ..snapshots.remove(0) })
     }
 
     /// What EKS says of a cluster now.
@@ -113,14 +131,22 @@ impl<C: Cloud> Observer<'_, C> {
             }
         }
         // EKS alone knows the managed node groups.
-        let snapshots = if self.config.managed_kinds().eq([PoolKind::ManagedNodeGroup]) {
+        let needs_only_eks = self.config.managed_kinds().eq([PoolKind::ManagedNodeGroup])
+            && self.config.node_pool_kinds().next().is_none();
+        let snapshots = if needs_only_eks {
             Ok(described
                 .iter()
                 .map(|it| Snapshot::new(self.target.clone(), it.cluster.clone()))
                 .collect())
         } else {
+            let names = described.iter().map(|it| &it.cluster.name);
+            let names = names.filter(|_| self.config.node_pool_kinds().next().is_some());
+            let kubernetes = reads.kubernetes_of(names).await;
+            for (name, _) in kubernetes.iter().filter(|(_, it)| it.node_pools.failure().is_some()) {
+                census.unread.insert(format!("the NodePools of cluster {name} in {}", self.target));
+            }
             // Which pools there are does not depend on rules.
-            self.read(&described, &neighbours, false, Some(&AllRules::none())).await
+            self.read(&described, &neighbours, kubernetes, false, Some(&AllRules::none())).await
         };
         if !snapshots
             .as_ref()
@@ -129,11 +155,13 @@ impl<C: Cloud> Observer<'_, C> {
             census.unread.insert(format!("the machines in {}", self.target));
         }
         for snapshot in snapshots.iter().flatten() {
-            census.sites.push(Site {
-                target: self.target.clone(),
-                cluster: snapshot.cluster.name.clone(),
-                pools: Some(Topology::of(snapshot, self.config).site_pools()),
-            });
+            let topology = Topology::of(snapshot, self.config);
+            census.sites.push(topology::site(
+                snapshot,
+                self.config,
+                &snapshot.cluster.name,
+                topology.pools.keys(),
+            ));
         }
         census
     }
@@ -142,6 +170,7 @@ impl<C: Cloud> Observer<'_, C> {
         &self,
         described: &[Described],
         neighbours: &Arc<[Neighbour]>,
+        kubernetes: KubernetesStates,
         with_interfaces: bool,
         all_rules: Option<&AllRules>,
     ) -> Reply<Vec<Snapshot>> {
@@ -154,6 +183,7 @@ impl<C: Cloud> Observer<'_, C> {
             interfaces: interfaces.clone(),
             listed: self.listed.clone(),
             neighbours: neighbours.clone(),
+            kubernetes: kubernetes.clone(),
             ..Snapshot::new(self.target.clone(), it.cluster.clone())
         };
         let mut snapshots: Vec<_> = described.iter().map(begun).collect();

@@ -113,7 +113,7 @@ fn how_to_keep(situation: Situation<'_>, rule: &Rule, live: &LiveRule) -> Option
         (source, Some(claim)) => (source, claim),
         // Claims of format 2 have `security_group` rules under the key for node rules, until a pass moves them.
         (Source::GroupRules, None) => (Source::NodeRules, claims.declared_by(Source::NodeRules)?),
-        (Source::NodeRules, None) => return None,
+        (Source::NodeRules | Source::Webhooks, None) => return None,
     };
     Some((source, Want::Keep(Some(claim.or_shorter(rule.claim())))))
 }
@@ -168,7 +168,7 @@ fn is_extra(
         let is_present = matches!(carrier.nodes, Nodes::Pool(_));
         // A rule for all nodes is placed for future nodes too. Other rules are not.
         let is_served = is_ours && (is_present || rule.scope.is_for_all_nodes());
-        !is_served && carrier.may_be_in(snapshot, &rule.scope)
+        !is_served && carrier.may_be_in(snapshot, situation.config, &rule.scope)
     });
     // With `self`, the copy joins pools that their own groups do not.
     let joins_pools = peer.peer.is_none() && topology.pools_on(group).len() > 1;

@@ -8,6 +8,8 @@
 //!    `policies` and `typos` hold the adds that are forbidden, or may be.
 //! 2. `copies` looks at the live rules that the first step did not ask for, and keeps those that are
 //!    still declared. Keeping a rule never creates or lengthens a claim.
+//!
+//! `webhooks` makes rules from a cluster's webhook ports, which then go through the same two steps.
 
 mod copies;
 mod declaration;
@@ -20,6 +22,8 @@ mod situation;
 mod slots;
 pub mod suggest;
 mod typos;
+mod unread;
+mod webhooks;
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -27,10 +31,11 @@ pub use declaration::Declaration;
 pub use need::Need;
 pub use outcome::{Caveat, Outcome, PeerProblem, Reason, RuleOutcome};
 pub use situation::{Claims, Situation};
+pub use unread::UnknownPools;
 
 use crate::config::Rule;
 use crate::model::{
-    AccountId, Claim, GroupId, GroupKind, LiveRule, NodeGroupName, Permission, Source,
+    AccountId, Claim, Direction, GroupId, GroupKind, LiveRule, NodeGroupName, Permission, Source,
 };
 
 pub type ByGroup<T> = BTreeMap<GroupId, BTreeMap<Permission, T>>;
@@ -78,19 +83,26 @@ impl<'a> Placement<'a> {
     pub fn of(situation: Situation<'a>) -> Self {
         let Situation { config, now, .. } = situation;
         let here = config.rules.iter().filter(|rule| situation.applies_here(&rule.scope));
-        let (expired, current): (Vec<_>, Vec<_>) = here
+        let ingress =
+            situation.webhook_rules().iter().filter(|it| it.direction == Direction::Ingress);
+        let (expired, mut current): (Vec<_>, Vec<_>) = here
+            .chain(ingress)
             .map(|rule| Declaration::of(situation, rule))
             .partition(|it| it.rule.has_expired(now));
 
-        // A pool that is about to get an attached group takes its `allow_shared` rules there too. So
-        // once it is known which pools those are, the rules are placed again.
         let mut placed = placer::place(situation, &current, &BTreeSet::new());
+        // Two things show only once the rules are placed, and then they are placed again. A pool that is about
+        // to get an attached group takes its `allow_shared` rules there too. And a webhook needs an egress
+        // rule only if no other rule lets the control plane out.
         let getting_a_group = placed.placement.groups_to_make();
-        if !getting_a_group.is_empty() {
+        let egress = webhooks::needed_egress(situation, &placed.placement);
+        if !getting_a_group.is_empty() || !egress.is_empty() {
+            current.extend(egress.into_iter().map(|rule| Declaration::of(situation, rule)));
             placed = placer::place(situation, &current, &getting_a_group);
         }
         let mut placement = placed.placement;
         copies::keep(situation, &current, &placed.usable, &mut placement);
+        webhooks::keep(situation, &mut placement);
         placement.expired = copies::of_expired_rules(situation, &expired);
         placement
     }

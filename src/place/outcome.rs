@@ -50,6 +50,8 @@ pub enum Reason<'a> {
     InDoubt(&'a NodeGroupName),
     /// An entry that matches nothing may have been meant to prevent the add. In words.
     UnresolvedName(String),
+    /// A policy may forbid the add for pools that could not be read from Kubernetes. In words.
+    PoolsUnread(String),
     /// The pool's nodes carry no group that may take the rule.
     NoGroup,
     /// Tags give this pool an own group, and it has nodes, none of which carries the group.

@@ -155,7 +155,7 @@ impl<'a> Lookup<'a, '_> {
     fn pools(&mut self, pattern: &'a Pattern, is_all: bool) {
         let Situation { config, snapshot, topology, .. } = self.situation;
         if !pattern.is_glob()
-            && !pattern.kind.can_vanish_at_zero()
+            && !topology.may_be_out_of_sight(&NodeGroupName::new(pattern.as_str()))
             && !topology.pools.contains_key(pattern.as_str())
         {
             return self.fail(PeerProblem::NoSuchNodeGroup(pattern.as_str()));

@@ -266,6 +266,7 @@ impl<'a> Placer<'a, '_> {
         if typos::may_hold(self.situation, item)
             && !copies::serving(self.situation, item, group).is_some_and(needs_no_write)
             && let Some(reason) = typos::hold(self.situation, item, recipient.pool, group)
+                .or_else(|| policies::doubt(self.situation, item, group).map(Reason::PoolsUnread))
         {
             return Err(reason);
         }

@@ -45,3 +45,18 @@ pub fn that_would_deny<'a>(
             && situation.judge.permission(policy, &permission, description).is_some()
     })
 }
+
+/// Why the permission may not be added: a policy would deny it for pools that Kubernetes has not shown.
+pub fn doubt(situation: Situation<'_>, item: Item<'_, '_>, group: &GroupId) -> Option<String> {
+    let mut policies =
+        that_would_deny(situation, item, group).filter(|it| situation.applies_here(&it.scope));
+    policies.find_map(|policy| {
+        let mut unknown = situation.unknown_pools().into_iter();
+        let pools = unknown
+            .find(|it| it.may_be_selected_by(&policy.scope) && it.may_carry(situation, group))?;
+        Some(format!(
+            "it may break policy `{}` ({}), and {}",
+            policy.name, policy.origin, pools.because
+        ))
+    })
+}

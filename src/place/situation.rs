@@ -4,16 +4,16 @@ use std::cell::OnceCell;
 
 use jiff::Timestamp;
 
-use super::Need;
-use crate::config::{Config, NamedGroup, Pattern, Scope};
+use super::{Need, webhooks};
+use crate::config::{Config, NamedGroup, Pattern, Rule, Scope};
 use crate::model::{
     Claim, ClaimKey, Claimant, Cluster, ClusterName, GroupId, Interface, LiveRule, NodeGroupName,
-    Peer, Snapshot, Source, text,
+    Peer, PoolKind, Snapshot, Source, text,
 };
 use crate::policy::Judge;
 use crate::reach::Surroundings;
 use crate::resolve::Names;
-use crate::topology::{Carrier, Topology, named};
+use crate::topology::{Carrier, Topology, Use, is_left_behind, named};
 
 #[derive(Clone, Copy)]
 pub struct Situation<'a> {
@@ -24,15 +24,16 @@ pub struct Situation<'a> {
     pub judge: &'a Judge<'a>,
     pub now: Timestamp,
     /// In the order of [`Source::ALL`].
-    keys: &'a [ClaimKey; 3],
+    keys: &'a [ClaimKey; Source::ALL.len()],
     surroundings: &'a OnceCell<Surroundings>,
+    webhook_rules: &'a OnceCell<Vec<Rule>>,
 }
 
 /// The claims on one rule. "Ours" are this owner's, for this cluster.
 #[derive(Clone, Copy, Debug)]
 pub struct Claims {
     /// In the order of [`Source::ALL`]. One that has expired reads as released.
-    ours: [Option<Claim>; 3],
+    ours: [Option<Claim>; Source::ALL.len()],
     /// A claim that is not ours stands.
     pub others_want_it: bool,
     /// No claim stands, and at least one ran out.
@@ -58,12 +59,42 @@ impl<'a> Situation<'a> {
             keys: &Source::ALL
                 .map(|source| ClaimKey::new(&config.owner, source, &snapshot.cluster.name)),
             surroundings: &OnceCell::new(),
+            webhook_rules: &OnceCell::new(),
         })
     }
 
-    /// Fails if only another cluster, which has not been read, can tell who else carries some group.
+    /// Fails if only another cluster, which has not been read, can tell who else carries some group,
+    /// or whether `labels` selects its nodes.
     pub fn knows_its_neighbours(self) -> Result<(), Need> {
-        if self.topology.needs_neighbours { Err(Need::Neighbours) } else { Ok(()) }
+        let Self { config, topology, .. } = self;
+        if topology.needs_neighbours {
+            return Err(Need::Neighbours);
+        }
+        // Of the selectors, only these two are tried on another cluster's pools before any removal.
+        let mut scopes =
+            config.policies.iter().map(|it| &it.scope).chain([&config.exclusive.scope]);
+        if scopes.all(|scope| scope.labels.is_empty()) {
+            return Ok(());
+        }
+        let carriers = topology.groups.values().flat_map(|group| &group.carriers);
+        let with_node_pools = carriers.filter(|it| it.kind().is_some_and(PoolKind::has_node_pools));
+        self.has_asked_kubernetes(with_node_pools.map(|it| &it.cluster))
+    }
+
+    /// The rules that `webhooks: open` stands for in this cluster.
+    pub fn webhook_rules(self) -> &'a [Rule] {
+        self.webhook_rules.get_or_init(|| webhooks::rules(self))
+    }
+
+    /// If a rule refers to another group that is going away: whether a machine still uses that group.
+    pub fn use_of_departing_peer(self, rule: &LiveRule) -> Option<Use> {
+        let Self { config, snapshot, topology, .. } = self;
+        let peer = rule.permission.peer.group().filter(|peer| **peer != rule.group)?;
+        match topology.being_deleted.get(peer) {
+            Some((_, usage)) => Some(*usage),
+            None => is_left_behind(snapshot, config, snapshot.groups.get(peer)?)
+                .then(|| Use::of(snapshot, peer)),
+        }
     }
 
     /// The ends of traffic in and around this cluster.
@@ -167,7 +198,7 @@ impl<'a> Situation<'a> {
             || self
                 .topology
                 .carriers_of(group)
-                .any(|carrier| carrier.may_be_in(self.snapshot, scope))
+                .any(|carrier| carrier.may_be_in(self.snapshot, self.config, scope))
     }
 
     /// The nodes of this cluster, present or to come, that carry a group and that `discovery.nodes` leaves out.
@@ -180,12 +211,17 @@ impl<'a> Situation<'a> {
 
     /// Whether a name or glob matches no pool now, and could match one that has merely no node.
     pub fn may_name_a_pool_at_zero(self, entry: &Pattern) -> bool {
-        self.config.managed_kinds().any(|kind| kind.can_vanish_at_zero() && entry.may_match(kind))
-            && !self.topology.pools.keys().any(|name| entry.matches(name.as_str()))
+        let Self { config, topology, .. } = self;
+        let matches = |name: &NodeGroupName| entry.matches(name.as_str());
+        let mut unlisted =
+            config.managed_kinds().filter(|kind| !topology.listed_kinds.contains(kind));
+        (unlisted.any(|kind| entry.may_match(kind)) || topology.without_groups.iter().any(matches))
+            && !topology.pools.keys().any(matches)
     }
 
     pub fn claims(self, rule: &LiveRule) -> Claims {
-        let mut claims = Claims { ours: [None; 3], others_want_it: false, has_expired: false };
+        let mut claims =
+            Claims { ours: [None; Source::ALL.len()], others_want_it: false, has_expired: false };
         let mut some_ran_out = false;
         for (key, value) in rule.tags.iter() {
             let claim = Claim::read(value);

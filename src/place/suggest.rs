@@ -25,6 +25,8 @@ pub enum Selector {
 pub enum SuggestedPeer {
     Fixed(Peer),
     Pool(NodeGroupName),
+    AllPools,
+    ControlPlane,
 }
 
 /// The rules for one cluster. Those that differ only in their peers become one line.
@@ -228,14 +230,16 @@ impl SuggestedPeer {
         match self {
             Self::Fixed(peer) => (config::peer_key(peer), peer.to_string()),
             Self::Pool(name) => ("source_node_group", written(name)),
+            Self::AllPools => ("source_node_group", "all".into()),
+            Self::ControlPlane => ("source_control_plane", "true".into()),
         }
     }
 
-    /// Policies treat all groups alike, so any id serves for a pool's.
+    /// Policies treat all groups alike, so any id serves for one that is looked up.
     fn as_policies_see_it(&self) -> Peer {
         match self {
             Self::Fixed(peer) => peer.clone(),
-            Self::Pool(name) => Peer::Group(GroupId::new(name.as_str())),
+            Self::Pool(_) | Self::AllPools | Self::ControlPlane => Peer::Group(GroupId::new("any")),
         }
     }
 }

@@ -6,7 +6,7 @@ use super::{Caveat, Reason, Situation, policies};
 use crate::config::Scope;
 use crate::model::{GroupId, NodeGroupName, Tags};
 use crate::resolve::{Lookup, Place};
-use crate::topology::Nodes;
+use crate::topology::{Labels, Nodes};
 
 /// Whether any entry could hold this rule's adds. It saves asking for each of them.
 pub fn may_hold(situation: Situation<'_>, item: Item<'_, '_>) -> bool {
@@ -37,8 +37,8 @@ fn policy(
     pool: Option<&NodeGroupName>,
     group: &GroupId,
 ) -> Option<String> {
-    let Situation { snapshot, topology, names, .. } = situation;
-    let (here, no_labels) = (&snapshot.cluster.name, Tags::default());
+    let Situation { config, snapshot, topology, names, .. } = situation;
+    let (here, no_labels) = (&snapshot.cluster.name, Tags::NONE);
     policies::that_would_deny(situation, item, group).find_map(|policy| {
         // A rule reaches every pool that carries its group. A group that is yet to be made has none.
         let carriers = topology.carriers_of(group).filter_map(|carrier| match &carrier.nodes {
@@ -46,8 +46,8 @@ fn policy(
             Nodes::Future(_) | Nodes::Unknown => None,
         });
         let pools = carriers.chain(pool.map(|pool| (here, pool))).map(|(cluster, name)| {
-            let node_group = snapshot.described(cluster).and_then(|it| it.node_group(name.as_str()));
-            Place { cluster, pool: Some((name, node_group.map_or(&no_labels, |it| &it.labels))) }
+            let labels = Labels::of(snapshot, config, cluster, name);
+            Place { cluster, pool: Some((name, labels.map_or(&no_labels, |it| it.on_every_node))) }
         });
         let whole_cluster =
             policy.scope.is_for_all_nodes().then_some(Place { cluster: here, pool: None });

@@ -11,6 +11,7 @@ mod packets;
 mod passage;
 mod rules;
 mod surroundings;
+pub mod webhooks;
 
 pub use end::{End, Fit, Whereabouts};
 pub use neighbourhood::Neighbourhood;

@@ -4,6 +4,7 @@ use futures::{Stream, StreamExt};
 
 use crate::aws::Cloud;
 use crate::config::Config;
+use crate::kubernetes::Kubernetes;
 use crate::model::{Census, Detail, Target};
 use crate::observe::{Cache, Depth, Observer};
 use crate::resolve::Lookup;
@@ -35,12 +36,14 @@ pub(super) fn detail_for(entries: &[Lookup]) -> Detail {
 /// Of one account and region, outside any pass over it.
 pub(super) async fn of(
     cloud: &impl Cloud,
+    kubernetes: &dyn Kubernetes,
     config: &Config,
     target: &Target,
     detail: Detail,
 ) -> Census {
     let cache = Cache::default();
-    let Ok(observer) = Observer::start(cloud, config, target, &cache, Depth::Pass, None).await
+    let Ok(observer) =
+        Observer::start(cloud, kubernetes, config, target, &cache, Depth::Pass, None).await
     else {
         return Census::unread(target.to_string());
     };

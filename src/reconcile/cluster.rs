@@ -14,9 +14,15 @@ use crate::report::{ClusterReport, other_ends};
 use crate::resolve::Lookup;
 
 impl<C: Cloud> Pass<'_, C> {
-    pub(super) async fn cluster(&self, snapshot: Snapshot) -> ClusterReport {
-        let options = self.run.options;
+    pub(super) async fn cluster(&self, mut snapshot: Snapshot) -> ClusterReport {
+        let (name, options) = (snapshot.cluster.name.clone(), self.run.options);
         self.run.context.follower.read(&snapshot);
+        if let Some(state) = self.reads.kubernetes(&name).await {
+            snapshot = match Box::pin(self.observer.with_kubernetes(snapshot, state)).await {
+                Ok(snapshot) => snapshot,
+                Err(failure) => return self.unread(&name, &failure),
+            };
+        }
         let mut report = self.rounds(&self.config, options.intent.clone(), snapshot).await;
         if let (Some(base), Some(state)) = (&options.base, &report.state) {
             let snapshot = Snapshot::clone(&state.snapshot);
@@ -82,6 +88,9 @@ impl<C: Cloud> Pass<'_, C> {
             }
             Next::Fetch(Need::Neighbours) => {
                 rounds.fetched(&Fetched::Neighbours(self.reads.all().await));
+            }
+            Next::Fetch(Need::Kubernetes(names)) => {
+                rounds.fetched(&Fetched::Kubernetes(self.reads.kubernetes_of(names.iter()).await));
             }
             Next::Fetch(Need::Surroundings) => {
                 let more = self.observer.with_surroundings(rounds.snapshot()).await;

@@ -268,7 +268,8 @@ impl<C: Cloud> Run<'_, C> {
 
     async fn look_up_in_time(&self, known: &Census, entries: &[Lookup]) -> Census {
         let detail = census::detail_for(entries);
-        let here = census::of(self.cloud, self.config, self.target, detail).into_stream();
+        let here =
+            census::of(self.cloud, self.kubernetes, self.config, self.target, detail).into_stream();
         let found =
             census::extend(known, entries, stream::select(here, self.elsewhere.census(detail)));
         match select(pin!(found), pin!(self.cloud.sleep(PAUSE_LOOKUP_TIMEOUT))).await {

@@ -16,7 +16,8 @@ use tokio::sync::Mutex;
 use super::{Closes, Context, Elsewhere, Options, Run, census};
 use crate::aws::{Aws, MemberRole, Queue, QueueUrl, Regional, Session, SharedHooks};
 use crate::config::Config;
-use crate::model::{AccountId, Census, Detail, Findings, Organization, Stopped, Target};
+use crate::kubernetes::{Clients, Connection};
+use crate::model::{AccountId, Census, Detail, Findings, Organization, Region, Stopped, Target};
 use crate::observe::Cache;
 
 use crate::report::{RegionReport, Report};
@@ -24,6 +25,7 @@ use crate::report::{RegionReport, Report};
 /// Lives as long as the process, and with it each target's clients, retry budget and pacer.
 pub struct Fleet {
     aws: Aws,
+    api_servers: RefCell<BTreeMap<(AccountId, Region), Rc<Clients>>>,
     censuses: RefCell<BTreeMap<(Target, Detail), Rc<LastCensus>>>,
 }
 
@@ -36,7 +38,7 @@ const CENSUS_LIFE: Duration = Duration::from_secs(20);
 impl Fleet {
     /// Makes no call: signing in waits for the first pass, and is tried again if it fails.
     pub fn new(hooks: Option<SharedHooks>) -> Self {
-        Self { aws: Aws::new(hooks), censuses: RefCell::default() }
+        Self { aws: Aws::new(hooks), api_servers: RefCell::default(), censuses: RefCell::default() }
     }
 
     /// The targets, sorted, with any warnings. An error here stops the whole pass.
@@ -102,7 +104,18 @@ impl Fleet {
         let cloud = &*self.cloud(config, target).await?;
         let (for_expiries, elsewhere) =
             (&cloud.for_expiries(), &Beyond { fleet: self, config, here: target });
-        Ok(work(&Run { cloud, for_expiries, config, target, options, context, elsewhere }).await)
+        let kubernetes = &self.kubernetes(cloud, target);
+        Ok(work(&Run {
+            cloud,
+            for_expiries,
+            kubernetes,
+            config,
+            target,
+            options,
+            context,
+            elsewhere,
+        })
+        .await)
     }
 
     pub async fn cloud(&self, config: &Config, target: &Target) -> Result<Arc<Regional>, Stopped> {
@@ -111,6 +124,13 @@ impl Fleet {
             external_id: accounts.external_id.clone(),
         });
         Ok(self.session(config).await?.regional(target, role).await)
+    }
+
+    /// The target's API servers, which are signed in to with the credentials of its `cloud`.
+    pub fn kubernetes(&self, cloud: &Regional, target: &Target) -> Connection {
+        let place = (target.account.clone(), target.region.clone());
+        let clients = self.api_servers.borrow_mut().entry(place).or_default().clone();
+        Connection { clients, tokens: Arc::clone(&cloud.eks_tokens) }
     }
 
     pub async fn queue(&self, config: &Config, url: &QueueUrl) -> Result<Queue, Stopped> {
@@ -125,7 +145,10 @@ impl Fleet {
             return census.clone();
         }
         let census = match self.cloud(config, &target).await {
-            Ok(cloud) => census::of(&*cloud, config, &target, detail).await,
+            Ok(cloud) => {
+                census::of(&*cloud, &self.kubernetes(&cloud, &target), config, &target, detail)
+                    .await
+            }
             Err(_) => Census::unread(target.to_string()),
         };
         last.insert((Instant::now(), census)).1.clone()

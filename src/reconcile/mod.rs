@@ -22,6 +22,7 @@ pub use expiry::{Closes, HEAD_START, Looked, Task, tasks};
 pub use fleet::Fleet;
 
 use crate::config::{Config, NamedGroup, Patterns};
+use crate::kubernetes::Kubernetes;
 use crate::model::{AccountId, Census, Detail, Target};
 use crate::observe::{Depth, FirstReads, Observer};
 use crate::plan::{Intent, Reads};
@@ -74,6 +75,7 @@ pub struct Run<'a, C> {
     pub cloud: &'a C,
     /// The same region, for calls that must not wait behind a pass's.
     pub for_expiries: &'a C,
+    pub kubernetes: &'a dyn Kubernetes,
     pub config: &'a Config,
     pub target: &'a Target,
     pub options: &'a Options,

@@ -1,6 +1,7 @@
 //! A pass over one region of one account.
 
 use std::collections::BTreeSet;
+use std::pin::pin;
 use std::sync::{Arc, LazyLock};
 use std::thread;
 use std::time::Duration;
@@ -36,7 +37,7 @@ impl<C: Cloud> Run<'_, C> {
         all_rules: Option<&AllRules>,
         only: Option<(&ClusterName, BTreeSet<GroupId>)>,
     ) -> RegionReport {
-        let Self { cloud, config, target, options, context, .. } = *self;
+        let Self { cloud, kubernetes, config, target, options, context, .. } = *self;
         // One read serves both configurations, so it has the peers that either looks up.
         let both = options.base.as_ref().map(|base| Config {
             rules: [&config.rules[..], &base.rules].concat(),
@@ -44,8 +45,15 @@ impl<C: Cloud> Run<'_, C> {
         });
         let to_read = both.as_ref().unwrap_or(config);
 
-        let started =
-            Observer::start(cloud, to_read, target, context.cache, options.depth(), all_rules);
+        let started = Observer::start(
+            cloud,
+            kubernetes,
+            to_read,
+            target,
+            context.cache,
+            options.depth(),
+            all_rules,
+        );
         let mut observer = match started.await {
             Ok(observer) => observer,
             Err(failure) => {
@@ -118,18 +126,24 @@ impl<C: Cloud> Pass<'_, C> {
                 Err(failure) => reports.push(self.unread(name, &failure)),
             }
         }
-        match self.observer.snapshots(&described, &self.reads.so_far()).await {
-            Ok(snapshots) => {
-                reports.extend(join_all(snapshots.into_iter().map(|it| self.cluster(it))).await);
+        let work = async {
+            match self.observer.snapshots(&described, &self.reads.so_far()).await {
+                Ok(snapshots) => join_all(snapshots.into_iter().map(|it| self.cluster(it))).await,
+                Err(failure) => {
+                    described.iter().map(|it| self.unread(&it.cluster.name, &failure)).collect()
+                }
             }
-            Err(failure) => {
-                reports.extend(described.iter().map(|it| self.unread(&it.cluster.name, &failure)));
-            }
-        }
+        };
+        // The API servers are read while EC2 is. Each cluster then waits only for its own.
+        let head_start = self.reads.kubernetes_of(described.iter().map(|it| &it.cluster.name));
+        reports.extend(match select(pin!(head_start), pin!(work)).await {
+            Either::Left((_, work)) => work.await,
+            Either::Right((done, _)) => done,
+        });
         reports
     }
 
-    fn unread(&self, name: &ClusterName, failure: &Failure) -> ClusterReport {
+    pub(super) fn unread(&self, name: &ClusterName, failure: &Failure) -> ClusterReport {
         let error = failure.finding("could not read the cluster, so nothing was changed");
         self.done(ClusterReport::failed(self.run.target, name, Findings::error(error), failure))
     }

@@ -84,6 +84,7 @@ impl Carried {
             (None, Found::RemoteAccess) => "remote access",
             (None, Found::Node) => "on its nodes",
             (None, Found::LaunchTemplate) => "launch template",
+            (None, Found::NodeClass) => "node class",
             (None, Found::NodegateTags | Found::NodeGroupTag) => "by its tags",
         };
         format!("{}, {found}", self.kind)

@@ -13,6 +13,7 @@ pub mod other_ends;
 mod pass;
 mod preview;
 pub mod status;
+pub mod webhooks;
 
 pub use carried::Carried;
 pub use grants::Grant;

@@ -7,11 +7,12 @@ use serde::ser::{Serialize, SerializeMap, Serializer};
 
 use crate::config::Config;
 use crate::model::{
-    Action, Census, Change, ClusterName, Failure, Findings, NodeGroupName, Site, SitePool,
-    Snapshot, Stopped, Target,
+    Action, Census, Change, ClusterName, Failure, Findings, NodeGroupName, Site, Snapshot, Stopped,
+    Target,
 };
 use crate::plan::{Finished, Tally};
 use crate::resolve::Unmatched;
+use crate::topology;
 
 /// A whole pass, over every account and region.
 #[derive(Clone, Debug, Default)]
@@ -70,16 +71,13 @@ pub struct ClusterState {
 }
 
 impl ClusterState {
-    fn pools(&self) -> Vec<SitePool> {
-        let labels = |name: &NodeGroupName| {
-            Some(self.snapshot.cluster.node_group(name.as_str())?.labels.clone())
-        };
-        let pool = |(name, tally): (&NodeGroupName, &Tally)| SitePool {
-            name: name.clone(),
-            labels: labels(name).unwrap_or_default(),
-            is_managed: tally.is_managed,
-        };
-        self.tallies.iter().map(pool).collect()
+    /// `None` if some of its pools could not be read.
+    fn site(&self, config: &Config) -> Option<Site> {
+        let snapshot = &self.snapshot;
+        let failure = snapshot.own_kubernetes().and_then(|it| it.node_pools.failure());
+        failure
+            .is_none()
+            .then(|| topology::site(snapshot, config, &snapshot.cluster.name, self.tallies.keys()))
     }
 
     /// Drops the listings of the VPC, and the states that only a person's questions need.
@@ -125,11 +123,12 @@ impl RegionReport {
                 .iter()
                 .find(|cluster| cluster.name == *name)
                 .and_then(|it| it.state.as_ref());
-            Site {
+            state.and_then(|state| state.site(config)).unwrap_or_else(|| Site {
                 target: self.target.clone(),
                 cluster: name.clone(),
-                pools: state.map(ClusterState::pools),
-            }
+                pools: None,
+                listed_kinds: BTreeSet::new(),
+            })
         };
         let sites =
             listed.iter().filter(|name| config.clusters.matches(name.as_str())).map(site).collect();

@@ -7,6 +7,7 @@ use jiff::Timestamp;
 use serde::Serialize;
 
 use super::carried::{self, Carried};
+use super::webhooks::{self, Webhook};
 use super::{ClusterReport, Grant, Report, as_text, grants};
 use crate::config::{Config, Pattern, Rule};
 use crate::model::{
@@ -47,6 +48,9 @@ pub struct Cluster {
     pub security_groups: Vec<NamedGroup>,
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub not_checked: Vec<NotChecked>,
+    /// `None` unless they were read from Kubernetes.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub webhooks: Option<Vec<Webhook>>,
 }
 
 /// A rule that applies to the cluster, and is for node groups that the cluster does not have now. Such a pool's
@@ -126,7 +130,8 @@ impl Overview {
             let Target { account, region: region_name, .. } = &region.target;
             for cluster in &region.clusters {
                 let state = cluster.state.as_ref();
-                let (mut security_groups, mut not_checked) = (Vec::new(), Vec::new());
+                let (mut security_groups, mut not_checked, mut webhooks) =
+                    (Vec::new(), Vec::new(), None);
                 let node_groups = state.map(|state| {
                     carried::examine(config, &state.snapshot, now, |situation, placement| {
                         for expiry in expiries(placement, now) {
@@ -135,6 +140,7 @@ impl Overview {
                         grants.extend(grants::of(situation));
                         security_groups = named_groups(situation, placement);
                         not_checked = rules_without_their_pools(situation);
+                        webhooks = webhooks::of(situation);
                         let line =
                             |(name, tally)| node_group(situation, placement, cluster, name, tally);
                         state.managed().map(line).collect()
@@ -155,6 +161,7 @@ impl Overview {
                     node_groups,
                     security_groups,
                     not_checked,
+                    webhooks,
                 });
             }
         }

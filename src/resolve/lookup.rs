@@ -1,10 +1,11 @@
 //! What an entry of a selector matches in a census.
 
+use std::collections::BTreeSet;
 use std::fmt;
 
 use super::is_similar;
 use crate::config::{Config, Pattern, Scope};
-use crate::model::{AccountId, Census, Detail, Site, SitePool};
+use crate::model::{AccountId, Census, Detail, PoolKind, Site, SitePool};
 
 /// One entry of a selector, as a question to the fleet.
 #[derive(Clone, Debug, PartialEq)]
@@ -57,18 +58,18 @@ impl Lookup {
     pub fn must_exist(&self) -> bool {
         match self {
             Self::Cluster(entry) => !entry.is_glob(),
-            Self::Pool(entry, _) => !entry.is_glob() && !entry.kind.can_vanish_at_zero(),
+            Self::Pool(entry, _) => !entry.is_glob() && entry.kind == PoolKind::ManagedNodeGroup,
             _ => false,
         }
     }
 
-    /// Whether it is ordinary for this to match nothing. A Karpenter pool leaves no trace at zero nodes,
-    /// and a file without `accounts` or `regions` may be run in each account or region by turns.
-    pub fn may_normally_match_nothing(&self, config: &Config) -> bool {
+    /// Whether it is ordinary for this to match nothing. A pool of a kind that is not `listed` leaves no trace
+    /// at zero nodes, and a file without `accounts` or `regions` may be run in each account or region by turns.
+    pub fn may_normally_match_nothing(&self, config: &Config, listed: &BTreeSet<PoolKind>) -> bool {
         match self {
             Self::Account(_) => config.accounts.is_none(),
             Self::Region(_) => config.regions.is_empty(),
-            Self::Pool(entry, _) => entry.kind.can_vanish_at_zero(),
+            Self::Pool(entry, _) => !listed.contains(&entry.kind),
             _ => false,
         }
     }

@@ -11,11 +11,9 @@ use std::cell::{OnceCell, RefCell};
 use std::fmt;
 
 use super::Lookup;
-use crate::config::{Config, Pattern, Scope};
-use crate::model::{
-    Census, Cluster, ClusterName, NodeGroupName, Site, SitePool, Snapshot, Tags, text,
-};
-use crate::topology::Topology;
+use crate::config::{Config, Pattern, Patterns, Scope};
+use crate::model::{Census, Cluster, ClusterName, NodeGroupName, Snapshot, Tags, text};
+use crate::topology::{Topology, site};
 
 pub struct Names<'a> {
     config: &'a Config,
@@ -93,9 +91,14 @@ impl<'a> Names<'a> {
         if self.config.paused.matches(cluster.as_str()) {
             return Some(Pause::Named);
         }
-        let entries = self.config.paused.iter().cloned().map(Lookup::Cluster);
+        self.typo_for(cluster, &self.config.paused).map(|it| Pause::Similar(Box::new(it)))
+    }
+
+    /// An unresolved entry that looks like the cluster's name.
+    pub fn typo_for(&self, cluster: &ClusterName, entries: &Patterns) -> Option<Unresolved> {
+        let entries = entries.iter().cloned().map(Lookup::Cluster);
         let mut similar = entries.filter(|entry| entry.is_similar_to(cluster.as_str()));
-        similar.find_map(|entry| self.unresolved(entry)).map(|it| Pause::Similar(Box::new(it)))
+        similar.find_map(|entry| self.unresolved(entry))
     }
 
     /// An unresolved entry of the scope's `except` that passes the test.
@@ -180,25 +183,13 @@ impl<'a> Names<'a> {
     }
 
     fn nearby(&self) -> &Census {
-        let Self { snapshot, topology, .. } = self;
-        let site = |cluster: &Cluster, pools| Site {
-            target: snapshot.target.clone(),
-            cluster: cluster.name.clone(),
-            pools: Some(pools),
-        };
+        let Self { config, snapshot, topology, .. } = self;
+        let here = || site(snapshot, config, &snapshot.cluster.name, topology.pools.keys());
         let neighbour = |cluster: &Cluster| {
-            let pools = cluster.node_groups.iter().map(|it| SitePool {
-                name: it.name.clone(),
-                labels: it.labels.clone(),
-                is_managed: self.config.manages(it.name.kind()),
-            });
-            site(cluster, pools.collect())
+            site(snapshot, config, &cluster.name, cluster.node_groups.iter().map(|it| &it.name))
         };
         self.nearby.get_or_init(|| Census {
-            sites: [site(&snapshot.cluster, topology.site_pools())]
-                .into_iter()
-                .chain(snapshot.known_neighbours().map(neighbour))
-                .collect(),
+            sites: [here()].into_iter().chain(snapshot.known_neighbours().map(neighbour)).collect(),
             ..Census::of_clusters(&snapshot.target, &snapshot.listed)
         })
     }

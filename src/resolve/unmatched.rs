@@ -20,7 +20,7 @@ pub struct Asked<'a> {
 
 #[derive(Clone, Debug, Default)]
 pub struct Unmatched {
-    /// Clusters and managed node groups that are named exactly, and that do not exist. Each is an error.
+    /// Clusters and listed pools that are named exactly, and that do not exist. Each is an error.
     pub missing: Vec<Finding>,
     /// Globs, policies' names and pools that may be at zero. Each is a warning.
     pub idle: Vec<Finding>,
@@ -47,6 +47,8 @@ pub fn unmatched(config: &Config, asked: &Asked<'_>, census: &Census) -> Unmatch
     let asked_about = config.clusters.iter().filter(|entry| asked.clusters.admits(entry.as_str()));
     check.clusters(&User::Setting("clusters"), asked_about);
     check.clusters(&User::Setting("paused"), config.paused.iter());
+    let in_kubernetes = config.kubernetes.iter().flat_map(|it| it.clusters.iter());
+    check.clusters(&User::Setting("kubernetes.clusters"), in_kubernetes);
     for rule in config.current_rules(asked.now) {
         check.scope(&User::Rule(&rule.name), &rule.scope, rule.peer_pools());
     }
@@ -148,7 +150,11 @@ impl<'a> Check<'a> {
         known: &BTreeSet<&str>,
     ) {
         let place = entry.origin.as_ref().map(|origin| format!(" ({origin})")).unwrap_or_default();
-        let may_be_at_zero = entry.kind.can_vanish_at_zero();
+        let may_be_at_zero = match lookup {
+            Lookup::Pool(_, scope) => lookup::sites_in(self.census, scope)
+                .any(|site| !site.listed_kinds.contains(&entry.kind)),
+            _ => false,
+        };
         let message = if may_be_at_zero {
             format!(
                 "{user}{place} has `{entry}`, of which no node is running; what is in place for it stays"
@@ -157,7 +163,7 @@ impl<'a> Check<'a> {
             format!("{user}{place} has `{entry}`, which matches no {noun}")
         };
         let fix = suggest(entry, known);
-        if !lookup.must_exist() || matches!(user, User::Policy(_)) {
+        if may_be_at_zero || entry.is_glob() || matches!(user, User::Policy(_)) {
             self.found.idle.push(Finding::new(Code::NoMatch, message).fix(fix));
         } else {
             self.found.missing.push(Finding::new(code, message).fix(fix));

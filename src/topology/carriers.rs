@@ -3,6 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::fmt;
 
+use super::Labels;
 use super::pools::Pools;
 use crate::config::{Config, Scope};
 use crate::model::{ClusterName, GroupId, NodeGroupName, PoolKind, Snapshot, Tags, tag};
@@ -87,15 +88,14 @@ impl Carrier {
 
     /// Whether the configuration manages it, and the scope surely takes all of it.
     pub fn is_selected(&self, snapshot: &Snapshot, config: &Config, scope: &Scope) -> bool {
-        let cluster = snapshot.described(&self.cluster);
-        cluster.is_some()
+        snapshot.described(&self.cluster).is_some()
             && scope.admits_cluster(&snapshot.target, &self.cluster)
             && match &self.nodes {
                 Nodes::Pool(name) => {
-                    let node_group = cluster.and_then(|it| it.node_group(name.as_str()));
+                    let labels = Labels::of(snapshot, config, &self.cluster, name);
                     config.manages(name.kind())
                         && scope
-                            .admits_pool(name, node_group.map_or(&Tags::default(), |it| &it.labels))
+                            .admits_pool(name, labels.map_or(&Tags::NONE, |it| it.on_every_node))
                 }
                 Nodes::Future(kind) => config.manages(*kind) && scope.admits_every(*kind),
                 Nodes::Unknown => scope.is_for_all_nodes(),
@@ -103,19 +103,11 @@ impl Carrier {
     }
 
     /// Whether the scope may take some of it, managed or not.
-    pub fn may_be_in(&self, snapshot: &Snapshot, scope: &Scope) -> bool {
+    pub fn may_be_in(&self, snapshot: &Snapshot, config: &Config, scope: &Scope) -> bool {
         scope.admits_cluster(&snapshot.target, &self.cluster)
             && match &self.nodes {
-                Nodes::Pool(name) if name.kind() != PoolKind::ManagedNodeGroup => {
-                    scope.admits_pool(name, &Tags::default())
-                }
-                Nodes::Pool(name) => {
-                    let node_group = snapshot
-                        .described(&self.cluster)
-                        .and_then(|it| it.node_group(name.as_str()));
-                    node_group
-                        .map_or(scope.admits_name(name), |it| scope.admits_pool(name, &it.labels))
-                }
+                Nodes::Pool(name) => Labels::of(snapshot, config, &self.cluster, name)
+                    .map_or(scope.admits_name(name), |labels| labels.let_in(scope, name)),
                 Nodes::Future(kind) => scope.may_admit(*kind),
                 Nodes::Unknown => true,
             }

@@ -1,5 +1,6 @@
 //! A group that looks like one pool's own, while something that may carry it too cannot be read.
 
+use super::pools::has_both_tags;
 use super::{Found, PoolState};
 use crate::model::{NodeGroupName, Phase, SecurityGroup, Snapshot, tag};
 
@@ -52,9 +53,7 @@ fn unread_sibling(
         matches!(it.phase, Phase::Settled | Phase::Updating)
             && it.launch_template.as_ref().is_some_and(|template| template.groups.is_none())
     })?;
-    let has_both_tags = group.tags.get(tag::CLUSTER) == Some(cluster.name.as_str())
-        && group.tags.get(tag::NODE_GROUP) == Some(name.as_str());
-    (!has_both_tags).then(|| {
+    (!has_both_tags(cluster, group, name)).then(|| {
         format!(
             "node group `{}`, whose launch template EC2 does not show, may carry {} too",
             sibling.name, group.id

@@ -8,6 +8,7 @@ pub mod attachable;
 mod carriers;
 mod deletions;
 mod disputes;
+pub mod listed;
 mod maintainer;
 pub mod named;
 mod pools;
@@ -19,6 +20,7 @@ use std::sync::Arc;
 pub use attachable::Obstacle;
 pub use carriers::{Carrier, Nodes};
 pub use deletions::{Deletion, Use, is_left_behind};
+pub use listed::{Labels, site};
 pub use maintainer::{Maintainer, belongs_to_cluster, maintainer};
 pub use pools::{Found, Pool, PoolState, Profile};
 pub use quota::Usage;
@@ -26,7 +28,7 @@ pub use quota::Usage;
 use crate::config::Config;
 use crate::model::{
     Cluster, ClusterName, Existence, GroupId, GroupKind, LiveRule, Machine, NodeGroupName,
-    PoolKind, SecurityGroup, SitePool, Snapshot, tag,
+    PoolKind, SecurityGroup, Snapshot, tag,
 };
 use pools::Position;
 
@@ -39,6 +41,10 @@ pub struct Topology {
     /// What the first node of a Karpenter or Auto Mode pool will carry, for each of those kinds that the
     /// cluster is set up for.
     pub future: BTreeMap<PoolKind, Profile>,
+    /// The kinds of which EKS or Kubernetes lists every pool, also at zero nodes.
+    pub listed_kinds: BTreeSet<PoolKind>,
+    /// The `NodePool`s that are not among `pools`, as none of their groups is known.
+    pub without_groups: BTreeSet<NodeGroupName>,
     /// Groups that someone is about to delete, which a reference to them would prevent.
     pub being_deleted: BTreeMap<GroupId, (Deletion, Use)>,
     /// Only the region's other clusters can tell who else carries some group.
@@ -80,7 +86,12 @@ impl Topology {
         };
         let planned = attachable.map(|(name, _)| (name.clone(), planned_for(name))).collect();
         let (groups, future, being_deleted, foreign) = Default::default();
+        let here = &snapshot.cluster.name;
+        let mut without_groups = listed::names(snapshot, config, here);
+        without_groups.retain(|name| !pools.contains_key(name));
         let mut topology = Self {
+            listed_kinds: listed::kinds(snapshot, config, here),
+            without_groups,
             pools,
             groups,
             future,
@@ -132,6 +143,8 @@ impl Topology {
         let meant_for = pools.iter().filter(|(name, pool)| {
             matches!(pool.carried[id], Found::RemoteAccess | Found::NodegateTags)
                 || names_pool(config, group, name)
+                || (pool.carried[id] == Found::NodeClass
+                    && pools::has_both_tags(cluster, group, name))
         });
         let meant_for: Vec<_> = meant_for.map(|(name, _)| (*name).clone()).collect();
 
@@ -240,14 +253,9 @@ impl Topology {
         self.pools.iter().filter(|(_, pool)| pool.is_managed)
     }
 
-    /// Its pools, for a census.
-    pub fn site_pools(&self) -> Vec<SitePool> {
-        let site_pool = |(name, pool): (&NodeGroupName, &Pool)| SitePool {
-            name: name.clone(),
-            labels: pool.labels.clone(),
-            is_managed: pool.is_managed,
-        };
-        self.pools.iter().map(site_pool).collect()
+    /// Whether a pool that is not among `pools` may exist all the same.
+    pub fn may_be_out_of_sight(&self, name: &NodeGroupName) -> bool {
+        !self.listed_kinds.contains(&name.kind()) || self.without_groups.contains(name)
     }
 
     /// Every pool's groups are known, so a group that is not among them is not carried.
@@ -312,8 +320,7 @@ impl Topology {
     /// Whether its nodes start with an own group. One that is left on old nodes does not count.
     pub fn has_own_group(&self, name: &NodeGroupName) -> bool {
         let pool = &self.pools[name];
-        let lasts =
-            |found: Found| found != Found::Node || name.kind() != PoolKind::ManagedNodeGroup;
+        let lasts = |found: Found| found != Found::Node || !pool.is_listed;
         pool.carried
             .iter()
             .any(|(group, found)| self.kind(group) == GroupKind::Own && lasts(*found))
@@ -392,6 +399,7 @@ pub fn pool_at_zero(
 ) -> Option<NodeGroupName> {
     let mut named = pools_named(config, group);
     let is_present = pools_named(config, group).any(|name| topology.pools.contains_key(&name));
-    named
-        .find(|name| !is_present && name.kind().can_vanish_at_zero() && config.manages(name.kind()))
+    named.find(|name| {
+        !is_present && topology.may_be_out_of_sight(name) && config.manages(name.kind())
+    })
 }

@@ -2,11 +2,11 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use super::names_pool;
+use super::{listed, names_pool};
 use crate::config::Config;
 use crate::model::{
-    Existence, GroupId, Interface, Machine, NodeGroup, NodeGroupName, Phase, PoolKind,
-    SecurityGroup, Snapshot, Tags, tag, text,
+    Cluster, Existence, GroupId, Interface, Machine, NodeGroup, NodeGroupName, NodePool, Phase,
+    PoolKind, SecurityGroup, Snapshot, Tags, tag, text,
 };
 
 #[derive(Debug)]
@@ -14,6 +14,8 @@ pub struct Pool {
     /// `discovery.nodes` has its kind, so it gets rules.
     pub is_managed: bool,
     pub labels: Tags,
+    /// EKS or Kubernetes says which groups its next node will carry.
+    pub is_listed: bool,
     pub state: PoolState,
     /// The groups of all its profiles.
     pub carried: BTreeMap<GroupId, Found>,
@@ -58,6 +60,8 @@ pub enum Found {
     ClusterSecurityGroup,
     RemoteAccess,
     LaunchTemplate,
+    /// The pool's `EC2NodeClass` or `NodeClass` selects it.
+    NodeClass,
     /// It has both `nodegate/cluster` and `nodegate/node-group`.
     NodegateTags,
     /// EKS names no group for this cluster, and it is tagged with the node group's name.
@@ -76,6 +80,10 @@ pub fn of(snapshot: &Snapshot, config: &Config) -> Pools {
     let managed =
         cluster.node_groups.iter().map(|it| (it.name.clone(), launched(snapshot, config, it)));
     let mut pools: Pools = managed.collect();
+    pools.extend(
+        listed::own_node_pools(snapshot, config)
+            .filter_map(|it| Some((it.name.clone(), from_class(snapshot, config, it)?))),
+    );
     for name in cluster.auto_mode.iter().flatten() {
         let groups = cluster.security_group.iter().filter(|id| snapshot.rules.contains_key(*id));
         let pool = pools.entry(name.clone()).or_insert_with(|| Pool::new(config, name));
@@ -114,10 +122,15 @@ pub fn of(snapshot: &Snapshot, config: &Config) -> Pools {
             profile.groups.insert(group.clone());
         }
     }
+    for node_pool in listed::own_node_pools(snapshot, config) {
+        pools
+            .entry(node_pool.name.clone())
+            .and_modify(|pool| pool.labels = node_pool.labels.clone());
+    }
     pools
 }
 
-/// EKS alone says which managed node groups there are. A pool of any other kind exists as soon as an
+/// EKS alone says which managed node groups there are. A pool of any other kind also exists as soon as an
 /// instance or a group names it.
 fn entry<'p>(pools: &'p mut Pools, config: &Config, name: &NodeGroupName) -> Option<&'p mut Pool> {
     if name.kind() != PoolKind::ManagedNodeGroup && !pools.contains_key(name) {
@@ -187,6 +200,7 @@ impl Pool {
         Self {
             is_managed: config.manages(name.kind()),
             labels: Tags::default(),
+            is_listed: false,
             state: PoolState::Ready,
             carried: BTreeMap::new(),
             profiles: Vec::new(),
@@ -254,6 +268,45 @@ fn tagged_for_a_pool(snapshot: &Snapshot) -> impl Iterator<Item = (NodeGroupName
     ours.filter_map(|group| Some((NodeGroupName::new(group.tags.get(tag::NODE_GROUP)?), group)))
 }
 
+/// Whether nodegate's two tags say that a group is for this pool.
+pub(super) fn has_both_tags(
+    cluster: &Cluster,
+    group: &SecurityGroup,
+    name: &NodeGroupName,
+) -> bool {
+    group.tags.get(tag::CLUSTER) == Some(cluster.name.as_str())
+        && group.tags.get(tag::NODE_GROUP) == Some(name.as_str())
+}
+
+/// A Karpenter or Auto Mode pool, as its node class says that its nodes start. `None` if the class gives no groups.
+fn from_class(snapshot: &Snapshot, config: &Config, node_pool: &NodePool) -> Option<Pool> {
+    let groups = node_pool.groups.as_ref().ok().filter(|groups| !groups.is_empty())?;
+    let (shown, missing): (Vec<_>, Vec<_>) =
+        groups.iter().partition(|id| snapshot.rules.contains_key(*id));
+    let found = |id| {
+        if snapshot.cluster.is_cluster_group(id) {
+            Found::ClusterSecurityGroup
+        } else {
+            Found::NodeClass
+        }
+    };
+    let mut pool = Pool { is_listed: true, ..Pool::new(config, &node_pool.name) };
+    pool.add(shown.into_iter().map(|id| (id, found(id))), Position::Primary);
+    if node_pool.is_being_deleted {
+        pool.state = PoolState::Deleting;
+    } else if !missing.is_empty() {
+        pool.state = PoolState::InDoubt {
+            cause: format!(
+                "EC2 does not show {}, which its {} names",
+                text::list(missing, 5),
+                node_pool.class
+            ),
+            fix: "run again; if it lasts, check the status of that class".into(),
+        };
+    }
+    Some(pool)
+}
+
 /// A managed node group, as EKS says that its nodes start.
 fn launched(snapshot: &Snapshot, config: &Config, node_group: &NodeGroup) -> Pool {
     let (cluster, name) = (&snapshot.cluster, &node_group.name);
@@ -262,7 +315,8 @@ fn launched(snapshot: &Snapshot, config: &Config, node_group: &NodeGroup) -> Poo
         _ if node_group.remote_access_group() == Some(id) => Found::RemoteAccess,
         _ => Found::LaunchTemplate,
     };
-    let mut pool = Pool { labels: node_group.labels.clone(), ..Pool::new(config, name) };
+    let mut pool =
+        Pool { labels: node_group.labels.clone(), is_listed: true, ..Pool::new(config, name) };
     let mut missing = BTreeSet::new();
     for (card, groups) in cluster.launch_groups(node_group).into_iter().enumerate() {
         let (shown, unseen): (Vec<_>, Vec<_>) =
@@ -277,9 +331,7 @@ fn launched(snapshot: &Snapshot, config: &Config, node_group: &NodeGroup) -> Poo
     // A real cluster always has a cluster security group. Where EKS names one, groups that do not
     // show are a bad read, and going by tags could pick another cluster's `default`.
     let by_tags_alone = cluster.security_group.is_none() && pool.carried.is_empty();
-    let has_both_tags = |group: &SecurityGroup| {
-        tagged_for_a_pool(snapshot).any(|it| (&it.0, &it.1.id) == (name, &group.id))
-    };
+    let has_both_tags = |group: &SecurityGroup| has_both_tags(cluster, group, name);
     if by_tags_alone {
         let is_foreign =
             |it: &SecurityGroup| it.tags.clusters().any(|it| it != cluster.name.as_str());

@@ -10,6 +10,7 @@ use crate::model::text::{count, list};
 use crate::report::status::{
     Cluster, Expiry, Group, NamedGroup, NodeGroup, NotChecked, Overview, State,
 };
+use crate::report::webhooks::{Webhook, WebhookState};
 use crate::report::{Grant, Report};
 use crate::topology::Found;
 
@@ -34,10 +35,12 @@ pub fn overview(overview: &Overview, report: &Report, now: Timestamp) -> String 
     out += &render::findings(&overview.findings, None);
 
     let all = overview.node_groups().count();
+    let has_warning = |code| overview.findings.warnings.iter().any(|it| it.code == code);
     let verdict = match overview.node_groups().filter(|it| !it.is_as_declared()).count() {
-        _ if overview.as_declared
-            && overview.findings.warnings.iter().any(|it| it.code == Code::OtherEndBlocks) =>
-        {
+        _ if overview.as_declared && has_warning(Code::WebhookBlocked) => {
+            "The rules are in place, but a webhook is blocked.".into()
+        }
+        _ if overview.as_declared && has_warning(Code::OtherEndBlocks) => {
             "The rules are in place, but the other end blocks some.".into()
         }
         _ if overview.as_declared
@@ -102,6 +105,25 @@ pub fn cluster(out: &mut String, cluster: &Cluster) {
                 .collect::<Vec<_>>(),
         );
     }
+    if let Some(webhooks @ [_, ..]) = cluster.webhooks.as_deref() {
+        let titles = ["WEBHOOK SERVICE", "STATE", "PORTS", "CALLED FOR"]
+            .map(|title| (DIM, title.into()))
+            .into();
+        table::all(
+            out,
+            &std::iter::once(titles).chain(webhooks.iter().map(webhook)).collect::<Vec<_>>(),
+        );
+    }
+}
+
+fn webhook(Webhook { service, objects, ports, state }: &Webhook) -> Row {
+    let (style, state) = match state {
+        WebhookState::Open => (GREEN, "open"),
+        WebhookState::Blocked => (RED, "blocked"),
+        WebhookState::Unknown => (YELLOW, "unknown"),
+    };
+    let ports = if ports.is_empty() { "-".into() } else { list(ports, 4) };
+    vec![(PLAIN, service.clone()), (style, state.into()), (PLAIN, ports), (DIM, list(objects, 2))]
 }
 
 fn named_group(NamedGroup { id, name, kind, in_place, missing, room }: &NamedGroup) -> Row {

@@ -51,6 +51,12 @@ pub fn join<'a>(report: &Report, documents: &'a [Node]) -> Joined<'a> {
     let entries = documents.iter().flat_map(|root| report.map("", root).unwrap_or_default());
     for entry in entries.filter(|entry| !entry.key.starts_with("x-")) {
         let named = match entry.key.as_str() {
+            "kubernetes" if matches!(entry.value.value, Value::Null { blank: true }) => {
+                let fix = "write `kubernetes: {}` for the defaults, or remove the key";
+                let error = Diagnostic::new("this is empty").fix(fix);
+                report.error("kubernetes", error.at(&entry.key_span));
+                continue;
+            }
             key @ ("rules" | RULES_ALIAS | "policies")
                 if matches!(entry.value.value, Value::Null { blank: true }) =>
             {

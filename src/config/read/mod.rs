@@ -19,7 +19,7 @@ use std::time::Duration;
 pub use values::{FALSE_WORDS, TRUE_WORDS, owner, spelt_as_description};
 
 use super::yaml::{self, Entry, Node};
-use super::{Config, Diagnostic, Diagnostics, Source, keys};
+use super::{Config, Diagnostic, Diagnostics, Kubernetes, Source, keys};
 use fields::{Fields, Report};
 use sets::Sets;
 
@@ -93,6 +93,7 @@ fn assemble(report: &Report, documents: &[Node], partial: bool) -> Option<Config
         paused: selectors::patterns(&top, "paused", values::name_or_glob),
         discovery_nodes,
         discovery_tags,
+        kubernetes: settings::kubernetes(&top),
         exclusive: settings::exclusive(&top, &sets),
         limits: settings::limits(&top),
         approve: top.many("approve", values::approval),
@@ -107,7 +108,21 @@ fn assemble(report: &Report, documents: &[Node], partial: bool) -> Option<Config
     if is_discovery_read && !partial {
         selectors::refuse_unmanaged_kinds(report, &config);
     }
+    refuse_names_of_webhook_rules(report, &config);
     Some(config)
+}
+
+/// Plans tell rules apart by their names.
+fn refuse_names_of_webhook_rules(report: &Report, config: &Config) {
+    let prefix = Kubernetes::RULE_PREFIX;
+    let taken = config.rules.iter().filter(|rule| rule.name.starts_with(prefix));
+    for rule in taken.filter(|_| config.opens_webhooks().is_some()) {
+        let message = format!("`webhooks: open` names its own rules `{prefix}…` ({})", rule.origin);
+        report.error(
+            &format!("rules.{}", rule.name),
+            Diagnostic::new(message).fix("rename this rule"),
+        );
+    }
 }
 
 fn within<'a, 'e>(

@@ -1,4 +1,4 @@
-//! The sections of settings: `discovery`, `exclusive`, `limits` and `accounts`.
+//! The sections of settings: `discovery`, `kubernetes`, `exclusive`, `limits` and `accounts`.
 
 use std::collections::BTreeSet;
 
@@ -7,7 +7,9 @@ use super::sets::Sets;
 use super::values::{self, LONGEST_NAME, Parsed, is_made_of, not};
 use super::{peers, selectors, traffic};
 use crate::config::yaml::Node;
-use crate::config::{Accounts, Diagnostic, Exclusive, Keep, Limits, Pattern, Patterns, keys};
+use crate::config::{
+    Accounts, Diagnostic, Exclusive, Keep, Kubernetes, Limits, Pattern, Patterns, keys,
+};
 use crate::model::{PoolKind, tag};
 
 /// What EKS, eksctl and nodegate's own documentation put on a node group's security group.
@@ -41,6 +43,20 @@ fn discovery_tags(fields: Option<&Fields<'_>>) -> Vec<String> {
     };
     let given = fields.map(|it| it.many("tags", key));
     given.filter(|tags| !tags.is_empty()).unwrap_or_else(|| DEFAULT_TAGS.map(String::from).into())
+}
+
+pub fn kubernetes(top: &Fields<'_>) -> Option<Kubernetes> {
+    let fields = top.section("kubernetes", &keys::KUBERNETES)?;
+    let is_open = |text: &str| match text.to_ascii_lowercase().as_str() {
+        "guard" => Ok(false),
+        "open" => Ok(true),
+        _ => Err(not(text, "a way to treat webhooks", "write `guard` or `open`")),
+    };
+    let open = fields.entry("webhooks").filter(|_| fields.one("webhooks", is_open) == Some(true));
+    Some(Kubernetes {
+        clusters: selectors::patterns(&fields, "clusters", values::name_or_glob),
+        opens_webhooks: open.map(|entry| entry.value.span.origin()),
+    })
 }
 
 pub fn limits(top: &Fields<'_>) -> Limits {

@@ -129,7 +129,7 @@ impl<H: Host> Expiries<'_, H> {
         for (task, rules) in tasks {
             let head_start = match task.closing {
                 Closing::AtOnce => Duration::ZERO,
-                Closing::UnlessAPassClaimsIt => HEAD_START,
+                Closing::UnlessAPassKeepsIt => HEAD_START,
                 Closing::ThroughTheGuards => HEAD_START_FOR_GUARDS,
             };
             let new = || Job { rules: Vec::new(), due: None, tries: 0, report: None };

@@ -44,7 +44,7 @@ struct Addition<'a> {
     permission: &'a Permission,
     wanted: &'a Wanted<'a>,
     /// What every source wants of it, in the order of [`Source::ALL`].
-    by_source: [Option<&'a Wanted<'a>>; 3],
+    by_source: [Option<&'a Wanted<'a>>; Source::ALL.len()],
 }
 
 impl Addition<'_> {
@@ -139,7 +139,9 @@ impl Addition<'_> {
             }
         };
         // Of several sources, the one whose rule gives the description writes it.
-        let is_our_turn = self.declared_rules().all(|rule| ours.name <= rule.name);
+        let is_our_turn = self
+            .describing_rule()
+            .is_some_and(|rule| rule.source == ours.source && rule.name == ours.name);
         if !is_ours_alone || claims.others_want_it || !is_our_turn {
             return None;
         }
@@ -154,9 +156,9 @@ impl Addition<'_> {
         self.by_source.iter().flatten().flat_map(|wanted| wanted.rules.iter().copied())
     }
 
-    /// The first of those by name gives the description.
+    /// The first of those by name gives the description. One that a person wrote comes before a webhook's.
     fn describing_rule(&self) -> Option<&Rule> {
-        self.declared_rules().min_by_key(|rule| &rule.name)
+        self.declared_rules().min_by_key(|rule| (rule.source == Source::Webhooks, &rule.name))
     }
 
     fn new_rule(&self) -> Option<NewRule> {

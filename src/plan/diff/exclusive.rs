@@ -92,7 +92,8 @@ fn is_declared_for_a_neighbour(situation: Situation<'_>, live: &LiveRule) -> boo
             .current_rules(now)
             .filter(|rule| rule.scope.is_for_all_nodes() || rule.allow_shared);
         may_share.any(|rule| {
-            carrier.may_be_in(snapshot, &rule.scope) && Declaration::of(situation, rule).has(live)
+            carrier.may_be_in(snapshot, config, &rule.scope)
+                && Declaration::of(situation, rule).has(live)
         })
     })
 }

@@ -1,8 +1,8 @@
 //! Rules on which every claim has run out, and what it takes to close each.
 
 use super::removals::{Cause, Leave, Removal};
-use crate::config::Config;
-use crate::model::{ClusterName, LiveRule, Snapshot, Source, Target};
+use crate::config::{Config, PeerSpec, Rule};
+use crate::model::{ClusterName, LiveRule, Permission, Snapshot, Source, Target};
 use crate::place::Situation;
 use crate::plan::guard;
 
@@ -11,8 +11,9 @@ use crate::plan::guard;
 pub enum Closing {
     /// A grant, or a rule that no guard could hold.
     AtOnce,
-    /// A grant for a permission that the file may declare too. A pass gets a moment to claim it.
-    UnlessAPassClaimsIt,
+    /// A pass gets a moment to keep it. It is a grant for a permission that the file may declare too, or a
+    /// rule that a webhook may rely on.
+    UnlessAPassKeepsIt,
     /// It could be a lifeline, or the file may have extended its time. Only the whole cluster can tell.
     ThroughTheGuards,
 }
@@ -30,12 +31,31 @@ impl Closing {
         });
         let is_a_grant = rule.last_to_expire(now).is_some_and(crate::model::Claim::is_grant);
         match (is_a_grant, may_be_declared) {
-            (true, true) => Self::UnlessAPassClaimsIt,
+            (true, true) => Self::UnlessAPassKeepsIt,
             (false, true) => Self::ThroughTheGuards,
             (false, false) if guard::could_hold(&config.limits, &rule.permission) => {
                 Self::ThroughTheGuards
             }
+            (false, false) if config.reads_kubernetes(cluster) => {
+                Self::beside_webhooks(config, &rule.permission)
+            }
             (_, false) => Self::AtOnce,
+        }
+    }
+
+    /// Only Kubernetes knows the webhooks' ports, so any TCP rule may carry one. A rule that was written for the
+    /// control plane most likely does, and opens nothing to anyone else while it waits.
+    fn beside_webhooks(config: &Config, permission: &Permission) -> Self {
+        let is_for_the_control_plane = |rule: &Rule| {
+            rule.may_declare(permission)
+                && rule.peers.iter().all(|peer| matches!(peer.spec, PeerSpec::ControlPlane))
+        };
+        if !guard::could_carry_a_webhook(config, permission) {
+            Self::AtOnce
+        } else if config.rules.iter().any(is_for_the_control_plane) {
+            Self::ThroughTheGuards
+        } else {
+            Self::UnlessAPassKeepsIt
         }
     }
 }

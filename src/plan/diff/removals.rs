@@ -6,7 +6,7 @@ use super::{exclusive, expired};
 use crate::config::Rule;
 use crate::model::{Claim, GroupId, GroupKind, HeldRule, LiveRule, Permission, Source};
 use crate::place::{Placement, Situation};
-use crate::topology::{Use, is_left_behind};
+use crate::topology::Use;
 
 #[derive(Clone, Copy, Debug)]
 pub struct Removal<'a> {
@@ -173,7 +173,7 @@ fn undeclared<'a>(
 ) -> Vec<Removal<'a>> {
     let Situation { snapshot, topology, .. } = situation;
     let claims = situation.claims(rule);
-    let cause = if blocks_a_deletion(situation, rule) {
+    let cause = if situation.use_of_departing_peer(rule) == Some(Use::Unused) {
         Cause::PeerDeleted
     } else if topology.kind(&rule.group) == GroupKind::Other
         && !topology.is_carried(snapshot, &rule.group)
@@ -192,19 +192,4 @@ fn undeclared<'a>(
     let sources: Vec<_> =
         claims.ours().filter(|(_, claim)| goes(*claim)).map(|(source, _)| source).collect();
     Removal::giving_up(situation, rule, &sources, cause)
-}
-
-/// Whether the rule refers to another group that is going away, and that no machine uses any more.
-fn blocks_a_deletion(situation: Situation<'_>, rule: &LiveRule) -> bool {
-    let Situation { config, snapshot, topology, .. } = situation;
-    let Some(peer) = rule.permission.peer.group().filter(|peer| **peer != rule.group) else {
-        return false;
-    };
-    match topology.being_deleted.get(peer) {
-        Some((_, usage)) => *usage == Use::Unused,
-        None => {
-            snapshot.groups.get(peer).is_some_and(|it| is_left_behind(snapshot, config, it))
-                && Use::of(snapshot, peer) == Use::Unused
-        }
-    }
 }

@@ -72,6 +72,9 @@ impl Cleared {
                 "claim deleted; the rule stays, and no longer closes by itself"
             }
             (Leave::DeleteClaim, _) => "claim deleted; the rule stays",
+            (_, Cause::Undeclared) if self.source == Source::Webhooks => {
+                "no longer opened for a webhook"
+            }
             (_, Cause::Undeclared) => "no longer declared",
             (_, Cause::Exclusive) => "not declared, and exclusive is on",
             (_, Cause::Expired { .. }) => "expired",

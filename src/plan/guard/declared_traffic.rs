@@ -13,10 +13,11 @@ use super::replacements::Missing;
 use super::traffic_diff::{Ends, TrafficDiff};
 use super::{Case, Hold, Wait, waiting};
 use crate::config::{PeerSpec, Rule};
-use crate::model::{Addresses, Cluster, Code, GroupId, NodeGroupName, Peer, Tags};
+use crate::model::{Addresses, Cluster, Code, GroupId, NodeGroupName, Peer};
 use crate::place::{Declaration, Outcome, Situation};
 use crate::plan::diff::removals::Removal;
 use crate::reach::{End, Packets, Party, Role, Surroundings, Whereabouts};
+use crate::topology::Labels;
 
 pub(super) fn would_stop<'a>(case: &Case<'a, '_>, going: &[Removal<'a>]) -> Vec<Hold<'a>> {
     let situation @ Situation { config, snapshot, topology, now, .. } = case.situation;
@@ -110,17 +111,17 @@ impl<'a> DeclaredEnds<'a, '_> {
 
     /// The machines that the rule is for.
     fn holders(&self, rule: &Rule) -> Vec<End> {
-        let labels = |pool: &NodeGroupName| {
-            self.cluster.node_group(pool.as_str()).map_or(Tags::default(), |it| it.labels.clone())
-        };
+        let Situation { config, snapshot, .. } = self.situation;
+        let is_selected =
+            |pool: &NodeGroupName| match Labels::of(snapshot, config, &self.cluster.name, pool) {
+                Some(labels) => rule.scope.admits_pool(pool, labels.on_every_node),
+                None => rule.scope.admits_name(pool),
+            };
         let named = self
             .situation
             .named_in(self.cluster, &rule.scope)
             .flat_map(|group| self.carrying(group));
-        self.pools(|pool| rule.scope.admits_pool(pool, &labels(pool)))
-            .into_iter()
-            .chain(named)
-            .collect()
+        self.pools(is_selected).into_iter().chain(named).collect()
     }
 
     fn peers(&self, rule: &'a Rule, diff: &TrafficDiff<'a>) -> Vec<End> {

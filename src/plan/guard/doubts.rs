@@ -3,7 +3,9 @@
 use std::collections::BTreeSet;
 
 use super::{Case, Hold, Wait, waiting};
-use crate::model::{Code, Failure, GroupId, GroupKind, Neighbour, NodeGroupName, Phase, Snapshot};
+use crate::model::{
+    Code, Failure, GroupId, GroupKind, Neighbour, NodeGroupName, Phase, Snapshot, Traffic,
+};
 use crate::place::{Need, Situation};
 use crate::plan::diff::removals::{Cause, Removal};
 use crate::plan::{History, Leave};
@@ -31,7 +33,13 @@ pub(super) fn ask_for_reads(situation: Situation<'_>, going: &[Removal<'_>]) -> 
     }
     let mut neighbours =
         going.iter().flat_map(|removal| neighbours_on(situation, &removal.live.group));
-    if neighbours.any(|it| !it.cluster.was_asked()) { Err(Need::Neighbours) } else { Ok(()) }
+    if neighbours.any(|it| !it.cluster.was_asked()) {
+        return Err(Need::Neighbours);
+    }
+    let tcp =
+        going.iter().filter(|removal| removal.live.permission.traffic.overlaps(Traffic::ALL_TCP));
+    let carriers = tcp.flat_map(|removal| neighbours_on(situation, &removal.live.group));
+    situation.has_asked_kubernetes(carriers.map(|it| &it.name))
 }
 
 fn neighbours_on<'a>(
@@ -115,26 +123,24 @@ fn carriers_unknown(situation: Situation<'_>, group: &GroupId) -> Option<Wait> {
         return None;
     }
     let is_own = matches!(topology.kind(group), GroupKind::Own | GroupKind::Attached);
-    snapshot.cluster.node_groups.iter().find_map(|node_group| {
-        let name = &node_group.name;
-        match &topology.pools[name].state {
-            PoolState::InDoubt { cause, .. }
-                if !is_own || topology.pools_on(group).contains(name) =>
-            {
-                let because = format!("the groups of node group `{name}` are in doubt: {cause}");
-                Some(Wait::in_doubt(because, "settle that node group first"))
-            }
-            PoolState::Creating if topology.kind(group) == GroupKind::Other => {
-                let because = format!("node group `{name}` is being created, and may carry it");
-                Some(Wait::in_doubt(because, "run again when it is active"))
-            }
-            _ if node_group.phase == Phase::Updating
-                && (!is_own || topology.attached(name) == Some(group)) =>
-            {
-                Some(updating(name))
-            }
-            _ => None,
+    let updating_pools =
+        snapshot.cluster.node_groups.iter().filter(|it| it.phase == Phase::Updating);
+    let updating_pools: BTreeSet<_> = updating_pools.map(|it| &it.name).collect();
+    topology.pools.iter().find_map(|(name, pool)| match &pool.state {
+        PoolState::InDoubt { cause, .. } if !is_own || topology.pools_on(group).contains(name) => {
+            let because = format!("the groups of node group `{name}` are in doubt: {cause}");
+            Some(Wait::in_doubt(because, "settle that node group first"))
         }
+        PoolState::Creating if topology.kind(group) == GroupKind::Other => {
+            let because = format!("node group `{name}` is being created, and may carry it");
+            Some(Wait::in_doubt(because, "run again when it is active"))
+        }
+        _ if updating_pools.contains(name)
+            && (!is_own || topology.attached(name) == Some(group)) =>
+        {
+            Some(updating(name))
+        }
+        _ => None,
     })
 }
 

@@ -41,6 +41,13 @@ fn of_source<'a>(case: &Case<'a, '_>, source: Source, all_edits: &[Removal<'a>])
     if all_edits.len() + gone.len() <= limit {
         return Vec::new();
     }
+    // Each webhook port is on the groups of all nodes, so one uninstall would count once for every node group.
+    let rules = all_edits.iter().map(|it| it.live).chain(gone.iter().copied());
+    if source == Source::Webhooks
+        && rules.map(|it| it.permission.traffic).collect::<BTreeSet<_>>().len() <= limit
+    {
+        return Vec::new();
+    }
     gone.retain(|rule| is_counted(case, rule));
     let edits: Vec<_> = all_edits.iter().filter(|it| is_counted(case, it.live)).copied().collect();
     let by_group = grouped(&edits, |removal| &removal.live.group);

@@ -18,6 +18,7 @@ mod replacements;
 mod selectors;
 mod suggest;
 mod traffic_diff;
+mod unknown_pools;
 
 use std::cell::OnceCell;
 use std::collections::{BTreeMap, BTreeSet};
@@ -28,6 +29,7 @@ pub use approval::Approvals;
 pub use cleared::Cleared;
 pub use doubts::any_failure;
 pub use lifelines::could_hold;
+pub use lifelines::webhooks::could_carry_one as could_carry_a_webhook;
 
 use super::diff::removals::{Cause, Removal};
 use super::outcomes::FailedStep;
@@ -41,9 +43,11 @@ type Check = for<'a> fn(&Case<'a, '_>, &[Removal<'a>]) -> Vec<Hold<'a>>;
 
 /// These hold a removal until the cause has gone, and it then follows by itself. The only one of their holds
 /// that a person can approve is `group_full`.
-const WAITS: [Check; 6] = [
+const WAITS: [Check; 8] = [
     doubts::failed_reads_and_writes,
     doubts::unsettled_node_groups,
+    unknown_pools::may_need_it,
+    lifelines::webhooks::unread,
     keep_rules::last_standing_claim,
     selectors::misspelt_names,
     replacements::not_in_place,
@@ -147,7 +151,7 @@ pub fn judge(case: &Case<'_, '_>) -> Result<Verdict, Need> {
 fn find_holds<'a>(case: &Case<'a, '_>) -> Result<Vec<Hold<'a>>, Need> {
     let mut going: Vec<_> = case.removals.iter().filter(|it| !is_never_held(it)).copied().collect();
     doubts::ask_for_reads(case.situation, &going)?;
-    let mut holds = Vec::new();
+    let mut holds = of_expired_webhook_rules(case)?;
     // A guard takes the other removals as done. So when some are held, the rest are judged again.
     while !going.is_empty() {
         for wait in WAITS {
@@ -168,7 +172,28 @@ fn find_holds<'a>(case: &Case<'a, '_>) -> Result<Vec<Hold<'a>>, Need> {
     Ok(holds)
 }
 
-/// These skip every check, and the reads that the checks need. So no failure elsewhere can keep a grant open.
+/// A rule with `expires` that could be no other lifeline closes whether or not the guards can run. But where a pass
+/// gets to it first, and a webhook relies on it, it is held.
+fn of_expired_webhook_rules<'a>(case: &Case<'a, '_>) -> Result<Vec<Hold<'a>>, Need> {
+    let situation = case.situation;
+    let is_relied_on = |removal: &&Removal<'a>| {
+        is_never_held(removal)
+            && removal.closes
+            && removal.live.last_to_expire(situation.now).is_some_and(|claim| !claim.is_grant())
+            && lifelines::webhooks::may_rely_on(situation, &removal.live.permission)
+    };
+    let mut going: Vec<_> = case.removals.iter().filter(is_relied_on).copied().collect();
+    if going.is_empty() {
+        return Ok(Vec::new());
+    }
+    doubts::ask_for_reads(situation, &going)?;
+    let mut holds = lifelines::webhooks::unread(case, &going);
+    take_out(&mut going, &holds);
+    holds.extend(lifelines::would_stop(case, &going));
+    Ok(holds)
+}
+
+/// These skip the checks of both lists, and the reads that those need. So no failure elsewhere can keep a grant open.
 fn is_never_held(removal: &Removal<'_>) -> bool {
     removal.cause.only_moves_a_claim()
         || (removal.cause == Cause::Expired { needs_guards: false } && removal.live.id.is_some())

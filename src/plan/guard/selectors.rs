@@ -96,7 +96,7 @@ fn in_selectors<'a>(
                 _ => true,
             };
             // Where matching nothing is ordinary, it takes more than the ports to suspect a typo.
-            !entry.may_normally_match_nothing(config)
+            !entry.may_normally_match_nothing(config, &topology.listed_kinds)
                 || entry.is_similar_to(name)
                 || (is_of_its_kind && still_declares_it())
         })
@@ -125,7 +125,7 @@ fn in_peers<'a>(
     let admitted = live.permission.peer.group().map_or(&[][..], |peer| topology.pools_on(peer));
     rule.peer_pools().filter(|_| is_for_this_group()).find_map(|pattern| {
         let entry = Lookup::Pool(pattern.clone(), rule.scope.clone());
-        let may_be_meant = !entry.may_normally_match_nothing(config)
+        let may_be_meant = !entry.may_normally_match_nothing(config, &topology.listed_kinds)
             || admitted.iter().any(|pool| {
                 entry.is_similar_to(pool.as_str())
                     || (pool.kind() == pattern.kind

@@ -79,6 +79,11 @@ fn explain(situation: Situation<'_>, outcomes: &[&RuleOutcome<'_>]) -> Vec<(Weig
             format!("{the_rule} is held{for_them}: {why}"),
             "correct that name, or take it out",
         ),
+        Reason::PoolsUnread(why) => hold(
+            Code::NotWritten,
+            format!("{the_rule} is held{for_them}: {why}"),
+            "nothing to do: it follows once those pools are known",
+        ),
         Reason::NoGroup => hold(
             Code::NoGroup,
             format!(
@@ -90,16 +95,10 @@ fn explain(situation: Situation<'_>, outcomes: &[&RuleOutcome<'_>]) -> Vec<(Weig
                 how_to_share(situation, rule, &pools)
             ),
         ),
-        Reason::OwnGroupOnNoNode(pool) => {
-            let groups = text::list(situation.topology.groups_of(pool, GroupKind::Own), 5);
-            hold(
-                Code::NoGroup,
-                format!(
-                    "{the_rule} reaches no node of `{pool}`: it goes on {groups}, which is tagged for that pool, and none of its nodes carries that"
-                ),
-                "have the nodes start with that group, or take its tags off",
-            )
-        }
+        Reason::OwnGroupOnNoNode(pool) => (
+            Weight::Held,
+            own_group_on_no_node(situation, &the_rule, pool).of(pools.iter().copied()),
+        ),
         Reason::NoGroupOnProfile(..) => {
             let message = format!(
                 "{the_rule} is not on all of {them}: interfaces that carry only {} have no group that may take it",
@@ -138,6 +137,15 @@ fn explain(situation: Situation<'_>, outcomes: &[&RuleOutcome<'_>]) -> Vec<(Weig
         ),
     };
     vec![one]
+}
+
+fn own_group_on_no_node(situation: Situation<'_>, rule: &str, pool: &NodeGroupName) -> Finding {
+    let groups = text::list(situation.topology.groups_of(pool, GroupKind::Own), 5);
+    let message = format!(
+        "{rule} reaches no node of `{pool}`: it goes on {groups}, which is tagged for that pool, and none of its nodes carries that"
+    );
+    Finding::new(Code::NoGroup, message)
+        .fix("have the nodes start with that group, or take its tags off")
 }
 
 fn part_of_peer(

@@ -6,24 +6,29 @@ mod deletions;
 mod failed_steps;
 mod forecast;
 mod grants;
+mod kubernetes;
 mod leftovers;
 mod machines;
 mod other_peoples;
 mod tally;
+mod webhooks;
 
 pub use declarations::{of as of_declarations, unattachable};
 pub use failed_steps::{FailedStep, of as of_failed_steps};
 pub use forecast::of as forecast;
 pub use grants::{open_by_a_wider_grant, open_without_the_grant};
+pub use kubernetes::unread as of_unread_kubernetes;
 pub use tally::{Tally, of as tallies};
 
 use crate::model::Finding;
-use crate::place::{Placement, Situation};
+use crate::place::{Need, Placement, Situation};
 
 /// What is worth knowing about the cluster once nothing is left to write.
-pub fn warnings(situation: Situation<'_>, placement: &Placement<'_>) -> Vec<Finding> {
-    [machines::warnings, other_peoples::warnings, leftovers::warnings, deletions::warnings]
-        .iter()
-        .flat_map(|warnings| warnings(situation, placement))
-        .collect()
+pub fn warnings(situation: Situation<'_>, placement: &Placement<'_>) -> Result<Vec<Finding>, Need> {
+    let of_webhooks = webhooks::warnings(situation)?;
+    let of_aws =
+        [machines::warnings, other_peoples::warnings, leftovers::warnings, deletions::warnings]
+            .iter()
+            .flat_map(|warnings| warnings(situation, placement));
+    Ok(of_aws.chain(kubernetes::warnings(situation)).chain(of_webhooks).collect())
 }

@@ -1,6 +1,7 @@
 //! Brings a cluster to what the configuration declares: `plan`, `--once` and the daemon.
 
 use super::Planner;
+use crate::model::Findings;
 use crate::place::{Need, Placement};
 use crate::plan::diff::{dissolve, removals};
 use crate::plan::guard::Wait;
@@ -40,8 +41,12 @@ impl Planner for Converge {
             draft.dissolve(&placement, which, files_in_doubt.as_ref())?;
         }
         if draft.has_no_steps() {
-            draft.warn(outcomes::warnings(situation, &placement));
+            draft.warn(outcomes::warnings(situation, &placement)?);
         }
+        draft.report(Findings {
+            errors: outcomes::of_unread_kubernetes(situation),
+            ..Findings::default()
+        });
         draft.report(outcomes::of_declarations(situation, &placement));
         Ok(draft.finish(&placement))
     }

@@ -38,6 +38,7 @@ impl Planner for Grant {
                 draft.report(outcomes::open_by_a_wider_grant(situation, &for_others_too));
             }
         }
+        draft.warn(outcomes::of_unread_kubernetes(situation));
         Ok(draft.finish(&placement))
     }
 

@@ -7,7 +7,7 @@ use crate::model::{Claim, LiveRule, Owner, RuleId, Source};
 use crate::place::{Need, Placement, Situation};
 use crate::plan::diff::removals::{Cause, Removal};
 use crate::plan::diff::{dissolve, hand_over};
-use crate::plan::{Draft, Leave, Plan};
+use crate::plan::{Draft, Leave, Plan, outcomes};
 
 #[derive(Clone, Debug, Default)]
 pub struct Release {
@@ -68,6 +68,7 @@ impl Planner for Release {
                 }
             }
         }
+        draft.warn(outcomes::of_unread_kubernetes(situation));
         Ok(draft.finish(&nothing))
     }
 

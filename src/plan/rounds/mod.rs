@@ -21,8 +21,8 @@ use super::diff::expired::{self, Closing};
 use super::{Intent, Key, Memory, Plan, Setback, Step, Tally, Write, plan};
 use crate::config::Config;
 use crate::model::{
-    Census, Change, Cluster, Code, Failure, Finding, Findings, LiveRule, Neighbour, NodeGroupName,
-    Snapshot, text,
+    Census, Change, Cluster, Code, Failure, Finding, Findings, KubernetesState, KubernetesStates,
+    LiveRule, Neighbour, NodeGroupName, Snapshot, text,
 };
 use crate::place::Need;
 use crate::resolve::Pause;
@@ -62,6 +62,7 @@ pub enum Fetched {
     /// A snapshot that has them, with the listing that they show to be short, if any.
     Surroundings(Box<Snapshot>),
     Census(Arc<Census>),
+    Kubernetes(KubernetesStates),
 }
 
 pub struct Finished {
@@ -253,6 +254,7 @@ impl Rounds {
             match fetched {
                 Fetched::Neighbours(all) => snapshot.neighbours = all.clone(),
                 Fetched::Census(census) => snapshot.census = census.clone(),
+                Fetched::Kubernetes(more) => snapshot.kubernetes.extend(more.clone()),
                 Fetched::Surroundings(more) => {
                     snapshot.interfaces = more.interfaces.clone();
                     snapshot.prefix_lists = more.prefix_lists.clone();
@@ -344,6 +346,7 @@ impl Rounds {
         let failures = failure
             .into_iter()
             .chain(&journal.doubts)
+            .chain(snapshot.own_kubernetes().into_iter().flat_map(KubernetesState::failures))
             .chain(journal.history.failed_writes.values())
             .cloned()
             .collect();

@@ -47,6 +47,7 @@ pub(super) fn changed(base: &Config, config: &Config, edit: &Report) -> Vec<Sett
             ["limits", "max_revokes" | "max_revoke_share" | "max_grant_seconds"] => {
                 (from.as_f64() < to.as_f64()).then_some("a guard is loosened")
             }
+            ["kubernetes"] => to.is_null().then_some("webhooks are no longer guarded"),
             ["policies", _] => to.is_null().then_some("a policy is lifted"),
             _ => None,
         };

@@ -305,7 +305,7 @@ fn pools_without_a_trace(
         let is_idle = group.is_tagged_for(&snapshot.cluster.name)
             && pools_named(config, group).all(|name| !topology.pools.contains_key(&name));
         if let Some(name) =
-            pools_named(config, group).find(|it| is_idle && it.kind().can_vanish_at_zero())
+            pools_named(config, group).find(|it| is_idle && topology.may_be_out_of_sight(it))
         {
             pools.entry(name).or_default().insert(group.id.clone());
         }

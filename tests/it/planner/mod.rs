@@ -43,7 +43,7 @@ fn an_expired_rule_waits_for_the_guards_only_if_they_could_hold_it_or_the_file_c
         ("ingress tcp 23", "us/grant=grant", Closing::AtOnce),
         ("ingress tcp 10250", "us/grant=grant", Closing::AtOnce),
         ("egress tcp 443", "us/grant=grant", Closing::AtOnce),
-        ("ingress tcp 22", "us/grant=grant", Closing::UnlessAPassClaimsIt),
+        ("ingress tcp 22", "us/grant=grant", Closing::UnlessAPassKeepsIt),
         ("ingress tcp 23", "us=until", Closing::AtOnce),
         ("ingress tcp 22", "us=until", Closing::ThroughTheGuards),
         ("ingress tcp 10250", "us=until", Closing::ThroughTheGuards),

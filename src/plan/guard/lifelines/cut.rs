@@ -12,6 +12,8 @@ use crate::plan::guard::suggest::{self, For};
 use crate::reach::{Packets, Role, Whereabouts};
 
 type Names = Arc<[String]>;
+/// By the group that the removals are from.
+pub type Cuts<'a> = BTreeMap<&'a GroupId, Cut<'a>>;
 
 #[derive(Default)]
 pub struct Cut<'a> {
@@ -22,6 +24,8 @@ pub struct Cut<'a> {
     effects: BTreeSet<String>,
     /// The rules that would keep that traffic.
     to_declare: BTreeSet<(Permission, For)>,
+    /// A sentence for each webhook that the traffic is for.
+    webhooks: BTreeSet<String>,
 }
 
 impl<'a> Cut<'a> {
@@ -59,6 +63,12 @@ impl<'a> Cut<'a> {
         self.causes.insert(permission, removal);
     }
 
+    /// `identity` is for the approval id, and stays the same while the webhook's pods come and go.
+    pub fn add_webhook(&mut self, identity: &str, sentence: &str) {
+        self.effects.insert(format!("webhook {identity}"));
+        self.webhooks.insert(sentence.into());
+    }
+
     pub fn hold(self, situation: Situation<'a>, group: &GroupId) -> Hold<'a> {
         let mut by_sender: BTreeMap<_, BTreeSet<_>> = BTreeMap::new();
         for ((senders, receivers), packets) in &self.lost {
@@ -81,7 +91,8 @@ impl<'a> Cut<'a> {
             self.to_declare.iter().map(|(rule, whom)| (rule, *whom)),
         );
         let fix = "to keep that traffic, add the rules that are suggested for this cluster";
-        let message = sentences.collect::<Vec<_>>().join("; ");
+        let message = [sentences.collect::<Vec<_>>().join("; ")].into_iter().chain(self.webhooks);
+        let message = message.collect::<Vec<_>>().join(". ");
         Hold::approvable(Code::LifelineLoss, self.causes.into_values().collect(), message, fix)
             .suggesting(rules)
             .with_effects(self.effects)

@@ -1,26 +1,30 @@
-//! The guard for traffic that a cluster lives on. `table` says what that is.
+//! The guard for traffic that a cluster lives on. `table` says what that is in any cluster, and `webhooks`
+//! adds what Kubernetes says of this one.
 
 mod cut;
+mod flow;
 mod profiles;
 mod table;
+pub mod webhooks;
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeSet;
 
 pub use table::VITAL_PORTS;
 
-use super::traffic_diff::{Ends, Sides, TrafficDiff};
+use super::traffic_diff::TrafficDiff;
 use super::{Case, Hold};
 use crate::config::Limits;
-use crate::model::{ClusterName, Direction, Family, GroupId, Interface, Permission};
+use crate::model::{ClusterName, Direction, GroupId, Interface, Permission};
 use crate::place::Situation;
 use crate::plan::diff::removals::{Cause, Removal};
-use crate::reach::{End, Packets, Rules, Surroundings};
-use cut::Cut;
+use crate::reach::Surroundings;
+use cut::Cuts;
+use flow::Flow;
 use profiles::Profile;
-use table::{LIFELINES, Lifeline, OVERLAY_PORTS};
+use table::{LIFELINES, OVERLAY_PORTS};
 
 pub(super) fn would_stop<'a>(case: &Case<'a, '_>, going: &[Removal<'a>]) -> Vec<Hold<'a>> {
-    let situation @ Situation { config, snapshot, topology, .. } = case.situation;
+    let situation @ Situation { config, .. } = case.situation;
     let of_any_cause: Vec<_> = TrafficDiff::in_turn(
         case,
         going,
@@ -35,25 +39,67 @@ pub(super) fn would_stop<'a>(case: &Case<'a, '_>, going: &[Removal<'a>]) -> Vec<
                 && is_switched_on(&config.limits, direction)
         })
     });
-    let candidates = of_any_cause.iter().chain(&by_exclusive).flat_map(|diff| &diff.candidates);
+    let could_carry_one = |it: &Removal<'a>| webhooks::could_carry_one(config, &it.live.permission);
+    let for_webhooks: Vec<_> =
+        TrafficDiff::in_turn(case, going, could_carry_one, |_| false).collect();
 
-    let mut cuts = BTreeMap::new();
-    for name in clusters_on(situation, &candidates.map(|it| &it.live.group).collect()) {
+    let mut cuts = Cuts::new();
+    let diffs = of_any_cause.iter().chain(&by_exclusive).chain(&for_webhooks);
+    each_cluster(
+        situation,
+        diffs,
+        |_| true,
+        |cluster, around, profiles| {
+            for lifeline in &LIFELINES {
+                let flow = Flow {
+                    senders: profiles.iter().filter(|it| (lifeline.from)(&it.role)).collect(),
+                    receivers: profiles.iter().filter(|it| (lifeline.to)(&it.role)).collect(),
+                    on: lifeline.on.iter().copied().collect(),
+                    through: lifeline.through,
+                    sides: lifeline.sides,
+                };
+                let diffs = match lifeline.only_against_exclusive {
+                    Some(direction) => std::slice::from_ref(&by_exclusive[direction as usize]),
+                    None => &of_any_cause,
+                };
+                let diffs = diffs.iter().filter(|diff| !diff.is_empty());
+                for (sender, receiver, loss) in
+                    diffs.flat_map(|diff| flow.losses(situation, diff, &around.families))
+                {
+                    for cause in loss.causes {
+                        cuts.entry(&cause.live.group).or_default().add(
+                            cause,
+                            sender,
+                            receiver,
+                            &loss.packets,
+                        );
+                    }
+                }
+            }
+            for diff in &for_webhooks {
+                webhooks::judge(situation, (cluster, around, profiles), diff, &mut cuts);
+            }
+        },
+    );
+    cuts.into_iter().map(|(group, cut)| cut.hold(situation, group)).collect()
+}
+
+/// Gives `judge` the ends of traffic in each cluster that the diffs' candidates concern, and that `is_wanted`.
+fn each_cluster<'a: 'd, 'd>(
+    situation: Situation<'a>,
+    diffs: impl IntoIterator<Item = &'d TrafficDiff<'a>>,
+    is_wanted: impl Fn(&ClusterName) -> bool,
+    mut judge: impl FnMut(&'a ClusterName, &Surroundings, &[Profile]),
+) {
+    let Situation { snapshot, topology, .. } = situation;
+    let groups =
+        diffs.into_iter().flat_map(|diff| &diff.candidates).map(|it| &it.live.group).collect();
+    for name in clusters_on(situation, &groups).into_iter().filter(|name| is_wanted(name)) {
         let neighbour =
             (*name != snapshot.cluster.name).then(|| Surroundings::of(snapshot, topology, name));
         let around = neighbour.as_ref().unwrap_or_else(|| situation.surroundings());
-        let profiles = profiles::around(situation, around, snapshot.described(name));
-        for lifeline in &LIFELINES {
-            let diffs = match lifeline.only_against_exclusive {
-                Some(direction) => std::slice::from_ref(&by_exclusive[direction as usize]),
-                None => &of_any_cause,
-            };
-            for diff in diffs.iter().filter(|diff| !diff.is_empty()) {
-                judge(situation, lifeline, diff, (&profiles, &around.families), &mut cuts);
-            }
-        }
+        judge(name, around, &profiles::around(situation, around, snapshot.described(name)));
     }
-    cuts.into_iter().map(|(group, cut)| cut.hold(situation, group)).collect()
 }
 
 /// Whether this guard, or the one for egress, could hold the removal of a declared rule like this.
@@ -92,57 +138,4 @@ fn clusters_on<'a>(
         .filter_map(Interface::control_plane_of)
         .filter_map(|name| snapshot.listed.iter().find(|it| it.as_str() == name));
     carriers.chain(control_planes).chain([&snapshot.cluster.name]).collect()
-}
-
-/// Adds what the diff's candidates would end of one lifeline to the cuts of their groups.
-fn judge<'a>(
-    situation: Situation<'a>,
-    lifeline: &Lifeline,
-    diff: &TrafficDiff<'a>,
-    (profiles, families): (&[Profile], &[Family]),
-    cuts: &mut BTreeMap<&'a GroupId, Cut<'a>>,
-) {
-    let asked: Packets = lifeline.on.iter().copied().collect();
-    let senders: Vec<_> = profiles.iter().filter(|it| (lifeline.from)(&it.role)).collect();
-    let Some(any_sender) = End::any_of(senders.iter().map(|it| &it.end)) else { return };
-    // Most of a large VPC admits none of the senders, and so has nothing to lose.
-    let admits_some = |receiver: &&Profile| {
-        let (rules, lists) = (Rules::of(situation.snapshot), &situation.snapshot.prefix_lists);
-        let admits = |rule: &Permission| {
-            rule.direction == Direction::Ingress
-                && asked.overlaps(rule.traffic)
-                && (lifeline.through)(rule, &receiver.role)
-                && families.iter().any(|it| any_sender.fit(&rule.peer, *it, lists).is_some())
-        };
-        receiver.end.groups.is_empty()
-            || receiver
-                .end
-                .groups
-                .iter()
-                .any(|it| rules.on(it).is_none_or(|mut all| all.any(admits)))
-    };
-    let receivers: Vec<_> =
-        profiles.iter().filter(|it| (lifeline.to)(&it.role)).filter(admits_some).collect();
-
-    // A pair can lose traffic only if the groups of one of its ends allow less than they did.
-    let [from, to] =
-        [&senders, &receivers].map(|all| all.iter().map(|it| &it.end).collect::<Ends<'_>>());
-    let mut pairs = BTreeSet::new();
-    for (sender, end) in from.each.iter().enumerate().filter(|_| lifeline.sides == Sides::Both) {
-        let at_risk = diff.at_risk(end, Direction::Egress, &to, families, &asked);
-        pairs.extend(at_risk.into_iter().map(|receiver| (sender, receiver)));
-    }
-    for (receiver, end) in to.each.iter().enumerate() {
-        let at_risk = diff.at_risk(end, Direction::Ingress, &from, families, &asked);
-        pairs.extend(at_risk.into_iter().map(|sender| (sender, receiver)));
-    }
-
-    for (sender, receiver) in pairs.into_iter().map(|(from, to)| (senders[from], receivers[to])) {
-        let counts = |_: &GroupId, rule: &Permission| (lifeline.through)(rule, &receiver.role);
-        let loss =
-            diff.between((&sender.end, &receiver.end), lifeline.sides, families, &asked, &counts);
-        for cause in loss.causes {
-            cuts.entry(&cause.live.group).or_default().add(cause, sender, receiver, &loss.packets);
-        }
-    }
 }

@@ -1,0 +1,109 @@
+//! Watches the API servers of one target's clusters, and says when one should have a pass.
+
+use std::collections::BTreeMap;
+use std::convert::Infallible;
+use std::time::Duration;
+
+use futures::StreamExt;
+use futures::future::{AbortHandle, abortable};
+use futures::stream::FuturesUnordered;
+use tokio::time::{interval, sleep};
+use tracing::{info, warn};
+
+use super::TICK;
+use super::schedule::Backoff;
+use crate::aws::Reply;
+use crate::config::Config;
+use crate::kubernetes::Changes;
+use crate::model::{Cluster, ClusterName, Target};
+use crate::observe::Cache;
+use crate::reconcile::{Fleet, Options};
+
+/// The scale of the pauses after failures.
+const RETRY: Duration = Duration::from_secs(1);
+/// Between one set of watches and the next, should a server or a proxy end them at once.
+const REST: Duration = Duration::from_secs(1);
+
+pub struct ApiServers<'a> {
+    pub fleet: &'a Fleet,
+    pub config: &'a Config,
+    pub options: &'a Options,
+    pub target: &'a Target,
+    /// The clusters are those that the passes have described.
+    pub cache: &'a Cache,
+    pub changed: &'a dyn Fn(&ClusterName),
+}
+
+impl ApiServers<'_> {
+    pub async fn watch(&self) -> Infallible {
+        if self.config.kubernetes.is_none() {
+            return std::future::pending().await;
+        }
+        let (mut running, mut ticks) = (FuturesUnordered::new(), interval(TICK));
+        let mut started = BTreeMap::<_, AbortHandle>::new();
+        loop {
+            tokio::select! {
+                _ = ticks.tick() => {}
+                Some(_) = running.next() => {}
+            }
+            let wanted = self.cache.clusters().into_iter().filter(|it| self.is_watched(it));
+            let wanted: BTreeMap<_, _> =
+                wanted.map(|it| ((it.name.clone(), it.api_server.clone()), it)).collect();
+            for (_, handle) in started.extract_if(.., |key, _| !wanted.contains_key(key)) {
+                handle.abort();
+            }
+            for (key, cluster) in wanted {
+                started.entry(key).or_insert_with(|| {
+                    let (watching, handle) =
+                        abortable(async move { self.keep_watching(&cluster).await });
+                    running.push(watching);
+                    handle
+                });
+            }
+        }
+    }
+
+    fn is_watched(&self, cluster: &Cluster) -> bool {
+        cluster.is_running()
+            && self.config.reads_kubernetes(&cluster.name)
+            && self.options.clusters.admits(cluster.name.as_str())
+    }
+
+    async fn keep_watching(&self, cluster: &Cluster) {
+        let (mut backoff, mut is_failing) = (Backoff::default(), false);
+        let (account, region, name) = (&self.target.account, &self.target.region, &cluster.name);
+        loop {
+            let began = || {
+                backoff.reset();
+                if std::mem::take(&mut is_failing) {
+                    info!(%account, %region, cluster = %name, "watching the cluster again");
+                }
+            };
+            let Err(failure) = self.watch_once(cluster, began).await else {
+                sleep(REST).await;
+                continue;
+            };
+            if !std::mem::replace(&mut is_failing, true) {
+                warn!(%account, %region, cluster = %name, "cannot watch the cluster, so its changes wait for the timer: {failure}");
+            }
+            sleep(backoff.failed(RETRY)).await;
+        }
+    }
+
+    /// Until the watches end.
+    async fn watch_once(&self, cluster: &Cluster, began: impl FnOnce()) -> Reply<()> {
+        // The passes report a failure to sign in.
+        let Ok(cloud) = self.fleet.cloud(self.config, self.target).await else { return Ok(()) };
+        let (connection, known) =
+            (self.fleet.kubernetes(&cloud, self.target), self.cache.known_of(&cluster.name));
+        let mut changes = Changes::watch(&connection, cluster, self.config, &known).await?;
+        began();
+        // The first of these passes sees what changed while nothing was watching.
+        loop {
+            (self.changed)(&cluster.name);
+            if !changes.next().await? {
+                return Ok(());
+            }
+        }
+    }
+}

@@ -1,0 +1,242 @@
+//! The [`Kubernetes`] that is real: the endpoint that EKS names, with an EKS token.
+
+use std::cell::RefCell;
+use std::collections::BTreeMap;
+use std::error::Error;
+use std::rc::Rc;
+use std::sync::Arc;
+use std::time::Duration;
+
+use backon::{ExponentialBuilder, Retryable};
+use futures::future::LocalBoxFuture;
+use futures::stream::LocalBoxStream;
+use futures::{FutureExt, StreamExt};
+use http::header::{AUTHORIZATION, HeaderValue};
+use kube::api::{GetParams, ListParams, WatchEvent, WatchParams};
+use kube::config::{KubeConfigOptions, Kubeconfig};
+use serde_json::json;
+
+use super::objects::{AnyObject, Metadata};
+use super::reader::decode_list;
+use super::{Kubernetes, Request, Resource, Verb};
+use crate::aws::{EksTokens, Reply};
+use crate::model::{ApiServer, Cluster, ClusterName, Failure, FailureKind, text};
+
+/// For one request. A cluster's own pass waits this long for an API server that hangs.
+const TIMEOUT: Duration = Duration::from_secs(10);
+const CONNECT_TIMEOUT: Duration = Duration::from_secs(5);
+/// For a server that is busy or restarting, or a pooled connection that has closed.
+const RETRIES: ExponentialBuilder =
+    ExponentialBuilder::new().with_min_delay(Duration::from_millis(200)).with_max_times(2);
+/// An `EndpointSlice` names its Service in this label.
+pub(super) const SERVICE_LABEL: &str = "kubernetes.io/service-name";
+
+/// The connections to one region's clusters. They outlast a pass.
+#[derive(Default)]
+pub struct Clients(RefCell<BTreeMap<ClusterName, (ApiServer, kube::Client)>>);
+
+/// Those, with the identity that signs in.
+pub struct Connection {
+    pub clients: Rc<Clients>,
+    pub tokens: Arc<EksTokens>,
+}
+
+type HttpRequest = http::Request<Vec<u8>>;
+
+impl Kubernetes for Connection {
+    fn send<'a>(
+        &'a self,
+        cluster: &'a Cluster,
+        request: Request<'a>,
+    ) -> LocalBoxFuture<'a, Reply<String>> {
+        async move {
+            let send = async |client: kube::Client, request| client.request_text(request).await;
+            self.call(cluster, request.action(), http_request(&request), send).await
+        }
+        .boxed_local()
+    }
+}
+
+impl Connection {
+    /// The metadata of each object that changes from now on. The server ends the stream after five minutes.
+    pub(super) async fn watch(
+        &self,
+        cluster: &Cluster,
+        resource: Resource,
+    ) -> Reply<LocalBoxStream<'static, Reply<(Change, Metadata)>>> {
+        // Without a version to start from, a watch would begin with every object that there is.
+        let listing = Request::List { resource, only_metadata: true, limit: 1, token: None };
+        let body = self.send(cluster, listing).await?;
+        let version = decode_list(resource.action(Verb::List), &body)?.metadata.resource_version;
+
+        let (action, objects) =
+            (resource.action(Verb::Watch), kube::core::Request::new(resource.path(None)));
+        let request = objects.watch_metadata(&WatchParams::default(), &version.unwrap_or_default());
+        let open =
+            async |client: kube::Client, request| client.request_events::<AnyObject>(request).await;
+        let events = self.call(cluster, action, request, open).await?;
+        let changes = events.filter_map(move |event| async move {
+            match event {
+                Ok(WatchEvent::Added(it) | WatchEvent::Modified(it)) => {
+                    Some(Ok((Change::Written, it.metadata)))
+                }
+                Ok(WatchEvent::Deleted(it)) => Some(Ok((Change::Deleted, it.metadata))),
+                Ok(WatchEvent::Bookmark(_)) => None,
+                Ok(WatchEvent::Error(status)) => {
+                    Some(Err(explain(action, &kube::Error::Api(status))))
+                }
+                Err(error) => Some(Err(explain(action, &error))),
+            }
+        });
+        Ok(changes.boxed_local())
+    }
+
+    /// Makes one request with this permission, for `doctor`. A kind or an object that does not exist is no
+    /// failure: the API server checks the permission first.
+    pub async fn try_out(&self, cluster: &Cluster, resource: Resource, verb: Verb) -> Reply<()> {
+        let any_service =
+            crate::model::ServiceName { namespace: "default".into(), name: "kubernetes".into() };
+        let listing = Request::List { resource, only_metadata: true, limit: 1, token: None };
+        let reply = match verb {
+            Verb::Get => self.send(cluster, Request::Service(&any_service)).await.map(drop),
+            Verb::List => self.send(cluster, listing).await.map(drop),
+            Verb::Watch => {
+                let objects = kube::core::Request::new(resource.path(None));
+                let request = objects.watch_metadata(&WatchParams::default(), "");
+                let open = async |client: kube::Client, request| {
+                    client.request_stream(request).await.map(drop)
+                };
+                self.call(cluster, resource.action(verb), request, open).await
+            }
+        };
+        match reply {
+            Err(failure)
+                if failure.kind == FailureKind::NotFound
+                    && (resource.is_optional() || verb == Verb::Get) =>
+            {
+                Ok(())
+            }
+            reply => reply,
+        }
+    }
+
+    async fn call<T>(
+        &self,
+        cluster: &Cluster,
+        action: &'static str,
+        request: Result<HttpRequest, kube::core::request::Error>,
+        send: impl AsyncFn(kube::Client, HttpRequest) -> kube::Result<T>,
+    ) -> Reply<T> {
+        let not_sent = |error: &(dyn Error + 'static)| {
+            unavailable(action, "NotSent", text::root_causes(error))
+        };
+        let attempts = async {
+            let client = self.client(cluster).await.map_err(|error| not_sent(&*error))?;
+            let mut request = request.map_err(|error| not_sent(&error))?;
+            let bearer = format!("Bearer {}", self.tokens.get(&cluster.name).await?);
+            let mut bearer = HeaderValue::try_from(bearer).map_err(|error| not_sent(&error))?;
+            bearer.set_sensitive(true);
+            request.headers_mut().insert(AUTHORIZATION, bearer);
+            let attempt = || send(client.clone(), request.clone());
+            attempt.retry(RETRIES).when(may_pass).await.map_err(|error| explain(action, &error))
+        };
+        let reply = tokio::time::timeout(TIMEOUT, attempts).await.unwrap_or_else(|_| {
+            let message = format!("the API server gave no reply within {} s", TIMEOUT.as_secs());
+            Err(unavailable(action, ApiServer::TIMEOUT, message))
+        });
+        if reply.as_ref().is_err_and(|failure| failure.code == ApiServer::UNAUTHORIZED) {
+            self.tokens.discard(&cluster.name).await;
+        }
+        reply
+    }
+
+    async fn client(&self, cluster: &Cluster) -> Result<kube::Client, Box<dyn Error>> {
+        let server = cluster.api_server.as_ref().ok_or("EKS names no endpoint for the cluster")?;
+        if let Some((known, client)) = self.clients.0.borrow().get(&cluster.name)
+            && known == server
+        {
+            return Ok(client.clone());
+        }
+        // As a kubeconfig, so that kube reads the certificates and honours HTTPS_PROXY and NO_PROXY.
+        let kubeconfig: Kubeconfig = serde_json::from_value(json!({
+            "current-context": "eks",
+            "contexts": [{"name": "eks", "context": {"cluster": "eks"}}],
+            "clusters": [{"name": "eks", "cluster": {
+                "server": server.endpoint,
+                "certificate-authority-data": server.certificate_authority,
+            }}],
+        }))?;
+        let mut config =
+            kube::Config::from_custom_kubeconfig(kubeconfig, &KubeConfigOptions::default()).await?;
+        config.connect_timeout = Some(CONNECT_TIMEOUT);
+        // kube's own retries go on for minutes, and would hide the server's answer behind a timeout.
+        config.default_retry = false;
+        let client = kube::Client::try_from(config)?;
+        self.clients.0.borrow_mut().insert(cluster.name.clone(), (server.clone(), client.clone()));
+        Ok(client)
+    }
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Change {
+    /// Created or edited.
+    Written,
+    Deleted,
+}
+
+/// No listing names a resource version, so each shows the present state, also after a restore of etcd.
+fn http_request(request: &Request<'_>) -> Result<HttpRequest, kube::core::request::Error> {
+    let objects =
+        |resource: Resource, namespace| kube::core::Request::new(resource.path(namespace));
+    match request.clone() {
+        Request::List { resource, only_metadata, limit, token } => {
+            let params = ListParams { continue_token: token, ..ListParams::default().limit(limit) };
+            if only_metadata {
+                objects(resource, None).list_metadata(&params)
+            } else {
+                objects(resource, None).list(&params)
+            }
+        }
+        Request::Service(service) => objects(Resource::Services, Some(&service.namespace))
+            .get(&service.name, &GetParams::default()),
+        Request::Slices(service, token) => {
+            let of_service =
+                ListParams::default().labels(&format!("{SERVICE_LABEL}={}", service.name));
+            let params = ListParams { continue_token: token, ..of_service.limit(100) };
+            objects(Resource::EndpointSlices, Some(&service.namespace)).list(&params)
+        }
+    }
+}
+
+/// Whether another attempt may fare better.
+fn may_pass(error: &kube::Error) -> bool {
+    match error {
+        kube::Error::Api(status) => status.code == 429 || status.code >= 500,
+        _ => true,
+    }
+}
+
+fn explain(action: &'static str, error: &kube::Error) -> Failure {
+    let kube::Error::Api(status) = error else {
+        return unavailable(action, ApiServer::UNREACHABLE, text::root_causes(error));
+    };
+    // A proxy can answer with a whole page of HTML.
+    let said: String = status.message.chars().take(400).collect();
+    let (kind, code) = match status.code {
+        401 => (FailureKind::Denied, ApiServer::UNAUTHORIZED),
+        403 => (FailureKind::Denied, ApiServer::FORBIDDEN),
+        404 => (FailureKind::NotFound, "NotFound"),
+        _ => (FailureKind::Unavailable, "BadReply"),
+    };
+    Failure { kind, ..unavailable(action, code, format!("HTTP {}: {said}", status.code)) }
+}
+
+fn unavailable(action: &'static str, code: &str, message: String) -> Failure {
+    Failure {
+        action,
+        kind: FailureKind::Unavailable,
+        code: code.into(),
+        message,
+        maybe_applied: false,
+    }
+}

@@ -1,0 +1,78 @@
+//! Karpenter's and Auto Mode's pools, with the labels and the groups that their next nodes will have.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use super::objects::{self, NodeClass, NodeTemplate};
+use super::reader::{Decoded, decoded};
+use super::{Reader, Resource};
+use crate::aws::Reply;
+use crate::model::{GroupId, NodePool, NodePools, PoolKind, Tags};
+
+/// Both kinds put this label on every node, with the pool's name.
+const POOL_LABEL: &str = "karpenter.sh/nodepool";
+
+impl Reader<'_> {
+    pub(super) async fn node_pools(&self, kinds: &[PoolKind]) -> Reply<NodePools> {
+        let mut pools = NodePools::default();
+        let listed = self.list(Resource::NodePools).await?;
+        let objects: Vec<objects::NodePool> = decoded(listed, &mut pools.undecoded);
+        for (kind, resource) in
+            kinds.iter().filter_map(|it| Some((*it, Resource::classes_of(*it)?)))
+        {
+            // The two kinds share one resource. Only the class that a pool refers to tells them apart.
+            let is_of_the_kind = |object: &&objects::NodePool| {
+                object.spec.template.spec.node_class_ref.group == resource.group()
+            };
+            let objects: Vec<_> = objects.iter().filter(is_of_the_kind).collect();
+            if objects.is_empty() {
+                continue;
+            }
+            let classes = self.groups_by_class(resource).await?;
+            pools.list.extend(objects.into_iter().map(|object| {
+                let (name, template) = (&object.metadata.name, &object.spec.template);
+                let class = &template.spec.node_class_ref.name;
+                let (labels, optional_labels) = labels(name, template);
+                NodePool {
+                    name: kind.pool(name),
+                    labels,
+                    optional_labels,
+                    class: format!("{} `{class}`", resource.kind()),
+                    groups: classes.get(class).cloned().unwrap_or(Ok(BTreeSet::new())),
+                    is_being_deleted: object.metadata.deletion_timestamp.is_some(),
+                }
+            }));
+        }
+        Ok(pools)
+    }
+
+    async fn groups_by_class(
+        &self,
+        resource: Resource,
+    ) -> Reply<BTreeMap<String, Decoded<BTreeSet<GroupId>>>> {
+        let entry = |class: Decoded<NodeClass>| match class {
+            Ok(NodeClass { metadata, status }) => {
+                let groups = status.and_then(|it| it.security_groups).unwrap_or_default();
+                (metadata.name, Ok(groups.iter().map(|group| GroupId::new(&group.id)).collect()))
+            }
+            Err(undecoded) => (undecoded.name.clone(), Err(undecoded)),
+        };
+        Ok(self.list(resource).await?.into_iter().map(entry).collect())
+    }
+}
+
+/// Those of every node, and those of only some. A requirement becomes a label too, with one of its values.
+fn labels(pool: &str, template: &NodeTemplate) -> (Tags, Tags) {
+    let mut certain =
+        template.metadata.as_ref().and_then(|it| it.labels.clone()).unwrap_or_default();
+    certain.insert(POOL_LABEL.into(), pool.into());
+    let mut optional = Vec::new();
+    for requirement in template.spec.requirements.iter().flatten().filter(|it| it.operator == "In")
+    {
+        match requirement.values.as_deref().unwrap_or_default() {
+            [only] => _ = certain.entry(requirement.key.clone()).or_insert_with(|| only.clone()),
+            values => optional.extend(values.iter().map(|value| (&requirement.key, value))),
+        }
+    }
+    optional.retain(|(key, _)| !certain.contains_key(*key));
+    (certain.iter().collect(), optional.into_iter().collect())
+}

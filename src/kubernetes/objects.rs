@@ -1,0 +1,201 @@
+//! The fields of Kubernetes' objects that nodegate uses.
+//!
+//! The whole types would decode every CRD's schema, and fail on fields that nodegate has no use for. Where the
+//! API server may send `null` for a list, the field is an `Option`.
+
+use std::collections::BTreeMap;
+
+use k8s_openapi::apimachinery::pkg::util::intstr::IntOrString;
+use serde::Deserialize;
+use serde_json::value::RawValue;
+
+/// One page. Its items are decoded one by one, so that a bad one affects only itself.
+#[derive(Deserialize)]
+pub struct List<'a> {
+    pub metadata: ListMetadata,
+    /// It may be `null`, but it must be there: a reply without it is not an empty list.
+    #[serde(borrow, deserialize_with = "Option::deserialize")]
+    pub items: Option<Vec<&'a RawValue>>,
+}
+
+#[derive(Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct ListMetadata {
+    #[serde(rename = "continue")]
+    pub next: Option<String>,
+    pub resource_version: Option<String>,
+}
+
+/// An object of any kind.
+#[derive(Clone, Default, Deserialize)]
+pub struct AnyObject {
+    pub metadata: Metadata,
+}
+
+#[derive(Clone, Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct Metadata {
+    pub name: String,
+    pub namespace: String,
+    pub uid: String,
+    pub resource_version: String,
+    /// Counts the changes of the object's `spec`.
+    pub generation: Option<i64>,
+    pub labels: Option<BTreeMap<String, String>>,
+    pub deletion_timestamp: Option<String>,
+}
+
+/// A mutating or a validating one.
+#[derive(Deserialize)]
+pub struct WebhookConfiguration {
+    pub metadata: Metadata,
+    pub webhooks: Option<Vec<AdmissionWebhook>>,
+}
+
+#[derive(Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct AdmissionWebhook {
+    pub name: String,
+    pub client_config: ClientConfig,
+}
+
+#[derive(Deserialize)]
+pub struct ClientConfig {
+    /// `None` for a webhook with a `url`.
+    pub service: Option<ServiceReference>,
+}
+
+#[derive(Deserialize)]
+pub struct ServiceReference {
+    pub namespace: String,
+    pub name: String,
+    pub port: Option<u16>,
+}
+
+#[derive(Deserialize)]
+pub struct ApiService {
+    pub metadata: Metadata,
+    /// It names no Service if the API server serves that API itself.
+    pub spec: ClientConfig,
+}
+
+/// A `CustomResourceDefinition`.
+#[derive(Deserialize)]
+pub struct Definition {
+    pub metadata: Metadata,
+    pub spec: DefinitionSpec,
+}
+
+#[derive(Deserialize)]
+pub struct DefinitionSpec {
+    pub conversion: Option<Conversion>,
+}
+
+#[derive(Deserialize)]
+pub struct Conversion {
+    pub webhook: Option<ConversionWebhook>,
+}
+
+#[derive(Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct ConversionWebhook {
+    pub client_config: Option<ClientConfig>,
+}
+
+#[derive(Deserialize)]
+pub struct Service {
+    pub spec: ServiceSpec,
+}
+
+#[derive(Deserialize)]
+pub struct ServiceSpec {
+    #[serde(rename = "type")]
+    pub kind: Option<String>,
+    pub selector: Option<BTreeMap<String, String>>,
+    pub ports: Option<Vec<ServicePort>>,
+}
+
+#[derive(Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct ServicePort {
+    pub name: Option<String>,
+    pub protocol: Option<String>,
+    pub port: u16,
+    pub target_port: Option<IntOrString>,
+}
+
+#[derive(Deserialize)]
+pub struct EndpointSlice {
+    pub ports: Option<Vec<SlicePort>>,
+    pub endpoints: Option<Vec<Endpoint>>,
+}
+
+#[derive(Deserialize)]
+pub struct SlicePort {
+    pub name: Option<String>,
+    pub port: Option<u16>,
+}
+
+#[derive(Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Endpoint {
+    pub addresses: Vec<String>,
+    pub node_name: Option<String>,
+    pub target_ref: Option<serde::de::IgnoredAny>,
+}
+
+#[derive(Deserialize)]
+pub struct NodePool {
+    pub metadata: Metadata,
+    pub spec: NodePoolSpec,
+}
+
+#[derive(Deserialize)]
+pub struct NodePoolSpec {
+    pub template: NodeTemplate,
+}
+
+#[derive(Deserialize)]
+pub struct NodeTemplate {
+    pub metadata: Option<Metadata>,
+    pub spec: NodeSpec,
+}
+
+#[derive(Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct NodeSpec {
+    pub node_class_ref: ClassReference,
+    pub requirements: Option<Vec<Requirement>>,
+}
+
+#[derive(Deserialize)]
+pub struct ClassReference {
+    pub group: String,
+    pub name: String,
+}
+
+#[derive(Deserialize)]
+pub struct Requirement {
+    pub key: String,
+    pub operator: String,
+    pub values: Option<Vec<String>>,
+}
+
+/// Karpenter's `EC2NodeClass`, or Auto Mode's `NodeClass`.
+#[derive(Deserialize)]
+pub struct NodeClass {
+    pub metadata: Metadata,
+    pub status: Option<NodeClassStatus>,
+}
+
+#[derive(Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct NodeClassStatus {
+    /// What its controller has found for the class's selectors.
+    pub security_groups: Option<Vec<ClassGroup>>,
+}
+
+#[derive(Deserialize)]
+pub struct ClassGroup {
+    pub id: String,
+}

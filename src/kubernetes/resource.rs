@@ -1,0 +1,110 @@
+//! The kinds of object that nodegate reads.
+
+use crate::config::Config;
+use crate::model::PoolKind;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Verb {
+    Get,
+    List,
+    Watch,
+}
+
+macro_rules! resources {
+    ($($variant:ident = $kind:literal $plural:literal in $group:literal,)*) => {
+        #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+        pub enum Resource { $($variant,)* }
+
+        impl Resource {
+            pub const ALL: &[Self] = &[$(Self::$variant,)*];
+
+            pub fn kind(self) -> &'static str {
+                match self { $(Self::$variant => $kind,)* }
+            }
+
+            pub fn plural(self) -> &'static str {
+                match self { $(Self::$variant => $plural,)* }
+            }
+
+            /// Empty for the core group.
+            pub fn group(self) -> &'static str {
+                match self { $(Self::$variant => $group,)* }
+            }
+
+            /// As `kubectl auth can-i` takes it.
+            pub fn action(self, verb: Verb) -> &'static str {
+                match (self, verb) { $(
+                    (Self::$variant, Verb::Get) => concat!("get ", $plural),
+                    (Self::$variant, Verb::List) => concat!("list ", $plural),
+                    (Self::$variant, Verb::Watch) => concat!("watch ", $plural),
+                )* }
+            }
+        }
+    };
+}
+
+resources! {
+    MutatingWebhooks = "MutatingWebhookConfiguration" "mutatingwebhookconfigurations" in "admissionregistration.k8s.io",
+    ValidatingWebhooks = "ValidatingWebhookConfiguration" "validatingwebhookconfigurations" in "admissionregistration.k8s.io",
+    ApiServices = "APIService" "apiservices" in "apiregistration.k8s.io",
+    Definitions = "CustomResourceDefinition" "customresourcedefinitions" in "apiextensions.k8s.io",
+    Services = "Service" "services" in "",
+    EndpointSlices = "EndpointSlice" "endpointslices" in "discovery.k8s.io",
+    NodePools = "NodePool" "nodepools" in "karpenter.sh",
+    KarpenterClasses = "EC2NodeClass" "ec2nodeclasses" in "karpenter.k8s.aws",
+    AutoModeClasses = "NodeClass" "nodeclasses" in "eks.amazonaws.com",
+}
+
+impl Resource {
+    /// Those that this configuration has nodegate read.
+    pub fn needed_by(config: &Config) -> Vec<Self> {
+        let classes: Vec<_> = config.node_pool_kinds().filter_map(Self::classes_of).collect();
+        let is_needed = |resource: &Self| match resource {
+            Self::NodePools => !classes.is_empty(),
+            Self::KarpenterClasses | Self::AutoModeClasses => classes.contains(resource),
+            _ => true,
+        };
+        Self::ALL.iter().copied().filter(is_needed).collect()
+    }
+
+    /// The node classes that pools of this kind refer to.
+    pub fn classes_of(kind: PoolKind) -> Option<Self> {
+        match kind {
+            PoolKind::Karpenter => Some(Self::KarpenterClasses),
+            PoolKind::AutoMode => Some(Self::AutoModeClasses),
+            PoolKind::ManagedNodeGroup | PoolKind::SelfManaged => None,
+        }
+    }
+
+    /// What nodegate does with it. A watch starts from the version that a listing gives.
+    pub fn verbs(self) -> &'static [Verb] {
+        match self {
+            Self::Services => &[Verb::Get, Verb::List, Verb::Watch],
+            _ => &[Verb::List, Verb::Watch],
+        }
+    }
+
+    /// A cluster has it only if Karpenter or Auto Mode is installed.
+    pub fn is_optional(self) -> bool {
+        matches!(self, Self::NodePools | Self::KarpenterClasses | Self::AutoModeClasses)
+    }
+
+    /// The URL path of its objects, in one namespace or in all.
+    pub fn path(self, namespace: Option<&str>) -> String {
+        let namespace = namespace.map(|name| format!("/namespaces/{name}")).unwrap_or_default();
+        match self.group() {
+            "" => format!("/api/v1{namespace}/{}", self.plural()),
+            group => format!("/apis/{group}/v1{namespace}/{}", self.plural()),
+        }
+    }
+}
+
+impl Verb {
+    pub fn as_str(self) -> &'static str {
+        match self {
+            Self::Get => "get",
+            Self::List => "list",
+            Self::Watch => "watch",
+        }
+    }
+}
