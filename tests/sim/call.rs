@@ -16,6 +16,8 @@ pub struct Call {
     /// By their names on the wire: `GroupId`, `Filter.1.Value.2`. For EKS: `cluster`, `nodegroup`.
     pub params: BTreeMap<String, String>,
     pub agent: String,
+    /// The simulator's address, as the client has it.
+    pub host: String,
     pub outcome: Outcome,
     pub at: Instant,
 }

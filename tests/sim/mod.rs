@@ -1,4 +1,5 @@
-//! A simulated AWS on loopback: EC2, EKS, SQS, STS and Organizations, as far as nodegate uses them.
+//! A simulated AWS on loopback: EC2, EKS, SQS, STS and Organizations, and each cluster's API server, as far as
+//! nodegate uses them.
 //!
 //! It shares no code with nodegate, so that a mistake in one is not mirrored by the other.
 //! A crate includes it at its root: `#[path = "…/tests/sim/mod.rs"] mod sim;`.
@@ -21,6 +22,7 @@
 //! | `world/fixtures.rs` | Building clusters, node groups, groups and rules |
 //! | `world/layouts.rs` | Clusters as Terraform's module, eksctl, Karpenter and Auto Mode have them |
 //! | `world/machines.rs` | Nodes of every kind, and interfaces |
+//! | `world/kubernetes.rs` | Webhooks, Services and `NodePool`s |
 //! | `world/packets.rs` | Whether one packet passes |
 //! | `world/rule.rs` | Rules as text: `ingress tcp 22 10.0.0.0/8` |
 //! | `world/organization.rs` | Units, accounts and their roles |

@@ -7,15 +7,17 @@ use std::time::{Duration, Instant};
 use std::{io, thread};
 
 use axum::body::{Body, to_bytes};
+use futures::StreamExt;
 use hyper::body::Incoming;
 use hyper::server::conn::http1;
 use hyper::service::service_fn;
 use hyper::{Request, Response};
 use hyper_util::rt::TokioIo;
-use tokio::sync::oneshot;
+use tokio::sync::{oneshot, watch};
 
 use super::buckets::Buckets;
 use super::fault::Effect;
+use super::kubernetes::Objects;
 use super::paging::Pager;
 use super::{
     ACCOUNT, Answer, Call, Fault, Injected, Outcome, REGION, Refusal, Region, World, wire,
@@ -43,6 +45,8 @@ struct State {
     calls: BTreeMap<u64, Call>,
     calls_seen: u64,
     actions: Actions,
+    /// Tells the watches that a test has had the world. `true` ends them.
+    touched: watch::Sender<bool>,
 }
 
 /// Every IAM action that has been called, even if the log was taken or the `Sim` is gone.
@@ -109,7 +113,19 @@ impl Sim {
     }
 
     pub fn with_world<T>(&self, work: impl FnOnce(&mut World) -> T) -> T {
-        work(&mut lock(&self.state).world)
+        let mut state = lock(&self.state);
+        state.touched.send_modify(|_| {});
+        work(&mut state.world)
+    }
+
+    /// Ends every watch on Kubernetes with 410, as when its version has been compacted away.
+    pub fn expire_watches(&self) {
+        std::mem::take(&mut lock(&self.state).touched).send_replace(true);
+    }
+
+    /// How many watches on Kubernetes are open.
+    pub fn watches(&self) -> usize {
+        lock(&self.state).touched.receiver_count()
     }
 
     /// A group's permissions as sorted text, in whichever account and region it is.
@@ -241,9 +257,42 @@ async fn serve(state: Arc<Mutex<State>>, request: Request<Incoming>) -> io::Resu
     }
     if lost {
         Err(io::Error::other("the reply is lost"))
+    } else if answer.is_ok() && call.action.starts_with("kubernetes:watch") {
+        Ok(wire::kubernetes::response(Ok(events(state, call))))
     } else {
         Ok(wire::response(&call, answer))
     }
+}
+
+/// The body of a watch: what has changed since its version, and then each change as it is made.
+fn events(state: Arc<Mutex<State>>, call: Call) -> Body {
+    let since = call.param("resourceVersion").and_then(|it| it.parse().ok()).unwrap_or(0);
+    let mut touched = lock(&state).touched.subscribe();
+    touched.mark_changed();
+    let objects = Arc::new(move || {
+        let world = &mut lock(&state).world;
+        wire::kubernetes::cluster(world, &call)?.objects_of(wire::kubernetes::resource(&call))
+    });
+    let events = futures::stream::unfold(Some((touched, Objects::default())), move |watch| {
+        let objects = Arc::clone(&objects);
+        async move {
+            let (mut touched, before) = watch?;
+            loop {
+                if touched.changed().await.is_err() || *touched.borrow() {
+                    let status = r#"{"kind":"Status","status":"Failure","reason":"Expired","message":"too old","code":410}"#;
+                    return Some((format!("{{\"type\":\"ERROR\",\"object\":{status}}}\n"), None));
+                }
+                let after = objects().ok()?;
+                if !Arc::ptr_eq(&before, &after) && before.len() + after.len() > 0 {
+                    return Some((
+                        wire::kubernetes::events(&before, &after, since),
+                        Some((touched, after)),
+                    ));
+                }
+            }
+        }
+    });
+    Body::from_stream(events.map(Ok::<_, io::Error>))
 }
 
 impl State {

@@ -21,6 +21,7 @@ use std::process::Command;
 use std::{env, fs, thread};
 
 use nodegate::aws::Api;
+use nodegate::kubernetes::Resource;
 pub use process::{Output, Running, signal, wait_until};
 use tempfile::TempDir;
 
@@ -34,14 +35,19 @@ pub struct Nodegate {
     actions: Actions,
 }
 
-/// `iam-policy` is made from the table of actions, so no test may see a call that is not in it.
+/// `iam-policy` and `rbac` are made from tables of actions, so no test may see a call that is in neither.
 impl Drop for Nodegate {
     fn drop(&mut self) {
         if !thread::panicking() {
             for action in self.actions.lock().unwrap().iter() {
+                let permissions = Resource::ALL
+                    .iter()
+                    .flat_map(|it| it.verbs().iter().map(|verb| it.action(*verb)));
+                let mut known = Api::ALL.iter().map(|api| api.action()).chain(permissions);
+                let action = action.trim_start_matches("kubernetes:");
                 assert!(
-                    Api::ALL.iter().any(|api| api.action() == action),
-                    "{action} is not in `Api`"
+                    known.any(|it| it == action),
+                    "{action} is in neither `Api` nor `Resource`"
                 );
             }
         }

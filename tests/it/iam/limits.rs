@@ -17,6 +17,7 @@ rules: {ssh: {node_group: all, type: ingress, protocol: tcp, ports: 22, cidr_blo
 fn allows(policy: &Value, world: &mut World, region: &str, request: &str) -> bool {
     let mut words = request.split(' ');
     let call = Call {
+        host: String::new(),
         key: String::new(),
         account: ACCOUNT.into(),
         region: region.into(),

@@ -42,7 +42,7 @@ pub fn answer(region: &Region, call: &Call, pager: &Pager) -> Answer<Value> {
     match call.operation() {
         "ListClusters" => list("clusters", region.clusters.keys().collect()),
         "ListNodegroups" => list("nodegroups", cluster()?.node_groups.keys().collect()),
-        "DescribeCluster" => Ok(describe_cluster(region, cluster()?)),
+        "DescribeCluster" => Ok(describe_cluster(region, cluster()?, &call.host)),
         "DescribeNodegroup" => {
             let (cluster, name) = (cluster()?, call.param("nodegroup").unwrap_or_default());
             let found = cluster.node_groups.get(name).ok_or_else(|| missing("node group", name))?;
@@ -52,8 +52,15 @@ pub fn answer(region: &Region, call: &Call, pager: &Pager) -> Answer<Value> {
     }
 }
 
-fn describe_cluster(region: &Region, cluster: &Cluster) -> Value {
+fn describe_cluster(region: &Region, cluster: &Cluster, host: &str) -> Value {
+    let simulated =
+        format!("http://{host}/kubernetes/{}/{}/{}", region.account, region.name, cluster.name);
+    let (endpoint, certificates) = cluster.kubernetes.endpoint.clone().unwrap_or((simulated, None));
+    let mode = if cluster.kubernetes.lacks_access_entries { "CONFIG_MAP" } else { "API" };
     json!({"cluster": {
+        "endpoint": endpoint,
+        "certificateAuthority": {"data": certificates},
+        "accessConfig": {"authenticationMode": mode},
         "name": cluster.name,
         "arn": format!("arn:aws:eks:{}:{}:cluster/{}", region.name, region.account, cluster.name),
         "status": cluster.status,

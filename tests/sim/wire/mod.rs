@@ -4,6 +4,7 @@ mod ec2_reads;
 mod ec2_shapes;
 mod ec2_writes;
 mod eks;
+pub mod kubernetes;
 mod organizations;
 mod query;
 mod sqs;
@@ -28,6 +29,9 @@ pub const KEY_PREFIX: &str = "SIMULATED";
 const REQUEST_ID: &str = "00000000-0000-4000-8000-000000000000";
 
 pub fn read_request(head: &Parts, body: &[u8]) -> Call {
+    if let Some(call) = kubernetes::read_request(head) {
+        return call;
+    }
     let header = |name| head.headers.get(name).and_then(|it| it.to_str().ok()).unwrap_or_default();
     // Credential=KEY/DATE/REGION/SERVICE/aws4_request
     let scope = header("authorization").split_once("Credential=").unwrap_or_default().1;
@@ -57,6 +61,7 @@ pub fn read_request(head: &Parts, body: &[u8]) -> Call {
         action: format!("{}:{operation}", part(3)),
         params,
         agent: header("x-amz-user-agent").into(),
+        host: header("host").into(),
         outcome: Outcome::Pending,
         at: Instant::now(),
     }
@@ -78,6 +83,7 @@ pub fn answer(world: &mut World, call: &Call, pager: &Pager) -> Answer<String> {
             }
         }),
         "eks" => Ok(eks::answer(world.at(&call.account, &call.region), call, pager)?.to_string()),
+        "kubernetes" => kubernetes::answer(world, call, pager.longest),
         "organizations" => Ok(organizations::answer(world, call, pager)?.to_string()),
         "sts" => sts::answer(world, call),
         "sqs" => Ok(sqs::answer(&mut world.queue, call)?.to_string()),
@@ -86,6 +92,9 @@ pub fn answer(world: &mut World, call: &Call, pager: &Pager) -> Answer<String> {
 }
 
 pub fn response(call: &Call, answer: Answer<String>) -> Response<Body> {
+    if call.service() == "kubernetes" {
+        return kubernetes::response(answer.map(Body::from));
+    }
     let content_type = match call.service() {
         "eks" => "application/json",
         "organizations" => "application/x-amz-json-1.1",

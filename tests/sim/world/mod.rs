@@ -2,6 +2,7 @@
 
 mod ec2;
 mod fixtures;
+pub mod kubernetes;
 mod layouts;
 mod machines;
 mod organization;

@@ -4,6 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use serde::Deserialize;
 
+use super::kubernetes::Kubernetes;
 use super::{Rule, Tags, scramble};
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, Deserialize)]
@@ -48,6 +49,8 @@ pub struct Cluster {
     pub customer_routed: bool,
     /// Its endpoint has no private address.
     pub public_only: bool,
+    #[serde(skip)]
+    pub kubernetes: Kubernetes,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, Deserialize)]
