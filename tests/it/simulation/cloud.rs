@@ -22,7 +22,7 @@ use crate::sim::paging::Pager;
 use crate::sim::{self, Answer, PeerKind, Refusal, Region, RuleRequest};
 
 pub struct SimulatedCloud {
-    line: Rc<Line>,
+    pub line: Rc<Line>,
     /// What the pages of each unfinished listing have shown, by the token that goes on from them.
     unfinished: RefCell<BTreeMap<String, (Shown, bool)>>,
 }
@@ -132,6 +132,7 @@ impl Cloud for SimulatedCloud {
                 existence: Existence::Described,
                 phase: Phase::from_status(&cluster.status),
                 vpc: Some(VpcId::new(&cluster.vpc)),
+                api_server: None,
                 security_group: cluster.security_group.as_ref().map(GroupId::new),
                 control_plane_groups: cluster
                     .control_plane_groups

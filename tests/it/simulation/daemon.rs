@@ -9,7 +9,7 @@ use futures::future::join;
 use futures::{Stream, StreamExt, stream};
 use nodegate::config::Config;
 use nodegate::daemon::{Hint, Host, Notice, Now, Prompt, Remembered, Watch, close_expired, watch};
-use nodegate::model::{GroupId, Target};
+use nodegate::model::{ClusterName, GroupId, Target};
 use nodegate::reconcile::{Context, Looked, Options, Task};
 use nodegate::report::RegionReport;
 use serde_json::json;
@@ -77,7 +77,8 @@ impl Host for SimulatedHost {
 pub fn prompts(before: &Region, now: &Region, rng: &mut Rng) -> Vec<Prompt> {
     let groups = now.groups.values().filter(|it| before.groups.get(&it.id) != Some(it));
     let nodes = now.instances.keys().filter(|id| !before.instances.contains_key(*id));
-    let clusters = now.clusters.values().filter(|it| before.clusters.get(&it.name) != Some(it));
+    let clusters =
+        now.clusters.values().filter(|it| before.clusters[&it.name].node_groups != it.node_groups);
     let events: Vec<_> = groups
         .map(|it| events::revoked_from(&it.id))
         .chain(nodes.map(|id| events::started(id)))
@@ -90,6 +91,11 @@ pub fn prompts(before: &Region, now: &Region, rng: &mut Rng) -> Vec<Prompt> {
     for event in events {
         let hint = Hint::parse(&event.to_string()).unwrap();
         prompts.extend((0..rng.u8(..3)).map(|_| Prompt::Hint(hint.clone())));
+    }
+    for cluster in
+        now.clusters.values().filter(|it| before.clusters[&it.name].kubernetes != it.kubernetes)
+    {
+        prompts.extend((0..rng.u8(..3)).map(|_| Prompt::Changed(ClusterName::new(&cluster.name))));
     }
     prompts.extend((rng.u8(..10) == 0).then_some(Prompt::Hurry));
     prompts

@@ -29,10 +29,19 @@ pub struct Settings {
     pub attach: bool,
     /// `discovery.nodes: all`.
     pub every_kind: bool,
+    /// The `kubernetes` key, with this value for `webhooks`.
+    pub webhooks: Option<Webhooks>,
     pub max_revokes: Option<usize>,
     pub exclusive: Option<Exclusive>,
     pub policy: Option<Policy>,
     pub typo: Option<SettingTypo>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Webhooks {
+    Guard,
+    Open,
 }
 
 /// Which name is misspelt in the file. The checks go by the name that was meant.
@@ -122,6 +131,7 @@ pub enum Peer {
     #[serde(rename = "self")]
     Holder,
     ClusterGroup,
+    ControlPlane,
     /// A network or an id.
     #[serde(untagged)]
     Fixed(String),
@@ -177,6 +187,7 @@ impl DeclaredRule {
             "expires": self.expires.map(|end| end.to_string()),
             "self": self.peers.contains(&Peer::Holder),
             "source_cluster_security_group": self.peers.contains(&Peer::ClusterGroup),
+            "source_control_plane": self.peers.contains(&Peer::ControlPlane),
         });
         for peer in &self.peers {
             let (key, value) = match peer {
@@ -186,7 +197,7 @@ impl DeclaredRule {
                 Peer::Fixed(network) => ("cidr_blocks", network),
                 Peer::GroupNamed(name) => ("source_security_group_name", name),
                 Peer::NodeGroup(name) => ("source_node_group", name),
-                Peer::Holder | Peer::ClusterGroup => continue,
+                Peer::Holder | Peer::ClusterGroup | Peer::ControlPlane => continue,
             };
             let value = spelt(
                 value,
@@ -208,6 +219,11 @@ impl DeclaredRule {
 impl Declared {
     pub fn clusters(&self) -> &'static [&'static str] {
         if self.settings.with_staging { &["prod", "staging"] } else { &["prod"] }
+    }
+
+    /// Whether it has this cluster's API server read.
+    pub fn reads(&self, cluster: &str) -> bool {
+        self.settings.webhooks.is_some() && self.clusters().contains(&cluster)
     }
 
     pub fn is_paused(&self, cluster: &str) -> bool {
@@ -278,6 +294,7 @@ impl Declared {
             "paused": name(paused, SettingTypo::Paused),
             "attach": attach,
             "discovery": every_kind.then(|| json!({"nodes": "all"})),
+            "kubernetes": self.settings.webhooks.map(|it| json!({"webhooks": it})),
             "limits": max_revokes.map(|limit| json!({"max_revokes": limit})),
             "exclusive": exclusive,
             "policies": policies,

@@ -6,7 +6,9 @@
 use serde::{Deserialize, Serialize};
 
 use super::declared::KEPT;
-use crate::sim::{ACCOUNT, Permission, PrefixList, REGION, Region, RuleRequest, Tags, VPC, tags};
+use crate::sim::{
+    ACCOUNT, Permission, PrefixList, REGION, Region, RuleRequest, Tags, VPC, kubernetes, tags,
+};
 
 pub const CLUSTERS: [&str; 2] = ["prod", "staging"];
 pub const LABEL: (&str, &str) = ("tier", "data");
@@ -117,6 +119,32 @@ pub enum Event {
         nth: usize,
         edit: RuleEdit,
     },
+    /// Or changes its port. If `is_named`, its Service gives the port by a name, and it has a pod.
+    InstallWebhook {
+        cluster: String,
+        name: String,
+        port: u16,
+        #[serde(default)]
+        is_named: bool,
+    },
+    UninstallWebhook {
+        cluster: String,
+        name: String,
+    },
+    /// The webhook's last pod goes.
+    ScaleToZero {
+        cluster: String,
+        name: String,
+    },
+    /// Creates or edits a `NodePool` of `prod`, with a node class that has found these groups.
+    SetNodePool {
+        pool: String,
+        #[serde(default)]
+        has_label: bool,
+        #[serde(default)]
+        groups: Vec<String>,
+    },
+    DeleteNodePool(String),
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -239,6 +267,41 @@ impl Event {
             Self::EditRule { group, nth, edit } => {
                 edit_rule(aws, &find_group(aws, group)?, *nth, edit)?;
             }
+            _ => self.apply_in_kubernetes(aws)?,
+        }
+        Some(())
+    }
+
+    fn apply_in_kubernetes(&self, aws: &mut Region) -> Option<()> {
+        match self {
+            Self::InstallWebhook { cluster, name, port, is_named: false } => {
+                aws.kubernetes(cluster).install_webhook(name, *port);
+            }
+            Self::InstallWebhook { cluster, name, port, .. } => {
+                aws.kubernetes(cluster).install_webhook(name, "https");
+                aws.kubernetes(cluster).set_pods(name, *port, &["10.0.200.1"]);
+            }
+            Self::UninstallWebhook { cluster, name } | Self::ScaleToZero { cluster, name } => {
+                let objects = aws.kubernetes(cluster);
+                objects.get(kubernetes::WEBHOOKS, &format!("/{name}")).ok()?;
+                if matches!(self, Self::ScaleToZero { .. }) {
+                    objects.set_pods(name, 0, &[]);
+                } else {
+                    objects.uninstall_webhook(name);
+                }
+            }
+            Self::SetNodePool { pool, has_label, groups } => {
+                let groups: Vec<_> =
+                    groups.iter().filter_map(|role| find_group(aws, role)).collect();
+                let labels = Vec::from_iter(has_label.then_some(LABEL));
+                aws.kubernetes("prod").add_node_pool(pool, &labels, &as_strs(&groups));
+            }
+            Self::DeleteNodePool(pool) => {
+                let key = &pool[pool.find('/')?..];
+                aws.kubernetes("prod").get(kubernetes::NODE_POOLS, key).ok()?;
+                aws.kubernetes("prod").delete(kubernetes::NODE_POOLS, key);
+            }
+            _ => unreachable!("it is an event in AWS"),
         }
         Some(())
     }

@@ -4,7 +4,9 @@ use std::collections::BTreeMap;
 
 use fastrand::Rng;
 
-use super::declared::{DeclaredRule, Exclusive, KEPT, Peer, Policy, SettingTypo, Settings, Typo};
+use super::declared::{
+    DeclaredRule, Exclusive, KEPT, Peer, Policy, SettingTypo, Settings, Typo, Webhooks,
+};
 use super::events::{
     APP, BALANCER, BASE, CLUSTERS, COMMON, DATABASE, Event, GPU, LABEL, NO_SUCH_GROUP, OFFERED,
     PODS, PREFIX_LIST, RuleEdit, World,
@@ -19,12 +21,17 @@ const OTHER_POOLS: [&str; 4] =
     ["karpenter/gpu", "karpenter/spot", "auto/system", "self-managed/vms"];
 const SELECTORS: [&str; 3] = ["default", "db", "web-*"];
 
+const WEBHOOKS: [&str; 2] = ["mesh", "metrics"];
+/// The first two are in rules too. Terraform's module opens the third, and nobody the last.
+const WEBHOOK_PORTS: [u16; 5] = [5432, 5001, 9443, 15017, 15017];
+
 // Few values, so that owners and people often want the same rule, or overlapping ones.
 const NETWORKS: [&str; 5] =
     ["0.0.0.0/0", "10.0.0.0/8", "10.1.0.0/16", "192.0.2.7/32", "2001:db8::/32"];
 const INGRESS: [&str; 8] =
     ["tcp 22", "tcp 22", "tcp 443", "tcp 5432", "tcp 5000-6000", "tcp 10250", "icmp -1/-1", "all"];
 const EGRESS: [&str; 6] = ["tcp 443", "tcp 10250", "udp 53", "tcp 0-65535", "all", "all"];
+const KUBERNETES_OUTAGES: [&str; 3] = ["kubernetes", "kubernetes:nodepools", "kubernetes:services"];
 const OUTAGES: [&str; 8] = [
     "ec2:Authorize",
     "ec2:AuthorizeSecurityGroupEgress",
@@ -42,6 +49,8 @@ struct Generator {
     /// The world as it would be without nodegate, for picking events that apply.
     aws: Region,
     owners: Vec<Owner>,
+    /// Owners read Kubernetes, and things happen there.
+    has_kubernetes: bool,
 }
 
 #[derive(Default)]
@@ -55,7 +64,9 @@ struct Owner {
 
 pub fn history(seed: u64) -> History {
     let (history, aws, owners) = Default::default();
-    let mut generator = Generator { rng: Rng::with_seed(seed), history, aws, owners };
+    let mut generator =
+        Generator { rng: Rng::with_seed(seed), history, aws, owners, has_kubernetes: false };
+    generator.has_kubernetes = generator.chance(35);
     generator.fleet();
     generator.owners();
     generator.storm();
@@ -143,6 +154,10 @@ impl Generator {
                 self.happen(event);
             }
         }
+        for _ in 0..if self.has_kubernetes { 6 } else { 0 } {
+            let event = self.kubernetes_event();
+            self.happen(event);
+        }
     }
 
     fn owners(&mut self) {
@@ -153,6 +168,7 @@ impl Generator {
                 paused: None,
                 attach: attach && self.chance(80),
                 every_kind: self.chance(50),
+                webhooks: self.webhooks(),
                 max_revokes: self.pick(&[Some(1), Some(2), Some(3), None]),
                 exclusive: self.chance(25).then(|| self.exclusive()),
                 policy: self.chance(10).then(|| self.policy()),
@@ -224,7 +240,11 @@ impl Generator {
             errors: weather.errors,
             lost_replies: weather.lost_replies,
             lies: weather.lies,
-            outage: self.chance(weather.outages).then(|| self.text(&OUTAGES)),
+            outage: if self.has_kubernetes && self.chance(20) {
+                Some(self.text(&KUBERNETES_OUTAGES))
+            } else {
+                self.chance(weather.outages).then(|| self.text(&OUTAGES))
+            },
             short_rules: self.chance(weather.lies.unwrap_or(0)),
             stale_start: self.chance(weather.lag / 2).then(|| self.rng.usize(1..20)),
             lag: self.chance(weather.lag).then(|| self.rng.usize(1..12)),
@@ -271,6 +291,17 @@ impl Generator {
         self.push(Operation::Delete { owner: self.owners[owner].name.clone(), name });
     }
 
+    fn webhooks(&mut self) -> Option<Webhooks> {
+        let choices = [
+            None,
+            Some(Webhooks::Guard),
+            Some(Webhooks::Guard),
+            Some(Webhooks::Open),
+            Some(Webhooks::Open),
+        ];
+        self.has_kubernetes.then(|| self.pick(&choices)).flatten()
+    }
+
     fn exclusive(&mut self) -> Exclusive {
         Exclusive {
             ingress: self.chance(70),
@@ -301,6 +332,7 @@ impl Generator {
         let mut peers = Vec::new();
         for _ in 0..self.pick(&[1, 1, 1, 2, 2, 4]) {
             let peer = match self.rng.u8(..100) {
+                0..15 if self.has_kubernetes => Peer::ControlPlane,
                 0..58 => Peer::Fixed(self.text(&NETWORKS)),
                 58..64 => Peer::Fixed(APP.into()),
                 64 => Peer::Fixed(NO_SUCH_GROUP.into()),
@@ -324,7 +356,7 @@ impl Generator {
         DeclaredRule {
             except: (node_group == "all" && self.chance(12)).then(|| self.text(&NODE_GROUPS)),
             node_group: Some(node_group),
-            labels: self.chance(8).then(|| tags(&[LABEL])),
+            labels: self.chance(if self.has_kubernetes { 25 } else { 8 }).then(|| tags(&[LABEL])),
             cluster: self.chance(10).then(|| self.text(clusters)),
             traffic: self.traffic(),
             peers: self.peers(),
@@ -393,6 +425,7 @@ impl Generator {
             (12..15, _) => settings.paused = settings.paused.xor(Some("prod".into())),
             (15..19, _) => settings.attach = !settings.attach,
             (19..22, _) => settings.policy = settings.policy.xor(Some(self.policy())),
+            (94.., _) if self.has_kubernetes => settings.webhooks = self.webhooks(),
             (_, None) => {
                 let rule = self.rule(owner);
                 return self.declare(owner, name, rule);
@@ -519,7 +552,33 @@ impl Generator {
         }
     }
 
+    fn kubernetes_event(&mut self) -> Event {
+        let (cluster, name) =
+            (self.text(&["prod", "prod", "prod", "staging"]), self.text(&WEBHOOKS));
+        let pool = self.text(&OTHER_POOLS[..2 + usize::from(self.history.world.auto_mode)]);
+        match self.rng.u8(..100) {
+            0..35 => Event::InstallWebhook {
+                cluster,
+                name,
+                port: self.pick(&WEBHOOK_PORTS),
+                is_named: self.chance(40),
+            },
+            35..50 => Event::UninstallWebhook { cluster, name },
+            50..62 => Event::ScaleToZero { cluster, name },
+            62..92 => {
+                let mut groups =
+                    if self.chance(92) { self.class_groups(&pool) } else { Vec::new() };
+                groups.extend(pool.starts_with("auto/").then(|| "cluster/prod".into()));
+                Event::SetNodePool { pool, has_label: self.chance(50), groups }
+            }
+            _ => Event::DeleteNodePool(pool),
+        }
+    }
+
     fn any_event(&mut self) -> Event {
+        if self.has_kubernetes && self.chance(35) {
+            return self.kubernetes_event();
+        }
         let (cluster, name) = (self.text(&["prod", "prod", "staging"]), self.text(&NODE_GROUPS));
         match self.rng.u8(..130) {
             0..12 => self.someones_rule(),
@@ -640,19 +699,26 @@ impl Generator {
         }
     }
 
+    /// What a Karpenter pool's node class selects.
+    fn class_groups(&mut self, pool: &str) -> Vec<String> {
+        if !pool.starts_with("karpenter/") {
+            return Vec::new();
+        }
+        let usual = self.usual_group("prod");
+        let mut groups = vec![self.text(&[OFFERED, &usual])];
+        if pool == OTHER_POOLS[0] {
+            groups.push(GPU.into());
+        } else if self.chance(15) {
+            // A node class that also selects some node group's own group.
+            groups.push(format!("own/prod/{}", self.pick(&NODE_GROUPS)));
+        }
+        groups
+    }
+
     fn new_node(&mut self) -> Event {
         let pool = if self.chance(50) { self.text(&OTHER_POOLS) } else { self.text(&NODE_GROUPS) };
-        let usual = self.usual_group("prod");
-        let mut groups = Vec::new();
-        if pool.starts_with("karpenter/") {
-            groups.push(self.text(&[OFFERED, &usual]));
-            if pool == OTHER_POOLS[0] {
-                groups.push(GPU.into());
-            } else if self.chance(15) {
-                // A node class that also selects some node group's own group.
-                groups.push(format!("own/prod/{}", self.pick(&NODE_GROUPS)));
-            }
-        } else if pool.starts_with("self-managed/") {
+        let (usual, mut groups) = (self.usual_group("prod"), self.class_groups(&pool));
+        if pool.starts_with("self-managed/") {
             groups.push(usual.clone());
         }
         let pods = strings(self.pick(&[

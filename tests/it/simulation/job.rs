@@ -8,7 +8,7 @@ use std::sync::Arc;
 use fastrand::Rng;
 use futures::StreamExt;
 use futures::stream::{self, LocalBoxStream};
-use nodegate::config::{Config, Sources};
+use nodegate::config::{Config, Rule, Sources};
 use nodegate::model::{AccountId, Census, Detail, Finding, GroupId, Owner, Region, Source, Target};
 use nodegate::plan::planners::{Converge, Disposal, Grant, Release};
 use nodegate::plan::{Intent, Planner};
@@ -63,9 +63,9 @@ fn parse(declared: &Declared) -> Option<Config> {
 
 /// The configuration with a grant as its one rule.
 fn as_grant(declared: &Declared) -> Option<Config> {
-    let mut config = parse(declared)?;
-    config.rules[0].source = Source::Grants;
-    Some(config)
+    let config = parse(declared)?;
+    let rule = Rule { source: Source::Grants, ..config.rules[0].clone() };
+    Some(config.with_only(rule))
 }
 
 impl Job {
@@ -207,6 +207,7 @@ impl Job {
                 shown: Vec::new(),
                 was_lied_to: false,
                 has_had_a_failure: false,
+                unread: BTreeSet::new(),
                 writes: Vec::new(),
             }
         };
@@ -217,6 +218,7 @@ impl Job {
         let run = reconcile::Run {
             cloud,
             for_expiries: cloud,
+            kubernetes: cloud,
             config,
             target,
             options,

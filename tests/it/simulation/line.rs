@@ -15,11 +15,13 @@ use super::pass::{Attempt, Pass};
 use super::stage::{Break, Stage};
 use super::timeline::Version;
 use super::write::Write;
+use crate::sim::kubernetes::Kubernetes;
 use crate::sim::paging::{Lie, Pager};
 use crate::sim::{Answer, Interface, Refusal, Region, Rule};
 
 const ERRORS: [&str; 4] =
     ["InternalError", "RequestLimitExceeded", "UnauthorizedOperation", "Timeout"];
+const KUBERNETES_ERRORS: [&str; 4] = ["Unauthorized", "Forbidden", "Expired", "Timeout"];
 const A_DAY: u64 = 86_400_000;
 const LIST_RULES: &str = "ec2:DescribeSecurityGroupRules";
 
@@ -200,6 +202,38 @@ impl Line {
             _ => return None,
         };
         Some(Refusal::new(code, "injected"))
+    }
+
+    /// An API server's listings are consistent, so it may fail or hang, but does not lie. `namespace` is given if
+    /// the request is about one Service.
+    pub async fn ask_kubernetes(
+        &self,
+        (cluster, resource, namespace): (&str, &'static str, Option<&str>),
+        answer: impl FnOnce(&Kubernetes) -> Answer<String>,
+    ) -> Answer<String> {
+        let has_started = self.start("kubernetes").await.is_ok();
+        let (action, owner) = (format!("kubernetes:{resource}"), &self.owner);
+        let code = self
+            .injected_error(&action)
+            .map(|_| self.rng.borrow_mut().choice(KUBERNETES_ERRORS).unwrap());
+        let answer = {
+            let (stage, pass) = (&mut *self.stage.borrow_mut(), &mut *self.pass.borrow_mut());
+            stage.log(|| {
+                format!("{owner}: reads {action} of {cluster} {}", code.unwrap_or_default())
+            });
+            if let Some(code) = code.or((!has_started).then_some("InternalError")) {
+                stage.reach("an API server fails");
+                pass.has_had_a_failure = true;
+                pass.unread.insert((cluster.into(), resource));
+                Err(Refusal::new(code, "injected"))
+            } else {
+                let kubernetes = &stage.aws.now().clusters[cluster].kubernetes;
+                pass.note_objects((cluster, resource, namespace), kubernetes);
+                answer(kubernetes)
+            }
+        };
+        self.wait(if code == Some("Timeout") { 10_000 } else { 0 }).await;
+        answer
     }
 
     pub async fn write(&self, write: Write) -> Reply<(Vec<Rule>, String)> {

@@ -14,6 +14,7 @@ mod generate;
 mod history;
 mod idle;
 mod job;
+mod kubernetes;
 mod line;
 mod pass;
 mod player;
@@ -79,6 +80,11 @@ const CASES: &[&str] = &[
     "a group is detached",
     "a group is deleted",
     "a write rests on a truth that has changed",
+    "an API server fails",
+    "a webhook's port is opened",
+    "a webhook's port is closed",
+    "a webhook is cut off with approval",
+    "a rule is added for a pool that only Kubernetes knows",
     "all is in place at the end",
     "egress_loss",
     "extra_copy",
@@ -96,6 +102,8 @@ const CASES: &[&str] = &[
     "replacement_missing",
     "selects_nothing",
     "stranded",
+    "webhook_blocked",
+    "webhook_port_unknown",
 ];
 
 /// These need occur in only one history of 1,000, which takes a long run to tell.

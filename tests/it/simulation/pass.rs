@@ -1,7 +1,8 @@
 //! What one pass was asked to do, was shown and has done: all that the checks know of it.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::rc::Rc;
+use std::sync::Arc;
 
 use nodegate::model::{Code, Finding};
 
@@ -10,6 +11,7 @@ use super::declared::Declared;
 use super::history::Command;
 use super::timeline::Version;
 use super::write::Write;
+use crate::sim::kubernetes::{Kubernetes, Objects};
 use crate::sim::{Group, Instance, Interface, NodeGroup, Rule};
 
 #[expect(clippy::struct_excessive_bools, reason = "each is a separate fact about the pass")]
@@ -30,6 +32,8 @@ pub struct Pass {
     pub shown: Vec<(Shown, bool)>,
     pub was_lied_to: bool,
     pub has_had_a_failure: bool,
+    /// Each cluster and resource for which a request to Kubernetes failed.
+    pub unread: BTreeSet<(String, &'static str)>,
     pub writes: Vec<Attempt>,
 }
 
@@ -44,6 +48,8 @@ pub enum Shown {
     Clusters(Vec<String>),
     /// Of this prefix list.
     Entries(String, Vec<String>),
+    /// Of this cluster and resource.
+    Objects(String, &'static str, Objects),
 }
 
 #[derive(Clone)]
@@ -80,6 +86,29 @@ impl Pass {
                 return;
             }
         }
+    }
+
+    /// A read of one namespace leaves what earlier reads showed of the others.
+    pub fn note_objects(
+        &mut self,
+        (cluster, resource, namespace): (&str, &'static str, Option<&str>),
+        now: &Kubernetes,
+    ) {
+        let mut objects = now.objects_of(resource).unwrap_or_default();
+        let earlier = self.shown.iter().rev().find_map(|(shown, _)| match shown {
+            Shown::Objects(of, kind, objects) if of == cluster && *kind == resource => {
+                Some(objects)
+            }
+            _ => None,
+        });
+        if let Some((earlier, namespace)) = earlier.zip(namespace) {
+            let is_read = |key: &String| key.split('/').next() == Some(namespace);
+            let kept = earlier.iter().filter(|(key, _)| !is_read(key));
+            let read = objects.iter().filter(|(key, _)| is_read(key));
+            objects =
+                Arc::new(kept.chain(read).map(|(key, it)| (key.clone(), it.clone())).collect());
+        }
+        self.note(Shown::Objects(cluster.into(), resource, objects), true);
     }
 
     /// A cluster that a listing lacks can still be found by its attached groups.

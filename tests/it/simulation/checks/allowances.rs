@@ -60,6 +60,7 @@ pub fn in_some_world(
             Shown::Rules(_) => (3, String::new()),
             Shown::Entries(list, _) => (4, list.clone()),
             Shown::Clusters(_) => (5, String::new()),
+            Shown::Objects(cluster, resource, _) => (6, format!("{cluster} {resource}")),
         };
         let alike = kinds.entry(kind).or_default();
         if !alike.contains(&shown) {
@@ -129,6 +130,11 @@ fn any_combination<T>(
             }
             Shown::Groups(groups) => aws.groups = groups,
             Shown::Clusters(names) => aws.clusters.retain(|name, _| names.contains(name)),
+            Shown::Objects(cluster, resource, objects) => {
+                if let Some(cluster) = aws.clusters.get_mut(&cluster) {
+                    cluster.kubernetes.objects.insert(resource.into(), objects);
+                }
+            }
             Shown::Entries(list, entries) => {
                 aws.prefix_lists.get_mut(&list).unwrap().entries = entries;
             }

@@ -23,7 +23,7 @@ use super::super::timeline::Timeline;
 use super::super::write::Write;
 use super::allowances::World;
 use super::machines::{self, Machine, Reader};
-use super::require;
+use super::{objects, require};
 use crate::sim::{Answer, Permission, Region, Rule};
 
 /// Those of one history, each with what it was made from.
@@ -45,8 +45,13 @@ impl FirstApplies {
             return Ok(Rc::clone(applied));
         }
         let (applied, changes) = apply(&declared, is_grant, input.2.clone());
-        let reader = Reader { aws: &applied, declared: &declared, now: world.now };
-        let machines = machines::running_or_to_come(&applied);
+        let whole = if is_grant {
+            declared
+        } else {
+            objects::with_webhook_rules(&declared, &applied, true)
+        };
+        let reader = Reader { aws: &applied, declared: &whole, now: world.now };
+        let machines = machines::running_or_to_come(&applied, &whole);
         for change in changes.iter().filter(|change| change.action == Action::Authorize) {
             opens_only_what_is_declared(&reader, &machines, change)?;
         }
@@ -133,25 +138,32 @@ fn opens_only_what_is_declared(
             && rule.peers.iter().any(|peer| added.admits_as_declared(rule, peer))),
         "first apply: nothing declares {change}"
     );
-    let is_denied = reader.declared.settings.policy.as_ref().is_some_and(|policy| {
-        let has_labels = |machine: &Machine| {
-            let node_group = machine.pool.as_ref().and_then(|(cluster, pool)| {
-                reader.aws.clusters.get(cluster)?.node_groups.get(pool)
-            });
-            node_group.is_some_and(|it| {
-                it.labels == policy.labels
-                    && policy.node_group.as_ref().is_none_or(|only| matches(only, &it.name))
-            }) && machine.pool.as_ref().is_some_and(|it| {
-                reader.declared.clusters().contains(&&*it.0)
-                    && policy.cluster.as_ref().is_none_or(|only| *only == it.0)
-            })
-        };
-        !permission.egress
-            && permission.matches(("tcp", policy.ports))
-            && added.carriers(&group).any(has_labels)
-    });
-    require!(!is_denied, "first apply: a policy denies {change}");
+    require!(
+        !is_denied(reader, machines, &group, &permission),
+        "first apply: a policy denies {change}"
+    );
     Ok(())
+}
+
+/// Whether the policy forbids the permission for some machine that carries the group.
+pub fn is_denied(
+    reader: &Reader,
+    machines: &[Machine],
+    group: &str,
+    permission: &Permission,
+) -> bool {
+    let Some(policy) = &reader.declared.settings.policy else { return false };
+    let is_selected = |(cluster, pool): &(String, String)| {
+        let labels =
+            reader.aws.clusters.get(cluster).map(|it| objects::labels(reader.declared, it, pool));
+        labels.as_ref() == Some(&policy.labels)
+            && policy.node_group.as_ref().is_none_or(|only| matches(only, pool))
+            && reader.declared.clusters().contains(&&**cluster)
+            && policy.cluster.as_ref().is_none_or(|only| only == cluster)
+    };
+    let mut pools =
+        machines.iter().filter(|it| it.carries(group)).filter_map(|it| it.pool.as_ref());
+    !permission.egress && permission.matches(("tcp", policy.ports)) && pools.any(is_selected)
 }
 
 struct Added<'a> {

@@ -6,16 +6,19 @@ use jiff::Timestamp;
 
 use super::super::declared::{Declared, DeclaredRule, Peer, matches};
 use super::super::events::APP;
-use crate::sim::{Host, Interface, Packet, Permission, Region, Tags};
+use super::objects;
+use crate::sim::{Host, Interface, Packet, Permission, Region};
 
 /// One within and one beside each range of ports that the histories use.
-pub const PACKETS: [Packet; 9] = [
+pub const PACKETS: [Packet; 11] = [
     ("tcp", 22),
     ("tcp", 53),
     ("tcp", 443),
     ("tcp", 5001),
     ("tcp", 5432),
+    ("tcp", 9443),
     ("tcp", 10250),
+    ("tcp", 15017),
     ("udp", 53),
     ("icmp", 2048),
     ("50", 0),
@@ -62,7 +65,7 @@ pub fn running(aws: &Region) -> Vec<Machine> {
 }
 
 /// Those, and the next node of each pool, which may be its first.
-pub fn running_or_to_come(aws: &Region) -> Vec<Machine> {
+pub fn running_or_to_come(aws: &Region, declared: &Declared) -> Vec<Machine> {
     let mut machines = running(aws);
     for cluster in aws.clusters.values() {
         let tagged = |key: &'static str| {
@@ -92,6 +95,9 @@ pub fn running_or_to_come(aws: &Region) -> Vec<Machine> {
                 .iter()
                 .flatten()
                 .map(|it| (format!("auto/{it}"), cluster.security_group.iter().cloned().collect())),
+        );
+        pools.extend(
+            objects::node_pools(declared, cluster).into_iter().map(|it| (it.name, it.groups)),
         );
         machines.extend(pools.into_iter().map(|(pool, groups)| Machine {
             host: Host { groups, ..Host::outside("10.0.255.1") },
@@ -193,13 +199,10 @@ impl<'a> Reader<'a> {
     }
 
     pub fn selects_pool(&self, rule: &DeclaredRule, cluster: &str, pool: &str) -> bool {
-        let labels = self.aws.clusters[cluster]
-            .node_groups
-            .get(pool)
-            .map_or(Tags::new(), |it| it.labels.clone());
+        let labels = || objects::labels(self.declared, &self.aws.clusters[cluster], pool);
         rule.node_group.as_ref().is_some_and(|pattern| matches(pattern, pool))
             && rule.except.as_deref() != Some(pool)
-            && rule.labels.as_ref().is_none_or(|wanted| *wanted == labels)
+            && rule.labels.as_ref().is_none_or(|wanted| *wanted == labels())
     }
 
     /// The group that the rule names, if it may be written to.
@@ -236,6 +239,10 @@ impl<'a> Reader<'a> {
                 self.aws.groups.values().find(|group| group.name == *name).map(|it| it.id.clone())
             }
             Peer::ClusterGroup => self.aws.clusters[cluster].security_group.clone(),
+            Peer::ControlPlane => {
+                let cluster = &self.aws.clusters[cluster];
+                cluster.control_plane_groups.first().or(cluster.security_group.as_ref()).cloned()
+            }
             Peer::NodeGroup(_) | Peer::Holder => None,
         }
     }

@@ -6,7 +6,7 @@
 //! | Check | Promise | In |
 //! |---|---|---|
 //! | `declared traffic` | Declared traffic that passed has not stopped. | `traffic` |
-//! | `lifelines` | A lifeline has stopped only with an approval that named it, or because a grant ended. | `traffic` |
+//! | `lifelines` | A lifeline, such as a webhook's port, has stopped only with an approval that named it, or because a grant ended. | `traffic` |
 //! | `opening` | Nothing has opened that a first apply would leave closed. | `opening` |
 //! | `first apply` | A first apply opens only what is declared, and what its plan says that a shared group also reaches. | `first_apply` |
 //! | `claims` | No claim has become longer than its declaration. | `opening` |
@@ -20,6 +20,7 @@ mod attaching;
 mod claims;
 mod first_apply;
 mod machines;
+mod objects;
 mod opening;
 mod ownership;
 mod reports;

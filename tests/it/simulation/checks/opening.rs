@@ -1,8 +1,9 @@
 //! Whatever is added, claimed or made to last longer, a first apply would open too, for as long.
 
+use super::super::declared::Declared;
 use super::super::history::Command;
 use super::allowances::World;
-use super::{Case, Verdict, claims, each, machines, require};
+use super::{Case, Verdict, claims, each, machines, objects, require};
 use crate::sim::{Permission, Region};
 
 pub fn add(
@@ -16,8 +17,19 @@ pub fn add(
         ends_as_declared(case, world, permission, claim.1)?;
         a_first_apply_has_it(case, world, group, permission, claim)
     })?;
+    let is_at_zero = |pool: &objects::NodePool| {
+        let mut nodes = world.aws.instances.values().filter(|it| it.state != "terminated");
+        pool.groups.contains(group)
+            && !nodes.any(|it| it.pool().is_some_and(|(_, name)| name == pool.name))
+    };
+    let mut pools =
+        world.aws.clusters.values().flat_map(|it| objects::node_pools(&case.pass.declared, it));
     Ok(vec![match claim {
         (_, value) if claims::is_grant(value) => "a grant is made",
+        (key, _) if key.contains("/webhooks/") => "a webhook's port is opened",
+        _ if pools.any(|it| is_at_zero(&it)) => {
+            "a rule is added for a pool that only Kubernetes knows"
+        }
         (key, _) if key.contains("/group/") => "a rule is added to a named group",
         _ => "a rule is added for node groups",
     }])
@@ -37,8 +49,9 @@ pub fn claim(case: &Case, world: &World, id: &str, (key, value): (&str, &str)) -
 }
 
 fn ends_as_declared(case: &Case, world: &World, permission: &Permission, value: &str) -> Verdict {
+    let declared = objects::with_webhook_rules(&case.pass.declared, world.aws, true);
     let mut rules =
-        case.pass.declared.current_rules(world.now).filter(|rule| rule.has_traffic_of(permission));
+        declared.current_rules(world.now).filter(|rule| rule.has_traffic_of(permission));
     require!(
         rules.any(|rule| rule.expires.unwrap_or(jiff::Timestamp::MAX) == claims::end(value)),
         "claims: no current rule for `{permission}` ends as {value} does"
@@ -57,9 +70,13 @@ fn a_first_apply_has_it(
     permission: &Permission,
     claim: (&str, &str),
 ) -> Verdict {
-    let applied = case.stage.first_applies.of(case.pass, world)?;
+    let declared = &*case.pass.declared;
+    let is_applied_in = |aws: &Region| {
+        let applied = case.stage.first_applies.of(case.pass, &World { aws, now: world.now })?;
+        Ok::<_, String>(has_it(&applied, declared, group, permission, claim))
+    };
     require!(
-        has_it(&applied, group, permission, claim),
+        is_applied_in(world.aws)?,
         "opening: a first apply does not put `{permission}` on {group} as {claim:?}"
     );
     Ok(Vec::new())
@@ -69,6 +86,7 @@ fn a_first_apply_has_it(
 /// the same machines carry.
 pub fn has_it(
     aws: &Region,
+    declared: &Declared,
     group: &str,
     permission: &Permission,
     (key, value): (&str, &str),
@@ -85,7 +103,7 @@ pub fn has_it(
         })
     };
     is_on(group) || {
-        let machines = machines::running_or_to_come(aws);
+        let machines = machines::running_or_to_come(aws, declared);
         let is_alike = |other: &&String| {
             machines.iter().all(|machine| machine.carries(group) == machine.carries(other))
         };

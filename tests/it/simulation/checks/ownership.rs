@@ -134,8 +134,10 @@ pub fn describe(pass: &Pass, world: &World, id: &str, request: &RuleRequest) -> 
     );
     let mut rules =
         pass.declared.rules.values().filter(|it| it.has_traffic_of(&request.permission));
+    let is_a_webhooks = standing.iter().any(|(key, _)| key.contains("/webhooks/"))
+        && request.description.as_ref().is_some_and(|it| it.starts_with("Kubernetes webhooks"));
     require!(
-        rules.any(|it| it.description == request.description),
+        is_a_webhooks || rules.any(|it| it.description == request.description),
         "only its own: no rule describes {id} so"
     );
     Ok(vec!["a description is changed"])

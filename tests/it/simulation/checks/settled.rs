@@ -9,7 +9,7 @@ use super::super::stage::Stage;
 use super::super::time;
 use super::allowances::{self, World};
 use super::machines::{self, Connection, Machine, PACKETS, Reader};
-use super::{Verdict, claims, opening, require};
+use super::{Verdict, claims, objects, opening, require};
 use crate::sim::{Group, Permission, Rule};
 
 /// `last_pass` is the report of `pass`, and `status` was run after it.
@@ -23,13 +23,15 @@ pub fn the_end(stage: &Stage, pass: &Pass, last_pass: &Report, status: &Report) 
         );
     }
     let world = World { aws: stage.aws.now(), now: time(stage.clock) };
-    let reader = Reader { aws: world.aws, declared: &pass.declared, now: world.now };
-    let mut well_spelt = (*pass.declared).clone();
+    let whole = objects::with_webhook_rules(&pass.declared, world.aws, true);
+    let reader = Reader { aws: world.aws, declared: &whole, now: world.now };
+    let mut well_spelt = whole.clone();
     well_spelt.rules.retain(|_, rule| rule.typo.is_none());
     all_that_is_declared_passes(&Reader { declared: &well_spelt, ..reader }, last_pass)?;
+    each_webhook_is_reached_or_reported(&reader, last_pass)?;
 
     let applied = stage.first_applies.of(pass, &world)?;
-    let machines = machines::running_or_to_come(world.aws);
+    let machines = machines::running_or_to_come(world.aws, &pass.declared);
     for group in
         world.aws.groups.values().filter(|group| machines.iter().any(|it| it.carries(&group.id)))
     {
@@ -43,13 +45,15 @@ pub fn the_end(stage: &Stage, pass: &Pass, last_pass: &Report, status: &Report) 
                     continue;
                 };
                 let is_accounted_for =
-                    opening::has_it(&applied, &group.id, &rule.permission, claim)
+                    opening::has_it(&applied, &pass.declared, &group.id, &rule.permission, claim)
                         || is_a_declared_copy(
                             &reader,
                             &machines,
                             cluster,
                             (group, &rule.permission),
                         )
+                        || (key.contains("/webhooks/")
+                            && has_an_unknown_port(&reader, cluster, last_pass))
                         || waits_for_a_name(pass, last_pass, &rule.permission)
                         || [last_pass, status]
                             .iter()
@@ -64,6 +68,43 @@ pub fn the_end(stage: &Stage, pass: &Pass, last_pass: &Report, status: &Report) 
         }
     }
     Ok(Vec::from_iter(last_pass.findings.is_ok().then_some("all is in place at the end")))
+}
+
+/// What was opened for such a webhook stays.
+fn has_an_unknown_port(reader: &Reader, cluster: &str, report: &Report) -> bool {
+    objects::webhooks(reader.declared, &reader.aws.clusters[cluster])
+        .iter()
+        .any(|(_, port)| port.is_none())
+        && report.findings.warnings.iter().any(|it| it.code == Code::WebhookPortUnknown)
+}
+
+fn each_webhook_is_reached_or_reported(reader: &Reader, report: &Report) -> Verdict {
+    let machines = machines::running(reader.aws);
+    let is_ipv6 = !reader.aws.ipv6_vpcs.is_empty();
+    for cluster in reader.aws.clusters.values().filter(|it| !reader.declared.is_paused(&it.name)) {
+        let in_use = || machines.iter().filter(|it| it.host.address.is_ipv6() == is_ipv6);
+        let senders = in_use().filter(|it| it.control_plane_of.as_ref() == Some(&cluster.name));
+        let has_pool = |(its, pool): &(String, String)| {
+            *its == cluster.name
+                && cluster.node_groups.get(pool).is_none_or(|it| it.status == "ACTIVE")
+        };
+        let nodes: Vec<_> = in_use().filter(|it| it.pool.as_ref().is_some_and(has_pool)).collect();
+        for (name, port) in objects::webhooks(reader.declared, cluster) {
+            let Some(port) = port else { continue };
+            let is_blocked = |from: &Machine| {
+                nodes.iter().any(|to| !reader.aws.passes(&from.host, &to.host, ("tcp", port)))
+            };
+            let mut warnings =
+                report.findings.warnings.iter().filter(|it| it.code == Code::WebhookBlocked);
+            require!(
+                !senders.clone().any(is_blocked)
+                    || warnings.any(|it| it.message.contains(&format!("`{name}`"))),
+                "settling: the webhook {name} of {} is blocked, without a word",
+                cluster.name
+            );
+        }
+    }
+    Ok(Vec::new())
 }
 
 /// A misspelt `except` takes nothing away from the pool that was meant, and is an error.

@@ -6,7 +6,7 @@ use super::super::declared::{Declared, DeclaredRule};
 use super::super::history::Command;
 use super::allowances::{self, World};
 use super::machines::{self, Connection, Machine, Reader};
-use super::{Case, Verdict, claims, opening, require};
+use super::{Case, Verdict, claims, objects, opening, require};
 use crate::sim::{Packet, Region, Rule};
 
 pub fn revoke(case: &Case, world: &World, group: &str, ids: &[String]) -> Verdict {
@@ -16,6 +16,9 @@ pub fn revoke(case: &Case, world: &World, group: &str, ids: &[String]) -> Verdic
     let machines = machines::running(world.aws);
     let mut cases = Vec::new();
     for rule in &revoked {
+        let is_a_webhooks =
+            claims::of(rule).any(|(key, value)| key.contains("/webhooks/") && value == "1");
+        cases.extend(is_a_webhooks.then_some("a webhook's port is closed"));
         let declared = &rules_that_keep(case, world, rule);
         let reader = Reader { aws: world.aws, declared, now: world.now };
         for connection in machines::through(world.aws, &machines, group, &rule.permission) {
@@ -28,14 +31,17 @@ pub fn revoke(case: &Case, world: &World, group: &str, ids: &[String]) -> Verdic
                     "declared traffic: it stops {connection}"
                 );
             }
-            if let Some(lifeline) =
-                Lifeline::of(world.aws, &connection).filter(|_| !is_a_grant(rule))
-            {
+            let lifeline = Lifeline::of(&reader, &connection).filter(|_| !is_a_grant(rule));
+            if let Some(lifeline) = lifeline {
                 let is_named = allowances::approved_with(case, &revoked)
                     .iter()
                     .any(|hold| lifeline.is_named_in(&hold.message));
                 require!(case.pass.force || is_named, "lifelines: it stops {connection}");
-                cases.push("a lifeline ends with approval");
+                cases.push(if lifeline.is_a_webhooks {
+                    "a webhook is cut off with approval"
+                } else {
+                    "a lifeline ends with approval"
+                });
             }
         }
     }
@@ -108,17 +114,20 @@ fn may_stop_declared_traffic(
         pass.declared.clusters().len() == 1
             || claims::of(rule).any(|(key, _)| pass.declared.cluster_claimed_by(key) == cluster)
     });
-    Ok(!claimed.any(|claim| opening::has_it(&applied, group, &rule.permission, claim)))
+    Ok(!claimed
+        .any(|claim| opening::has_it(&applied, &pass.declared, group, &rule.permission, claim)))
 }
 
 /// Traffic that a cluster lives on, and that passes now.
 struct Lifeline<'a> {
     ends: [&'a Machine; 2],
     packet: Packet,
+    /// Only Kubernetes shows that it is one.
+    is_a_webhooks: bool,
 }
 
 impl<'a> Lifeline<'a> {
-    fn of(aws: &Region, connection: &Connection<'a>) -> Option<Self> {
+    fn of(Reader { aws, declared, .. }: &Reader, connection: &Connection<'a>) -> Option<Self> {
         let Connection { at, other, packet, .. } = *connection;
         let ends @ [from, to] = if connection.egress { [at, other] } else { [other, at] };
         let node_of = |machine: &'a Machine| machine.pool.as_ref().map(|(cluster, _)| cluster);
@@ -131,10 +140,18 @@ impl<'a> Lifeline<'a> {
             ("tcp", 10250) => same(node_of(from), node_of(to)) && passes_privately(aws, from, to),
             _ => false,
         };
-        (is_vital
+        let cluster = node_of(to).filter(|_| same(from.control_plane_of.as_ref(), node_of(to)));
+        let webhooks =
+            cluster.and_then(|it| aws.clusters.get(it)).map(|it| objects::webhooks(declared, it));
+        let is_a_webhooks = !is_vital
+            && webhooks
+                .iter()
+                .flatten()
+                .any(|(_, port)| port.map(|port| ("tcp", port)) == Some(packet));
+        ((is_vital || is_a_webhooks)
             && from.host.address != to.host.address
             && aws.passes(&from.host, &to.host, packet))
-        .then_some(Self { ends, packet })
+        .then_some(Self { ends, packet, is_a_webhooks })
     }
 
     /// The message has sentences like "`a`, `b` would no longer reach `c` on tcp 53, tcp 1025-65535".
@@ -154,7 +171,8 @@ impl<'a> Lifeline<'a> {
             let (from, to) = range.split_once('-').unwrap_or((range, range));
             range == "all" || (from.parse().unwrap()..=to.parse().unwrap()).contains(&self.packet.1)
         };
-        message.split("; ").any(|sentence| {
+        // Sentences about webhooks may follow.
+        message.split(". This ").next().unwrap().split("; ").any(|sentence| {
             let (senders, rest) = sentence.split_once(" would no longer reach ").unwrap();
             let (receivers, ports) = rest.rsplit_once(" on ").unwrap();
             has_machine(senders, self.ends[0])

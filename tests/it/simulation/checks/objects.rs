@@ -1,0 +1,94 @@
+//! What the objects in a cluster's API server mean, for the few shapes that the histories make.
+
+use std::collections::BTreeSet;
+
+use super::super::declared::{Declared, DeclaredRule, Peer, Webhooks};
+use crate::sim::kubernetes::{
+    AUTO_MODE_CLASSES, KARPENTER_CLASSES, NODE_POOLS, SERVICES, SLICES, WEBHOOKS,
+};
+use crate::sim::{Cluster, Region, Tags};
+
+pub struct NodePool {
+    pub name: String,
+    pub labels: Tags,
+    pub groups: BTreeSet<String>,
+}
+
+/// Each webhook's name, and its port if that can be worked out. None if the owner does not read the cluster.
+pub fn webhooks(declared: &Declared, cluster: &Cluster) -> Vec<(String, Option<i32>)> {
+    let objects = &cluster.kubernetes;
+    let port = |name: &str| {
+        let service = objects.get(SERVICES, &format!("{name}/{name}")).ok()?;
+        let of_pods = || {
+            objects.get(SLICES, &format!("{name}/{name}-slice")).ok()?["ports"][1]["port"].as_i64()
+        };
+        service["spec"]["ports"][1]["targetPort"].as_i64().or_else(of_pods)?.try_into().ok()
+    };
+    let names = objects.all(WEBHOOKS).filter_map(|it| it["metadata"]["name"].as_str());
+    names.filter(|_| declared.reads(&cluster.name)).map(|name| (name.into(), port(name))).collect()
+}
+
+/// None if the owner does not read them.
+pub fn node_pools(declared: &Declared, cluster: &Cluster) -> Vec<NodePool> {
+    let objects = &cluster.kubernetes;
+    let pool = |object: &serde_json::Value| {
+        let (name, template) =
+            (object["metadata"]["name"].as_str().unwrap(), &object["spec"]["template"]);
+        let is_auto = template["spec"]["nodeClassRef"]["kind"] == "NodeClass";
+        let (prefix, classes) =
+            if is_auto { ("auto", AUTO_MODE_CLASSES) } else { ("karpenter", KARPENTER_CLASSES) };
+        let class = objects.get(classes, &format!("/{name}")).ok();
+        let groups =
+            class.into_iter().flat_map(|it| it["status"]["securityGroups"].as_array().unwrap());
+        NodePool {
+            name: format!("{prefix}/{name}"),
+            labels: serde_json::from_value(template["metadata"]["labels"].clone()).unwrap(),
+            groups: groups.map(|group| group["id"].as_str().unwrap().into()).collect(),
+        }
+    };
+    let is_read = declared.reads(&cluster.name)
+        && (declared.settings.every_kind || declared.settings.policy.is_some());
+    objects.all(NODE_POOLS).filter(|_| is_read).map(pool).collect()
+}
+
+/// A pool's labels, as far as the owner reads them.
+pub fn labels(declared: &Declared, cluster: &Cluster, pool: &str) -> Tags {
+    let of_node_pool =
+        || Some(node_pools(declared, cluster).into_iter().find(|it| it.name == pool)?.labels);
+    cluster
+        .node_groups
+        .get(pool)
+        .map(|it| it.labels.clone())
+        .or_else(of_node_pool)
+        .unwrap_or_default()
+}
+
+/// The configuration with the rules that `webhooks: open` stands for: for each port the ingress, and if
+/// `with_egress` the control plane's egress too.
+pub fn with_webhook_rules(declared: &Declared, aws: &Region, with_egress: bool) -> Declared {
+    let mut whole = declared.clone();
+    for cluster in
+        aws.clusters.values().filter(|_| declared.settings.webhooks == Some(Webhooks::Open))
+    {
+        for port in webhooks(declared, cluster).into_iter().filter_map(|(_, port)| port) {
+            let anywhere =
+                DeclaredRule { cluster: Some(cluster.name.clone()), ..DeclaredRule::default() };
+            let ingress = DeclaredRule {
+                node_group: Some("all".into()),
+                traffic: format!("ingress tcp {port}"),
+                peers: vec![Peer::ControlPlane],
+                ..anywhere.clone()
+            };
+            let egress = DeclaredRule {
+                security_group: Some("cluster".into()),
+                traffic: format!("egress tcp {port}"),
+                peers: vec![Peer::NodeGroup("all".into())],
+                ..anywhere
+            };
+            for rule in [ingress].into_iter().chain(with_egress.then_some(egress)) {
+                whole.rules.insert(format!("{} in {}", rule.traffic, cluster.name), rule);
+            }
+        }
+    }
+    whole
+}
