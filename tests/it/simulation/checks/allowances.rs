@@ -11,6 +11,7 @@ use super::super::pass::{Attempt, Pass, Shown};
 use super::super::time;
 use super::super::write::Write;
 use super::{Case, Verdict};
+use crate::sim::kubernetes::{AUTO_MODE_CLASSES, KARPENTER_CLASSES, NODE_POOLS};
 use crate::sim::{Permission, Region, Rule};
 
 /// In milliseconds: how long an expired rule is left to the pass.
@@ -92,6 +93,21 @@ fn remembered(Case { stage, pass }: &Case) -> Vec<Shown> {
         Shown::NodeGroups(cluster.into(), state[cluster].node_groups.clone())
     };
     states.iter().flat_map(|state| CLUSTERS.map(|cluster| of(cluster, state))).collect()
+}
+
+/// **An API server can be down while nodes need their rules, and a pool at zero leaves no trace in AWS.** So
+/// while a cluster's pools cannot be read, a new rule may go where it would if AWS showed all that there is.
+/// Gives the world to judge that in. Policies still go by the true one.
+pub fn without_unread_pools(pass: &Pass, aws: &Region) -> Option<Region> {
+    let of_pools = [NODE_POOLS, KARPENTER_CLASSES, AUTO_MODE_CLASSES];
+    let mut unread =
+        pass.unread.iter().filter(|(_, resource)| of_pools.contains(resource)).peekable();
+    unread.peek()?;
+    let mut aws = aws.clone();
+    for (cluster, _) in unread {
+        aws.clusters.get_mut(cluster)?.kubernetes.objects.remove(NODE_POOLS);
+    }
+    Some(aws)
 }
 
 /// **A write cannot be tied to a time.** So a rule may expire between the plan and its write.
@@ -222,6 +238,16 @@ pub fn may_not_wait_for_a_claim(Case { stage, pass }: &Case, rule: &Rule) -> boo
                 || pass.was_lied_to
                 || stage.clock >= pass.started_at + HEAD_START)
     }
+}
+
+/// **Any call can fail or hang, and an outage must not keep a port open.** So an expired rule goes although a
+/// webhook relies on it, if the pass that would hold it has failed or had three seconds.
+pub fn may_close_unguarded(Case { stage, pass }: &Case, world: &World, rule: &Rule) -> bool {
+    super::claims::has_expired(rule, world.now)
+        && (pass.command == Command::Expire
+            || pass.has_had_a_failure
+            || pass.was_lied_to
+            || stage.clock >= pass.started_at + HEAD_START)
 }
 
 /// **A revoke cannot be made to depend on a rule's state.** So an expired rule may be claimed anew, or go, even

@@ -2,8 +2,9 @@
 
 use super::super::declared::Declared;
 use super::super::history::Command;
-use super::allowances::World;
-use super::{Case, Verdict, claims, each, machines, objects, require};
+use super::allowances::{self, World};
+use super::machines::Reader;
+use super::{Case, Verdict, claims, each, first_apply, machines, objects, require};
 use crate::sim::{Permission, Region};
 
 pub fn add(
@@ -75,8 +76,17 @@ fn a_first_apply_has_it(
         let applied = case.stage.first_applies.of(case.pass, &World { aws, now: world.now })?;
         Ok::<_, String>(has_it(&applied, declared, group, permission, claim))
     };
+    let is_right_by_aws_alone = || {
+        let (reader, machines) = (
+            Reader { aws: world.aws, declared, now: world.now },
+            machines::running_or_to_come(world.aws, declared),
+        );
+        let aws = allowances::without_unread_pools(case.pass, world.aws);
+        let aws = aws.filter(|_| !first_apply::is_denied(&reader, &machines, group, permission));
+        aws.map_or(Ok(false), |aws| is_applied_in(&aws))
+    };
     require!(
-        is_applied_in(world.aws)?,
+        is_applied_in(world.aws)? || is_right_by_aws_alone()?,
         "opening: a first apply does not put `{permission}` on {group} as {claim:?}"
     );
     Ok(Vec::new())

@@ -32,7 +32,9 @@ pub fn revoke(case: &Case, world: &World, group: &str, ids: &[String]) -> Verdic
                 );
             }
             let lifeline = Lifeline::of(&reader, &connection).filter(|_| !is_a_grant(rule));
-            if let Some(lifeline) = lifeline {
+            if let Some(lifeline) = lifeline.filter(|it| {
+                !it.is_a_webhooks || !allowances::may_close_unguarded(case, world, rule)
+            }) {
                 let is_named = allowances::approved_with(case, &revoked)
                     .iter()
                     .any(|hold| lifeline.is_named_in(&hold.message));
