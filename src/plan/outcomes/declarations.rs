@@ -388,12 +388,20 @@ fn how_to_get_a_group(situation: Situation<'_>, pools: &[&NodeGroupName]) -> Str
         PoolKind::AutoMode => Some("a NodeClass"),
         PoolKind::ManagedNodeGroup | PoolKind::SelfManaged => None,
     };
-    let ways = match class {
-        Some(class) => format!(
+    let untagged = topology.carried_by(pools[0]).find(|group| {
+        topology.kind(group) == GroupKind::Other && topology.carriers_of(group).count() == 1
+    });
+    let ways = match (class, untagged) {
+        (Some(_), Some(group)) => format!(
+            "tag {group}, which only `{}` carries, with {}",
+            pools[0],
+            own_tags(situation, &pools[..1])
+        ),
+        (Some(class), None) => format!(
             "make a group tagged {}, and select it in the `securityGroupSelectorTerms` of {class} that only this pool uses, which replaces its nodes",
             own_tags(situation, pools)
         ),
-        None => format!(
+        (None, _) => format!(
             "set `attach: true`, and nodegate gives the node group a group; or tag a group that only it carries with {}={name}",
             tag::NODE_GROUP
         ),

@@ -7,7 +7,7 @@ use super::flow::Flow;
 use super::profiles::Profile;
 use super::{each_cluster, is_switched_on};
 use crate::config::Config;
-use crate::model::{ClusterName, Direction, Peer, Permission, Traffic, Webhook, Webhooks};
+use crate::model::{ClusterName, Direction, Peer, Permission, Source, Traffic, Webhook, Webhooks};
 use crate::place::Situation;
 use crate::plan::diff::removals::{Cause, Removal};
 use crate::plan::guard::traffic_diff::{Sides, TrafficDiff};
@@ -30,14 +30,23 @@ pub(super) fn judge<'a>(
     cuts: &mut Cuts<'a>,
 ) {
     let Some(Webhooks { list, undecoded }) = situation.webhooks_of(cluster) else { return };
-    let mut judge = |flow: Flow<'_>, identity: String, in_words: String| {
-        if diff.candidates.iter().any(|it| flow.on.overlaps(it.live.permission.traffic)) {
-            for (sender, receiver, loss) in flow.losses(situation, diff, &around.families) {
-                for cause in loss.causes {
-                    let cut = cuts.entry(&cause.live.group).or_default();
-                    cut.add(cause, sender, receiver, &loss.packets);
-                    cut.add_webhook(&identity, &in_words);
-                }
+    // `webhooks: open` itself keeps what it has opened for a webhook whose port has become unknown. So a port
+    // that it gives up was another webhook's.
+    let was_another_webhooks = |removal: &Removal<'_>| {
+        (removal.source, removal.cause) == (Source::Webhooks, Cause::Undeclared)
+            && situation.config.opens_webhooks().is_some()
+            && *cluster == situation.snapshot.cluster.name
+    };
+    let mut judge = |flow: Flow<'_>, is_known: bool, identity: &str, in_words: String| {
+        if !diff.candidates.iter().any(|it| flow.on.overlaps(it.live.permission.traffic)) {
+            return;
+        }
+        for (sender, receiver, loss) in flow.losses(situation, diff, &around.families) {
+            for cause in loss.causes.into_iter().filter(|it| is_known || !was_another_webhooks(it))
+            {
+                let cut = cuts.entry(&cause.live.group).or_default();
+                cut.add(cause, sender, receiver, &loss.packets);
+                cut.add_webhook(identity, &in_words);
             }
         }
     };
@@ -48,24 +57,18 @@ pub(super) fn judge<'a>(
                 let ports = ports.iter().copied().map(Traffic::tcp).collect();
                 let flow =
                     from_the_control_plane(profiles, ports, |role, end| hosts.include(role, end));
-                judge(flow, service, format!("This would break {webhook}"));
+                judge(flow, true, &service, format!("This would break {webhook}"));
             }
             Err(why) if why.may_be_in_use() => {
-                judge(
-                    on_an_unknown_port(profiles),
-                    service,
-                    format!("This may break {webhook}, whose port is unknown: {why}"),
-                );
+                let in_words = format!("This may break {webhook}, whose port is unknown: {why}");
+                judge(on_an_unknown_port(profiles), false, &service, in_words);
             }
             Err(_) => {}
         }
     }
     for object in undecoded {
-        judge(
-            on_an_unknown_port(profiles),
-            object.name.clone(),
-            format!("This may break a webhook: {object}"),
-        );
+        let in_words = format!("This may break a webhook: {object}");
+        judge(on_an_unknown_port(profiles), false, &object.name, in_words);
     }
 }
 
