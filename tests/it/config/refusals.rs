@@ -202,3 +202,17 @@ fn a_files_text_cannot_move_the_cursor_or_flood_the_terminal() {
     assert!(output.stderr.contains(r"k0\u{1b}[2J\u{202e}"));
     assert!(!output.stderr.contains(['\x1b', '\u{202e}']) && output.stderr.len() < 60_000);
 }
+
+#[test]
+fn a_doubtful_kubernetes_section_is_refused() {
+    for (settings, words) in [
+        ("kubernetes:", "`kubernetes: {}`"),
+        ("kubernetes: true", "expected a map"),
+        ("kubernetes: {clusters: []}", "this is empty"),
+        ("kubernetes: {webhooks: }", "this is empty"),
+        ("kubernetes: {webhooks: true}", "`guard` or `open`"),
+        ("kubernetes: {webhook: open}", "`webhooks`"),
+    ] {
+        assert_refused(&with_settings(settings), words);
+    }
+}

@@ -115,6 +115,7 @@ fn settings_are_read_in_full() {
     let read = understood(&with_settings(
         "regions: [US-EAST-1, us-gov-west-1, us-east-1]\ninterval: 1m 30s\npaused: a\nattach: on\n\
          discovery: {tags: team/pool, nodes: [Karpenter, managed]}\n\
+         kubernetes: {clusters: pro*, webhooks: Open}\n\
          limits: {max_revokes: '0', protect_egress: false, max_revoke_share: .25, \
                   rules_per_group: 200, api_rate: 5E-01}\n\
          accounts: {role: /ops/gate, external_id: 0012, ids: 012345678901,\n  \
@@ -126,6 +127,7 @@ fn settings_are_read_in_full() {
         "owner": "platform", "clusters": ["prod"], "regions": ["us-east-1", "us-gov-west-1"],
         "interval_seconds": 90.0, "paused": ["a"], "attach": true,
         "discovery": {"nodes": ["managed", "karpenter"], "tags": ["team/pool"]},
+        "kubernetes": {"clusters": ["pro*"], "webhooks": "open"},
         "limits": {"max_revokes": 0, "max_revoke_share": 0.25, "protect_egress": false, "protect_lifelines": true, "max_grant_seconds": 86400.0,
                    "rules_per_group": 200, "api_rate": 0.5},
         "accounts": {

@@ -13,6 +13,7 @@ mod neighbours;
 mod reloading;
 mod reporting;
 mod scheduling;
+mod watches;
 
 use std::io::{Read, Write};
 use std::net::TcpStream;

@@ -3,6 +3,7 @@
 mod doctor;
 mod evaluate;
 mod limits;
+mod rbac;
 mod scenarios;
 mod template;
 
@@ -19,7 +20,9 @@ pub fn enforce(sim: &Sim, policy: &Value) -> Arc<Mutex<Vec<String>>> {
     let mut actions: Vec<_> = evaluate::grants(policy).into_iter().map(|it| it.1).collect();
     actions.push("sts:GetCallerIdentity".into());
     let lacking = actions.clone();
-    let denial = Fault::on("*").when(move |call| !lacking.contains(&call.action));
+    let denial = Fault::on("*").when(move |call| {
+        !lacking.contains(&call.action) && !call.action.starts_with("kubernetes:")
+    });
     sim.inject(denial.error("UnauthorizedOperation"));
 
     let denied = Arc::<Mutex<Vec<String>>>::default();

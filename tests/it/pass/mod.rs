@@ -19,6 +19,7 @@ mod lifelines;
 mod machines;
 mod main_job;
 mod mass_removal;
+mod node_pools;
 mod ordinary_edits;
 mod outside;
 mod owners;
@@ -31,6 +32,8 @@ mod shared_groups;
 mod sources;
 mod text;
 mod typos;
+mod unread_kubernetes;
+mod webhooks;
 
 use serde_json::Value;
 
