@@ -1,7 +1,7 @@
 //! Shows the real binary at work against a simulated AWS. It needs no account and no network.
 //!
 //! ```sh
-//! cargo run --example demo              # plan, apply, repair, and a lockdown
+//! cargo run --example demo              # plan, apply, repair, a lockdown and a blocked webhook
 //! cargo run --example demo -- --serve   # a simulator to try your own configuration on
 //! ```
 
@@ -13,6 +13,7 @@ mod sim;
 mod lockdown;
 mod playground;
 mod tour;
+mod webhook;
 
 use std::env;
 use std::error::Error;
@@ -30,11 +31,24 @@ struct Args {
     /// Leave a simulator running, and print the environment that points nodegate at it
     #[arg(long)]
     serve: bool,
+    /// Give the cluster `prod` this API server of your own, in place of the simulated one
+    #[arg(long, value_name = "URL", requires_all = ["serve", "certificate"])]
+    api_server: Option<String>,
+    /// The PEM file of its certificate authority
+    #[arg(long, value_name = "FILE", requires = "api_server")]
+    certificate: Option<PathBuf>,
 }
 
 fn main() -> ExitCode {
-    let show = if Args::parse().serve { playground::serve } else { tour::run };
-    match build_nodegate().and_then(|binary| show(&binary)) {
+    let Args { serve, api_server, certificate } = Args::parse();
+    let show = |binary: PathBuf| {
+        if serve {
+            playground::serve(&binary, api_server.zip(certificate))
+        } else {
+            tour::run(&binary)
+        }
+    };
+    match build_nodegate().and_then(show) {
         Ok(()) => ExitCode::SUCCESS,
         Err(error) => {
             eprintln!("error: {error}");

@@ -1,7 +1,10 @@
 //! A simulator that stays up, with enough in it to try every kind of rule and command.
 
-use std::path::Path;
-use std::thread;
+use std::path::{Path, PathBuf};
+use std::{fs, thread};
+
+use base64::Engine;
+use base64::engine::general_purpose::STANDARD;
 
 use crate::sim::{ROOT, Region, Sim, VPC, World};
 use crate::{Outcome, tour};
@@ -9,10 +12,15 @@ use crate::{Outcome, tour};
 const MEMBERS: [(&str, &str, &str); 2] =
     [("Prod", "222222222222", "shop"), ("Test", "333333333333", "sandbox")];
 
-pub fn serve(binary: &Path) -> Outcome {
+/// `api_server` is a URL, and the file of its certificate authority.
+pub fn serve(binary: &Path, api_server: Option<(String, PathBuf)>) -> Outcome {
     let sim = Sim::start();
     let offices = sim.with(build_home);
     sim.with_world(build_organization);
+    if let Some((url, certificate)) = api_server {
+        let certificate = STANDARD.encode(fs::read(certificate)?);
+        sim.with(|aws| aws.kubernetes("prod").endpoint = Some((url, Some(certificate))));
+    }
     let folder = binary.parent().ok_or("the binary is in no folder")?;
     let folder = folder.display().to_string().replace('\'', r"'\''");
 
@@ -27,6 +35,8 @@ pub fn serve(binary: &Path) -> Outcome {
 #                    karpenter/gpu           the group for all nodes, and one of its own
 #                    karpenter/spot          only the group for all nodes, as self-managed/legacy
 #                    auto/general-purpose    only the cluster security group
+#   its Kubernetes   those Karpenter and Auto Mode pools; karpenter/arm, which has no node, a group of
+#                    its own and the label arch=arm; and webhooks on ports 9443 and 15017
 #   cluster staging  default
 #   other machines   a database with the group orders-db, which the owner `platform` may write to;
 #                    and a bastion, which carries the cluster security group of prod
@@ -68,10 +78,26 @@ fn build_home(aws: &mut Region) -> String {
     aws.add_service_interface(VPC, "RDSNetworkInterface", &[&orders]);
     let cluster_group = aws.cluster("prod").security_group.clone().unwrap_or_default();
     aws.add_instance("bastion", &[&cluster_group]);
+    build_kubernetes(aws, &cluster_group);
     aws.add_cluster("staging");
     aws.add_remote_access_node_group("staging", "default");
     aws.add_node("staging", "default");
     aws.add_prefix_list("offices", 5, &["192.0.2.0/24", "198.51.100.0/24"])
+}
+
+fn build_kubernetes(aws: &mut Region, cluster_group: &str) {
+    let [nodes, gpu] = ["prod-node-2026", "prod-karpenter/gpu"].map(|name| {
+        let group = aws.groups.values().find(|group| group.name == name);
+        group.map(|group| group.id.clone()).unwrap_or_default()
+    });
+    let arm = aws.add_pool_group("prod", "karpenter/arm");
+    let cluster = aws.kubernetes("prod");
+    cluster.add_node_pool("karpenter/gpu", &[], &[&nodes, &gpu]);
+    cluster.add_node_pool("karpenter/spot", &[], &[&nodes]);
+    cluster.add_node_pool("karpenter/arm", &[("arch", "arm")], &[&nodes, &arm]);
+    cluster.add_node_pool("auto/general-purpose", &[], &[cluster_group]);
+    cluster.install_webhook("load-balancers", 9443);
+    cluster.install_webhook("istio", 15017);
 }
 
 fn build_organization(world: &mut World) {

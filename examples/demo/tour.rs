@@ -69,6 +69,7 @@ pub fn run(binary: &Path) -> Outcome {
     as_declared()?;
 
     crate::lockdown::run(binary)?;
+    crate::webhook::run(binary)?;
 
     println!("\nTo try a configuration of your own: cargo run --example demo -- --serve");
     Ok(())
