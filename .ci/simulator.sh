@@ -1,11 +1,12 @@
 # shellcheck shell=bash
 # For checks that run nodegate against the demonstration's simulator. Source it after lib.sh.
 
-# Builds nodegate, starts the simulator and points the SDK at it. Sets $GROUP to the own security
-# group of the node group `db` in the cluster `prod`.
+# start_simulator [FLAG...]: builds nodegate, starts the simulator and points the SDK at it.
+# Sets $GROUP to the own security group of the node group `db` in the cluster `prod`.
+# shellcheck disable=SC2120
 start_simulator() {
     cargo build --quiet --locked --bin nodegate --example demo
-    start simulator "$CARGO_TARGET_DIR/debug/examples/demo" --serve
+    start simulator "$CARGO_TARGET_DIR/debug/examples/demo" --serve "$@"
     wait_for 300 grep '^export PATH' "$WORK/simulator.log"
     # shellcheck source=/dev/null
     source <(grep '^export AWS_' "$WORK/simulator.log")

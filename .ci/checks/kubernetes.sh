@@ -5,44 +5,10 @@
 source "$(dirname "$0")/../lib.sh"
 # shellcheck source=.ci/simulator.sh
 source .ci/simulator.sh
+# shellcheck source=.ci/api-server.sh
+source .ci/api-server.sh
 
-need_conda kubernetes-helm kubernetes-client
-need_conda kubernetes-server etcd
 CHART=deploy/helm/nodegate
-export KUBECONFIG=$WORK/admin.kubeconfig KUBECACHEDIR=$WORK/kube-cache
-
-# write_kubeconfig FILE TOKEN NAMESPACE
-write_kubeconfig() {
-    cat >"$1" <<EOF
-current-context: it
-contexts: [{name: it, context: {cluster: it, user: it, namespace: $3}}]
-clusters: [{name: it, cluster: {server: "$SERVER", certificate-authority: $WORK/certs/apiserver.crt}}]
-users: [{name: it, user: {token: $2}}]
-EOF
-    chmod 600 "$1"
-}
-
-start_kubernetes() {
-    local etcd peer port token
-    etcd=http://127.0.0.1:$(free_port) peer=http://127.0.0.1:$(free_port) port=$(free_port)
-    SERVER=https://127.0.0.1:$port
-    token=$(openssl rand -hex 16)
-    echo "$token,admin,admin,system:masters" >"$WORK/tokens.csv"
-    openssl genrsa -out "$WORK/sa.key" 2048 2>/dev/null
-    start etcd etcd --data-dir "$WORK/etcd" --unsafe-no-fsync --listen-client-urls "$etcd" \
-        --advertise-client-urls "$etcd" --listen-peer-urls "$peer" \
-        --initial-advertise-peer-urls "$peer" --initial-cluster "default=$peer"
-    wait_for 120 curl --fail --silent "$etcd/health"
-    start apiserver kube-apiserver --etcd-servers="$etcd" --bind-address=127.0.0.1 \
-        --secure-port="$port" --advertise-address=127.0.0.1 --endpoint-reconciler-type=none \
-        --cert-dir="$WORK/certs" --anonymous-auth=false --authorization-mode=RBAC \
-        --token-auth-file="$WORK/tokens.csv" --service-cluster-ip-range=10.96.0.0/24 \
-        --service-account-issuer="$SERVER" --service-account-key-file="$WORK/sa.key" \
-        --service-account-signing-key-file="$WORK/sa.key"
-    APISERVER=$!
-    write_kubeconfig "$KUBECONFIG" "$token" team
-    wait_for 300 kubectl get --raw /readyz
-}
 
 refused() {
     ! helm template it "$CHART" "${@:2}" >"$WORK/refusal" 2>&1 || fail "the chart took ${*:2}"
@@ -69,6 +35,7 @@ grep -qFx "appVersion: $version" "$CHART/Chart.yaml" || fail "the chart's appVer
 
 start_simulator
 "$NODEGATE" validate --config deploy/kubernetes/nodegate.yaml
+# shellcheck disable=SC2119
 start_kubernetes
 
 echo "-- both install, under the restricted Pod Security level"
