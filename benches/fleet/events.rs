@@ -8,7 +8,7 @@ use jiff::{SignedDuration, Timestamp};
 use serde_json::json;
 
 use crate::measure::Unit::Seconds;
-use crate::measure::{Bench, Cost, Row};
+use crate::measure::{Bench, Cost, Row, percentile_99};
 use crate::passes::{NODEGATE, converge};
 use crate::sim::Fault;
 use crate::sim::events::{self, QUEUE};
@@ -95,9 +95,7 @@ impl Daemon {
             sleep(BETWEEN_DRIFTS.saturating_sub(took));
             took.as_secs_f64()
         };
-        let mut times: Vec<_> = (0..count).map(repair).collect();
-        times.sort_by(f64::total_cmp);
-        times[(count * 99).div_ceil(100) - 1]
+        percentile_99((0..count).map(repair).collect())
     }
 
     fn make_trouble(&self) {

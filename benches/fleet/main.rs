@@ -13,6 +13,7 @@ mod sim;
 mod events;
 mod flows;
 mod guards;
+mod kubernetes;
 mod measure;
 mod passes;
 mod peers;
@@ -25,7 +26,7 @@ use measure::Row;
 
 type Benchmark = (&'static str, fn() -> Vec<Row>);
 
-const OURS: [Benchmark; 11] = [
+const OURS: [Benchmark; 13] = [
     ("apply", passes::first_apply),
     ("idle", passes::idle_100),
     ("idle-1000", passes::idle_1000),
@@ -37,6 +38,8 @@ const OURS: [Benchmark; 11] = [
     ("guards", guards::rows),
     ("guards-daemon", guards::daemon_rows),
     ("flows", flows::rows),
+    ("webhooks", kubernetes::new_webhooks),
+    ("kubernetes", kubernetes::large_cluster),
 ];
 const PEERS: [Benchmark; 2] = [("terraform", peers::terraform), ("ansible", peers::ansible)];
 

@@ -69,6 +69,11 @@ impl Bench {
     }
 }
 
+pub fn percentile_99(mut times: Vec<f64>) -> f64 {
+    times.sort_by(f64::total_cmp);
+    times[(times.len() * 99).div_ceil(100) - 1]
+}
+
 #[derive(Default)]
 pub struct Cost {
     /// In seconds, as is `cpu`.

@@ -13,7 +13,7 @@ use crate::workload::{self, assert_applied};
 
 pub const NODEGATE: &str = env!("CARGO_BIN_EXE_nodegate");
 
-fn once(bench: &Bench, config: &Value) -> Cost {
+pub fn once(bench: &Bench, config: &Value) -> Cost {
     bench.write("nodegate.yaml", config.to_string());
     bench.run(&[NODEGATE, "--once"])
 }
