@@ -6,6 +6,11 @@ regions: [us-east-1, eu-west-1] # without this, the region that the AWS SDK find
 interval: 1m # between the daemon's passes
 paused: [staging-eu] # watched and reported, but not written to
 
+# Read webhooks and Karpenter's pools from these clusters: see docs/webhooks.md.
+kubernetes:
+  clusters: [prod]
+  webhooks: guard # or open
+
 # Named lists of peers. A set can use other sets.
 sets:
   vpn: [10.60.192.0/28]
