@@ -172,11 +172,27 @@ fn deleting_the_only_rule_that_a_webhook_needs_is_held_and_names_the_webhook() {
 }
 
 #[test]
-fn going_from_open_to_guard_is_held_too() {
-    let (scene, _) = Scene::with_istio_opened();
-    scene.declare_with(GUARD, &[]);
-    assert_eq!(scene.apply(&[]).exits(1).says(ISTIO).codes("held"), ["lifeline_loss"]);
-    assert!(scene.control_plane_reaches(15017));
+fn leaving_open_is_held_until_the_port_is_declared_or_its_removal_approved() {
+    let elsewhere = "clusters: '*'\nkubernetes: {webhooks: open, clusters: staging}";
+    for (settings, words) in
+        [(GUARD, ISTIO), ("", "opened for a webhook"), (elsewhere, "opened for a webhook")]
+    {
+        for is_declared in [true, false] {
+            let (scene, _) = Scene::with_istio_opened();
+            scene.edit(|aws| _ = aws.add_cluster("staging"));
+            scene.declare_with(settings, &[]);
+            let held = scene.apply(&[]).exits(1).says(words);
+            assert_eq!(held.codes("held"), ["lifeline_loss"]);
+            assert!(scene.control_plane_reaches(15017));
+            if is_declared {
+                scene.declare_with(settings, &offered_rules(&held));
+                scene.apply(&[]).success();
+            } else {
+                scene.apply(&["--approve", &approval(&held)]).success();
+            }
+            assert_eq!(scene.control_plane_reaches(15017), is_declared);
+        }
+    }
 }
 
 #[test]

@@ -39,7 +39,12 @@ pub(super) fn would_stop<'a>(case: &Case<'a, '_>, going: &[Removal<'a>]) -> Vec<
                 && is_switched_on(&config.limits, direction)
         })
     });
-    let could_carry_one = |it: &Removal<'a>| webhooks::could_carry_one(config, &it.live.permission);
+    let could_carry_one = |it: &Removal<'a>| {
+        let permission = &it.live.permission;
+        webhooks::could_carry_one(config, permission)
+            || (webhooks::was_opened_for_one(it)
+                && is_switched_on(&config.limits, permission.direction))
+    };
     let for_webhooks: Vec<_> =
         TrafficDiff::in_turn(case, going, could_carry_one, |_| false).collect();
 

@@ -22,6 +22,13 @@ pub fn could_carry_one(config: &Config, permission: &Permission) -> bool {
         && permission.traffic.overlaps(Traffic::ALL_TCP)
 }
 
+pub(super) fn was_opened_for_one(removal: &Removal<'_>) -> bool {
+    removal.source == Source::Webhooks
+}
+
+/// Which of the removals that end some traffic are held for it.
+type Counts<'f> = &'f dyn Fn(&Removal<'_>) -> bool;
+
 /// Adds what the diff's candidates would end of one cluster's webhooks to the cuts of their groups.
 pub(super) fn judge<'a>(
     situation: Situation<'a>,
@@ -29,26 +36,32 @@ pub(super) fn judge<'a>(
     diff: &TrafficDiff<'a>,
     cuts: &mut Cuts<'a>,
 ) {
-    let Some(Webhooks { list, undecoded }) = situation.webhooks_of(cluster) else { return };
-    // `webhooks: open` itself keeps what it has opened for a webhook whose port has become unknown. So a port
-    // that it gives up was another webhook's.
-    let was_another_webhooks = |removal: &Removal<'_>| {
-        (removal.source, removal.cause) == (Source::Webhooks, Cause::Undeclared)
-            && situation.config.opens_webhooks().is_some()
-            && *cluster == situation.snapshot.cluster.name
-    };
-    let mut judge = |flow: Flow<'_>, is_known: bool, identity: &str, in_words: String| {
+    let mut judge = |flow: Flow<'_>, counts: Counts<'_>, identity: &str, in_words: &str| {
         if !diff.candidates.iter().any(|it| flow.on.overlaps(it.live.permission.traffic)) {
             return;
         }
         for (sender, receiver, loss) in flow.losses(situation, diff, &around.families) {
-            for cause in loss.causes.into_iter().filter(|it| is_known || !was_another_webhooks(it))
-            {
+            for cause in loss.causes.into_iter().filter(|removal| counts(removal)) {
                 let cut = cuts.entry(&cause.live.group).or_default();
                 cut.add(cause, sender, receiver, &loss.packets);
-                cut.add_webhook(identity, &in_words);
+                cut.add_webhook(identity, in_words);
             }
         }
+    };
+    let Situation { config, snapshot, .. } = situation;
+    let is_here = *cluster == snapshot.cluster.name;
+    let Some(Webhooks { list, undecoded }) = situation.webhooks_of(cluster) else {
+        if is_here && snapshot.cluster.is_running() {
+            let in_words = "That was opened for a webhook, which may still need it: the `kubernetes` key no longer covers this cluster";
+            judge(on_an_unknown_port(profiles), &was_opened_for_one, "unread", in_words);
+        }
+        return;
+    };
+    // `webhooks: open` itself keeps what it has opened for a webhook whose port has become unknown. So a port
+    // that it gives up was another webhook's.
+    let may_be_its_port = |removal: &Removal<'_>| {
+        let is_given_up = was_opened_for_one(removal) && removal.cause == Cause::Undeclared;
+        !(is_given_up && is_here && config.opens_webhooks().is_some())
     };
     for webhook in list {
         let (hosts, service) = (Hosts::of(webhook, around), webhook.service.to_string());
@@ -57,18 +70,18 @@ pub(super) fn judge<'a>(
                 let ports = ports.iter().copied().map(Traffic::tcp).collect();
                 let flow =
                     from_the_control_plane(profiles, ports, |role, end| hosts.include(role, end));
-                judge(flow, true, &service, format!("This would break {webhook}"));
+                judge(flow, &|_| true, &service, &format!("This would break {webhook}"));
             }
             Err(why) if why.may_be_in_use() => {
                 let in_words = format!("This may break {webhook}, whose port is unknown: {why}");
-                judge(on_an_unknown_port(profiles), false, &service, in_words);
+                judge(on_an_unknown_port(profiles), &may_be_its_port, &service, &in_words);
             }
             Err(_) => {}
         }
     }
     for object in undecoded {
         let in_words = format!("This may break a webhook: {object}");
-        judge(on_an_unknown_port(profiles), false, &object.name, in_words);
+        judge(on_an_unknown_port(profiles), &may_be_its_port, &object.name, &in_words);
     }
 }
 
