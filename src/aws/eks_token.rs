@@ -22,8 +22,8 @@ use tokio::sync::Mutex;
 use super::{Api, Reply, failure};
 use crate::model::ClusterName;
 
-/// EKS takes a token for 15 minutes. The rest allows for a clock that is behind. A token is used for this
-/// long because the cluster calls STS for each new one.
+/// EKS accepts a token for 15 minutes. Using it for 10 leaves room for a clock that is wrong. It is
+/// reused because the cluster calls STS for each new one.
 const LIFETIME: Duration = Duration::from_mins(10);
 /// A token also ends with the credentials that signed it, so neither is used this close to their end.
 const MARGIN: Duration = Duration::from_mins(1);

@@ -19,10 +19,10 @@ use crate::model::{Cluster, ClusterName, Target};
 use crate::observe::Cache;
 use crate::reconcile::{Fleet, Options};
 
-/// The scale of the pauses after failures.
+/// The first pause after a failure. It doubles with each further one.
 const RETRY: Duration = Duration::from_secs(1);
 /// Between one set of watches and the next, should a server or a proxy end them at once.
-const REST: Duration = Duration::from_secs(1);
+const RESTART_PAUSE: Duration = Duration::from_secs(1);
 
 pub struct ApiServers<'a> {
     pub fleet: &'a Fleet,
@@ -80,7 +80,7 @@ impl ApiServers<'_> {
                 }
             };
             let Err(failure) = self.watch_once(cluster, began).await else {
-                sleep(REST).await;
+                sleep(RESTART_PAUSE).await;
                 continue;
             };
             if !std::mem::replace(&mut is_failing, true) {
@@ -101,7 +101,7 @@ impl ApiServers<'_> {
         // The first of these passes sees what changed while nothing was watching.
         loop {
             (self.changed)(&cluster.name);
-            if !changes.next().await? {
+            if changes.next().await?.is_none() {
                 return Ok(());
             }
         }

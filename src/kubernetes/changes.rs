@@ -15,7 +15,7 @@ use crate::aws::Reply;
 use crate::config::Config;
 use crate::model::{Cluster, FailureKind, ServiceName};
 
-/// The server ends a watch sooner than this. One that outlasts it has lost its connection without a word.
+/// The server ends a watch after 290 s. One that lasts longer than this has lost its connection without a word.
 const LONGEST_WATCH: Duration = Duration::from_mins(5);
 
 /// `None` marks the end of one of the watches.
@@ -59,32 +59,33 @@ impl<'a> Changes<'a> {
         })
     }
 
-    /// Waits for the next change that matters. `false` says that it is time to start new watches.
-    pub async fn next(&mut self) -> Reply<bool> {
+    /// Waits for the next change that matters, and gives its kind.
+    /// `None` means that the watches have ended, and must be started anew.
+    pub async fn next(&mut self) -> Reply<Option<Resource>> {
         while let Ok(Some(Some(event))) = timeout_at(self.deadline, self.events.next()).await {
             let (resource, change, object) = event?;
             if resource == Resource::Definitions && defines_a_watched_kind(&object) {
-                return Ok(false);
+                return Ok(None);
             }
             if self.matters(resource, change, object) {
-                return Ok(true);
+                return Ok(Some(resource));
             }
         }
-        Ok(false)
+        Ok(None)
     }
 
     fn matters(&mut self, resource: Resource, change: Change, object: Metadata) -> bool {
-        let is_a_webhooks = |name: &str| {
+        let is_a_webhook_service = |name: &str| {
             let service = ServiceName { namespace: object.namespace.clone(), name: name.into() };
             self.known.services.borrow().contains(&service)
         };
         match (resource, change, object.generation) {
-            (Resource::Services, ..) => is_a_webhooks(&object.name),
+            (Resource::Services, ..) => is_a_webhook_service(&object.name),
             (Resource::EndpointSlices, ..) => object
                 .labels
                 .as_ref()
                 .and_then(|it| it.get(SERVICE_LABEL))
-                .is_some_and(|it| is_a_webhooks(it)),
+                .is_some_and(|it| is_a_webhook_service(it)),
             // A class has its groups in its status, which the generation does not count.
             (Resource::KarpenterClasses | Resource::AutoModeClasses, ..)
             | (_, Change::Deleted, _)

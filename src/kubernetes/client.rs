@@ -1,4 +1,4 @@
-//! The [`Kubernetes`] that is real: the endpoint that EKS names, with an EKS token.
+//! Calls the endpoint that EKS names for a cluster, with an EKS token.
 
 use std::cell::RefCell;
 use std::collections::BTreeMap;
@@ -35,7 +35,7 @@ pub(super) const SERVICE_LABEL: &str = "kubernetes.io/service-name";
 #[derive(Default)]
 pub struct Clients(RefCell<BTreeMap<ClusterName, (ApiServer, kube::Client)>>);
 
-/// Those, with the identity that signs in.
+/// A region's clients, and the tokens that they send.
 pub struct Connection {
     pub clients: Rc<Clients>,
     pub tokens: Arc<EksTokens>,
@@ -58,7 +58,7 @@ impl Kubernetes for Connection {
 }
 
 impl Connection {
-    /// The metadata of each object that changes from now on. The server ends the stream after five minutes.
+    /// The metadata of each object that changes from now on. The server ends the stream after 290 s.
     pub(super) async fn watch(
         &self,
         cluster: &Cluster,
@@ -83,9 +83,9 @@ impl Connection {
                 Ok(WatchEvent::Deleted(it)) => Some(Ok((Change::Deleted, it.metadata))),
                 Ok(WatchEvent::Bookmark(_)) => None,
                 Ok(WatchEvent::Error(status)) => {
-                    Some(Err(explain(action, &kube::Error::Api(status))))
+                    Some(Err(to_failure(action, &kube::Error::Api(status))))
                 }
-                Err(error) => Some(Err(explain(action, &error))),
+                Err(error) => Some(Err(to_failure(action, &error))),
             }
         });
         Ok(changes.boxed_local())
@@ -138,7 +138,11 @@ impl Connection {
             bearer.set_sensitive(true);
             request.headers_mut().insert(AUTHORIZATION, bearer);
             let attempt = || send(client.clone(), request.clone());
-            attempt.retry(RETRIES).when(may_pass).await.map_err(|error| explain(action, &error))
+            attempt
+                .retry(RETRIES)
+                .when(is_retryable)
+                .await
+                .map_err(|error| to_failure(action, &error))
         };
         let reply = tokio::time::timeout(TIMEOUT, attempts).await.unwrap_or_else(|_| {
             let message = format!("the API server gave no reply within {} s", TIMEOUT.as_secs());
@@ -208,15 +212,14 @@ fn http_request(request: &Request<'_>) -> Result<HttpRequest, kube::core::reques
     }
 }
 
-/// Whether another attempt may fare better.
-fn may_pass(error: &kube::Error) -> bool {
+fn is_retryable(error: &kube::Error) -> bool {
     match error {
         kube::Error::Api(status) => status.code == 429 || status.code >= 500,
         _ => true,
     }
 }
 
-fn explain(action: &'static str, error: &kube::Error) -> Failure {
+fn to_failure(action: &'static str, error: &kube::Error) -> Failure {
     let kube::Error::Api(status) = error else {
         return unavailable(action, ApiServer::UNREACHABLE, text::root_causes(error));
     };

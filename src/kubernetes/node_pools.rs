@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use super::objects::{self, NodeClass, NodeTemplate};
-use super::reader::{Decoded, decoded};
+use super::reader::{Decoded, keep_decoded};
 use super::{Reader, Resource};
 use crate::aws::Reply;
 use crate::model::{GroupId, NodePool, NodePools, PoolKind, Tags};
@@ -15,7 +15,7 @@ impl Reader<'_> {
     pub(super) async fn node_pools(&self, kinds: &[PoolKind]) -> Reply<NodePools> {
         let mut pools = NodePools::default();
         let listed = self.list(Resource::NodePools).await?;
-        let objects: Vec<objects::NodePool> = decoded(listed, &mut pools.undecoded);
+        let objects: Vec<objects::NodePool> = keep_decoded(listed, &mut pools.undecoded);
         for (kind, resource) in
             kinds.iter().filter_map(|it| Some((*it, Resource::classes_of(*it)?)))
         {

@@ -24,7 +24,7 @@ pub struct Reader<'a> {
     pub known: &'a Known,
 }
 
-/// What earlier reads of one cluster have learnt. None of it is believed without a fresh listing.
+/// What earlier reads of one cluster have learnt. Each read checks it against a fresh listing.
 #[derive(Debug, Default)]
 pub struct Known {
     pub(super) conversions: RefCell<Option<Conversions>>,
@@ -97,6 +97,6 @@ pub(super) fn decode<T: DeserializeOwned>(resource: Resource, json: &str) -> Dec
 }
 
 /// The objects that were decoded. The rest are added to `undecoded`.
-pub(super) fn decoded<T>(objects: Vec<Decoded<T>>, undecoded: &mut Vec<Undecoded>) -> Vec<T> {
+pub(super) fn keep_decoded<T>(objects: Vec<Decoded<T>>, undecoded: &mut Vec<Undecoded>) -> Vec<T> {
     objects.into_iter().filter_map(|object| object.map_err(|it| undecoded.push(it)).ok()).collect()
 }

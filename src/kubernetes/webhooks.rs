@@ -12,7 +12,7 @@ use super::objects::{
     ApiService, Definition, EndpointSlice, Metadata, Service, ServicePort, ServiceReference,
     WebhookConfiguration,
 };
-use super::reader::{Decoded, decode, decoded};
+use super::reader::{Decoded, decode, keep_decoded};
 use super::{Reader, Request, Resource};
 use crate::aws::Reply;
 use crate::model::{
@@ -65,9 +65,10 @@ impl Reader<'_> {
                 services.entry(service).or_default().entry(port).or_default().insert(caller);
             }
         }
-        // Before they are read, so that a watch misses no change that this read misses.
+        // Record the names first, so that a change during the reads wakes the daemon again.
         self.known.services.replace(services.keys().cloned().collect());
-        let reads = services.into_iter().map(|(name, callers)| self.behind(name, callers));
+        let reads =
+            services.into_iter().map(|(name, callers)| self.webhooks_of_service(name, callers));
         let list = stream::iter(reads).buffered(AT_ONCE).try_concat().await?;
         Ok(Webhooks { list, undecoded })
     }
@@ -75,7 +76,7 @@ impl Reader<'_> {
     async fn admission_webhooks(&self, resource: Resource) -> Reply<Calls> {
         let mut calls = Calls::default();
         for object in
-            decoded::<WebhookConfiguration>(self.list(resource).await?, &mut calls.undecoded)
+            keep_decoded::<WebhookConfiguration>(self.list(resource).await?, &mut calls.undecoded)
         {
             for webhook in object.webhooks.into_iter().flatten() {
                 let caller = Caller::Admission {
@@ -90,7 +91,7 @@ impl Reader<'_> {
 
     async fn extension_apis(&self) -> Reply<Calls> {
         let (mut calls, listed) = (Calls::default(), self.list(Resource::ApiServices).await?);
-        for object in decoded::<ApiService>(listed, &mut calls.undecoded) {
+        for object in keep_decoded::<ApiService>(listed, &mut calls.undecoded) {
             calls.add(Caller::ApiService(object.metadata.name), object.spec.service);
         }
         Ok(calls)
@@ -110,7 +111,7 @@ impl Reader<'_> {
         }
         let (mut calls, mut versions) = (Calls::default(), BTreeSet::new());
         let listed = self.list(Resource::Definitions).await?;
-        for Definition { metadata, spec } in decoded(listed, &mut calls.undecoded) {
+        for Definition { metadata, spec } in keep_decoded(listed, &mut calls.undecoded) {
             let service = spec.conversion.and_then(|it| it.webhook?.client_config?.service);
             calls.add(Caller::Conversion(metadata.name.clone()), service);
             versions.insert(version(metadata));
@@ -119,8 +120,11 @@ impl Reader<'_> {
         Ok(calls)
     }
 
-    /// The webhooks behind one Service.
-    async fn behind(&self, name: ServiceName, callers: CallersByPort) -> Reply<Vec<Webhook>> {
+    async fn webhooks_of_service(
+        &self,
+        name: ServiceName,
+        callers: CallersByPort,
+    ) -> Reply<Vec<Webhook>> {
         let found = self.service(&name).await?;
         let webhook = |(port, callers)| {
             let (ports, pods) = match &found {

@@ -168,7 +168,7 @@ impl ApiServer {
 }
 
 impl Webhook {
-    /// None if they are unknown.
+    /// Empty if they are unknown.
     pub fn known_ports(&self) -> impl Iterator<Item = u16> {
         self.ports.iter().flatten().copied()
     }

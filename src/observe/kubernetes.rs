@@ -38,15 +38,15 @@ impl<C: Cloud> Observer<'_, C> {
     }
 
     /// Joins the first reads of EC2 and of Kubernetes, which were made side by side. EC2 is read again if a
-    /// node class has a group that nothing else led to.
+    /// node class has a group whose rules were not read.
     pub async fn with_kubernetes(
         &self,
         mut snapshot: Snapshot,
         state: Arc<KubernetesState>,
     ) -> Reply<Snapshot> {
-        let is_whole = state.groups().all(|group| snapshot.rules.contains_key(group));
+        let has_all_groups = state.groups().all(|group| snapshot.rules.contains_key(group));
         snapshot.kubernetes.insert(snapshot.cluster.name.clone(), state);
-        if is_whole {
+        if has_all_groups {
             return Ok(snapshot);
         }
         let cluster = Described { cluster: snapshot.cluster.clone(), cached: snapshot.cached };

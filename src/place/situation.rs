@@ -78,7 +78,7 @@ impl<'a> Situation<'a> {
         }
         let carriers = topology.groups.values().flat_map(|group| &group.carriers);
         let with_node_pools = carriers.filter(|it| it.kind().is_some_and(PoolKind::has_node_pools));
-        self.has_asked_kubernetes(with_node_pools.map(|it| &it.cluster))
+        self.require_kubernetes_of(with_node_pools.map(|it| &it.cluster))
     }
 
     /// The rules that `webhooks: open` stands for in this cluster.

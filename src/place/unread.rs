@@ -26,7 +26,7 @@ enum Which {
 }
 
 impl<'a> Situation<'a> {
-    /// Those of this cluster or a neighbour. `None` unless they have been read.
+    /// The webhooks of this cluster or a neighbour. `None` unless they have been read.
     pub fn webhooks_of(self, cluster: &ClusterName) -> Option<&'a Webhooks> {
         let state = self.snapshot.kubernetes.get(cluster)?;
         state.webhooks.whole().filter(|_| self.config.reads_kubernetes(cluster))
@@ -58,7 +58,7 @@ impl<'a> Situation<'a> {
         Some(format!("the {what} of cluster {cluster} could not be read ({cause})"))
     }
 
-    /// Those of this cluster.
+    /// This cluster's pools of which something is unknown.
     pub fn unknown_pools(self) -> Vec<UnknownPools> {
         let Self { config, snapshot, topology, .. } = self;
         let (here, kinds) = (&snapshot.cluster.name, || config.node_pool_kinds());
@@ -95,7 +95,7 @@ impl<'a> Situation<'a> {
     }
 
     /// Fails if one of these is a neighbour whose API server is to be read, and has not been.
-    pub fn has_asked_kubernetes<'c>(
+    pub fn require_kubernetes_of<'c>(
         self,
         clusters: impl Iterator<Item = &'c ClusterName>,
     ) -> Result<(), Need> {
@@ -136,7 +136,7 @@ impl UnknownPools {
         }
     }
 
-    /// A group that is some other pool's own, or that has an outside keeper, is taken not to be theirs too.
+    /// It assumes that they carry neither another pool's own group nor an outside group.
     pub fn may_carry(&self, situation: Situation<'_>, group: &GroupId) -> bool {
         let topology = situation.topology;
         let is_theirs = |pool: &NodeGroupName| match &self.which {

@@ -1,4 +1,4 @@
-//! The source `webhooks: open`: ordinary rules, made from the ports of a cluster's webhooks.
+//! Makes the rules for `webhooks: open`. They are ordinary rules, for the ports of a cluster's webhooks.
 //!
 //! Each port has two rules: ingress on all nodes from the control plane, and the control plane's egress to them.
 //! Their description names the Kubernetes objects that need the port. So when an object's port can no longer be
@@ -138,7 +138,7 @@ pub fn keep<'a>(situation: Situation<'a>, placement: &mut Placement<'a>) {
 /// The egress rules that are needed, given the placement of all the other rules.
 ///
 /// Most control planes may send anywhere. A rule for each port and each group of nodes would only use up the
-/// cluster security group's quota, so egress that is there to stay spares the add.
+/// cluster security group's quota, so it is left out where a permanent rule already allows it.
 pub fn needed_egress<'a>(situation: Situation<'a>, placement: &Placement<'a>) -> Vec<&'a Rule> {
     let Situation { config, snapshot, .. } = situation;
     let mut rules: Vec<_> =

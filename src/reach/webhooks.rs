@@ -17,7 +17,7 @@ pub struct Hosts<'a> {
 pub struct Gap<'a> {
     pub party: &'a Party,
     pub port: u16,
-    /// It turns on something that has not been read. Otherwise the port is blocked.
+    /// The answer depends on something that has not been read. Otherwise the port is blocked.
     pub is_unknown: bool,
     /// Which end lacks a rule. Both may.
     pub lacks_ingress: bool,
@@ -80,7 +80,7 @@ pub fn gaps<'a>(
         .map(|it| it.end.clone())
         .collect();
     if snapshot.interfaces.whole().is_none() {
-        // A control plane often has subnets of its own, so the nodes' addresses say nothing of its.
+        // A control plane often has subnets of its own, so the nodes' addresses do not tell its addresses.
         for sender in &mut senders {
             sender.whereabouts = Whereabouts::Unknown;
         }
@@ -115,7 +115,7 @@ pub fn gaps<'a>(
     gaps
 }
 
-/// A pool that is being created or deleted does not count. Nor does a group that only its tags give to a pool,
+/// A pool that is being created or deleted does not count. Nor does a group that is linked to a pool only by its tags,
 /// since the pool's nodes will most likely carry others too.
 fn can_run_pods(topology: &Topology, party: &Party) -> bool {
     let Role::Nodes(Some(name)) = &party.role else { return true };

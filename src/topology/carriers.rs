@@ -107,7 +107,9 @@ impl Carrier {
         scope.admits_cluster(&snapshot.target, &self.cluster)
             && match &self.nodes {
                 Nodes::Pool(name) => Labels::of(snapshot, config, &self.cluster, name)
-                    .map_or(scope.admits_name(name), |labels| labels.let_in(scope, name)),
+                    .map_or(scope.admits_name(name), |labels| {
+                        labels.may_be_selected_by(scope, name)
+                    }),
                 Nodes::Future(kind) => scope.may_admit(*kind),
                 Nodes::Unknown => true,
             }

@@ -45,7 +45,7 @@ impl<'a> Labels<'a> {
     }
 
     /// Whether the scope takes at least some of the pool's nodes.
-    pub fn let_in(self, scope: &Scope, pool: &NodeGroupName) -> bool {
+    pub fn may_be_selected_by(self, scope: &Scope, pool: &NodeGroupName) -> bool {
         scope.admits_some_nodes(pool, self.on_every_node, self.on_some_nodes)
     }
 }
@@ -65,7 +65,7 @@ pub fn node_pools<'a>(
     state.node_pools.whole()
 }
 
-/// Those of the snapshot's own cluster.
+/// The `NodePool`s of the snapshot's own cluster.
 pub fn own_node_pools<'a>(
     snapshot: &'a Snapshot,
     config: &Config,
@@ -74,14 +74,18 @@ pub fn own_node_pools<'a>(
 }
 
 /// The kinds of which every pool is known. A pool of any other kind leaves no trace at zero nodes.
-pub fn kinds(snapshot: &Snapshot, config: &Config, cluster: &ClusterName) -> BTreeSet<PoolKind> {
+pub fn fully_listed_kinds(
+    snapshot: &Snapshot,
+    config: &Config,
+    cluster: &ClusterName,
+) -> BTreeSet<PoolKind> {
     let from_kubernetes =
         config.node_pool_kinds().filter(|_| node_pools(snapshot, config, cluster).is_some());
     from_kubernetes.chain([PoolKind::ManagedNodeGroup]).collect()
 }
 
 /// Every name that a `NodePool` of the cluster may stand for.
-pub fn names(
+pub fn node_pool_names(
     snapshot: &Snapshot,
     config: &Config,
     cluster: &ClusterName,
@@ -101,7 +105,7 @@ pub fn site<'n>(
     cluster: &ClusterName,
     pools: impl Iterator<Item = &'n NodeGroupName>,
 ) -> Site {
-    let mut names = names(snapshot, config, cluster);
+    let mut names = node_pool_names(snapshot, config, cluster);
     names.extend(pools.cloned());
     let pool = |name: NodeGroupName| SitePool {
         labels: Labels::of(snapshot, config, cluster, &name)
@@ -114,6 +118,6 @@ pub fn site<'n>(
         target: snapshot.target.clone(),
         cluster: cluster.clone(),
         pools: Some(names.into_iter().map(pool).collect()),
-        listed_kinds: kinds(snapshot, config, cluster),
+        listed_kinds: fully_listed_kinds(snapshot, config, cluster),
     }
 }

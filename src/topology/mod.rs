@@ -87,10 +87,10 @@ impl Topology {
         let planned = attachable.map(|(name, _)| (name.clone(), planned_for(name))).collect();
         let (groups, future, being_deleted, foreign) = Default::default();
         let here = &snapshot.cluster.name;
-        let mut without_groups = listed::names(snapshot, config, here);
+        let mut without_groups = listed::node_pool_names(snapshot, config, here);
         without_groups.retain(|name| !pools.contains_key(name));
         let mut topology = Self {
-            listed_kinds: listed::kinds(snapshot, config, here),
+            listed_kinds: listed::fully_listed_kinds(snapshot, config, here),
             without_groups,
             pools,
             groups,

@@ -39,7 +39,7 @@ pub(super) fn ask_for_reads(situation: Situation<'_>, going: &[Removal<'_>]) -> 
     let tcp =
         going.iter().filter(|removal| removal.live.permission.traffic.overlaps(Traffic::ALL_TCP));
     let carriers = tcp.flat_map(|removal| neighbours_on(situation, &removal.live.group));
-    situation.has_asked_kubernetes(carriers.map(|it| &it.name))
+    situation.require_kubernetes_of(carriers.map(|it| &it.name))
 }
 
 fn neighbours_on<'a>(

@@ -29,7 +29,7 @@ pub use approval::Approvals;
 pub use cleared::Cleared;
 pub use doubts::any_failure;
 pub use lifelines::could_hold;
-pub use lifelines::webhooks::could_carry_one as could_carry_a_webhook;
+pub use lifelines::webhooks::could_carry_a_webhook;
 
 use super::diff::removals::{Cause, Removal};
 use super::outcomes::FailedStep;
@@ -151,7 +151,7 @@ pub fn judge(case: &Case<'_, '_>) -> Result<Verdict, Need> {
 fn find_holds<'a>(case: &Case<'a, '_>) -> Result<Vec<Hold<'a>>, Need> {
     let mut going: Vec<_> = case.removals.iter().filter(|it| !is_never_held(it)).copied().collect();
     doubts::ask_for_reads(case.situation, &going)?;
-    let mut holds = of_expired_webhook_rules(case)?;
+    let mut holds = hold_expired_rules_that_webhooks_need(case)?;
     // A guard takes the other removals as done. So when some are held, the rest are judged again.
     while !going.is_empty() {
         for wait in WAITS {
@@ -172,9 +172,9 @@ fn find_holds<'a>(case: &Case<'a, '_>) -> Result<Vec<Hold<'a>>, Need> {
     Ok(holds)
 }
 
-/// A rule with `expires` that could be no other lifeline closes whether or not the guards can run. But where a pass
-/// gets to it first, and a webhook relies on it, it is held.
-fn of_expired_webhook_rules<'a>(case: &Case<'a, '_>) -> Result<Vec<Hold<'a>>, Need> {
+/// Most rules with `expires` close without the guards, in a loop beside the pass. If a pass sees one first, and a
+/// webhook needs it, it is held.
+fn hold_expired_rules_that_webhooks_need<'a>(case: &Case<'a, '_>) -> Result<Vec<Hold<'a>>, Need> {
     let situation = case.situation;
     let is_relied_on = |removal: &&Removal<'a>| {
         is_never_held(removal)

@@ -58,7 +58,7 @@ fn why_they_may_need(
     }
     let is_vital = pools.may_be_any() && removal.closes && may_be_a_lifeline(situation, permission);
     (is_vital && (may_hold_it || may_be_its_peer))
-        .then(|| "a pool that only Kubernetes knows may live on it".into())
+        .then(|| "a pool that only Kubernetes knows may depend on it".into())
 }
 
 fn may_be_a_lifeline(situation: Situation<'_>, permission: &Permission) -> bool {

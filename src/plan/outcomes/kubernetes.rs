@@ -6,7 +6,7 @@ use crate::model::{ApiServer, Code, Finding, GroupId, NodeGroupName, NodePool, t
 use crate::place::Situation;
 use crate::topology::{Labels, listed};
 
-/// An error for a pass. For a command that does not follow the webhooks, such as `grant`, it is a warning.
+/// An error for a pass. For a command that opens no webhook's port, such as `grant`, it is a warning.
 pub fn unread(situation: Situation<'_>) -> Vec<Finding> {
     let Situation { config, snapshot, .. } = situation;
     let Some(state) =
@@ -29,7 +29,7 @@ pub fn unread(situation: Situation<'_>) -> Vec<Finding> {
     });
     let undecoded = state.undecoded().into_iter().map(|object| {
         Finding::new(Code::KubernetesUnread, format!("{object}, so what is in place for it stays"))
-            .fix("correct or delete that object; the others are not affected")
+            .fix("correct or delete that object")
     });
     failed.chain(undecoded).collect()
 }
@@ -44,7 +44,7 @@ fn without_groups(Situation { config, snapshot, .. }: Situation<'_>) -> Vec<Find
     });
     let warning = |pool: &NodePool| {
         let message = format!(
-            "`{}` can start no node: its {} is missing, or has found no security group. Its next node's rules follow once it has",
+            "`{}` can start no node: its {} is missing, or has found no security group. Its rules are added once the class finds one",
             pool.name, pool.class
         );
         Finding::new(Code::NodeGroupCreating, message)
@@ -89,7 +89,7 @@ fn partly_labelled(situation: Situation<'_>) -> Vec<Finding> {
     for rule in rules {
         let is_partly_selected = |name: &&NodeGroupName| {
             Labels::of(snapshot, config, &snapshot.cluster.name, name).is_some_and(|labels| {
-                labels.let_in(&rule.scope, name)
+                labels.may_be_selected_by(&rule.scope, name)
                     && !rule.scope.admits_pool(name, labels.on_every_node)
             })
         };

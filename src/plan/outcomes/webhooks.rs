@@ -8,7 +8,7 @@ use crate::place::{Need, Situation};
 use crate::reach::webhooks::{self, Gap};
 use crate::reach::{Party, Role};
 
-/// The VPC's interfaces are asked for only if an answer turns on them. They are the largest read that there is.
+/// The VPC's interfaces are asked for only if an answer depends on them. They are the largest read that there is.
 pub fn warnings(situation: Situation<'_>) -> Result<Vec<Finding>, Need> {
     let Situation { snapshot, topology, .. } = situation;
     let mut warnings = Vec::new();

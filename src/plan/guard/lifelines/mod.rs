@@ -39,14 +39,14 @@ pub(super) fn would_stop<'a>(case: &Case<'a, '_>, going: &[Removal<'a>]) -> Vec<
                 && is_switched_on(&config.limits, direction)
         })
     });
-    let could_carry_one = |it: &Removal<'a>| {
+    let could_carry_a_webhook = |it: &Removal<'a>| {
         let permission = &it.live.permission;
-        webhooks::could_carry_one(config, permission)
-            || (webhooks::was_opened_for_one(it)
+        webhooks::could_carry_a_webhook(config, permission)
+            || (webhooks::was_opened_for_a_webhook(it)
                 && is_switched_on(&config.limits, permission.direction))
     };
     let for_webhooks: Vec<_> =
-        TrafficDiff::in_turn(case, going, could_carry_one, |_| false).collect();
+        TrafficDiff::in_turn(case, going, could_carry_a_webhook, |_| false).collect();
 
     let mut cuts = Cuts::new();
     let diffs = of_any_cause.iter().chain(&by_exclusive).chain(&for_webhooks);

@@ -16,17 +16,17 @@ use crate::reach::webhooks::Hosts;
 use crate::reach::{End, Packets, Role, Surroundings};
 
 /// Whether a rule like this could carry a webhook's traffic, and is guarded.
-pub fn could_carry_one(config: &Config, permission: &Permission) -> bool {
+pub fn could_carry_a_webhook(config: &Config, permission: &Permission) -> bool {
     config.kubernetes.is_some()
         && is_switched_on(&config.limits, permission.direction)
         && permission.traffic.overlaps(Traffic::ALL_TCP)
 }
 
-pub(super) fn was_opened_for_one(removal: &Removal<'_>) -> bool {
+pub(super) fn was_opened_for_a_webhook(removal: &Removal<'_>) -> bool {
     removal.source == Source::Webhooks
 }
 
-/// Which of the removals that end some traffic are held for it.
+/// Selects the removals to hold, among those that end some traffic.
 type Counts<'f> = &'f dyn Fn(&Removal<'_>) -> bool;
 
 /// Adds what the diff's candidates would end of one cluster's webhooks to the cuts of their groups.
@@ -53,14 +53,14 @@ pub(super) fn judge<'a>(
     let Some(Webhooks { list, undecoded }) = situation.webhooks_of(cluster) else {
         if is_here && snapshot.cluster.is_running() {
             let in_words = "That was opened for a webhook, which may still need it: the `kubernetes` key no longer covers this cluster";
-            judge(on_an_unknown_port(profiles), &was_opened_for_one, "unread", in_words);
+            judge(on_an_unknown_port(profiles), &was_opened_for_a_webhook, "unread", in_words);
         }
         return;
     };
     // `webhooks: open` itself keeps what it has opened for a webhook whose port has become unknown. So a port
-    // that it gives up was another webhook's.
+    // that it gives up cannot be that webhook's.
     let may_be_its_port = |removal: &Removal<'_>| {
-        let is_given_up = was_opened_for_one(removal) && removal.cause == Cause::Undeclared;
+        let is_given_up = was_opened_for_a_webhook(removal) && removal.cause == Cause::Undeclared;
         !(is_given_up && is_here && config.opens_webhooks().is_some())
     };
     for webhook in list {
@@ -120,7 +120,7 @@ pub fn unread<'a>(case: &Case<'a, '_>, going: &[Removal<'a>]) -> Vec<Hold<'a>> {
     // A grant must be able to end during an outage, and a reference to an unused group carries nothing.
     let may_wait = |it: &Removal<'a>| {
         !matches!(it.cause, Cause::GrantEnded | Cause::PeerDeleted)
-            && could_carry_one(situation.config, &it.live.permission)
+            && could_carry_a_webhook(situation.config, &it.live.permission)
     };
     let diffs: Vec<_> = TrafficDiff::in_turn(case, going, may_wait, |_| false).collect();
     let mut held = BTreeMap::new();
@@ -135,11 +135,14 @@ pub fn unread<'a>(case: &Case<'a, '_>, going: &[Removal<'a>]) -> Vec<Hold<'a>> {
     waiting(going, |removal| {
         let why = situation.why_webhooks_are_unread(held.get(&removal.key())?)?;
         let because = format!("it lets the control plane reach nodes, and {why}");
-        Some(Wait::in_doubt(because, "settle the error about Kubernetes; this follows by itself"))
+        Some(Wait::in_doubt(
+            because,
+            "fix the cause of `kubernetes_unread`; the removal then goes ahead",
+        ))
     })
 }
 
-/// Whether the control plane is known to rely on a rule like this for a webhook, or may while they are unread.
+/// Whether a rule covers a webhook's known port, or has one of the control plane's groups as its peer.
 pub fn may_rely_on(situation: Situation<'_>, permission: &Permission) -> bool {
     let cluster = &situation.snapshot.cluster;
     let mut ports = situation
@@ -149,7 +152,7 @@ pub fn may_rely_on(situation: Situation<'_>, permission: &Permission) -> bool {
         .flat_map(Webhook::known_ports);
     let names_the_control_plane =
         cluster.control_plane().any(|id| permission.peer.group() == Some(id));
-    could_carry_one(situation.config, permission)
+    could_carry_a_webhook(situation.config, permission)
         && (names_the_control_plane
             || ports.any(|port| permission.traffic.covers(Traffic::tcp(port))))
 }
