@@ -7,7 +7,7 @@ use std::time::Duration;
 use futures::StreamExt;
 use futures::future::{AbortHandle, abortable};
 use futures::stream::FuturesUnordered;
-use tokio::time::{interval, sleep};
+use tokio::time::{Instant, interval, sleep};
 use tracing::{info, warn};
 
 use super::TICK;
@@ -23,6 +23,8 @@ use crate::reconcile::{Fleet, Options};
 const RETRY: Duration = Duration::from_secs(1);
 /// Between one set of watches and the next, should a server or a proxy end them at once.
 const RESTART_PAUSE: Duration = Duration::from_secs(1);
+/// Watches that fail sooner than this count as one more failure in a row.
+const SETTLED: Duration = Duration::from_secs(30);
 
 pub struct ApiServers<'a> {
     pub fleet: &'a Fleet,
@@ -74,12 +76,16 @@ impl ApiServers<'_> {
         let (account, region, name) = (&self.target.account, &self.target.region, &cluster.name);
         loop {
             let began = || {
-                backoff.reset();
                 if std::mem::take(&mut is_failing) {
                     info!(%account, %region, cluster = %name, "watching the cluster again");
                 }
             };
-            let Err(failure) = self.watch_once(cluster, began).await else {
+            let start = Instant::now();
+            let ending = self.watch_once(cluster, began).await;
+            if start.elapsed() > SETTLED {
+                backoff.reset();
+            }
+            let Err(failure) = ending else {
                 sleep(RESTART_PAUSE).await;
                 continue;
             };

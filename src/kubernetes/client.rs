@@ -175,7 +175,14 @@ impl Connection {
         config.connect_timeout = Some(CONNECT_TIMEOUT);
         // kube's own retries go on for minutes, and would hide the server's answer behind a timeout.
         config.default_retry = false;
-        let client = kube::Client::try_from(config)?;
+        let client = kube::Client::try_from(config).map_err(|error| match error {
+            // kube's message has the proxy's URL, with any password in it.
+            kube::Error::ProxyProtocolUnsupported { .. }
+            | kube::Error::ProxyProtocolDisabled { .. } => {
+                "HTTPS_PROXY must start with http:// or https://".into()
+            }
+            error => Box::<dyn Error>::from(error),
+        })?;
         self.clients.0.borrow_mut().insert(cluster.name.clone(), (server.clone(), client.clone()));
         Ok(client)
     }

@@ -116,6 +116,16 @@ fn when_it_hangs() {
 }
 
 #[test]
+fn a_proxy_that_cannot_be_used_is_named_without_its_password() {
+    let (scene, _) = Scene::with_istio();
+    scene.in_kubernetes(|cluster| cluster.endpoint = Some(("https://localhost:9".into(), None)));
+    scene.declare_with(GUARD, &[]);
+    let nodegate = scene.nodegate.env("HTTPS_PROXY", "socks5://me:hunter2@127.0.0.1:9");
+    let plan = nodegate.run(&["plan"]).exits(1).says("HTTPS_PROXY");
+    assert!(!plan.to_string().contains("hunter2"), "{plan}");
+}
+
+#[test]
 fn one_that_hangs_delays_no_other_cluster() {
     let (scene, _) = Scene::with_istio();
     scene.edit(|aws| _ = aws.add_cluster("a-slow-one"));
