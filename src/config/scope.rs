@@ -146,12 +146,6 @@ impl Scope {
             && self.labels.iter().all(|(key, value)| labels.get(key) == Some(value))
     }
 
-    /// Whether it takes some of a pool's nodes, where only some have the `optional` labels.
-    pub fn admits_some_nodes(&self, name: &NodeGroupName, labels: &Tags, optional: &Tags) -> bool {
-        let has = |label: (&str, &str)| labels.iter().chain(optional.iter()).any(|it| it == label);
-        self.admits_name(name) && self.labels.iter().all(|(key, value)| has((key, value)))
-    }
-
     /// Whatever the labels.
     pub fn admits_name(&self, name: &NodeGroupName) -> bool {
         self.groups.is_empty()

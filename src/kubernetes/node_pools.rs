@@ -6,7 +6,7 @@ use super::objects::{self, NodeClass, NodeTemplate};
 use super::reader::{Decoded, keep_decoded};
 use super::{Reader, Resource};
 use crate::aws::Reply;
-use crate::model::{GroupId, NodePool, NodePools, PoolKind, Tags};
+use crate::model::{GroupId, NodePool, NodePools, PoolKind, Requirement, Tags};
 
 /// Both kinds put this label on every node, with the pool's name.
 const POOL_LABEL: &str = "karpenter.sh/nodepool";
@@ -31,11 +31,11 @@ impl Reader<'_> {
             pools.list.extend(objects.into_iter().map(|object| {
                 let (name, template) = (&object.metadata.name, &object.spec.template);
                 let class = &template.spec.node_class_ref.name;
-                let (labels, optional_labels) = labels(name, template);
+                let requirements = requirements(template);
                 NodePool {
                     name: kind.pool(name),
-                    labels,
-                    optional_labels,
+                    labels: labels_of_every_node(name, template, &requirements),
+                    requirements,
                     class: format!("{} `{class}`", resource.kind()),
                     groups: classes.get(class).cloned().unwrap_or(Ok(BTreeSet::new())),
                     is_being_deleted: object.metadata.deletion_timestamp.is_some(),
@@ -60,19 +60,24 @@ impl Reader<'_> {
     }
 }
 
-/// Those of every node, and those of only some. A requirement becomes a label too, with one of its values.
-fn labels(pool: &str, template: &NodeTemplate) -> (Tags, Tags) {
-    let mut certain =
+fn requirements(template: &NodeTemplate) -> Vec<Requirement> {
+    let requirement = |it: &objects::Requirement| Requirement {
+        key: it.key.clone(),
+        operator: it.operator.clone(),
+        values: it.values.clone().unwrap_or_default(),
+    };
+    template.spec.requirements.iter().flatten().map(requirement).collect()
+}
+
+/// A requirement that leaves only one value is such a label too.
+fn labels_of_every_node(pool: &str, template: &NodeTemplate, requirements: &[Requirement]) -> Tags {
+    let mut labels =
         template.metadata.as_ref().and_then(|it| it.labels.clone()).unwrap_or_default();
-    certain.insert(POOL_LABEL.into(), pool.into());
-    let mut optional = Vec::new();
-    for requirement in template.spec.requirements.iter().flatten().filter(|it| it.operator == "In")
-    {
-        match requirement.values.as_deref().unwrap_or_default() {
-            [only] => _ = certain.entry(requirement.key.clone()).or_insert_with(|| only.clone()),
-            values => optional.extend(values.iter().map(|value| (&requirement.key, value))),
+    labels.insert(POOL_LABEL.into(), pool.into());
+    for Requirement { key, operator, values } in requirements {
+        if let ("In", [only]) = (operator.as_str(), values.as_slice()) {
+            labels.entry(key.clone()).or_insert_with(|| only.clone());
         }
     }
-    optional.retain(|(key, _)| !certain.contains_key(*key));
-    (certain.iter().collect(), optional.into_iter().collect())
+    labels.iter().collect()
 }

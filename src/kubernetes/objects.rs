@@ -140,8 +140,6 @@ pub struct SlicePort {
 #[serde(rename_all = "camelCase")]
 pub struct Endpoint {
     pub addresses: Vec<String>,
-    pub node_name: Option<String>,
-    pub target_ref: Option<serde::de::IgnoredAny>,
 }
 
 #[derive(Deserialize)]

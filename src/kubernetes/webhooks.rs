@@ -128,7 +128,7 @@ impl Reader<'_> {
         let found = self.service(&name).await?;
         let webhook = |(port, callers)| {
             let (ports, pods) = match &found {
-                Ok((service, slices)) if !leads_to_pods(&name, service, slices) => return None,
+                Ok((service, _)) if leads_elsewhere(&name, service) => return None,
                 Ok((service, slices)) => (target_ports(service, slices, port), addresses(slices)),
                 Err(unknown) => (Err(unknown.clone()), BTreeSet::new()),
             };
@@ -172,19 +172,15 @@ fn is_a_dns_label(text: &str) -> bool {
         && text.bytes().all(|byte| matches!(byte, b'a'..=b'z' | b'0'..=b'9' | b'-'))
 }
 
-/// A Service without a selector has endpoints that someone else writes. EKS's own lead back into the control plane.
-fn leads_to_pods(name: &ServiceName, service: &Service, slices: &[EndpointSlice]) -> bool {
-    if service.spec.kind.as_deref() == Some("ExternalName") {
-        return false;
-    }
-    if service.spec.selector.as_ref().is_some_and(|selector| !selector.is_empty()) {
-        return true;
-    }
-    let mut endpoints = slices.iter().flat_map(|slice| slice.endpoints.iter().flatten()).peekable();
-    if endpoints.peek().is_none() {
-        return !(name.namespace == "kube-system" && name.name.starts_with("eks-"));
-    }
-    endpoints.any(|endpoint| endpoint.node_name.is_some() || endpoint.target_ref.is_some())
+/// Whether the Service leads out of the cluster, or is one of EKS's own, which lead back into the control plane.
+fn leads_elsewhere(name: &ServiceName, service: &Service) -> bool {
+    let is_named_by_eks = name.namespace == "kube-system" && name.name.starts_with("eks-");
+    service.spec.kind.as_deref() == Some("ExternalName")
+        || (is_named_by_eks && !has_selector(service))
+}
+
+fn has_selector(service: &Service) -> bool {
+    service.spec.selector.as_ref().is_some_and(|selector| !selector.is_empty())
 }
 
 /// As the API server finds them: the Service's port by its number, and then the slices' ports of the same name.
@@ -208,8 +204,8 @@ fn target_ports(
         .filter_map(|it| it.port)
         .collect();
     // Without a selector, the target port plays no part in the endpoints.
-    if service.spec.selector.is_none() && !ports.is_empty() {
-        return Ok(ports);
+    if !has_selector(service) {
+        return if ports.is_empty() { Err(UnknownPort::NoEndpoints) } else { Ok(ports) };
     }
     let in_the_service = match &port.target_port {
         Some(IntOrString::String(name)) if ports.is_empty() => {

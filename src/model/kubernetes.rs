@@ -74,6 +74,8 @@ pub enum UnknownPort {
     NoSuchPort(u16),
     /// The Service gives its target port by this name, and only a pod can say which number that is.
     NoPods(String),
+    /// The Service has no selector, so only its endpoints can give the port.
+    NoEndpoints,
     Undecoded(Undecoded),
 }
 
@@ -87,15 +89,23 @@ pub struct NodePools {
 #[derive(Clone, Debug)]
 pub struct NodePool {
     pub name: NodeGroupName,
-    /// Those that every node of the pool gets.
+    /// The labels that every node of the pool gets.
     pub labels: Tags,
-    /// Those that only some nodes get, as the pool's requirements leave a choice. A key can repeat.
-    pub optional_labels: Tags,
+    /// They limit the labels that only some nodes get.
+    pub requirements: Vec<Requirement>,
     /// Its node class, in words.
     pub class: String,
     /// What its next node will carry. Empty while its class is missing or selects no group, and then no node can start.
     pub groups: Result<BTreeSet<GroupId>, Undecoded>,
     pub is_being_deleted: bool,
+}
+
+/// A condition on the value of one label, as a `NodePool` spells it.
+#[derive(Clone, Debug)]
+pub struct Requirement {
+    pub key: String,
+    pub operator: String,
+    pub values: Vec<String>,
 }
 
 /// An object that does not have the shape of its kind.
@@ -167,6 +177,48 @@ impl ApiServer {
     }
 }
 
+impl NodePool {
+    /// How the keys start of the labels that say which machine was picked for a node. They need no requirement.
+    const ABOUT_THE_MACHINE: [&str; 8] = [
+        "karpenter.sh/capacity-type",
+        "karpenter.k8s.aws/instance-",
+        "eks.amazonaws.com/instance-",
+        "node.kubernetes.io/instance-type",
+        "kubernetes.io/arch",
+        "kubernetes.io/os",
+        "topology.kubernetes.io/zone",
+        "topology.k8s.aws/zone-id",
+    ];
+
+    /// Whether at least some of its nodes can get this label.
+    pub fn may_have_label(&self, key: &str, value: &str) -> bool {
+        if let Some(on_every_node) = self.labels.get(key) {
+            return on_every_node == value;
+        }
+        let mut requirements = self.requirements.iter().filter(|it| it.key == key).peekable();
+        if requirements.peek().is_none() {
+            return Self::ABOUT_THE_MACHINE.iter().any(|start| key.starts_with(start));
+        }
+        requirements.all(|requirement| requirement.allows(value))
+    }
+}
+
+impl Requirement {
+    fn allows(&self, value: &str) -> bool {
+        let number = |text: &str| text.parse::<i64>().ok();
+        let numbers = number(value).zip(self.values.first().and_then(|bound| number(bound)));
+        match self.operator.as_str() {
+            "In" => self.values.iter().any(|it| it == value),
+            "NotIn" => self.values.iter().all(|it| it != value),
+            "DoesNotExist" => false,
+            "Gt" => numbers.is_some_and(|(value, bound)| value > bound),
+            "Lt" => numbers.is_some_and(|(value, bound)| value < bound),
+            // `Exists`, and any operator of a later Karpenter.
+            _ => true,
+        }
+    }
+}
+
 impl Webhook {
     /// Empty if they are unknown.
     pub fn known_ports(&self) -> impl Iterator<Item = u16> {
@@ -175,11 +227,11 @@ impl Webhook {
 }
 
 impl Webhooks {
-    /// The names of the objects whose port cannot be worked out.
-    pub fn objects_with_unknown_ports(&self) -> BTreeSet<&str> {
+    /// The Services whose port cannot be worked out, and the objects that cannot be decoded.
+    pub fn names_with_unknown_ports(&self) -> BTreeSet<String> {
         let unknown = self.list.iter().filter(|webhook| webhook.ports.is_err());
-        let callers = unknown.flat_map(|webhook| &webhook.callers).map(Caller::object);
-        callers.chain(self.undecoded.iter().map(|object| object.name.as_str())).collect()
+        let services = unknown.map(|webhook| webhook.service.to_string());
+        services.chain(self.undecoded.iter().map(|object| object.name.clone())).collect()
     }
 }
 
@@ -194,9 +246,9 @@ impl Caller {
 }
 
 impl UnknownPort {
-    /// Whether the control plane may have a port to dial. Without the Service's port it dials nothing.
+    /// False if the Service or its port is missing, as the control plane then has nothing to dial.
     pub fn may_be_in_use(&self) -> bool {
-        matches!(self, Self::NoPods(_) | Self::Undecoded(_))
+        matches!(self, Self::NoPods(_) | Self::NoEndpoints | Self::Undecoded(_))
     }
 }
 
@@ -234,6 +286,9 @@ impl fmt::Display for UnknownPort {
                     f,
                     "the Service calls its target port `{name}`, and has no pod to give the number"
                 )
+            }
+            Self::NoEndpoints => {
+                f.write_str("the Service has no selector, and no endpoint on that port")
             }
             Self::Undecoded(object) => object.fmt(f),
         }

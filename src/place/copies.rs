@@ -11,7 +11,7 @@ use super::slots::Breadth;
 use super::{ByGroup, Caveat, Declaration, Outcome, Placement, Situation, Want};
 use crate::config::Rule;
 use crate::model::{GroupId, GroupKind, LiveRule, Source};
-use crate::topology::Nodes;
+use crate::topology::{Labels, Nodes};
 
 /// `usable` has, for each declaration, the groups on which a copy of it would serve some profile.
 pub fn keep<'a>(
@@ -79,12 +79,17 @@ fn stays_on(situation: Situation<'_>, rule: &Rule, group: &GroupId) -> bool {
     let Situation { config, snapshot, topology, .. } = situation;
     let (scope, pools) = (&rule.scope, topology.pools_on(group));
     let is_selected = |name| scope.admits_pool(name, &topology.pools[name].labels);
+    let is_selected_by_its_labels = |name| {
+        Labels::of(snapshot, config, &snapshot.cluster.name, name)
+            .is_some_and(|labels| scope.admits_pool(name, labels.on_every_node))
+    };
     // Karpenter's and Auto Mode's pools come back from zero on the groups that they had.
     let may_be_for_a_pool_at_zero = || {
         let mut future =
             topology.future.iter().filter(|(_, profile)| profile.groups.contains(group));
         !pools.iter().any(|name| scope.except.matches(name.as_str()))
             && (future.any(|(kind, _)| config.manages(*kind) && scope.may_admit(*kind))
+                || topology.without_groups.iter().any(is_selected_by_its_labels)
                 || scope.node_groups.iter().any(|entry| situation.may_name_a_pool_at_zero(entry)))
     };
     match (topology.kind(group), Breadth::of(rule)) {

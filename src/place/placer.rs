@@ -109,7 +109,9 @@ impl<'a> Placer<'a, '_> {
         let (breadth, gets_a_group) = (Breadth::of(rule), self.getting_a_group.contains(pool));
         let make = || Rc::new(slots::for_pool(situation, pool, breadth, gets_a_group));
         let slots = self.slots.entry((pool, breadth)).or_insert_with(make).clone();
-        if slots.1.is_none() && slots::reach_no_node(&situation.topology.pools[pool], &slots.0) {
+        if slots.1.is_none()
+            && slots::reach_no_node(pool, &situation.topology.pools[pool], &slots.0)
+        {
             self.note(rule, recipient, None, 0, Reason::OwnGroupOnNoNode(pool));
         }
         self.fill(declaration, recipient, &slots.0, slots.1.as_ref());

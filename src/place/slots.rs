@@ -114,10 +114,10 @@ pub fn for_pool<'a>(
     (slots, has_no_group.then(why_not))
 }
 
-/// Whether the pool has nodes, and every target is a group that is tagged for it and seen on none of them.
-pub fn reach_no_node(pool: &Pool, slots: &[Slot<'_>]) -> bool {
+/// Whether every target is a group that is tagged for the pool, and that neither its nodes nor its node class have.
+pub fn reach_no_node(name: &NodeGroupName, pool: &Pool, slots: &[Slot<'_>]) -> bool {
     let mut with_a_target = slots.iter().filter(|slot| !slot.targets.is_empty()).peekable();
-    pool.nodes > 0
+    (pool.nodes > 0 || (pool.is_listed && name.kind().has_node_pools()))
         && with_a_target.peek().is_some()
         && with_a_target.all(|slot| slot.profile.is_some_and(|profile| profile.is_by_tags))
 }

@@ -139,7 +139,12 @@ impl<'a> Suggestions<'a> {
                 && self.applies(policy, &selector)
                 && self.situation.judge.permission(policy, &permission, Some(DESCRIPTION)).is_some()
         };
-        let (preposition, peer_text) = (direction.preposition(), peer.pair().1);
+        let preposition = direction.preposition();
+        let peer_text = if matches!(peer, SuggestedPeer::ControlPlane) {
+            "the control plane".into()
+        } else {
+            peer.pair().1
+        };
         if let (Selector::OutsideGroup(id), None) = (&selector, permission.peer.group()) {
             self.comment(&format!("{id} needs {direction} {traffic} {preposition} {peer_text}, which only its keeper may add"));
         } else if let Some(policy) = self.situation.config.policies.iter().find(forbids) {
@@ -167,7 +172,10 @@ impl<'a> Suggestions<'a> {
             for (key, value) in peers.iter().map(SuggestedPeer::pair) {
                 by_key.entry(key).or_default().push(value);
             }
-            pairs.extend(by_key.into_iter().map(|(key, values)| (key, yaml_texts(values))));
+            pairs.extend(by_key.into_iter().map(|(key, values)| match key {
+                CONTROL_PLANE => (key, "true".into()),
+                _ => (key, yaml_texts(values)),
+            }));
             if matches!(selector, Selector::Pools { allow_shared: true, .. }) {
                 pairs.push(("allow_shared", "true".into()));
             }
@@ -222,6 +230,9 @@ impl<'a> Suggestions<'a> {
     }
 }
 
+/// The one key for a peer that takes a flag, and no text.
+const CONTROL_PLANE: &str = "source_control_plane";
+
 /// For a file whose policies ask for one.
 const DESCRIPTION: &str = "suggested by nodegate";
 
@@ -231,7 +242,7 @@ impl SuggestedPeer {
             Self::Fixed(peer) => (config::peer_key(peer), peer.to_string()),
             Self::Pool(name) => ("source_node_group", written(name)),
             Self::AllPools => ("source_node_group", "all".into()),
-            Self::ControlPlane => ("source_control_plane", "true".into()),
+            Self::ControlPlane => (CONTROL_PLANE, "true".into()),
         }
     }
 

@@ -1,8 +1,8 @@
 //! Makes the rules for `webhooks: open`. They are ordinary rules, for the ports of a cluster's webhooks.
 //!
 //! Each port has two rules: ingress on all nodes from the control plane, and the control plane's egress to them.
-//! Their description names the Kubernetes objects that need the port. So when an object's port can no longer be
-//! worked out, the live rules say which port that was, and the other ports can still close.
+//! Their description names the Services behind the port, and the objects that call them. So when a Service's port
+//! can no longer be worked out, or an object decoded, the live rules say which port that was. The others can still close.
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -11,12 +11,12 @@ use crate::config::{
     DeclaredPeer, Kubernetes, NamedGroup, Pattern, PeerSpec, Rule, Scope, spelt_as_description,
 };
 use crate::model::{
-    Caller, Claim, Direction, LiveRule, Origin, Permission, Source, Traffic, Webhooks,
+    Claim, Direction, Family, LiveRule, Origin, Permission, Source, Traffic, Webhooks,
 };
 use crate::reach::{Fit, Role, webhooks};
 use crate::topology::Use;
 
-/// It is stored in AWS, and read back by [`objects_in`].
+/// It is stored in AWS, and read back by [`names_in`].
 const DESCRIPTION: &str = "Kubernetes webhooks: ";
 /// EC2's limit.
 const LONGEST_DESCRIPTION: usize = 255;
@@ -27,29 +27,30 @@ pub fn rules(situation: Situation<'_>) -> Vec<Rule> {
         return Vec::new();
     };
     let mut rules = Vec::new();
-    for (port, objects) in objects_by_port(situation, webhooks) {
-        let description = describe(&objects);
+    for (port, names) in names_by_port(situation, webhooks) {
+        let description = describe(&names);
         rules.extend(Direction::BOTH.map(|direction| rule(origin, direction, port, &description)));
     }
     rules
 }
 
-fn objects_by_port<'a>(
-    situation: Situation<'a>,
-    webhooks: &'a Webhooks,
-) -> BTreeMap<u16, BTreeSet<&'a str>> {
+fn names_by_port(situation: Situation<'_>, webhooks: &Webhooks) -> BTreeMap<u16, BTreeSet<String>> {
     let mut by_port: BTreeMap<_, BTreeSet<_>> = BTreeMap::new();
     for webhook in &webhooks.list {
         for port in webhook.known_ports() {
-            by_port.entry(port).or_default().extend(webhook.callers.iter().map(Caller::object));
+            let names = by_port.entry(port).or_default();
+            names.insert(webhook.service.to_string());
+            names.extend(webhook.callers.iter().map(|caller| caller.object().into()));
         }
     }
-    // An object stays in a description while its port is unknown, or the port would close with the others.
-    let unknown = webhooks.objects_with_unknown_ports();
+    // A name whose port is unknown stays in the description, so that the port stays open when the other names go.
+    let unknown = webhooks.names_with_unknown_ports();
     for live in claimed(situation).filter(|_| !unknown.is_empty()) {
         let is_its_port = |(port, _): &(&u16, _)| live.permission.traffic == Traffic::tcp(**port);
-        if let Some((_, objects)) = by_port.iter_mut().find(is_its_port) {
-            objects.extend(objects_in(live).map_or(unknown.clone(), |named| &named & &unknown));
+        if let Some((_, names)) = by_port.iter_mut().find(is_its_port) {
+            names.extend(
+                names_in(situation, live).map_or(unknown.clone(), |named| &named & &unknown),
+            );
         }
     }
     by_port
@@ -79,8 +80,8 @@ fn rule(origin: &Origin, direction: Direction, port: u16, description: &str) -> 
     }
 }
 
-fn describe(objects: &BTreeSet<&str>) -> String {
-    let names: Vec<_> = objects.iter().copied().collect();
+fn describe(names: &BTreeSet<String>) -> String {
+    let names: Vec<_> = names.iter().map(String::as_str).collect();
     let description = format!("{DESCRIPTION}{}", names.join(", "));
     if description.len() <= LONGEST_DESCRIPTION && spelt_as_description(&description) == description
     {
@@ -89,9 +90,19 @@ fn describe(objects: &BTreeSet<&str>) -> String {
     "Kubernetes webhooks".into()
 }
 
-/// `None` if the rule may be any object's: the names did not fit, or it has another rule's description.
-fn objects_in(live: &LiveRule) -> Option<BTreeSet<&str>> {
-    Some(live.description.as_deref()?.strip_prefix(DESCRIPTION)?.split(", ").collect())
+/// `None` if the rule may be any webhook's: the names did not fit, or it has another rule's description. Also if
+/// another owner or cluster claims it too, since nobody then updates its description.
+fn names_in(situation: Situation<'_>, live: &LiveRule) -> Option<BTreeSet<String>> {
+    let ours = situation.key(Source::Webhooks);
+    if live
+        .tags
+        .claims()
+        .any(|(claimant, claim)| claim == Claim::Permanent && claimant.key != ours.as_str())
+    {
+        return None;
+    }
+    let names = live.description.as_deref()?.strip_prefix(DESCRIPTION)?;
+    Some(names.split(", ").map(Into::into).collect())
 }
 
 /// The live rules on which this source's claim stands.
@@ -108,14 +119,14 @@ pub fn keep<'a>(situation: Situation<'a>, placement: &mut Placement<'a>) {
     }
     let here = &snapshot.cluster.name;
     let unknown =
-        situation.webhooks_of(here).map(Webhooks::objects_with_unknown_ports).unwrap_or_default();
+        situation.webhooks_of(here).map(Webhooks::names_with_unknown_ports).unwrap_or_default();
     let may_be_needed = |live: &&LiveRule| {
         if unknown.is_empty() {
             return situation.why_webhooks_are_unread(here).is_some();
         }
         // A port that is known is placed in the ordinary way.
         !situation.webhook_rules().iter().any(|rule| rule.overlaps(&live.permission))
-            && objects_in(live).is_none_or(|named| !named.is_disjoint(&unknown))
+            && names_in(situation, live).is_none_or(|named| !named.is_disjoint(&unknown))
     };
     for live in claimed(situation).filter(may_be_needed) {
         // A reference to a group that is being deleted would block the deletion.
@@ -152,12 +163,13 @@ pub fn needed_egress<'a>(situation: Situation<'a>, placement: &Placement<'a>) ->
         .filter(|it| matches!(&it.role, Role::Nodes(Some(pool)) if config.manages(pool.kind())));
     rules.retain(|rule| {
         nodes.clone().any(|party| {
-            let family = webhooks::family(snapshot, &party.end);
-            !lasting.iter().any(|egress| {
-                rule.overlaps(egress)
-                    && party.end.fit(&egress.peer, family, &snapshot.prefix_lists)
-                        == Some(Fit::Whole)
-            })
+            let is_allowed = |family| {
+                lasting.iter().filter(|egress| rule.overlaps(egress)).any(|egress| {
+                    party.end.fit(&egress.peer, family, &snapshot.prefix_lists) == Some(Fit::Whole)
+                })
+            };
+            // The nodes of an IPv6 cluster have IPv4 addresses too.
+            !is_allowed(Family::V4) || !is_allowed(webhooks::family(snapshot, &party.end))
         })
     });
     rules

@@ -11,7 +11,8 @@ use crate::model::{
 #[derive(Clone, Copy)]
 pub struct Labels<'a> {
     pub on_every_node: &'a Tags,
-    on_some_nodes: &'a Tags,
+    /// It may give further labels to some of its nodes.
+    node_pool: Option<&'a NodePool>,
 }
 
 static NO_LABELS: Tags = Tags::NONE;
@@ -24,7 +25,7 @@ impl<'a> Labels<'a> {
         cluster: &ClusterName,
         pool: &NodeGroupName,
     ) -> Option<Self> {
-        let only = |on_every_node| Some(Self { on_every_node, on_some_nodes: &NO_LABELS });
+        let only = |on_every_node| Some(Self { on_every_node, node_pool: None });
         if pool.kind() == PoolKind::ManagedNodeGroup {
             return only(&snapshot.described(cluster)?.node_group(pool.as_str())?.labels);
         }
@@ -33,10 +34,7 @@ impl<'a> Labels<'a> {
         }
         let listed = node_pools(snapshot, config, cluster)?;
         if let Some(found) = listed.list.iter().find(|it| it.name == *pool) {
-            return Some(Self {
-                on_every_node: &found.labels,
-                on_some_nodes: &found.optional_labels,
-            });
+            return Some(Self { on_every_node: &found.labels, node_pool: Some(found) });
         }
         // Nodes keep the labels of a NodePool that has been deleted, until they have drained.
         let has_nodes = snapshot.seen_machines().any(|it| it.pool_in(cluster) == Some(pool));
@@ -46,7 +44,11 @@ impl<'a> Labels<'a> {
 
     /// Whether the scope takes at least some of the pool's nodes.
     pub fn may_be_selected_by(self, scope: &Scope, pool: &NodeGroupName) -> bool {
-        scope.admits_some_nodes(pool, self.on_every_node, self.on_some_nodes)
+        let Some(node_pool) = self.node_pool else {
+            return scope.admits_pool(pool, self.on_every_node);
+        };
+        scope.admits_name(pool)
+            && scope.labels.iter().all(|(key, value)| node_pool.may_have_label(key, value))
     }
 }
 

@@ -58,9 +58,14 @@ fn explain(situation: Situation<'_>, outcomes: &[&RuleOutcome<'_>]) -> Vec<(Weig
         | Reason::Attaching
         | Reason::CniCopying => return Vec::new(),
         Reason::Policy(breaches) => {
+            let fix = if rule.source == Source::Webhooks {
+                "give the webhook another port, or change the policy"
+            } else {
+                CHANGE_EITHER
+            };
             return breaches
                 .iter()
-                .map(|it| hold(Code::PolicyViolation, it.clone(), CHANGE_EITHER))
+                .map(|it| hold(Code::PolicyViolation, it.clone(), fix))
                 .collect();
         }
         Reason::Creating(pool) => {
@@ -144,8 +149,12 @@ fn own_group_on_no_node(situation: Situation<'_>, rule: &str, pool: &NodeGroupNa
     let message = format!(
         "{rule} reaches no node of `{pool}`: it goes on {groups}, which is tagged for that pool, and none of its nodes carries that"
     );
-    Finding::new(Code::NoGroup, message)
-        .fix("have the nodes start with that group, or take its tags off")
+    let fix = if pool.kind().has_node_pools() {
+        "select that group in the `securityGroupSelectorTerms` of the pool's node class, or take its tags off"
+    } else {
+        "have the nodes start with that group, or take its tags off"
+    };
+    Finding::new(Code::NoGroup, message).fix(fix)
 }
 
 fn part_of_peer(

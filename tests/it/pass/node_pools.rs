@@ -207,11 +207,66 @@ fn while_a_pool_is_unknown_its_rule_stays() {
 fn a_policy_with_labels_holds_for_a_pool_whether_or_not_they_can_be_read() {
     let (scene, layout, own) = with_pools("karpenter");
     scene.edit(|aws| _ = aws.add_karpenter_node("prod", "gpu", &[&layout.nodes, &own]));
-    let policy = "policies: {quiet: {labels: {accelerator: gpu}, type: ingress, protocol: tcp, ports: 9400}}";
+    let policy = "policies: {quiet: {labels: {accelerator: gpu}, type: ingress, protocol: tcp, ports: 9400, deny: true}}";
     let metrics = tcp("metrics", "karpenter/gpu", 9400, "10.70.0.0/24");
     scene.declare_with(&format!("{SETTINGS}\n{policy}"), &[metrics]);
-    scene.apply(&[]).exits(1).says("quiet");
+    assert_eq!(scene.apply(&[]).exits(1).codes("held"), ["policy_violation"]);
     scene.sim.inject(Fault::on("kubernetes:*").error("Unauthorized"));
     scene.apply(&[]).exits(1).says("quiet");
     assert!(!scene.sim.has(&own, METRICS));
+}
+
+#[test]
+fn a_policy_applies_to_a_pool_whose_requirements_let_some_nodes_have_its_label() {
+    for (label, requirement, applies) in [
+        ("tier: pci", json!({"operator": "Exists"}), true),
+        ("tier: pci", json!({"operator": "DoesNotExist"}), false),
+        ("tier: pci", json!({"operator": "In", "values": ["pci", "web"]}), true),
+        ("tier: pci", json!({"operator": "In", "values": ["db", "web"]}), false),
+        ("tier: pci", json!({"operator": "NotIn", "values": ["web"]}), true),
+        ("tier: pci", json!({"operator": "NotIn", "values": ["pci"]}), false),
+        ("tier: '5'", json!({"operator": "Gt", "values": ["2"]}), true),
+        ("tier: '5'", json!({"operator": "Lt", "values": ["2"]}), false),
+        ("karpenter.sh/capacity-type: spot", json!({"operator": "Exists"}), true),
+        ("team: shop", json!({"operator": "Exists"}), false),
+    ] {
+        let (scene, _, own) = with_pools("karpenter");
+        scene.in_kubernetes(|cluster| {
+            cluster.edit(NODE_POOLS, "/gpu", |pool| {
+                let requirements = &mut pool["spec"]["template"]["spec"]["requirements"];
+                *requirements = json!([requirement]);
+                requirements[0]["key"] = json!("tier");
+            });
+        });
+        let policy =
+            format!("policies: {{quiet: {{labels: {{{label}}}, ports: 9400, deny: true}}}}");
+        let metrics = tcp("metrics", "karpenter/gpu", 9400, "10.70.0.0/24");
+        scene.declare_with(&format!("{SETTINGS}\n{policy}"), &[metrics]);
+        let pass = scene.once();
+        assert_eq!(scene.sim.has(&own, METRICS), !applies, "{label} {requirement}\n{pass}");
+    }
+}
+
+#[test]
+fn a_tagged_group_that_the_class_does_not_select_is_a_hold_even_at_zero_nodes() {
+    let (scene, layout, _) = with_pools("karpenter");
+    scene.in_kubernetes(|cluster| cluster.add_node_pool("karpenter/gpu", &[], &[&layout.nodes]));
+    scene.declare_with(SETTINGS, &[tcp("metrics", "karpenter/gpu", 9400, "10.70.0.0/24")]);
+    assert_eq!(scene.apply(&[]).exits(1).says("node class").codes("held"), ["no_group"]);
+}
+
+#[test]
+fn a_rule_on_a_shared_group_stays_while_its_pools_class_has_found_no_group() {
+    let (scene, layout, _) = with_pools("karpenter");
+    let set_groups = |groups: &[&str]| {
+        scene.in_kubernetes(|it| it.add_node_pool("karpenter/spot", &[("cheap", "very")], groups));
+    };
+    set_groups(&[&layout.nodes]);
+    let metrics =
+        tcp("metrics", "all", 9400, "10.70.0.0/24, labels: {cheap: very}, allow_shared: true");
+    scene.declare_with(SETTINGS, &[metrics]);
+    scene.apply(&[]).success();
+    set_groups(&[]);
+    let pass = scene.apply(&[]);
+    assert!(scene.sim.has(&layout.nodes, METRICS), "{pass}");
 }

@@ -5,7 +5,7 @@ use serde_json::{Value, json};
 use super::layouts::{LAYOUTS, build, offered_rules};
 use super::{CLAIM, PAST, Scene, approval, rule};
 use crate::harness::Output;
-use crate::sim::kubernetes::{Kubernetes, SERVICES, WEBHOOKS};
+use crate::sim::kubernetes::{Kubernetes, SERVICES, SLICES, WEBHOOKS};
 use crate::sim::{Host, Layout, VPC};
 
 pub(super) const GUARD: &str = "kubernetes: {}";
@@ -205,7 +205,9 @@ fn exclusive_mode_keeps_the_rule_by_address_that_a_webhook_needs() {
     let exclusive = "exclusive: {ingress: true, shared: true}";
     let rules = [from_the_control_plane("kubelet", "10250")];
     scene.declare_with(&format!("{GUARD}\n{exclusive}"), &rules);
-    assert_eq!(scene.apply(&[]).exits(1).says(ISTIO).codes("held"), ["lifeline_loss"]);
+    let held = scene.apply(&[]).exits(1).says(ISTIO);
+    assert_eq!(held.codes("held"), ["lifeline_loss"]);
+    assert!(offered_rules(&held).concat().contains(&layout.control_plane), "{held}");
     assert!(scene.control_plane_reaches(15017));
 
     scene.declare_with(&format!("{OPEN}\n{exclusive}"), &rules);
@@ -351,6 +353,88 @@ fn under_guard_an_unknown_port_holds_what_could_carry_it_and_nothing_else() {
 }
 
 #[test]
+fn a_missing_service_holds_only_the_rules_that_name_the_control_plane() {
+    let (scene, _) = Scene::with_istio();
+    let istio = from_the_control_plane("istio", "15017");
+    scene.declare_with(GUARD, &[istio.clone(), super::tcp("app", "all", 80, "10.0.0.0/8")]);
+    scene.apply(&[]).success();
+    scene.in_kubernetes(|cluster| cluster.delete(SERVICES, "istio/istio"));
+    scene.declare_with(GUARD, &[istio]);
+    scene.apply(&[]).success();
+    scene.declare_with(GUARD, &[]);
+    scene.apply(&[]).exits(1).says(ISTIO).says("the Service does not exist");
+    assert!(scene.control_plane_reaches(15017));
+}
+
+#[test]
+fn an_unknown_port_is_kept_for_its_service_whichever_object_names_that() {
+    let (scene, _) = Scene::module();
+    let configuration = |name: &str| {
+        let webhook = |it| json!({"name": it, "clientConfig": {"service": service(it)}});
+        json!({"metadata": {"name": name}, "webhooks": [webhook("named"), webhook("numbered")]})
+    };
+    scene.in_kubernetes(|cluster| {
+        cluster.add_service("named", "https");
+        cluster.set_pods("named", 15017, &["10.0.9.9"]);
+        cluster.add_service("numbered", 7001);
+        cluster.apply(WEBHOOKS, configuration("both"));
+    });
+    scene.declare_with(OPEN, &[]);
+    scene.apply(&[]).success();
+    scene.in_kubernetes(|cluster| {
+        cluster.set_pods("named", 0, &[]);
+        cluster.add_service("numbered", 7002);
+        cluster.delete(WEBHOOKS, "/both");
+        cluster.apply(WEBHOOKS, configuration("renamed"));
+    });
+    scene.apply(&[]).success();
+    assert_eq!([15017, 7001, 7002].map(|it| scene.control_plane_reaches(it)), [true, false, true]);
+}
+
+#[test]
+fn two_owners_keep_an_unknown_port_that_their_rules_description_does_not_name() {
+    let (scene, _) = Scene::with_istio();
+    let both_make_a_pass = || {
+        for owner in ["platform", "security"] {
+            scene.nodegate.set_config(&super::config(owner, OPEN, &[]));
+            scene.once().success();
+        }
+    };
+    both_make_a_pass();
+    scene.in_kubernetes(|cluster| {
+        cluster.install_webhook("canary", "https");
+        cluster.set_pods("canary", 15017, &["10.0.9.9"]);
+    });
+    both_make_a_pass();
+    scene.in_kubernetes(|cluster| {
+        cluster.uninstall_webhook("istio");
+        cluster.set_pods("canary", 0, &[]);
+    });
+    both_make_a_pass();
+    assert!(scene.control_plane_reaches(15017));
+    scene.in_kubernetes(|cluster| cluster.uninstall_webhook("canary"));
+    both_make_a_pass();
+    assert!(!scene.control_plane_reaches(15017));
+}
+
+#[test]
+fn a_service_without_a_selector_has_the_port_of_its_endpoints_and_keeps_it_without_them() {
+    let (scene, _) = Scene::module();
+    scene.in_kubernetes(|cluster| {
+        cluster.install_webhook("manual", 7000);
+        cluster.edit(SERVICES, "manual/manual", |it| it["spec"]["selector"] = Value::Null);
+        cluster.set_pods("manual", 7443, &["10.0.9.9"]);
+        cluster
+            .edit(SLICES, "manual/manual-slice", |it| it["endpoints"][0]["nodeName"] = Value::Null);
+    });
+    scene.declare_with(OPEN, &[]);
+    scene.apply(&[]).success();
+    scene.in_kubernetes(|cluster| cluster.set_pods("manual", 0, &[]));
+    assert_eq!(scene.apply(&[]).success().codes("warnings"), ["webhook_port_unknown"]);
+    assert!(scene.control_plane_reaches(7443) && !scene.control_plane_reaches(7000));
+}
+
+#[test]
 fn a_pod_with_groups_of_its_own_is_judged_by_those() {
     let (scene, _) = Scene::with_istio_opened();
     let (pods, address) = scene.aws(|aws| {
@@ -370,7 +454,11 @@ fn a_policy_keeps_a_webhook_from_opening_a_forbidden_port() {
     scene.in_kubernetes(|cluster| cluster.install_webhook("sneaky", 22));
     let policy = "policies: {no-ssh: {type: ingress, protocol: tcp, ports: 22, deny: true}}";
     scene.declare_with(&format!("{OPEN}\n{policy}"), &[]);
-    scene.apply(&[]).exits(1).says("no-ssh").says("`sneaky`");
+    scene
+        .apply(&[])
+        .exits(1)
+        .says("`sneaky`")
+        .says("forbids ingress tcp 22 from the control plane");
     assert!(scene.control_plane_reaches(15017) && !scene.control_plane_reaches(22));
 }
 

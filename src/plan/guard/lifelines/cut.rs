@@ -32,6 +32,7 @@ impl<'a> Cut<'a> {
     /// `lost` is what would no longer pass from the sender to the receiver, and `removal` one of its causes.
     pub fn add(
         &mut self,
+        situation: Situation<'a>,
         removal: Removal<'a>,
         sender: &Profile,
         receiver: &Profile,
@@ -49,7 +50,7 @@ impl<'a> Cut<'a> {
         // Suggest a dropped rule as it was. For one that `exclusive` takes, suggest only the lost ports,
         // and the narrowest peers.
         if removal.cause == Cause::Exclusive {
-            for peer in narrowest_peers(&permission.peer, other) {
+            for peer in narrowest_peers(situation, &permission.peer, other) {
                 let rule = |traffic| Permission { traffic, peer: peer.clone(), ..*permission };
                 self.to_declare.extend(ports.iter().map(|traffic| (rule(*traffic), whom)));
             }
@@ -101,9 +102,13 @@ impl<'a> Cut<'a> {
 
 /// The peers for a suggested rule: the narrowest that match all of `other`. Where none is known, it is `wide`,
 /// the peer of the rule that goes.
-fn narrowest_peers(wide: &Peer, other: &Profile) -> Vec<Peer> {
+fn narrowest_peers(situation: Situation<'_>, wide: &Peer, other: &Profile) -> Vec<Peer> {
     // A group that `attach` is yet to make has no id that a rule could name.
-    let group = other.end.groups.iter().find(|group| matches!(group, GroupId::Ec2(_)));
+    let groups = other.end.groups.iter().filter(|group| matches!(group, GroupId::Ec2(_)));
+    // Nodes often carry the cluster security group too, so the control plane's other groups admit less.
+    let group = groups.min_by_key(|group| {
+        other.role == Role::ControlPlane && situation.snapshot.cluster.is_cluster_group(group)
+    });
     match (group, &other.end.whereabouts) {
         _ if wide.group().is_some() => vec![wide.clone()],
         (Some(group), _) => vec![Peer::Group(group.clone())],

@@ -73,6 +73,7 @@ pub(super) fn would_stop<'a>(case: &Case<'a, '_>, going: &[Removal<'a>]) -> Vec<
                 {
                     for cause in loss.causes {
                         cuts.entry(&cause.live.group).or_default().add(
+                            situation,
                             cause,
                             sender,
                             receiver,

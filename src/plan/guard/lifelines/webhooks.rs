@@ -43,7 +43,7 @@ pub(super) fn judge<'a>(
         for (sender, receiver, loss) in flow.losses(situation, diff, &around.families) {
             for cause in loss.causes.into_iter().filter(|removal| counts(removal)) {
                 let cut = cuts.entry(&cause.live.group).or_default();
-                cut.add(cause, sender, receiver, &loss.packets);
+                cut.add(situation, cause, sender, receiver, &loss.packets);
                 cut.add_webhook(identity, in_words);
             }
         }
@@ -72,11 +72,15 @@ pub(super) fn judge<'a>(
                     from_the_control_plane(profiles, ports, |role, end| hosts.include(role, end));
                 judge(flow, &|_| true, &service, &format!("This would break {webhook}"));
             }
-            Err(why) if why.may_be_in_use() => {
+            Err(why) => {
                 let in_words = format!("This may break {webhook}, whose port is unknown: {why}");
-                judge(on_an_unknown_port(profiles), &may_be_its_port, &service, &in_words);
+                let flow = if why.may_be_in_use() {
+                    on_an_unknown_port(profiles)
+                } else {
+                    by_group(profiles)
+                };
+                judge(flow, &may_be_its_port, &service, &in_words);
             }
-            Err(_) => {}
         }
     }
     for object in undecoded {
@@ -112,6 +116,15 @@ fn on_an_unknown_port(profiles: &[Profile]) -> Flow<'_> {
         through,
         ..from_the_control_plane(profiles, Traffic::ALL_TCP.into(), |role, _| role.is_nodes())
     }
+}
+
+/// For a webhook whose Service is missing. It may come back, but more often it has been left behind by an uninstall.
+/// So only rules that admit the control plane by its group count.
+fn by_group(profiles: &[Profile]) -> Flow<'_> {
+    let through = |rule: &Permission, _: &Role| {
+        rule.direction == Direction::Egress || rule.peer.group().is_some()
+    };
+    Flow { through, ..on_an_unknown_port(profiles) }
 }
 
 /// The removals that end TCP from the control plane to the nodes or pods of a cluster whose webhooks are unread.
