@@ -8,8 +8,8 @@ use wildmatch::WildMatch;
 use super::makers::{maker, prefix_of};
 use crate::import::draft::{ALL, Body, Draft, Harvest, Peer, by_prefix};
 use crate::model::{
-    self, Claim, Code, Finding, GroupId, GroupKind, LiveRule, NodeGroupName, Owner, Permission,
-    Snapshot, text,
+    self, Claim, ClaimKey, Code, Finding, GroupId, GroupKind, LiveRule, NodeGroupName, Owner,
+    Permission, Snapshot, Source, text,
 };
 use crate::topology::{PoolState, Topology, maintainer};
 
@@ -60,6 +60,13 @@ impl Cluster<'_> {
         }
         let on_nodes = rules.into_iter().flat_map(|(body, copies)| self.select(body, &copies));
         on_nodes.chain(self.on_outside_groups()).collect()
+    }
+
+    /// Whether the owner has rules here from `webhooks: open`.
+    pub fn opens_webhooks(&self) -> bool {
+        let key = ClaimKey::new(self.owner, Source::Webhooks, &self.snapshot.cluster.name);
+        let mut rules = self.topology.groups.values().flat_map(|group| group.rules.iter());
+        rules.any(|rule| rule.tags.claim(&key) == Some(Claim::Permanent))
     }
 
     /// Only those that the owner has claimed: the rest are their keeper's.
@@ -113,6 +120,13 @@ impl Cluster<'_> {
                 harvest.warn(
                     cluster,
                     format!("{} on {group} is a grant, not imported", rule.permission),
+                );
+            }
+            for rule in rules.extract_if(.., |rule| is_only_for_webhooks(rule)) {
+                let rule = &rule.permission;
+                harvest.warn(
+                    cluster,
+                    format!("{rule} on {group} comes and goes with a webhook, not imported"),
                 );
             }
             let holders: Holders = carried
@@ -249,6 +263,11 @@ fn draft(rule: &LiveRule, peer: Peer) -> Draft {
 
 fn is_only_granted(rule: &LiveRule) -> bool {
     unreleased(rule).next().is_some() && unreleased(rule).all(|it| matches!(it, Claim::Grant(_)))
+}
+
+fn is_only_for_webhooks(rule: &LiveRule) -> bool {
+    let mut claims = rule.tags.claims().filter(|(_, claim)| *claim != Claim::Released).peekable();
+    claims.peek().is_some() && claims.all(|(claimant, _)| claimant.source == Some(Source::Webhooks))
 }
 
 fn unreleased(rule: &LiveRule) -> impl Iterator<Item = Claim> {

@@ -44,11 +44,15 @@ pub fn live(report: &Report, config: &Config, accounts: &[AccountId]) -> Importe
 
     let mut sites: BTreeMap<Body, BTreeSet<usize>> = BTreeMap::new();
     let mut attach = false;
+    let mut opening_webhooks = BTreeSet::new();
     for (site, snapshot) in snapshots.iter().enumerate() {
         let cluster =
             Cluster { snapshot, topology: Topology::of(snapshot, config), owner: &config.owner };
         attach |=
             cluster.topology.groups.values().any(|carried| carried.kind == GroupKind::Attached);
+        if cluster.opens_webhooks() {
+            opening_webhooks.insert(quote(snapshot.cluster.name.as_str()));
+        }
         for body in cluster.rules(&mut harvest) {
             sites.entry(body).or_default().insert(site);
         }
@@ -76,6 +80,10 @@ pub fn live(report: &Report, config: &Config, accounts: &[AccountId]) -> Importe
     head.keep_discovery(config);
     if attach {
         head.more += "attach: true\n";
+    }
+    if !opening_webhooks.is_empty() {
+        head.more += "kubernetes:\n  webhooks: open\n";
+        head.more += &list("  ", "clusters", opening_webhooks);
     }
     document::write(&head, harvest)
 }

@@ -435,6 +435,19 @@ fn a_service_without_a_selector_has_the_port_of_its_endpoints_and_keeps_it_witho
 }
 
 #[test]
+fn a_port_that_was_opened_for_a_webhook_still_follows_it_after_an_import() {
+    let (scene, _) = Scene::with_istio_opened();
+    let import = ["import", "--live", "--cluster", "prod", "--owner", "platform"];
+    let imported = scene.nodegate.run(&import).success().says("comes and goes with a webhook");
+    scene.nodegate.set_config(&imported.stdout);
+    scene.once().success();
+    assert!(scene.control_plane_reaches(15017));
+    scene.in_kubernetes(|cluster| cluster.uninstall_webhook("istio"));
+    scene.once().success();
+    assert!(!scene.control_plane_reaches(15017));
+}
+
+#[test]
 fn a_pod_with_groups_of_its_own_is_judged_by_those() {
     let (scene, _) = Scene::with_istio_opened();
     let (pods, address) = scene.aws(|aws| {
