@@ -15,8 +15,9 @@ use crate::workload::{self, NODE_GROUPS};
 
 const INSTALLS: usize = 200;
 const CLUSTERS: usize = 10;
-/// After a burst, the daemon follows one change in 2 s for each cluster. An install can make two passes.
-const BETWEEN_INSTALLS: Duration = Duration::from_millis(500);
+/// Before it writes, the daemon reads each of the cluster's 25 launch templates again, and EC2 allows 20 such reads a
+/// second. So with less than 1.25 s between installs, that rate would set the time.
+const BETWEEN_INSTALLS: Duration = Duration::from_millis(1500);
 
 /// One install after another, in each cluster by turns. The clusters are as Terraform's module makes them.
 pub fn new_webhooks() -> Vec<Row> {
@@ -37,6 +38,7 @@ pub fn new_webhooks() -> Vec<Row> {
     bench.write("nodegate.yaml", config.to_string());
     let mut daemon = bench.command(NODEGATE).stderr(Stdio::null()).spawn().unwrap();
     sleep(Duration::from_secs(12));
+    bench.sim.take_calls();
 
     let install = |turn: usize| {
         let (cluster, port, start) = (turn % CLUSTERS, 15000 + turn, Instant::now());
@@ -58,7 +60,8 @@ pub fn new_webhooks() -> Vec<Row> {
     daemon.kill().unwrap();
     daemon.wait().unwrap();
     let work = "From a new webhook to its open port, 99th percentile";
-    vec![Row::new(work, Cost { wall, ..Cost::default() }).at_most(1.0, Seconds)]
+    let cost = Cost { wall, calls: bench.sim.take_calls(), ..Cost::default() };
+    vec![Row::new(work, cost).at_most(1.0, Seconds)]
 }
 
 /// A pass with nothing to do, with the `kubernetes` key and without it.
