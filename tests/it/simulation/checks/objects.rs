@@ -14,18 +14,28 @@ pub struct NodePool {
     pub groups: BTreeSet<String>,
 }
 
-/// Each webhook's name, and its port if that can be worked out. None if the owner does not read the cluster.
+/// Each webhook's name with each of its ports, or with `None` if they cannot be worked out. Empty if the owner does
+/// not read the cluster.
+///
+/// A Service and its endpoints are two objects, so after a change of port they can disagree. The control plane then dials
+/// the endpoints' port, and is about to dial the Service's.
 pub fn webhooks(declared: &Declared, cluster: &Cluster) -> Vec<(String, Option<i32>)> {
     let objects = &cluster.kubernetes;
-    let port = |name: &str| {
+    let ports = |name: &str| {
         let service = objects.get(SERVICES, &format!("{name}/{name}")).ok()?;
-        let of_pods = || {
-            objects.get(SLICES, &format!("{name}/{name}-slice")).ok()?["ports"][1]["port"].as_i64()
-        };
-        service["spec"]["ports"][1]["targetPort"].as_i64().or_else(of_pods)?.try_into().ok()
+        let slice = objects.get(SLICES, &format!("{name}/{name}-slice")).ok();
+        let of_service = service["spec"]["ports"][1]["targetPort"].as_i64();
+        let of_pods = slice.and_then(|it| it["ports"][1]["port"].as_i64());
+        let ports: BTreeSet<_> =
+            of_service.into_iter().chain(of_pods).map(|it| it.try_into().ok()).collect();
+        Some(ports).filter(|it| !it.is_empty())
     };
     let names = objects.all(WEBHOOKS).filter_map(|it| it["metadata"]["name"].as_str());
-    names.filter(|_| declared.reads(&cluster.name)).map(|name| (name.into(), port(name))).collect()
+    let with_ports = |name: &str| {
+        let ports = ports(name).unwrap_or([None].into());
+        ports.into_iter().map(|port| (name.into(), port)).collect::<Vec<_>>()
+    };
+    names.filter(|_| declared.reads(&cluster.name)).flat_map(with_ports).collect()
 }
 
 /// None if the owner does not read them.
