@@ -120,7 +120,7 @@ pub fn gaps<'a>(
 fn can_run_pods(topology: &Topology, party: &Party) -> bool {
     let Role::Nodes(Some(name)) = &party.role else { return true };
     topology.pools.get(name).is_none_or(|pool| {
-        pool.state == PoolState::Ready
+        matches!(pool.state, PoolState::Ready | PoolState::InDoubt { .. })
             && !pool.profiles.iter().any(|it| it.is_by_tags && it.groups == party.end.groups)
     })
 }
