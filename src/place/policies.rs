@@ -52,8 +52,9 @@ pub fn doubt(situation: Situation<'_>, item: Item<'_, '_>, group: &GroupId) -> O
         that_would_deny(situation, item, group).filter(|it| situation.applies_here(&it.scope));
     policies.find_map(|policy| {
         let mut unknown = situation.unknown_pools().into_iter();
-        let pools = unknown
-            .find(|it| it.may_be_selected_by(&policy.scope) && it.may_carry(situation, group))?;
+        let pools = unknown.find(|it| {
+            it.may_be_selected_by(&policy.scope) && it.may_be_reached_through(situation, group)
+        })?;
         Some(format!(
             "it may break policy `{}` ({}), and {}",
             policy.name, policy.origin, pools.because

@@ -136,6 +136,16 @@ impl UnknownPools {
         }
     }
 
+    /// As [`Self::may_carry`], but it allows for a node class that selects another pool's own group.
+    pub fn may_be_reached_through(&self, situation: Situation<'_>, group: &GroupId) -> bool {
+        self.may_carry(situation, group)
+            || (self.has_unknown_groups() && situation.topology.kind(group) == GroupKind::Own)
+    }
+
+    fn has_unknown_groups(&self) -> bool {
+        !matches!(self.which, Which::LabelsOf(_))
+    }
+
     /// It assumes that they carry neither another pool's own group nor an outside group.
     pub fn may_carry(&self, situation: Situation<'_>, group: &GroupId) -> bool {
         let topology = situation.topology;
@@ -144,7 +154,7 @@ impl UnknownPools {
             Which::AtZero(name) | Which::LabelsOf(name) => pool == name,
         };
         topology.pools_on(group).iter().any(is_theirs)
-            || (!matches!(self.which, Which::LabelsOf(_))
+            || (self.has_unknown_groups()
                 && matches!(topology.kind(group), GroupKind::Shared | GroupKind::Other))
     }
 }
