@@ -52,7 +52,7 @@ pub(super) fn judge<'a>(
     let is_here = *cluster == snapshot.cluster.name;
     let Some(Webhooks { list, undecoded }) = situation.webhooks_of(cluster) else {
         if is_here && snapshot.cluster.is_running() {
-            let in_words = "That was opened for a webhook, which may still need it: the `kubernetes` key no longer covers this cluster";
+            let in_words = "This closes a port that was opened for a webhook, which may still need it: the `kubernetes` key no longer covers this cluster";
             judge(on_an_unknown_port(profiles), &was_opened_for_a_webhook, "unread", in_words);
         }
         return;
