@@ -4,6 +4,7 @@ use super::Situation;
 use super::declaration::Item;
 use crate::config::{Policy, Severity};
 use crate::model::{GroupId, NodeGroupName};
+use crate::resolve::{Lookup, Place};
 
 /// Each breach, in words. A policy for any machine that carries the group counts, as the rule reaches
 /// them all.
@@ -48,8 +49,13 @@ pub fn that_would_deny<'a>(
 
 /// Why the permission may not be added: a policy would deny it for pools that Kubernetes has not shown.
 pub fn doubt(situation: Situation<'_>, item: Item<'_, '_>, group: &GroupId) -> Option<String> {
-    let mut policies =
-        that_would_deny(situation, item, group).filter(|it| situation.applies_here(&it.scope));
+    let may_apply_here = |policy: &&Policy| {
+        let (names, scope) = (situation.names, &policy.scope);
+        let here = Place { cluster: &situation.snapshot.cluster.name, pool: None };
+        situation.applies_here(scope)
+            || names.typo_that_may_exclude(scope, here, Lookup::is_similar_to).is_some()
+    };
+    let mut policies = that_would_deny(situation, item, group).filter(may_apply_here);
     policies.find_map(|policy| {
         let mut unknown = situation.unknown_pools().into_iter();
         let pools = unknown.find(|it| {
