@@ -91,6 +91,12 @@ impl<'a> Removal<'a> {
         self.how == Leave::Revoke
     }
 
+    /// One revoke ends the claims of all sources, whichever it is counted for.
+    pub fn ends_claim_of(&self, situation: Situation<'_>, source: Source) -> bool {
+        self.source == source
+            || (self.revokes() && situation.claims(self.live).declared_by(source).is_some())
+    }
+
     /// These sources give up their claims on a rule. It is revoked if no other claim stands.
     pub fn giving_up(
         situation: Situation<'a>,

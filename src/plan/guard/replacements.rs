@@ -51,15 +51,18 @@ impl<'a, 'c> Missing<'a, 'c> {
         let (situation, live) = (self.case.situation, removal.live);
         let can_wait = !removal.cause.is_routine() && removal.how != Leave::DeleteClaim;
         // Only `security_group` rules go on an outside group, whichever key their claims are under.
-        let source = if situation.topology.kind(&live.group) == GroupKind::Outside {
-            Source::GroupRules
-        } else {
-            removal.source
+        let is_outside = situation.topology.kind(&live.group) == GroupKind::Outside;
+        let is_its_source = move |source| {
+            if is_outside {
+                source == Source::GroupRules
+            } else {
+                removal.ends_claim_of(situation, source)
+            }
         };
         self.outcomes.iter().copied().filter(move |missing| {
             // One source's trouble does not hold another's removals, unless they compete for room.
             let is_related = || {
-                missing.rule.source == source
+                is_its_source(missing.rule.source)
                     || removal.cause == Cause::Exclusive
                     || self.is_kept_out_by_the_quota(missing, &live.group)
             };

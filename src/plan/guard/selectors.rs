@@ -59,11 +59,8 @@ fn rules_in_doubt<'a>(
     removal: &Removal<'a>,
 ) -> impl Iterator<Item = (&'a Rule, Unresolved)> {
     let (situation, live) = (case.situation, removal.live);
-    // One revoke ends the claims of all sources.
     let is_its_concern = move |rule: &Rule| {
-        removal.source == rule.source
-            || removal.cause == Cause::Exclusive
-            || (removal.revokes() && situation.claims(live).declared_by(rule.source).is_some())
+        removal.cause == Cause::Exclusive || removal.ends_claim_of(situation, rule.source)
     };
     let on_the_same_ports = situation.config.current_rules(situation.now).filter(move |rule| {
         removal.cause.is_an_edit() && is_its_concern(rule) && rule.overlaps(&live.permission)

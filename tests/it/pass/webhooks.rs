@@ -172,6 +172,16 @@ fn deleting_the_only_rule_that_a_webhook_needs_is_held_and_names_the_webhook() {
 }
 
 #[test]
+fn taking_out_the_key_and_a_rule_for_the_same_port_at_once_is_held() {
+    let (scene, _) = Scene::with_istio_opened();
+    scene.declare_with(OPEN, &[from_the_control_plane("istio", "15017")]);
+    scene.apply(&[]).success();
+    scene.declare(&[]);
+    scene.apply(&[]).exits(1).says("opened for a webhook");
+    assert!(scene.control_plane_reaches(15017));
+}
+
+#[test]
 fn leaving_open_is_held_until_the_port_is_declared_or_its_removal_approved() {
     let elsewhere = "clusters: '*'\nkubernetes: {webhooks: open, clusters: staging}";
     for (settings, words) in

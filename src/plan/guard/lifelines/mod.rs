@@ -42,7 +42,7 @@ pub(super) fn would_stop<'a>(case: &Case<'a, '_>, going: &[Removal<'a>]) -> Vec<
     let could_carry_a_webhook = |it: &Removal<'a>| {
         let permission = &it.live.permission;
         webhooks::could_carry_a_webhook(config, permission)
-            || (webhooks::was_opened_for_a_webhook(it)
+            || (webhooks::was_opened_for_a_webhook(case.situation, it)
                 && is_switched_on(&config.limits, permission.direction))
     };
     let for_webhooks: Vec<_> =

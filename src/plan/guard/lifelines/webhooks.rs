@@ -22,8 +22,8 @@ pub fn could_carry_a_webhook(config: &Config, permission: &Permission) -> bool {
         && permission.traffic.overlaps(Traffic::ALL_TCP)
 }
 
-pub(super) fn was_opened_for_a_webhook(removal: &Removal<'_>) -> bool {
-    removal.source == Source::Webhooks
+pub(super) fn was_opened_for_a_webhook(situation: Situation<'_>, removal: &Removal<'_>) -> bool {
+    removal.ends_claim_of(situation, Source::Webhooks)
 }
 
 /// Selects the removals to hold, among those that end some traffic.
@@ -53,14 +53,15 @@ pub(super) fn judge<'a>(
     let Some(Webhooks { list, undecoded }) = situation.webhooks_of(cluster) else {
         if is_here && snapshot.cluster.is_running() {
             let in_words = "This closes a port that was opened for a webhook, which may still need it: the `kubernetes` key no longer covers this cluster";
-            judge(on_an_unknown_port(profiles), &was_opened_for_a_webhook, "unread", in_words);
+            let counts = |removal: &Removal<'_>| was_opened_for_a_webhook(situation, removal);
+            judge(on_an_unknown_port(profiles), &counts, "unread", in_words);
         }
         return;
     };
     // `webhooks: open` itself keeps what it has opened for a webhook whose port has become unknown. So a port
     // that it gives up cannot be that webhook's.
     let may_be_its_port = |removal: &Removal<'_>| {
-        let is_given_up = was_opened_for_a_webhook(removal) && removal.cause == Cause::Undeclared;
+        let is_given_up = removal.source == Source::Webhooks && removal.cause == Cause::Undeclared;
         !(is_given_up && is_here && config.opens_webhooks().is_some())
     };
     for webhook in list {
