@@ -204,6 +204,20 @@ fn while_a_pool_is_unknown_its_rule_stays() {
 }
 
 #[test]
+fn an_unread_pool_keeps_a_rule_whose_label_a_managed_node_group_has_too() {
+    let (scene, _, own) = with_pools("karpenter");
+    scene.edit(|aws| {
+        aws.add_remote_access_node_group("prod", "training");
+        aws.node_group("prod", "training").labels.insert("accelerator".into(), "gpu".into());
+    });
+    scene.declare_with(SETTINGS, &[by_label("accelerator: gpu")]);
+    scene.apply(&[]).success();
+    scene.sim.inject(Fault::on("kubernetes:list nodepools").error("Forbidden"));
+    scene.apply(&[]).exits(1).says("a pool that only Kubernetes knows");
+    assert!(scene.sim.has(&own, METRICS));
+}
+
+#[test]
 fn a_policy_with_labels_holds_for_a_pool_whether_or_not_they_can_be_read() {
     let (scene, layout, own) = with_pools("karpenter");
     scene.edit(|aws| _ = aws.add_karpenter_node("prod", "gpu", &[&layout.nodes, &own]));
