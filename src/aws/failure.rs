@@ -102,7 +102,7 @@ pub(super) fn confirmed(api: Api, returned: Option<bool>) -> Reply<()> {
 }
 
 fn unavailable(api: Api, code: &str, message: &str) -> Failure {
-    Failure { kind: FailureKind::Unavailable, ..Failure::from_reply(api.action(), code, message) }
+    Failure::unavailable(api.action(), code, message)
 }
 
 fn refusal(api: Api, code: &str, message: Option<&str>) -> Failure {

@@ -13,7 +13,7 @@ use super::objects::Metadata;
 use super::{Connection, Known, Resource};
 use crate::aws::Reply;
 use crate::config::Config;
-use crate::model::{Cluster, FailureKind, ServiceName};
+use crate::model::{Cluster, ServiceName};
 
 /// The server ends a watch after 290 s. One that lasts longer than this has lost its connection without a word.
 const LONGEST_WATCH: Duration = Duration::from_mins(5);
@@ -43,8 +43,7 @@ impl<'a> Changes<'a> {
         let mut events = Events::new();
         for (resource, reply) in join_all(Resource::needed_by(config).into_iter().map(open)).await {
             match reply {
-                Err(failure) if failure.kind == FailureKind::NotFound && resource.is_optional() => {
-                }
+                Err(failure) if resource.is_not_installed(&failure) => {}
                 reply => {
                     let changes = reply?.map_ok(move |(change, object)| (resource, change, object));
                     events.push(changes.map(Some).chain(stream::iter([None])).boxed_local());
@@ -59,16 +58,16 @@ impl<'a> Changes<'a> {
         })
     }
 
-    /// Waits for the next change that matters, and gives its kind.
+    /// Waits for the next change that matters.
     /// `None` means that the watches have ended, and must be started anew.
-    pub async fn next(&mut self) -> Reply<Option<Resource>> {
+    pub async fn next(&mut self) -> Reply<Option<()>> {
         while let Ok(Some(Some(event))) = timeout_at(self.deadline, self.events.next()).await {
             let (resource, change, object) = event?;
             if resource == Resource::Definitions && defines_a_watched_kind(&object) {
                 return Ok(None);
             }
             if self.matters(resource, change, object) {
-                return Ok(Some(resource));
+                return Ok(Some(()));
             }
         }
         Ok(None)

@@ -20,7 +20,7 @@ use super::objects::{AnyObject, Metadata};
 use super::reader::decode_list;
 use super::{Kubernetes, Request, Resource, Verb};
 use crate::aws::{EksTokens, Reply};
-use crate::model::{ApiServer, Cluster, ClusterName, Failure, FailureKind, text};
+use crate::model::{ApiServer, Cluster, ClusterName, Failure, FailureKind, ServiceName, text};
 
 /// For one request. A cluster's own pass waits this long for an API server that hangs.
 const TIMEOUT: Duration = Duration::from_secs(10);
@@ -65,13 +65,11 @@ impl Connection {
         resource: Resource,
     ) -> Reply<LocalBoxStream<'static, Reply<(Change, Metadata)>>> {
         // Without a version to start from, a watch would begin with every object that there is.
-        let listing = Request::List { resource, only_metadata: true, limit: 1, token: None };
-        let body = self.send(cluster, listing).await?;
+        let body = self.send(cluster, smallest_listing(resource)).await?;
         let version = decode_list(resource.action(Verb::List), &body)?.metadata.resource_version;
 
-        let (action, objects) =
-            (resource.action(Verb::Watch), kube::core::Request::new(resource.path(None)));
-        let request = objects.watch_metadata(&WatchParams::default(), &version.unwrap_or_default());
+        let action = resource.action(Verb::Watch);
+        let request = watch_request(resource, &version.unwrap_or_default());
         let open =
             async |client: kube::Client, request| client.request_events::<AnyObject>(request).await;
         let events = self.call(cluster, action, request, open).await?;
@@ -94,28 +92,20 @@ impl Connection {
     /// Makes one request with this permission, for `doctor`. A kind or an object that does not exist is no
     /// failure: the API server checks the permission first.
     pub async fn try_out(&self, cluster: &Cluster, resource: Resource, verb: Verb) -> Reply<()> {
-        let any_service =
-            crate::model::ServiceName { namespace: "default".into(), name: "kubernetes".into() };
-        let listing = Request::List { resource, only_metadata: true, limit: 1, token: None };
+        let any_service = ServiceName { namespace: "default".into(), name: "kubernetes".into() };
         let reply = match verb {
             Verb::Get => self.send(cluster, Request::Service(&any_service)).await.map(drop),
-            Verb::List => self.send(cluster, listing).await.map(drop),
+            Verb::List => self.send(cluster, smallest_listing(resource)).await.map(drop),
             Verb::Watch => {
-                let objects = kube::core::Request::new(resource.path(None));
-                let request = objects.watch_metadata(&WatchParams::default(), "");
                 let open = async |client: kube::Client, request| {
                     client.request_stream(request).await.map(drop)
                 };
-                self.call(cluster, resource.action(verb), request, open).await
+                self.call(cluster, resource.action(verb), watch_request(resource, ""), open).await
             }
         };
         match reply {
-            Err(failure)
-                if failure.kind == FailureKind::NotFound
-                    && (resource.is_optional() || verb == Verb::Get) =>
-            {
-                Ok(())
-            }
+            Err(failure) if resource.is_not_installed(&failure) => Ok(()),
+            Err(failure) if verb == Verb::Get && failure.kind == FailureKind::NotFound => Ok(()),
             reply => reply,
         }
     }
@@ -128,7 +118,7 @@ impl Connection {
         send: impl AsyncFn(kube::Client, HttpRequest) -> kube::Result<T>,
     ) -> Reply<T> {
         let not_sent = |error: &(dyn Error + 'static)| {
-            unavailable(action, "NotSent", text::root_causes(error))
+            Failure::unavailable(action, "NotSent", &text::root_causes(error))
         };
         let attempts = async {
             let client = self.client(cluster).await.map_err(|error| not_sent(&*error))?;
@@ -146,7 +136,7 @@ impl Connection {
         };
         let reply = tokio::time::timeout(TIMEOUT, attempts).await.unwrap_or_else(|_| {
             let message = format!("the API server gave no reply within {} s", TIMEOUT.as_secs());
-            Err(unavailable(action, ApiServer::TIMEOUT, message))
+            Err(Failure::unavailable(action, ApiServer::TIMEOUT, &message))
         });
         if reply.as_ref().is_err_and(|failure| failure.code == ApiServer::UNAUTHORIZED) {
             self.tokens.discard(&cluster.name).await;
@@ -195,6 +185,17 @@ pub(super) enum Change {
     Deleted,
 }
 
+fn smallest_listing(resource: Resource) -> Request<'static> {
+    Request::List { resource, only_metadata: true, limit: 1, token: None }
+}
+
+fn watch_request(
+    resource: Resource,
+    version: &str,
+) -> Result<HttpRequest, kube::core::request::Error> {
+    kube::core::Request::new(resource.path(None)).watch_metadata(&WatchParams::default(), version)
+}
+
 /// No listing names a resource version, so each shows the present state, also after a restore of etcd.
 fn http_request(request: &Request<'_>) -> Result<HttpRequest, kube::core::request::Error> {
     let objects =
@@ -228,7 +229,7 @@ fn is_retryable(error: &kube::Error) -> bool {
 
 fn to_failure(action: &'static str, error: &kube::Error) -> Failure {
     let kube::Error::Api(status) = error else {
-        return unavailable(action, ApiServer::UNREACHABLE, text::root_causes(error));
+        return Failure::unavailable(action, ApiServer::UNREACHABLE, &text::root_causes(error));
     };
     // A proxy can answer with a whole page of HTML.
     let said: String = status.message.chars().take(400).collect();
@@ -238,15 +239,5 @@ fn to_failure(action: &'static str, error: &kube::Error) -> Failure {
         404 => (FailureKind::NotFound, "NotFound"),
         _ => (FailureKind::Unavailable, "BadReply"),
     };
-    Failure { kind, ..unavailable(action, code, format!("HTTP {}: {said}", status.code)) }
-}
-
-fn unavailable(action: &'static str, code: &str, message: String) -> Failure {
-    Failure {
-        action,
-        kind: FailureKind::Unavailable,
-        code: code.into(),
-        message,
-        maybe_applied: false,
-    }
+    Failure { kind, ..Failure::unavailable(action, code, &format!("HTTP {}: {said}", status.code)) }
 }

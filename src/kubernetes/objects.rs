@@ -137,7 +137,6 @@ pub struct SlicePort {
 }
 
 #[derive(Deserialize)]
-#[serde(rename_all = "camelCase")]
 pub struct Endpoint {
     pub addresses: Vec<String>,
 }

@@ -11,7 +11,7 @@ use super::webhooks::Conversions;
 use super::{Kubernetes, Request, Resource};
 use crate::aws::{Page, Reply, Token, all_pages};
 use crate::config::Config;
-use crate::model::{Cluster, Failure, FailureKind, KubernetesState, Read, ServiceName, Undecoded};
+use crate::model::{Cluster, Failure, KubernetesState, Read, ServiceName, Undecoded};
 
 /// Objects in a page. A CRD can have a megabyte of schema, and a page is held in memory whole.
 const PAGE: u32 = 100;
@@ -42,16 +42,14 @@ impl Reader<'_> {
         KubernetesState { webhooks: webhooks.into(), node_pools }
     }
 
-    /// Every object of a kind. A cluster that lacks an optional kind has none.
+    /// Every object of a kind. If the kind is not installed, there are none.
     pub(super) async fn list<T: DeserializeOwned>(
         &self,
         resource: Resource,
     ) -> Reply<Vec<Decoded<T>>> {
         let request = |token| Request::List { resource, only_metadata: false, limit: PAGE, token };
         match self.pages(resource, request).await {
-            Err(failure) if failure.kind == FailureKind::NotFound && resource.is_optional() => {
-                Ok(Vec::new())
-            }
+            Err(failure) if resource.is_not_installed(&failure) => Ok(Vec::new()),
             reply => reply,
         }
     }

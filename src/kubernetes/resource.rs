@@ -1,7 +1,7 @@
 //! The kinds of object that nodegate reads.
 
 use crate::config::Config;
-use crate::model::PoolKind;
+use crate::model::{Failure, FailureKind, PoolKind};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Verb {
@@ -84,9 +84,11 @@ impl Resource {
         }
     }
 
-    /// A cluster has it only if Karpenter or Auto Mode is installed.
-    pub fn is_optional(self) -> bool {
+    /// Whether a failed request only means that the cluster has no Karpenter or no Auto Mode. Every cluster has
+    /// the other kinds.
+    pub fn is_not_installed(self, failure: &Failure) -> bool {
         matches!(self, Self::NodePools | Self::KarpenterClasses | Self::AutoModeClasses)
+            && failure.kind == FailureKind::NotFound
     }
 
     /// The URL path of its objects, in one namespace or in all.

@@ -108,6 +108,11 @@ impl Failure {
         Self { action, kind, code: code.into(), message: message.into(), maybe_applied: false }
     }
 
+    /// A call that got no usable answer, and may get one later.
+    pub fn unavailable(action: &'static str, code: &str, message: &str) -> Self {
+        Self { kind: FailureKind::Unavailable, ..Self::from_reply(action, code, message) }
+    }
+
     pub fn incomplete(action: &'static str, message: impl Into<String>) -> Self {
         Self {
             action,

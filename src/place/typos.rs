@@ -4,7 +4,7 @@
 use super::declaration::Item;
 use super::{Caveat, Reason, Situation, policies};
 use crate::config::Scope;
-use crate::model::{GroupId, NodeGroupName, Tags};
+use crate::model::{GroupId, NodeGroupName};
 use crate::resolve::{Lookup, Place};
 use crate::topology::{Labels, Nodes};
 
@@ -38,7 +38,7 @@ fn policy(
     group: &GroupId,
 ) -> Option<String> {
     let Situation { config, snapshot, topology, names, .. } = situation;
-    let (here, no_labels) = (&snapshot.cluster.name, Tags::NONE);
+    let here = &snapshot.cluster.name;
     policies::that_would_deny(situation, item, group).find_map(|policy| {
         // A rule reaches every pool that carries its group. A group that is yet to be made has none.
         let carriers = topology.carriers_of(group).filter_map(|carrier| match &carrier.nodes {
@@ -46,8 +46,8 @@ fn policy(
             Nodes::Future(_) | Nodes::Unknown => None,
         });
         let pools = carriers.chain(pool.map(|pool| (here, pool))).map(|(cluster, name)| {
-            let labels = Labels::of(snapshot, config, cluster, name);
-            Place { cluster, pool: Some((name, labels.map_or(&no_labels, |it| it.on_every_node))) }
+            let labels = Labels::certain(snapshot, config, cluster, name);
+            Place { cluster, pool: Some((name, labels)) }
         });
         let whole_cluster =
             policy.scope.is_for_all_nodes().then_some(Place { cluster: here, pool: None });

@@ -18,8 +18,6 @@ use crate::topology::Use;
 
 /// It is stored in AWS, and read back by [`names_in`].
 const DESCRIPTION: &str = "Kubernetes webhooks: ";
-/// EC2's limit.
-const LONGEST_DESCRIPTION: usize = 255;
 
 pub fn rules(situation: Situation<'_>) -> Vec<Rule> {
     let webhooks = situation.webhooks_of(&situation.snapshot.cluster.name);
@@ -83,8 +81,8 @@ fn rule(origin: &Origin, direction: Direction, port: u16, description: &str) -> 
 fn describe(names: &BTreeSet<String>) -> String {
     let names: Vec<_> = names.iter().map(String::as_str).collect();
     let description = format!("{DESCRIPTION}{}", names.join(", "));
-    if description.len() <= LONGEST_DESCRIPTION && spelt_as_description(&description) == description
-    {
+    // If EC2 would not take the names as they are, or not that many, they could not be read back.
+    if spelt_as_description(&description) == description {
         return description;
     }
     "Kubernetes webhooks".into()

@@ -6,7 +6,7 @@ use std::fmt;
 use super::Labels;
 use super::pools::Pools;
 use crate::config::{Config, Scope};
-use crate::model::{ClusterName, GroupId, NodeGroupName, PoolKind, Snapshot, Tags, tag};
+use crate::model::{ClusterName, GroupId, NodeGroupName, PoolKind, Snapshot, tag};
 
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Carrier {
@@ -92,10 +92,8 @@ impl Carrier {
             && scope.admits_cluster(&snapshot.target, &self.cluster)
             && match &self.nodes {
                 Nodes::Pool(name) => {
-                    let labels = Labels::of(snapshot, config, &self.cluster, name);
-                    config.manages(name.kind())
-                        && scope
-                            .admits_pool(name, labels.map_or(&Tags::NONE, |it| it.on_every_node))
+                    let labels = Labels::certain(snapshot, config, &self.cluster, name);
+                    config.manages(name.kind()) && scope.admits_pool(name, labels)
                 }
                 Nodes::Future(kind) => config.manages(*kind) && scope.admits_every(*kind),
                 Nodes::Unknown => scope.is_for_all_nodes(),

@@ -42,6 +42,16 @@ impl<'a> Labels<'a> {
         only(&NO_LABELS).filter(|_| !has_nodes && !is_undecoded)
     }
 
+    /// The labels that every node of a pool is known to have. They are empty if nothing is known.
+    pub fn certain(
+        snapshot: &'a Snapshot,
+        config: &Config,
+        cluster: &ClusterName,
+        pool: &NodeGroupName,
+    ) -> &'a Tags {
+        Self::of(snapshot, config, cluster, pool).map_or(&NO_LABELS, |labels| labels.on_every_node)
+    }
+
     /// Whether the scope takes at least some of the pool's nodes.
     pub fn may_be_selected_by(self, scope: &Scope, pool: &NodeGroupName) -> bool {
         let Some(node_pool) = self.node_pool else {
@@ -110,9 +120,7 @@ pub fn site<'n>(
     let mut names = node_pool_names(snapshot, config, cluster);
     names.extend(pools.cloned());
     let pool = |name: NodeGroupName| SitePool {
-        labels: Labels::of(snapshot, config, cluster, &name)
-            .map_or(&NO_LABELS, |it| it.on_every_node)
-            .clone(),
+        labels: Labels::certain(snapshot, config, cluster, &name).clone(),
         is_managed: config.manages(name.kind()),
         name,
     };

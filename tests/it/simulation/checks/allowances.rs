@@ -221,7 +221,7 @@ pub fn approved_with<'a>(case: &Case<'a>, rules: &'a [Rule]) -> Vec<&'a Finding>
 
 /// **Any call can fail or hang, and an outage must not keep a port open.** So an expired grant goes although
 /// the file declares the same traffic, if the pass that would claim the rule has failed or had three seconds.
-pub fn may_not_wait_for_a_claim(Case { stage, pass }: &Case, rule: &Rule) -> bool {
+pub fn may_not_wait_for_a_claim(case @ Case { stage, pass }: &Case, rule: &Rule) -> bool {
     let is_over_by = |clock: u64| {
         let grants = super::claims::of(rule).filter(|(_, value)| super::claims::is_grant(value));
         grants
@@ -233,21 +233,20 @@ pub fn may_not_wait_for_a_claim(Case { stage, pass }: &Case, rule: &Rule) -> boo
     if pass.command == Command::Expire {
         is_over_by(stage.clock.saturating_sub(HEAD_START))
     } else {
-        is_over_by(stage.clock)
-            && (pass.has_had_a_failure
-                || pass.was_lied_to
-                || stage.clock >= pass.started_at + HEAD_START)
+        is_over_by(stage.clock) && is_stuck(case)
     }
 }
 
 /// **Any call can fail or hang, and an outage must not keep a port open.** So an expired rule goes although a
 /// webhook relies on it, if the pass that would hold it has failed or had three seconds.
-pub fn may_close_unguarded(Case { stage, pass }: &Case, world: &World, rule: &Rule) -> bool {
+pub fn may_close_unguarded(case: &Case, world: &World, rule: &Rule) -> bool {
     super::claims::has_expired(rule, world.now)
-        && (pass.command == Command::Expire
-            || pass.has_had_a_failure
-            || pass.was_lied_to
-            || stage.clock >= pass.started_at + HEAD_START)
+        && (case.pass.command == Command::Expire || is_stuck(case))
+}
+
+/// The pass has met a failure or a lie, or has used up its head start.
+fn is_stuck(Case { stage, pass }: &Case) -> bool {
+    pass.has_had_a_failure || pass.was_lied_to || stage.clock >= pass.started_at + HEAD_START
 }
 
 /// **A revoke cannot be made to depend on a rule's state.** So an expired rule may be claimed anew, or go, even
