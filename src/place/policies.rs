@@ -57,7 +57,7 @@ pub fn doubt(situation: Situation<'_>, item: Item<'_, '_>, group: &GroupId) -> O
     };
     let mut policies = that_would_deny(situation, item, group).filter(may_apply_here);
     policies.find_map(|policy| {
-        let mut unknown = situation.unknown_pools().into_iter();
+        let mut unknown = situation.unknown_pools().iter();
         let pools = unknown.find(|it| {
             it.may_be_selected_by(&policy.scope) && it.may_be_reached_through(situation, group)
         })?;

@@ -4,7 +4,7 @@ use std::cell::OnceCell;
 
 use jiff::Timestamp;
 
-use super::{Need, webhooks};
+use super::{Need, UnknownPools, webhooks};
 use crate::config::{Config, NamedGroup, Pattern, Rule, Scope};
 use crate::model::{
     Claim, ClaimKey, Claimant, Cluster, ClusterName, GroupId, Interface, LiveRule, NodeGroupName,
@@ -27,6 +27,7 @@ pub struct Situation<'a> {
     keys: &'a [ClaimKey; Source::ALL.len()],
     surroundings: &'a OnceCell<Surroundings>,
     webhook_rules: &'a OnceCell<Vec<Rule>>,
+    unknown_pools: &'a OnceCell<Vec<UnknownPools>>,
 }
 
 /// The claims on one rule. "Ours" are this owner's, for this cluster.
@@ -60,6 +61,7 @@ impl<'a> Situation<'a> {
                 .map(|source| ClaimKey::new(&config.owner, source, &snapshot.cluster.name)),
             surroundings: &OnceCell::new(),
             webhook_rules: &OnceCell::new(),
+            unknown_pools: &OnceCell::new(),
         })
     }
 
@@ -84,6 +86,11 @@ impl<'a> Situation<'a> {
     /// The rules that `webhooks: open` stands for in this cluster.
     pub fn webhook_rules(self) -> &'a [Rule] {
         self.webhook_rules.get_or_init(|| webhooks::rules(self))
+    }
+
+    /// This cluster's pools whose labels or groups Kubernetes has not shown.
+    pub fn unknown_pools(self) -> &'a [UnknownPools] {
+        self.unknown_pools.get_or_init(|| self.find_unknown_pools())
     }
 
     /// If a rule refers to another group that is going away: whether a machine still uses that group.

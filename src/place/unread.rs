@@ -58,8 +58,7 @@ impl<'a> Situation<'a> {
         Some(format!("the {what} of cluster {cluster} could not be read ({cause})"))
     }
 
-    /// This cluster's pools of which something is unknown.
-    pub fn unknown_pools(self) -> Vec<UnknownPools> {
+    pub(super) fn find_unknown_pools(self) -> Vec<UnknownPools> {
         let Self { config, snapshot, topology, .. } = self;
         let (here, kinds) = (&snapshot.cluster.name, || config.node_pool_kinds());
         if kinds().next().is_some()

@@ -21,7 +21,7 @@ use crate::reach::Surroundings;
 use cut::Cuts;
 use flow::Flow;
 use profiles::Profile;
-use table::{LIFELINES, OVERLAY_PORTS};
+use table::{LIFELINES, Lifeline, OVERLAY_PORTS};
 
 pub(super) fn would_stop<'a>(case: &Case<'a, '_>, going: &[Removal<'a>]) -> Vec<Hold<'a>> {
     let situation @ Situation { config, .. } = case.situation;
@@ -50,47 +50,48 @@ pub(super) fn would_stop<'a>(case: &Case<'a, '_>, going: &[Removal<'a>]) -> Vec<
 
     let mut cuts = Cuts::new();
     let diffs = of_any_cause.iter().chain(&by_exclusive).chain(&for_webhooks);
-    each_cluster(
-        situation,
-        diffs,
-        |_| true,
-        |cluster, around, profiles| {
-            for lifeline in &LIFELINES {
-                let flow = Flow {
-                    senders: profiles.iter().filter(|it| (lifeline.from)(&it.role)).collect(),
-                    receivers: profiles.iter().filter(|it| (lifeline.to)(&it.role)).collect(),
-                    on: lifeline.on.iter().copied().collect(),
-                    through: lifeline.through,
-                    sides: lifeline.sides,
-                };
-                let diffs = match lifeline.only_against_exclusive {
-                    Some(direction) => std::slice::from_ref(&by_exclusive[direction as usize]),
-                    None => &of_any_cause,
-                };
-                let diffs = diffs.iter().filter(|diff| !diff.is_empty());
-                for (sender, receiver, loss) in
-                    diffs.flat_map(|diff| flow.losses(situation, diff, &around.families))
-                {
-                    for cause in loss.causes {
-                        cuts.entry(&cause.live.group).or_default().add(
-                            situation,
-                            cause,
-                            sender,
-                            receiver,
-                            &loss.packets,
-                        );
-                    }
-                }
+    let judge = |cluster, around: &Surroundings, profiles: &[Profile]| {
+        for lifeline in &LIFELINES {
+            let diffs = match lifeline.only_against_exclusive {
+                Some(direction) => std::slice::from_ref(&by_exclusive[direction as usize]),
+                None => &of_any_cause,
+            };
+            for diff in diffs.iter().filter(|diff| !diff.is_empty()) {
+                judge_lifeline(situation, lifeline, (around, profiles), diff, &mut cuts);
             }
-            for diff in &for_webhooks {
-                webhooks::judge(situation, (cluster, around, profiles), diff, &mut cuts);
-            }
-        },
-    );
+        }
+        for diff in &for_webhooks {
+            webhooks::judge(situation, (cluster, around, profiles), diff, &mut cuts);
+        }
+    };
+    each_cluster(situation, diffs, |_| true, judge);
     cuts.into_iter().map(|(group, cut)| cut.hold(situation, group)).collect()
 }
 
-/// Gives `judge` the ends of traffic in each cluster that the diffs' candidates concern, and that `is_wanted`.
+/// Adds what the diff's candidates would end of one lifeline to the cuts of their groups.
+fn judge_lifeline<'a>(
+    situation: Situation<'a>,
+    lifeline: &Lifeline,
+    (around, profiles): (&Surroundings, &[Profile]),
+    diff: &TrafficDiff<'a>,
+    cuts: &mut Cuts<'a>,
+) {
+    let flow = Flow {
+        senders: profiles.iter().filter(|it| (lifeline.from)(&it.role)).collect(),
+        receivers: profiles.iter().filter(|it| (lifeline.to)(&it.role)).collect(),
+        on: lifeline.on.iter().copied().collect(),
+        through: lifeline.through,
+        sides: lifeline.sides,
+    };
+    for (sender, receiver, loss) in flow.losses(situation, diff, &around.families) {
+        for cause in loss.causes {
+            let cut = cuts.entry(&cause.live.group).or_default();
+            cut.add(situation, cause, sender, receiver, &loss.packets);
+        }
+    }
+}
+
+/// Calls `judge` for each cluster that carries the group of some candidate, unless `is_wanted` says no.
 fn each_cluster<'a: 'd, 'd>(
     situation: Situation<'a>,
     diffs: impl IntoIterator<Item = &'d TrafficDiff<'a>>,
