@@ -64,9 +64,9 @@ pub struct Agenda {
 struct Entry {
     is_busy: bool,
     /// By events from AWS.
-    hinted: Asked,
+    hinted: PassRequest,
     /// By the watches on its API server.
-    changed: Asked,
+    changed: PassRequest,
     /// When it is due apart from the timer.
     due: Option<Moment>,
     backoff: Backoff,
@@ -77,20 +77,20 @@ struct Entry {
     last_began: Timestamp,
 }
 
-/// A reason for passes that has a limit on their rate.
-struct Asked {
-    /// A pass has been asked for. The budget may allow it from this moment.
+/// Whether a pass has been asked for, with a limit on how often that starts one.
+struct PassRequest {
+    /// The earliest moment at which the budget may allow the pass. `None` if none is asked for.
     from: Option<Moment>,
     budget: Budget,
 }
 
-impl Asked {
+impl PassRequest {
     fn ask(&mut self) {
         self.from.get_or_insert(Moment::ZERO);
     }
 
     /// Whether it starts a pass now. If the budget is spent, it is put off.
-    fn is_granted(&mut self, now: Moment) -> bool {
+    fn try_start(&mut self, now: Moment) -> bool {
         if self.from.is_none_or(|from| from > now) {
             return false;
         }
@@ -160,8 +160,8 @@ impl Agenda {
         let mut names = BTreeSet::new();
         for (name, entry) in self.clusters.iter_mut().filter(|(_, it)| has_come(it.pass_due())) {
             if has_come(entry.due)
-                || entry.changed.is_granted(now.moment)
-                || entry.hinted.is_granted(now.moment)
+                || entry.changed.try_start(now.moment)
+                || entry.hinted.try_start(now.moment)
             {
                 entry.begin(now);
                 names.insert(name.clone());
@@ -287,8 +287,8 @@ impl Entry {
     fn new() -> Self {
         Self {
             is_busy: false,
-            hinted: Asked { from: None, budget: hints_for_a_cluster() },
-            changed: Asked { from: None, budget: changes_in_a_cluster() },
+            hinted: PassRequest { from: None, budget: hints_for_a_cluster() },
+            changed: PassRequest { from: None, budget: changes_in_a_cluster() },
             due: None,
             backoff: Backoff::default(),
             words: Words::default(),

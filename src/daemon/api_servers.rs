@@ -21,7 +21,7 @@ use crate::reconcile::{Fleet, Options};
 
 /// The first pause after a failure. It doubles with each further one.
 const RETRY: Duration = Duration::from_secs(1);
-/// Between one set of watches and the next, should a server or a proxy end them at once.
+/// The pause before watches start anew. Without it, a proxy that ends them at once would cause a busy loop.
 const RESTART_PAUSE: Duration = Duration::from_secs(1);
 /// Watches that fail sooner than this count as one more failure in a row.
 const SETTLED: Duration = Duration::from_secs(30);

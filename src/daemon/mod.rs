@@ -4,7 +4,8 @@
 //! the files, `kubernetes::lease` holds the Lease, and `server` answers probes. The first two open
 //! and close the `gate`. While it is open, the main task runs `passes`: for each account and region
 //! a `watch`, which starts what its `agenda` has due, and beside it `expiries`. `events` brings each
-//! `hint` from AWS, and `api_servers` each change in Kubernetes. The `ledger` turns the reports into the log and the metrics. Plans are made on other threads.
+//! `hint` from AWS, and `api_servers` each change in Kubernetes. The `ledger`
+//! turns the reports into the log and the metrics. Plans are made on other threads.
 
 mod agenda;
 mod api_servers;

@@ -1,9 +1,9 @@
 //! Everything that talks to Kubernetes. It is the only place that names the types of the `kube` crate.
 //!
 //! [`Kubernetes`] is the seam through which a pass reaches the API servers of one region. `client`
-//! implements it for real clusters. Above it, a [`Reader`] follows pages and decodes `objects`; `webhooks` and `node_pools` turn those into
-//! the model. `changes` tells the daemon when to read again. [`lease`] is apart from all that: it elects a
-//! leader in the cluster that nodegate itself runs in.
+//! implements it for real clusters. Above it, a [`Reader`] follows pages and decodes `objects`.
+//! `webhooks` and `node_pools` turn those into the model. `changes` tells the daemon when to read again.
+//! [`lease`] is apart from all that: it elects a leader in the cluster that nodegate itself runs in.
 
 mod changes;
 mod client;

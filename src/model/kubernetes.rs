@@ -178,7 +178,7 @@ impl ApiServer {
 }
 
 impl NodePool {
-    /// How the keys start of the labels that say which machine was picked for a node. They need no requirement.
+    /// Prefixes of the labels that describe a node's machine. A node gets them even if no requirement names them.
     const ABOUT_THE_MACHINE: [&str; 8] = [
         "karpenter.sh/capacity-type",
         "karpenter.k8s.aws/instance-",

@@ -9,10 +9,10 @@ use crate::model::{
 };
 use crate::topology::{Labels, listed};
 
-/// Pools of which something is unknown that only Kubernetes can say.
+/// One or more pools whose labels or groups Kubernetes has not shown.
 pub struct UnknownPools {
     which: Which,
-    /// In words.
+    /// Why they are unknown, for a message.
     pub because: String,
 }
 
@@ -135,7 +135,8 @@ impl UnknownPools {
         }
     }
 
-    /// As [`Self::may_carry`], but it allows for a node class that selects another pool's own group.
+    /// Whether a new rule on the group may reach them. This is wider than [`Self::may_carry`], since a node class
+    /// can select another pool's own group, and a policy must hold even then.
     pub fn may_be_reached_through(&self, situation: Situation<'_>, group: &GroupId) -> bool {
         self.may_carry(situation, group)
             || (self.has_unknown_groups() && situation.topology.kind(group) == GroupKind::Own)
@@ -145,7 +146,7 @@ impl UnknownPools {
         !matches!(self.which, Which::LabelsOf(_))
     }
 
-    /// It assumes that they carry neither another pool's own group nor an outside group.
+    /// Whether their nodes may have the group. It assumes that they have neither another pool's own group nor an outside group.
     pub fn may_carry(&self, situation: Situation<'_>, group: &GroupId) -> bool {
         let topology = situation.topology;
         let is_theirs = |pool: &NodeGroupName| match &self.which {

@@ -1,8 +1,8 @@
 //! Makes the rules for `webhooks: open`. They are ordinary rules, for the ports of a cluster's webhooks.
 //!
 //! Each port has two rules: ingress on all nodes from the control plane, and the control plane's egress to them.
-//! Their description names the Services behind the port, and the objects that call them. So when a Service's port
-//! can no longer be worked out, or an object decoded, the live rules say which port that was. The others can still close.
+//! Their description names the Services behind the port, and the objects that call them. If a Service's port later
+//! becomes unknown, or an object cannot be decoded, that description shows which port to keep. Other ports still close.
 
 use std::collections::{BTreeMap, BTreeSet};
 

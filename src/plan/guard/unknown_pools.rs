@@ -1,4 +1,4 @@
-//! While Kubernetes has not shown some pools, what may be there for them stays.
+//! While some pools cannot be read from Kubernetes, the rules that they may need are not removed.
 
 use super::{Case, Hold, Wait, could_hold, waiting};
 use crate::config::Rule;
