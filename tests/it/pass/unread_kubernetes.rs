@@ -15,11 +15,12 @@ const VPN: &str = "10.60.0.0/16";
 fn without_the_key_no_command_calls_a_cluster() {
     let (scene, _) = Scene::with_istio();
     scene.declare_with("discovery: {nodes: all}", &[tcp("ssh", "all", 22, VPN)]);
-    for command in ["plan", "--once", "status", "doctor", "audit", "release --yes"] {
+    for command in ["plan", "--once", "status", "doctor", "explain web", "release --yes"] {
+        scene.sim.take_calls();
         scene.nodegate.run(&command.split(' ').collect::<Vec<_>>());
+        assert!(scene.sim.count("ec2:*") > 0, "{command}");
+        assert_eq!(scene.sim.count("kubernetes:*"), 0, "{command}");
     }
-    assert!(scene.sim.count("ec2:*") > 0);
-    assert_eq!(scene.sim.count("kubernetes:*"), 0);
 }
 
 #[test]
