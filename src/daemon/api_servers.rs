@@ -100,9 +100,9 @@ impl ApiServers<'_> {
     async fn watch_once(&self, cluster: &Cluster, began: impl FnOnce()) -> Reply<()> {
         // The passes report a failure to sign in.
         let Ok(cloud) = self.fleet.cloud(self.config, self.target).await else { return Ok(()) };
-        let (connection, known) =
+        let (client, known) =
             (self.fleet.kubernetes(&cloud, self.target), self.cache.known_of(&cluster.name));
-        let mut changes = Changes::watch(&connection, cluster, self.config, &known).await?;
+        let mut changes = Changes::watch(&client, cluster, self.config, &known).await?;
         began();
         // The first of these passes sees what changed while nothing was watching.
         loop {

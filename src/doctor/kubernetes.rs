@@ -3,18 +3,14 @@
 use futures::future::join_all;
 
 use super::{Check, Doctor};
-use crate::kubernetes::{Connection, Resource, Verb};
+use crate::kubernetes::{ApiClient, Resource, Verb};
 use crate::model::{ApiServer, Cluster, Failure};
 
 const ENDPOINT: &str = "reach the Kubernetes endpoint";
 const ACCESS_ENTRY: &str = "sign in with an access entry";
 
 impl Doctor<'_> {
-    pub(super) async fn kubernetes(
-        &self,
-        connection: &Connection,
-        cluster: &Cluster,
-    ) -> Vec<Check> {
+    pub(super) async fn kubernetes(&self, client: &ApiClient, cluster: &Cluster) -> Vec<Check> {
         if !self.config.reads_kubernetes(&cluster.name) {
             return Vec::new();
         }
@@ -25,8 +21,7 @@ impl Doctor<'_> {
             )];
         }
         // Any request tells how far nodegate gets: to no reply, to 401, or to its permissions.
-        let first =
-            connection.try_out(cluster, Resource::ValidatingWebhooks, Verb::List).await.err();
+        let first = client.try_out(cluster, Resource::ValidatingWebhooks, Verb::List).await.err();
         let is = |code: &str| first.as_ref().is_some_and(|failure: &Failure| failure.code == code);
         let check = |action, failure| Check::in_kubernetes(action, cluster, failure);
         if first.is_some() && !is(ApiServer::UNAUTHORIZED) && !is(ApiServer::FORBIDDEN) {
@@ -40,7 +35,7 @@ impl Doctor<'_> {
         let resources = Resource::needed_by(self.config).into_iter();
         let permissions = resources.flat_map(|it| it.verbs().iter().map(move |verb| (it, *verb)));
         let try_out = async |(resource, verb): (Resource, Verb)| {
-            check(resource.action(verb), connection.try_out(cluster, resource, verb).await.err())
+            check(resource.action(verb), client.try_out(cluster, resource, verb).await.err())
         };
         let mut checks = vec![check(ENDPOINT, None), check(ACCESS_ENTRY, None)];
         checks.extend(join_all(permissions.map(try_out)).await);

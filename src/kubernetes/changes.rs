@@ -10,7 +10,7 @@ use tokio::time::{Instant, timeout_at};
 
 use super::client::{Change, SERVICE_LABEL};
 use super::objects::Metadata;
-use super::{Connection, Known, Resource};
+use super::{ApiClient, Known, Resource};
 use crate::aws::Reply;
 use crate::config::Config;
 use crate::model::{Cluster, ServiceName};
@@ -34,12 +34,12 @@ pub struct Changes<'a> {
 impl<'a> Changes<'a> {
     /// It sees what changes from now on, so the cluster should be read once more after this.
     pub async fn watch(
-        connection: &Connection,
+        client: &ApiClient,
         cluster: &Cluster,
         config: &Config,
         known: &'a Known,
     ) -> Reply<Self> {
-        let open = async |resource| (resource, connection.watch(cluster, resource).await);
+        let open = async |resource| (resource, client.watch(cluster, resource).await);
         let mut events = Events::new();
         for (resource, reply) in join_all(Resource::needed_by(config).into_iter().map(open)).await {
             match reply {

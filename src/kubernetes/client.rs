@@ -36,14 +36,14 @@ pub(super) const SERVICE_LABEL: &str = "kubernetes.io/service-name";
 pub struct Clients(RefCell<BTreeMap<ClusterName, (ApiServer, kube::Client)>>);
 
 /// A region's clients, and the tokens that they send.
-pub struct Connection {
+pub struct ApiClient {
     pub clients: Rc<Clients>,
     pub tokens: Arc<EksTokens>,
 }
 
 type HttpRequest = http::Request<Vec<u8>>;
 
-impl Kubernetes for Connection {
+impl Kubernetes for ApiClient {
     fn send<'a>(
         &'a self,
         cluster: &'a Cluster,
@@ -57,7 +57,7 @@ impl Kubernetes for Connection {
     }
 }
 
-impl Connection {
+impl ApiClient {
     /// The metadata of each object that changes from now on. The server ends the stream after 290 s.
     pub(super) async fn watch(
         &self,

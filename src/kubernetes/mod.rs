@@ -18,7 +18,7 @@ mod webhooks;
 use futures::future::LocalBoxFuture;
 
 pub use changes::Changes;
-pub use client::{Clients, Connection};
+pub use client::{ApiClient, Clients};
 pub use reader::{Known, Reader};
 pub use resource::{Resource, Verb};
 

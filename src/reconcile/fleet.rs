@@ -16,7 +16,7 @@ use tokio::sync::Mutex;
 use super::{Closes, Context, Elsewhere, Options, Run, census};
 use crate::aws::{Aws, MemberRole, Queue, QueueUrl, Regional, Session, SharedHooks};
 use crate::config::Config;
-use crate::kubernetes::{Clients, Connection};
+use crate::kubernetes::{ApiClient, Clients};
 use crate::model::{AccountId, Census, Detail, Findings, Organization, Region, Stopped, Target};
 use crate::observe::Cache;
 
@@ -127,10 +127,10 @@ impl Fleet {
     }
 
     /// The target's API servers, which are signed in to with the credentials of its `cloud`.
-    pub fn kubernetes(&self, cloud: &Regional, target: &Target) -> Connection {
+    pub fn kubernetes(&self, cloud: &Regional, target: &Target) -> ApiClient {
         let place = (target.account.clone(), target.region.clone());
         let clients = self.api_servers.borrow_mut().entry(place).or_default().clone();
-        Connection { clients, tokens: Arc::clone(&cloud.eks_tokens) }
+        ApiClient { clients, tokens: Arc::clone(&cloud.eks_tokens) }
     }
 
     pub async fn queue(&self, config: &Config, url: &QueueUrl) -> Result<Queue, Stopped> {
