@@ -115,7 +115,7 @@ impl Trials {
     }
 
     fn rules(&mut self, situation: Situation<'_>, new_owner: Option<&Owner>) {
-        let claim = situation.key(Source::NodeRules);
+        let claim = &situation.key(Source::NodeRules);
         let Situation { config, snapshot, topology, .. } = situation;
         let is_named = |id: &GroupId| {
             config

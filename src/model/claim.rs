@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use jiff::Timestamp;
 
-use super::{ClusterName, Owner, Tags, text};
+use super::{ClusterName, Owner, Tags, TeamName, text};
 
 const PREFIX: &str = "nodegate/";
 /// EC2's limit on the length of a tag's key.
@@ -21,30 +21,55 @@ pub enum Source {
     GroupRules,
     /// `nodegate grant`.
     Grants,
+    /// The top-level `connections`.
+    Connections,
     /// The ports that `webhooks: open` finds in the cluster.
     Webhooks,
+    /// One team's connections, from its files and its namespaces together.
+    Team(TeamName),
 }
 
 impl Source {
-    pub const ALL: [Self; 4] = [Self::NodeRules, Self::GroupRules, Self::Grants, Self::Webhooks];
+    /// All but the teams, each with what stands between the owner and the cluster in its key. No cluster's name has a `/`.
+    const FIXED: [(Self, &str); 5] = [
+        (Self::NodeRules, ""),
+        (Self::GroupRules, "group/"),
+        (Self::Grants, "grant/"),
+        (Self::Connections, "connections/"),
+        (Self::Webhooks, "webhooks/"),
+    ];
 
-    /// The key or the command that makes its rules.
-    pub fn as_str(self) -> &'static str {
-        match self {
-            Self::NodeRules => "node_group",
-            Self::GroupRules => "security_group",
-            Self::Grants => "grant",
-            Self::Webhooks => "webhooks",
-        }
+    pub fn team(self) -> Option<TeamName> {
+        if let Self::Team(name) = self { Some(name) } else { None }
     }
 
-    /// What stands between the owner and the cluster in a key. No cluster's name has a `/`.
-    fn in_key(self) -> &'static str {
+    /// Whether its rules are the halves of connections.
+    pub fn has_connections(self) -> bool {
+        matches!(self, Self::Connections | Self::Team(_))
+    }
+
+    fn in_key(self) -> String {
+        let fixed = Self::FIXED.into_iter().find(|(source, _)| *source == self);
+        fixed.map_or_else(|| format!("{self}/"), |(_, text)| text.into())
+    }
+
+    fn from_key(middle: &str) -> Option<Self> {
+        let fixed = Self::FIXED.into_iter().find(|(_, text)| *text == middle);
+        let team = || TeamName::new(middle.strip_prefix("team/")?.strip_suffix('/')?);
+        fixed.map(|(source, _)| source).or_else(|| team().map(Self::Team))
+    }
+}
+
+/// The key or the command that makes its rules.
+impl fmt::Display for Source {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
-            Self::NodeRules => "",
-            Self::GroupRules => "group/",
-            Self::Grants => "grant/",
-            Self::Webhooks => "webhooks/",
+            Self::NodeRules => f.write_str("node_group"),
+            Self::GroupRules => f.write_str("security_group"),
+            Self::Grants => f.write_str("grant"),
+            Self::Connections => f.write_str("connections"),
+            Self::Webhooks => f.write_str("webhooks"),
+            Self::Team(name) => write!(f, "team/{name}"),
         }
     }
 }
@@ -99,8 +124,7 @@ impl<'a> Claimant<'a> {
     pub fn of(key: &'a str) -> Option<Self> {
         let (owner, rest) = key.strip_prefix(PREFIX)?.split_once('/')?;
         let (middle, cluster) = rest.split_at(rest.rfind('/').map_or(0, |slash| slash + 1));
-        let source = Source::ALL.into_iter().find(|source| source.in_key() == middle);
-        Some(Self { key, owner, source, cluster })
+        Some(Self { key, owner, source: Source::from_key(middle), cluster })
     }
 
     pub fn is_for(&self, cluster: &ClusterName) -> bool {
@@ -207,7 +231,9 @@ mod tests {
     fn a_key_tells_its_owner_source_and_cluster_even_when_it_is_cut() {
         let (owner, other) = (Owner::new("o".repeat(32)), ClusterName::new("c".repeat(99)));
         for cluster in ["prod", "group", "grant", &"c".repeat(100)].map(ClusterName::new) {
-            for source in Source::ALL {
+            let teams = ["team", "group", &"t".repeat(TeamName::LONGEST)];
+            let teams = teams.map(|name| Source::Team(TeamName::new(name).unwrap()));
+            for source in Source::FIXED.map(|(source, _)| source).into_iter().chain(teams) {
                 let key = ClaimKey::new(&owner, source, &cluster);
                 let claimant = Claimant::of(key.as_str()).unwrap();
                 assert!(key.as_str().len() <= MAX_KEY);
@@ -216,7 +242,7 @@ mod tests {
                 assert_eq!(ClaimKey::new(&owner, source, &ClusterName::new(claimant.cluster)), key);
             }
         }
-        let later = Claimant::of("nodegate/platform/team/payments/prod").unwrap();
+        let later = Claimant::of("nodegate/platform/tenant/payments/prod").unwrap();
         assert_eq!((later.source, later.cluster), (None, "prod"));
     }
 }

@@ -5,6 +5,8 @@ use std::borrow::Borrow;
 use std::fmt;
 use std::sync::Arc;
 
+use arrayvec::ArrayString;
+
 use super::NodeGroupName;
 
 macro_rules! names {
@@ -49,6 +51,32 @@ names! {
     /// EC2's id of one live rule.
     RuleId,
     VpcId,
+}
+
+/// A key of `teams`. It is part of the team's claim keys.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, serde::Serialize)]
+pub struct TeamName(ArrayString<{ TeamName::LONGEST }>);
+
+impl TeamName {
+    /// A claim's key that is cut to EC2's limit still has the whole name, beside the longest owner.
+    pub const LONGEST: usize = 32;
+
+    /// `None` unless it is 1 to 32 lower-case letters, digits and `-`.
+    pub fn new(text: &str) -> Option<Self> {
+        let is_allowed = |byte| matches!(byte, b'a'..=b'z' | b'0'..=b'9' | b'-');
+        let is_valid = !text.is_empty() && text.bytes().all(is_allowed);
+        ArrayString::from(text).ok().filter(|_| is_valid).map(Self)
+    }
+
+    pub fn as_str(&self) -> &str {
+        &self.0
+    }
+}
+
+impl fmt::Display for TeamName {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.pad(&self.0)
+    }
 }
 
 /// A security group.

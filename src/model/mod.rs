@@ -32,7 +32,7 @@ pub use group::{
 };
 pub use ids::{
     AccountId, ClusterName, GroupId, InstanceId, InterfaceId, Owner, PrefixListId, Region, RuleId,
-    VpcId,
+    TeamName, VpcId,
 };
 pub use kubernetes::{
     ApiServer, Caller, KubernetesState, KubernetesStates, NodePool, NodePools, Requirement,

@@ -118,7 +118,7 @@ fn how_to_keep(situation: Situation<'_>, rule: &Rule, live: &LiveRule) -> Option
         (source, Some(claim)) => (source, claim),
         // Claims of format 2 have `security_group` rules under the key for node rules, until a pass moves them.
         (Source::GroupRules, None) => (Source::NodeRules, claims.declared_by(Source::NodeRules)?),
-        (Source::NodeRules | Source::Webhooks, None) => return None,
+        (_, None) => return None,
     };
     Some((source, Want::Keep(Some(claim.or_shorter(rule.claim())))))
 }

@@ -123,12 +123,22 @@ impl<'a> Placement<'a> {
     }
 
     /// What each source wants of a permission on a group.
+    pub fn by_source(
+        &self,
+        group: &GroupId,
+        permission: &Permission,
+    ) -> impl Iterator<Item = (Source, &Wanted<'a>)> {
+        let sources = self.wanted.iter();
+        sources.filter_map(move |(source, all)| Some((*source, all.get(group)?.get(permission)?)))
+    }
+
+    /// The same, without the sources.
     pub fn wanting(
         &self,
         group: &GroupId,
         permission: &Permission,
     ) -> impl Iterator<Item = &Wanted<'a>> {
-        self.wanted.values().filter_map(move |by_group| by_group.get(group)?.get(permission))
+        self.by_source(group, permission).map(|(_, wanted)| wanted)
     }
 
     /// Whether any source wants the rule to stay.

@@ -23,18 +23,16 @@ pub struct Situation<'a> {
     pub names: &'a Names<'a>,
     pub judge: &'a Judge<'a>,
     pub now: Timestamp,
-    /// In the order of [`Source::ALL`].
-    keys: &'a [ClaimKey; Source::ALL.len()],
     surroundings: &'a OnceCell<Surroundings>,
     webhook_rules: &'a OnceCell<Vec<Rule>>,
     unknown_pools: &'a OnceCell<Vec<UnknownPools>>,
 }
 
 /// The claims on one rule. "Ours" are this owner's, for this cluster.
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Debug)]
 pub struct Claims {
-    /// In the order of [`Source::ALL`]. One that has expired reads as released.
-    ours: [Option<Claim>; Source::ALL.len()],
+    /// Sorted by source. One that has expired reads as released.
+    ours: Vec<(Source, Claim)>,
     /// A claim that is not ours stands.
     pub others_want_it: bool,
     /// No claim stands, and at least one ran out.
@@ -57,8 +55,6 @@ impl<'a> Situation<'a> {
             names: &Names::new(config, snapshot, topology),
             judge: &Judge::new(&snapshot.prefix_lists),
             now,
-            keys: &Source::ALL
-                .map(|source| ClaimKey::new(&config.owner, source, &snapshot.cluster.name)),
             surroundings: &OnceCell::new(),
             webhook_rules: &OnceCell::new(),
             unknown_pools: &OnceCell::new(),
@@ -111,8 +107,8 @@ impl<'a> Situation<'a> {
             .get_or_init(|| Surroundings::of(snapshot, topology, &snapshot.cluster.name))
     }
 
-    pub fn key(self, source: Source) -> &'a ClaimKey {
-        &self.keys[source as usize]
+    pub fn key(self, source: Source) -> ClaimKey {
+        ClaimKey::new(&self.config.owner, source, &self.snapshot.cluster.name)
     }
 
     pub fn live_rules(self) -> impl Iterator<Item = &'a LiveRule> {
@@ -227,21 +223,20 @@ impl<'a> Situation<'a> {
     }
 
     pub fn claims(self, rule: &LiveRule) -> Claims {
-        let mut claims =
-            Claims { ours: [None; Source::ALL.len()], others_want_it: false, has_expired: false };
+        let mut claims = Claims { ours: Vec::new(), others_want_it: false, has_expired: false };
         let mut some_ran_out = false;
-        for (key, value) in rule.tags.iter() {
-            let claim = Claim::read(value);
+        for (claimant, claim) in rule.tags.claims() {
             let stands = claim.stands(self.now);
-            if let Some(source) = self.keys.iter().position(|ours| ours.as_str() == key) {
-                claims.ours[source] = Some(if stands { claim } else { Claim::Released });
-            } else if let Some(claimant) = Claimant::of(key) {
-                claims.others_want_it |= stands && !self.is_ours_for_a_deleted_cluster(&claimant);
+            let is_ours = claimant.owner == self.config.owner.as_str()
+                && claimant.is_for(&self.snapshot.cluster.name);
+            if let Some(source) = claimant.source.filter(|_| is_ours) {
+                claims.ours.push((source, if stands { claim } else { Claim::Released }));
             } else {
-                continue;
+                claims.others_want_it |= stands && !self.is_ours_for_a_deleted_cluster(&claimant);
             }
             some_ran_out |= claim.has_expired(self.now);
         }
+        claims.ours.sort();
         claims.has_expired =
             some_ran_out && !claims.others_want_it && claims.standing().next().is_none();
         claims
@@ -259,32 +254,37 @@ impl<'a> Situation<'a> {
 }
 
 impl Claims {
-    pub fn of(self, source: Source) -> Option<Claim> {
-        self.ours[source as usize]
+    pub fn of(&self, source: Source) -> Option<Claim> {
+        self.ours().find(|(its, _)| *its == source).map(|(_, claim)| claim)
     }
 
     /// Ours, whether or not they stand.
-    pub fn ours(self) -> impl Iterator<Item = (Source, Claim)> {
-        Source::ALL.into_iter().filter_map(move |source| Some((source, self.of(source)?)))
+    pub fn ours(&self) -> impl Iterator<Item = (Source, Claim)> {
+        self.ours.iter().copied()
     }
 
     /// Ours that keep the rule open.
-    pub fn standing(self) -> impl Iterator<Item = (Source, Claim)> {
+    pub fn standing(&self) -> impl Iterator<Item = (Source, Claim)> {
         self.ours().filter(|(_, claim)| *claim != Claim::Released)
     }
 
     /// The source's claim, if it stands and a file's rule made it.
-    pub fn declared_by(self, source: Source) -> Option<Claim> {
+    pub fn declared_by(&self, source: Source) -> Option<Claim> {
         self.of(source).filter(|claim| matches!(claim, Claim::Permanent | Claim::Until(_)))
     }
 
+    /// The sources that have such a claim.
+    pub fn declaring(&self) -> impl Iterator<Item = Source> {
+        self.ours().map(|(source, _)| source).filter(|source| self.declared_by(*source).is_some())
+    }
+
     /// Whether a claim of ours stands that a file's rule made.
-    pub fn is_declared(self) -> bool {
-        Source::ALL.into_iter().any(|source| self.declared_by(source).is_some())
+    pub fn is_declared(&self) -> bool {
+        self.declaring().next().is_some()
     }
 
     /// The longest of our standing grants.
-    pub fn grant(self) -> Option<Claim> {
+    pub fn grant(&self) -> Option<Claim> {
         self.standing()
             .map(|(_, claim)| claim)
             .filter(|claim| claim.is_grant())

@@ -106,7 +106,7 @@ fn names_in(situation: Situation<'_>, live: &LiveRule) -> Option<BTreeSet<String
 /// The live rules on which this source's claim stands.
 fn claimed(situation: Situation<'_>) -> impl Iterator<Item = &LiveRule> {
     let key = situation.key(Source::Webhooks);
-    situation.live_rules().filter(move |live| live.tags.claim(key) == Some(Claim::Permanent))
+    situation.live_rules().filter(move |live| live.tags.claim(&key) == Some(Claim::Permanent))
 }
 
 /// Keeps what was opened for webhooks whose ports are unknown now. That is all of them if the cluster is unread.

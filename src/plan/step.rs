@@ -197,7 +197,7 @@ impl Step {
         Self {
             group: group.clone(),
             write,
-            claim: situation.key(Source::NodeRules).clone(),
+            claim: situation.key(Source::NodeRules),
             other_claims: Vec::new(),
             change,
         }

@@ -23,9 +23,7 @@ pub fn steps(situation: Situation<'_>, placement: &Placement<'_>) -> Vec<Step> {
         for (permission, wanted) in
             wanted.iter().filter(|(it, _)| !it.peer.group().is_some_and(is_yet_to_be_made))
         {
-            let of_source =
-                |it| if it == source { Some(wanted) } else { placement.get(it, group, permission) };
-            let by_source = Source::ALL.map(of_source);
+            let by_source = placement.by_source(group, permission).collect();
             let addition = Addition { situation, source, group, permission, wanted, by_source };
             steps.extend(match live.get(permission) {
                 None => addition.authorize(),
@@ -43,18 +41,18 @@ struct Addition<'a> {
     group: &'a GroupId,
     permission: &'a Permission,
     wanted: &'a Wanted<'a>,
-    /// What every source wants of it, in the order of [`Source::ALL`].
-    by_source: [Option<&'a Wanted<'a>>; Source::ALL.len()],
+    /// What every source wants of it.
+    by_source: Vec<(Source, &'a Wanted<'a>)>,
 }
 
 impl Addition<'_> {
     /// Where several sources want the rule, the one with the longest claim adds it for them all.
     fn authorize(&self) -> Option<Step> {
-        let ensuring = |(source, wanted): (Source, Option<&Wanted<'_>>)| match wanted?.want {
+        let ensuring = |&(source, wanted): &(Source, &Wanted<'_>)| match wanted.want {
             Want::Ensure(claim) => Some((source, claim)),
             Want::Keep(_) => None,
         };
-        let sources = || Source::ALL.into_iter().zip(self.by_source).filter_map(ensuring);
+        let sources = || self.by_source.iter().filter_map(ensuring);
         let (source, claim) = sources()
             .reduce(|longest, next| if next.1.outlasts(longest.1) { next } else { longest })?;
         if source != self.source {
@@ -70,7 +68,7 @@ impl Addition<'_> {
         );
         let others = sources().filter(|(other, _)| *other != source);
         step.other_claims =
-            others.map(|(other, claim)| (self.situation.key(other).clone(), claim)).collect();
+            others.map(|(other, claim)| (self.situation.key(other), claim)).collect();
         step.change.also_admits = self.also_admits();
         Some(step)
     }
@@ -92,14 +90,14 @@ impl Addition<'_> {
         };
         let write = Write::Claim(live.id.clone()?, live.permission.clone(), claim);
         let mut step = self.step(write, reason).about_live(live, self.rule_names());
-        step.change.is_drift = claim.is_grant() || !self.stays_open_anyway(claims, claim);
+        step.change.is_drift = claim.is_grant() || !self.stays_open_anyway(&claims, claim);
         Some(step)
     }
 
     /// Whether a declared claim of ours keeps the rule open for at least as long as `new` would. Writing
     /// `new` is then bookkeeping, as is putting a time on a permanent claim. To move a time that this source
     /// has already written is a real change.
-    fn stays_open_anyway(&self, claims: Claims, new: Claim) -> bool {
+    fn stays_open_anyway(&self, claims: &Claims, new: Claim) -> bool {
         let is_first_of_its_source = claims.of(self.source).is_none();
         claims.standing().any(|(_, existing)| match existing {
             Claim::Permanent => true,
@@ -153,12 +151,14 @@ impl Addition<'_> {
 
     /// The declared rules, of every source, that rely on the permission.
     fn declared_rules(&self) -> impl Iterator<Item = &Rule> {
-        self.by_source.iter().flatten().flat_map(|wanted| wanted.rules.iter().copied())
+        self.by_source.iter().flat_map(|(_, wanted)| wanted.rules.iter().copied())
     }
 
-    /// The first of those by name gives the description. One that a person wrote comes before a webhook's.
+    /// The first of those by name gives the description. The configuration's own come first, then a webhook's, and
+    /// a team's last.
     fn describing_rule(&self) -> Option<&Rule> {
-        self.declared_rules().min_by_key(|rule| (rule.source == Source::Webhooks, &rule.name))
+        let rank = |source: Source| (source.team().is_some(), source == Source::Webhooks);
+        self.declared_rules().min_by_key(|rule| (rank(rule.source), &rule.name))
     }
 
     fn new_rule(&self) -> Option<NewRule> {
@@ -180,8 +180,7 @@ impl Addition<'_> {
     }
 
     fn step(&self, write: Write, reason: &'static str) -> Step {
-        Step::new(self.situation, self.group, write, reason)
-            .under(self.situation.key(self.source).clone())
+        Step::new(self.situation, self.group, write, reason).under(self.situation.key(self.source))
     }
 
     fn rule_names(&self) -> Vec<Arc<str>> {

@@ -161,11 +161,10 @@ fn claims_of_other_sources<'a>(
         return Vec::new();
     }
     let claims = situation.claims(rule);
-    let declaring =
-        || Source::ALL.into_iter().filter(|source| claims.declared_by(*source).is_some());
     let wants = |source: &Source| placement.get(*source, &rule.group, &rule.permission).is_some();
-    let done_with_it =
-        declaring().filter(|source| !wants(source) && declaring().any(|it| wants(&it)));
+    let done_with_it = claims
+        .declaring()
+        .filter(|source| !wants(source) && claims.declaring().any(|it| wants(&it)));
     done_with_it
         .map(|source| Removal::new(rule, source, Cause::OtherSourceHasIt, Leave::ZeroClaim))
         .collect()

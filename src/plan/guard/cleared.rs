@@ -56,7 +56,7 @@ impl Cleared {
         let key = situation.key(self.source);
         let would_have_expired = || {
             self.rule.tags.claims().all(|(_, claim)| claim != Claim::Permanent)
-                && self.rule.tags.claim(key).and_then(Claim::end).is_some()
+                && self.rule.tags.claim(&key).and_then(Claim::end).is_some()
         };
         let reason = match (self.how, self.cause) {
             (_, Cause::OtherSourceHasIt) => {
@@ -85,7 +85,7 @@ impl Cleared {
         let is_drift = self.cause != Cause::OtherSourceHasIt;
         let (rule, names) = (self.rule.clone(), self.declared.iter().cloned().collect());
         let mut step = Step::new(situation, &rule.group, Write::Remove(self), reason)
-            .under(key.clone())
+            .under(key)
             .about_live(&rule, names);
         step.change.is_drift = is_drift;
         step

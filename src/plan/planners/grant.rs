@@ -71,7 +71,8 @@ fn end<'a>(
     placement: &Placement<'a>,
     live: &'a LiveRule,
 ) -> Vec<Removal<'a>> {
-    let grants = situation.claims(live).standing().filter(|(_, claim)| claim.is_grant());
+    let claims = situation.claims(live);
+    let grants = claims.standing().filter(|(_, claim)| claim.is_grant());
     let sources: Vec<Source> = grants.map(|(source, _)| source).collect();
     if !placement.wants(live) {
         return Removal::giving_up(situation, live, &sources, Cause::GrantEnded);

@@ -103,8 +103,8 @@ impl Release {
                 .is_none_or(|agreed| rule.id.as_ref().is_some_and(|id| agreed.contains(id)))
         };
         let with_sources = |rule| {
-            let ours = situation
-                .claims(rule)
+            let claims = situation.claims(rule);
+            let ours = claims
                 .ours()
                 .filter(|(source, claim)| *claim != Claim::Unknown && goes(rule, *source));
             (rule, ours.map(|(source, _)| source).collect::<Vec<_>>())

@@ -61,7 +61,7 @@ pub struct Rule {
     /// Those with a claim on it.
     pub owners: Vec<String>,
     /// What made those claims.
-    pub sources: Vec<&'static str>,
+    pub sources: Vec<String>,
     /// EKS or a controller.
     pub maintainer: Option<String>,
     pub declared: Vec<Declaration>,

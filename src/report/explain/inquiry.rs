@@ -146,7 +146,9 @@ impl Inquiry<'_> {
             peer_in_words: inventory.describe(cluster, carriers),
             description: live.description.clone(),
             owners: distinct(claims.iter().map(|claimant| self.owner(claimant))),
-            sources: distinct(claims.iter().filter_map(|claimant| Some(claimant.source?.as_str()))),
+            sources: distinct(
+                claims.iter().filter_map(|claimant| Some(claimant.source?.to_string())),
+            ),
             maintainer: maintainer(snapshot, live).map(|it| it.to_string()),
             declared: self.declarations(live),
             expires: live.closes_at().map(|time| time.to_string()),
