@@ -13,7 +13,7 @@ use super::objects::Metadata;
 use super::{ApiClient, Known, Resource};
 use crate::aws::Reply;
 use crate::config::Config;
-use crate::model::{Cluster, ServiceName};
+use crate::model::{Cluster, NamespacedName};
 
 /// The server ends a watch after 290 s. One that lasts longer than this has lost its connection without a word.
 const LONGEST_WATCH: Duration = Duration::from_mins(5);
@@ -75,7 +75,7 @@ impl<'a> Changes<'a> {
 
     fn matters(&mut self, resource: Resource, change: Change, object: Metadata) -> bool {
         let is_a_webhook_service = |name: &str| {
-            let service = ServiceName { namespace: object.namespace.clone(), name: name.into() };
+            let service = NamespacedName { namespace: object.namespace.clone(), name: name.into() };
             self.known.services.borrow().contains(&service)
         };
         match (resource, change, object.generation) {

@@ -20,7 +20,7 @@ use super::objects::{AnyObject, Metadata};
 use super::reader::decode_list;
 use super::{Kubernetes, Request, Resource, Verb};
 use crate::aws::{EksTokens, Reply};
-use crate::model::{ApiServer, Cluster, ClusterName, Failure, FailureKind, ServiceName, text};
+use crate::model::{ApiServer, Cluster, ClusterName, Failure, FailureKind, NamespacedName, text};
 
 /// For one request. A cluster's own pass waits this long for an API server that hangs.
 const TIMEOUT: Duration = Duration::from_secs(10);
@@ -92,7 +92,7 @@ impl ApiClient {
     /// Makes one request with this permission, for `doctor`. A kind or an object that does not exist is no
     /// failure: the API server checks the permission first.
     pub async fn try_out(&self, cluster: &Cluster, resource: Resource, verb: Verb) -> Reply<()> {
-        let any_service = ServiceName { namespace: "default".into(), name: "kubernetes".into() };
+        let any_service = NamespacedName { namespace: "default".into(), name: "kubernetes".into() };
         let reply = match verb {
             Verb::Get => self.send(cluster, Request::Service(&any_service)).await.map(drop),
             Verb::List => self.send(cluster, smallest_listing(resource)).await.map(drop),

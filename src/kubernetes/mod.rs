@@ -23,7 +23,7 @@ pub use reader::{Known, Reader};
 pub use resource::{Resource, Verb};
 
 use crate::aws::{Reply, Token};
-use crate::model::{Cluster, ServiceName};
+use crate::model::{Cluster, NamespacedName};
 
 /// Signing in, timeouts and retries happen below this seam. Paging, decoding and all judgement happen above
 /// it, where the seeded simulation reaches them.
@@ -45,9 +45,9 @@ pub enum Request<'a> {
         limit: u32,
         token: Token,
     },
-    Service(&'a ServiceName),
+    Service(&'a NamespacedName),
     /// One page of a Service's `EndpointSlice`s.
-    Slices(&'a ServiceName, Token),
+    Slices(&'a NamespacedName, Token),
 }
 
 impl Request<'_> {

@@ -11,7 +11,7 @@ use super::webhooks::Conversions;
 use super::{Kubernetes, Request, Resource};
 use crate::aws::{Page, Reply, Token, all_pages};
 use crate::config::Config;
-use crate::model::{Cluster, Failure, KubernetesState, Read, ServiceName, Undecoded};
+use crate::model::{Cluster, Failure, KubernetesState, NamespacedName, Read, Undecoded};
 
 /// Objects in a page. A CRD can have a megabyte of schema, and a page is held in memory whole.
 const PAGE: u32 = 100;
@@ -29,7 +29,7 @@ pub struct Reader<'a> {
 pub struct Known {
     pub(super) conversions: RefCell<Option<Conversions>>,
     /// The Services that webhooks name. A change of any other is no reason to read again.
-    pub(super) services: RefCell<BTreeSet<ServiceName>>,
+    pub(super) services: RefCell<BTreeSet<NamespacedName>>,
 }
 
 impl Reader<'_> {

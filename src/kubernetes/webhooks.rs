@@ -16,7 +16,7 @@ use super::reader::{Decoded, decode, keep_decoded};
 use super::{Reader, Request, Resource};
 use crate::aws::Reply;
 use crate::model::{
-    Caller, FailureKind, Network, ServiceName, Undecoded, UnknownPort, Webhook, Webhooks,
+    Caller, FailureKind, NamespacedName, Network, Undecoded, UnknownPort, Webhook, Webhooks,
 };
 
 /// Services that are read at once.
@@ -28,7 +28,7 @@ const DEFAULT_PORT: u16 = 443;
 #[derive(Clone, Debug)]
 struct Call {
     caller: Caller,
-    service: ServiceName,
+    service: NamespacedName,
     port: u16,
 }
 
@@ -122,7 +122,7 @@ impl Reader<'_> {
 
     async fn webhooks_of_service(
         &self,
-        name: ServiceName,
+        name: NamespacedName,
         callers: CallersByPort,
     ) -> Reply<Vec<Webhook>> {
         let found = self.service(&name).await?;
@@ -139,7 +139,7 @@ impl Reader<'_> {
 
     async fn service(
         &self,
-        name: &ServiceName,
+        name: &NamespacedName,
     ) -> Reply<Result<(Service, Vec<EndpointSlice>), UnknownPort>> {
         // A reference can hold any text, and these go into a URL.
         if !is_a_dns_label(&name.namespace) || !is_a_dns_label(&name.name) {
@@ -161,7 +161,8 @@ impl Reader<'_> {
 impl Calls {
     fn add(&mut self, caller: Caller, reference: Option<ServiceReference>) {
         if let Some(ServiceReference { namespace, name, port }) = reference {
-            let (service, port) = (ServiceName { namespace, name }, port.unwrap_or(DEFAULT_PORT));
+            let (service, port) =
+                (NamespacedName { namespace, name }, port.unwrap_or(DEFAULT_PORT));
             self.list.push(Call { caller, service, port });
         }
     }
@@ -173,7 +174,7 @@ fn is_a_dns_label(text: &str) -> bool {
 }
 
 /// Whether the Service leads out of the cluster, or is one of EKS's own, which lead back into the control plane.
-fn leads_elsewhere(name: &ServiceName, service: &Service) -> bool {
+fn leads_elsewhere(name: &NamespacedName, service: &Service) -> bool {
     let is_named_by_eks = name.namespace == "kube-system" && name.name.starts_with("eks-");
     service.spec.kind.as_deref() == Some("ExternalName")
         || (is_named_by_eks && !has_selector(service))

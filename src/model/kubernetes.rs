@@ -39,7 +39,7 @@ pub struct Webhooks {
 /// One port of a Service that the control plane calls: for admission, an extension API or a conversion.
 #[derive(Clone, Debug)]
 pub struct Webhook {
-    pub service: ServiceName,
+    pub service: NamespacedName,
     /// Never empty.
     pub callers: BTreeSet<Caller>,
     /// The ports of the pods behind it, which are what the control plane dials. Never empty.
@@ -62,7 +62,7 @@ pub enum Caller {
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub struct ServiceName {
+pub struct NamespacedName {
     pub namespace: String,
     pub name: String,
 }
@@ -270,7 +270,7 @@ impl fmt::Display for Caller {
     }
 }
 
-impl fmt::Display for ServiceName {
+impl fmt::Display for NamespacedName {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(f, "{}/{}", self.namespace, self.name)
     }

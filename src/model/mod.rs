@@ -35,8 +35,8 @@ pub use ids::{
     TeamName, VpcId,
 };
 pub use kubernetes::{
-    ApiServer, Caller, KubernetesState, KubernetesStates, NodePool, NodePools, Requirement,
-    ServiceName, Undecoded, UnknownPort, Webhook, Webhooks,
+    ApiServer, Caller, KubernetesState, KubernetesStates, NamespacedName, NodePool, NodePools,
+    Requirement, Undecoded, UnknownPort, Webhook, Webhooks,
 };
 pub use machine::{Holder, Identity, Instance, Interface, Machine, Machines};
 pub use organization::{Account, Organization, Target, Unit};
