@@ -8,7 +8,7 @@ use super::args::Global;
 use super::{output, session};
 use crate::aws::QueueUrl;
 use crate::aws::iam::{Document, Hub, MAX_POLICY_SIZE, Member, Writes};
-use crate::config::{Config, Pattern};
+use crate::config::{Config, NamedGroup, Pattern};
 use crate::model::{Code, Direction, Finding, Findings, Owner};
 
 #[derive(Debug, clap::Args)]
@@ -123,6 +123,7 @@ fn member<'a>(config: &'a Config, needs: &'a Needs, by_tag: bool) -> Member<'a> 
     let has_rules = |direction: &Direction| {
         needs.grant
             || config.opens_webhooks().is_some()
+            || !config.teams.is_empty()
             || config.rules.iter().any(|it| it.direction == *direction)
     };
 
@@ -131,7 +132,12 @@ fn member<'a>(config: &'a Config, needs: &'a Needs, by_tag: bool) -> Member<'a> 
         discovery_tags: by_tag.then_some(&config.discovery_tags),
         deletes_claims: needs.keep_rules,
         new_owner: needs.to.as_ref(),
-        names_outside_groups: config.rules.iter().any(|rule| rule.scope.names_outside_groups()),
+        names_outside_groups: config.rules.iter().any(|rule| rule.scope.names_outside_groups())
+            || config
+                .teams
+                .iter()
+                .flat_map(|team| &team.bounds.security_groups)
+                .any(|group| *group != NamedGroup::Cluster),
     };
     Member {
         owner: &config.owner,

@@ -87,9 +87,15 @@ fn base(global: &Global, args: &Args) -> Result<Config, Findings> {
         let parsed = Sources::read(&global.config).and_then(|sources| sources.parse());
         let (config, _) = parsed.map_err(|errors| errors.findings())?;
         let owner = if args.owner.is_some() { base.owner } else { config.owner.clone() };
-        let (rules, policies, exclusive) = (Vec::new(), Vec::new(), Exclusive::default());
+        let (policies, exclusive) = (Vec::new(), Exclusive::default());
 
-        base = Config { owner, rules, exclusive, policies, kubernetes: None, ..config };
+        base = Config {
+            owner,
+            exclusive,
+            policies,
+            kubernetes: None,
+            ..config.without_declarations()
+        };
     } else if args.live && global.cluster.is_empty() {
         let finding = Finding::new(Code::Usage, "`import --live` needs to know which clusters");
         return Err(Findings::error(finding.fix("add --cluster NAME, or --config PATH")));

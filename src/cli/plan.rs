@@ -9,7 +9,7 @@ use jiff::Timestamp;
 use super::args::{Global, Output};
 use super::session::{self, Approval};
 use super::{markdown, output, render};
-use crate::config::{Config, Sources};
+use crate::config::{self, Config};
 use crate::flows::{self, Format, Logs};
 use crate::model::{Finding, Findings};
 use crate::plan::Intent;
@@ -111,7 +111,7 @@ fn base(paths: &[PathBuf]) -> Result<Option<Arc<Config>>, Findings> {
     if paths.is_empty() {
         return Ok(None);
     }
-    let parsed = Sources::read(paths).and_then(|sources| sources.parse());
+    let parsed = config::load(paths);
     parsed.map(|(config, _)| Some(config.into())).map_err(|errors| {
         let of_the_base =
             |it: Finding| Finding { message: format!("in `--base`: {}", it.message), ..it };

@@ -8,7 +8,7 @@ use indicatif::{ProgressBar, ProgressStyle};
 
 use super::args::{Global, Output};
 use super::{markdown, output, render};
-use crate::config::{Config, Sources};
+use crate::config::{self, Config};
 use crate::model::{Code, Finding, Findings};
 use crate::plan::{Intent, Planner};
 use crate::reconcile::{Fleet, Options};
@@ -55,7 +55,7 @@ fn approval_id(text: &str) -> Result<String, &'static str> {
 /// back, to be part of the result. On failure it has said why, in the asked format.
 pub fn load(global: &Global) -> Result<(Config, Findings), ExitCode> {
     let is_text = global.output.has_findings_as_text();
-    match Sources::read(&global.config).and_then(|sources| sources.parse()) {
+    match config::load(&global.config) {
         Ok((config, warnings)) if is_text => {
             output::note(&warnings.render());
             Ok((config, Findings::default()))

@@ -5,7 +5,7 @@ use std::fmt::Display;
 
 use serde_json::{Value, json};
 
-use super::{Accounts, Config, Keep, Policy, Rule, Scope, Severity, TrafficFilter};
+use super::{Accounts, Config, Keep, Policy, Rule, Scope, Severity, Team, TrafficFilter};
 use crate::model::Traffic;
 
 impl Config {
@@ -38,11 +38,13 @@ impl Config {
                 "protect_lifelines": limits.protect_lifelines,
                 "max_grant_seconds": limits.max_grant.as_secs_f64(),
                 "rules_per_group": limits.rules_per_group,
+                "reserve": limits.reserve,
                 "api_rate": limits.api_rate,
             },
             "approve": self.approve,
             "accounts": self.accounts.as_ref().map(accounts),
             "policies": self.policies.iter().map(policy).collect::<Value>(),
+            "teams": self.teams.iter().map(team).collect::<Value>(),
             "rules": self.rules.iter().map(rule).collect::<Value>(),
         })
     }
@@ -99,6 +101,24 @@ fn rule(rule: &Rule) -> Value {
         "allow_shared": rule.allow_shared,
         "adopt": rule.adopt,
         "expires": rule.expires.map(|time| time.to_string()),
+    })
+}
+
+/// Without its connections, which are the team's own.
+fn team(team: &Team) -> Value {
+    let bounds = &team.bounds;
+    json!({
+        "name": team.name,
+        "clusters": texts(team.clusters.iter()),
+        "has_files": team.path.is_some(),
+        "namespaces": team.namespaces,
+        "node_groups": texts(bounds.node_groups.iter()),
+        "security_groups": texts(&bounds.security_groups),
+        "networks": texts(bounds.networks.networks()),
+        "prefix_list_names": texts(&bounds.prefix_list_names),
+        "ports": bounds.ports_as_text().collect::<Value>(),
+        "max_rules": bounds.max_rules,
+        "allow_shared": bounds.allow_shared,
     })
 }
 

@@ -54,7 +54,7 @@ impl Diagnostic {
         Self { message: format!("{path}: {}", self.message), ..self }
     }
 
-    fn finding(&self, code: Code) -> Finding {
+    pub fn finding(&self, code: Code) -> Finding {
         let place = self.places.first().map(|(span, _)| format!("{}: ", span.origin()));
         let others = self.places.iter().filter_map(|(span, label)| Some((span, (*label)?)));
         let others: Vec<_> =
@@ -112,6 +112,11 @@ impl Pile {
         }
     }
 
+    fn extend(&mut self, more: &Self) {
+        self.kept.extend(more.kept.iter().cloned());
+        self.total += more.total;
+    }
+
     fn listed(&self, noun: &str) -> Vec<Diagnostic> {
         let mut listed = self.kept.clone();
         listed.sort_by(|a, b| {
@@ -138,6 +143,11 @@ impl Diagnostics {
 
     pub fn warn(&mut self, diagnostic: Diagnostic) {
         self.warnings.push(diagnostic);
+    }
+
+    pub fn extend(&mut self, more: &Self) {
+        self.errors.extend(&more.errors);
+        self.warnings.extend(&more.warnings);
     }
 
     pub fn error_count(&self) -> usize {

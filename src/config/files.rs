@@ -4,8 +4,10 @@ use std::collections::BTreeSet;
 use std::fs::{self, File};
 use std::io::{self, Read};
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 
-use super::{Config, Diagnostic, Diagnostics, Source, read, yaml};
+use super::{Config, Diagnostic, Diagnostics, Source, TeamFiles, read, yaml};
+use crate::model::TeamName;
 
 const DEFAULT_PATHS: [&str; 2] = ["nodegate.yaml", "/etc/nodegate"];
 const EXTENSIONS: [&str; 3] = ["yaml", "yml", "json"];
@@ -16,6 +18,32 @@ pub struct Sources {
     files: Vec<(String, Vec<u8>)>,
 }
 
+/// Reads a configuration and its teams' files. An error in those is that team's alone, and is kept with it.
+pub fn load(paths: &[PathBuf]) -> Result<(Config, Diagnostics), Diagnostics> {
+    let (mut config, warnings) = Sources::read(paths)?.parse()?;
+    config.read_team_files();
+    Ok((config, warnings))
+}
+
+impl Config {
+    pub fn read_team_files(&mut self) {
+        let paths = self.teams.iter().filter_map(|team| Some((team.name, team.path.clone()?)));
+        for (team, path) in paths.collect::<Vec<_>>() {
+            self.set_team_files(team, &Sources::of_a_team(&path));
+        }
+    }
+
+    pub fn set_team_files(&mut self, name: TeamName, sources: &Result<Sources, Diagnostics>) {
+        let files = match sources {
+            Ok(sources) => read::team_files(sources.decoded(), &self.sets),
+            Err(errors) => TeamFiles { connections: Vec::new(), diagnostics: errors.clone() },
+        };
+        if let Some(team) = self.teams.iter_mut().find(|team| team.name == name) {
+            team.files = files.into();
+        }
+    }
+}
+
 impl Sources {
     /// Reads files and folders; with no path, `./nodegate.yaml`, else `/etc/nodegate`.
     pub fn read(paths: &[PathBuf]) -> Result<Self, Diagnostics> {
@@ -24,6 +52,10 @@ impl Sources {
         let mut found = Vec::new();
         for path in paths {
             match files_at(path) {
+                Ok(files) if files.is_empty() => {
+                    diagnostics
+                        .error(no_files(path).fix("name each folder that has files with --config"));
+                }
                 Ok(files) => found.extend(files),
                 Err(error) => diagnostics.error(error),
             }
@@ -32,12 +64,39 @@ impl Sources {
         let mut seen = BTreeSet::new();
         found.retain(|path| seen.insert(path.canonicalize().unwrap_or_else(|_| path.clone())));
 
-        let (mut files, mut room) = (Vec::new(), yaml::MAX_BYTES);
+        Self::read_within(found, (yaml::MAX_BYTES, yaml::too_large()), diagnostics)
+    }
+
+    /// Reads one team's file or folder.
+    pub fn of_a_team(path: &Path) -> Result<Self, Diagnostics> {
+        // A pipe or a device could keep the read waiting for ever.
+        if path.metadata().is_ok_and(|it| !it.is_file() && !it.is_dir()) {
+            return Err(Diagnostic::new(format!("{} is not a file", path.display())).into());
+        }
+        let found = files_at(path)?;
+        if found.is_empty() {
+            return Err(no_files(path)
+                .fix("add one; for no connections, write `connections: {}` in it")
+                .into());
+        }
+        let room = yaml::Budget::BYTES_FOR_A_TEAM;
+        let message =
+            format!("a team's files may have {} KiB together, and these have more", room >> 10);
+        let too_large = Diagnostic::new(message).fix("use port ranges and sets");
+        Self::read_within(found, (room, too_large), Diagnostics::default())
+    }
+
+    fn read_within(
+        found: Vec<PathBuf>,
+        (mut room, too_large): (usize, Diagnostic),
+        mut diagnostics: Diagnostics,
+    ) -> Result<Self, Diagnostics> {
+        let mut files = Vec::new();
         for path in found {
             let name = path.display().to_string();
             match read_at_most(&path, room + 1) {
                 Ok(bytes) if bytes.len() > room => {
-                    return Err(yaml::too_large().under(&name).into());
+                    return Err(too_large.under(&name).into());
                 }
                 Ok(bytes) => {
                     room -= bytes.len();
@@ -61,9 +120,38 @@ impl Sources {
         self.files.iter().map(|(name, _)| name.as_str())
     }
 
-    /// The configuration with its warnings, or every error.
+    /// The configuration with its warnings, or every error. Its teams' files are not read.
     pub fn parse(&self) -> Result<(Config, Diagnostics), Diagnostics> {
-        read::config(self.files.iter().map(|(name, bytes)| Source::decode(name, bytes)))
+        let (config, warnings) = read::config(self.decoded())?;
+        self.refuse_files_of_teams(&config)?;
+        Ok((config, warnings))
+    }
+
+    fn decoded(&self) -> impl Iterator<Item = Arc<Source>> {
+        self.files.iter().map(|(name, bytes)| Source::decode(name, bytes))
+    }
+
+    /// A file that is read as part of the configuration can set anything, whoever writes it.
+    fn refuse_files_of_teams(&self, config: &Config) -> Result<(), Diagnostic> {
+        for team in &config.teams {
+            let Some(theirs) = team.path.as_ref().and_then(|it| it.canonicalize().ok()) else {
+                continue;
+            };
+            let is_theirs = |path: &Path| path.canonicalize().is_ok_and(|it| it == theirs);
+            let is_read_by_the_team = |name: &&str| {
+                let folder = Path::new(".").join(name).parent().map(Path::to_owned);
+                is_theirs(Path::new(name)) || folder.is_some_and(|it| is_theirs(&it))
+            };
+            if let Some(name) = self.names().find(is_read_by_the_team) {
+                let message = format!(
+                    "teams.{}.files: {name} is also read as part of the configuration, which would give the team the platform's full powers",
+                    team.name
+                );
+                let fix = "keep the team's files in a folder of their own, and do not name that with --config";
+                return Err(Diagnostic::new(message).fix(fix));
+            }
+        }
+        Ok(())
     }
 }
 
@@ -96,11 +184,11 @@ fn files_at(path: &Path) -> Result<Vec<PathBuf>, Diagnostic> {
         .filter(|file| file.metadata().ok().is_none_or(|it| it.is_file()))
         .collect();
     files.sort();
-    if files.is_empty() {
-        let message = format!("the folder {} has no .yaml, .yml or .json file", path.display());
-        return Err(Diagnostic::new(message).fix("name each folder that has files with --config"));
-    }
     Ok(files)
+}
+
+fn no_files(folder: &Path) -> Diagnostic {
+    Diagnostic::new(format!("the folder {} has no .yaml, .yml or .json file", folder.display()))
 }
 
 fn read_at_most(path: &Path, most: usize) -> io::Result<Vec<u8>> {

@@ -72,6 +72,8 @@ pub const TOP: Section = Section { name: "configuration", required: &["owner", "
     key("sets", Shape::Sets, "Named lists of networks, prefix lists, group ids and other sets, used as `$name`."),
     key("rules", Shape::Named(&RULE), "The rules, by name. `rules: {}` says that there are none."),
     key(RULES_ALIAS, Shape::Named(&RULE), "Another name for `rules`."),
+    key("connections", Shape::Named(&CONNECTION), "Traffic from one end to another, by name. Each takes a rule at both ends."),
+    key("teams", Shape::Named(&TEAM), "Teams that declare connections of their own, by name, each with its bounds."),
     key("adopt", One(Flag), "The default for each rule's `adopt`. Default: `false`."),
     key("attach", One(Flag), "Make and attach a security group for a node group that needs one and has none. Default: `false`."),
     key("discovery", Shape::Section(&DISCOVERY), "Which kinds of nodes are managed, and how their own security groups are recognised."),
@@ -84,10 +86,14 @@ pub const TOP: Section = Section { name: "configuration", required: &["owner", "
 ]]};
 
 #[rustfmt::skip]
-const SELECTORS: &[Key] = &[
+const POOLS: &[Key] = &[
     narrowing("node_group", Many(Text), "`all`, or names or globs of node groups."),
     narrowing("except", Many(Text), "Leave out these node groups: names or globs."),
     narrowing("labels", Shape::Labels, "Only node groups that have all of these Kubernetes labels. Karpenter's and Auto Mode's pools need the `kubernetes` key."),
+];
+
+#[rustfmt::skip]
+const PLACES: &[Key] = &[
     narrowing("cluster", Many(Text), "Only in these clusters: names or globs."),
     narrowing("region", Many(Text), "Only in these regions: names or globs."),
     narrowing("account", Many(Text), "Only in these accounts: ids of 12 digits."),
@@ -95,8 +101,12 @@ const SELECTORS: &[Key] = &[
 ];
 
 #[rustfmt::skip]
-const TRAFFIC: &[Key] = &[
+const DIRECTION: &[Key] = &[
     key("type", One(Word(&["ingress", "egress"])), "`ingress` or `egress`."),
+];
+
+#[rustfmt::skip]
+const TRAFFIC: &[Key] = &[
     narrowing("protocol", Many(Protocol), "`tcp`, `udp`, `icmp`, `icmpv6`, `all` (or `-1`), or a protocol's number."),
     key("ports", Many(Port), "Ports such as `22`, ranges such as `8000-8099`, or `all`."),
     narrowing("from_port", One(Port), "In place of `ports`, the first port. For ICMP, the type, or `-1` for any."),
@@ -112,7 +122,7 @@ const FIXED_PEERS: &[Key] = &[
 ];
 
 #[rustfmt::skip]
-pub const RULE: Section = Section { name: "rule", required: &["type", "protocol"], groups: &[SELECTORS, TRAFFIC, FIXED_PEERS, &[
+pub const RULE: Section = Section { name: "rule", required: &["type", "protocol"], groups: &[POOLS, PLACES, DIRECTION, TRAFFIC, FIXED_PEERS, &[
     narrowing("security_group", Many(Text), "In place of `node_group`: `cluster` for the cluster security group, or the ids or names of outside groups."),
     key("prefix_list_names", Many(Text), "Prefix lists by name. `aws/s3` and the like are AWS's own, in the cluster's region."),
     key("source_security_group_name", Many(Text), "Security groups by name, looked up in the cluster's VPC."),
@@ -124,6 +134,38 @@ pub const RULE: Section = Section { name: "rule", required: &["type", "protocol"
     key("allow_shared", One(Flag), "`true`: the rule may go on a security group that other machines carry too, the control plane among them. On a `security_group` rule, it lets a shared group stand for a `source_node_group` that has none of its own."),
     key("adopt", One(Flag), "`true`: claim an equal rule that someone else made. Default: the top-level `adopt`."),
     narrowing("expires", One(Text), "When the rule is removed: a time, or a date for its first moment. UTC unless it has an offset."),
+]]};
+
+#[rustfmt::skip]
+pub const CONNECTION: Section = Section { name: "connection", required: &["from", "to"], groups: &[&[
+    narrowing("from", Shape::Section(&END), "The end that opens the connection. It gets an egress rule."),
+    narrowing("to", Shape::Section(&END), "The end that listens. It gets an ingress rule."),
+], TRAFFIC, PLACES, &[
+    key("description", One(Text), "Goes on both rules. Up to 255 of the characters that EC2 allows."),
+    key("allow_shared", One(Flag), "`true`: a shared group may stand for a node group that has none of its own, at either end."),
+    narrowing("expires", One(Text), "When both rules are removed: a time, or a date for its first moment. UTC unless it has an offset."),
+]]};
+
+#[rustfmt::skip]
+pub const END: Section = Section { name: "end", required: &[], groups: &[&[
+    narrowing("node_group", Many(Text), "`all`, or names or globs of node groups."),
+    narrowing("security_group", Many(Text), "The names or ids of security groups in the cluster's VPC, or `cluster` for the cluster security group."),
+    narrowing("cidr_blocks", Many(Text), "IPv4 or IPv6 networks or addresses, or sets of them."),
+    narrowing("prefix_list_names", Many(Text), "Prefix lists by name, such as `aws/s3`."),
+]]};
+
+#[rustfmt::skip]
+pub const TEAM: Section = Section { name: "team", required: &["clusters"], groups: &[&[
+    narrowing("clusters", Many(Text), "The clusters in which the team may have connections: names or globs."),
+    narrowing("files", One(Text), "The file or folder of the team's connections, relative to this file."),
+    key("namespaces", Many(Text), "The namespaces whose `Connection` resources are the team's. Needs `kubernetes`."),
+    key("node_groups", Many(Text), "The node groups that may be an end: `all`, names or globs."),
+    key("security_groups", Many(Text), "The security groups that may be an end: names, ids or `cluster`."),
+    key("networks", Many(Text), "The networks, or sets of them, within which `cidr_blocks` must lie."),
+    key("prefix_list_names", Many(Text), "The prefix lists that may be an end, by name."),
+    key("ports", Many(Port), "The TCP and UDP ports that the team may open: ports, ranges or `all`."),
+    key("max_rules", One(Number), "The most rules that the team may have on one security group. Default: `20`."),
+    key("allow_shared", One(Flag), "`true`: a shared group may stand for a node group of the team's that has none of its own. Default: `false`."),
 ]]};
 
 #[rustfmt::skip]
@@ -139,7 +181,7 @@ pub const KUBERNETES: Section = Section { name: "kubernetes", required: &[], gro
 ]]};
 
 #[rustfmt::skip]
-pub const EXCLUSIVE: Section = Section { name: "exclusive", required: &[], groups: &[SELECTORS, &[
+pub const EXCLUSIVE: Section = Section { name: "exclusive", required: &[], groups: &[POOLS, PLACES, &[
     key("ingress", One(Flag), "`true`: remove unclaimed ingress rules from node groups' own security groups."),
     key("egress", One(Flag), "`true`: remove unclaimed egress rules, the default allow-all among them."),
     key("shared", One(Flag), "`true`: do so on shared security groups too."),
@@ -147,7 +189,7 @@ pub const EXCLUSIVE: Section = Section { name: "exclusive", required: &[], group
 ]]};
 
 #[rustfmt::skip]
-pub const KEEP: Section = Section { name: "keep", required: &[], groups: &[TRAFFIC, FIXED_PEERS, &[
+pub const KEEP: Section = Section { name: "keep", required: &[], groups: &[DIRECTION, TRAFFIC, FIXED_PEERS, &[
     key("description", One(Text), "The description of the rules to keep, or a glob."),
 ]]};
 
@@ -159,11 +201,12 @@ pub const LIMITS: Section = Section { name: "limits", required: &[], groups: &[&
     key("protect_lifelines", One(Flag), "`false`: nor is any ingress rule. Default: `true`."),
     key("max_grant", One(Text), "The longest time for which `grant` opens a rule. Default: `24h`."),
     key("rules_per_group", One(Number), "The account's quota of rules, where a group does not state its own. Default: `60`."),
+    key("reserve", One(Number), "The last slots of each group's quota, which teams may not use. Default: `5`."),
     key("api_rate", One(Number), "A factor on EC2's published request rates, such as `0.5`. Default: `1`."),
 ]]};
 
 #[rustfmt::skip]
-pub const POLICY: Section = Section { name: "policy", required: &[], groups: &[SELECTORS, TRAFFIC, &[
+pub const POLICY: Section = Section { name: "policy", required: &[], groups: &[POOLS, PLACES, DIRECTION, TRAFFIC, &[
     key("deny", One(Flag), "`true`: no such permission is allowed."),
     narrowing("allow_only", Many(Text), "Networks, or sets of them, within which every address must lie. Security groups pass."),
     key("require_description", One(Flag), "`true`: such a permission needs a description."),
@@ -198,6 +241,7 @@ pub const OTHER_SPELLINGS: &[(&str, &[&str])] = &[
     ("except", &["exclude"]),
     ("exclude", &["except"]),
     ("clusters", &["clustername"]),
+    ("networks", &["cidrblocks", "cidrs"]),
     ("rules", &["nodesecuritygroupadditionalrules", "rulesegress", "securitygroupingress"]),
     ("role", &["rolearn", "rolename"]),
 ];

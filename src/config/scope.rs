@@ -34,12 +34,42 @@ impl Pattern {
         self.text.strip_prefix(Self::MANAGED).unwrap_or(&self.text)
     }
 
+    /// Whether it is the word for every node group.
+    pub fn is_all(&self) -> bool {
+        self.text.eq_ignore_ascii_case("all")
+    }
+
+    pub fn with_all_as_a_glob(&self) -> Self {
+        if self.is_all() { Self::new("*", self.origin.clone()) } else { self.clone() }
+    }
+
     pub fn is_glob(&self) -> bool {
         self.glob.is_some()
     }
 
     pub fn matches(&self, name: &str) -> bool {
         self.glob.as_ref().map_or_else(|| self.as_str() == name, |glob| glob.matches(name))
+    }
+
+    /// Whether it matches every name that `inner` does. It may miss a case, but never invents one.
+    pub fn covers(&self, inner: &Self) -> bool {
+        // A `?` here would match a `*` there as if that were one character.
+        let can_match_its_text = !inner.is_glob() || !self.text.contains('?');
+        self.text == inner.text || (can_match_its_text && self.matches(inner.as_str()))
+    }
+
+    /// It says no only if the two begin, or end, differently.
+    pub fn may_match_the_same_name_as(&self, other: &Self) -> bool {
+        fn agree(a: impl Iterator<Item = char>, b: impl Iterator<Item = char>) -> bool {
+            let mut fixed = a.zip(b).take_while(|(a, b)| *a != '*' && *b != '*');
+            fixed.all(|(a, b)| a == b || a == '?' || b == '?')
+        }
+        let (a, b) = (self.as_str(), other.as_str());
+        match (self.is_glob(), other.is_glob()) {
+            (true, true) => agree(a.chars(), b.chars()) && agree(a.chars().rev(), b.chars().rev()),
+            (true, false) => self.matches(b),
+            (false, _) => other.matches(a),
+        }
     }
 
     /// Whether it could match the name of some pool of a kind that has a prefix.
@@ -79,6 +109,11 @@ impl Patterns {
     /// Whether one of them matches; so never, if there are none.
     pub fn matches(&self, name: &str) -> bool {
         self.iter().any(|pattern| pattern.matches(name))
+    }
+
+    /// Whether one of them matches every name that `inner` does.
+    pub fn covers(&self, inner: &Pattern) -> bool {
+        self.iter().any(|pattern| pattern.covers(inner))
     }
 
     /// As a selector, where having none means that it was not given.

@@ -1,16 +1,16 @@
 //! A configuration that has passed every check.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::fmt;
 use std::sync::Arc;
 use std::time::Duration;
 
 use jiff::Timestamp;
 
-use super::{Pattern, Patterns, Scope};
+use super::{Connection, NamedGroup, Pattern, Patterns, Scope, Team};
 use crate::model::{
-    AccountId, Addresses, Claim, ClusterName, Direction, Network, Origin, Owner, Peer, Permission,
-    PoolKind, Protocol, Region, Source, Traffic,
+    AccountId, Addresses, Claim, ClusterName, Direction, Findings, Network, Origin, Owner, Peer,
+    Permission, PoolKind, Protocol, Region, Source, TeamName, Traffic,
 };
 
 #[derive(Clone, Debug)]
@@ -22,8 +22,14 @@ pub struct Config {
     pub regions: Vec<Region>,
     pub interval: Duration,
     pub paused: Patterns,
-    /// Sorted by name.
+    /// Sorted by name. The rules of the top-level `connections` are among them, and no team's are.
     pub rules: Vec<Rule>,
+    /// Sorted by name.
+    pub connections: Vec<Connection>,
+    /// Sorted by name.
+    pub teams: Vec<Team>,
+    /// For teams' connections, which are read later. Empty if there are no teams and no connections.
+    pub sets: Arc<SetMembers>,
     /// The tag keys under which a group names its node group.
     pub discovery_tags: Vec<String>,
     /// The kinds of pool to manage. `None` if the configuration does not say.
@@ -37,10 +43,13 @@ pub struct Config {
     pub policies: Vec<Policy>,
     pub accounts: Option<Accounts>,
     pub attach: bool,
-    /// Twelve hex digits that stand for what the files say. Comments, layout and `x-` keys are no
-    /// part of it.
+    /// Twelve hex digits that stand for what the files say. Comments, layout, `x-` keys and teams' own
+    /// files are no part of it.
     pub digest: String,
 }
+
+/// Each set's members, by its name, with the sets within it opened.
+pub type SetMembers = BTreeMap<Arc<str>, Vec<Peer>>;
 
 impl Config {
     /// Whether both ask for the same accounts and regions.
@@ -75,7 +84,52 @@ impl Config {
         if let Some(kubernetes) = &mut self.kubernetes {
             kubernetes.opens_webhooks = None;
         }
-        Self { rules: vec![rule], ..self }
+        Self { rules: vec![rule], ..self.without_declarations() }
+    }
+
+    /// Only the settings.
+    pub fn without_declarations(self) -> Self {
+        Self { rules: Vec::new(), connections: Vec::new(), teams: Vec::new(), ..self }
+    }
+
+    pub fn team(&self, name: TeamName) -> Option<&Team> {
+        self.teams.iter().find(|team| team.name == name)
+    }
+
+    pub fn teams_in(&self, cluster: &ClusterName) -> impl Iterator<Item = &Team> {
+        self.teams.iter().filter(move |team| team.is_in(cluster))
+    }
+
+    /// Whether some team declares connections as resources.
+    pub fn has_namespaces(&self) -> bool {
+        self.teams.iter().any(|team| !team.namespaces.is_empty())
+    }
+
+    /// The errors and warnings in the teams' files. They do not make the configuration invalid.
+    pub fn findings_of_team_files(&self) -> Findings {
+        let mut all = Findings::default();
+        for team in &self.teams {
+            let mut findings = team.files.diagnostics.findings();
+            for finding in findings.iter_mut() {
+                finding.message = format!("team `{}`: {}", team.name, finding.message);
+                finding.team = Some(team.name);
+            }
+            all.extend(findings);
+        }
+        all
+    }
+
+    /// The peers of every rule, and all that teams may name.
+    pub fn possible_peers(&self) -> impl Iterator<Item = &PeerSpec> {
+        let of_rules = self.rules.iter().flat_map(|rule| &rule.peers).map(|peer| &peer.spec);
+        of_rules.chain(self.teams.iter().flat_map(|team| &team.possible_peers))
+    }
+
+    /// The security groups that are, or may become, an end of a connection in this cluster.
+    pub fn possible_group_ends(&self, cluster: &ClusterName) -> impl Iterator<Item = &NamedGroup> {
+        let here = self.connections.iter().filter(|it| it.scope.clusters.admits(cluster.as_str()));
+        let declared = here.flat_map(Connection::ends).flat_map(super::End::groups);
+        declared.chain(self.teams_in(cluster).flat_map(|team| &team.bounds.security_groups))
     }
 
     /// Whether this cluster's API server is read.
@@ -140,7 +194,7 @@ pub struct Rule {
     /// Never empty.
     pub description: Option<Arc<str>>,
     /// The rule may reach more machines than it names: it may go on a shared group, even if that opens the
-    /// API server, and a `security_group` rule may admit one in place of a pool.
+    /// API server, and a `security_group` rule or a connection may admit one in place of a pool.
     pub allow_shared: bool,
     /// The top-level default is already applied.
     pub adopt: bool,
@@ -178,7 +232,8 @@ impl Rule {
         self.direction == Direction::Ingress
             && traffic.covers(Traffic::tcp(443))
             && self.scope.groups.is_empty()
-            && !self.allow_shared
+            // A team's `allow_shared` is for nodes. Only `security_groups: [cluster]` gives it the API server.
+            && (!self.allow_shared || self.source.team().is_some())
     }
 
     /// The claim that it puts on its rules.
@@ -189,7 +244,8 @@ impl Rule {
 
     /// Whether a shared group may stand for a node group that this peer names.
     pub fn may_share_peer(&self, peer: &PeerSpec) -> bool {
-        matches!(peer, PeerSpec::NodeGroup { is_all, .. } if *is_all || (self.allow_shared && !self.scope.groups.is_empty()))
+        let may_admit_more = self.source.has_connections() || !self.scope.groups.is_empty();
+        matches!(peer, PeerSpec::NodeGroup { is_all, .. } if *is_all || (self.allow_shared && may_admit_more))
     }
 
     /// The names and globs in `source_node_group`.
@@ -205,6 +261,12 @@ impl Rule {
         self.traffic.len() * self.peers.len()
     }
 
+    /// What messages about the files call it, such as `rules.ssh`.
+    pub fn path(&self) -> String {
+        let section = if self.source.has_connections() { "" } else { "rules." };
+        format!("{section}{}", self.name)
+    }
+
     /// The way back to where a peer was written: `rules.ssh → $admins → $vpn (network.yaml:4)`.
     pub fn chain(&self, peer: &DeclaredPeer) -> String {
         if self.source == Source::Webhooks {
@@ -212,7 +274,7 @@ impl Rule {
             return format!("`webhooks: open` ({}), {services}", self.origin);
         }
         let sets: Vec<String> = peer.via.iter().map(|set| format!(" → ${set}")).collect();
-        format!("rules.{}{} ({})", self.name, sets.concat(), peer.origin)
+        format!("{}{} ({})", self.path(), sets.concat(), peer.origin)
     }
 }
 
@@ -329,6 +391,8 @@ pub struct Limits {
     pub protect_lifelines: bool,
     pub max_grant: Duration,
     pub rules_per_group: usize,
+    /// The last slots of each group, which teams do not use.
+    pub reserve: usize,
     /// A factor on EC2's published request rates; above zero.
     pub api_rate: f64,
 }
@@ -345,6 +409,8 @@ impl Default for Limits {
             max_grant: Duration::from_hours(24),
             // EC2's default quota.
             rules_per_group: 60,
+            // Room for a few grants during an incident.
+            reserve: 5,
             api_rate: 1.0,
         }
     }

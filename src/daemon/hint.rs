@@ -115,6 +115,11 @@ fn named_in(config: &Config, snapshot: &Snapshot) -> BTreeSet<String> {
             _ => None,
         }));
     }
+    let of_teams = config.teams_in(&snapshot.cluster.name).map(|team| &team.bounds);
+    for bounds in of_teams {
+        let groups = bounds.security_groups.iter().filter(|group| **group != NamedGroup::Cluster);
+        words.extend(groups.map(ToString::to_string).chain(bounds.prefix_list_names.clone()));
+    }
     let by_name = snapshot.all_groups.values().filter(|group| words.contains(&group.name));
     let ids: Vec<_> = by_name.map(|group| group.id.to_string()).collect();
     words.extend(ids);

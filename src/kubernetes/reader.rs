@@ -39,7 +39,7 @@ impl Reader<'_> {
             if kinds.is_empty() { Read::NotAsked } else { self.node_pools(&kinds).await.into() }
         };
         let (webhooks, node_pools) = join!(self.webhooks(), node_pools);
-        KubernetesState { webhooks: webhooks.into(), node_pools }
+        KubernetesState { webhooks: webhooks.into(), node_pools, connections: Read::NotAsked }
     }
 
     /// Every object of a kind. If the kind is not installed, there are none.

@@ -15,6 +15,7 @@ use super::objects::{
 use super::reader::{Decoded, decode, keep_decoded};
 use super::{Reader, Request, Resource};
 use crate::aws::Reply;
+use crate::model::text::is_a_dns_label;
 use crate::model::{
     Caller, FailureKind, NamespacedName, Network, Undecoded, UnknownPort, Webhook, Webhooks,
 };
@@ -166,11 +167,6 @@ impl Calls {
             self.list.push(Call { caller, service, port });
         }
     }
-}
-
-fn is_a_dns_label(text: &str) -> bool {
-    (1..=63).contains(&text.len())
-        && text.bytes().all(|byte| matches!(byte, b'a'..=b'z' | b'0'..=b'9' | b'-'))
 }
 
 /// Whether the Service leads out of the cluster, or is one of EKS's own, which lead back into the control plane.

@@ -124,10 +124,13 @@ impl Cluster {
         }
     }
 
+    pub fn is_described(&self) -> bool {
+        self.existence == Existence::Described
+    }
+
     /// Whether its API server can be expected to answer.
     pub fn is_running(&self) -> bool {
-        self.existence == Existence::Described
-            && matches!(self.phase, Phase::Settled | Phase::Updating)
+        self.is_described() && matches!(self.phase, Phase::Settled | Phase::Updating)
     }
 
     pub fn node_group(&self, name: &str) -> Option<&NodeGroup> {

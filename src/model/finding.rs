@@ -5,7 +5,9 @@ use std::fmt;
 
 use serde::Serialize;
 
-use super::{AccountId, ClusterName, GroupId, NodeGroupName, Permission, Region, RuleId, Target};
+use super::{
+    AccountId, ClusterName, GroupId, NodeGroupName, Permission, Region, RuleId, Target, TeamName,
+};
 
 macro_rules! codes {
     ($($variant:ident = $text:literal,)*) => {
@@ -44,6 +46,7 @@ codes! {
     GroupInUse = "group_in_use",
     Paused = "paused",
     NotWritten = "not_written",
+    OutOfBounds = "out_of_bounds",
     // Warnings.
     NoMatch = "no_match",
     NodeGroupCreating = "node_group_creating",
@@ -108,6 +111,9 @@ pub struct Finding {
     pub node_groups: Vec<NodeGroupName>,
     #[serde(rename = "security_group_id", skip_serializing_if = "Option::is_none")]
     pub group: Option<GroupId>,
+    /// The team whose connections or rules it is about.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub team: Option<TeamName>,
     /// The thing, the numbers and the cause.
     pub message: String,
     /// The next step.
@@ -153,6 +159,7 @@ impl Finding {
             cluster: None,
             node_groups: Vec::new(),
             group: None,
+            team: None,
             message: message.into(),
             fix: None,
             suggested_rules: Vec::new(),
@@ -195,6 +202,10 @@ impl Finding {
 
     pub fn on(self, group: &GroupId) -> Self {
         Self { group: Some(group.clone()), ..self }
+    }
+
+    pub fn for_team(self, team: Option<TeamName>) -> Self {
+        Self { team, ..self }
     }
 
     pub fn of<'a>(self, node_groups: impl IntoIterator<Item = &'a NodeGroupName>) -> Self {

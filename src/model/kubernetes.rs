@@ -1,11 +1,12 @@
-//! What a cluster's own API server says: its webhooks, and its Karpenter and Auto Mode pools.
+//! What a cluster's own API server says: its webhooks, its Karpenter and Auto Mode pools, and its connections.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::fmt;
 use std::sync::Arc;
 
 use super::{
-    ClusterName, Code, Failure, Finding, GroupId, Network, NodeGroupName, Read, Tags, text,
+    ClusterName, Code, ConnectionResources, Failure, Finding, GroupId, Network, NodeGroupName,
+    Read, Tags, text,
 };
 
 /// How to reach a cluster's API server, as EKS describes it.
@@ -21,12 +22,14 @@ pub struct ApiServer {
 /// An entry for each cluster that has been asked.
 pub type KubernetesStates = BTreeMap<ClusterName, Arc<KubernetesState>>;
 
-/// The two parts are read apart, so that a failure of one holds only what depends on it.
+/// The parts are read apart, so that a failure of one holds only what depends on it.
 #[derive(Clone, Debug, Default)]
 pub struct KubernetesState {
     pub webhooks: Read<Webhooks>,
     /// Not asked if the configuration has no use for them.
     pub node_pools: Read<NodePools>,
+    /// Not asked if the cluster has none, and no team is meant to have any there.
+    pub connections: Read<Arc<ConnectionResources>>,
 }
 
 #[derive(Clone, Debug, Default)]
@@ -118,7 +121,9 @@ pub struct Undecoded {
 
 impl KubernetesState {
     pub fn failures(&self) -> impl Iterator<Item = &Failure> {
-        self.webhooks.failure().into_iter().chain(self.node_pools.failure())
+        [self.webhooks.failure(), self.node_pools.failure(), self.connections.failure()]
+            .into_iter()
+            .flatten()
     }
 
     /// Every object that was read and could not be decoded.
@@ -153,6 +158,8 @@ impl ApiServer {
     pub const FORBIDDEN: &str = "Forbidden";
     pub const UNREACHABLE: &str = "Unreachable";
     pub const TIMEOUT: &str = "Timeout";
+    /// The definition of `Connection` is missing, or is being deleted.
+    pub const NOT_DEFINED: &str = "NotDefined";
 
     /// The error to report for a failed read of a cluster. `context` says what could not be done.
     pub fn finding(server: Option<&Self>, failure: &Failure, context: &str) -> Finding {
@@ -171,6 +178,9 @@ impl ApiServer {
                 "check that this machine can reach {}; a private endpoint needs a route, and a rule for TCP 443 on the cluster security group",
                 server.endpoint
             ),
+            (Self::NOT_DEFINED, _) => {
+                "run `nodegate crd | kubectl apply -f -`, or set `crd.install` in the chart".into()
+            }
             _ => "run again; `nodegate doctor` tries each request".into(),
         };
         Finding::new(Code::KubernetesUnread, format!("{context}: {failure}")).fix(fix)

@@ -5,6 +5,7 @@ mod census;
 mod change;
 mod claim;
 mod cluster;
+mod connection;
 mod failure;
 mod finding;
 mod group;
@@ -25,6 +26,10 @@ pub use census::{Census, Detail, Site, SitePool};
 pub use change::{Action, Change, RuleText};
 pub use claim::{Claim, ClaimKey, Claimant, Source};
 pub use cluster::{Cluster, Existence, LaunchTemplate, NodeGroup, Phase, RemoteAccess};
+pub use connection::{
+    Condition, ConnectionEnd, ConnectionReport, ConnectionResource, ConnectionResources,
+    ConnectionSpec, ConnectionState, ConnectionStatus,
+};
 pub use failure::{Failure, FailureKind, Stopped};
 pub use finding::{Code, Finding, Findings, HeldRule, Weight};
 pub use group::{

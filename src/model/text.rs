@@ -45,6 +45,12 @@ pub fn printable_json(json: &str) -> Cow<'_, str> {
     text.into()
 }
 
+/// Whether Kubernetes could have a namespace or a Service of this name.
+pub fn is_a_dns_label(text: &str) -> bool {
+    (1..=63).contains(&text.len())
+        && text.bytes().all(|byte| matches!(byte, b'a'..=b'z' | b'0'..=b'9' | b'-'))
+}
+
 /// "1 rule", "2 rules".
 pub fn count(number: usize, noun: &str) -> String {
     format!("{number} {noun}{}", if number == 1 { "" } else { "s" })

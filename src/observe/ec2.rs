@@ -89,7 +89,7 @@ impl<C: Cloud> Observer<'_, C> {
 
     /// Rules can be added without them, so a failure is only a doubt.
     pub(super) async fn fill_prefix_lists(&self, snapshots: &mut [Snapshot]) {
-        let peers = || self.config.rules.iter().flat_map(|rule| &rule.peers).map(|it| &it.spec);
+        let peers = || self.config.possible_peers();
         let declared = distinct(peers().filter_map(|it| it.fixed()?.prefix_list()));
         let names = peers()
             .filter_map(PeerSpec::list_name)
@@ -145,7 +145,12 @@ impl<C: Cloud> Observer<'_, C> {
         lists.extend(by_id);
         let open = self.depth == Depth::Survey
             || self.config.policies.iter().any(|it| it.allow_only.is_some())
-            || self.config.rules.iter().any(may_open_api_server_to_a_list);
+            || self.config.rules.iter().any(may_open_api_server_to_a_list)
+            || self
+                .config
+                .teams
+                .iter()
+                .any(|it| it.bounds.allow_shared && !it.bounds.prefix_list_names.is_empty());
         let lists = lists.into_iter().map(async |mut list| {
             if open || for_guards {
                 let page = async |token| self.cloud.prefix_list_entries(&list.id, token).await;

@@ -98,13 +98,7 @@ impl<C: Cloud> Observer<'_, C> {
             }
             _ => false,
         };
-        node_group.phase == Phase::Settled
-            && !self
-                .config
-                .rules
-                .iter()
-                .flat_map(|rule| &rule.peers)
-                .any(|peer| is_peer(&peer.spec))
+        node_group.phase == Phase::Settled && !self.config.possible_peers().any(is_peer)
     }
 
     /// Node groups often share a template, so each version is read once.

@@ -100,8 +100,8 @@ impl<C: Cloud> Observer<'_, C> {
         if cluster.security_group.is_none() && !cluster.node_groups.is_empty() {
             index.copy(index.by_id.keys(), snapshot);
         }
-        for peer in self.config.rules.iter().flat_map(|rule| &rule.peers) {
-            match &peer.spec {
+        for peer in self.config.possible_peers() {
+            match peer {
                 PeerSpec::Fixed { peer, .. } => index.copy(peer.group(), snapshot),
                 PeerSpec::GroupName(name) => {
                     index.copy(index.by_name.get(name).into_iter().flatten(), snapshot);
@@ -123,7 +123,13 @@ impl<C: Cloud> Observer<'_, C> {
         let referrers = made.chain(going_away.map(|it| &it.id));
         let referrers = referrers.filter_map(|id| index.referrers.get(id)).flatten();
         let asked = self.asked_about(snapshot);
-        let read = distinct(own.iter().chain(by_tags).chain(referrers).chain(asked));
+        // A connection's end that may not be written to is checked.
+        let ends =
+            self.config.possible_group_ends(&cluster.name).filter(|_| cluster.is_described());
+        let ends: BTreeSet<_> = ends.collect();
+        let ends = ends.into_iter().flat_map(|name| named::matching(snapshot, name));
+        let ends = ends.filter(|group| snapshot.in_vpc(group)).map(|group| &group.id);
+        let read = distinct(own.iter().chain(by_tags).chain(referrers).chain(asked).chain(ends));
         let peers =
             read.iter().filter_map(|id| index.by_id.get(id)).flat_map(|group| group.references());
         index.copy(read.iter().chain(peers), snapshot);

@@ -8,7 +8,7 @@ use std::collections::BTreeSet;
 use super::declaration::Item;
 use super::peers::Resolved;
 use super::slots::Breadth;
-use super::{ByGroup, Caveat, Declaration, Outcome, Placement, Situation, Want};
+use super::{ByGroup, Caveat, Declaration, Outcome, Placement, Situation, Want, teams};
 use crate::config::Rule;
 use crate::model::{GroupId, GroupKind, LiveRule, Source};
 use crate::topology::{Labels, Nodes};
@@ -107,8 +107,12 @@ fn stays_on(situation: Situation<'_>, rule: &Rule, group: &GroupId) -> bool {
 }
 
 /// The source whose claim holds the rule, and what it may want of it. `None` if keeping the rule would
-/// take a new claim, or the renewal of one that has expired.
+/// take a new claim, or the renewal of one that has expired, or if it is outside a team's bounds.
 fn how_to_keep(situation: Situation<'_>, rule: &Rule, live: &LiveRule) -> Option<(Source, Want)> {
+    let team = rule.source.team().and_then(|name| situation.config.team(name));
+    if team.is_some_and(|team| !teams::is_within_bounds(situation, team, live)) {
+        return None;
+    }
     if !live.is_claimed() {
         return Some((rule.source, Want::Keep(None)));
     }
@@ -162,7 +166,8 @@ fn is_extra(
     let group = &live.group;
     if peer.is_extra
         || topology.kind(group) != GroupKind::Shared
-        || rule.source != Source::NodeRules
+        || !rule.scope.groups.is_empty()
+        || matches!(rule.source, Source::Grants | Source::Webhooks)
     {
         return peer.is_extra;
     }
@@ -202,11 +207,8 @@ fn warn_if_it_reaches_more<'a>(
         let pools = situation
             .selected_by(&rule.scope)
             .filter(|pool| topology.pools_on(&live.group).contains(pool));
-        placement
-            .caveats
-            .entry(Caveat::ReachesMore { rule: rule.name.clone(), group: group.clone() })
-            .or_default()
-            .extend(pools);
+        let caveat = Caveat::ReachesMore { rule: rule.name.clone(), group: group.clone() };
+        placement.warn(rule.source, caveat, pools);
     }
 }
 

@@ -9,7 +9,8 @@
 //! 2. `copies` looks at the live rules that the first step did not ask for, and keeps those that are
 //!    still declared. Keeping a rule never creates or lengthens a claim.
 //!
-//! `webhooks` makes rules from a cluster's webhook ports, which then go through the same two steps.
+//! `webhooks` makes rules from a cluster's webhook ports, and `teams` from teams' connections. Both then go through
+//! the same two steps.
 
 mod copies;
 mod declaration;
@@ -21,6 +22,7 @@ mod policies;
 mod situation;
 mod slots;
 pub mod suggest;
+pub mod teams;
 mod typos;
 mod unread;
 mod webhooks;
@@ -36,7 +38,10 @@ pub use unread::UnknownPools;
 use crate::config::Rule;
 use crate::model::{
     AccountId, Claim, Direction, GroupId, GroupKind, LiveRule, NodeGroupName, Permission, Source,
+    TeamName,
 };
+use crate::topology::Use;
+use teams::TeamPlacement;
 
 pub type ByGroup<T> = BTreeMap<GroupId, BTreeMap<Permission, T>>;
 
@@ -45,12 +50,13 @@ pub struct Placement<'a> {
     wanted: BTreeMap<Source, ByGroup<Wanted<'a>>>,
     /// How each declared rule stands, for each pool or named group.
     pub outcomes: Vec<RuleOutcome<'a>>,
-    /// What is worth a warning about rules that are in place, with the pools that it concerns.
-    pub caveats: BTreeMap<Caveat, BTreeSet<&'a NodeGroupName>>,
+    /// What is worth a warning about rules that are in place, with the team and the pools that it concerns.
+    pub caveats: BTreeMap<(Option<TeamName>, Caveat), BTreeSet<&'a NodeGroupName>>,
     /// The live rules that expired rules stood for.
     pub expired: ByGroup<&'a Rule>,
     /// Each declared rule's name, with each group that may take a new copy of it.
     pub targets: BTreeSet<(&'a str, &'a GroupId)>,
+    pub teams: TeamPlacement<'a>,
     /// A read that must be made before anything is written on the strength of this.
     pub need: Option<Need>,
 }
@@ -90,7 +96,12 @@ impl<'a> Placement<'a> {
             .map(|rule| Declaration::of(situation, rule))
             .partition(|it| it.rule.has_expired(now));
 
-        let mut placed = placer::place(situation, &current, &BTreeSet::new());
+        let place = |declarations: &[Declaration<'a>], getting_a_group: &_| {
+            let mut placed = placer::place(situation, declarations, getting_a_group);
+            let of_teams = teams::admit(situation, &mut placed, getting_a_group);
+            (placed, of_teams)
+        };
+        let (mut placed, mut of_teams) = place(&current, &BTreeSet::new());
         // Two things show only once the rules are placed, and then they are placed again. A pool that is about
         // to get an attached group takes its `allow_shared` rules there too. And a webhook needs an egress
         // rule only if no other rule lets the control plane out.
@@ -98,11 +109,16 @@ impl<'a> Placement<'a> {
         let egress = webhooks::needed_egress(situation, &placed.placement);
         if !getting_a_group.is_empty() || !egress.is_empty() {
             current.extend(egress.into_iter().map(|rule| Declaration::of(situation, rule)));
-            placed = placer::place(situation, &current, &getting_a_group);
+            (placed, of_teams) = place(&current, &getting_a_group);
         }
+        current.extend(of_teams);
         let mut placement = placed.placement;
         copies::keep(situation, &current, &placed.usable, &mut placement);
         webhooks::keep(situation, &mut placement);
+        teams::keep(situation, &mut placement);
+        for pool in situation.selected_by(&config.exclusive.scope) {
+            typos::warn_if_not_excepted(situation, &mut placement, &config.exclusive.scope, pool);
+        }
         placement.expired = copies::of_expired_rules(situation, &expired);
         placement
     }
@@ -111,6 +127,14 @@ impl<'a> Placement<'a> {
     pub fn for_writing(situation: Situation<'a>) -> Result<Self, Need> {
         let placement = Self::of(situation);
         placement.need.clone().map_or(Ok(placement), Err)
+    }
+
+    /// Without what the other sources want.
+    pub fn only(mut self, source: Source) -> Self {
+        self.wanted.retain(|its, _| *its == source);
+        self.outcomes.retain(|outcome| outcome.rule.source == source);
+        self.caveats.retain(|(team, _), _| *team == source.team());
+        self
     }
 
     pub fn get(
@@ -162,7 +186,9 @@ impl<'a> Placement<'a> {
             GroupKind::Other => true,
             GroupKind::Outside => kept_for.is_some_and(|rule| rule.scope.groups.is_empty()),
             GroupKind::Own | GroupKind::Attached | GroupKind::Shared => {
-                source == Source::GroupRules && kept_for.is_some() && !may_be_named
+                let names_the_group = kept_for.is_some_and(|rule| !rule.scope.groups.is_empty());
+                let may_name_groups = source == Source::GroupRules || source.has_connections();
+                may_name_groups && names_the_group && !may_be_named
             }
         }
     }
@@ -177,6 +203,18 @@ impl<'a> Placement<'a> {
 
     pub fn on(&self, group: &GroupId) -> impl Iterator<Item = (&Permission, &Wanted<'a>)> {
         self.wanted.values().filter_map(|by_group| by_group.get(group)).flatten()
+    }
+
+    fn of_source_on<'p>(
+        &'p self,
+        source: Source,
+        group: &GroupId,
+    ) -> impl Iterator<Item = &'p Permission> + use<'p, 'a> {
+        self.wanted
+            .get(&source)
+            .and_then(|groups| groups.get(group))
+            .into_iter()
+            .flat_map(BTreeMap::keys)
     }
 
     /// The declared rules, current or expired, that a live rule stands for.
@@ -210,6 +248,52 @@ impl<'a> Placement<'a> {
         groups.filter_map(GroupId::planned_for).cloned().collect()
     }
 
+    fn warn(
+        &mut self,
+        source: Source,
+        caveat: Caveat,
+        pools: impl IntoIterator<Item = &'a NodeGroupName>,
+    ) {
+        self.caveats.entry((source.team(), caveat)).or_default().extend(pools);
+    }
+
+    /// Leaves a source's claim as it is, unless the rule refers to a group whose deletion it would block. Says whether
+    /// it did.
+    fn keep(
+        &mut self,
+        situation: Situation<'_>,
+        source: Source,
+        live: &LiveRule,
+        claim: Claim,
+    ) -> bool {
+        let use_of_peer = situation.use_of_departing_peer(live);
+        if use_of_peer == Some(Use::Unused) {
+            return false;
+        }
+        if use_of_peer == Some(Use::Unknown) && !situation.snapshot.interfaces.was_asked() {
+            self.need.get_or_insert(Need::Surroundings);
+        }
+        self.want(source, &live.group, live.permission.clone(), Want::Keep(Some(claim)));
+        true
+    }
+
+    /// Adds what `placer` has made of some further rules.
+    fn take_in(&mut self, more: Self) {
+        for (source, groups) in more.wanted {
+            for (group, permissions) in groups {
+                for (permission, theirs) in permissions {
+                    let ours = self.want(source, &group, permission, theirs.want);
+                    ours.copy_of = ours.copy_of.or(theirs.copy_of);
+                    ours.relied_on_by(theirs.rules, theirs.pools);
+                }
+            }
+        }
+        self.outcomes.extend(more.outcomes);
+        self.caveats.extend(more.caveats);
+        self.targets.extend(more.targets);
+        self.need = self.need.take().or(more.need);
+    }
+
     /// Joins a want to what the source wants already: `Ensure` outranks `Keep`, and the longer claim counts.
     fn want(
         &mut self,
@@ -237,6 +321,25 @@ impl<'a> Placement<'a> {
             _ => Want::Keep(longest),
         };
         wanted
+    }
+}
+
+impl<'a> Wanted<'a> {
+    fn relied_on_by(
+        &mut self,
+        rules: impl IntoIterator<Item = &'a Rule>,
+        pools: impl IntoIterator<Item = &'a NodeGroupName>,
+    ) {
+        for rule in rules {
+            if let Err(position) = self.rules.binary_search_by_key(&&rule.name, |it| &it.name) {
+                self.rules.insert(position, rule);
+            }
+        }
+        for pool in pools {
+            if !self.pools.contains(&pool) {
+                self.pools.push(pool);
+            }
+        }
     }
 }
 

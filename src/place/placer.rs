@@ -9,7 +9,7 @@ use super::{
     Caveat, Declaration, Need, Outcome, PeerProblem, Placement, Reason, RuleOutcome, Situation,
     Want, copies, policies, typos,
 };
-use crate::config::{NamedGroup, Rule, Scope, Severity};
+use crate::config::{NamedGroup, Rule, Severity};
 use crate::model::{GroupId, GroupKind, LiveRule, NodeGroupName, Peer, Source, Traffic, tag};
 
 use crate::topology::named::{self, Unusable};
@@ -30,10 +30,6 @@ pub fn place<'a>(
     let (placement, slots, usage) = Default::default();
     let mut placer = Placer { situation, getting_a_group, placement, slots, usage };
     let usable = declarations.iter().map(|declaration| placer.rule(declaration)).collect();
-    let exclusive = &situation.config.exclusive.scope;
-    for pool in situation.selected_by(exclusive) {
-        placer.warn_if_not_excepted(exclusive, pool);
-    }
     Placed { placement: placer.placement, usable }
 }
 
@@ -105,7 +101,7 @@ impl<'a> Placer<'a, '_> {
             self.note(rule, recipient, None, declaration.items().count(), reason);
             return None;
         }
-        self.warn_if_not_excepted(&rule.scope, pool);
+        typos::warn_if_not_excepted(situation, &mut self.placement, &rule.scope, pool);
         let (breadth, gets_a_group) = (Breadth::of(rule), self.getting_a_group.contains(pool));
         let make = || Rc::new(slots::for_pool(situation, pool, breadth, gets_a_group));
         let slots = self.slots.entry((pool, breadth)).or_insert_with(make).clone();
@@ -398,7 +394,9 @@ impl<'a> Placer<'a, '_> {
         for (severity, message) in policies::breaches(self.situation, item, recipient.pool, group) {
             match severity {
                 Severity::Error => breaches.push(message),
-                Severity::Warn => self.warn(Caveat::Policy(message), recipient.pool),
+                Severity::Warn => {
+                    self.placement.warn(item.rule.source, Caveat::Policy(message), recipient.pool)
+                }
             }
         }
         if breaches.is_empty() { Ok(()) } else { Err(Reason::Policy(breaches)) }
@@ -416,7 +414,8 @@ impl<'a> Placer<'a, '_> {
             && Breadth::of(rule) == Breadth::Narrow
             && self.situation.topology.kind(group) == GroupKind::Shared
         {
-            self.warn(
+            self.placement.warn(
+                rule.source,
                 Caveat::ReachesMore { rule: rule.name.clone(), group: group.clone() },
                 recipient.pool,
             );
@@ -428,16 +427,7 @@ impl<'a> Placer<'a, '_> {
             wanted.copy_of = Some(rule);
             return;
         }
-        if let Err(position) = wanted.rules.binary_search_by_key(&&rule.name, |it| &it.name) {
-            wanted.rules.insert(position, rule);
-        }
-        wanted.pools.extend(recipient.pool.filter(|pool| !wanted.pools.contains(pool)));
-    }
-
-    fn warn_if_not_excepted(&mut self, scope: &Scope, pool: &'a NodeGroupName) {
-        if let Some(caveat) = typos::not_excepted(self.situation, scope, pool) {
-            self.warn(caveat, Some(pool));
-        }
+        wanted.relied_on_by([rule], recipient.pool);
     }
 
     /// Asks for the reads that tell whether a peer is being deleted, and whether anything still uses it.
@@ -511,9 +501,5 @@ impl<'a> Placer<'a, '_> {
             unplaced,
             outcome: reason.into(),
         });
-    }
-
-    fn warn(&mut self, caveat: Caveat, pool: Option<&'a NodeGroupName>) {
-        self.placement.caveats.entry(caveat).or_default().extend(pool);
     }
 }

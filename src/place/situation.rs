@@ -4,6 +4,7 @@ use std::cell::OnceCell;
 
 use jiff::Timestamp;
 
+use super::teams::{self, Request};
 use super::{Need, UnknownPools, webhooks};
 use crate::config::{Config, NamedGroup, Pattern, Rule, Scope};
 use crate::model::{
@@ -25,6 +26,7 @@ pub struct Situation<'a> {
     pub now: Timestamp,
     surroundings: &'a OnceCell<Surroundings>,
     webhook_rules: &'a OnceCell<Vec<Rule>>,
+    requests: &'a OnceCell<Vec<Request>>,
     unknown_pools: &'a OnceCell<Vec<UnknownPools>>,
 }
 
@@ -57,6 +59,7 @@ impl<'a> Situation<'a> {
             now,
             surroundings: &OnceCell::new(),
             webhook_rules: &OnceCell::new(),
+            requests: &OnceCell::new(),
             unknown_pools: &OnceCell::new(),
         })
     }
@@ -82,6 +85,26 @@ impl<'a> Situation<'a> {
     /// The rules that `webhooks: open` stands for in this cluster.
     pub fn webhook_rules(self) -> &'a [Rule] {
         self.webhook_rules.get_or_init(|| webhooks::rules(self))
+    }
+
+    /// The connections that teams ask for in this cluster.
+    pub fn requests(self) -> &'a [Request] {
+        self.requests.get_or_init(|| teams::gather(self))
+    }
+
+    /// The rules of those that are within bounds and have not expired.
+    pub fn team_rules(self) -> impl Iterator<Item = &'a Rule> {
+        self.requests().iter().flat_map(|request| request.rules.iter().flatten())
+    }
+
+    /// The configuration's rules, for any cluster, and then the teams' for this one.
+    pub fn declared_rules(self) -> impl Iterator<Item = &'a Rule> {
+        self.config.rules.iter().chain(self.team_rules())
+    }
+
+    /// Whether a name or glob matches a pool here that gets rules.
+    pub fn has_a_pool_for(self, entry: &Pattern) -> bool {
+        self.topology.managed().any(|(name, _)| entry.matches(name.as_str()))
     }
 
     /// This cluster's pools whose labels or groups Kubernetes has not shown.

@@ -2,7 +2,7 @@
 //! such an entry is unresolved, the adds that it may have been meant to prevent are held.
 
 use super::declaration::Item;
-use super::{Caveat, Reason, Situation, policies};
+use super::{Caveat, Placement, Reason, Situation, policies};
 use crate::config::Scope;
 use crate::model::{GroupId, NodeGroupName};
 use crate::resolve::{Lookup, Place};
@@ -61,12 +61,13 @@ fn policy(
     })
 }
 
-/// The warning for a name in `except` that another cluster has, beside a similar one here.
-pub fn not_excepted(
+/// Warns of a name in `except` that another cluster has, beside a similar one here.
+pub fn warn_if_not_excepted<'a>(
     situation: Situation<'_>,
+    placement: &mut Placement<'a>,
     scope: &Scope,
-    pool: &NodeGroupName,
-) -> Option<Caveat> {
+    pool: &'a NodeGroupName,
+) {
     let entry = scope.except.iter().find(|entry| {
         if situation.topology.pools.contains_key(entry.as_str())
             || !crate::resolve::is_similar(entry.as_str(), pool.as_str())
@@ -75,6 +76,9 @@ pub fn not_excepted(
         }
         let lookup = Lookup::Pool((*entry).clone(), scope.clone());
         lookup.must_exist() && situation.names.unresolved(lookup).is_none()
-    })?;
-    Some(Caveat::NotExcepted(entry.to_string(), entry.origin.clone()))
+    });
+    if let Some(entry) = entry {
+        let caveat = Caveat::NotExcepted(entry.to_string(), entry.origin.clone());
+        placement.caveats.entry((None, caveat)).or_default().insert(pool);
+    }
 }

@@ -5,7 +5,8 @@ use std::collections::BTreeSet;
 use super::{Need, Situation};
 use crate::config::{Pattern, Scope};
 use crate::model::{
-    ClusterName, GroupId, GroupKind, KubernetesState, NodeGroupName, PoolKind, Read, Webhooks,
+    ClusterName, ConnectionResources, GroupId, GroupKind, KubernetesState, NodeGroupName, PoolKind,
+    Read, Webhooks,
 };
 use crate::topology::{Labels, listed};
 
@@ -35,6 +36,22 @@ impl<'a> Situation<'a> {
     /// Why a cluster's webhooks are unknown, though they were meant to be read.
     pub fn why_webhooks_are_unread(self, cluster: &ClusterName) -> Option<String> {
         self.why_unread(cluster, "webhooks", |state| &state.webhooks)
+    }
+
+    /// `None` unless they have been read.
+    pub fn connection_resources(self) -> Option<&'a ConnectionResources> {
+        let state = self.snapshot.own_kubernetes()?;
+        let is_read = self.config.reads_kubernetes(&self.snapshot.cluster.name);
+        state.connections.whole().map(AsRef::as_ref).filter(|_| is_read)
+    }
+
+    /// Why this cluster's `Connection` resources are unknown, though they were meant to be read.
+    pub fn why_connections_are_unread(self) -> Option<String> {
+        let cluster = &self.snapshot.cluster;
+        if self.config.reads_kubernetes(&cluster.name) && !cluster.is_running() {
+            return Some("the cluster is being created or deleted".into());
+        }
+        self.why_unread(&cluster.name, "Connections", |state| &state.connections)
     }
 
     fn why_unread<T>(

@@ -6,7 +6,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use super::{Need, Placement, Situation, Want};
+use super::{Placement, Situation};
 use crate::config::{
     DeclaredPeer, Kubernetes, NamedGroup, Pattern, PeerSpec, Rule, Scope, spelt_as_description,
 };
@@ -14,7 +14,6 @@ use crate::model::{
     Claim, Direction, Family, LiveRule, Origin, Permission, Source, Traffic, Webhooks,
 };
 use crate::reach::{Fit, Role, webhooks};
-use crate::topology::Use;
 
 /// It is stored in AWS, and read back by [`names_in`].
 const DESCRIPTION: &str = "Kubernetes webhooks: ";
@@ -127,20 +126,7 @@ pub fn keep<'a>(situation: Situation<'a>, placement: &mut Placement<'a>) {
             && names_in(situation, live).is_none_or(|named| !named.is_disjoint(&unknown))
     };
     for live in claimed(situation).filter(may_be_needed) {
-        // A reference to a group that is being deleted would block the deletion.
-        let use_of_peer = situation.use_of_departing_peer(live);
-        if use_of_peer == Some(Use::Unused) {
-            continue;
-        }
-        if use_of_peer == Some(Use::Unknown) && !snapshot.interfaces.was_asked() {
-            placement.need.get_or_insert(Need::Surroundings);
-        }
-        placement.want(
-            Source::Webhooks,
-            &live.group,
-            live.permission.clone(),
-            Want::Keep(Some(Claim::Permanent)),
-        );
+        placement.keep(situation, Source::Webhooks, live, Claim::Permanent);
     }
 }
 
@@ -197,10 +183,11 @@ fn lasting_egress<'p>(
     let mut lasting = Vec::new();
     for group in snapshot.cluster.control_plane() {
         let declared = placement.on(group).filter(|(_, wanted)| {
-            wanted
-                .rules
-                .iter()
-                .any(|rule| rule.source != Source::Webhooks && rule.expires.is_none())
+            // A team can drop its rule at any time.
+            let lasts = |rule: &&Rule| {
+                !matches!(rule.source, Source::Webhooks | Source::Team(_)) && rule.expires.is_none()
+            };
+            wanted.rules.iter().any(lasts)
         });
         lasting.extend(declared.map(|(permission, _)| permission));
         let live = snapshot.rules_of(group).into_iter().flatten();

@@ -7,9 +7,9 @@ use super::diff::removals::Removal;
 use super::diff::{additions, attach, dissolve};
 use super::guard::{self, Case, Wait};
 use super::notes::Groups;
-use super::outcomes::{self, FailedStep};
+use super::outcomes::{self, Connections, FailedStep};
 use super::{History, Intent, Leave, Plan, Setback, Step, Write};
-use crate::model::{ClusterName, Finding, Findings};
+use crate::model::{ClusterName, Finding, Findings, TeamName};
 use crate::place::{Need, Placement, Situation};
 use crate::resolve::Pause;
 use crate::topology::PoolState;
@@ -133,6 +133,24 @@ impl<'a> Draft<'a> {
 
     pub(super) fn warn(&mut self, warnings: Vec<Finding>) {
         self.plan.findings.warnings.extend(warnings);
+    }
+
+    pub(super) fn fail(&mut self, errors: Vec<Finding>) {
+        self.plan.findings.errors.extend(errors);
+    }
+
+    /// Says how each connection stands, or each of one team's. Call it once the steps are planned.
+    pub(super) fn report_connections(
+        &mut self,
+        placement: &Placement<'a>,
+        only: Option<TeamName>,
+    ) -> Result<(), Need> {
+        let connections =
+            Connections::new(self.situation, placement, &self.failed, self.has_no_steps());
+        let findings;
+        (self.plan.connections, findings) = connections.report(only)?;
+        self.report(findings);
+        Ok(())
     }
 
     pub(super) fn finish(mut self, placement: &Placement<'a>) -> Plan {

@@ -48,7 +48,9 @@ pub use rounds::{Batch, Call, Fetched, Finished, Next, Response, Rounds, Written
 pub use step::{DefaultEgress, Key, Step, Verb, Write};
 
 use crate::config::Config;
-use crate::model::{Finding, Findings, GroupId, NodeGroupName, Permission, Snapshot};
+use crate::model::{
+    ConnectionReport, Finding, Findings, GroupId, NodeGroupName, Permission, Snapshot,
+};
 use crate::place::{Need, Situation};
 use crate::resolve::Pause;
 
@@ -88,6 +90,7 @@ pub struct Plan {
     /// What a person's approval has let past the guards in this round.
     pub approved: Approvals,
     pub tallies: BTreeMap<NodeGroupName, Tally>,
+    pub connections: Vec<ConnectionReport>,
     groups: notes::Groups,
 }
 

@@ -41,6 +41,8 @@ impl<C: Cloud> Run<'_, C> {
         // One read serves both configurations, so it has the peers that either looks up.
         let both = options.base.as_ref().map(|base| Config {
             rules: [&config.rules[..], &base.rules].concat(),
+            connections: [&config.connections[..], &base.connections].concat(),
+            teams: [&config.teams[..], &base.teams].concat(),
             ..config.clone()
         });
         let to_read = both.as_ref().unwrap_or(config);

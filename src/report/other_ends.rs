@@ -92,7 +92,8 @@ impl<'a> Check<'a> {
         for (group, permission, wanted) in
             placement.all().filter(|(_, it, _)| may_be_in_the_vpc(&it.peer))
         {
-            for &rule in &wanted.rules {
+            // A connection has a rule at each end, or else a check of its own.
+            for &rule in wanted.rules.iter().filter(|rule| !rule.source.has_connections()) {
                 for (peer, peers) in self.peers(rule, permission) {
                     for (holder, holders) in self.holders(rule, group, &wanted.pools) {
                         let part = parts.entry((&rule.name, permission.traffic, holder, peer));

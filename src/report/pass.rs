@@ -7,8 +7,8 @@ use serde::ser::{Serialize, SerializeMap, Serializer};
 
 use crate::config::Config;
 use crate::model::{
-    Action, Census, Change, ClusterName, Failure, Findings, NodeGroupName, Site, Snapshot, Stopped,
-    Target,
+    Action, Census, Change, ClusterName, ConnectionReport, Failure, Findings, NodeGroupName, Site,
+    Snapshot, Stopped, Target,
 };
 use crate::plan::{Finished, Tally};
 use crate::resolve::Unmatched;
@@ -68,6 +68,7 @@ pub struct ClusterState {
     pub unheld: Arc<Snapshot>,
     /// Of every pool, managed or not.
     pub tallies: BTreeMap<NodeGroupName, Tally>,
+    pub connections: Arc<[ConnectionReport]>,
 }
 
 impl ClusterState {
@@ -83,8 +84,7 @@ impl ClusterState {
     /// Drops the listings of the VPC, and the states that only a person's questions need.
     pub fn shrink_for_keeping(&mut self) {
         let snapshot = Arc::new(self.snapshot.without_the_vpc());
-        let tallies = std::mem::take(&mut self.tallies);
-        *self = Self { after: snapshot.clone(), unheld: snapshot.clone(), snapshot, tallies };
+        (self.after, self.unheld, self.snapshot) = (snapshot.clone(), snapshot.clone(), snapshot);
     }
 
     pub fn managed(&self) -> impl Iterator<Item = (&NodeGroupName, &Tally)> {
@@ -181,12 +181,13 @@ impl ClusterReport {
     }
 
     pub fn of(name: ClusterName, finished: Finished) -> Self {
-        let Finished { changes, findings, state, after, unheld, failures, approved } = finished;
+        let Finished { changes, findings, state, connections, after, unheld, failures, approved } =
+            finished;
         let state = state.map(|(snapshot, tallies)| {
             let snapshot = Arc::new(snapshot);
             let after = after.map_or_else(|| snapshot.clone(), Arc::new);
             let unheld = unheld.map_or_else(|| after.clone(), Arc::new);
-            ClusterState { snapshot, after, unheld, tallies }
+            ClusterState { snapshot, after, unheld, tallies, connections: connections.into() }
         });
         Self { name, changes, findings, state, base: None, failures, approved }
     }

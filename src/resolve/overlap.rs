@@ -80,32 +80,18 @@ impl<'a> Names<'a> {
         }
         // Every plain name has been tried, so only globs, one from each list, can still meet.
         let globs = |list: &'a Patterns| -> Vec<&Pattern> {
-            let is_excepted =
-                |glob: &Pattern| excepted().flat_map(|it| it.iter()).any(|it| covers(it, glob));
+            let is_excepted = |glob: &Pattern| excepted().any(|list| list.covers(glob));
             let given = list.iter().chain(list.is_empty().then_some(&everything));
             given.filter(|it| it.is_glob() && !is_excepted(it)).collect()
         };
         let ours = globs(self.policy);
         let meets = |list: &&'a Patterns| {
-            globs(list).iter().any(|theirs| ours.iter().any(|ours| may_meet(ours, theirs)))
+            globs(list)
+                .iter()
+                .any(|theirs| ours.iter().any(|ours| ours.may_match_the_same_name_as(theirs)))
         };
         if self.rule.iter().all(meets) { Perhaps } else { Never }
     }
-}
-
-/// Whether `outer` matches every name that `inner` does. It may miss a case, but never invents one.
-fn covers(outer: &Pattern, inner: &Pattern) -> bool {
-    !outer.as_str().contains('?') && outer.matches(inner.as_str())
-}
-
-/// Two globs are apart if they begin, or end, differently.
-fn may_meet(a: &Pattern, b: &Pattern) -> bool {
-    fn agree(a: impl Iterator<Item = char>, b: impl Iterator<Item = char>) -> bool {
-        let mut fixed = a.zip(b).take_while(|(a, b)| *a != '*' && *b != '*');
-        fixed.all(|(a, b)| a == b || a == '?' || b == '?')
-    }
-    let (a, b) = (a.as_str(), b.as_str());
-    agree(a.chars(), b.chars()) && agree(a.chars().rev(), b.chars().rev())
 }
 
 fn labels(rule: &Scope, policy: &Scope) -> Overlap {

@@ -6,7 +6,7 @@ use jiff::Timestamp;
 
 use super::{Lookup, lookup};
 use crate::config::{Config, Pattern, Patterns, Scope};
-use crate::model::{Census, ClusterName, Code, Finding, Findings, SitePool, text};
+use crate::model::{Census, ClusterName, Code, Finding, Findings, SitePool, TeamName, text};
 
 pub struct Asked<'a> {
     /// `--cluster`.
@@ -50,7 +50,17 @@ pub fn unmatched(config: &Config, asked: &Asked<'_>, census: &Census) -> Unmatch
     let in_kubernetes = config.kubernetes.iter().flat_map(|it| it.clusters.iter());
     check.clusters(&User::Setting("kubernetes.clusters"), in_kubernetes);
     for rule in config.current_rules(asked.now) {
-        check.scope(&User::Rule(&rule.name), &rule.scope, rule.peer_pools());
+        // A connection's peer is where its other rule goes, so it would be reported twice.
+        let peers = rule.peer_pools().filter(|_| !rule.source.has_connections());
+        check.scope(&User::Rule(&rule.name), &rule.scope, peers);
+    }
+    for team in &config.teams {
+        check.clusters(&User::Setting("teams"), team.clusters.iter());
+        let user = User::Team(team.name);
+        let scope = Scope { clusters: team.clusters.clone(), ..Scope::default() };
+        check.pools(&user, &scope, team.bounds.node_groups.iter());
+        check
+            .clusters(&user, team.files.connections.iter().flat_map(|it| it.scope.clusters.iter()));
     }
     check.scope(&User::Setting("exclusive"), &config.exclusive.scope, []);
     for policy in &config.policies {
@@ -77,6 +87,8 @@ enum User<'a> {
     Rule(&'a str),
     /// One file of policies serves many teams, and names things that not all of them have.
     Policy(&'a str),
+    /// Its bounds may name a node group that is yet to be made, and its own typos are no error of the platform's.
+    Team(TeamName),
 }
 
 impl std::fmt::Display for User<'_> {
@@ -85,6 +97,7 @@ impl std::fmt::Display for User<'_> {
             Self::Setting(key) => write!(f, "`{key}`"),
             Self::Rule(name) => write!(f, "rule `{name}`"),
             Self::Policy(name) => write!(f, "policy `{name}`"),
+            Self::Team(name) => write!(f, "team `{name}`"),
         }
     }
 }
@@ -112,6 +125,15 @@ impl<'a> Check<'a> {
         peers: impl IntoIterator<Item = &'a Pattern>,
     ) {
         self.clusters(user, scope.clusters.iter());
+        self.pools(user, scope, peers);
+    }
+
+    fn pools<'s>(
+        &mut self,
+        user: &User<'_>,
+        scope: &'s Scope,
+        peers: impl IntoIterator<Item = &'s Pattern>,
+    ) {
         let entries: Vec<_> =
             scope.node_groups.iter().chain(scope.except.iter()).chain(peers).collect();
         let mut sites = lookup::sites_in(self.census, scope).peekable();
@@ -163,7 +185,7 @@ impl<'a> Check<'a> {
             format!("{user}{place} has `{entry}`, which matches no {noun}")
         };
         let fix = suggest(entry, known);
-        if may_be_at_zero || entry.is_glob() || matches!(user, User::Policy(_)) {
+        if may_be_at_zero || entry.is_glob() || matches!(user, User::Policy(_) | User::Team(_)) {
             self.found.idle.push(Finding::new(Code::NoMatch, message).fix(fix));
         } else {
             self.found.missing.push(Finding::new(code, message).fix(fix));

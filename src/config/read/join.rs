@@ -17,13 +17,22 @@ pub struct Joined<'a> {
     pub rules: Option<Vec<&'a Entry>>,
     pub sets: Vec<&'a Entry>,
     pub policies: Vec<&'a Entry>,
+    /// Like `rules`.
+    pub connections: Option<Vec<&'a Entry>>,
+    pub teams: Option<Vec<&'a Entry>>,
 }
 
 impl Joined<'_> {
     pub fn digest(&self) -> String {
         let rules = self.rules.as_deref().unwrap_or_default();
         let parts = [&self.settings, rules, &self.sets, &self.policies];
-        fingerprint(&parts.map(|entries| plain_map(entries.iter().copied())).join(","))
+        let mut parts = parts.map(|entries| plain_map(entries.iter().copied())).to_vec();
+        for (key, entries) in [("connections", &self.connections), ("teams", &self.teams)] {
+            parts.extend(
+                entries.iter().map(|it| format!("{key}={}", plain_map(it.iter().copied()))),
+            );
+        }
+        fingerprint(&parts.join(","))
     }
 }
 
@@ -57,7 +66,7 @@ pub fn join<'a>(report: &Report, documents: &'a [Node]) -> Joined<'a> {
                 report.error("kubernetes", error.at(&entry.key_span));
                 continue;
             }
-            key @ ("rules" | RULES_ALIAS | "policies")
+            key @ ("rules" | RULES_ALIAS | "policies" | "connections" | "teams")
                 if matches!(entry.value.value, Value::Null { blank: true }) =>
             {
                 // A file that was cut off can end like this, with another file giving the key too.
@@ -70,6 +79,8 @@ pub fn join<'a>(report: &Report, documents: &'a [Node]) -> Joined<'a> {
             "rules" | RULES_ALIAS => joined.rules.get_or_insert_default(),
             "sets" => &mut joined.sets,
             "policies" => &mut joined.policies,
+            "connections" => joined.connections.get_or_insert_default(),
+            "teams" => joined.teams.get_or_insert_default(),
             _ => {
                 joined.settings.push(entry);
                 continue;
@@ -83,10 +94,12 @@ pub fn join<'a>(report: &Report, documents: &'a [Node]) -> Joined<'a> {
         rules: joined.rules.map(|rules| distinct(report, "rules", rules)),
         sets: distinct(report, "sets", joined.sets),
         policies: distinct(report, "policies", joined.policies),
+        connections: joined.connections.map(|entries| distinct(report, "connections", entries)),
+        teams: joined.teams.map(|entries| distinct(report, "teams", entries)),
     }
 }
 
-fn is_named_well(report: &Report, path: &str, entry: &Entry) -> bool {
+pub fn is_named_well(report: &Report, path: &str, entry: &Entry) -> bool {
     let name = &entry.key;
     let error = match entry.value.value {
         // Only a written `null` drops an entry: a blank is what a file that was cut off ends in.
@@ -107,7 +120,7 @@ fn is_named_well(report: &Report, path: &str, entry: &Entry) -> bool {
     false
 }
 
-fn distinct<'a>(report: &Report, path: &str, entries: Vec<&'a Entry>) -> Vec<&'a Entry> {
+pub fn distinct<'a>(report: &Report, path: &str, entries: Vec<&'a Entry>) -> Vec<&'a Entry> {
     let mut by_name = BTreeMap::new();
     for entry in entries {
         let first: &Entry = by_name.entry(entry.key.as_str()).or_insert(entry);

@@ -108,11 +108,8 @@ fn looked_up(fields: &Fields<'_>) -> Vec<DeclaredPeer> {
     };
     let names = distinct("source_security_group_name", group_name)
         .map(|(name, place)| (PeerSpec::GroupName(name), place));
-    let node_groups = distinct("source_node_group", values::pool_or_glob).map(|(name, place)| {
-        let is_all = values::is_all(&name);
-        let pattern = Pattern::new(if is_all { "*" } else { &name }, Some(place.origin()));
-        (PeerSpec::NodeGroup { pattern, is_all }, place)
-    });
+    let node_groups = distinct("source_node_group", values::pool_or_glob)
+        .map(|(name, place)| (PeerSpec::from(&Pattern::new(&name, Some(place.origin()))), place));
     let lists = distinct("prefix_list_names", list_name)
         .map(|(name, place)| (PeerSpec::ListName(name), place));
     let flags = [
@@ -131,7 +128,7 @@ fn looked_up(fields: &Fields<'_>) -> Vec<DeclaredPeer> {
         .collect()
 }
 
-fn list_name(text: &str) -> Parsed<String> {
+pub fn list_name(text: &str) -> Parsed<String> {
     let is_an_id =
         matches!(address::item(text), Ok(Item::Peer(Peer::PrefixList(_), _) | Item::Set(_)));
     if is_an_id

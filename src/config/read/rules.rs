@@ -83,8 +83,7 @@ fn check(fields: &Fields<'_>, rule: &Rule) {
     if rule.description.as_ref().is_some_and(|text| text.contains('&'))
         && rule.peers.iter().any(|peer| is_group(&peer.spec))
     {
-        let error = Diagnostic::new("EC2 does not allow `&` where the peer is a security group");
-        fields.fail_on("description", error.fix("write `and`"));
+        fields.fail_on("description", ampersand_beside_a_group());
     }
     let has = |protocol| rule.traffic.iter().any(|traffic| traffic.protocol() == protocol);
     let is_ipv6 = |spec: &PeerSpec| matches!(spec.fixed(), Some(Peer::Network(it)) if it.is_ipv6());
@@ -95,4 +94,8 @@ fn check(fields: &Fields<'_>, rule: &Rule) {
         let warning = Diagnostic::new("`icmp` allows nothing with an IPv6 peer");
         fields.warn_on("protocol", warning.fix("use `icmpv6` for those peers"));
     }
+}
+
+pub fn ampersand_beside_a_group() -> Diagnostic {
+    Diagnostic::new("EC2 does not allow `&` where the peer is a security group").fix("write `and`")
 }

@@ -37,17 +37,21 @@ pub fn patterns(
 
 fn node_groups(fields: &Fields<'_>) -> Patterns {
     let named = patterns(fields, "node_group", values::pool_or_glob);
-    if !named.iter().any(|pattern| is_all(&pattern.to_string())) {
+    if !named.iter().any(Pattern::is_all) {
         return named;
     }
     if named.0.len() > 1 {
-        let error = Diagnostic::new("`all` stands beside other node groups");
-        fields.fail_on("node_group", error.fix("write `all` alone, or only the names"));
+        fields.fail_on("node_group", all_beside_names());
     }
     Patterns::default()
 }
 
-fn named_group(text: &str) -> Parsed<NamedGroup> {
+pub fn all_beside_names() -> Diagnostic {
+    Diagnostic::new("`all` stands beside other node groups")
+        .fix("write `all` alone, or only the names")
+}
+
+pub fn named_group(text: &str) -> Parsed<NamedGroup> {
     match address::item(text) {
         _ if text.eq_ignore_ascii_case("cluster") => Ok(NamedGroup::Cluster),
         Ok(Item::Peer(Peer::Group(id), None)) => Ok(NamedGroup::Id(id)),
@@ -81,11 +85,16 @@ fn labels(fields: &Fields<'_>) -> BTreeMap<String, String> {
 /// A pool of a kind that is not managed would never be selected, and nothing else would say so.
 pub fn refuse_unmanaged_kinds(report: &Report, config: &Config) {
     let of_rules = config.rules.iter().flat_map(|rule| {
-        let patterns = rule.scope.node_groups.iter().chain(rule.peer_pools());
-        patterns.map(|pattern| (format!("rules.{}", rule.name), pattern))
+        // A connection's peer is where its other rule goes, so it would be reported twice.
+        let peers = rule.peer_pools().filter(|_| !rule.source.has_connections());
+        let patterns = rule.scope.node_groups.iter().chain(peers);
+        patterns.map(|pattern| (rule.path(), pattern))
     });
     let of_exclusive = config.exclusive.scope.node_groups.iter().map(|it| ("exclusive".into(), it));
-    for (path, pattern) in of_rules.chain(of_exclusive) {
+    let of_teams = config.teams.iter().flat_map(|team| {
+        team.bounds.node_groups.iter().map(|pattern| (format!("teams.{}", team.name), pattern))
+    });
+    for (path, pattern) in of_rules.chain(of_exclusive).chain(of_teams) {
         let kind = pattern.kind;
         let may_be_another = pattern.is_glob() && kind == PoolKind::ManagedNodeGroup;
         if !config.manages(kind) && !may_be_another {

@@ -8,7 +8,7 @@ use super::address::{self, Item};
 use super::fields::Report;
 use super::values::LONGEST_NAME;
 use crate::config::yaml::{Entry, MAX_DEPTH};
-use crate::config::{Diagnostic, Span, quote};
+use crate::config::{Diagnostic, SetMembers, Span, quote};
 use crate::model::text::nearest;
 use crate::model::{AccountId, Origin, Peer};
 
@@ -134,6 +134,18 @@ impl<'a> Sets<'a> {
             return None;
         }
         Some(found)
+    }
+
+    /// Opens every set.
+    pub fn members(&self, entries: &[&Entry]) -> SetMembers {
+        let open = |entry: &&Entry| {
+            let members = self.open("sets", &entry.key, &entry.key_span)?;
+            Some((
+                entry.key.as_str().into(),
+                members.iter().map(|(it, _)| it.peer.clone()).collect(),
+            ))
+        };
+        entries.iter().filter_map(open).collect()
     }
 
     /// Each set is entered once, or sets that each use the next one twice would take for ever.

@@ -77,6 +77,7 @@ pub fn limits(top: &Fields<'_>) -> Limits {
         rules_per_group: fields
             .one("rules_per_group", values::at_least(1))
             .unwrap_or(default.rules_per_group),
+        reserve: fields.one("reserve", values::at_least(0)).unwrap_or(default.reserve),
         api_rate: fields.one("api_rate", values::rate).unwrap_or(default.api_rate),
     }
 }

@@ -1,6 +1,7 @@
 //! `protocol` with `ports`, or with `from_port` and `to_port`.
 
 use std::collections::BTreeSet;
+use std::ops::RangeInclusive;
 
 use super::fields::Fields;
 use super::values::{self, Parsed, decimal, is_all, not};
@@ -18,7 +19,27 @@ const ANY: Ports = Ports::Between(-1, -1);
 
 /// A rule's traffic, or nothing after an error.
 pub fn of_rule(fields: &Fields<'_>) -> Vec<Traffic> {
-    let Some((protocols, ports)) = written(fields) else { return Vec::new() };
+    with_default(fields, None)
+}
+
+/// The same, but the protocol may be left out.
+pub fn of_connection(fields: &Fields<'_>) -> Vec<Traffic> {
+    with_default(fields, Some(Protocol::TCP))
+}
+
+/// A port, a range or `all`, for TCP or UDP.
+pub fn on_ports(protocol: Protocol, text: &str) -> Parsed<Traffic> {
+    traffic(protocol, range(text)?)
+}
+
+pub fn port_range(text: &str) -> Parsed<RangeInclusive<i32>> {
+    let (from, to) = on_ports(Protocol::TCP, text)?.ports().unwrap_or_default();
+    Ok(from..=to)
+}
+
+fn with_default(fields: &Fields<'_>, protocol: Option<Protocol>) -> Vec<Traffic> {
+    let Some((mut protocols, ports)) = written(fields) else { return Vec::new() };
+    protocols.extend(protocol.filter(|_| !fields.mentions("protocol")));
     if ports.is_empty() && protocols.iter().any(|protocol| protocol.has_ports()) {
         if !fields.was_attempted(ports_key(fields)) {
             let error = Diagnostic::new("TCP and UDP need ports");

@@ -105,6 +105,16 @@ impl Default for Budget {
     }
 }
 
+impl Budget {
+    /// Room for a team's most connections, at 500 bytes each.
+    pub const BYTES_FOR_A_TEAM: usize = 512 << 10;
+
+    /// The bytes are limited as the files are read. The values are limited here, since aliases multiply them.
+    pub fn for_a_team() -> Self {
+        Self { values: 100_000, ..Self::default() }
+    }
+}
+
 /// The documents of a file, less the empty ones.
 ///
 /// A syntax error or a limit ends the file, and gives `None`. Other errors, such as a repeated key,

@@ -12,7 +12,7 @@ pub enum Closing {
     /// A grant, or a rule that no guard could hold.
     AtOnce,
     /// A pass gets a moment to keep it. It is a grant for a permission that the file may declare too, or a
-    /// rule that a webhook may rely on.
+    /// rule that a webhook may rely on or a team may declare.
     UnlessAPassKeepsIt,
     /// It could be a lifeline, or the file may have extended its time. Only the whole cluster can tell.
     ThroughTheGuards,
@@ -30,7 +30,10 @@ impl Closing {
             declared.may_declare(&rule.permission) && declared.scope.admits_cluster(target, cluster)
         });
         let is_a_grant = rule.last_to_expire(now).is_some_and(crate::model::Claim::is_grant);
-        match (is_a_grant, may_be_declared) {
+        // Only a pass knows whether a team has moved the time, or another team declares the same.
+        let may_be_a_teams =
+            config.teams_in(cluster).any(|team| team.bounds.has_traffic(rule.permission.traffic));
+        let closing = match (is_a_grant, may_be_declared) {
             (true, true) => Self::UnlessAPassKeepsIt,
             (false, true) => Self::ThroughTheGuards,
             (false, false) if guard::could_hold(&config.limits, &rule.permission) => {
@@ -40,7 +43,8 @@ impl Closing {
                 Self::beside_webhooks(config, &rule.permission)
             }
             (_, false) => Self::AtOnce,
-        }
+        };
+        if may_be_a_teams { closing.max(Self::UnlessAPassKeepsIt) } else { closing }
     }
 
     /// Only Kubernetes knows the webhooks' ports, so any TCP rule may carry one. A rule that was written for the

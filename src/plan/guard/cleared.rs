@@ -4,6 +4,7 @@ use std::sync::Arc;
 
 use crate::model::{Claim, LiveRule, Source};
 use crate::place::Situation;
+use crate::place::teams::is_within_bounds;
 use crate::plan::diff::removals::{Cause, Removal};
 use crate::plan::{Leave, Step, Write};
 
@@ -74,6 +75,15 @@ impl Cleared {
             (Leave::DeleteClaim, _) => "claim deleted; the rule stays",
             (_, Cause::Undeclared) if self.source == Source::Webhooks => {
                 "no longer opened for a webhook"
+            }
+            (_, Cause::Undeclared) if let Some(name) = self.source.team() => {
+                match situation.config.team(name) {
+                    None => "its team is no longer in the configuration",
+                    Some(team) if is_within_bounds(situation, team, &self.rule) => {
+                        "no longer declared"
+                    }
+                    Some(_) => "outside its team's bounds",
+                }
             }
             (_, Cause::Undeclared) => "no longer declared",
             (_, Cause::Exclusive) => "not declared, and exclusive is on",

@@ -4,6 +4,9 @@
 //!
 //! A rule that is in place carries its own traffic. This is for the rest: where some interface lacks
 //! the rule, its traffic may be passing through another rule that is about to go.
+//!
+//! A team's rule counts only while it is on its way, as after a failed add. Otherwise a team could hold another
+//! source's removal for good, by asking for something that has nowhere to go.
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -28,7 +31,11 @@ pub(super) fn would_stop<'a>(case: &Case<'a, '_>, going: &[Removal<'a>]) -> Vec<
         |it: &Removal<'a>| it.cause.is_an_edit() && missing.replacing(it).next().is_none();
     let candidates: Vec<_> = going.iter().filter(|it| it.closes && is_candidate(it)).collect();
 
-    let not_in_place = case.placement.outcomes.iter().filter(|it| it.outcome != Outcome::InPlace);
+    let not_in_place = case.placement.outcomes.iter().filter(|it| match it.outcome {
+        Outcome::InPlace => false,
+        Outcome::Pending(_) => true,
+        Outcome::Blocked(_) => it.rule.source.team().is_none(),
+    });
     let not_in_place: BTreeSet<_> = not_in_place.map(|it| &it.rule.name).collect();
     // How a neighbour's rules stand is known only to its own part of the pass, so all of them are tried.
     let groups: BTreeSet<_> = candidates
@@ -42,7 +49,8 @@ pub(super) fn would_stop<'a>(case: &Case<'a, '_>, going: &[Removal<'a>]) -> Vec<
     let mut relied_on = BTreeMap::new();
     for cluster in neighbours.chain([&*snapshot.cluster]) {
         let is_here = cluster.name == snapshot.cluster.name;
-        let rules = config.current_rules(now).filter(|rule| {
+        let of_teams = situation.team_rules().filter(|_| is_here);
+        let rules = config.current_rules(now).chain(of_teams).filter(|rule| {
             (!is_here || not_in_place.contains(&rule.name))
                 && rule.scope.admits_cluster(&snapshot.target, &cluster.name)
                 && candidates.iter().any(|removal| rule.overlaps(&removal.live.permission))

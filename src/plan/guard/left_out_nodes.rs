@@ -9,18 +9,19 @@ use crate::plan::diff::removals::{Cause, Removal};
 pub(super) fn rely_on_it<'a>(case: &Case<'a, '_>, going: &[Removal<'a>]) -> Vec<Hold<'a>> {
     let situation @ Situation { config, snapshot, topology, now, .. } = case.situation;
     let node_rules = going.iter().filter(|removal| {
-        removal.source == Source::NodeRules
+        matches!(removal.source, Source::NodeRules | Source::Connections)
             && removal.cause == Cause::Undeclared
             && topology.kind(&removal.live.group) == GroupKind::Shared
     });
     let mut holds = Vec::new();
-    for (group, mut removals) in grouped(node_rules, |removal| &removal.live.group) {
+    for ((group, source), mut removals) in grouped(node_rules, |it| (&it.live.group, it.source)) {
         let left_out: Vec<_> = situation
             .left_out_carriers(group)
             .map(|it| it.seen_from(&snapshot.cluster.name).to_string())
             .collect();
         let placed_elsewhere = config.current_rules(now).filter(|rule| {
-            rule.scope.is_for_all_nodes()
+            rule.source == source
+                && rule.scope.is_for_all_nodes()
                 && situation.applies_here(&rule.scope)
                 && !case.placement.targets.contains(&(&*rule.name, group))
         });

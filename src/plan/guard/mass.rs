@@ -7,7 +7,7 @@
 use std::collections::BTreeSet;
 
 use super::{Case, Hold, cover, grouped};
-use crate::model::{Code, GroupId, GroupKind, LiveRule, Source, text};
+use crate::model::{Code, GroupId, GroupKind, LiveRule, Peer, Source, text};
 use crate::place::Situation;
 use crate::plan::diff::removals::Removal;
 
@@ -35,16 +35,34 @@ fn is_counted(case: &Case<'_, '_>, rule: &LiveRule) -> bool {
         && !cover::is_covered(case, rule)
 }
 
+/// A webhook's port or a connection has a rule for each node group, and at both ends. Deleting one is an ordinary edit
+/// however many rules that makes, so here a port counts once for each end that is not the cluster's own machines.
+fn count_across_pools<'r>(
+    situation: Situation<'_>,
+    rules: impl Iterator<Item = &'r LiveRule>,
+) -> usize {
+    let Situation { snapshot, topology, .. } = situation;
+    let is_the_clusters = |end: &Peer| {
+        end.group().is_some_and(|id| {
+            topology.is_carried(snapshot, id) || topology.is_shared_or_on_a_pool(id)
+        })
+    };
+    let port_and_far_end = |rule: &LiveRule| {
+        let ends = [rule.permission.peer.clone(), Peer::Group(rule.group.clone())];
+        (rule.permission.traffic, ends.into_iter().find(|end| !is_the_clusters(end)))
+    };
+    rules.map(port_and_far_end).collect::<BTreeSet<_>>().len()
+}
+
 fn of_source<'a>(case: &Case<'a, '_>, source: Source, all_edits: &[Removal<'a>]) -> Vec<Hold<'a>> {
     let (topology, limit) = (case.situation.topology, case.situation.config.limits.max_revokes);
     let mut gone = case.history.closed_by_edits(source);
     if all_edits.len() + gone.len() <= limit {
         return Vec::new();
     }
-    // Each webhook port is on the groups of all nodes, so one uninstall would count once for every node group.
     let rules = all_edits.iter().map(|it| it.live).chain(gone.iter().copied());
-    if source == Source::Webhooks
-        && rules.map(|it| it.permission.traffic).collect::<BTreeSet<_>>().len() <= limit
+    if (source == Source::Webhooks || source.has_connections())
+        && count_across_pools(case.situation, rules) <= limit
     {
         return Vec::new();
     }
@@ -116,9 +134,14 @@ fn of_the_cluster<'a>(
     });
     let all = count + staying.count();
     (count as f64 > share * all as f64).then(|| {
-        let kind = if source == Source::GroupRules { "`security_group` rule" } else { "rule" };
+        let (whose, kind) = match source {
+            Source::Team(_) => ("the team's", "rule"),
+            Source::GroupRules => ("this owner's", "`security_group` rule"),
+            Source::Connections => ("this owner's", "connection rule"),
+            _ => ("this owner's", "rule"),
+        };
         let message = format!(
-            "{count} of this owner's {} in the cluster would go; `limits.max_revokes` is {limit}, and `limits.max_revoke_share` is {share}",
+            "{count} of {whose} {} in the cluster would go; `limits.max_revokes` is {limit}, and `limits.max_revoke_share` is {share}",
             text::count(all, kind)
         );
         Hold::approvable(Code::MassRemoval, removals, message, UNDO)

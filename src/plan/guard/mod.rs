@@ -142,7 +142,8 @@ pub fn judge(case: &Case<'_, '_>) -> Result<Verdict, Need> {
         verdict
             .held_revokes
             .extend(revokes.map(|it| (it.live.group.clone(), it.live.permission.clone())));
-        verdict.held.extend(holds.iter().map(|hold| hold.finding(case.situation, &id, &way_back)));
+        let findings = holds.iter().map(|hold| hold.finding(case.situation, &id, &way_back));
+        verdict.held.extend(findings.map(|finding| finding.for_team(source.team())));
     }
     verdict.cleared = going.iter().map(Cleared::new).collect();
     Ok(verdict)

@@ -39,10 +39,11 @@ pub(super) struct Missing<'a, 'c> {
 
 impl<'a, 'c> Missing<'a, 'c> {
     pub fn of(case: &'c Case<'a, 'c>) -> Self {
-        let outcomes =
-            case.placement.outcomes.iter().filter(|it| {
-                it.reason().is_some_and(|reason| !reason.misses_only_some_interfaces())
-            });
+        let outcomes = case.placement.outcomes.iter().filter(|it| {
+            // `place::teams` has kept what a team's missing rules may replace.
+            it.rule.source.team().is_none()
+                && it.reason().is_some_and(|reason| !reason.misses_only_some_interfaces())
+        });
         Self { case, outcomes: outcomes.collect() }
     }
 
@@ -50,14 +51,12 @@ impl<'a, 'c> Missing<'a, 'c> {
     pub fn replacing(&self, removal: &Removal<'a>) -> impl Iterator<Item = &'c RuleOutcome<'a>> {
         let (situation, live) = (self.case.situation, removal.live);
         let can_wait = !removal.cause.is_routine() && removal.how != Leave::DeleteClaim;
-        // Only `security_group` rules go on an outside group, whichever key their claims are under.
+        // No rule for nodes goes on an outside group. A claim under their key is a `security_group` rule's, in format 2.
         let is_outside = situation.topology.kind(&live.group) == GroupKind::Outside;
-        let is_its_source = move |source| {
-            if is_outside {
-                source == Source::GroupRules
-            } else {
-                removal.ends_claim_of(situation, source)
-            }
+        let is_its_source = move |source| match source {
+            Source::NodeRules | Source::Webhooks | Source::Grants if is_outside => false,
+            Source::GroupRules if is_outside && removal.source == Source::NodeRules => true,
+            _ => removal.ends_claim_of(situation, source),
         };
         self.outcomes.iter().copied().filter(move |missing| {
             // One source's trouble does not hold another's removals, unless they compete for room.

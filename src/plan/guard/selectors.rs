@@ -4,8 +4,8 @@
 use std::collections::BTreeMap;
 
 use super::{Case, Hold, Wait, cover, waiting};
-use crate::config::Rule;
-use crate::model::{Code, LiveRule, text};
+use crate::config::{Rule, Scope};
+use crate::model::{Code, LiveRule, TeamName, text};
 use crate::place::{Declaration, Situation};
 use crate::plan::diff::exclusive;
 use crate::plan::diff::removals::{Cause, Removal};
@@ -21,6 +21,10 @@ pub(super) fn misspelt_names<'a>(case: &Case<'a, '_>, going: &[Removal<'a>]) -> 
             format!(
                 "in `exclusive.except`, {unresolved}, and looks like the name of a node group that carries it"
             )
+        } else if let Some((team, unresolved)) = misspelt_bound(case.situation, removal) {
+            format!(
+                "in the bounds of team `{team}`, {unresolved}, and looks like a name that is in use here"
+            )
         } else {
             let mut rules = rules_in_doubt(case, removal);
             let (rule, unresolved) = rules.find(|(_, unresolved)| unresolved.is_an_error())?;
@@ -31,6 +35,30 @@ pub(super) fn misspelt_names<'a>(case: &Case<'a, '_>, going: &[Removal<'a>]) -> 
         };
         Some(Wait::in_doubt(because, "correct that name, or take it out"))
     })
+}
+
+/// An entry of a team's `clusters` or `node_groups` that was most likely meant to keep the rule within bounds.
+fn misspelt_bound(
+    situation: Situation<'_>,
+    removal: &Removal<'_>,
+) -> Option<(TeamName, Unresolved)> {
+    let Situation { config, snapshot, topology, names, .. } = situation;
+    let team = config.team(removal.source.team().filter(|_| removal.cause.is_an_edit())?)?;
+    let unresolved = if team.is_in(&snapshot.cluster.name) {
+        let (group, permission) = removal.live.key();
+        let pools =
+            permission.peer.group().into_iter().chain([group]).flat_map(|it| topology.pools_on(it));
+        let left_out: Vec<_> =
+            pools.filter(|pool| !team.bounds.node_groups.matches(pool.as_str())).collect();
+        let entries =
+            team.bounds.node_groups.iter().map(|it| Lookup::Pool(it.clone(), Scope::default()));
+        let mut similar =
+            entries.filter(|entry| left_out.iter().any(|pool| entry.is_similar_to(pool.as_str())));
+        similar.find_map(|entry| names.unresolved(entry))
+    } else {
+        names.typo_for(&snapshot.cluster.name, &team.clusters)
+    };
+    unresolved.filter(Unresolved::is_an_error).map(|unresolved| (team.name, unresolved))
 }
 
 /// For the other entries. A glob may be waiting for its first match, so a person can approve.

@@ -14,9 +14,26 @@ use crate::topology::{Obstacle, PoolState};
 
 const CHANGE_EITHER: &str = "change the rule, or the policy";
 
+/// Of every rule but those of connections, which `connections` reports.
 pub fn of(situation: Situation<'_>, placement: &Placement<'_>) -> Findings {
+    let mut findings = Findings::default();
+    let outcomes = placement.outcomes.iter().filter(|it| !it.rule.source.has_connections());
+    for (_, weight, finding) in explained(situation, outcomes) {
+        findings.push(weight, finding);
+    }
+    findings.warnings.extend(placement.caveats.iter().map(|((team, it), pools)| {
+        caveat(situation, it).of(pools.iter().copied()).for_team(*team)
+    }));
+    findings.tidy();
+    findings
+}
+
+pub(super) fn explained<'o, 'a: 'o>(
+    situation: Situation<'_>,
+    outcomes: impl IntoIterator<Item = &'o RuleOutcome<'a>>,
+) -> Vec<(&'o Reason<'a>, Weight, Finding)> {
     let mut alike: BTreeMap<_, Vec<&RuleOutcome<'_>>> = BTreeMap::new();
-    for outcome in &placement.outcomes {
+    for outcome in outcomes {
         // The way out of having no group differs with the kind of pool.
         let kind = outcome.pool.map(NodeGroupName::kind);
         let key = match outcome.reason() {
@@ -28,15 +45,14 @@ pub fn of(situation: Situation<'_>, placement: &Placement<'_>) -> Findings {
         };
         alike.entry((&outcome.rule.name, key)).or_default().push(outcome);
     }
-    let mut findings = Findings::default();
-    for (weight, finding) in alike.values().flat_map(|outcomes| explain(situation, outcomes)) {
-        findings.push(weight, finding);
+    let mut all = Vec::new();
+    for outcomes in alike.values() {
+        let Some(reason) = outcomes[0].reason() else { continue };
+        all.extend(
+            explain(situation, outcomes).into_iter().map(|(weight, it)| (reason, weight, it)),
+        );
     }
-    let caveats =
-        placement.caveats.iter().map(|(it, pools)| caveat(situation, it).of(pools.iter().copied()));
-    findings.warnings.extend(caveats);
-    findings.tidy();
-    findings
+    all
 }
 
 /// The outcomes have the same rule and reason.
@@ -218,7 +234,11 @@ fn opens_api_server(
     );
     let fix = format!(
         "give those nodes a group that the control plane does not carry, or narrow the rule; if the API server may be opened, {}",
-        how_to_allow_sharing(rule)
+        if rule.source.team().is_some() {
+            "have the platform team declare that"
+        } else {
+            how_to_allow_sharing(rule)
+        }
     );
     Finding::new(Code::OpensApiServer, message).fix(fix).on(group)
 }
@@ -267,9 +287,13 @@ fn peer_problem(
             (format!("{}, and {cause}", has_pool(pool)), fix.into())
         }
         PeerProblem::NoGroup(pool) => {
-            let or_share = "; or set `allow_shared: true` on the rule, which admits every machine that carries its shared group";
-            let fix = how_to_get_a_group(situation, &[pool])
-                + if rule.scope.groups.is_empty() { "" } else { or_share };
+            let mut fix = how_to_get_a_group(situation, &[pool]);
+            if rule.source.has_connections() || !rule.scope.groups.is_empty() {
+                let how = how_to_allow_sharing(rule);
+                fix = format!(
+                    "{fix}; or {how}, which admits every machine that carries its shared group"
+                );
+            }
             (format!("{}, which has no security group of its own", has_pool(pool)), fix)
         }
         PeerProblem::NoGroupAtLaunch(pool) => (
@@ -376,10 +400,11 @@ fn how_to_reach_every_interface(situation: Situation<'_>, pools: &[&NodeGroupNam
 }
 
 fn how_to_allow_sharing(rule: &Rule) -> &'static str {
-    if rule.source == Source::Grants {
-        "pass `--allow-shared`"
-    } else {
-        "set `allow_shared: true` on the rule"
+    match rule.source {
+        Source::Grants => "pass `--allow-shared`",
+        Source::Connections => "set `allow_shared: true` on the connection",
+        Source::Team(_) => "have the platform team set `allow_shared: true` for the team",
+        _ => "set `allow_shared: true` on the rule",
     }
 }
 

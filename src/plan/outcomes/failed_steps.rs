@@ -30,9 +30,12 @@ pub fn of(situation: Situation<'_>, steps: &[FailedStep]) -> Findings {
                 Some((it.code.as_str(), (it.kind != FailureKind::Full).then_some(&it.message)))
             }
         };
-        alike.entry((&it.step.group, it.step.write.verb(), cause)).or_default().push(it);
+        alike
+            .entry((&it.step.group, it.step.write.verb(), cause, it.step.source().team()))
+            .or_default()
+            .push(it);
     }
-    for ((group, verb, _), steps) in alike {
+    for ((group, verb, _, team), steps) in alike {
         let FailedStep { step, setback } = steps[0];
         let what = text::list(steps.iter().map(|it| subject(&it.step)), 5);
         let context = attempt(verb, &what, group);
@@ -67,7 +70,7 @@ pub fn of(situation: Situation<'_>, steps: &[FailedStep]) -> Findings {
         let is_drift = steps.iter().any(|it| it.step.change.is_drift);
         findings.push(
             if is_drift { weight } else { Weight::Warning },
-            finding.on(group).of(step.change.node_groups.iter()),
+            finding.on(group).of(step.change.node_groups.iter()).for_team(team),
         );
     }
     findings

@@ -31,7 +31,19 @@ pub fn unread(situation: Situation<'_>) -> Vec<Finding> {
         Finding::new(Code::KubernetesUnread, format!("{object}, so what is in place for it stays"))
             .fix("correct or delete that object")
     });
-    failed.chain(undecoded).collect()
+    // If the whole server is down, one error says so.
+    let connections = unread_connections(situation).filter(|_| {
+        state.connections.failure().map(|it| &it.code)
+            != state.webhooks.failure().map(|it| &it.code)
+    });
+    failed.chain(undecoded).chain(connections).collect()
+}
+
+pub fn unread_connections(situation: Situation<'_>) -> Option<Finding> {
+    let snapshot = situation.snapshot;
+    let failure = snapshot.own_kubernetes()?.connections.failure()?;
+    let context = "could not read the cluster's Connections";
+    Some(ApiServer::finding(snapshot.cluster.api_server.as_ref(), failure, context))
 }
 
 pub fn warnings(situation: Situation<'_>) -> Vec<Finding> {

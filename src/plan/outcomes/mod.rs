@@ -1,6 +1,7 @@
 //! What a person is told: findings and counts, drawn from the outcomes of the other stages. Nothing
 //! that is made here steers a write.
 
+mod connections;
 mod declarations;
 mod deletions;
 mod failed_steps;
@@ -11,13 +12,15 @@ mod leftovers;
 mod machines;
 mod other_peoples;
 mod tally;
+mod unwritten_ends;
 mod webhooks;
 
+pub use connections::Connections;
 pub use declarations::{of as of_declarations, unattachable};
 pub use failed_steps::{FailedStep, of as of_failed_steps};
 pub use forecast::of as forecast;
 pub use grants::{open_by_a_wider_grant, open_without_the_grant};
-pub use kubernetes::unread as of_unread_kubernetes;
+pub use kubernetes::{unread as of_unread_kubernetes, unread_connections as of_unread_connections};
 pub use tally::{Tally, of as tallies};
 
 use crate::model::Finding;

@@ -121,7 +121,7 @@ fn policy_breaches(situation: Situation<'_>) -> Vec<Finding> {
     }
     let cluster = &snapshot.cluster;
     let named: BTreeSet<_> =
-        config.rules.iter().flat_map(|rule| situation.named_by(&rule.scope)).collect();
+        situation.declared_rules().flat_map(|rule| situation.named_by(&rule.scope)).collect();
     let mut warnings = Vec::new();
     for policy in
         config.policies.iter().filter(|it| it.scope.admits_cluster(&snapshot.target, &cluster.name))

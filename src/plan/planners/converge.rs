@@ -1,7 +1,6 @@
 //! Brings a cluster to what the configuration declares: `plan`, `--once` and the daemon.
 
 use super::Planner;
-use crate::model::Findings;
 use crate::place::{Need, Placement};
 use crate::plan::diff::{dissolve, removals};
 use crate::plan::guard::Wait;
@@ -43,11 +42,9 @@ impl Planner for Converge {
         if draft.has_no_steps() {
             draft.warn(outcomes::warnings(situation, &placement)?);
         }
-        draft.report(Findings {
-            errors: outcomes::of_unread_kubernetes(situation),
-            ..Findings::default()
-        });
+        draft.fail(outcomes::of_unread_kubernetes(situation));
         draft.report(outcomes::of_declarations(situation, &placement));
+        draft.report_connections(&placement, None)?;
         Ok(draft.finish(&placement))
     }
 

@@ -1,9 +1,10 @@
-//! The four things that a pass can be asked to do. Each builds its plan with a [`Draft`].
+//! The things that a pass can be asked to do. Each builds its plan with a [`Draft`].
 
 mod converge;
 mod expire;
 mod grant;
 mod release;
+mod team;
 
 use std::fmt::Debug;
 
@@ -11,6 +12,7 @@ pub use converge::Converge;
 pub use expire::Expire;
 pub use grant::Grant;
 pub use release::{Disposal, Release};
+pub use team::OneTeam;
 
 use super::{Draft, Plan};
 use crate::place::Need;

@@ -21,8 +21,8 @@ use super::diff::expired::{self, Closing};
 use super::{Intent, Key, Memory, Plan, Setback, Step, Tally, Write, plan};
 use crate::config::Config;
 use crate::model::{
-    Census, Change, Cluster, Code, Failure, Finding, Findings, KubernetesState, KubernetesStates,
-    LiveRule, Neighbour, NodeGroupName, Snapshot, text,
+    Census, Change, Cluster, Code, ConnectionReport, ConnectionState, Failure, Finding, Findings,
+    KubernetesState, KubernetesStates, LiveRule, Neighbour, NodeGroupName, Snapshot, text,
 };
 use crate::place::Need;
 use crate::resolve::Pause;
@@ -71,6 +71,8 @@ pub struct Finished {
     pub findings: Findings,
     /// The cluster as the pass left it, so in a dry run as it was found. `None` if a read failed.
     pub state: Option<(Snapshot, BTreeMap<NodeGroupName, Tally>)>,
+    /// As the pass left them, so in a dry run as they were found.
+    pub connections: Vec<ConnectionReport>,
     /// In a dry run that has changes: the cluster as they would leave it.
     pub after: Option<Snapshot>,
     /// If writes are held or paused: the cluster as it would be with those made too.
@@ -103,6 +105,8 @@ pub struct Rounds {
     proposed: BTreeMap<Key, Write>,
     /// In a dry run that has changes: the cluster, and its tallies, before the first.
     found: Option<(Snapshot, BTreeMap<NodeGroupName, Tally>)>,
+    /// In such a dry run: how the connections stood then.
+    found_connections: Vec<ConnectionReport>,
     /// What a dry run expects AWS to refuse.
     cautions: Vec<Finding>,
     last: Plan,
@@ -130,6 +134,7 @@ impl Rounds {
             due: None,
             proposed: BTreeMap::new(),
             found: None,
+            found_connections: Vec::new(),
             cautions: Vec::new(),
             last: Plan::default(),
         };
@@ -197,7 +202,10 @@ impl Rounds {
     }
 
     fn foresee(&mut self, mut plan: Plan) {
-        self.found.get_or_insert_with(|| (self.snapshot.clone(), plan.tallies));
+        if self.found.is_none() {
+            self.found = Some((self.snapshot.clone(), plan.tallies));
+            self.found_connections = plan.connections;
+        }
         self.cautions.append(&mut plan.cautions);
         for step in plan.steps {
             if plan.over_quota.contains(&step.key()) {
@@ -216,6 +224,7 @@ impl Rounds {
             // What a dry run has foreseen rested on the read that this replaces.
             self.journal = Journal::new(&snapshot);
             self.cautions.clear();
+            self.found_connections.clear();
         }
         self.snapshot = snapshot;
         self.take_in_read();
@@ -324,10 +333,11 @@ impl Rounds {
         {
             self.note_what_stays_open();
         }
-        let Self { snapshot, journal, found, cautions, last, pause, .. } = self;
+        let Self { snapshot, journal, found, found_connections, cautions, last, pause, .. } = self;
         let unheld = overlay::without_holds(&snapshot, &last)
             .or_else(|| (pause.is_some() && found.is_some()).then(|| snapshot.clone()));
-        let Plan { mut findings, steps, tallies, .. } = last;
+        let Plan { mut findings, steps, tallies, connections, .. } = last;
+        let connections = as_found(connections, found_connections, pause.is_some());
         if !steps.is_empty() {
             let left = text::count(steps.len(), "change");
             let message = format!("{left} still to make after {MAX_ROUNDS} rounds");
@@ -364,12 +374,31 @@ impl Rounds {
             changes,
             findings,
             state: failure.is_none().then_some(state),
+            connections,
             after,
             unheld,
             failures,
             approved,
         }
     }
+}
+
+/// A connection that is ready only after a dry run's writes is not ready now. Both lists are in the same order.
+fn as_found(
+    mut after: Vec<ConnectionReport>,
+    before: Vec<ConnectionReport>,
+    is_paused: bool,
+) -> Vec<ConnectionReport> {
+    for (after, before) in
+        after.iter_mut().zip(before).filter(|(after, before)| before.state > after.state)
+    {
+        *after = before;
+        if is_paused && after.state == ConnectionState::Pending {
+            (after.code, after.message) =
+                (Some(Code::Paused), format!("the cluster is paused, and {}", after.message));
+        }
+    }
+    after
 }
 
 fn paused_hold(pause: &Pause, changes: &[Change]) -> Finding {

@@ -127,7 +127,7 @@ fn stranded(base: &Config, cluster: &ClusterReport, command: &str) -> (Vec<HeldR
 
 fn by_name(config: &Config) -> Value {
     let mut all = config.describe();
-    for list in ["rules", "policies"] {
+    for list in ["rules", "policies", "teams"] {
         let items = all[list].as_array().into_iter().flatten().cloned();
         let named: BTreeMap<_, _> = items
             .filter_map(|mut it| {

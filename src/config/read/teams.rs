@@ -1,0 +1,172 @@
+//! The `teams` section, and each team's own files.
+
+use std::path::Path;
+use std::sync::Arc;
+
+use super::fields::{Fields, Report};
+use super::values::{self, Parsed, not};
+use super::{connections, join, peers, selectors, traffic, within};
+use crate::config::yaml::{self, Entry, Node};
+use crate::config::{
+    Bounds, Connection, Diagnostic, Pattern, Patterns, SetMembers, Source, Team, TeamFiles, keys,
+    quote,
+};
+use crate::model::{Addresses, Peer, TeamName, text};
+
+/// A third of EC2's default quota.
+const DEFAULT_MAX_RULES: usize = 20;
+
+/// `None` after an error. Its files are not read yet.
+pub fn team(top: &Fields<'_>, entry: &Entry, sets: &SetMembers) -> Option<Team> {
+    let path = format!("teams.{}", entry.key);
+    let fields = Fields::open(top.report, path, &entry.key_span, &keys::TEAM, &entry.value)?;
+    let name = TeamName::new(&entry.key);
+    if name.is_none() {
+        let fix = format!("use up to {} lower-case letters, digits and `-`", TeamName::LONGEST);
+        fields.fail(not(&entry.key, "a team's name", fix));
+    }
+    let origin = entry.key_span.origin();
+    let folder = Path::new(&*origin.file).parent().unwrap_or(Path::new(""));
+    let path = fields.one("files", |text| Ok(folder.join(text)));
+    let namespaces = fields.many("namespaces", namespace);
+    if !namespaces.is_empty() && !top.mentions("kubernetes") {
+        let error = Diagnostic::new("resources are read only with the `kubernetes` key");
+        fields.fail_on("namespaces", error.fix("add `kubernetes: {}` to the configuration"));
+    }
+    if path.is_none() && namespaces.is_empty() {
+        let warning = Diagnostic::new("this team has nowhere to declare connections");
+        top.report.warn(
+            &fields.path_of("files"),
+            warning.fix("add `files` or `namespaces`").at(&entry.key_span),
+        );
+    }
+    let mut files = TeamFiles::default();
+    if path.is_some() {
+        files.diagnostics.error(Diagnostic::new("the team's files have not been read"));
+    }
+    let bounds = bounds(&fields, sets);
+    Some(Team {
+        clusters: selectors::patterns(&fields, "clusters", values::name_or_glob),
+        namespaces: namespaces.into_iter().collect(),
+        possible_peers: bounds.as_peers(),
+        bounds,
+        files: files.into(),
+        path,
+        origin,
+        name: name?,
+    })
+}
+
+fn bounds(fields: &Fields<'_>, sets: &SetMembers) -> Bounds {
+    let node_groups = selectors::patterns(fields, "node_groups", values::pool_or_glob);
+    Bounds {
+        node_groups: Patterns(node_groups.iter().map(Pattern::with_all_as_a_glob).collect()),
+        security_groups: fields.many("security_groups", selectors::named_group),
+        networks: networks(fields, sets),
+        prefix_list_names: fields.many("prefix_list_names", peers::list_name),
+        ports: fields.many("ports", traffic::port_range).into_iter().collect(),
+        max_rules: fields.one("max_rules", values::at_least(0)).unwrap_or(DEFAULT_MAX_RULES),
+        allow_shared: fields.flag("allow_shared"),
+    }
+}
+
+fn networks(fields: &Fields<'_>, sets: &SetMembers) -> Addresses {
+    let texts = fields.placed("networks", |text| Ok(text.to_owned()));
+    let texts = texts.iter().map(|(text, span)| (text.as_str(), span.origin()));
+    let peers = connections::networks(texts, sets).map_err(|it| fields.fail_on("networks", it));
+    let networks = peers.iter().flatten().filter_map(|peer| match peer.spec.fixed()? {
+        Peer::Network(network) => Some(*network),
+        _ => None,
+    });
+    networks.collect()
+}
+
+fn namespace(text: &str) -> Parsed<String> {
+    let fix = "use up to 63 lower-case letters, digits and `-`; there are no globs here";
+    text::is_a_dns_label(text).then(|| text.into()).ok_or_else(|| not(text, "a namespace", fix))
+}
+
+/// A resource must have one team, whose bounds it is held to.
+pub fn refuse_shared_namespaces(report: &Report, teams: &[Team]) {
+    for (position, team) in teams.iter().enumerate() {
+        for other in &teams[..position] {
+            if let Some(namespace) = team.namespaces.intersection(&other.namespaces).next()
+                && team
+                    .clusters
+                    .iter()
+                    .any(|a| other.clusters.iter().any(|b| a.may_match_the_same_name_as(b)))
+            {
+                let message = format!(
+                    "the team `{}` ({}) has the namespace {} too, and their `clusters` overlap",
+                    other.name,
+                    other.origin,
+                    quote(namespace)
+                );
+                let error = Diagnostic::new(message).fix("give it to one team in each cluster");
+                report.error(&format!("teams.{}.namespaces", team.name), error);
+            }
+        }
+    }
+}
+
+/// Reads one team's files. They have limits of their own, so that no team can use up another's.
+pub fn files(sources: impl Iterator<Item = Arc<Source>>, sets: &SetMembers) -> TeamFiles {
+    let (report, mut budget) = (Report::default(), yaml::Budget::for_a_team());
+    let mut documents = Vec::new();
+    for source in sources {
+        let parsed = yaml::parse(&source, &mut budget, &mut report.0.borrow_mut());
+        if parsed.as_ref().is_some_and(Vec::is_empty) {
+            // It may be half written, and to go on without it would close its connections.
+            let error = Diagnostic::new("the file is empty");
+            report.error(source.name(), error.fix("write `connections: {}` in it"));
+        }
+        documents.extend(parsed.unwrap_or_default());
+    }
+    let entries = documents.iter().flat_map(|root| entries_of(&report, root)).collect();
+    let entries = join::distinct(&report, "connections", entries);
+    let entries = within(&report, &entries, Team::MAX_CONNECTIONS, "connections");
+    let mut connections: Vec<_> =
+        entries.iter().filter_map(|entry| connection(&report, entry, sets)).collect();
+    let diagnostics = report.0.take();
+    if diagnostics.error_count() > 0 {
+        connections.clear();
+    }
+    TeamFiles { connections, diagnostics }
+}
+
+fn entries_of<'a>(report: &'a Report, root: &'a Node) -> Vec<&'a Entry> {
+    join::refuse_tags(report, root);
+    let Some(entries) = report.map("", root) else { return Vec::new() };
+    let mut connections = None;
+    for entry in entries.iter().filter(|entry| !entry.key.starts_with("x-")) {
+        if entry.key == "connections" {
+            connections = Some(&entry.value).filter(|value| !value.is_null());
+        } else {
+            let message = format!("{} is not allowed in a team's file", quote(&entry.key));
+            let fix =
+                "a team's file has only `connections`; ask the platform team for anything else";
+            report.error("", Diagnostic::new(message).fix(fix).at(&entry.key_span));
+        }
+    }
+    let Some(connections) = connections else {
+        let fix = "indent the connections below it, or write `connections: {}` for none";
+        report.error(
+            "",
+            Diagnostic::new("`connections` is missing or blank").fix(fix).at(&root.span),
+        );
+        return Vec::new();
+    };
+    let entries = report.map("connections", connections).unwrap_or_default();
+    entries.iter().filter(|entry| join::is_named_well(report, "connections", entry)).collect()
+}
+
+fn connection(report: &Report, entry: &Entry, sets: &SetMembers) -> Option<Connection> {
+    let connection = connections::from_file(report, entry, sets)?;
+    // It would take a read of the organization, and a misspelt unit stops the whole pass.
+    if !connection.scope.units.is_empty() {
+        let error = Diagnostic::new("a team may not select by `organizational_unit`")
+            .fix("use `cluster`, `region` or `account`");
+        report.error(&format!("connections.{}", entry.key), error.at(&entry.key_span));
+    }
+    Some(connection)
+}
