@@ -25,7 +25,7 @@
 //! | [`report`] | A pass's result, a plan's effect, `status` and `explain`, as data. Pure. |
 //! | [`flows`] | Replays flow logs against a plan. |
 //! | [`aws`] | The only place that names SDK types. Imports only `model`. |
-//! | [`kubernetes`] | Reads a cluster's webhooks and pools, and holds the Lease. The only place that names `kube`'s types. |
+//! | [`kubernetes`] | Reads a cluster's webhooks, pools and connections, writes their status, and holds the Lease. The only place that names `kube`'s types. |
 //! | [`observe`] | Reads what a plan needs, into snapshots. |
 //! | [`reconcile`] | One pass: makes the reads and writes that the plans ask for. |
 //! | [`doctor`] | Tries each call that a configuration needs, and changes nothing. |

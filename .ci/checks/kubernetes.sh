@@ -21,13 +21,20 @@ stands_by() { exports "${PORTS[$1]}" '^nodegate_leader 0'; }
 one_leads() { { leads 0 && stands_by 1; } || { leads 1 && stands_by 0; }; }
 
 echo "-- the chart and the generated manifests"
-print_config >"$WORK/nodegate.yaml"
-values=(--set-file "config=$WORK/nodegate.yaml" --set listen.host=127.0.0.1
+{
+    print_config
+    echo 'teams: {a: {clusters: prod, files: teams/a, node_groups: db, networks: 10.0.0.0/8, ports: 443}}'
+} >"$WORK/nodegate.yaml"
+echo 'connections: {api: {from: {node_group: db}, to: {cidr_blocks: 10.9.0.0/16}, ports: 443}}' >"$WORK/a.yaml"
+values=(--set-file "config=$WORK/nodegate.yaml,teamFiles.a=$WORK/a.yaml" --set listen.host=127.0.0.1
     --set aws.roleArn=arn:aws:iam::111111111111:role/nodegate)
 helm lint --quiet --strict "$CHART" "${values[@]}"
 refused 'no configuration'
 refused replicaCount "${values[@]}" --set replicaCount=1
 refused 'one or the other' "${values[@]}" --set existingConfigMap=mine
+refused 'one or the other' "${values[@]}" --set existingTeamConfigMaps.a=mine
+# As after `helm upgrade --reuse-values` from a chart that lacked these.
+helm template it "$CHART" "${values[@]}" --set crd=null,teamFiles=null,existingTeamConfigMaps=null >/dev/null
 scripts/render-manifests.sh | diff deploy/kubernetes/manifests.yaml - ||
     fail "stale: run scripts/render-manifests.sh >deploy/kubernetes/manifests.yaml"
 version=$(sed -n 's/^version = "\(.*\)"/\1/p' Cargo.toml)
@@ -42,6 +49,7 @@ echo "-- both install, under the restricted Pod Security level"
 kubectl apply --warnings-as-errors -k deploy/kubernetes
 sed 's/name: nodegate/name: team/' deploy/kubernetes/namespace.yaml | kubectl apply -f -
 helm template it "$CHART" "${values[@]}" --set dashboard.enabled=true,dryRun=true \
+    --set crd.install=true,existingTeamConfigMaps.b=theirs \
     --set 'priorityClassName=high,tolerations[0].operator=Exists,imagePullSecrets[0].name=pull' \
     --set 'extraEnv[0].name=A,extraEnv[0].value=b,podLabels.a=b,podAnnotations.a=b' \
     --set 'extraArgs[0]=--cluster=prod,extraFiles.more\.yaml=sets: {}' >"$WORK/chart.yaml"
@@ -63,7 +71,12 @@ echo "-- two replicas elect one writer"
 mkdir "$WORK/mount"
 kubectl get configmap it-nodegate -o 'jsonpath={.data.nodegate\.yaml}' >"$WORK/mount/nodegate.yaml"
 cmp "$WORK/nodegate.yaml" "$WORK/mount/nodegate.yaml"
-read -ra args <<<"$(container '.args[*]' | sed "s|$(container '.volumeMounts[0].mountPath')|$WORK/mount|")"
+mounted() { sed "s|$(container '.volumeMounts[0].mountPath')|$WORK/mount|"; }
+folder=$(container '.volumeMounts[1].mountPath' | mounted)
+mkdir -p "$folder"
+kubectl get configmap "$(kubectl get deployment it-nodegate -o 'jsonpath={..volumes[1].configMap.name}')" \
+    -o 'jsonpath={.data.connections\.yaml}' >"$folder/connections.yaml"
+read -ra args <<<"$(container '.args[*]' | mounted)"
 PORTS=() PIDS=()
 for replica in 0 1; do
     PORTS+=("$(free_port)")
@@ -77,6 +90,7 @@ done
 wait_for 60 rule_id
 wait_for 60 one_leads
 if leads 0 >/dev/null; then leader=0 standby=1; else leader=1 standby=0; fi
+wait_for 60 exports "${PORTS[leader]}" '^nodegate_connections_ready\{.*team="a".*\} 1'
 [[ $(kubectl get lease it-nodegate -o 'jsonpath={.spec.holderIdentity}') == "replica-${leader}_"* ]] ||
     fail "the lease names another holder"
 ! exports "${PORTS[standby]}" '^nodegate_aws_calls_total' || fail "the standby called AWS"

@@ -2,21 +2,10 @@
 # Reading a real kube-apiserver and etcd, with EKS tokens and only the role that `nodegate rbac` prints.
 # shellcheck source=.ci/lib.sh
 source "$(dirname "$0")/../lib.sh"
-# shellcheck source=.ci/simulator.sh
-source .ci/simulator.sh
-# shellcheck source=.ci/api-server.sh
-source .ci/api-server.sh
+# shellcheck source=.ci/eks.sh
+source .ci/eks.sh
 
 FILES=.ci/checks/webhooks
-REVIEWER=$(free_port)
-cat >"$WORK/reviewer.kubeconfig" <<EOF
-current-context: it
-contexts: [{name: it, context: {cluster: it, user: it}}]
-clusters: [{name: it, cluster: {server: "http://127.0.0.1:$REVIEWER"}}]
-users: [{name: it, user: {}}]
-EOF
-AS_EKS=(--authentication-token-webhook-config-file="$WORK/reviewer.kubeconfig"
-    --authentication-token-webhook-version=v1 --authentication-token-webhook-cache-ttl=0s)
 
 # configure guard|open. The interval is so long that only a watch can start a pass.
 configure() {
@@ -30,40 +19,16 @@ rules:
   metrics: {node_group: all, labels: {arch: arm}, type: ingress, protocol: tcp, ports: 9400, cidr_blocks: 10.70.0.0/24}
 EOF
 }
-nodegate() { "$NODEGATE" --config "$WORK/nodegate.yaml" "$@"; }
-
-# says CODE PATTERN COMMAND...: the command ends with this exit code, and prints this.
-says() {
-    local code=0
-    "${@:3}" >"$WORK/output.log" 2>&1 || code=$?
-    ((code == $1)) || fail "exit code $code of: ${*:3}"
-    grep -qE "$2" "$WORK/output.log" || fail "\`$2\` is not in the output of: ${*:3}"
-}
-
-group_named() {
-    ec2 Action=DescribeSecurityGroups Filter.1.Name=group-name "Filter.1.Value.1=$1" |
-        grep -o 'sg-[0-9a-f]*' | sed -n 1p
-}
 
 # has_ports GROUP CLAIM [PORT]: the group's rules with that claim are for this port and no other.
-has_ports() {
-    [[ $(ec2 Action=DescribeSecurityGroupRules Filter.1.Name=group-id "Filter.1.Value.1=$1" \
-        "Filter.2.Name=tag:nodegate/check/$2" Filter.2.Value.1=1 | grep -oP '<fromPort>\K\d+' | sort -u) == "${3:-}" ]]
-}
+has_ports() { [[ $(claimed_ports "$1" "check/$2") == "${3:-}" ]]; }
 open_for_webhooks() { has_ports "$NODES" webhooks/prod "$@"; }
 set_target_port() {
     kubectl patch service istiod --type json -p "[{op: replace, path: /spec/ports/1/targetPort, value: $1}]"
 }
 
-start_kubernetes "${AS_EKS[@]}"
-start controllers kube-controller-manager --kubeconfig "$KUBECONFIG" --bind-address=127.0.0.1 \
-    --secure-port=0 --leader-elect=false --controllers=endpointslice
-start_simulator --api-server "$SERVER" --certificate "$WORK/certs/apiserver.crt"
-need_pip botocore
-start reviewer python3 "$FILES/review_tokens.py" "$REVIEWER" prod "$WORK/access-entry"
-wait_for 60 curl --silent "http://127.0.0.1:$REVIEWER"
+start_eks endpointslice
 NODES=$(group_named prod-node-2026)
-kubectl create namespace team
 configure guard
 
 echo "-- doctor asks for the access entry, then for the role"

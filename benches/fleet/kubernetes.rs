@@ -15,9 +15,7 @@ use crate::workload::{self, NODE_GROUPS};
 
 const INSTALLS: usize = 200;
 const CLUSTERS: usize = 10;
-/// Before it writes, the daemon reads each of the cluster's 25 launch templates again, and EC2 allows 20 such reads a
-/// second. So with less than 1.25 s between installs, that rate would set the time.
-const BETWEEN_INSTALLS: Duration = Duration::from_millis(1500);
+const BETWEEN_INSTALLS: Duration = Duration::from_millis(500);
 
 /// One install after another, in each cluster by turns. The clusters are as Terraform's module makes them.
 pub fn new_webhooks() -> Vec<Row> {

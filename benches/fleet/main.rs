@@ -18,6 +18,7 @@ mod measure;
 mod passes;
 mod peers;
 mod planning;
+mod teams;
 mod workload;
 
 use std::process::ExitCode;
@@ -26,7 +27,7 @@ use measure::Row;
 
 type Benchmark = (&'static str, fn() -> Vec<Row>);
 
-const OURS: [Benchmark; 13] = [
+const OURS: [Benchmark; 14] = [
     ("apply", passes::first_apply),
     ("idle", passes::idle_100),
     ("idle-1000", passes::idle_1000),
@@ -40,6 +41,7 @@ const OURS: [Benchmark; 13] = [
     ("flows", flows::rows),
     ("webhooks", kubernetes::new_webhooks),
     ("kubernetes", kubernetes::large_cluster),
+    ("teams", teams::rows),
 ];
 const PEERS: [Benchmark; 2] = [("terraform", peers::terraform), ("ansible", peers::ansible)];
 

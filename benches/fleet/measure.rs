@@ -92,6 +92,7 @@ pub enum Unit {
     Ec2Reads,
     Ec2Writes,
     EksCalls,
+    KubernetesWrites,
     PercentThrottled,
 }
 
@@ -108,6 +109,11 @@ impl Cost {
             _ if self.calls.is_empty() => None,
             Unit::Ec2Reads => Some(count(|call| call.service() == "ec2" && !call.is_write())),
             Unit::Ec2Writes => Some(count(|call| call.is_write())),
+            Unit::KubernetesWrites => Some(count(|call| {
+                ["kubernetes:patch", "kubernetes:create"]
+                    .iter()
+                    .any(|it| call.action.starts_with(it))
+            })),
             Unit::EksCalls => Some(count(|call| call.service() == "eks")),
             Unit::PercentThrottled => Some(100.0 * (all - count(|_| true)) / all),
         }
@@ -138,6 +144,7 @@ impl Row {
             Unit::Mib => " MiB",
             Unit::Ec2Reads => " EC2 reads",
             Unit::Ec2Writes => " writes",
+            Unit::KubernetesWrites => " writes to Kubernetes",
             Unit::EksCalls => " EKS calls",
             Unit::PercentThrottled => "% throttled",
         };

@@ -9,6 +9,7 @@ use base64::engine::general_purpose::STANDARD;
 use crate::sim::{ROOT, Region, Sim, VPC, World};
 use crate::{Outcome, tour};
 
+const DATABASE: &str = "RDSNetworkInterface";
 const MEMBERS: [(&str, &str, &str); 2] =
     [("Prod", "222222222222", "shop"), ("Test", "333333333333", "sandbox")];
 
@@ -55,13 +56,30 @@ pub fn serve(binary: &Path, api_server: Option<(String, PathBuf)>) -> Outcome {
     println!("export PATH='{folder}':\"$PATH\"");
     println!("\n# Then, for a start: nodegate --config {} plan", tour::CONFIG);
     println!("# Ctrl-C ends the simulator, and with it all that was changed.");
+    let mut last_verdict = None;
     loop {
+        let passes = sim.with(db_reaches_orders);
+        if last_verdict.replace(passes) != Some(passes) {
+            eprintln!(
+                "# db to orders-db on tcp 5432: a packet {}",
+                if passes { "passes" } else { "is dropped" }
+            );
+        }
         thread::sleep(std::time::Duration::from_secs(1));
         for call in sim.take_calls().iter().filter(|call| call.is_write()) {
             let group = call.param("GroupId").unwrap_or_default();
             eprintln!("# {} {} {group}: {:?}", call.account, call.action, call.outcome);
         }
     }
+}
+
+/// By the simulator's own judge of packets.
+fn db_reaches_orders(aws: &mut Region) -> bool {
+    let node = aws.nodes("prod", "db").remove(0);
+    let from = aws.primary(&node).hosts().next();
+    let database = aws.interfaces.values().find(|it| it.description == DATABASE);
+    let to = database.and_then(|it| it.hosts().next());
+    from.zip(to).is_some_and(|(from, to)| aws.passes(&from, &to, ("tcp", 5432)))
 }
 
 /// Gives the prefix list's id.
@@ -75,7 +93,7 @@ fn build_home(aws: &mut Region) -> String {
     }
     let orders = aws.add_group("orders-db");
     aws.group(&orders).tag("nodegate/allow/platform", "true");
-    aws.add_service_interface(VPC, "RDSNetworkInterface", &[&orders]);
+    aws.add_service_interface(VPC, DATABASE, &[&orders]);
     let cluster_group = aws.cluster("prod").security_group.clone().unwrap_or_default();
     aws.add_instance("bastion", &[&cluster_group]);
     build_kubernetes(aws, &cluster_group);

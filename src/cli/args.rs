@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use clap::{Parser, Subcommand, ValueEnum};
 
 use super::{
-    accounts, completions, contract, daemon, doctor, explain, grant, iam_policy, import, once,
+    accounts, completions, contract, crd, daemon, doctor, explain, grant, iam_policy, import, once,
     plan, rbac, release, schema, status, validate,
 };
 use crate::config::{Pattern, Patterns};
@@ -57,6 +57,8 @@ pub enum Command {
     IamPolicy(iam_policy::Args),
     /// Print the least Kubernetes role for this configuration, with its binding
     Rbac(rbac::Args),
+    /// Print the definition of the Connection resource
+    Crd(crd::Args),
     /// Test what nodegate assumes of EC2, on two scratch groups in a VPC that you name
     Contract(contract::Args),
     /// Print completions for a shell

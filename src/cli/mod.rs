@@ -5,6 +5,7 @@ mod args;
 mod completions;
 mod confirm;
 mod contract;
+mod crd;
 mod daemon;
 mod doctor;
 mod explain;
@@ -23,6 +24,7 @@ mod schema;
 mod session;
 mod status;
 mod survey;
+mod team;
 mod usage;
 mod validate;
 
@@ -75,6 +77,7 @@ async fn run(cli: &Cli) -> ExitCode {
         Some(Command::Schema(args)) => schema::run(global, args),
         Some(Command::IamPolicy(args)) => iam_policy::run(global, args),
         Some(Command::Rbac(args)) => rbac::run(global, args),
+        Some(Command::Crd(args)) => crd::run(global, args),
         Some(Command::Completions(args)) => completions::run(global, args),
     }
 }

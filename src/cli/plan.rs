@@ -8,7 +8,7 @@ use jiff::Timestamp;
 
 use super::args::{Global, Output};
 use super::session::{self, Approval};
-use super::{markdown, output, render};
+use super::{markdown, output, render, team};
 use crate::config::{self, Config};
 use crate::flows::{self, Format, Logs};
 use crate::model::{Finding, Findings};
@@ -26,6 +26,8 @@ use crate::report::{Preview, other_ends};
 pub struct Args {
     #[command(flatten)]
     approval: Approval,
+    #[command(flatten)]
+    team: team::Flag,
 
     /// Show only what differs from the plan of this configuration; repeatable
     #[arg(long, value_name = "PATH")]
@@ -67,6 +69,7 @@ pub async fn run(global: &Global, args: &Args) -> ExitCode {
 
 async fn preview(global: &Global, args: &Args) -> Result<Preview, ExitCode> {
     let (config, warnings) = session::load(global)?;
+    let team = args.team.find(&config).map_err(|it| session::fail(global, Findings::error(*it)))?;
     let base = base(&args.base).map_err(|it| session::fail(global, it))?;
     let files =
         flows::find(&args.flows).map_err(|it| session::fail(global, Findings::error(*it)))?;
@@ -78,6 +81,7 @@ async fn preview(global: &Global, args: &Args) -> Result<Preview, ExitCode> {
         intent: args.approval.intent(Converge::default()),
         ..global.options()
     };
+    let options = team::narrow(options, team);
     let fleet = Fleet::new(None);
     let mut report = session::pass_over(&fleet, &config, &options).await;
     report.findings.extend(warnings);
@@ -87,7 +91,9 @@ async fn preview(global: &Global, args: &Args) -> Result<Preview, ExitCode> {
     let mut flows = (!logs.files.is_empty() && report.clusters().next().is_some())
         .then(|| replay(&config, &inventory, &logs));
     let mut findings = flows.as_mut().map(|it| it.conclude(&report, &traffic)).unwrap_or_default();
-    findings.warnings.extend(other_ends::warnings(&config, &inventory, Timestamp::now()));
+    if team.is_none() {
+        findings.warnings.extend(other_ends::warnings(&config, &inventory, Timestamp::now()));
+    }
     report.findings.extend(findings);
     let mut edit = None;
     if let Some(base) = base.filter(|_| !report.regions.is_empty()) {

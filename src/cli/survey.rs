@@ -3,9 +3,9 @@
 use std::collections::BTreeSet;
 
 use super::args::Global;
-use super::session;
+use super::{session, team};
 use crate::config::{Config, NamedGroup};
-use crate::model::{Code, Existence, Finding, Findings, text};
+use crate::model::{Code, Existence, Finding, Findings, TeamName, text};
 use crate::reconcile::{Options, OtherEnds};
 use crate::report::Report;
 
@@ -14,11 +14,12 @@ pub async fn read(
     global: &Global,
     (config, warnings): (Config, Findings),
     asked_group: Option<NamedGroup>,
+    team: Option<TeamName>,
 ) -> (Config, Report) {
     let other_ends = OtherEnds::Always;
     let options =
         Options { dry_run: true, survey: true, other_ends, asked_group, ..global.options() };
-    let mut report = session::pass(&config, &options).await;
+    let mut report = session::pass(&config, &team::narrow(options, team)).await;
     report.findings.extend(warnings);
     (config, report)
 }

@@ -7,53 +7,82 @@ use jiff::Timestamp;
 use serde_json::{Value, json};
 
 use super::args::{Global, Output};
-use super::output;
-use crate::config::{Config, Diagnostic, Diagnostics, Rule, Sources};
+use super::{output, session, team};
+use crate::config::{Config, Diagnostic, Diagnostics, Rule, Sources, Team};
 use crate::model::text::{count, list, printable};
-use crate::model::{Code, Region};
+use crate::model::{Code, Finding, Findings, Region, TeamName};
 use crate::policy;
 
 #[derive(Debug, clap::Args)]
 #[group(skip)]
-pub struct Args {}
+pub struct Args {
+    #[command(flatten)]
+    team: team::Flag,
+}
 
 #[derive(Default)]
 struct Validation {
     files: Vec<String>,
     config: Option<Config>,
-    reading: Diagnostics,
-    policies: Diagnostics,
+    /// With `--team`.
+    team: Option<TeamName>,
+    parts: Vec<Part>,
 }
 
-pub fn run(global: &Global, _args: &Args) -> ExitCode {
-    let outcome = match Sources::read(&global.config) {
-        Ok(sources) => Validation::of(&sources, Timestamp::now()),
-        Err(reading) => Validation { reading, ..Validation::default() },
+/// What one check has found, in the configuration or in one team's files.
+struct Part {
+    /// For its errors and its warnings. `None` for the reader's own codes.
+    code: Option<Code>,
+    team: Option<TeamName>,
+    diagnostics: Diagnostics,
+}
+
+pub fn run(global: &Global, args: &Args) -> ExitCode {
+    let outcome = match Validation::of(global, args, Timestamp::now()) {
+        Ok(outcome) => outcome,
+        Err(finding) => return session::fail(global, Findings::error(*finding)),
     };
     let code = output::exit_code(outcome.is_valid());
     if global.output == Output::Json {
         return output::print_json(&outcome.json(), code);
     }
-    output::note(&(outcome.reading.render() + &outcome.policies.render()));
+    output::note(&outcome.parts.iter().map(Part::render).collect::<String>());
     output::print(&outcome.summary(), code)
 }
 
 impl Validation {
-    fn of(sources: &Sources, now: Timestamp) -> Self {
-        let files = sources.names().map(String::from).collect();
-        match sources.parse() {
-            Err(reading) => Self { files, reading, ..Self::default() },
-            Ok((config, mut reading)) => {
-                for warning in config.rules.iter().filter_map(|rule| idle(&config, rule, now)) {
-                    reading.warn(warning);
-                }
-                Self { files, reading, policies: policy::check(&config, now), config: Some(config) }
+    /// The error is about `--team`.
+    fn of(global: &Global, args: &Args, now: Timestamp) -> Result<Self, Box<Finding>> {
+        let sources = Sources::read(&global.config);
+        let files = sources.iter().flat_map(Sources::names).map(String::from).collect();
+        let part = |code, diagnostics| Part { code, team: None, diagnostics };
+        let (mut config, mut reading) = match sources.and_then(|sources| sources.parse()) {
+            Ok(parsed) => parsed,
+            Err(errors) => {
+                return Ok(Self { files, parts: vec![part(None, errors)], ..Self::default() });
             }
+        };
+        config.read_team_files();
+        let (team, mut parts) = (args.team.find(&config)?, Vec::new());
+        if team.is_none() {
+            for warning in config.rules.iter().filter_map(|rule| idle(&config, rule, now)) {
+                reading.warn(warning);
+            }
+            let policies = policy::check(&config, &config.rules, now);
+            parts = vec![part(None, reading), part(Some(Code::PolicyViolation), policies)];
         }
+        let mut outcome = Self { files, team, ..Self::default() };
+        for team in config.teams.iter().filter(|it| team.is_none_or(|name| name == it.name)) {
+            outcome
+                .files
+                .extend(team.files.sources.iter().flat_map(Sources::names).map(String::from));
+            parts.extend(of_team(&config, team, now));
+        }
+        Ok(Self { config: Some(config), parts, ..outcome })
     }
 
     fn errors(&self) -> usize {
-        self.reading.error_count() + self.policies.error_count()
+        self.parts.iter().map(|part| part.diagnostics.error_count()).sum()
     }
 
     fn is_valid(&self) -> bool {
@@ -61,12 +90,14 @@ impl Validation {
     }
 
     fn json(&self) -> Value {
-        let mut of_policies = self.policies.findings();
-        for finding in of_policies.iter_mut() {
-            finding.code = Code::PolicyViolation;
+        let mut findings = Findings::default();
+        for Part { code, team, diagnostics } in &self.parts {
+            let mut of_part = diagnostics.findings();
+            for finding in of_part.iter_mut() {
+                (finding.code, finding.team) = (code.unwrap_or(finding.code), *team);
+            }
+            findings.extend(of_part);
         }
-        let mut findings = self.reading.findings();
-        findings.extend(of_policies);
         json!({
             "valid": self.is_valid(),
             "files": self.files,
@@ -78,12 +109,14 @@ impl Validation {
     }
 
     fn summary(&self) -> String {
-        let warnings = match self.reading.warning_count() + self.policies.warning_count() {
+        let warnings = match self.parts.iter().map(|part| part.diagnostics.warning_count()).sum() {
             0 => String::new(),
             warnings => format!(", {}", count(warnings, "warning")),
         };
         let (colour, verdict, facts) = match &self.config {
-            Some(config) if self.is_valid() => (AnsiColor::Green, "Valid", contents(config)),
+            Some(config) if self.is_valid() => {
+                (AnsiColor::Green, "Valid", contents(config, self.team))
+            }
             _ => (AnsiColor::Red, "Not valid", count(self.errors(), "error")),
         };
         let files = match list(&self.files, 3) {
@@ -95,7 +128,50 @@ impl Validation {
     }
 }
 
-fn contents(config: &Config) -> String {
+impl Part {
+    fn render(&self) -> String {
+        match (self.team, self.diagnostics.render()) {
+            (Some(team), text) if !text.is_empty() => format!("Team {team}:\n{text}"),
+            (_, text) => text,
+        }
+    }
+}
+
+/// Its files, then its bounds, and then the policies. Its resources are in the cluster, where only a pass sees them.
+fn of_team(config: &Config, team: &Team, now: Timestamp) -> [Part; 3] {
+    let (mut reading, mut bounds) = (team.files.diagnostics.clone(), Diagnostics::default());
+    let mut rules = Vec::new();
+    for connection in &team.files.connections {
+        let about = |what: String| {
+            Diagnostic::new(format!(
+                "connections.{} ({}) {what}",
+                connection.name, connection.origin
+            ))
+        };
+        if let Some(time) = connection.expires.filter(|_| connection.has_expired(now)) {
+            reading.warn(about(format!("expired at {time}")).fix("delete it, or move `expires`"));
+            continue;
+        }
+        match team.rules_of(connection) {
+            Ok(its_rules) => rules.extend(its_rules),
+            Err(refusal) => bounds
+                .error(about(format!("is out of bounds: {}", refusal.because)).fix(refusal.fix)),
+        }
+    }
+    let policies = policy::check(config, &rules, now);
+    [(None, reading), (Some(Code::OutOfBounds), bounds), (Some(Code::PolicyViolation), policies)]
+        .map(|(code, diagnostics)| Part { code, team: Some(team.name), diagnostics })
+}
+
+fn contents(config: &Config, team: Option<TeamName>) -> String {
+    if let Some(team) = team.and_then(|name| config.team(name)) {
+        let connections = count(team.files.connections.len(), "connection");
+        return format!("{connections} in the files of team {}", team.name);
+    }
+    let teams = match config.teams.len() {
+        0 => String::new(),
+        teams => format!(", {}", count(teams, "team")),
+    };
     let rules = count(config.rules.len(), "rule");
     let permissions = count(config.rules.iter().map(Rule::permission_count).sum(), "permission");
     let policies = match config.policies.len() {
@@ -103,13 +179,13 @@ fn contents(config: &Config) -> String {
         1 => ", 1 policy".into(),
         policies => format!(", {policies} policies"),
     };
-    format!("{rules} with {permissions}{policies}")
+    format!("{rules} with {permissions}{policies}{teams}")
 }
 
 /// Why a rule can never be in place, where that shows without AWS.
 fn idle(config: &Config, rule: &Rule, now: Timestamp) -> Option<Diagnostic> {
     let warning = |why: String, fix| {
-        Diagnostic::new(format!("rules.{} ({}) {why}", rule.name, rule.origin)).fix(fix)
+        Diagnostic::new(format!("{} ({}) {why}", rule.path(), rule.origin)).fix(fix)
     };
     if let Some(time) = rule.expires.filter(|_| rule.has_expired(now)) {
         return Some(warning(format!("expired at {time}"), "delete it, or move `expires`"));

@@ -54,7 +54,14 @@ impl Config {
         let settings = |config: &'a Self| {
             let mut described = config.describe();
             described["rules"].take();
-            (described, &config.discovery_nodes, config.accounts.as_ref().map(|it| &it.external_id))
+            // A team's connections may use any set.
+            let sets = config.teams.first().map(|_| &config.sets);
+            (
+                described,
+                &config.discovery_nodes,
+                config.accounts.as_ref().map(|it| &it.external_id),
+                sets,
+            )
         };
         let only_in = |one: &'a Self, another: &'a Self| {
             let theirs: BTreeSet<_> = another.rules.iter().map(|it| rule(it).to_string()).collect();

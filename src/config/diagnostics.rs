@@ -112,11 +112,6 @@ impl Pile {
         }
     }
 
-    fn extend(&mut self, more: &Self) {
-        self.kept.extend(more.kept.iter().cloned());
-        self.total += more.total;
-    }
-
     fn listed(&self, noun: &str) -> Vec<Diagnostic> {
         let mut listed = self.kept.clone();
         listed.sort_by(|a, b| {
@@ -143,11 +138,6 @@ impl Diagnostics {
 
     pub fn warn(&mut self, diagnostic: Diagnostic) {
         self.warnings.push(diagnostic);
-    }
-
-    pub fn extend(&mut self, more: &Self) {
-        self.errors.extend(&more.errors);
-        self.warnings.extend(&more.warnings);
     }
 
     pub fn error_count(&self) -> usize {

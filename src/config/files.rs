@@ -26,17 +26,23 @@ pub fn load(paths: &[PathBuf]) -> Result<(Config, Diagnostics), Diagnostics> {
 }
 
 impl Config {
+    pub fn team_paths(&self) -> Vec<(TeamName, PathBuf)> {
+        self.teams.iter().filter_map(|team| Some((team.name, team.path.clone()?))).collect()
+    }
+
     pub fn read_team_files(&mut self) {
-        let paths = self.teams.iter().filter_map(|team| Some((team.name, team.path.clone()?)));
-        for (team, path) in paths.collect::<Vec<_>>() {
+        for (team, path) in self.team_paths() {
             self.set_team_files(team, &Sources::of_a_team(&path));
         }
     }
 
     pub fn set_team_files(&mut self, name: TeamName, sources: &Result<Sources, Diagnostics>) {
         let files = match sources {
-            Ok(sources) => read::team_files(sources.decoded(), &self.sets),
-            Err(errors) => TeamFiles { connections: Vec::new(), diagnostics: errors.clone() },
+            Ok(sources) => TeamFiles {
+                sources: Some(sources.clone()),
+                ..read::team_files(sources.decoded(), &self.sets)
+            },
+            Err(errors) => TeamFiles { diagnostics: errors.clone(), ..TeamFiles::default() },
         };
         if let Some(team) = self.teams.iter_mut().find(|team| team.name == name) {
             team.files = files.into();

@@ -9,8 +9,12 @@ use std::sync::Arc;
 
 use rangemap::RangeInclusiveSet;
 
-use super::{Connection, Diagnostics, End, NamedGroup, Pattern, Patterns, PeerSpec, Rule, quote};
-use crate::model::{Addresses, ClusterName, Origin, Peer, Source, TeamName, Traffic, text};
+use super::{
+    Connection, Diagnostics, End, NamedGroup, Pattern, Patterns, PeerSpec, Rule, Sources, quote,
+};
+use crate::model::{
+    Addresses, ClusterName, Findings, Origin, Peer, Source, TeamName, Traffic, text,
+};
 
 #[derive(Clone, Debug)]
 pub struct Team {
@@ -50,6 +54,8 @@ pub struct TeamFiles {
     /// Sorted by name. Empty if there is any error: the files count together or not at all.
     pub connections: Vec<Connection>,
     pub diagnostics: Diagnostics,
+    /// `None` if they could not be read.
+    pub sources: Option<Sources>,
 }
 
 /// Why a connection is not within its team's bounds.
@@ -75,6 +81,15 @@ impl Team {
 
     pub fn is_in(&self, cluster: &ClusterName) -> bool {
         self.clusters.matches(cluster.as_str())
+    }
+
+    pub fn findings_of_files(&self) -> Findings {
+        let mut findings = self.files.diagnostics.findings();
+        for finding in findings.iter_mut() {
+            finding.message = format!("team `{}`: {}", self.name, finding.message);
+            finding.team = Some(self.name);
+        }
+        findings
     }
 
     /// The rules that a connection stands for. There is no other way to make a team's rules.

@@ -109,12 +109,7 @@ impl Config {
     pub fn findings_of_team_files(&self) -> Findings {
         let mut all = Findings::default();
         for team in &self.teams {
-            let mut findings = team.files.diagnostics.findings();
-            for finding in findings.iter_mut() {
-                finding.message = format!("team `{}`: {}", team.name, finding.message);
-                finding.team = Some(team.name);
-            }
-            all.extend(findings);
+            all.extend(team.findings_of_files());
         }
         all
     }

@@ -65,7 +65,7 @@ struct Entry {
     is_busy: bool,
     /// By events from AWS.
     hinted: PassRequest,
-    /// By the watches on its API server.
+    /// By the watches on its API server, or by an edit of a team's files.
     changed: PassRequest,
     /// When it is due apart from the timer.
     due: Option<Moment>,
@@ -262,9 +262,9 @@ impl Agenda {
         (hint.may_be_new || !named.is_empty()).then_some(named)
     }
 
-    /// Something has changed in the cluster's API server.
-    pub fn changed(&mut self, name: &ClusterName) {
-        if let Some(entry) = self.clusters.get_mut(name) {
+    /// Something has changed for these clusters, in their API servers or in a team's files.
+    pub fn changed(&mut self, is_meant: impl Fn(&ClusterName) -> bool) {
+        for (_, entry) in self.clusters.iter_mut().filter(|(name, _)| is_meant(name)) {
             entry.changed.ask();
         }
     }

@@ -1,4 +1,4 @@
-//! How the fleet stands, as gauges. The finest label is the cluster: node groups, security groups
+//! How the fleet stands, as gauges. The finest labels are the cluster and the team: node groups, security groups
 //! and rules come and go too often to be series.
 
 use std::collections::BTreeMap;
@@ -8,7 +8,7 @@ use prometheus_client::encoding::DescriptorEncoder;
 use prometheus_client::metrics::MetricType;
 
 use super::reload::LoadedConfig;
-use crate::model::{AccountId, ClusterName, Finding, PoolKind, Region};
+use crate::model::{AccountId, ClusterName, ConnectionState, Finding, PoolKind, Region};
 use crate::plan::Tally;
 use crate::report::{ClusterReport, Report};
 
@@ -92,6 +92,25 @@ pub fn of(state: &DaemonState) -> Vec<Gauge> {
             attached(|it| it.1.saturating_sub(it.0)),
         ),
         Gauge::new("changes_pending", "Changes that a dry run would make.", pending),
+        Gauge::new(
+            "connections_ready",
+            "A team's connections whose traffic passes.",
+            by_team(state, ConnectionState::Ready),
+        ),
+        Gauge::new(
+            "connections_refused",
+            "Those that wait for a person to change something.",
+            by_team(state, ConnectionState::Held),
+        ),
+        Gauge::new(
+            "team_files_valid",
+            "0 while a team's files are refused.",
+            loaded
+                .latest()
+                .teams
+                .iter()
+                .map(|it| (vec![("team", it.name.to_string())], it.files.are_valid().into())),
+        ),
         Gauge::new("held", "Standing holds.", by_code(&report.findings.held)),
         Gauge::new("warnings", "Standing warnings.", by_code(&report.findings.warnings)),
         Gauge::new("errors", "Standing errors.", by_code(&report.findings.errors)),
@@ -159,6 +178,22 @@ fn by_kind(report: &Report, value: fn(&Tally) -> Option<usize>) -> Vec<(Labels, 
         });
         let more = [("kind", kind.to_string()), ("managed", is_managed.to_string())];
         sums.into_iter().map(move |(labels, sum)| ([labels, more.to_vec()].concat(), sum))
+    });
+    series.collect()
+}
+
+/// Every team has a series in each of its clusters, so that an alert sees it go from 0 to 1.
+fn by_team(state: &DaemonState, counted: ConnectionState) -> Vec<(Labels, i64)> {
+    let series = state.loaded.config.teams.iter().flat_map(|team| {
+        let counts = per_cluster(state.report, |cluster| {
+            let connections =
+                cluster.state.as_ref().filter(|_| team.is_in(&cluster.name))?.connections.iter();
+            Some(connections.filter(|it| it.team == Some(team.name) && it.state == counted).count())
+        });
+        let label = ("team", team.name.to_string());
+        counts
+            .into_iter()
+            .map(move |(labels, count)| ([labels, vec![label.clone()]].concat(), count))
     });
     series.collect()
 }

@@ -191,17 +191,17 @@ impl Ledger {
         if !self.dirty || Instant::now() < self.next_publish {
             return;
         }
-        let whole = self.is_whole();
+        let (whole, config) = (self.is_whole(), self.loaded.latest());
         let regions = self.entries.values().map(Standing::report).collect();
         let mut report = Report::join(regions);
         if whole && report.regions.iter().all(|region| region.listed.is_some()) {
             self.unmatched =
-                reconcile::unmatched(&self.loaded.config, &self.options(), &report.regions, true)
-                    .findings();
+                reconcile::unmatched(&config, &self.options(), &report.regions, true).findings();
         }
         for findings in [&self.unmatched, &self.listing.findings, &self.loaded.findings] {
             report.findings.extend(findings.clone());
         }
+        report.findings.extend(config.findings_of_team_files());
         report.findings.warnings.extend(self.queue_warning.clone());
         report.findings.tidy();
 

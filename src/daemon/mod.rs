@@ -1,7 +1,7 @@
 //! The daemon: a schedule around the pass that `--once` makes.
 //!
 //! Three tasks run on the runtime's workers, where a busy pass cannot delay them: `reload` watches
-//! the files, `kubernetes::lease` holds the Lease, and `server` answers probes. The first two open
+//! the files (teams' through `team_files`), `kubernetes::lease` holds the Lease, and `server` answers probes. The first two open
 //! and close the `gate`. While it is open, the main task runs `passes`: for each account and region
 //! a `watch`, which starts what its `agenda` has due, and beside it `expiries`. `events` brings each
 //! `hint` from AWS, and `api_servers` each change in Kubernetes. The `ledger`
@@ -24,6 +24,7 @@ mod reload;
 mod schedule;
 mod server;
 mod standing;
+mod team_files;
 mod watch;
 
 use std::cell::RefCell;
@@ -46,7 +47,7 @@ pub use hint::Hint;
 pub use watch::{Host, Notice, Prompt, Watch, watch};
 
 use crate::aws::QueueUrl;
-use crate::config::{Config, Diagnostics};
+use crate::config::Diagnostics;
 use crate::kubernetes::lease::{Election, LeaseSettings};
 use crate::plan::planners::Converge;
 use crate::reconcile::{Fleet, Options};
@@ -55,7 +56,7 @@ use health::Health;
 use ledger::Ledger;
 use metrics::Metrics;
 use passes::Daemon;
-use reload::{PATIENCE, Reloader};
+use reload::{LoadedConfig, PATIENCE, Reloader};
 
 /// How often the main task looks at the gate and the clocks.
 const TICK: Duration = Duration::from_millis(250);
@@ -98,6 +99,7 @@ pub async fn run(settings: Settings) -> Result<(), StartError> {
     let reloader = Reloader::start(paths, metrics.clone()).map_err(StartError::Config)?;
     let loaded = reloader.loaded();
     let (owner, config) = (loaded.config.owner.clone(), loaded.config.digest.clone());
+    let teams_seen = loaded.latest().into();
     let ledger = Ledger::new(loaded.clone(), options.clone(), metrics.clone());
 
     // An observer that took the lease would keep the real writer out.
@@ -135,6 +137,7 @@ pub async fn run(settings: Settings) -> Result<(), StartError> {
         remembered: RefCell::default(),
         listed_under: RefCell::default(),
         watches: RefCell::default(),
+        teams_seen,
         began: Instant::now(),
     };
     let mut work = Box::pin(work(&daemon));
@@ -173,10 +176,10 @@ async fn work(daemon: &Daemon<'_>) {
         };
         let (options, began) = (ledger.borrow().options(), Instant::now());
         if starved_since.take_if(|since| since.elapsed() >= PATIENCE).is_some() {
-            repair_undisturbed(daemon, &loaded.config, options).await;
+            repair_undisturbed(daemon, &loaded, options).await;
             continue;
         }
-        daemon.run(&loaded.config, &options, || true).await;
+        daemon.run(&loaded, &options, || true).await;
         let was_cut_short =
             began.elapsed() < PATIENCE && !ledger.borrow().is_whole() && gate.leads();
         starved_since = was_cut_short.then(|| starved_since.unwrap_or(began));
@@ -184,7 +187,7 @@ async fn work(daemon: &Daemon<'_>) {
 }
 
 /// One pass that no reload stops. Its rules may be out of date, so it removes only expired ones.
-async fn repair_undisturbed(daemon: &Daemon<'_>, config: &Config, mut options: Options) {
+async fn repair_undisturbed(daemon: &Daemon<'_>, loaded: &LoadedConfig, mut options: Options) {
     warn!(
         "the configuration keeps changing, so one pass repairs under the latest without removing"
     );
@@ -192,7 +195,7 @@ async fn repair_undisturbed(daemon: &Daemon<'_>, config: &Config, mut options: O
     let began = Instant::now();
     daemon.gate.wedge(true);
     daemon
-        .run(config, &options, || {
+        .run(loaded, &options, || {
             !daemon.ledger.borrow().is_whole() && began.elapsed() < UNDISTURBED
         })
         .await;

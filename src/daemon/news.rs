@@ -73,6 +73,7 @@ fn log(weight: Weight, finding: &Finding, started: bool) {
                 account = finding.account.as_ref().map(display),
                 region = finding.region.as_ref().map(display),
                 cluster = finding.cluster.as_ref().map(display),
+                team = finding.team.map(display),
                 node_groups = node_groups.map(display),
                 security_group_id = finding.group.as_ref().map(display),
                 approval = finding.approval.as_ref().filter(|_| started).map(display),

@@ -5,6 +5,7 @@ use std::collections::BTreeMap;
 use std::future::{pending, ready};
 use std::pin::pin;
 use std::rc::Rc;
+use std::sync::Arc;
 
 use std::time::{Duration, Instant};
 
@@ -22,6 +23,7 @@ use super::gate::Gate;
 use super::hint::Hint;
 use super::ledger::Ledger;
 use super::metrics::{EventResult, Metrics};
+use super::reload::LoadedConfig;
 use super::schedule::Backoff;
 use super::watch::{Host, Notice, Prompt, Watch, watch};
 use super::{TICK, events};
@@ -50,6 +52,8 @@ pub struct Daemon<'a> {
     pub listed_under: RefCell<Option<Config>>,
     /// A target that has none here starts with a pass over all its clusters.
     pub watches: RefCell<BTreeMap<Target, Rc<Watch>>>,
+    /// The configuration as of the last look for teams whose files have changed.
+    pub teams_seen: RefCell<Arc<Config>>,
     pub began: Instant,
 }
 
@@ -59,11 +63,12 @@ struct Watched {
 }
 
 impl Daemon<'_> {
-    pub async fn run(&self, config: &Config, options: &Options, goes_on: impl Fn() -> bool) {
+    pub async fn run(&self, loaded: &LoadedConfig, options: &Options, goes_on: impl Fn() -> bool) {
         let Self { fleet, gate, ledger, .. } = self;
+        let config = &*loaded.config;
         self.resume(config);
         let host_for =
-            |target: &Target| Live { daemon: self, config, options, target: target.clone() };
+            |target: &Target| Live { daemon: self, loaded, options, target: target.clone() };
         let watched = RefCell::new(BTreeMap::<Target, Watched>::new());
         let start = |target: &Target| {
             let (prompts, receiver) = mpsc::unbounded();
@@ -119,6 +124,9 @@ impl Daemon<'_> {
                         if gate.take_hurry() {
                             watched.borrow().values().for_each(|it| drop(it.prompts.unbounded_send(Prompt::Hurry)));
                             listing = Box::pin(list(Duration::ZERO));
+                        }
+                        if has_listed {
+                            self.wake_edited_teams(loaded.latest(), &watched.borrow());
                         }
                         ledger.borrow_mut().publish();
                     }
@@ -191,6 +199,21 @@ impl Daemon<'_> {
         });
     }
 
+    /// Asks for a pass over the clusters of each team whose files have changed.
+    fn wake_edited_teams(&self, latest: Arc<Config>, watched: &BTreeMap<Target, Watched>) {
+        let (earlier, latest) = (self.teams_seen.replace(latest), self.teams_seen.borrow());
+        if Arc::ptr_eq(&earlier, &latest) {
+            return;
+        }
+        for team in &latest.teams {
+            if earlier.team(team.name).is_none_or(|it| it.files.sources != team.files.sources) {
+                for it in watched.values() {
+                    drop(it.prompts.unbounded_send(Prompt::TeamEdited(team.clusters.clone())));
+                }
+            }
+        }
+    }
+
     fn pass_on(&self, hint: Option<Hint>, watched: &BTreeMap<Target, Watched>) {
         self.ledger.borrow_mut().event_came();
         let Some(hint) = hint else { return self.metrics.event(EventResult::Unreadable) };
@@ -230,7 +253,7 @@ async fn renewed(fleet: &Fleet, config: &Config) {
 /// The real clocks, and passes over one target in the real AWS.
 struct Live<'a> {
     daemon: &'a Daemon<'a>,
-    config: &'a Config,
+    loaded: &'a LoadedConfig,
     options: &'a Options,
     target: Target,
 }
@@ -241,7 +264,7 @@ impl Live<'_> {
         let (sender, changes) = mpsc::unbounded();
         let api_servers = ApiServers {
             fleet: &self.daemon.fleet,
-            config: self.config,
+            config: &self.loaded.config,
             options: self.options,
             target: &self.target,
             cache: &known.cache,
@@ -267,15 +290,13 @@ impl Host for Live<'_> {
     }
 
     fn scope(&self) -> (&Config, &Options, &Target) {
-        (self.config, self.options, &self.target)
+        (&self.loaded.config, self.options, &self.target)
     }
 
     async fn pass(&self, context: Context<'_>) -> RegionReport {
-        let report = self
-            .daemon
-            .fleet
-            .run(self.scope(), context, async |run| Box::pin(run.pass()).await)
-            .await;
+        let scope = (&*self.loaded.latest(), self.options, &self.target);
+        let report =
+            self.daemon.fleet.run(scope, context, async |run| Box::pin(run.pass()).await).await;
         report.unwrap_or_else(|stopped| RegionReport::failed(&self.target, stopped))
     }
 
@@ -286,7 +307,8 @@ impl Host for Live<'_> {
         context: Context<'_>,
     ) -> Looked {
         let look = async |run: &Run<'_, _>| Box::pin(run.look_for_expiries(groups, task)).await;
-        let looked = self.daemon.fleet.run(self.scope(), context, look).await;
+        let scope = (&*self.loaded.latest(), self.options, &self.target);
+        let looked = self.daemon.fleet.run(scope, context, look).await;
         looked.unwrap_or_else(|stopped| {
             let no_call_was_made = || Failure::incomplete("sts:GetCallerIdentity", "not signed in");
             Looked {

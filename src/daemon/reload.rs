@@ -14,6 +14,7 @@ use tracing::{error, info};
 use super::gate::{Gate, Latest};
 use super::health;
 use super::metrics::Metrics;
+use super::team_files::TeamFiles;
 use crate::config::{Config, Diagnostics, Sources, default_path};
 use crate::model::{Code, Finding, Findings};
 
@@ -28,12 +29,30 @@ pub const PATIENCE: Duration = Duration::from_secs(15);
 /// What passes are to do.
 #[derive(Debug)]
 pub struct LoadedConfig {
-    /// The last good configuration.
+    /// The last good configuration, with the teams' files as they were then.
     pub config: Arc<Config>,
+    /// The same, with the teams' files as they have last settled.
+    latest: watch::Sender<Arc<Config>>,
     /// Its warnings, and the errors of the files that failed to replace it.
     pub findings: Findings,
     /// Whether `config` is what the files say now.
     pub is_current: bool,
+}
+
+impl LoadedConfig {
+    fn new(config: Config, findings: Findings) -> Arc<Self> {
+        let config = Arc::new(config);
+        Arc::new(Self {
+            latest: watch::Sender::new(config.clone()),
+            config,
+            findings,
+            is_current: true,
+        })
+    }
+
+    pub fn latest(&self) -> Arc<Config> {
+        self.latest.borrow().clone()
+    }
 }
 
 type Contents = Result<Sources, Findings>;
@@ -50,6 +69,7 @@ pub struct Reloader {
     /// What the last look at the files showed.
     seen: Contents,
     edit: Option<Edit>,
+    team_files: TeamFiles,
 
     loaded: Arc<LoadedConfig>,
     metrics: Arc<Metrics>,
@@ -60,13 +80,10 @@ impl Reloader {
         // Settled once, so that deleting one default does not put the other in force.
         let paths = if paths.is_empty() { vec![default_path()?] } else { paths };
         let sources = Sources::read(&paths)?;
-        let (config, warnings) = sources.parse()?;
-        let loaded = Arc::new(LoadedConfig {
-            config: Arc::new(config),
-            findings: warnings.findings(),
-            is_current: true,
-        });
-        Ok(Self { paths, seen: Ok(sources), edit: None, loaded, metrics })
+        let ((mut config, warnings), mut team_files) = (sources.parse()?, TeamFiles::default());
+        team_files.fill_in(&mut config);
+        let loaded = LoadedConfig::new(config, warnings.findings());
+        Ok(Self { paths, seen: Ok(sources), edit: None, team_files, loaded, metrics })
     }
 
     pub fn loaded(&self) -> Arc<LoadedConfig> {
@@ -84,6 +101,7 @@ impl Reloader {
                 () = sleep(POLL) => block_in_place(|| self.look(&latest)),
                 _ = hangup.recv() => block_in_place(|| health::reloading(|| {
                     self.seen = self.read();
+                    self.look_at_teams(Duration::ZERO);
                     self.load(&latest);
                     gate.hurry();
                 })),
@@ -95,7 +113,14 @@ impl Reloader {
         Sources::read(&self.paths).map_err(|errors| errors.findings())
     }
 
+    fn look_at_teams(&mut self, settle: Duration) {
+        if let Some(config) = self.team_files.look(&self.loaded.latest(), settle) {
+            self.loaded.latest.send_replace(config.into());
+        }
+    }
+
     fn look(&mut self, latest: &watch::Sender<Latest>) {
+        self.look_at_teams(SETTLE);
         let (contents, now) = (self.read(), Instant::now());
         if contents != self.seen {
             self.seen = contents;
@@ -109,7 +134,9 @@ impl Reloader {
             edit.last_change = now;
         }
         let Some(edit) = &mut self.edit else { return };
-        if now - edit.last_change >= SETTLE {
+        // One checkout can move a connection from the configuration to a team's file, and be seen over two looks.
+        let settle = if self.team_files.are_being_edited() { SETTLE + 2 * POLL } else { SETTLE };
+        if now - edit.last_change >= settle {
             self.load(latest);
         } else if now - edit.began >= PATIENCE && !edit.overdue {
             edit.overdue = true;
@@ -130,15 +157,12 @@ impl Reloader {
     fn load(&mut self, latest: &watch::Sender<Latest>) {
         self.edit = None;
         match self.parse() {
-            Ok((config, findings)) => {
+            Ok((mut config, findings)) => {
                 info!(rules = config.rules.len(), config = config.digest, "configuration reloaded");
                 self.metrics.reloaded(true);
                 if !self.loaded.is_current || config.digest != self.loaded.config.digest {
-                    self.loaded = Arc::new(LoadedConfig {
-                        config: config.into(),
-                        findings,
-                        is_current: true,
-                    });
+                    self.team_files.fill_in(&mut config);
+                    self.loaded = LoadedConfig::new(config, findings);
                 }
             }
             Err(findings) => self.refuse(findings.errors),
@@ -173,6 +197,7 @@ impl Reloader {
             let findings = Findings { errors, ..self.loaded.findings.clone() };
             self.loaded = Arc::new(LoadedConfig {
                 config: self.loaded.config.clone(),
+                latest: self.loaded.latest.clone(),
                 findings,
                 is_current: false,
             });

@@ -13,7 +13,7 @@ use futures::{Stream, StreamExt};
 use super::agenda::{Agenda, Errand, Now};
 use super::expiries::Remembered;
 use super::hint::Hint;
-use crate::config::Config;
+use crate::config::{Config, Patterns};
 use crate::model::{Change, ClusterName, GroupId, Snapshot, Target};
 use crate::observe::Cache;
 
@@ -45,6 +45,8 @@ pub enum Prompt {
     Hint(Hint),
     /// Something that a pass reads from this cluster's API server may have changed.
     Changed(ClusterName),
+    /// The files of a team with these clusters have changed.
+    TeamEdited(Patterns),
     /// Look at everything now, and take nothing from earlier passes but what they revoked.
     Hurry,
 }
@@ -103,7 +105,10 @@ pub async fn watch(host: &impl Host, known: &Watch, prompts: impl Stream<Item = 
                 host.tell(Notice::Hinted(named.is_some()));
                 named.filter(|_| hint.is_from_eks).unwrap_or_default()
             }
-            Prompt::Changed(name) => return agenda.borrow_mut().changed(&name),
+            Prompt::Changed(name) => return agenda.borrow_mut().changed(|it| *it == name),
+            Prompt::TeamEdited(clusters) => {
+                return agenda.borrow_mut().changed(|it| clusters.matches(it.as_str()));
+            }
             Prompt::Hurry => {
                 memory.forget_refusals();
                 agenda.borrow_mut().hurry()

@@ -1,13 +1,15 @@
 //! Each cluster's endpoint, then nodegate's access entry there, and then each permission of its role.
 
 use futures::future::join_all;
+use jiff::Timestamp;
 
 use super::{Check, Doctor};
-use crate::kubernetes::{ApiClient, Resource, Verb};
+use crate::kubernetes::{ApiClient, Known, Reader, Resource, Verb};
 use crate::model::{ApiServer, Cluster, Failure};
 
 const ENDPOINT: &str = "reach the Kubernetes endpoint";
 const ACCESS_ENTRY: &str = "sign in with an access entry";
+const DEFINITION: &str = "find the definition of Connection";
 
 impl Doctor<'_> {
     pub(super) async fn kubernetes(&self, client: &ApiClient, cluster: &Cluster) -> Vec<Check> {
@@ -39,6 +41,15 @@ impl Doctor<'_> {
         };
         let mut checks = vec![check(ENDPOINT, None), check(ACCESS_ENTRY, None)];
         checks.extend(join_all(permissions.map(try_out)).await);
+        if self.config.teams_in(&cluster.name).any(|team| !team.namespaces.is_empty()) {
+            let reader = Reader {
+                kubernetes: client,
+                cluster,
+                known: &Known::default(),
+                now: Timestamp::now(),
+            };
+            checks.push(check(DEFINITION, reader.connection_definition().await.err()));
+        }
         checks
     }
 }

@@ -57,7 +57,7 @@ impl Doctor<'_> {
             checks.extend(found?);
         }
 
-        let overview = Overview::of(self.config, survey, jiff::Timestamp::now());
+        let overview = Overview::of(self.config, survey, None, jiff::Timestamp::now());
         let mut findings = overview.findings;
         // A check that fails says the same as the survey's call, with the resource and the statement.
         let failed_checks = || checks.iter().filter(|check| check.has_failed());

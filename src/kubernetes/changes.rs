@@ -10,7 +10,7 @@ use tokio::time::{Instant, timeout_at};
 
 use super::client::{Change, SERVICE_LABEL};
 use super::objects::Metadata;
-use super::{ApiClient, Known, Resource};
+use super::{ApiClient, Known, Resource, Verb};
 use crate::aws::Reply;
 use crate::config::Config;
 use crate::model::{Cluster, NamespacedName};
@@ -41,7 +41,9 @@ impl<'a> Changes<'a> {
     ) -> Reply<Self> {
         let open = async |resource| (resource, client.watch(cluster, resource).await);
         let mut events = Events::new();
-        for (resource, reply) in join_all(Resource::needed_by(config).into_iter().map(open)).await {
+        let watched =
+            Resource::needed_by(config).into_iter().filter(|it| it.verbs().contains(&Verb::Watch));
+        for (resource, reply) in join_all(watched.map(open)).await {
             match reply {
                 Err(failure) if resource.is_not_installed(&failure) => {}
                 reply => {
@@ -97,8 +99,7 @@ impl<'a> Changes<'a> {
     }
 }
 
-/// Karpenter is being installed or removed, so there are other kinds to watch.
+/// Karpenter, or the definition of `Connection`, is being installed or removed, so there are other kinds to watch.
 fn defines_a_watched_kind(definition: &Metadata) -> bool {
-    let name = |resource: &Resource| format!("{}.{}", resource.plural(), resource.group());
-    Resource::ALL.iter().any(|resource| name(resource) == definition.name)
+    Resource::ALL.iter().any(|resource| resource.definition_name() == definition.name)
 }

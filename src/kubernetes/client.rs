@@ -12,14 +12,14 @@ use futures::future::LocalBoxFuture;
 use futures::stream::LocalBoxStream;
 use futures::{FutureExt, StreamExt};
 use http::header::{AUTHORIZATION, HeaderValue};
-use kube::api::{GetParams, ListParams, WatchEvent, WatchParams};
+use kube::api::{GetParams, ListParams, Patch, PatchParams, PostParams, WatchEvent, WatchParams};
 use kube::config::{KubeConfigOptions, Kubeconfig};
-use serde_json::json;
+use serde_json::{Value, json};
 
 use super::objects::{AnyObject, Metadata};
 use super::reader::decode_list;
 use super::{Kubernetes, Request, Resource, Verb};
-use crate::aws::{EksTokens, Reply};
+use crate::aws::{EksTokens, Reply, SharedHooks};
 use crate::model::{ApiServer, Cluster, ClusterName, Failure, FailureKind, NamespacedName, text};
 
 /// For one request. A cluster's own pass waits this long for an API server that hangs.
@@ -39,6 +39,8 @@ pub struct Clients(RefCell<BTreeMap<ClusterName, (ApiServer, kube::Client)>>);
 pub struct ApiClient {
     pub clients: Rc<Clients>,
     pub tokens: Arc<EksTokens>,
+    /// The daemon's fence stops writes to Kubernetes as it does those to AWS.
+    pub hooks: Option<SharedHooks>,
 }
 
 type HttpRequest = http::Request<Vec<u8>>;
@@ -50,8 +52,16 @@ impl Kubernetes for ApiClient {
         request: Request<'a>,
     ) -> LocalBoxFuture<'a, Reply<String>> {
         async move {
-            let send = async |client: kube::Client, request| client.request_text(request).await;
-            self.call(cluster, request.action(), http_request(&request), send).await
+            let is_a_write = matches!(request, Request::SetStatus(..) | Request::CreateEvent(..));
+            if is_a_write && self.hooks.as_ref().is_some_and(|hooks| !hooks.may_write()) {
+                let failure = Failure::unavailable(
+                    request.action(),
+                    "Fenced",
+                    "this process may not write now",
+                );
+                return Err(Failure { kind: FailureKind::Fenced, ..failure });
+            }
+            self.call(cluster, request.action(), http_request(&request), as_text).await
         }
         .boxed_local()
     }
@@ -89,23 +99,38 @@ impl ApiClient {
         Ok(changes.boxed_local())
     }
 
-    /// Makes one request with this permission, for `doctor`. A kind or an object that does not exist is no
-    /// failure: the API server checks the permission first.
+    /// Makes one request with this permission, for `doctor`. A write is a dry run. A kind or an object that does not
+    /// exist is no failure, and nor is an empty event: the API server checks the permission first.
     pub async fn try_out(&self, cluster: &Cluster, resource: Resource, verb: Verb) -> Reply<()> {
-        let any_service = NamespacedName { namespace: "default".into(), name: "kubernetes".into() };
+        let action = resource.action(verb);
+        let any_object = NamespacedName { namespace: "default".into(), name: "kubernetes".into() };
         let reply = match verb {
-            Verb::Get => self.send(cluster, Request::Service(&any_service)).await.map(drop),
+            Verb::Get => self.send(cluster, Request::Service(&any_object)).await.map(drop),
             Verb::List => self.send(cluster, smallest_listing(resource)).await.map(drop),
             Verb::Watch => {
                 let open = async |client: kube::Client, request| {
                     client.request_stream(request).await.map(drop)
                 };
-                self.call(cluster, resource.action(verb), watch_request(resource, ""), open).await
+                self.call(cluster, action, watch_request(resource, ""), open).await
+            }
+            Verb::Patch => {
+                let request =
+                    status_request(&any_object, &json!({}), &PatchParams::default().dry_run());
+                self.call(cluster, action, request, as_text).await.map(drop)
+            }
+            Verb::Create => {
+                let params = PostParams { dry_run: true, field_manager: None };
+                let request = event_request(&any_object.namespace, &json!({}), &params);
+                self.call(cluster, action, request, as_text).await.map(drop)
             }
         };
         match reply {
             Err(failure) if resource.is_not_installed(&failure) => Ok(()),
-            Err(failure) if verb == Verb::Get && failure.kind == FailureKind::NotFound => Ok(()),
+            Err(failure)
+                if !matches!(verb, Verb::List | Verb::Watch) && failure.kind.is_refusal() =>
+            {
+                Ok(())
+            }
             reply => reply,
         }
     }
@@ -196,6 +221,28 @@ fn watch_request(
     kube::core::Request::new(resource.path(None)).watch_metadata(&WatchParams::default(), version)
 }
 
+async fn as_text(client: kube::Client, request: HttpRequest) -> kube::Result<String> {
+    client.request_text(request).await
+}
+
+fn status_request(
+    name: &NamespacedName,
+    patch: &Value,
+    params: &PatchParams,
+) -> Result<HttpRequest, kube::core::request::Error> {
+    let connections = kube::core::Request::new(Resource::Connections.path(Some(&name.namespace)));
+    connections.patch_subresource("status", &name.name, params, &Patch::Merge(patch))
+}
+
+fn event_request(
+    namespace: &str,
+    event: &Value,
+    params: &PostParams,
+) -> Result<HttpRequest, kube::core::request::Error> {
+    kube::core::Request::new(Resource::Events.path(Some(namespace)))
+        .create(params, event.to_string().into())
+}
+
 /// No listing names a resource version, so each shows the present state, also after a restore of etcd.
 fn http_request(request: &Request<'_>) -> Result<HttpRequest, kube::core::request::Error> {
     let objects =
@@ -217,6 +264,15 @@ fn http_request(request: &Request<'_>) -> Result<HttpRequest, kube::core::reques
             let params = ListParams { continue_token: token, ..of_service.limit(100) };
             objects(Resource::EndpointSlices, Some(&service.namespace)).list(&params)
         }
+        Request::Definition(name, token) => {
+            let by_name = ListParams::default().fields(&format!("metadata.name={name}"));
+            objects(Resource::Definitions, None)
+                .list_metadata(&ListParams { continue_token: token, ..by_name })
+        }
+        Request::SetStatus(name, patch) => status_request(name, patch, &PatchParams::default()),
+        Request::CreateEvent(namespace, event) => {
+            event_request(namespace, event, &PostParams::default())
+        }
     }
 }
 
@@ -237,6 +293,8 @@ fn to_failure(action: &'static str, error: &kube::Error) -> Failure {
         401 => (FailureKind::Denied, ApiServer::UNAUTHORIZED),
         403 => (FailureKind::Denied, ApiServer::FORBIDDEN),
         404 => (FailureKind::NotFound, "NotFound"),
+        409 => (FailureKind::Duplicate, "Conflict"),
+        422 => (FailureKind::Invalid, "Invalid"),
         _ => (FailureKind::Unavailable, "BadReply"),
     };
     Failure { kind, ..Failure::unavailable(action, code, &format!("HTTP {}: {said}", status.code)) }

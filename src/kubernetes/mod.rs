@@ -2,25 +2,31 @@
 //!
 //! [`Kubernetes`] is the seam through which a pass reaches the API servers of one region. `client`
 //! implements it for real clusters. Above it, a [`Reader`] follows pages and decodes `objects`.
-//! `webhooks` and `node_pools` turn those into the model. `changes` tells the daemon when to read again.
+//! `webhooks`, `node_pools` and `connections` turn those into the model.
+//! `status` makes the only writes of a pass, to `Connection` resources. `changes` tells the daemon when to read again.
 //! [`lease`] is apart from all that: it elects a leader in the cluster that nodegate itself runs in.
 
 mod changes;
 mod client;
+mod connections;
+pub mod crd;
 pub mod lease;
 mod node_pools;
 mod objects;
 pub mod rbac;
 mod reader;
 mod resource;
+mod status;
 mod webhooks;
 
 use futures::future::LocalBoxFuture;
+use serde_json::Value;
 
 pub use changes::Changes;
 pub use client::{ApiClient, Clients};
 pub use reader::{Known, Reader};
 pub use resource::{Resource, Verb};
+pub use status::StatusWriter;
 
 use crate::aws::{Reply, Token};
 use crate::model::{Cluster, NamespacedName};
@@ -48,6 +54,12 @@ pub enum Request<'a> {
     Service(&'a NamespacedName),
     /// One page of a Service's `EndpointSlice`s.
     Slices(&'a NamespacedName, Token),
+    /// One page of the metadata of the CRDs with this name. A listing needs no further permission, as a `get` would.
+    Definition(&'a str, Token),
+    /// A merge patch for the status of a `Connection`.
+    SetStatus(&'a NamespacedName, &'a Value),
+    /// In this namespace.
+    CreateEvent(&'a str, &'a Value),
 }
 
 impl Request<'_> {
@@ -57,6 +69,9 @@ impl Request<'_> {
             Self::List { resource, .. } => resource.action(Verb::List),
             Self::Service(_) => Resource::Services.action(Verb::Get),
             Self::Slices(..) => Resource::EndpointSlices.action(Verb::List),
+            Self::Definition(..) => Resource::Definitions.action(Verb::List),
+            Self::SetStatus(..) => Resource::ConnectionStatuses.action(Verb::Patch),
+            Self::CreateEvent(..) => Resource::Events.action(Verb::Create),
         }
     }
 }

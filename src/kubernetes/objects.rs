@@ -7,6 +7,7 @@ use std::collections::BTreeMap;
 
 use k8s_openapi::apimachinery::pkg::util::intstr::IntOrString;
 use serde::Deserialize;
+use serde_json::Value;
 use serde_json::value::RawValue;
 
 /// One page. Its items are decoded one by one, so that a bad one affects only itself.
@@ -42,6 +43,7 @@ pub struct Metadata {
     /// Counts the changes of the object's `spec`.
     pub generation: Option<i64>,
     pub labels: Option<BTreeMap<String, String>>,
+    pub creation_timestamp: Option<String>,
     pub deletion_timestamp: Option<String>,
 }
 
@@ -195,4 +197,14 @@ pub struct NodeClassStatus {
 #[derive(Deserialize)]
 pub struct ClassGroup {
     pub id: String,
+}
+
+/// Its parts are decoded apart, so that one with a bad `spec` still has a team and can be given a status.
+#[derive(Deserialize)]
+pub struct Connection {
+    pub metadata: Metadata,
+    #[serde(default)]
+    pub spec: Value,
+    #[serde(default)]
+    pub status: Value,
 }

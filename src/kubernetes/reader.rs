@@ -4,8 +4,10 @@ use std::cell::RefCell;
 use std::collections::BTreeSet;
 
 use futures::join;
+use jiff::Timestamp;
 use serde::de::DeserializeOwned;
 
+use super::connections::Listed;
 use super::objects::{AnyObject, List};
 use super::webhooks::Conversions;
 use super::{Kubernetes, Request, Resource};
@@ -22,6 +24,7 @@ pub struct Reader<'a> {
     pub kubernetes: &'a dyn Kubernetes,
     pub cluster: &'a Cluster,
     pub known: &'a Known,
+    pub now: Timestamp,
 }
 
 /// What earlier reads of one cluster have learnt. Each read checks it against a fresh listing.
@@ -30,16 +33,29 @@ pub struct Known {
     pub(super) conversions: RefCell<Option<Conversions>>,
     /// The Services that webhooks name. A change of any other is no reason to read again.
     pub(super) services: RefCell<BTreeSet<NamespacedName>>,
+    pub(super) connections: RefCell<Option<Listed>>,
 }
 
 impl Reader<'_> {
-    pub async fn read(&self, config: &Config) -> KubernetesState {
+    /// With `earlier`, from the same pass, the connections are not read again. Otherwise a team that keeps adding
+    /// some could keep the pass from ever getting to its removals.
+    pub async fn read(
+        &self,
+        config: &Config,
+        earlier: Option<&KubernetesState>,
+    ) -> KubernetesState {
         let kinds: Vec<_> = config.node_pool_kinds().collect();
         let node_pools = async {
             if kinds.is_empty() { Read::NotAsked } else { self.node_pools(&kinds).await.into() }
         };
-        let (webhooks, node_pools) = join!(self.webhooks(), node_pools);
-        KubernetesState { webhooks: webhooks.into(), node_pools, connections: Read::NotAsked }
+        let connections = async {
+            match earlier {
+                Some(earlier) => earlier.connections.clone(),
+                None => self.connections(config).await,
+            }
+        };
+        let (webhooks, node_pools, connections) = join!(self.webhooks(), node_pools, connections);
+        KubernetesState { webhooks: webhooks.into(), node_pools, connections }
     }
 
     /// Every object of a kind. If the kind is not installed, there are none.

@@ -1,4 +1,4 @@
-//! The kinds of object that nodegate reads.
+//! The kinds of object that nodegate reads or writes.
 
 use crate::config::Config;
 use crate::model::{Failure, FailureKind, PoolKind};
@@ -8,6 +8,8 @@ pub enum Verb {
     Get,
     List,
     Watch,
+    Patch,
+    Create,
 }
 
 macro_rules! resources {
@@ -37,6 +39,8 @@ macro_rules! resources {
                     (Self::$variant, Verb::Get) => concat!("get ", $plural),
                     (Self::$variant, Verb::List) => concat!("list ", $plural),
                     (Self::$variant, Verb::Watch) => concat!("watch ", $plural),
+                    (Self::$variant, Verb::Patch) => concat!("patch ", $plural),
+                    (Self::$variant, Verb::Create) => concat!("create ", $plural),
                 )* }
             }
         }
@@ -53,15 +57,19 @@ resources! {
     NodePools = "NodePool" "nodepools" in "karpenter.sh",
     KarpenterClasses = "EC2NodeClass" "ec2nodeclasses" in "karpenter.k8s.aws",
     AutoModeClasses = "NodeClass" "nodeclasses" in "eks.amazonaws.com",
+    Connections = "Connection" "connections" in "nodegate.io",
+    ConnectionStatuses = "Connection" "connections/status" in "nodegate.io",
+    Events = "Event" "events" in "events.k8s.io",
 }
 
 impl Resource {
-    /// Those that this configuration has nodegate read.
+    /// Those that this configuration has nodegate use.
     pub fn needed_by(config: &Config) -> Vec<Self> {
         let classes: Vec<_> = config.node_pool_kinds().filter_map(Self::classes_of).collect();
         let is_needed = |resource: &Self| match resource {
             Self::NodePools => !classes.is_empty(),
             Self::KarpenterClasses | Self::AutoModeClasses => classes.contains(resource),
+            Self::Connections | Self::ConnectionStatuses | Self::Events => config.has_namespaces(),
             _ => true,
         };
         Self::ALL.iter().copied().filter(is_needed).collect()
@@ -80,15 +88,33 @@ impl Resource {
     pub fn verbs(self) -> &'static [Verb] {
         match self {
             Self::Services => &[Verb::Get, Verb::List, Verb::Watch],
+            Self::ConnectionStatuses => &[Verb::Patch],
+            Self::Events => &[Verb::Create],
             _ => &[Verb::List, Verb::Watch],
         }
     }
 
-    /// Whether a failed request only means that the cluster has no Karpenter or no Auto Mode. Every cluster has
+    /// Whether a failed request only means that the cluster lacks the definition of a kind. Every cluster has
     /// the other kinds.
     pub fn is_not_installed(self, failure: &Failure) -> bool {
-        matches!(self, Self::NodePools | Self::KarpenterClasses | Self::AutoModeClasses)
-            && failure.kind == FailureKind::NotFound
+        matches!(
+            self,
+            Self::Connections | Self::NodePools | Self::KarpenterClasses | Self::AutoModeClasses
+        ) && failure.kind == FailureKind::NotFound
+    }
+
+    pub fn version(self) -> &'static str {
+        if self.group() == Self::Connections.group() { "v1alpha1" } else { "v1" }
+    }
+
+    /// For a kind that is not of the core group.
+    pub fn api_version(self) -> String {
+        format!("{}/{}", self.group(), self.version())
+    }
+
+    /// The name that its CRD would have.
+    pub fn definition_name(self) -> String {
+        format!("{}.{}", self.plural(), self.group())
     }
 
     /// The URL path of its objects, in one namespace or in all.
@@ -96,7 +122,7 @@ impl Resource {
         let namespace = namespace.map(|name| format!("/namespaces/{name}")).unwrap_or_default();
         match self.group() {
             "" => format!("/api/v1{namespace}/{}", self.plural()),
-            group => format!("/apis/{group}/v1{namespace}/{}", self.plural()),
+            _ => format!("/apis/{}{namespace}/{}", self.api_version(), self.plural()),
         }
     }
 }
@@ -107,6 +133,8 @@ impl Verb {
             Self::Get => "get",
             Self::List => "list",
             Self::Watch => "watch",
+            Self::Patch => "patch",
+            Self::Create => "create",
         }
     }
 }

@@ -99,6 +99,15 @@ pub struct LaunchTemplate {
     pub groups: Option<Vec<BTreeSet<GroupId>>>,
 }
 
+impl LaunchTemplate {
+    /// A name can pass to a new template, and `$Latest` and `$Default` to a new version.
+    pub fn is_same_fixed_version(&self, other: &Self) -> bool {
+        self.id.is_some()
+            && self.version.as_ref().is_some_and(|version| version.parse::<u64>().is_ok())
+            && (&self.id, &self.version) == (&other.id, &other.version)
+    }
+}
+
 impl Cluster {
     pub fn is_cluster_group(&self, group: &GroupId) -> bool {
         self.security_group.as_ref() == Some(group)

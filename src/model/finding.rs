@@ -81,6 +81,7 @@ codes! {
     AwsError = "aws_error",
     IncompleteRead = "incomplete_read",
     KubernetesUnread = "kubernetes_unread",
+    StatusNotWritten = "status_not_written",
     WriteFenced = "write_fenced",
     NotConverged = "not_converged",
     WaitTimeout = "wait_timeout",

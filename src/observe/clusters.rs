@@ -101,7 +101,8 @@ impl<'a, C: Cloud> Observer<'a, C> {
             self.clusters.iter().map(|name| (name.clone(), read(name))).collect();
         let in_kubernetes = |(name, described): (&ClusterName, &FirstRead<'s>)| {
             let described = described.clone();
-            let read = async move { self.read_kubernetes(&described.await.ok()?.cluster).await };
+            let read =
+                async move { self.read_kubernetes(&described.await.ok()?.cluster, None).await };
             (name.clone(), read.boxed_local().shared())
         };
         FirstReads {

@@ -82,7 +82,7 @@ impl<C: Cloud> Observer<'_, C> {
         }
         let read: Vec<_> = stream::iter(asked).buffer_unordered(AT_ONCE).try_collect().await?;
         let mut node_groups: Vec<_> = read.into_iter().flatten().collect();
-        self.open_templates(&mut node_groups).await?;
+        self.open_templates(cluster, &mut node_groups).await?;
 
         node_groups.extend(kept);
         node_groups.sort_by(|a, b| a.name.cmp(&b.name));
@@ -101,15 +101,27 @@ impl<C: Cloud> Observer<'_, C> {
         node_group.phase == Phase::Settled && !self.config.possible_peers().any(is_peer)
     }
 
-    /// Node groups often share a template, so each version is read once.
-    async fn open_templates(&self, node_groups: &mut [NodeGroup]) -> Reply<()> {
+    /// Node groups often share a template, so each version is read once. A numbered version never changes, so even a
+    /// write may rest on an earlier pass's read of it.
+    async fn open_templates(
+        &self,
+        cluster: &ClusterName,
+        node_groups: &mut [NodeGroup],
+    ) -> Reply<()> {
+        let earlier = self.cache.get(cluster, self.cloud.now());
+        let known = earlier.iter().flat_map(|entry| &entry.cluster.node_groups);
+        let known: Vec<_> = known.filter_map(|it| it.launch_template.as_ref()).collect();
         let mut users: BTreeMap<_, Vec<_>> = BTreeMap::new();
         for template in node_groups.iter_mut().filter_map(|it| it.launch_template.as_mut()) {
             let key = (template.id.clone(), template.name.clone(), template.version.clone());
             users.entry(key).or_default().push(template);
         }
         let open = users.into_values().map(async |templates| {
-            let groups = unless_gone(self.cloud.template_groups(templates[0]).await)?;
+            let same = known.iter().find(|it| it.is_same_fixed_version(templates[0]));
+            let groups = match same.and_then(|it| it.groups.clone()) {
+                Some(groups) => Some(groups),
+                None => unless_gone(self.cloud.template_groups(templates[0]).await)?,
+            };
             for template in templates {
                 template.groups.clone_from(&groups);
             }

@@ -9,12 +9,18 @@ use crate::model::{Cluster, FailureKind, KubernetesState, Snapshot};
 
 impl<C: Cloud> Observer<'_, C> {
     /// `None` if the configuration leaves the cluster out, or the cluster is being created or deleted.
-    pub(super) async fn read_kubernetes(&self, cluster: &Cluster) -> Option<Arc<KubernetesState>> {
+    pub(super) async fn read_kubernetes(
+        &self,
+        cluster: &Cluster,
+        earlier: Option<&KubernetesState>,
+    ) -> Option<Arc<KubernetesState>> {
         if !self.config.reads_kubernetes(&cluster.name) || !cluster.is_running() {
             return None;
         }
         let known = &self.cache.known_of(&cluster.name);
-        let state = Reader { kubernetes: self.kubernetes, cluster, known }.read(self.config).await;
+        let state = Reader { kubernetes: self.kubernetes, cluster, known, now: self.cloud.now() }
+            .read(self.config, earlier)
+            .await;
         if state.failures().next().is_some() {
             // The endpoint may be that of an earlier cluster of the same name.
             self.cache.outdate(&cluster.name);
@@ -31,10 +37,10 @@ impl<C: Cloud> Observer<'_, C> {
         let was_unavailable = |state: &Arc<KubernetesState>| {
             state.failures().any(|failure| failure.kind == FailureKind::Unavailable)
         };
-        match earlier.filter(was_unavailable) {
-            Some(earlier) => Some(earlier),
-            None => self.read_kubernetes(cluster).await,
+        if earlier.as_ref().is_some_and(was_unavailable) {
+            return earlier;
         }
+        self.read_kubernetes(cluster, earlier.as_deref()).await
     }
 
     /// Joins the first reads of EC2 and of Kubernetes, which were made side by side. EC2 is read again if a

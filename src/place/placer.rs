@@ -395,7 +395,7 @@ impl<'a> Placer<'a, '_> {
             match severity {
                 Severity::Error => breaches.push(message),
                 Severity::Warn => {
-                    self.placement.warn(item.rule.source, Caveat::Policy(message), recipient.pool)
+                    self.placement.warn(item.rule.source, Caveat::Policy(message), recipient.pool);
                 }
             }
         }

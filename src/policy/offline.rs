@@ -13,9 +13,13 @@ const MOST_PEERS: usize = 5;
 
 /// An error for each rule that surely breaks a policy of severity `error`; a warning for each other
 /// that breaks one, or may.
-pub fn check(config: &Config, now: Timestamp) -> Diagnostics {
+pub fn check<'r>(
+    config: &Config,
+    rules: impl IntoIterator<Item = &'r Rule>,
+    now: Timestamp,
+) -> Diagnostics {
     let (mut diagnostics, judge) = (Diagnostics::default(), Judge::new(&Read::NotAsked));
-    for rule in config.current_rules(now) {
+    for rule in rules.into_iter().filter(|rule| !rule.has_expired(now)) {
         for policy in &config.policies {
             let picked = |it: &&Traffic| policy.traffic.overlaps(rule.direction, **it);
             let Some(&traffic) = rule.traffic.iter().find(picked) else { continue };
@@ -64,8 +68,7 @@ fn describe(
     is_sure: bool,
 ) -> Diagnostic {
     let verb = if is_sure { "breaks" } else { "may break" };
-    let message =
-        format!("rules.{} {verb} the policy {} ({})", rule.name, policy.name, policy.origin);
+    let message = format!("{} {verb} the policy {} ({})", rule.path(), policy.name, policy.origin);
     let mut diagnostic = Diagnostic::new(message);
     let direction = rule.direction;
     for (peer, breach) in breaches.iter().take(MOST_PEERS) {

@@ -7,7 +7,8 @@ use futures::{FutureExt, stream};
 use super::{OtherEnds, Pass, census};
 use crate::aws::{Cloud, Reply};
 use crate::config::Config;
-use crate::model::{Census, Detail, Snapshot};
+use crate::kubernetes::StatusWriter;
+use crate::model::{ApiServer, Census, Code, Detail, Finding, Snapshot};
 use crate::place::Need;
 use crate::plan::{Fetched, Intent, Next, Rounds};
 use crate::report::{ClusterReport, other_ends};
@@ -26,9 +27,40 @@ impl<C: Cloud> Pass<'_, C> {
         let mut report = self.rounds(&self.config, options.intent.clone(), snapshot).await;
         if let (Some(base), Some(state)) = (&options.base, &report.state) {
             let snapshot = Snapshot::clone(&state.snapshot);
-            report.base = Some(self.rounds(base, Intent::default(), snapshot).await.into());
+            report.base = Some(
+                self.rounds(
+                    base,
+                    Intent { planner: options.intent.planner.clone(), ..Intent::default() },
+                    snapshot,
+                )
+                .await
+                .into(),
+            );
+        }
+        if !options.dry_run {
+            let failure = self.write_statuses(&report).await;
+            report.findings.errors.extend(failure);
         }
         self.done(report)
+    }
+
+    /// Only `Converge` reports on connections, so the other planners write nothing here.
+    async fn write_statuses(&self, report: &ClusterReport) -> Option<Finding> {
+        let state = report.state.as_ref()?;
+        let (cluster, resources) =
+            (&state.snapshot.cluster, state.snapshot.own_kubernetes()?.connections.whole()?);
+        let writer = StatusWriter {
+            kubernetes: self.run.kubernetes,
+            cluster,
+            owner: &self.config.owner,
+            now: self.run.cloud.now(),
+        };
+        let failure = writer.write(&resources.list, &state.connections).await.err()?;
+        let context = "could not write the status of a Connection";
+        Some(Finding {
+            code: Code::StatusNotWritten,
+            ..ApiServer::finding(cluster.api_server.as_ref(), &failure, context)
+        })
     }
 
     async fn rounds(

@@ -25,6 +25,7 @@ use crate::report::{RegionReport, Report};
 /// Lives as long as the process, and with it each target's clients, retry budget and pacer.
 pub struct Fleet {
     aws: Aws,
+    hooks: Option<SharedHooks>,
     api_servers: RefCell<BTreeMap<(AccountId, Region), Rc<Clients>>>,
     censuses: RefCell<BTreeMap<(Target, Detail), Rc<LastCensus>>>,
 }
@@ -38,7 +39,12 @@ const CENSUS_LIFE: Duration = Duration::from_secs(20);
 impl Fleet {
     /// Makes no call: signing in waits for the first pass, and is tried again if it fails.
     pub fn new(hooks: Option<SharedHooks>) -> Self {
-        Self { aws: Aws::new(hooks), api_servers: RefCell::default(), censuses: RefCell::default() }
+        Self {
+            aws: Aws::new(hooks.clone()),
+            hooks,
+            api_servers: RefCell::default(),
+            censuses: RefCell::default(),
+        }
     }
 
     /// The targets, sorted, with any warnings. An error here stops the whole pass.
@@ -130,7 +136,7 @@ impl Fleet {
     pub fn kubernetes(&self, cloud: &Regional, target: &Target) -> ApiClient {
         let place = (target.account.clone(), target.region.clone());
         let clients = self.api_servers.borrow_mut().entry(place).or_default().clone();
-        ApiClient { clients, tokens: Arc::clone(&cloud.eks_tokens) }
+        ApiClient { clients, tokens: Arc::clone(&cloud.eks_tokens), hooks: self.hooks.clone() }
     }
 
     pub async fn queue(&self, config: &Config, url: &QueueUrl) -> Result<Queue, Stopped> {

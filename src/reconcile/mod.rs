@@ -23,7 +23,7 @@ pub use fleet::Fleet;
 
 use crate::config::{Config, NamedGroup, Patterns};
 use crate::kubernetes::Kubernetes;
-use crate::model::{AccountId, Census, Detail, Target};
+use crate::model::{AccountId, Census, Code, Detail, Finding, Findings, Target};
 use crate::observe::{Depth, FirstReads, Observer};
 use crate::plan::{Intent, Reads};
 use crate::report::{RegionReport, Report};
@@ -112,8 +112,31 @@ pub fn assemble(
     let mut report = Report::join(regions);
     report.unmatched = unmatched(config, options, &report.regions, whole);
     report.findings.extend(report.unmatched.findings());
+    report.findings.extend(of_teams(config, options, &report));
     report.findings.tidy();
     report
+}
+
+/// What is wrong with teams' files. It is no one cluster's error, so a cluster's passes still count as successful.
+fn of_teams(config: &Config, options: &Options, report: &Report) -> Findings {
+    let planner = &options.intent.planner;
+    let Some(team) = planner.team().and_then(|name| config.team(name)) else {
+        return if planner.follows_the_rules() {
+            config.findings_of_team_files()
+        } else {
+            Findings::default()
+        };
+    };
+    let mut findings = team.findings_of_files();
+    if report.clusters().next().is_none() && report.findings.errors.is_empty() {
+        let message =
+            format!("no cluster of team `{}` was found, so nothing was checked", team.name);
+        let fix = "check the team's `clusters`, the account and the region";
+        findings
+            .errors
+            .push(Finding::new(Code::UnknownCluster, message).fix(fix).for_team(Some(team.name)));
+    }
+    findings
 }
 
 /// The names that match nothing in these regions.

@@ -81,9 +81,11 @@ impl<C: Cloud> Run<'_, C> {
             observer.include(cluster, groups);
             [cluster.clone()].into()
         } else {
+            let team = options.intent.planner.team().and_then(|name| config.team(name));
             observer
                 .clusters
                 .iter()
+                .filter(|name| team.is_none_or(|team| team.is_in(name)))
                 .filter(|name| options.clusters.admits(name.as_str()))
                 .cloned()
                 .collect()

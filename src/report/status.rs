@@ -11,8 +11,9 @@ use super::webhooks::{self, Webhook};
 use super::{ClusterReport, Grant, Report, as_text, grants};
 use crate::config::{Config, Pattern, Rule};
 use crate::model::{
-    AccountId, Claim, ClusterName, Code, Existence, Finding, Findings, GroupId, GroupKind,
-    NodeGroupName, Origin, PoolKind, Region, Source, Target,
+    AccountId, Claim, ClusterName, Code, ConnectionReport, ConnectionState, Existence, Finding,
+    Findings, GroupId, GroupKind, NodeGroupName, Origin, PoolKind, Region, Source, Target,
+    TeamName,
 };
 use crate::place::{Placement, Situation};
 use crate::plan::Tally;
@@ -22,6 +23,9 @@ use crate::topology::{PoolState, Usage};
 #[derive(Serialize)]
 pub struct Overview {
     pub as_declared: bool,
+    /// With `--team`. The clusters then have only that team's connections.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub team: Option<TeamName>,
     pub clusters: Vec<Cluster>,
     /// The soonest first.
     pub expiring: Vec<Expiry>,
@@ -51,6 +55,8 @@ pub struct Cluster {
     /// `None` unless they were read from Kubernetes.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub webhooks: Option<Vec<Webhook>>,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub connections: Vec<ConnectionReport>,
 }
 
 /// A rule that applies to the cluster, and is for node groups that the cluster does not have now. Such a pool's
@@ -123,7 +129,7 @@ pub struct Expiry {
 }
 
 impl Overview {
-    pub fn of(config: &Config, report: &Report, now: Timestamp) -> Self {
+    pub fn of(config: &Config, report: &Report, team: Option<TeamName>, now: Timestamp) -> Self {
         let mut expiring = BTreeMap::new();
         let (mut clusters, mut grants) = (Vec::new(), Vec::new());
         for region in &report.regions {
@@ -133,6 +139,9 @@ impl Overview {
                 let (mut security_groups, mut not_checked, mut webhooks) =
                     (Vec::new(), Vec::new(), None);
                 let node_groups = state.map(|state| {
+                    if team.is_some() {
+                        return Vec::new();
+                    }
                     carried::examine(config, &state.snapshot, now, |situation, placement| {
                         for expiry in expiries(placement, now) {
                             expiring.insert((expiry.expires, expiry.rule.clone()), expiry);
@@ -162,13 +171,19 @@ impl Overview {
                     security_groups,
                     not_checked,
                     webhooks,
+                    connections: state.map(|it| it.connections.to_vec()).unwrap_or_default(),
                 });
             }
         }
         grants.sort_by_key(|grant| grant.expires);
         let each_is = clusters.iter().flat_map(Cluster::node_groups).all(NodeGroup::is_as_declared);
+        // A pool at zero can leave a connection pending. Only the team that asks about its own counts that.
+        let mut connections =
+            clusters.iter().flat_map(|it| &it.connections).filter(|_| team.is_some());
+        let none_waits = connections.all(|it| it.state != ConnectionState::Pending);
         Self {
-            as_declared: each_is && report.findings.is_ok() && !report.has_drift(),
+            team,
+            as_declared: each_is && none_waits && report.findings.is_ok() && !report.has_drift(),
             clusters,
             expiring: expiring.into_values().collect(),
             grants,
@@ -242,17 +257,16 @@ fn rules_without_their_pools(situation: Situation<'_>) -> Vec<NotChecked> {
 fn named_groups(situation: Situation<'_>, placement: &Placement<'_>) -> Vec<NamedGroup> {
     let Situation { config, snapshot, topology, .. } = situation;
     let named: BTreeSet<_> =
-        config.rules.iter().flat_map(|rule| situation.named_by(&rule.scope)).collect();
+        situation.declared_rules().flat_map(|rule| situation.named_by(&rule.scope)).collect();
+    let names_a_group =
+        |rule: &Rule| !rule.scope.groups.is_empty() && rule.source != Source::Webhooks;
     let describe = |id: &GroupId| {
-        let wanted = placement
-            .on(id)
-            .filter(|(_, it)| it.rules.iter().any(|rule| rule.source == Source::GroupRules));
+        let wanted =
+            placement.on(id).filter(|(_, it)| it.rules.iter().any(|rule| names_a_group(rule)));
         let (there, lacking): (Vec<_>, Vec<_>) =
             wanted.partition(|(it, _)| snapshot.rule(id, it).is_some());
-        let outcomes = placement
-            .outcomes
-            .iter()
-            .filter(|it| it.rule.source == Source::GroupRules && it.group == Some(id));
+        let outcomes =
+            placement.outcomes.iter().filter(|it| names_a_group(it.rule) && it.group == Some(id));
         NamedGroup {
             id: id.clone(),
             name: snapshot.all_groups[id].name.clone(),
@@ -273,11 +287,11 @@ fn node_group(
     tally: &Tally,
 ) -> NodeGroup {
     let pool = &situation.topology.pools[name];
-    // A finding that names neither node groups nor a group is about the whole cluster.
+    // A finding that names neither node groups nor a group is about the whole cluster, unless it is a team's.
     let concerns = |finding: &&Finding| match &finding.group {
         _ if !finding.node_groups.is_empty() => finding.node_groups.contains(name),
         Some(group) => pool.carried.contains_key(group),
-        None => true,
+        None => finding.team.is_none(),
     };
     let codes = |list: &[Finding]| -> Vec<Code> {
         list.iter().filter(concerns).map(|finding| finding.code).collect()

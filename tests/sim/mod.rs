@@ -22,7 +22,7 @@
 //! | `world/fixtures.rs` | Building clusters, node groups, groups and rules |
 //! | `world/layouts.rs` | Clusters as Terraform's module, eksctl, Karpenter and Auto Mode have them |
 //! | `world/machines.rs` | Nodes of every kind, and interfaces |
-//! | `world/kubernetes.rs` | Webhooks, Services and `NodePool`s |
+//! | `world/kubernetes.rs` | Webhooks, Services, `NodePool`s and `Connection`s |
 //! | `world/packets.rs` | Whether one packet passes |
 //! | `world/rule.rs` | Rules as text: `ingress tcp 22 10.0.0.0/8` |
 //! | `world/organization.rs` | Units, accounts and their roles |

@@ -7,6 +7,17 @@ extraFiles: {}
 # A ConfigMap of yours to mount, in place of the two above.
 existingConfigMap: ""
 
+# Teams' own files: team name to text, as in `--set-file teamFiles.payments=payments.yaml`. Each
+# is mounted in a folder of its own, so write `files: teams/payments` in the configuration.
+teamFiles: {}
+# The same from ConfigMaps of yours: team name to ConfigMap name.
+existingTeamConfigMaps: {}
+
+crd:
+  # The Connection resource, and the roles that let teams use it. They belong to the whole
+  # cluster, so turn this on in one release only. An uninstall keeps the definition.
+  install: false
+
 # Observe and log, but write nothing.
 dryRun: false
 # The URL of an SQS queue of events, as deploy/cloudformation/events.yaml makes it.

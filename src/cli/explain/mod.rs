@@ -92,7 +92,7 @@ impl Args {
 
 pub async fn run(global: &Global, args: &Args) -> ExitCode {
     let (config, report) = match load(global, args) {
-        Ok(loaded) => survey::read(global, loaded, args.security_group.clone()).await,
+        Ok(loaded) => survey::read(global, loaded, args.security_group.clone(), None).await,
         Err(code) => return code,
     };
     let (inventory, subjects, now) =

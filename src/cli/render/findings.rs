@@ -64,6 +64,7 @@ pub fn place(finding: &Finding) -> Option<String> {
         finding.account.as_ref().map(ToString::to_string),
         finding.region.as_ref().map(ToString::to_string),
         finding.cluster.as_ref().map(|cluster| format!("cluster {cluster}")),
+        finding.team.map(|team| format!("team {team}")),
         node_groups,
     ];
     let parts: Vec<_> = parts.into_iter().flatten().collect();

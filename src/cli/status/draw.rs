@@ -5,8 +5,8 @@ use jiff::{SignedDuration, Timestamp};
 
 use crate::cli::render::table::{self, Row, Table, paragraph};
 use crate::cli::render::{self, BOLD, DIM, GREEN, RED, Tense, YELLOW};
-use crate::model::Code;
 use crate::model::text::{count, list};
+use crate::model::{Code, ConnectionReport, ConnectionState};
 use crate::report::status::{
     Cluster, Expiry, Group, NamedGroup, NodeGroup, NotChecked, Overview, State,
 };
@@ -21,7 +21,13 @@ const SOON: SignedDuration = SignedDuration::from_hours(24);
 pub fn overview(overview: &Overview, report: &Report, now: Timestamp) -> String {
     let mut out = String::new();
     for it in &overview.clusters {
-        cluster(&mut out, it);
+        if overview.team.is_some() && it.node_groups.is_some() {
+            heading(&mut out, it);
+            paragraph(&mut out, DIM, 2, &count(it.connections.len(), "connection"));
+            connections(&mut out, &it.connections);
+        } else {
+            cluster(&mut out, it);
+        }
     }
     if !overview.expiring.is_empty() {
         paragraph(&mut out, BOLD, 0, "Rules that expire");
@@ -62,7 +68,7 @@ pub fn overview(overview: &Overview, report: &Report, now: Timestamp) -> String 
     out
 }
 
-pub fn cluster(out: &mut String, cluster: &Cluster) {
+fn heading(out: &mut String, cluster: &Cluster) {
     let group = cluster.group.as_ref().map(|id| format!(", cluster group {id}"));
     let heading = vec![
         (BOLD, cluster.name.to_string()),
@@ -70,6 +76,10 @@ pub fn cluster(out: &mut String, cluster: &Cluster) {
         (YELLOW, if cluster.paused { "paused".into() } else { String::new() }),
     ];
     Table::fitting(0, [&heading]).draw(out, &heading);
+}
+
+pub fn cluster(out: &mut String, cluster: &Cluster) {
+    heading(out, cluster);
     let rows = match cluster.node_groups.as_deref() {
         None => vec![vec![(RED, "could not be read".into())]],
         Some([]) if !cluster.selected => {
@@ -112,6 +122,31 @@ pub fn cluster(out: &mut String, cluster: &Cluster) {
         table::all(
             out,
             &std::iter::once(titles).chain(webhooks.iter().map(webhook)).collect::<Vec<_>>(),
+        );
+    }
+    connections(out, &cluster.connections);
+}
+
+fn connections(out: &mut String, connections: &[ConnectionReport]) {
+    let row = |it: &ConnectionReport| {
+        let style = match it.state {
+            ConnectionState::Ready => GREEN,
+            ConnectionState::Pending | ConnectionState::Expired => YELLOW,
+            ConnectionState::Held => RED,
+        };
+        vec![
+            (PLAIN, it.name.to_string()),
+            (PLAIN, it.team.map_or("-".into(), |team| team.to_string())),
+            (style, it.state.as_str().into()),
+            (PLAIN, it.traffic.clone().unwrap_or("-".into())),
+        ]
+    };
+    if !connections.is_empty() {
+        let titles =
+            ["CONNECTION", "TEAM", "STATE", "TRAFFIC"].map(|title| (DIM, title.into())).into();
+        table::all(
+            out,
+            &std::iter::once(titles).chain(connections.iter().map(row)).collect::<Vec<_>>(),
         );
     }
 }

@@ -7,23 +7,34 @@ use std::process::ExitCode;
 use jiff::Timestamp;
 
 use super::args::{Global, Output};
-use super::{output, session, survey};
+use super::{output, session, survey, team};
+use crate::model::Findings;
 use crate::report::status::Overview;
 
 #[derive(Debug, clap::Args)]
 #[group(skip)]
-pub struct Args {}
+pub struct Args {
+    #[command(flatten)]
+    team: team::Flag,
+}
 
-pub async fn run(global: &Global, _args: &Args) -> ExitCode {
-    let (config, mut report) = match session::load(global) {
-        Ok(loaded) => survey::read(global, loaded, None).await,
+pub async fn run(global: &Global, args: &Args) -> ExitCode {
+    let (config, warnings) = match session::load(global) {
+        Ok(loaded) => loaded,
         Err(code) => return code,
     };
+    let team = match args.team.find(&config) {
+        Ok(team) => team,
+        Err(finding) => return session::fail(global, Findings::error(*finding)),
+    };
+    let (config, mut report) = survey::read(global, (config, warnings), None, team).await;
     let unchecked = survey::unchecked_clusters(global, &config, &report);
     report.findings.errors.extend(unchecked);
-    session::warn_of_other_ends(&config, &mut report);
+    if team.is_none() {
+        session::warn_of_other_ends(&config, &mut report);
+    }
     let now = Timestamp::now();
-    let overview = Overview::of(&config, &report, now);
+    let overview = Overview::of(&config, &report, team, now);
     let code = output::exit_code(overview.as_declared);
     if global.output == Output::Json {
         output::print_json(&overview, code)

@@ -131,7 +131,7 @@ pub fn files(sources: impl Iterator<Item = Arc<Source>>, sets: &SetMembers) -> T
     if diagnostics.error_count() > 0 {
         connections.clear();
     }
-    TeamFiles { connections, diagnostics }
+    TeamFiles { connections, diagnostics, sources: None }
 }
 
 fn entries_of<'a>(report: &'a Report, root: &'a Node) -> Vec<&'a Entry> {

@@ -97,11 +97,13 @@ impl Node {
 pub struct Budget {
     bytes: usize,
     values: usize,
+    /// What `values` began as.
+    most_values: usize,
 }
 
 impl Default for Budget {
     fn default() -> Self {
-        Self { bytes: MAX_BYTES, values: MAX_VALUES }
+        Self { bytes: MAX_BYTES, values: MAX_VALUES, most_values: MAX_VALUES }
     }
 }
 
@@ -111,7 +113,8 @@ impl Budget {
 
     /// The bytes are limited as the files are read. The values are limited here, since aliases multiply them.
     pub fn for_a_team() -> Self {
-        Self { values: 100_000, ..Self::default() }
+        const VALUES: usize = 100_000;
+        Self { values: VALUES, most_values: VALUES, ..Self::default() }
     }
 }
 
@@ -140,8 +143,8 @@ pub(super) fn too_large() -> Diagnostic {
         .fix(ADVICE_ON_LIMITS)
 }
 
-fn too_many_values() -> Diagnostic {
-    Diagnostic::new(format!("the input has more than the limit of {MAX_VALUES} keys and values"))
+fn too_many_values(limit: usize) -> Diagnostic {
+    Diagnostic::new(format!("the input has more than the limit of {limit} keys and values"))
         .fix(ADVICE_ON_LIMITS)
 }
 
@@ -163,7 +166,7 @@ fn syntax_error(source: &Arc<Source>, error: &serde_yaml::Error) -> Diagnostic {
     let at = error.location().map_or(0, |location| location.index());
     let line = source.span(at..at).line().concat();
     let fix = if message.contains("repetition limit") {
-        return locate(too_many_values(), source, error);
+        return locate(too_many_values(MAX_VALUES), source, error);
     } else if message.contains("alias") || message.contains("unknown anchor") {
         "put a glob that starts with `*` in quotes; an alias needs its `&anchor` above it"
     } else if message.contains("Unicode character escape") {

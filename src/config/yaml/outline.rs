@@ -31,6 +31,7 @@ pub fn check(source: &Arc<Source>, budget: &Budget) -> Result<(), Diagnostic> {
         anchors: BTreeMap::new(),
         // A value takes two at most: itself, and the `-`, `,` or `:` before it.
         tokens_left: 2 * budget.values + 1,
+        most_values: budget.most_values,
     };
     while walk.skip_to_token() {
         let start = walk.at;
@@ -70,6 +71,7 @@ struct Walk<'a> {
     key_column: Option<usize>,
     anchors: BTreeMap<&'a str, Range<usize>>,
     tokens_left: usize,
+    most_values: usize,
 }
 
 impl Walk<'_> {
@@ -131,7 +133,8 @@ impl Walk<'_> {
     fn token(&mut self) -> Result<(), Diagnostic> {
         let (byte, column, in_block) = (self.peek(0), self.column(), self.brackets == 0);
         if !matches!(byte, b']' | b'}' | b'&' | b'!') {
-            self.tokens_left = self.tokens_left.checked_sub(1).ok_or_else(too_many_values)?;
+            self.tokens_left =
+                self.tokens_left.checked_sub(1).ok_or_else(|| too_many_values(self.most_values))?;
         }
         if in_block {
             while self.indents.pop_if(|indent| *indent > column).is_some() {}

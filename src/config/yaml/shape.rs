@@ -43,7 +43,7 @@ impl Shape<'_> {
         self.limit = if self.depth > MAX_DEPTH {
             Some(too_deep())
         } else if self.budget.values == 0 {
-            Some(too_many_values())
+            Some(too_many_values(self.budget.most_values))
         } else if self.budget.bytes < bytes {
             Some(too_large())
         } else {

@@ -75,6 +75,7 @@ impl Cluster<'_> {
         let claimed = groups.flat_map(|it| it.rules.iter()).filter(|rule| {
             rule.tags.claims().any(|(claimant, claim)| {
                 claimant.owner == self.owner.as_str()
+                    && claimant.source.and_then(Source::team).is_none()
                     && claimant.is_for(&self.snapshot.cluster.name)
                     && matches!(claim, Claim::Permanent | Claim::Until(_))
             })
@@ -127,6 +128,12 @@ impl Cluster<'_> {
                 harvest.warn(
                     cluster,
                     format!("{rule} on {group} comes and goes with a webhook, not imported"),
+                );
+            }
+            for rule in rules.extract_if(.., |rule| is_only_a_teams(rule)) {
+                harvest.warn(
+                    cluster,
+                    format!("{} on {group} is a team's, not imported", rule.permission),
                 );
             }
             let holders: Holders = carried
@@ -274,6 +281,10 @@ fn is_only_granted(rule: &LiveRule) -> bool {
 
 fn is_only_for_webhooks(rule: &LiveRule) -> bool {
     is_only_claimed_as(rule, |claimant, _| claimant.source == Some(Source::Webhooks))
+}
+
+fn is_only_a_teams(rule: &LiveRule) -> bool {
+    is_only_claimed_as(rule, |claimant, _| claimant.source.and_then(Source::team).is_some())
 }
 
 fn unreleased(rule: &LiveRule) -> impl Iterator<Item = (Claimant<'_>, Claim)> {

@@ -58,7 +58,12 @@ fn misspelt_bound(
     } else {
         names.typo_for(&snapshot.cluster.name, &team.clusters)
     };
-    unresolved.filter(Unresolved::is_an_error).map(|unresolved| (team.name, unresolved))
+    // A glob may be waiting for its first match, and a pool that is not listed may merely have no node.
+    let is_a_mistake = |unresolved: &Unresolved| match &unresolved.entry {
+        Lookup::Pool(entry, _) => !entry.is_glob() && topology.listed_kinds.contains(&entry.kind),
+        entry => entry.must_exist(),
+    };
+    unresolved.filter(is_a_mistake).map(|unresolved| (team.name, unresolved))
 }
 
 /// For the other entries. A glob may be waiting for its first match, so a person can approve.

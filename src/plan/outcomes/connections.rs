@@ -188,7 +188,7 @@ impl<'a, 'c> Connections<'a, 'c> {
                     Some(Reason::Attaching | Reason::CniCopying) => {
                         problems.push(Problem::pending(
                             "the node group's new security group is not on all of its nodes yet",
-                        ))
+                        ));
                     }
                     Some(_) => to_explain.push(outcome),
                 }

@@ -15,6 +15,7 @@ pub use release::{Disposal, Release};
 pub use team::OneTeam;
 
 use super::{Draft, Plan};
+use crate::model::TeamName;
 use crate::place::Need;
 
 pub trait Planner: Debug + Send + Sync {
@@ -32,6 +33,11 @@ pub trait Planner: Debug + Send + Sync {
     /// Whether it acts on the configuration's rules, so that a name in them which matches nothing matters.
     fn follows_the_rules(&self) -> bool {
         true
+    }
+
+    /// The one team that it is about, if so. Only that team's clusters are then read.
+    fn team(&self) -> Option<TeamName> {
+        None
     }
 }
 

@@ -32,4 +32,8 @@ impl Planner for OneTeam {
     fn follows_the_rules(&self) -> bool {
         false
     }
+
+    fn team(&self) -> Option<TeamName> {
+        Some(self.0)
+    }
 }

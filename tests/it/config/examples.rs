@@ -21,6 +21,7 @@ pub fn all() -> Vec<(String, String)> {
 fn with_starter_policies(yaml: &str) -> Nodegate {
     let nodegate = Nodegate::offline().config(yaml);
     nodegate.write("policies.yaml", repository_file("config/policies.yaml"));
+    nodegate.write("teams/shop.yaml", repository_file("config/teams/shop.yaml"));
     nodegate
 }
 

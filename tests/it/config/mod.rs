@@ -11,6 +11,7 @@ mod policies;
 mod refusals;
 mod saving;
 mod schema;
+mod teams;
 mod values;
 mod yaml;
 

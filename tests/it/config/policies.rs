@@ -18,7 +18,8 @@ use Verdict::{Fails, Passes, Warns};
 #[track_caller]
 pub fn verdict(yaml: &str) -> Verdict {
     let (config, _) = Sources::from_text("a", yaml).parse().unwrap();
-    let found = policy::check(&config, "2030-01-01T00:00:00Z".parse::<Timestamp>().unwrap());
+    let found =
+        policy::check(&config, &config.rules, "2030-01-01T00:00:00Z".parse::<Timestamp>().unwrap());
     match (found.error_count(), found.warning_count()) {
         (0, 0) => Passes,
         (0, _) => Warns,

@@ -80,6 +80,13 @@ fn the_reader_looks_at_every_key_in_the_schema() {
             "top" => (key.into(), nonsense),
             "rule" => (format!("rules.a.{key}"), json!({"rules": {"a": nonsense}})),
             "policy" => (format!("policies.a.{key}"), json!({"policies": {"a": nonsense}})),
+            "team" => (format!("teams.a.{key}"), json!({"teams": {"a": nonsense}})),
+            "connection" => {
+                (format!("connections.a.{key}"), json!({"connections": {"a": nonsense}}))
+            }
+            "end" => {
+                (format!("connections.a.to.{key}"), json!({"connections": {"a": {"to": nonsense}}}))
+            }
             "keep" => (format!("exclusive.keep.{key}"), json!({"exclusive": {"keep": nonsense}})),
             _ => (format!("{section}.{key}"), json!({section: nonsense})),
         };

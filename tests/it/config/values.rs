@@ -117,7 +117,7 @@ fn settings_are_read_in_full() {
          discovery: {tags: team/pool, nodes: [Karpenter, managed]}\n\
          kubernetes: {clusters: pro*, webhooks: Open}\n\
          limits: {max_revokes: '0', protect_egress: false, max_revoke_share: .25, \
-                  rules_per_group: 200, api_rate: 5E-01}\n\
+                  rules_per_group: 200, reserve: 8, api_rate: 5E-01}\n\
          accounts: {role: /ops/gate, external_id: 0012, ids: 012345678901,\n  \
            organizational_units: Root/R&D, exclude: [Root/R&D/Old, 000000000001]}\n\
          exclusive: {ingress: true, shared: true, cluster: s-*, keep: [{description: 'glass*'},\n  \
@@ -129,7 +129,7 @@ fn settings_are_read_in_full() {
         "discovery": {"nodes": ["managed", "karpenter"], "tags": ["team/pool"]},
         "kubernetes": {"clusters": ["pro*"], "webhooks": "open"},
         "limits": {"max_revokes": 0, "max_revoke_share": 0.25, "protect_egress": false, "protect_lifelines": true, "max_grant_seconds": 86400.0,
-                   "rules_per_group": 200, "api_rate": 0.5},
+                   "rules_per_group": 200, "reserve": 8, "api_rate": 0.5},
         "accounts": {
             "role": "ops/gate", "has_external_id": true, "ids": ["012345678901"],
             "organizational_units": ["Root/R&D"], "exclude_ids": ["000000000001"],
@@ -143,7 +143,7 @@ fn settings_are_read_in_full() {
                  "description": null},
             ],
         },
-        "approve": [], "policies": [], "rules": [],
+        "approve": [], "policies": [], "rules": [], "connections": [], "teams": [],
     });
     assert_eq!(read, expected);
 }

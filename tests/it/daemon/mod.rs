@@ -13,6 +13,7 @@ mod neighbours;
 mod reloading;
 mod reporting;
 mod scheduling;
+mod teams;
 mod watches;
 
 use std::io::{Read, Write};

@@ -12,6 +12,11 @@ use crate::sim::{Fault, Sim};
 
 const GUARD: &str = "owner: platform\nclusters: prod\nkubernetes: {}\nrules: {}\n";
 
+/// It needs a status, and no rule.
+const EXPIRED: &str =
+    "{from: {nodeGroup: web}, to: {nodeGroup: web}, ports: [80], expires: 2020-01-01}";
+const TEAM: &str = "teams: {payments: {clusters: prod, namespaces: payments}}";
+
 /// With a webhook, and a pool of each kind.
 fn cluster() -> Sim {
     let sim = Sim::start();
@@ -60,9 +65,17 @@ fn the_role_reads_well_and_needs_the_key() {
 
 #[test]
 fn the_daemon_uses_every_permission_and_no_other_and_doctor_tries_each() {
-    for nodes in ["managed", "[managed, karpenter]", "all"] {
-        let config = format!("{GUARD}discovery: {{nodes: {nodes}}}");
+    let nodes =
+        ["managed", "[managed, karpenter]", "all"].map(|it| format!("discovery: {{nodes: {it}}}"));
+    for more in nodes.iter().map(String::as_str).chain([TEAM]) {
+        let config = format!("{GUARD}{more}");
         let (sim, printed) = (cluster(), printed(&config));
+        if more == TEAM {
+            sim.with(|aws| {
+                aws.kubernetes("prod").define_connections();
+                aws.kubernetes("prod").connect("payments/db", EXPIRED);
+            });
+        }
         let nodegate = Nodegate::new(&sim).config(&config);
         nodegate.run(&["doctor"]).success();
         assert_eq!(called(&sim), printed);
@@ -107,6 +120,40 @@ fn the_iam_policy_lets_webhooks_be_opened_and_closed_at_both_ends() {
     let denied = enforce(&sim, &policy);
     nodegate.run(&["--once"]).success();
     sim.with(|aws| aws.kubernetes("prod").uninstall_webhook("istio"));
+    nodegate.run(&["--once"]).success();
+    assert_eq!(sim.writes().iter().map(|it| &it.action).collect::<BTreeSet<_>>().len(), 4);
+    assert_eq!(*denied.lock().unwrap(), [""; 0]);
+}
+
+#[test]
+fn doctor_finds_that_the_definition_of_connection_is_missing() {
+    let sim = cluster();
+    Nodegate::new(&sim)
+        .config(&format!("{GUARD}{TEAM}"))
+        .run(&["doctor"])
+        .exits(1)
+        .says("nodegate crd");
+}
+
+#[test]
+fn the_iam_policy_for_a_team_allows_all_that_its_bounds_do_before_it_has_declared_anything() {
+    let sim = cluster();
+    sim.with(|aws| {
+        aws.add_own_group_node_group("prod", "pay");
+        let database = aws.add_group("payments-db");
+        aws.group(&database).tag("nodegate/allow/platform", "true");
+        aws.kubernetes("prod").define_connections();
+    });
+    let config = format!(
+        "{GUARD}{}",
+        TEAM.replace("}}", ", node_groups: pay, security_groups: payments-db, ports: all}}")
+    );
+    let (policy, nodegate) = (policy(&config, &[]), Nodegate::new(&sim).config(&config));
+    let denied = enforce(&sim, &policy);
+    let spec = "{from: {nodeGroup: pay}, to: {securityGroup: payments-db}, ports: [5432]}";
+    sim.with(|aws| aws.kubernetes("prod").connect("payments/db", spec));
+    nodegate.run(&["--once"]).success();
+    sim.with(|aws| aws.kubernetes("prod").delete("connections", "payments/db"));
     nodegate.run(&["--once"]).success();
     assert_eq!(sim.writes().iter().map(|it| &it.action).collect::<BTreeSet<_>>().len(), 4);
     assert_eq!(*denied.lock().unwrap(), [""; 0]);

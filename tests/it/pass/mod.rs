@@ -3,6 +3,7 @@
 mod attach;
 mod attach_gaps;
 mod command_line;
+mod connections;
 mod deletions;
 mod doubts;
 mod exclusive;
@@ -27,9 +28,12 @@ mod placement;
 mod pools;
 mod recipes;
 mod release;
+mod resources;
 mod rules;
 mod shared_groups;
 mod sources;
+mod team_bounds;
+mod teams;
 mod text;
 mod typos;
 mod unread_kubernetes;
@@ -172,7 +176,11 @@ impl Scene {
 }
 
 fn config(owner: &str, settings: &str, rules: &[String]) -> String {
-    let clusters = if settings.contains("clusters:") { "" } else { "clusters: [prod]\n" };
+    let clusters = if settings.lines().any(|line| line.starts_with("clusters:")) {
+        ""
+    } else {
+        "clusters: [prod]\n"
+    };
     format!("owner: {owner}\n{clusters}{settings}\nrules: {{\n{}\n}}\n", rules.join(",\n"))
 }
 

@@ -84,6 +84,7 @@ pub(super) fn report(
     unheld: Option<Snapshot>,
 ) -> Report {
     let finished = Finished {
+        connections: Vec::new(),
         failures: Vec::new(),
         changes: Vec::new(),
         findings: Findings::default(),

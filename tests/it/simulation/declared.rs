@@ -7,6 +7,7 @@ use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
+use super::connections::{self, Bounds, DeclaredConnection, Team};
 use super::{time, without_defaults};
 use crate::sim::{ACCOUNT, Permission, REGION, Tags};
 
@@ -18,6 +19,8 @@ pub struct Declared {
     pub owner: String,
     pub settings: Settings,
     pub rules: BTreeMap<String, DeclaredRule>,
+    pub connections: BTreeMap<String, DeclaredConnection>,
+    pub teams: BTreeMap<String, Team>,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -32,6 +35,7 @@ pub struct Settings {
     /// The `kubernetes` key, with this value for `webhooks`.
     pub webhooks: Option<Webhooks>,
     pub max_revokes: Option<usize>,
+    pub reserve: Option<usize>,
     pub exclusive: Option<Exclusive>,
     pub policy: Option<Policy>,
     pub typo: Option<SettingTypo>,
@@ -121,6 +125,17 @@ pub struct DeclaredRule {
     /// That as a date.
     #[serde(skip)]
     pub expires: Option<Timestamp>,
+    #[serde(skip)]
+    pub source: Source,
+}
+
+/// The checks turn connections into rules, which are in no file.
+#[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Source {
+    #[default]
+    Rules,
+    Connections,
+    Team(String),
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -150,6 +165,11 @@ impl DeclaredRule {
 
     pub fn is_for_all(&self) -> bool {
         self.node_group.as_deref() == Some("all") && self.except.is_none() && self.labels.is_none()
+    }
+
+    /// Whether a group that its peers share with other machines may stand for them.
+    pub fn may_share_peers(&self) -> bool {
+        self.allow_shared && (self.security_group.is_some() || self.source != Source::Rules)
     }
 
     pub fn applies_in(&self, cluster: &str) -> bool {
@@ -226,6 +246,22 @@ impl Declared {
         self.settings.webhooks.is_some() && self.clusters().contains(&cluster)
     }
 
+    /// Of each team that the configuration has.
+    pub fn bounds(&self) -> impl Iterator<Item = (&str, &Bounds)> {
+        self.teams.iter().filter_map(|(name, team)| Some((&**name, team.bounds.as_ref()?)))
+    }
+
+    /// Teams have namespaces whenever Kubernetes is read.
+    pub fn has_namespaces(&self) -> bool {
+        self.settings.webhooks.is_some()
+    }
+
+    pub fn file_connections(
+        &mut self,
+    ) -> impl Iterator<Item = &mut BTreeMap<String, DeclaredConnection>> {
+        self.teams.values_mut().map(|team| &mut team.connections).chain([&mut self.connections])
+    }
+
     pub fn is_paused(&self, cluster: &str) -> bool {
         self.settings.paused.as_deref() == Some(cluster)
     }
@@ -260,10 +296,29 @@ impl Declared {
             .next()
     }
 
+    /// The source in a claim's key, if the claim is this owner's.
+    pub fn source_claiming(&self, key: &str) -> Option<Source> {
+        self.cluster_claimed_by(key)?;
+        Some(match key.split('/').collect::<Vec<_>>()[2..] {
+            ["team", team, _] => Source::Team(team.into()),
+            ["connections", _] => Source::Connections,
+            _ => Source::Rules,
+        })
+    }
+
     /// As JSON, which the reader takes as YAML.
     pub fn to_text(&self) -> String {
-        let Settings { paused, attach, every_kind, max_revokes, exclusive, policy, typo, .. } =
-            &self.settings;
+        let Settings {
+            paused,
+            attach,
+            every_kind,
+            max_revokes,
+            reserve,
+            exclusive,
+            policy,
+            typo,
+            ..
+        } = &self.settings;
         let name = |name: &Option<String>, at| name.as_ref().map(|it| spelt(it, *typo == Some(at)));
         let rules: serde_json::Map<_, _> =
             self.rules.iter().map(|(name, rule)| (name.clone(), rule.to_json())).collect();
@@ -288,6 +343,9 @@ impl Declared {
             typo.is_some() || self.rules.values().any(|rule| rule.typo == Some(Typo::Cluster));
         let selector =
             |name: &&str| if has_typo { format!("{}*", &name[..1]) } else { (*name).into() };
+        let teams = self.teams.iter().filter_map(|(name, team)| {
+            Some((name.clone(), team.to_json(name, self.has_namespaces())?))
+        });
         without_defaults(json!({
             "owner": self.owner,
             "clusters": self.clusters().iter().map(selector).collect::<Vec<_>>(),
@@ -295,10 +353,12 @@ impl Declared {
             "attach": attach,
             "discovery": every_kind.then(|| json!({"nodes": "all"})),
             "kubernetes": self.settings.webhooks.map(|it| json!({"webhooks": it})),
-            "limits": max_revokes.map(|limit| json!({"max_revokes": limit})),
+            "limits": max_revokes.or(*reserve).map(|_| json!({"max_revokes": max_revokes, "reserve": reserve})),
             "exclusive": exclusive,
             "policies": policies,
             "rules": rules,
+            "connections": connections::to_json(&self.connections),
+            "teams": teams.collect::<Value>(),
         }))
         .to_string()
     }

@@ -5,6 +5,7 @@
 
 use serde::{Deserialize, Serialize};
 
+use super::connections::{DeclaredConnection, TEAMS_CLUSTER};
 use super::declared::KEPT;
 use crate::sim::{
     ACCOUNT, Permission, PrefixList, REGION, Region, RuleRequest, Tags, VPC, kubernetes, tags,
@@ -145,6 +146,15 @@ pub enum Event {
         groups: Vec<String>,
     },
     DeleteNodePool(String),
+    /// Installs the definition of `Connection`.
+    DefineConnections,
+    /// Every resource goes with it.
+    DeleteDefinition,
+    /// Applies a resource, or with none deletes it. The key is `NAMESPACE/NAME`.
+    SetConnection {
+        key: String,
+        connection: Option<DeclaredConnection>,
+    },
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -300,6 +310,27 @@ impl Event {
                 let key = &pool[pool.find('/')?..];
                 aws.kubernetes("prod").get(kubernetes::NODE_POOLS, key).ok()?;
                 aws.kubernetes("prod").delete(kubernetes::NODE_POOLS, key);
+            }
+            Self::DefineConnections | Self::DeleteDefinition => {
+                let objects = aws.kubernetes(TEAMS_CLUSTER);
+                match (
+                    *self == Self::DefineConnections,
+                    objects.objects.contains_key(kubernetes::CONNECTIONS),
+                ) {
+                    (true, false) => objects.define_connections(),
+                    (false, true) => objects.undefine_connections(),
+                    _ => return None,
+                }
+            }
+            Self::SetConnection { key, connection } => {
+                let objects = aws.kubernetes(TEAMS_CLUSTER);
+                objects.objects.get(kubernetes::CONNECTIONS)?;
+                if let Some(connection) = connection {
+                    objects.connect(key, &connection.to_spec().to_string());
+                } else {
+                    objects.get(kubernetes::CONNECTIONS, key).ok()?;
+                    objects.delete(kubernetes::CONNECTIONS, key);
+                }
             }
             _ => unreachable!("it is an event in AWS"),
         }

@@ -60,6 +60,7 @@ fn play(is_daemon: bool, expires_at: u64, broken: Option<(usize, Break)>) -> Out
         owner: "alpha".into(),
         settings: serde_json::from_value(json!({"attach": true, "with_staging": true})).unwrap(),
         rules: serde_json::from_value(rules).unwrap(),
+        ..Declared::default()
     };
     let stage = Rc::new(RefCell::new(Stage::new(aws, false)));
     stage.borrow_mut().broken = broken;

@@ -4,6 +4,7 @@
 
 use serde::{Deserialize, Serialize};
 
+use super::connections::{Bounds, DeclaredConnection};
 use super::declared::{DeclaredRule, Settings};
 use super::events::{Event, World};
 use super::without_defaults;
@@ -30,6 +31,25 @@ pub enum Operation {
     Delete {
         owner: String,
         name: String,
+    },
+    /// Declares a connection in a team's file or in the owner's own, or with none deletes it.
+    Connect {
+        owner: String,
+        team: Option<String>,
+        name: String,
+        connection: Option<DeclaredConnection>,
+    },
+    /// With none, the team leaves the configuration.
+    SetBounds {
+        owner: String,
+        team: String,
+        bounds: Option<Bounds>,
+    },
+    BreakTeamFile {
+        owner: String,
+        team: String,
+        #[serde(default)]
+        is_broken: bool,
     },
     /// Starts a command, once the owner's last one has ended. It does not wait for its end.
     Start(Run),

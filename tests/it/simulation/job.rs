@@ -9,7 +9,9 @@ use fastrand::Rng;
 use futures::StreamExt;
 use futures::stream::{self, LocalBoxStream};
 use nodegate::config::{Config, Rule, Sources};
-use nodegate::model::{AccountId, Census, Detail, Finding, GroupId, Owner, Region, Source, Target};
+use nodegate::model::{
+    AccountId, Census, Detail, Finding, GroupId, Owner, Region, Source, Target, TeamName,
+};
 use nodegate::plan::planners::{Converge, Disposal, Grant, Release};
 use nodegate::plan::{Intent, Planner};
 use nodegate::reconcile::{self, Context, Elsewhere, Looked, Options, Task};
@@ -58,13 +60,20 @@ impl Elsewhere for Nowhere {
 }
 
 fn parse(declared: &Declared) -> Option<Config> {
-    Some(Sources::from_text("nodegate.json", &declared.to_text()).parse().ok()?.0)
+    let (mut config, _) = Sources::from_text("nodegate.json", &declared.to_text()).parse().ok()?;
+    for (name, team) in &declared.teams {
+        config.set_team_files(TeamName::new(name)?, &Ok(Sources::from_text(name, &team.file())));
+    }
+    Some(config)
 }
 
 /// The configuration with a grant as its one rule.
 fn as_grant(declared: &Declared) -> Option<Config> {
     let config = parse(declared)?;
-    let rule = Rule { source: Source::Grants, ..config.rules[0].clone() };
+    let rule = Rule {
+        source: Source::Grants,
+        ..config.rules.iter().find(|it| &*it.name == "grant")?.clone()
+    };
     Some(config.with_only(rule))
 }
 

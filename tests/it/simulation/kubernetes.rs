@@ -7,7 +7,7 @@ use nodegate::kubernetes::{Kubernetes, Request};
 use nodegate::model::{Cluster, Failure, FailureKind};
 
 use super::cloud::SimulatedCloud;
-use crate::sim::kubernetes::{Listing, SERVICES, SLICES};
+use crate::sim::kubernetes::{DEFINITIONS, Listing, SERVICES, SLICES};
 use crate::sim::{self, Answer};
 
 impl Kubernetes for SimulatedCloud {
@@ -22,6 +22,8 @@ impl Kubernetes for SimulatedCloud {
                 Request::List { resource, .. } => (resource.plural(), None),
                 Request::Service(service) => (SERVICES, Some(service.namespace.as_str())),
                 Request::Slices(service, _) => (SLICES, Some(service.namespace.as_str())),
+                Request::Definition(..) => (DEFINITIONS, None),
+                Request::SetStatus(..) | Request::CreateEvent(..) => ("status", None),
             };
             let reply = self
                 .line
@@ -56,5 +58,10 @@ fn answer(objects: &sim::kubernetes::Kubernetes, request: &Request<'_>) -> Answe
             of_service: Some((&service.namespace, &service.name)),
             ..Listing::default()
         }),
+        Request::Definition(name, _) => {
+            objects.list(&Listing { resource: DEFINITIONS, name: Some(name), ..Listing::default() })
+        }
+        // They may fail, but are not stored. The checks read how each connection stands from the pass's report.
+        Request::SetStatus(..) | Request::CreateEvent(..) => Ok("{}".into()),
     }
 }

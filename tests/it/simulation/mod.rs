@@ -6,6 +6,7 @@
 
 mod checks;
 mod cloud;
+mod connections;
 mod daemon;
 mod declared;
 mod events;
@@ -85,6 +86,10 @@ const CASES: &[&str] = &[
     "a webhook's port is closed",
     "a webhook is cut off with approval",
     "a rule is added for a pool that only Kubernetes knows",
+    "a team's rule is added",
+    "a team's rule is closed",
+    "tighter bounds close a team's rule",
+    "a connection is ready at the end",
     "all is in place at the end",
     "egress_loss",
     "extra_copy",
@@ -96,6 +101,8 @@ const CASES: &[&str] = &[
     "no_group",
     "node_group_updating",
     "opens_api_server",
+    "other_end_blocks",
+    "out_of_bounds",
     "paused",
     "peer_unresolved",
     "policy_violation",

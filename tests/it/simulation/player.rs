@@ -14,6 +14,7 @@ use nodegate::observe::Cache;
 
 use nodegate::reconcile::Context;
 
+use super::connections::Team;
 use super::declared::Declared;
 use super::events::{CLUSTERS, Event};
 use super::history::{Command, History, Operation, Run};
@@ -87,6 +88,21 @@ impl Player {
                 self.owner(owner).declared.rules.insert(name.clone(), rule.starting_at(clock));
             }
             Operation::Delete { owner, name } => _ = self.owner(owner).declared.rules.remove(name),
+            Operation::Connect { owner, team, name, connection } => {
+                let connections = match team {
+                    Some(team) => &mut self.team(owner, team).connections,
+                    None => &mut self.owner(owner).declared.connections,
+                };
+                connections.remove(name);
+                connections
+                    .extend(connection.iter().map(|it| (name.clone(), it.starting_at(clock))));
+            }
+            Operation::SetBounds { owner, team, bounds } => {
+                self.team(owner, team).bounds.clone_from(bounds);
+            }
+            Operation::BreakTeamFile { owner, team, is_broken } => {
+                self.team(owner, team).is_broken = *is_broken;
+            }
             Operation::Start(run) => self.start(run),
             Operation::Turns(turns) => (0..*turns).for_each(|_| self.turn()),
             Operation::Finish => self.finish(),
@@ -102,6 +118,10 @@ impl Player {
             ..Owner::default()
         };
         self.owners.entry(name.into()).or_insert_with(new)
+    }
+
+    fn team(&mut self, owner: &str, name: &str) -> &mut Team {
+        self.owner(owner).declared.teams.entry(name.into()).or_default()
     }
 
     fn is_broken(&self) -> bool {

@@ -8,8 +8,8 @@ use std::time::Instant;
 use axum::body::Body;
 use base64::Engine;
 use base64::engine::general_purpose::URL_SAFE_NO_PAD;
-use hyper::Response;
 use hyper::http::request::Parts;
+use hyper::{Method, Response};
 use serde_json::{Value, json};
 
 use super::KEY_PREFIX;
@@ -17,18 +17,20 @@ use crate::sim::kubernetes::{Kubernetes, Listing, Objects};
 use crate::sim::{ACCOUNT, Answer, Call, Outcome, Refusal, World};
 
 /// `None` if the request is for AWS. The call's `key` is the one that signed its token.
-pub fn read_request(head: &Parts) -> Option<Call> {
+pub fn read_request(head: &Parts, body: &[u8]) -> Option<Call> {
     let path: Vec<_> = head.uri.path().strip_prefix("/kubernetes/")?.split('/').collect();
     let ([account, region, cluster], rest) = path.split_first_chunk()?;
     let mut params: BTreeMap<String, String> =
         form_urlencoded::parse(head.uri.query().unwrap_or_default().as_bytes())
             .into_owned()
             .collect();
-    let (namespace, rest) = match &rest[rest.iter().position(|it| *it == "v1")? + 1..] {
+    let (namespace, rest) = match &rest[rest.iter().position(|it| it.starts_with("v1"))? + 1..] {
         ["namespaces", namespace, rest @ ..] => (Some(namespace), rest),
         rest => (None, rest),
     };
     let verb = match (rest.get(1), params.contains_key("watch")) {
+        _ if head.method == Method::PATCH => "patch",
+        _ if head.method == Method::POST => "create",
         (Some(_), _) => "get",
         (None, true) => "watch",
         (None, false) => "list",
@@ -43,11 +45,14 @@ pub fn read_request(head: &Parts) -> Option<Call> {
     ] {
         params.extend(value.map(|value| (name.into(), (*value).into())));
     }
+    params
+        .extend((!body.is_empty()).then(|| ("body".into(), String::from_utf8_lossy(body).into())));
+    let subresource = rest.get(2).map(|it| format!("/{it}")).unwrap_or_default();
     Some(Call {
         account: (*account).into(),
         key: signer(header("authorization")).unwrap_or_default(),
         region: (*region).into(),
-        action: format!("kubernetes:{verb} {}", rest.first()?),
+        action: format!("kubernetes:{verb} {}{subresource}", rest.first()?),
         params,
         agent: String::new(),
         host: header("host").into(),
@@ -64,12 +69,12 @@ fn signer(authorization: &str) -> Option<String> {
 }
 
 /// Only the cluster's own account has an access entry.
-pub fn cluster<'w>(world: &'w mut World, call: &Call) -> Answer<&'w Kubernetes> {
+pub fn cluster<'w>(world: &'w mut World, call: &Call) -> Answer<&'w mut Kubernetes> {
     let signed_by = call.key.strip_prefix(KEY_PREFIX).unwrap_or(ACCOUNT);
     let cluster =
-        world.at(&call.account, &call.region).clusters.get(call.param("cluster").unwrap());
+        world.at(&call.account, &call.region).clusters.get_mut(call.param("cluster").unwrap());
     let cluster = cluster.filter(|_| !call.key.is_empty() && signed_by == call.account);
-    cluster.map(|it| &it.kubernetes).ok_or_else(|| Refusal::new("Unauthorized", "Unauthorized"))
+    cluster.map(|it| &mut it.kubernetes).ok_or_else(|| Refusal::new("Unauthorized", "Unauthorized"))
 }
 
 pub fn resource(call: &Call) -> &str {
@@ -80,8 +85,22 @@ pub fn resource(call: &Call) -> &str {
 pub fn answer(world: &mut World, call: &Call, longest_page: Option<usize>) -> Answer<String> {
     let (kubernetes, resource) = (cluster(world, call)?, resource(call));
     let namespace = call.param("namespace").unwrap_or_default();
-    if let Some(name) = call.param("name") {
-        return Ok(kubernetes.get(resource, &format!("{namespace}/{name}"))?.to_string());
+    let key = call.param("name").map(|name| format!("{namespace}/{name}"));
+    if let Some(body) = call.param("body") {
+        let (body, mut copy) = (serde_json::from_str(body).unwrap(), None);
+        let written = if call.param("dryRun").is_some() {
+            copy.insert(kubernetes.clone())
+        } else {
+            kubernetes
+        };
+        let reply = match key {
+            Some(key) => written.set_status(&key, &body),
+            None => written.create_event(body),
+        };
+        return reply.map(|()| "{}".into());
+    }
+    if let Some(key) = key {
+        return Ok(kubernetes.get(resource, &key)?.to_string());
     }
     if call.param("watch").is_some() {
         return kubernetes.objects_of(resource).map(|_| String::new());
@@ -92,6 +111,7 @@ pub fn answer(world: &mut World, call: &Call, longest_page: Option<usize>) -> An
     kubernetes.list(&Listing {
         resource,
         of_service: service.map(|service| (namespace, service)),
+        name: call.param("fieldSelector").map(|it| it.strip_prefix("metadata.name=").unwrap()),
         only_metadata: call.param("only_metadata").is_some(),
         limit: call
             .param("limit")
@@ -132,6 +152,8 @@ pub fn response(answer: Answer<Body>) -> Response<Body> {
                 "Unauthorized" => 401,
                 "Forbidden" => 403,
                 "NotFound" => 404,
+                "Conflict" => 409,
+                "Invalid" => 422,
                 "Expired" => 410,
                 "TooManyRequestsException" => 429,
                 _ => 500,

@@ -29,7 +29,7 @@ pub const KEY_PREFIX: &str = "SIMULATED";
 const REQUEST_ID: &str = "00000000-0000-4000-8000-000000000000";
 
 pub fn read_request(head: &Parts, body: &[u8]) -> Call {
-    if let Some(call) = kubernetes::read_request(head) {
+    if let Some(call) = kubernetes::read_request(head, body) {
         return call;
     }
     let header = |name| head.headers.get(name).and_then(|it| it.to_str().ok()).unwrap_or_default();

@@ -13,13 +13,17 @@ pub const SLICES: &str = "endpointslices";
 pub const NODE_POOLS: &str = "nodepools";
 pub const KARPENTER_CLASSES: &str = "ec2nodeclasses";
 pub const AUTO_MODE_CLASSES: &str = "nodeclasses";
+pub const DEFINITIONS: &str = "customresourcedefinitions";
+pub const CONNECTIONS: &str = "connections";
+pub const EVENTS: &str = "events";
+const CONNECTION_DEFINITION: &str = "connections.nodegate.io";
 
 /// By `NAMESPACE/NAME`. They are shared, since the world is often copied.
 pub type Objects = Arc<BTreeMap<String, Arc<Value>>>;
 
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Kubernetes {
-    /// By resource. Karpenter's and Auto Mode's kinds are installed if they have an entry.
+    /// By resource. Custom kinds are installed if they have an entry.
     pub objects: BTreeMap<String, Objects>,
     pub version: u64,
     /// What EKS gives in place of the simulator's own address: an endpoint, and its certificates in base64.
@@ -34,6 +38,8 @@ pub struct Listing<'a> {
     pub resource: &'a str,
     /// Only the slices of the Service with this namespace and name.
     pub of_service: Option<(&'a str, &'a str)>,
+    /// Only the objects of this name.
+    pub name: Option<&'a str>,
     pub only_metadata: bool,
     pub limit: Option<usize>,
     pub token: Option<&'a str>,
@@ -83,6 +89,30 @@ impl Kubernetes {
         }
     }
 
+    /// A merge patch of a `Connection`'s whole status. With a uid, it is only for that very object.
+    pub fn set_status(&mut self, key: &str, patch: &Value) -> Answer<()> {
+        let (stored, uid) =
+            (&self.get(CONNECTIONS, key)?["metadata"]["uid"], &patch["metadata"]["uid"]);
+        if !uid.is_null() && uid != stored {
+            return Err(Refusal::new("Conflict", "the uid in the precondition does not match"));
+        }
+        self.edit(CONNECTIONS, key, |object| object["status"] = patch["status"].clone());
+        Ok(())
+    }
+
+    pub fn create_event(&mut self, mut event: Value) -> Answer<()> {
+        let has_a_note = event["note"].as_str().is_some_and(|note| note.len() <= 1024);
+        if !has_a_note || event["action"].is_null() {
+            return Err(Refusal::new(
+                "Invalid",
+                "an event needs an action, and a note of up to 1024 bytes",
+            ));
+        }
+        event["metadata"]["name"] = json!(format!("event-{:08}", self.version));
+        self.apply(EVENTS, event);
+        Ok(())
+    }
+
     pub fn all(&self, resource: &str) -> impl Iterator<Item = &Value> + use<'_> {
         self.objects.get(resource).into_iter().flat_map(|it| it.values()).map(AsRef::as_ref)
     }
@@ -95,7 +125,8 @@ impl Kubernetes {
     }
 
     pub fn objects_of(&self, resource: &str) -> Answer<Objects> {
-        let is_custom = [NODE_POOLS, KARPENTER_CLASSES, AUTO_MODE_CLASSES].contains(&resource);
+        let is_custom =
+            [NODE_POOLS, KARPENTER_CLASSES, AUTO_MODE_CLASSES, CONNECTIONS].contains(&resource);
         let objects = self.objects.get(resource).cloned().or((!is_custom).then(Objects::default));
         objects.ok_or_else(|| {
             Refusal::new("NotFound", "the server could not find the requested resource")
@@ -107,10 +138,11 @@ impl Kubernetes {
         let objects = self.objects_of(listing.resource)?;
         let mut matching = objects.range(listing.token.unwrap_or_default().to_owned()..).filter(
             |(key, object)| {
-                listing.of_service.is_none_or(|(namespace, service)| {
-                    key.split('/').next() == Some(namespace)
-                        && object["metadata"]["labels"]["kubernetes.io/service-name"] == service
-                })
+                listing.name.is_none_or(|name| object["metadata"]["name"] == name)
+                    && listing.of_service.is_none_or(|(namespace, service)| {
+                        key.split('/').next() == Some(namespace)
+                            && object["metadata"]["labels"]["kubernetes.io/service-name"] == service
+                    })
             },
         );
         let item = |(_, object): (_, &Arc<Value>)| {
@@ -188,5 +220,53 @@ impl Kubernetes {
             "spec": {"nodeClassRef": {"group": group, "kind": kind, "name": name}, "requirements": []},
         });
         self.apply(NODE_POOLS, json!({"metadata": {"name": name}, "spec": {"template": template}}));
+    }
+}
+
+/// `Connection` resources. A key is `NAMESPACE/NAME`.
+impl Kubernetes {
+    pub fn define_connections(&mut self) {
+        self.apply(DEFINITIONS, json!({"metadata": {"name": CONNECTION_DEFINITION}, "spec": {}}));
+        self.objects.entry(CONNECTIONS.into()).or_default();
+    }
+
+    /// The first half of deleting the definition: it is marked, and its objects go.
+    pub fn begin_undefining_connections(&mut self) {
+        let mark =
+            |it: &mut Value| it["metadata"]["deletionTimestamp"] = json!("2030-01-01T00:00:00Z");
+        self.edit(DEFINITIONS, &format!("/{CONNECTION_DEFINITION}"), mark);
+        self.objects.insert(CONNECTIONS.into(), Objects::default());
+    }
+
+    pub fn undefine_connections(&mut self) {
+        self.delete(DEFINITIONS, &format!("/{CONNECTION_DEFINITION}"));
+        self.objects.remove(CONNECTIONS);
+    }
+
+    /// Creates or edits one. `spec` is YAML.
+    pub fn connect(&mut self, key: &str, spec: &str) {
+        let spec: Value = serde_yaml::from_str(spec).unwrap();
+        if self.get(CONNECTIONS, key).is_ok() {
+            return self.edit(CONNECTIONS, key, |object| object["spec"] = spec);
+        }
+        let (namespace, name) = key.split_once('/').unwrap();
+        let created = jiff::Timestamp::from_second(self.version.try_into().unwrap()).unwrap();
+        let metadata =
+            json!({"namespace": namespace, "name": name, "creationTimestamp": created.to_string()});
+        self.apply(
+            CONNECTIONS,
+            json!({"metadata": metadata, "spec": spec, "status": {"observedGeneration": -1}}),
+        );
+    }
+
+    /// Each condition as `TYPE=STATUS REASON`. There are none until the status is about the present spec.
+    pub fn conditions(&self, key: &str) -> Vec<String> {
+        let object = self.get(CONNECTIONS, key).unwrap();
+        let is_current = object["status"]["observedGeneration"] == object["metadata"]["generation"];
+        let conditions = object["status"]["conditions"].as_array().filter(|_| is_current);
+        let text = |it: &Value| {
+            format!("{}={} {}", it["type"], it["status"], it["reason"]).replace('"', "")
+        };
+        conditions.into_iter().flatten().map(text).collect()
     }
 }

@@ -1,3 +1,7 @@
+{{- $teamConfigMaps := deepCopy (.Values.existingTeamConfigMaps | default dict) }}
+{{- range $team, $_ := .Values.teamFiles }}
+{{- $_ := set $teamConfigMaps $team (printf "%s-team-%s" (include "nodegate.fullname" $) $team) }}
+{{- end -}}
 apiVersion: apps/v1
 kind: Deployment
 metadata:
@@ -92,10 +96,22 @@ spec:
             - name: config
               mountPath: /etc/nodegate
               readOnly: true
+            {{- range $team, $_ := $teamConfigMaps }}
+            - name: team-{{ $team }}
+              mountPath: /etc/nodegate/teams/{{ $team }}
+              readOnly: true
+            {{- end }}
       volumes:
         - name: config
           configMap:
             name: {{ .Values.existingConfigMap | default (include "nodegate.fullname" .) }}
+        {{- range $team, $configMap := $teamConfigMaps }}
+        - name: team-{{ $team }}
+          configMap:
+            name: {{ quote $configMap }}
+            # A missing one is that team's error, and must not keep the pod from starting.
+            optional: true
+        {{- end }}
       topologySpreadConstraints:
         {{- range list "kubernetes.io/hostname" "topology.kubernetes.io/zone" }}
         - topologyKey: {{ . }}

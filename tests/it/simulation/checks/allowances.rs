@@ -114,9 +114,10 @@ pub fn without_unread_pools(pass: &Pass, aws: &Region) -> Option<Region> {
 fn moments(Case { stage, pass }: &Case, aws: &Region) -> Vec<Timestamp> {
     let (start, now) = (time(pass.started_at), time(stage.clock));
     let claims = aws.groups.values().flat_map(|group| &group.rules).flat_map(super::claims::of);
+    let declared = super::teams::with_connection_rules(&pass.declared, aws);
     let ends = claims
         .map(|(_, value)| super::claims::end(value))
-        .chain(pass.declared.rules.values().filter_map(|rule| rule.expires));
+        .chain(declared.rules.values().filter_map(|rule| rule.expires));
     let mut moments: Vec<_> =
         ends.filter(|end| (start..=now).contains(end)).chain([start]).collect();
     moments.sort();

@@ -12,7 +12,8 @@ use nodegate::observe::Cache;
 use nodegate::reconcile::Context;
 
 use super::super::cloud::plain_permission;
-use super::super::declared::{Declared, DeclaredRule, Peer, matches};
+use super::super::connections::Team;
+use super::super::declared::{Declared, DeclaredRule, Peer, Source, matches};
 use super::super::events::{APP, NO_SUCH_GROUP};
 use super::super::history::{Command, Run};
 use super::super::job::Job;
@@ -23,7 +24,7 @@ use super::super::timeline::Timeline;
 use super::super::write::Write;
 use super::allowances::World;
 use super::machines::{self, Machine, Reader};
-use super::{objects, require};
+use super::{claims, objects, require};
 use crate::sim::{Answer, Permission, Region, Rule};
 
 /// Those of one history, each with what it was made from.
@@ -39,17 +40,24 @@ impl FirstApplies {
         let mut declared = (*pass.declared).clone();
         declared.settings.paused = None;
         declared.rules.retain(|_, rule| rule.is_current(world.now));
+        declared.file_connections().for_each(|it| it.retain(|_, it| it.is_current(world.now)));
+        // Which connections fit depends on which came first. `teams` checks these limits.
+        declared.settings.reserve = None;
+        declared
+            .teams
+            .values_mut()
+            .flat_map(|it| &mut it.bounds)
+            .for_each(|it| it.max_rules = None);
+        let files = declared.teams.values().map(Team::file);
+        let text = files.chain([declared.to_text()]).collect();
         let is_grant = matches!(pass.command, Command::Grant(_));
-        let input = (declared.to_text(), is_grant, without_rules(world.aws));
+        let input = (text, is_grant, without_rules(world.aws));
         if let Some((_, applied)) = self.0.borrow().iter().rfind(|(known, _)| *known == input) {
             return Ok(Rc::clone(applied));
         }
         let (applied, changes) = apply(&declared, is_grant, input.2.clone());
-        let whole = if is_grant {
-            declared
-        } else {
-            objects::with_webhook_rules(&declared, &applied, true)
-        };
+        let whole =
+            if is_grant { declared } else { objects::with_implied_rules(&declared, &applied) };
         let reader = Reader { aws: &applied, declared: &whole, now: world.now };
         let machines = machines::running_or_to_come(&applied, &whole);
         for change in changes.iter().filter(|change| change.action == Action::Authorize) {
@@ -129,15 +137,23 @@ fn opens_only_what_is_declared(
     let (group, permission) =
         (change.group.to_string(), plain_permission(&change.rule.as_ref().unwrap().permission));
     let added = Added { reader, machines, change, group: &group, permission: &permission };
-    let mut rules = reader.rules().filter(|(rule, cluster)| {
-        *cluster == change.cluster.as_str() && rule.has_traffic_of(&permission)
-    });
-    require!(
-        rules.any(|(rule, _)| added.reaches_as_declared(rule)
-            && added.spares_the_api_server(rule)
-            && rule.peers.iter().any(|peer| added.admits_as_declared(rule, peer))),
-        "first apply: nothing declares {change}"
-    );
+    let live = reader.aws.groups[&group].rules.iter().filter(|it| it.permission == permission);
+    let keys = live.flat_map(claims::of).map(|(key, _)| key);
+    let keys =
+        keys.filter(|key| reader.declared.cluster_claimed_by(key) == Some(change.cluster.as_str()));
+    for source in keys.filter_map(|key| reader.declared.source_claiming(key)) {
+        let mut rules = reader.rules().filter(|(rule, cluster)| {
+            *cluster == change.cluster.as_str()
+                && rule.source == source
+                && rule.has_traffic_of(&permission)
+        });
+        require!(
+            rules.any(|(rule, _)| added.reaches_as_declared(rule)
+                && added.spares_the_api_server(rule)
+                && rule.peers.iter().any(|peer| added.admits_as_declared(rule, peer))),
+            "first apply: nothing in {source:?} declares {change}"
+        );
+    }
     require!(
         !is_denied(reader, machines, &group, &permission),
         "first apply: a policy denies {change}"
@@ -202,8 +218,7 @@ impl Added<'_> {
                         .managed_pool(cluster, machine)
                         .is_some_and(|pool| matches(pattern, pool))
                 };
-                let may_share =
-                    pattern == "all" || (rule.allow_shared && rule.security_group.is_some());
+                let may_share = pattern == "all" || rule.may_share_peers();
                 let may_admit_others = may_share && self.change.also_admits.is_some();
                 self.carriers(added).any(is_named)
                     && (may_admit_others || self.carriers(added).all(is_named))
@@ -218,6 +233,7 @@ impl Added<'_> {
             && self.permission.matches(("tcp", 443))
             && is_public.iter().any(|host| self.reader.aws.is_peer(self.permission, host))
             && self.carriers(self.group).any(|machine| machine.control_plane_of.is_some());
-        !opens_it || rule.allow_shared || rule.security_group.is_some()
+        let is_a_teams = matches!(rule.source, Source::Team(_));
+        !opens_it || (rule.allow_shared && !is_a_teams) || rule.security_group.is_some()
     }
 }

@@ -11,6 +11,7 @@
 //! | `first apply` | A first apply opens only what is declared, and what its plan says that a shared group also reaches. | `first_apply` |
 //! | `claims` | No claim has become longer than its declaration. | `opening` |
 //! | `only its own` | Other people's rules and claims are left alone. | `ownership` |
+//! | `teams` | A team stays within its `max_rules` and out of the reserve, and keeps its rules while it cannot be read. | `teams` |
 //! | `attach` | An interface loses no group that nodegate did not make, and only the right nodes gain one. | `attaching` |
 //!
 //! Every allowance that they make is in `allowances`.
@@ -25,6 +26,7 @@ mod opening;
 mod ownership;
 mod reports;
 mod settled;
+mod teams;
 mod traffic;
 
 pub use allowances::may_be_lied_to;
@@ -76,7 +78,10 @@ pub fn write(case: &Case, write: &Write, read_before: Option<&Interface>) -> Ver
             require!(!claims.is_empty(), "only its own: it adds rules with no claim");
             each(claims, |(key, value)| {
                 ownership::is_ours_to_write(case.pass, key)?;
-                for_an_add(&|world| opening::add(case, world, group, &permissions, (key, value)))
+                for_an_add(&|world| {
+                    let cases = opening::add(case, world, group, &permissions, (key, value))?;
+                    Ok([cases, teams::add(case.pass, world, group, &permissions, key)?].concat())
+                })
             })
         }
         Write::Claim { rules, key, value: Some(value) } if value != "0" => each(rules, |id| {
@@ -85,9 +90,12 @@ pub fn write(case: &Case, write: &Write, read_before: Option<&Interface>) -> Ver
                 Ok([cases, opening::claim(case, world, id, (key, value))?].concat())
             })
         }),
-        Write::Claim { rules, key, .. } => {
-            each(rules, |id| for_a_removal(&|world| ownership::give_up(case.pass, world, id, key)))
-        }
+        Write::Claim { rules, key, .. } => each(rules, |id| {
+            for_a_removal(&|world| {
+                let cases = ownership::give_up(case.pass, world, id, key)?;
+                Ok([cases, teams::end_of_claims(case.pass, world, id, Some(key))?].concat())
+            })
+        }),
         Write::Modify { rules, .. } => each(rules, |(id, request)| {
             for_an_add(&|world| ownership::describe(case.pass, world, id, request))
         }),
@@ -98,7 +106,8 @@ pub fn write(case: &Case, write: &Write, read_before: Option<&Interface>) -> Ver
         }
         Write::Revoke { group, rules, .. } => for_a_removal(&|world| {
             let cases = ownership::revoke(case.pass, world, group, rules)?;
-            Ok([cases, traffic::revoke(case, world, group, rules)?].concat())
+            let of_teams = each(rules, |id| teams::end_of_claims(case.pass, world, id, None))?;
+            Ok([cases, of_teams, traffic::revoke(case, world, group, rules)?].concat())
         }),
         Write::Strip { group, permission } => {
             for_an_add(&|world| attaching::strip(world, group, permission))

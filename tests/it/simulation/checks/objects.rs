@@ -73,10 +73,10 @@ pub fn labels(declared: &Declared, cluster: &Cluster, pool: &str) -> Tags {
         .unwrap_or_default()
 }
 
-/// The configuration with the rules that `webhooks: open` stands for: for each port the ingress, and if
-/// `with_egress` the control plane's egress too.
-pub fn with_webhook_rules(declared: &Declared, aws: &Region, with_egress: bool) -> Declared {
-    let mut whole = declared.clone();
+/// The configuration with the rules that its connections and `webhooks: open` stand for. Each webhook's port has
+/// the ingress, and the control plane's egress.
+pub fn with_implied_rules(declared: &Declared, aws: &Region) -> Declared {
+    let mut whole = super::teams::with_connection_rules(declared, aws);
     for cluster in
         aws.clusters.values().filter(|_| declared.settings.webhooks == Some(Webhooks::Open))
     {
@@ -95,7 +95,7 @@ pub fn with_webhook_rules(declared: &Declared, aws: &Region, with_egress: bool) 
                 peers: vec![Peer::NodeGroup("all".into())],
                 ..anywhere
             };
-            for rule in [ingress].into_iter().chain(with_egress.then_some(egress)) {
+            for rule in [ingress, egress] {
                 whole.rules.insert(format!("{} in {}", rule.traffic, cluster.name), rule);
             }
         }

@@ -50,7 +50,7 @@ pub fn claim(case: &Case, world: &World, id: &str, (key, value): (&str, &str)) -
 }
 
 fn ends_as_declared(case: &Case, world: &World, permission: &Permission, value: &str) -> Verdict {
-    let declared = objects::with_webhook_rules(&case.pass.declared, world.aws, true);
+    let declared = objects::with_implied_rules(&case.pass.declared, world.aws);
     let mut rules =
         declared.current_rules(world.now).filter(|rule| rule.has_traffic_of(permission));
     require!(

@@ -1,5 +1,7 @@
 //! Only its own: what a pass may do to a rule, by the rule's tags alone.
 
+use std::collections::BTreeMap;
+
 use nodegate::model::Code;
 
 use super::super::declared::KEPT;
@@ -8,7 +10,7 @@ use super::super::history::Command;
 use super::super::pass::Pass;
 use super::super::write::Write;
 use super::allowances::{self, World};
-use super::{Verdict, claims, each, machines, require};
+use super::{Verdict, claims, each, machines, require, teams};
 use crate::sim::{Rule, RuleRequest};
 
 pub fn is_ours_to_write(pass: &Pass, key: &str) -> Verdict {
@@ -132,8 +134,8 @@ pub fn describe(pass: &Pass, world: &World, id: &str, request: &RuleRequest) -> 
         !standing.is_empty() && standing.iter().all(|(key, _)| is_ours(pass, key)),
         "only its own: it is not the sole claimant of {id}"
     );
-    let mut rules =
-        pass.declared.rules.values().filter(|it| it.has_traffic_of(&request.permission));
+    let declared = teams::with_connection_rules(&pass.declared, world.aws);
+    let mut rules = declared.rules.values().filter(|it| it.has_traffic_of(&request.permission));
     let is_a_webhooks = standing.iter().any(|(key, _)| key.contains("/webhooks/"))
         && request.description.as_ref().is_some_and(|it| it.starts_with("Kubernetes webhooks"));
     require!(
@@ -220,9 +222,17 @@ fn not_in_bulk(pass: &Pass, world: &World, group: &str, rules: &[&Rule]) -> Verd
     };
     let edits =
         rules.iter().filter(is_an_edit).filter(|_| pass.command == Command::Converge).copied();
-    let sources: (Vec<_>, Vec<_>) = edits.partition(is_for_a_named_group);
+    let mut by_source = BTreeMap::<_, Vec<_>>::new();
+    for rule in edits {
+        let source =
+            claims::of(rule).filter_map(|(key, _)| pass.declared.source_claiming(key)).min();
+        by_source
+            .entry((is_for_a_named_group(&rule), source.unwrap_or_default()))
+            .or_default()
+            .push(rule);
+    }
     let limit = pass.declared.settings.max_revokes.unwrap_or(10);
-    each([sources.0, sources.1].iter().filter(|rules| rules.len() > limit), |rules| {
+    each(by_source.values().filter(|rules| rules.len() > limit), |rules| {
         require!(
             rules.iter().any(|rule| pass.may_pass(Code::MassRemoval, rule)),
             "only its own: {} rules go, and the limit is {limit}",

@@ -9,7 +9,7 @@ use super::super::stage::Stage;
 use super::super::time;
 use super::allowances::{self, World};
 use super::machines::{self, Connection, Machine, PACKETS, Reader};
-use super::{Verdict, claims, objects, opening, require};
+use super::{Verdict, claims, objects, opening, require, teams};
 use crate::sim::{Group, Permission, Rule};
 
 /// `last_pass` is the report of `pass`, and `status` was run after it.
@@ -23,12 +23,13 @@ pub fn the_end(stage: &Stage, pass: &Pass, last_pass: &Report, status: &Report) 
         );
     }
     let world = World { aws: stage.aws.now(), now: time(stage.clock) };
-    let whole = objects::with_webhook_rules(&pass.declared, world.aws, true);
+    let whole = objects::with_implied_rules(&pass.declared, world.aws);
     let reader = Reader { aws: world.aws, declared: &whole, now: world.now };
     let mut well_spelt = whole.clone();
     well_spelt.rules.retain(|_, rule| rule.typo.is_none());
     all_that_is_declared_passes(&Reader { declared: &well_spelt, ..reader }, last_pass)?;
     each_webhook_is_reached_or_reported(&reader, last_pass)?;
+    let mut cases = teams::the_end(&reader, last_pass)?;
 
     let applied = stage.first_applies.of(pass, &world)?;
     let machines = machines::running_or_to_come(world.aws, &pass.declared);
@@ -49,7 +50,7 @@ pub fn the_end(stage: &Stage, pass: &Pass, last_pass: &Report, status: &Report) 
                         || is_a_declared_copy(
                             &reader,
                             &machines,
-                            cluster,
+                            (cluster, key),
                             (group, &rule.permission),
                         )
                         || (key.contains("/webhooks/")
@@ -67,7 +68,8 @@ pub fn the_end(stage: &Stage, pass: &Pass, last_pass: &Report, status: &Report) 
             }
         }
     }
-    Ok(Vec::from_iter(last_pass.findings.is_ok().then_some("all is in place at the end")))
+    cases.extend(last_pass.findings.is_ok().then_some("all is in place at the end"));
+    Ok(cases)
 }
 
 /// What was opened for such a webhook stays.
@@ -126,6 +128,18 @@ pub fn endless_writes(writes: &[Attempt]) -> Verdict {
 }
 
 fn all_that_is_declared_passes(reader: &Reader, report: &Report) -> Verdict {
+    each_blocked(reader, |connection, cluster| {
+        let mut findings = report.findings.weighed().map(|(_, finding)| finding);
+        require!(
+            findings.any(|it| explains(it, cluster, connection)),
+            "settling: {connection} is declared, does not pass, and has no finding"
+        );
+        Ok(Vec::new())
+    })
+}
+
+/// Checks each sample packet that is declared and does not pass, with the cluster that declares it.
+pub fn each_blocked(reader: &Reader, check: impl Fn(&Connection, &str) -> Verdict) -> Verdict {
     let machines = machines::running(reader.aws);
     for (rule, cluster) in reader.rules() {
         let traffic = rule.permission("0.0.0.0/0");
@@ -149,11 +163,7 @@ fn all_that_is_declared_passes(reader: &Reader, report: &Report) -> Verdict {
                 if !connection.is_allowed(reader.aws)
                     && let Some(cluster) = reader.declares(&connection)
                 {
-                    let mut findings = report.findings.weighed().map(|(_, finding)| finding);
-                    require!(
-                        findings.any(|it| explains(it, cluster, &connection)),
-                        "settling: {connection} is declared, does not pass, and has no finding"
-                    );
+                    check(&connection, cluster)?;
                 }
             }
         }
@@ -171,6 +181,7 @@ fn explains(finding: &Finding, cluster: &str, connection: &Connection) -> bool {
         "policy_violation",
         "opens_api_server",
         "interface_full",
+        "out_of_bounds",
         "paused",
         "not_written",
         "group_full",
@@ -195,7 +206,7 @@ fn explains(finding: &Finding, cluster: &str, connection: &Connection) -> bool {
 fn is_a_declared_copy(
     reader: &Reader,
     machines: &[Machine],
-    cluster: &str,
+    (cluster, key): (&str, &str),
     (group, permission): (&Group, &Permission),
 ) -> bool {
     let carriers =
@@ -220,7 +231,7 @@ fn is_a_declared_copy(
                 reader.managed_pool(cluster, it).is_some_and(|pool| matches(pattern, pool))
             };
             let behind_it = carriers(&permission.peer);
-            let may_share = rule.allow_shared && rule.security_group.is_some();
+            let may_share = rule.may_share_peers();
             permission.peer.starts_with("sg-")
                 && (pattern == "all"
                     || behind_it.iter().all(is_named)
@@ -231,7 +242,12 @@ fn is_a_declared_copy(
     let mut rules = reader
         .rules()
         .filter(|(rule, applies_in)| *applies_in == cluster && rule.has_traffic_of(permission));
-    rules.any(|(rule, _)| holds(rule) && rule.peers.iter().any(|peer| admits(rule, peer)))
+    let source = reader.declared.source_claiming(key);
+    rules.any(|(rule, _)| {
+        Some(&rule.source) == source.as_ref()
+            && holds(rule)
+            && rule.peers.iter().any(|peer| admits(rule, peer))
+    })
 }
 
 /// A finding lists the rule, or says that its group or its peer reaches more than was meant.

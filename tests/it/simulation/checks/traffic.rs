@@ -2,11 +2,11 @@
 
 use nodegate::model::Code;
 
-use super::super::declared::{Declared, DeclaredRule};
+use super::super::declared::{Declared, DeclaredRule, Source};
 use super::super::history::Command;
 use super::allowances::{self, World};
 use super::machines::{self, Connection, Machine, Reader};
-use super::{Case, Verdict, claims, objects, opening, require};
+use super::{Case, Verdict, claims, objects, opening, require, teams};
 use crate::sim::{Packet, Region, Rule};
 
 pub fn revoke(case: &Case, world: &World, group: &str, ids: &[String]) -> Verdict {
@@ -19,7 +19,7 @@ pub fn revoke(case: &Case, world: &World, group: &str, ids: &[String]) -> Verdic
         let is_a_webhooks =
             claims::of(rule).any(|(key, value)| key.contains("/webhooks/") && value == "1");
         cases.extend(is_a_webhooks.then_some("a webhook's port is closed"));
-        let declared = &rules_that_keep(case, world, rule);
+        let declared = &rules_that_keep(case, world, group, rule);
         let reader = Reader { aws: world.aws, declared, now: world.now };
         for connection in machines::through(world.aws, &machines, group, &rule.permission) {
             if !connection.is_allowed(world.aws) || connection.is_allowed(&after) {
@@ -51,8 +51,14 @@ pub fn revoke(case: &Case, world: &World, group: &str, ids: &[String]) -> Verdic
 }
 
 /// A misspelt rule keeps only what may be its old form, and a person can let that go.
-fn rules_that_keep(Case { pass, .. }: &Case, world: &World, live: &Rule) -> Declared {
-    let mut declared = (*pass.declared).clone();
+/// A team's connection keeps only that team's rules.
+fn rules_that_keep(Case { pass, .. }: &Case, world: &World, group: &str, live: &Rule) -> Declared {
+    let mut declared = teams::with_connection_rules(&pass.declared, world.aws);
+    let reader = Reader { aws: world.aws, declared: &pass.declared, now: world.now };
+    declared.rules.retain(|_, rule| match &rule.source {
+        Source::Team(team) => teams::is_entitled(&reader, team, group, live),
+        _ => true,
+    });
     let has_run_out = claims::has_expired(live, world.now)
         || declared
             .rules
@@ -60,7 +66,7 @@ fn rules_that_keep(Case { pass, .. }: &Case, world: &World, live: &Rule) -> Decl
             .any(|it| !it.is_current(world.now) && it.has_traffic_of(&live.permission));
     let may_be_the_old_form = |rule: &DeclaredRule| {
         let is_of_its_kind = |key: &str| {
-            pass.declared.cluster_claimed_by(key).is_some()
+            pass.declared.source_claiming(key) == Some(Source::Rules)
                 && !key.contains("/grant/")
                 && key.contains("/group/") == rule.security_group.is_some()
         };

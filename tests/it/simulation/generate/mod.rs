@@ -1,5 +1,7 @@
 //! Makes a random history from a seed.
 
+mod teams;
+
 use std::collections::BTreeMap;
 
 use fastrand::Rng;
@@ -51,6 +53,8 @@ struct Generator {
     owners: Vec<Owner>,
     /// Owners read Kubernetes, and things happen there.
     has_kubernetes: bool,
+    /// The first owner has connections and teams.
+    has_teams: bool,
 }
 
 #[derive(Default)]
@@ -64,11 +68,20 @@ struct Owner {
 
 pub fn history(seed: u64) -> History {
     let (history, aws, owners) = Default::default();
-    let mut generator =
-        Generator { rng: Rng::with_seed(seed), history, aws, owners, has_kubernetes: false };
+    let mut generator = Generator {
+        rng: Rng::with_seed(seed),
+        history,
+        aws,
+        owners,
+        has_kubernetes: false,
+        has_teams: seed.is_multiple_of(4),
+    };
     generator.has_kubernetes = generator.chance(35);
     generator.fleet();
     generator.owners();
+    if generator.has_teams {
+        generator.first_teams();
+    }
     generator.storm();
     generator.history
 }
@@ -172,6 +185,7 @@ impl Generator {
                 max_revokes: self.pick(&[Some(1), Some(2), Some(3), None]),
                 exclusive: self.chance(25).then(|| self.exclusive()),
                 policy: self.chance(10).then(|| self.policy()),
+                reserve: None,
                 typo: None,
             };
             let owner =
@@ -203,6 +217,9 @@ impl Generator {
             }
             if number > 0 && self.chance(65) {
                 (0..self.rng.u8(1..3)).for_each(|_| self.edit(owner));
+            }
+            if self.has_teams && owner == 0 {
+                (0..self.rng.u8(..4)).for_each(|_| self.edit_teams());
             }
             let run = self.run(owner, &weather);
             // Owners must leave at the same moment for all of a rule's claims to be given up.

@@ -1,0 +1,44 @@
+//! `--team`, which narrows a command to one team.
+
+use std::sync::Arc;
+
+use crate::config::{Config, quote};
+use crate::model::text::{list, nearest};
+use crate::model::{Code, Finding, TeamName};
+use crate::plan::planners::OneTeam;
+use crate::reconcile::Options;
+
+#[derive(Debug, clap::Args)]
+#[group(skip)]
+pub struct Flag {
+    /// Only this team's connections, for the result and for the exit code
+    // It has no variable: one left set would hide every other team's trouble from later runs.
+    #[arg(long, value_name = "NAME")]
+    team: Option<String>,
+}
+
+impl Flag {
+    /// `None` if the flag is not given.
+    pub fn find(&self, config: &Config) -> Result<Option<TeamName>, Box<Finding>> {
+        let Some(name) = &self.team else { return Ok(None) };
+        if let Some(team) = TeamName::new(name).and_then(|name| config.team(name)) {
+            return Ok(Some(team.name));
+        }
+        let names = || config.teams.iter().map(|team| team.name.as_str());
+        let fix = match nearest(name, names()) {
+            Some(meant) => format!("did you mean `{meant}`?"),
+            None if config.teams.is_empty() => "add it under `teams`".into(),
+            None => format!("choose from {}", list(names(), 8)),
+        };
+        let message = format!("the configuration has no team named {}", quote(name));
+        Err(Finding::new(Code::Usage, message).fix(fix).into())
+    }
+}
+
+/// The options of a dry run, for only that team's part.
+pub fn narrow(mut options: Options, team: Option<TeamName>) -> Options {
+    if let Some(team) = team {
+        options.intent.planner = Arc::new(OneTeam(team));
+    }
+    options
+}

@@ -1,0 +1,128 @@
+//! Writes each `Connection` resource's status, and an event, when how it stands has changed.
+
+use futures::{StreamExt, TryStreamExt, stream};
+use jiff::Timestamp;
+use serde_json::{Value, json};
+
+use super::{Kubernetes, Request, Resource};
+use crate::aws::Reply;
+use crate::model::{
+    Cluster, Condition, ConnectionReport, ConnectionResource, ConnectionState, ConnectionStatus,
+    FailureKind, Owner, text,
+};
+
+/// Resources that are written at once.
+const AT_ONCE: usize = 8;
+/// The API server refuses an event with a longer note.
+const LONGEST_NOTE: usize = 1024;
+
+pub struct StatusWriter<'a> {
+    pub kubernetes: &'a dyn Kubernetes,
+    pub cluster: &'a Cluster,
+    pub owner: &'a Owner,
+    pub now: Timestamp,
+}
+
+impl StatusWriter<'_> {
+    /// It stops at the first failure, and the next pass writes the rest.
+    pub async fn write(
+        &self,
+        resources: &[ConnectionResource],
+        reports: &[ConnectionReport],
+    ) -> Reply<()> {
+        // The newest first, since those are the ones that someone is waiting for.
+        let changed = reports.iter().rev().filter_map(|report| {
+            let resource = resources.get(report.resource?)?;
+            let status = self.status(resource, report);
+            (status != resource.status).then_some((resource, status))
+        });
+        let writes =
+            changed.map(async |(resource, status)| self.write_one(resource, &status).await);
+        stream::iter(writes).buffer_unordered(AT_ONCE).try_collect().await
+    }
+
+    async fn write_one(
+        &self,
+        resource: &ConnectionResource,
+        status: &ConnectionStatus,
+    ) -> Reply<()> {
+        // With the uid, the write fails if the name now belongs to a new resource.
+        let patch = json!({"metadata": {"uid": resource.uid}, "status": status});
+        match self.kubernetes.send(self.cluster, Request::SetStatus(&resource.name, &patch)).await {
+            Err(failure) if failure.kind.means_moved() || failure.kind == FailureKind::Fenced => {
+                return Ok(());
+            }
+            reply => reply?,
+        };
+        // The status says it all, so a lost event is no failure. A namespace that is being deleted takes none.
+        let event = self.event(resource, status);
+        let request = Request::CreateEvent(&resource.name.namespace, &event);
+        if let Err(failure) = self.kubernetes.send(self.cluster, request).await {
+            tracing::debug!(
+                "no event was recorded for the Connection {}: {failure}",
+                resource.name
+            );
+        }
+        Ok(())
+    }
+
+    fn status(&self, resource: &ConnectionResource, report: &ConnectionReport) -> ConnectionStatus {
+        let reason = camel_case(report.code.map_or(report.state.as_str(), |code| code.as_str()));
+        let fix = report.fix.as_ref().map(|fix| format!(". Fix: {fix}")).unwrap_or_default();
+        let message = text::printable(&format!("{}{fix}", report.message)).into_owned();
+        let condition = |kind: &str, is_true: bool| {
+            let status = if is_true { "True" } else { "False" };
+            let mut earlier = resource.status.conditions.iter();
+            let since = earlier.find(|it| it.kind == kind && it.status == status);
+            Condition {
+                kind: kind.into(),
+                status: status.into(),
+                reason: reason.clone(),
+                message: message.clone(),
+                observed_generation: resource.generation,
+                last_transition_time: since.map_or_else(
+                    || format!("{:.0}", self.now),
+                    |it| it.last_transition_time.clone(),
+                ),
+            }
+        };
+        let ready = condition("Ready", report.state == ConnectionState::Ready);
+        let stalled =
+            (report.state >= ConnectionState::Expired).then(|| condition("Stalled", true));
+        ConnectionStatus {
+            observed_generation: resource.generation,
+            owner: self.owner.to_string(),
+            team: report.team.map(|team| team.to_string()).unwrap_or_default(),
+            conditions: [ready].into_iter().chain(stalled).collect(),
+        }
+    }
+
+    fn event(&self, resource: &ConnectionResource, status: &ConnectionStatus) -> Value {
+        let Condition { reason, message, .. } = &status.conditions[0];
+        let is_stalled = status.conditions.len() > 1;
+        json!({
+            "apiVersion": Resource::Events.api_version(),
+            "kind": Resource::Events.kind(),
+            "metadata": {"generateName": "connection-", "namespace": resource.name.namespace},
+            "eventTime": format!("{:.6}", self.now),
+            "reportingController": "nodegate.io/nodegate",
+            "reportingInstance": self.owner,
+            "action": "Reconcile",
+            "type": if is_stalled { "Warning" } else { "Normal" },
+            "reason": reason,
+            "note": message[..message.floor_char_boundary(LONGEST_NOTE)],
+            "regarding": {
+                "apiVersion": Resource::Connections.api_version(),
+                "kind": Resource::Connections.kind(),
+                "namespace": resource.name.namespace,
+                "name": resource.name.name,
+                "uid": resource.uid,
+            },
+        })
+    }
+}
+
+/// `out_of_bounds` becomes `OutOfBounds`.
+fn camel_case(code: &str) -> String {
+    code.split('_').map(|word| word[..1].to_uppercase() + &word[1..]).collect()
+}
