@@ -7,7 +7,7 @@ use jiff::Timestamp;
 
 use super::{
     AccountId, Addresses, Claim, ClusterName, GroupId, Network, NodeGroupName, Peer, Permission,
-    PrefixListId, Read, Region, RuleId, VpcId, text,
+    PrefixListId, Read, Region, RuleId, Source, VpcId, text,
 };
 
 /// Tag keys that mean something to nodegate.
@@ -207,6 +207,13 @@ impl LiveRule {
 
     pub fn is_claimed(&self) -> bool {
         self.tags.claims().next().is_some()
+    }
+
+    pub fn is_only_for_teams(&self) -> bool {
+        let claims = self.tags.claims().filter(|(_, claim)| *claim != Claim::Released);
+        let mut teams =
+            claims.map(|(claimant, _)| claimant.source.and_then(Source::team)).peekable();
+        teams.peek().is_some() && teams.all(|team| team.is_some())
     }
 
     /// When its last claim runs out. `None` if some claim has no end, or no claim has a time.

@@ -130,7 +130,7 @@ impl Cluster<'_> {
                     format!("{rule} on {group} comes and goes with a webhook, not imported"),
                 );
             }
-            for rule in rules.extract_if(.., |rule| is_only_a_teams(rule)) {
+            for rule in rules.extract_if(.., |rule| rule.is_only_for_teams()) {
                 harvest.warn(
                     cluster,
                     format!("{} on {group} is a team's, not imported", rule.permission),
@@ -281,10 +281,6 @@ fn is_only_granted(rule: &LiveRule) -> bool {
 
 fn is_only_for_webhooks(rule: &LiveRule) -> bool {
     is_only_claimed_as(rule, |claimant, _| claimant.source == Some(Source::Webhooks))
-}
-
-fn is_only_a_teams(rule: &LiveRule) -> bool {
-    is_only_claimed_as(rule, |claimant, _| claimant.source.and_then(Source::team).is_some())
 }
 
 fn unreleased(rule: &LiveRule) -> impl Iterator<Item = (Claimant<'_>, Claim)> {

@@ -7,7 +7,7 @@ use super::suggest::{self, For};
 use super::traffic_diff::{EVERY_RULE, TrafficDiff};
 use super::{Case, Hold};
 use crate::model::{
-    Addresses, Code, Direction, Family, GroupId, GroupKind, Permission, Traffic, text,
+    Addresses, Code, Direction, Family, GroupId, GroupKind, LiveRule, Permission, Traffic, text,
 };
 use crate::place::Situation;
 use crate::plan::diff::removals::{Cause, Removal};
@@ -46,7 +46,7 @@ pub(super) fn ways_out<'a>(case: &Case<'a, '_>, going: &[Removal<'a>]) -> Vec<Ho
     let situation = case.situation;
     let is_candidate = |Removal { live, .. }: &Removal<'_>| {
         situation.config.limits.protect_egress
-            && live.permission.direction == Direction::Egress
+            && may_be_a_way_out(live)
             && is_guarded(situation, &live.group)
     };
     let by_group = super::grouped(going, |removal| &removal.live.group);
@@ -73,6 +73,13 @@ pub(super) fn ways_out<'a>(case: &Case<'a, '_>, going: &[Removal<'a>]) -> Vec<Ho
         }
     }
     holds
+}
+
+/// A team's rule is for one application, unless it is to every address. If it counted, the team could not delete it,
+/// and it would let the nodes' real way out go.
+fn may_be_a_way_out(rule: &LiveRule) -> bool {
+    rule.permission.direction == Direction::Egress
+        && (!rule.is_only_for_teams() || rule.permission.peer.is_anywhere())
 }
 
 fn is_guarded(Situation { snapshot, topology, .. }: Situation<'_>, group: &GroupId) -> bool {
@@ -130,8 +137,7 @@ fn harms<'a>(situation: Situation<'a>, diff: &TrafficDiff<'a>) -> BTreeMap<&'a G
     let mut harms: BTreeMap<_, Harm> = BTreeMap::new();
     for &group in &touched {
         let mut rules = snapshot.rules_of(group).into_iter().flatten();
-        let keeps_egress =
-            rules.any(|rule| rule.permission.direction == Direction::Egress && diff.leaves(rule));
+        let keeps_egress = rules.any(|rule| may_be_a_way_out(rule) && diff.leaves(rule));
         // A grant that ends leaves the group as it found it.
         if !keeps_egress && diff.on(group).iter().any(|it| it.cause != Cause::GrantEnded) {
             let harm = harms.entry(group).or_default();
@@ -173,7 +179,11 @@ fn lost_ways<'a>(
         for way @ Way { traffic, must_leave_cluster } in WAYS {
             let is_way = |rule: &Permission| is_a_way_out(situation, rule, way, family);
             let has_way = |rules: Rules<'_>| {
-                groups.iter().filter_map(|it| rules.on(it)).flatten().any(is_way)
+                groups.iter().any(|group| {
+                    let counts =
+                        |it| situation.snapshot.rule(group, it).is_none_or(may_be_a_way_out);
+                    rules.on(group).into_iter().flatten().any(|it| is_way(it) && counts(it))
+                })
             };
             if diff
                 .compare(EVERY_RULE, |before, after| has_way(before) && !has_way(after))

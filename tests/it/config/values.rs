@@ -143,7 +143,7 @@ fn settings_are_read_in_full() {
                  "description": null},
             ],
         },
-        "approve": [], "policies": [], "rules": [], "connections": [], "teams": [],
+        "approve": [], "policies": [], "rules": [], "teams": [],
     });
     assert_eq!(read, expected);
 }

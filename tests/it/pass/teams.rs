@@ -128,6 +128,17 @@ fn lowering_max_rules_closes_the_connections_beyond_it() {
 }
 
 #[test]
+fn a_teams_rule_does_not_stand_in_for_the_nodes_way_out() {
+    let Shop { scene, .. } = &Shop::running();
+    let way_out = rule("apis", "pay", "egress tcp 443", "cidr_blocks: 0.0.0.0/0");
+    scene.bound_with("", &[PAYMENTS], &[way_out]);
+    scene.team_writes("payments", &[DB, PARTNER]);
+    scene.once().success();
+    scene.bound(&[PAYMENTS]);
+    assert_eq!(scene.apply(&[]).exits(1).codes("held"), ["egress_loss"]);
+}
+
+#[test]
 fn taking_allow_shared_away_closes_what_was_on_a_shared_group() {
     let scene = Scene::new();
     scene.edit(|aws| _ = aws.add_node_group("prod", "pay"));
@@ -253,7 +264,7 @@ fn the_team_flag_shows_only_that_teams_part() {
     scene.team_writes("payments", &[PARTNER]);
     let plan =
         scene.nodegate.run_json(&["plan", "--team", "payments", "--detailed-exitcode"]).exits(2);
-    assert_eq!(actions(&plan), ["authorize", "revoke", "revoke"]);
+    assert_eq!(actions(&plan), ["revoke", "authorize", "revoke"]);
     let status = scene.nodegate.run_json(&["status", "--team", "payments"]).exits(1).json();
     assert_eq!(status["clusters"][0]["connections"][0]["state"], "pending");
     scene.once();
@@ -390,7 +401,9 @@ fn release_hands_over_and_removes_teams_rules_and_import_leaves_them_out() {
         .scene
         .nodegate
         .run(&["import", "--live", "--config", "nodegate.yaml"])
-        .says("is a team's");
+        .exits(1)
+        .says("not imported")
+        .says("a pass with the result would revoke");
     assert!(!imported.stdout.contains("5432"), "{imported}");
     shop.scene.edit(|aws| _ = aws.group(&shop.database_group).tag("nodegate/allow/next", "true"));
     shop.scene.nodegate.run(&["release", "--to", "next", "--yes"]).success();

@@ -80,7 +80,8 @@ pub fn write(case: &Case, write: &Write, read_before: Option<&Interface>) -> Ver
                 ownership::is_ours_to_write(case.pass, key)?;
                 for_an_add(&|world| {
                     let cases = opening::add(case, world, group, &permissions, (key, value))?;
-                    Ok([cases, teams::add(case.pass, world, group, &permissions, key)?].concat())
+                    Ok([cases, teams::add(case.pass, world, group, &permissions, key, claims)?]
+                        .concat())
                 })
             })
         }

@@ -12,7 +12,7 @@ use super::allowances::World;
 use super::machines::{self, Reader};
 use super::{Verdict, claims, each, require, settled};
 use crate::sim::kubernetes::{CONNECTIONS, DEFINITIONS};
-use crate::sim::{Permission, Region, Rule};
+use crate::sim::{Permission, Region, Rule, Tags};
 
 /// What nodegate takes EC2's quota to be, and a team's limit, unless it is told otherwise.
 const RULES_PER_GROUP: usize = 60;
@@ -196,8 +196,16 @@ fn is_unread(declared: &Declared, aws: &Region, team: &str) -> bool {
         || (declared.has_namespaces() && !is_defined)
 }
 
-/// A team's new rules keep it within `max_rules`, and leave the reserve free.
-pub fn add(pass: &Pass, world: &World, group: &str, new: &[&Permission], key: &str) -> Verdict {
+/// A team's new rules keep it within `max_rules`. They leave the reserve free, unless the platform claims them too.
+/// `key` is one of their `all_claims`.
+pub fn add(
+    pass: &Pass,
+    world: &World,
+    group: &str,
+    new: &[&Permission],
+    key: &str,
+    all_claims: &Tags,
+) -> Verdict {
     let Some(team) = team_claiming(&pass.declared, key) else { return Ok(Vec::new()) };
     let bounds = pass.declared.bounds().find(|(name, _)| *name == team);
     let (_, bounds) = bounds.ok_or(format!("teams: there is no team {team}"))?;
@@ -209,6 +217,9 @@ pub fn add(pass: &Pass, world: &World, group: &str, new: &[&Permission], key: &s
         count <= bounds.max_rules.unwrap_or(MAX_RULES),
         "teams: {team} would have {count} rules on {group}"
     );
+    if all_claims.keys().any(|key| team_claiming(&pass.declared, key).is_none()) {
+        return Ok(Vec::new());
+    }
     let all = live.iter().map(|it| &it.permission).chain(new.iter().copied());
     let same_way: Vec<_> = all.filter(|it| it.egress == new[0].egress).collect();
     for family in (0..2).filter(|family| new.iter().any(|it| world.aws.weights(it)[*family] > 0)) {

@@ -62,9 +62,9 @@ impl Generator {
     /// Declares one, so many times in a hundred. Otherwise it deletes one.
     fn edit_connection(&mut self, team: Option<&str>, percent: u8) {
         let name = format!("c{}", self.rng.u8(..3));
-        let mut connection = self.chance(percent).then(|| self.connection());
+        let connection = self.chance(percent).then(|| self.connection());
         if let Some(team) = team.filter(|_| self.has_kubernetes && self.chance(50)) {
-            connection.iter_mut().for_each(|it| it.lasts = None);
+            let connection = connection.map(|it| DeclaredConnection { lasts: None, ..it });
             self.happen(Event::SetConnection { key: format!("{team}/{name}"), connection });
         } else {
             let (owner, team) = (self.owners[0].name.clone(), team.map(Into::into));
