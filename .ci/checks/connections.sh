@@ -69,10 +69,11 @@ refused 'unknown field' "$(connection typo 5432 | sed 's/{securityGroup/{securit
 refused 'without a value' "$(connection blank 5432 'expires: null')"
 refused 'at least one end' "$(connection no-pool 5432 | sed 's/nodeGroup/securityGroup/')"
 refused 'spec.ports' "$(connection no-port 70000)"
+connection full '"1-2"' 'protocol: udp, description: x, expires: "2100-01-01"' | kubectl create --dry-run=server -f -
 
 echo "-- kubectl apply, kubectl wait, and the packet passes"
 wait_for 10 packet 'is dropped'
-connection orders 5432 'description: Orders, expires: "2100-01-01"' | as_developer apply -f -
+connection orders 5432 'description: Orders' | as_developer apply -f -
 says 0 '^Progressing' health orders
 start daemon "$NODEGATE" --config "$WORK/nodegate.yaml"
 as_developer wait --for condition=Ready connection/orders --timeout 60s
