@@ -34,7 +34,7 @@ refused replicaCount "${values[@]}" --set replicaCount=1
 refused 'one or the other' "${values[@]}" --set existingConfigMap=mine
 refused 'one or the other' "${values[@]}" --set existingTeamConfigMaps.a=mine
 # As after `helm upgrade --reuse-values` from a chart that lacked these.
-helm template it "$CHART" "${values[@]}" --set crd=null,teamFiles=null,existingTeamConfigMaps=null >/dev/null
+helm template it "$CHART" --set config=x,crd=null,teamFiles=null,existingTeamConfigMaps=null >/dev/null
 scripts/render-manifests.sh | diff deploy/kubernetes/manifests.yaml - ||
     fail "stale: run scripts/render-manifests.sh >deploy/kubernetes/manifests.yaml"
 version=$(sed -n 's/^version = "\(.*\)"/\1/p' Cargo.toml)
