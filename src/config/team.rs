@@ -72,7 +72,7 @@ impl TeamFiles {
 }
 
 impl Team {
-    /// More would slow the plans of the team's clusters, which other teams wait for too.
+    /// Caps the time to plan a cluster, which its teams share.
     pub const MAX_CONNECTIONS: usize = 1_000;
 
     pub fn source(&self) -> Source {
@@ -142,14 +142,14 @@ impl Team {
                 ),
             });
         }
-        let needed = |(holder, peer): (&End, &End)| {
+        let rules_on_holder = |(holder, peer): (&End, &End)| {
             let holds_rules = holder.addresses().is_empty();
             usize::from(holds_rules) * connection.traffic.len() * peer.entry_count()
         };
-        let most = needed((&connection.from, &connection.to))
-            .max(needed((&connection.to, &connection.from)));
-        if most > bounds.max_rules {
-            return Err(self.too_many_rules(most, "one security group"));
+        let most_on_one_group = rules_on_holder((&connection.from, &connection.to))
+            .max(rules_on_holder((&connection.to, &connection.from)));
+        if most_on_one_group > bounds.max_rules {
+            return Err(self.too_many_rules(most_on_one_group, "one security group"));
         }
         Ok(())
     }

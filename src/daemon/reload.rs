@@ -14,7 +14,7 @@ use tracing::{error, info};
 use super::gate::{Gate, Latest};
 use super::health;
 use super::metrics::Metrics;
-use super::team_files::TeamFiles;
+use super::team_files::TeamFileWatcher;
 use crate::config::{Config, Diagnostics, Sources, default_path};
 use crate::model::{Code, Finding, Findings};
 
@@ -69,7 +69,7 @@ pub struct Reloader {
     /// What the last look at the files showed.
     seen: Contents,
     edit: Option<Edit>,
-    team_files: TeamFiles,
+    team_files: TeamFileWatcher,
 
     loaded: Arc<LoadedConfig>,
     metrics: Arc<Metrics>,
@@ -80,7 +80,8 @@ impl Reloader {
         // Settled once, so that deleting one default does not put the other in force.
         let paths = if paths.is_empty() { vec![default_path()?] } else { paths };
         let sources = Sources::read(&paths)?;
-        let ((mut config, warnings), mut team_files) = (sources.parse()?, TeamFiles::default());
+        let ((mut config, warnings), mut team_files) =
+            (sources.parse()?, TeamFileWatcher::default());
         team_files.fill_in(&mut config);
         let loaded = LoadedConfig::new(config, warnings.findings());
         Ok(Self { paths, seen: Ok(sources), edit: None, team_files, loaded, metrics })

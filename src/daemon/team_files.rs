@@ -1,4 +1,4 @@
-//! Follows each team's files by themselves. An edit of them stops no pass, so a team that keeps editing delays nobody.
+//! Watches teams' files apart from the configuration. An edit of them stops no pass, so a team that keeps editing delays nobody.
 
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
@@ -12,7 +12,7 @@ type Contents = Result<Sources, Diagnostics>;
 
 /// By the path, which two teams may share.
 #[derive(Default)]
-pub struct TeamFiles(BTreeMap<PathBuf, Followed>);
+pub struct TeamFileWatcher(BTreeMap<PathBuf, Followed>);
 
 struct Followed {
     in_force: Contents,
@@ -20,7 +20,7 @@ struct Followed {
     edit: Option<(Contents, Instant)>,
 }
 
-impl TeamFiles {
+impl TeamFileWatcher {
     /// Gives a new configuration its teams' files. Those that were not followed yet are read now.
     pub fn fill_in(&mut self, config: &mut Config) {
         let paths = config.team_paths();

@@ -30,8 +30,9 @@ pub(super) struct Listed {
     /// The uid of the definition.
     definition: String,
     names: BTreeSet<NamespacedName>,
-    /// Those of an earlier definition, and until when they are waited for.
-    lost: (BTreeSet<NamespacedName>, Timestamp),
+    /// Those that went with an earlier definition.
+    lost: BTreeSet<NamespacedName>,
+    wait_until: Timestamp,
 }
 
 impl Reader<'_> {
@@ -86,14 +87,15 @@ impl Reader<'_> {
     ) -> BTreeSet<NamespacedName> {
         let (lost, until) = match self.known.connections.take() {
             None => (BTreeSet::new(), self.now),
-            Some(earlier) if earlier.definition == definition => earlier.lost,
-            Some(earlier) => (&earlier.names | &earlier.lost.0, self.now + RESTORE_TIME),
+            Some(earlier) if earlier.definition == definition => (earlier.lost, earlier.wait_until),
+            Some(earlier) => (&earlier.names | &earlier.lost, self.now + RESTORE_TIME),
         };
         let lost = if self.now < until { &lost - &names } else { BTreeSet::new() };
         self.known.connections.replace(Some(Listed {
             definition,
             names,
-            lost: (lost.clone(), until),
+            lost: lost.clone(),
+            wait_until: until,
         }));
         lost
     }

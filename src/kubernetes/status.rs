@@ -87,8 +87,8 @@ impl StatusWriter<'_> {
             }
         };
         let ready = condition("Ready", report.state == ConnectionState::Ready);
-        let stalled =
-            (report.state >= ConnectionState::Expired).then(|| condition("Stalled", true));
+        let stalled = matches!(report.state, ConnectionState::Expired | ConnectionState::Held)
+            .then(|| condition("Stalled", true));
         ConnectionStatus {
             observed_generation: resource.generation,
             owner: self.owner.to_string(),

@@ -42,6 +42,7 @@ pub fn team(top: &Fields<'_>, entry: &Entry, sets: &SetMembers) -> Option<Team> 
     }
     let mut files = TeamFiles::default();
     if path.is_some() {
+        // Until they are read, they count as broken, so nothing closes.
         files.diagnostics.error(Diagnostic::new("the team's files have not been read"));
     }
     let bounds = bounds(&fields, sets);

@@ -16,8 +16,8 @@ struct Trial<'a> {
     team: &'a Team,
     declarations: Vec<Declaration<'a>>,
     placed: Placed<'a>,
-    /// The team has yet to claim some of its rules.
-    is_new: bool,
+    /// It is new, or edited, or has lost a rule.
+    has_unclaimed_rules: bool,
 }
 
 /// Adds the connections that fit to `placed`, and gives their declarations, in the same order as `placed.usable`.
@@ -37,17 +37,17 @@ pub fn admit<'a>(
         let most = declarations.iter().map(|it| it.items().count()).max().unwrap_or(0);
         if most > team.bounds.max_rules {
             let refusal = team.too_many_rules(most, "one security group").into();
-            placed.placement.teams.without_room.insert(position, refusal);
+            placed.placement.teams.over_limits.insert(position, refusal);
             continue;
         }
-        let placed = placer::place(situation, &declarations, getting_a_group);
-        let is_new = placed
+        let alone = placer::place(situation, &declarations, getting_a_group);
+        let has_unclaimed_rules = alone
             .placement
             .all()
             .any(|(group, permission, _)| !is_claimed(situation, team, group, permission));
-        trials.push(Trial { position, team, declarations, placed, is_new });
+        trials.push(Trial { position, team, declarations, placed: alone, has_unclaimed_rules });
     }
-    trials.sort_by_key(|trial| trial.is_new);
+    trials.sort_by_key(|trial| trial.has_unclaimed_rules);
 
     let mut admitted = Vec::new();
     for trial in trials {
@@ -56,7 +56,7 @@ pub fn admit<'a>(
                 .or_else(|| in_the_reserve(situation, &placed.placement, group, wanted))
         });
         if let Some(refusal) = refusal {
-            placed.placement.teams.without_room.insert(trial.position, refusal);
+            placed.placement.teams.over_limits.insert(trial.position, refusal);
         } else {
             placed.placement.take_in(trial.placed.placement);
             placed.usable.extend(trial.placed.usable);
@@ -86,7 +86,12 @@ fn over_max_rules(
     wanted: &BTreeMap<Permission, Wanted<'_>>,
 ) -> Option<Refusal> {
     let (team, source) = (trial.team, trial.team.source());
-    let live = situation.snapshot.rules_of(group).filter(|_| trial.is_new).into_iter().flatten();
+    let live = situation
+        .snapshot
+        .rules_of(group)
+        .filter(|_| trial.has_unclaimed_rules)
+        .into_iter()
+        .flatten();
     let claimed = live.filter(|live| situation.claims(live).declared_by(source).is_some());
     let claimed = claimed.map(|live| &live.permission);
     let count = count(situation, placement, (source, group), claimed.chain(wanted.keys()));
@@ -116,7 +121,9 @@ fn in_the_reserve(
         matches!(wanted.want, Want::Ensure(_)) && snapshot.rule(group, permission).is_none()
     };
     let adds: Vec<_> = wanted.iter().filter(is_an_add).map(|(permission, _)| permission).collect();
-    adds.first()?;
+    if adds.is_empty() {
+        return None;
+    }
     let planned: BTreeSet<_> = placement.on(group).filter(is_an_add).map(|(it, _)| it).collect();
     let mut usage = Usage::of(snapshot, config, group);
     for permission in &planned {

@@ -55,20 +55,24 @@ fn why_unread(situation: Situation<'_>, team: &Team) -> Option<String> {
     if !team.files.are_valid() {
         return Some("its files cannot be read, or are not valid".into());
     }
-    team.namespaces.first()?;
+    if team.namespaces.is_empty() {
+        return None;
+    }
     let Some(resources) = situation.connection_resources() else {
         return situation.why_connections_are_unread();
     };
-    let mut lost =
-        resources.lost.iter().filter(|it| team.namespaces.contains(&it.namespace)).peekable();
-    lost.peek()?;
+    let lost: Vec<_> =
+        resources.lost.iter().filter(|it| team.namespaces.contains(&it.namespace)).collect();
+    if lost.is_empty() {
+        return None;
+    }
     Some(format!(
         "the definition of Connection was deleted a few minutes ago, and {} may yet be applied again",
         text::list(lost, 3)
     ))
 }
 
-/// The connections that are refused, or that some pool or group lacks altogether.
+/// The connections that are refused, or wholly missing from some pool or group.
 fn unsettled<'a>(situation: Situation<'a>, placement: &Placement<'a>) -> Vec<&'a Request> {
     let is_missing = |reason: &Reason<'_>| {
         // A group without consent is only checked, and is never written to.
@@ -79,7 +83,7 @@ fn unsettled<'a>(situation: Situation<'a>, placement: &Placement<'a>) -> Vec<&'a
     let missing: BTreeSet<_> = missing.map(|outcome| &outcome.rule.name).collect();
     let is_unsettled = |(position, request): &(usize, &Request)| {
         let Ok(rules) = &request.rules else { return true };
-        placement.teams.without_room.contains_key(position)
+        placement.teams.over_limits.contains_key(position)
             || rules.iter().any(|rule| missing.contains(&rule.name))
             || !request.unmatched(situation).is_empty()
     };

@@ -24,7 +24,7 @@ use crate::model::{LiveRule, TeamName};
 #[derive(Debug, Default)]
 pub struct TeamPlacement<'a> {
     /// The connections that are within bounds and do not fit, by their positions among the situation's requests.
-    pub without_room: BTreeMap<usize, Refusal>,
+    pub over_limits: BTreeMap<usize, Refusal>,
     /// Live rules that no connection asks for, and that stay all the same.
     pub kept: BTreeMap<(TeamName, Kept), Vec<&'a LiveRule>>,
 }

@@ -64,8 +64,8 @@ pub fn gather(situation: Situation<'_>) -> Vec<Request> {
     requests
 }
 
-/// Two owners must not overwrite each other's status on every pass. And an owner that has no team with namespaces
-/// only takes back what it once reported.
+/// A resource without a team is left to the owner that wrote its status, or two owners would overwrite each other on
+/// every pass. One without a status is this owner's to refuse only if some team here has namespaces.
 fn is_another_owners(situation: Situation<'_>, resource: &ConnectionResource) -> bool {
     let owner = &resource.status.owner;
     owner != situation.config.owner.as_str()

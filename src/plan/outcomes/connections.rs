@@ -27,7 +27,7 @@ pub struct Connections<'a, 'c> {
     failed: &'c [FailedStep],
     /// With writes still to make, the ends that nodegate does not write to are not checked yet. That can take a
     /// large read, which must not delay the writes.
-    is_last_round: bool,
+    has_no_writes_left: bool,
     /// By the names of their rules.
     outcomes: BTreeMap<&'a str, Vec<&'c RuleOutcome<'a>>>,
 }
@@ -37,13 +37,13 @@ impl<'a, 'c> Connections<'a, 'c> {
         situation: Situation<'a>,
         placement: &'c Placement<'a>,
         failed: &'c [FailedStep],
-        is_last_round: bool,
+        has_no_writes_left: bool,
     ) -> Self {
         let mut outcomes: BTreeMap<_, Vec<_>> = BTreeMap::new();
         for outcome in placement.outcomes.iter().filter(|it| it.rule.source.has_connections()) {
             outcomes.entry(&*outcome.rule.name).or_default().push(outcome);
         }
-        Self { situation, placement, failed, is_last_round, outcomes }
+        Self { situation, placement, failed, has_no_writes_left, outcomes }
     }
 
     /// Those of every source, or of one team.
@@ -53,7 +53,7 @@ impl<'a, 'c> Connections<'a, 'c> {
     ) -> Result<(Vec<ConnectionReport>, Findings), Need> {
         let (mut reports, mut findings) = (Vec::new(), Findings::default());
         let mut add = |mut report: ConnectionReport, problems: Vec<Problem>| {
-            // Of the worst, the first.
+            // The first problem with the worst state.
             if let Some(worst) = problems.iter().rev().max_by_key(|problem| problem.state) {
                 let Finding { code, message, fix, .. } = worst.finding.clone();
                 (report.state, report.code) = (worst.state, Some(code));
@@ -67,7 +67,7 @@ impl<'a, 'c> Connections<'a, 'c> {
         let top_level = self.situation.config.connections.iter();
         for connection in top_level.filter(|it| only.is_none() && self.is_for_this_cluster(it)) {
             let problems = self.problems(Source::Connections, connection)?;
-            add(self.without_problems(connection), problems);
+            add(self.initial_report(connection), problems);
         }
         let is_asked_for = |team| only.is_none() || team == only;
         let requests = self.situation.requests().iter().enumerate();
@@ -92,7 +92,7 @@ impl<'a, 'c> Connections<'a, 'c> {
                 .all(|end| end.pools().count() == 0 || end.pools().any(is_here))
     }
 
-    fn without_problems(&self, connection: &Connection) -> ConnectionReport {
+    fn initial_report(&self, connection: &Connection) -> ConnectionReport {
         let expired = connection.expires.filter(|_| connection.has_expired(self.situation.now));
         ConnectionReport {
             name: connection.name.clone(),
@@ -117,7 +117,7 @@ impl<'a, 'c> Connections<'a, 'c> {
     ) -> Result<(ConnectionReport, Vec<Problem>), Need> {
         let Request { team, name, origin, resource, connection, rules, .. } = request;
         let report = match connection {
-            Some(connection) => self.without_problems(connection),
+            Some(connection) => self.initial_report(connection),
             None => ConnectionReport {
                 name: name.clone(),
                 team: None,
@@ -132,7 +132,7 @@ impl<'a, 'c> Connections<'a, 'c> {
         };
         let mut problems = Vec::new();
         if let Some(Refusal { code, because, fix }) =
-            rules.as_ref().err().or(self.placement.teams.without_room.get(&position))
+            rules.as_ref().err().or(self.placement.teams.over_limits.get(&position))
         {
             let message = format!("{} is refused: {because}", in_words(request));
             problems.push(Problem::held(Finding::new(*code, message).fix(fix)));
@@ -199,7 +199,7 @@ impl<'a, 'c> Connections<'a, 'c> {
                 finding,
                 weight: Some(weight),
             }));
-            if self.is_last_round {
+            if self.has_no_writes_left {
                 let end =
                     unwritten_ends::Check { situation: self.situation, connection, direction };
                 problems.extend(end.problems(&without_consent)?);
