@@ -140,10 +140,8 @@ impl Sources {
     /// A file that is read as part of the configuration can set anything, whoever writes it.
     fn refuse_files_of_teams(&self, config: &Config) -> Result<(), Diagnostic> {
         for team in &config.teams {
-            let Some(theirs) = team.path.as_ref().and_then(|it| it.canonicalize().ok()) else {
-                continue;
-            };
-            let is_theirs = |path: &Path| path.canonicalize().is_ok_and(|it| it == theirs);
+            let Some(theirs) = team.path.as_deref().and_then(location) else { continue };
+            let is_theirs = |path: &Path| location(path).is_some_and(|it| it == theirs);
             let is_read_by_the_team = |name: &&str| {
                 let folder = Path::new(".").join(name).parent().map(Path::to_owned);
                 is_theirs(Path::new(name)) || folder.is_some_and(|it| is_theirs(&it))
@@ -159,6 +157,12 @@ impl Sources {
         }
         Ok(())
     }
+}
+
+/// One spelling for a path. A link at its end is not followed: a team may have made that, to get the configuration refused.
+fn location(path: &Path) -> Option<PathBuf> {
+    let Some(name) = path.file_name() else { return path.canonicalize().ok() };
+    Some(Path::new(".").join(path.parent()?).canonicalize().ok()?.join(name))
 }
 
 /// Where the configuration is when no path is given.

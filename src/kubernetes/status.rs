@@ -1,6 +1,6 @@
 //! Writes each `Connection` resource's status, and an event, when how it stands has changed.
 
-use futures::{StreamExt, TryStreamExt, stream};
+use futures::{StreamExt, stream};
 use jiff::Timestamp;
 use serde_json::{Value, json};
 
@@ -24,7 +24,8 @@ pub struct StatusWriter<'a> {
 }
 
 impl StatusWriter<'_> {
-    /// It stops at the first failure, and the next pass writes the rest.
+    /// One that the API server refuses does not keep the others from being written. If the server is unavailable, the
+    /// next pass writes the rest.
     pub async fn write(
         &self,
         resources: &[ConnectionResource],
@@ -38,7 +39,14 @@ impl StatusWriter<'_> {
         });
         let writes =
             changed.map(async |(resource, status)| self.write_one(resource, &status).await);
-        stream::iter(writes).buffer_unordered(AT_ONCE).try_collect().await
+        let (mut replies, mut result) = (stream::iter(writes).buffer_unordered(AT_ONCE), Ok(()));
+        while let Some(reply) = replies.next().await {
+            match reply {
+                Err(failure) if failure.kind == FailureKind::Unavailable => return Err(failure),
+                reply => result = result.and(reply),
+            }
+        }
+        result
     }
 
     async fn write_one(

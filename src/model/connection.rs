@@ -66,11 +66,11 @@ pub struct ConnectionEnd {
     pub security_group: Option<String>,
     /// IPv4 or IPv6 networks, or the platform's sets of them, such as $partners.
     #[serde(default)]
-    #[schemars(length(min = 1, max = 100))]
+    #[schemars(length(min = 1, max = 100), inner(length(max = 255)))]
     pub cidr_blocks: Vec<String>,
     /// Prefix lists by name, such as aws/s3.
     #[serde(default)]
-    #[schemars(length(min = 1, max = 100))]
+    #[schemars(length(min = 1, max = 100), inner(length(max = 255)))]
     pub prefix_list_names: Vec<String>,
 }
 

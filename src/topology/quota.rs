@@ -108,7 +108,7 @@ impl<'a> Usage<'a> {
     }
 
     /// How many slots a rule with this peer takes.
-    pub fn weight_of(snapshot: &Snapshot, peer: &Peer) -> usize {
+    fn weight_of(snapshot: &Snapshot, peer: &Peer) -> usize {
         peer.prefix_list().and_then(|id| snapshot.prefix_lists.get(id)).map_or(1, weight)
     }
 }

@@ -94,19 +94,17 @@ fn over_max_rules(
         .flatten();
     let claimed = live.filter(|live| situation.claims(live).declared_by(source).is_some());
     let claimed = claimed.map(|live| &live.permission);
-    let count = count(situation, placement, (source, group), claimed.chain(wanted.keys()));
+    let count = count(placement, (source, group), claimed.chain(wanted.keys()));
     (count > team.bounds.max_rules).then(|| team.too_many_rules(count, &group.to_string()).into())
 }
 
-/// The rules that a source would have on a group with `more` of them. A prefix list counts as it does in EC2's quota.
+/// The rules that a source would have on a group with `more` of them.
 pub(super) fn count<'p>(
-    situation: Situation<'_>,
     placement: &'p Placement<'_>,
     (source, group): (Source, &GroupId),
     more: impl Iterator<Item = &'p Permission>,
 ) -> usize {
-    let all: BTreeSet<_> = placement.of_source_on(source, group).chain(more).collect();
-    all.into_iter().map(|it| Usage::weight_of(situation.snapshot, &it.peer)).sum()
+    placement.of_source_on(source, group).chain(more).collect::<BTreeSet<_>>().len()
 }
 
 /// Whether the connection's new rules would take one of the group's last slots, after all that is there or planned.

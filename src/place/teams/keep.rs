@@ -37,7 +37,7 @@ pub fn keep<'a>(situation: Situation<'a>, placement: &mut Placement<'a>) {
             }
             let for_a_connection = || {
                 let one_more = [&live.permission].into_iter();
-                let count = admit::count(situation, placement, (source, &live.group), one_more);
+                let count = admit::count(placement, (source, &live.group), one_more);
                 let name = connection_on_its_ports(situation, team, &unsettled, live)?;
                 (count <= team.bounds.max_rules).then_some(Kept::ForConnection(name))
             };

@@ -52,12 +52,16 @@ impl<'a> Check<'a, '_> {
         Ok(Some(Problem::held(self.blocked(&what).fix(fix).on(id))))
     }
 
-    /// A subnet has other machines beside the one that is meant, so one that allows the traffic is enough.
+    /// A subnet has other machines beside the one that is meant, so one that allows the traffic is enough. The
+    /// cluster's own usually admit each other, and count only if there is no other.
     fn of_network(&self, network: Network) -> Result<Option<Problem>, Need> {
         let Some(parties) = self.parties()? else { return Ok(Some(unchecked())) };
         let addresses = End::network([network].into_iter().collect());
-        let inside: Vec<_> = parties.iter().filter_map(|it| it.end.within(&addresses)).collect();
-        if inside.is_empty() || inside.iter().any(|end| self.allows_the_traffic(end)) {
+        let inside = parties.iter().filter_map(|it| Some((&it.role, it.end.within(&addresses)?)));
+        let (clusters, others): (Vec<_>, Vec<_>) =
+            inside.partition(|(role, _)| role.is_the_clusters());
+        let meant = if others.is_empty() { clusters } else { others };
+        if meant.is_empty() || meant.iter().any(|(_, end)| self.allows_the_traffic(end)) {
             return Ok(None);
         }
         let fix =

@@ -138,15 +138,19 @@ fn another_group_of_the_same_machines_may_let_it_in_and_one_machine_that_blocks_
 
 #[test]
 fn an_address_in_the_vpc_is_checked_too() {
-    let (scene, [web]) = Scene::locked_down(["web"]);
-    let (cache, group) = scene.service("cache");
-    scene.connect(&[&format!(
-        "cache: {{from: {{node_group: web}}, to: {{cidr_blocks: {}}}, ports: 6379}}",
-        cache.address
-    )]);
-    assert_eq!(scene.apply(&[]).exits(1).codes("held"), ["other_end_blocks"]);
-    scene.edit(|aws| _ = aws.add_rule(&group, &format!("ingress tcp 6379 {web}")));
-    scene.assert_converged();
+    // The subnet also has nodes, which admit each other.
+    for length in [32, 17] {
+        let (scene, [web]) = Scene::locked_down(["web"]);
+        let (cache, group) = scene.service("cache");
+        let network = ipnet::IpNet::new(cache.address, length).unwrap().trunc();
+        assert_eq!(network.contains(&scene.node("web").address), length == 17);
+        scene.connect(&[&format!(
+            "cache: {{from: {{node_group: web}}, to: {{cidr_blocks: {network}}}, ports: 6379}}"
+        )]);
+        assert_eq!(scene.apply(&[]).exits(1).codes("held"), ["other_end_blocks"]);
+        scene.edit(|aws| _ = aws.add_rule(&group, &format!("ingress tcp 6379 {web}")));
+        scene.assert_converged();
+    }
 }
 
 #[test]

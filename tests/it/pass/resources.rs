@@ -2,8 +2,8 @@
 
 use super::teams::{PAYMENTS, Shop};
 use super::{actions, tcp};
-use crate::sim::Fault;
 use crate::sim::kubernetes::{CONNECTIONS, EVENTS, Kubernetes};
+use crate::sim::{Call, Fault};
 
 const DB: &str = "{from: {nodeGroup: pay}, to: {securityGroup: payments-db}, ports: [5432]}";
 const KEY: &str = "payments/db";
@@ -219,6 +219,19 @@ fn the_oldest_resource_gets_the_last_slot_and_keeps_it() {
     shop.scene.in_kubernetes(|cluster| cluster.connect(KEY, &DB.replace("5432", "5432, 8002")));
     assert_eq!(shop.scene.apply(&[]).json()["changed"], false);
     assert_eq!(shop.conditions("payments/z"), READY);
+}
+
+#[test]
+fn statuses_that_are_refused_do_not_starve_an_older_one() {
+    let shop = Shop::with_a_resource();
+    shop.scene.in_kubernetes(|cluster| {
+        cluster.connect(KEY, &DB.replace("5432", "22"));
+        (0..20).for_each(|number| cluster.connect(&format!("payments/newer-{number}"), DB));
+    });
+    let is_newer = |call: &Call| format!("{call:?}").contains("newer-");
+    shop.scene.sim.inject(Fault::on("kubernetes:patch*").when(is_newer).error("Forbidden"));
+    assert_eq!(shop.scene.once().exits(1).codes("errors"), ["status_not_written"]);
+    assert_eq!(shop.conditions(KEY)[0], "Ready=False OutOfBounds");
 }
 
 #[test]

@@ -395,6 +395,26 @@ fn a_teams_file_may_not_be_part_of_the_configuration_too() {
 }
 
 #[test]
+fn a_link_from_a_teams_folder_to_the_configuration_is_that_teams_error() {
+    let Shop { scene, .. } = &Shop::running();
+    let folder = scene.nodegate.folder().join("teams/payments");
+    std::fs::remove_dir_all(&folder).unwrap();
+    std::os::unix::fs::symlink("../nodegate.yaml", folder).unwrap();
+    scene.nodegate.run(&["validate", "--team", "search"]).success();
+    scene.nodegate.run(&["validate", "--team", "payments"]).exits(1).says("is not allowed");
+}
+
+#[test]
+fn a_prefix_list_is_one_of_a_teams_rules_however_large_it_is() {
+    let Shop { scene, .. } = &Shop::new();
+    scene.edit(|aws| _ = aws.add_prefix_list("offices", 25, &["198.51.100.0/24"]));
+    scene.bound(&[&PAYMENTS.replace("ports:", "prefix_list_names: offices, ports:")]);
+    let inbound = "in: {from: {prefix_list_names: offices}, to: {node_group: pay}, ports: 443}";
+    scene.team_writes("payments", &[inbound]);
+    assert_eq!(actions(&scene.apply(&[]).success()), ["authorize"]);
+}
+
+#[test]
 fn release_hands_over_and_removes_teams_rules_and_import_leaves_them_out() {
     let shop = Shop::running();
     let imported = shop

@@ -71,6 +71,7 @@ spec:
                     type: array
                     items:
                       type: string
+                      maxLength: 255
                     description: IPv4 or IPv6 networks, or the platform's sets of them, such as $partners.
                     minItems: 1
                     maxItems: 100
@@ -78,6 +79,7 @@ spec:
                     type: array
                     items:
                       type: string
+                      maxLength: 255
                     description: Prefix lists by name, such as aws/s3.
                     minItems: 1
                     maxItems: 100
@@ -105,6 +107,7 @@ spec:
                     type: array
                     items:
                       type: string
+                      maxLength: 255
                     description: IPv4 or IPv6 networks, or the platform's sets of them, such as $partners.
                     minItems: 1
                     maxItems: 100
@@ -112,6 +115,7 @@ spec:
                     type: array
                     items:
                       type: string
+                      maxLength: 255
                     description: Prefix lists by name, such as aws/s3.
                     minItems: 1
                     maxItems: 100
