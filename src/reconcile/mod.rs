@@ -21,7 +21,7 @@ pub use context::{Context, Follower};
 pub use expiry::{Closes, HEAD_START, Looked, Task, tasks};
 pub use fleet::Fleet;
 
-use crate::config::{Config, NamedGroup, Patterns};
+use crate::config::{Config, Connection, NamedGroup, Patterns};
 use crate::kubernetes::Kubernetes;
 use crate::model::{AccountId, Census, Code, Detail, Finding, Findings, Target};
 use crate::observe::{Depth, FirstReads, Observer};
@@ -135,6 +135,19 @@ fn of_teams(config: &Config, options: &Options, report: &Report) -> Findings {
         findings
             .errors
             .push(Finding::new(Code::UnknownCluster, message).fix(fix).for_team(Some(team.name)));
+    } else if report.clusters().all(|cluster| cluster.state.is_some()) {
+        let states = || report.clusters().flat_map(|cluster| &cluster.state);
+        let is_nowhere = |connection: &&Connection| {
+            states().flat_map(|it| it.connections.iter()).all(|it| it.name != connection.name)
+        };
+        findings.warnings.extend(team.files.connections.iter().filter(is_nowhere).map(|it| {
+            let message = format!(
+                "connection `{}` ({}) is for none of the clusters that were checked",
+                it.name, it.origin
+            );
+            let fix = "check its `cluster`, `region` and `account`";
+            Finding::new(Code::NoMatch, message).fix(fix).for_team(Some(team.name))
+        }));
     }
     findings
 }

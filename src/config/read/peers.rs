@@ -138,7 +138,7 @@ pub fn list_name(text: &str) -> Parsed<String> {
         return Err(not(
             text,
             "a prefix list's name",
-            "ids, and sets of them, go under `prefix_list_ids`",
+            "give its name; only a rule takes ids, and sets of them, under `prefix_list_ids`",
         ));
     }
     Ok(text.into())

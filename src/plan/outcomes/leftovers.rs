@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use crate::model::{Claim, Code, Existence, Finding, GroupId, GroupKind, LiveRule, text};
+use crate::model::{Claim, Code, Existence, Finding, GroupId, GroupKind, LiveRule, TeamName, text};
 use crate::place::{Placement, Situation};
 use crate::topology::pool_at_zero;
 
@@ -11,7 +11,19 @@ pub fn warnings(situation: Situation<'_>, placement: &Placement<'_>) -> Vec<Find
     if !situation.topology.is_whole() {
         return Vec::new();
     }
-    [extra_copies(situation, placement), stranded(situation, placement)].concat()
+    [extra_copies(situation, placement), stranded(situation, placement, None)].concat()
+}
+
+pub fn of_a_team(
+    situation: Situation<'_>,
+    placement: &Placement<'_>,
+    team: TeamName,
+) -> Vec<Finding> {
+    if situation.topology.is_whole() {
+        stranded(situation, placement, Some(team))
+    } else {
+        Vec::new()
+    }
 }
 
 fn extra_copies(situation: Situation<'_>, placement: &Placement<'_>) -> Vec<Finding> {
@@ -48,13 +60,19 @@ fn extra_copies(situation: Situation<'_>, placement: &Placement<'_>) -> Vec<Find
     copies.into_iter().map(warning).collect()
 }
 
-fn stranded(situation: Situation<'_>, placement: &Placement<'_>) -> Vec<Finding> {
+fn stranded(
+    situation: Situation<'_>,
+    placement: &Placement<'_>,
+    only: Option<TeamName>,
+) -> Vec<Finding> {
     let Situation { config, snapshot, topology, .. } = situation;
     let is_for_a_pool_at_zero =
         |id| snapshot.groups.get(id).is_some_and(|it| pool_at_zero(config, topology, it).is_some());
     let is_stranded = |rule: &&LiveRule| {
         situation.claims(rule).standing().any(|(source, claim)| {
-            claim != Claim::Unknown && placement.is_stranded(situation, rule, source)
+            claim != Claim::Unknown
+                && (only.is_none() || source.team() == only)
+                && placement.is_stranded(situation, rule, source)
         })
     };
     let mut warnings = Vec::new();
@@ -73,6 +91,7 @@ fn stranded(situation: Situation<'_>, placement: &Placement<'_>) -> Vec<Finding>
                 Finding::new(Code::Stranded, message)
                     .fix(how_to_release(situation, group))
                     .on(group)
+                    .for_team(only)
                     .listing(ours),
             );
         }

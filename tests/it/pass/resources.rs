@@ -146,7 +146,7 @@ fn ready_is_true_only_while_the_traffic_passes() {
 fn a_resource_whose_team_is_deleted_closes_and_stops_being_ready() {
     let shop = Shop::with_a_resource();
     shop.scene.declare_with("kubernetes: {}", &[]);
-    shop.scene.once().exits(1).says("no team has the namespace `payments`");
+    shop.scene.once().success().says("no team has the namespace `payments`");
     assert!(shop.has_no_rule());
     assert_eq!(shop.conditions(KEY), stalled("OutOfBounds"));
 }

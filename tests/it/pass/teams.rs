@@ -279,6 +279,17 @@ fn the_team_flag_shows_only_that_teams_part() {
 }
 
 #[test]
+fn the_team_flag_shows_a_stranded_rule_and_a_connection_that_is_for_nowhere() {
+    let Shop { scene, database_group, .. } = &Shop::running();
+    scene.edit(|aws| aws.group(database_group).tags.clear());
+    scene.team_writes("payments", &[&PARTNER.replace("443", "443, region: eu-north-1")]);
+    scene.once().success();
+    let warnings = |team| scene.nodegate.run_json(&["status", "--team", team]).codes("warnings");
+    assert_eq!(warnings("payments"), ["no_match", "stranded"]);
+    assert_eq!(warnings("search"), [""; 0]);
+}
+
+#[test]
 fn twelve_greedy_teams_leave_room_for_the_platform_and_for_a_grant() {
     let (scene, [pay]) = Scene::locked_down(["pay"]);
     let names: Vec<_> = (0..12).map(|n| format!("team-{n}")).collect();
