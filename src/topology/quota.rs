@@ -102,14 +102,10 @@ impl<'a> Usage<'a> {
         match peer {
             Peer::Network(network) if network.is_ipv6() => [0, 1],
             Peer::Network(_) => [1, 0],
+            Peer::Group(_) => [1, 1],
             // AWS does not say whether a list counts in one family or both. Both warns sooner.
-            Peer::Group(_) | Peer::PrefixList(_) => [Self::weight_of(self.snapshot, peer); 2],
+            Peer::PrefixList(id) => [self.snapshot.prefix_lists.get(id).map_or(1, weight); 2],
         }
-    }
-
-    /// How many slots a rule with this peer takes.
-    fn weight_of(snapshot: &Snapshot, peer: &Peer) -> usize {
-        peer.prefix_list().and_then(|id| snapshot.prefix_lists.get(id)).map_or(1, weight)
     }
 }
 

@@ -127,6 +127,15 @@ fn in_the_reserve(
     for permission in &planned {
         usage.add(permission);
     }
+    if snapshot.prefix_lists.failure().is_some() && !usage.is_exact() {
+        return Some(Refusal {
+            code: Code::NotWritten,
+            because: format!(
+                "the room in {group} is not known, since its prefix lists could not be read"
+            ),
+            fix: "nothing to do: the first pass without a failure goes ahead".into(),
+        });
+    }
     let (quota, reserve) = (usage.limit, config.limits.reserve);
     usage.limit = quota.saturating_sub(reserve);
     let over = adds.into_iter().find(|it| !planned.contains(it) && !usage.try_add(it))?;

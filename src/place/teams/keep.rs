@@ -9,7 +9,7 @@ use crate::model::{GroupId, GroupKind, LiveRule, NodeGroupName, Peer, PrefixList
 use crate::place::{Placement, Reason, Situation};
 use crate::resolve::{Lookup, Place};
 use crate::topology::named::{self, Unusable};
-use crate::topology::pool_at_zero;
+use crate::topology::{PoolState, pool_at_zero};
 
 /// Why a rule stays.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -141,6 +141,14 @@ pub fn is_within_bounds(situation: Situation<'_>, team: &Team, live: &LiveRule) 
 fn stands_for_a_pool(situation: Situation<'_>, bounds: &Bounds, group: &GroupId) -> bool {
     let Situation { config, snapshot, topology, .. } = situation;
     let is_allowed = |name: &NodeGroupName| bounds.node_groups.matches(name.as_str());
+    // Any group may turn out to be that pool's.
+    if topology
+        .pools
+        .iter()
+        .any(|(name, pool)| matches!(pool.state, PoolState::InDoubt { .. }) && is_allowed(name))
+    {
+        return true;
+    }
     let mut pools = topology.pools_on(group).iter().filter(|name| is_allowed(name));
     if topology.kind(group) != GroupKind::Shared {
         let at_zero = || pool_at_zero(config, topology, snapshot.groups.get(group)?);

@@ -135,10 +135,18 @@ impl<'a, 'c> Connections<'a, 'c> {
             rules.as_ref().err().or(self.placement.teams.over_limits.get(&position))
         {
             let message = format!("{} is refused: {because}", in_words(request));
+            let state = if *code == Code::NotWritten {
+                ConnectionState::Pending
+            } else {
+                ConnectionState::Held
+            };
             // Anyone with a namespace can make a resource that has no team. That must not fail the platform's runs.
             let weight = Some(if team.is_some() { Weight::Held } else { Weight::Warning });
-            problems
-                .push(Problem { weight, ..Problem::held(Finding::new(*code, message).fix(fix)) });
+            problems.push(Problem {
+                state,
+                weight,
+                finding: Finding::new(*code, message).fix(fix),
+            });
         } else if let Some((team, connection)) = team.zip(connection.as_ref()) {
             let unmatched = request.unmatched(self.situation).into_iter();
             problems.extend(unmatched.map(|entry| self.no_match(request, entry)));
