@@ -14,7 +14,7 @@ use nodegate::reconcile::Context;
 use super::super::cloud::plain_permission;
 use super::super::connections::Team;
 use super::super::declared::{Declared, DeclaredRule, Peer, Source, matches};
-use super::super::events::{APP, NO_SUCH_GROUP};
+use super::super::events::{APP, DATABASE, NO_SUCH_GROUP};
 use super::super::history::{Command, Run};
 use super::super::job::Job;
 use super::super::pass::Pass;
@@ -37,17 +37,31 @@ type Input = (String, bool, Region);
 impl FirstApplies {
     /// The world after a first apply of the pass's configuration.
     pub fn of(&self, pass: &Pass, world: &World) -> Result<Rc<Region>, String> {
+        self.of_files((*pass.declared).clone(), pass, world)
+    }
+
+    /// The same with no limit on the number of teams' rules. Which connections fit depends on which came first, and a
+    /// first apply cannot know that. `teams` checks those limits.
+    pub fn without_limits(&self, pass: &Pass, world: &World) -> Result<Rc<Region>, String> {
         let mut declared = (*pass.declared).clone();
-        declared.settings.paused = None;
-        declared.rules.retain(|_, rule| rule.is_current(world.now));
-        declared.file_connections().for_each(|it| it.retain(|_, it| it.is_current(world.now)));
-        // Which connections fit depends on which came first. `teams` checks these limits.
         declared.settings.reserve = None;
         declared
             .teams
             .values_mut()
             .flat_map(|it| &mut it.bounds)
             .for_each(|it| it.max_rules = None);
+        self.of_files(declared, pass, world)
+    }
+
+    fn of_files(
+        &self,
+        mut declared: Declared,
+        pass: &Pass,
+        world: &World,
+    ) -> Result<Rc<Region>, String> {
+        declared.settings.paused = None;
+        declared.rules.retain(|_, rule| rule.is_current(world.now));
+        declared.file_connections().for_each(|it| it.retain(|_, it| it.is_current(world.now)));
         let files = declared.teams.values().map(Team::file);
         let text = files.chain([declared.to_text()]).collect();
         let is_grant = matches!(pass.command, Command::Grant(_));
@@ -77,7 +91,9 @@ fn without_rules(aws: &Region) -> Region {
     copy.clusters = aws.clusters.clone();
     copy.groups = aws.groups.clone();
     copy.groups.values_mut().for_each(|group| group.rules.clear());
-    for peer in [NO_SUCH_GROUP, APP].into_iter().filter(|id| !aws.groups.contains_key(*id)) {
+    for peer in
+        [NO_SUCH_GROUP, APP, DATABASE].into_iter().filter(|id| !aws.groups.contains_key(*id))
+    {
         copy.add_group_with_id(peer, "elsewhere");
     }
     copy.templates = aws.templates.clone();

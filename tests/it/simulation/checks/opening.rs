@@ -1,5 +1,7 @@
 //! Whatever is added, claimed or made to last longer, a first apply would open too, for as long.
 
+use std::rc::Rc;
+
 use super::super::declared::Declared;
 use super::super::history::Command;
 use super::allowances::{self, World};
@@ -73,8 +75,12 @@ fn a_first_apply_has_it(
 ) -> Verdict {
     let declared = &*case.pass.declared;
     let is_applied_in = |aws: &Region| {
-        let applied = case.stage.first_applies.of(case.pass, &World { aws, now: world.now })?;
-        Ok::<_, String>(has_it(&applied, declared, group, permission, claim))
+        let (applies, world) = (&case.stage.first_applies, &World { aws, now: world.now });
+        let is_in = |applied: Rc<Region>| has_it(&applied, declared, group, permission, claim);
+        Ok::<_, String>(
+            is_in(applies.of(case.pass, world)?)
+                || is_in(applies.without_limits(case.pass, world)?),
+        )
     };
     let is_right_by_aws_alone = || {
         let (reader, machines) = (

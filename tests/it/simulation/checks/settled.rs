@@ -31,7 +31,7 @@ pub fn the_end(stage: &Stage, pass: &Pass, last_pass: &Report, status: &Report) 
     each_webhook_is_reached_or_reported(&reader, last_pass)?;
     let mut cases = teams::the_end(&reader, last_pass)?;
 
-    let applied = stage.first_applies.of(pass, &world)?;
+    let applied = stage.first_applies.without_limits(pass, &world)?;
     let machines = machines::running_or_to_come(world.aws, &pass.declared);
     for group in
         world.aws.groups.values().filter(|group| machines.iter().any(|it| it.carries(&group.id)))

@@ -259,10 +259,9 @@ pub fn the_end(reader: &Reader, report: &Report) -> Verdict {
     for finding in &report.findings.held {
         let mut bounds = reader.declared.bounds();
         let bounds = bounds.find(|(name, _)| finding.team == TeamName::new(name));
-        let kept = finding
-            .permissions
-            .iter()
-            .filter(|_| finding.message.contains("keeping") && finding.team.is_some());
+        let kept = finding.permissions.iter().filter(|_| {
+            finding.message.starts_with("keeping") && finding.message.contains(" of team `")
+        });
         for permission in kept.map(|it| super::super::cloud::plain_permission(&it.permission)) {
             require!(
                 bounds.is_some_and(|(_, it)| it.has_ports_of(&permission)),
