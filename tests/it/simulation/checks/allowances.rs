@@ -300,6 +300,15 @@ pub fn was_told_it_is_full(pass: &Pass, group: &str) -> bool {
     })
 }
 
+/// **EC2 cannot set a slot aside, and has no conditional write.** So a team's rule may be planned before another
+/// cluster's part of the same pass adds this one to a group that they both write to.
+pub fn came_from_another_cluster(pass: &Pass, rule: &Rule, cluster: &str) -> bool {
+    let mut added = pass.writes.iter().flat_map(|attempt| attempt.applied.iter().flatten());
+    added.any(|it| it.id == rule.id)
+        && super::claims::of(rule)
+            .any(|(key, _)| pass.declared.cluster_claimed_by(key).is_some_and(|it| it != cluster))
+}
+
 /// **EC2 judges a rule only when it is added to a group that exists.** So an owner makes a group
 /// before it learns that every rule for it is refused, and another owner deletes that group as unused.
 pub fn is_a_fight_over_an_empty_group(writes: &[Attempt]) -> bool {

@@ -8,7 +8,7 @@ use super::super::connections::{Bounds, DeclaredConnection, End, TEAMS_CLUSTER};
 use super::super::declared::{Declared, DeclaredRule, Peer, Source, matches};
 use super::super::history::Command;
 use super::super::pass::Pass;
-use super::allowances::World;
+use super::allowances::{self, World};
 use super::machines::{self, Reader};
 use super::{Verdict, claims, each, require, settled};
 use crate::sim::kubernetes::{CONNECTIONS, DEFINITIONS};
@@ -220,7 +220,9 @@ pub fn add(
     if all_claims.keys().any(|key| team_claiming(&pass.declared, key).is_none()) {
         return Ok(Vec::new());
     }
-    let all = live.iter().map(|it| &it.permission).chain(new.iter().copied());
+    let known =
+        live.iter().filter(|it| !allowances::came_from_another_cluster(pass, it, TEAMS_CLUSTER));
+    let all = known.map(|it| &it.permission).chain(new.iter().copied());
     let same_way: Vec<_> = all.filter(|it| it.egress == new[0].egress).collect();
     for family in (0..2).filter(|family| new.iter().any(|it| world.aws.weights(it)[*family] > 0)) {
         let used: usize = same_way.iter().map(|it| world.aws.weights(it)[family]).sum();
