@@ -53,6 +53,14 @@ impl FirstApplies {
         self.of_files(declared, pass, world)
     }
 
+    /// The same with no team. A team's connection can get a pool an attached group, which then takes the platform's
+    /// rules too. The platform's rule is right where it would be without that.
+    pub fn without_teams(&self, pass: &Pass, world: &World) -> Result<Rc<Region>, String> {
+        let mut declared = (*pass.declared).clone();
+        declared.teams.clear();
+        self.of_files(declared, pass, world)
+    }
+
     fn of_files(
         &self,
         mut declared: Declared,
