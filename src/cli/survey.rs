@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 use super::args::Global;
 use super::{session, team};
 use crate::config::{Config, NamedGroup};
-use crate::model::{Code, Existence, Finding, Findings, TeamName, text};
+use crate::model::{Code, Finding, Findings, TeamName, text};
 use crate::reconcile::{Options, OtherEnds};
 use crate::report::Report;
 
@@ -27,7 +27,7 @@ pub async fn read(
 /// Says so if less was checked than was asked for, unless an error of the pass says that already.
 pub fn unchecked_clusters(global: &Global, config: &Config, report: &Report) -> Option<Finding> {
     let states = || report.clusters().filter_map(|cluster| cluster.state.as_ref());
-    if states().all(|state| state.snapshot.cluster.existence != Existence::Described) {
+    if states().all(|state| !state.snapshot.cluster.is_described()) {
         let fix = "check `clusters`, the account and the region";
         let finding = Finding::new(Code::UnknownCluster, "no cluster was checked, as none matches");
         return report.findings.errors.is_empty().then(|| finding.fix(fix));

@@ -13,7 +13,7 @@ use super::{
     Connection, Diagnostics, End, NamedGroup, Pattern, Patterns, PeerSpec, Rule, Sources, quote,
 };
 use crate::model::{
-    Addresses, ClusterName, Findings, Origin, Peer, Source, TeamName, Traffic, text,
+    Addresses, ClusterName, Direction, Findings, Origin, Peer, Source, TeamName, Traffic, text,
 };
 
 #[derive(Clone, Debug)]
@@ -142,12 +142,13 @@ impl Team {
                 ),
             });
         }
-        let rules_on_holder = |(holder, peer): (&End, &End)| {
+        let rules_on_holder = |direction| {
+            let (holder, peer) = connection.holder_and_peer(direction);
             let holds_rules = holder.addresses().is_empty();
             usize::from(holds_rules) * connection.traffic.len() * peer.entry_count()
         };
-        let most_on_one_group = rules_on_holder((&connection.from, &connection.to))
-            .max(rules_on_holder((&connection.to, &connection.from)));
+        let most_on_one_group =
+            rules_on_holder(Direction::Egress).max(rules_on_holder(Direction::Ingress));
         if most_on_one_group > bounds.max_rules {
             return Err(self.too_many_rules(most_on_one_group, "one security group"));
         }

@@ -105,6 +105,10 @@ impl Config {
         self.teams.iter().any(|team| !team.namespaces.is_empty())
     }
 
+    pub fn has_namespaces_in(&self, cluster: &ClusterName) -> bool {
+        self.teams_in(cluster).any(|team| !team.namespaces.is_empty())
+    }
+
     /// The errors and warnings in the teams' files. They do not make the configuration invalid.
     pub fn findings_of_team_files(&self) -> Findings {
         let mut all = Findings::default();

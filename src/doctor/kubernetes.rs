@@ -41,7 +41,7 @@ impl Doctor<'_> {
         };
         let mut checks = vec![check(ENDPOINT, None), check(ACCESS_ENTRY, None)];
         checks.extend(join_all(permissions.map(try_out)).await);
-        if self.config.teams_in(&cluster.name).any(|team| !team.namespaces.is_empty()) {
+        if self.config.has_namespaces_in(&cluster.name) {
             let reader = Reader {
                 kubernetes: client,
                 cluster,

@@ -8,8 +8,7 @@ use super::{Check, Doctor};
 use crate::aws::iam::Statement;
 use crate::aws::{Api, DRY_RUN_IGNORED, DryRun, Regional};
 use crate::model::{
-    ClaimKey, Direction, Existence, GroupId, GroupKind, NewGroup, Owner, PoolKind, Snapshot,
-    Source, Tags, tag,
+    ClaimKey, Direction, GroupId, GroupKind, NewGroup, Owner, PoolKind, Snapshot, Source, Tags, tag,
 };
 use crate::place::Situation;
 use crate::topology::attachable;
@@ -23,7 +22,7 @@ struct Trials {
 
 impl Doctor<'_> {
     pub(super) async fn writes(&self, cloud: &Regional, snapshot: &Snapshot) -> Vec<Check> {
-        if snapshot.cluster.existence != Existence::Described {
+        if !snapshot.cluster.is_described() {
             return Vec::new();
         }
         let Trials { writes, lacking } =

@@ -37,9 +37,9 @@ pub(super) struct Listed {
 
 impl Reader<'_> {
     /// They are read even where no team has a namespace, so that a resource whose team has gone stops being `Ready`.
-    /// There, a failure is of no concern.
+    /// In such a cluster, a failed read is ignored.
     pub(super) async fn connections(&self, config: &Config) -> Read<Arc<ConnectionResources>> {
-        let is_needed = config.teams_in(&self.cluster.name).any(|it| !it.namespaces.is_empty());
+        let is_needed = config.has_namespaces_in(&self.cluster.name);
         match self.all_connections().await {
             Err(_) if !is_needed => Read::NotAsked,
             reply => reply.map(Arc::new).into(),

@@ -6,8 +6,8 @@ use std::sync::Arc;
 use jiff::Timestamp;
 
 use super::{
-    AccountId, Addresses, Claim, ClusterName, GroupId, Network, NodeGroupName, Peer, Permission,
-    PrefixListId, Read, Region, RuleId, Source, VpcId, text,
+    AccountId, Addresses, Claim, Claimant, ClusterName, GroupId, Network, NodeGroupName, Peer,
+    Permission, PrefixListId, Read, Region, RuleId, Source, VpcId, text,
 };
 
 /// Tag keys that mean something to nodegate.
@@ -209,11 +209,19 @@ impl LiveRule {
         self.tags.claims().next().is_some()
     }
 
+    /// Every claim that has not been given up, whether or not its time has passed.
+    pub fn unreleased_claims(&self) -> impl Iterator<Item = (Claimant<'_>, Claim)> {
+        self.tags.claims().filter(|(_, claim)| *claim != Claim::Released)
+    }
+
+    /// Whether it has such a claim, and each of them passes the test.
+    pub fn is_only_claimed_as(&self, test: impl Fn(&Claimant<'_>, Claim) -> bool) -> bool {
+        self.unreleased_claims().next().is_some()
+            && self.unreleased_claims().all(|(claimant, claim)| test(&claimant, claim))
+    }
+
     pub fn is_only_for_teams(&self) -> bool {
-        let claims = self.tags.claims().filter(|(_, claim)| *claim != Claim::Released);
-        let mut teams =
-            claims.map(|(claimant, _)| claimant.source.and_then(Source::team)).peekable();
-        teams.peek().is_some() && teams.all(|team| team.is_some())
+        self.is_only_claimed_as(|claimant, _| claimant.source.and_then(Source::team).is_some())
     }
 
     /// When its last claim runs out. `None` if some claim has no end, or no claim has a time.

@@ -8,6 +8,7 @@ use std::sync::Arc;
 use arrayvec::ArrayString;
 
 use super::NodeGroupName;
+use super::text::is_a_dns_label;
 
 macro_rules! names {
     ($($(#[$doc:meta])* $name:ident),* $(,)?) => {$(
@@ -63,9 +64,7 @@ impl TeamName {
 
     /// `None` unless it is 1 to 32 lower-case letters, digits and `-`.
     pub fn new(text: &str) -> Option<Self> {
-        let is_allowed = |byte| matches!(byte, b'a'..=b'z' | b'0'..=b'9' | b'-');
-        let is_valid = !text.is_empty() && text.bytes().all(is_allowed);
-        ArrayString::from(text).ok().filter(|_| is_valid).map(Self)
+        ArrayString::from(text).ok().filter(|_| is_a_dns_label(text)).map(Self)
     }
 
     pub fn as_str(&self) -> &str {

@@ -4,9 +4,9 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use super::{
-    Census, Cluster, ClusterName, Existence, Failure, GroupId, InstanceId, Interface,
-    KubernetesState, KubernetesStates, LiveRule, Machine, Machines, NodeGroupName, Peer,
-    Permission, PrefixLists, Read, SecurityGroup, Target,
+    Census, Cluster, ClusterName, Failure, GroupId, InstanceId, Interface, KubernetesState,
+    KubernetesStates, LiveRule, Machine, Machines, NodeGroupName, Peer, Permission, PrefixLists,
+    Read, SecurityGroup, Target,
 };
 
 #[derive(Clone, Debug)]
@@ -127,7 +127,7 @@ impl Snapshot {
     /// This cluster or a neighbour, if EKS has described it.
     pub fn described(&self, name: &ClusterName) -> Option<&Cluster> {
         let mut clusters = [&*self.cluster].into_iter().chain(self.known_neighbours());
-        clusters.find(|it| it.name == *name && it.existence == Existence::Described)
+        clusters.find(|it| it.name == *name && it.is_described())
     }
 
     /// `None` if this cluster's API server has not been asked.

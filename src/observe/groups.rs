@@ -8,7 +8,7 @@ use super::{AllRules, Observer, machines};
 use crate::aws::{Api, Cloud, GroupFilter, Reply};
 use crate::config::PeerSpec;
 use crate::model::{
-    Cluster, Existence, GroupId, KubernetesState, Machine, SecurityGroup, Snapshot, VpcId, tag,
+    Cluster, GroupId, KubernetesState, Machine, SecurityGroup, Snapshot, VpcId, tag,
 };
 use crate::topology::{Deletion, is_left_behind, named};
 
@@ -88,11 +88,11 @@ impl<C: Cloud> Observer<'_, C> {
         let tagged = index.by_cluster_tag.get(cluster.name.as_str()).into_iter().flatten();
         // Of a cluster that is gone, only what nodegate made is still of concern.
         let is_made = |id: &&GroupId| index.by_id[*id].made_for().is_some();
-        let tagged = tagged.filter(|id| cluster.existence == Existence::Described || is_made(id));
+        let tagged = tagged.filter(|id| cluster.is_described() || is_made(id));
         let known = self.carried_or_claimed(snapshot).filter(|id| index.by_id.contains_key(*id));
         let outside = index.consenting.iter().filter(|id| {
             let group = &index.by_id[*id];
-            cluster.existence == Existence::Described
+            cluster.is_described()
                 && named::has_consent(&self.config.owner, group)
                 && snapshot.in_vpc(group)
         });

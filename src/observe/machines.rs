@@ -9,8 +9,8 @@ use super::interfaces::Mark;
 use super::{Observer, pools};
 use crate::aws::{Api, Cloud, InterfaceFilter, Page, Reply};
 use crate::model::{
-    Cluster, ClusterName, Existence, Identity, Instance, InstanceId, Interface, Machine, Machines,
-    Read, Snapshot, VpcId,
+    Cluster, ClusterName, Identity, Instance, InstanceId, Interface, Machine, Machines, Read,
+    Snapshot, VpcId,
 };
 
 impl<C: Cloud> Observer<'_, C> {
@@ -88,8 +88,7 @@ pub(super) fn keep_what_concerns(snapshot: &mut Snapshot) {
         return;
     };
     let carries = |machine: &Machine| {
-        cluster.existence == Existence::Described
-            && machine.groups().any(|it| rules.contains_key(it))
+        cluster.is_described() && machine.groups().any(|it| rules.contains_key(it))
     };
     let on_groups = machines.list.iter().filter(|machine| carries(machine));
     let mut clusters: BTreeSet<_> =

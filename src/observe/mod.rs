@@ -23,8 +23,7 @@ use crate::aws::{Cloud, Reply};
 use crate::config::{Config, NamedGroup};
 use crate::kubernetes::Kubernetes;
 use crate::model::{
-    Census, Cluster, ClusterName, Existence, GroupId, KubernetesStates, Neighbour, PoolKind,
-    Snapshot, Target,
+    Census, Cluster, ClusterName, GroupId, KubernetesStates, Neighbour, PoolKind, Snapshot, Target,
 };
 use crate::topology::{self, Topology};
 
@@ -125,7 +124,7 @@ impl<C: Cloud> Observer<'_, C> {
         let (mut census, mut described) = (Census::default(), Vec::new());
         for Neighbour { name, cluster, .. } in neighbours.iter() {
             match cluster.whole() {
-                Some(it) if it.existence != Existence::Described => {}
+                Some(it) if !it.is_described() => {}
                 Some(it) => described.push(Described { cluster: it.clone(), cached: false }),
                 None => _ = census.unread.insert(format!("cluster {name} in {}", self.target)),
             }

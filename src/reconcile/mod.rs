@@ -117,7 +117,8 @@ pub fn assemble(
     report
 }
 
-/// What is wrong with teams' files. It is no one cluster's error, so a cluster's passes still count as successful.
+/// What is wrong with teams' files, and with `--team` also what was not checked. These findings belong to no cluster,
+/// so a cluster's passes still count as successful.
 fn of_teams(config: &Config, options: &Options, report: &Report) -> Findings {
     let planner = &options.intent.planner;
     let Some(team) = planner.team().and_then(|name| config.team(name)) else {

@@ -11,9 +11,8 @@ use super::webhooks::{self, Webhook};
 use super::{ClusterReport, Grant, Report, as_text, grants};
 use crate::config::{Config, Pattern, Rule};
 use crate::model::{
-    AccountId, Claim, ClusterName, Code, ConnectionReport, ConnectionState, Existence, Finding,
-    Findings, GroupId, GroupKind, NodeGroupName, Origin, PoolKind, Region, Source, Target,
-    TeamName,
+    AccountId, Claim, ClusterName, Code, ConnectionReport, ConnectionState, Finding, Findings,
+    GroupId, GroupKind, NodeGroupName, Origin, PoolKind, Region, Source, Target, TeamName,
 };
 use crate::place::{Placement, Situation};
 use crate::plan::Tally;
@@ -248,9 +247,8 @@ fn rules_without_their_pools(situation: Situation<'_>) -> Vec<NotChecked> {
         }
         (!lacks.is_empty()).then(|| NotChecked { rule: rule.name.clone(), lacks: lacks.join(", ") })
     };
-    let applies = |rule: &&Rule| {
-        snapshot.cluster.existence == Existence::Described && situation.applies_here(&rule.scope)
-    };
+    let applies =
+        |rule: &&Rule| snapshot.cluster.is_described() && situation.applies_here(&rule.scope);
     config.current_rules(now).filter(applies).filter_map(not_checked).collect()
 }
 

@@ -120,7 +120,7 @@ pub fn is_left_behind(snapshot: &Snapshot, config: &Config, group: &SecurityGrou
         let staying = cluster.node_groups.iter().filter(|it| !it.phase.is_being_deleted());
         staying.flat_map(|node_group| cluster.launch_groups(node_group)).flatten()
     });
-    cluster.existence == Existence::Described
+    cluster.is_described()
         && names.peek().is_some()
         && names.all(|name| {
             cluster.node_group(name.as_str()).is_none_or(|it| it.phase.is_being_deleted())

@@ -27,8 +27,8 @@ pub use quota::Usage;
 
 use crate::config::Config;
 use crate::model::{
-    Cluster, ClusterName, Existence, GroupId, GroupKind, LiveRule, Machine, NodeGroupName,
-    PoolKind, SecurityGroup, Snapshot, tag,
+    Cluster, ClusterName, GroupId, GroupKind, LiveRule, Machine, NodeGroupName, PoolKind,
+    SecurityGroup, Snapshot, tag,
 };
 use pools::Position;
 
@@ -100,7 +100,7 @@ impl Topology {
             foreign,
             planned,
         };
-        if snapshot.cluster.existence == Existence::Described {
+        if snapshot.cluster.is_described() {
             for group in snapshot.rules.keys().filter_map(|id| snapshot.groups.get(id)) {
                 let carriers = carriers.get(&group.id).cloned().unwrap_or_default();
                 let carried = topology.classify(snapshot, config, group, carriers);

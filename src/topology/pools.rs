@@ -5,8 +5,8 @@ use std::collections::{BTreeMap, BTreeSet};
 use super::{listed, names_pool};
 use crate::config::Config;
 use crate::model::{
-    Cluster, Existence, GroupId, Interface, Machine, NodeGroup, NodeGroupName, NodePool, Phase,
-    PoolKind, SecurityGroup, Snapshot, Tags, tag, text,
+    Cluster, GroupId, Interface, Machine, NodeGroup, NodeGroupName, NodePool, Phase, PoolKind,
+    SecurityGroup, Snapshot, Tags, tag, text,
 };
 
 #[derive(Debug)]
@@ -74,7 +74,7 @@ pub type Pools = BTreeMap<NodeGroupName, Pool>;
 
 pub fn of(snapshot: &Snapshot, config: &Config) -> Pools {
     let cluster = &snapshot.cluster;
-    if cluster.existence != Existence::Described {
+    if !cluster.is_described() {
         return Pools::new();
     }
     let managed =

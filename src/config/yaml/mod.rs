@@ -108,7 +108,7 @@ impl Default for Budget {
 }
 
 impl Budget {
-    /// Room for a team's most connections, at 500 bytes each.
+    /// Enough for the 1,000 connections that a team may have, at 500 bytes each.
     pub const BYTES_FOR_A_TEAM: usize = 512 << 10;
 
     /// The bytes are limited as the files are read. The values are limited here, since aliases multiply them.

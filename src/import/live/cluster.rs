@@ -8,8 +8,8 @@ use wildmatch::WildMatch;
 use super::makers::{maker, prefix_of};
 use crate::import::draft::{ALL, Body, Draft, Harvest, Peer, by_prefix};
 use crate::model::{
-    self, Claim, ClaimKey, Claimant, Code, Finding, GroupId, GroupKind, LiveRule, NodeGroupName,
-    Owner, Permission, Snapshot, Source, text,
+    self, Claim, ClaimKey, Code, Finding, GroupId, GroupKind, LiveRule, NodeGroupName, Owner,
+    Permission, Snapshot, Source, text,
 };
 use crate::topology::{PoolState, Topology, maintainer};
 
@@ -261,28 +261,20 @@ fn draft(rule: &LiveRule, peer: Peer) -> Draft {
     body.traffic.insert(rule.permission.traffic);
     body.peers.insert(peer);
     body.description = rule.description.as_deref().map(Into::into);
-    let declared =
-        unreleased(rule).map(|(_, claim)| claim).filter(|it| !matches!(it, Claim::Grant(_)));
+    let declared = rule
+        .unreleased_claims()
+        .map(|(_, claim)| claim)
+        .filter(|it| !matches!(it, Claim::Grant(_)));
     if let Some(Claim::Until(time)) = declared.reduce(Claim::or_longer) {
         body.extra.insert("expires".into(), time.to_string());
     }
     draft
 }
 
-/// Whether some claim on the rule is not released, and each of those passes the test.
-fn is_only_claimed_as(rule: &LiveRule, test: impl Fn(&Claimant<'_>, Claim) -> bool) -> bool {
-    unreleased(rule).next().is_some()
-        && unreleased(rule).all(|(claimant, claim)| test(&claimant, claim))
-}
-
 fn is_only_granted(rule: &LiveRule) -> bool {
-    is_only_claimed_as(rule, |_, claim| claim.is_grant())
+    rule.is_only_claimed_as(|_, claim| claim.is_grant())
 }
 
 fn is_only_for_webhooks(rule: &LiveRule) -> bool {
-    is_only_claimed_as(rule, |claimant, _| claimant.source == Some(Source::Webhooks))
-}
-
-fn unreleased(rule: &LiveRule) -> impl Iterator<Item = (Claimant<'_>, Claim)> {
-    rule.tags.claims().filter(|(_, claim)| *claim != Claim::Released)
+    rule.is_only_claimed_as(|claimant, _| claimant.source == Some(Source::Webhooks))
 }

@@ -2,7 +2,7 @@
 //!
 //! 1. `requests` gathers the connections from a team's files and namespaces, and checks them against its bounds.
 //! 2. `admit` places them one by one, after every other source, while there is room for the whole connection.
-//! 3. `keep` decides which of a team's other live rules stay, so that a bad edit is no outage.
+//! 3. `keep` decides which of a team's other live rules stay while it cannot be read, or a connection is not in place.
 //!
 //! The guards that wait for a declared rule know only the configuration's own. `keep` does that job for a team, and
 //! it keeps only that team's rules, and only within its bounds.

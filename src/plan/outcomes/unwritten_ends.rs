@@ -58,9 +58,9 @@ impl<'a> Check<'a, '_> {
         let Some(parties) = self.parties()? else { return Ok(Some(unchecked())) };
         let addresses = End::network([network].into_iter().collect());
         let inside = parties.iter().filter_map(|it| Some((&it.role, it.end.within(&addresses)?)));
-        let (clusters, others): (Vec<_>, Vec<_>) =
+        let (of_the_cluster, others): (Vec<_>, Vec<_>) =
             inside.partition(|(role, _)| role.is_the_clusters());
-        let meant = if others.is_empty() { clusters } else { others };
+        let meant = if others.is_empty() { of_the_cluster } else { others };
         if meant.is_empty() || meant.iter().any(|(_, end)| self.allows_the_traffic(end)) {
             return Ok(None);
         }

@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 
 use super::Planner;
-use crate::model::{ClusterName, Existence, LiveRule, RuleId};
+use crate::model::{ClusterName, LiveRule, RuleId};
 use crate::place::{Need, Placement};
 use crate::plan::diff::expired::{self, Closing};
 use crate::plan::diff::removals::{Cause, Removal};
@@ -22,7 +22,7 @@ pub struct Expire {
 impl Planner for Expire {
     fn plan(&self, mut draft: Draft<'_>) -> Result<Plan, Need> {
         let situation = draft.situation;
-        let placement = if situation.snapshot.cluster.existence == Existence::Described {
+        let placement = if situation.snapshot.cluster.is_described() {
             Placement::for_writing(situation)?
         } else {
             Placement::default()

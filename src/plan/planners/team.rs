@@ -1,7 +1,7 @@
 //! One team's part of what [`Converge`](super::Converge) would do: `plan --team` and `status --team`.
 
 use super::Planner;
-use crate::model::{Findings, Source, TeamName};
+use crate::model::{Source, TeamName};
 use crate::place::{Need, Placement};
 use crate::plan::diff::removals;
 use crate::plan::{Draft, Plan, outcomes};
@@ -20,8 +20,7 @@ impl Planner for OneTeam {
             let mut unwanted = removals::unwanted(situation, &of_all);
             unwanted.retain(|removal| removal.ends_claim_of(situation, source));
             draft.remove(&of_all, &unwanted, None)?;
-            let warnings = outcomes::stranded_of_a_team(situation, &of_all, self.0);
-            draft.report(Findings { warnings, ..Findings::default() });
+            draft.warn(outcomes::stranded_of_a_team(situation, &of_all, self.0));
         }
         if situation.config.team(self.0).is_some_and(|team| !team.namespaces.is_empty()) {
             draft.fail(outcomes::of_unread_connections(situation).into_iter().collect());

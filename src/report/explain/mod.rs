@@ -19,7 +19,7 @@ pub use crate::reach::{Answer as Verdict, Fit};
 use super::carried;
 use super::inventory::{Inventory, State};
 use crate::config::{Config, NamedGroup, Pattern};
-use crate::model::{Existence, RuleId, Snapshot};
+use crate::model::{RuleId, Snapshot};
 use crate::topology::named;
 use inquiry::{Inquiry, Subject};
 
@@ -40,7 +40,7 @@ pub fn exposures(
 ) -> Vec<Exposure> {
     let mut all = Vec::new();
     for (id, cluster) in inventory.passed_clusters() {
-        if cluster.now().cluster.existence != Existence::Described {
+        if !cluster.now().cluster.is_described() {
             continue;
         }
         let after = (state == State::Planned)

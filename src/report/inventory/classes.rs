@@ -10,8 +10,8 @@ use super::{
 };
 use crate::config::Config;
 use crate::model::{
-    self, Addresses, Existence, GroupId, GroupKind, Holder, Interface, InterfaceId, Machine,
-    NodeGroupName, Partition, Snapshot,
+    self, Addresses, GroupId, GroupKind, Holder, Interface, InterfaceId, Machine, NodeGroupName,
+    Partition, Snapshot,
 };
 use crate::reach::{Neighbourhood, Whereabouts};
 use crate::topology::{Nodes, Topology, pools_named};
@@ -173,7 +173,7 @@ impl<'a> Builder<'_, 'a> {
         let inventory = &*self.inventory;
         let cluster = &inventory.clusters[id];
         let (name, vpc) = (&cluster.report.name, cluster.vpc);
-        if cluster.now().cluster.existence != Existence::Described {
+        if !cluster.now().cluster.is_described() {
             return;
         }
         let (mut running, mut addresses) = (BTreeSet::new(), Addresses::default());
