@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use super::exclusive;
+use super::{exclusive, unclaimed};
 use crate::config::{PeerSpec, Rule};
 use crate::model::{Claim, GroupId, LiveRule, NewRule, Permission, Source};
 use crate::place::{Claims, Placement, Situation, Want, Wanted};
@@ -110,7 +110,12 @@ impl Addition<'_> {
     fn may_grant(&self, live: &LiveRule, grant: Claim) -> bool {
         let is_nobodys = || {
             exclusive::removes(self.situation, live)
-                && exclusive::misspelt_exception(self.situation, &live.group).is_none()
+                && unclaimed::misspelt_exception(
+                    self.situation,
+                    &self.situation.config.exclusive.scope,
+                    &live.group,
+                )
+                .is_none()
         };
         self.situation.claims(live).grant().is_none_or(|earlier| grant.outlasts(earlier))
             && (live.is_claimed() || is_nobodys())

@@ -7,3 +7,4 @@ pub mod exclusive;
 pub mod expired;
 pub mod hand_over;
 pub mod removals;
+pub mod unclaimed;

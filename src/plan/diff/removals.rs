@@ -36,7 +36,8 @@ pub enum Leave {
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Cause {
     Undeclared,
-    Exclusive,
+    /// It is someone else's, and no owner has claimed it.
+    Unclaimed,
     /// Its declared rule has an `expires` in the past, and our claim still stands.
     ExpiredBeforeItsClaim,
     /// The time on its claims has passed, whoever's they are. See [`expired::Closing`].
@@ -57,7 +58,7 @@ pub enum Cause {
 impl Cause {
     /// An edit of the configuration causes these, so a mistake in one can.
     pub fn is_an_edit(self) -> bool {
-        matches!(self, Self::Undeclared | Self::Exclusive | Self::ExpiredBeforeItsClaim)
+        matches!(self, Self::Undeclared | Self::Unclaimed | Self::ExpiredBeforeItsClaim)
     }
 
     /// These are expected in the ordinary course of things, and wait for no replacement.
@@ -134,7 +135,7 @@ pub fn unwanted<'a>(situation: Situation<'a>, placement: &Placement<'a>) -> Vec<
             return claims_of_other_sources(situation, placement, rule);
         }
         if !rule.is_claimed() {
-            let removal = Removal::new(rule, Source::NodeRules, Cause::Exclusive, Leave::Revoke);
+            let removal = Removal::new(rule, Source::NodeRules, Cause::Unclaimed, Leave::Revoke);
             return Vec::from_iter(exclusive::removes(situation, rule).then_some(removal));
         }
         let declared = placement.expired_rule(rule);

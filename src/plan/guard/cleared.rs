@@ -86,7 +86,7 @@ impl Cleared {
                 }
             }
             (_, Cause::Undeclared) => "no longer declared",
-            (_, Cause::Exclusive) => "not declared, and exclusive is on",
+            (_, Cause::Unclaimed) => "not declared, and exclusive is on",
             (_, Cause::Expired { .. }) => "expired",
             (_, Cause::ExpiredBeforeItsClaim) => "its `expires` is in the past",
             (_, Cause::PeerDeleted) => "its peer is being deleted",

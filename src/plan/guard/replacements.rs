@@ -62,7 +62,7 @@ impl<'a, 'c> Missing<'a, 'c> {
             // One source's trouble does not hold another's removals, unless they compete for room.
             let is_related = || {
                 is_its_source(missing.rule.source)
-                    || removal.cause == Cause::Exclusive
+                    || removal.cause == Cause::Unclaimed
                     || self.is_kept_out_by_the_quota(missing, &live.group)
             };
             can_wait

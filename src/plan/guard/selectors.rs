@@ -7,17 +7,23 @@ use super::{Case, Hold, Wait, cover, waiting};
 use crate::config::{Rule, Scope};
 use crate::model::{Code, LiveRule, TeamName, text};
 use crate::place::{Declaration, Situation};
-use crate::plan::diff::exclusive;
 use crate::plan::diff::removals::{Cause, Removal};
+use crate::plan::diff::unclaimed;
 use crate::resolve::{Lookup, Place, Unresolved};
 
 /// For entries that are sure to be mistakes, and for `exclusive`. The way on is to correct the entry.
 pub(super) fn misspelt_names<'a>(case: &Case<'a, '_>, going: &[Removal<'a>]) -> Vec<Hold<'a>> {
     waiting(going, |removal| {
-        let by_exclusive = (removal.cause == Cause::Exclusive)
-            .then(|| exclusive::misspelt_exception(case.situation, &removal.live.group))
+        let of_unclaimed = (removal.cause == Cause::Unclaimed)
+            .then(|| {
+                unclaimed::misspelt_exception(
+                    case.situation,
+                    &case.situation.config.exclusive.scope,
+                    &removal.live.group,
+                )
+            })
             .flatten();
-        let because = if let Some(unresolved) = by_exclusive {
+        let because = if let Some(unresolved) = of_unclaimed {
             format!(
                 "in `exclusive.except`, {unresolved}, and looks like the name of a node group that carries it"
             )
@@ -93,7 +99,7 @@ fn rules_in_doubt<'a>(
 ) -> impl Iterator<Item = (&'a Rule, Unresolved)> {
     let (situation, live) = (case.situation, removal.live);
     let is_its_concern = move |rule: &Rule| {
-        removal.cause == Cause::Exclusive || removal.ends_claim_of(situation, rule.source)
+        removal.cause == Cause::Unclaimed || removal.ends_claim_of(situation, rule.source)
     };
     let on_the_same_ports = situation.config.current_rules(situation.now).filter(move |rule| {
         removal.cause.is_an_edit() && is_its_concern(rule) && rule.overlaps(&live.permission)

@@ -50,7 +50,7 @@ fn why_they_may_need(
             rule.name
         ));
     }
-    if removal.cause == Cause::Exclusive
+    if removal.cause == Cause::Unclaimed
         && may_hold_it
         && !config.exclusive.scope.is_for_all_nodes()
     {

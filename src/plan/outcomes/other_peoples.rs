@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 
 use crate::model::{Code, Direction, Finding, GroupKind, LiveRule, text};
 use crate::place::{Placement, Situation};
-use crate::plan::diff::exclusive;
+use crate::plan::diff::{exclusive, unclaimed};
 use crate::topology::maintainer;
 
 pub fn warnings(situation: Situation<'_>, placement: &Placement<'_>) -> Vec<Finding> {
@@ -28,7 +28,7 @@ fn not_exclusive(situation: Situation<'_>, placement: &Placement<'_>) -> Vec<Fin
             exclusive::is_asked_for(situation, id, rule.permission.direction)
                 && !rule.is_claimed()
                 && !placement.wants(rule)
-                && !exclusive::is_spared(situation, rule)
+                && !unclaimed::is_spared(situation, rule)
         };
         let left: Vec<_> = group.rules.iter().filter(would_go).collect();
         let others =

@@ -49,7 +49,7 @@ impl<'a> Cut<'a> {
         let whom = if is_the_control_planes { For::ControlPlane } else { For::Carriers };
         // Suggest a dropped rule as it was. For one that `exclusive` takes, suggest only the lost ports,
         // and the narrowest peers.
-        if removal.cause == Cause::Exclusive {
+        if removal.cause == Cause::Unclaimed {
             for peer in narrowest_peers(situation, &permission.peer, other) {
                 let rule = |traffic| Permission { traffic, peer: peer.clone(), ..*permission };
                 self.to_declare.extend(ports.iter().map(|traffic| (rule(*traffic), whom)));

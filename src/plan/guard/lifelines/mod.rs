@@ -32,9 +32,9 @@ pub(super) fn would_stop<'a>(case: &Case<'a, '_>, going: &[Removal<'a>]) -> Vec<
         table::opens_the_kubelet_to_the_internet,
     )
     .collect();
-    let by_exclusive = Direction::BOTH.map(|direction| {
+    let of_unclaimed = Direction::BOTH.map(|direction| {
         TrafficDiff::new(case, going, |it| {
-            it.cause == Cause::Exclusive
+            it.cause == Cause::Unclaimed
                 && it.live.permission.direction == direction
                 && is_switched_on(&config.limits, direction)
         })
@@ -49,11 +49,11 @@ pub(super) fn would_stop<'a>(case: &Case<'a, '_>, going: &[Removal<'a>]) -> Vec<
         TrafficDiff::in_turn(case, going, could_carry_a_webhook, |_| false).collect();
 
     let mut cuts = Cuts::new();
-    let diffs = of_any_cause.iter().chain(&by_exclusive).chain(&for_webhooks);
+    let diffs = of_any_cause.iter().chain(&of_unclaimed).chain(&for_webhooks);
     let judge = |cluster, around: &Surroundings, profiles: &[Profile]| {
         for lifeline in &LIFELINES {
-            let diffs = match lifeline.only_against_exclusive {
-                Some(direction) => std::slice::from_ref(&by_exclusive[direction as usize]),
+            let diffs = match lifeline.only_for_unclaimed_rules {
+                Some(direction) => std::slice::from_ref(&of_unclaimed[direction as usize]),
                 None => &of_any_cause,
             };
             for diff in diffs.iter().filter(|diff| !diff.is_empty()) {

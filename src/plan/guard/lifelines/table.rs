@@ -28,7 +28,7 @@ pub struct Lifeline {
     pub sides: Sides,
     /// With a direction, it is guarded only against what `exclusive` removes in that direction. Nobody
     /// has named those rules, so nobody has thought about what relies on them.
-    pub only_against_exclusive: Option<Direction>,
+    pub only_for_unclaimed_rules: Option<Direction>,
 }
 
 const fn row(from: fn(&Role) -> bool, to: fn(&Role) -> bool, on: &'static [Traffic]) -> Lifeline {
@@ -38,16 +38,16 @@ const fn row(from: fn(&Role) -> bool, to: fn(&Role) -> bool, on: &'static [Traff
         on,
         through: |_, _| true,
         sides: Sides::Both,
-        only_against_exclusive: None,
+        only_for_unclaimed_rules: None,
     }
 }
 
-const fn exclusive(
+const fn unclaimed(
     direction: Direction,
     from: fn(&Role) -> bool,
     to: fn(&Role) -> bool,
 ) -> Lifeline {
-    Lifeline { only_against_exclusive: Some(direction), ..row(from, to, &[Traffic::ALL]) }
+    Lifeline { only_for_unclaimed_rules: Some(direction), ..row(from, to, &[Traffic::ALL]) }
 }
 
 macro_rules! is {
@@ -84,11 +84,11 @@ pub const LIFELINES: [Lifeline; 17] = [
         },
         ..row(is!(Nodes), is!(Nodes), &OVERLAY_PORTS)
     },
-    exclusive(Direction::Egress, is!(Nodes | Pods), is!(Nodes | Pods | ControlPlane | HybridPods)),
-    exclusive(Direction::Egress, is!(ControlPlane), is!(Nodes | Pods)),
+    unclaimed(Direction::Egress, is!(Nodes | Pods), is!(Nodes | Pods | ControlPlane | HybridPods)),
+    unclaimed(Direction::Egress, is!(ControlPlane), is!(Nodes | Pods)),
     Lifeline {
         through: was_made_for_the_sender,
-        ..exclusive(
+        ..unclaimed(
             Direction::Egress,
             is!(Nodes | Pods),
             is!(Service | Endpoint | LoadBalancer | Stranger),
@@ -97,12 +97,12 @@ pub const LIFELINES: [Lifeline; 17] = [
     Lifeline {
         through: |rule, _| rule.peer.group().is_some(),
         sides: Sides::ReceiverOnly,
-        ..exclusive(Direction::Ingress, is!(LoadBalancer), is!(Nodes | Pods | ControlPlane))
+        ..unclaimed(Direction::Ingress, is!(LoadBalancer), is!(Nodes | Pods | ControlPlane))
     },
     Lifeline {
         through: |rule, _| matches!(rule.peer, Peer::Network(network) if !network.is_public()),
         sides: Sides::ReceiverOnly,
-        ..exclusive(Direction::Ingress, is!(LoadBalancerWithoutGroup), is!(Nodes))
+        ..unclaimed(Direction::Ingress, is!(LoadBalancerWithoutGroup), is!(Nodes))
     },
 ];
 
