@@ -154,6 +154,7 @@ fn policy(policy: &Policy) -> Value {
         "allow_only": policy.allow_only.as_ref().map(|it| texts(&it.networks)),
         "require_description": policy.require_description,
         "severity": if policy.severity == Severity::Error { "error" } else { "warn" },
+        "enforce": policy.enforce,
     })
 }
 

@@ -185,7 +185,7 @@ pub const EXCLUSIVE: Section = Section { name: "exclusive", required: &[], group
     key("ingress", One(Flag), "`true`: remove unclaimed ingress rules from node groups' own security groups."),
     key("egress", One(Flag), "`true`: remove unclaimed egress rules, the default allow-all among them."),
     key("shared", One(Flag), "`true`: do so on shared security groups too."),
-    key("keep", Shape::Sections(&KEEP), "Rules that are never removed. An entry matches when all of its keys do."),
+    key("keep", Shape::Sections(&KEEP), "Unclaimed rules that are never removed, also by an enforced policy. An entry matches when all of its keys do."),
 ]]};
 
 #[rustfmt::skip]
@@ -211,6 +211,7 @@ pub const POLICY: Section = Section { name: "policy", required: &[], groups: &[P
     narrowing("allow_only", Many(Text), "Networks, or sets of them, within which every address must lie. Security groups pass."),
     key("require_description", One(Flag), "`true`: such a permission needs a description."),
     key("severity", One(Word(&["error", "warn"])), "`error` (the default) fails `validate` and holds the permission; `warn` only reports it."),
+    key("enforce", One(Flag), "`true`: also remove other people's unclaimed rules that break it. Default: `false`."),
 ]]};
 
 #[rustfmt::skip]

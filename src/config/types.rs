@@ -344,7 +344,7 @@ pub struct Exclusive {
     pub keep: Vec<Keep>,
 }
 
-/// Describes rules that exclusive mode spares. It has at least one key.
+/// Describes rules that exclusive mode and enforced policies spare. It has at least one key.
 #[derive(Clone, Debug)]
 pub struct Keep {
     pub description: Option<super::Pattern>,
@@ -426,6 +426,8 @@ pub struct Policy {
     pub allow_only: Option<Allowed>,
     pub require_description: bool,
     pub severity: Severity,
+    /// It also removes the unclaimed rules that break it. Its severity is then `Error`.
+    pub enforce: bool,
 }
 
 #[derive(Clone, Debug)]

@@ -94,6 +94,6 @@ fn log(weight: Weight, finding: &Finding, started: bool) {
 }
 
 fn describe(change: &Change) -> String {
-    let Change { account, region, cluster, reason, .. } = change;
-    format!("{change} in {account}/{region}/{cluster} ({reason})")
+    let Change { account, region, cluster, .. } = change;
+    format!("{change} in {account}/{region}/{cluster} ({})", change.why())
 }

@@ -1,5 +1,6 @@
 //! One thing that a pass writes, as it is reported.
 
+use std::borrow::Cow;
 use std::fmt;
 use std::sync::Arc;
 
@@ -86,12 +87,22 @@ pub struct Change {
     pub instance_id: Option<InstanceId>,
     /// Why, in a few words.
     pub reason: &'static str,
+    /// The enforced policy that a revoked rule breaks.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub policy: Option<Arc<str>>,
     /// Until it is made, something is not as declared. Putting a time on a claim is no such change.
     #[serde(skip)]
     pub is_drift: bool,
 }
 
 impl Change {
+    /// The `reason`, with the policy's name if there is one.
+    pub fn why(&self) -> Cow<'static, str> {
+        self.policy
+            .as_ref()
+            .map_or(self.reason.into(), |name| format!("breaks policy `{name}`").into())
+    }
+
     /// Puts one cluster's changes in an order that does not depend on when each was made.
     pub fn sort(changes: &mut [Self]) {
         fn key(it: &Change) -> impl Ord {

@@ -27,10 +27,13 @@ pub enum Source {
     Webhooks,
     /// One team's connections, from its files and its namespaces together.
     Team(TeamName),
+    /// Enforced policies. They only remove, so no rule ever has this claim. As a source, their removals are
+    /// counted and approved apart from those of an edit.
+    Policies,
 }
 
 impl Source {
-    /// All but the teams, each with what stands between the owner and the cluster in its key. No cluster's name has a `/`.
+    /// Those that claim rules, but for the teams. Each comes with what stands between the owner and the cluster in its key. No cluster's name has a `/`.
     const FIXED: [(Self, &str); 5] = [
         (Self::NodeRules, ""),
         (Self::GroupRules, "group/"),
@@ -70,6 +73,7 @@ impl fmt::Display for Source {
             Self::Connections => f.write_str("connections"),
             Self::Webhooks => f.write_str("webhooks"),
             Self::Team(name) => write!(f, "team/{name}"),
+            Self::Policies => f.write_str("policies"),
         }
     }
 }

@@ -33,6 +33,7 @@ codes! {
     SelectsNothing = "selects_nothing",
     GroupFull = "group_full",
     OthersRelyOnIt = "others_rely_on_it",
+    WiderThanPolicy = "wider_than_policy",
     ReplacementMissing = "replacement_missing",
     NodeGroupUpdating = "node_group_updating",
     RemovalInDoubt = "removal_in_doubt",

@@ -116,8 +116,11 @@ impl<'a> Placement<'a> {
         copies::keep(situation, &current, &placed.usable, &mut placement);
         webhooks::keep(situation, &mut placement);
         teams::keep(situation, &mut placement);
-        for pool in situation.selected_by(&config.exclusive.scope) {
-            typos::warn_if_not_excepted(situation, &mut placement, &config.exclusive.scope, pool);
+        let enforced = config.policies.iter().filter(|it| it.enforce).map(|it| &it.scope);
+        for scope in enforced.chain([&config.exclusive.scope]) {
+            for pool in situation.selected_by(scope) {
+                typos::warn_if_not_excepted(situation, &mut placement, scope, pool);
+            }
         }
         placement.expired = copies::of_expired_rules(situation, &expired);
         placement

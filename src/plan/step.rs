@@ -191,6 +191,7 @@ impl Step {
             network_interface_id: interface.map(|interface| interface.id.clone()),
             instance_id: interface.and_then(|interface| interface.instance().cloned()),
             reason,
+            policy: None,
             also_admits: None,
             is_drift: true,
         };

@@ -64,6 +64,7 @@ impl<C: Cloud> Run<'_, C> {
                     change.network_interface_id.as_ref().map(InterfaceId::as_str),
                 action = change.action.as_str(),
                 reason = change.reason,
+                policy = change.policy.as_deref(),
                 approval,
                 config = self.config.digest,
                 "wrote",

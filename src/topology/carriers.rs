@@ -88,14 +88,19 @@ impl Carrier {
 
     /// Whether the configuration manages it, and the scope surely takes all of it.
     pub fn is_selected(&self, snapshot: &Snapshot, config: &Config, scope: &Scope) -> bool {
+        self.kind().is_none_or(|kind| config.manages(kind))
+            && self.is_surely_in(snapshot, config, scope)
+    }
+
+    /// Whether its cluster is one of the configuration's, and the scope surely takes all of it, managed or not.
+    pub fn is_surely_in(&self, snapshot: &Snapshot, config: &Config, scope: &Scope) -> bool {
         snapshot.described(&self.cluster).is_some()
             && scope.admits_cluster(&snapshot.target, &self.cluster)
             && match &self.nodes {
                 Nodes::Pool(name) => {
-                    let labels = Labels::certain(snapshot, config, &self.cluster, name);
-                    config.manages(name.kind()) && scope.admits_pool(name, labels)
+                    scope.admits_pool(name, Labels::certain(snapshot, config, &self.cluster, name))
                 }
-                Nodes::Future(kind) => config.manages(*kind) && scope.admits_every(*kind),
+                Nodes::Future(kind) => scope.admits_every(*kind),
                 Nodes::Unknown => scope.is_for_all_nodes(),
             }
     }

@@ -4,7 +4,7 @@ use crate::model::{Cluster, Direction, GroupId, LiveRule, SecurityGroup, Snapsho
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Maintainer {
-    /// Part of what EKS gives a group when it makes it. Exclusive mode may remove these.
+    /// Part of what EKS gives a group when it makes it. Exclusive mode or a policy may remove these.
     EksDefault,
     /// EKS needs it, and puts it back on every cluster update.
     Eks,

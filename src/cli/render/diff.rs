@@ -194,9 +194,9 @@ fn rule_row(change: &Change, rule: &RuleText) -> Row {
             (
                 sign,
                 if description.is_empty() {
-                    change.reason.into()
+                    change.why().into()
                 } else {
-                    format!("{}: {description}", change.reason)
+                    format!("{}: {description}", change.why())
                 },
             )
         }

@@ -22,10 +22,16 @@ pub fn policy(top: &Fields<'_>, entry: &Entry, sets: &Sets<'_>) -> Option<Policy
         allow_only: fields.entry("allow_only").map(|_| allow_only(&fields, sets).into()),
         require_description: fields.flag("require_description"),
         severity: fields.one("severity", values::severity).unwrap_or(Severity::Error),
+        enforce: fields.flag("enforce"),
     })?;
     if policy.deny && policy.allow_only.is_some() {
         let error = Diagnostic::new("`deny` leaves nothing for `allow_only` to allow");
         fields.fail_on("deny", error.fix("keep one of the two"));
+    }
+    if policy.enforce && policy.severity == Severity::Warn {
+        let error =
+            Diagnostic::new("`enforce` removes rules, and `severity: warn` only reports them");
+        fields.fail_on("enforce", error.fix("keep one of the two"));
     }
     if !(policy.deny
         || policy.allow_only.is_some()

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use super::{exclusive, unclaimed};
+use super::{enforce, unclaimed};
 use crate::config::{PeerSpec, Rule};
 use crate::model::{Claim, GroupId, LiveRule, NewRule, Permission, Source};
 use crate::place::{Claims, Placement, Situation, Want, Wanted};
@@ -106,16 +106,13 @@ impl Addition<'_> {
         })
     }
 
-    /// A person's own rule must not close with our grant. One that exclusive mode would take is nobody's.
+    /// A person's own rule must not close with our grant. One that the next pass would remove is nobody's.
     fn may_grant(&self, live: &LiveRule, grant: Claim) -> bool {
         let is_nobodys = || {
-            exclusive::removes(self.situation, live)
-                && unclaimed::misspelt_exception(
-                    self.situation,
-                    &self.situation.config.exclusive.scope,
-                    &live.group,
-                )
-                .is_none()
+            unclaimed::removal(self.situation, live).is_some_and(|removal| {
+                unclaimed::misspelt_exception(self.situation, &removal).is_none()
+                    && !removal.policy.is_some_and(|policy| enforce::is_wider(live, policy))
+            })
         };
         self.situation.claims(live).grant().is_none_or(|earlier| grant.outlasts(earlier))
             && (live.is_claimed() || is_nobodys())

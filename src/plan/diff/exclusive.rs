@@ -8,7 +8,7 @@ use crate::topology::{Carrier, PoolState};
 /// The caller has checked that the rule has no claim and is not wanted.
 pub fn removes(situation: Situation<'_>, rule: &LiveRule) -> bool {
     applies(situation, &rule.group, rule.permission.direction)
-        && !unclaimed::is_spared(situation, rule)
+        && unclaimed::why_spared(situation, rule).is_none()
 }
 
 /// A group is covered only when all that carry it are.

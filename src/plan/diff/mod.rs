@@ -3,6 +3,7 @@
 pub mod additions;
 pub mod attach;
 pub mod dissolve;
+pub mod enforce;
 pub mod exclusive;
 pub mod expired;
 pub mod hand_over;

@@ -2,8 +2,8 @@
 
 use jiff::Timestamp;
 
-use super::{exclusive, expired};
-use crate::config::Rule;
+use super::{expired, unclaimed};
+use crate::config::{Policy, Rule};
 use crate::model::{Claim, GroupId, GroupKind, HeldRule, LiveRule, Permission, Source};
 use crate::place::{Placement, Situation};
 use crate::topology::Use;
@@ -20,6 +20,8 @@ pub struct Removal<'a> {
     pub closes: bool,
     /// The expired rule that it stood for.
     pub declared: Option<&'a Rule>,
+    /// The enforced policy that it breaks.
+    pub policy: Option<&'a Policy>,
 }
 
 /// The ways to leave a rule.
@@ -36,7 +38,7 @@ pub enum Leave {
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Cause {
     Undeclared,
-    /// It is someone else's, and no owner has claimed it.
+    /// No owner has claimed it, and exclusive mode or an enforced policy removes it.
     Unclaimed,
     /// Its declared rule has an `expires` in the past, and our claim still stands.
     ExpiredBeforeItsClaim,
@@ -80,7 +82,15 @@ impl From<&Removal<'_>> for HeldRule {
 
 impl<'a> Removal<'a> {
     pub fn new(live: &'a LiveRule, source: Source, cause: Cause, how: Leave) -> Self {
-        Self { live, source, cause, how, closes: how == Leave::Revoke, declared: None }
+        Self {
+            live,
+            source,
+            cause,
+            how,
+            closes: how == Leave::Revoke,
+            declared: None,
+            policy: None,
+        }
     }
 
     /// What tells it from the other removals of a plan.
@@ -128,15 +138,14 @@ impl<'a> Removal<'a> {
     }
 }
 
-/// Everything of ours that the placement does not ask for, and what exclusive mode takes.
+/// Everything of ours that the placement does not ask for, and the unclaimed rules that must go.
 pub fn unwanted<'a>(situation: Situation<'a>, placement: &Placement<'a>) -> Vec<Removal<'a>> {
     let of_rule = |rule: &'a LiveRule| {
         if placement.wants(rule) {
             return claims_of_other_sources(situation, placement, rule);
         }
         if !rule.is_claimed() {
-            let removal = Removal::new(rule, Source::NodeRules, Cause::Unclaimed, Leave::Revoke);
-            return Vec::from_iter(exclusive::removes(situation, rule).then_some(removal));
+            return Vec::from_iter(unclaimed::removal(situation, rule));
         }
         let declared = placement.expired_rule(rule);
         let removals = if !situation.claims(rule).has_expired {

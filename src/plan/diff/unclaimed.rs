@@ -1,27 +1,77 @@
-//! Rules that no owner has claimed: which of them must stay.
+//! Rules that no owner has claimed: which of them exclusive mode or an enforced policy removes, and which
+//! both must spare.
 
 use std::collections::BTreeSet;
+use std::fmt;
 
+use super::removals::{Cause, Leave, Removal};
+use super::{enforce, exclusive};
 use crate::config::{Keep, Scope};
-use crate::model::{Addresses, Cluster, GroupId, Holder, LiveRule, Peer};
+use crate::model::{Addresses, Cluster, Holder, LiveRule, Peer, Source};
 use crate::place::{Declaration, Situation};
 use crate::resolve::Unresolved;
 use crate::topology::{Maintainer, Nodes, belongs_to_cluster, maintainer};
 
-/// An unresolved entry of the scope's `except` that looks like the name of a pool which carries the group.
-pub fn misspelt_exception(
-    situation: Situation<'_>,
-    scope: &Scope,
-    group: &GroupId,
-) -> Option<Unresolved> {
-    situation.names.unresolved_exception(scope, |entry| {
-        situation.topology.carriers_of(group).any(|carrier| {
+/// Why an unclaimed rule is never removed.
+#[derive(Clone, Copy)]
+pub enum Spared {
+    MaintainedBy(Maintainer),
+    /// By an entry of `exclusive.keep`.
+    Kept,
+    PeerIsTheClusters,
+    DeclaredForANeighbour,
+}
+
+impl fmt::Display for Spared {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::MaintainedBy(maintainer) => write!(f, "it has a maintainer ({maintainer})"),
+            Self::Kept => f.write_str("an entry of `exclusive.keep` matches it"),
+            Self::PeerIsTheClusters => f.write_str("its peer is the cluster's own machines"),
+            Self::DeclaredForANeighbour => {
+                f.write_str("it is declared for another cluster that carries the group")
+            }
+        }
+    }
+}
+
+/// The caller has checked that the rule has no claim, and that no source wants it.
+pub fn removal<'a>(situation: Situation<'a>, rule: &'a LiveRule) -> Option<Removal<'a>> {
+    let revoke = |source| Removal::new(rule, source, Cause::Unclaimed, Leave::Revoke);
+    let is_exclusive = exclusive::removes(situation, rule);
+    // Exclusive mode needs no approval for a rule that is wider than a policy.
+    let policy = enforce::removing_policy(situation, rule)
+        .filter(|policy| !(is_exclusive && enforce::is_wider(rule, policy)));
+    match policy {
+        Some(_) => Some(Removal { policy, ..revoke(Source::Policies) }),
+        None => is_exclusive.then(|| revoke(Source::NodeRules)),
+    }
+}
+
+/// An unresolved entry in the `except` of the policy, or of `exclusive`, that looks like the name of a pool
+/// which carries the rule's group.
+pub fn misspelt_exception(situation: Situation<'_>, removal: &Removal<'_>) -> Option<Unresolved> {
+    situation.names.unresolved_exception(selectors(situation, removal)?, |entry| {
+        situation.topology.carriers_of(&removal.live.group).any(|carrier| {
             matches!(&carrier.nodes, Nodes::Pool(name) if entry.is_similar_to(name.as_str()))
         })
     })
 }
 
-pub fn is_spared(situation: Situation<'_>, rule: &LiveRule) -> bool {
+/// The selectors of the policy that makes a removal, or those of `exclusive`. `None` for a rule that is claimed.
+pub fn selectors<'a>(situation: Situation<'a>, removal: &Removal<'a>) -> Option<&'a Scope> {
+    let scope = removal.policy.map_or(&situation.config.exclusive.scope, |policy| &policy.scope);
+    (removal.cause == Cause::Unclaimed).then_some(scope)
+}
+
+/// What makes the removal, as a message names it.
+pub fn remover(removal: &Removal<'_>) -> String {
+    removal
+        .policy
+        .map_or_else(|| "`exclusive`".into(), |policy| format!("policy `{}`", policy.name))
+}
+
+pub fn why_spared(situation: Situation<'_>, rule: &LiveRule) -> Option<Spared> {
     let Situation { config, snapshot, topology, .. } = situation;
     let (here, permission) = (&snapshot.cluster, &rule.permission);
     let others =
@@ -31,13 +81,16 @@ pub fn is_spared(situation: Situation<'_>, rule: &LiveRule) -> bool {
         .into_iter()
         .filter_map(|it| snapshot.described(it))
         .collect();
-    maintainer(snapshot, rule).is_some_and(|it| it != Maintainer::EksDefault)
-        || config.exclusive.keep.iter().any(|keep| spares(keep, rule))
-        || [&**here]
-            .iter()
-            .chain(&others)
-            .any(|cluster| is_of(situation, cluster, &permission.peer))
-        || is_declared_for_a_neighbour(situation, rule)
+    if let Some(maintainer) = maintainer(snapshot, rule).filter(|it| *it != Maintainer::EksDefault)
+    {
+        Some(Spared::MaintainedBy(maintainer))
+    } else if config.exclusive.keep.iter().any(|keep| spares(keep, rule)) {
+        Some(Spared::Kept)
+    } else if [&**here].iter().chain(&others).any(|it| is_of(situation, it, &permission.peer)) {
+        Some(Spared::PeerIsTheClusters)
+    } else {
+        is_declared_for_a_neighbour(situation, rule).then_some(Spared::DeclaredForANeighbour)
+    }
 }
 
 /// Another cluster's machines carry the group too, and may count this rule as their copy of a declared one.

@@ -17,11 +17,12 @@ pub struct Cleared {
     closes: bool,
     cause: Cause,
     declared: Option<Arc<str>>,
+    policy: Option<Arc<str>>,
 }
 
 impl Cleared {
     pub(super) fn new(removal: &Removal<'_>) -> Self {
-        let Removal { live, source, cause, how, closes, declared } = *removal;
+        let Removal { live, source, cause, how, closes, declared, policy } = *removal;
         Self {
             rule: live.clone(),
             source,
@@ -29,6 +30,7 @@ impl Cleared {
             closes,
             cause,
             declared: declared.map(|rule| rule.name.clone()),
+            policy: policy.map(|policy| policy.name.clone()),
         }
     }
 
@@ -86,18 +88,19 @@ impl Cleared {
                 }
             }
             (_, Cause::Undeclared) => "no longer declared",
+            (_, Cause::Unclaimed) if self.policy.is_some() => "breaks an enforced policy",
             (_, Cause::Unclaimed) => "not declared, and exclusive is on",
             (_, Cause::Expired { .. }) => "expired",
             (_, Cause::ExpiredBeforeItsClaim) => "its `expires` is in the past",
             (_, Cause::PeerDeleted) => "its peer is being deleted",
             (_, Cause::ReleaseCommand) => "released",
         };
-        let is_drift = self.cause != Cause::OtherSourceHasIt;
+        let (is_drift, policy) = (self.cause != Cause::OtherSourceHasIt, self.policy.clone());
         let (rule, names) = (self.rule.clone(), self.declared.iter().cloned().collect());
         let mut step = Step::new(situation, &rule.group, Write::Remove(self), reason)
             .under(key)
             .about_live(&rule, names);
-        step.change.is_drift = is_drift;
+        (step.change.is_drift, step.change.policy) = (is_drift, policy);
         step
     }
 }

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use super::{Case, Hold, Wait, waiting};
+use super::{Case, Hold, Wait, could_hold, waiting};
 use crate::model::{
     Code, Failure, GroupId, GroupKind, Neighbour, NodeGroupName, Phase, Snapshot, Traffic,
 };
@@ -102,8 +102,13 @@ pub(super) fn unsettled_node_groups<'a>(
                 && removal.revokes()
                 && rules.any(|rule| rule.may_declare(&removal.live.permission))
         };
+        // An update can take hours, and a port must not stay open to the internet for that long.
+        let is_forbidden_for_any_carrier =
+            removal.policy.is_some_and(|it| it.scope.is_for_all_nodes())
+                && !could_hold(&situation.config.limits, &removal.live.permission);
         match removal.how {
             _ if removal.cause.is_routine() && !may_be_declared() => None,
+            _ if is_forbidden_for_any_carrier => None,
             // Deleting a claim cuts nothing. It waits only if the group may wrongly seem stranded.
             Leave::DeleteClaim => carriers_unknown(situation, group)
                 .filter(|_| situation.topology.kind(group) == GroupKind::Other),

@@ -59,9 +59,14 @@ pub(super) fn ways_out<'a>(case: &Case<'a, '_>, going: &[Removal<'a>]) -> Vec<Ho
         let way_back = suggest::default_egress(situation, &unlocked.collect());
         for (group, Harm { message, effects, to_declare }) in harms {
             let causes = diff.on(group);
-            // An edit that is wrong about a group's egress may be wrong about the rest of it.
+            // An edit that is wrong about a group's egress may be wrong about the rest of it. An enforced
+            // policy judges each rule by itself.
             let same_edit = by_group[group].iter().filter(|it| {
-                !it.cause.is_routine() && causes.iter().any(|cause| cause.source == it.source)
+                let is_related = |cause: &Removal<'_>| match it.policy {
+                    Some(_) => cause.key() == it.key(),
+                    None => cause.source == it.source,
+                };
+                !it.cause.is_routine() && causes.iter().any(is_related)
             });
             let kept = if is_routine { causes.to_vec() } else { same_edit.copied().collect() };
             let (fix, rules) = fix(situation, group, &to_declare);

@@ -84,7 +84,9 @@ fn of_source<'a>(case: &Case<'a, '_>, source: Source, all_edits: &[Removal<'a>])
                 text::count(count, "rule"),
                 place()
             );
-            Hold::approvable(Code::MassRemoval, removals, message, UNDO)
+            let fix =
+                if source == Source::Policies { "narrow the policy that they break" } else { UNDO };
+            Hold::approvable(Code::MassRemoval, removals, message, fix)
         })
     };
 

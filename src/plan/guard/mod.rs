@@ -19,6 +19,7 @@ mod selectors;
 mod suggest;
 mod traffic_diff;
 mod unknown_pools;
+mod wider_rules;
 
 use std::cell::OnceCell;
 use std::collections::{BTreeMap, BTreeSet};
@@ -56,8 +57,9 @@ const WAITS: [Check; 8] = [
 
 /// A person can approve what these hold. They see only what closes a rule: giving up a claim while
 /// another lasting one stands closes nothing.
-const GUARDS: [Check; 5] = [
+const GUARDS: [Check; 6] = [
     mass::too_many,
+    wider_rules::would_close_other_ports,
     selectors::selects_nothing,
     left_out_nodes::rely_on_it,
     egress::ways_out,

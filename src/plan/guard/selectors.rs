@@ -1,5 +1,6 @@
 //! A typo in a rule's selectors or peers makes it match less. That must not remove the live rules
-//! which it was meant to keep or to replace. A typo in `exclusive.except` must not strip a pool.
+//! which it was meant to keep or to replace. A typo in the `except` of `exclusive` or of an enforced policy
+//! must not take rules from the pool that it was meant for.
 
 use std::collections::BTreeMap;
 
@@ -11,21 +12,15 @@ use crate::plan::diff::removals::{Cause, Removal};
 use crate::plan::diff::unclaimed;
 use crate::resolve::{Lookup, Place, Unresolved};
 
-/// For entries that are sure to be mistakes, and for `exclusive`. The way on is to correct the entry.
+/// For entries that are sure to be mistakes, and for those exceptions. The way on is to correct the entry.
 pub(super) fn misspelt_names<'a>(case: &Case<'a, '_>, going: &[Removal<'a>]) -> Vec<Hold<'a>> {
     waiting(going, |removal| {
-        let of_unclaimed = (removal.cause == Cause::Unclaimed)
-            .then(|| {
-                unclaimed::misspelt_exception(
-                    case.situation,
-                    &case.situation.config.exclusive.scope,
-                    &removal.live.group,
-                )
-            })
-            .flatten();
-        let because = if let Some(unresolved) = of_unclaimed {
+        let because = if let Some(unresolved) =
+            unclaimed::misspelt_exception(case.situation, removal)
+        {
             format!(
-                "in `exclusive.except`, {unresolved}, and looks like the name of a node group that carries it"
+                "in the `except` of {}, {unresolved}, and looks like the name of a node group that carries it",
+                unclaimed::remover(removal)
             )
         } else if let Some((team, unresolved)) = misspelt_bound(case.situation, removal) {
             format!(

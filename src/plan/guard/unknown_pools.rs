@@ -6,6 +6,7 @@ use crate::model::{Direction, Permission};
 use crate::place::{Situation, UnknownPools};
 use crate::plan::Leave;
 use crate::plan::diff::removals::{Cause, Removal};
+use crate::plan::diff::unclaimed;
 
 pub(super) fn may_need_it<'a>(case: &Case<'a, '_>, going: &[Removal<'a>]) -> Vec<Hold<'a>> {
     let unknown = case.situation.unknown_pools();
@@ -50,11 +51,13 @@ fn why_they_may_need(
             rule.name
         ));
     }
-    if removal.cause == Cause::Unclaimed
-        && may_hold_it
-        && !config.exclusive.scope.is_for_all_nodes()
+    if may_hold_it
+        && unclaimed::selectors(situation, removal).is_some_and(|it| !it.is_for_all_nodes())
     {
-        return Some("`exclusive` may leave out a pool that carries the group".into());
+        return Some(format!(
+            "{} may leave out a pool that carries the group",
+            unclaimed::remover(removal)
+        ));
     }
     let is_vital = pools.may_be_any() && removal.closes && may_be_a_lifeline(situation, permission);
     (is_vital && (may_hold_it || may_be_its_peer))

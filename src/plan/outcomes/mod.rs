@@ -13,6 +13,7 @@ mod machines;
 mod other_peoples;
 mod tally;
 mod unwritten_ends;
+mod violations;
 mod webhooks;
 
 pub use connections::Connections;
@@ -30,9 +31,14 @@ use crate::place::{Need, Placement, Situation};
 /// What is worth knowing about the cluster once nothing is left to write.
 pub fn warnings(situation: Situation<'_>, placement: &Placement<'_>) -> Result<Vec<Finding>, Need> {
     let of_webhooks = webhooks::warnings(situation)?;
-    let of_aws =
-        [machines::warnings, other_peoples::warnings, leftovers::warnings, deletions::warnings]
-            .iter()
-            .flat_map(|warnings| warnings(situation, placement));
+    let of_aws = [
+        machines::warnings,
+        other_peoples::warnings,
+        violations::warnings,
+        leftovers::warnings,
+        deletions::warnings,
+    ]
+    .iter()
+    .flat_map(|warnings| warnings(situation, placement));
     Ok(of_aws.chain(kubernetes::warnings(situation)).chain(of_webhooks).collect())
 }

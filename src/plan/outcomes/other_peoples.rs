@@ -1,19 +1,14 @@
-//! Warnings about other people's rules: those that undo a restriction, break a policy, or keep an
-//! expired rule open.
-
-use std::collections::BTreeSet;
+//! Warnings about other people's rules: those that undo a restriction, or keep an expired rule open.
 
 use crate::model::{Code, Direction, Finding, GroupKind, LiveRule, text};
 use crate::place::{Placement, Situation};
 use crate::plan::diff::{exclusive, unclaimed};
-use crate::topology::maintainer;
 
 pub fn warnings(situation: Situation<'_>, placement: &Placement<'_>) -> Vec<Finding> {
     [
         no_effect(situation, placement),
         not_exclusive(situation, placement),
         kept_open(situation, placement),
-        policy_breaches(situation),
     ]
     .concat()
 }
@@ -28,7 +23,7 @@ fn not_exclusive(situation: Situation<'_>, placement: &Placement<'_>) -> Vec<Fin
             exclusive::is_asked_for(situation, id, rule.permission.direction)
                 && !rule.is_claimed()
                 && !placement.wants(rule)
-                && !unclaimed::is_spared(situation, rule)
+                && unclaimed::why_spared(situation, rule).is_none()
         };
         let left: Vec<_> = group.rules.iter().filter(would_go).collect();
         let others =
@@ -108,47 +103,6 @@ fn kept_open(situation: Situation<'_>, placement: &Placement<'_>) -> Vec<Finding
                     .fix("ask whoever made that rule to remove it");
                 warnings
                     .push(warning.on(group).of(situation.topology.pools_on(group)).listing([live]));
-            }
-        }
-    }
-    warnings
-}
-
-fn policy_breaches(situation: Situation<'_>) -> Vec<Finding> {
-    let Situation { config, snapshot, topology, .. } = situation;
-    if config.policies.is_empty() {
-        return Vec::new();
-    }
-    let cluster = &snapshot.cluster;
-    let named: BTreeSet<_> =
-        situation.declared_rules().flat_map(|rule| situation.named_by(&rule.scope)).collect();
-    let mut warnings = Vec::new();
-    for policy in
-        config.policies.iter().filter(|it| it.scope.admits_cluster(&snapshot.target, &cluster.name))
-    {
-        for (group, carried) in topology.groups.iter().filter(|(group, _)| {
-            (topology.is_shared_or_on_a_pool(group) || named.contains(group))
-                && situation.reaches(group, &policy.scope)
-        }) {
-            for rule in carried.rules.iter().filter(|rule| !situation.claims(rule).is_declared()) {
-                // Nobody can be asked to describe the rules that EKS or a controller makes.
-                let excuse = maintainer(snapshot, rule).map(|_| "not a person's");
-                let description = rule.description.as_deref().or(excuse);
-                if let Some(breach) =
-                    situation.judge.permission(policy, &rule.permission, description)
-                {
-                    let message = format!(
-                        "someone else's rule on {group}, {}, breaks policy `{}`: {breach}",
-                        rule.permission, policy.name
-                    );
-                    let fix = if carried.kind.takes_node_rules() {
-                        "change it where it is managed, or use `exclusive`"
-                    } else {
-                        "change it where it is managed"
-                    };
-                    let warning = Finding::new(Code::ForeignViolation, message).fix(fix);
-                    warnings.push(warning.on(group).of(topology.pools_on(group)).listing([rule]));
-                }
             }
         }
     }

@@ -6,6 +6,7 @@ mod command_line;
 mod connections;
 mod deletions;
 mod doubts;
+mod enforce;
 mod exclusive;
 mod expiry;
 mod faults;

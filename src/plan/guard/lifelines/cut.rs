@@ -47,7 +47,7 @@ impl<'a> Cut<'a> {
         };
         let is_the_control_planes = holder.role == Role::ControlPlane && !other.role.is_a_machine();
         let whom = if is_the_control_planes { For::ControlPlane } else { For::Carriers };
-        // Suggest a dropped rule as it was. For one that `exclusive` takes, suggest only the lost ports,
+        // Suggest a dropped rule as it was. For an unclaimed one, suggest only the lost ports,
         // and the narrowest peers.
         if removal.cause == Cause::Unclaimed {
             for peer in narrowest_peers(situation, &permission.peer, other) {

@@ -26,8 +26,8 @@ pub struct Lifeline {
     /// Only traffic that passes by such rules counts. The role is the receiver's.
     pub through: fn(&Permission, &Role) -> bool,
     pub sides: Sides,
-    /// With a direction, it is guarded only against what `exclusive` removes in that direction. Nobody
-    /// has named those rules, so nobody has thought about what relies on them.
+    /// With a direction, it is guarded only against the removal of unclaimed rules in that direction.
+    /// Nobody has named those rules, so nobody has thought about what relies on them.
     pub only_for_unclaimed_rules: Option<Direction>,
 }
 
