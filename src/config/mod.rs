@@ -11,6 +11,7 @@ mod keys;
 mod read;
 mod schema;
 mod scope;
+mod sets;
 mod source;
 mod suggest;
 mod team;
@@ -27,6 +28,7 @@ pub use read::{
 };
 pub use schema::json_schema;
 pub use scope::{NamedGroup, Pattern, Patterns, Scope};
+pub use sets::SetMembers;
 pub use source::{Source, Span};
 pub use suggest::{Pair, peer_key, rule_text, traffic_pairs, yaml_texts};
 pub use team::{Bounds, OutOfBounds, Team, TeamFiles};

@@ -1,13 +1,13 @@
 //! A configuration that has passed every check.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeSet;
 use std::fmt;
 use std::sync::Arc;
 use std::time::Duration;
 
 use jiff::Timestamp;
 
-use super::{Connection, NamedGroup, Pattern, Patterns, Scope, Team};
+use super::{Connection, NamedGroup, Pattern, Patterns, Scope, SetMembers, Team};
 use crate::model::{
     AccountId, Addresses, Claim, ClusterName, Direction, Findings, Network, Origin, Owner, Peer,
     Permission, PoolKind, Protocol, Region, Source, TeamName, Traffic,
@@ -28,7 +28,6 @@ pub struct Config {
     pub connections: Vec<Connection>,
     /// Sorted by name.
     pub teams: Vec<Team>,
-    /// For teams' connections, which are read later. Empty if there are no teams and no connections.
     pub sets: Arc<SetMembers>,
     /// The tag keys under which a group names its node group.
     pub discovery_tags: Vec<String>,
@@ -47,9 +46,6 @@ pub struct Config {
     /// files are no part of it.
     pub digest: String,
 }
-
-/// Each set's members, by its name, with the sets within it opened.
-pub type SetMembers = BTreeMap<Arc<str>, Vec<Peer>>;
 
 impl Config {
     /// Whether both ask for the same accounts and regions.

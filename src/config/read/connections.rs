@@ -160,18 +160,16 @@ pub fn networks<'t>(
 ) -> Parsed<Vec<DeclaredPeer>> {
     let (mut networks, mut seen) = (Vec::new(), BTreeSet::new());
     for (text, origin) in texts {
-        let (peers, via): (_, Arc<[Arc<str>]>) = match address::item(text)? {
-            Item::Peer(peer, _) => (&[peer][..], [].into()),
+        let (peers, via): (Vec<_>, Arc<[Arc<str>]>) = match address::item(text)? {
+            Item::Peer(peer, _) => (vec![peer], [].into()),
             Item::Set(name) => {
-                let members =
-                    sets.get(name.as_str()).filter(|it| !it.is_empty()).ok_or_else(|| {
-                        Diagnostic::new(format!(
-                            "there is no set named {}, or it is empty",
-                            quote(&name)
-                        ))
-                        .fix("check the name against the configuration's `sets`")
-                    })?;
-                (&members[..], [name.into()].into())
+                let members = sets.open(&name);
+                if members.is_empty() {
+                    let message = format!("there is no set named {}, or it is empty", quote(&name));
+                    let fix = "check the name against the configuration's `sets`";
+                    return Err(Diagnostic::new(message).fix(fix));
+                }
+                (members.into_iter().map(|(peer, _)| peer.clone()).collect(), [name.into()].into())
             }
         };
         if !peers.iter().all(|peer| matches!(peer, Peer::Network(_))) {

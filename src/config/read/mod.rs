@@ -23,7 +23,7 @@ pub use teams::files as team_files;
 pub use values::{FALSE_WORDS, TRUE_WORDS, owner, spelt_as_description};
 
 use super::yaml::{self, Entry, Node};
-use super::{Config, Diagnostic, Diagnostics, Kubernetes, SetMembers, Source, keys};
+use super::{Config, Diagnostic, Diagnostics, Kubernetes, Source, keys};
 use crate::model;
 use fields::{Fields, Report};
 use sets::Sets;
@@ -89,7 +89,7 @@ fn assemble(report: &Report, documents: &[Node], partial: bool) -> Option<Config
     let adopt = top.flag("adopt");
     let rules = within(report, joined.rules.as_deref().unwrap_or_default(), MAX_RULES, "rules");
     let rules: Vec<_> = rules.iter().map(|entry| rules::rule(&top, entry, &sets, adopt)).collect();
-    let members = if has_connections { sets.members(&joined.sets) } else { SetMembers::new() };
+    let members = sets.members();
     let connections = joined.connections.as_deref().unwrap_or_default();
     let connections = within(report, connections, MAX_RULES / 2, "connections").iter();
     let connections: Vec<_> =

@@ -7,6 +7,7 @@ use std::sync::Arc;
 use super::address::{self, Item};
 use super::fields::Report;
 use super::values::LONGEST_NAME;
+use crate::config::sets::Definition;
 use crate::config::yaml::{Entry, MAX_DEPTH};
 use crate::config::{Diagnostic, SetMembers, Span, quote};
 use crate::model::text::nearest;
@@ -136,16 +137,16 @@ impl<'a> Sets<'a> {
         Some(found)
     }
 
-    /// Opens every set.
-    pub fn members(&self, entries: &[&Entry]) -> SetMembers {
-        let open = |entry: &&Entry| {
-            let members = self.open("sets", &entry.key, &entry.key_span)?;
-            Some((
-                entry.key.as_str().into(),
-                members.iter().map(|(it, _)| it.peer.clone()).collect(),
-            ))
+    pub fn members(&self) -> SetMembers {
+        let define = |set: &Set<'_>| {
+            let members = set.members.iter().map(|it| (it.peer.clone(), it.account.clone()));
+            let inner_sets = set.inner.iter().map(|(inner, _)| self.all[*inner].name.clone());
+            (
+                set.name.clone(),
+                Definition { members: members.collect(), inner_sets: inner_sets.collect() },
+            )
         };
-        entries.iter().filter_map(open).collect()
+        SetMembers(self.all.iter().map(define).collect())
     }
 
     /// Each set is entered once, or sets that each use the next one twice would take for ever.
