@@ -38,6 +38,7 @@ pub async fn run(global: &Global, Args { needs }: &Args) -> ExitCode {
         policy: &policy,
         queue: needs.events_queue.as_ref(),
         new_owner: needs.to.as_ref(),
+        makes_grants: needs.grant,
     };
     let diagnosis = match doctor.examine(&survey).await {
         Ok(diagnosis) => diagnosis,

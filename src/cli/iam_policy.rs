@@ -34,9 +34,9 @@ pub struct Needs {
     /// Also `release --to` this owner, which writes that owner's claims
     #[arg(long, value_name = "OWNER", conflicts_with = "read_only", value_parser = super::args::owner)]
     pub to: Option<Owner>,
-    /// Also `grant`, in a direction in which the configuration has no rule
+    /// Also `grant`, in both directions and on every outside group that has given its consent
     #[arg(long, conflicts_with = "read_only")]
-    grant: bool,
+    pub grant: bool,
     /// Also taking messages from the daemon's --events-queue
     #[arg(long, value_name = "URL", conflicts_with = "read_only")]
     pub events_queue: Option<QueueUrl>,
@@ -132,7 +132,8 @@ fn member<'a>(config: &'a Config, needs: &'a Needs, by_tag: bool) -> Member<'a> 
         discovery_tags: by_tag.then_some(&config.discovery_tags),
         deletes_claims: needs.keep_rules,
         new_owner: needs.to.as_ref(),
-        names_outside_groups: config.rules.iter().any(|rule| rule.scope.names_outside_groups())
+        names_outside_groups: needs.grant
+            || config.rules.iter().any(|rule| rule.scope.names_outside_groups())
             || config
                 .teams
                 .iter()

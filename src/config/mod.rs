@@ -23,8 +23,8 @@ pub use diagnostics::{Diagnostic, Diagnostics, quote};
 pub use files::{Sources, default_path, load};
 pub use keys::RULES_ALIAS;
 pub use read::{
-    FALSE_WORDS, MAX_PERMISSIONS, MAX_RULES, connection_from_resource, owner, spelt_as_description,
-    traffic_of_resource,
+    FALSE_WORDS, MAX_PERMISSIONS, MAX_RULES, connection_from_resource, named_group, owner,
+    spelt_as_description, traffic_of_resource,
 };
 pub use schema::json_schema;
 pub use scope::{NamedGroup, Pattern, Patterns, Scope};

@@ -9,8 +9,8 @@ use jiff::Timestamp;
 
 use super::{Connection, NamedGroup, Pattern, Patterns, Scope, SetMembers, Team};
 use crate::model::{
-    AccountId, Addresses, Claim, ClusterName, Direction, Findings, Network, Origin, Owner, Peer,
-    Permission, PoolKind, Protocol, Region, Source, TeamName, Traffic,
+    AccountId, Addresses, Claim, ClusterName, Direction, Findings, GrantNote, Network, Origin,
+    Owner, Peer, Permission, PoolKind, Protocol, Region, Source, TeamName, Traffic,
 };
 
 #[derive(Clone, Debug)]
@@ -237,6 +237,24 @@ impl Rule {
         self.expires.map_or(Claim::Permanent, timed)
     }
 
+    /// What `require_description` goes by. A grant's description always names its caller, so only its reason counts.
+    pub fn stated_purpose(&self) -> Option<&str> {
+        let description = self.description.as_deref();
+        if self.source == Source::Grants {
+            GrantNote::read(description).reason
+        } else {
+            description
+        }
+    }
+
+    /// A keeper's consent is to admit the cluster. So a rule for an outside group may have no network, prefix list
+    /// or `self` as its peer.
+    pub fn peer_that_no_outside_group_admits(&self) -> Option<&PeerSpec> {
+        let mut peers = self.peers.iter().map(|peer| &peer.spec);
+        let peer = peers.find(|peer| !peer.is_a_group() || matches!(peer, PeerSpec::Holder));
+        peer.filter(|_| self.scope.names_outside_groups())
+    }
+
     /// Whether a shared group may stand for a node group that this peer names.
     pub fn may_share_peer(&self, peer: &PeerSpec) -> bool {
         let may_admit_more = self.source.has_connections() || !self.scope.groups.is_empty();
@@ -303,6 +321,10 @@ pub enum PeerSpec {
 }
 
 impl PeerSpec {
+    pub fn is_a_group(&self) -> bool {
+        self.list_name().is_none() && self.fixed().is_none_or(|peer| peer.group().is_some())
+    }
+
     pub fn list_name(&self) -> Option<&str> {
         if let Self::ListName(name) = self { Some(name) } else { None }
     }

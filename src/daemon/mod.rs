@@ -14,6 +14,7 @@ mod expiries;
 mod fights;
 mod gate;
 mod gauges;
+mod grant_log;
 mod health;
 mod hint;
 mod ledger;

@@ -6,6 +6,7 @@ use std::time::{Duration, Instant};
 use jiff::Timestamp;
 
 use super::fights::Fights;
+use super::grant_log::GrantLog;
 use crate::config::Rule;
 use crate::model::{ClusterName, Findings, Target};
 use crate::report::{ClusterReport, RegionReport};
@@ -26,6 +27,7 @@ struct Cluster {
     report: Option<ClusterReport>,
     record: Record,
     fights: Fights,
+    grants: GrantLog,
 }
 
 #[derive(Default)]
@@ -112,6 +114,7 @@ impl Standing {
             report.changes = Vec::new();
         }
         if let Some(state) = &mut report.state {
+            cluster.grants.update(&state.snapshot, Timestamp::now());
             state.shrink_for_keeping();
         }
         // A hold has not ended just because its cluster could not be read.

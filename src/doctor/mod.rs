@@ -46,6 +46,8 @@ pub struct Doctor<'a> {
     pub queue: Option<&'a QueueUrl>,
     /// The owner that `release --to` is to hand the rules to.
     pub new_owner: Option<&'a Owner>,
+    /// `grant` is to be used. It can write to any outside group, whether or not a rule names it.
+    pub makes_grants: bool,
 }
 
 impl Doctor<'_> {

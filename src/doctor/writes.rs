@@ -8,7 +8,7 @@ use super::{Check, Doctor};
 use crate::aws::iam::Statement;
 use crate::aws::{Api, DRY_RUN_IGNORED, DryRun, Regional};
 use crate::model::{
-    ClaimKey, Direction, GroupId, GroupKind, NewGroup, Owner, PoolKind, Snapshot, Source, Tags, tag,
+    ClaimKey, Direction, GroupId, GroupKind, NewGroup, PoolKind, Snapshot, Source, Tags, tag,
 };
 use crate::place::Situation;
 use crate::topology::attachable;
@@ -27,7 +27,7 @@ impl Doctor<'_> {
         }
         let Trials { writes, lacking } =
             Situation::with(self.config, snapshot, Timestamp::now(), |situation| {
-                Trials::of(situation, self.new_owner)
+                Trials::of(situation, self)
             });
         let lacking = lacking.into_iter().filter(|(api, _)| self.policy.has(*api));
         let name = &snapshot.cluster.name;
@@ -106,15 +106,16 @@ fn resource(write: &DryRun) -> String {
 }
 
 impl Trials {
-    fn of(situation: Situation<'_>, new_owner: Option<&Owner>) -> Self {
+    fn of(situation: Situation<'_>, doctor: &Doctor<'_>) -> Self {
         let mut trials = Self::default();
-        trials.rules(situation, new_owner);
+        trials.rules(situation, doctor);
         trials.attachments(situation);
         trials
     }
 
-    fn rules(&mut self, situation: Situation<'_>, new_owner: Option<&Owner>) {
-        let claim = &situation.key(Source::NodeRules);
+    fn rules(&mut self, situation: Situation<'_>, doctor: &Doctor<'_>) {
+        let claim =
+            &situation.key(if doctor.makes_grants { Source::Grants } else { Source::NodeRules });
         let Situation { config, snapshot, topology, .. } = situation;
         let is_named = |id: &GroupId| {
             config
@@ -124,7 +125,7 @@ impl Trials {
         };
         let writable = topology.groups.iter().filter(|(id, group)| match group.kind {
             GroupKind::Other => false,
-            GroupKind::Outside => is_named(id),
+            GroupKind::Outside => doctor.makes_grants || is_named(id),
             GroupKind::Own | GroupKind::Attached | GroupKind::Shared => true,
         });
         // IAM tells groups apart by their tags, so one stands for all that have the same keys.
@@ -151,7 +152,8 @@ impl Trials {
             .find_map(|it| it.id.clone())
         {
             Some(rule) => {
-                let theirs = new_owner
+                let theirs = doctor
+                    .new_owner
                     .map(|owner| ClaimKey::new(owner, Source::NodeRules, &snapshot.cluster.name));
                 let keys = [claim.clone()].into_iter().chain(theirs);
                 self.writes.extend(keys.map(|key| DryRun::SetClaim(rule.clone(), key)));

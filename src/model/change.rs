@@ -90,6 +90,9 @@ pub struct Change {
     /// The enforced policy that a revoked rule breaks.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub policy: Option<Arc<str>>,
+    /// If it opens or ends a grant: the description that has the grant's caller and reason.
+    #[serde(skip)]
+    pub grant_note: Option<Arc<str>>,
     /// Until it is made, something is not as declared. Putting a time on a claim is no such change.
     #[serde(skip)]
     pub is_drift: bool,

@@ -8,6 +8,7 @@ mod cluster;
 mod connection;
 mod failure;
 mod finding;
+mod grant;
 mod group;
 mod ids;
 mod kubernetes;
@@ -32,6 +33,7 @@ pub use connection::{
 };
 pub use failure::{Failure, FailureKind, Stopped};
 pub use finding::{Code, Finding, Findings, HeldRule, Weight};
+pub use grant::GrantNote;
 pub use group::{
     GroupKind, LiveRule, NewGroup, NewRule, PrefixList, PrefixLists, SecurityGroup, Tags, tag,
 };

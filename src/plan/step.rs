@@ -192,6 +192,7 @@ impl Step {
             instance_id: interface.and_then(|interface| interface.instance().cloned()),
             reason,
             policy: None,
+            grant_note: None,
             also_admits: None,
             is_drift: true,
         };

@@ -9,7 +9,7 @@ use futures::{StreamExt, stream};
 
 use super::Run;
 use crate::aws::{Api, Cloud, InterfaceFilter, Reply, all_pages};
-use crate::model::{Change, ClaimKey, GroupId, Interface, InterfaceId, RuleId, text};
+use crate::model::{Change, ClaimKey, GrantNote, GroupId, Interface, InterfaceId, RuleId, text};
 use crate::plan::{Batch, Call, Response, Rounds, Written};
 
 /// Calls of one kind that a cluster has under way. With more, a cluster that is throttled or has
@@ -51,6 +51,7 @@ impl<C: Cloud> Run<'_, C> {
             self.context.memory.notes.fill_in_group(change);
             let Change { account, region, cluster, rule, .. } = &*change;
             let rule = rule.as_ref();
+            let grant = GrantNote::read(change.grant_note.as_deref());
             tracing::info!(
                 account = account.as_str(),
                 region = region.as_str(),
@@ -65,6 +66,8 @@ impl<C: Cloud> Run<'_, C> {
                 action = change.action.as_str(),
                 reason = change.reason,
                 policy = change.policy.as_deref(),
+                caller = grant.caller,
+                grant_reason = grant.reason,
                 approval,
                 config = self.config.digest,
                 "wrote",

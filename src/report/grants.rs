@@ -1,16 +1,16 @@
 //! The grants that are on the rules of a fleet, whichever owner made them.
 
 use std::collections::BTreeMap;
-use std::sync::Arc;
 
 use jiff::Timestamp;
 use serde::Serialize;
 
 use super::as_text;
-use crate::model::{AccountId, Claim, ClusterName, GroupId, NodeGroupName, Permission, Region};
-use crate::place::Situation;
+use crate::model::{
+    AccountId, Claim, ClusterName, GrantNote, GroupId, NodeGroupName, Permission, Region, Snapshot,
+};
 
-#[derive(Serialize)]
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
 pub struct Grant {
     pub account: AccountId,
     pub region: Region,
@@ -21,39 +21,46 @@ pub struct Grant {
     #[serde(flatten)]
     pub permission: Permission,
     pub owner: String,
-    /// The rule's description.
-    pub reason: Option<Arc<str>>,
+    /// This and the reason are from the rule's description.
+    pub caller: Option<String>,
+    pub reason: Option<String>,
     #[serde(serialize_with = "as_text")]
     pub expires: Timestamp,
     pub expired: bool,
 }
 
-/// Those of one cluster. One that has run out is left out if something else keeps its rule.
-pub(super) fn of(situation: Situation<'_>) -> Vec<Grant> {
-    let Situation { snapshot, topology, now, .. } = situation;
-    let mut grants = Vec::new();
-    for rule in snapshot.rules.values().flat_map(|rules| rules.iter()) {
-        let mut ends = BTreeMap::new();
-        for (claimant, claim) in rule.tags.claims() {
-            if let Claim::Grant(end) = claim
-                && claimant.is_for(&snapshot.cluster.name)
-                && (end > now || situation.claims(rule).has_expired)
-            {
-                ends.entry(claimant.owner).and_modify(|it| *it = end.max(*it)).or_insert(end);
+impl Grant {
+    /// Those of one cluster, without their `node_groups`. One that has run out is left out if something else
+    /// keeps its rule.
+    pub fn all_in(snapshot: &Snapshot, now: Timestamp) -> Vec<Self> {
+        let mut grants = Vec::new();
+        for rule in snapshot.rules.values().flat_map(|rules| rules.iter()) {
+            let mut ends = BTreeMap::new();
+            for (claimant, claim) in rule.tags.claims() {
+                if let Claim::Grant(end) = claim
+                    && claimant.is_for(&snapshot.cluster.name)
+                    && (end > now || rule.has_expired(now))
+                {
+                    ends.entry(claimant.owner).and_modify(|it| *it = end.max(*it)).or_insert(end);
+                }
             }
+            grants.extend(ends.into_iter().map(|(owner, expires)| {
+                let note = GrantNote::read(rule.description.as_deref());
+                Self {
+                    account: snapshot.target.account.clone(),
+                    region: snapshot.target.region.clone(),
+                    cluster: snapshot.cluster.name.clone(),
+                    node_groups: Vec::new(),
+                    group: rule.group.clone(),
+                    permission: rule.permission.clone(),
+                    owner: owner.into(),
+                    caller: note.caller.map(Into::into),
+                    reason: note.reason.map(Into::into),
+                    expires,
+                    expired: expires <= now,
+                }
+            }));
         }
-        grants.extend(ends.into_iter().map(|(owner, expires)| Grant {
-            account: snapshot.target.account.clone(),
-            region: snapshot.target.region.clone(),
-            cluster: snapshot.cluster.name.clone(),
-            node_groups: topology.pools_on(&rule.group).to_vec(),
-            group: rule.group.clone(),
-            permission: rule.permission.clone(),
-            owner: owner.into(),
-            reason: rule.description.clone(),
-            expires,
-            expired: expires <= now,
-        }));
+        grants
     }
-    grants
 }

@@ -8,7 +8,7 @@ use serde::Serialize;
 
 use super::carried::{self, Carried};
 use super::webhooks::{self, Webhook};
-use super::{ClusterReport, Grant, Report, as_text, grants};
+use super::{ClusterReport, Grant, Report, as_text};
 use crate::config::{Config, Pattern, Rule};
 use crate::model::{
     AccountId, Claim, ClusterName, Code, ConnectionReport, ConnectionState, Finding, Findings,
@@ -145,7 +145,12 @@ impl Overview {
                         for expiry in expiries(placement, now) {
                             expiring.insert((expiry.expires, expiry.rule.clone()), expiry);
                         }
-                        grants.extend(grants::of(situation));
+                        grants.extend(Grant::all_in(&state.snapshot, now).into_iter().map(
+                            |grant| Grant {
+                                node_groups: situation.topology.pools_on(&grant.group).to_vec(),
+                                ..grant
+                            },
+                        ));
                         security_groups = named_groups(situation, placement);
                         not_checked = rules_without_their_pools(situation);
                         webhooks = webhooks::of(situation);

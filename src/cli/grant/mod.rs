@@ -1,243 +1,174 @@
 //! `grant`: access for a while, with no edit.
 
+mod args;
+mod note;
+mod refusals;
+
 use std::process::ExitCode;
-use std::time::Duration;
 
-use clap::ValueEnum;
-use clap::builder::NonEmptyStringValueParser;
-use jiff::{SignedDuration, Timestamp};
+pub use args::Args;
 
-use super::args::{Global, Output, Transport};
+use super::args::{Global, Output};
 use super::confirm::Confirmation;
-use super::output;
 use super::render::Tense;
-use super::session::{self, Approval};
-use crate::config::{
-    Config, DeclaredPeer, Pattern, Patterns, PeerSpec, Rule, Scope, spelt_as_description,
-};
-use crate::model::{Code, Direction, Finding, Findings, Origin, Peer, Source, Traffic};
+use super::{output, session};
+use crate::config::{Config, Pattern, Patterns, Rule};
+use crate::model::{Code, Finding, Findings, GrantNote};
 use crate::plan::planners::Grant;
 use crate::reconcile::{Fleet, Options};
 use crate::report::Report;
-use crate::report::explain::Party;
 
-#[derive(Debug, clap::Args)]
-#[group(skip)]
-pub struct Args {
-    /// Where: `all`, or a name or glob; repeatable
-    #[arg(long, required = true, value_name = "NAME", value_delimiter = ',', value_parser = NonEmptyStringValueParser::new())]
-    node_group: Vec<String>,
-    /// A port, or a range such as 8000-8099; repeatable
-    #[arg(long, required = true, value_name = "N", value_delimiter = ',', value_parser = ports)]
-    port: Vec<(u16, u16)>,
-    /// The other end: an address, a network or a security group's id; repeatable
-    #[arg(long, required = true, value_name = "ADDRESS", value_delimiter = ',', value_parser = Party::fixed)]
-    peer: Vec<Peer>,
-    /// For how long, such as 30m or 1h
-    #[arg(long = "for", value_name = "TIME", required_unless_present = "end", value_parser = super::args::duration)]
-    time: Option<Duration>,
-    /// Why; it is kept as the rule's description
-    #[arg(long, value_name = "TEXT")]
-    reason: Option<String>,
-    /// Towards the nodes, or from them
-    #[arg(long = "type", default_value = "ingress")]
-    direction: Way,
-    /// The protocol of the ports
-    #[arg(long, default_value = "tcp")]
-    protocol: Transport,
-    /// It may go on a security group that other machines carry too
-    #[arg(long)]
-    allow_shared: bool,
-    /// Close the grant that these flags describe, now
-    #[arg(long)]
-    end: bool,
-    #[command(flatten)]
-    confirmation: Confirmation,
-    #[command(flatten)]
-    approval: Approval,
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq, ValueEnum)]
-enum Way {
-    Ingress,
-    Egress,
+/// What opening and ending have in common.
+struct Command<'a> {
+    global: &'a Global,
+    args: &'a Args,
+    fleet: Fleet,
+    /// About the configuration.
+    warnings: Findings,
+    /// Who runs the command.
+    caller: String,
 }
 
 pub async fn run(global: &Global, args: &Args) -> ExitCode {
     let loaded = args.confirmation.check(global, "grant").and_then(|()| session::load(global));
-    let (mut config, warnings) = match loaded {
+    let (config, warnings) = match loaded {
         Ok(loaded) => loaded,
         Err(code) => return code,
     };
+    let reason = args.reason.as_deref().and_then(note::reason);
     let rule = match args.rule(&config) {
         Ok(rule) => rule,
-        Err(findings) => return session::fail(global, findings),
+        Err(error) => return session::fail(global, Findings::error(*error)),
     };
-    let end = rule.expires;
-    let planner = if args.end {
-        Grant::End(rule.into())
-    } else {
-        config = config.with_only(rule);
-        Grant::Open
-    };
-    let options = |dry_run| Options {
-        dry_run,
-        intent: args.approval.intent(planner.clone()),
-        ..global.options()
-    };
-    let show = |report: &Report, tense| {
-        session::show(
-            global,
-            report,
-            tense,
-            &args.command(),
-            output::exit_code(report.findings.is_ok()),
-        )
-    };
-
-    // What is held in one cluster is written in none, so that a refusal leaves nothing half open.
     let fleet = Fleet::new(None);
-    let mut plan = session::pass_over(&fleet, &config, &options(true)).await;
-    plan.findings.extend(warnings.clone());
-    plan.findings.errors.extend(ran_out(end).or_else(|| args.matches_nothing(&plan)));
-    let is_refused =
-        !plan.findings.held.is_empty() || ran_out(end).is_some() || args.has_a_typo(&plan);
-    if is_refused && !args.end {
-        plan.drop_changes();
-    }
-    if args.confirmation.dry_run || !plan.changed() {
-        return show(&plan, Tense::Planned);
-    }
-    if args.confirmation.asks() {
-        show(&plan, Tense::Planned);
-        if !Confirmation::ask("") {
-            return ExitCode::FAILURE;
+    let caller = match fleet.session(&config).await {
+        Ok(session) => note::caller(session.arn()),
+        Err(stopped) => return session::fail(global, stopped.into()),
+    };
+    let command = Command { global, args, fleet, warnings, caller };
+    match (rule, reason) {
+        (Some(rule), _) if args.end => command.end(&config, Grant::End(rule.into())).await,
+        (Some(rule), reason) => command.open(config, rule, reason.as_deref()).await,
+        (None, Some(reason)) => command.end(&config, Grant::EndByReason(reason)).await,
+        (None, None) => {
+            let fix = "give its `--reason`, or the flags that opened it";
+            let error = args::usage("`--end` does not say which grant", fix);
+            session::fail(global, Findings::error(*error))
         }
     }
-    let mut report = session::pass_over(&fleet, &config, &options(false)).await;
-    report.findings.extend(warnings);
-    let too_late = ran_out(end);
-    let is_open = too_late.is_none() && report.changed();
-    report.findings.errors.extend(too_late);
-    let code = show(&report, Tense::Done);
-    if let Some(end) = end.filter(|_| is_open) {
-        let note = format!(
-            "The grant ends at {end}. A daemon or a scheduled pass must run to close it.\n"
-        );
-        if global.output == Output::Text {
-            return output::print(&note, code);
+}
+
+impl Command<'_> {
+    async fn open(&self, config: Config, rule: Rule, reason: Option<&str>) -> ExitCode {
+        let note = GrantNote { reason, caller: Some(&self.caller) };
+        let grant = &Rule { description: Some(note.to_string().into()), ..rule };
+        let config = &config.with_only(grant.clone());
+        let (mut plan, options) = self.plan_opening(config, grant).await;
+        let refusal = self.refusal(&plan, grant);
+        // What is held in one cluster is written in none, so that a refusal leaves nothing half open.
+        if refusal.is_some() || !plan.findings.held.is_empty() {
+            plan.drop_changes();
         }
-        output::note(&note);
-    }
-    code
-}
+        if let Some(refusal) = refusal {
+            plan.findings.errors.retain(|error| error.code != refusal.code);
+            plan.findings.errors.push(refusal);
+        }
+        if let Err(code) = self.confirm(&plan) {
+            return code;
+        }
 
-impl Args {
-    fn rule(&self, config: &Config) -> Result<Rule, Findings> {
-        let origin = Origin { file: "the command line".into(), line: 0 };
-        let protocol = self.protocol.into();
-        let traffic = self
-            .port
-            .iter()
-            .filter_map(|&(from, to)| Traffic::new(protocol, from.into(), to.into()).ok());
-        let peer = |peer: &Peer| DeclaredPeer {
-            spec: PeerSpec::Fixed { peer: peer.clone(), account: None },
-            via: [].into(),
-            origin: origin.clone(),
+        let mut report = self.pass(config, &options, Tense::Done).await;
+        let too_late = refusals::ran_out(grant);
+        let is_open = too_late.is_none() && report.changed();
+        report.findings.errors.extend(too_late);
+        let code = self.show(&report, Tense::Done);
+        if let Some(end) = grant.expires.filter(|_| is_open) {
+            let reminder = format!(
+                "The grant ends at {end}. A daemon or a scheduled pass must run to close it.\n"
+            );
+            if self.global.output == Output::Text {
+                return output::print(&reminder, code);
+            }
+            output::note(&reminder);
+        }
+        code
+    }
+
+    /// If the grant matches just one of several clusters, it is planned again for that one alone. The others then
+    /// cannot hold it, or come to match before it is written.
+    async fn plan_opening(&self, config: &Config, grant: &Rule) -> (Report, Options) {
+        let mut options = self.options(Grant::Open);
+        let plan = self.pass(config, &options, Tense::Planned).await;
+        if !self.global.cluster.is_empty() || refusals::several_clusters(&plan, grant).is_some() {
+            return (plan, options);
+        }
+        let [(_, cluster)] = refusals::matched_clusters(&plan, grant)[..] else {
+            return (plan, options);
         };
-        let is_all = self.node_group.iter().any(|it| it.eq_ignore_ascii_case("all"));
-        let names = self.node_group.iter().filter(|_| !is_all).map(|it| Pattern::new(it, None));
-        let reason = self.reason.as_deref().map(spelt_as_description).filter(|it| !it.is_empty());
-        Ok(Rule {
-            name: "grant".into(),
-            scope: Scope { node_groups: Patterns(names.collect()), ..Scope::default() },
-            direction: if self.direction == Way::Ingress {
-                Direction::Ingress
-            } else {
-                Direction::Egress
-            },
-            traffic: Vec::from_iter(traffic.collect::<std::collections::BTreeSet<_>>()),
-            peers: self.peer.iter().map(peer).collect(),
-            description: reason.map(Into::into),
-            allow_shared: self.allow_shared,
-            adopt: false,
-            expires: self
-                .time
-                .filter(|_| !self.end)
-                .map(|time| end_after(time, config))
-                .transpose()?,
-            source: Source::Grants,
-            origin,
-        })
+        options.clusters = Patterns(vec![Pattern::new(cluster.name.as_str(), None)]);
+        if plan.clusters().count() == 1 {
+            return (plan, options);
+        }
+        (self.pass(config, &options, Tense::Planned).await, options)
     }
 
-    /// Whether `--node-group` has a name that the plan reports as unknown.
-    fn has_a_typo(&self, plan: &Report) -> bool {
-        let states = || plan.clusters().filter_map(|cluster| cluster.state.as_ref());
-        let is_unknown = |entry: Pattern| {
-            states().flat_map(|it| it.tallies.keys()).all(|pool| !entry.matches(pool.as_str()))
+    fn refusal(&self, plan: &Report, grant: &Rule) -> Option<Finding> {
+        let several_clusters =
+            || refusals::several_clusters(plan, grant).filter(|_| self.global.cluster.is_empty());
+        refusals::ran_out(grant)
+            .or_else(several_clusters)
+            .or_else(|| refusals::unknown_node_group(plan, grant))
+            .or_else(|| refusals::matches_nothing(plan, grant))
+    }
+
+    async fn end(&self, config: &Config, planner: Grant) -> ExitCode {
+        let message = match &planner {
+            Grant::EndByReason(reason) => {
+                format!("no grant of this owner's has the reason `{reason}`")
+            }
+            _ => "no grant of this owner's is open for these flags".into(),
         };
-        let names = self.node_group.iter().filter(|it| !it.eq_ignore_ascii_case("all"));
-        plan.unmatched.missing.iter().any(|it| it.code == Code::UnknownNodeGroup)
-            && names.map(|it| Pattern::new(it, None)).any(is_unknown)
+        let options = self.options(planner);
+        let mut plan = self.pass(config, &options, Tense::Planned).await;
+        if !plan.changed() && plan.findings.is_ok() {
+            let error =
+                Finding::new(Code::NoMatch, message).fix("`nodegate status` lists the grants");
+            plan.findings.errors.push(error);
+        }
+        if let Err(code) = self.confirm(&plan) {
+            return code;
+        }
+        tracing::info!(ended_by = self.caller, "ending grants before their time");
+        self.show(&self.pass(config, &options, Tense::Done).await, Tense::Done)
     }
 
-    fn matches_nothing(&self, plan: &Report) -> Option<Finding> {
-        let states = plan.clusters().filter_map(|cluster| cluster.state.as_ref());
-        let is_placed =
-            states.flat_map(|it| it.tallies.values()).any(|it| it.in_place + it.missing > 0);
-        let (message, fix) = match self.end {
-            _ if plan.changed() || !plan.findings.is_ok() => return None,
-            true => (
-                "no grant of this owner's is open for these flags",
-                "`nodegate status` lists the grants",
-            ),
-            false if is_placed => return None,
-            false => (
-                "`--node-group` matches no node group that is managed",
-                "`nodegate status` lists them",
-            ),
-        };
-        Some(Finding::new(Code::NoMatch, message).fix(fix))
+    fn options(&self, planner: Grant) -> Options {
+        Options { intent: self.args.approval.intent(planner), ..self.global.options() }
     }
 
-    fn command(&self) -> String {
-        format!("grant{} (with the same flags)", if self.end { " --end" } else { "" })
+    async fn pass(&self, config: &Config, options: &Options, tense: Tense) -> Report {
+        let options = Options { dry_run: tense == Tense::Planned, ..options.clone() };
+        let mut report = session::pass_over(&self.fleet, config, &options).await;
+        report.findings.extend(self.warnings.clone());
+        report
     }
-}
 
-/// The time counts from the start of the command, so a question or a slow AWS can use it up.
-fn ran_out(end: Option<Timestamp>) -> Option<Finding> {
-    let end = end.filter(|end| *end <= Timestamp::now())?;
-    let message = format!("the grant's time ran out at {end}, before it was in place");
-    Some(Finding::new(Code::NotWritten, message).fix("run it again, with a longer `--for`"))
-}
+    /// Gives the exit code, unless the plan is to be carried out.
+    fn confirm(&self, plan: &Report) -> Result<(), ExitCode> {
+        if self.args.confirmation.dry_run || !plan.changed() {
+            return Err(self.show(plan, Tense::Planned));
+        }
+        if self.args.confirmation.asks() {
+            self.show(plan, Tense::Planned);
+            if !Confirmation::ask("") {
+                return Err(ExitCode::FAILURE);
+            }
+        }
+        Ok(())
+    }
 
-/// In whole seconds, which is how people read it on the rule.
-fn end_after(time: Duration, config: &Config) -> Result<Timestamp, Findings> {
-    let spelt = |it| format!("{:#}", SignedDuration::try_from(it).unwrap_or(SignedDuration::MAX));
-    let most = config.limits.max_grant;
-    let end = Timestamp::now()
-        .checked_add(time)
-        .ok()
-        .filter(|_| (Duration::from_secs(1)..=most).contains(&time));
-    end.and_then(|it| Timestamp::from_second(it.as_second() + 1).ok()).ok_or_else(|| {
-        let message = format!(
-            "a grant lasts from 1s up to `limits.max_grant`, which is {}, and `--for` is {}",
-            spelt(most),
-            spelt(time)
-        );
-        Findings::error(
-            Finding::new(Code::Usage, message)
-                .fix("ask for another time, or declare a rule with `expires`"),
-        )
-    })
-}
-
-fn ports(text: &str) -> Result<(u16, u16), &'static str> {
-    let (from, to) = text.split_once('-').unwrap_or((text, text));
-    let range = from.trim().parse().ok().zip(to.trim().parse().ok());
-    range
-        .filter(|(from, to)| from <= to)
-        .ok_or("give a port from 0 to 65535, or a range with the lower one first")
+    fn show(&self, report: &Report, tense: Tense) -> ExitCode {
+        let code = output::exit_code(report.findings.is_ok());
+        session::show(self.global, report, tense, &self.args.command(), code)
+    }
 }

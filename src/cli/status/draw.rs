@@ -216,11 +216,12 @@ fn grant(grant: &Grant, now: Timestamp) -> Row {
     } else {
         list(&grant.node_groups, 3)
     };
+    let by = grant.caller.as_ref().map(|caller| format!(", by {caller}")).unwrap_or_default();
     vec![
         (PLAIN, format!("{}: {who}", grant.cluster)),
         (PLAIN, grant.permission.to_string()),
         time_left(grant.expires, now),
-        (DIM, format!("{}: {}", grant.owner, grant.reason.as_deref().unwrap_or("no reason"))),
+        (DIM, format!("{}: {}{by}", grant.owner, grant.reason.as_deref().unwrap_or("no reason"))),
     ]
 }
 

@@ -67,21 +67,14 @@ fn check(fields: &Fields<'_>, rule: &Rule) {
     if rule.permission_count() > MAX_PERMISSIONS {
         fields.fail(too_many_permissions());
     }
-    let is_group = |spec: &PeerSpec| {
-        spec.list_name().is_none() && spec.fixed().is_none_or(|peer| peer.group().is_some())
-    };
-    let is_never_the_clusters =
-        |spec: &&PeerSpec| !is_group(spec) || matches!(spec, PeerSpec::Holder);
-    if rule.scope.names_outside_groups()
-        && let Some(peer) = rule.peers.iter().map(|it| &it.spec).find(is_never_the_clusters)
-    {
+    if let Some(peer) = rule.peer_that_no_outside_group_admits() {
         let error = Diagnostic::new(format!(
             "on an outside group the peers must be the cluster's own, and {peer} is not"
         ));
         fields.fail_on("security_group", error.fix("use `source_node_group`, `source_control_plane` or `source_cluster_security_group`"));
     }
     if rule.description.as_ref().is_some_and(|text| text.contains('&'))
-        && rule.peers.iter().any(|peer| is_group(&peer.spec))
+        && rule.peers.iter().any(|peer| peer.spec.is_a_group())
     {
         fields.fail_on("description", ampersand_beside_a_group());
     }

@@ -123,8 +123,8 @@ impl Addition<'_> {
             && maintainer(self.situation.snapshot, live).is_none()
     }
 
-    /// A description is changed only on a rule that is ours alone: a declared rule's while no grant is on
-    /// it, and the longest grant's while no declared rule is.
+    /// A description is changed only on a rule that is ours alone. It is that of the longest grant, which is
+    /// found by its reason. A declared rule gets its own back once no grant is on it.
     fn describe(&self, live: &LiveRule) -> Option<Step> {
         if self.describing_rule()?.description == live.description {
             return None;
@@ -132,7 +132,7 @@ impl Addition<'_> {
         let claims = self.situation.claims(live);
         let ours = self.wanted.rules.first()?;
         let is_ours_alone = match ours.claim() {
-            grant @ Claim::Grant(_) => !claims.is_declared() && claims.grant() == Some(grant),
+            grant @ Claim::Grant(_) => claims.grant() == Some(grant),
             _ => {
                 claims.is_declared()
                     && claims.standing().all(|(source, _)| claims.declared_by(source).is_some())
@@ -182,7 +182,10 @@ impl Addition<'_> {
     }
 
     fn step(&self, write: Write, reason: &'static str) -> Step {
-        Step::new(self.situation, self.group, write, reason).under(self.situation.key(self.source))
+        let mut step = Step::new(self.situation, self.group, write, reason);
+        let grant = self.wanted.rules.iter().find(|rule| rule.source == Source::Grants);
+        step.change.grant_note = grant.and_then(|grant| grant.description.clone());
+        step.under(self.situation.key(self.source))
     }
 
     fn rule_names(&self) -> Vec<Arc<str>> {

@@ -95,12 +95,16 @@ impl Cleared {
             (_, Cause::PeerDeleted) => "its peer is being deleted",
             (_, Cause::ReleaseCommand) => "released",
         };
+        let ends_a_grant = self.rule.tags.claims().any(|(claimant, claim)| {
+            claim.is_grant() && (self.how == Leave::Revoke || claimant.key == key.as_str())
+        });
         let (is_drift, policy) = (self.cause != Cause::OtherSourceHasIt, self.policy.clone());
         let (rule, names) = (self.rule.clone(), self.declared.iter().cloned().collect());
         let mut step = Step::new(situation, &rule.group, Write::Remove(self), reason)
             .under(key)
             .about_live(&rule, names);
         (step.change.is_drift, step.change.policy) = (is_drift, policy);
+        step.change.grant_note = rule.description.filter(|_| ends_a_grant);
         step
     }
 }

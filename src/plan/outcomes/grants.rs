@@ -1,6 +1,6 @@
 //! Says when a grant's end leaves its traffic open.
 
-use crate::model::{Claim, Code, Finding, Findings, GroupId, LiveRule, Permission};
+use crate::model::{Claim, Code, Finding, Findings, GrantNote, GroupId, LiveRule, Permission};
 use crate::place::{Placement, Situation, Wanted};
 
 pub fn open_without_the_grant(situation: Situation<'_>, placement: &Placement<'_>) -> Vec<Finding> {
@@ -38,4 +38,42 @@ pub fn open_by_a_wider_grant(situation: Situation<'_>, rules: &[&LiveRule]) -> F
             .of(situation.topology.pools_on(&live.group))
     };
     Findings { held: rules.iter().map(hold).collect(), ..Findings::default() }
+}
+
+/// For `grant --end --reason`: the grants that stay, though they may have been made for that reason.
+pub fn grants_that_may_have_the_reason(situation: Situation<'_>, reason: &str) -> Findings {
+    let Situation { config, snapshot, topology, now, .. } = situation;
+    let owner = config.owner.as_str();
+    let hold = |live: &LiveRule| {
+        let (group, permission) = live.key();
+        let (message, fix) = if GrantNote::read(live.description.as_deref()).reason == Some(reason)
+        {
+            let (other, _) = live.tags.claims().find(|(claimant, claim)| {
+                claimant.owner != owner && claim.is_grant() && claim.stands(now)
+            })?;
+            let message = format!(
+                "{permission} on {group} has that reason, and owner `{}` has granted it",
+                other.owner
+            );
+            (message, "run this with that owner's configuration too")
+        } else {
+            // A grant leaves the description as it is if another owner or cluster has claimed the rule.
+            let ours = situation.claims(live).grant()?;
+            let others = live.unreleased_claims().filter(|(claimant, _)| {
+                claimant.owner != owner || !claimant.is_for(&snapshot.cluster.name)
+            });
+            others
+                .map(|(_, claim)| claim)
+                .reduce(Claim::or_longer)
+                .filter(|it| ours.outlasts(*it))?;
+            let message = format!(
+                "{permission} stays open on {group} by a grant whose reason is unknown: the rule was another owner's or cluster's first, and has their description"
+            );
+            (message, "if that grant is meant too, end it with the flags that opened it")
+        };
+        Some(
+            Finding::new(Code::NotWritten, message).fix(fix).on(group).of(topology.pools_on(group)),
+        )
+    };
+    Findings { held: situation.live_rules().filter_map(hold).collect(), ..Findings::default() }
 }

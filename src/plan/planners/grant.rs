@@ -2,12 +2,13 @@
 
 use std::collections::BTreeSet;
 
-use super::Planner;
+use super::{Planner, Reads};
 use crate::config::Rule;
-use crate::model::{GroupKind, LiveRule, Source};
+use crate::model::{GrantNote, GroupKind, LiveRule, Source};
 use crate::place::{Declaration, Need, Placement, Situation};
 use crate::plan::diff::removals::{Cause, Removal};
 use crate::plan::{Draft, Leave, Plan, outcomes};
+use crate::topology::named;
 
 #[derive(Clone, Debug)]
 pub enum Grant {
@@ -15,12 +16,19 @@ pub enum Grant {
     Open,
     /// Ends the grants that this rule stands for. The configuration has the file's rules.
     End(Box<Rule>),
+    /// The same for the grants that have this reason.
+    EndByReason(String),
 }
 
 impl Planner for Grant {
     fn plan(&self, mut draft: Draft<'_>) -> Result<Plan, Need> {
         let situation = draft.situation;
-        let placement = Placement::for_writing(situation)?;
+        // A grant can outlast its cluster, on a group that other machines carry.
+        let placement = if situation.snapshot.cluster.is_described() {
+            Placement::for_writing(situation)?
+        } else {
+            Placement::default()
+        };
         match self {
             Self::Open => {
                 draft.add(&placement);
@@ -32,14 +40,25 @@ impl Planner for Grant {
             }
             Self::End(grant) => {
                 let (meant, for_others_too) = live_grants(situation, grant);
-                let removals: Vec<_> =
-                    meant.into_iter().flat_map(|live| end(situation, &placement, live)).collect();
-                draft.remove(&placement, &removals, None)?;
+                draft.remove(&placement, &end_all(situation, &placement, meant), None)?;
                 draft.report(outcomes::open_by_a_wider_grant(situation, &for_others_too));
+            }
+            Self::EndByReason(reason) => {
+                let meant = situation.live_rules().filter(|live| {
+                    situation.claims(live).grant().is_some()
+                        && GrantNote::read(live.description.as_deref()).reason == Some(reason)
+                });
+                draft.remove(&placement, &end_all(situation, &placement, meant), None)?;
+                draft.report(outcomes::grants_that_may_have_the_reason(situation, reason));
             }
         }
         draft.warn(outcomes::of_unread_kubernetes(situation));
         Ok(draft.finish(&placement))
+    }
+
+    /// To end grants, it also reads the groups that have lost their tags or their keeper's consent since.
+    fn reads(&self) -> Reads {
+        if matches!(self, Self::Open) { Reads::Usual } else { Reads::EveryClaim }
     }
 
     fn follows_the_rules(&self) -> bool {
@@ -47,23 +66,38 @@ impl Planner for Grant {
     }
 }
 
-/// The granted rules that reach the grant's nodes: those that it may end, and those on shared groups that
-/// it may not, since it is neither for all nodes nor has `allow_shared`.
+/// The granted rules on the groups that the grant names, or that reach its nodes. First are those that it may end.
+/// The others are on shared groups, and it names no group, is not for all nodes, and lacks `allow_shared`.
 fn live_grants<'a>(
     situation: Situation<'a>,
     grant: &Rule,
 ) -> (Vec<&'a LiveRule>, Vec<&'a LiveRule>) {
-    let (topology, is_for_all) = (situation.topology, grant.scope.is_for_all_nodes());
-    let carried: BTreeSet<_> =
-        situation.selected_by(&grant.scope).flat_map(|pool| topology.carried_by(pool)).collect();
+    let (Situation { snapshot, topology, .. }, scope) = (situation, &grant.scope);
+    let named = scope.groups.iter().flat_map(|name| named::matching(snapshot, name));
+    let carried = situation.selected_by(scope).flat_map(|pool| topology.carried_by(pool));
+    let groups: BTreeSet<_> = named.map(|group| &group.id).chain(carried).collect();
+    let is_meant = |group| {
+        groups.contains(group)
+            || (scope.is_for_all_nodes() && topology.kind(group) != GroupKind::Outside)
+    };
     let declaration = Declaration::of(situation, grant);
     situation
         .live_rules()
         .filter(|live| situation.claims(live).grant().is_some())
-        .filter(|live| (is_for_all || carried.contains(&live.group)) && declaration.has(live))
+        .filter(|live| is_meant(&live.group) && declaration.has(live))
         .partition(|live| {
-            is_for_all || grant.allow_shared || topology.kind(&live.group) != GroupKind::Shared
+            scope.needs_no_pool()
+                || grant.allow_shared
+                || topology.kind(&live.group) != GroupKind::Shared
         })
+}
+
+fn end_all<'a>(
+    situation: Situation<'a>,
+    placement: &Placement<'a>,
+    rules: impl IntoIterator<Item = &'a LiveRule>,
+) -> Vec<Removal<'a>> {
+    rules.into_iter().flat_map(|live| end(situation, placement, live)).collect()
 }
 
 fn end<'a>(

@@ -57,6 +57,31 @@ fn under_the_printed_policy_it_tries_every_grant_passes_and_changes_nothing() {
 }
 
 #[test]
+fn with_grant_the_policy_and_the_checks_cover_an_outside_group_that_no_rule_names() {
+    const CONFIG: &str = "owner: platform\nclusters: prod\nrules: {}";
+    let sim = Sim::start();
+    let (cluster, database) = sim.with(|aws| {
+        let database = aws.add_group("orders-db");
+        aws.group(&database).tag("nodegate/allow/platform", "true");
+        (aws.add_cluster("prod"), database)
+    });
+    let denied = enforce(&sim, &policy(CONFIG, &["--grant"]));
+    let nodegate = Nodegate::new(&sim).config(CONFIG);
+    assert!(!nodegate.run_json(&["doctor"]).success().to_string().contains(&database));
+    nodegate.run_json(&["doctor", "--grant"]).success().says(&database);
+    for flags in [
+        format!("--security-group orders-db --port 5432 --peer {cluster} --for 1h"),
+        "--security-group cluster --port 443 --peer 10.0.0.1 --for 1h".into(),
+        "--security-group cluster --port 443 --peer 10.0.0.1 --for 2h".into(),
+        "--end".into(),
+    ] {
+        let line = format!("grant --yes --reason INC-1 {flags}");
+        nodegate.run(&line.split(' ').collect::<Vec<_>>()).success();
+    }
+    assert_eq!(*denied.lock().unwrap(), [""; 0]);
+}
+
+#[test]
 fn each_missing_action_is_named_with_its_resource_and_a_statement_that_has_it() {
     let (sim, nodegate, policy) = fleet();
     for action in grants(&policy).into_iter().map(|it| it.1).collect::<BTreeSet<_>>() {

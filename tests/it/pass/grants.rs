@@ -1,13 +1,17 @@
 //! `grant`: access that no file declares, and that closes by itself.
 
-use super::{GRANT_CLAIM, Scene, config, tcp};
+use super::{GRANT_CLAIM, Scene, actions, config, tcp};
 use crate::harness::Output;
 use crate::sim::Fault;
 
 const SSH: &str = "ingress tcp 22 203.0.113.7/32";
 
 fn grant(scene: &Scene, flags: &str) -> Output {
-    let line = format!("grant --node-group default --port 22 --peer 203.0.113.7 --yes {flags}");
+    run(scene, &format!("--node-group default --port 22 --peer 203.0.113.7 {flags}"))
+}
+
+fn run(scene: &Scene, flags: &str) -> Output {
+    let line = format!("grant --yes {flags}");
     scene.nodegate.run_json(&line.split_whitespace().collect::<Vec<_>>())
 }
 
@@ -32,7 +36,7 @@ fn it_outlasts_passes_and_exclusive_mode_and_any_owners_pass_closes_it() {
     scene.nodegate.run(&words).success().says("A daemon or a scheduled pass must run");
     let rule = scene.aws(|aws| aws.rule(&group, SSH).clone());
     assert!(rule.tags[GRANT_CLAIM].starts_with("grant:"));
-    assert_eq!(rule.description.unwrap(), "INC-1: Zo__s R_D _[2J");
+    assert_eq!(rule.description.unwrap(), "INC-1: Zoe_s R_D _[2J [granted by simulated]");
     assert_eq!(scene.sim.writes().len(), 1, "it removes nothing, though a pass would");
 
     scene.once().success();
@@ -53,7 +57,7 @@ fn one_that_is_forbidden_too_long_or_for_nobody_is_refused_with_no_write() {
     });
     let policy = "policies: {vpn: {cluster: prod, ports: 22, allow_only: 10.0.0.0/8}}";
     scene.declare_with(&format!("clusters: ['*']\nlimits: {{max_grant: 2h}}\n{policy}"), &[]);
-    assert_eq!(grant(&scene, "--for 1h").exits(1).codes("held"), ["policy_violation"]);
+    assert_eq!(grant(&scene, "--for 1h --cluster *").exits(1).codes("held"), ["policy_violation"]);
     grant(&scene, "--for 121m --cluster staging").exits(1).says("max_grant");
     grant(&scene, "--for 0s --cluster staging").exits(1);
     assert_eq!(grant(&scene, "--end").exits(1).codes("errors"), ["no_match"]);
@@ -61,6 +65,7 @@ fn one_that_is_forbidden_too_long_or_for_nobody_is_refused_with_no_write() {
         "--node-group nobody-* --yes",
         "--node-group nobody --yes",
         "--node-group default,nobody --yes",
+        "--node-group default,nobody --cluster staging --yes",
         "--node-group default --cluster staging",
     ] {
         let line = format!("grant --port 80 --peer 10.0.0.1 --for 1h {line}");
@@ -81,7 +86,10 @@ fn of_two_grants_the_longer_counts_and_end_closes_it() {
     assert_eq!(shorter.json()["changed"], false);
     grant(&scene, "--for 3h --reason two").success();
     assert!(claims(&scene, &group) > first);
-    assert_eq!(scene.aws(|aws| aws.rule(&group, SSH).description.clone()).unwrap(), "two");
+    assert_eq!(
+        scene.aws(|aws| aws.rule(&group, SSH).description.clone()).unwrap(),
+        "two [granted by simulated]"
+    );
     grant(&scene, "--end").success();
     assert!(!scene.sim.has(&group, SSH));
 }
@@ -198,4 +206,141 @@ fn one_whose_time_runs_out_before_its_write_is_an_error() {
     let output = grant(&scene, "--for 1s").exits(1).says("ran out");
     assert_eq!(output.codes("errors"), ["not_written"]);
     assert!(!scene.sim.has(&group, SSH));
+}
+
+#[test]
+fn one_that_matches_several_clusters_needs_the_cluster_flag_and_ends_in_all_of_them() {
+    let (scene, group) = Scene::with_default();
+    let staging = scene.aws(|aws| {
+        aws.add_cluster_in("vpc-0b", "staging");
+        aws.add_remote_access_node_group("staging", "batch");
+        aws.add_remote_access_node_group("staging", "default")
+    });
+    scene.service("orders-db");
+    scene.declare_with("clusters: [prod, staging]", &[]);
+    let api_server = "--security-group cluster --port 443 --peer 10.0.0.1 --for 1h";
+    for refused in [grant(&scene, "--for 1h"), run(&scene, api_server)] {
+        let refused = refused.exits(1).says("matches 2 clusters: prod").says("--cluster");
+        assert_eq!(refused.json()["changed"], false);
+    }
+    let fault =
+        Fault::on("eks:DescribeCluster").mentioning("staging").error("AccessDeniedException");
+    let fault = scene.sim.inject(fault);
+    grant(&scene, "--for 1h").exits(1).says("may match another that could not be read");
+    fault.lift();
+    assert_eq!(scene.sim.writes().len(), 0);
+
+    run(&scene, "--node-group batch --port 80 --peer 10.0.0.1 --for 1h --reason INC-10").success();
+    let nodes = format!("--security-group orders-db --port 5432 --peer {group} --for 1h");
+    run(&scene, &format!("{nodes} --reason INC-1")).success();
+    grant(&scene, "--for 1h --cluster prod,staging --reason INC-1").success();
+    assert!(scene.sim.has(&group, SSH) && scene.sim.has(&staging, SSH));
+    assert_eq!(actions(&run(&scene, "--end --reason INC-1").success()), ["revoke"; 3]);
+    assert_eq!(run(&scene, "--end --reason INC-1").exits(1).codes("errors"), ["no_match"]);
+    assert_eq!(scene.nodegate.run_json(&["status"]).json()["grants"][0]["reason"], "INC-10");
+}
+
+#[test]
+fn a_set_stands_for_all_its_members_and_a_misspelt_one_opens_nothing() {
+    let (scene, group) = Scene::with_default();
+    let list = scene.aws(|aws| aws.add_prefix_list("offices", 1, &["10.9.0.0/16"]));
+    let sets = format!("sets: {{vpn: [10.60.0.0/24, $more], more: ['fd00::/8', {list}]}}");
+    scene.declare_with(&sets, &[]);
+    let flags = "--node-group default --port 80 --peer";
+    run(&scene, &format!("{flags} $vnp --for 1h")).exits(1).says("did you mean `$vpn`?");
+    run(&scene, &format!("{flags} vpn --for 1h")).exits(1).says("single quotes");
+    assert_eq!(scene.sim.writes().len(), 0);
+    run(&scene, &format!("{flags} $vpn,10.60.0.0/24 --for 1h")).success();
+    for peer in ["10.60.0.0/24", "fd00::/8", &list] {
+        assert!(scene.sim.has(&group, &format!("ingress tcp 80 {peer}")));
+    }
+    assert_eq!(actions(&run(&scene, &format!("{flags} $vpn --end")).success()), ["revoke"; 3]);
+}
+
+#[test]
+fn an_outside_group_needs_consent_and_admits_only_the_cluster() {
+    let (scene, nodes) = Scene::with_default();
+    let (_, database) = scene.service("orders-db");
+    let stranger = scene.aws(|aws| aws.add_group("stranger"));
+    scene.declare(&[]);
+    let open = |group: &str, peer: &str, more: &str| {
+        run(
+            &scene,
+            &format!("--security-group {group} --port 5432 --peer {peer} --reason r {more}"),
+        )
+    };
+    assert_eq!(open("orders-db", "10.0.0.0/8", "--for 1h").exits(1).codes("errors"), ["usage"]);
+    assert_eq!(
+        open("orders-db", &stranger, "--for 1h").exits(1).codes("held"),
+        ["peer_unresolved"]
+    );
+    assert_eq!(open("stranger", &nodes, "--for 1h").exits(1).codes("held"), ["no_consent"]);
+    assert_eq!(open("orders", &nodes, "--for 1h").exits(1).codes("held"), ["group_missing"]);
+    assert_eq!(scene.sim.writes().len(), 0);
+
+    open("orders-db", &nodes, "--for 1h").success();
+    open("orders-db", &nodes, "--for 1m").success().says("without this grant");
+    scene.assert_converged();
+    run(&scene, &format!("--node-group all --port 5432 --peer {nodes} --end")).exits(1);
+    open("orders-db", &nodes, "--end").success();
+    open("orders-db", &nodes, "--for 1h").success();
+    scene.edit(|aws| aws.group(&database).tags.clear());
+    run(&scene, "--end --reason r").success();
+    assert_eq!(scene.sim.rules(&database), [""; 0]);
+}
+
+#[test]
+fn the_callers_name_does_not_stand_in_for_a_reason_that_a_policy_requires() {
+    let (scene, _) = Scene::with_default();
+    scene.declare_with("policies: {why: {require_description: true}}", &[]);
+    assert_eq!(grant(&scene, "--for 1h").exits(1).codes("held"), ["policy_violation"]);
+    grant(&scene, "--for 1h --reason INC-1").success();
+}
+
+#[test]
+fn a_grant_on_a_declared_rule_is_found_by_its_reason_and_the_description_comes_back() {
+    let (scene, group) = Scene::with_default();
+    scene.declare(&[tcp("ssh", "default", 22, "203.0.113.7, description: admins")]);
+    scene.once().success();
+    grant(&scene, "--for 1h --reason INC-1").success();
+    scene.assert_converged();
+    assert_eq!(actions(&run(&scene, "--end --reason INC-1").success()), ["update"]);
+    scene.once().success();
+    assert_eq!(scene.aws(|aws| aws.rule(&group, SSH).description.clone()).unwrap(), "admins");
+}
+
+#[test]
+fn ending_by_reason_says_when_a_grant_that_may_have_it_stays() {
+    let (scene, group) = Scene::with_default();
+    scene.nodegate.set_config(&config("other", "", &[]));
+    grant(&scene, "--for 1h --reason theirs").success();
+    scene.declare(&[]);
+    run(&scene, "--end --reason theirs").exits(1).says("owner `other` has granted it");
+
+    grant(&scene, "--for 2h --reason INC-1 --port 80").success();
+    let ended = run(&scene, "--end --reason INC-1").exits(1).says("reason is unknown");
+    assert_eq!(actions(&ended), ["revoke"]);
+    assert!(scene.sim.has(&group, SSH));
+}
+
+#[test]
+fn flags_that_describe_half_a_grant_are_refused() {
+    let (scene, group) = Scene::with_default();
+    scene.declare(&[]);
+    grant(&scene, "--for 1h --reason r").success();
+    for flags in [
+        "--end",
+        "--end --reason=",
+        "--end --reason r --port 80",
+        "--end --reason r --peer 10.0.0.1",
+        "--end --reason r --node-group default",
+        "--end --reason r --type egress",
+        "--end --reason r --for 1h",
+        "--reason r --for 1h",
+        "--port 80 --peer 10.0.0.1 --for 1h",
+        "--node-group all --security-group cluster --port 80 --peer 10.0.0.1 --for 1h",
+    ] {
+        assert_eq!(run(&scene, flags).exits(1).codes("errors"), ["usage"], "{flags}");
+    }
+    assert!(scene.sim.has(&group, SSH) && scene.sim.writes().len() == 1);
 }

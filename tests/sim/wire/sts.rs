@@ -12,7 +12,8 @@ pub fn answer(world: &World, call: &Call) -> Answer<String> {
         xml.within(&format!("{operation}Result"), |xml| match operation {
             "GetCallerIdentity" => {
                 xml.text("Account", &call.account);
-                xml.text("Arn", &format!("arn:aws:iam::{}:user/simulated", call.account));
+                let caller = world.caller.as_deref().unwrap_or("user/simulated");
+                xml.text("Arn", &format!("arn:aws:iam::{}:{caller}", call.account));
                 xml.text("UserId", "AIDASIMULATED");
                 Ok(())
             }

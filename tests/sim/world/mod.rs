@@ -61,6 +61,8 @@ pub struct World {
     /// `None` until a unit or member is added. [`ACCOUNT`] manages it.
     pub organization: Option<Organization>,
     pub queue: super::events::Queue,
+    /// The last part of the ARN that STS gives for the caller, if it is not `user/simulated`.
+    pub caller: Option<String>,
 }
 
 #[derive(Clone, Debug, Default)]

@@ -1,0 +1,205 @@
+//! The flags of `grant`, and the rule that they describe.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
+use std::time::Duration;
+
+use clap::builder::NonEmptyStringValueParser;
+use clap::{ArgGroup, ValueEnum};
+use jiff::{SignedDuration, Timestamp};
+
+use crate::cli::args::{Transport, duration};
+use crate::cli::confirm::Confirmation;
+use crate::cli::session::Approval;
+use crate::config::{
+    Config, DeclaredPeer, NamedGroup, Pattern, Patterns, PeerSpec, Rule, Scope, named_group,
+};
+use crate::model::{Code, Direction, Finding, Origin, Peer, Source, Traffic, text};
+use crate::report::explain::Party;
+
+#[derive(Debug, clap::Args)]
+#[group(skip)]
+#[command(group = ArgGroup::new("place").args(["node_group", "security_group"]).requires_all(["port", "peer"]))]
+pub struct Args {
+    /// Where: `all`, or a name or glob; repeatable
+    #[arg(long, value_name = "NAME", value_delimiter = ',', value_parser = NonEmptyStringValueParser::new())]
+    node_group: Vec<String>,
+    /// Or on this group: `cluster` for the API server, or a name or id; repeatable
+    #[arg(long, value_name = "NAME", value_parser = security_group)]
+    security_group: Vec<NamedGroup>,
+    /// A port, or a range such as 8000-8099; repeatable
+    #[arg(long, required_unless_present = "end", requires = "place", value_name = "N", value_delimiter = ',', value_parser = ports)]
+    port: Vec<(u16, u16)>,
+    /// The other end: an address, a network, a security group's id, or a set as '$name'; repeatable
+    #[arg(long, requires = "place", value_name = "ADDRESS", value_delimiter = ',', value_parser = peer)]
+    peer: Vec<PeerFlag>,
+    /// For how long, such as 30m or 1h
+    #[arg(long = "for", value_name = "TIME", required_unless_present = "end", requires = "place", value_parser = duration)]
+    time: Option<Duration>,
+    /// Why, such as an incident's number; it is kept in the rule's description, with your name
+    #[arg(long, value_name = "TEXT")]
+    pub reason: Option<String>,
+    /// Towards the nodes, or from them
+    #[arg(long = "type", default_value = "ingress", requires = "place")]
+    direction: Way,
+    /// The protocol of the ports
+    #[arg(long, default_value = "tcp", requires = "place")]
+    protocol: Transport,
+    /// It may go on a security group that other machines carry too
+    #[arg(long, requires = "place", conflicts_with = "security_group")]
+    allow_shared: bool,
+    /// Close now the grant that these flags describe; with only --reason, every grant that has that reason
+    #[arg(long)]
+    pub end: bool,
+    #[command(flatten)]
+    pub confirmation: Confirmation,
+    #[command(flatten)]
+    pub approval: Approval,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, ValueEnum)]
+enum Way {
+    Ingress,
+    Egress,
+}
+
+#[derive(Clone, Debug)]
+enum PeerFlag {
+    Fixed(Peer),
+    /// Without the `$`.
+    Set(String),
+}
+
+impl Args {
+    /// It has no description yet. `None` if the flags describe no rule, as with `--end --reason`.
+    pub fn rule(&self, config: &Config) -> Result<Option<Rule>, Box<Finding>> {
+        if self.port.is_empty() {
+            return Ok(None);
+        }
+        let protocol = self.protocol.into();
+        let traffic = self
+            .port
+            .iter()
+            .filter_map(|&(from, to)| Traffic::new(protocol, from.into(), to.into()).ok());
+        let is_all = self.node_group.iter().any(|it| it.eq_ignore_ascii_case("all"));
+        let names = self.node_group.iter().filter(|_| !is_all).map(|it| Pattern::new(it, None));
+        let rule = Rule {
+            name: "grant".into(),
+            scope: Scope {
+                node_groups: Patterns(names.collect()),
+                groups: self.security_group.clone(),
+                ..Scope::default()
+            },
+            direction: if self.direction == Way::Ingress {
+                Direction::Ingress
+            } else {
+                Direction::Egress
+            },
+            traffic: Vec::from_iter(traffic.collect::<BTreeSet<_>>()),
+            peers: self.peers(config)?,
+            description: None,
+            allow_shared: self.allow_shared,
+            adopt: false,
+            expires: self
+                .time
+                .filter(|_| !self.end)
+                .map(|time| end_after(time, config))
+                .transpose()?,
+            source: Source::Grants,
+            origin: origin(),
+        };
+        if let Some(peer) = rule.peer_that_no_outside_group_admits() {
+            let message = format!(
+                "on an outside group the peers must be the cluster's own, and {peer} is not"
+            );
+            let fix = "for the API server, write `--security-group cluster`; otherwise give one of the cluster's groups as `--peer`, or ask whoever keeps that group";
+            return Err(usage(message, fix));
+        }
+        Ok(Some(rule))
+    }
+
+    /// With the sets opened, and without repeats.
+    fn peers(&self, config: &Config) -> Result<Vec<DeclaredPeer>, Box<Finding>> {
+        let mut peers = BTreeMap::new();
+        for flag in &self.peer {
+            let (members, via): (Vec<_>, Arc<[Arc<str>]>) = match flag {
+                PeerFlag::Fixed(peer) => (vec![(peer.clone(), None)], [].into()),
+                PeerFlag::Set(name) => {
+                    let members = config.sets.open(name);
+                    if members.is_empty() {
+                        return Err(no_such_set(config, name));
+                    }
+                    (members.into_iter().cloned().collect(), [name.as_str().into()].into())
+                }
+            };
+            for (peer, account) in members {
+                let spec = PeerSpec::Fixed { peer: peer.clone(), account };
+                peers.entry(peer).or_insert(DeclaredPeer {
+                    spec,
+                    via: via.clone(),
+                    origin: origin(),
+                });
+            }
+        }
+        Ok(peers.into_values().collect())
+    }
+
+    /// What a hold tells a person to run.
+    pub fn command(&self) -> String {
+        format!("grant{} (with the same flags)", if self.end { " --end" } else { "" })
+    }
+}
+
+fn origin() -> Origin {
+    Origin { file: "the command line".into(), line: 0 }
+}
+
+pub fn usage(message: impl Into<String>, fix: impl Into<String>) -> Box<Finding> {
+    Box::new(Finding::new(Code::Usage, message).fix(fix))
+}
+
+fn no_such_set(config: &Config, name: &str) -> Box<Finding> {
+    let fix = match text::nearest(name, config.sets.names()).filter(|meant| *meant != name) {
+        Some(meant) => format!("did you mean `${meant}`?"),
+        None => "check the name against the configuration's `sets`".into(),
+    };
+    usage(format!("there is no set named `{name}`, or it is empty"), fix)
+}
+
+/// In whole seconds, which is how people read it on the rule.
+fn end_after(time: Duration, config: &Config) -> Result<Timestamp, Box<Finding>> {
+    let spelt = |it| format!("{:#}", SignedDuration::try_from(it).unwrap_or(SignedDuration::MAX));
+    let most = config.limits.max_grant;
+    let end = Timestamp::now()
+        .checked_add(time)
+        .ok()
+        .filter(|_| (Duration::from_secs(1)..=most).contains(&time));
+    end.and_then(|it| Timestamp::from_second(it.as_second() + 1).ok()).ok_or_else(|| {
+        let message = format!(
+            "a grant lasts from 1s up to `limits.max_grant`, which is {}, and `--for` is {}",
+            spelt(most),
+            spelt(time)
+        );
+        usage(message, "ask for another time, or declare a rule with `expires`")
+    })
+}
+
+fn security_group(text: &str) -> Result<NamedGroup, &'static str> {
+    named_group(text.trim()).map_err(|_| "give `cluster`, or a security group's name or id")
+}
+
+fn peer(text: &str) -> Result<PeerFlag, String> {
+    if let Some(name) = text.trim().strip_prefix('$') {
+        return Ok(PeerFlag::Set(name.into()));
+    }
+    let with_tip = |error| format!("{error}. A set needs single quotes in a shell: '$vpn'");
+    Party::fixed(text).map(PeerFlag::Fixed).map_err(with_tip)
+}
+
+fn ports(text: &str) -> Result<(u16, u16), &'static str> {
+    let (from, to) = text.split_once('-').unwrap_or((text, text));
+    let range = from.trim().parse().ok().zip(to.trim().parse().ok());
+    range
+        .filter(|(from, to)| from <= to)
+        .ok_or("give a port from 0 to 65535, or a range with the lower one first")
+}

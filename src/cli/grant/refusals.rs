@@ -1,0 +1,76 @@
+//! Reasons not to open a grant that only its whole plan shows.
+
+use jiff::Timestamp;
+
+use crate::config::Rule;
+use crate::model::{Code, Finding, NodeGroupName, Target, text};
+use crate::report::{ClusterReport, Report};
+use crate::resolve::Lookup;
+use crate::topology::named;
+
+/// The clusters of the plan that have what the grant names.
+pub fn matched_clusters<'r>(
+    plan: &'r Report,
+    grant: &Rule,
+) -> Vec<(&'r Target, &'r ClusterReport)> {
+    let is_matched = |cluster: &ClusterReport| {
+        let Some(state) = &cluster.state else { return false };
+        let snapshot = &state.snapshot;
+        let mut groups = grant.scope.groups.iter().flat_map(|name| named::matching(snapshot, name));
+        !cluster.changes.is_empty()
+            || groups.any(|group| snapshot.in_vpc(group))
+            || state.managed().any(|(name, _)| grant.scope.admits_name(name))
+    };
+    let clusters =
+        plan.regions.iter().flat_map(|it| it.clusters.iter().map(move |c| (&it.target, c)));
+    clusters.filter(|(_, cluster)| is_matched(cluster)).collect()
+}
+
+/// For a grant without `--cluster`. A cluster that could not be read may be the one that is meant.
+pub fn several_clusters(plan: &Report, grant: &Rule) -> Option<Finding> {
+    let matched = matched_clusters(plan, grant);
+    let names = matched.iter().map(|(target, cluster)| format!("{} ({target})", cluster.name));
+    let names = text::list(names, 10);
+    let is_all_read = plan.regions.iter().all(|region| region.listed.is_some())
+        && plan.clusters().all(|cluster| cluster.state.is_some());
+    let message = match matched.len() {
+        0 => return None,
+        1 if is_all_read => return None,
+        1 => format!(
+            "the grant matches cluster {names}, and may match another that could not be read"
+        ),
+        count => format!("the grant matches {count} clusters: {names}"),
+    };
+    let fix = "say which with `--cluster NAME`; it takes several names, and globs";
+    Some(Finding::new(Code::Usage, message).fix(fix))
+}
+
+/// An exact name in `--node-group` that none of the plan's clusters has.
+pub fn unknown_node_group(plan: &Report, grant: &Rule) -> Option<Finding> {
+    let states: Vec<_> = plan.clusters().map(|it| it.state.as_ref()).collect::<Option<_>>()?;
+    let pools = || states.iter().flat_map(|it| it.tallies.keys()).map(NodeGroupName::as_str);
+    let is_reported = plan.unmatched.missing.iter().any(|it| it.code == Code::UnknownNodeGroup);
+    let entry = grant.scope.node_groups.iter().find(|entry| {
+        let must_exist = Lookup::Pool((*entry).clone(), grant.scope.clone()).must_exist();
+        (must_exist || is_reported) && !pools().any(|pool| entry.matches(pool))
+    })?;
+    let fix = match text::meant(entry.as_str(), pools()) {
+        Some(name) => format!("did you mean `{name}`?"),
+        None => "`nodegate status` lists them".into(),
+    };
+    let message = format!("`--node-group {entry}` matches no node group, so nothing is opened");
+    (!states.is_empty()).then(|| Finding::new(Code::UnknownNodeGroup, message).fix(fix))
+}
+
+pub fn matches_nothing(plan: &Report, grant: &Rule) -> Option<Finding> {
+    let message = "`--node-group` matches no node group that is managed";
+    (plan.findings.is_ok() && matched_clusters(plan, grant).is_empty())
+        .then(|| Finding::new(Code::NoMatch, message).fix("`nodegate status` lists them"))
+}
+
+/// The time counts from the start of the command, so a question or a slow AWS can use it up.
+pub fn ran_out(grant: &Rule) -> Option<Finding> {
+    let end = grant.expires.filter(|end| *end <= Timestamp::now())?;
+    let message = format!("the grant's time ran out at {end}, before it was in place");
+    Some(Finding::new(Code::NotWritten, message).fix("run it again, with a longer `--for`"))
+}

@@ -1,0 +1,57 @@
+//! Logs both ends of each grant that passes see. `grant` itself often runs on a laptop, whose log nobody keeps.
+
+use std::collections::BTreeSet;
+
+use jiff::Timestamp;
+use tracing::info;
+
+use crate::model::Snapshot;
+use crate::report::Grant;
+
+/// The grants that one cluster had at its last pass.
+#[derive(Default)]
+pub struct GrantLog(BTreeSet<Grant>);
+
+impl GrantLog {
+    pub fn update(&mut self, snapshot: &Snapshot, now: Timestamp) {
+        // A listing that may be short would end grants that are still there.
+        if snapshot.doubt().is_some() {
+            return;
+        }
+        // A grant has not ended until its rule has closed.
+        let grants = Grant::all_in(snapshot, now).into_iter();
+        let grants: BTreeSet<_> = grants.map(|grant| Grant { expired: false, ..grant }).collect();
+        for grant in self.0.difference(&grants) {
+            let is_replaced = grants.iter().any(|it| {
+                (&it.group, &it.permission, &it.owner)
+                    == (&grant.group, &grant.permission, &grant.owner)
+            });
+            log(
+                grant,
+                "ended",
+                if is_replaced { "a grant is replaced" } else { "a grant has ended" },
+            );
+        }
+        for grant in grants.difference(&self.0) {
+            log(grant, "started", "a grant is open");
+        }
+        self.0 = grants;
+    }
+}
+
+fn log(grant: &Grant, state: &str, message: &str) {
+    info!(
+        kind = "grant",
+        state,
+        account = grant.account.as_str(),
+        region = grant.region.as_str(),
+        cluster = grant.cluster.as_str(),
+        security_group_id = grant.group.to_string(),
+        permission = grant.permission.to_string(),
+        owner = grant.owner,
+        caller = grant.caller,
+        grant_reason = grant.reason,
+        expires = grant.expires.to_string(),
+        "{message}"
+    );
+}
