@@ -13,6 +13,10 @@ tests:
       - {series: 'nodegate_held{job="nodegate", code="paused"}', values: 1+0x60}
       - {series: 'nodegate_held{job="nodegate", code="node_group_updating"}', values: 1+0x60}
       - {series: 'nodegate_warnings{job="nodegate", code="quota"}', values: 1+0x60}
+      - {series: 'nodegate_policy_violations{job="nodegate", severity="error"}', values: 0+0x60}
+      - {series: 'nodegate_policy_violations{job="nodegate", severity="warn"}', values: 3+0x60}
+      - {series: 'nodegate_rules_room{job="nodegate"}', values: 6+0x60}
+      - {series: 'nodegate_nodes_unattached{job="nodegate"}', values: 0+0x60}
     promql_expr_test:
       - {expr: ALERTS, eval_time: 60m, exp_samples: []}
 
@@ -117,3 +121,79 @@ tests:
       - expr: *firing
         eval_time: 85m
         exp_samples: [{labels: '{alertname="NodegateQueueFailing"}', value: 1}]
+
+  - name: someone opens SSH at 5m, and closes it at 16m
+    interval: 1m
+    input_series:
+      - *leader
+      - {series: 'nodegate_policy_violations{job="nodegate", cluster="prod", policy="ssh", severity="error"}', values: 0+0x4 1+0x10 0+0x10}
+    promql_expr_test:
+      - {expr: *firing, eval_time: 6m}
+      - expr: *firing
+        eval_time: 8m
+        exp_samples: [{labels: '{alertname="NodegatePolicyViolated", cluster="prod"}', value: 1}]
+      - {expr: *firing, eval_time: 17m}
+
+  - name: an enforced policy removes a rule at 5m
+    interval: 1m
+    input_series:
+      - *leader
+      - {series: 'nodegate_last_enforced_timestamp_seconds{job="nodegate", cluster="prod", policy="ssh"}', values: _x5 300+0x55}
+    promql_expr_test:
+      - {expr: *firing, eval_time: 4m}
+      - expr: *firing
+        eval_time: 5m
+        exp_samples: [{labels: '{alertname="NodegatePolicyEnforced", cluster="prod"}', value: 1}]
+      - {expr: *firing, eval_time: 21m}
+
+  - name: a grant does not close, someone keeps an expired rule open, and another closes a moment late
+    interval: 1m
+    input_series:
+      - *leader
+      - {series: 'nodegate_rules_expired{job="nodegate", cluster="prod"}', values: 1+0x10 stale}
+      - {series: 'nodegate_warnings{job="nodegate", cluster="staging", code="expired_still_open"}', values: 1+0x10 stale}
+      - {series: 'nodegate_rules_expired{job="nodegate", cluster="brief"}', values: 1 stale}
+    promql_expr_test:
+      - {expr: *firing, eval_time: 4m}
+      - expr: *firing
+        eval_time: 6m
+        exp_samples:
+          - {labels: '{alertname="NodegateExpiredRuleOpen", cluster="prod"}', value: 1}
+          - {labels: '{alertname="NodegateExpiredRuleOpen", cluster="staging"}', value: 1}
+      - {expr: *firing, eval_time: 12m}
+
+  - name: a group is down to its reserve from 10m, and full from 45m
+    interval: 1m
+    input_series:
+      - *leader
+      - {series: 'nodegate_rules_room{job="nodegate", cluster="prod"}', values: 20+0x9 5+0x34 0+0x15}
+    promql_expr_test:
+      - {expr: *firing, eval_time: 39m}
+      - expr: *firing
+        eval_time: 50m
+        exp_samples: [{labels: '{alertname="NodegateGroupNearlyFull", cluster="prod"}', value: 1}]
+
+  - name: nodes stay without their group, and others get theirs
+    interval: 1m
+    input_series:
+      - *leader
+      - {series: 'nodegate_nodes_unattached{job="nodegate", cluster="prod"}', values: 2+0x20 0+0x10}
+      - {series: 'nodegate_nodes_unattached{job="nodegate", cluster="scaling"}', values: 3+0x9 0 3+0x9 0+0x10}
+    promql_expr_test:
+      - {expr: *firing, eval_time: 14m}
+      - expr: *firing
+        eval_time: 16m
+        exp_samples: [{labels: '{alertname="NodegateNodesUnattached", cluster="prod"}', value: 1}]
+      - {expr: *firing, eval_time: 22m}
+
+  - name: a blocked webhook
+    interval: 1m
+    input_series:
+      - *leader
+      - {series: 'nodegate_warnings{job="nodegate", cluster="prod", code="webhook_blocked"}', values: 1+0x10 stale}
+    promql_expr_test:
+      - {expr: *firing, eval_time: 4m}
+      - expr: *firing
+        eval_time: 6m
+        exp_samples: [{labels: '{alertname="NodegateWebhookBlocked", cluster="prod"}', value: 1}]
+      - {expr: *firing, eval_time: 12m}

@@ -5,7 +5,7 @@ use std::fmt::Display;
 
 use serde_json::{Value, json};
 
-use super::{Accounts, Config, Keep, Policy, Rule, Scope, Severity, Team, TrafficFilter};
+use super::{Accounts, Config, Keep, Policy, Rule, Scope, Team, TrafficFilter};
 use crate::model::Traffic;
 
 impl Config {
@@ -153,7 +153,7 @@ fn policy(policy: &Policy) -> Value {
         "deny": policy.deny,
         "allow_only": policy.allow_only.as_ref().map(|it| texts(&it.networks)),
         "require_description": policy.require_description,
-        "severity": if policy.severity == Severity::Error { "error" } else { "warn" },
+        "severity": policy.severity.as_str(),
         "enforce": policy.enforce,
     })
 }

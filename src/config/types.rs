@@ -467,6 +467,15 @@ pub enum Severity {
     Warn,
 }
 
+impl Severity {
+    pub fn as_str(self) -> &'static str {
+        match self {
+            Self::Error => "error",
+            Self::Warn => "warn",
+        }
+    }
+}
+
 /// It has `ids`, `organizational_units` or both.
 #[derive(Clone, Debug)]
 pub struct Accounts {

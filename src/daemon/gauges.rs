@@ -1,4 +1,4 @@
-//! How the fleet stands, as gauges. The finest labels are the cluster and the team: node groups, security groups
+//! How the fleet stands, as gauges. The finest labels are the cluster, the team and the policy: node groups, security groups
 //! and rules come and go too often to be series.
 
 use std::collections::BTreeMap;
@@ -8,9 +8,10 @@ use prometheus_client::encoding::DescriptorEncoder;
 use prometheus_client::metrics::MetricType;
 
 use super::reload::LoadedConfig;
-use crate::model::{AccountId, ClusterName, ConnectionState, Finding, PoolKind, Region};
+use super::standing::Standing;
+use crate::model::{AccountId, ClusterName, ConnectionState, Finding, PoolKind, Region, Target};
 use crate::plan::Tally;
-use crate::report::{ClusterReport, Report};
+use crate::report::{ClusterReport, ClusterState, Report};
 
 type Labels = Vec<(&'static str, String)>;
 
@@ -27,17 +28,18 @@ pub struct DaemonState<'a> {
     pub leading: bool,
     pub last_listed: Option<Timestamp>,
     pub last_event: Option<Timestamp>,
-    pub successes: Vec<(&'a (AccountId, Region), Option<Timestamp>)>,
+    /// One for each account and region.
+    pub regions: Vec<&'a Standing>,
     pub report: &'a Report,
 }
 
 pub fn of(state: &DaemonState) -> Vec<Gauge> {
     let DaemonState { loaded, report, .. } = state;
     let seconds = |time: Option<Timestamp>| time.map_or(0, Timestamp::as_second);
-    let oldest = state.successes.iter().map(|it| it.1).fold(state.last_listed, Option::min);
-    let successes = state.successes.iter().map(|((account, region), time)| {
-        (place(Some(account), Some(region), None), seconds(*time))
-    });
+    let oldest =
+        state.regions.iter().map(|it| it.last_success()).fold(state.last_listed, Option::min);
+    let successes =
+        state.regions.iter().map(|it| (in_target(&it.target, None), seconds(it.last_success())));
     let build = vec![
         ("version", env!("CARGO_PKG_VERSION").to_owned()),
         ("owner", loaded.config.owner.to_string()),
@@ -51,7 +53,7 @@ pub fn of(state: &DaemonState) -> Vec<Gauge> {
             tallies(cluster)?.filter_map(|tally| tally.attached).map(part).reduce(|a, b| a + b)
         })
     };
-    let room = per_cluster(report, |cluster| tallies(cluster)?.filter_map(|it| it.room).min());
+    let room = per_cluster(report, |cluster| cluster.state.as_ref()?.tallies.room);
     let pending = per_cluster(report, |it| state.dry_run.then_some(it.changes.len()));
 
     vec![
@@ -85,6 +87,21 @@ pub fn of(state: &DaemonState) -> Vec<Gauge> {
         Gauge::new("rules_in_place", "Wanted rules that are there.", sum(|it| it.in_place)),
         Gauge::new("rules_missing", "Wanted rules that are not.", sum(|it| it.missing)),
         Gauge::new("rules_room", "Rules that still fit in the fullest group.", room),
+        Gauge::new(
+            "rules_expired",
+            "Rules that are still open after their time.",
+            expired_rules(state),
+        ),
+        Gauge::new(
+            "policy_violations",
+            "Other people's rules that break a policy.",
+            violations(state),
+        ),
+        Gauge::new(
+            "last_enforced_timestamp_seconds",
+            "When an enforced policy last removed a rule.",
+            last_enforced(state),
+        ),
         Gauge::new("nodes_attached", "Nodes with their attached group.", attached(|it| it.0)),
         Gauge::new(
             "nodes_unattached",
@@ -162,8 +179,7 @@ fn per_cluster(
         .flat_map(|region| region.clusters.iter().map(|cluster| (&region.target, cluster)));
     clusters
         .filter_map(|(target, cluster)| {
-            let labels = place(Some(&target.account), Some(&target.region), Some(&cluster.name));
-            Some((labels, value(cluster)?.try_into().ok()?))
+            Some((in_target(target, Some(&cluster.name)), value(cluster)?.try_into().ok()?))
         })
         .collect()
 }
@@ -172,7 +188,7 @@ fn by_kind(report: &Report, value: fn(&Tally) -> Option<usize>) -> Vec<(Labels, 
     let classes = PoolKind::ALL.into_iter().flat_map(|kind| [(kind, true), (kind, false)]);
     let series = classes.flat_map(|class @ (kind, is_managed)| {
         let sums = per_cluster(report, |cluster| {
-            let pools = cluster.state.as_ref()?.tallies.iter();
+            let pools = cluster.state.as_ref()?.tallies.pools.iter();
             let pools = pools.filter(|(name, it)| (name.kind(), it.is_managed) == class);
             pools.filter_map(|(_, tally)| value(tally)).reduce(|a, b| a + b)
         });
@@ -198,12 +214,49 @@ fn by_team(state: &DaemonState, counted: ConnectionState) -> Vec<(Labels, i64)> 
     series.collect()
 }
 
+/// Every policy has a series in each cluster that it applies to.
+fn violations(state: &DaemonState) -> Vec<(Labels, i64)> {
+    let series = state.loaded.config.policies.iter().flat_map(|policy| {
+        let counts = per_cluster(state.report, |cluster| {
+            let ClusterState { snapshot, tallies, .. } = cluster.state.as_ref()?;
+            let count = tallies.violations.get(&policy.name).copied().unwrap_or(0);
+            policy.scope.admits_cluster(&snapshot.target, &cluster.name).then_some(count)
+        });
+        let more =
+            [("policy", policy.name.to_string()), ("severity", policy.severity.as_str().into())];
+        counts.into_iter().map(move |(labels, count)| ([labels, more.to_vec()].concat(), count))
+    });
+    series.collect()
+}
+
+fn last_enforced(state: &DaemonState) -> Vec<(Labels, i64)> {
+    let series = state.regions.iter().flat_map(|region| {
+        region.last_enforced().map(|(cluster, policy, time)| {
+            let mut labels = in_target(&region.target, Some(cluster));
+            labels.push(("policy", policy.into()));
+            (labels, time.as_second())
+        })
+    });
+    series.collect()
+}
+
+fn expired_rules(state: &DaemonState) -> Vec<(Labels, i64)> {
+    let series = state.regions.iter().flat_map(|region| {
+        region.expiries.rules.iter().map(|cluster| (in_target(&region.target, Some(cluster)), 1))
+    });
+    series.collect()
+}
+
 fn by_code(findings: &[Finding]) -> impl Iterator<Item = (Labels, i64)> {
     findings.iter().map(|it| {
         let mut labels = place(it.account.as_ref(), it.region.as_ref(), it.cluster.as_ref());
         labels.push(("code", it.code.to_string()));
         (labels, 1)
     })
+}
+
+fn in_target(target: &Target, cluster: Option<&ClusterName>) -> Labels {
+    place(Some(&target.account), Some(&target.region), cluster)
 }
 
 fn place(

@@ -7,6 +7,7 @@ use std::time::{Duration, Instant};
 use jiff::Timestamp;
 use tracing::info;
 
+use super::expiries::StillOpen;
 use super::gauges::{self, DaemonState};
 use super::metrics::{Metrics, PassResult};
 use super::news::News;
@@ -144,12 +145,12 @@ impl Ledger {
         self.update(target, |it| it.done(report.clone(), interval, dry_run));
     }
 
-    pub fn expiries(&mut self, target: &Target, reports: Vec<ClusterReport>) {
-        if !reports.is_empty() {
+    pub fn expiries(&mut self, target: &Target, expiries: StillOpen) {
+        if !expiries.rules.is_empty() || !expiries.reports.is_empty() {
             // Grants are closed even where no listing has given the target.
             self.entries.entry(key(target)).or_insert_with(|| Standing::new(target.clone()));
         }
-        self.update(target, |it| it.expiries = reports);
+        self.update(target, |it| it.expiries = expiries);
     }
 
     pub fn ended(&mut self, report: &RegionReport, took: Duration) {
@@ -217,14 +218,13 @@ impl Ledger {
                 "first pass done with this configuration; only news follows"
             );
         }
-        let successes = self.entries.iter().map(|(key, entry)| (key, entry.last_success()));
         self.metrics.set_gauges(gauges::of(&DaemonState {
             loaded: &self.loaded,
             dry_run: self.options.dry_run,
             leading: self.leading,
             last_listed: self.listing.last_success,
             last_event: self.last_event,
-            successes: successes.collect(),
+            regions: self.entries.values().collect(),
             report: &report,
         }));
         (self.whole, self.dirty) = (whole, false);

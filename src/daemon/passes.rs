@@ -337,7 +337,7 @@ impl Host for Live<'_> {
             Notice::Listed(listed, selected) => {
                 ledger.borrow_mut().clusters_listed(&self.target, listed, selected);
             }
-            Notice::Expiries(reports) => ledger.borrow_mut().expiries(&self.target, reports),
+            Notice::Expiries(open) => ledger.borrow_mut().expiries(&self.target, open),
             Notice::Done(report) => ledger.borrow_mut().done(&self.target, report),
             Notice::Ended(report, took) => ledger.borrow_mut().ended(report, took),
         }

@@ -1,10 +1,12 @@
 //! The latest word on one account and region, kept up cluster by cluster.
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use jiff::Timestamp;
 
+use super::expiries::StillOpen;
 use super::fights::Fights;
 use super::grant_log::GrantLog;
 use crate::config::Rule;
@@ -19,7 +21,7 @@ pub struct Standing {
     findings: Findings,
     listing: Record,
     clusters: BTreeMap<ClusterName, Cluster>,
-    pub expiries: Vec<ClusterReport>,
+    pub expiries: StillOpen,
 }
 
 #[derive(Default)]
@@ -28,6 +30,8 @@ struct Cluster {
     record: Record,
     fights: Fights,
     grants: GrantLog,
+    /// When each policy last removed a rule.
+    last_enforced: BTreeMap<Arc<str>, Timestamp>,
 }
 
 #[derive(Default)]
@@ -52,7 +56,7 @@ impl Standing {
             findings: Findings::default(),
             listing: Record::default(),
             clusters: BTreeMap::new(),
-            expiries: Vec::new(),
+            expiries: StillOpen::default(),
         }
     }
 
@@ -110,6 +114,8 @@ impl Standing {
         cluster.record.note(report.findings.errors.is_empty());
         if !dry_run {
             cluster.fights.record(&report, interval, Instant::now());
+            let policies = report.changes.iter().filter_map(|change| change.policy.clone());
+            cluster.last_enforced.extend(policies.map(|policy| (policy, Timestamp::now())));
             // What is left in a kept report is what is still to be done.
             report.changes = Vec::new();
         }
@@ -140,6 +146,13 @@ impl Standing {
         self.records().map(|it| it.last_success).min()?
     }
 
+    /// For each cluster and policy.
+    pub fn last_enforced(&self) -> impl Iterator<Item = (&ClusterName, &str, Timestamp)> {
+        self.clusters.iter().flat_map(|(name, cluster)| {
+            cluster.last_enforced.iter().map(move |(policy, time)| (name, &**policy, *time))
+        })
+    }
+
     pub fn report(&self) -> RegionReport {
         let mut findings = self.findings.clone();
         for (name, cluster) in &self.clusters {
@@ -152,7 +165,7 @@ impl Standing {
             target: self.target.clone(),
             listed: self.listed.clone(),
             clusters,
-            expiries: self.expiries.clone(),
+            expiries: self.expiries.reports.clone(),
             findings,
             failure: None,
         }

@@ -11,7 +11,7 @@ use futures::stream::FuturesUnordered;
 use futures::{Stream, StreamExt};
 
 use super::agenda::{Agenda, Errand, Now};
-use super::expiries::Remembered;
+use super::expiries::{Remembered, StillOpen};
 use super::hint::Hint;
 use crate::config::{Config, Patterns};
 use crate::model::{Change, ClusterName, GroupId, Snapshot, Target};
@@ -57,8 +57,7 @@ pub enum Notice<'a> {
     Wrote(&'a Change),
     Done(&'a ClusterReport),
     Ended(&'a RegionReport, Duration),
-    /// All the expired rules that are still open, and that no pass has reported.
-    Expiries(Vec<ClusterReport>),
+    Expiries(StillOpen),
     /// Whether a hint has led to a look.
     Hinted(bool),
 }

@@ -31,7 +31,7 @@ pub mod planners;
 mod rounds;
 mod step;
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use jiff::Timestamp;
@@ -42,15 +42,13 @@ pub use draft::Draft;
 pub use guard::{Approvals, Cleared};
 pub use history::{History, Setback};
 pub use memory::Memory;
-pub use outcomes::Tally;
+pub use outcomes::{Tallies, Tally};
 pub use planners::{Planner, Reads};
 pub use rounds::{Batch, Call, Fetched, Finished, Next, Response, Rounds, Written};
 pub use step::{DefaultEgress, Key, Step, Verb, Write};
 
 use crate::config::Config;
-use crate::model::{
-    ConnectionReport, Finding, Findings, GroupId, NodeGroupName, Permission, Snapshot,
-};
+use crate::model::{ConnectionReport, Finding, Findings, GroupId, Permission, Snapshot};
 use crate::place::{Need, Situation};
 use crate::resolve::Pause;
 
@@ -89,7 +87,7 @@ pub struct Plan {
     pub lacks_groups: bool,
     /// What a person's approval has let past the guards in this round.
     pub approved: Approvals,
-    pub tallies: BTreeMap<NodeGroupName, Tally>,
+    pub tallies: Tallies,
     pub connections: Vec<ConnectionReport>,
     groups: notes::Groups,
 }

@@ -51,7 +51,20 @@ pub struct Task {
     group: Option<GroupId>,
 }
 
-/// The expired rules that are this run's to close, and that no pass has dealt with.
+/// The expired rules that this run looks after and has not revoked, each with its cluster.
+pub fn expired_rules<'r>(
+    (config, options, _): (&Config, &Options, &Target),
+    memory: &Memory,
+    rules: impl Iterator<Item = &'r LiveRule>,
+    now: Timestamp,
+) -> impl Iterator<Item = (&'r LiveRule, ClusterName)> {
+    rules
+        .filter(move |rule| rule.has_expired(now) && !memory.is_revoked(rule))
+        .filter_map(|rule| Some((rule, cluster_of(config, memory, rule)?)))
+        .filter(|(_, cluster)| options.clusters.admits(cluster.as_str()))
+}
+
+/// Those of them that this run may close, and that no pass has dealt with.
 pub fn tasks<'r>(
     (config, options, target): (&Config, &Options, &Target),
     memory: &Memory,
@@ -59,13 +72,10 @@ pub fn tasks<'r>(
     now: Timestamp,
 ) -> BTreeMap<Task, Vec<LiveRule>> {
     let mut tasks: BTreeMap<_, Vec<_>> = BTreeMap::new();
-    for rule in rules.filter(|rule| rule.has_expired(now)) {
-        if !memory.is_revoked(rule)
-            && !memory.notes.is_left_open(rule)
+    for (rule, cluster) in expired_rules((config, options, target), memory, rules, now) {
+        if !memory.notes.is_left_open(rule)
             && (options.closes == Closes::EveryExpiredRule
                 || rule.last_to_expire(now).is_some_and(Claim::is_grant))
-            && let Some(cluster) = cluster_of(config, memory, rule)
-            && options.clusters.admits(cluster.as_str())
         {
             let closing = Closing::of(config, (target, &cluster), rule, now);
             let group = (closing != Closing::ThroughTheGuards).then(|| rule.group.clone());

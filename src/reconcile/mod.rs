@@ -18,7 +18,7 @@ use futures::stream::LocalBoxStream;
 use tokio::sync::{OnceCell, Semaphore};
 
 pub use context::{Context, Follower};
-pub use expiry::{Closes, HEAD_START, Looked, Task, tasks};
+pub use expiry::{Closes, HEAD_START, Looked, Task, expired_rules, tasks};
 pub use fleet::Fleet;
 
 use crate::config::{Config, Connection, NamedGroup, Patterns};

@@ -1,6 +1,6 @@
 //! What a pass did, or would do.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use serde::ser::{Serialize, SerializeMap, Serializer};
@@ -10,7 +10,7 @@ use crate::model::{
     Action, Census, Change, ClusterName, ConnectionReport, Failure, Findings, NodeGroupName, Site,
     Snapshot, Stopped, Target,
 };
-use crate::plan::{Finished, Tally};
+use crate::plan::{Finished, Tallies, Tally};
 use crate::resolve::Unmatched;
 use crate::topology;
 
@@ -66,8 +66,7 @@ pub struct ClusterState {
     pub after: Arc<Snapshot>,
     /// As it would be if the held and paused writes were made too.
     pub unheld: Arc<Snapshot>,
-    /// Of every pool, managed or not.
-    pub tallies: BTreeMap<NodeGroupName, Tally>,
+    pub tallies: Tallies,
     pub connections: Arc<[ConnectionReport]>,
 }
 
@@ -76,9 +75,9 @@ impl ClusterState {
     fn site(&self, config: &Config) -> Option<Site> {
         let snapshot = &self.snapshot;
         let failure = snapshot.own_kubernetes().and_then(|it| it.node_pools.failure());
-        failure
-            .is_none()
-            .then(|| topology::site(snapshot, config, &snapshot.cluster.name, self.tallies.keys()))
+        failure.is_none().then(|| {
+            topology::site(snapshot, config, &snapshot.cluster.name, self.tallies.pools.keys())
+        })
     }
 
     /// Drops the listings of the VPC, and the states that only a person's questions need.
@@ -88,7 +87,7 @@ impl ClusterState {
     }
 
     pub fn managed(&self) -> impl Iterator<Item = (&NodeGroupName, &Tally)> {
-        self.tallies.iter().filter(|(_, tally)| tally.is_managed)
+        self.tallies.pools.iter().filter(|(_, tally)| tally.is_managed)
     }
 }
 

@@ -48,7 +48,7 @@ pub fn several_clusters(plan: &Report, grant: &Rule) -> Option<Finding> {
 /// An exact name in `--node-group` that none of the plan's clusters has.
 pub fn unknown_node_group(plan: &Report, grant: &Rule) -> Option<Finding> {
     let states: Vec<_> = plan.clusters().map(|it| it.state.as_ref()).collect::<Option<_>>()?;
-    let pools = || states.iter().flat_map(|it| it.tallies.keys()).map(NodeGroupName::as_str);
+    let pools = || states.iter().flat_map(|it| it.tallies.pools.keys()).map(NodeGroupName::as_str);
     let is_reported = plan.unmatched.missing.iter().any(|it| it.code == Code::UnknownNodeGroup);
     let entry = grant.scope.node_groups.iter().find(|entry| {
         let must_exist = Lookup::Pool((*entry).clone(), grant.scope.clone()).must_exist();

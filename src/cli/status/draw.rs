@@ -36,7 +36,8 @@ pub fn overview(overview: &Overview, report: &Report, now: Timestamp) -> String 
     }
     if !overview.grants.is_empty() {
         paragraph(&mut out, BOLD, 0, "Grants");
-        table::all(&mut out, &overview.grants.iter().map(|it| grant(it, now)).collect::<Vec<_>>());
+        let rows: Vec<_> = overview.grants.iter().map(|it| grant(overview, it, now)).collect();
+        table::all(&mut out, &rows);
     }
     out += &render::findings(&overview.findings, None);
 
@@ -210,8 +211,10 @@ fn expiry(expiry: &Expiry, now: Timestamp) -> Row {
     ]
 }
 
-fn grant(grant: &Grant, now: Timestamp) -> Row {
-    let who = if grant.node_groups.is_empty() {
+fn grant(overview: &Overview, grant: &Grant, now: Timestamp) -> Row {
+    let who = if overview.clusters.iter().any(|it| it.group.as_ref() == Some(&grant.group)) {
+        "cluster group".into()
+    } else if grant.node_groups.is_empty() {
         grant.group.to_string()
     } else {
         list(&grant.node_groups, 3)

@@ -16,7 +16,7 @@ use futures::stream::FuturesUnordered;
 use super::agenda::Now;
 use super::schedule::Moment;
 use super::watch::{Host, Notice};
-use crate::model::{Change, GroupId, LiveRule};
+use crate::model::{Change, ClusterName, GroupId, LiveRule};
 use crate::observe::Cache;
 use crate::plan::{Closing, Memory};
 use crate::reconcile::{self, Context, Follower, HEAD_START, Looked, Task};
@@ -37,6 +37,15 @@ const HEAD_START_FOR_GUARDS: Duration = Duration::from_secs(10);
 pub struct Remembered {
     pub memory: Arc<Memory>,
     pub(super) sightings: RefCell<Sightings>,
+}
+
+/// The expired rules of one account and region that are still open.
+#[derive(Default)]
+pub struct StillOpen {
+    /// The cluster of each, whatever keeps it open.
+    pub rules: Vec<ClusterName>,
+    /// Why, for those that no pass has reported.
+    pub reports: Vec<ClusterReport>,
 }
 
 /// A task that is not done yet.
@@ -60,13 +69,20 @@ struct Expiries<'a, H> {
     host: &'a H,
     known: &'a Remembered,
     jobs: BTreeMap<Task, Job>,
+    /// The cluster of each expired rule that is still open.
+    open_rules: Vec<ClusterName>,
     is_listing_the_region: bool,
 }
 
 /// Runs until `stop`, and then until the tries under way have ended.
 pub async fn close_expired(host: &impl Host, known: &Remembered, stop: impl Future) {
-    let mut expiries =
-        Expiries { host, known, jobs: BTreeMap::new(), is_listing_the_region: false };
+    let mut expiries = Expiries {
+        host,
+        known,
+        jobs: BTreeMap::new(),
+        open_rules: Vec::new(),
+        is_listing_the_region: false,
+    };
     let (cache, follower) = (Cache::default(), Writes(host));
     let context = Context { cache: &cache, memory: &known.memory, follower: &follower };
     let start = async |work: Work| {
@@ -122,7 +138,15 @@ impl<H: Host> Expiries<'_, H> {
         let tasks =
             reconcile::tasks(self.host.scope(), &self.known.memory, sightings.rules(), now.time);
         let ended: Vec<_> = self.jobs.extract_if(.., |task, _| !tasks.contains_key(task)).collect();
-        if ended.iter().any(|(_, job)| job.report.is_some()) {
+        let open = reconcile::expired_rules(
+            self.host.scope(),
+            &self.known.memory,
+            sightings.rules(),
+            now.time,
+        );
+        let open: Vec<_> = open.map(|(_, cluster)| cluster).collect();
+        if open != self.open_rules || ended.iter().any(|(_, job)| job.report.is_some()) {
+            self.open_rules = open;
             self.publish_reports();
         }
         let mut tries = Vec::new();
@@ -198,9 +222,8 @@ impl<H: Host> Expiries<'_, H> {
     }
 
     fn publish_reports(&self) {
-        self.host.tell(Notice::Expiries(
-            self.jobs.values().filter_map(|job| job.report.clone()).collect(),
-        ));
+        let reports = self.jobs.values().filter_map(|job| job.report.clone()).collect();
+        self.host.tell(Notice::Expiries(StillOpen { rules: self.open_rules.clone(), reports }));
     }
 }
 

@@ -24,7 +24,7 @@ pub fn has_other_kinds(report: &Report) -> bool {
     let states = report.clusters().filter_map(|cluster| cluster.state.as_ref());
     states
         .filter(|it| it.snapshot.machines.whole().is_some())
-        .flat_map(|it| it.tallies.values())
+        .flat_map(|it| it.tallies.pools.values())
         .any(|it| !it.is_managed)
 }
 

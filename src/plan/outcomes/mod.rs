@@ -23,7 +23,7 @@ pub use forecast::of as forecast;
 pub use grants::{grants_that_may_have_the_reason, open_by_a_wider_grant, open_without_the_grant};
 pub use kubernetes::{unread as of_unread_kubernetes, unread_connections as of_unread_connections};
 pub use leftovers::of_a_team as stranded_of_a_team;
-pub use tally::{Tally, of as tallies};
+pub use tally::{Tallies, Tally, of as tallies};
 
 use crate::model::Finding;
 use crate::place::{Need, Placement, Situation};

@@ -1,11 +1,24 @@
-//! How each pool stands, for `status` and the metrics.
+//! How a cluster and each of its pools stand, for `status` and the metrics.
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
 
+use super::violations;
 use crate::model::{GroupKind, NodeGroupName};
 use crate::place::{Placement, Reason, Situation};
 use crate::topology::Usage;
 
+#[derive(Clone, Debug, Default)]
+pub struct Tallies {
+    /// Of every pool, managed or not.
+    pub pools: BTreeMap<NodeGroupName, Tally>,
+    /// Rules that still fit in the fullest group that takes rules, be it a pool's or one that a rule names.
+    pub room: Option<usize>,
+    /// Other people's rules that break a policy, by the policy's name.
+    pub violations: BTreeMap<Arc<str>, usize>,
+}
+
+/// Of one pool.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct Tally {
     /// If not, it has been seen, and is given no rules.
@@ -26,7 +39,23 @@ pub struct Tally {
     pub attached: Option<(usize, usize)>,
 }
 
-pub fn of(situation: Situation<'_>, placement: &Placement<'_>) -> BTreeMap<NodeGroupName, Tally> {
+pub fn of(situation: Situation<'_>, placement: &Placement<'_>) -> Tallies {
+    let Situation { config, snapshot, topology, .. } = situation;
+    let pools = of_pools(situation, placement);
+    let named = placement.by_group().map(|(_, group, _)| group).filter(|group| {
+        topology.kind(group) == GroupKind::Outside || snapshot.cluster.is_cluster_group(group)
+    });
+    let rooms = named.map(|group| Usage::of(snapshot, config, group).room());
+    let room =
+        pools.values().filter(|it| it.is_managed).filter_map(|it| it.room).chain(rooms).min();
+    let mut violations = BTreeMap::new();
+    for violation in violations::find(situation) {
+        *violations.entry(violation.policy.name.clone()).or_default() += 1;
+    }
+    Tallies { pools, room, violations }
+}
+
+fn of_pools(situation: Situation<'_>, placement: &Placement<'_>) -> BTreeMap<NodeGroupName, Tally> {
     let Situation { snapshot, topology, .. } = situation;
     // For each pool and permission, whether every copy that it needs is there. `self` is one
     // permission, on however many groups.

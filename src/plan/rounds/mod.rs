@@ -18,11 +18,11 @@ use jiff::Timestamp;
 pub use batch::{Batch, Call, Response};
 
 use super::diff::expired::{self, Closing};
-use super::{Intent, Key, Memory, Plan, Setback, Step, Tally, Write, plan};
+use super::{Intent, Key, Memory, Plan, Setback, Step, Tallies, Write, plan};
 use crate::config::Config;
 use crate::model::{
     Census, Change, Cluster, Code, ConnectionReport, ConnectionState, Failure, Finding, Findings,
-    KubernetesState, KubernetesStates, LiveRule, Neighbour, NodeGroupName, Snapshot, text,
+    KubernetesState, KubernetesStates, LiveRule, Neighbour, Snapshot, text,
 };
 use crate::place::Need;
 use crate::resolve::Pause;
@@ -70,7 +70,7 @@ pub struct Finished {
     pub changes: Vec<Change>,
     pub findings: Findings,
     /// The cluster as the pass left it, so in a dry run as it was found. `None` if a read failed.
-    pub state: Option<(Snapshot, BTreeMap<NodeGroupName, Tally>)>,
+    pub state: Option<(Snapshot, Tallies)>,
     /// As the pass left them, so in a dry run as they were found.
     pub connections: Vec<ConnectionReport>,
     /// In a dry run that has changes: the cluster as they would leave it.
@@ -104,7 +104,7 @@ pub struct Rounds {
     /// The removals that were planned on the read before this one.
     proposed: BTreeMap<Key, Write>,
     /// In a dry run that has changes: the cluster, and its tallies, before the first.
-    found: Option<(Snapshot, BTreeMap<NodeGroupName, Tally>)>,
+    found: Option<(Snapshot, Tallies)>,
     /// In such a dry run: how the connections stood then.
     found_connections: Vec<ConnectionReport>,
     /// What a dry run expects AWS to refuse.

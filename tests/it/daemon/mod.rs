@@ -5,6 +5,7 @@ mod election;
 mod endpoints;
 mod events;
 mod expiries;
+mod incident;
 mod lease_api;
 mod lifecycle;
 mod main_job;

@@ -88,7 +88,7 @@ pub(super) fn report(
         failures: Vec::new(),
         changes: Vec::new(),
         findings: Findings::default(),
-        state: Some((before.clone(), [].into())),
+        state: Some((before.clone(), nodegate::plan::Tallies::default())),
         after,
         unheld,
         approved: [].into(),

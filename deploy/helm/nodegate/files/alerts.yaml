@@ -89,3 +89,71 @@ groups:
         annotations:
           summary: No event has reached nodegate for 20 minutes.
           description: Drift waits for the timer. A rule is off, or something else reads the queue.
+
+      # An enforced policy removes such a rule within a pass, so this is about one that stays.
+      - alert: NodegatePolicyViolated
+        expr: |
+          max by (job, namespace, account, region, cluster, policy) (
+            nodegate_policy_violations{job="nodegate", severity="error"}
+          ) > 0
+        for: 2m
+        labels:
+          severity: warning
+        annotations:
+          summary: Someone else's rule in {{ $labels.cluster }} breaks the policy {{ $labels.policy }}.
+          description: The rule is still open. `nodegate plan` names it, and says what keeps it.
+
+      - alert: NodegatePolicyEnforced
+        expr: |
+          time() - max by (job, namespace, account, region, cluster, policy) (
+            nodegate_last_enforced_timestamp_seconds{job="nodegate"}
+          ) < 900
+        labels:
+          severity: info
+        annotations:
+          summary: nodegate removed a rule in {{ $labels.cluster }} that broke the policy {{ $labels.policy }}.
+          description: The rule is closed. The log names it, and CloudTrail has who opened it.
+
+      - alert: NodegateExpiredRuleOpen
+        expr: |
+          max by (job, namespace, account, region, cluster) (
+            nodegate_rules_expired{job="nodegate"}
+            or nodegate_warnings{job="nodegate", code="expired_still_open"}
+          ) > 0
+        for: 5m
+        labels:
+          severity: warning
+        annotations:
+          summary: A rule in {{ $labels.cluster }} is still open after its time.
+          description: A grant or a rule with `expires` has not closed. `nodegate plan` says why.
+
+      # Five is the default reserve, which is meant for grants. Teams get no more rules from there on.
+      - alert: NodegateGroupNearlyFull
+        expr: min by (job, namespace, account, region, cluster) (nodegate_rules_room{job="nodegate"}) <= 5
+        for: 30m
+        labels:
+          severity: warning
+        annotations:
+          summary: A security group in {{ $labels.cluster }} has room for {{ $value }} more rules.
+          description: EC2 refuses rules and grants once it is full. `nodegate status` shows the group.
+
+      - alert: NodegateNodesUnattached
+        expr: max by (job, namespace, account, region, cluster) (nodegate_nodes_unattached{job="nodegate"}) > 0
+        for: 15m
+        labels:
+          severity: warning
+        annotations:
+          summary: Nodes in {{ $labels.cluster }} lack their attached group.
+          description: They do not have the rules that are on it. `nodegate plan` says why.
+
+      - alert: NodegateWebhookBlocked
+        expr: |
+          max by (job, namespace, account, region, cluster) (
+            nodegate_warnings{job="nodegate", code="webhook_blocked"}
+          ) > 0
+        for: 5m
+        labels:
+          severity: warning
+        annotations:
+          summary: The control plane of {{ $labels.cluster }} cannot reach a webhook.
+          description: The API server may refuse or delay requests. `nodegate plan` prints the missing rule.
