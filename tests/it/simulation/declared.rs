@@ -38,6 +38,7 @@ pub struct Settings {
     pub reserve: Option<usize>,
     pub exclusive: Option<Exclusive>,
     pub policy: Option<Policy>,
+    pub enforced: Option<Enforced>,
     pub typo: Option<SettingTypo>,
 }
 
@@ -57,6 +58,7 @@ pub enum SettingTypo {
     PolicyNodeGroup,
     PolicyLabel,
     PolicyCluster,
+    EnforcedExcept,
 }
 
 /// The same for a rule.
@@ -103,6 +105,14 @@ pub struct Policy {
     pub labels: Tags,
     pub node_group: Option<String>,
     pub cluster: Option<String>,
+}
+
+/// Allows one ingress port only from `10.0.0.0/8`, with `enforce: true`.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Enforced {
+    pub ports: i32,
+    pub node_group: Option<String>,
+    pub except: Option<String>,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -283,6 +293,7 @@ impl Declared {
         in_rules.chain(self.settings.typo.map(|typo| match typo {
             SettingTypo::Paused => "a typo in `paused`",
             SettingTypo::ExclusiveExcept => "a typo in `exclusive`",
+            SettingTypo::EnforcedExcept => "a typo in an enforced policy",
             _ => "a typo in a policy",
         }))
     }
@@ -316,6 +327,7 @@ impl Declared {
             reserve,
             exclusive,
             policy,
+            enforced,
             typo,
             ..
         } = &self.settings;
@@ -328,16 +340,30 @@ impl Declared {
             exclusive["keep"] = json!([{"description": KEPT}]);
             exclusive
         });
-        let policies = policy.as_ref().map(|Policy { ports, labels, node_group, cluster }| {
-            json!({"denial": {
+        let denial = policy.as_ref().map(|Policy { ports, labels, node_group, cluster }| {
+            json!({
                 "type": "ingress",
                 "ports": ports,
                 "labels": spelt_labels(labels, *typo == Some(SettingTypo::PolicyLabel)),
                 "node_group": name(node_group, SettingTypo::PolicyNodeGroup),
                 "cluster": name(cluster, SettingTypo::PolicyCluster),
                 "deny": true,
-            }})
+            })
         });
+        let enforced = enforced.as_ref().map(|Enforced { ports, node_group, except }| {
+            json!({
+                "type": "ingress",
+                "ports": ports,
+                "node_group": node_group,
+                "except": name(except, SettingTypo::EnforcedExcept),
+                // `validate` does not know the region, so it accepts a file whose own rules break the policy.
+                "region": REGION,
+                "allow_only": "10.0.0.0/8",
+                "enforce": true,
+            })
+        });
+        let policies = [("denial", denial), ("enforced", enforced)].into_iter();
+        let policies: Value = policies.filter_map(|(name, it)| Some((name, it?))).collect();
         // `validate` finds a misspelt cluster by itself, unless a glob selects the clusters.
         let has_typo =
             typo.is_some() || self.rules.values().any(|rule| rule.typo == Some(Typo::Cluster));

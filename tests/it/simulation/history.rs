@@ -96,6 +96,8 @@ pub enum Command {
     ReleaseTo(String),
     Grant(DeclaredRule),
     EndGrant(DeclaredRule),
+    /// `grant --end --reason`.
+    EndReason(String),
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]

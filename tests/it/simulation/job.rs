@@ -129,6 +129,7 @@ impl Job {
                 ..Release::default()
             }),
             Command::Grant(_) => Arc::new(Grant::Open),
+            Command::EndReason(reason) => Arc::new(Grant::EndByReason(reason.clone())),
             Command::EndGrant(grant) => {
                 let declared = Declared {
                     rules: [("grant".into(), grant.clone())].into(),

@@ -59,6 +59,7 @@ const CASES: &[&str] = &[
     "a typo in `paused`",
     "a typo in `exclusive`",
     "a typo in a policy",
+    "a typo in an enforced policy",
     "an event leads to a look",
     "a rule is added for node groups",
     "a rule is added to a named group",
@@ -74,6 +75,8 @@ const CASES: &[&str] = &[
     "an expired rule is revoked",
     "the loop for expiries revokes a rule",
     "exclusive mode revokes a rule",
+    "a policy revokes a rule",
+    "a rule that is wider than its policy goes with approval",
     "a lifeline ends with approval",
     "a mass removal is approved",
     "a group is created",
@@ -111,6 +114,7 @@ const CASES: &[&str] = &[
     "stranded",
     "webhook_blocked",
     "webhook_port_unknown",
+    "wider_than_policy",
 ];
 
 /// These need occur in only one history of 1,000, which takes a long run to tell.

@@ -24,7 +24,7 @@ use super::super::timeline::Timeline;
 use super::super::write::Write;
 use super::allowances::World;
 use super::machines::{self, Machine, Reader};
-use super::{claims, objects, require};
+use super::{claims, enforcing, objects, require};
 use crate::sim::{Answer, Permission, Region, Rule};
 
 /// Those of one history, each with what it was made from.
@@ -185,13 +185,21 @@ fn opens_only_what_is_declared(
     Ok(())
 }
 
-/// Whether the policy forbids the permission for some machine that carries the group.
+/// Whether a policy forbids the permission for some machine that carries the group.
 pub fn is_denied(
     reader: &Reader,
     machines: &[Machine],
     group: &str,
     permission: &Permission,
 ) -> bool {
+    let mut pools =
+        machines.iter().filter(|it| it.carries(group)).filter_map(|it| it.pool.as_ref());
+    if let Some(policy) = &reader.declared.settings.enforced
+        && enforcing::breaks(policy, reader.aws, permission)
+        && pools.clone().any(|pool| enforcing::selects(reader.declared, policy, pool))
+    {
+        return true;
+    }
     let Some(policy) = &reader.declared.settings.policy else { return false };
     let is_selected = |(cluster, pool): &(String, String)| {
         let labels =
@@ -201,8 +209,6 @@ pub fn is_denied(
             && reader.declared.clusters().contains(&&**cluster)
             && policy.cluster.as_ref().is_none_or(|only| only == cluster)
     };
-    let mut pools =
-        machines.iter().filter(|it| it.carries(group)).filter_map(|it| it.pool.as_ref());
     !permission.egress && permission.matches(("tcp", policy.ports)) && pools.any(is_selected)
 }
 

@@ -11,6 +11,7 @@
 //! | `first apply` | A first apply opens only what is declared, and what its plan says that a shared group also reaches. | `first_apply` |
 //! | `claims` | No claim has become longer than its declaration. | `opening` |
 //! | `only its own` | Other people's rules and claims are left alone. | `ownership` |
+//! | `enforcing` | An enforced policy removes only what breaks it, and a wider rule only with approval. | `enforcing` |
 //! | `teams` | A team stays within its `max_rules` and out of the reserve, and keeps its rules while it cannot be read. | `teams` |
 //! | `attach` | An interface loses no group that nodegate did not make, and only the right nodes gain one. | `attaching` |
 //!
@@ -19,6 +20,7 @@
 mod allowances;
 mod attaching;
 mod claims;
+mod enforcing;
 mod first_apply;
 mod machines;
 mod objects;

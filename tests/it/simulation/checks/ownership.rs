@@ -10,7 +10,7 @@ use super::super::history::Command;
 use super::super::pass::Pass;
 use super::super::write::Write;
 use super::allowances::{self, World};
-use super::{Verdict, claims, each, machines, require, teams};
+use super::{Verdict, claims, each, enforcing, machines, require, teams};
 use crate::sim::{Rule, RuleRequest};
 
 pub fn is_ours_to_write(pass: &Pass, key: &str) -> Verdict {
@@ -27,7 +27,7 @@ fn is_ours(pass: &Pass, key: &str) -> bool {
     is_ours_to_write(pass, key).is_ok()
 }
 
-fn is_a_controllers(rule: &Rule) -> bool {
+pub fn is_a_controllers(rule: &Rule) -> bool {
     rule.description
         .as_ref()
         .is_some_and(|text| text.contains("k8s.aws") || text.contains("kubernetes.io"))
@@ -115,10 +115,13 @@ pub fn give_up(pass: &Pass, world: &World, id: &str, key: &str) -> Verdict {
 /// Whether this command may end a claim of its owner's.
 fn may_end(pass: &Pass, world: &World, id: &str, claim: &str) -> Verdict {
     let is_grant = claims::is_grant(claim);
-    let may = match pass.command {
+    let description =
+        claims::find_rule(world.aws, id)?.1.description.as_deref().unwrap_or_default();
+    let may = match &pass.command {
         _ if claims::end(claim) <= world.now => true,
         Command::Release | Command::ReleaseStranded | Command::ReleaseTo(_) => true,
         Command::EndGrant(_) => is_grant,
+        Command::EndReason(reason) => is_grant && description.split(' ').next() == Some(reason),
         // A reference to a group that is being deleted goes, but no history grants one.
         Command::Converge => !is_grant,
         _ => false,
@@ -181,12 +184,14 @@ fn revoke_one(pass: &Pass, world: &World, group: &str, rule: &Rule) -> Verdict {
         }]);
     }
     if claims::of(rule).next().is_none() {
-        require!(
-            pass.command == Command::Converge && exclusive_may_take(pass, group, rule),
-            "only its own: nobody has claimed {id}"
-        );
-        require!(!is_spared(pass, world, group), "only its own: `exclusive.except` spares {id}");
-        return Ok(vec!["exclusive mode revokes a rule"]);
+        let is_exclusives = pass.command == Command::Converge
+            && exclusive_may_take(pass, group, rule)
+            && !is_spared(pass, world, group);
+        return if is_exclusives {
+            Ok(vec!["exclusive mode revokes a rule"])
+        } else {
+            enforcing::revoke(pass, world, group, rule)
+        };
     }
     require!(
         claims::of(rule).any(|(key, _)| is_ours(pass, key)),

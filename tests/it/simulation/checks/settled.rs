@@ -9,7 +9,7 @@ use super::super::stage::Stage;
 use super::super::time;
 use super::allowances::{self, World};
 use super::machines::{self, Connection, Machine, PACKETS, Reader};
-use super::{Verdict, claims, objects, opening, require, teams};
+use super::{Verdict, claims, enforcing, objects, opening, require, teams};
 use crate::sim::{Group, Permission, Rule};
 
 /// `last_pass` is the report of `pass`, and `status` was run after it.
@@ -29,6 +29,7 @@ pub fn the_end(stage: &Stage, pass: &Pass, last_pass: &Report, status: &Report) 
     well_spelt.rules.retain(|_, rule| rule.typo.is_none());
     all_that_is_declared_passes(&Reader { declared: &well_spelt, ..reader }, last_pass)?;
     each_webhook_is_reached_or_reported(&reader, last_pass)?;
+    enforcing::the_end(pass, &world, last_pass)?;
     let mut cases = teams::the_end(&reader, last_pass)?;
 
     let applied = stage.first_applies.without_limits(pass, &world)?;

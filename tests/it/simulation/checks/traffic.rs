@@ -108,7 +108,9 @@ fn may_stop_declared_traffic(
         return Ok(true);
     }
     // Access that was given for a time ends with that time, unless this owner is to claim the rule.
-    if !claims::has_expired(rule, world.now) && !matches!(pass.command, Command::EndGrant(_)) {
+    if !claims::has_expired(rule, world.now)
+        && !matches!(pass.command, Command::EndGrant(_) | Command::EndReason(_))
+    {
         return Ok(false);
     }
     if allowances::may_not_wait_for_a_claim(case, rule) {

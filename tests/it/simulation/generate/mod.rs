@@ -7,7 +7,7 @@ use std::collections::BTreeMap;
 use fastrand::Rng;
 
 use super::declared::{
-    DeclaredRule, Exclusive, KEPT, Peer, Policy, SettingTypo, Settings, Typo, Webhooks,
+    DeclaredRule, Enforced, Exclusive, KEPT, Peer, Policy, SettingTypo, Settings, Typo, Webhooks,
 };
 use super::events::{
     APP, BALANCER, BASE, CLUSTERS, COMMON, DATABASE, Event, GPU, LABEL, NO_SUCH_GROUP, OFFERED,
@@ -22,6 +22,7 @@ const NODE_GROUPS: [&str; 4] = ["default", "db", "web-a", "web-b"];
 const OTHER_POOLS: [&str; 4] =
     ["karpenter/gpu", "karpenter/spot", "auto/system", "self-managed/vms"];
 const SELECTORS: [&str; 3] = ["default", "db", "web-*"];
+const REASONS: [&str; 3] = ["INC-1", "INC-1", "INC-12"];
 
 const WEBHOOKS: [&str; 2] = ["mesh", "metrics"];
 /// The first two are in rules too. Terraform's module opens the third, and nobody the last.
@@ -185,6 +186,7 @@ impl Generator {
                 max_revokes: self.pick(&[Some(1), Some(2), Some(3), None]),
                 exclusive: self.chance(25).then(|| self.exclusive()),
                 policy: self.chance(10).then(|| self.policy()),
+                enforced: self.chance(18).then(|| self.enforced()),
                 reserve: None,
                 typo: None,
             };
@@ -248,7 +250,8 @@ impl Generator {
             (12..15, _) => Command::ReleaseStranded,
             (15..18, _) => Command::ReleaseTo(OWNERS[(owner + 1) % self.owners.len()].into()),
             (18..28, _) => Command::Grant(self.grant(owner)),
-            (28..50, Some(grant)) => Command::EndGrant(grant),
+            (28..42, Some(grant)) => Command::EndGrant(grant),
+            (42..50, Some(_)) => Command::EndReason(self.text(&REASONS)),
             _ => Command::Converge,
         };
         let may_loop = self.owners[owner].is_daemon
@@ -334,6 +337,22 @@ impl Generator {
             labels: tags(&[LABEL]),
             node_group: self.chance(30).then(|| self.text(&SELECTORS)),
             cluster: self.chance(30).then(|| CLUSTERS[0].into()),
+        }
+    }
+
+    /// Someone then opens what the policy forbids, as few of the other events would.
+    fn enforced(&mut self) -> Enforced {
+        let ports = self.pick(&[22, 22, 22, 443, 5432, 10250]);
+        for _ in 0..3 {
+            let traffic = self.text(&[&format!("tcp {ports}"), &format!("tcp {ports}"), "all"]);
+            let peer = self.text(&[NETWORKS[0], NETWORKS[3], PREFIX_LIST]);
+            let (group, traffic) = (self.group(), format!("ingress {traffic}"));
+            self.happen(Event::AddRule { group, traffic, peer, description: None, tag: None });
+        }
+        Enforced {
+            ports,
+            node_group: self.chance(20).then(|| self.text(&SELECTORS)),
+            except: self.chance(20).then(|| self.text(&NODE_GROUPS[..2])),
         }
     }
 
@@ -442,6 +461,7 @@ impl Generator {
             (12..15, _) => settings.paused = settings.paused.xor(Some("prod".into())),
             (15..19, _) => settings.attach = !settings.attach,
             (19..22, _) => settings.policy = settings.policy.xor(Some(self.policy())),
+            (91..94, _) => settings.enforced = settings.enforced.xor(Some(self.enforced())),
             (94.., _) if self.has_kubernetes => settings.webhooks = self.webhooks(),
             (_, None) => {
                 let rule = self.rule(owner);
@@ -492,10 +512,18 @@ impl Generator {
 
     /// Or corrects it.
     fn misspell_a_setting(&mut self, owner: usize) {
-        use SettingTypo::{ExclusiveExcept, Paused, PolicyCluster, PolicyLabel, PolicyNodeGroup};
+        use SettingTypo::{
+            EnforcedExcept, ExclusiveExcept, Paused, PolicyCluster, PolicyLabel, PolicyNodeGroup,
+        };
         let mut settings = self.owners[owner].settings.clone();
-        let typo =
-            self.pick(&[Paused, ExclusiveExcept, PolicyNodeGroup, PolicyLabel, PolicyCluster]);
+        let typo = self.pick(&[
+            Paused,
+            ExclusiveExcept,
+            PolicyNodeGroup,
+            PolicyLabel,
+            PolicyCluster,
+            EnforcedExcept,
+        ]);
         settings.typo = settings.typo.xor(Some(typo));
         let pool = Some(self.text(&NODE_GROUPS[..2]));
         match settings.typo {
@@ -506,6 +534,9 @@ impl Generator {
             }
             Some(PolicyNodeGroup) => {
                 settings.policy = Some(Policy { node_group: pool, ..self.policy() });
+            }
+            Some(EnforcedExcept) => {
+                settings.enforced = Some(Enforced { except: pool, ..self.enforced() });
             }
             Some(PolicyLabel) => settings.policy = Some(self.policy()),
             Some(PolicyCluster) => {
@@ -539,9 +570,12 @@ impl Generator {
             .peers
             .iter()
             .find(|peer| matches!(peer, Peer::Fixed(it) if NETWORKS.contains(&&**it)));
+        let security_group = self.chance(20).then(|| "cluster".into());
         let grant = DeclaredRule {
             peers: vec![network.cloned().unwrap_or_else(|| Peer::Fixed(self.text(&NETWORKS)))],
-            node_group: like.node_group,
+            node_group: like.node_group.filter(|_| security_group.is_none()),
+            security_group,
+            description: Some(format!("{} [granted by alice]", self.pick(&REASONS))),
             traffic: like.traffic,
             allow_shared: self.chance(40),
             lasts: Some(self.rng.u64(20..120)),
