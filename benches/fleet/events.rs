@@ -5,7 +5,7 @@ use std::thread::sleep;
 use std::time::{Duration, Instant};
 
 use jiff::{SignedDuration, Timestamp};
-use serde_json::json;
+use serde_json::{Value, json};
 
 use crate::measure::Unit::Seconds;
 use crate::measure::{Bench, Cost, Row, percentile_99};
@@ -29,7 +29,7 @@ struct Daemon {
 
 pub fn rows() -> Vec<Row> {
     let row = |work: &str, seconds| Row::new(work, Cost { wall: Some(seconds), ..Cost::default() });
-    let apart = Daemon::start(true);
+    let apart = Daemon::start(true, None);
     let calm = apart.repairs(DRIFTS);
     apart.make_trouble();
     let (troubled, late) = (apart.repairs(DRIFTS), apart.expiries());
@@ -41,15 +41,24 @@ pub fn rows() -> Vec<Row> {
         row("The latest of ten expiries, in the same trouble", late).at_most(2.0, Seconds),
         row(
             "From an event to the repair, all 40 clusters in one VPC, slowest of 20",
-            Daemon::start(false).repairs(20),
+            Daemon::start(false, None).repairs(20),
         )
         .at_most(1.0, Seconds),
     ]
 }
 
+pub fn enforcement() -> Vec<Row> {
+    let policy =
+        json!({"type": "ingress", "ports": 23, "allow_only": "10.0.0.0/8", "enforce": true});
+    let seconds = Daemon::start(true, Some(policy)).closings(100);
+    let cost = Cost { wall: Some(seconds), ..Cost::default() };
+    let work = "From an event to the removal of a rule that breaks a policy, 99th percentile";
+    vec![Row::new(work, cost).at_most(1.0, Seconds)]
+}
+
 impl Daemon {
     /// 1,000 groups and 3,000 nodes. Each of the daemon's own writes comes back as an event.
-    fn start(in_own_vpcs: bool) -> Self {
+    fn start(in_own_vpcs: bool, policy: Option<Value>) -> Self {
         let bench = Bench::new();
         let groups = bench.sim.with(|aws| {
             for n in (0..1000 / NODE_GROUPS).filter(|_| in_own_vpcs) {
@@ -58,6 +67,7 @@ impl Daemon {
             workload::build(aws, 1000, 3)
         });
         let mut config = workload::config("all");
+        config["policies"] = policy.into_iter().map(|it| ("only", it)).collect();
         converge(&bench, &config);
         config["interval"] = json!("15m");
         bench.write("nodegate.yaml", config.to_string());
@@ -84,18 +94,33 @@ impl Daemon {
         }
     }
 
-    /// One drift after another, in each cluster by turns but the first two.
     fn repairs(&self, count: usize) -> f64 {
-        let groups = &self.groups[2 * NODE_GROUPS..];
-        let repair = |turn: usize| {
-            let (group, start) = (&groups[turn * (NODE_GROUPS + 1) % groups.len()], Instant::now());
+        self.time_in_turns(count, |group| {
             self.drift(group);
             self.wait_until(group, RULE, true);
+        })
+    }
+
+    fn closings(&self, count: usize) -> f64 {
+        const TELNET: &str = "ingress tcp 23 0.0.0.0/0";
+        self.time_in_turns(count, |group| {
+            self.bench.sim.with(|aws| _ = aws.add_rule(group, TELNET));
+            self.bench.sim.send(&events::added_to(group));
+            self.wait_until(group, TELNET, false);
+        })
+    }
+
+    /// The 99th percentile of some work on a group, in each cluster by turns but the first two.
+    fn time_in_turns(&self, count: usize, work: impl Fn(&str)) -> f64 {
+        let groups = &self.groups[2 * NODE_GROUPS..];
+        let time = |turn: usize| {
+            let start = Instant::now();
+            work(&groups[turn * (NODE_GROUPS + 1) % groups.len()]);
             let took = start.elapsed();
             sleep(BETWEEN_DRIFTS.saturating_sub(took));
             took.as_secs_f64()
         };
-        percentile_99((0..count).map(repair).collect())
+        percentile_99((0..count).map(time).collect())
     }
 
     fn make_trouble(&self) {
@@ -121,10 +146,7 @@ impl Daemon {
             let (key, claim) =
                 (format!("nodegate/oncall/cluster-{cluster}"), format!("grant:{end}"));
             self.bench.sim.with(|aws| _ = aws.add_rule(group, GRANT).tag(&key, &claim));
-            self.bench.sim.send(&events::api_call(
-                "ec2:AuthorizeSecurityGroupIngress",
-                &json!({"groupId": group}),
-            ));
+            self.bench.sim.send(&events::added_to(group));
             self.wait_until(group, GRANT, false);
             Timestamp::now().duration_since(end).as_secs_f64()
         };

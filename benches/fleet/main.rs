@@ -27,12 +27,13 @@ use measure::Row;
 
 type Benchmark = (&'static str, fn() -> Vec<Row>);
 
-const OURS: [Benchmark; 14] = [
+const OURS: [Benchmark; 15] = [
     ("apply", passes::first_apply),
     ("idle", passes::idle_100),
     ("idle-1000", passes::idle_1000),
     ("daemon", passes::idle_daemon),
     ("events", events::rows),
+    ("enforce", events::enforcement),
     ("accounts", passes::fifty_accounts),
     ("nodes", passes::idle_nodes),
     ("planning", planning::rows),

@@ -40,6 +40,10 @@ pub fn api_call(action: &str, parameters: &Value) -> Value {
     event(&format!("aws.{service}"), "AWS API Call via CloudTrail", &detail)
 }
 
+pub fn added_to(group: &str) -> Value {
+    api_call("ec2:AuthorizeSecurityGroupIngress", &json!({"groupId": group}))
+}
+
 pub fn revoked_from(group: &str) -> Value {
     api_call("ec2:RevokeSecurityGroupIngress", &json!({"groupId": group}))
 }

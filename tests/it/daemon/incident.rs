@@ -1,6 +1,6 @@
 //! What the security team and the on-call engineer see of a daemon: enforcement, grants, and the alerts' metrics.
 
-use serde_json::{Value, json};
+use serde_json::Value;
 
 use super::{Daemon, NEVER, QUICK, config, world};
 use crate::harness::Nodegate;
@@ -20,10 +20,7 @@ fn ssh_that_someone_opens_is_closed_at_its_event_and_logged_and_a_third_time_is_
     for times in 1..=3 {
         assert_eq!(daemon.history("fight"), [""; 0]);
         let id = sim.with(|aws| aws.add_rule(&group, OPEN_SSH).id.clone());
-        sim.send(&events::api_call(
-            "ec2:AuthorizeSecurityGroupIngress",
-            &json!({"groupId": group}),
-        ));
+        sim.send(&events::added_to(&group));
         daemon.wait_for_passes_to_reach(1 + times);
         assert!(!sim.has(&group, OPEN_SSH));
         daemon.wait_for_log(&id);
