@@ -3,6 +3,8 @@
 use super::Scene;
 use crate::sim::Host;
 
+const PAGE: &str = include_str!("../../../docs/recipes.md");
+
 #[test]
 fn each_recipe_is_on_its_page_and_changes_the_traffic_that_it_is_for() {
     let folder = concat!(env!("CARGO_MANIFEST_DIR"), "/config/recipes");
@@ -11,11 +13,7 @@ fn each_recipe_is_on_its_page_and_changes_the_traffic_that_it_is_for() {
             entry.file_name().into_string().unwrap(),
             std::fs::read_to_string(entry.path()).unwrap(),
         );
-        assert!(
-            include_str!("../../../docs/recipes.md")
-                .contains(text.split_once("[prod]\n").unwrap().1),
-            "{name}"
-        );
+        assert!(PAGE.contains(text.split_once("[prod]\n").unwrap().1), "{name}");
 
         let scene = Scene::new();
         let ((database, _), (prometheus, monitoring)) =
@@ -26,6 +24,9 @@ fn each_recipe_is_on_its_page_and_changes_the_traffic_that_it_is_for() {
             let nodes = aws.add_group("nodes");
             aws.group(&nodes).tag("kubernetes.io/cluster/prod", "owned");
             aws.open_egress(&nodes);
+            if name == "no-public-ssh.yaml" {
+                aws.add_rule(&nodes, super::OPEN_SSH);
+            }
             aws.add_template_node_group("prod", "web-blue", &[&nodes]);
             aws.add_node("prod", "web-blue");
             aws.add_prefix_list("com.amazonaws.us-east-1.s3", 1, &["52.216.0.0/15"]);
@@ -50,16 +51,31 @@ fn each_recipe_is_on_its_page_and_changes_the_traffic_that_it_is_for() {
                         && !scene.passes(&web, &far, 443)
                 }
                 "vendor" => scene.passes(&far, &web, 8443),
-                "emergency-ssh" => scene.passes(&vpn, &web, 22),
+                "no-public-ssh" => scene.passes(&vpn, &web, 22) && !scene.passes(&far, &web, 22),
+                "emergency" => {
+                    scene.passes(&vpn, &web, 22) && scene.passes(&vpn, &control_plane, 443)
+                }
                 _ => panic!("{name} has no test"),
             }
         };
         assert!(!works(), "{name}");
         scene.nodegate.set_config(&text);
         scene.once().success();
-        if name.contains("ssh") {
-            let line = "grant --node-group web-blue --port 22 --peer 10.60.192.7 --for 1h --reason INC-1 --yes";
-            scene.nodegate.run(&line.split(' ').collect::<Vec<_>>()).success();
+        if name == "emergency.yaml" {
+            let commands = PAGE.lines().filter_map(|line| line.strip_prefix("nodegate grant "));
+            let (ending, opening): (Vec<_>, Vec<_>) = commands.partition(|it| it.contains("--end"));
+            let run = |flags: &&str| {
+                let line = format!("grant --yes {}", flags.replace('\'', ""));
+                scene.nodegate.run(&line.split(' ').collect::<Vec<_>>()).success();
+            };
+            opening.iter().for_each(run);
+            assert!(works());
+            ending.iter().for_each(run);
+            assert!(
+                !scene.passes(&vpn, &scene.node("web-blue"), 22)
+                    && !scene.passes(&vpn, &control_plane, 443)
+            );
+            continue;
         }
         assert!(works(), "{name}");
     }
