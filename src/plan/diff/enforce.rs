@@ -15,6 +15,8 @@ pub enum Exemption<'a> {
     OutsideGroup,
     /// Nothing says that the group is this cluster's to change.
     NotTheClustersGroup,
+    /// It is tagged for the cluster, but is on no node. A classic load balancer's own group is like that.
+    OnNoNode,
     /// They carry the group too, and the policy does not select them.
     OtherCarriers(Vec<&'a Carrier>),
     Spared(Spared),
@@ -59,6 +61,11 @@ pub fn exemption<'a>(
         GroupKind::Outside => return Some(Exemption::OutsideGroup),
         GroupKind::Other => return Some(Exemption::NotTheClustersGroup),
         GroupKind::Own | GroupKind::Attached | GroupKind::Shared => {}
+    }
+    if topology.carriers_of(&rule.group).next().is_none()
+        && !snapshot.cluster.is_cluster_group(&rule.group)
+    {
+        return Some(Exemption::OnNoNode);
     }
     // A policy also applies to pools that get no rules, so `discovery.nodes` does not matter here.
     let carriers = topology.carriers_of(&rule.group);

@@ -93,6 +93,7 @@ fn why_it_stays(
             "check that the prefix list still exists, and is shared with this account",
         ),
         Some(Exemption::OutsideGroup) => ("it is on an outside group".into(), CHANGE_IT),
+        Some(Exemption::OnNoNode) => ("no node carries that group".into(), CHANGE_IT),
         Some(Exemption::NotTheClustersGroup) => (
             "nodegate may not write to that group".into(),
             "change it where it is managed; or tag the group for the cluster, and take its nodes in with `discovery.nodes`",

@@ -40,6 +40,9 @@ fn one_policy_closes_ssh_on_every_kind_of_pool_and_touches_nothing_else() {
         aws.add_rule(&gpu, "ingress tcp 22 203.0.113.0/24").tag("nodegate/data/prod", "1");
         aws.add_rule(&gpu, "ingress tcp 22 192.0.2.7/32").describe("break glass, 3 May");
         aws.add_rule(&database, OPEN_SSH);
+        let balancer = aws.add_group("k8s-elb-a1");
+        aws.group(&balancer).tag("kubernetes.io/cluster/prod", "owned");
+        aws.add_rule(&balancer, OPEN_SSH);
         [eks, gpu, layout.cluster.clone(), layout.nodes.clone(), vms]
     });
     let rules = [for_group("orders", "orders-db", 5432, "source_node_group: default")];
@@ -57,10 +60,11 @@ fn one_policy_closes_ssh_on_every_kind_of_pool_and_touches_nothing_else() {
     assert_eq!(actions(&pass), ["revoke"; 5]);
     assert_eq!(pass.json()["changes"][0]["policy"], "no-ssh");
     assert_eq!(all_rules(&scene), expected);
-    assert_eq!(pass.codes("warnings"), ["foreign_policy_violation"; 4]);
+    assert_eq!(pass.codes("warnings"), ["foreign_policy_violation"; 5]);
     pass.says("load balancer controller")
         .says("owner `data` has claimed it")
         .says("`exclusive.keep`")
+        .says("no node carries that group")
         .says("it is on an outside group");
     scene.assert_converged();
 }

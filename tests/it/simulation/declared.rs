@@ -340,6 +340,9 @@ impl Declared {
             exclusive["keep"] = json!([{"description": KEPT}]);
             exclusive
         });
+        // An enforced policy spares what `keep` matches, also while exclusive mode is off.
+        let exclusive = exclusive
+            .or_else(|| enforced.as_ref().map(|_| json!({"keep": [{"description": KEPT}]})));
         let denial = policy.as_ref().map(|Policy { ports, labels, node_group, cluster }| {
             json!({
                 "type": "ingress",
