@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use crate::model::{AccountId, Peer};
 
-/// By name. A set is opened only when it is used, since opening them all can multiply a small file.
+/// By name. A set is expanded only when it is used, since expanding them all can multiply a small file.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct SetMembers(pub(super) BTreeMap<Arc<str>, Definition>);
 
@@ -24,7 +24,7 @@ impl SetMembers {
     }
 
     /// The members of a set and of those within it. It is empty if there is no such set.
-    pub fn open(&self, name: &str) -> Vec<&Member> {
+    pub fn expand(&self, name: &str) -> Vec<&Member> {
         let (mut members, mut seen, mut waiting) = (Vec::new(), BTreeSet::new(), vec![name]);
         while let Some(name) = waiting.pop() {
             if let Some(set) = self.0.get(name).filter(|_| seen.insert(name)) {

@@ -242,7 +242,11 @@ fn last_enforced(state: &DaemonState) -> Vec<(Labels, i64)> {
 
 fn expired_rules(state: &DaemonState) -> Vec<(Labels, i64)> {
     let series = state.regions.iter().flat_map(|region| {
-        region.expiries.rules.iter().map(|cluster| (in_target(&region.target, Some(cluster)), 1))
+        region
+            .expiries
+            .cluster_of_each_rule
+            .iter()
+            .map(|cluster| (in_target(&region.target, Some(cluster)), 1))
     });
     series.collect()
 }

@@ -146,7 +146,7 @@ impl Ledger {
     }
 
     pub fn expiries(&mut self, target: &Target, expiries: StillOpen) {
-        if !expiries.rules.is_empty() || !expiries.reports.is_empty() {
+        if !expiries.cluster_of_each_rule.is_empty() || !expiries.reports.is_empty() {
             // Grants are closed even where no listing has given the target.
             self.entries.entry(key(target)).or_insert_with(|| Standing::new(target.clone()));
         }

@@ -24,7 +24,7 @@ pub struct Args {
     /// Where: `all`, or a name or glob; repeatable
     #[arg(long, value_name = "NAME", value_delimiter = ',', value_parser = NonEmptyStringValueParser::new())]
     node_group: Vec<String>,
-    /// Or on this group: `cluster` for the API server, or a name or id; repeatable
+    /// Or on this group: a name, an id, or `cluster` for the cluster security group, which the API server and often the nodes carry; repeatable
     #[arg(long, value_name = "NAME", value_parser = security_group)]
     security_group: Vec<NamedGroup>,
     /// A port, or a range such as 8000-8099; repeatable
@@ -118,14 +118,14 @@ impl Args {
         Ok(Some(rule))
     }
 
-    /// With the sets opened, and without repeats.
+    /// With the sets expanded, and without repeats.
     fn peers(&self, config: &Config) -> Result<Vec<DeclaredPeer>, Box<Finding>> {
         let mut peers = BTreeMap::new();
         for flag in &self.peer {
             let (members, via): (Vec<_>, Arc<[Arc<str>]>) = match flag {
                 PeerFlag::Fixed(peer) => (vec![(peer.clone(), None)], [].into()),
                 PeerFlag::Set(name) => {
-                    let members = config.sets.open(name);
+                    let members = config.sets.expand(name);
                     if members.is_empty() {
                         return Err(no_such_set(config, name));
                     }

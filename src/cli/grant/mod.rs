@@ -4,6 +4,7 @@ mod args;
 mod note;
 mod refusals;
 
+use std::ops::ControlFlow::{self, Break, Continue};
 use std::process::ExitCode;
 
 pub use args::Args;
@@ -73,7 +74,7 @@ impl Command<'_> {
             plan.findings.errors.retain(|error| error.code != refusal.code);
             plan.findings.errors.push(refusal);
         }
-        if let Err(code) = self.confirm(&plan) {
+        if let Break(code) = self.confirm(&plan) {
             return code;
         }
 
@@ -135,7 +136,7 @@ impl Command<'_> {
                 Finding::new(Code::NoMatch, message).fix("`nodegate status` lists the grants");
             plan.findings.errors.push(error);
         }
-        if let Err(code) = self.confirm(&plan) {
+        if let Break(code) = self.confirm(&plan) {
             return code;
         }
         tracing::info!(ended_by = self.caller, "ending grants before their time");
@@ -154,17 +155,17 @@ impl Command<'_> {
     }
 
     /// Gives the exit code, unless the plan is to be carried out.
-    fn confirm(&self, plan: &Report) -> Result<(), ExitCode> {
+    fn confirm(&self, plan: &Report) -> ControlFlow<ExitCode> {
         if self.args.confirmation.dry_run || !plan.changed() {
-            return Err(self.show(plan, Tense::Planned));
+            return Break(self.show(plan, Tense::Planned));
         }
         if self.args.confirmation.asks() {
             self.show(plan, Tense::Planned);
             if !Confirmation::ask("") {
-                return Err(ExitCode::FAILURE);
+                return Break(ExitCode::FAILURE);
             }
         }
-        Ok(())
+        Continue(())
     }
 
     fn show(&self, report: &Report, tense: Tense) -> ExitCode {

@@ -1,4 +1,4 @@
-//! Reasons not to open a grant that only its whole plan shows.
+//! Reasons to refuse a grant that show only once every cluster is planned.
 
 use jiff::Timestamp;
 

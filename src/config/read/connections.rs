@@ -163,7 +163,7 @@ pub fn networks<'t>(
         let (peers, via): (Vec<_>, Arc<[Arc<str>]>) = match address::item(text)? {
             Item::Peer(peer, _) => (vec![peer], [].into()),
             Item::Set(name) => {
-                let members = sets.open(&name);
+                let members = sets.expand(&name);
                 if members.is_empty() {
                     let message = format!("there is no set named {}, or it is empty", quote(&name));
                     let fix = "check the name against the configuration's `sets`";

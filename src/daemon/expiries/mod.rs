@@ -42,8 +42,8 @@ pub struct Remembered {
 /// The expired rules of one account and region that are still open.
 #[derive(Default)]
 pub struct StillOpen {
-    /// The cluster of each, whatever keeps it open.
-    pub rules: Vec<ClusterName>,
+    /// They all count, whatever keeps them open.
+    pub cluster_of_each_rule: Vec<ClusterName>,
     /// Why, for those that no pass has reported.
     pub reports: Vec<ClusterReport>,
 }
@@ -69,8 +69,7 @@ struct Expiries<'a, H> {
     host: &'a H,
     known: &'a Remembered,
     jobs: BTreeMap<Task, Job>,
-    /// The cluster of each expired rule that is still open.
-    open_rules: Vec<ClusterName>,
+    cluster_of_each_open_rule: Vec<ClusterName>,
     is_listing_the_region: bool,
 }
 
@@ -80,7 +79,7 @@ pub async fn close_expired(host: &impl Host, known: &Remembered, stop: impl Futu
         host,
         known,
         jobs: BTreeMap::new(),
-        open_rules: Vec::new(),
+        cluster_of_each_open_rule: Vec::new(),
         is_listing_the_region: false,
     };
     let (cache, follower) = (Cache::default(), Writes(host));
@@ -145,8 +144,10 @@ impl<H: Host> Expiries<'_, H> {
             now.time,
         );
         let open: Vec<_> = open.map(|(_, cluster)| cluster).collect();
-        if open != self.open_rules || ended.iter().any(|(_, job)| job.report.is_some()) {
-            self.open_rules = open;
+        if open != self.cluster_of_each_open_rule
+            || ended.iter().any(|(_, job)| job.report.is_some())
+        {
+            self.cluster_of_each_open_rule = open;
             self.publish_reports();
         }
         let mut tries = Vec::new();
@@ -223,7 +224,10 @@ impl<H: Host> Expiries<'_, H> {
 
     fn publish_reports(&self) {
         let reports = self.jobs.values().filter_map(|job| job.report.clone()).collect();
-        self.host.tell(Notice::Expiries(StillOpen { rules: self.open_rules.clone(), reports }));
+        self.host.tell(Notice::Expiries(StillOpen {
+            cluster_of_each_rule: self.cluster_of_each_open_rule.clone(),
+            reports,
+        }));
     }
 }
 

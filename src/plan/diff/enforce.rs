@@ -25,11 +25,11 @@ pub enum Exemption<'a> {
 /// How a live rule breaks a policy. The caller has checked that the policy applies to the rule's group.
 pub fn breach(situation: Situation<'_>, policy: &Policy, rule: &LiveRule) -> Option<Breach> {
     // Nobody can be asked to describe the rules that EKS or a controller makes.
-    let excuse = || maintainer(situation.snapshot, rule).map(|_| "not a person's");
+    let stand_in = || maintainer(situation.snapshot, rule).map(|_| "needs no description");
     situation.judge.permission(
         policy,
         &rule.permission,
-        rule.description.as_deref().or_else(excuse),
+        rule.description.as_deref().or_else(stand_in),
     )
 }
 

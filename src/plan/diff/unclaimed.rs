@@ -25,7 +25,9 @@ pub enum Spared {
 impl fmt::Display for Spared {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
-            Self::MaintainedBy(maintainer) => write!(f, "it has a maintainer ({maintainer})"),
+            Self::MaintainedBy(maintainer) => {
+                write!(f, "a controller or EKS manages it ({maintainer})")
+            }
             Self::Kept => f.write_str("an entry of `exclusive.keep` matches it"),
             Self::PeerIsTheClusters => f.write_str("its peer is the cluster's own machines"),
             Self::DeclaredForANeighbour => {
@@ -39,7 +41,7 @@ impl fmt::Display for Spared {
 pub fn removal<'a>(situation: Situation<'a>, rule: &'a LiveRule) -> Option<Removal<'a>> {
     let revoke = |source| Removal::new(rule, source, Cause::Unclaimed, Leave::Revoke);
     let is_exclusive = exclusive::removes(situation, rule);
-    // Exclusive mode needs no approval for a rule that is wider than a policy.
+    // If exclusive mode removes a wider rule anyway, it goes by that, since the policy would need an approval.
     let policy = enforce::removing_policy(situation, rule)
         .filter(|policy| !(is_exclusive && enforce::is_wider(rule, policy)));
     match policy {
@@ -51,7 +53,7 @@ pub fn removal<'a>(situation: Situation<'a>, rule: &'a LiveRule) -> Option<Remov
 /// An unresolved entry in the `except` of the policy, or of `exclusive`, that looks like the name of a pool
 /// which carries the rule's group.
 pub fn misspelt_exception(situation: Situation<'_>, removal: &Removal<'_>) -> Option<Unresolved> {
-    situation.names.unresolved_exception(selectors(situation, removal)?, |entry| {
+    situation.names.unresolved_exception(scope_of(situation, removal)?, |entry| {
         situation.topology.carriers_of(&removal.live.group).any(|carrier| {
             matches!(&carrier.nodes, Nodes::Pool(name) if entry.is_similar_to(name.as_str()))
         })
@@ -59,13 +61,13 @@ pub fn misspelt_exception(situation: Situation<'_>, removal: &Removal<'_>) -> Op
 }
 
 /// The selectors of the policy that makes a removal, or those of `exclusive`. `None` for a rule that is claimed.
-pub fn selectors<'a>(situation: Situation<'a>, removal: &Removal<'a>) -> Option<&'a Scope> {
+pub fn scope_of<'a>(situation: Situation<'a>, removal: &Removal<'a>) -> Option<&'a Scope> {
     let scope = removal.policy.map_or(&situation.config.exclusive.scope, |policy| &policy.scope);
     (removal.cause == Cause::Unclaimed).then_some(scope)
 }
 
 /// What makes the removal, as a message names it.
-pub fn remover(removal: &Removal<'_>) -> String {
+pub fn cause_in_words(removal: &Removal<'_>) -> String {
     removal
         .policy
         .map_or_else(|| "`exclusive`".into(), |policy| format!("policy `{}`", policy.name))
@@ -86,7 +88,11 @@ pub fn why_spared(situation: Situation<'_>, rule: &LiveRule) -> Option<Spared> {
         Some(Spared::MaintainedBy(maintainer))
     } else if config.exclusive.keep.iter().any(|keep| spares(keep, rule)) {
         Some(Spared::Kept)
-    } else if [&**here].iter().chain(&others).any(|it| is_of(situation, it, &permission.peer)) {
+    } else if [&**here]
+        .iter()
+        .chain(&others)
+        .any(|it| is_the_clusters_own(situation, it, &permission.peer))
+    {
         Some(Spared::PeerIsTheClusters)
     } else {
         is_declared_for_a_neighbour(situation, rule).then_some(Spared::DeclaredForANeighbour)
@@ -111,7 +117,7 @@ fn is_declared_for_a_neighbour(situation: Situation<'_>, live: &LiveRule) -> boo
 }
 
 /// Whether a peer is among a cluster's own machines.
-fn is_of(situation: Situation<'_>, cluster: &Cluster, peer: &Peer) -> bool {
+fn is_the_clusters_own(situation: Situation<'_>, cluster: &Cluster, peer: &Peer) -> bool {
     let snapshot = situation.snapshot;
     match peer {
         Peer::Network(network) => {
@@ -120,7 +126,7 @@ fn is_of(situation: Situation<'_>, cluster: &Cluster, peer: &Peer) -> bool {
         }
         Peer::PrefixList(_) => false,
         Peer::Group(id) => {
-            // Of any cluster in the VPC: sparing too much cuts nothing.
+            // Pods of any cluster in the VPC count, since sparing a rule cannot cause an outage.
             let mut pods = snapshot.seen_interfaces().filter(|it| it.holder == Holder::Pod);
             situation.topology.is_shared_or_on_a_pool(id)
                 || belongs_to_cluster(snapshot, cluster, id)

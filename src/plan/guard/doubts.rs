@@ -102,13 +102,12 @@ pub(super) fn unsettled_node_groups<'a>(
                 && removal.revokes()
                 && rules.any(|rule| rule.may_declare(&removal.live.permission))
         };
-        // An update can take hours, and a port must not stay open to the internet for that long.
-        let is_forbidden_for_any_carrier =
-            removal.policy.is_some_and(|it| it.scope.is_for_all_nodes())
-                && !could_hold(&situation.config.limits, &removal.live.permission);
+        // A policy for all nodes forbids the rule whichever of them carry the group, and an update can take hours.
+        let need_not_wait = removal.policy.is_some_and(|it| it.scope.is_for_all_nodes())
+            && !could_hold(&situation.config.limits, &removal.live.permission);
         match removal.how {
             _ if removal.cause.is_routine() && !may_be_declared() => None,
-            _ if is_forbidden_for_any_carrier => None,
+            _ if need_not_wait => None,
             // Deleting a claim cuts nothing. It waits only if the group may wrongly seem stranded.
             Leave::DeleteClaim => carriers_unknown(situation, group)
                 .filter(|_| situation.topology.kind(group) == GroupKind::Other),

@@ -12,7 +12,7 @@ use crate::plan::diff::removals::{Cause, Removal};
 use crate::plan::diff::unclaimed;
 use crate::resolve::{Lookup, Place, Unresolved};
 
-/// For entries that are sure to be mistakes, and for those exceptions. The way on is to correct the entry.
+/// For entries that are sure to be mistakes, and for typos in an `except`. The way on is to correct the entry.
 pub(super) fn misspelt_names<'a>(case: &Case<'a, '_>, going: &[Removal<'a>]) -> Vec<Hold<'a>> {
     waiting(going, |removal| {
         let because = if let Some(unresolved) =
@@ -20,7 +20,7 @@ pub(super) fn misspelt_names<'a>(case: &Case<'a, '_>, going: &[Removal<'a>]) -> 
         {
             format!(
                 "in the `except` of {}, {unresolved}, and looks like the name of a node group that carries it",
-                unclaimed::remover(removal)
+                unclaimed::cause_in_words(removal)
             )
         } else if let Some((team, unresolved)) = misspelt_bound(case.situation, removal) {
             format!(

@@ -52,11 +52,11 @@ fn why_they_may_need(
         ));
     }
     if may_hold_it
-        && unclaimed::selectors(situation, removal).is_some_and(|it| !it.is_for_all_nodes())
+        && unclaimed::scope_of(situation, removal).is_some_and(|it| !it.is_for_all_nodes())
     {
         return Some(format!(
             "{} may leave out a pool that carries the group",
-            unclaimed::remover(removal)
+            unclaimed::cause_in_words(removal)
         ));
     }
     let is_vital = pools.may_be_any() && removal.closes && may_be_a_lifeline(situation, permission);

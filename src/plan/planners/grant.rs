@@ -66,8 +66,8 @@ impl Planner for Grant {
     }
 }
 
-/// The granted rules on the groups that the grant names, or that reach its nodes. First are those that it may end.
-/// The others are on shared groups, and it names no group, is not for all nodes, and lacks `allow_shared`.
+/// The granted rules on the groups that the grant names, or that reach its nodes. It gives those that it may end,
+/// and those on shared groups that it may end only with `allow_shared`.
 fn live_grants<'a>(
     situation: Situation<'a>,
     grant: &Rule,
