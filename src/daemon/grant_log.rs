@@ -14,13 +14,16 @@ pub struct GrantLog(BTreeSet<Grant>);
 
 impl GrantLog {
     pub fn update(&mut self, snapshot: &Snapshot, now: Timestamp) {
-        // A listing that may be short would end grants that are still there.
-        if snapshot.doubt().is_some() {
-            return;
-        }
         // A grant has not ended until its rule has closed.
         let grants = Grant::all_in(snapshot, now).into_iter();
-        let grants: BTreeSet<_> = grants.map(|grant| Grant { expired: false, ..grant }).collect();
+        let mut grants: BTreeSet<_> =
+            grants.map(|grant| Grant { expired: false, ..grant }).collect();
+        // Nor has it ended because a read has failed, or because passes no longer read its group.
+        let may_be_unseen = |grant: &&Grant| {
+            snapshot.doubt().is_some()
+                || (snapshot.rules_of(&grant.group).is_none() && grant.expires > now)
+        };
+        grants.extend(self.0.iter().filter(may_be_unseen).cloned());
         for grant in self.0.difference(&grants) {
             let is_replaced = grants.iter().any(|it| {
                 (&it.group, &it.permission, &it.owner)

@@ -119,28 +119,29 @@ impl Command<'_> {
         refusals::ran_out(grant)
             .or_else(several_clusters)
             .or_else(|| refusals::unknown_node_group(plan, grant))
-            .or_else(|| refusals::matches_nothing(plan, grant))
+            .or_else(|| refusals::opens_nothing(plan, grant))
     }
 
     async fn end(&self, config: &Config, planner: Grant) -> ExitCode {
-        let message = match &planner {
-            Grant::EndByReason(reason) => {
-                format!("no grant of this owner's has the reason `{reason}`")
-            }
-            _ => "no grant of this owner's is open for these flags".into(),
-        };
-        let options = self.options(planner);
+        let options = self.options(planner.clone());
         let mut plan = self.pass(config, &options, Tense::Planned).await;
+        // What the other names match is still ended.
+        let typo = match &planner {
+            Grant::End(grant) if plan.changed() => refusals::unknown_node_group(&plan, grant)
+                .or_else(|| refusals::unknown_security_group(&plan, grant)),
+            _ => None,
+        };
+        plan.findings.errors.extend(typo.clone());
         if !plan.changed() && plan.findings.is_ok() {
-            let error =
-                Finding::new(Code::NoMatch, message).fix("`nodegate status` lists the grants");
-            plan.findings.errors.push(error);
+            plan.findings.errors.push(nothing_to_end(config, &planner));
         }
         if let Break(code) = self.confirm(&plan) {
             return code;
         }
         tracing::info!(ended_by = self.caller, "ending grants before their time");
-        self.show(&self.pass(config, &options, Tense::Done).await, Tense::Done)
+        let mut report = self.pass(config, &options, Tense::Done).await;
+        report.findings.errors.extend(typo);
+        self.show(&report, Tense::Done)
     }
 
     fn options(&self, planner: Grant) -> Options {
@@ -172,4 +173,13 @@ impl Command<'_> {
         let code = output::exit_code(report.findings.is_ok());
         session::show(self.global, report, tense, &self.args.command(), code)
     }
+}
+
+fn nothing_to_end(config: &Config, planner: &Grant) -> Finding {
+    let which = match planner {
+        Grant::EndByReason(reason) => format!("with the reason `{reason}`"),
+        _ => "for these flags".into(),
+    };
+    let message = format!("owner `{}` has no open grant {which}", config.owner);
+    Finding::new(Code::NoMatch, message).fix("`nodegate status` lists the grants")
 }

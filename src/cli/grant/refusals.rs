@@ -2,9 +2,9 @@
 
 use jiff::Timestamp;
 
-use crate::config::Rule;
+use crate::config::{NamedGroup, Rule};
 use crate::model::{Code, Finding, NodeGroupName, Target, text};
-use crate::report::{ClusterReport, Report};
+use crate::report::{ClusterReport, ClusterState, Report};
 use crate::resolve::Lookup;
 use crate::topology::named;
 
@@ -15,11 +15,9 @@ pub fn matched_clusters<'r>(
 ) -> Vec<(&'r Target, &'r ClusterReport)> {
     let is_matched = |cluster: &ClusterReport| {
         let Some(state) = &cluster.state else { return false };
-        let snapshot = &state.snapshot;
-        let mut groups = grant.scope.groups.iter().flat_map(|name| named::matching(snapshot, name));
         !cluster.changes.is_empty()
-            || groups.any(|group| snapshot.in_vpc(group))
-            || state.managed().any(|(name, _)| grant.scope.admits_name(name))
+            || grant.scope.groups.iter().any(|name| has_group(state, name))
+            || state.managed().any(|(_, tally)| tally.in_place + tally.missing > 0)
     };
     let clusters =
         plan.regions.iter().flat_map(|it| it.clusters.iter().map(move |c| (&it.target, c)));
@@ -58,14 +56,33 @@ pub fn unknown_node_group(plan: &Report, grant: &Rule) -> Option<Finding> {
         Some(name) => format!("did you mean `{name}`?"),
         None => "`nodegate status` lists them".into(),
     };
-    let message = format!("`--node-group {entry}` matches no node group, so nothing is opened");
+    let message = format!("`--node-group {entry}` matches no node group");
     (!states.is_empty()).then(|| Finding::new(Code::UnknownNodeGroup, message).fix(fix))
 }
 
-pub fn matches_nothing(plan: &Report, grant: &Rule) -> Option<Finding> {
-    let message = "`--node-group` matches no node group that is managed";
-    (plan.findings.is_ok() && matched_clusters(plan, grant).is_empty())
-        .then(|| Finding::new(Code::NoMatch, message).fix("`nodegate status` lists them"))
+/// A name or id in `--security-group` that none of the plan's clusters has in its VPC.
+pub fn unknown_security_group(plan: &Report, grant: &Rule) -> Option<Finding> {
+    let states: Vec<_> = plan.clusters().map(|it| it.state.as_ref()).collect::<Option<_>>()?;
+    let name =
+        grant.scope.groups.iter().find(|name| !states.iter().any(|it| has_group(it, name)))?;
+    let message = format!("`--security-group {name}` matches no group in the VPC of any cluster");
+    (!states.is_empty())
+        .then(|| Finding::new(Code::NoMatch, message).fix("check the name or the id"))
+}
+
+fn has_group(state: &ClusterState, name: &NamedGroup) -> bool {
+    named::matching(&state.snapshot, name).any(|group| state.snapshot.in_vpc(group))
+}
+
+/// No later pass adds a grant, so a node group that is still being created does not get it.
+pub fn opens_nothing(plan: &Report, grant: &Rule) -> Option<Finding> {
+    let states = plan.clusters().filter_map(|cluster| cluster.state.as_ref());
+    let is_in_place = states.flat_map(ClusterState::managed).any(|(_, tally)| tally.in_place > 0);
+    if plan.changed() || !plan.findings.is_ok() || is_in_place || !grant.scope.groups.is_empty() {
+        return None;
+    }
+    let message = "`--node-group` matches no node group that is managed and can take a rule now";
+    Some(Finding::new(Code::NoMatch, message).fix("`nodegate status` lists them"))
 }
 
 /// The time counts from the start of the command, so a question or a slow AWS can use it up.

@@ -3,10 +3,11 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use super::{enforce, unclaimed};
+use super::unclaimed;
 use crate::config::{PeerSpec, Rule};
 use crate::model::{Claim, GroupId, LiveRule, NewRule, Permission, Source};
 use crate::place::{Claims, Placement, Situation, Want, Wanted};
+use crate::plan::guard::could_hold;
 use crate::plan::{Step, Write};
 use crate::topology::maintainer;
 
@@ -106,12 +107,14 @@ impl Addition<'_> {
         })
     }
 
-    /// A person's own rule must not close with our grant. One that the next pass would remove is nobody's.
+    /// A person's own rule must not close with our grant. One that exclusive mode would take is nobody's, unless it
+    /// may be a lifeline: no guard would hold it when the grant expires.
     fn may_grant(&self, live: &LiveRule, grant: Claim) -> bool {
         let is_nobodys = || {
             unclaimed::removal(self.situation, live).is_some_and(|removal| {
-                unclaimed::misspelt_exception(self.situation, &removal).is_none()
-                    && !removal.policy.is_some_and(|policy| enforce::is_wider(live, policy))
+                removal.policy.is_none()
+                    && unclaimed::misspelt_exception(self.situation, &removal).is_none()
+                    && !could_hold(&self.situation.config.limits, &live.permission)
             })
         };
         self.situation.claims(live).grant().is_none_or(|earlier| grant.outlasts(earlier))

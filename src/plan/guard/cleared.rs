@@ -95,16 +95,20 @@ impl Cleared {
             (_, Cause::PeerDeleted) => "its peer is being deleted",
             (_, Cause::ReleaseCommand) => "released",
         };
-        let ends_a_grant = self.rule.tags.claims().any(|(claimant, claim)| {
-            claim.is_grant() && (self.how == Leave::Revoke || claimant.key == key.as_str())
-        });
+        let ending_claim = match self.how {
+            Leave::Revoke => {
+                self.rule.tags.claims().map(|(_, claim)| claim).reduce(Claim::or_longer)
+            }
+            Leave::ZeroClaim | Leave::DeleteClaim => self.rule.tags.claim(&key),
+        };
         let (is_drift, policy) = (self.cause != Cause::OtherSourceHasIt, self.policy.clone());
         let (rule, names) = (self.rule.clone(), self.declared.iter().cloned().collect());
         let mut step = Step::new(situation, &rule.group, Write::Remove(self), reason)
             .under(key)
             .about_live(&rule, names);
         (step.change.is_drift, step.change.policy) = (is_drift, policy);
-        step.change.grant_note = rule.description.filter(|_| ends_a_grant);
+        step.change.grant_note =
+            rule.description.filter(|_| ending_claim.is_some_and(Claim::is_grant));
         step
     }
 }

@@ -58,16 +58,17 @@ pub fn grants_that_may_have_the_reason(situation: Situation<'_>, reason: &str) -
             (message, "run this with that owner's configuration too")
         } else {
             // A grant leaves the description as it is if another owner or cluster has claimed the rule.
+            // That claim may have ended since.
             let ours = situation.claims(live).grant()?;
-            let others = live.unreleased_claims().filter(|(claimant, _)| {
+            let is_shared = live.tags.claims().any(|(claimant, _)| {
                 claimant.owner != owner || !claimant.is_for(&snapshot.cluster.name)
             });
-            others
-                .map(|(_, claim)| claim)
-                .reduce(Claim::or_longer)
-                .filter(|it| ours.outlasts(*it))?;
+            let lasting_as_long = live.tags.claims().filter(|(_, claim)| !ours.outlasts(*claim));
+            if !is_shared || lasting_as_long.count() > 1 {
+                return None;
+            }
             let message = format!(
-                "{permission} stays open on {group} by a grant whose reason is unknown: the rule was another owner's or cluster's first, and has their description"
+                "{permission} stays open on {group} by a grant whose reason is unknown: another owner or cluster has claimed the rule too, so its description may be theirs"
             );
             (message, "if that grant is meant too, end it with the flags that opened it")
         };

@@ -47,8 +47,11 @@ pub fn warnings(situation: Situation<'_>, placement: &Placement<'_>) -> Vec<Find
     let warning = |violation: &Violation<'_>| {
         let Violation { policy, rule, breach } = violation;
         let (group, permission) = rule.key();
+        let whose =
+            if situation.claims(rule).grant().is_some() { "a granted" } else { "someone else's" };
+        let verb = if matches!(breach, Breach::ListUnread(_)) { "may break" } else { "breaks" };
         let mut message = format!(
-            "someone else's rule on {group}, {permission}, breaks policy `{}`: {breach}",
+            "{whose} rule on {group}, {permission}, {verb} policy `{}`: {breach}",
             policy.name
         );
         let fix = if policy.enforce {
@@ -76,7 +79,7 @@ fn why_it_stays(
 ) -> (String, &'static str) {
     if let Some((claimant, _)) = rule.unreleased_claims().chain(rule.tags.claims()).next() {
         let why = format!("owner `{}` has claimed it", claimant.owner);
-        return (why, "remove it from that owner's files, or end its grant");
+        return (why, "have that owner remove it, or end its grant");
     }
     if placement.wants(rule) {
         return (

@@ -1,5 +1,7 @@
 //! `grant`: access that no file declares, and that closes by itself.
 
+use serde_json::json;
+
 use super::{GRANT_CLAIM, Scene, actions, config, tcp};
 use crate::harness::Output;
 use crate::sim::Fault;
@@ -320,7 +322,52 @@ fn ending_by_reason_says_when_a_grant_that_may_have_it_stays() {
     grant(&scene, "--for 2h --reason INC-1 --port 80").success();
     let ended = run(&scene, "--end --reason INC-1").exits(1).says("reason is unknown");
     assert_eq!(actions(&ended), ["revoke"]);
+    assert_eq!(scene.nodegate.run_json(&["status"]).json()["grants"][1]["caller"], json!(null));
+
+    scene.edit(|aws| _ = aws.rule(&group, SSH).tag("nodegate/other/grant/prod", "0"));
+    run(&scene, "--end --reason INC-1").exits(1).says("reason is unknown");
     assert!(scene.sim.has(&group, SSH));
+}
+
+#[test]
+fn ending_with_a_misspelt_name_ends_the_rest_and_is_an_error() {
+    let (scene, nodes) = Scene::with_default();
+    scene.declare(&[]);
+    for (place, typo) in
+        [("--node-group default", "wrokers"), ("--security-group cluster", "odrers")]
+    {
+        let flags = format!("{place} --port 80 --peer {nodes}");
+        run(&scene, &format!("{flags} --for 1h")).success();
+        let flag = place.split(' ').next().unwrap();
+        let ended = run(&scene, &format!("{flags} {flag} {typo} --end")).exits(1).says(typo);
+        assert_eq!(actions(&ended), ["revoke"]);
+    }
+}
+
+#[test]
+fn one_for_a_node_group_that_can_take_no_rule_now_is_an_error() {
+    for status in ["CREATING", "DELETING"] {
+        let scene = Scene::new();
+        scene.edit(|aws| {
+            let node_group = aws.add_node_group("prod", "default");
+            node_group.remote_access = true;
+            node_group.status(status);
+        });
+        scene.declare(&[]);
+        grant(&scene, "--for 1h").exits(1);
+        assert_eq!(scene.sim.writes().len(), 0, "{status}");
+    }
+}
+
+#[test]
+fn it_does_not_take_over_a_rule_that_a_guard_keeps_from_exclusive_mode() {
+    const HTTPS: &str = "egress tcp 443 0.0.0.0/0";
+    let (scene, group) = Scene::with_default();
+    scene.edit(|aws| _ = aws.add_rule(&group, HTTPS));
+    scene.declare_with("exclusive: {egress: true}", &[]);
+    let flags = "--node-group default --type egress --port 443 --peer 0.0.0.0/0 --for 1h";
+    assert_eq!(run(&scene, flags).success().codes("warnings"), ["no_effect"]);
+    assert_eq!(scene.sim.writes().len(), 0);
 }
 
 #[test]
