@@ -154,5 +154,5 @@ pub fn duration(text: &str) -> Result<std::time::Duration, &'static str> {
     let parsed = text.parse::<jiff::SignedDuration>().ok();
     parsed
         .and_then(|it| it.try_into().ok())
-        .ok_or("expected a time with a unit, such as 90s, 15m or 1h")
+        .ok_or("expected a time in seconds, minutes or hours, such as 90s, 15m or 1h")
 }

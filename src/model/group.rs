@@ -6,8 +6,8 @@ use std::sync::Arc;
 use jiff::Timestamp;
 
 use super::{
-    AccountId, Addresses, Claim, Claimant, ClusterName, GroupId, Network, NodeGroupName, Peer,
-    Permission, PrefixListId, Read, Region, RuleId, Source, VpcId, text,
+    AccountId, Addresses, Claim, Claimant, ClusterName, GrantNote, GroupId, Network, NodeGroupName,
+    Peer, Permission, PrefixListId, Read, Region, RuleId, Source, VpcId, text,
 };
 
 /// Tag keys that mean something to nodegate.
@@ -222,6 +222,21 @@ impl LiveRule {
 
     pub fn is_only_for_teams(&self) -> bool {
         self.is_only_claimed_as(|claimant, _| claimant.source.and_then(Source::team).is_some())
+    }
+
+    /// What the description says about this owner's grant. A rule has one description, so this is empty where that
+    /// may be about another owner's grant, or about a declared rule.
+    pub fn grant_note(&self, owner: &str) -> GrantNote<'_> {
+        let note = GrantNote::read(self.description.as_deref());
+        let may_have_written_it = |claimant: Claimant<'_>| match claimant.source {
+            Some(Source::Grants) => claimant.owner != owner,
+            _ => note.caller.is_none(),
+        };
+        let mut claims = self.tags.claims();
+        let is_in_doubt = claims.any(|(claimant, claim)| {
+            !(claim.is_grant() && claimant.owner == owner) && may_have_written_it(claimant)
+        });
+        if is_in_doubt { GrantNote::default() } else { note }
     }
 
     /// When its last claim runs out. `None` if some claim has no end, or no claim has a time.

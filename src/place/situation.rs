@@ -31,7 +31,7 @@ pub struct Situation<'a> {
 }
 
 /// The claims on one rule. "Ours" are this owner's, for this cluster.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Default)]
 pub struct Claims {
     /// Sorted by source. One that has expired reads as released.
     ours: Vec<(Source, Claim)>,
@@ -39,6 +39,8 @@ pub struct Claims {
     pub others_want_it: bool,
     /// No claim stands, and at least one ran out.
     pub has_expired: bool,
+    /// One of ours is a grant whose time has passed.
+    has_expired_grant: bool,
 }
 
 impl<'a> Situation<'a> {
@@ -246,7 +248,7 @@ impl<'a> Situation<'a> {
     }
 
     pub fn claims(self, rule: &LiveRule) -> Claims {
-        let mut claims = Claims { ours: Vec::new(), others_want_it: false, has_expired: false };
+        let mut claims = Claims::default();
         let mut some_ran_out = false;
         for (claimant, claim) in rule.tags.claims() {
             let stands = claim.stands(self.now);
@@ -254,6 +256,7 @@ impl<'a> Situation<'a> {
                 && claimant.is_for(&self.snapshot.cluster.name);
             if let Some(source) = claimant.source.filter(|_| is_ours) {
                 claims.ours.push((source, if stands { claim } else { Claim::Released }));
+                claims.has_expired_grant |= claim.is_grant() && !stands;
             } else {
                 claims.others_want_it |= stands && !self.is_ours_for_a_deleted_cluster(&claimant);
             }
@@ -304,6 +307,11 @@ impl Claims {
     /// Whether a claim of ours stands that a file's rule made.
     pub fn is_declared(&self) -> bool {
         self.declaring().next().is_some()
+    }
+
+    /// Whether a grant of ours stands, or has expired and left the rule open.
+    pub fn is_granted(&self) -> bool {
+        self.grant().is_some() || (self.has_expired && self.has_expired_grant)
     }
 
     /// The longest of our standing grants.

@@ -7,8 +7,7 @@ use serde::Serialize;
 
 use super::as_text;
 use crate::model::{
-    AccountId, Claim, ClusterName, GrantNote, GroupId, NodeGroupName, Permission, Region, Snapshot,
-    Source,
+    AccountId, Claim, ClusterName, GroupId, NodeGroupName, Permission, Region, Snapshot,
 };
 
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
@@ -46,13 +45,7 @@ impl Grant {
                 }
             }
             grants.extend(ends.into_iter().map(|(owner, expires)| {
-                // A rule has one description, so it cannot say whose of two owners' grants it is about.
-                let has_another_owners_grant = rule.tags.claims().any(|(claimant, _)| {
-                    claimant.source == Some(Source::Grants) && claimant.owner != owner
-                });
-                let note = GrantNote::read(
-                    rule.description.as_deref().filter(|_| !has_another_owners_grant),
-                );
+                let note = rule.grant_note(owner);
                 Self {
                     account: snapshot.target.account.clone(),
                     region: snapshot.target.region.clone(),

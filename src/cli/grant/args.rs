@@ -110,9 +110,9 @@ impl Args {
         };
         if let Some(peer) = rule.peer_that_no_outside_group_admits() {
             let message = format!(
-                "on an outside group the peers must be the cluster's own, and {peer} is not"
+                "a name or id in `--security-group` stands for an outside group, which admits only the cluster's own groups, and {peer} is not one of those"
             );
-            let fix = "for the API server, write `--security-group cluster`; otherwise give one of the cluster's groups as `--peer`, or ask whoever keeps that group";
+            let fix = "for the API server, write `--security-group cluster`; for nodes, use `--node-group`; for an outside group, give one of the cluster's groups as `--peer`";
             return Err(usage(message, fix));
         }
         Ok(Some(rule))

@@ -118,6 +118,7 @@ impl Command<'_> {
             || refusals::several_clusters(plan, grant).filter(|_| self.global.cluster.is_empty());
         refusals::ran_out(grant)
             .or_else(several_clusters)
+            .or_else(|| refusals::unknown_cluster(plan, &self.global.options().clusters))
             .or_else(|| refusals::unknown_node_group(plan, grant))
             .or_else(|| refusals::opens_nothing(plan, grant))
     }
@@ -138,7 +139,9 @@ impl Command<'_> {
         if let Break(code) = self.confirm(&plan) {
             return code;
         }
-        tracing::info!(ended_by = self.caller, "ending grants before their time");
+        let grant_reason =
+            if let Grant::EndByReason(reason) = &planner { Some(reason) } else { None };
+        tracing::info!(ended_by = self.caller, grant_reason, "ending grants before their time");
         let mut report = self.pass(config, &options, Tense::Done).await;
         report.findings.errors.extend(typo);
         self.show(&report, Tense::Done)

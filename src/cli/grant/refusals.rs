@@ -2,7 +2,7 @@
 
 use jiff::Timestamp;
 
-use crate::config::{NamedGroup, Rule};
+use crate::config::{NamedGroup, Patterns, Rule};
 use crate::model::{Code, Finding, NodeGroupName, Target, text};
 use crate::report::{ClusterReport, ClusterState, Report};
 use crate::resolve::Lookup;
@@ -39,8 +39,16 @@ pub fn several_clusters(plan: &Report, grant: &Rule) -> Option<Finding> {
         ),
         count => format!("the grant matches {count} clusters: {names}"),
     };
-    let fix = "say which with `--cluster NAME`; it takes several names, and globs";
+    let fix = "say which with `--cluster NAME`, which takes several names and globs; where clusters have the same name, add `--account`";
     Some(Finding::new(Code::Usage, message).fix(fix))
+}
+
+/// A name in `--cluster` that none of the plan's clusters has.
+pub fn unknown_cluster(plan: &Report, names: &Patterns) -> Option<Finding> {
+    let has_typo =
+        names.iter().any(|name| !plan.clusters().any(|it| name.matches(it.name.as_str())));
+    let error = plan.unmatched.missing.iter().find(|it| it.code == Code::UnknownCluster);
+    error.filter(|_| has_typo).cloned()
 }
 
 /// An exact name in `--node-group` that none of the plan's clusters has.

@@ -220,8 +220,14 @@ fn grant(overview: &Overview, grant: &Grant, now: Timestamp) -> Row {
         list(&grant.node_groups, 3)
     };
     let by = grant.caller.as_ref().map(|caller| format!(", by {caller}")).unwrap_or_default();
+    let namesakes = overview.clusters.iter().filter(|it| it.name == grant.cluster);
+    let cluster = if namesakes.count() > 1 {
+        format!("{} ({} {})", grant.cluster, grant.account, grant.region)
+    } else {
+        grant.cluster.to_string()
+    };
     vec![
-        (PLAIN, format!("{}: {who}", grant.cluster)),
+        (PLAIN, format!("{cluster}: {who}")),
         (PLAIN, grant.permission.to_string()),
         time_left(grant.expires, now),
         (DIM, format!("{}: {}{by}", grant.owner, grant.reason.as_deref().unwrap_or("no reason"))),

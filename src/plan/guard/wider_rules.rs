@@ -27,7 +27,7 @@ pub(super) fn would_close_other_ports<'a>(
         let fix = if policy.traffic.direction.is_none() {
             "if the policy is meant for one direction, give it a `type`; otherwise narrow the rule where it is managed"
         } else {
-            "narrow the rule where it is managed, or declare the ports that are needed before you approve"
+            "narrow the rule where it is managed, or declare only those ports and peers that are still needed, and then approve"
         };
         let to_keep = other_ports.iter().map(|permission| (permission, For::Carriers));
         let hold = Hold::approvable(Code::WiderThanPolicy, vec![*removal], message, fix);

@@ -74,10 +74,12 @@ fn explain(situation: Situation<'_>, outcomes: &[&RuleOutcome<'_>]) -> Vec<(Weig
         | Reason::Attaching
         | Reason::CniCopying => return Vec::new(),
         Reason::Policy(breaches) => {
-            let fix = if rule.source == Source::Webhooks {
-                "give the webhook another port, or change the policy"
-            } else {
-                CHANGE_EITHER
+            let fix = match rule.source {
+                Source::Webhooks => "give the webhook another port, or change the policy",
+                Source::Grants => {
+                    "ask for what the policy allows; if it requires a description, give `--reason`"
+                }
+                _ => CHANGE_EITHER,
             };
             return breaches
                 .iter()
@@ -315,7 +317,7 @@ fn unusable(situation: Situation<'_>, rule: &str, named: &NamedGroup, why: &Unus
     let message = |why: &str| format!("{rule} cannot go on the security group `{named}`: {why}");
     match why {
         Unusable::NotFound(why) => Finding::new(Code::GroupMissing, message(why))
-            .fix("check the id, or the name and its letter case; or limit the rule with `cluster`"),
+            .fix("check the id, or the name and its letter case; or leave out the clusters that lack this group"),
         Unusable::NoConsent(group, owners) => {
             let owner = &situation.config.owner;
             let others = if owners.is_empty() {

@@ -42,39 +42,65 @@ pub fn open_by_a_wider_grant(situation: Situation<'_>, rules: &[&LiveRule]) -> F
 
 /// For `grant --end --reason`: the grants that stay, though they may have been made for that reason.
 pub fn grants_that_may_have_the_reason(situation: Situation<'_>, reason: &str) -> Findings {
-    let Situation { config, snapshot, topology, now, .. } = situation;
-    let owner = config.owner.as_str();
     let hold = |live: &LiveRule| {
-        let (group, permission) = live.key();
-        let (message, fix) = if GrantNote::read(live.description.as_deref()).reason == Some(reason)
-        {
-            let (other, _) = live.tags.claims().find(|(claimant, claim)| {
-                claimant.owner != owner && claim.is_grant() && claim.stands(now)
-            })?;
-            let message = format!(
-                "{permission} on {group} has that reason, and owner `{}` has granted it",
-                other.owner
-            );
-            (message, "run this with that owner's configuration too")
-        } else {
-            // A grant leaves the description as it is if another owner or cluster has claimed the rule.
-            // That claim may have ended since.
-            let ours = situation.claims(live).grant()?;
-            let is_shared = live.tags.claims().any(|(claimant, _)| {
-                claimant.owner != owner || !claimant.is_for(&snapshot.cluster.name)
-            });
-            let lasting_as_long = live.tags.claims().filter(|(_, claim)| !ours.outlasts(*claim));
-            if !is_shared || lasting_as_long.count() > 1 {
-                return None;
-            }
-            let message = format!(
-                "{permission} stays open on {group} by a grant whose reason is unknown: another owner or cluster has claimed the rule too, so its description may be theirs"
-            );
-            (message, "if that grant is meant too, end it with the flags that opened it")
-        };
-        Some(
-            Finding::new(Code::NotWritten, message).fix(fix).on(group).of(topology.pools_on(group)),
-        )
+        let finding = ours_with_an_unknown_reason(situation, live, reason)
+            .or_else(|| another_owners(situation, live, reason))?;
+        Some(finding.on(&live.group).of(situation.topology.pools_on(&live.group)))
     };
     Findings { held: situation.live_rules().filter_map(hold).collect(), ..Findings::default() }
+}
+
+fn ours_with_an_unknown_reason(
+    situation: Situation<'_>,
+    live: &LiveRule,
+    reason: &str,
+) -> Option<Finding> {
+    let (owner, claims) = (situation.config.owner.as_str(), situation.claims(live));
+    let note = live.grant_note(owner);
+    if !claims.is_granted() || note.reason == Some(reason) {
+        return None;
+    }
+    // Such a rule is open with or without our grant.
+    let another_claim_lasts_as_long = claims.grant().is_some_and(|ours| {
+        live.tags.claims().filter(|(_, claim)| !ours.outlasts(*claim)).count() > 1
+    });
+    if another_claim_lasts_as_long && !is_described_with(live, reason) {
+        return None;
+    }
+    // A grant leaves the description as it is if another owner or cluster has claimed the rule.
+    // That claim may have ended since.
+    let is_shared = live.tags.claims().any(|(claimant, _)| {
+        claimant.owner != owner || !claimant.is_for(&situation.snapshot.cluster.name)
+    });
+    let why = if is_shared {
+        "another owner or cluster has claimed the rule too, so its description may be theirs"
+    } else if note.caller.is_none() {
+        "its description names no caller, so it may have been changed"
+    } else {
+        return None;
+    };
+    let (group, permission) = live.key();
+    let message =
+        format!("{permission} stays open on {group} by a grant whose reason is unknown: {why}");
+    let fix = "if that grant is meant too, end it with the flags that opened it";
+    Some(Finding::new(Code::NotWritten, message).fix(fix))
+}
+
+fn another_owners(situation: Situation<'_>, live: &LiveRule, reason: &str) -> Option<Finding> {
+    let (other, _) = live.tags.claims().find(|(claimant, claim)| {
+        claimant.owner != situation.config.owner.as_str()
+            && claim.is_grant()
+            && (claim.stands(situation.now) || live.has_expired(situation.now))
+    })?;
+    let (group, permission) = live.key();
+    let message = format!(
+        "{permission} on {group} has that reason, and owner `{}` has granted it",
+        other.owner
+    );
+    let fix = "run this with that owner's configuration too";
+    is_described_with(live, reason).then(|| Finding::new(Code::NotWritten, message).fix(fix))
+}
+
+fn is_described_with(live: &LiveRule, reason: &str) -> bool {
+    GrantNote::read(live.description.as_deref()).reason == Some(reason)
 }

@@ -4,8 +4,9 @@ use std::collections::BTreeSet;
 
 use super::{Planner, Reads};
 use crate::config::Rule;
-use crate::model::{GrantNote, GroupKind, LiveRule, Source};
+use crate::model::{GroupKind, LiveRule, Source};
 use crate::place::{Declaration, Need, Placement, Situation};
+use crate::plan::diff::expired;
 use crate::plan::diff::removals::{Cause, Removal};
 use crate::plan::{Draft, Leave, Plan, outcomes};
 use crate::topology::named;
@@ -45,8 +46,8 @@ impl Planner for Grant {
             }
             Self::EndByReason(reason) => {
                 let meant = situation.live_rules().filter(|live| {
-                    situation.claims(live).grant().is_some()
-                        && GrantNote::read(live.description.as_deref()).reason == Some(reason)
+                    situation.claims(live).is_granted()
+                        && live.grant_note(situation.config.owner.as_str()).reason == Some(reason)
                 });
                 draft.remove(&placement, &end_all(situation, &placement, meant), None)?;
                 draft.report(outcomes::grants_that_may_have_the_reason(situation, reason));
@@ -83,7 +84,7 @@ fn live_grants<'a>(
     let declaration = Declaration::of(situation, grant);
     situation
         .live_rules()
-        .filter(|live| situation.claims(live).grant().is_some())
+        .filter(|live| situation.claims(live).is_granted())
         .filter(|live| is_meant(&live.group) && declaration.has(live))
         .partition(|live| {
             scope.needs_no_pool()
@@ -106,6 +107,9 @@ fn end<'a>(
     live: &'a LiveRule,
 ) -> Vec<Removal<'a>> {
     let claims = situation.claims(live);
+    if claims.has_expired && !placement.wants(live) {
+        return vec![expired::removal(situation, live)];
+    }
     let grants = claims.standing().filter(|(_, claim)| claim.is_grant());
     let sources: Vec<Source> = grants.map(|(source, _)| source).collect();
     if !placement.wants(live) {

@@ -69,6 +69,7 @@ fn one_that_is_forbidden_too_long_or_for_nobody_is_refused_with_no_write() {
         "--node-group default,nobody --yes",
         "--node-group default,nobody --cluster staging --yes",
         "--node-group default --cluster staging",
+        "--node-group default --cluster staging,prdo --yes",
     ] {
         let line = format!("grant --port 80 --peer 10.0.0.1 --for 1h {line}");
         scene.nodegate.run(&line.split(' ').collect::<Vec<_>>()).exits(1);
@@ -295,7 +296,8 @@ fn an_outside_group_needs_consent_and_admits_only_the_cluster() {
 fn the_callers_name_does_not_stand_in_for_a_reason_that_a_policy_requires() {
     let (scene, _) = Scene::with_default();
     scene.declare_with("policies: {why: {require_description: true}}", &[]);
-    assert_eq!(grant(&scene, "--for 1h").exits(1).codes("held"), ["policy_violation"]);
+    let refused = grant(&scene, "--for 1h").exits(1).says("give `--reason`");
+    assert_eq!(refused.codes("held"), ["policy_violation"]);
     grant(&scene, "--for 1h --reason INC-1").success();
 }
 
@@ -326,7 +328,34 @@ fn ending_by_reason_says_when_a_grant_that_may_have_it_stays() {
 
     scene.edit(|aws| _ = aws.rule(&group, SSH).tag("nodegate/other/grant/prod", "0"));
     run(&scene, "--end --reason INC-1").exits(1).says("reason is unknown");
+    run(&scene, "--end --reason theirs").exits(1).says("reason is unknown");
     assert!(scene.sim.has(&group, SSH));
+}
+
+#[test]
+fn a_description_that_no_grant_wrote_leaves_the_reason_unknown() {
+    let (scene, group) = Scene::with_default();
+    scene.declare(&[]);
+    grant(&scene, "--for 1h --reason INC-1").success();
+    grant(&scene, "--for 1h --reason INC-1 --port 80").success();
+    scene.edit(|aws| aws.rule(&group, SSH).description = Some("edited".into()));
+    let ended = run(&scene, "--end --reason INC-1").exits(1).says("names no caller");
+    assert_eq!(actions(&ended), ["revoke"]);
+
+    scene.edit(|aws| _ = aws.rule(&group, SSH).tag("nodegate/other/prod", "1"));
+    assert_eq!(scene.nodegate.run_json(&["status"]).json()["grants"][0]["reason"], json!(null));
+}
+
+#[test]
+fn ending_closes_a_grant_that_has_expired_and_is_still_open() {
+    let (scene, group) = Scene::with_default();
+    scene.declare(&[]);
+    for flags in ["--reason INC-1", "--node-group default --port 22 --peer 203.0.113.7"] {
+        grant(&scene, "--for 1h --reason INC-1").success();
+        let_grants_lapse(&scene, &group);
+        assert_eq!(actions(&run(&scene, &format!("--end {flags}")).success()), ["revoke"]);
+        assert!(!scene.sim.has(&group, SSH));
+    }
 }
 
 #[test]
