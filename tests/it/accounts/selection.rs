@@ -278,3 +278,19 @@ fn a_grant_closes_though_a_unit_is_misspelt_or_unread_unless_its_account_may_be_
         assert_eq!(have(&sim, &groups, SSH), [true; 3], "{more}");
     }
 }
+
+#[test]
+fn a_grant_tells_clusters_of_the_same_name_apart_by_their_account() {
+    let sim = Sim::start();
+    let groups = organization(&sim);
+    let nodegate = nodegate(&sim, EVERY_UNIT);
+    let grant = "grant --yes --node-group default --port 9229 --peer 10.0.0.0/8 --for 1h";
+    let mut grant: Vec<_> = grant.split(' ').collect();
+    nodegate.run_json(&grant).exits(1).says("matches 3 clusters").says("--account");
+    assert_eq!(have(&sim, &groups, DEBUG), [false; 3]);
+
+    grant.extend(["--account", SANDBOX]);
+    nodegate.run_json(&grant).success();
+    assert_eq!(have(&sim, &groups, DEBUG), [false, true, false]);
+    nodegate.run(&["status"]).says(&format!("prod ({SANDBOX} {REGION}): default"));
+}
