@@ -7,7 +7,7 @@ use super::super::history::Command;
 use super::super::pass::Pass;
 use super::allowances::{self, Evidence, World};
 use super::{Case, Verdict, claims, each, require};
-use crate::sim::{Interface, Permission, Rule, Tags};
+use crate::sim::{Interface, Permission, Region, Rule, Tags};
 
 /// The cluster and pool for which nodegate made a group with these tags.
 fn made_for(tags: &Tags) -> Option<(&str, String)> {
@@ -34,9 +34,11 @@ pub fn create(case: &Case, world: &World, tags: &Tags) -> Verdict {
         case.pass.declared.settings.attach && may_change(case.pass, tags),
         "attach: it is off for {tags:?}"
     );
-    let applied = case.stage.first_applies.of(case.pass, world)?;
+    let applies = &case.stage.first_applies;
+    let has_it = |applied: &Region| applied.groups.values().any(|group| group.tags == *tags);
     require!(
-        applied.groups.values().any(|group| group.tags == *tags),
+        has_it(&*applies.of(case.pass, world)?)
+            || has_it(&*applies.without_limits(case.pass, world)?),
         "attach: a first apply needs no group with {tags:?}"
     );
     Ok(vec!["a group is created"])
