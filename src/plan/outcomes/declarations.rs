@@ -74,13 +74,7 @@ fn explain(situation: Situation<'_>, outcomes: &[&RuleOutcome<'_>]) -> Vec<(Weig
         | Reason::Attaching
         | Reason::CniCopying => return Vec::new(),
         Reason::Policy(breaches) => {
-            let fix = match rule.source {
-                Source::Webhooks => "give the webhook another port, or change the policy",
-                Source::Grants => {
-                    "ask for what the policy allows; if it requires a description, give `--reason`"
-                }
-                _ => CHANGE_EITHER,
-            };
+            let fix = how_to_meet_a_policy(rule.source);
             return breaches
                 .iter()
                 .map(|it| hold(Code::PolicyViolation, it.clone(), fix))
@@ -160,6 +154,16 @@ fn explain(situation: Situation<'_>, outcomes: &[&RuleOutcome<'_>]) -> Vec<(Weig
         ),
     };
     vec![one]
+}
+
+fn how_to_meet_a_policy(source: Source) -> &'static str {
+    match source {
+        Source::Webhooks => "give the webhook another port, or change the policy",
+        Source::Grants => {
+            "ask for what the policy allows; if it requires a description, give `--reason`"
+        }
+        _ => CHANGE_EITHER,
+    }
 }
 
 fn own_group_on_no_node(situation: Situation<'_>, rule: &str, pool: &NodeGroupName) -> Finding {
