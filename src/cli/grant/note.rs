@@ -7,7 +7,7 @@ use crate::model::GrantNote;
 
 /// `--end --reason` compares this, so it depends on nothing but the text. `None` if the text is blank.
 pub fn reason(text: &str) -> Option<String> {
-    let mut reason = spelt(text);
+    let mut reason = spelt_as_description(&in_ascii(text));
     reason.truncate(GrantNote::LONGEST_REASON);
     Some(reason.trim_end().to_owned()).filter(|it| !it.is_empty())
 }
@@ -17,16 +17,16 @@ pub fn caller(arn: &str) -> String {
     let resource = arn.splitn(6, ':').last().unwrap_or(arn);
     let name = resource.split_once('/').map_or(resource, |(_, name)| name);
     // Brackets mark the name in a description.
-    let name = spelt(name).replace('[', "(").replace(']', ")");
+    let name = in_ascii(name).replace('[', "(").replace(']', ")");
     // The person's own name comes last.
-    name[name.len().saturating_sub(GrantNote::LONGEST_CALLER)..].to_owned()
+    spelt_as_description(&name[name.len().saturating_sub(GrantNote::LONGEST_CALLER)..])
 }
 
-/// The result is ASCII. Other scripts are transliterated, so that two reasons in them still differ.
-fn spelt(text: &str) -> String {
+/// Other scripts are transliterated, so that two reasons in them still differ.
+fn in_ascii(text: &str) -> String {
     let words: Vec<_> =
         text.split_whitespace().map(|word| deunicode_with_tofu(word, "_")).collect();
-    spelt_as_description(&words.join(" "))
+    words.join(" ")
 }
 
 #[cfg(test)]
