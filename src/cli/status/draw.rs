@@ -219,6 +219,7 @@ fn grant(overview: &Overview, grant: &Grant, now: Timestamp) -> Row {
     } else {
         list(&grant.node_groups, 3)
     };
+    let reason = grant.reason.as_deref().unwrap_or("no reason recorded");
     let by = grant.caller.as_ref().map(|caller| format!(", by {caller}")).unwrap_or_default();
     let namesakes = overview.clusters.iter().filter(|it| it.name == grant.cluster);
     let cluster = if namesakes.count() > 1 {
@@ -230,7 +231,7 @@ fn grant(overview: &Overview, grant: &Grant, now: Timestamp) -> Row {
         (PLAIN, format!("{cluster}: {who}")),
         (PLAIN, grant.permission.to_string()),
         time_left(grant.expires, now),
-        (DIM, format!("{}: {}{by}", grant.owner, grant.reason.as_deref().unwrap_or("no reason"))),
+        (DIM, format!("{}: {reason}{by}", grant.owner)),
     ]
 }
 

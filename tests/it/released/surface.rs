@@ -40,8 +40,13 @@ fn each_command_exits_as_it_did_and_its_json_has_all_that_it_had() {
             now.exits(1).says("a pass with the result would authorize ingress tcp 5432");
             continue;
         }
+        let mut expected = then["json"].clone();
+        // A corrected result. The release gave a declared rule's description as the reason of a grant on that rule.
+        if let Some(reason) = expected.pointer_mut("/grants/1/reason").filter(|it| *it == "SSH") {
+            *reason = Value::Null;
+        }
         assert_eq!(now.code.map(i64::from), then["exit"].as_i64(), "{line}\n{now}");
-        assert_eq!(lacks(&then["json"], &now.json()), None, "{line}\n{now}");
+        assert_eq!(lacks(&expected, &now.json()), None, "{line}\n{now}");
     }
 }
 
