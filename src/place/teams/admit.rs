@@ -136,6 +136,19 @@ fn in_the_reserve(
             fix: "nothing to do: the first pass without a failure goes ahead".into(),
         });
     }
+    // A prefix list takes as many slots as it may have entries.
+    let live = snapshot.rules_of(group).into_iter().flatten().map(|it| &it.permission);
+    let same_way = live.filter(|live| adds.iter().any(|add| add.direction == live.direction));
+    let mut lists = same_way.filter_map(|it| it.peer.prefix_list());
+    if let Some(list) = lists.find(|id| snapshot.prefix_lists.get(id).is_none()) {
+        return Some(Refusal {
+            code: Code::NotWritten,
+            because: format!(
+                "the room in {group} is not known, since it has a rule for the prefix list {list}, which EC2 does not show"
+            ),
+            fix: "if this lasts, ask the platform team to have that list shared with the account, or to remove its rule".into(),
+        });
+    }
     let (quota, reserve) = (usage.limit, config.limits.reserve);
     usage.limit = quota.saturating_sub(reserve);
     let over = adds.into_iter().find(|it| !planned.contains(it) && !usage.try_add(it))?;

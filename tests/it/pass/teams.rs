@@ -337,6 +337,23 @@ fn a_connection_that_fits_only_at_one_end_opens_neither() {
 }
 
 #[test]
+fn a_new_connection_waits_while_the_size_of_a_prefix_list_on_its_group_is_unknown() {
+    let shop = Shop::new();
+    let (list, details) = shop.scene.aws(|aws| {
+        let list = aws.add_prefix_list("offices", 10, &["10.9.0.0/16"]);
+        aws.add_rule(&shop.database_group, &format!("ingress tcp 22 {list}"));
+        aws.prefix_lists.remove_entry(&list).unwrap()
+    });
+    shop.scene.bound(&[PAYMENTS]);
+    shop.scene.team_writes("payments", &[DB]);
+    let pass = shop.scene.apply(&[]).exits(1).says(&format!("{list}, which EC2 does not show"));
+    assert_eq!((pass.codes("held"), actions(&pass).len()), (vec!["not_written".into()], 0));
+
+    shop.scene.edit(|aws| _ = aws.prefix_lists.insert(list, details));
+    assert_eq!(shop.scene.once().json()["changed"], true);
+}
+
+#[test]
 fn a_team_cannot_hold_the_platforms_removal_but_its_failed_add_does() {
     for has_a_group in [false, true] {
         let scene = Scene::new();
