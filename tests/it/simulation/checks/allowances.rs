@@ -11,7 +11,9 @@ use super::super::pass::{Attempt, Pass, Shown};
 use super::super::time;
 use super::super::write::Write;
 use super::{Case, Verdict};
-use crate::sim::kubernetes::{AUTO_MODE_CLASSES, KARPENTER_CLASSES, NODE_POOLS};
+use crate::sim::kubernetes::{
+    AUTO_MODE_CLASSES, CONNECTIONS, DEFINITIONS, KARPENTER_CLASSES, NODE_POOLS,
+};
 use crate::sim::{Permission, Region, Rule};
 
 /// In milliseconds: how long an expired rule is left to the pass.
@@ -95,17 +97,20 @@ fn remembered(Case { stage, pass }: &Case) -> Vec<Shown> {
     states.iter().flat_map(|state| CLUSTERS.map(|cluster| of(cluster, state))).collect()
 }
 
-/// **An API server can be down while nodes need their rules, and a pool at zero leaves no trace in AWS.** So
-/// while a cluster's pools cannot be read, a new rule may go where it would if AWS showed all that there is.
+/// **An API server can be down while nodes need their rules, and a pool at zero or a new Connection leaves no trace
+/// in AWS.** So while those cannot be read, a new rule may go where it would if AWS showed all that there is.
 /// Gives the world to judge that in. Policies still go by the true one.
-pub fn without_unread_pools(pass: &Pass, aws: &Region) -> Option<Region> {
-    let of_pools = [NODE_POOLS, KARPENTER_CLASSES, AUTO_MODE_CLASSES];
-    let mut unread =
-        pass.unread.iter().filter(|(_, resource)| of_pools.contains(resource)).peekable();
+pub fn without_unread_objects(pass: &Pass, aws: &Region) -> Option<Region> {
+    let unread = pass.unread.iter().filter_map(|(cluster, resource)| match *resource {
+        NODE_POOLS | KARPENTER_CLASSES | AUTO_MODE_CLASSES => Some((cluster, NODE_POOLS)),
+        CONNECTIONS | DEFINITIONS => Some((cluster, CONNECTIONS)),
+        _ => None,
+    });
+    let mut unread = unread.peekable();
     unread.peek()?;
     let mut aws = aws.clone();
-    for (cluster, _) in unread {
-        aws.clusters.get_mut(cluster)?.kubernetes.objects.remove(NODE_POOLS);
+    for (cluster, resource) in unread {
+        aws.clusters.get_mut(cluster)?.kubernetes.objects.remove(resource);
     }
     Some(aws)
 }

@@ -88,7 +88,7 @@ fn a_first_apply_has_it(
             Reader { aws: world.aws, declared, now: world.now },
             machines::running_or_to_come(world.aws, declared),
         );
-        let aws = allowances::without_unread_pools(case.pass, world.aws);
+        let aws = allowances::without_unread_objects(case.pass, world.aws);
         let aws = aws.filter(|_| !first_apply::is_denied(&reader, &machines, group, permission));
         aws.map_or(Ok(false), |aws| is_applied_in(&aws))
     };
