@@ -53,6 +53,14 @@ impl FirstApplies {
         self.of_files(declared, pass, world)
     }
 
+    /// The same with no reserve. The copy lacks EKS's rules, so it can need rules for webhooks that the world does
+    /// not, and have less room for teams.
+    pub fn without_reserve(&self, pass: &Pass, world: &World) -> Result<Rc<Region>, String> {
+        let mut declared = (*pass.declared).clone();
+        declared.settings.reserve = None;
+        self.of_files(declared, pass, world)
+    }
+
     /// The same with no team. A team's connection can get a pool an attached group, which then takes the platform's
     /// rules too. The platform's rule is right where it would be without that.
     pub fn without_teams(&self, pass: &Pass, world: &World) -> Result<Rc<Region>, String> {

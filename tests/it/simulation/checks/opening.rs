@@ -79,6 +79,7 @@ fn a_first_apply_has_it(
         let is_in = |applied: Rc<Region>| has_it(&applied, declared, group, permission, claim);
         Ok::<_, String>(
             is_in(applies.of(case.pass, world)?)
+                || is_in(applies.without_reserve(case.pass, world)?)
                 || is_in(applies.without_limits(case.pass, world)?)
                 || is_in(applies.without_teams(case.pass, world)?),
         )
