@@ -6,10 +6,11 @@ use std::collections::BTreeMap;
 
 use super::{Case, Hold, Wait, cover, waiting};
 use crate::config::{Rule, Scope};
-use crate::model::{Code, LiveRule, TeamName, text};
+use crate::model::{Code, LiveRule, NodeGroupName, Peer, TeamName, text};
 use crate::place::{Declaration, Situation};
 use crate::plan::diff::removals::{Cause, Removal};
 use crate::plan::diff::unclaimed;
+use crate::reach::{End, Role};
 use crate::resolve::{Lookup, Place, Unresolved};
 
 /// For entries that are sure to be mistakes, and for typos in an `except`. The way on is to correct the entry.
@@ -161,7 +162,23 @@ fn in_peers<'a>(
                 entry.is_similar_to(pool.as_str())
                     || (pool.kind() == pattern.kind
                         && rule.traffic.contains(&live.permission.traffic))
-            });
+            })
+            || pools_inside(situation, &live.permission.peer)
+                .any(|pool| entry.is_similar_to(pool.as_str()));
         may_be_meant.then(|| names.unresolved(entry))?
+    })
+}
+
+/// The pools that have a node in a network or a prefix list. None for a peer that is a group.
+fn pools_inside<'a>(
+    situation: Situation<'a>,
+    peer: &Peer,
+) -> impl Iterator<Item = &'a NodeGroupName> {
+    let network = situation.snapshot.prefix_lists.addresses_of(peer).map(End::network);
+    network.into_iter().flat_map(move |network| {
+        situation.surroundings().parties.iter().filter_map(move |party| match &party.role {
+            Role::Nodes(pool) if party.end.within(&network).is_some() => pool.as_ref(),
+            _ => None,
+        })
     })
 }

@@ -112,3 +112,30 @@ fn a_misspelt_exception_to_exclusive_mode_strips_no_similar_pool() {
         }
     }
 }
+
+#[test]
+fn a_network_stays_while_its_replacement_misspells_a_pool_that_is_inside_it() {
+    let scene = Scene::new();
+    let web = scene.aws(|aws| {
+        aws.add_self_managed_node("prod", "batch", &[&scene.shared]);
+        aws.add_own_group_node_group("prod", "web")
+    });
+    let settings = "discovery: {nodes: all}";
+    let rules = [tcp("api", "web", 8080, "10.0.0.0/8"), tcp("far", "web", 8080, "192.0.2.0/24")];
+    scene.declare_with(settings, &rules);
+    scene.apply(&[]).success();
+
+    let peer = "source_node_group: self-managed/bacth";
+    scene.declare_with(settings, &[rule("api", "web", "ingress tcp 8080", peer)]);
+    assert_eq!(scene.apply(&[]).codes("held"), ["selects_nothing"]);
+    assert_eq!(scene.ours(&web), ["ingress tcp 8080 10.0.0.0/8"]);
+}
+
+#[test]
+fn a_webhooks_port_stays_while_the_rule_that_takes_it_over_is_misspelt() {
+    let (scene, _) = Scene::with_istio_opened();
+    scene.declare(&[rule("istio", "wbe", "ingress tcp 15017", "source_control_plane: true")]);
+    let pass = scene.apply(&[]).exits(1);
+    assert!(scene.control_plane_reaches(15017));
+    assert_eq!(pass.codes("held"), ["lifeline_loss"]);
+}
