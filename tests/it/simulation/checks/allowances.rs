@@ -202,6 +202,13 @@ fn lay_over_own_writes(case: &Case, aws: &mut Region, is_in_order: bool) {
     }
 }
 
+/// **EC2's reads lag behind its writes.** So its reply to an add counts as the first read of the new rules.
+pub fn has_added_them_all(pass: &Pass, ids: &[String]) -> bool {
+    let adds = pass.writes.iter().filter(|it| matches!(it.write, Write::Authorize { .. }));
+    let confirmed = adds.filter(|it| !it.in_doubt).flat_map(|it| it.applied.iter().flatten());
+    ids.iter().all(|id| confirmed.clone().any(|rule| rule.id == *id))
+}
+
 fn is_expired_without(case: &Case, aws: &Region, id: &str, key: &str) -> bool {
     super::claims::find_rule(aws, id).is_ok_and(|(_, rule)| {
         !rule.tags.contains_key(key) && super::claims::has_expired(rule, time(case.stage.clock))
