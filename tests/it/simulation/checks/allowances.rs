@@ -203,10 +203,16 @@ fn lay_over_own_writes(case: &Case, aws: &mut Region, is_in_order: bool) {
 }
 
 /// **EC2's reads lag behind its writes.** So its reply to an add counts as the first read of the new rules.
-pub fn has_added_them_all(pass: &Pass, ids: &[String]) -> bool {
+/// A listing must then have shown them too.
+pub fn were_added_and_then_listed(pass: &Pass, ids: &[String]) -> bool {
     let adds = pass.writes.iter().filter(|it| matches!(it.write, Write::Authorize { .. }));
     let confirmed = adds.filter(|it| !it.in_doubt).flat_map(|it| it.applied.iter().flatten());
-    ids.iter().all(|id| confirmed.clone().any(|rule| rule.id == *id))
+    let was_listed = |id: &String| {
+        pass.shown.iter().any(|(shown, _)| {
+            matches!(shown, Shown::Rules(rules) if rules.values().flatten().any(|it| it.id == *id))
+        })
+    };
+    ids.iter().all(|id| confirmed.clone().any(|rule| rule.id == *id) && was_listed(id))
 }
 
 fn is_expired_without(case: &Case, aws: &Region, id: &str, key: &str) -> bool {

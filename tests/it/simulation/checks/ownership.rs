@@ -150,8 +150,11 @@ pub fn describe(pass: &Pass, world: &World, id: &str, request: &RuleRequest) -> 
 
 pub fn revoke(pass: &Pass, world: &World, group: &str, ids: &[String]) -> Verdict {
     require!(world.aws.groups.contains_key(group), "only its own: there is no group {group}");
-    let reads = pass.reads_of(group) + usize::from(allowances::has_added_them_all(pass, ids));
-    require!(reads >= 2, "only its own: it revokes on the word of one read");
+    let reads_needed = if allowances::were_added_and_then_listed(pass, ids) { 1 } else { 2 };
+    require!(
+        pass.reads_of(group) >= reads_needed,
+        "only its own: it revokes on the word of one read"
+    );
     require!(
         !matches!(pass.command, Command::Grant(_) | Command::ReleaseTo(_)),
         "only its own: {:?} revokes",
