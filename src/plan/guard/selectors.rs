@@ -154,11 +154,11 @@ fn in_peers<'a>(
         let carriers = topology.pools_on(&live.group);
         is_placed_here || situation.selected_by(&rule.scope).any(|pool| carriers.contains(pool))
     };
-    let admitted = live.permission.peer.group().map_or(&[][..], |peer| topology.pools_on(peer));
+    let on_its_peer = live.permission.peer.group().map_or(&[][..], |peer| topology.pools_on(peer));
     rule.peer_pools().filter(|_| is_for_this_group()).find_map(|pattern| {
         let entry = Lookup::Pool(pattern.clone(), rule.scope.clone());
         let may_be_meant = !entry.may_normally_match_nothing(config, &topology.listed_kinds)
-            || admitted.iter().any(|pool| {
+            || on_its_peer.iter().any(|pool| {
                 entry.is_similar_to(pool.as_str())
                     || (pool.kind() == pattern.kind
                         && rule.traffic.contains(&live.permission.traffic))
@@ -169,7 +169,7 @@ fn in_peers<'a>(
     })
 }
 
-/// The pools that have a node in a network or a prefix list. None for a peer that is a group.
+/// The pools that have an address in this network or prefix list. A peer that is a group gives no pools.
 fn pools_inside<'a>(
     situation: Situation<'a>,
     peer: &Peer,
