@@ -2,10 +2,8 @@
 
 use std::process::ExitCode;
 
-use clap::CommandFactory;
 use clap_complete::Shell;
 
-use super::args::{Cli, Global};
 use super::output;
 
 #[derive(Debug, clap::Args)]
@@ -15,9 +13,9 @@ pub struct Args {
     shell: Shell,
 }
 
-pub fn run(_global: &Global, args: &Args) -> ExitCode {
+pub fn run(mut command: clap::Command, args: &Args) -> ExitCode {
     // Straight to stdout, the generator would panic on a closed pipe.
     let mut script = Vec::new();
-    clap_complete::generate(args.shell, &mut Cli::command(), "nodegate", &mut script);
+    clap_complete::generate(args.shell, &mut command, "nodegate", &mut script);
     output::print(&String::from_utf8_lossy(&script), ExitCode::SUCCESS)
 }

@@ -2,6 +2,7 @@
 
 mod accounts;
 mod args;
+mod command;
 mod completions;
 mod confirm;
 mod contract;
@@ -31,7 +32,10 @@ mod validate;
 use std::io::IsTerminal;
 use std::process::ExitCode;
 
-use args::{Cli, Command, LogFormat};
+use clap::CommandFactory;
+
+use args::LogFormat;
+use command::{Cli, Command};
 
 pub fn main() -> ExitCode {
     let cli = match usage::parse() {
@@ -78,6 +82,6 @@ async fn run(cli: &Cli) -> ExitCode {
         Some(Command::IamPolicy(args)) => iam_policy::run(global, args),
         Some(Command::Rbac(args)) => rbac::run(global, args),
         Some(Command::Crd(args)) => crd::run(global, args),
-        Some(Command::Completions(args)) => completions::run(global, args),
+        Some(Command::Completions(args)) => completions::run(Cli::command(), args),
     }
 }

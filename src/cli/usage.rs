@@ -6,7 +6,8 @@ use clap::error::{ContextKind, ContextValue, ErrorKind};
 use clap::parser::ValueSource;
 use clap::{ArgMatches, CommandFactory, FromArgMatches};
 
-use super::args::{Cli, Command, Output};
+use super::args::Output;
+use super::command::{Cli, Command};
 use super::output;
 use crate::model::{Code, Finding, Findings};
 use crate::report::Report;

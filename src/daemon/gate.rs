@@ -5,13 +5,10 @@ use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use tokio::sync::watch;
 
+use super::loaded::Latest;
 use super::metrics::Metrics;
-use super::reload::LoadedConfig;
 use crate::aws::{Attempt, Hooks};
 use crate::kubernetes::lease::Term;
-
-/// `None` while the files are being changed.
-pub type Latest = Option<Arc<LoadedConfig>>;
 
 pub struct Gate {
     loaded: Mutex<watch::Receiver<Latest>>,

@@ -7,7 +7,7 @@ use jiff::Timestamp;
 use prometheus_client::encoding::DescriptorEncoder;
 use prometheus_client::metrics::MetricType;
 
-use super::reload::LoadedConfig;
+use super::loaded::LoadedConfig;
 use super::standing::Standing;
 use crate::model::{AccountId, ClusterName, ConnectionState, Finding, PoolKind, Region, Target};
 use crate::plan::Tally;

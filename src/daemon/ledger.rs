@@ -7,11 +7,11 @@ use std::time::{Duration, Instant};
 use jiff::Timestamp;
 use tracing::info;
 
-use super::expiries::StillOpen;
 use super::gauges::{self, DaemonState};
+use super::host::StillOpen;
+use super::loaded::LoadedConfig;
 use super::metrics::{Metrics, PassResult};
 use super::news::News;
-use super::reload::LoadedConfig;
 use super::standing::Standing;
 use crate::model::{AccountId, ClusterName, Finding, Findings, Region, Target};
 use crate::plan::planners::Converge;

@@ -17,7 +17,9 @@ mod gauges;
 mod grant_log;
 mod health;
 mod hint;
+mod host;
 mod ledger;
+mod loaded;
 mod metrics;
 mod news;
 mod passes;
@@ -31,13 +33,11 @@ mod watch;
 use std::cell::RefCell;
 use std::io;
 use std::net::SocketAddr;
-
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use tokio::net::TcpListener;
 use tokio::signal::unix::{SignalKind, signal};
-
 use tokio::time::{sleep, timeout};
 use tracing::{info, warn};
 use tracing_appender::non_blocking::ErrorCounter;
@@ -45,7 +45,8 @@ use tracing_appender::non_blocking::ErrorCounter;
 pub use agenda::Now;
 pub use expiries::{Remembered, close_expired};
 pub use hint::Hint;
-pub use watch::{Host, Notice, Prompt, Watch, watch};
+pub use host::{Host, Notice};
+pub use watch::{Prompt, Watch, watch};
 
 use crate::aws::QueueUrl;
 use crate::config::Diagnostics;
@@ -55,12 +56,12 @@ use crate::reconcile::{Fleet, Options};
 use gate::Gate;
 use health::Health;
 use ledger::Ledger;
+use loaded::LoadedConfig;
 use metrics::Metrics;
 use passes::Daemon;
-use reload::{LoadedConfig, PATIENCE, Reloader};
+use reload::{PATIENCE, Reloader};
+use schedule::TICK;
 
-/// How often the main task looks at the gate and the clocks.
-const TICK: Duration = Duration::from_millis(250);
 /// For the passes to end. With the release of the lease, it stays within the promised 10 s.
 const SHUTDOWN: Duration = Duration::from_secs(4);
 

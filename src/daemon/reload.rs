@@ -11,8 +11,9 @@ use tokio::task::block_in_place;
 use tokio::time::sleep;
 use tracing::{error, info};
 
-use super::gate::{Gate, Latest};
+use super::gate::Gate;
 use super::health;
+use super::loaded::{Latest, LoadedConfig};
 use super::metrics::Metrics;
 use super::team_files::TeamFileWatcher;
 use crate::config::{Config, Diagnostics, Sources, default_path};
@@ -25,35 +26,6 @@ const POLL: Duration = Duration::from_millis(500);
 const SETTLE: Duration = Duration::from_secs(2);
 /// Nothing is written while the files change. Past this, drift must be repaired again.
 pub const PATIENCE: Duration = Duration::from_secs(15);
-
-/// What passes are to do.
-#[derive(Debug)]
-pub struct LoadedConfig {
-    /// The last good configuration, with the teams' files as they were then.
-    pub config: Arc<Config>,
-    /// The same, with the teams' files as they have last settled.
-    latest: watch::Sender<Arc<Config>>,
-    /// Its warnings, and the errors of the files that failed to replace it.
-    pub findings: Findings,
-    /// Whether `config` is what the files say now.
-    pub is_current: bool,
-}
-
-impl LoadedConfig {
-    fn new(config: Config, findings: Findings) -> Arc<Self> {
-        let config = Arc::new(config);
-        Arc::new(Self {
-            latest: watch::Sender::new(config.clone()),
-            config,
-            findings,
-            is_current: true,
-        })
-    }
-
-    pub fn latest(&self) -> Arc<Config> {
-        self.latest.borrow().clone()
-    }
-}
 
 type Contents = Result<Sources, Findings>;
 

@@ -10,6 +10,9 @@ use governor::nanos::Nanos;
 use governor::state::{InMemoryState, NotKeyed};
 use governor::{Quota, RateLimiter};
 
+/// How often the main task looks at the gate and the clocks.
+pub const TICK: Duration = Duration::from_millis(250);
+
 /// Short, so that one lost call does not leave an expired rule open for a long interval.
 const FIRST_RETRY: Duration = Duration::from_secs(5);
 /// Recovery from an outage takes no longer than this, unless the interval does.

@@ -6,9 +6,9 @@ use std::time::{Duration, Instant};
 
 use jiff::Timestamp;
 
-use super::expiries::StillOpen;
 use super::fights::Fights;
 use super::grant_log::GrantLog;
+use super::host::StillOpen;
 use crate::config::Rule;
 use crate::model::{ClusterName, Findings, Target};
 use crate::report::{ClusterReport, RegionReport};

@@ -10,36 +10,18 @@ use futures::channel::mpsc;
 use futures::stream::FuturesUnordered;
 use futures::{Stream, StreamExt};
 
-use super::agenda::{Agenda, Errand, Now};
-use super::expiries::{Remembered, StillOpen};
+use super::agenda::{Agenda, Errand};
+use super::expiries::Remembered;
 use super::hint::Hint;
+use super::host::{Host, Notice};
 use crate::config::{Config, Patterns};
-use crate::model::{Change, ClusterName, GroupId, Snapshot, Target};
+use crate::model::{Change, ClusterName, Snapshot};
 use crate::observe::Cache;
-
-use crate::reconcile::{Context, Follower, Looked, Options, Task};
-use crate::report::{ClusterReport, RegionReport};
+use crate::reconcile::{Context, Follower};
+use crate::report::ClusterReport;
 
 /// The wall clock can jump, as after a suspend, and expiries go by it.
 const LONGEST_SLEEP: Duration = Duration::from_secs(1);
-
-/// The clocks, the passes and the listener. The seeded simulation has its own.
-#[expect(async_fn_in_trait, reason = "the loop runs on one thread")]
-pub trait Host {
-    fn now(&self) -> Now;
-    async fn sleep(&self, time: Duration);
-    /// What is worked on, and how.
-    fn scope(&self) -> (&Config, &Options, &Target);
-    async fn pass(&self, context: Context<'_>) -> RegionReport;
-    /// See [`Run::look_for_expiries`](crate::reconcile::Run::look_for_expiries).
-    async fn look_for_expiries(
-        &self,
-        groups: Option<&[GroupId]>,
-        task: Option<&Task>,
-        context: Context<'_>,
-    ) -> Looked;
-    fn tell(&self, notice: Notice<'_>);
-}
 
 pub enum Prompt {
     Hint(Hint),
@@ -49,17 +31,6 @@ pub enum Prompt {
     TeamEdited(Patterns),
     /// Look at everything now, and take nothing from earlier passes but what they revoked.
     Hurry,
-}
-
-pub enum Notice<'a> {
-    /// Every cluster that EKS has, and those that are selected.
-    Listed(&'a [ClusterName], &'a BTreeSet<ClusterName>),
-    Wrote(&'a Change),
-    Done(&'a ClusterReport),
-    Ended(&'a RegionReport, Duration),
-    Expiries(StillOpen),
-    /// Whether a hint has led to a look.
-    Hinted(bool),
 }
 
 /// The schedule of one target. It outlasts an edit of rules.

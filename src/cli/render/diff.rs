@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use super::{WIDTH, wrap};
+use super::style::{WIDTH, wrap};
 use crate::model::text::{count, list, printable};
 use crate::model::{Action, Change, Direction, GroupId, Peer, Permission, RuleText, Traffic};
 use crate::report::Report;

@@ -2,9 +2,10 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
+use super::changes::draw_line;
 use super::diff::Line;
+use super::style::{BOLD, DIM, YELLOW};
 use super::table::paragraph;
-use super::{BOLD, DIM, YELLOW, draw_line};
 use crate::model::text::list;
 use crate::model::{Action, Direction, NodeGroupName, Peer, Permission, Traffic};
 use crate::report::Report;

@@ -4,7 +4,7 @@ use std::fmt::Write;
 
 use anstyle::{AnsiColor, Style};
 
-use super::{BOLD, DIM, RED, YELLOW, lines_to_paste, wrap};
+use super::style::{BOLD, DIM, RED, YELLOW, lines_to_paste, wrap};
 use crate::model::text::{list, printable};
 use crate::model::{Finding, Findings, Weight};
 

@@ -5,8 +5,12 @@ use std::fmt::Write;
 use anstyle::Style;
 use serde_json::Value;
 
+use super::changes::changes;
+use super::findings::findings;
+use super::style::{BOLD, DIM, RED};
+use super::summary::{self, Tense, counts, tallies};
 use super::table::paragraph;
-use super::{BOLD, DIM, RED, Tense, changes, counts, effect, findings, replay, tallies};
+use super::{effect, replay};
 use crate::model::text::{count, list};
 use crate::report::Preview;
 use crate::report::edit::Setting;
@@ -29,7 +33,9 @@ pub fn text(preview: &Preview, command: &str) -> String {
 }
 
 pub fn summary(preview: &Preview) -> String {
-    let Some(edit) = &preview.edit else { return super::summary(&preview.report, Tense::Planned) };
+    let Some(edit) = &preview.edit else {
+        return summary::summary(&preview.report, Tense::Planned);
+    };
     let rules = edit.report.changed().then(|| counts(&edit.report, Tense::Planned));
     let settings = (!edit.settings.is_empty())
         .then(|| format!("{} changed", count(edit.settings.len(), "setting")));

@@ -2,8 +2,8 @@
 
 use anstyle::Style;
 
+use super::style::{BOLD, DIM, RED, YELLOW, lines_to_paste};
 use super::table::{Row, Table, paragraph};
-use super::{BOLD, DIM, RED, YELLOW, lines_to_paste};
 use crate::model::text::count;
 use crate::report::flows::{Certainty, Doubt, Entry, Replay};
 

@@ -4,7 +4,7 @@ use std::fmt::Write;
 
 use anstyle::Style;
 
-use super::{WIDTH, wrap};
+use super::style::{WIDTH, wrap};
 use crate::model::text::printable;
 
 const GAP: usize = 2;

@@ -14,8 +14,8 @@ use futures::StreamExt;
 use futures::stream::FuturesUnordered;
 
 use super::agenda::Now;
+use super::host::{Host, Notice, StillOpen};
 use super::schedule::Moment;
-use super::watch::{Host, Notice};
 use crate::model::{Change, ClusterName, GroupId, LiveRule};
 use crate::observe::Cache;
 use crate::plan::{Closing, Memory};
@@ -37,15 +37,6 @@ const HEAD_START_FOR_GUARDS: Duration = Duration::from_secs(10);
 pub struct Remembered {
     pub memory: Arc<Memory>,
     pub(super) sightings: RefCell<Sightings>,
-}
-
-/// The expired rules of one account and region that are still open.
-#[derive(Default)]
-pub struct StillOpen {
-    /// They all count, whatever keeps them open.
-    pub cluster_of_each_rule: Vec<ClusterName>,
-    /// Why, for those that no pass has reported.
-    pub reports: Vec<ClusterReport>,
 }
 
 /// A task that is not done yet.
