@@ -164,8 +164,20 @@ impl ClassifyRetry for Watcher {
         });
         match has_attempts_left {
             Ok(true) if throttled => RetryAction::throttling_error(),
+            Ok(true) if refused && ctx.response().is_some_and(is_busy) => {
+                RetryAction::transient_error()
+            }
             Ok(true) => RetryAction::NoActionIndicated,
             _ => RetryAction::RetryForbidden,
         }
     }
+}
+
+/// EC2's code for tags that another call is changing just now. It comes with HTTP 400, so the SDK would not retry it.
+pub(super) const BUSY: &str = "ConcurrentTagAccess";
+
+/// A classifier that serves every operation cannot name the operation's error type, so this reads the reply itself.
+fn is_busy(response: &Response) -> bool {
+    let body = String::from_utf8_lossy(response.body().bytes().unwrap_or_default());
+    body.contains(&format!("<Code>{BUSY}</Code>"))
 }

@@ -7,7 +7,7 @@ use aws_smithy_runtime_api::client::orchestrator::HttpResponse;
 use aws_smithy_runtime_api::client::result::SdkError;
 use aws_smithy_types::error::metadata::ProvideErrorMetadata;
 
-use super::attempts::{Progress, Stage};
+use super::attempts::{BUSY, Progress, Stage};
 use super::settings::ATTEMPT_TIMEOUT;
 use super::{Api, Reply};
 use crate::model::text::{causes, count, root_causes};
@@ -57,7 +57,8 @@ pub(super) fn explain<E: ProvideErrorMetadata + Error + 'static>(
     Failure { maybe_applied: api.is_write() && progress.in_doubt, ..failure }
 }
 
-/// EC2 has too many codes for refusals to list them, and few for anything else.
+/// Whether EC2 would refuse this request every time. It has too many codes for that to list them, so this lists the
+/// codes for other trouble.
 fn is_about_the_request(api: Api, code: &str) -> bool {
     const OTHERS: [&str; 14] = [
         "Auth",
@@ -76,6 +77,7 @@ fn is_about_the_request(api: Api, code: &str) -> bool {
         "Internal",
     ];
     Failure::from_reply(api.action(), code, "").kind == FailureKind::Unavailable
+        && code != BUSY
         && !OTHERS.iter().any(|word| code.contains(word))
 }
 

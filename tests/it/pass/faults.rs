@@ -262,3 +262,16 @@ fn a_hung_cluster_ends_in_a_timeout_and_keeps_no_other_waiting() {
     assert_eq!(error["cluster"], "hung");
     assert!(error["message"].as_str().unwrap().to_lowercase().contains("timeout"), "{error}");
 }
+
+#[test]
+fn tags_that_are_busy_are_tried_again_and_never_taken_for_a_refusal() {
+    let (scene, group) = Scene::with_default();
+    scene.edit(|aws| _ = aws.add_rule(&group, "ingress tcp 22 10.0.0.0/8"));
+    scene.declare_with("adopt: true", &[tcp("ssh", "all", 22, "10.0.0.0/8")]);
+    let busy = scene.sim.inject(Fault::on("ec2:CreateTags").error("ConcurrentTagAccess"));
+    assert_eq!(scene.once().exits(1).codes("errors"), ["aws_error"]);
+    busy.lift();
+
+    scene.sim.inject(Fault::on("ec2:CreateTags").times(1).error("ConcurrentTagAccess"));
+    assert_eq!(actions(&scene.once().success()), ["update"]);
+}
