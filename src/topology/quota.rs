@@ -109,10 +109,16 @@ impl<'a> Usage<'a> {
     }
 }
 
-/// A list counts by its maximum size. AWS's own lists have none, but have published weights.
+/// A list counts by its maximum size. AWS's own lists have none, but have published weights, which are 1 unless listed here.
 fn weight(list: &PrefixList) -> usize {
-    const PUBLISHED: [(&str, usize); 3] =
-        [("cloudfront", 55), ("vpc-lattice", 10), ("groundstation", 5)];
+    const PUBLISHED: [(&str, usize); 6] = [
+        ("cloudfront", 55),
+        ("route53-healthchecks", 25),
+        ("vpc-lattice", 10),
+        ("s3express", 6),
+        ("groundstation", 5),
+        ("ec2-instance-connect", 2),
+    ];
     let published = PUBLISHED.iter().find(|(service, _)| list.name.contains(service));
     list.max_entries.or(published.map(|(_, weight)| *weight)).unwrap_or(1)
 }

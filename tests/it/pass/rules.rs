@@ -238,3 +238,25 @@ fn a_policy_for_one_node_group_judges_what_reaches_it_through_a_shared_group() {
     assert_eq!(scene.apply(&[]).exits(1).codes("held"), ["policy_violation"]);
     assert_eq!(scene.ours(&scene.shared), [""; 0]);
 }
+
+#[test]
+fn each_of_awss_prefix_lists_counts_by_its_published_weight() {
+    for (name, weight) in [
+        ("us-east-1.s3express", 6),
+        ("us-east-1.ec2-instance-connect", 2),
+        ("us-east-1.ipv6.route53-healthchecks", 25),
+        ("global.cloudfront.origin-facing", 55),
+    ] {
+        let (scene, _) = Scene::with_default();
+        let list = scene.aws(|aws| {
+            let id =
+                aws.add_prefix_list(&format!("com.amazonaws.{name}"), weight, &["192.0.2.0/24"]);
+            aws.prefix_lists.get_mut(&id).unwrap().owned_by_aws = true;
+            id
+        });
+        let rules = [rule("aws", "all", "ingress tcp 80", &format!("prefix_list_ids: {list}"))];
+        scene.declare_with("limits: {rules_per_group: 1}", &rules);
+        // The group has the rule for SSH that EKS makes.
+        scene.nodegate.run_json(&["plan"]).says(&format!("would have {} IPv4 ingress", weight + 1));
+    }
+}
