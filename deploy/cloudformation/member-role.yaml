@@ -33,7 +33,9 @@ Parameters:
     AllowedValues: ["false", "true"]
   SelfManaged:
     Type: String
-    Description: With Attach, whether `discovery.nodes` has self-managed nodes.
+    Description: >-
+      With Attach, whether `discovery.nodes` has self-managed nodes. Until such a node has joined, IAM
+      cannot tell it from other instances, so this allows changing the groups of any instance.
     Default: "false"
     AllowedValues: ["false", "true"]
   KeepRules:
@@ -185,12 +187,10 @@ Resources:
                     StringLike: {"aws:ResourceTag/eks:cluster-name": ["*"]}
                 - !If
                   - HasSelfManaged
-                  - Sid: AttachToSelfManagedNodes
+                  - Sid: AttachToAnyInstance
                     Effect: Allow
                     Action: ["ec2:ModifyNetworkInterfaceAttribute"]
                     Resource: ["arn:*:ec2:*:*:instance/*"]
-                    Condition:
-                      StringLike: {"aws:ResourceTag/aws:eks:cluster-name": ["*"]}
                   - !Ref AWS::NoValue
           - !Ref AWS::NoValue
 

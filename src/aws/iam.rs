@@ -130,9 +130,8 @@ pub struct Writes<'a> {
     /// The directions in which there are rules to add.
     pub directions: Vec<Direction>,
     /// Rules may be added only to groups that have one of these tags or a cluster's. With `None`,
-    /// to any group.
+    /// the policy is not limited by tags.
     pub discovery_tags: Option<&'a [String]>,
-
     pub deletes_claims: bool,
     /// `release --to` writes this owner's claims.
     pub new_owner: Option<&'a Owner>,
@@ -146,7 +145,9 @@ impl Member<'_> {
         if let Some(writes) = &self.writes {
             statements.extend(self.additions(writes));
             statements.extend(self.upkeep(writes));
-            statements.extend(self.attach.then(|| self.attachments()).into_iter().flatten());
+            if self.attach {
+                statements.extend(self.attachments(writes));
+            }
         }
         if self.regions.is_empty() {
             return statements;
@@ -239,7 +240,7 @@ impl Member<'_> {
         statements
     }
 
-    fn attachments(&self) -> Vec<Statement> {
+    fn attachments(&self, writes: &Writes) -> Vec<Statement> {
         let keys = [tag::CLUSTER, tag::NODE_GROUP, tag::ATTACHED];
         let (create, attach) = ([Api::CreateSecurityGroup], [Api::ModifyNetworkInterfaceAttribute]);
         let to_nodes = |sid, key| {
@@ -267,9 +268,22 @@ impl Member<'_> {
                 allow("AttachGroups", &attach, ec2(["network-interface", "security-group"])),
                 to_nodes("AttachToNodes", tag::EKS_CLUSTER),
             ];
-        if self.kinds.contains(&PoolKind::SelfManaged) {
-            statements.push(to_nodes("AttachToSelfManagedNodes", tag::EKS_OWNED));
+        if !self.kinds.contains(&PoolKind::SelfManaged) {
+            return statements;
         }
+        // EKS tags a self-managed node only once it has joined. Before that, the only tag that names its
+        // cluster has the name in the key, so each cluster takes a statement.
+        if writes.discovery_tags.is_none() {
+            statements.push(allow("AttachToAnyInstance", &attach, ec2(["instance"])));
+            return statements;
+        }
+        for (number, cluster) in (1..).zip(&self.clusters) {
+            let key = resource_tag(&format!("{}{cluster}", tag::KUBERNETES_CLUSTER));
+            let statement =
+                allow(&format!("AttachToJoiningNodes{number}"), &attach, ec2(["instance"]));
+            statements.push(statement.when("StringLike", &key, ["*"]));
+        }
+        statements.push(to_nodes("AttachToSelfManagedNodes", tag::EKS_OWNED));
         statements
     }
 }

@@ -63,9 +63,14 @@ pub fn run(global: &Global, args: &Args) -> ExitCode {
 
     let (policy, obstacle) = policy(&config, &args.needs, args.side);
     if let Some(obstacle) = obstacle {
+        let attaching = if policy.named("AttachToAnyInstance").is_some() {
+            ", and changing the groups of any instance"
+        } else {
+            ""
+        };
         output::note(&format!(
-            "note: this policy allows adding rules to any security group. It cannot be limited to \
-             tagged groups, because {obstacle}.\n"
+            "note: this policy allows adding rules to any security group{attaching}. It cannot be \
+             limited by tags, because {obstacle}.\n"
         ));
     }
 

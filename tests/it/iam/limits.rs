@@ -81,6 +81,29 @@ fn conditions_deny_the_same_calls_on_what_is_not_nodegates() {
 }
 
 #[test]
+fn a_self_managed_node_can_get_its_group_before_it_has_joined() {
+    let mut world = World::default();
+    let aws = world.home();
+    let [ours, theirs] = ["prod", "other"].map(|cluster| {
+        let group = aws.add_cluster(cluster);
+        let node = aws.add_self_managed_node(cluster, "vms", &[&group]);
+        aws.instances.get_mut(&node).unwrap().tags.remove("aws:eks:cluster-name");
+        let interface = &aws.primary(&node).id;
+        format!("ModifyNetworkInterfaceAttribute NetworkInterfaceId={interface} SecurityGroupId.1={group}")
+    });
+    let config =
+        |clusters| format!("{RULES}clusters: {clusters}\nattach: true\ndiscovery: {{nodes: all}}");
+
+    let by_name = policy(&config("prod"), &[]);
+    assert!(allows(&by_name, &mut world, REGION, &ours));
+    assert!(!allows(&by_name, &mut world, REGION, &theirs));
+
+    let by_glob = Nodegate::offline().config(&config("pro*")).run(&["iam-policy"]);
+    let by_glob = by_glob.says("and changing the groups of any instance").json();
+    assert!(allows(&by_glob, &mut world, REGION, &ours));
+}
+
+#[test]
 fn what_a_configuration_does_not_use_is_left_out() {
     let actions = |config: &str, flags| {
         let grants = grants(&policy(&format!("clusters: prod\n{config}"), flags));
