@@ -7,7 +7,6 @@ use super::confirm::Confirmation;
 use super::output;
 use super::render::{self, Tense};
 use super::session::{self, Approval};
-
 use crate::model::{Code, Finding, Findings, Owner};
 use crate::plan::planners::{Disposal, Release};
 use crate::reconcile::{Fleet, Options};
@@ -55,16 +54,21 @@ pub async fn run(global: &Global, args: &Args) -> ExitCode {
 
     let fleet = Fleet::new(None);
     let mut agreed = None;
-    if args.to.is_some() {
-        // What is refused in one cluster is handed over in none, so that one owner has all the rules.
-        let mut plan = session::pass_over(&fleet, &config, &options(true, None)).await;
-        if !plan.findings.is_ok() {
-            plan.drop_changes();
-            return session::show(global, &plan, Tense::Planned, &command, ExitCode::FAILURE);
-        }
+    let mut plan = None;
+    if args.to.is_some() || confirmation.asks() {
+        plan = Some(session::pass_over(&fleet, &config, &options(true, None)).await);
     }
-    if confirmation.asks() {
-        let plan = session::pass_over(&fleet, &config, &options(true, None)).await;
+    // A refusal in one cluster stops the hand-over in all, so that one owner has all the rules.
+    if args.to.is_some()
+        && let Some(plan) = &mut plan
+        && !plan.findings.is_ok()
+    {
+        plan.drop_changes();
+        return session::show(global, plan, Tense::Planned, &command, ExitCode::FAILURE);
+    }
+    if confirmation.asks()
+        && let Some(plan) = plan
+    {
         let code = session::show(
             global,
             &plan,

@@ -14,6 +14,8 @@ use crate::topology::{Deletion, PoolState};
 pub enum Which {
     /// `attach` is off. They are only reported.
     ReportOnly,
+    /// This owner is leaving with `release --keep-rules`. They are only reported.
+    LeftBehind,
     OfDeletedPools,
     /// Those, and the ones that no rule uses.
     Unused,
@@ -37,12 +39,21 @@ pub fn steps(
                 format!("{id}, which nodegate made for node group `{pool}`, is still there: {why}");
             Finding::new(Code::AttachedGroupLeft, message).fix(fix).on(id).of([&pool])
         };
-        if which == Which::ReportOnly {
+        let only_a_warning = match which {
+            Which::ReportOnly => Some(left(
+                "`attach` is off, so new nodes do not get it",
+                "set `attach: true` again; a pass then also deletes the group, if no rule needs it",
+            )),
+            Which::LeftBehind => Some(left(
+                "once this owner has left, new nodes will not get it, and will lack what its rules allow",
+                "add the group to the node group's launch template before any node is replaced",
+            )),
+            Which::OfDeletedPools | Which::Unused => None,
+        };
+        if let Some(warning) = only_a_warning {
+            // Another owner that uses the group goes on attaching it.
             if !uses().any(|rule| situation.claims(rule).others_want_it) {
-                let fix = "set `attach: true` again; a pass then also deletes the group, if no rule needs it";
-                findings
-                    .warnings
-                    .push(left("`attach` is off, so new nodes do not get it", fix).listing(uses()));
+                findings.warnings.push(warning.listing(uses()));
             }
             continue;
         }
@@ -58,7 +69,7 @@ pub fn steps(
             }
             if uses().next().is_some() {
                 let finding = left(
-                    "rules that no owner claims are in it or refer to it",
+                    "it holds rules that nodegate did not add, or such rules refer to it",
                     "remove those rules",
                 );
                 findings.warnings.push(finding.listing(uses()));

@@ -58,6 +58,9 @@ impl Planner for Release {
                     Removal::new(rule, source, Cause::ReleaseCommand, Leave::DeleteClaim)
                 });
                 draft.remove(&nothing, &removals.collect::<Vec<_>>(), None)?;
+                if !self.only_stranded {
+                    draft.dissolve(&nothing, dissolve::Which::LeftBehind, None)?;
+                }
             }
             Disposal::HandTo(owner) => {
                 let handover = hand_over::to(situation, owner, &rules)?;

@@ -342,3 +342,17 @@ fn a_node_that_is_listed_and_never_takes_the_group_is_reported() {
         .inject(Fault::on("ec2:ModifyNetworkInterfaceAttribute").error("IncorrectInstanceState"));
     assert_eq!(scene.once().success().codes("warnings"), ["not_written"]);
 }
+
+#[test]
+fn leaving_with_the_rules_kept_warns_that_new_nodes_will_lack_the_group() {
+    let (scene, [db, ..]) = plain_cluster();
+    scene.once().success();
+    for flag in ["--dry-run", "--yes"] {
+        let left = scene.nodegate.run_json(&["release", "--keep-rules", flag]).success();
+        assert_eq!(
+            left.says("new nodes will not get it").codes("warnings"),
+            ["attached_group_left"]
+        );
+    }
+    assert!(carried(&scene, &db).contains(&made(&scene)[0]));
+}
