@@ -93,7 +93,7 @@ fn text_from_aws_forges_no_line_and_moves_no_cursor_in_any_command() {
     for format in ["--log-format=text", "--log-format=json"] {
         let daemon = nodegate.spawn(&[format]);
         daemon.wait_for_log("first pass done");
-        assert!(daemon.log().contains("forged"));
+        daemon.wait_for_log("forged");
         assert_harmless(&daemon.log(), format);
     }
 }

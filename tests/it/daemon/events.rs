@@ -143,7 +143,7 @@ fn a_failing_queue_is_a_warning_and_the_timer_goes_on() {
         sim.with(|aws| aws.remove_rule(&group, SSH));
         daemon.wait_until("the rule is back", || sim.has(&group, SSH));
         denial.lift();
-        daemon.wait_until("it ends", || daemon.history("events_queue") == ["started", "ended"]);
+        daemon.assert_history("events_queue", &["started", "ended"]);
     }
 }
 
@@ -181,7 +181,7 @@ fn a_keepers_consent_leads_to_a_look_at_the_cluster_whose_rule_names_the_group()
         "  db: {{security_group: {database}, type: ingress, protocol: tcp, ports: 5432, source_node_group: all}}\n"
     );
     let (daemon, _files) = listening(&sim, &(config(NEVER, &[]) + &rule));
-    assert_eq!(daemon.history("no_consent"), ["started"]);
+    daemon.assert_history("no_consent", &["started"]);
     sim.with(|aws| _ = aws.group(&database).tag("nodegate/allow/platform", "true"));
     sim.send(&events::api_call(
         "ec2:CreateTags",

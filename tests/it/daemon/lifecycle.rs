@@ -63,6 +63,7 @@ fn a_dry_run_announces_each_change_once_and_writes_nothing() {
     daemon.wait_for_passes(8);
     assert_eq!(daemon.metric("nodegate_rules_missing"), Some(1));
     assert_eq!(daemon.metric("nodegate_changes_total"), Some(0));
+    daemon.wait_for_log("would authorize");
     assert_eq!(daemon.log().matches("would authorize").count(), 1, "{}", daemon.log());
 
     sim.with(|aws| _ = aws.add_rule(&group, SSH));

@@ -33,7 +33,7 @@ fn one_refusal_condemns_a_peer_until_it_appears() {
     // Four are under way at once, and a slow machine may reach the first retry.
     assert!(refused(&sim) <= 8, "{}", refused(&sim));
     assert!(groups.iter().all(|group| sim.rules(group) == [SSH]));
-    assert_eq!(daemon.history("rule_refused"), ["started"; 101]);
+    daemon.assert_history("rule_refused", &["started"; 101]);
 
     sim.with(|aws| _ = aws.add_group_with_id("sg-12345", "bastion"));
     daemon.wait_for_metric("nodegate_errors", None);

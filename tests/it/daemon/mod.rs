@@ -96,6 +96,15 @@ impl Daemon {
         events.iter().filter_map(|event| event["state"].as_str()).map(Into::into).collect()
     }
 
+    /// A thread of its own writes the log, so a line can come after the metric or the write that it is about.
+    #[track_caller]
+    fn assert_history(&self, code: &str, expected: &[&str]) {
+        self.wait_until(&format!("{code} is logged"), || {
+            self.history(code).len() >= expected.len()
+        });
+        assert_eq!(self.history(code), expected);
+    }
+
     pub fn request(&self, method: &str, path: &str) -> (u16, String) {
         let mut stream = TcpStream::connect(&self.address).unwrap();
         write!(stream, "{method} {path} HTTP/1.1\r\nHost: localhost\r\n\r\n").unwrap();

@@ -114,7 +114,7 @@ fn under_a_bad_edit_the_last_good_rules_are_kept_up_and_only_expired_ones_go() {
     nodegate.set_config(&good);
     daemon.wait_until("the removal goes ahead", || sim.rules(&group) == [SSH]);
     daemon.wait_for_metric("nodegate_config_valid", Some(1));
-    assert_eq!(daemon.history("config_invalid"), ["started", "ended"]);
+    daemon.assert_history("config_invalid", &["started", "ended"]);
 }
 
 #[test]
@@ -165,7 +165,7 @@ fn no_rate_of_real_edits_starves_repair() {
         files.set_config(&config(NEVER, &[22, 1000 + turn]));
         daemon.signal("HUP");
     });
-    assert!(daemon.log().contains("keeps changing"));
+    daemon.wait_for_log("keeps changing");
 }
 
 #[test]

@@ -14,6 +14,8 @@ fn a_hold_is_logged_when_it_starts_and_ends_and_stands_through_an_outage() {
     let nodegate = Nodegate::new(&sim).config(&yaml);
     let daemon = Daemon::start(&nodegate, &[]);
     daemon.wait_for_metric(NO_GROUP, Some(1));
+    daemon.wait_for_log("first pass done");
+    daemon.assert_history("no_group", &["started"]);
     let log = daemon.log();
     daemon.wait_for_passes(10);
     assert_eq!(daemon.log(), log, "a quiet fleet has a quiet log");
@@ -30,7 +32,7 @@ fn a_hold_is_logged_when_it_starts_and_ends_and_stands_through_an_outage() {
 
     sim.with(|aws| aws.delete_node_group("prod", "db")).unwrap();
     daemon.wait_for_metric(NO_GROUP, None);
-    assert_eq!(daemon.history("no_group"), ["started", "ended"]);
+    daemon.assert_history("no_group", &["started", "ended"]);
 }
 
 #[test]
@@ -48,7 +50,7 @@ fn a_name_that_matches_nothing_is_not_news_again_after_a_reload_or_in_an_outage(
     daemon.wait_until("it has passed again", || daemon.log().matches("first pass").count() == 2);
     sim.inject(Fault::on("eks:ListClusters").error("AccessDeniedException"));
     daemon.wait_for_metric(r#"nodegate_errors code="access_denied""#, Some(1));
-    assert_eq!(daemon.history("unknown_node_group"), ["started"]);
+    daemon.assert_history("unknown_node_group", &["started"]);
 }
 
 #[test]
@@ -72,7 +74,7 @@ fn a_rule_that_keeps_vanishing_is_restored_and_reported_as_a_fight() {
     }
     daemon.wait_for_metric(r#"nodegate_warnings code="fight" cluster="prod""#, Some(1));
     daemon.wait_until("it is restored once more", || sim.has(&group, SSH));
-    assert_eq!(daemon.history("fight"), ["started"]);
+    daemon.assert_history("fight", &["started"]);
     let event = &daemon.events("code", "fight")[0];
     assert_eq!(event["security_group_id"], *group);
     assert!(event["message"].as_str().unwrap().contains("keeps removing"), "{event}");
@@ -90,7 +92,7 @@ fn a_rule_that_keeps_coming_back_is_a_fight_until_the_configuration_gives_in() {
     }
     daemon.wait_for_log("keeps adding");
     nodegate.set_config(&config(&exclusive, &[22, 443]));
-    daemon.wait_until("the fight is over", || daemon.history("fight") == ["started", "ended"]);
+    daemon.assert_history("fight", &["started", "ended"]);
 }
 
 #[test]

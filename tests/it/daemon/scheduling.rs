@@ -25,10 +25,9 @@ fn a_rule_goes_when_it_expires_whatever_the_interval() {
 #[test]
 fn another_owners_grant_goes_when_it_ends_whatever_the_interval() {
     let (sim, group) = world();
-    let granter = Nodegate::new(&sim).config("{owner: oncall, clusters: prod, rules: {}}");
-    let line = "grant --node-group default --port 443 --peer 10.0.0.0/8 --for 3s --yes";
-    let pass = granter.run_json(&line.split(' ').collect::<Vec<_>>()).success().json();
-    let end: Timestamp = pass["changes"][0]["expires"].as_str().unwrap().parse().unwrap();
+    let end = Timestamp::from_second(Timestamp::now().as_second() + 3).unwrap();
+    let claim = format!("grant:{end}");
+    sim.with(|aws| _ = aws.add_rule(&group, WEB).tag("nodegate/oncall/grant/prod", &claim));
 
     let nodegate = Nodegate::new(&sim).config(&config(NEVER, &[22]));
     let daemon = Daemon::start(&nodegate, &[]);
@@ -50,9 +49,11 @@ fn it_backs_off_while_aws_fails_logs_that_once_and_recovers() {
 
     outage.lift();
     daemon.wait_for_metric("nodegate_errors", None);
-    assert!(sim.has(&group, SSH));
-    assert!(daemon.metric("nodegate_last_success_timestamp_seconds") > Some(0));
-    assert_eq!(daemon.history("access_denied"), ["started", "ended"]);
+    daemon.wait_until("the rule is there", || sim.has(&group, SSH));
+    daemon.wait_until("it counts a success", || {
+        daemon.metric("nodegate_last_success_timestamp_seconds") > Some(0)
+    });
+    daemon.assert_history("access_denied", &["started", "ended"]);
 }
 
 #[test]
