@@ -117,7 +117,12 @@ impl Page {
         let unlisted = findings.iter().map(|(weight, it)| {
             in_full(
                 *weight,
-                Finding { permissions: Vec::new(), suggested_rules: Vec::new(), ..(*it).clone() },
+                Finding {
+                    details: Vec::new(),
+                    permissions: Vec::new(),
+                    suggested_rules: Vec::new(),
+                    ..(*it).clone()
+                },
                 command,
             )
         });

@@ -60,6 +60,7 @@ fn log(weight: Weight, finding: &Finding, started: bool) {
     };
     let permissions = Some(text::list(finding.permissions.iter().map(rule), 50))
         .filter(|it| started && !it.is_empty());
+    let details = Some(finding.details.join("; ")).filter(|it| started && !it.is_empty());
     let fix = finding.fix_without_flags().filter(|_| started);
     let suggested_rules =
         Some(text::list(&finding.suggested_rules, 10)).filter(|it| started && !it.is_empty());
@@ -77,6 +78,7 @@ fn log(weight: Weight, finding: &Finding, started: bool) {
                 node_groups = node_groups.map(display),
                 security_group_id = finding.group.as_ref().map(display),
                 approval = finding.approval.as_ref().filter(|_| started).map(display),
+                details,
                 permissions,
                 fix,
                 suggested_rules,

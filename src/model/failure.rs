@@ -138,8 +138,9 @@ impl Failure {
             FailureKind::Incomplete => Finding::new(Code::IncompleteRead, message)
                 .fix("run again: EC2's reads can lag behind its writes"),
             FailureKind::Fenced => Finding::new(Code::WriteFenced, message),
-            _ => Finding::new(Code::AwsError, message)
-                .fix("run again; if it lasts, check the credentials, the region and the network"),
+            _ => Finding::new(Code::AwsError, message).fix(
+                "run again; if it keeps failing, check the credentials, the region and the network",
+            ),
         }
     }
 }

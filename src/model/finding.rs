@@ -118,6 +118,9 @@ pub struct Finding {
     pub team: Option<TeamName>,
     /// The thing, the numbers and the cause.
     pub message: String,
+    /// A sentence for each part of what the message sums up.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub details: Vec<String>,
     /// The next step.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub fix: Option<String>,
@@ -163,6 +166,7 @@ impl Finding {
             group: None,
             team: None,
             message: message.into(),
+            details: Vec::new(),
             fix: None,
             suggested_rules: Vec::new(),
             approval: None,
@@ -179,7 +183,7 @@ impl Finding {
     /// It stands until a person approves `id`.
     pub fn approvable_by(self, id: &str) -> Self {
         let how = format!("{}add `approve: [\"{id}\"]` to the configuration", by_flag(id));
-        let fix = self.fix.as_ref().map(|fix| format!("{fix}; or, if this is meant, {how}"));
+        let fix = self.fix.as_ref().map(|fix| format!("{fix}. If the removal is intended, {how}"));
         Self { approval: Some(id.into()), fix, ..self }
     }
 

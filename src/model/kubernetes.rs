@@ -294,7 +294,7 @@ impl fmt::Display for UnknownPort {
             Self::NoPods(name) => {
                 write!(
                     f,
-                    "the Service calls its target port `{name}`, and has no pod to give the number"
+                    "the Service names its target port `{name}`, and has no pod from which to read the number"
                 )
             }
             Self::NoEndpoints => {

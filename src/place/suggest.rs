@@ -30,6 +30,7 @@ pub enum SuggestedPeer {
 }
 
 /// The rules for one cluster. Those that differ only in their peers become one line.
+#[derive(Clone)]
 pub struct Suggestions<'a> {
     situation: Situation<'a>,
     /// Begins each rule's name.
@@ -77,6 +78,18 @@ impl Selector {
         }
     }
 
+    /// Whether a rule with this selector surely reaches every machine that one with the other does.
+    fn covers(&self, other: &Self) -> bool {
+        match (self, other) {
+            (Self::AllPools, Self::Pools { allow_shared: false, .. }) => true,
+            (
+                Self::Pools { names, allow_shared },
+                Self::Pools { names: fewer, allow_shared: same },
+            ) => allow_shared == same && fewer.iter().all(|name| names.contains(name)),
+            _ => self == other,
+        }
+    }
+
     fn pairs(&self) -> Vec<Pair> {
         match self {
             Self::AllPools => vec![("node_group", "all".into())],
@@ -87,6 +100,20 @@ impl Selector {
             Self::OutsideGroup(id) => vec![("security_group", id.to_string())],
         }
     }
+}
+
+/// What a suggested rule allows for one of its peers.
+type Entry = (Direction, Traffic, SuggestedPeer);
+
+fn covers(wide: &Entry, narrow: &Entry) -> bool {
+    let has_peer = || match (&wide.2, &narrow.2) {
+        (
+            SuggestedPeer::Fixed(Peer::Network(wide)),
+            SuggestedPeer::Fixed(Peer::Network(narrow)),
+        ) => wide.get().contains(&narrow.get()),
+        (wide, narrow) => wide == narrow,
+    };
+    wide.0 == narrow.0 && wide.1.covers(narrow.1) && has_peer()
 }
 
 /// Whether a rule of this breadth for the pool gets a place on its interfaces with these groups.
@@ -146,7 +173,7 @@ impl<'a> Suggestions<'a> {
             peer.pair().1
         };
         if let (Selector::OutsideGroup(id), None) = (&selector, permission.peer.group()) {
-            self.comment(&format!("{id} needs {direction} {traffic} {preposition} {peer_text}, which only its keeper may add"));
+            self.comment(&format!("{id} needs {direction} {traffic} {preposition} {peer_text}, which only whoever manages that group may add"));
         } else if let Some(policy) = self.situation.config.policies.iter().find(forbids) {
             let name = &policy.name;
             self.comment(&format!(
@@ -157,12 +184,44 @@ impl<'a> Suggestions<'a> {
         }
     }
 
+    /// Drops each rule that allows only what another of these rules allows. Of equal rules, the first stays.
+    pub fn drop_overlaps<'s>(all: impl IntoIterator<Item = &'s mut Self>)
+    where
+        'a: 's,
+    {
+        let mut all: Vec<_> = all.into_iter().collect();
+        let mut by_selector: BTreeMap<Selector, BTreeMap<Entry, usize>> = BTreeMap::new();
+        for (place, suggestions) in all.iter_mut().enumerate() {
+            for ((selector, direction, traffic), peers) in std::mem::take(&mut suggestions.rules) {
+                let entries = by_selector.entry(selector).or_default();
+                for peer in peers {
+                    entries.entry((direction, traffic, peer)).or_insert(place);
+                }
+            }
+        }
+        for (selector, entries) in &by_selector {
+            let wider: Vec<_> = by_selector.iter().filter(|(it, _)| it.covers(selector)).collect();
+            for (entry, place) in entries {
+                let is_covered = wider.iter().any(|(other_selector, others)| {
+                    others.keys().any(|other| {
+                        (*other_selector, other) != (selector, entry) && covers(other, entry)
+                    })
+                });
+                if !is_covered {
+                    let (direction, traffic, peer) = entry.clone();
+                    let key = (selector.clone(), direction, traffic);
+                    all[*place].rules.entry(key).or_default().insert(peer);
+                }
+            }
+        }
+    }
+
     pub fn comment(&mut self, text: &str) {
         let cluster = &self.situation.snapshot.cluster.name;
         self.comments.insert(text::printable(&format!("# in {cluster}, {text}")).into());
     }
 
-    pub fn lines(self) -> Vec<String> {
+    pub fn lines(&self) -> Vec<String> {
         let rules = self.rules.iter().map(|((selector, direction, traffic), peers)| {
             let mut pairs = selector.pairs();
             pairs.extend(self.this_cluster());

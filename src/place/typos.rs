@@ -55,7 +55,7 @@ fn policy(
             .chain(whole_cluster)
             .find_map(|place| names.typo_that_may_exclude(&policy.scope, place, Lookup::is_similar_to))?;
         Some(format!(
-            "it would break policy `{}` ({}) if that is meant to apply there, and the policy's {unresolved}",
+            "it would break policy `{}` ({}), which may be meant to apply there: the policy's {unresolved}",
             policy.name, policy.origin
         ))
     })

@@ -328,13 +328,13 @@ fn waiting_for_the_guards(rules: &[LiveRule], failure: &Failure) -> Vec<Finding>
     let hold = |group: &GroupId| {
         let on_it: Vec<_> = rules.iter().filter(|rule| rule.group == *group).collect();
         let message = format!(
-            "keeping {} on {group}: the cluster may depend on what they allow, and it could not be read ({}: {})",
+            "not removing {} on {group}: the cluster may depend on that traffic, and could not be read ({}: {})",
             text::count(on_it.len(), "expired rule"),
             failure.action,
             failure.code
         );
         Finding::new(Code::RemovalInDoubt, message)
-            .fix("nothing to do: the first pass without a failure goes ahead")
+            .fix("fix that failure if it persists; the next pass that has none goes ahead")
             .on(group)
             .listing(on_it)
     };

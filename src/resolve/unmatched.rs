@@ -73,7 +73,7 @@ fn no_such_cluster_is_selected(config: &Config, census: &Census, entry: &Pattern
     let listed = census.listed.iter().map(ClusterName::as_str);
     let selected: BTreeSet<_> = listed.filter(|name| config.clusters.matches(name)).collect();
     let fix = if selected.is_empty() && !census.listed.is_empty() {
-        format!("it selects none of those that exist: {}", text::list(&census.listed, 8))
+        format!("it matches none of those that exist: {}", text::list(&census.listed, 8))
     } else {
         suggest(entry, &selected)
     };
@@ -179,7 +179,7 @@ impl<'a> Check<'a> {
         };
         let message = if may_be_at_zero {
             format!(
-                "{user}{place} has `{entry}`, of which no node is running; what is in place for it stays"
+                "{user}{place} has `{entry}`, which has no running node; its rules stay as they are"
             )
         } else {
             format!("{user}{place} has `{entry}`, which matches no {noun}")

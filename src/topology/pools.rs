@@ -301,7 +301,7 @@ fn from_class(snapshot: &Snapshot, config: &Config, node_pool: &NodePool) -> Opt
                 text::list(missing, 5),
                 node_pool.class
             ),
-            fix: "run again; if it lasts, check the status of that class".into(),
+            fix: "run again; if this persists, check the status of that class".into(),
         };
     }
     Some(pool)
@@ -348,7 +348,7 @@ fn launched(snapshot: &Snapshot, config: &Config, node_group: &NodeGroup) -> Poo
         (_, None) => PoolState::Ready,
         (_, Some(cause)) => PoolState::InDoubt {
             cause,
-            fix: "run again; if it lasts, check the node group's health in EKS".into(),
+            fix: "run again; if this persists, check the node group's health in EKS".into(),
         },
     };
     pool

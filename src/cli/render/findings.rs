@@ -10,6 +10,7 @@ use crate::model::{Finding, Findings, Weight};
 
 /// A whole group at EC2's default quota, so that an approval is rarely given unseen.
 const MOST_RULES: usize = 120;
+const MOST_DETAILS: usize = 40;
 
 /// The weightiest come last, where a reader's eye lands. `command` with `--approve ID` after it
 /// goes ahead with a guard's hold.
@@ -33,6 +34,16 @@ fn draw(out: &mut String, label: &str, style: Style, finding: &Finding, command:
         writeln!(out, "{style}{head}{style:#}{}", message.strip_prefix(&head).unwrap_or(&message));
     for line in place(finding).iter().flat_map(|place| wrap(place, "  --> ", "      ")) {
         let _ = writeln!(out, "{DIM}{line}{DIM:#}");
+    }
+    for detail in finding.details.iter().take(MOST_DETAILS) {
+        let _ = writeln!(out, "{}", wrap(detail, "  - ", "    ").join("\n"));
+    }
+    if finding.details.len() > MOST_DETAILS {
+        let more = finding.details.len() - MOST_DETAILS;
+        let _ = writeln!(out, "  - and {more} more, which `--output json` lists");
+    }
+    if !finding.details.is_empty() && !finding.permissions.is_empty() {
+        out.push_str("  = the rules that stay for now:\n");
     }
     for rule in finding.permissions.iter().take(MOST_RULES) {
         let _ = writeln!(out, "      {}", printable(&rule.permission.to_string()));

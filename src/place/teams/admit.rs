@@ -133,7 +133,7 @@ fn in_the_reserve(
             because: format!(
                 "the room in {group} is not known, since its prefix lists could not be read"
             ),
-            fix: "nothing to do: the first pass without a failure goes ahead".into(),
+            fix: "fix that failure if it persists; the next pass that has none goes ahead".into(),
         });
     }
     // A prefix list takes as many slots as it may have entries.
@@ -146,7 +146,7 @@ fn in_the_reserve(
             because: format!(
                 "the room in {group} is not known, since it has a rule for the prefix list {list}, which EC2 does not show"
             ),
-            fix: "if this lasts, ask the platform team to have that list shared with the account, or to remove its rule".into(),
+            fix: "if this persists, ask the platform team to have that list shared with the account, or to remove its rule".into(),
         });
     }
     let (quota, reserve) = (usage.limit, config.limits.reserve);
@@ -155,7 +155,7 @@ fn in_the_reserve(
     Some(Refusal {
         code: Code::GroupFull,
         because: format!(
-            "{group} has no room for it: it holds {quota} {} rules at the most, and teams may not use the last {reserve}",
+            "{group} has no room for it: its quota is {quota} {} rules, and teams may not use the last {reserve}",
             over.direction
         ),
         fix: "use port ranges or wider networks, or ask the platform team to raise the quota and `limits.rules_per_group`".into(),

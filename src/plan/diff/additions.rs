@@ -81,9 +81,9 @@ impl Addition<'_> {
             // A grant is never cut short: not by a shorter grant, and not by a declared rule.
             Some(ours) if ours.is_grant() && !claim.outlasts(ours) => return None,
             _ if claim.is_grant() => self.may_grant(live, claim).then_some("granted")?,
-            Some(Claim::Permanent) => "its time is put on its claim",
+            Some(Claim::Permanent) => "its expiry is recorded in its claim",
             Some(Claim::Released) => "claimed again",
-            Some(Claim::Grant(_)) => "claimed in place of a shorter grant",
+            Some(Claim::Grant(_)) => "claimed, replacing a shorter grant",
             Some(_) => "its time changed",
             None if claims.ours().next().is_some() => "claimed for the rule that declares it",
             None if live.is_claimed() => "claim added beside another owner's",

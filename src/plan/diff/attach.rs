@@ -150,7 +150,7 @@ pub fn to_nodes(
         }
         if let Some(failure) = snapshot.doubt() {
             let message = format!(
-                "not putting {group} on nodes: not all of its rules may have been seen ({failure})"
+                "not attaching {group} to nodes yet: a read failed, so the group may have rules that nodegate has not seen ({failure})"
             );
             findings.held.push(
                 Finding::new(Code::NotWritten, message).fix("run again").on(group).of([name]),

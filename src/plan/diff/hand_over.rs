@@ -69,8 +69,9 @@ pub fn to<'a>(
         }
     }
     let in_doubt = situation.snapshot.doubt().map(|failure| {
-        let message =
-            format!("nothing is handed over: this pass may not have seen everything ({failure})");
+        let message = format!(
+            "nothing is handed over: a read failed, so some rules may have been missed ({failure})"
+        );
         Finding::new(Code::NotWritten, message).fix("run again")
     });
     let held: Vec<_> =
@@ -94,10 +95,10 @@ fn needs_consent(situation: Situation<'_>, rule: &LiveRule, source: Source) -> b
 
 fn no_consent(owner: &Owner, group: &GroupId) -> Finding {
     let message = format!(
-        "nothing is handed over: some of the rules are on the outside group {group}, whose keeper gives no consent to the owner `{owner}`"
+        "nothing is handed over: some of the rules are on the outside group {group}, which has no consent tag for the owner `{owner}`"
     );
     let fix = format!(
-        "have its keeper run `aws ec2 create-tags --resources {group} --tags Key={}{owner},Value=true`",
+        "ask whoever manages that group to run `aws ec2 create-tags --resources {group} --tags Key={}{owner},Value=true`",
         tag::ALLOW
     );
     Finding::new(Code::NoConsent, message).fix(fix).on(group)

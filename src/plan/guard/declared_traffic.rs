@@ -82,13 +82,13 @@ pub(super) fn would_stop<'a>(case: &Case<'a, '_>, going: &[Removal<'a>]) -> Vec<
             format!(" in cluster {}", cluster.name)
         };
         let because = format!(
-            "some of the traffic that rule `{}` declares{place} passes only through this",
+            "some of the traffic that rule `{}` declares{place} would stop, because no other rule allows it yet",
             rule.name
         );
         Some(Wait::new(
             Code::ReplacementMissing,
             because,
-            "get that rule onto every interface at both of its ends, or change it; this follows by itself",
+            "see the other findings about that rule, or change it; the removal goes ahead once the rule is on every interface",
         ))
     })
 }

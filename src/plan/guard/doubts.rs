@@ -22,8 +22,11 @@ pub fn any_failure(snapshot: &Snapshot, history: &History) -> Option<Wait> {
 }
 
 fn after(failure: &Failure) -> Wait {
-    let because = format!("this pass may not have seen or done everything ({failure})");
-    Wait::in_doubt(because, "nothing to do: the first pass without a failure goes ahead")
+    let because = format!("a call failed, so this pass may have missed something ({failure})");
+    Wait::in_doubt(
+        because,
+        "fix that failure if it persists; the next pass that has none goes ahead",
+    )
 }
 
 /// The guards need every interface, and they look at every cluster that carries a rule's group.
@@ -132,11 +135,12 @@ fn carriers_unknown(situation: Situation<'_>, group: &GroupId) -> Option<Wait> {
     let updating_pools: BTreeSet<_> = updating_pools.map(|it| &it.name).collect();
     topology.pools.iter().find_map(|(name, pool)| match &pool.state {
         PoolState::InDoubt { cause, .. } if !is_own || topology.pools_on(group).contains(name) => {
-            let because = format!("the groups of node group `{name}` are in doubt: {cause}");
-            Some(Wait::in_doubt(because, "settle that node group first"))
+            let because =
+                format!("the groups of node group `{name}` are not known for sure: {cause}");
+            Some(Wait::in_doubt(because, "see the other finding about that node group"))
         }
         PoolState::Creating if topology.kind(group) == GroupKind::Other => {
-            let because = format!("node group `{name}` is being created, and may carry it");
+            let because = format!("node group `{name}` is being created, and may carry that group");
             Some(Wait::in_doubt(because, "run again when it is active"))
         }
         _ if updating_pools.contains(name)
@@ -162,5 +166,5 @@ fn old_nodes_as_peer(situation: Situation<'_>, removal: &Removal<'_>) -> Option<
 
 fn updating(name: &NodeGroupName) -> Wait {
     let because = format!("node group `{name}` is being updated, and its old nodes may need them");
-    Wait::new(Code::NodeGroupUpdating, because, "nothing to do: they go when the update ends")
+    Wait::new(Code::NodeGroupUpdating, because, "wait: they are removed when the update ends")
 }

@@ -10,6 +10,7 @@ use crate::model::{
     Addresses, Code, Direction, Family, GroupId, GroupKind, LiveRule, Permission, Traffic, text,
 };
 use crate::place::Situation;
+use crate::place::suggest::Suggestions;
 use crate::plan::diff::removals::{Cause, Removal};
 use crate::reach::{End, Rules};
 use crate::topology::belongs_to_cluster;
@@ -69,8 +70,9 @@ pub(super) fn ways_out<'a>(case: &Case<'a, '_>, going: &[Removal<'a>]) -> Vec<Ho
                 !it.cause.is_routine() && causes.iter().any(is_related)
             });
             let kept = if is_routine { causes.to_vec() } else { same_edit.copied().collect() };
-            let (fix, rules) = fix(situation, group, &to_declare);
-            let mut hold = Hold::approvable(Code::EgressLoss, kept, message, fix).suggesting(rules);
+            let (fix, suggestions) = fix(situation, group, &to_declare);
+            let mut hold = Hold::approvable(Code::EgressLoss, kept, message, fix);
+            hold.suggestions = suggestions;
             if ends_a_lockdown(case, group, causes) {
                 hold.way_back.extend(way_back.iter().cloned());
             }
@@ -111,11 +113,11 @@ fn ends_a_lockdown(case: &Case<'_, '_>, group: &GroupId, going: &[Removal<'_>]) 
 }
 
 /// The next step, and the rules that it speaks of.
-fn fix(
-    situation: Situation<'_>,
+fn fix<'a>(
+    situation: Situation<'a>,
     group: &GroupId,
     to_declare: &BTreeSet<Permission>,
-) -> (&'static str, Vec<String>) {
+) -> (&'static str, Option<Suggestions<'a>>) {
     let Situation { snapshot, topology, .. } = situation;
     let pools = topology.pools_on(group);
     let takes_no_rule = topology.kind(group) == GroupKind::Shared
@@ -124,13 +126,13 @@ fn fix(
         && pools.iter().all(|name| topology.has_own_group(name));
     if takes_no_rule {
         return (
-            "no rule goes on that group, as its node groups have their own: check that no other machine relies on it alone",
-            Vec::new(),
+            "check that no machine relies on that group alone. No declared rule goes on it, because its node groups have groups of their own",
+            None,
         );
     }
     let rules =
         suggest::rules(situation, group, to_declare.iter().map(|rule| (rule, For::Carriers)));
-    ("declare the egress that the nodes need", rules)
+    ("declare the egress that the nodes need", Some(rules))
 }
 
 fn harms<'a>(situation: Situation<'a>, diff: &TrafficDiff<'a>) -> BTreeMap<&'a GroupId, Harm> {
@@ -148,6 +150,7 @@ fn harms<'a>(situation: Situation<'a>, diff: &TrafficDiff<'a>) -> BTreeMap<&'a G
             let harm = harms.entry(group).or_default();
             harm.message = format!("{group} would lose its last egress rule");
             harm.effects.insert(harm.message.clone());
+            harm.message += ", so machines that rely on it could not connect out at all";
         }
     }
 
@@ -165,7 +168,9 @@ fn harms<'a>(situation: Situation<'a>, diff: &TrafficDiff<'a>) -> BTreeMap<&'a G
     profiles.sort_by(|a, b| a.1.cmp(&b.1));
     // Machines that nodegate cannot see may carry a group that is not own, and nothing else.
     let alone = touched.iter().filter(|group| topology.kind(group) != GroupKind::Own);
-    profiles.extend(alone.map(|group| (vec![*group], vec![group.to_string()])));
+    profiles.extend(
+        alone.map(|group| (vec![*group], vec![format!("machines that carry only {group}")])),
+    );
     for (groups, names) in &profiles {
         lost_ways(situation, diff, (names, groups), &mut harms);
     }
@@ -194,7 +199,7 @@ fn lost_ways<'a>(
                 .compare(EVERY_RULE, |before, after| has_way(before) && !has_way(after))
                 .contains(&true)
             {
-                let far = if must_leave_cluster { " beyond the cluster" } else { "" };
+                let far = if must_leave_cluster { " to anything outside the cluster" } else { "" };
                 let six = if family == Family::V6 { " over IPv6" } else { "" };
                 lost.push(format!("{traffic}{far}{six}"));
                 let going = groups.iter().flat_map(|group| diff.on(group)).map(|it| it.live);
@@ -207,7 +212,11 @@ fn lost_ways<'a>(
     for (rule, traffic) in causes {
         let harm = harms.entry(&rule.group).or_default();
         if harm.message.is_empty() {
-            harm.message = format!("{} would lose its way out on {}", names[0], lost.join(", "));
+            harm.message = format!(
+                "{} could no longer connect out on {}",
+                text::list(names, 3),
+                text::series(&lost)
+            );
         }
         harm.effects.extend(effects.iter().cloned());
         harm.to_declare.insert(Permission { traffic, ..rule.permission.clone() });

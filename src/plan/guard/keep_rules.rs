@@ -16,7 +16,7 @@ pub(super) fn last_standing_claim<'a>(case: &Case<'a, '_>, going: &[Removal<'a>]
             |key: &str| claims.ours().any(|(source, _)| situation.key(source).as_str() == key);
         let (other, _) = live.tags.claims().find(|(claimant, _)| !is_ours(claimant.key))?;
         let because = format!(
-            "owner `{}` has left, and would revoke it once this claim is gone",
+            "owner `{}` has given up its claim, so its next pass would revoke the rule once this claim is gone too",
             other.owner
         );
         Some(Wait::in_doubt(because, "run `release --keep-rules` as that owner first"))

@@ -35,7 +35,7 @@ pub(super) fn rely_on_it<'a>(case: &Case<'a, '_>, going: &[Removal<'a>]) -> Vec<
         }
         removals.retain(|removal| rules.iter().any(|rule| rule.overlaps(&removal.live.permission)));
         let message = format!(
-            "{} would lose {} on {group}, and would not get rule {}, which covers the same ports: `discovery.nodes` leaves them out",
+            "{} would lose {} on {group}. Rule {} covers the same ports, but those nodes do not get it, because `discovery.nodes` leaves them out",
             text::list(&left_out, 5),
             text::count(removals.len(), "rule"),
             text::list(rules.iter().map(|rule| format!("`{}`", rule.name)), 5),

@@ -80,7 +80,7 @@ fn of_source<'a>(case: &Case<'a, '_>, source: Source, all_edits: &[Removal<'a>])
         let count = rules.map(|rule| &rule.permission).collect::<BTreeSet<_>>().len();
         (count > limit).then(|| {
             let message = format!(
-                "{} would go from {}, and `limits.max_revokes` is {limit}",
+                "{} would be removed from {} at once, which is more than `limits.max_revokes` ({limit})",
                 text::count(count, "rule"),
                 place()
             );
@@ -143,7 +143,7 @@ fn of_the_cluster<'a>(
             _ => ("this owner's", "rule"),
         };
         let message = format!(
-            "{count} of {whose} {} in the cluster would go; `limits.max_revokes` is {limit}, and `limits.max_revoke_share` is {share}",
+            "{count} of {whose} {} in the cluster would be removed at once, which is over both `limits.max_revokes` ({limit}) and `limits.max_revoke_share` ({share})",
             text::count(all, kind)
         );
         Hold::approvable(Code::MassRemoval, removals, message, UNDO)

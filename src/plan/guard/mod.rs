@@ -36,6 +36,7 @@ use super::diff::removals::{Cause, Removal};
 use super::outcomes::FailedStep;
 use super::{History, Intent};
 use crate::model::{Code, Finding, GroupId, LiveRule, Permission, Source, text};
+use crate::place::suggest::Suggestions;
 use crate::place::{Need, Placement, Situation};
 
 /// A check is given the removals that are not held yet. So a removal that waits is reported once, and the
@@ -95,11 +96,13 @@ impl<'a> Case<'a, '_> {
 struct Hold<'a> {
     code: Code,
     removals: Vec<Removal<'a>>,
+    /// What would break, or why the removals wait.
     message: String,
+    details: Vec<String>,
     /// How to go on without an approval.
     fix: String,
     /// The rules that the `fix` speaks of.
-    suggested_rules: Vec<String>,
+    suggestions: Option<Suggestions<'a>>,
     lifted_by: LiftedBy,
     /// If the removals would end a lockdown: the rules that restore the default egress.
     way_back: BTreeSet<String>,
@@ -140,6 +143,7 @@ pub fn judge(case: &Case<'_, '_>) -> Result<Verdict, Need> {
         let id = approval::id(case, source, &holds);
         approval::lift(case, &id, &mut holds, &mut verdict.approved);
         take_out(&mut going, &holds);
+        Suggestions::drop_overlaps(holds.iter_mut().filter_map(|it| it.suggestions.as_mut()));
         let revokes = holds.iter().flat_map(|hold| &hold.removals).filter(|it| it.revokes());
         verdict
             .held_revokes
@@ -244,8 +248,9 @@ fn waiting<'a>(
             code: wait.code,
             removals,
             message,
+            details: Vec::new(),
             fix: wait.fix.into(),
-            suggested_rules: Vec::new(),
+            suggestions: None,
             lifted_by: LiftedBy::ItsCauseEnding,
             way_back: BTreeSet::new(),
         })
@@ -267,8 +272,9 @@ impl<'a> Hold<'a> {
             code,
             removals,
             message,
+            details: Vec::new(),
             fix: fix.into(),
-            suggested_rules: Vec::new(),
+            suggestions: None,
             lifted_by: LiftedBy::Approval(BTreeSet::new()),
             way_back: BTreeSet::new(),
         }
@@ -278,8 +284,8 @@ impl<'a> Hold<'a> {
         Self { lifted_by: LiftedBy::Approval(effects.into_iter().collect()), ..self }
     }
 
-    fn suggesting(self, suggested_rules: Vec<String>) -> Self {
-        Self { suggested_rules, ..self }
+    fn suggesting(self, suggestions: Suggestions<'a>) -> Self {
+        Self { suggestions: Some(suggestions), ..self }
     }
 
     fn is_approvable(&self) -> bool {
@@ -300,7 +306,8 @@ impl<'a> Hold<'a> {
         let mut finding =
             Finding::new(self.code, &self.message).of(pools).listing(&self.removals).fix(&self.fix);
         finding.group = groups.first().filter(|_| groups.len() == 1).map(|group| (*group).clone());
-        finding.suggested_rules.clone_from(&self.suggested_rules);
+        finding.details.clone_from(&self.details);
+        finding.suggested_rules = self.suggestions.iter().flat_map(Suggestions::lines).collect();
         if !self.is_approvable() {
             return finding;
         }
@@ -308,8 +315,8 @@ impl<'a> Hold<'a> {
             return finding.approvable_by(approval_id);
         }
         Finding {
-            message: format!("to end a lockdown, declare the default egress. Without it, {}", self.message),
-            fix: Some("add the rules that are suggested for this cluster, and the lockdown's rules then go by themselves".into()),
+            message: format!("{}. To end a lockdown, declare the default egress first", self.message),
+            fix: Some("add the rules that are suggested for this cluster, and the next pass removes the lockdown's rules".into()),
             suggested_rules: way_back.iter().cloned().collect(),
             approval: Some(approval_id.into()),
             advises_against_approval: true,
@@ -335,7 +342,7 @@ impl Wait {
     }
 
     fn keeping(&self, what: &str) -> String {
-        format!("keeping {what}: {}", self.because)
+        format!("not removing {what}: {}", self.because)
     }
 
     /// The finding that says why `what` is kept.

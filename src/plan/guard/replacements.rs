@@ -24,7 +24,7 @@ pub(super) fn not_in_place<'a>(case: &Case<'a, '_>, going: &[Removal<'a>]) -> Ve
                 }
                 names => format!("rules {names} cover the same ports and are not yet in place"),
             };
-            let fix = "settle what keeps that rule out; this follows by itself";
+            let fix = "see the other finding about that rule; the removal goes ahead once the rule is in place";
             (!names.is_empty()).then(|| Wait::new(Code::ReplacementMissing, because, fix))
         }));
     }
@@ -139,14 +139,14 @@ fn full_group<'a>(
         .collect();
     let direction = held.first()?.live.permission.direction;
     let message = format!(
-        "{group} is full at {} {direction} rules: to make room for {}, {} on the same ports must go first, {}",
+        "traffic would be interrupted: {group} is full at {} {direction} rules, so to make room for {}, {} on the same ports must be removed first, {}",
         usage.used(direction),
         text::count(adds.len(), "new rule"),
         text::count(held.len(), "old rule"),
         if adds.len() > held.len() {
-            "and not all may fit even then"
+            "and even then not all of the new rules may fit"
         } else {
-            "which leaves a short gap"
+            "for the moment between the two calls"
         },
     );
     Some(Hold::approvable(Code::GroupFull, held, message, "raise the group's quota"))

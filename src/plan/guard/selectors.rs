@@ -79,7 +79,7 @@ pub(super) fn selects_nothing<'a>(case: &Case<'a, '_>, going: &[Removal<'a>]) ->
     }
     let hold = |((name, origin, unresolved), held): ((_, _, String), Vec<_>)| {
         let message = format!(
-            "keeping {}: rule `{name}` ({origin}) covers the same ports, and {unresolved}",
+            "{} would be removed, perhaps because of a typo: rule `{name}` ({origin}) covers the same ports, and {unresolved}",
             text::count(held.len(), "rule")
         );
         Hold::approvable(Code::SelectsNothing, held, message, "correct that rule, or delete it")

@@ -16,18 +16,18 @@ pub enum For {
     ControlPlane,
 }
 
-/// The lines that would give the machines on a group these permissions.
-pub fn rules<'p>(
-    situation: Situation<'_>,
+/// The rules that would give the machines on a group these permissions.
+pub fn rules<'a, 'p>(
+    situation: Situation<'a>,
     group: &GroupId,
     permissions: impl IntoIterator<Item = (&'p Permission, For)>,
-) -> Vec<String> {
+) -> Suggestions<'a> {
     let mut suggestions = Suggestions::new(situation, PREFIX);
     for (permission, whom) in permissions {
         let selector = selector(situation, group, whom, &mut suggestions);
         add(&mut suggestions, selector, permission);
     }
-    suggestions.lines()
+    suggestions
 }
 
 /// The lines that would give these groups EC2's default egress again.
@@ -51,6 +51,7 @@ pub fn default_egress(situation: Situation<'_>, groups: &BTreeSet<&GroupId>) -> 
             add(&mut suggestions, selector, &default);
         }
     }
+    Suggestions::drop_overlaps([&mut suggestions]);
     suggestions.lines()
 }
 
@@ -88,12 +89,13 @@ fn selector(
     let awaits_nodes = topology.carriers_of(group).any(
         |carrier| matches!(carrier.nodes, Nodes::Future(kind) if situation.config.manages(kind)),
     );
-    if names.is_empty() || awaits_nodes || !names.iter().all(can_be_named) {
+    // With `allow_shared`, a rule would go on an attached group, which new nodes start without.
+    let has_attached_groups =
+        is_shared && names.iter().any(|it| !topology.groups_of(it, GroupKind::Attached).is_empty());
+    if names.is_empty() || awaits_nodes || has_attached_groups || !names.iter().all(can_be_named) {
         if has_others {
-            suggestions.comment("the rule for `all` also selects node groups that lose nothing");
+            suggestions.comment("the rule for `all` also selects node groups that do not need it");
         }
-        Selector::AllPools
-    } else if is_shared && !has_others {
         Selector::AllPools
     } else {
         Selector::Pools { names, allow_shared: is_shared }

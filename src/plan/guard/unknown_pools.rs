@@ -18,7 +18,8 @@ pub(super) fn may_need_it<'a>(case: &Case<'a, '_>, going: &[Removal<'a>]) -> Vec
         }
         unknown.iter().find_map(|pools| {
             let why = why_they_may_need(case, pools, removal)?;
-            let fix = "nothing to do: this follows once those pools are known, or have gone";
+            let fix =
+                "wait: the removal goes ahead once Kubernetes can be read, or those pools are gone";
             Some(Wait::in_doubt(format!("{why}, and {}", pools.because), fix))
         })
     })

@@ -21,7 +21,7 @@ pub(super) fn would_close_other_ports<'a>(
             .map(|traffic| Permission { traffic, ..permission.clone() })
             .collect();
         let message = format!(
-            "{permission} on {group} breaks policy `{}`, but removing it would also close traffic that the policy is not about",
+            "other ports would close too: {permission} on {group} breaks policy `{}`, but the policy forbids only part of it, and EC2 can remove only the whole rule",
             policy.name
         );
         let fix = if policy.traffic.direction.is_none() {

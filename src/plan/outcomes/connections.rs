@@ -245,15 +245,15 @@ impl<'a, 'c> Connections<'a, 'c> {
 
     fn kept_rules(&self) -> impl Iterator<Item = Finding> {
         self.placement.teams.kept.iter().map(|((team, why), rules)| {
-            let keeping = format!("keeping {} of team `{team}`", text::count(rules.len(), "rule"));
+            let keeping = format!("not removing {} of team `{team}`", text::count(rules.len(), "rule"));
             let finding = match why {
                 Kept::Unread(because) => Finding::new(Code::RemovalInDoubt, format!("{keeping}: {because}"))
-                    .fix("the rules that it no longer declares go once all its connections can be read"),
+                    .fix("the rules that the team no longer declares are removed once all its connections can be read"),
                 Kept::ForConnection(name) => Finding::new(
                     Code::ReplacementMissing,
                     format!("{keeping}: connection `{name}` may cover the same ports, and is not in place"),
                 )
-                .fix("correct or delete that connection; this follows by itself"),
+                .fix("correct or delete that connection; the removal then goes ahead"),
             };
             finding.for_team(Some(*team)).listing(rules.iter().copied())
         })

@@ -82,7 +82,7 @@ fn explain(situation: Situation<'_>, outcomes: &[&RuleOutcome<'_>]) -> Vec<(Weig
         }
         Reason::Creating(pool) => {
             let message = format!(
-                "node group `{pool}` is being created; the rules for it and from it follow once its groups exist"
+                "node group `{pool}` is being created. Its rules, and those that have it as a peer, are added once its security groups exist"
             );
             (Weight::Warning, Finding::new(Code::NodeGroupCreating, message).of([*pool]))
         }
@@ -99,12 +99,12 @@ fn explain(situation: Situation<'_>, outcomes: &[&RuleOutcome<'_>]) -> Vec<(Weig
         Reason::PoolsUnread(why) => hold(
             Code::NotWritten,
             format!("{the_rule} is held{for_them}: {why}"),
-            "nothing to do: it follows once those pools are known",
+            "wait: the rule is added once those pools can be read from Kubernetes",
         ),
         Reason::NoGroup => hold(
             Code::NoGroup,
             format!(
-                "{the_rule} has nowhere to go: no security group is known to reach {them} alone"
+                "{the_rule} cannot be added: nodegate knows no security group that only {them} carries"
             ),
             &format!(
                 "{}; or {}",
@@ -118,7 +118,7 @@ fn explain(situation: Situation<'_>, outcomes: &[&RuleOutcome<'_>]) -> Vec<(Weig
         ),
         Reason::NoGroupOnProfile(..) => {
             let message = format!(
-                "{the_rule} is not on all of {them}: interfaces that carry only {} have no group that may take it",
+                "{the_rule} does not reach every interface of {them}: some carry only {}, and the rule may not go there",
                 profiles(outcomes)
             );
             (
@@ -141,16 +141,16 @@ fn explain(situation: Situation<'_>, outcomes: &[&RuleOutcome<'_>]) -> Vec<(Weig
         Reason::MayGetAGroup => hold(
             Code::NotWritten,
             format!(
-                "{the_rule} is held{for_them}: it may belong on an attached group, and that cannot be decided while a node group's groups are in doubt"
+                "{the_rule} is held{for_them}: it may need an attached group, and nodegate cannot tell until it knows every node group's security groups"
             ),
-            "settle the finding about that node group",
+            "see the other finding about that node group",
         ),
         Reason::MachinesUnread => hold(
             Code::NotWritten,
             format!(
-                "{the_rule} is held{for_them}: without the list of machines, it is not known whom it would reach"
+                "{the_rule} is held{for_them}: EC2's instances could not be listed, so nodegate cannot tell which machines the rule would reach"
             ),
-            "settle the error about listing instances",
+            "see the error about listing instances",
         ),
     };
     vec![one]
@@ -169,7 +169,7 @@ fn how_to_meet_a_policy(source: Source) -> &'static str {
 fn own_group_on_no_node(situation: Situation<'_>, rule: &str, pool: &NodeGroupName) -> Finding {
     let groups = text::list(situation.topology.groups_of(pool, GroupKind::Own), 5);
     let message = format!(
-        "{rule} reaches no node of `{pool}`: it goes on {groups}, which is tagged for that pool, and none of its nodes carries that"
+        "{rule} reaches no node of `{pool}`: it goes on {groups}, which is tagged for that pool, but none of its nodes carries that group"
     );
     let fix = if pool.kind().has_node_pools() {
         "select that group in the `securityGroupSelectorTerms` of the pool's node class, or take its tags off"
@@ -186,7 +186,7 @@ fn part_of_peer(
     peer: &NodeGroupName,
 ) -> Finding {
     let message = format!(
-        "rule `{}` has `{peer}` as a peer, and some of its interfaces lack the group that stands for it, so they are left out",
+        "rule `{}` does not cover all of its peer `{peer}`: some of that node group's interfaces lack its own security group",
         rule.name
     );
     let concerned: BTreeSet<_> = pools.iter().copied().chain([peer]).collect();
@@ -304,7 +304,7 @@ fn peer_problem(
         }
         PeerProblem::NoGroupAtLaunch(pool) => (
             format!(
-                "has all nodes as its peer, and those of `{pool}` start with no group that may stand for them"
+                "has all nodes as its peer, but the nodes of `{pool}` start with no security group that is tagged for the cluster or for them"
             ),
             format!("tag a group that they start with {}={}", tag::CLUSTER, snapshot.cluster.name),
         ),
@@ -312,7 +312,7 @@ fn peer_problem(
             format!(
                 "is not put on the outside group {holder}: its peer {peer} is none of the cluster's groups"
             ),
-            "leave that peer to the group's keeper".into(),
+            "take that peer out of the rule, and ask whoever manages that group to add it".into(),
         ),
     }
 }
@@ -327,11 +327,11 @@ fn unusable(situation: Situation<'_>, rule: &str, named: &NamedGroup, why: &Unus
             let others = if owners.is_empty() {
                 String::new()
             } else {
-                format!(", only to {}", text::list(owners, 5))
+                format!(", only for {}", text::list(owners, 5))
             };
-            let why = format!("its keeper gives no consent to the owner `{owner}`{others}");
+            let why = format!("it has no consent tag for the owner `{owner}`{others}");
             let fix = format!(
-                "have its keeper run `aws ec2 create-tags --resources {group} --tags Key={}{owner},Value=true`",
+                "ask whoever manages that group to run `aws ec2 create-tags --resources {group} --tags Key={}{owner},Value=true`",
                 tag::ALLOW
             );
             Finding::new(Code::NoConsent, message(&why)).fix(fix).on(group)
@@ -377,7 +377,7 @@ fn caveat(situation: Situation<'_>, caveat: &Caveat) -> Finding {
         Caveat::Policy(breach) => Finding::new(Code::PolicyViolation, breach).fix(CHANGE_EITHER),
         Caveat::ReachesMore { rule, group } => {
             let message = format!(
-                "rule `{rule}` reaches more machines than it names: {group} is carried by {}. What is in place stays while it is declared, but its time is not extended",
+                "rule `{rule}` reaches more machines than it names: {group} is carried by {}. The rule stays there while it is declared, but a later `expires` has no effect on it",
                 situation.machines_on(group)
             );
             let fix = "take that group off the other machines, or give the node group another";
@@ -386,7 +386,7 @@ fn caveat(situation: Situation<'_>, caveat: &Caveat) -> Finding {
         Caveat::NotExcepted(name, origin) => {
             let place = origin.as_ref().map(|it| format!(" ({it})")).unwrap_or_default();
             let message = format!(
-                "`except` has `{name}`{place}, which this cluster lacks; it does not leave out the node group of a similar name"
+                "`except` has `{name}`{place}, but this cluster has no node group of that name. It has one with a similar name, which is not left out"
             );
             Finding::new(Code::NoMatch, message)
                 .fix("if that one is meant too, name it, or use a glob")
@@ -400,7 +400,7 @@ fn how_to_reach_every_interface(situation: Situation<'_>, pools: &[&NodeGroupNam
     }) {
         "the VPC CNI copies an attached group to them within a minute, but not under custom networking, and other CNIs never do"
     } else {
-        "old nodes of an update go by themselves"
+        "if they belong to old nodes of an update, just wait"
     };
     format!("give those interfaces a group tagged {}; {by_itself}", own_tags(situation, pools))
 }
@@ -442,7 +442,7 @@ fn how_to_get_a_group(situation: Situation<'_>, pools: &[&NodeGroupName]) -> Str
             own_tags(situation, pools)
         ),
         (None, _) => format!(
-            "set `attach: true`, and nodegate gives the node group a group; or tag a group that only it carries with {}={name}",
+            "set `attach: true`, so that nodegate makes one; or if such a group exists, tag it {}={name}",
             tag::NODE_GROUP
         ),
     };
@@ -453,7 +453,7 @@ fn how_to_get_a_group(situation: Situation<'_>, pools: &[&NodeGroupName]) -> Str
     let others =
         topology.groups[group].carriers.iter().map(|it| it.seen_from(&snapshot.cluster.name));
     format!(
-        "{group} is meant for `{}`, but is carried by {}: take it off the others; or {ways}",
+        "{group} is tagged for `{}`, but is carried by {}. Take it off the others; or {ways}",
         pools[0],
         text::list(others, 5)
     )

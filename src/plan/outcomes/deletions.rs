@@ -38,9 +38,11 @@ pub fn warnings(situation: Situation<'_>, placement: &Placement<'_>) -> Vec<Find
         };
         let is_someone_elses = !rule.is_claimed() || rule.tags.claims().any(is_anothers);
         let why = match usage {
-            Use::Unused if is_someone_elses => "they are not this owner's to remove",
+            Use::Unused if is_someone_elses => {
+                "this owner did not add them, so it does not remove them"
+            }
             Use::ByOthers if placement.wants(rule) => {
-                "they stay while a machine that is no node still carries that group"
+                "they stay while a machine that is not a node still carries that group"
             }
             _ => continue,
         };
@@ -54,7 +56,7 @@ pub fn warnings(situation: Situation<'_>, placement: &Placement<'_>) -> Vec<Find
             text::count(rules.len(), "rule")
         );
         Finding::new(Code::GroupInUse, message)
-            .fix("if that group is to go too, remove these rules where they are declared")
+            .fix("if that group is to be deleted too, remove these rules where they are declared")
             .on(group)
             .listing(rules)
     };

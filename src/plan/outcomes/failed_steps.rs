@@ -106,7 +106,7 @@ fn failed(verb: Verb, failure: &Failure, context: &str) -> (Weight, Finding) {
             (Weight::Warning, finding(Code::NotWritten, NODE_MAY_BE_ENDING))
         }
         (FailureKind::NotFound, Verb::Strip) => {
-            let fix = "run again: the group is new, and goes on no node until its default egress is known to be gone";
+            let fix = "run again: nodegate attaches a new group only once it has removed that group's default egress";
             (Weight::Held, finding(Code::NotWritten, fix))
         }
         (FailureKind::Full, _) => {
@@ -114,7 +114,7 @@ fn failed(verb: Verb, failure: &Failure, context: &str) -> (Weight, Finding) {
             (Weight::Held, finding(Code::InterfaceFull, fix))
         }
         (FailureKind::InUse, _) => {
-            let fix = "the next pass tries again; if it lasts, look for an interface or a rule that uses it";
+            let fix = "the next pass tries again; if this persists, look for an interface or a rule that uses it";
             (Weight::Held, finding(Code::GroupInUse, fix))
         }
         (kind, _) if kind.is_refusal() => {

@@ -65,7 +65,7 @@ pub fn of<'a>(
     for ((group, direction), family) in overfilled {
         let usage = &usages[group];
         let message = format!(
-            "with the new rules, and before any removal, {group} counts {} {family} {direction} rules, and its limit is {}",
+            "{group} would have {} {family} {direction} rules once the new ones are added, and its quota is {}",
             usage.used(direction),
             usage.limit
         );

@@ -14,7 +14,7 @@ pub fn open_without_the_grant(situation: Situation<'_>, placement: &Placement<'_
             if live.is_claimed() { standing.reduce(Claim::or_longer)? } else { Claim::Permanent };
         let until = longest.end().map(|end| format!(" until {end}")).unwrap_or_default();
         let message = format!(
-            "{permission} is open on {group}{until} without this grant, and will not close with it"
+            "{permission} is already open on {group}{until}, and will stay open when this grant ends"
         );
         longest.outlasts(grant).then(|| {
             Finding::new(Code::NoEffect, message).on(group).of(situation.topology.pools_on(group))

@@ -28,7 +28,7 @@ pub fn unread(situation: Situation<'_>) -> Vec<Finding> {
         ApiServer::finding(server, failure, &format!("could not read the cluster's {what}"))
     });
     let undecoded = state.undecoded().into_iter().map(|object| {
-        Finding::new(Code::KubernetesUnread, format!("{object}, so what is in place for it stays"))
+        Finding::new(Code::KubernetesUnread, format!("{object}, so its rules stay as they are"))
             .fix("correct or delete that object")
     });
     // If the whole server is down, one error says so.
@@ -60,7 +60,7 @@ fn without_groups(Situation { config, snapshot, .. }: Situation<'_>) -> Vec<Find
             pool.name, pool.class
         );
         Finding::new(Code::NodeGroupCreating, message)
-            .fix("if that lasts, check the class's `securityGroupSelectorTerms`")
+            .fix("if this persists, check the class's `securityGroupSelectorTerms`")
             .of([&pool.name])
     };
     pools.map(warning).collect()

@@ -45,7 +45,7 @@ fn extra_copies(situation: Situation<'_>, placement: &Placement<'_>) -> Vec<Find
         let carriers =
             groups.iter().map(|id| format!("; {id} is carried by {}", situation.machines_on(id)));
         let message = format!(
-            "{group} has {} that rule `{name}` still declares, and that no node needs{}",
+            "{group} has {} that no node needs, left from an earlier placement of rule `{name}`{}",
             text::count(rules.len(), "rule"),
             carriers.collect::<String>(),
         );
@@ -84,7 +84,7 @@ fn stranded(
         let ours: Vec<_> = rules.iter().filter(is_stranded).collect();
         if !ours.is_empty() {
             let message = format!(
-                "{group} has {} of this owner's, but is not a group that nodegate may write to",
+                "{group} still has {} that this owner added, but nodegate no longer manages that group",
                 text::count(ours.len(), "rule")
             );
             warnings.push(

@@ -30,7 +30,7 @@ fn unmanaged(situation: Situation<'_>) -> Option<Finding> {
     }
     let who = if pools.is_empty() { "Auto Mode's".into() } else { text::list(&pools, 8) };
     let message = format!(
-        "the cluster has nodes that are not managed, and get rules only through groups that they share: {who}"
+        "some nodes are outside managed node groups, and get rules only through the security groups that they share: {who}"
     );
     let fix = "set `discovery: {nodes: all}` to manage them, or `discovery: {nodes: managed}` to leave them";
     Some(Finding::new(Code::UnmanagedNodes, message).fix(fix).of(pools))

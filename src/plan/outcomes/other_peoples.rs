@@ -31,11 +31,10 @@ fn not_exclusive(situation: Situation<'_>, placement: &Placement<'_>) -> Vec<Fin
         let others = if left.is_empty() { String::new() } else { text::list(others, 5) };
         if !others.is_empty() {
             let message = format!(
-                "`exclusive` leaves {} on {id}: it does not select, or nodegate does not manage, all that carry the group: {others}",
+                "`exclusive` leaves {} on {id}, because the group is also carried by nodes that it does not select or that nodegate does not manage: {others}",
                 text::count(left.len(), "unclaimed rule")
             );
-            let fix =
-                "take those in with `clusters`, `discovery.nodes` and the selectors of `exclusive`";
+            let fix = "include those nodes with `clusters`, `discovery.nodes` and the selectors of `exclusive`";
             warnings.push(
                 Finding::new(Code::NotExclusive, message)
                     .fix(fix)
@@ -75,7 +74,7 @@ fn no_effect(situation: Situation<'_>, placement: &Placement<'_>) -> Vec<Finding
                         "nodegate may not write to that group: close it where it is managed"
                     }
                     _ if situation.config.exclusive.shared => {
-                        "take in all that carry that group, with `discovery.nodes` and the selectors of `exclusive`"
+                        "include every node that carries that group, with `discovery.nodes` and the selectors of `exclusive`"
                     }
                     _ => "set `exclusive.shared: true`, for all the node groups that carry it",
                 };

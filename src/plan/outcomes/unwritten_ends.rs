@@ -45,7 +45,7 @@ impl<'a> Check<'a, '_> {
         }
         let owner = &self.situation.config.owner;
         let fix = format!(
-            "have its keeper add that rule, or let nodegate write there: `aws ec2 create-tags --resources {id} --tags Key={}{owner},Value=true`",
+            "ask whoever manages that group to add the rule, or to let nodegate write there: `aws ec2 create-tags --resources {id} --tags Key={}{owner},Value=true`",
             tag::ALLOW
         );
         let what = format!("the security group `{named}`, which nodegate may not write to, does");
@@ -64,8 +64,7 @@ impl<'a> Check<'a, '_> {
         if meant.is_empty() || meant.iter().any(|(_, end)| self.allows_the_traffic(end)) {
             return Ok(None);
         }
-        let fix =
-            "name their security group in place of the network, or have its keeper add that rule";
+        let fix = "name their security group in place of the network, or ask whoever manages that group to add the rule";
         Ok(Some(Problem::held(self.blocked(&format!("the machines in {network} do")).fix(fix))))
     }
 

@@ -99,12 +99,12 @@ fn why_it_stays(
         Some(Exemption::OnNoNode) => ("no node carries that group".into(), CHANGE_IT),
         Some(Exemption::NotTheClustersGroup) => (
             "nodegate may not write to that group".into(),
-            "change it where it is managed; or tag the group for the cluster, and take its nodes in with `discovery.nodes`",
+            "change it where it is managed; or tag the group for the cluster, and include its nodes in `discovery.nodes`",
         ),
         Some(Exemption::OtherCarriers(carriers)) => {
             let here = &situation.snapshot.cluster.name;
             let carriers = text::list(carriers.iter().map(|it| it.seen_from(here)), 5);
-            let fix = "change it where it is managed, or take those in with `clusters` and the policy's selectors";
+            let fix = "change it where it is managed, or include those nodes with `clusters` and the policy's selectors";
             (format!("the group is also carried by {carriers}"), fix)
         }
         Some(Exemption::Spared(spared @ Spared::Kept)) => {

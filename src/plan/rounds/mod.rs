@@ -340,7 +340,9 @@ impl Rounds {
         let connections = as_found(connections, found_connections, pause.is_some());
         if !steps.is_empty() {
             let left = text::count(steps.len(), "change");
-            let message = format!("{left} still to make after {MAX_ROUNDS} rounds");
+            let message = format!(
+                "the rules keep changing: {left} still to make after {MAX_ROUNDS} rounds of writes"
+            );
             let fix = "look for another tool that is changing these groups";
             findings.errors.push(Finding::new(Code::NotConverged, message).fix(fix));
         }
@@ -350,7 +352,7 @@ impl Rounds {
         let doubts = journal
             .doubts
             .iter()
-            .map(|it| it.finding("could not read all that concerns the cluster"));
+            .map(|it| it.finding("could not read everything about the cluster"));
         findings.errors.extend(early.into_iter().chain(doubts));
 
         let failures = failure

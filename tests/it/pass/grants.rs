@@ -282,7 +282,7 @@ fn an_outside_group_needs_consent_and_admits_only_the_cluster() {
     assert_eq!(scene.sim.writes().len(), 0);
 
     open("orders-db", &nodes, "--for 1h").success();
-    open("orders-db", &nodes, "--for 1m").success().says("without this grant");
+    open("orders-db", &nodes, "--for 1m").success().says("will stay open when this grant ends");
     scene.assert_converged();
     run(&scene, &format!("--node-group all --port 5432 --peer {nodes} --end")).exits(1);
     open("orders-db", &nodes, "--end").success();

@@ -32,7 +32,7 @@ fn ten_rules_may_go_at_once_and_eleven_may_not_even_by_instalments() {
     let pass = scene
         .apply(&[])
         .exits(1)
-        .says(&format!("11 rules would go from {group}, and `limits.max_revokes` is 10"));
+        .says(&format!("11 rules would be removed from {group} at once, which is more than `limits.max_revokes` (10)"));
     assert_eq!(
         (actions(&pass), pass.codes("held")),
         (vec!["authorize".into()], vec!["mass_removal".into()])
@@ -192,7 +192,10 @@ fn each_way_out_that_nodes_need_is_guarded_expired_or_not() {
 
     for (dropped, (.., lost)) in needs.iter().enumerate() {
         scene.declare(&declared(&|n, peer| (n != dropped).then(|| peer.into())));
-        scene.apply(&[]).exits(1).says(&format!("would lose its way out on {lost}\""));
+        scene.apply(&[]).exits(1).says(&format!(
+            "could no longer connect out on {}\"",
+            lost.replace("beyond", "to anything outside")
+        ));
     }
     scene.declare(&declared(&|_, peer| Some(format!("{peer}, expires: 2020-01-01"))));
     assert_eq!(scene.apply(&[]).exits(1).codes("held"), ["egress_loss"]);
@@ -212,10 +215,10 @@ fn a_shared_group_is_judged_by_itself_as_unseen_machines_may_carry_it_alone() {
         aws.rule(&scene.shared, OPEN_EGRESS).tag(CLAIM, "1");
     });
     scene.declare(&[]);
-    scene
-        .apply(&[])
-        .exits(1)
-        .says(&format!("{} would lose its way out on tcp 443 beyond", scene.shared));
+    scene.apply(&[]).exits(1).says(&format!(
+        "only {} could no longer connect out on tcp 443 to anything outside",
+        scene.shared
+    ));
     assert!(scene.sim.has(&scene.shared, OPEN_EGRESS));
 }
 
@@ -267,7 +270,7 @@ fn a_full_group_takes_what_fits_and_the_plan_warns_ahead() {
         .nodegate
         .run_json(&["plan"])
         .success()
-        .says("counts 96 IPv4 ingress rules, and its limit is 62");
+        .says("would have 96 IPv4 ingress rules once the new ones are added, and its quota is 62");
     scene.sim.take_calls();
     let pass = scene.once().exits(1);
     assert_eq!((actions(&pass).len(), pass.codes("held")), (2, vec!["group_full".into()]));
@@ -292,7 +295,7 @@ fn in_a_full_group_a_replacement_removes_first_only_with_approval() {
     scene.declare(&[tcp("ssh", "all", 22, "10.1.0.0/16")]);
     scene.apply(&[]).success();
     scene.declare(&[tcp("ssh", "all", 22, "10.2.0.0/16")]);
-    let pass = scene.apply(&[]).exits(1).says("must go first");
+    let pass = scene.apply(&[]).exits(1).says("must be removed first");
     assert_eq!(scene.ours(&group), ["ingress tcp 22 10.1.0.0/16"]);
     scene.apply(&["--approve", &approval(&pass)]).success();
     assert_eq!(scene.ours(&group), ["ingress tcp 22 10.2.0.0/16"]);

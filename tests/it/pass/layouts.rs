@@ -125,7 +125,7 @@ fn the_lockdown_example_leaves_a_working_cluster_or_prints_the_rules_that_would(
                 .replace("\nrules:\n", &format!("\nrules:\n{}", offered_rules(&first).concat())),
         );
         // eksctl's group for all nodes takes no rule, as each of its nodes has an own group too.
-        let id = (layout == "eksctl").then(|| approval(&first.says("no rule goes on that group")));
+        let id = (layout == "eksctl").then(|| approval(&first.says("No declared rule goes on it")));
         scene.apply(&id.iter().flat_map(|id| ["--approve", id]).collect::<Vec<_>>()).success();
         assert_eq!(scene.aws(|aws| inner_traffic(aws)), before, "{layout}");
         for (host, far) in node.hosts().zip(["203.0.113.9", "2001:db8::9"].map(Host::outside)) {

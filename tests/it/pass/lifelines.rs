@@ -1,7 +1,7 @@
 //! Lifelines that only some clusters have. Each is held with a rule that keeps it, and only where it exists.
 
 use super::layouts::offered_rules;
-use super::{CLAIM, Scene, rule};
+use super::{CLAIM, OPEN_EGRESS, Scene, rule};
 use crate::sim::{Host, Region, VPC};
 
 const LOCKDOWN: &str = include_str!("../../../config/egress-lockdown.yaml");
@@ -165,4 +165,32 @@ fn a_hold_never_suggests_a_group_that_is_yet_to_be_made() {
     assert!(rules.contains("source_security_group_id"), "{rules}");
     scene.nodegate.set_config(&format!("{file}{rules}"));
     scene.nodegate.run(&["validate"]).success();
+}
+
+#[test]
+fn a_hold_begins_with_what_would_break_and_its_suggested_rules_do_not_overlap() {
+    let scene = Scene::new();
+    scene.edit(|aws| {
+        aws.add_node_group("prod", "web");
+        (0..2).for_each(|_| _ = aws.add_node("prod", "web"));
+        aws.group(&scene.shared).rules.retain(|rule| !rule.permission.egress);
+        aws.add_rule(&scene.shared, OPEN_EGRESS).tag(CLAIM, "1");
+    });
+    let packages = rule("packages", "all", "egress tcp 80", "cidr_blocks: 0.0.0.0/0");
+    scene.declare(std::slice::from_ref(&packages));
+    let pass = scene.apply(&[]).exits(1);
+    assert_eq!(pass.codes("held"), ["egress_loss", "lifeline_loss"]);
+
+    let held = pass.json()["held"].as_array().unwrap().clone();
+    let headline = held[1]["message"].as_str().unwrap();
+    assert!(headline.starts_with("nodes would lose access to DNS, the API server"), "{headline}");
+    let lines = held.iter().filter_map(|it| it["suggested_rules"].as_array()).flatten();
+    let lines: Vec<_> = lines.map(|it| it.as_str().unwrap().to_owned()).collect();
+    assert!(
+        lines.iter().all(|it| it.contains("protocol: all") && !it.contains("node_group: all")),
+        "{lines:#?}"
+    );
+
+    scene.declare(&[vec![packages], lines].concat());
+    scene.apply(&[]).success();
 }

@@ -69,7 +69,7 @@ fn a_group_that_may_not_take_the_rule_is_left_untouched_with_the_cause() {
     for (group, peer, code, cause) in [
         ("silent", ours, "no_consent", "Key=nodegate/allow/platform"),
         ("refused", ours, "no_consent", "no consent"),
-        ("theirs", ours, "no_consent", "only to other"),
+        ("theirs", ours, "no_consent", "only for other"),
         (&far, ours, "group_missing", "VPC has no such group"),
         ("twin", ours, "group_missing", "several groups"),
         (&good, &mixed, "peer_unresolved", "none of the cluster's groups"),

@@ -90,7 +90,9 @@ fn the_egress_guard_applies() {
 fn a_rule_is_not_handed_over_to_an_owner_who_has_left_and_would_revoke_it() {
     let (scene, group) = applied(0);
     scene.edit(|aws| _ = aws.add_rule(&group, WEB).tag(CLAIM, "1").tag("nodegate/data/prod", "0"));
-    release(&scene, &["--keep-rules", "--yes"]).exits(1).says("owner `data` has left");
+    release(&scene, &["--keep-rules", "--yes"])
+        .exits(1)
+        .says("owner `data` has given up its claim");
     assert_eq!(scene.ours(&group), [WEB]);
 }
 

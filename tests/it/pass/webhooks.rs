@@ -338,7 +338,7 @@ fn a_named_port_without_pods_closes_nothing_of_its_own_and_stops_no_other_from_c
         cluster.set_pods("istio", 0, &[]);
         cluster.uninstall_webhook("vault");
     });
-    scene.apply(&[]).success().says("has no pod to give the number");
+    scene.apply(&[]).success().says("has no pod from which to read the number");
     assert!(scene.control_plane_reaches(15017) && !scene.control_plane_reaches(8200));
 
     scene.in_kubernetes(|cluster| cluster.uninstall_webhook("istio"));

@@ -4,7 +4,8 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use super::profiles::Profile;
-use crate::model::{Code, Direction, GroupId, Peer, Permission, text};
+use super::table::{DNS, KUBELET, OVERLAY_PORTS};
+use crate::model::{Code, Direction, GroupId, Peer, Permission, Traffic, text};
 use crate::place::Situation;
 use crate::plan::diff::removals::{Cause, Removal};
 use crate::plan::guard::Hold;
@@ -24,6 +25,8 @@ pub struct Cut<'a> {
     effects: BTreeSet<String>,
     /// The rules that would keep that traffic.
     to_declare: BTreeSet<(Permission, For)>,
+    /// For the first line of the hold: what each kind of sender would lose.
+    losses: BTreeMap<&'static str, BTreeSet<&'static str>>,
     /// A sentence for each webhook that the traffic is for.
     webhooks: BTreeSet<String>,
 }
@@ -57,6 +60,8 @@ impl<'a> Cut<'a> {
         } else {
             self.to_declare.insert((permission.clone(), whom));
         }
+        let losses = self.losses.entry(in_general(&sender.role)).or_default();
+        losses.extend(ports.iter().map(|traffic| service(&sender.role, &receiver.role, *traffic)));
         self.lost.entry((sender.names.clone(), receiver.names.clone())).or_default().add(&ended);
         self.effects.extend(
             ports.iter().map(|it| format!("{} to {} on {it}", sender.identity, receiver.identity)),
@@ -92,11 +97,53 @@ impl<'a> Cut<'a> {
             self.to_declare.iter().map(|(rule, whom)| (rule, *whom)),
         );
         let fix = "to keep that traffic, add the rules that are suggested for this cluster";
-        let message = [sentences.collect::<Vec<_>>().join("; ")].into_iter().chain(self.webhooks);
-        let message = message.collect::<Vec<_>>().join(". ");
-        Hold::approvable(Code::LifelineLoss, self.causes.into_values().collect(), message, fix)
-            .suggesting(rules)
-            .with_effects(self.effects)
+        let message = self.headline();
+        let details = sentences.chain(self.webhooks).collect();
+        let hold =
+            Hold::approvable(Code::LifelineLoss, self.causes.into_values().collect(), message, fix);
+        Hold { details, ..hold }.suggesting(rules).with_effects(self.effects)
+    }
+
+    /// Such as "nodes and pods would lose access to DNS and the API server".
+    fn headline(&self) -> String {
+        let mut senders: BTreeMap<_, Vec<_>> = BTreeMap::new();
+        for (sender, services) in &self.losses {
+            senders.entry(services).or_default().push(sender);
+        }
+        let clauses = senders.into_iter().map(|(services, senders)| {
+            format!("{} would lose access to {}", text::series(senders), text::series(services))
+        });
+        clauses.collect::<Vec<_>>().join("; ")
+    }
+}
+
+/// What a sender uses when it sends this traffic to the receiver.
+fn service(sender: &Role, receiver: &Role, traffic: Traffic) -> &'static str {
+    match receiver {
+        Role::ControlPlane | Role::PublicEndpoint => "the API server",
+        Role::Nodes(_) | Role::Pods if DNS.contains(&traffic) => "DNS",
+        Role::Nodes(_) | Role::HybridNodes if traffic == KUBELET => "the kubelets",
+        Role::Nodes(_) if OVERLAY_PORTS.contains(&traffic) => "the pods' overlay network",
+        Role::Nodes(_) | Role::Pods | Role::HybridPods if *sender == Role::ControlPlane => {
+            "webhooks"
+        }
+        Role::Nodes(_) if sender.is_nodes() => "other nodes",
+        other => in_general(other),
+    }
+}
+
+fn in_general(role: &Role) -> &'static str {
+    match role {
+        Role::Nodes(_) => "nodes",
+        Role::Pods => "pods",
+        Role::ControlPlane | Role::PublicEndpoint => "the control plane",
+        Role::HybridNodes => "hybrid nodes",
+        Role::HybridPods => "hybrid pods",
+        Role::OutsideWebhooks => "OIDC issuers and webhooks outside the cluster",
+        Role::LoadBalancer | Role::LoadBalancerWithoutGroup => "load balancers",
+        Role::Endpoint => "VPC endpoints",
+        Role::Service => "databases or other AWS services in the VPC",
+        Role::Stranger => "other machines in the VPC",
     }
 }
 

@@ -5,8 +5,8 @@ use crate::plan::guard::traffic_diff::Sides;
 use crate::reach::Role;
 
 const HTTPS: Traffic = Traffic::tcp(443);
-const KUBELET: Traffic = Traffic::tcp(10250);
-const DNS: [Traffic; 2] = [Traffic::tcp(53), Traffic::udp(53)];
+pub const KUBELET: Traffic = Traffic::tcp(10250);
+pub const DNS: [Traffic; 2] = [Traffic::tcp(53), Traffic::udp(53)];
 /// The ports on which every cluster lives.
 pub const VITAL_PORTS: [Traffic; 4] = [HTTPS, KUBELET, DNS[0], DNS[1]];
 /// VXLAN by its standard port and by Linux's, Geneve, and the two of `WireGuard` in Calico and Cilium.

@@ -52,7 +52,7 @@ pub(super) fn judge<'a>(
     let is_here = *cluster == snapshot.cluster.name;
     let Some(Webhooks { list, undecoded }) = situation.webhooks_of(cluster) else {
         if is_here && snapshot.cluster.is_running() {
-            let in_words = "This closes a port that was opened for a webhook, which may still need it: the `kubernetes` key no longer covers this cluster";
+            let in_words = "this closes a port that was opened for a webhook, which may still need it: the `kubernetes` key no longer covers this cluster";
             let counts = |removal: &Removal<'_>| was_opened_for_a_webhook(situation, removal);
             judge(on_an_unknown_port(profiles), &counts, "unread", in_words);
         }
@@ -71,10 +71,10 @@ pub(super) fn judge<'a>(
                 let ports = ports.iter().copied().map(Traffic::tcp).collect();
                 let flow =
                     from_the_control_plane(profiles, ports, |role, end| hosts.include(role, end));
-                judge(flow, &|_| true, &service, &format!("This would break {webhook}"));
+                judge(flow, &|_| true, &service, &format!("this would break {webhook}"));
             }
             Err(why) => {
-                let in_words = format!("This may break {webhook}, whose port is unknown: {why}");
+                let in_words = format!("this may break {webhook}, whose port is unknown: {why}");
                 let flow = if why.may_be_in_use() {
                     on_an_unknown_port(profiles)
                 } else {
@@ -85,7 +85,7 @@ pub(super) fn judge<'a>(
         }
     }
     for object in undecoded {
-        let in_words = format!("This may break a webhook: {object}");
+        let in_words = format!("this may break a webhook: {object}");
         judge(on_an_unknown_port(profiles), &may_be_its_port, &object.name, &in_words);
     }
 }

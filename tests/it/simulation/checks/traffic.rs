@@ -37,7 +37,7 @@ pub fn revoke(case: &Case, world: &World, group: &str, ids: &[String]) -> Verdic
             }) {
                 let is_named = allowances::approved_with(case, &revoked)
                     .iter()
-                    .any(|hold| lifeline.is_named_in(&hold.message));
+                    .any(|hold| lifeline.is_named_in(&hold.details));
                 require!(case.pass.force || is_named, "lifelines: it stops {connection}");
                 cases.push(if lifeline.is_a_webhooks {
                     "a webhook is cut off with approval"
@@ -164,8 +164,8 @@ impl<'a> Lifeline<'a> {
         .then_some(Self { ends, packet, is_a_webhooks })
     }
 
-    /// The message has sentences like "`a`, `b` would no longer reach `c` on tcp 53, tcp 1025-65535".
-    fn is_named_in(&self, message: &str) -> bool {
+    /// The details are sentences like "`a`, `b` would no longer reach `c` on tcp 53, tcp 1025-65535".
+    fn is_named_in(&self, details: &[String]) -> bool {
         let is_cut_short = |list: &str| list.ends_with(" more");
         let has_machine = |list: &str, machine: &Machine| {
             let name = machine
@@ -181,14 +181,15 @@ impl<'a> Lifeline<'a> {
             let (from, to) = range.split_once('-').unwrap_or((range, range));
             range == "all" || (from.parse().unwrap()..=to.parse().unwrap()).contains(&self.packet.1)
         };
-        // Sentences about webhooks may follow.
-        message.split(". This ").next().unwrap().split("; ").any(|sentence| {
-            let (senders, rest) = sentence.split_once(" would no longer reach ").unwrap();
-            let (receivers, ports) = rest.rsplit_once(" on ").unwrap();
-            has_machine(senders, self.ends[0])
-                && has_machine(receivers, self.ends[1])
-                && (is_cut_short(ports) || ports.split(", ").any(has_packet))
-        })
+        // The others are about webhooks.
+        details.iter().filter_map(|it| it.split_once(" would no longer reach ")).any(
+            |(senders, rest)| {
+                let (receivers, ports) = rest.rsplit_once(" on ").unwrap();
+                has_machine(senders, self.ends[0])
+                    && has_machine(receivers, self.ends[1])
+                    && (is_cut_short(ports) || ports.split(", ").any(has_packet))
+            },
+        )
     }
 }
 
