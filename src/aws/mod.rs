@@ -5,6 +5,7 @@ mod attempts;
 mod caller;
 mod cloud;
 mod decode;
+mod dry_run;
 mod eks_token;
 mod encode;
 mod failure;
@@ -12,12 +13,12 @@ pub mod iam;
 mod organization;
 mod pacer;
 mod queue;
+mod raw_rules;
 mod regional;
 mod session;
 mod settings;
 #[cfg(test)]
 mod tests;
-mod trial;
 
 use std::sync::Arc;
 
@@ -26,11 +27,11 @@ pub use cloud::{
     Cloud, GroupFilter, InterfaceFilter, ListFilter, MAX_FILTER_VALUES, Page, Reply, Token,
     all_pages,
 };
+pub use dry_run::{DRY_RUN_IGNORED, DryRun};
 pub use eks_token::EksTokens;
 pub use queue::{Message, Queue, QueueUrl};
 pub use regional::Regional;
 pub use session::{Aws, MemberRole, Session};
-pub use trial::{DRY_RUN_IGNORED, DryRun};
 
 /// How the daemon watches and stops calls.
 pub trait Hooks: Send + Sync {

@@ -4,7 +4,7 @@
 //! `1.20` into `1.2` and `123456e78901` into infinity; here the key decides what its text means.
 
 mod build;
-mod outline;
+mod prescan;
 mod shape;
 
 use std::sync::Arc;
@@ -129,7 +129,7 @@ pub fn parse(
 ) -> Option<Vec<Node>> {
     // Serde hands over a scalar's text only to a caller that knows a scalar comes next. So one
     // reading finds the shape, and spends the budget, and a second one builds the tree.
-    let documents = outline::check(source, budget)
+    let documents = prescan::check(source, budget)
         .and_then(|()| shape::read(source, budget))
         .and_then(|shape| build::read(source, shape, diagnostics));
     documents.map_err(|error| diagnostics.error(error)).ok()

@@ -1,0 +1,44 @@
+//! Calls with which `nodegate contract` checks how EC2 normalises and pages rules. They bypass the
+//! model's types, which would do the normalising themselves.
+
+use aws_sdk_ec2::types::{IpPermission, IpRange};
+
+use super::encode::filter;
+use super::failure::{confirmed, required};
+use super::{Api, Page, Regional, Reply, Token};
+use crate::model::GroupId;
+
+impl Regional {
+    /// Adds an ingress rule for one port without putting it in canonical form first.
+    pub async fn authorize_as_spelt(
+        &self,
+        group: &GroupId,
+        protocol: &str,
+        port: i32,
+        network: &str,
+    ) -> Reply<()> {
+        let api = Api::AuthorizeSecurityGroupIngress;
+        let permission =
+            IpPermission::builder().ip_protocol(protocol).from_port(port).to_port(port);
+        let permission = permission.ip_ranges(IpRange::builder().cidr_ip(network).build());
+        let request = self.ec2.authorize_security_group_ingress().group_id(group.to_string());
+        let request = request.ip_permissions(permission.build());
+        confirmed(api, self.caller.call(api, request.send()).await?.r#return)
+    }
+
+    /// The smallest page of a group's rules that EC2 gives, each as `ID PROTOCOL PORT NETWORK`.
+    pub async fn rules_as_spelt(&self, group: &GroupId, token: Token) -> Reply<Page<String>> {
+        let api = Api::DescribeSecurityGroupRules;
+        let request = self.ec2.describe_security_group_rules().filters(filter("group-id", [group]));
+        let reply =
+            self.caller.call(api, request.max_results(5).set_next_token(token).send()).await?;
+        let rules = required(api, "its list", reply.security_group_rules)?;
+        let items = rules.iter().map(|it| {
+            let [id, protocol, network] =
+                [it.security_group_rule_id(), it.ip_protocol(), it.cidr_ipv4()]
+                    .map(|part| part.unwrap_or("-"));
+            format!("{id} {protocol} {} {network}", it.from_port().unwrap_or(-1))
+        });
+        Ok(Page { items: items.collect(), next: reply.next_token })
+    }
+}
