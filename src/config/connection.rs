@@ -1,4 +1,5 @@
-//! A connection: traffic from one end to another, which takes a rule at each.
+//! A connection: traffic from one end to another. It expands to an egress rule at the sender and an
+//! ingress rule at the receiver.
 
 use std::fmt;
 use std::sync::Arc;
@@ -10,26 +11,27 @@ use crate::model::{Direction, Origin, Peer, Source, Traffic, text};
 
 #[derive(Clone, Debug)]
 pub struct Connection {
-    /// A resource's is `NAMESPACE/NAME`. No other has a `/`.
+    /// For a Kubernetes resource this is `NAMESPACE/NAME`. A name from a file cannot contain `/`,
+    /// so the two never collide.
     pub name: Arc<str>,
     pub origin: Origin,
     /// At least one of the two ends is [`End::NodeGroups`].
     pub from: End,
     pub to: End,
-    /// Never empty; sorted, without repeats.
+    /// Sorted, without duplicates, and never empty.
     pub traffic: Vec<Traffic>,
-    /// Only the selectors for clusters, regions, accounts and units.
+    /// Only the selectors for clusters, regions, accounts and organizational units are set.
     pub scope: Scope,
     pub description: Option<Arc<str>>,
     pub expires: Option<Timestamp>,
-    /// `None` if it does not say. A team's connection then follows the team's bounds.
+    /// `None` if the key is absent. A team's connection then takes the team's `allow_shared`.
     pub allow_shared: Option<bool>,
 }
 
-/// No list here is empty.
+/// One end of a connection. Its list is never empty.
 #[derive(Clone, Debug)]
 pub enum End {
-    /// Names and globs. `all` is among them as it was written.
+    /// Names and globs, or the keyword `all`, which is not yet converted to `*`.
     NodeGroups(Patterns),
     SecurityGroups(Vec<NamedGroup>),
     /// Networks, or prefix lists by name.
@@ -45,7 +47,7 @@ impl Connection {
         [&self.from, &self.to]
     }
 
-    /// The end that holds the rule of this direction, and then the other end.
+    /// The end whose security group gets the rule for this direction, and the end that is its peer.
     pub fn holder_and_peer(&self, direction: Direction) -> (&End, &End) {
         match direction {
             Direction::Egress => (&self.from, &self.to),
@@ -58,7 +60,8 @@ impl Connection {
         format!("{source}/{}/{direction}", self.name)
     }
 
-    /// Egress on the sender and ingress on the receiver. An end that is only addresses gets no rule.
+    /// The egress rule for the sender and the ingress rule for the receiver. An end that consists
+    /// of addresses has no security group, so it gets no rule.
     pub fn rules(&self, source: Source, adopt: bool) -> Vec<Rule> {
         let rule = |direction| {
             let (holder, peer) = self.holder_and_peer(direction);
@@ -99,12 +102,13 @@ impl End {
         self.pools().count() + self.groups().len() + self.addresses().len()
     }
 
-    fn as_scope(&self, places: &Scope) -> Option<Scope> {
-        let places = places.clone();
+    /// The scope of the rule that goes on this end, or `None` if the end gets no rule.
+    fn as_scope(&self, scope: &Scope) -> Option<Scope> {
+        let scope = scope.clone();
         match self {
-            Self::NodeGroups(patterns) if patterns.iter().any(Pattern::is_all) => Some(places),
-            Self::NodeGroups(patterns) => Some(Scope { node_groups: patterns.clone(), ..places }),
-            Self::SecurityGroups(groups) => Some(Scope { groups: groups.clone(), ..places }),
+            Self::NodeGroups(patterns) if patterns.iter().any(Pattern::is_all) => Some(scope),
+            Self::NodeGroups(patterns) => Some(Scope { node_groups: patterns.clone(), ..scope }),
+            Self::SecurityGroups(groups) => Some(Scope { groups: groups.clone(), ..scope }),
             Self::Addresses(_) => None,
         }
     }
@@ -118,8 +122,8 @@ impl End {
 }
 
 impl From<&Pattern> for PeerSpec {
-    fn from(pools: &Pattern) -> Self {
-        Self::NodeGroup { pattern: pools.with_all_as_a_glob(), is_all: pools.is_all() }
+    fn from(pattern: &Pattern) -> Self {
+        Self::NodeGroup { pattern: pattern.with_all_as_a_glob(), is_all: pattern.is_all() }
     }
 }
 

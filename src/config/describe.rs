@@ -1,4 +1,5 @@
-//! A configuration as it was understood: sets opened, spellings made one, defaults filled in.
+//! A configuration as normalised JSON, with sets expanded and defaults filled in. `validate` prints
+//! it, and the daemon compares it on a reload.
 
 use std::collections::BTreeSet;
 use std::fmt::Display;
@@ -9,20 +10,21 @@ use super::{Accounts, Config, Keep, Policy, Rule, Scope, Team, TrafficFilter};
 use crate::model::Traffic;
 
 impl Config {
-    /// Holds no file names or lines, so that two ways of writing one configuration compare equal.
+    /// The result has no file names or line numbers, so two ways of writing the same configuration
+    /// compare equal.
     pub fn describe(&self) -> Value {
         let Self { exclusive, limits, .. } = self;
         json!({
             "owner": self.owner,
-            "clusters": texts(self.clusters.iter()),
+            "clusters": sorted_texts(self.clusters.iter()),
             "regions": self.regions,
             "interval_seconds": self.interval.as_secs_f64(),
-            "paused": texts(self.paused.iter()),
+            "paused": sorted_texts(self.paused.iter()),
             "attach": self.attach,
             "discovery": {"nodes": self.managed_kinds().collect::<Vec<_>>(), "tags": self.discovery_tags},
-            "kubernetes": self.kubernetes.as_ref().map(|it| json!({
-                "clusters": texts(it.clusters.iter()),
-                "webhooks": if it.opens_webhooks.is_some() { "open" } else { "guard" },
+            "kubernetes": self.kubernetes.as_ref().map(|kubernetes| json!({
+                "clusters": sorted_texts(kubernetes.clusters.iter()),
+                "webhooks": if kubernetes.opens_webhooks.is_some() { "open" } else { "guard" },
             })),
             "exclusive": {
                 "ingress": exclusive.ingress,
@@ -49,30 +51,31 @@ impl Config {
         })
     }
 
-    /// The rules that only one of the two has in just that form. `None` if they differ in anything else.
+    /// The rules that were added, removed or edited between the two configurations. An edited rule
+    /// is listed in both versions. Returns `None` if anything other than rules differs.
     pub fn rules_that_differ<'a>(&'a self, other: &'a Self) -> Option<Vec<&'a Rule>> {
         let settings = |config: &'a Self| {
             let mut described = config.describe();
             described["rules"].take();
-            // A team's connections may use any set.
-            let sets = config.teams.first().map(|_| &config.sets);
-            (
-                described,
-                &config.discovery_nodes,
-                config.accounts.as_ref().map(|it| &it.external_id),
-                sets,
-            )
+            // `describe` leaves out the external id and the sets, and does not show whether
+            // `discovery.nodes` was set. The sets matter because a team's connections may use any.
+            let external_id = config.accounts.as_ref().map(|accounts| &accounts.external_id);
+            let sets = if config.teams.is_empty() { None } else { Some(&config.sets) };
+            (described, &config.discovery_nodes, external_id, sets)
         };
-        let only_in = |one: &'a Self, another: &'a Self| {
-            let theirs: BTreeSet<_> = another.rules.iter().map(|it| rule(it).to_string()).collect();
-            one.rules.iter().filter(move |it| !theirs.contains(&rule(it).to_string()))
+        if settings(self) != settings(other) {
+            return None;
+        }
+        let as_text = |declared: &Rule| rule(declared).to_string();
+        let only_in = |first: &'a Self, second: &'a Self| {
+            let in_second: BTreeSet<_> = second.rules.iter().map(as_text).collect();
+            first.rules.iter().filter(move |rule| !in_second.contains(&as_text(rule)))
         };
-        (settings(self) == settings(other))
-            .then(|| only_in(self, other).chain(only_in(other, self)).collect())
+        Some(only_in(self, other).chain(only_in(other, self)).collect())
     }
 }
 
-fn texts(items: impl IntoIterator<Item = impl Display>) -> Vec<String> {
+fn sorted_texts(items: impl IntoIterator<Item = impl Display>) -> Vec<String> {
     let mut texts: Vec<String> = items.into_iter().map(|item| item.to_string()).collect();
     texts.sort();
     texts
@@ -82,17 +85,17 @@ fn traffic(traffic: &[Traffic]) -> Value {
     traffic.iter().map(Traffic::to_string).collect()
 }
 
-/// Only those that narrow: none at all is every node group, everywhere.
+/// Lists only the selectors that are set. An empty object means every node group in every cluster.
 fn selectors(scope: &Scope) -> Value {
     let lists = [
-        ("node_group", texts(scope.node_groups.iter())),
-        ("security_group", texts(&scope.groups)),
-        ("except", texts(scope.except.iter())),
-        ("labels", texts(scope.labels.iter().map(|(key, value)| format!("{key}={value}")))),
-        ("cluster", texts(scope.clusters.iter())),
-        ("region", texts(scope.regions.iter())),
-        ("account", texts(&scope.accounts)),
-        ("organizational_unit", texts(scope.units.iter())),
+        ("node_group", sorted_texts(scope.node_groups.iter())),
+        ("security_group", sorted_texts(&scope.groups)),
+        ("except", sorted_texts(scope.except.iter())),
+        ("labels", sorted_texts(scope.labels.iter().map(|(key, value)| format!("{key}={value}")))),
+        ("cluster", sorted_texts(scope.clusters.iter())),
+        ("region", sorted_texts(scope.regions.iter())),
+        ("account", sorted_texts(&scope.accounts)),
+        ("organizational_unit", sorted_texts(scope.units.iter())),
     ];
     lists.into_iter().filter(|(_, list)| !list.is_empty()).collect()
 }
@@ -103,7 +106,7 @@ fn rule(rule: &Rule) -> Value {
         "selectors": selectors(&rule.scope),
         "type": rule.direction.to_string(),
         "traffic": traffic(&rule.traffic),
-        "peers": texts(rule.peers.iter().map(|peer| &peer.spec)),
+        "peers": sorted_texts(rule.peers.iter().map(|peer| &peer.spec)),
         "description": rule.description,
         "allow_shared": rule.allow_shared,
         "adopt": rule.adopt,
@@ -111,18 +114,18 @@ fn rule(rule: &Rule) -> Value {
     })
 }
 
-/// Without its connections, which are the team's own.
+/// The team's connections are left out, because they are not part of the configuration.
 fn team(team: &Team) -> Value {
     let bounds = &team.bounds;
     json!({
         "name": team.name,
-        "clusters": texts(team.clusters.iter()),
+        "clusters": sorted_texts(team.clusters.iter()),
         "has_files": team.path.is_some(),
         "namespaces": team.namespaces,
-        "node_groups": texts(bounds.node_groups.iter()),
-        "security_groups": texts(&bounds.security_groups),
-        "networks": texts(bounds.networks.networks()),
-        "prefix_list_names": texts(&bounds.prefix_list_names),
+        "node_groups": sorted_texts(bounds.node_groups.iter()),
+        "security_groups": sorted_texts(&bounds.security_groups),
+        "networks": sorted_texts(bounds.networks.networks()),
+        "prefix_list_names": sorted_texts(&bounds.prefix_list_names),
         "ports": bounds.ports_as_text().collect::<Value>(),
         "max_rules": bounds.max_rules,
         "allow_shared": bounds.allow_shared,
@@ -130,7 +133,10 @@ fn team(team: &Team) -> Value {
 }
 
 fn filter(filter: &TrafficFilter) -> (Option<String>, Option<Value>) {
-    (filter.direction.map(|it| it.to_string()), filter.traffic.as_deref().map(traffic))
+    (
+        filter.direction.map(|direction| direction.to_string()),
+        filter.traffic.as_deref().map(traffic),
+    )
 }
 
 fn keep(keep: &Keep) -> Value {
@@ -138,7 +144,7 @@ fn keep(keep: &Keep) -> Value {
     json!({
         "type": direction,
         "traffic": traffic,
-        "peers": texts(&keep.peers),
+        "peers": sorted_texts(&keep.peers),
         "description": keep.description.as_ref().map(ToString::to_string),
     })
 }
@@ -151,21 +157,21 @@ fn policy(policy: &Policy) -> Value {
         "type": direction,
         "traffic": traffic,
         "deny": policy.deny,
-        "allow_only": policy.allow_only.as_ref().map(|it| texts(&it.networks)),
+        "allow_only": policy.allow_only.as_ref().map(|allowed| sorted_texts(&allowed.networks)),
         "require_description": policy.require_description,
         "severity": policy.severity.as_str(),
         "enforce": policy.enforce,
     })
 }
 
-/// The external id stays out, as this output ends up in the logs of pipelines.
+/// The external id is left out, because this output ends up in CI logs.
 fn accounts(accounts: &Accounts) -> Value {
     json!({
         "role": accounts.role,
         "has_external_id": accounts.external_id.is_some(),
         "ids": accounts.ids,
-        "organizational_units": texts(accounts.units.iter()),
+        "organizational_units": sorted_texts(accounts.units.iter()),
         "exclude_ids": accounts.exclude_ids,
-        "exclude_organizational_units": texts(accounts.exclude_units.iter()),
+        "exclude_organizational_units": sorted_texts(accounts.exclude_units.iter()),
     })
 }

@@ -1,4 +1,4 @@
-//! What is wrong with a file: where, what, and the fix.
+//! Errors and warnings about files, each with its location and a suggested fix.
 
 use std::fmt;
 
@@ -8,23 +8,23 @@ use super::Span;
 use crate::model::text::{count, printable};
 use crate::model::{Code, Finding, Findings};
 
-/// More than anyone mends in one sitting. The rest are only counted.
-const MOST_KEPT: usize = 50;
-/// How much is shown, in characters, of a value and of the line on either side of it.
-const MOST_SHOWN: usize = 120;
+/// Nobody fixes more errors than this in one go, so the rest are only counted.
+const MAX_LISTED: usize = 50;
+/// Values, and the source line on each side of a marked value, are cut to about a terminal's width.
+const MAX_SHOWN_CHARS: usize = 120;
 
 #[derive(Clone, Debug)]
 pub struct Diagnostic {
     message: String,
     notes: Vec<String>,
     fix: Option<String>,
-    /// The place itself, then at most one other that explains it.
-    places: Vec<(Span, Option<&'static str>)>,
+    /// The location of the problem, then at most one related location with its label.
+    spans: Vec<(Span, Option<&'static str>)>,
 }
 
 impl Diagnostic {
     pub fn new(message: impl Into<String>) -> Self {
-        Self { message: message.into(), notes: Vec::new(), fix: None, places: Vec::new() }
+        Self { message: message.into(), notes: Vec::new(), fix: None, spans: Vec::new() }
     }
 
     pub fn fix(self, fix: impl Into<String>) -> Self {
@@ -37,17 +37,18 @@ impl Diagnostic {
     }
 
     pub fn at(mut self, span: &Span) -> Self {
-        self.places.insert(0, (span.clone(), None));
+        self.spans.insert(0, (span.clone(), None));
         self
     }
 
+    /// Adds a related location, such as the first definition of a duplicate.
     pub fn also(mut self, span: &Span, label: &'static str) -> Self {
-        self.places.push((span.clone(), Some(label)));
+        self.spans.push((span.clone(), Some(label)));
         self
     }
 
-    /// Names the key that it is about, such as `rules.ssh.ports`.
-    pub(super) fn under(self, path: &str) -> Self {
+    /// Prefixes the message with the path of a key, such as `rules.ssh.ports`.
+    pub(super) fn for_key(self, path: &str) -> Self {
         if path.is_empty() {
             return self;
         }
@@ -55,22 +56,29 @@ impl Diagnostic {
     }
 
     pub fn finding(&self, code: Code) -> Finding {
-        let place = self.places.first().map(|(span, _)| format!("{}: ", span.origin()));
-        let others = self.places.iter().filter_map(|(span, label)| Some((span, (*label)?)));
-        let others: Vec<_> =
-            others.map(|(span, label)| format!(" ({label}: {})", span.origin())).collect();
-        let message = format!("{}{}{}", place.unwrap_or_default(), self.message, others.concat());
-        let message = [&[message], &self.notes[..]].concat().join("; ");
-        Finding { fix: self.fix.clone(), ..Finding::new(code, message) }
+        let location = self.spans.first().map(|(span, _)| format!("{}: ", span.origin()));
+        let mut parts = vec![location.unwrap_or_default(), self.message.clone()];
+        for (span, label) in &self.spans {
+            if let Some(label) = label {
+                parts.push(format!(" ({label}: {})", span.origin()));
+            }
+        }
+        parts.extend(self.notes.iter().map(|note| format!("; {note}")));
+        Finding { fix: self.fix.clone(), ..Finding::new(code, parts.concat()) }
+    }
+
+    fn position(&self) -> Option<(&str, usize)> {
+        self.spans.first().map(|(span, _)| span.position())
     }
 
     fn render(&self, level: Level<'static>, renderer: &Renderer) -> String {
         let mut group = Group::with_title(level.primary_title(printable(&self.message)));
-        for (span, label) in &self.places {
-            // Only this line is handed over, escaped and cut: a file can be one line of megabytes.
+        for (span, label) in &self.spans {
+            // The renderer gets only this line, escaped and truncated, because a file can be a
+            // single line of several megabytes.
             let [before, marked, after] = span.line();
-            let cut = before.char_indices().rev().nth(MOST_SHOWN).map_or(0, |(at, _)| at);
-            let [before, marked, after] = [&before[cut..], head(marked), head(after)]
+            let cut = before.char_indices().rev().nth(MAX_SHOWN_CHARS).map_or(0, |(at, _)| at);
+            let [before, marked, after] = [&before[cut..], truncate(marked), truncate(after)]
                 .map(|part| printable(&part.replace('\t', " ")).into_owned());
             let kind =
                 if label.is_some() { AnnotationKind::Context } else { AnnotationKind::Primary };
@@ -88,47 +96,48 @@ impl Diagnostic {
     }
 }
 
-fn head(text: &str) -> &str {
-    text.char_indices().nth(MOST_SHOWN).map_or(text, |(at, _)| &text[..at])
+fn truncate(text: &str) -> &str {
+    text.char_indices().nth(MAX_SHOWN_CHARS).map_or(text, |(at, _)| &text[..at])
 }
 
-/// A user's text as a message shows it.
+/// Puts a user's text in backticks for a message, and truncates it if it is long.
 pub fn quote(text: &str) -> String {
-    let shown = head(text);
+    let shown = truncate(text);
     format!("`{shown}{}`", if shown.len() < text.len() { "…" } else { "" })
 }
 
+/// Keeps the first [`MAX_LISTED`] diagnostics, and counts them all.
 #[derive(Clone, Default)]
-struct Pile {
+struct CappedList {
     kept: Vec<Diagnostic>,
     total: usize,
 }
 
-impl Pile {
+impl CappedList {
     fn push(&mut self, diagnostic: Diagnostic) {
         self.total += 1;
-        if self.kept.len() < MOST_KEPT {
+        if self.kept.len() < MAX_LISTED {
             self.kept.push(diagnostic);
         }
     }
 
+    /// The kept diagnostics in file order, then one such as "and 3 more errors" for the rest.
     fn listed(&self, noun: &str) -> Vec<Diagnostic> {
         let mut listed = self.kept.clone();
-        listed.sort_by(|a, b| {
-            let [a, b] = [a, b].map(|it| it.places.first().map(|(span, _)| span.position()));
-            a.cmp(&b)
-        });
-        let rest = self.total - listed.len();
-        let more = count(rest, &format!("more {noun}"));
-        listed.extend((rest > 0).then(|| Diagnostic::new(format!("and {more}"))));
+        listed.sort_by(|a, b| a.position().cmp(&b.position()));
+        let omitted = self.total - listed.len();
+        if omitted > 0 {
+            listed
+                .push(Diagnostic::new(format!("and {}", count(omitted, &format!("more {noun}")))));
+        }
         listed
     }
 }
 
 #[derive(Clone, Default)]
 pub struct Diagnostics {
-    errors: Pile,
-    warnings: Pile,
+    errors: CappedList,
+    warnings: CappedList,
 }
 
 impl Diagnostics {
@@ -148,25 +157,28 @@ impl Diagnostics {
         self.warnings.total
     }
 
-    /// Further errors are only counted, so no effort need go into their wording.
+    /// Whether further errors will only be counted. Callers then skip the costly search for a "did
+    /// you mean".
     pub(super) fn is_full(&self) -> bool {
-        self.errors.total >= MOST_KEPT
+        self.errors.total >= MAX_LISTED
     }
 
-    /// Like rustc's, with ANSI colour, which the output stream strips where it is unwanted.
+    /// Renders in rustc's style, with ANSI colour. The output stream strips the colour where it is
+    /// unwanted.
     pub fn render(&self) -> String {
         self.render_with(&Renderer::styled())
     }
 
     fn render_with(&self, renderer: &Renderer) -> String {
         let (warnings, errors) = (self.warnings.listed("warning"), self.errors.listed("error"));
-        let warnings = warnings.iter().map(|it| it.render(Level::WARNING, renderer));
-        warnings.chain(errors.iter().map(|it| it.render(Level::ERROR, renderer))).collect()
+        let warnings = warnings.iter().map(|warning| warning.render(Level::WARNING, renderer));
+        warnings.chain(errors.iter().map(|error| error.render(Level::ERROR, renderer))).collect()
     }
 
     pub fn findings(&self) -> Findings {
-        let findings =
-            |pile: &Pile, noun, code| pile.listed(noun).iter().map(|it| it.finding(code)).collect();
+        let findings = |list: &CappedList, noun, code| {
+            list.listed(noun).iter().map(|diagnostic| diagnostic.finding(code)).collect()
+        };
         Findings {
             held: Vec::new(),
             warnings: findings(&self.warnings, "warning", Code::ConfigWarning),

@@ -18,7 +18,8 @@ pub struct Sources {
     files: Vec<(String, Vec<u8>)>,
 }
 
-/// Reads a configuration and its teams' files. An error in those is that team's alone, and is kept with it.
+/// Reads a configuration and its teams' files. An error in a team's files does not fail the load.
+/// It is stored in that team's [`TeamFiles`].
 pub fn load(paths: &[PathBuf]) -> Result<(Config, Diagnostics), Diagnostics> {
     let (mut config, warnings) = Sources::read(paths)?.parse()?;
     config.read_team_files();
@@ -51,7 +52,7 @@ impl Config {
 }
 
 impl Sources {
-    /// Reads files and folders; with no path, `./nodegate.yaml`, else `/etc/nodegate`.
+    /// Reads the given files and folders, or the [`default_path`] if none is given.
     pub fn read(paths: &[PathBuf]) -> Result<Self, Diagnostics> {
         let paths = if paths.is_empty() { &[default_path()?] } else { paths };
         let mut diagnostics = Diagnostics::default();
@@ -59,53 +60,58 @@ impl Sources {
         for path in paths {
             match files_at(path) {
                 Ok(files) if files.is_empty() => {
-                    diagnostics
-                        .error(no_files(path).fix("name each folder that has files with --config"));
+                    diagnostics.error(no_files(path).fix(
+                        "subfolders are not read, so pass each folder that has files to --config",
+                    ));
                 }
                 Ok(files) => found.extend(files),
                 Err(error) => diagnostics.error(error),
             }
         }
-        // A file that is named twice, or by itself and through its folder, counts once.
+        // A file is read once even if it is named twice, or both directly and through its folder.
         let mut seen = BTreeSet::new();
         found.retain(|path| seen.insert(path.canonicalize().unwrap_or_else(|_| path.clone())));
 
-        Self::read_within(found, (yaml::MAX_BYTES, yaml::too_large()), diagnostics)
+        Self::read_files(found, yaml::MAX_BYTES, yaml::too_large(), diagnostics)
     }
 
     /// Reads one team's file or folder.
     pub fn of_a_team(path: &Path) -> Result<Self, Diagnostics> {
-        // A pipe or a device could keep the read waiting for ever.
-        if path.metadata().is_ok_and(|it| !it.is_file() && !it.is_dir()) {
+        // Reading a pipe or a device could block for ever.
+        if path.metadata().is_ok_and(|metadata| !metadata.is_file() && !metadata.is_dir()) {
             return Err(Diagnostic::new(format!("{} is not a file", path.display())).into());
         }
         let found = files_at(path)?;
         if found.is_empty() {
             return Err(no_files(path)
-                .fix("add one; for no connections, write `connections: {}` in it")
+                .fix("add a file; if the team has no connections, write `connections: {}` in it")
                 .into());
         }
-        let room = yaml::Budget::BYTES_FOR_A_TEAM;
-        let message =
-            format!("a team's files may have {} KiB together, and these have more", room >> 10);
+        let max_bytes = yaml::Budget::BYTES_FOR_A_TEAM;
+        let message = format!(
+            "the team's files are larger than the limit of {} KiB in total",
+            max_bytes >> 10
+        );
         let too_large = Diagnostic::new(message).fix("use port ranges and sets");
-        Self::read_within(found, (room, too_large), Diagnostics::default())
+        Self::read_files(found, max_bytes, too_large, Diagnostics::default())
     }
 
-    fn read_within(
+    /// Fails with `too_large` as soon as the files together exceed `bytes_left`.
+    fn read_files(
         found: Vec<PathBuf>,
-        (mut room, too_large): (usize, Diagnostic),
+        mut bytes_left: usize,
+        too_large: Diagnostic,
         mut diagnostics: Diagnostics,
     ) -> Result<Self, Diagnostics> {
         let mut files = Vec::new();
         for path in found {
             let name = path.display().to_string();
-            match read_at_most(&path, room + 1) {
-                Ok(bytes) if bytes.len() > room => {
-                    return Err(too_large.under(&name).into());
+            match read_at_most(&path, bytes_left + 1) {
+                Ok(bytes) if bytes.len() > bytes_left => {
+                    return Err(too_large.for_key(&name).into());
                 }
                 Ok(bytes) => {
-                    room -= bytes.len();
+                    bytes_left -= bytes.len();
                     files.push((name, bytes));
                 }
                 Err(error) => diagnostics.error(unreadable(&path, &error)),
@@ -126,10 +132,10 @@ impl Sources {
         self.files.iter().map(|(name, _)| name.as_str())
     }
 
-    /// The configuration with its warnings, or every error. Its teams' files are not read.
+    /// Returns the configuration and its warnings, or every error. The teams' files are not read.
     pub fn parse(&self) -> Result<(Config, Diagnostics), Diagnostics> {
         let (config, warnings) = read::config(self.decoded())?;
-        self.refuse_files_of_teams(&config)?;
+        self.refuse_team_files_in_config(&config)?;
         Ok((config, warnings))
     }
 
@@ -137,21 +143,22 @@ impl Sources {
         self.files.iter().map(|(name, bytes)| Source::decode(name, bytes))
     }
 
-    /// A file that is read as part of the configuration can set anything, whoever writes it.
-    fn refuse_files_of_teams(&self, config: &Config) -> Result<(), Diagnostic> {
+    /// A file that is part of the configuration can set anything, so a team must not be able to
+    /// write one.
+    fn refuse_team_files_in_config(&self, config: &Config) -> Result<(), Diagnostic> {
         for team in &config.teams {
-            let Some(theirs) = team.path.as_deref().and_then(location) else { continue };
-            let is_theirs = |path: &Path| location(path).is_some_and(|it| it == theirs);
-            let is_read_by_the_team = |name: &&str| {
-                let folder = Path::new(".").join(name).parent().map(Path::to_owned);
-                is_theirs(Path::new(name)) || folder.is_some_and(|it| is_theirs(&it))
+            let Some(team_path) = team.path.as_deref().and_then(resolve_parent) else { continue };
+            let is_team_path = |path: &Path| resolve_parent(path).as_ref() == Some(&team_path);
+            let is_team_file = |name: &&str| {
+                let file = Path::new(".").join(name);
+                is_team_path(Path::new(name)) || file.parent().is_some_and(is_team_path)
             };
-            if let Some(name) = self.names().find(is_read_by_the_team) {
+            if let Some(name) = self.names().find(is_team_file) {
                 let message = format!(
                     "teams.{}.files: {name} is also read as part of the configuration, which would give the team the platform's full powers",
                     team.name
                 );
-                let fix = "keep the team's files in a folder of their own, and do not name that with --config";
+                let fix = "keep the team's files in a folder of their own, and do not pass that folder to --config";
                 return Err(Diagnostic::new(message).fix(fix));
             }
         }
@@ -159,16 +166,19 @@ impl Sources {
     }
 }
 
-/// One spelling for a path. A link at its end is not followed: a team may have made that, to get the configuration refused.
-fn location(path: &Path) -> Option<PathBuf> {
+/// Canonicalises all but the last component of a path. A symlink there is not followed, because a
+/// team could point one at a configuration file and so make the whole configuration invalid.
+fn resolve_parent(path: &Path) -> Option<PathBuf> {
     let Some(name) = path.file_name() else { return path.canonicalize().ok() };
     Some(Path::new(".").join(path.parent()?).canonicalize().ok()?.join(name))
 }
 
-/// Where the configuration is when no path is given.
+/// The first of `./nodegate.yaml` and `/etc/nodegate` that exists.
 pub fn default_path() -> Result<PathBuf, Diagnostic> {
-    // A broken link is still the file that was meant, and no reason to fall back on another.
-    let present = DEFAULT_PATHS.iter().map(PathBuf::from).find(|it| it.symlink_metadata().is_ok());
+    // A broken symlink counts as existing. It should cause an error, not a fallback to another
+    // configuration.
+    let present =
+        DEFAULT_PATHS.iter().map(PathBuf::from).find(|path| path.symlink_metadata().is_ok());
     present.ok_or_else(|| {
         Diagnostic::new("there is no configuration at ./nodegate.yaml or /etc/nodegate")
             .fix("name a file or a folder with --config")
@@ -181,8 +191,9 @@ fn files_at(path: &Path) -> Result<Vec<PathBuf>, Diagnostic> {
     }
     let entries = fs::read_dir(path).and_then(Iterator::collect::<io::Result<Vec<_>>>);
     let entries = entries.map_err(|error| unreadable(path, &error))?;
-    // A mounted ConfigMap is links into `..data`, which the dot keeps from being read again.
-    // A broken link stays in, and fails: to skip it would be to drop its rules.
+    // A mounted ConfigMap consists of symlinks into `..data`, so skipping dot files avoids reading
+    // it twice. A broken symlink is kept and fails later, because skipping it would remove its
+    // rules.
     let mut files: Vec<PathBuf> = entries
         .iter()
         .filter(|entry| !entry.file_name().as_encoded_bytes().starts_with(b"."))
@@ -191,7 +202,7 @@ fn files_at(path: &Path) -> Result<Vec<PathBuf>, Diagnostic> {
             let extension = file.extension().unwrap_or_default();
             EXTENSIONS.iter().any(|known| extension.eq_ignore_ascii_case(known))
         })
-        .filter(|file| file.metadata().ok().is_none_or(|it| it.is_file()))
+        .filter(|file| file.metadata().ok().is_none_or(|metadata| metadata.is_file()))
         .collect();
     files.sort();
     Ok(files)
@@ -201,9 +212,9 @@ fn no_files(folder: &Path) -> Diagnostic {
     Diagnostic::new(format!("the folder {} has no .yaml, .yml or .json file", folder.display()))
 }
 
-fn read_at_most(path: &Path, most: usize) -> io::Result<Vec<u8>> {
+fn read_at_most(path: &Path, max_bytes: usize) -> io::Result<Vec<u8>> {
     let mut bytes = Vec::new();
-    File::open(path)?.take(most as u64).read_to_end(&mut bytes)?;
+    File::open(path)?.take(max_bytes as u64).read_to_end(&mut bytes)?;
     Ok(bytes)
 }
 

@@ -1,7 +1,8 @@
-//! Files to a [`Config`], with diagnostics.
+//! Reads the configuration's files into a validated [`Config`], or into [`Diagnostics`] that say
+//! what is wrong.
 //!
-//! [`Sources`] holds the bytes, [`yaml`] makes trees of them, and `read` checks the trees against
-//! the table in `keys`, from which the JSON Schema is made too.
+//! [`Sources`] holds the files' bytes, [`yaml`] parses them into trees, and `read` checks the trees
+//! against the table in `keys`. The JSON Schema is generated from the same table.
 
 mod connection;
 mod describe;

@@ -11,14 +11,14 @@ use crate::model::{Origin, PoolKind, Unit};
 pub struct Pattern {
     text: String,
     glob: Option<WildMatch>,
-    /// As a pattern for pools: the kind that its prefix names.
+    /// For a node group pattern, the kind that its prefix (such as `karpenter/`) names.
     pub kind: PoolKind,
-    /// Absent for one from the command line.
+    /// `None` if the pattern came from the command line.
     pub origin: Option<Origin>,
 }
 
 impl Pattern {
-    /// `all` stands for every node group, so one that has this very name is written `managed/all`.
+    /// `all` is a keyword, so a node group that is really named `all` is written `managed/all`.
     pub const MANAGED: &str = "managed/";
 
     pub fn new(text: &str, origin: Option<Origin>) -> Self {
@@ -26,16 +26,17 @@ impl Pattern {
         Self { text: text.into(), glob, kind: PoolKind::by_prefix(text), origin }
     }
 
-    /// The name or the glob. `Display` gives it as it was written.
+    /// The name or glob without a `managed/` prefix. `Display` gives it as it was written.
     pub fn as_str(&self) -> &str {
         self.text.strip_prefix(Self::MANAGED).unwrap_or(&self.text)
     }
 
-    /// Whether it is the word for every node group.
+    /// Whether this is the keyword `all`, which means every node group.
     pub fn is_all(&self) -> bool {
         self.text.eq_ignore_ascii_case("all")
     }
 
+    /// Converts the keyword `all` to `*`, and leaves any other pattern as it is.
     pub fn with_all_as_a_glob(&self) -> Self {
         if self.is_all() { Self::new("*", self.origin.clone()) } else { self.clone() }
     }
@@ -48,36 +49,49 @@ impl Pattern {
         self.glob.as_ref().map_or_else(|| self.as_str() == name, |glob| glob.matches(name))
     }
 
-    /// Whether it matches every name that `inner` does. It may miss a case, but never invents one.
+    /// Whether this pattern matches every name that `inner` matches. It can give a false negative,
+    /// but never a false positive.
     pub fn covers(&self, inner: &Self) -> bool {
-        // A `?` here would match a `*` there as if that were one character.
-        let can_match_its_text = !inner.is_glob() || !self.text.contains('?');
-        self.text == inner.text || (can_match_its_text && self.matches(inner.as_str()))
+        // `inner` is matched as plain text. That is unsound if this pattern has a `?`, which would
+        // match a `*` in `inner` as if it were one character.
+        let is_sound = !inner.is_glob() || !self.text.contains('?');
+        self.text == inner.text || (is_sound && self.matches(inner.as_str()))
     }
 
-    /// It says no only if the two begin, or end, differently.
+    /// Whether some name could match both patterns. Two globs are assumed to overlap unless their
+    /// literal beginnings or endings differ.
     pub fn may_match_the_same_name_as(&self, other: &Self) -> bool {
-        fn agree(a: impl Iterator<Item = char>, b: impl Iterator<Item = char>) -> bool {
+        fn literal_starts_agree(
+            a: impl Iterator<Item = char>,
+            b: impl Iterator<Item = char>,
+        ) -> bool {
             let mut fixed = a.zip(b).take_while(|(a, b)| *a != '*' && *b != '*');
             fixed.all(|(a, b)| a == b || a == '?' || b == '?')
         }
         let (a, b) = (self.as_str(), other.as_str());
         match (self.is_glob(), other.is_glob()) {
-            (true, true) => agree(a.chars(), b.chars()) && agree(a.chars().rev(), b.chars().rev()),
+            (true, true) => {
+                literal_starts_agree(a.chars(), b.chars())
+                    && literal_starts_agree(a.chars().rev(), b.chars().rev())
+            }
             (true, false) => self.matches(b),
             (false, _) => other.matches(a),
         }
     }
 
-    /// Whether it could match the name of some pool of a kind that has a prefix.
+    /// Whether this could match some node group of `kind`, which must be a kind whose names have a
+    /// prefix.
     pub fn may_match(&self, kind: PoolKind) -> bool {
-        let head = self.text.split(['*', '?']).next().unwrap_or_default();
-        head.starts_with(kind.prefix()) || (self.is_glob() && kind.prefix().starts_with(head))
+        let literal_prefix = self.text.split(['*', '?']).next().unwrap_or_default();
+        literal_prefix.starts_with(kind.prefix())
+            || (self.is_glob() && kind.prefix().starts_with(literal_prefix))
     }
 
-    /// Whether it matches the name of every pool of a kind.
-    pub(super) fn matches_every(&self, kind: PoolKind) -> bool {
-        self.text.strip_suffix('*').is_some_and(|head| kind.prefix().starts_with(head))
+    /// Whether this matches every possible node group of `kind`.
+    pub(super) fn matches_every_name_of(&self, kind: PoolKind) -> bool {
+        self.text
+            .strip_suffix('*')
+            .is_some_and(|literal_prefix| kind.prefix().starts_with(literal_prefix))
     }
 
     pub fn matches_unit(&self, unit: &Unit) -> bool {
@@ -103,22 +117,23 @@ impl Patterns {
         self.0.iter()
     }
 
-    /// Whether one of them matches; so never, if there are none.
+    /// Whether any pattern matches. An empty list matches nothing.
     pub fn matches(&self, name: &str) -> bool {
         self.iter().any(|pattern| pattern.matches(name))
     }
 
-    /// Whether one of them matches every name that `inner` does.
+    /// Whether a single pattern matches every name that `inner` matches.
     pub fn covers(&self, inner: &Pattern) -> bool {
         self.iter().any(|pattern| pattern.covers(inner))
     }
 
-    /// As a selector, where having none means that it was not given.
+    /// Like [`Self::matches`], but an empty list is a selector that was not given, and matches
+    /// everything.
     pub fn admits(&self, name: &str) -> bool {
         self.is_empty() || self.matches(name)
     }
 
-    /// Whether one of them matches one of the units above an account.
+    /// Whether any pattern matches any of the organizational units that contain an account.
     pub fn matches_any_unit(&self, units: &[Unit]) -> bool {
         self.iter().any(|pattern| units.iter().any(|unit| pattern.matches_unit(unit)))
     }

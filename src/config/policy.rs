@@ -5,7 +5,7 @@ use std::sync::Arc;
 use super::Scope;
 use crate::model::{Addresses, Direction, Network, Origin, Protocol, Traffic};
 
-/// It has at least one of `deny`, `allow_only` and `require_description`.
+/// At least one of `deny`, `allow_only` and `require_description` is set.
 #[derive(Clone, Debug)]
 pub struct Policy {
     pub name: Arc<str>,
@@ -16,13 +16,14 @@ pub struct Policy {
     pub allow_only: Option<Allowed>,
     pub require_description: bool,
     pub severity: Severity,
-    /// It also removes the unclaimed rules that break it. Its severity is then `Error`.
+    /// Whether unclaimed rules that break the policy are removed. If so, `severity` is `Error`.
     pub enforce: bool,
 }
 
+/// The networks in a policy's `allow_only`.
 #[derive(Clone, Debug)]
 pub struct Allowed {
-    /// As they were written.
+    /// The networks as a list, for messages. Adjacent and overlapping ones are merged.
     pub networks: Vec<Network>,
     pub addresses: Addresses,
 }
@@ -48,7 +49,8 @@ impl Severity {
     }
 }
 
-/// Picks permissions by `type`, `protocol` and `ports`. An absent key picks everything.
+/// Selects permissions by `type`, `protocol` and `ports`. A field that is `None` matches
+/// everything.
 #[derive(Clone, Debug, Default)]
 pub struct TrafficFilter {
     pub direction: Option<Direction>,
@@ -57,21 +59,21 @@ pub struct TrafficFilter {
 }
 
 impl TrafficFilter {
-    /// The protocols that `ports` alone stands for.
+    /// The protocols that are meant when `ports` is given without `protocol`.
     pub const PORT_PROTOCOLS: [Protocol; 2] = [Protocol::TCP, Protocol::UDP];
 
-    /// Whether the filter picks any of this traffic.
+    /// Whether the filter matches any of this traffic.
     pub fn overlaps(&self, direction: Direction, traffic: Traffic) -> bool {
-        self.test(direction, |ours| ours.overlaps(traffic))
+        self.matches(direction, |entry| entry.overlaps(traffic))
     }
 
-    /// Whether one entry of the filter picks all of this traffic.
+    /// Whether one entry of the filter matches all of this traffic.
     pub fn covers(&self, direction: Direction, traffic: Traffic) -> bool {
-        self.test(direction, |ours| ours.covers(traffic))
+        self.matches(direction, |entry| entry.covers(traffic))
     }
 
-    fn test(&self, direction: Direction, test: impl Fn(&Traffic) -> bool) -> bool {
-        self.direction.is_none_or(|ours| ours == direction)
-            && self.traffic.as_ref().is_none_or(|ours| ours.iter().any(test))
+    fn matches(&self, direction: Direction, is_match: impl Fn(&Traffic) -> bool) -> bool {
+        self.direction.is_none_or(|wanted| wanted == direction)
+            && self.traffic.as_ref().is_none_or(|entries| entries.iter().any(is_match))
     }
 }

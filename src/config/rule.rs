@@ -10,25 +10,28 @@ use crate::model::{
     AccountId, Claim, Direction, GrantNote, Origin, Peer, Permission, Source, Traffic,
 };
 
-/// Stands for every combination of its traffic and its peers.
+/// A rule as it is declared. It expands to one permission for each combination of its traffic and
+/// its peers.
 #[derive(Clone, Debug)]
 pub struct Rule {
     pub name: Arc<str>,
     pub origin: Origin,
     pub scope: Scope,
     pub direction: Direction,
-    /// Never empty; sorted, without repeats.
+    /// Sorted, without duplicates, and never empty.
     pub traffic: Vec<Traffic>,
-    /// Never empty; sets are opened, and there are no repeats.
+    /// Sets are already expanded. There are no duplicates, and the list is never empty.
     pub peers: Vec<DeclaredPeer>,
-    /// Never empty.
+    /// An empty description is stored as `None`.
     pub description: Option<Arc<str>>,
-    /// The rule may reach more machines than it names: it may go on a shared group, even if that opens the
-    /// API server, and a `security_group` rule or a connection may admit one in place of a pool.
+    /// Lets the rule reach more machines than it names. It may then go on a shared group, even one
+    /// that the control plane uses. A `security_group` rule or a connection may also use a shared
+    /// group as its peer, in place of a node group.
     pub allow_shared: bool,
-    /// The top-level default is already applied.
+    /// The rule's own `adopt`, or else the top-level one.
     pub adopt: bool,
     pub expires: Option<Timestamp>,
+    /// What declared the rule. This is recorded in its claim.
     pub source: Source,
 }
 
@@ -37,42 +40,48 @@ impl Rule {
         self.expires.is_some_and(|time| time <= now)
     }
 
-    /// Whether it has a permission's direction, and overlaps it in protocol and ports. A live rule like
-    /// that may be this rule's old form. That is a guess, so it may only ever hold a removal.
+    /// Whether this rule has the permission's direction and overlaps its protocol and ports. If so,
+    /// the permission may be an earlier version of this rule. That is only a guess, so use it to
+    /// hold a removal and never to cause one.
     pub fn overlaps(&self, permission: &Permission) -> bool {
         self.direction == permission.direction
-            && self.traffic.iter().any(|it| it.overlaps(permission.traffic))
+            && self.traffic.iter().any(|traffic| traffic.overlaps(permission.traffic))
     }
 
-    /// Whether this could be exactly one of its permissions, without asking AWS. A peer that has to be
-    /// looked up may be any group or prefix list.
+    /// Whether this rule could expand to exactly this permission, as far as can be told without
+    /// AWS. A peer that must be looked up is assumed to match any security group or prefix list.
     pub fn may_declare(&self, permission: &Permission) -> bool {
-        let may_be = |peer: &DeclaredPeer| match peer.spec.fixed() {
+        let may_match = |peer: &DeclaredPeer| match peer.spec.fixed() {
             Some(fixed) => *fixed == permission.peer,
             None => !matches!(permission.peer, Peer::Network(_)),
         };
         self.direction == permission.direction
             && self.traffic.contains(&permission.traffic)
-            && self.peers.iter().any(may_be)
+            && self.peers.iter().any(may_match)
     }
 
-    /// Whether it would let its peers reach the API server if it went on a group that the control plane
-    /// carries, without the configuration having asked for that.
+    /// Whether this rule would open the API server to its peers unintentionally, if it went on a
+    /// security group that the control plane uses.
     pub fn may_open_api_server(&self, traffic: Traffic) -> bool {
         self.direction == Direction::Ingress
             && traffic.covers(Traffic::tcp(443))
             && self.scope.groups.is_empty()
-            // A team's `allow_shared` is for nodes. Only `security_groups: [cluster]` gives it the API server.
+            // A team's `allow_shared` only covers nodes. To reach the API server, a team needs
+            // `security_groups: [cluster]`.
             && (!self.allow_shared || self.source.team().is_some())
     }
 
-    /// The claim that it puts on its rules.
+    /// The claim with which this rule's EC2 rules are tagged.
     pub fn claim(&self) -> Claim {
-        let timed = if self.source == Source::Grants { Claim::Grant } else { Claim::Until };
-        self.expires.map_or(Claim::Permanent, timed)
+        match self.expires {
+            None => Claim::Permanent,
+            Some(time) if self.source == Source::Grants => Claim::Grant(time),
+            Some(time) => Claim::Until(time),
+        }
     }
 
-    /// What `require_description` goes by. A grant's description always names its caller, so only its reason counts.
+    /// The text that a `require_description` policy checks. A grant always has a description, which
+    /// names who made it, so only its `--reason` counts.
     pub fn stated_purpose(&self) -> Option<&str> {
         let description = self.description.as_deref();
         if self.source == Source::Grants {
@@ -82,18 +91,24 @@ impl Rule {
         }
     }
 
-    /// A keeper's consent is to admit the cluster. So a rule for an outside group may have no network, prefix list
-    /// or `self` as its peer.
+    /// The first peer that is not allowed because the rule goes on an outside group. The owner of
+    /// such a group has only agreed to let the cluster in, so networks, prefix lists and `self` are
+    /// refused.
     pub fn peer_that_no_outside_group_admits(&self) -> Option<&PeerSpec> {
+        if !self.scope.names_outside_groups() {
+            return None;
+        }
         let mut peers = self.peers.iter().map(|peer| &peer.spec);
-        let peer = peers.find(|peer| !peer.is_a_group() || matches!(peer, PeerSpec::Holder));
-        peer.filter(|_| self.scope.names_outside_groups())
+        peers.find(|peer| !peer.is_a_group() || matches!(peer, PeerSpec::Holder))
     }
 
-    /// Whether a shared group may stand for a node group that this peer names.
+    /// Whether a shared group may be used as the peer, for a node group that has no security group
+    /// of its own.
     pub fn may_share_peer(&self, peer: &PeerSpec) -> bool {
-        let may_admit_more = self.source.has_connections() || !self.scope.groups.is_empty();
-        matches!(peer, PeerSpec::NodeGroup { is_all, .. } if *is_all || (self.allow_shared && may_admit_more))
+        let PeerSpec::NodeGroup { is_all, .. } = peer else { return false };
+        // On a rule for node groups, `allow_shared` only says where the rule itself may go.
+        let flag_covers_peers = self.source.has_connections() || !self.scope.groups.is_empty();
+        *is_all || (self.allow_shared && flag_covers_peers)
     }
 
     /// The names and globs in `source_node_group`.
@@ -104,18 +119,18 @@ impl Rule {
         })
     }
 
-    /// How many permissions it stands for, if each peer that is looked up is one group.
+    /// How many permissions the rule expands to, assuming that each looked-up peer is one group.
     pub fn permission_count(&self) -> usize {
         self.traffic.len() * self.peers.len()
     }
 
-    /// What messages about the files call it, such as `rules.ssh`.
+    /// The rule's name in messages about the configuration, such as `rules.ssh`.
     pub fn path(&self) -> String {
         let section = if self.source.has_connections() { "" } else { "rules." };
         format!("{section}{}", self.name)
     }
 
-    /// The way back to where a peer was written: `rules.ssh → $admins → $vpn (network.yaml:4)`.
+    /// Traces a peer to where it was written: `rules.ssh → $admins → $vpn (network.yaml:4)`.
     pub fn chain(&self, peer: &DeclaredPeer) -> String {
         if self.source == Source::Webhooks {
             let services = self.description.as_deref().unwrap_or_default();
@@ -129,12 +144,13 @@ impl Rule {
 #[derive(Clone, Debug)]
 pub struct DeclaredPeer {
     pub spec: PeerSpec,
-    /// The sets that it came through, outermost first, without the `$`.
+    /// The names of the sets through which the peer was included, outermost first, without the `$`.
     pub via: Arc<[Arc<str>]>,
-    /// Where the value itself stands.
+    /// Where the value itself is written, which may be inside a set.
     pub origin: Origin,
 }
 
+/// A peer as it is written. Every variant but `Fixed` must be looked up in AWS.
 #[derive(Clone, Debug)]
 pub enum PeerSpec {
     /// A network, prefix list or group id. `account` is from the form `ACCOUNT/sg-…`.
@@ -143,7 +159,7 @@ pub enum PeerSpec {
         account: Option<AccountId>,
     },
     GroupName(String),
-    /// `is_all` tells `all` from a glob that matches as much.
+    /// `is_all` is true for the keyword `all`, and false for the glob `*`.
     NodeGroup {
         pattern: Pattern,
         is_all: bool,
@@ -157,7 +173,11 @@ pub enum PeerSpec {
 
 impl PeerSpec {
     pub fn is_a_group(&self) -> bool {
-        self.list_name().is_none() && self.fixed().is_none_or(|peer| peer.group().is_some())
+        match self {
+            Self::Fixed { peer, .. } => peer.group().is_some(),
+            Self::ListName(_) => false,
+            _ => true,
+        }
     }
 
     pub fn list_name(&self) -> Option<&str> {

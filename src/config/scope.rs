@@ -6,7 +6,7 @@ use std::fmt;
 use super::Patterns;
 use crate::model::{AccountId, ClusterName, GroupId, NodeGroupName, PoolKind, Tags, Target};
 
-/// What `security_group` names.
+/// A value of the `security_group` key.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum NamedGroup {
     Cluster,
@@ -24,12 +24,13 @@ impl fmt::Display for NamedGroup {
     }
 }
 
-/// An empty field is a selector that was not given: the reader refuses one that is written empty.
+/// An empty field means that the selector was not given. A selector that is written but empty is an
+/// error, so it never gets here.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Scope {
-    /// Empty for `all`.
+    /// This is empty for `node_group: all`.
     pub node_groups: Patterns,
-    /// With any of these, it takes no node group.
+    /// The `security_group` key. If it is set, the scope selects no node group.
     pub groups: Vec<NamedGroup>,
     pub except: Patterns,
     pub labels: BTreeMap<String, String>,
@@ -60,35 +61,38 @@ impl Scope {
             && self.labels.iter().all(|(key, value)| labels.get(key) == Some(value))
     }
 
-    /// Whatever the labels.
+    /// Like [`Self::admits_pool`], but ignores `labels`.
     pub fn admits_name(&self, name: &NodeGroupName) -> bool {
         self.groups.is_empty()
             && self.node_groups.admits(name.as_str())
             && !self.except.matches(name.as_str())
     }
 
-    /// Whether it takes every pool that a kind without labels may come to have.
+    /// Whether the scope is certain to select every future node group of this kind. Their labels
+    /// are unknown, so a scope with `labels` is not.
     pub fn admits_every(&self, kind: PoolKind) -> bool {
         self.groups.is_empty()
             && (self.node_groups.is_empty()
-                || self.node_groups.iter().any(|it| it.matches_every(kind)))
-            && !self.except.iter().any(|it| it.may_match(kind))
+                || self.node_groups.iter().any(|pattern| pattern.matches_every_name_of(kind)))
+            && !self.except.iter().any(|pattern| pattern.may_match(kind))
             && self.labels.is_empty()
     }
 
-    /// Whether it could take some such pool.
+    /// Whether the scope could select some future node group of this kind. A scope with `labels` is
+    /// taken to select none.
     pub fn may_admit(&self, kind: PoolKind) -> bool {
         self.may_admit_a_name(kind) && self.labels.is_empty()
     }
 
-    /// The same, whatever the labels.
+    /// Like [`Self::may_admit`], but ignores `labels`.
     pub fn may_admit_a_name(&self, kind: PoolKind) -> bool {
         self.groups.is_empty()
-            && (self.node_groups.is_empty() || self.node_groups.iter().any(|it| it.may_match(kind)))
-            && !self.except.iter().any(|it| it.matches_every(kind))
+            && (self.node_groups.is_empty()
+                || self.node_groups.iter().any(|pattern| pattern.may_match(kind)))
+            && !self.except.iter().any(|pattern| pattern.matches_every_name_of(kind))
     }
 
-    /// Whether it takes every node group that a cluster has or will have.
+    /// Whether the scope selects every node group that a cluster has or will have.
     pub fn is_for_all_nodes(&self) -> bool {
         self.groups.is_empty()
             && self.node_groups.is_empty()
@@ -96,7 +100,7 @@ impl Scope {
             && self.labels.is_empty()
     }
 
-    /// Whether it takes something in a cluster that has no nodes.
+    /// Whether the scope selects a security group even in a cluster that has no node groups.
     pub fn needs_no_pool(&self) -> bool {
         self.is_for_all_nodes() || !self.groups.is_empty()
     }

@@ -1,11 +1,13 @@
-//! The configuration's sets, for what is read after it: teams' connections, and `grant`.
+//! The configuration's sets, kept for input that is read later: teams' connections and the
+//! arguments of `grant`.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use crate::model::{AccountId, Peer};
 
-/// By name. A set is expanded only when it is used, since expanding them all can multiply a small file.
+/// The sets by name. Each is expanded only when it is used, because expanding all the nested sets
+/// of even a small file can take a great deal of memory.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct SetMembers(pub(super) BTreeMap<Arc<str>, Definition>);
 
@@ -15,7 +17,7 @@ pub(super) struct Definition {
     pub inner_sets: Vec<Arc<str>>,
 }
 
-/// The account is from the form `ACCOUNT/sg-…`.
+/// A peer, and its account if it was written as `ACCOUNT/sg-…`.
 type Member = (Peer, Option<AccountId>);
 
 impl SetMembers {
@@ -23,13 +25,16 @@ impl SetMembers {
         self.0.keys().map(AsRef::as_ref)
     }
 
-    /// The members of a set and of those within it. It is empty if there is no such set.
+    /// The members of a set and of the sets nested in it. The result is empty if there is no such
+    /// set.
     pub fn expand(&self, name: &str) -> Vec<&Member> {
-        let (mut members, mut seen, mut waiting) = (Vec::new(), BTreeSet::new(), vec![name]);
-        while let Some(name) = waiting.pop() {
-            if let Some(set) = self.0.get(name).filter(|_| seen.insert(name)) {
+        let (mut members, mut seen, mut pending) = (Vec::new(), BTreeSet::new(), vec![name]);
+        while let Some(name) = pending.pop() {
+            if seen.insert(name)
+                && let Some(set) = self.0.get(name)
+            {
                 members.extend(&set.members);
-                waiting.extend(set.inner_sets.iter().rev().map(AsRef::as_ref));
+                pending.extend(set.inner_sets.iter().rev().map(AsRef::as_ref));
             }
         }
         members

@@ -7,17 +7,18 @@ use crate::model::{AccountId, Origin, Peer};
 
 #[derive(Clone, Debug)]
 pub struct Kubernetes {
-    /// Empty for every selected cluster.
+    /// If this is empty, every managed cluster is read.
     pub clusters: Patterns,
-    /// Where `webhooks: open` is written. `None` for `guard`.
+    /// The file and line of `webhooks: open`, or `None` for `webhooks: guard`.
     pub opens_webhooks: Option<Origin>,
 }
 
 impl Kubernetes {
-    /// Begins the names of the rules that `webhooks: open` makes.
+    /// The prefix of the names of the rules that `webhooks: open` generates.
     pub const RULE_PREFIX: &str = "webhooks/";
 }
 
+/// Where nodegate also removes rules that nobody has claimed.
 #[derive(Clone, Debug, Default)]
 pub struct Exclusive {
     pub ingress: bool,
@@ -27,12 +28,13 @@ pub struct Exclusive {
     pub keep: Vec<Keep>,
 }
 
-/// Describes rules that exclusive mode and enforced policies spare. It has at least one key.
+/// An entry of `exclusive.keep`: live rules that neither exclusive mode nor an enforced policy
+/// removes. It has at least one condition.
 #[derive(Clone, Debug)]
 pub struct Keep {
     pub description: Option<super::Pattern>,
     pub traffic: TrafficFilter,
-    /// Empty for any peer.
+    /// If this is empty, any peer matches.
     pub peers: Vec<Peer>,
 }
 
@@ -45,39 +47,43 @@ pub struct Limits {
     pub protect_lifelines: bool,
     pub max_grant: Duration,
     pub rules_per_group: usize,
-    /// The last slots of each group, which teams do not use.
+    /// How many rules of each security group's quota the teams must leave free.
     pub reserve: usize,
-    /// A factor on EC2's published request rates; above zero.
+    /// Multiplies EC2's published request rates. It is above zero.
     pub api_rate: f64,
 }
 
 impl Default for Limits {
     fn default() -> Self {
         Self {
-            // More than an everyday edit takes from one group, and less than a full set of rules.
+            // This is more than an everyday edit removes from one group, and fewer than a typical
+            // group holds.
             max_revokes: 10,
-            // An edit that replaces every rule adds as many as it removes, and so passes.
+            // The new rules are added first. So an edit that replaces every rule removes exactly
+            // half, and needs no approval.
             max_revoke_share: 0.5,
             protect_egress: true,
             protect_lifelines: true,
+            // A grant is for one incident. Access for longer than a day belongs in the
+            // configuration.
             max_grant: Duration::from_hours(24),
             // EC2's default quota.
             rules_per_group: 60,
-            // Room for a few grants during an incident.
+            // This leaves room for a few grants during an incident.
             reserve: 5,
             api_rate: 1.0,
         }
     }
 }
 
-/// It has `ids`, `organizational_units` or both.
+/// The `accounts` section. At least one of `ids` and `units` is not empty.
 #[derive(Clone, Debug)]
 pub struct Accounts {
     /// The role's name, with its IAM path if it has one.
     pub role: String,
     pub external_id: Option<String>,
     pub ids: Vec<AccountId>,
-    /// Paths, globs or ids.
+    /// Organizational units, as paths, globs or ids.
     pub units: Patterns,
     pub exclude_ids: Vec<AccountId>,
     pub exclude_units: Patterns,

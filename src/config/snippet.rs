@@ -1,11 +1,12 @@
-//! A rule in the syntax of a configuration file, on one line.
+//! Formats a rule as one line of YAML, for messages that suggest a rule to add.
 
 use crate::model::{Peer, Protocol, Traffic};
 
 /// A key, and its value as YAML.
 pub type Pair = (&'static str, String);
 
-/// `{node_group: web, type: egress, protocol: tcp, ports: 443, cidr_blocks: 10.0.0.0/8}`
+/// For example, `{node_group: web, type: egress, protocol: tcp, ports: 443, cidr_blocks:
+/// 10.0.0.0/8}`.
 pub fn rule_text(pairs: &[Pair]) -> String {
     let pairs: Vec<_> = pairs.iter().map(|(key, value)| format!("{key}: {value}")).collect();
     format!("{{{}}}", pairs.join(", "))
@@ -20,6 +21,7 @@ pub fn traffic_pairs(traffic: Traffic) -> Vec<Pair> {
                 if from == to { from.to_string() } else { format!("{from}-{to}") },
             ));
         }
+        // An ICMP type and code. A type of -1 means any, and needs no keys.
         (_, Some((from @ 0.., to))) => {
             pairs.extend([("from_port", from.to_string()), ("to_port", to.to_string())]);
         }
@@ -28,7 +30,7 @@ pub fn traffic_pairs(traffic: Traffic) -> Vec<Pair> {
     pairs
 }
 
-/// The key under which a rule names such a peer.
+/// The key of a rule under which this kind of peer is written.
 pub fn peer_key(peer: &Peer) -> &'static str {
     match peer {
         Peer::Network(network) if network.is_ipv6() => "ipv6_cidr_blocks",
@@ -38,13 +40,14 @@ pub fn peer_key(peer: &Peer) -> &'static str {
     }
 }
 
-/// One text as YAML, or several as a list.
+/// Formats one string as a YAML scalar, or several as a list.
 pub fn yaml_texts<T: ToString>(texts: impl IntoIterator<Item = T>) -> String {
     let texts: Vec<_> = texts.into_iter().map(|text| scalar(&text.to_string())).collect();
     if let [only] = &texts[..] { only.clone() } else { format!("[{}]", texts.join(", ")) }
 }
 
-/// Quotes what has YAML's punctuation, and what YAML would take for a number, a flag or null.
+/// Quotes text that contains YAML punctuation, or that YAML would read as a number, a boolean or
+/// null.
 fn scalar(text: &str) -> String {
     let is_plain = text.chars().all(|c| c.is_ascii_alphanumeric() || "._/-".contains(c))
         && serde_yaml::to_string(text).is_ok_and(|yaml| yaml.trim_end() == text);

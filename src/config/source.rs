@@ -1,4 +1,4 @@
-//! The text of one file, and places in it.
+//! The text of one file, and spans within it.
 
 use std::fmt;
 use std::ops::Range;
@@ -13,8 +13,8 @@ pub struct Source {
 }
 
 impl Source {
-    /// Reads UTF-8, or UTF-16 with a byte order mark, and makes every line end `\n`. Bytes that are
-    /// neither become U+FFFD, which does no harm in a comment and is refused in a value.
+    /// Decodes UTF-8, or UTF-16 with a byte order mark, and converts line endings to `\n`. Invalid
+    /// bytes become U+FFFD, which is harmless in a comment and is refused in a value.
     pub fn decode(name: &str, bytes: &[u8]) -> Arc<Self> {
         let text = encoding_rs::UTF_8.decode(bytes).0.replace("\r\n", "\n").replace('\r', "\n");
         let after_breaks = text.match_indices('\n').map(|(at, _)| at + 1);
@@ -30,7 +30,7 @@ impl Source {
         &self.text
     }
 
-    /// The range is in bytes, and is moved onto whole characters of the text.
+    /// `range` is in bytes. It is clamped to the text and widened to character boundaries.
     pub fn span(self: &Arc<Self>, range: Range<usize>) -> Span {
         let start = self.text.floor_char_boundary(range.start);
         let end = self.text.ceil_char_boundary(range.end.clamp(start, self.text.len()));
@@ -51,18 +51,18 @@ impl Span {
         Origin { file: Arc::clone(&self.source.name), line }
     }
 
-    /// Orders spans as a reader meets them.
+    /// A sort key: the file name, then the offset in the file.
     pub(super) fn position(&self) -> (&str, usize) {
         (&self.source.name, self.start)
     }
 
-    /// Its first line, in three parts: before it, of it, and after it.
+    /// The line on which the span starts, split into the text before, inside and after the span.
     pub(super) fn line(&self) -> [&str; 3] {
         let text = &self.source.text;
-        let first = self.source.line_starts[self.origin().line - 1];
-        let last = text[self.start..].find('\n').map_or(text.len(), |at| self.start + at);
-        let end = self.end.min(last);
-        [&text[first..self.start], &text[self.start..end], &text[end..last]]
+        let line_start = self.source.line_starts[self.origin().line - 1];
+        let line_end = text[self.start..].find('\n').map_or(text.len(), |at| self.start + at);
+        let end = self.end.min(line_end);
+        [&text[line_start..self.start], &text[self.start..end], &text[end..line_end]]
     }
 }
 

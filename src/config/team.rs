@@ -1,7 +1,7 @@
-//! A team, and the one check of its connections against its bounds.
+//! A team, and the check that its connections stay within its bounds.
 //!
-//! The check compares only what is written, and never looks at AWS. So `validate` gives the same answer as a pass,
-//! and a refusal does not reveal what exists.
+//! The check only compares configuration and never reads AWS. So `validate` gives the same answer
+//! as a pass, and a refusal does not tell the team what exists in the account.
 
 use std::collections::BTreeSet;
 use std::path::PathBuf;
@@ -24,37 +24,39 @@ pub struct Team {
     pub clusters: Patterns,
     /// The namespaces whose `Connection` resources are the team's.
     pub namespaces: BTreeSet<String>,
-    /// The file or folder of its connections.
+    /// The file or folder that holds the team's connections.
     pub path: Option<PathBuf>,
-    /// What was read from there.
+    /// What was read from `path`.
     pub files: Arc<TeamFiles>,
     pub bounds: Bounds,
-    /// The node groups, security groups and prefix lists in its bounds. A pass reads these, whatever the team
-    /// has declared, so a team cannot cause a read of anything else.
+    /// The node groups, security groups and prefix lists that `bounds` allows. A pass looks up
+    /// exactly these, whatever the team has declared, so a team cannot make nodegate read anything
+    /// else.
     pub possible_peers: Vec<PeerSpec>,
 }
 
-/// What a list here leaves out is forbidden, so an empty one allows nothing.
+/// What a team may open. Anything that is not listed is forbidden, so an empty list allows nothing.
 #[derive(Clone, Debug)]
 pub struct Bounds {
-    /// `all` is `*` here.
+    /// The keyword `all` is stored as `*`.
     pub node_groups: Patterns,
     pub security_groups: Vec<NamedGroup>,
     pub networks: Addresses,
     pub prefix_list_names: Vec<String>,
-    /// For TCP and for UDP.
+    /// These apply to both TCP and UDP.
     pub ports: RangeInclusiveSet<i32>,
-    /// On each security group, in both directions together.
+    /// The most rules that the team may have on one security group, ingress and egress together.
     pub max_rules: usize,
     pub allow_shared: bool,
 }
 
 #[derive(Debug, Default)]
 pub struct TeamFiles {
-    /// Sorted by name. Empty if there is any error: the files count together or not at all.
+    /// Sorted by name. If any file has an error, this is empty: a team's files are used all
+    /// together or not at all.
     pub connections: Vec<Connection>,
     pub diagnostics: Diagnostics,
-    /// `None` if they could not be read.
+    /// `None` if the files could not be read.
     pub sources: Option<Sources>,
 }
 
@@ -72,7 +74,8 @@ impl TeamFiles {
 }
 
 impl Team {
-    /// Caps the time to plan a cluster, which its teams share.
+    /// The teams of a cluster are planned together, so this stops one team from delaying the
+    /// others.
     pub const MAX_CONNECTIONS: usize = 1_000;
 
     pub fn source(&self) -> Source {
@@ -92,10 +95,12 @@ impl Team {
         findings
     }
 
-    /// The rules that a connection stands for. There is no other way to make a team's rules.
+    /// Checks a connection against the bounds and expands it to rules. This is the only way to make
+    /// a team's rules, so the check cannot be skipped.
     pub fn rules_of(&self, connection: &Connection) -> Result<Vec<Rule>, OutOfBounds> {
         self.check(connection)?;
-        // A rule for `all` may go on shared groups. One for `*` does so only with `allow_shared`.
+        // A rule for `all` may go on shared groups, but one for `*` needs `allow_shared`.
+        // Converting it stops a team from getting around that bound.
         let without_all = |end: &End| match end {
             End::NodeGroups(patterns) => End::NodeGroups(Patterns(
                 patterns.iter().map(Pattern::with_all_as_a_glob).collect(),
@@ -124,11 +129,16 @@ impl Team {
         for end in connection.ends() {
             self.check_end(end)?;
         }
-        if let Some(traffic) = connection.traffic.iter().find(|it| !bounds.has_traffic(**it)) {
+        if let Some(traffic) =
+            connection.traffic.iter().find(|traffic| !bounds.has_traffic(**traffic))
+        {
             if !traffic.protocol().has_ports() {
                 return Err(OutOfBounds {
-                    because: format!("a team may use only TCP and UDP, and it has {traffic}"),
-                    fix: "use `tcp` or `udp`, or ask the platform team to declare it".into(),
+                    because: format!(
+                        "a team may use only TCP and UDP, but this connection uses {traffic}"
+                    ),
+                    fix: "use `tcp` or `udp`, or ask the platform team to declare this connection"
+                        .into(),
                 });
             }
             return Err(self.forbids(&traffic.to_string(), "ports", bounds.ports_as_text()));
@@ -137,15 +147,18 @@ impl Team {
             return Err(OutOfBounds {
                 because: "the team may not use shared security groups".into(),
                 fix: format!(
-                    "take out `allow_shared`, or ask the platform team to set `teams.{}.allow_shared`",
+                    "remove `allow_shared`, or ask the platform team to set `teams.{}.allow_shared`",
                     self.name
                 ),
             });
         }
         let rules_on_holder = |direction| {
             let (holder, peer) = connection.holder_and_peer(direction);
-            let holds_rules = holder.addresses().is_empty();
-            usize::from(holds_rules) * connection.traffic.len() * peer.entry_count()
+            if matches!(holder, End::Addresses(_)) {
+                0
+            } else {
+                connection.traffic.len() * peer.entry_count()
+            }
         };
         let most_on_one_group =
             rules_on_holder(Direction::Egress).max(rules_on_holder(Direction::Ingress));
@@ -157,11 +170,12 @@ impl Team {
 
     fn check_end(&self, end: &End) -> Result<(), OutOfBounds> {
         let Bounds { node_groups, security_groups, networks, prefix_list_names, .. } = &self.bounds;
-        if let Some(pool) = end.pools().find(|it| !node_groups.covers(&it.with_all_as_a_glob())) {
+        if let Some(pool) = end.pools().find(|pool| !node_groups.covers(&pool.with_all_as_a_glob()))
+        {
             let what = format!("the node group {}", quote(&pool.to_string()));
             return Err(self.forbids(&what, "node_groups", node_groups.iter()));
         }
-        if let Some(group) = end.groups().iter().find(|it| !security_groups.contains(it)) {
+        if let Some(group) = end.groups().iter().find(|group| !security_groups.contains(group)) {
             let what = format!("the security group {}", quote(&group.to_string()));
             return Err(self.forbids(&what, "security_groups", security_groups));
         }
@@ -172,12 +186,13 @@ impl Team {
                     let what = format!("the prefix list {}", quote(name));
                     return Err(self.forbids(&what, "prefix_list_names", prefix_list_names));
                 }
-                PeerSpec::Fixed { peer: Peer::Network(it), .. } if networks.contains(*it) => {}
+                PeerSpec::Fixed { peer: Peer::Network(network), .. }
+                    if networks.contains(*network) => {}
                 network => {
-                    let what = peer.via.first().map_or_else(
-                        || format!("the network {network}"),
-                        |set| format!("all of the set `${set}`"),
-                    );
+                    let what = match peer.via.first() {
+                        Some(set) => format!("all of the set `${set}`"),
+                        None => format!("the network {network}"),
+                    };
                     return Err(self.forbids(&what, "networks", networks.networks()));
                 }
             }
@@ -223,8 +238,11 @@ impl Bounds {
     }
 
     pub fn has_traffic(&self, traffic: Traffic) -> bool {
-        let ports = traffic.ports().filter(|_| traffic.protocol().has_ports());
-        ports.is_some_and(|(from, to)| self.ports.gaps(&(from..=to)).next().is_none())
+        // ICMP has a type and a code in place of ports, which must not pass as port numbers.
+        if !traffic.protocol().has_ports() {
+            return false;
+        }
+        traffic.ports().is_some_and(|(from, to)| self.ports.gaps(&(from..=to)).next().is_none())
     }
 
     pub fn ports_as_text(&self) -> impl Iterator<Item = String> {

@@ -1,30 +1,22 @@
-//! The peers that need no looking up: networks, prefix lists and group ids.
+//! Parses the peers that need no lookup in AWS: networks, prefix list ids and security group ids.
 
 use std::net::IpAddr;
 
 use ipnet::IpNet;
 
-use super::values::{self, Parsed, decimal, not};
+use super::values::{self, Parsed, decimal, invalid};
 use crate::config::{Diagnostic, quote};
 use crate::model::{AccountId, GroupId, Network, Peer, PrefixListId};
 
-/// The keys that take such peers.
+/// The keys under which these peers are written.
 pub const KEYS: [&str; 4] =
     ["cidr_blocks", "ipv6_cidr_blocks", "prefix_list_ids", "source_security_group_id"];
 
 pub enum Item {
+    /// A peer, and its account if it was written as `ACCOUNT/sg-…`.
     Peer(Peer, Option<AccountId>),
-    /// Without the `$`.
+    /// A set's name, without the `$`.
     Set(String),
-}
-
-/// Which of [`KEYS`] a peer belongs under.
-pub fn key_of(peer: &Peer) -> &'static str {
-    match peer {
-        Peer::Network(network) => KEYS[usize::from(network.is_ipv6())],
-        Peer::PrefixList(_) => KEYS[2],
-        Peer::Group(_) => KEYS[3],
-    }
 }
 
 pub fn item(text: &str) -> Parsed<Item> {
@@ -45,13 +37,13 @@ pub fn item(text: &str) -> Parsed<Item> {
     Ok(Item::Peer(Peer::Group(GroupId::new(id(group)?)), account))
 }
 
-/// AWS has lengthened its ids before, so any sane length passes.
+/// AWS has lengthened its ids before, so this accepts any plausible length.
 fn id(text: &str) -> Parsed<&str> {
     let (prefix, digits) = text.split_at(3);
     if (1..=64).contains(&digits.len()) && digits.bytes().all(|byte| byte.is_ascii_hexdigit()) {
         return Ok(text);
     }
-    Err(not(text, "an id", format!("an id is `{prefix}` and then hex digits")))
+    Err(invalid(text, "an id", format!("an id is `{prefix}` and then hex digits")))
 }
 
 fn network(text: &str) -> Parsed<Network> {
@@ -60,28 +52,29 @@ fn network(text: &str) -> Parsed<Network> {
     let Ok(address) = address.parse::<IpAddr>() else {
         return Err(
             if text.starts_with(|c: char| c.is_ascii_digit()) && text.contains(['.', ':']) {
-                not(
+                invalid(
                     text,
                     "a network",
                     "write it as `10.0.0.0/16`, with no zeros in front of a number",
                 )
             } else {
                 let fix = "write a network, an id (`sg-…`, `pl-…`), or a set as `$name`";
-                not(text, "a network, an id or a set", fix)
+                invalid(text, "a network, an id or a set", fix)
             },
         );
     };
     let host = IpNet::from(address);
     let Some(length) = length else {
         if address.is_unspecified() {
-            return Err(Diagnostic::new(format!("{} alone is no host's address", quote(text)))
+            return Err(Diagnostic::new(format!("{} needs a prefix length", quote(text)))
                 .fix(format!("for anywhere, write `{address}/0`")));
         }
         return Ok(Network::new(host));
     };
     let Some(net) = decimal(length).and_then(|length| IpNet::new(address, length).ok()) else {
-        let fix = format!("after the `/` comes a length from 0 to {}", host.prefix_len());
-        return Err(not(text, "a network", fix));
+        let fix =
+            format!("the prefix length after the `/` must be from 0 to {}", host.prefix_len());
+        return Err(invalid(text, "a network", fix));
     };
     if net != net.trunc() {
         return Err(Diagnostic::new(format!("{} has host bits set", quote(text)))

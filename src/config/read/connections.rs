@@ -1,11 +1,11 @@
-//! One connection, from a file or from a `Connection` resource.
+//! Reads one connection, from a file or from a `Connection` resource.
 
 use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use super::address::{self, Item};
 use super::fields::{Fields, Report};
-use super::values::{self, Parsed, is_made_of, not};
+use super::values::{self, Parsed, invalid, is_made_of};
 use super::{MAX_PERMISSIONS, peers, rules, selectors, too_many_permissions, traffic};
 use crate::config::yaml::Entry;
 use crate::config::{
@@ -30,13 +30,13 @@ const END_KEYS: [(EndKey, &str); 4] = [
     (EndKey::PrefixListNames, "prefix_list_names"),
 ];
 
-/// `None` after an error.
+/// Returns `None` after reporting an error.
 pub fn from_file(report: &Report, entry: &Entry, sets: &SetMembers) -> Option<Connection> {
     let path = format!("connections.{}", entry.key);
     let fields = Fields::open(report, path, &entry.key_span, &keys::CONNECTION, &entry.value)?;
-    let connection = report.clean(|| {
+    let connection = report.unless_errors(|| {
         if !is_made_of(&entry.key, "-_.", 63) {
-            fields.fail(not(
+            fields.fail(invalid(
                 &entry.key,
                 "a connection's name",
                 "use up to 63 letters, digits and `-_.`",
@@ -55,8 +55,15 @@ pub fn from_file(report: &Report, entry: &Entry, sets: &SetMembers) -> Option<Co
             to: to?,
         })
     });
-    let connection = connection.flatten().filter(|it| !it.traffic.is_empty())?;
-    check(&connection).map_err(|error| fields.fail(error)).ok().map(|()| connection)
+    let connection = connection.flatten()?;
+    if connection.traffic.is_empty() {
+        return None;
+    }
+    if let Err(error) = check(&connection) {
+        fields.fail(error);
+        return None;
+    }
+    Some(connection)
 }
 
 fn end_in_a_file(connection: &Fields<'_>, key: &str, sets: &SetMembers) -> Option<End> {
@@ -65,41 +72,41 @@ fn end_in_a_file(connection: &Fields<'_>, key: &str, sets: &SetMembers) -> Optio
     let [(key, name)] = given[..] else {
         let fix =
             "give it one of `node_group`, `security_group`, `cidr_blocks` and `prefix_list_names`";
-        fields.fail(Diagnostic::new("an end has exactly one key").fix(fix));
+        fields.fail(Diagnostic::new("an end must have exactly one key").fix(fix));
         return None;
     };
-    let texts = fields.placed(name, |text| Ok(text.to_owned()));
+    let texts = fields.many_with_spans(name, |text| Ok(text.to_owned()));
     let texts = texts.iter().map(|(text, span)| (text.as_str(), span.origin()));
     end(key, texts, sets).map_err(|error| fields.fail_on(name, error)).ok()
 }
 
-/// The error names the field.
+/// An error's message starts with the path of the field, such as `spec.ports`.
 pub fn from_resource(
     name: &str,
     origin: &Origin,
     spec: &ConnectionSpec,
     sets: &SetMembers,
 ) -> Parsed<Connection> {
-    let under = |field| move |error: Diagnostic| error.under(field);
-    let text = spec.description.as_deref().map(|text| description(text.trim())).transpose();
+    let in_field = |field| move |error: Diagnostic| error.for_key(field);
+    let description = spec.description.as_deref().map(|text| description(text.trim())).transpose();
     let expires = spec.expires.as_deref().map(|text| values::time(text.trim())).transpose();
     let connection = Connection {
         name: name.into(),
         origin: origin.clone(),
-        from: end_in_a_resource(&spec.from, origin, sets).map_err(under("spec.from"))?,
-        to: end_in_a_resource(&spec.to, origin, sets).map_err(under("spec.to"))?,
-        traffic: traffic_of_resource(spec).map_err(under("spec.ports"))?,
+        from: end_in_a_resource(&spec.from, origin, sets).map_err(in_field("spec.from"))?,
+        to: end_in_a_resource(&spec.to, origin, sets).map_err(in_field("spec.to"))?,
+        traffic: traffic_of_resource(spec).map_err(in_field("spec.ports"))?,
         scope: Scope::default(),
-        description: text.map_err(under("spec.description"))?.flatten(),
-        expires: expires.map_err(under("spec.expires"))?,
+        description: description.map_err(in_field("spec.description"))?.flatten(),
+        expires: expires.map_err(in_field("spec.expires"))?,
         allow_shared: None,
     };
     check(&connection).map(|()| connection)
 }
 
 pub fn traffic_of_resource(spec: &ConnectionSpec) -> Parsed<Vec<Traffic>> {
-    let one = |port: &_| traffic::on_ports(spec.protocol.into(), &ToString::to_string(port));
-    let traffic: BTreeSet<_> = spec.ports.iter().map(one).collect::<Parsed<_>>()?;
+    let parse = |port: &_| traffic::on_ports(spec.protocol.into(), &ToString::to_string(port));
+    let traffic: BTreeSet<_> = spec.ports.iter().map(parse).collect::<Parsed<_>>()?;
     if traffic.is_empty() {
         return Err(Diagnostic::new("this is empty").fix("list at least one port"));
     }
@@ -117,7 +124,7 @@ fn end_in_a_resource(written: &ConnectionEnd, origin: &Origin, sets: &SetMembers
     given.retain(|(_, texts)| !texts.is_empty());
     let [(key, texts)] = given[..] else {
         let fix = "give it one of `nodeGroup`, `securityGroup`, `cidrBlocks` and `prefixListNames`";
-        return Err(Diagnostic::new("an end has exactly one field").fix(fix));
+        return Err(Diagnostic::new("an end must have exactly one field").fix(fix));
     };
     end(key, texts.iter().map(|text| (text.trim(), origin.clone())), sets)
 }
@@ -135,7 +142,7 @@ fn end<'t>(
                 |(text, origin)| Ok(Pattern::new(&values::pool_or_glob(text)?, Some(origin)));
             let patterns = Patterns(texts.map(pattern).collect::<Parsed<_>>()?);
             if patterns.0.len() > 1 && patterns.iter().any(Pattern::is_all) {
-                return Err(selectors::all_beside_names());
+                return Err(selectors::all_with_other_names());
             }
             End::NodeGroups(patterns)
         }
@@ -153,7 +160,7 @@ fn end<'t>(
     })
 }
 
-/// Networks of either family, with sets opened and without repeats.
+/// Reads IPv4 and IPv6 networks, expands sets, and drops duplicates.
 pub fn networks<'t>(
     texts: impl Iterator<Item = (&'t str, Origin)>,
     sets: &SetMembers,
@@ -174,7 +181,7 @@ pub fn networks<'t>(
         };
         if !peers.iter().all(|peer| matches!(peer, Peer::Network(_))) {
             let fix = "list only networks here, and sets that hold only networks";
-            return Err(not(text, "a network or a set of networks", fix));
+            return Err(invalid(text, "a network or a set of networks", fix));
         }
         for peer in peers.iter().filter(|peer| seen.insert((*peer).clone())) {
             let spec = PeerSpec::Fixed { peer: peer.clone(), account: None };
@@ -191,7 +198,7 @@ fn description(text: &str) -> Parsed<Option<Arc<str>>> {
     values::ec2_text(text).map(|text| (!text.is_empty()).then(|| text.into()))
 }
 
-/// What is wrong only in a combination of keys.
+/// Checks the conditions that involve more than one key.
 fn check(connection: &Connection) -> Parsed<()> {
     let ends = connection.ends();
     if !ends.iter().any(|end| matches!(end, End::NodeGroups(_))) {
@@ -202,8 +209,9 @@ fn check(connection: &Connection) -> Parsed<()> {
         return Err(too_many_permissions());
     }
     let has_a_group_as_peer = ends.iter().all(|end| end.addresses().is_empty());
-    if has_a_group_as_peer && connection.description.as_ref().is_some_and(|it| it.contains('&')) {
-        return Err(rules::ampersand_beside_a_group());
+    if has_a_group_as_peer && connection.description.as_ref().is_some_and(|text| text.contains('&'))
+    {
+        return Err(rules::ampersand_with_group_peer());
     }
     Ok(())
 }

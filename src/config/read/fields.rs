@@ -1,4 +1,4 @@
-//! Taking values out of one map of the tree, and reporting what is wrong under the key's path.
+//! Reads the values of one YAML map, and reports each error under its key's path.
 
 use std::cell::RefCell;
 
@@ -8,22 +8,23 @@ use crate::config::yaml::{Entry, Node, Value};
 use crate::config::{Diagnostic, Diagnostics, Span, quote};
 use crate::model::text::nearest;
 
-/// Where errors gather. A reader that meets one goes on with a default, so that one run finds them
-/// all; what it builds from then on is thrown away.
+/// Collects errors and warnings. After an error, a reader continues with a default value so that
+/// one run finds every error. The resulting configuration is discarded.
 #[derive(Default)]
 pub struct Report(pub RefCell<Diagnostics>);
 
 impl Report {
     pub fn error(&self, path: &str, diagnostic: Diagnostic) {
-        self.0.borrow_mut().error(diagnostic.under(path));
+        self.0.borrow_mut().error(diagnostic.for_key(path));
     }
 
     pub fn warn(&self, path: &str, diagnostic: Diagnostic) {
-        self.0.borrow_mut().warn(diagnostic.under(path));
+        self.0.borrow_mut().warn(diagnostic.for_key(path));
     }
 
-    /// Gives `None` if `read` reported an error, so that no further error is built on it.
-    pub fn clean<T>(&self, read: impl FnOnce() -> T) -> Option<T> {
+    /// Runs `read`, and returns `None` if it reported an error. This avoids follow-on errors from a
+    /// default value.
+    pub fn unless_errors<T>(&self, read: impl FnOnce() -> T) -> Option<T> {
         let before = self.0.borrow().error_count();
         let value = read();
         (self.0.borrow().error_count() == before).then_some(value)
@@ -49,57 +50,58 @@ impl Report {
     pub fn map<'a>(&self, path: &str, node: &'a Node) -> Option<&'a [Entry]> {
         if node.as_map().is_none() {
             let error = Diagnostic::new(format!("expected a map, found {}", node.kind()))
-                .fix("write `key: value` lines, indented alike, with no `-` before them");
+                .fix("write `key: value` lines with the same indentation, and no `-` before them");
             self.error(path, error.at(&node.span));
         }
         node.as_map()
     }
 }
 
+/// One YAML map, checked against the keys that its section allows.
 pub struct Fields<'a> {
     pub report: &'a Report,
     path: String,
-    /// Where the map is named, for what it lacks.
-    place: Option<&'a Span>,
+    /// The map's own key, where errors such as a missing key are shown. `None` at the top level.
+    span: Option<&'a Span>,
     section: &'static Section,
-    /// Known keys that are not null.
+    /// The entries whose key is known and whose value is not null.
     entries: Vec<&'a Entry>,
-    /// Keys that were written but refused or misspelt, and so are not also reported as missing.
-    attempted: Vec<&'static str>,
+    /// Keys that were misspelt or wrongly left empty. They are not reported again as missing.
+    rejected: Vec<&'static str>,
 }
 
 impl<'a> Fields<'a> {
     pub fn new(
         report: &'a Report,
         path: String,
-        place: Option<&'a Span>,
+        span: Option<&'a Span>,
         section: &'static Section,
         entries: impl IntoIterator<Item = &'a Entry>,
     ) -> Self {
         let mut fields =
-            Self { report, path, place, section, entries: Vec::new(), attempted: Vec::new() };
+            Self { report, path, span, section, entries: Vec::new(), rejected: Vec::new() };
         for entry in entries {
-            fields.admit(entry);
+            fields.add(entry);
         }
         fields
     }
 
-    /// Reads `node` as a section, and reports the required keys that it lacks.
+    /// Reads `node` as a section, and reports any required key that is missing.
     pub fn open(
         report: &'a Report,
         path: String,
-        place: &'a Span,
+        span: &'a Span,
         section: &'static Section,
         node: &'a Node,
     ) -> Option<Self> {
         let entries = report.map(&path, node)?;
-        let fields = Self::new(report, path, Some(place), section, entries);
+        let fields = Self::new(report, path, Some(span), section, entries);
         fields.check_required();
         Some(fields)
     }
 
-    fn admit(&mut self, entry: &'a Entry) {
-        let Some(key) = self.section.key(&entry.key) else { return self.unknown(entry) };
+    fn add(&mut self, entry: &'a Entry) {
+        let Some(key) = self.section.key(&entry.key) else { return self.report_unknown_key(entry) };
         let is_empty = match &entry.value.value {
             Value::Null { blank } => *blank,
             Value::Text(text) => text.trim().is_empty(),
@@ -107,38 +109,41 @@ impl<'a> Fields<'a> {
             Value::Map(entries) => entries.is_empty(),
         };
         if key.narrows && is_empty {
-            let needed = self.section.required.contains(&key.name);
-            let fix = if needed { "give it a value" } else { "give it a value, or remove the key" };
+            let is_required = self.section.required.contains(&key.name);
+            let fix =
+                if is_required { "give it a value" } else { "give it a value, or remove the key" };
             let error = Diagnostic::new("this is empty").fix(fix).at(&entry.key_span);
             self.report.error(&self.path_of(key.name), error);
-            self.attempted.push(key.name);
+            self.rejected.push(key.name);
         } else if !entry.value.is_null() {
             self.entries.push(entry);
         }
     }
 
-    fn unknown(&mut self, entry: &Entry) {
+    fn report_unknown_key(&mut self, entry: &Entry) {
         let error = Diagnostic::new(format!("unknown key {}", quote(&entry.key)));
-        let meant = if self.report.is_full() { None } else { self.meant_by(&entry.key) };
-        self.attempted.extend(meant);
-        let fix = meant.map_or_else(
-            || {
-                let names: Vec<_> = self.section.keys().map(|key| key.name).collect();
-                format!("check its indentation; the keys here are {}", names.join(", "))
-            },
-            |name| format!("did you mean `{name}`?"),
-        );
+        let suggestion = if self.report.is_full() { None } else { self.suggest_key(&entry.key) };
+        self.rejected.extend(suggestion);
+        let fix = if let Some(name) = suggestion {
+            format!("did you mean `{name}`?")
+        } else {
+            let names: Vec<_> = self.section.keys().map(|key| key.name).collect();
+            format!("check its indentation; the keys here are {}", names.join(", "))
+        };
         self.fail_at(&entry.key_span, error.fix(fix));
     }
 
-    fn meant_by(&self, written: &str) -> Option<&'static str> {
-        let bare = |name: &str| name.to_ascii_lowercase().replace(['_', '-', ' '], "");
-        let written = Some(written).filter(|it| it.len() <= values::LONGEST_NAME)?;
+    fn suggest_key(&self, written: &str) -> Option<&'static str> {
+        let normalise = |name: &str| name.to_ascii_lowercase().replace(['_', '-', ' '], "");
+        if written.len() > values::MAX_NAME_LENGTH {
+            return None;
+        }
         let names = || self.section.keys().map(|key| key.name);
-        let spelling = bare(written);
+        let spelling = normalise(written);
         let is_spelling_of = |name: &&str| {
-            let mut others = OTHER_SPELLINGS.iter().filter(|(ours, _)| ours == name);
-            bare(name) == spelling || others.any(|(_, theirs)| theirs.contains(&spelling.as_str()))
+            let mut others = OTHER_SPELLINGS.iter().filter(|(key, _)| key == name);
+            normalise(name) == spelling
+                || others.any(|(_, spellings)| spellings.contains(&spelling.as_str()))
         };
         names().find(is_spelling_of).or_else(|| nearest(written, names()))
     }
@@ -160,21 +165,24 @@ impl<'a> Fields<'a> {
         self.entries.iter().copied().find(|entry| entry.key == key)
     }
 
-    /// Whether the key was written, well or not.
+    /// Whether the key was written, even if it was rejected.
     pub fn mentions(&self, key: &str) -> bool {
-        self.entry(key).is_some() || self.was_attempted(key)
+        self.entry(key).is_some() || self.was_rejected(key)
     }
 
-    /// Whether an error has been reported that is likely why the key seems to be lacking.
-    pub fn was_attempted(&self, key: &str) -> bool {
-        self.attempted.contains(&key)
+    /// Whether the key was misspelt or wrongly left empty, which has already been reported.
+    pub fn was_rejected(&self, key: &str) -> bool {
+        self.rejected.contains(&key)
     }
 
-    /// Whether some key was refused or misspelt, which may be why another seems to be lacking.
-    pub fn is_in_doubt(&self) -> bool {
-        !self.attempted.is_empty()
+    /// Whether any key was rejected. Callers then skip errors such as "this rule has no peer",
+    /// which are probably a consequence.
+    pub fn has_rejected_keys(&self) -> bool {
+        !self.rejected.is_empty()
     }
 
+    /// Parses a key's single value. Returns `None` if the key is absent, or after reporting an
+    /// error.
     pub fn one<T>(&self, key: &str, parse: impl Fn(&str) -> Parsed<T>) -> Option<T> {
         let node = &self.entry(key)?.value;
         self.report.scalar(&self.path_of(key), node, parse)
@@ -184,12 +192,17 @@ impl<'a> Fields<'a> {
         self.one(key, values::flag).unwrap_or(false)
     }
 
+    /// Parses a key's value or list of values. Invalid ones are reported and left out.
     pub fn many<T>(&self, key: &str, parse: impl Fn(&str) -> Parsed<T>) -> Vec<T> {
-        self.placed(key, parse).into_iter().map(|(value, _)| value).collect()
+        self.many_with_spans(key, parse).into_iter().map(|(value, _)| value).collect()
     }
 
-    /// Like [`Self::many`], with the place of each value.
-    pub fn placed<T>(&self, key: &str, parse: impl Fn(&str) -> Parsed<T>) -> Vec<(T, &'a Span)> {
+    /// Like [`Self::many`], with the span of each value.
+    pub fn many_with_spans<T>(
+        &self,
+        key: &str,
+        parse: impl Fn(&str) -> Parsed<T>,
+    ) -> Vec<(T, &'a Span)> {
         let Some(entry) = self.entry(key) else { return Vec::new() };
         let path = self.path_of(key);
         let read = |node: &'a Node| Some((self.report.scalar(&path, node, &parse)?, &node.span));
@@ -201,19 +214,19 @@ impl<'a> Fields<'a> {
         Self::open(self.report, self.path_of(key), &entry.key_span, section, &entry.value)
     }
 
-    /// An error in the map as a whole.
+    /// Reports an error about the map as a whole.
     pub fn fail(&self, error: Diagnostic) {
-        match self.place {
-            Some(place) => self.fail_at(place, error),
+        match self.span {
+            Some(span) => self.fail_at(span, error),
             None => self.report.error(&self.path, error),
         }
     }
 
-    pub fn fail_at(&self, place: &Span, error: Diagnostic) {
-        self.report.error(&self.path, error.at(place));
+    pub fn fail_at(&self, span: &Span, error: Diagnostic) {
+        self.report.error(&self.path, error.at(span));
     }
 
-    /// An error in the value of a key.
+    /// Reports an error about one key's value.
     pub fn fail_on(&self, key: &str, error: Diagnostic) {
         match self.entry(key) {
             Some(entry) => self.report.error(&self.path_of(key), error.at(&entry.value.span)),

@@ -1,10 +1,10 @@
-//! The sections of settings: `discovery`, `kubernetes`, `exclusive`, `limits` and `accounts`.
+//! Reads the sections `discovery`, `kubernetes`, `exclusive`, `limits` and `accounts`.
 
 use std::collections::BTreeSet;
 
 use super::fields::Fields;
 use super::sets::Sets;
-use super::values::{self, LONGEST_NAME, Parsed, is_made_of, not};
+use super::values::{self, MAX_NAME_LENGTH, Parsed, invalid, is_made_of};
 use super::{peers, selectors, traffic};
 use crate::config::yaml::Node;
 use crate::config::{
@@ -12,16 +12,21 @@ use crate::config::{
 };
 use crate::model::{PoolKind, tag};
 
-/// What EKS, eksctl and nodegate's own documentation put on a node group's security group.
+/// The tags that EKS and eksctl put on a node group's security group, and nodegate's own.
 const DEFAULT_TAGS: [&str; 4] =
     ["eks", tag::EKS_NODE_GROUP, tag::EKSCTL_NODE_GROUP, tag::NODE_GROUP];
 
-/// The kinds of nodes, if any are given, and the tags.
+/// Returns `discovery.nodes`, if it is set, and `discovery.tags`.
 pub fn discovery(top: &Fields<'_>) -> (Option<BTreeSet<PoolKind>>, Vec<String>) {
-    let fields = top.section("discovery", &keys::DISCOVERY);
-    let kinds = fields.iter().flat_map(|it| it.many("nodes", pool_kinds)).flatten();
-    let kinds = Some(kinds.collect::<BTreeSet<_>>()).filter(|kinds| !kinds.is_empty());
-    (kinds, discovery_tags(fields.as_ref()))
+    let (mut kinds, mut tags) = (BTreeSet::new(), Vec::new());
+    if let Some(fields) = top.section("discovery", &keys::DISCOVERY) {
+        kinds.extend(fields.many("nodes", pool_kinds).into_iter().flatten());
+        tags = fields.many("tags", tag_key);
+    }
+    if tags.is_empty() {
+        tags = DEFAULT_TAGS.map(String::from).into();
+    }
+    (if kinds.is_empty() { None } else { Some(kinds) }, tags)
 }
 
 fn pool_kinds(text: &str) -> Parsed<Vec<PoolKind>> {
@@ -30,19 +35,16 @@ fn pool_kinds(text: &str) -> Parsed<Vec<PoolKind>> {
     let kinds: Vec<_> = PoolKind::ALL.into_iter().filter(is_meant).collect();
     if kinds.is_empty() {
         let fix = "write `managed`, `karpenter`, `auto-mode`, `self-managed` or `all`";
-        return Err(not(text, "a kind of nodes", fix));
+        return Err(invalid(text, "a kind of node group", fix));
     }
     Ok(kinds)
 }
 
-fn discovery_tags(fields: Option<&Fields<'_>>) -> Vec<String> {
-    let key = |text: &str| {
-        let valid = is_made_of(text, " +-=._:/@", 128).then(|| text.to_owned());
-        valid
-            .ok_or_else(|| not(text, "a tag's key", "use up to 128 letters, digits and `+-=._:/@`"))
-    };
-    let given = fields.map(|it| it.many("tags", key));
-    given.filter(|tags| !tags.is_empty()).unwrap_or_else(|| DEFAULT_TAGS.map(String::from).into())
+fn tag_key(text: &str) -> Parsed<String> {
+    if is_made_of(text, " +-=._:/@", 128) {
+        return Ok(text.into());
+    }
+    Err(invalid(text, "a tag's key", "use up to 128 letters, digits and `+-=._:/@`"))
 }
 
 pub fn kubernetes(top: &Fields<'_>) -> Option<Kubernetes> {
@@ -50,9 +52,10 @@ pub fn kubernetes(top: &Fields<'_>) -> Option<Kubernetes> {
     let is_open = |text: &str| match text.to_ascii_lowercase().as_str() {
         "guard" => Ok(false),
         "open" => Ok(true),
-        _ => Err(not(text, "a way to treat webhooks", "write `guard` or `open`")),
+        _ => Err(invalid(text, "a webhook mode", "write `guard` or `open`")),
     };
-    let open = fields.entry("webhooks").filter(|_| fields.one("webhooks", is_open) == Some(true));
+    let open =
+        if fields.one("webhooks", is_open) == Some(true) { fields.entry("webhooks") } else { None };
     Some(Kubernetes {
         clusters: selectors::patterns(&fields, "clusters", values::name_or_glob),
         opens_webhooks: open.map(|entry| entry.value.span.origin()),
@@ -85,7 +88,11 @@ pub fn limits(top: &Fields<'_>) -> Limits {
 pub fn exclusive(top: &Fields<'_>, sets: &Sets<'_>) -> Exclusive {
     if top.entry("exclusive").is_some_and(|entry| entry.value.as_str().is_some()) {
         let fix = "write `exclusive: {ingress: true, egress: true}`, or leave it out";
-        top.fail_on("exclusive", Diagnostic::new("this takes a flag for each direction").fix(fix));
+        top.fail_on(
+            "exclusive",
+            Diagnostic::new("this must be a map, with `true` or `false` for each direction")
+                .fix(fix),
+        );
         return Exclusive::default();
     }
     let Some(fields) = top.section("exclusive", &keys::EXCLUSIVE) else {
@@ -104,9 +111,10 @@ pub fn exclusive(top: &Fields<'_>, sets: &Sets<'_>) -> Exclusive {
 fn keep(exclusive: &Fields<'_>, node: &Node, sets: &Sets<'_>) -> Option<Keep> {
     let (report, path) = (exclusive.report, exclusive.path_of("keep"));
     let fields = Fields::open(report, path, &node.span, &keys::KEEP, node)?;
-    // A glob that no description could match would spare nothing.
+    // Refuse characters that EC2 does not allow in a description, because such a glob would match
+    // no rule and so keep none. `?` is allowed as a wildcard.
     let glob = |text: &str| values::ec2_text(&text.replace('?', "*")).map(|_| text.to_owned());
-    let (description, traffic, peers) = report.clean(|| {
+    let (description, traffic, peers) = report.unless_errors(|| {
         (fields.one("description", glob), traffic::filter(&fields), peers::fixed(&fields, sets))
     })?;
     let keep = Keep {
@@ -114,12 +122,11 @@ fn keep(exclusive: &Fields<'_>, node: &Node, sets: &Sets<'_>) -> Option<Keep> {
         traffic,
         peers: peers?.iter().filter_map(|peer| peer.spec.fixed().cloned()).collect(),
     };
-    let picks_traffic = keep.traffic.direction.is_some() || keep.traffic.traffic.is_some();
-    if keep.description.is_none()
-        && !picks_traffic
-        && keep.peers.is_empty()
-        && !fields.is_in_doubt()
-    {
+    let has_a_condition = keep.description.is_some()
+        || keep.traffic.direction.is_some()
+        || keep.traffic.traffic.is_some()
+        || !keep.peers.is_empty();
+    if !has_a_condition && !fields.has_rejected_keys() {
         let fix = "give it a description, a type, a protocol, ports or a peer";
         fields.fail(Diagnostic::new("this entry would keep every rule").fix(fix));
     }
@@ -131,24 +138,26 @@ pub fn accounts(top: &Fields<'_>) -> Option<Accounts> {
     let role = fields.one("role", role);
     let external_id = fields.one("external_id", external_id);
     let (mut exclude_ids, mut exclude_units) = (Vec::new(), Patterns::default());
-    let excluded = |text: &str| {
+    let account_or_unit = |text: &str| {
+        // Digits and dashes are taken for an account id, so a mistyped id is an error and not a unit.
         let is_numeric = text.bytes().all(|byte| byte.is_ascii_digit() || byte == b'-');
-        let id = is_numeric.then(|| values::account(text)).transpose()?;
-        Ok((id, values::unit(text)?))
+        let id = if is_numeric { Some(values::account(text)?) } else { None };
+        Ok((id, values::organizational_unit(text)?))
     };
-    for ((id, unit), place) in fields.placed("exclude", excluded) {
+    for ((id, unit), span) in fields.many_with_spans("exclude", account_or_unit) {
         match id {
             Some(id) => exclude_ids.push(id),
-            None => exclude_units.0.push(Pattern::new(&unit, Some(place.origin()))),
+            None => exclude_units.0.push(Pattern::new(&unit, Some(span.origin()))),
         }
     }
-    let (mut ids, units) = top.report.clean(|| {
-        let units = selectors::patterns(&fields, "organizational_units", values::unit);
+    let (mut ids, units) = top.report.unless_errors(|| {
+        let units =
+            selectors::patterns(&fields, "organizational_units", values::organizational_unit);
         (fields.many("ids", values::account), units)
     })?;
     ids.sort();
     ids.dedup();
-    if ids.is_empty() && units.is_empty() && !fields.is_in_doubt() {
+    if ids.is_empty() && units.is_empty() && !fields.has_rejected_keys() {
         let fix = "add `ids`, or `organizational_units: [Root]` for the whole organization";
         fields.fail(Diagnostic::new("this selects no account").fix(fix));
     }
@@ -157,10 +166,14 @@ pub fn accounts(top: &Fields<'_>) -> Option<Accounts> {
 
 fn role(text: &str) -> Parsed<String> {
     let name = text.trim_start_matches('/');
-    if is_made_of(name, "+=,.@_-/", LONGEST_NAME) && !name.ends_with('/') {
+    if is_made_of(name, "+=,.@_-/", MAX_NAME_LENGTH) && !name.ends_with('/') {
         return Ok(name.into());
     }
-    Err(not(text, "a role's name", "write the name, not the ARN, which differs in each account"))
+    Err(invalid(
+        text,
+        "a role's name",
+        "write the name, not the ARN, which differs in each account",
+    ))
 }
 
 /// The character set and lengths are those of STS's `AssumeRole`.

@@ -1,11 +1,11 @@
-//! The `teams` section, and each team's own files.
+//! Reads the `teams` section, and each team's own files.
 
 use std::path::Path;
 use std::sync::Arc;
 
 use super::fields::{Fields, Report};
-use super::values::{self, Parsed, not};
-use super::{connections, join, peers, selectors, traffic, within};
+use super::values::{self, Parsed, invalid};
+use super::{connections, join, limit_count, parse_file, peers, selectors, traffic};
 use crate::config::yaml::{self, Entry, Node};
 use crate::config::{
     Bounds, Connection, Diagnostic, Pattern, Patterns, SetMembers, Source, Team, TeamFiles, keys,
@@ -13,24 +13,25 @@ use crate::config::{
 };
 use crate::model::{Addresses, Peer, TeamName, text};
 
-/// A third of EC2's default quota.
+/// A third of EC2's default quota of 60, so that one team cannot fill a security group.
 const DEFAULT_MAX_RULES: usize = 20;
 
-/// `None` after an error. Its files are not read yet.
+/// Returns `None` after reporting an error. The team's files are not read here.
 pub fn team(top: &Fields<'_>, entry: &Entry, sets: &SetMembers) -> Option<Team> {
     let path = format!("teams.{}", entry.key);
     let fields = Fields::open(top.report, path, &entry.key_span, &keys::TEAM, &entry.value)?;
     let name = TeamName::new(&entry.key);
     if name.is_none() {
         let fix = format!("use up to {} lower-case letters, digits and `-`", TeamName::LONGEST);
-        fields.fail(not(&entry.key, "a team's name", fix));
+        fields.fail(invalid(&entry.key, "a team's name", fix));
     }
     let origin = entry.key_span.origin();
     let folder = Path::new(&*origin.file).parent().unwrap_or(Path::new(""));
     let path = fields.one("files", |text| Ok(folder.join(text)));
     let namespaces = fields.many("namespaces", namespace);
     if !namespaces.is_empty() && !top.mentions("kubernetes") {
-        let error = Diagnostic::new("resources are read only with the `kubernetes` key");
+        let error =
+            Diagnostic::new("nodegate needs the `kubernetes` key to read `Connection` resources");
         fields.fail_on("namespaces", error.fix("add `kubernetes: {}` to the configuration"));
     }
     if path.is_none() && namespaces.is_empty() {
@@ -42,7 +43,8 @@ pub fn team(top: &Fields<'_>, entry: &Entry, sets: &SetMembers) -> Option<Team> 
     }
     let mut files = TeamFiles::default();
     if path.is_some() {
-        // Until they are read, they count as broken, so nothing closes.
+        // Unread files count as invalid. If they counted as empty, the team's connections would be
+        // closed.
         files.diagnostics.error(Diagnostic::new("the team's files have not been read"));
     }
     let bounds = bounds(&fields, sets);
@@ -72,9 +74,10 @@ fn bounds(fields: &Fields<'_>, sets: &SetMembers) -> Bounds {
 }
 
 fn networks(fields: &Fields<'_>, sets: &SetMembers) -> Addresses {
-    let texts = fields.placed("networks", |text| Ok(text.to_owned()));
+    let texts = fields.many_with_spans("networks", |text| Ok(text.to_owned()));
     let texts = texts.iter().map(|(text, span)| (text.as_str(), span.origin()));
-    let peers = connections::networks(texts, sets).map_err(|it| fields.fail_on("networks", it));
+    let peers =
+        connections::networks(texts, sets).map_err(|error| fields.fail_on("networks", error));
     let networks = peers.iter().flatten().filter_map(|peer| match peer.spec.fixed()? {
         Peer::Network(network) => Some(*network),
         _ => None,
@@ -83,11 +86,14 @@ fn networks(fields: &Fields<'_>, sets: &SetMembers) -> Addresses {
 }
 
 fn namespace(text: &str) -> Parsed<String> {
+    if text::is_a_dns_label(text) {
+        return Ok(text.into());
+    }
     let fix = "use up to 63 lower-case letters, digits and `-`; there are no globs here";
-    text::is_a_dns_label(text).then(|| text.into()).ok_or_else(|| not(text, "a namespace", fix))
+    Err(invalid(text, "a namespace", fix))
 }
 
-/// A resource must have one team, whose bounds it is held to.
+/// Each `Connection` resource must belong to only one team, so that it is clear whose bounds apply.
 pub fn refuse_shared_namespaces(report: &Report, teams: &[Team]) {
     for (position, team) in teams.iter().enumerate() {
         for other in &teams[..position] {
@@ -103,29 +109,29 @@ pub fn refuse_shared_namespaces(report: &Report, teams: &[Team]) {
                     other.origin,
                     quote(namespace)
                 );
-                let error = Diagnostic::new(message).fix("give it to one team in each cluster");
+                let error = Diagnostic::new(message)
+                    .fix("give the namespace to only one team in each cluster");
                 report.error(&format!("teams.{}.namespaces", team.name), error);
             }
         }
     }
 }
 
-/// Reads one team's files. They have limits of their own, so that no team can use up another's.
+/// Reads one team's files. Each team has its own size limits, so that no team can use up another's.
 pub fn files(sources: impl Iterator<Item = Arc<Source>>, sets: &SetMembers) -> TeamFiles {
     let (report, mut budget) = (Report::default(), yaml::Budget::for_a_team());
     let mut documents = Vec::new();
     for source in sources {
-        let parsed = yaml::parse(&source, &mut budget, &mut report.0.borrow_mut());
-        if parsed.as_ref().is_some_and(Vec::is_empty) {
-            // It may be half written, and to go on without it would close its connections.
-            let error = Diagnostic::new("the file is empty");
-            report.error(source.name(), error.fix("write `connections: {}` in it"));
-        }
-        documents.extend(parsed.unwrap_or_default());
+        documents.extend(parse_file(
+            &report,
+            &source,
+            &mut budget,
+            "write `connections: {}` in it",
+        ));
     }
-    let entries = documents.iter().flat_map(|root| entries_of(&report, root)).collect();
-    let entries = join::distinct(&report, "connections", entries);
-    let entries = within(&report, &entries, Team::MAX_CONNECTIONS, "connections");
+    let entries = documents.iter().flat_map(|root| connection_entries(&report, root)).collect();
+    let entries = join::sort_and_refuse_duplicates(&report, "connections", entries);
+    let entries = limit_count(&report, &entries, Team::MAX_CONNECTIONS, "connections");
     let mut connections: Vec<_> =
         entries.iter().filter_map(|entry| connection(&report, entry, sets)).collect();
     let diagnostics = report.0.take();
@@ -135,7 +141,7 @@ pub fn files(sources: impl Iterator<Item = Arc<Source>>, sets: &SetMembers) -> T
     TeamFiles { connections, diagnostics, sources: None }
 }
 
-fn entries_of<'a>(report: &'a Report, root: &'a Node) -> Vec<&'a Entry> {
+fn connection_entries<'a>(report: &'a Report, root: &'a Node) -> Vec<&'a Entry> {
     join::refuse_tags(report, root);
     let Some(entries) = report.map("", root) else { return Vec::new() };
     let mut connections = None;
@@ -144,8 +150,7 @@ fn entries_of<'a>(report: &'a Report, root: &'a Node) -> Vec<&'a Entry> {
             connections = Some(&entry.value).filter(|value| !value.is_null());
         } else {
             let message = format!("{} is not allowed in a team's file", quote(&entry.key));
-            let fix =
-                "a team's file has only `connections`; ask the platform team for anything else";
+            let fix = "a team's file may contain only `connections`; ask the platform team for anything else";
             report.error("", Diagnostic::new(message).fix(fix).at(&entry.key_span));
         }
     }
@@ -158,12 +163,13 @@ fn entries_of<'a>(report: &'a Report, root: &'a Node) -> Vec<&'a Entry> {
         return Vec::new();
     };
     let entries = report.map("connections", connections).unwrap_or_default();
-    entries.iter().filter(|entry| join::is_named_well(report, "connections", entry)).collect()
+    entries.iter().filter(|entry| join::check_named_entry(report, "connections", entry)).collect()
 }
 
 fn connection(report: &Report, entry: &Entry, sets: &SetMembers) -> Option<Connection> {
     let connection = connections::from_file(report, entry, sets)?;
-    // It would take a read of the organization, and a misspelt unit stops the whole pass.
+    // Selecting by unit needs a read of AWS Organizations, and a misspelt unit stops the whole
+    // pass. A team must not be able to cause either.
     if !connection.scope.units.is_empty() {
         let error = Diagnostic::new("a team may not select by `organizational_unit`")
             .fix("use `cluster`, `region` or `account`");

@@ -1,10 +1,10 @@
-//! `protocol` with `ports`, or with `from_port` and `to_port`.
+//! Reads `protocol` together with `ports`, or with `from_port` and `to_port`.
 
 use std::collections::BTreeSet;
 use std::ops::RangeInclusive;
 
 use super::fields::Fields;
-use super::values::{self, Parsed, decimal, is_all, not};
+use super::values::{self, Parsed, decimal, invalid, is_all};
 use super::{MAX_PERMISSIONS, too_many_permissions};
 use crate::config::{Diagnostic, TrafficFilter};
 use crate::model::{Protocol, Traffic};
@@ -15,19 +15,20 @@ enum Ports {
     Between(i32, i32),
 }
 
+/// -1 for both ends, which is how EC2 writes "any ICMP type and code".
 const ANY: Ports = Ports::Between(-1, -1);
 
-/// A rule's traffic, or nothing after an error.
+/// A rule's traffic. The result is empty after an error.
 pub fn of_rule(fields: &Fields<'_>) -> Vec<Traffic> {
-    with_default(fields, None)
+    read(fields, None)
 }
 
-/// The same, but the protocol may be left out.
+/// Like [`of_rule`], but the protocol defaults to TCP.
 pub fn of_connection(fields: &Fields<'_>) -> Vec<Traffic> {
-    with_default(fields, Some(Protocol::TCP))
+    read(fields, Some(Protocol::TCP))
 }
 
-/// A port, a range or `all`, for TCP or UDP.
+/// Parses a port, a range or `all`, for TCP or UDP.
 pub fn on_ports(protocol: Protocol, text: &str) -> Parsed<Traffic> {
     traffic(protocol, range(text)?)
 }
@@ -37,19 +38,21 @@ pub fn port_range(text: &str) -> Parsed<RangeInclusive<i32>> {
     Ok(from..=to)
 }
 
-fn with_default(fields: &Fields<'_>, protocol: Option<Protocol>) -> Vec<Traffic> {
-    let Some((mut protocols, ports)) = written(fields) else { return Vec::new() };
-    protocols.extend(protocol.filter(|_| !fields.mentions("protocol")));
+fn read(fields: &Fields<'_>, default_protocol: Option<Protocol>) -> Vec<Traffic> {
+    let Some((mut protocols, ports)) = protocols_and_ports(fields) else { return Vec::new() };
+    if !fields.mentions("protocol") {
+        protocols.extend(default_protocol);
+    }
     if ports.is_empty() && protocols.iter().any(|protocol| protocol.has_ports()) {
-        if !fields.was_attempted(ports_key(fields)) {
+        if !fields.was_rejected(ports_key(fields)) {
             let error = Diagnostic::new("TCP and UDP need ports");
             fields.fail_on("protocol", error.fix("add `ports: 443`, or `ports: all`"));
         }
         return Vec::new();
     }
     let traffic = combine(fields, &protocols, ports);
-    if traffic.iter().any(|it| [Traffic::tcp(0), Traffic::udp(0)].contains(it)) {
-        let warning = Diagnostic::new("this opens port 0 alone, which nothing uses");
+    if traffic.iter().any(|entry| [Traffic::tcp(0), Traffic::udp(0)].contains(entry)) {
+        let warning = Diagnostic::new("this opens only port 0, which nothing uses");
         fields.warn_on(ports_key(fields), warning.fix("for every port, write `ports: all`"));
     }
     traffic
@@ -57,7 +60,7 @@ fn with_default(fields: &Fields<'_>, protocol: Option<Protocol>) -> Vec<Traffic>
 
 pub fn filter(fields: &Fields<'_>) -> TrafficFilter {
     let direction = fields.one("type", values::direction);
-    let (mut protocols, ports) = written(fields).unwrap_or_default();
+    let (mut protocols, ports) = protocols_and_ports(fields).unwrap_or_default();
     if protocols.is_empty() && !ports.is_empty() {
         protocols = TrafficFilter::PORT_PROTOCOLS.into();
     }
@@ -65,17 +68,19 @@ pub fn filter(fields: &Fields<'_>) -> TrafficFilter {
     TrafficFilter { direction, traffic }
 }
 
+/// The key under which to report an error about the ports.
 fn ports_key(fields: &Fields<'_>) -> &'static str {
     ["from_port", "to_port"].into_iter().find(|key| fields.mentions(key)).unwrap_or("ports")
 }
 
-fn written(fields: &Fields<'_>) -> Option<(BTreeSet<Protocol>, BTreeSet<Ports>)> {
-    fields.report.clean(|| {
+fn protocols_and_ports(fields: &Fields<'_>) -> Option<(BTreeSet<Protocol>, BTreeSet<Ports>)> {
+    fields.report.unless_errors(|| {
         let protocols = fields.many("protocol", protocol).into_iter().collect();
         let mut ports: BTreeSet<Ports> = fields.many("ports", range).into_iter().collect();
         if ports_key(fields) != "ports" {
             if !ports.is_empty() {
-                let error = Diagnostic::new("`ports` stands beside `from_port` or `to_port`");
+                let error =
+                    Diagnostic::new("`ports` cannot be combined with `from_port` or `to_port`");
                 fields.fail_on("ports", error.fix("keep one of the two forms"));
             }
             ports.extend(from_and_to(fields));
@@ -85,9 +90,9 @@ fn written(fields: &Fields<'_>) -> Option<(BTreeSet<Protocol>, BTreeSet<Ports>)>
 }
 
 fn from_and_to(fields: &Fields<'_>) -> Option<Ports> {
-    for (given, lacking) in [("from_port", "to_port"), ("to_port", "from_port")] {
-        if !fields.mentions(lacking) {
-            let error = Diagnostic::new(format!("`{given}` needs `{lacking}` beside it"));
+    for (given, other) in [("from_port", "to_port"), ("to_port", "from_port")] {
+        if !fields.mentions(other) {
+            let error = Diagnostic::new(format!("`{given}` also needs `{other}`"));
             fields.fail_on(given, error.fix("give both, or use `ports`"));
         }
     }
@@ -100,16 +105,24 @@ fn from_and_to(fields: &Fields<'_>) -> Option<Ports> {
 }
 
 fn protocol(text: &str) -> Parsed<Protocol> {
-    let is_odd_number = text.parse::<u8>().is_ok() && decimal::<u8>(text).is_none();
-    Protocol::parse(text).filter(|_| !is_odd_number).ok_or_else(|| {
-        not(text, "a protocol", "write tcp, udp, icmp, icmpv6, all, or a number such as 50 for ESP")
+    let is_ambiguous_number = text.parse::<u8>().is_ok() && decimal::<u8>(text).is_none();
+    Protocol::parse(text).filter(|_| !is_ambiguous_number).ok_or_else(|| {
+        invalid(
+            text,
+            "a protocol",
+            "write tcp, udp, icmp, icmpv6, all, or a number such as 50 for ESP",
+        )
     })
 }
 
 fn number(text: &str) -> Parsed<i32> {
     let number = if text == "-1" { Some(-1) } else { decimal::<u16>(text).map(i32::from) };
     number.ok_or_else(|| {
-        not(text, "a port", "write a number from 0 to 65535 in plain digits, with no zero in front")
+        invalid(
+            text,
+            "a port",
+            "write a number from 0 to 65535 in plain digits, with no zero in front",
+        )
     })
 }
 
@@ -136,29 +149,38 @@ fn combine(
         return Vec::new();
     }
     let key = ports_key(fields);
-    let pairs = protocols.iter().flat_map(|protocol| ports.iter().map(move |it| (*protocol, *it)));
-    let traffic: Parsed<BTreeSet<Traffic>> = pairs
-        .map(|(protocol, ports)| {
-            // The same two numbers are ports to TCP, and other types to ICMP than to ICMPv6.
-            if protocol.is_icmp() && ![Ports::All, ANY].contains(&ports) {
-                if protocols.len() > 1 {
-                    let message = format!("{protocol} cannot share numbers with another protocol");
-                    return Err(Diagnostic::new(message).fix("give it a rule of its own"));
-                } else if key == "ports" {
-                    return Err(Diagnostic::new(format!("{protocol} has no ports"))
-                        .fix("give the type as `from_port` and the code, or -1, as `to_port`"));
-                }
+    let checked = |protocol: Protocol, ports: Ports| {
+        // For ICMP the two numbers are a type and a code, and ICMPv6 numbers its types differently.
+        // So they cannot be shared with any other protocol.
+        if protocol.is_icmp() && ![Ports::All, ANY].contains(&ports) {
+            if protocols.len() > 1 {
+                let message = format!(
+                    "{protocol} takes a type and a code, so it cannot be listed with another protocol"
+                );
+                return Err(Diagnostic::new(message).fix("give it a rule of its own"));
+            } else if key == "ports" {
+                return Err(Diagnostic::new(format!("{protocol} has no ports"))
+                    .fix("give the type as `from_port` and the code, or -1, as `to_port`"));
             }
-            traffic(protocol, ports)
-        })
-        .collect();
-    traffic.map_err(|error| fields.fail_on(key, error)).into_iter().flatten().collect()
+        }
+        traffic(protocol, ports)
+    };
+    let pairs =
+        protocols.iter().flat_map(|protocol| ports.iter().map(move |range| (*protocol, *range)));
+    match pairs.map(|(protocol, range)| checked(protocol, range)).collect::<Parsed<BTreeSet<_>>>() {
+        Ok(traffic) => traffic.into_iter().collect(),
+        Err(error) => {
+            fields.fail_on(key, error);
+            Vec::new()
+        }
+    }
 }
 
 fn traffic(protocol: Protocol, ports: Ports) -> Parsed<Traffic> {
     let Ports::Between(from, to) = ports else { return Ok(Traffic::whole(protocol)) };
-    let is_filler = matches!((from, to), (0, 0 | 65535) | (-1, -1));
-    if !protocol.has_ports() && !protocol.is_icmp() && !is_filler {
+    // Tools such as Terraform require ports for every protocol, and people fill in these.
+    let is_placeholder = matches!((from, to), (0, 0 | 65535) | (-1, -1));
+    if !protocol.has_ports() && !protocol.is_icmp() && !is_placeholder {
         let message = format!(
             "protocol `{protocol}` has no ports: EC2 would ignore them and allow all of it"
         );

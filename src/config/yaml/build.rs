@@ -1,4 +1,4 @@
-//! The second reading: the tree itself.
+//! The second parse, which builds the tree from the kinds that `shape` recorded.
 
 use std::collections::BTreeMap;
 use std::fmt;
@@ -17,8 +17,8 @@ pub fn read(
     kinds: Vec<Kind>,
     diagnostics: &mut Diagnostics,
 ) -> Result<Vec<Node>, Diagnostic> {
-    let last = source.span(0..0);
-    let mut builder = Builder { source, kinds: kinds.into_iter(), last, diagnostics };
+    let last_span = source.span(0..0);
+    let mut builder = Builder { source, kinds: kinds.into_iter(), last_span, diagnostics };
     let mut documents = Vec::new();
     for document in serde_yaml::Deserializer::from_str(source.text()) {
         let root = builder.deserialize(document).map_err(|error| syntax_error(source, &error))?;
@@ -30,14 +30,14 @@ pub fn read(
 struct Builder<'a> {
     source: &'a Arc<Source>,
     kinds: std::vec::IntoIter<Kind>,
-    /// The latest scalar whose place is known.
-    last: Span,
+    /// The span of the most recent scalar that had a known location.
+    last_span: Span,
     diagnostics: &'a mut Diagnostics,
 }
 
 impl Builder<'_> {
     fn node(&self, value: Value, first: Option<Span>) -> Node {
-        Node { value, tag: None, span: first.unwrap_or_else(|| self.last.clone()) }
+        Node { value, tag: None, span: first.unwrap_or_else(|| self.last_span.clone()) }
     }
 
     fn refuse(&mut self, span: &Span, message: impl Into<String>, fix: &str) {
@@ -45,12 +45,12 @@ impl Builder<'_> {
     }
 
     /// A map's own keys win over merged ones, and an earlier merged map over a later one.
-    fn resolve(&mut self, pairs: Vec<(Node, Node)>) -> Vec<Entry> {
+    fn resolve_merges(&mut self, pairs: Vec<(Node, Node)>) -> Vec<Entry> {
         let mut seen = BTreeMap::new();
         let (mut entries, mut merged) = (Vec::with_capacity(pairs.len()), Vec::new());
         for (key, value) in pairs {
             let Node { value: Value::Text(key), tag: None, span: key_span } = key else {
-                let fix = "put it in quotes, as a value that starts with `{{` must be too";
+                let fix = "quote the key, or the whole value if it starts with `{{`";
                 self.refuse(&key.span, "a key must be plain text", fix);
                 continue;
             };
@@ -62,7 +62,7 @@ impl Builder<'_> {
                 let error = Diagnostic::new(format!("the key {} is given twice", quote(&key)));
                 self.diagnostics.error(error.at(&key_span).also(&first, "also here").fix(fix));
             } else if key == MERGE_KEY {
-                self.gather(value, &key_span, &mut merged);
+                self.collect_merged(value, &key_span, &mut merged);
             } else {
                 entries.push(Entry { key, key_span, value });
             }
@@ -72,12 +72,12 @@ impl Builder<'_> {
         entries
     }
 
-    fn gather(&mut self, node: Node, at: &Span, merged: &mut Vec<Entry>) {
+    fn collect_merged(&mut self, node: Node, at: &Span, merged: &mut Vec<Entry>) {
         match (node.value, node.tag) {
             (Value::Map(entries), None) => merged.extend(entries),
             (Value::List(maps), None) => {
                 for map in maps {
-                    self.gather(map, at, merged);
+                    self.collect_merged(map, at, merged);
                 }
             }
             _ => self.refuse(at, "only maps can be merged", "write `<<: *anchor`"),
@@ -107,11 +107,11 @@ impl<'de> de::Visitor<'de> for &mut Builder<'_> {
         f.write_str("a YAML value")
     }
 
-    /// Borrowed text lies within the source, so its address gives its place.
+    /// Borrowed text is a slice of the source, so its address gives its offset in the file.
     fn visit_borrowed_str<E: de::Error>(self, text: &'de str) -> Result<Node, E> {
         let start = text.as_ptr().addr().checked_sub(self.source.text().as_ptr().addr());
         if let Some(start) = start.filter(|_| !text.is_empty()) {
-            self.last = self.source.span(start..start + text.len());
+            self.last_span = self.source.span(start..start + text.len());
         }
         self.visit_str(text)
     }
@@ -144,7 +144,7 @@ impl<'de> de::Visitor<'de> for &mut Builder<'_> {
             pairs.push((key, access.next_value_seed(&mut *self)?));
         }
         let first = pairs.first().map(|(key, _)| key.span.clone());
-        let entries = self.resolve(pairs);
+        let entries = self.resolve_merges(pairs);
         Ok(self.node(Value::Map(entries), first))
     }
 

@@ -1,7 +1,7 @@
-//! YAML or JSON to a small tree that knows where each value stands, within fixed limits.
+//! Parses YAML or JSON into a tree with source locations, within fixed size limits.
 //!
-//! A scalar stays the text that was written. YAML would make `012345678901` an octal number,
-//! `1.20` into `1.2` and `123456e78901` into infinity; here the key decides what its text means.
+//! Scalars are kept as text, and the key decides what they mean. YAML's own typing would read
+//! `012345678901` as octal, `1.20` as `1.2` and `123456e78901` as infinity.
 
 mod build;
 mod prescan;
@@ -11,9 +11,9 @@ use std::sync::Arc;
 
 use super::{Diagnostic, Diagnostics, Source, Span};
 
-/// Room for the most rules allowed, at 400 bytes each.
+/// Enough for the maximum of 20,000 rules at 400 bytes each.
 pub const MAX_BYTES: usize = 8 << 20;
-/// Bounds memory, which bytes alone do not: a value of two bytes takes some 200 to read.
+/// Limits memory, which `MAX_BYTES` alone does not: parsing a 2-byte value takes about 200 bytes.
 pub const MAX_VALUES: usize = 1_000_000;
 /// Far above what any configuration needs, and far below what the stack holds.
 pub const MAX_DEPTH: usize = 64;
@@ -23,20 +23,20 @@ pub struct Node {
     pub value: Value,
     /// A tag such as `!vault`, without the `!`.
     pub tag: Option<Box<str>>,
-    /// Of a list or a map, its first entry. Of an alias, what it stands for. Where the parser gives
-    /// no place (escapes, several lines, `[]`), the key or the value before it.
+    /// A list or map has its first entry's span, and an alias its anchor's. Where the parser gives
+    /// no location (escapes, multi-line text, `[]`), it is the span of the preceding scalar.
     pub span: Span,
 }
 
 #[derive(Clone, Debug)]
 pub enum Value {
-    /// `null` or `~`; or, if `blank`, nothing at all.
+    /// An explicit `null` or `~`, or a missing value if `blank` is true.
     Null {
         blank: bool,
     },
     Text(String),
     List(Vec<Node>),
-    /// In the order written, with merge keys resolved and no key twice.
+    /// The entries in file order, with merge keys resolved and no duplicate keys.
     Map(Vec<Entry>),
 }
 
@@ -81,7 +81,7 @@ impl Node {
         }
     }
 
-    /// What it is, for a message.
+    /// Describes the node's type for an error message.
     pub fn kind(&self) -> &'static str {
         match self.value {
             Value::Null { .. } => "nothing",
@@ -92,18 +92,18 @@ impl Node {
     }
 }
 
-/// What is left of the limits, which hold for all the files of one run together.
+/// What remains of the size limits, which all the files of one configuration share.
 #[derive(Clone, Copy, Debug)]
 pub struct Budget {
     bytes: usize,
     values: usize,
-    /// What `values` began as.
-    most_values: usize,
+    /// The initial number of `values`, for the error message.
+    max_values: usize,
 }
 
 impl Default for Budget {
     fn default() -> Self {
-        Self { bytes: MAX_BYTES, values: MAX_VALUES, most_values: MAX_VALUES }
+        Self { bytes: MAX_BYTES, values: MAX_VALUES, max_values: MAX_VALUES }
     }
 }
 
@@ -111,24 +111,23 @@ impl Budget {
     /// Enough for the 1,000 connections that a team may have, at 500 bytes each.
     pub const BYTES_FOR_A_TEAM: usize = 512 << 10;
 
-    /// The bytes are limited as the files are read. The values are limited here, since aliases multiply them.
+    /// A team's bytes are limited when its files are read. This limits values, which aliases
+    /// multiply.
     pub fn for_a_team() -> Self {
         const VALUES: usize = 100_000;
-        Self { values: VALUES, most_values: VALUES, ..Self::default() }
+        Self { values: VALUES, max_values: VALUES, ..Self::default() }
     }
 }
 
-/// The documents of a file, less the empty ones.
-///
-/// A syntax error or a limit ends the file, and gives `None`. Other errors, such as a repeated key,
-/// are added to `diagnostics` beside a tree that is good for finding more errors, and nothing else.
+/// Parses a file's non-empty documents. Returns `None` after a syntax error or an exceeded limit.
+/// After other errors, such as a duplicate key, the tree is only good for finding further errors.
 pub fn parse(
     source: &Arc<Source>,
     budget: &mut Budget,
     diagnostics: &mut Diagnostics,
 ) -> Option<Vec<Node>> {
-    // Serde hands over a scalar's text only to a caller that knows a scalar comes next. So one
-    // reading finds the shape, and spends the budget, and a second one builds the tree.
+    // Serde gives a scalar's raw text only to a caller that knows a scalar is next. So `shape`
+    // first records each value's kind and charges the budget, and then `build` makes the tree.
     let documents = prescan::check(source, budget)
         .and_then(|()| shape::read(source, budget))
         .and_then(|shape| build::read(source, shape, diagnostics));
@@ -136,7 +135,7 @@ pub fn parse(
 }
 
 pub const ADVICE_ON_LIMITS: &str =
-    "split it among several owners; an alias counts as what it stands for";
+    "split the configuration among several owners; each alias counts as a copy of its anchor";
 
 pub(super) fn too_large() -> Diagnostic {
     Diagnostic::new(format!("the input is larger than the limit of {} MiB", MAX_BYTES >> 20))
@@ -156,7 +155,7 @@ fn too_deep() -> Diagnostic {
 /// Points `diagnostic` at the place where the parser stopped.
 fn locate(diagnostic: Diagnostic, source: &Arc<Source>, error: &serde_yaml::Error) -> Diagnostic {
     let at = error.location().map_or(0, |location| location.index());
-    // The end of the file is shown as the end of its last line.
+    // An error at the end of the file is shown at the end of its last non-blank line.
     let at = at.min(source.text().trim_end().len());
     diagnostic.at(&source.span(at..at + 1))
 }

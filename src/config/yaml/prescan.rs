@@ -1,9 +1,8 @@
-//! A walk over the tokens, for what must be refused before the parser sees the text.
+//! Scans the tokens for input that must be refused before `serde_yaml` sees it.
 //!
-//! The parser takes quadratic time over deep brackets and over `%TAG` lines, holds a whole
-//! document before it can be stopped, and after an anchor that is defined twice resolves later
-//! aliases to the wrong value. This walk splits tokens where libyaml's scanner does, and leaves
-//! every other fault to it.
+//! That parser takes quadratic time on deeply nested brackets and on `%TAG` lines, loads a whole
+//! document before it can be stopped, and resolves aliases wrongly after an anchor is redefined.
+//! This scanner splits tokens exactly as libyaml does, and leaves all other errors to the parser.
 
 use std::collections::BTreeMap;
 use std::ops::Range;
@@ -12,15 +11,15 @@ use std::sync::Arc;
 use super::{Budget, MAX_DEPTH, too_deep, too_large, too_many_values};
 use crate::config::{Diagnostic, Source, quote};
 
-/// The parser converts a number anew for each alias of it, at a cost that the budget cannot see.
-const LONGEST_NUMBER: usize = 64;
+/// The parser converts a number again for each alias of it, which the budget does not count.
+const MAX_NUMBER_LENGTH: usize = 64;
 
 pub fn check(source: &Arc<Source>, budget: &Budget) -> Result<(), Diagnostic> {
     if source.text().len() > super::MAX_BYTES {
         return Err(too_large().at(&source.span(0..0)));
     }
     check_characters(source)?;
-    let mut walk = Walk {
+    let mut scanner = Scanner {
         source,
         bytes: source.text().as_bytes(),
         at: 0,
@@ -29,19 +28,19 @@ pub fn check(source: &Arc<Source>, budget: &Budget) -> Result<(), Diagnostic> {
         indents: Vec::new(),
         key_column: None,
         anchors: BTreeMap::new(),
-        // A value takes two at most: itself, and the `-`, `,` or `:` before it.
+        // A value takes at most two tokens: itself, and the `-`, `,` or `:` before it.
         tokens_left: 2 * budget.values + 1,
-        most_values: budget.most_values,
+        max_values: budget.max_values,
     };
-    while walk.skip_to_token() {
-        let start = walk.at;
-        walk.token().map_err(|error| error.at(&source.span(start..walk.at)))?;
+    while scanner.skip_to_token() {
+        let start = scanner.at;
+        scanner.token().map_err(|error| error.at(&source.span(start..scanner.at)))?;
     }
     Ok(())
 }
 
-/// Beside what YAML forbids, the characters that end a line for the parser but not on a screen:
-/// with those, what looks like the rest of a comment would be configuration.
+/// Refuses the characters that YAML forbids, and those that end a line for the parser but not on
+/// screen. With the latter, text that looks like part of a comment would be configuration.
 fn check_characters(source: &Arc<Source>) -> Result<(), Diagnostic> {
     let is_refused = |c| {
         matches!(c, '\0'..='\x08' | '\x0b'..='\x1f' | '\x7f'..='\u{9f}')
@@ -59,7 +58,7 @@ fn check_characters(source: &Arc<Source>) -> Result<(), Diagnostic> {
     Err(Diagnostic::new(message).fix(fix).at(&source.span(at..at + 1)))
 }
 
-struct Walk<'a> {
+struct Scanner<'a> {
     source: &'a Arc<Source>,
     bytes: &'a [u8],
     at: usize,
@@ -67,15 +66,15 @@ struct Walk<'a> {
     brackets: usize,
     /// The columns of the block lists and maps that are open.
     indents: Vec<usize>,
-    /// Where the key would start, should a `:` follow on this line.
+    /// The column at which the key starts, if a `:` follows on this line.
     key_column: Option<usize>,
     anchors: BTreeMap<&'a str, Range<usize>>,
     tokens_left: usize,
-    most_values: usize,
+    max_values: usize,
 }
 
-impl Walk<'_> {
-    /// Zero stands for the end, as the text holds none.
+impl Scanner<'_> {
+    /// Returns 0 past the end. That is unambiguous, because `check_characters` refuses NUL.
     fn peek(&self, ahead: usize) -> u8 {
         if self.at + ahead < self.bytes.len() { self.bytes[self.at + ahead] } else { 0 }
     }
@@ -96,8 +95,8 @@ impl Walk<'_> {
         self.at += 1;
     }
 
-    fn skip(&mut self, wanted: impl Fn(u8) -> bool) {
-        while self.at < self.bytes.len() && wanted(self.bytes[self.at]) {
+    fn skip(&mut self, should_skip: impl Fn(u8) -> bool) {
+        while self.at < self.bytes.len() && should_skip(self.bytes[self.at]) {
             self.step();
         }
     }
@@ -125,7 +124,7 @@ impl Walk<'_> {
             && self.is_blank(3)
     }
 
-    /// The least column at which a value can go on in another line.
+    /// The minimum column at which a value can continue on the next line.
     fn inner_column(&self) -> usize {
         self.indents.last().map_or(0, |indent| indent + 1)
     }
@@ -134,7 +133,7 @@ impl Walk<'_> {
         let (byte, column, in_block) = (self.peek(0), self.column(), self.brackets == 0);
         if !matches!(byte, b']' | b'}' | b'&' | b'!') {
             self.tokens_left =
-                self.tokens_left.checked_sub(1).ok_or_else(|| too_many_values(self.most_values))?;
+                self.tokens_left.checked_sub(1).ok_or_else(|| too_many_values(self.max_values))?;
         }
         if in_block {
             while self.indents.pop_if(|indent| *indent > column).is_some() {}
@@ -193,7 +192,7 @@ impl Walk<'_> {
         Ok(())
     }
 
-    /// A doubled `'` reads as two scalars side by side, which comes to the same.
+    /// An escaped `''` is scanned as two adjacent scalars, which end at the same place.
     fn quoted_scalar(&mut self, quote: u8) {
         self.at += 1;
         while self.peek(0) != quote && self.peek(0) != 0 {
@@ -207,17 +206,17 @@ impl Walk<'_> {
 
     fn block_scalar(&mut self) {
         self.at += 1;
-        let stated = [self.peek(0), self.peek(1)]
+        let explicit_indent = [self.peek(0), self.peek(1)]
             .into_iter()
             .take_while(|byte| matches!(byte, b'+' | b'-' | b'1'..=b'9'))
             .find(u8::is_ascii_digit)
             .map(|digit| self.indents.last().unwrap_or(&0) + usize::from(digit - b'0'));
-        let skip_to_text = |walk: &mut Self| {
-            walk.skip_line();
-            walk.skip(|byte| matches!(byte, b' ' | b'\n'));
+        let skip_to_text = |scanner: &mut Self| {
+            scanner.skip_line();
+            scanner.skip(|byte| matches!(byte, b' ' | b'\n'));
         };
         skip_to_text(self);
-        let indent = stated.unwrap_or(self.column().max(self.inner_column()).max(1));
+        let indent = explicit_indent.unwrap_or(self.column().max(self.inner_column()).max(1));
         while self.peek(0) != 0 && self.column() >= indent {
             skip_to_text(self);
         }
@@ -245,7 +244,7 @@ impl Walk<'_> {
                 }
             }
         }
-        if end - start > LONGEST_NUMBER && is_number(&self.source.text()[start..end]) {
+        if end - start > MAX_NUMBER_LENGTH && is_number(&self.source.text()[start..end]) {
             return Err(Diagnostic::new("this number is too long").fix("put it in quotes"));
         }
         Ok(())

@@ -1,4 +1,4 @@
-//! The first reading: what kind each value is, with aliases expanded and paid for.
+//! The first parse, which records each value's kind and charges it to the budget, per alias use.
 
 use std::fmt;
 use std::sync::Arc;
@@ -16,14 +16,14 @@ pub enum Kind {
     Other,
 }
 
-/// The kind of every value of every document, parents before their children.
+/// The kind of every value in every document, with parents before their children.
 pub fn read(source: &Arc<Source>, budget: &mut Budget) -> Result<Vec<Kind>, Diagnostic> {
-    let mut shape = Shape { budget, kinds: Vec::new(), depth: 0, limit: None };
-    // After a syntax error this iterator never ends, so the first error must.
+    let mut shape = Shape { budget, kinds: Vec::new(), depth: 0, exceeded: None };
+    // After a syntax error this iterator never ends, so return at the first error.
     for document in serde_yaml::Deserializer::from_str(source.text()) {
         if let Err(error) = shape.deserialize(document) {
-            return Err(match shape.limit {
-                Some(limit) => locate(limit, source, &error),
+            return Err(match shape.exceeded {
+                Some(exceeded) => locate(exceeded, source, &error),
                 None => syntax_error(source, &error),
             });
         }
@@ -35,15 +35,15 @@ struct Shape<'a> {
     budget: &'a mut Budget,
     kinds: Vec<Kind>,
     depth: usize,
-    limit: Option<Diagnostic>,
+    exceeded: Option<Diagnostic>,
 }
 
 impl Shape<'_> {
-    fn note<E: de::Error>(&mut self, kind: Kind, bytes: usize) -> Result<(), E> {
-        self.limit = if self.depth > MAX_DEPTH {
+    fn record<E: de::Error>(&mut self, kind: Kind, bytes: usize) -> Result<(), E> {
+        self.exceeded = if self.depth > MAX_DEPTH {
             Some(too_deep())
         } else if self.budget.values == 0 {
-            Some(too_many_values(self.budget.most_values))
+            Some(too_many_values(self.budget.max_values))
         } else if self.budget.bytes < bytes {
             Some(too_large())
         } else {
@@ -67,7 +67,7 @@ impl<'de> DeserializeSeed<'de> for &mut Shape<'_> {
 macro_rules! scalars {
     ($($visit:ident($type:ty)),*) => {$(
         fn $visit<E: de::Error>(self, _: $type) -> Result<(), E> {
-            self.note(Kind::Scalar, 1)
+            self.record(Kind::Scalar, 1)
         }
     )*};
 }
@@ -83,20 +83,20 @@ impl<'de> de::Visitor<'de> for &mut Shape<'_> {
     scalars!(visit_i128(i128), visit_u128(u128));
 
     fn visit_str<E: de::Error>(self, text: &str) -> Result<(), E> {
-        self.note(Kind::Scalar, text.len())
+        self.record(Kind::Scalar, text.len())
     }
 
     fn visit_unit<E: de::Error>(self) -> Result<(), E> {
-        self.note(Kind::Null, 0)
+        self.record(Kind::Null, 0)
     }
 
     fn visit_none<E: de::Error>(self) -> Result<(), E> {
-        self.note(Kind::Other, 0)
+        self.record(Kind::Other, 0)
     }
 
     fn visit_seq<A: de::SeqAccess<'de>>(self, mut items: A) -> Result<(), A::Error> {
         self.depth += 1;
-        self.note(Kind::Other, 0)?;
+        self.record(Kind::Other, 0)?;
         while items.next_element_seed(&mut *self)?.is_some() {}
         self.depth -= 1;
         Ok(())
@@ -104,7 +104,7 @@ impl<'de> de::Visitor<'de> for &mut Shape<'_> {
 
     fn visit_map<A: de::MapAccess<'de>>(self, mut entries: A) -> Result<(), A::Error> {
         self.depth += 1;
-        self.note(Kind::Other, 0)?;
+        self.record(Kind::Other, 0)?;
         while entries.next_key_seed(&mut *self)?.is_some() {
             entries.next_value_seed(&mut *self)?;
         }
@@ -114,7 +114,7 @@ impl<'de> de::Visitor<'de> for &mut Shape<'_> {
 
     fn visit_enum<A: de::EnumAccess<'de>>(self, tagged: A) -> Result<(), A::Error> {
         let (tag, value) = tagged.variant::<String>()?;
-        self.note(Kind::Other, tag.len())?;
+        self.record(Kind::Other, tag.len())?;
         value.newtype_variant_seed(self)
     }
 }

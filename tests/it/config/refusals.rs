@@ -1,4 +1,4 @@
-//! What is refused, each with one error that names the cause or the fix.
+//! Invalid configurations. Each gives one error that names the cause or the fix.
 
 use super::{HEAD, assert_refused, with_rule, with_settings};
 use crate::harness::Nodegate;
@@ -68,7 +68,7 @@ fn traffic_that_could_be_read_two_ways_is_refused() {
 }
 
 #[test]
-fn a_doubtful_peer_is_refused() {
+fn an_ambiguous_or_malformed_peer_is_refused() {
     assert_rules_refused(&[
         ("cidr_blocks: 10.0.0.1/8", "`10.0.0.1/32` for the host, or `10.0.0.0/8` for the network"),
         ("cidr_blocks: 0.0.0.0", "`0.0.0.0/0`"),
@@ -99,7 +99,7 @@ fn a_doubtful_peer_is_refused() {
 }
 
 #[test]
-fn what_ec2_would_refuse_in_a_description_is_refused_first() {
+fn a_description_that_ec2_would_reject_is_refused() {
     assert_rules_refused(&[
         ("description: café", "`é`"),
         ("description: it's", "`'`"),
@@ -204,7 +204,7 @@ fn a_files_text_cannot_move_the_cursor_or_flood_the_terminal() {
 }
 
 #[test]
-fn a_doubtful_kubernetes_section_is_refused() {
+fn a_blank_or_malformed_kubernetes_section_is_refused() {
     for (settings, words) in [
         ("kubernetes:", "`kubernetes: {}`"),
         ("kubernetes: true", "expected a map"),

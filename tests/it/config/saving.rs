@@ -1,4 +1,4 @@
-//! The first example, saved and typed in the other ways that people do.
+//! The example configuration with other encodings, line endings and ways of quoting.
 
 use serde_json::Value;
 
@@ -55,7 +55,7 @@ fn other_line_ends_encodings_case_and_quoting_mean_the_same() {
 }
 
 #[test]
-fn what_cannot_be_read_for_certain_is_refused_with_its_cause() {
+fn a_mangled_file_is_refused_with_the_cause() {
     let text = example();
     let nodegate = Nodegate::offline();
     for (bytes, cause) in [

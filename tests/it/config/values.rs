@@ -1,4 +1,4 @@
-//! What is accepted, and what it is taken to mean.
+//! Valid values, and how each is normalised.
 
 use nodegate::config::Sources;
 use serde_json::{Value, json};
@@ -97,7 +97,7 @@ fn a_time_is_utc_unless_it_has_an_offset_and_a_date_is_its_first_moment() {
 }
 
 #[test]
-fn a_set_of_mixed_kinds_stands_under_the_key_for_each() {
+fn a_set_of_mixed_kinds_is_listed_under_the_key_for_each_kind() {
     let yaml = with_rule("cidr_blocks: $a\nipv6_cidr_blocks: $a\nprefix_list_ids: $a")
         + "sets: {a: [10.0.0.0/8, $b, $c], b: ['fd00::/8', $c], c: pl-1}";
     assert_eq!(understood(&yaml)["rules"][0]["peers"], json!(["10.0.0.0/8", "fd00::/8", "pl-1"]));
@@ -149,9 +149,9 @@ fn settings_are_read_in_full() {
 }
 
 #[test]
-fn rules_that_allow_nothing_useful_are_warned_of() {
+fn rules_that_allow_nothing_useful_cause_a_warning() {
     for (changes, words) in [
-        ("ports: ~\nfrom_port: 0\nto_port: 0", "port 0 alone"),
+        ("ports: ~\nfrom_port: 0\nto_port: 0", "only port 0"),
         ("protocol: icmp\nports: ~\nipv6_cidr_blocks: '::/0'", "use `icmpv6`"),
     ] {
         let (_, warnings) = Sources::from_text("a", &with_rule(changes)).parse().unwrap();

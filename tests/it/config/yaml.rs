@@ -17,7 +17,7 @@ fn merges_chain_with_own_keys_first_and_then_the_earlier_map() {
 
 /// The parser alone would make `*a` stand for 0.0.0.0/0 here.
 #[test]
-fn an_anchor_defined_twice_is_refused_wherever_it_stands() {
+fn an_anchor_defined_twice_is_refused_in_any_position() {
     for second in [
         "x-2: &a 10.1.0.0/16",
         "x-2: [it's, &a b]",
@@ -51,7 +51,7 @@ fn what_only_looks_like_an_anchor_or_a_bracket_is_text() {
 }
 
 #[test]
-fn faults_of_syntax_name_their_cause() {
+fn syntax_errors_name_their_cause() {
     assert_refused(&with_settings("paused: *-eu"), "glob that starts with `*` in quotes");
     assert_refused(&with_settings("limits:\n\tmax_revokes: 1"), "not tabs");
     assert_refused(&with_settings("paused: [a\n---\nb"), "not valid YAML");
