@@ -1,4 +1,5 @@
-//! Watches one cluster for changes that a pass should see. An event is only a reason to read again.
+//! Watches one cluster for changes that should start a pass. An event's content is never planned
+//! on: the pass reads the cluster again.
 
 use std::collections::BTreeMap;
 use std::time::Duration;
@@ -15,14 +16,16 @@ use crate::aws::Reply;
 use crate::config::Config;
 use crate::model::{Cluster, NamespacedName};
 
-/// The server ends a watch after 290 s. One that lasts longer than this has lost its connection without a word.
-const LONGEST_WATCH: Duration = Duration::from_mins(5);
+/// The server ends each watch after 290 s, so one that lasts longer has silently lost its
+/// connection.
+const WATCH_TIMEOUT: Duration = Duration::from_mins(5);
 
 /// `None` marks the end of one of the watches.
 type Events = SelectAll<LocalBoxStream<'static, Option<Reply<(Resource, Change, Metadata)>>>>;
 
-/// A watch on each kind that the configuration reads. They end together, and are never resumed: after a
-/// restore of etcd, a resumed watch can stay silent.
+/// A watch on each resource type that the configuration reads. When one watch ends, they all do.
+/// They are restarted and never resumed, because a resumed watch can stay silent after etcd is
+/// restored from a backup.
 pub struct Changes<'a> {
     events: Events,
     deadline: Instant,
@@ -32,7 +35,8 @@ pub struct Changes<'a> {
 }
 
 impl<'a> Changes<'a> {
-    /// It sees what changes from now on, so the cluster should be read once more after this.
+    /// Starts the watches. They only see later changes, so the caller should read the cluster
+    /// afterwards.
     pub async fn watch(
         client: &ApiClient,
         cluster: &Cluster,
@@ -41,8 +45,9 @@ impl<'a> Changes<'a> {
     ) -> Reply<Self> {
         let open = async |resource| (resource, client.watch(cluster, resource).await);
         let mut events = Events::new();
-        let watched =
-            Resource::needed_by(config).into_iter().filter(|it| it.verbs().contains(&Verb::Watch));
+        let watched = Resource::needed_by(config)
+            .into_iter()
+            .filter(|resource| resource.verbs().contains(&Verb::Watch));
         for (resource, reply) in join_all(watched.map(open)).await {
             match reply {
                 Err(failure) if resource.is_not_installed(&failure) => {}
@@ -54,44 +59,43 @@ impl<'a> Changes<'a> {
         }
         Ok(Self {
             events,
-            deadline: Instant::now() + LONGEST_WATCH,
+            deadline: Instant::now() + WATCH_TIMEOUT,
             known,
             generations: BTreeMap::new(),
         })
     }
 
-    /// Waits for the next change that matters.
-    /// `None` means that the watches have ended, and must be started anew.
+    /// Waits for the next relevant change. Returns `None` if the watches must be restarted.
     pub async fn next(&mut self) -> Reply<Option<()>> {
         while let Ok(Some(Some(event))) = timeout_at(self.deadline, self.events.next()).await {
             let (resource, change, object) = event?;
             if resource == Resource::Definitions && defines_a_watched_kind(&object) {
                 return Ok(None);
             }
-            if self.matters(resource, change, object) {
+            if self.is_relevant(resource, change, object) {
                 return Ok(Some(()));
             }
         }
         Ok(None)
     }
 
-    fn matters(&mut self, resource: Resource, change: Change, object: Metadata) -> bool {
+    fn is_relevant(&mut self, resource: Resource, change: Change, object: Metadata) -> bool {
         let is_a_webhook_service = |name: &str| {
             let service = NamespacedName { namespace: object.namespace.clone(), name: name.into() };
             self.known.services.borrow().contains(&service)
         };
         match (resource, change, object.generation) {
             (Resource::Services, ..) => is_a_webhook_service(&object.name),
-            (Resource::EndpointSlices, ..) => object
-                .labels
-                .as_ref()
-                .and_then(|it| it.get(SERVICE_LABEL))
-                .is_some_and(|it| is_a_webhook_service(it)),
-            // A class has its groups in its status, which the generation does not count.
+            (Resource::EndpointSlices, ..) => {
+                let service = object.labels.as_ref().and_then(|labels| labels.get(SERVICE_LABEL));
+                service.is_some_and(|name| is_a_webhook_service(name))
+            }
+            // A node class lists its security groups in its status, and a change of status does not
+            // increase the generation.
             (Resource::KarpenterClasses | Resource::AutoModeClasses, ..)
             | (_, Change::Deleted, _)
             | (.., None) => true,
-            // Of the rest only the spec is read. A pool's status changes with every node.
+            // For other types only the spec matters. A NodePool's status changes with every node.
             (.., Some(generation)) => {
                 self.generations.insert(object.uid, generation) != Some(generation)
             }
@@ -99,7 +103,8 @@ impl<'a> Changes<'a> {
     }
 }
 
-/// Karpenter, or the definition of `Connection`, is being installed or removed, so there are other kinds to watch.
+/// Whether this is the CRD of a watched type. If so, Karpenter or the `Connection` CRD may have
+/// been installed or removed, which changes what there is to watch.
 fn defines_a_watched_kind(definition: &Metadata) -> bool {
     Resource::ALL.iter().any(|resource| resource.definition_name() == definition.name)
 }

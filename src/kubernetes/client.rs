@@ -1,4 +1,5 @@
-//! Calls the endpoint that EKS names for a cluster, with an EKS token.
+//! The real [`Kubernetes`] client. It calls a cluster's EKS endpoint, and authenticates with an EKS
+//! token.
 
 use std::cell::RefCell;
 use std::collections::BTreeMap;
@@ -22,16 +23,18 @@ use super::{Kubernetes, Request, Resource, Verb};
 use crate::aws::{EksTokens, Reply, SharedHooks};
 use crate::model::{ApiServer, Cluster, ClusterName, Failure, FailureKind, NamespacedName, text};
 
-/// For one request. A cluster's own pass waits this long for an API server that hangs.
+/// The limit for one request, including retries. It is short because the cluster's pass waits this
+/// long for an API server that hangs.
 const TIMEOUT: Duration = Duration::from_secs(10);
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(5);
-/// For a server that is busy or restarting, or a pooled connection that has closed.
+/// Two quick retries cover a server that is busy or restarting, and a pooled connection that has
+/// closed.
 const RETRIES: ExponentialBuilder =
     ExponentialBuilder::new().with_min_delay(Duration::from_millis(200)).with_max_times(2);
 /// An `EndpointSlice` names its Service in this label.
 pub(super) const SERVICE_LABEL: &str = "kubernetes.io/service-name";
 
-/// The connections to one region's clusters. They outlast a pass.
+/// The HTTP clients for one region's clusters, cached across passes to reuse their connections.
 #[derive(Default)]
 pub struct Clients(RefCell<BTreeMap<ClusterName, (ApiServer, kube::Client)>>);
 
@@ -39,7 +42,8 @@ pub struct Clients(RefCell<BTreeMap<ClusterName, (ApiServer, kube::Client)>>);
 pub struct ApiClient {
     pub clients: Rc<Clients>,
     pub tokens: Arc<EksTokens>,
-    /// The daemon's fence stops writes to Kubernetes as it does those to AWS.
+    /// Lets the daemon block writes to Kubernetes, as it does writes to AWS, while it is not the
+    /// leader or is shutting down.
     pub hooks: Option<SharedHooks>,
 }
 
@@ -57,7 +61,7 @@ impl Kubernetes for ApiClient {
                 let failure = Failure::unavailable(
                     request.action(),
                     "Fenced",
-                    "this process may not write now",
+                    "this process is not the leader, or is shutting down",
                 );
                 return Err(Failure { kind: FailureKind::Fenced, ..failure });
             }
@@ -68,13 +72,14 @@ impl Kubernetes for ApiClient {
 }
 
 impl ApiClient {
-    /// The metadata of each object that changes from now on. The server ends the stream after 290 s.
+    /// Streams the metadata of each object that changes from now on. The server ends the stream
+    /// after 290 s.
     pub(super) async fn watch(
         &self,
         cluster: &Cluster,
         resource: Resource,
     ) -> Reply<LocalBoxStream<'static, Reply<(Change, Metadata)>>> {
-        // Without a version to start from, a watch would begin with every object that there is.
+        // Without a resource version to start from, a watch would first send every existing object.
         let body = self.send(cluster, smallest_listing(resource)).await?;
         let version = decode_list(resource.action(Verb::List), &body)?.metadata.resource_version;
 
@@ -85,10 +90,10 @@ impl ApiClient {
         let events = self.call(cluster, action, request, open).await?;
         let changes = events.filter_map(move |event| async move {
             match event {
-                Ok(WatchEvent::Added(it) | WatchEvent::Modified(it)) => {
-                    Some(Ok((Change::Written, it.metadata)))
+                Ok(WatchEvent::Added(object) | WatchEvent::Modified(object)) => {
+                    Some(Ok((Change::Written, object.metadata)))
                 }
-                Ok(WatchEvent::Deleted(it)) => Some(Ok((Change::Deleted, it.metadata))),
+                Ok(WatchEvent::Deleted(object)) => Some(Ok((Change::Deleted, object.metadata))),
                 Ok(WatchEvent::Bookmark(_)) => None,
                 Ok(WatchEvent::Error(status)) => {
                     Some(Err(to_failure(action, &kube::Error::Api(status))))
@@ -99,8 +104,11 @@ impl ApiClient {
         Ok(changes.boxed_local())
     }
 
-    /// Makes one request with this permission, for `doctor`. A write is a dry run. A kind or an object that does not
-    /// exist is no failure, and nor is an empty event: the API server checks the permission first.
+    /// Tests one RBAC permission for `doctor`, by making a request that needs it. Writes are dry
+    /// runs.
+    ///
+    /// The API server checks permissions first. So the test passes even if the type or the object
+    /// does not exist, or the empty event is rejected as invalid.
     pub async fn try_out(&self, cluster: &Cluster, resource: Resource, verb: Verb) -> Reply<()> {
         let action = resource.action(verb);
         let any_object = NamespacedName { namespace: "default".into(), name: "kubernetes".into() };
@@ -171,12 +179,13 @@ impl ApiClient {
 
     async fn client(&self, cluster: &Cluster) -> Result<kube::Client, Box<dyn Error>> {
         let server = cluster.api_server.as_ref().ok_or("EKS names no endpoint for the cluster")?;
-        if let Some((known, client)) = self.clients.0.borrow().get(&cluster.name)
-            && known == server
+        if let Some((cached_server, client)) = self.clients.0.borrow().get(&cluster.name)
+            && cached_server == server
         {
             return Ok(client.clone());
         }
-        // As a kubeconfig, so that kube reads the certificates and honours HTTPS_PROXY and NO_PROXY.
+        // Going through a kubeconfig makes kube parse the certificates and honour HTTPS_PROXY and
+        // NO_PROXY.
         let kubeconfig: Kubeconfig = serde_json::from_value(json!({
             "current-context": "eks",
             "contexts": [{"name": "eks", "context": {"cluster": "eks"}}],
@@ -191,7 +200,7 @@ impl ApiClient {
         // kube's own retries go on for minutes, and would hide the server's answer behind a timeout.
         config.default_retry = false;
         let client = kube::Client::try_from(config).map_err(|error| match error {
-            // kube's message has the proxy's URL, with any password in it.
+            // kube's own message includes the proxy's URL, which may contain a password.
             kube::Error::ProxyProtocolUnsupported { .. }
             | kube::Error::ProxyProtocolDisabled { .. } => {
                 "HTTPS_PROXY must start with http:// or https://".into()
@@ -243,7 +252,8 @@ fn event_request(
         .create(params, event.to_string().into())
 }
 
-/// No listing names a resource version, so each shows the present state, also after a restore of etcd.
+/// No listing sets a resource version, so each returns current data, even after etcd is restored
+/// from a backup.
 fn http_request(request: &Request<'_>) -> Result<HttpRequest, kube::core::request::Error> {
     let objects =
         |resource: Resource, namespace| kube::core::Request::new(resource.path(namespace));
@@ -288,7 +298,7 @@ fn to_failure(action: &'static str, error: &kube::Error) -> Failure {
         return Failure::unavailable(action, ApiServer::UNREACHABLE, &text::root_causes(error));
     };
     // A proxy can answer with a whole page of HTML.
-    let said: String = status.message.chars().take(400).collect();
+    let message: String = status.message.chars().take(400).collect();
     let (kind, code) = match status.code {
         401 => (FailureKind::Denied, ApiServer::UNAUTHORIZED),
         403 => (FailureKind::Denied, ApiServer::FORBIDDEN),
@@ -297,5 +307,8 @@ fn to_failure(action: &'static str, error: &kube::Error) -> Failure {
         422 => (FailureKind::Invalid, "Invalid"),
         _ => (FailureKind::Unavailable, "BadReply"),
     };
-    Failure { kind, ..Failure::unavailable(action, code, &format!("HTTP {}: {said}", status.code)) }
+    Failure {
+        kind,
+        ..Failure::unavailable(action, code, &format!("HTTP {}: {message}", status.code))
+    }
 }

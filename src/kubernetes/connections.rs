@@ -1,7 +1,8 @@
 //! Reads a cluster's `Connection` resources.
 //!
-//! Deleting their definition deletes them all, one by one, and a listing made meanwhile looks as if every team had
-//! dropped its connections. So a listing counts only if the same definition stands before it and after it.
+//! Deleting the CRD deletes its resources one by one, and a listing made meanwhile looks as if the
+//! teams had dropped their connections. So a listing is only trusted if the same CRD exists before
+//! and after it.
 
 use std::collections::BTreeSet;
 use std::sync::Arc;
@@ -18,26 +19,27 @@ use crate::model::{
     FailureKind, NamespacedName, Read,
 };
 
-/// They are small, and every pass lists them all.
-const PAGE: u32 = 500;
-/// How long the resources that went with a deleted definition are waited for, once it is back. Flux and Argo CD
-/// apply everything again within this time, at their usual settings.
+/// Pages are large because the resources are small and every pass lists them all.
+const PAGE_SIZE: u32 = 500;
+/// After a deleted CRD is reinstalled, its old resources have this long to come back before their
+/// rules are removed. At their usual settings, Flux and Argo CD reapply everything within this
+/// time.
 const RESTORE_TIME: SignedDuration = SignedDuration::from_mins(10);
 
-/// The last whole listing.
+/// What the last successful listing contained.
 #[derive(Debug)]
-pub(super) struct Listed {
-    /// The uid of the definition.
-    definition: String,
+pub(super) struct LastListing {
+    /// The uid of the CRD.
+    crd_uid: String,
     names: BTreeSet<NamespacedName>,
-    /// Those that went with an earlier definition.
+    /// The resources that were deleted along with an earlier CRD, and have not come back.
     lost: BTreeSet<NamespacedName>,
     wait_until: Timestamp,
 }
 
 impl Reader<'_> {
-    /// They are read even where no team has a namespace, so that a resource whose team has gone stops being `Ready`.
-    /// In such a cluster, a failed read is ignored.
+    /// The resources are read even in a cluster where no team has a namespace, so that one whose
+    /// team was removed stops showing `Ready`. In such a cluster a failed read is ignored.
     pub(super) async fn connections(&self, config: &Config) -> Read<Arc<ConnectionResources>> {
         let is_needed = config.has_namespaces_in(&self.cluster.name);
         match self.all_connections().await {
@@ -47,62 +49,67 @@ impl Reader<'_> {
     }
 
     async fn all_connections(&self) -> Reply<ConnectionResources> {
-        let (resource, definition) = (Resource::Connections, self.connection_definition().await?);
-        let request = |token| Request::List { resource, only_metadata: false, limit: PAGE, token };
+        let (resource, crd_uid) = (Resource::Connections, self.connection_definition().await?);
+        let request =
+            |token| Request::List { resource, only_metadata: false, limit: PAGE_SIZE, token };
         let reply = self.pages::<objects::Connection>(resource, request).await;
-        if self.connection_definition().await? != definition {
-            return Err(not_defined("was replaced during the read"));
+        if self.connection_definition().await? != crd_uid {
+            return Err(crd_unavailable("was replaced during the read"));
         }
-        // Only an object without metadata fails here, and nothing tells whose that is.
+        // An object fails to decode only if its metadata is bad. Its team is then unknown, so the
+        // whole listing fails.
         let objects: Result<Vec<_>, _> = reply?.into_iter().collect();
-        let mut objects =
-            objects.map_err(|it| Failure::incomplete(request(None).action(), it.to_string()))?;
-        objects.retain(|it| it.metadata.deletion_timestamp.is_none());
+        let mut objects = objects
+            .map_err(|error| Failure::incomplete(request(None).action(), error.to_string()))?;
+        objects.retain(|object| object.metadata.deletion_timestamp.is_none());
         objects.sort_by(|a, b| a.metadata.creation_timestamp.cmp(&b.metadata.creation_timestamp));
         let resources: Vec<_> = objects.into_iter().map(decode).collect();
-        let lost =
-            self.note_listing(definition, resources.iter().map(|it| it.name.clone()).collect());
+        let lost = self.record_listing(
+            crd_uid,
+            resources.iter().map(|resource| resource.name.clone()).collect(),
+        );
         Ok(ConnectionResources { list: resources, lost })
     }
 
-    /// Its uid. It is a failure if the definition is missing, or is being deleted.
+    /// Returns the uid of the `Connection` CRD. Fails if the CRD is missing or is being deleted.
     pub async fn connection_definition(&self) -> Reply<String> {
         let name = Resource::Connections.definition_name();
         let request = |token| Request::Definition(&name, token);
         let listed = self.pages::<AnyObject>(Resource::Definitions, request).await?;
-        match listed.into_iter().flatten().map(|it| it.metadata).find(|it| it.name == name) {
-            None => Err(not_defined("is not installed")),
+        match listed.into_iter().flatten().map(|crd| crd.metadata).find(|crd| crd.name == name) {
+            None => Err(crd_unavailable("is not installed")),
             Some(Metadata { deletion_timestamp: Some(_), .. }) => {
-                Err(not_defined("is being deleted"))
+                Err(crd_unavailable("is being deleted"))
             }
             Some(Metadata { uid, .. }) => Ok(uid),
         }
     }
 
-    /// Gives the resources that went with an earlier definition, and are still waited for.
-    fn note_listing(
+    /// Remembers a listing. Returns the resources that were deleted along with an earlier CRD and
+    /// still have time to come back.
+    fn record_listing(
         &self,
-        definition: String,
+        crd_uid: String,
         names: BTreeSet<NamespacedName>,
     ) -> BTreeSet<NamespacedName> {
-        let (lost, until) = match self.known.connections.take() {
+        let (lost, wait_until) = match self.known.connections.take() {
             None => (BTreeSet::new(), self.now),
-            Some(earlier) if earlier.definition == definition => (earlier.lost, earlier.wait_until),
-            Some(earlier) => (&earlier.names | &earlier.lost, self.now + RESTORE_TIME),
+            Some(previous) if previous.crd_uid == crd_uid => (previous.lost, previous.wait_until),
+            Some(previous) => (&previous.names | &previous.lost, self.now + RESTORE_TIME),
         };
-        let lost = if self.now < until { &lost - &names } else { BTreeSet::new() };
-        self.known.connections.replace(Some(Listed {
-            definition,
+        let lost = if self.now < wait_until { &lost - &names } else { BTreeSet::new() };
+        self.known.connections.replace(Some(LastListing {
+            crd_uid,
             names,
             lost: lost.clone(),
-            wait_until: until,
+            wait_until,
         }));
         lost
     }
 }
 
-fn not_defined(why: &str) -> Failure {
-    let message = format!("the definition {} {why}", Resource::Connections.definition_name());
+fn crd_unavailable(why: &str) -> Failure {
+    let message = format!("the CRD {} {why}", Resource::Connections.definition_name());
     let action = Resource::Connections.action(super::Verb::List);
     Failure {
         kind: FailureKind::NotFound,
@@ -118,7 +125,7 @@ fn decode(
         uid: metadata.uid,
         generation: metadata.generation.unwrap_or_default(),
         spec: ConnectionSpec::deserialize(spec).map_err(|error| error.to_string()),
-        // One that cannot be decoded is written anew.
+        // A status that cannot be decoded counts as empty, so it is overwritten.
         status: ConnectionStatus::deserialize(status).unwrap_or_default(),
     }
 }

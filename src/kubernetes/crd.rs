@@ -1,4 +1,4 @@
-//! The definition of the `Connection` resource. Its schema is made from the types that decode it.
+//! The `Connection` CRD. Its schema is generated from the types that decode the resource.
 
 use schemars::generate::SchemaSettings;
 use schemars::transform::RecursiveTransform;
@@ -23,12 +23,13 @@ pub fn definition() -> Value {
             "message": "at least one end must be a nodeGroup",
         }));
     }
-    // Helm and Flux take a resource without a status for healthy.
+    // Helm and Flux treat a resource without a status as healthy. This default makes them wait for
+    // nodegate.
     let mut status = schema_of::<ConnectionStatus>();
     status["default"] = json!({"observedGeneration": -1});
 
     let column = |name, path: &str| json!({"name": name, "type": "string", "jsonPath": path});
-    let of_ready = |field| format!(r#".status.conditions[?(@.type=="Ready")].{field}"#);
+    let ready_path = |field| format!(r#".status.conditions[?(@.type=="Ready")].{field}"#);
     let wide = |mut column: Value| {
         column["priority"] = 1.into();
         column
@@ -50,10 +51,10 @@ pub fn definition() -> Value {
                     column("From", ".spec.from.*"),
                     column("To", ".spec.to.*"),
                     column("Ports", ".spec.ports"),
-                    column("Ready", &of_ready("status")),
-                    column("Reason", &of_ready("reason")),
+                    column("Ready", &ready_path("status")),
+                    column("Reason", &ready_path("reason")),
                     wide(column("Team", ".status.team")),
-                    wide(column("Message", &of_ready("message"))),
+                    wide(column("Message", &ready_path("message"))),
                     {"name": "Age", "type": "date", "jsonPath": ".metadata.creationTimestamp"},
                 ],
                 "schema": {"openAPIV3Schema": {
@@ -67,10 +68,11 @@ pub fn definition() -> Value {
     })
 }
 
-/// In the subset of JSON Schema that Kubernetes accepts.
+/// The schema of `T`, in the subset of JSON Schema that Kubernetes accepts.
 fn schema_of<T: JsonSchema>() -> Value {
     let simplify = |schema: &mut Schema| {
-        // An optional field is absent, and is neither null nor filled in.
+        // schemars gives an optional field the type `[T, "null"]`, but Kubernetes allows only one
+        // type.
         if let Some(first) = schema.get("type").and_then(|types| types.get(0)).cloned() {
             schema.insert("type".into(), first);
         }
@@ -79,16 +81,24 @@ fn schema_of<T: JsonSchema>() -> Value {
         }
     };
     let settings = SchemaSettings::draft07().with_transform(RecursiveTransform(simplify));
-    let settings = settings.with(|it| (it.inline_subschemas, it.meta_schema) = (true, None));
+    let settings =
+        settings.with(|settings| (settings.inline_subschemas, settings.meta_schema) = (true, None));
     settings.into_generator().into_root_schema_for::<T>().to_value()
 }
 
-/// The API server drops an unknown field in silence, unless the client asks it not to, and Helm does not always ask. A
-/// misspelt `expires` would then make a connection permanent. So unknown fields are kept, and a rule refuses them. A
-/// rule cannot name such a field, but it can count them.
+/// Makes the API server reject unknown fields in `object`.
+///
+/// By default it drops them silently unless the client asks for strict validation, which Helm does
+/// not always do. A misspelt `expires` would then make a connection permanent. So the schema
+/// preserves unknown fields, and a CEL rule rejects them. The rule cannot name an unknown field, so
+/// it compares the number of all fields with the number of known ones.
 fn refuse_unknown_fields(object: &mut Value) {
-    let fields: Vec<_> =
-        object["properties"].as_object().into_iter().flat_map(|it| it.keys()).cloned().collect();
+    let fields: Vec<_> = object["properties"]
+        .as_object()
+        .into_iter()
+        .flat_map(serde_json::Map::keys)
+        .cloned()
+        .collect();
     let known: Vec<_> = fields.iter().map(|field| format!("(has(self.{field}) ? 1 : 0)")).collect();
     object["x-kubernetes-preserve-unknown-fields"] = true.into();
     object["x-kubernetes-validations"] = json!([{

@@ -1,9 +1,9 @@
-//! Leader election on a Kubernetes Lease, without trusting two machines' clocks to agree.
+//! Leader election with a Kubernetes Lease. It does not rely on two machines' clocks agreeing.
 //!
 //! The holder may write for two thirds of the lease's duration, counted from when it *sent* its
-//! last renewal. Another takes over only when it has *seen* the lease stand unchanged for the whole
-//! duration. Each counts on its own monotonic clock, and the API server refuses an update that is
-//! based on an old version.
+//! last renewal. Another process takes over only after it has *seen* the lease unchanged for the
+//! whole duration. Each measures this on its own monotonic clock, and the API server rejects an
+//! update that is based on an old resource version.
 
 use std::sync::Arc;
 use std::time::{Duration, Instant};
@@ -20,8 +20,9 @@ use tracing::{info, warn};
 
 use crate::model::Owner;
 
-/// Giving the lease up only saves the next leader a wait, so it must not hold up the exit.
-const RESIGN: Duration = Duration::from_secs(2);
+/// Releasing the lease only saves the next leader some waiting, so it must not delay the exit for
+/// long.
+const RELEASE_TIMEOUT: Duration = Duration::from_secs(2);
 
 #[derive(Debug)]
 pub struct LeaseSettings {
@@ -30,7 +31,7 @@ pub struct LeaseSettings {
     pub seconds: u16,
 }
 
-/// Until when this process may act as the leader.
+/// The time until which this process may act as the leader, or `None` if it may not.
 #[derive(Clone, Default)]
 pub struct Term(Arc<watch::Sender<Option<Instant>>>);
 
@@ -44,8 +45,8 @@ impl Term {
     }
 }
 
-/// Another's hold on the lease, and when this version of it was first seen.
-struct Sighting {
+/// A version of the lease that another process holds, and when this process first saw it.
+struct Observed {
     version: Option<String>,
     since: Instant,
     duration: Duration,
@@ -54,8 +55,11 @@ struct Sighting {
 #[derive(PartialEq, Eq)]
 enum Leadership {
     Leader,
-    Standby { leader: Option<String> },
-    CutOff,
+    Standby {
+        leader: Option<String>,
+    },
+    /// The lease could not be read or written.
+    Unreachable,
 }
 
 pub struct Election {
@@ -64,29 +68,32 @@ pub struct Election {
     identity: String,
     seconds: u16,
     term: Term,
-    sighting: Option<Sighting>,
+    observed: Option<Observed>,
 }
 
+/// A handle to the background task that acquires and renews the lease.
 pub struct Campaign {
     stop: oneshot::Sender<()>,
     task: JoinHandle<()>,
 }
 
 impl Campaign {
+    /// Stops the task and releases the lease.
     pub async fn resign(self) {
         drop(self.stop);
-        let _ = timeout(RESIGN, self.task).await;
+        let _ = timeout(RELEASE_TIMEOUT, self.task).await;
     }
 }
 
 impl Election {
-    /// The error says why no API server is configured.
+    /// Fails if neither a kubeconfig nor the pod's service account gives an API server.
     pub async fn connect(settings: LeaseSettings, owner: &Owner) -> Result<Self, String> {
         let client = Client::try_default().await.map_err(|error| error.to_string())?;
         let namespace = settings.namespace.unwrap_or_else(|| client.default_namespace().into());
         // An owner may end in a hyphen, which a Kubernetes name may not.
         let default_name = || format!("nodegate-{owner}").trim_end_matches('-').into();
-        // The random part tells apart two processes on one host, and a restarted container.
+        // The random suffix distinguishes two processes on one host, and a container from its
+        // restart.
         let host = std::env::var("HOSTNAME").unwrap_or_else(|_| "nodegate".into());
         Ok(Self {
             api: Api::namespaced(client, &namespace),
@@ -94,7 +101,7 @@ impl Election {
             identity: format!("{host}_{:016x}", fastrand::u64(..)),
             seconds: settings.seconds,
             term: Term::default(),
-            sighting: None,
+            observed: None,
         })
     }
 
@@ -110,7 +117,7 @@ impl Election {
                 _ = stopped => {}
             }
             if let Err(error) = self.release().await {
-                warn!(lease = %self.name, %error, "could not give up the lease; it will run out");
+                warn!(lease = %self.name, %error, "could not release the lease; the next leader will wait for it to expire");
             }
         });
         Campaign { stop, task }
@@ -121,34 +128,38 @@ impl Election {
     }
 
     async fn run(&mut self) {
-        let mut last = None;
+        let mut last_role = None;
         loop {
-            // A renewal that hangs leaves time for another within the term.
+            // The timeout is short enough that, if a renewal hangs, another fits in before the term
+            // ends.
             let (role, cause) = match timeout(self.duration() / 4, self.try_to_lead()).await {
                 Ok(Ok(role)) => (role, None),
-                Ok(Err(kube::Error::Api(status))) => (Leadership::CutOff, Some(status.message)),
-                Ok(Err(error)) => (Leadership::CutOff, Some(error.to_string())),
-                Err(_) => (Leadership::CutOff, Some("the API server did not answer".into())),
+                Ok(Err(kube::Error::Api(status))) => {
+                    (Leadership::Unreachable, Some(status.message))
+                }
+                Ok(Err(error)) => (Leadership::Unreachable, Some(error.to_string())),
+                Err(_) => (Leadership::Unreachable, Some("the API server did not answer".into())),
             };
+            // A failed renewal does not end the current term.
             let role = if self.term.is_running() { Leadership::Leader } else { role };
-            if last.as_ref() != Some(&role) {
+            if last_role.as_ref() != Some(&role) {
                 let (lease, identity) = (&self.name, &self.identity);
                 match &role {
                     Leadership::Leader => info!(%lease, %identity, "leading"),
                     Leadership::Standby { leader } => info!(%lease, leader, "standing by"),
-                    Leadership::CutOff => {
+                    Leadership::Unreachable => {
                         warn!(%lease, cause, "cannot hold the lease, so not writing");
                     }
                 }
             }
-            last = Some(role);
+            last_role = Some(role);
             sleep(self.duration() / 8).await;
         }
     }
 
     async fn try_to_lead(&mut self) -> kube::Result<Leadership> {
         let found = self.api.get_opt(&self.name).await?;
-        if !self.is_free(found.as_ref()) {
+        if !self.may_acquire(found.as_ref()) {
             self.term.set(None);
             return Ok(Leadership::Standby {
                 leader: found.as_ref().and_then(holder).map(Into::into),
@@ -156,20 +167,20 @@ impl Election {
         }
         let (sent, params) = (Instant::now(), PostParams::default());
         let written = if let Some(mut lease) = found {
-            lease.spec = Some(self.claim(lease.spec.unwrap_or_default()));
+            lease.spec = Some(self.renewed_spec(lease.spec.unwrap_or_default()));
             self.api.replace(&self.name, &params, &lease).await
         } else {
             let metadata = ObjectMeta { name: Some(self.name.clone()), ..ObjectMeta::default() };
-            let spec = Some(self.claim(LeaseSpec::default()));
+            let spec = Some(self.renewed_spec(LeaseSpec::default()));
             self.api.create(&params, &Lease { metadata, spec }).await
         };
         match written {
             Ok(_) => {
                 self.term.set(Some(sent + self.duration() * 2 / 3));
-                self.sighting = None;
+                self.observed = None;
                 Ok(Leadership::Leader)
             }
-            // Another was quicker. The next look shows who.
+            // Another process updated the lease first. The next read shows which one.
             Err(kube::Error::Api(status)) if status.code == 409 => {
                 Ok(Leadership::Standby { leader: None })
             }
@@ -177,35 +188,37 @@ impl Election {
         }
     }
 
-    fn is_free(&mut self, found: Option<&Lease>) -> bool {
+    fn may_acquire(&mut self, found: Option<&Lease>) -> bool {
         let (version, duration) = match found {
             Some(lease) if holder(lease).is_none_or(|holder| holder == self.identity) => {
                 return true;
             }
             Some(lease) => {
                 let seconds = lease.spec.as_ref().and_then(|spec| spec.lease_duration_seconds);
-                let theirs = seconds.and_then(|it| it.try_into().ok()).map(Duration::from_secs);
-                (lease.metadata.resource_version.clone(), theirs.unwrap_or(self.duration()))
+                let their_duration =
+                    seconds.and_then(|seconds| seconds.try_into().ok()).map(Duration::from_secs);
+                (lease.metadata.resource_version.clone(), their_duration.unwrap_or(self.duration()))
             }
-            // Deleting the lease does not end its holder's term.
-            None => match &self.sighting {
-                Some(seen) => (None, seen.duration),
+            // The last holder may still be writing after the lease is deleted, so wait out its
+            // duration.
+            None => match &self.observed {
+                Some(observed) => (None, observed.duration),
                 None => return true,
             },
         };
-        self.sighting.take_if(|seen| seen.version != version);
-        let seen =
-            self.sighting.get_or_insert(Sighting { version, since: Instant::now(), duration });
-        seen.since.elapsed() >= seen.duration
+        self.observed.take_if(|observed| observed.version != version);
+        let observed =
+            self.observed.get_or_insert(Observed { version, since: Instant::now(), duration });
+        observed.since.elapsed() >= observed.duration
     }
 
-    fn claim(&self, mut spec: LeaseSpec) -> LeaseSpec {
+    fn renewed_spec(&self, mut spec: LeaseSpec) -> LeaseSpec {
         let now = Some(MicroTime(Timestamp::now()));
         if spec.holder_identity.as_ref() != Some(&self.identity) {
             spec.holder_identity = Some(self.identity.clone());
             spec.acquire_time.clone_from(&now);
             spec.lease_transitions =
-                Some(spec.lease_transitions.map_or(0, |it| it.wrapping_add(1)));
+                Some(spec.lease_transitions.map_or(0, |count| count.wrapping_add(1)));
         }
         LeaseSpec { renew_time: now, lease_duration_seconds: Some(self.seconds.into()), ..spec }
     }

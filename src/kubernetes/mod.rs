@@ -1,10 +1,13 @@
-//! Everything that talks to Kubernetes. It is the only place that names the types of the `kube` crate.
+//! Everything that talks to Kubernetes. No other module uses the `kube` crate's types.
 //!
-//! [`Kubernetes`] is the seam through which a pass reaches the API servers of one region. `client`
-//! implements it for real clusters. Above it, a [`Reader`] follows pages and decodes `objects`.
-//! `webhooks`, `node_pools` and `connections` turn those into the model.
-//! `status` makes the only writes of a pass, to `Connection` resources. `changes` tells the daemon when to read again.
-//! [`lease`] is apart from all that: it elects a leader in the cluster that nodegate itself runs in.
+//! A pass reaches the API servers of one region through the [`Kubernetes`] trait, which `client`
+//! implements for real clusters. A [`Reader`] uses it to page through listings and decode them into
+//! `objects`, which `webhooks`, `node_pools` and `connections` convert to the model. `status` makes
+//! a pass's only writes: the statuses and events of `Connection` resources. `changes` tells the
+//! daemon when to read again.
+//!
+//! [`lease`] is separate from the rest. It elects a leader in the cluster where nodegate itself
+//! runs.
 
 mod changes;
 mod client;
@@ -31,10 +34,12 @@ pub use status::StatusWriter;
 use crate::aws::{Reply, Token};
 use crate::model::{Cluster, NamespacedName};
 
-/// Signing in, timeouts and retries happen below this seam. Paging, decoding and all judgement happen above
-/// it, where the seeded simulation reaches them.
+/// Sends one request to a cluster's API server.
+///
+/// An implementation handles only authentication, timeouts and retries. Paging and decoding are
+/// left to the callers, so that the simulation tests, which replace this trait, exercise them.
 pub trait Kubernetes {
-    /// Gives the body of the reply, which is JSON.
+    /// Returns the JSON body of the response.
     fn send<'a>(
         &'a self,
         cluster: &'a Cluster,
@@ -54,16 +59,17 @@ pub enum Request<'a> {
     Service(&'a NamespacedName),
     /// One page of a Service's `EndpointSlice`s.
     Slices(&'a NamespacedName, Token),
-    /// One page of the metadata of the CRDs with this name. A listing needs no further permission, as a `get` would.
+    /// One page of the metadata of the CRD with this name. It is a filtered `list`, because a `get`
+    /// would need another RBAC permission.
     Definition(&'a str, Token),
     /// A merge patch for the status of a `Connection`.
     SetStatus(&'a NamespacedName, &'a Value),
-    /// In this namespace.
+    /// Creates an event in the given namespace.
     CreateEvent(&'a str, &'a Value),
 }
 
 impl Request<'_> {
-    /// The permission that it needs, such as `get services`.
+    /// The RBAC permission that the request needs, such as `get services`.
     pub fn action(&self) -> &'static str {
         match self {
             Self::List { resource, .. } => resource.action(Verb::List),

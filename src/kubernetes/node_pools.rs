@@ -1,4 +1,5 @@
-//! Karpenter's and Auto Mode's pools, with the labels and the groups that their next nodes will have.
+//! Reads the `NodePool`s of Karpenter and Auto Mode, with the labels and security groups that their
+//! new nodes will have.
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -8,7 +9,7 @@ use super::{Reader, Resource};
 use crate::aws::Reply;
 use crate::model::{GroupId, NodePool, NodePools, PoolKind, Requirement, Tags};
 
-/// Both kinds put this label on every node, with the pool's name.
+/// Karpenter and Auto Mode both put the pool's name in this label on every node.
 const POOL_LABEL: &str = "karpenter.sh/nodepool";
 
 impl Reader<'_> {
@@ -16,10 +17,10 @@ impl Reader<'_> {
         let mut pools = NodePools::default();
         let listed = self.list(Resource::NodePools).await?;
         let objects: Vec<objects::NodePool> = keep_decoded(listed, &mut pools.undecoded);
-        for (kind, resource) in
-            kinds.iter().filter_map(|it| Some((*it, Resource::classes_of(*it)?)))
-        {
-            // The two kinds share one resource. Only the class that a pool refers to tells them apart.
+        for &kind in kinds {
+            let Some(resource) = Resource::classes_of(kind) else { continue };
+            // Karpenter and Auto Mode use the same `NodePool` type. Only the API group of the node
+            // class tells them apart.
             let is_of_the_kind = |object: &&objects::NodePool| {
                 object.spec.template.spec.node_class_ref.group == resource.group()
             };
@@ -51,7 +52,7 @@ impl Reader<'_> {
     ) -> Reply<BTreeMap<String, Decoded<BTreeSet<GroupId>>>> {
         let entry = |class: Decoded<NodeClass>| match class {
             Ok(NodeClass { metadata, status }) => {
-                let groups = status.and_then(|it| it.security_groups).unwrap_or_default();
+                let groups = status.and_then(|status| status.security_groups).unwrap_or_default();
                 (metadata.name, Ok(groups.iter().map(|group| GroupId::new(&group.id)).collect()))
             }
             Err(undecoded) => (undecoded.name.clone(), Err(undecoded)),
@@ -61,18 +62,19 @@ impl Reader<'_> {
 }
 
 fn requirements(template: &NodeTemplate) -> Vec<Requirement> {
-    let requirement = |it: &objects::Requirement| Requirement {
-        key: it.key.clone(),
-        operator: it.operator.clone(),
-        values: it.values.clone().unwrap_or_default(),
+    let convert = |requirement: &objects::Requirement| Requirement {
+        key: requirement.key.clone(),
+        operator: requirement.operator.clone(),
+        values: requirement.values.clone().unwrap_or_default(),
     };
-    template.spec.requirements.iter().flatten().map(requirement).collect()
+    template.spec.requirements.iter().flatten().map(convert).collect()
 }
 
-/// A requirement that leaves only one value is such a label too.
+/// The labels that every node of the pool has. A requirement that allows only one value counts as
+/// such a label.
 fn labels_of_every_node(pool: &str, template: &NodeTemplate, requirements: &[Requirement]) -> Tags {
     let mut labels =
-        template.metadata.as_ref().and_then(|it| it.labels.clone()).unwrap_or_default();
+        template.metadata.as_ref().and_then(|metadata| metadata.labels.clone()).unwrap_or_default();
     labels.insert(POOL_LABEL.into(), pool.into());
     for Requirement { key, operator, values } in requirements {
         if let ("In", [only]) = (operator.as_str(), values.as_slice()) {

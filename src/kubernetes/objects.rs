@@ -1,7 +1,7 @@
-//! The fields of Kubernetes' objects that nodegate uses.
+//! Minimal versions of the Kubernetes types, with only the fields that nodegate uses.
 //!
-//! The whole types would decode every CRD's schema, and fail on fields that nodegate has no use for. Where the
-//! API server may send `null` for a list, the field is an `Option`.
+//! The full types would decode every CRD's schema, and could fail on fields that do not matter
+//! here. A list is an `Option` wherever the API server may send `null` for it.
 
 use std::collections::BTreeMap;
 
@@ -10,11 +10,13 @@ use serde::Deserialize;
 use serde_json::Value;
 use serde_json::value::RawValue;
 
-/// One page. Its items are decoded one by one, so that a bad one affects only itself.
+/// One page of a listing. The items are decoded separately, so that a bad one does not fail the
+/// others.
 #[derive(Deserialize)]
 pub struct List<'a> {
     pub metadata: ListMetadata,
-    /// It may be `null`, but it must be there: a reply without it is not an empty list.
+    /// This may be `null`, but must be present, so that some other JSON is not mistaken for an
+    /// empty list.
     #[serde(borrow, deserialize_with = "Option::deserialize")]
     pub items: Option<Vec<&'a RawValue>>,
 }
@@ -40,14 +42,14 @@ pub struct Metadata {
     pub namespace: String,
     pub uid: String,
     pub resource_version: String,
-    /// Counts the changes of the object's `spec`.
+    /// Increases when the object's `spec` changes.
     pub generation: Option<i64>,
     pub labels: Option<BTreeMap<String, String>>,
     pub creation_timestamp: Option<String>,
     pub deletion_timestamp: Option<String>,
 }
 
-/// A mutating or a validating one.
+/// A `MutatingWebhookConfiguration` or a `ValidatingWebhookConfiguration`.
 #[derive(Deserialize)]
 pub struct WebhookConfiguration {
     pub metadata: Metadata,
@@ -77,7 +79,7 @@ pub struct ServiceReference {
 #[derive(Deserialize)]
 pub struct ApiService {
     pub metadata: Metadata,
-    /// It names no Service if the API server serves that API itself.
+    /// This has no Service if the API server serves the API itself.
     pub spec: ClientConfig,
 }
 
@@ -190,7 +192,7 @@ pub struct NodeClass {
 #[derive(Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub struct NodeClassStatus {
-    /// What its controller has found for the class's selectors.
+    /// The security groups that the class's selectors resolved to.
     pub security_groups: Option<Vec<ClassGroup>>,
 }
 
@@ -199,7 +201,8 @@ pub struct ClassGroup {
     pub id: String,
 }
 
-/// Its parts are decoded apart, so that one with a bad `spec` still has a team and can be given a status.
+/// `spec` and `status` are decoded later, so that a resource with a bad `spec` can still be traced
+/// to its team and be given a status.
 #[derive(Deserialize)]
 pub struct Connection {
     pub metadata: Metadata,

@@ -1,4 +1,4 @@
-//! The least role that a configuration needs in each cluster.
+//! The least-privilege RBAC role that a configuration needs in each cluster.
 
 use std::collections::BTreeMap;
 

@@ -1,4 +1,4 @@
-//! Reads one cluster: follows listings to their ends, and decodes each object by itself.
+//! Reads one cluster. It follows each listing to its last page, and decodes each object separately.
 
 use std::cell::RefCell;
 use std::collections::BTreeSet;
@@ -7,16 +7,16 @@ use futures::join;
 use jiff::Timestamp;
 use serde::de::DeserializeOwned;
 
-use super::connections::Listed;
+use super::connections::LastListing;
 use super::objects::{AnyObject, List};
-use super::webhooks::Conversions;
+use super::webhooks::ConversionCache;
 use super::{Kubernetes, Request, Resource};
 use crate::aws::{Page, Reply, Token, all_pages};
 use crate::config::Config;
 use crate::model::{Cluster, Failure, KubernetesState, NamespacedName, Read, Undecoded};
 
-/// Objects in a page. A CRD can have a megabyte of schema, and a page is held in memory whole.
-const PAGE: u32 = 100;
+/// Pages are small because a CRD can have a megabyte of schema, and a whole page is held in memory.
+const PAGE_SIZE: u32 = 100;
 
 pub(super) type Decoded<T> = Result<T, Undecoded>;
 
@@ -27,18 +27,19 @@ pub struct Reader<'a> {
     pub now: Timestamp,
 }
 
-/// What earlier reads of one cluster have learnt. Each read checks it against a fresh listing.
+/// What is cached from earlier reads of one cluster. Each read checks it against a fresh listing.
 #[derive(Debug, Default)]
 pub struct Known {
-    pub(super) conversions: RefCell<Option<Conversions>>,
-    /// The Services that webhooks name. A change of any other is no reason to read again.
+    pub(super) conversions: RefCell<Option<ConversionCache>>,
+    /// The Services that webhooks use. A change to any other Service does not start a pass.
     pub(super) services: RefCell<BTreeSet<NamespacedName>>,
-    pub(super) connections: RefCell<Option<Listed>>,
+    pub(super) connections: RefCell<Option<LastListing>>,
 }
 
 impl Reader<'_> {
-    /// With `earlier`, from the same pass, the connections are not read again. Otherwise a team that keeps adding
-    /// some could keep the pass from ever getting to its removals.
+    /// `earlier` is a previous read in the same pass, whose `Connection` resources are reused.
+    /// Otherwise a team that keeps creating resources could stop the pass from ever reaching its
+    /// removals.
     pub async fn read(
         &self,
         config: &Config,
@@ -58,12 +59,13 @@ impl Reader<'_> {
         KubernetesState { webhooks: webhooks.into(), node_pools, connections }
     }
 
-    /// Every object of a kind. If the kind is not installed, there are none.
+    /// Lists every object of a type. If its CRD is not installed, the list is empty.
     pub(super) async fn list<T: DeserializeOwned>(
         &self,
         resource: Resource,
     ) -> Reply<Vec<Decoded<T>>> {
-        let request = |token| Request::List { resource, only_metadata: false, limit: PAGE, token };
+        let request =
+            |token| Request::List { resource, only_metadata: false, limit: PAGE_SIZE, token };
         match self.pages(resource, request).await {
             Err(failure) if resource.is_not_installed(&failure) => Ok(Vec::new()),
             reply => reply,
@@ -71,8 +73,9 @@ impl Reader<'_> {
     }
 
     pub(super) async fn list_metadata(&self, resource: Resource) -> Reply<Vec<Decoded<AnyObject>>> {
-        // `kubectl apply` keeps a copy of the whole object in an annotation, so these are not always small.
-        let limit = 2 * PAGE;
+        // `kubectl apply` copies the whole object into an annotation, so even metadata can be
+        // large.
+        let limit = 2 * PAGE_SIZE;
         self.pages(resource, |token| Request::List { resource, only_metadata: true, limit, token })
             .await
     }
@@ -100,7 +103,8 @@ pub(super) fn decode_list<'b>(action: &'static str, body: &'b str) -> Reply<List
 
 pub(super) fn decode<T: DeserializeOwned>(resource: Resource, json: &str) -> Decoded<T> {
     serde_json::from_str(json).map_err(|error| {
-        // The column moves whenever the object's version gains a digit, and would make each report a new one.
+        // Drop the position. It shifts when the resource version gains a digit, which would make
+        // the same error look like a new one.
         let position = format!(" at line {} column {}", error.line(), error.column());
         Undecoded {
             kind: resource.kind(),
@@ -110,7 +114,14 @@ pub(super) fn decode<T: DeserializeOwned>(resource: Resource, json: &str) -> Dec
     })
 }
 
-/// The objects that were decoded. The rest are added to `undecoded`.
+/// Returns the objects that were decoded, and adds the errors of the others to `undecoded`.
 pub(super) fn keep_decoded<T>(objects: Vec<Decoded<T>>, undecoded: &mut Vec<Undecoded>) -> Vec<T> {
-    objects.into_iter().filter_map(|object| object.map_err(|it| undecoded.push(it)).ok()).collect()
+    let mut decoded = Vec::new();
+    for object in objects {
+        match object {
+            Ok(object) => decoded.push(object),
+            Err(error) => undecoded.push(error),
+        }
+    }
+    decoded
 }

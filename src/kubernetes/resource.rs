@@ -1,4 +1,4 @@
-//! The kinds of object that nodegate reads or writes.
+//! The Kubernetes resource types that nodegate reads or writes.
 
 use crate::config::Config;
 use crate::model::{Failure, FailureKind, PoolKind};
@@ -33,7 +33,7 @@ macro_rules! resources {
                 match self { $(Self::$variant => $group,)* }
             }
 
-            /// As `kubectl auth can-i` takes it.
+            /// The verb and the resource, in the form that `kubectl auth can-i` takes.
             pub fn action(self, verb: Verb) -> &'static str {
                 match (self, verb) { $(
                     (Self::$variant, Verb::Get) => concat!("get ", $plural),
@@ -63,7 +63,7 @@ resources! {
 }
 
 impl Resource {
-    /// Those that this configuration has nodegate use.
+    /// The resource types that nodegate uses with this configuration.
     pub fn needed_by(config: &Config) -> Vec<Self> {
         let classes: Vec<_> = config.node_pool_kinds().filter_map(Self::classes_of).collect();
         let is_needed = |resource: &Self| match resource {
@@ -84,7 +84,8 @@ impl Resource {
         }
     }
 
-    /// What nodegate does with it. A watch starts from the version that a listing gives.
+    /// The verbs that nodegate uses on this type. `watch` always needs `list`, for the version to
+    /// start from.
     pub fn verbs(self) -> &'static [Verb] {
         match self {
             Self::Services => &[Verb::Get, Verb::List, Verb::Watch],
@@ -94,8 +95,8 @@ impl Resource {
         }
     }
 
-    /// Whether a failed request only means that the cluster lacks the definition of a kind. Every cluster has
-    /// the other kinds.
+    /// Whether a failure only means that this type's CRD is not installed. A 404 for a built-in
+    /// type is a real failure.
     pub fn is_not_installed(self, failure: &Failure) -> bool {
         matches!(
             self,
@@ -107,7 +108,7 @@ impl Resource {
         if self.group() == Self::Connections.group() { "v1alpha1" } else { "v1" }
     }
 
-    /// For a kind that is not of the core group.
+    /// The `apiVersion`. It is only valid for a type outside the core group.
     pub fn api_version(self) -> String {
         format!("{}/{}", self.group(), self.version())
     }

@@ -1,4 +1,5 @@
-//! Writes each `Connection` resource's status, and an event, when how it stands has changed.
+//! Updates the status of each `Connection` resource whose state has changed, and records an event
+//! for it.
 
 use futures::{StreamExt, stream};
 use jiff::Timestamp;
@@ -11,10 +12,10 @@ use crate::model::{
     FailureKind, Owner, text,
 };
 
-/// Resources that are written at once.
-const AT_ONCE: usize = 8;
+/// How many resources are updated concurrently.
+const CONCURRENT_WRITES: usize = 8;
 /// The API server refuses an event with a longer note.
-const LONGEST_NOTE: usize = 1024;
+const MAX_NOTE_BYTES: usize = 1024;
 
 pub struct StatusWriter<'a> {
     pub kubernetes: &'a dyn Kubernetes,
@@ -24,14 +25,14 @@ pub struct StatusWriter<'a> {
 }
 
 impl StatusWriter<'_> {
-    /// One that the API server refuses does not keep the others from being written. If the server is unavailable, the
-    /// next pass writes the rest.
+    /// If the API server rejects one update, the others still go ahead. If it is unavailable, this
+    /// stops, and the next pass writes the rest.
     pub async fn write(
         &self,
         resources: &[ConnectionResource],
         reports: &[ConnectionReport],
     ) -> Reply<()> {
-        // The newest first, since those are the ones that someone is waiting for.
+        // Update the newest resources first, because someone is probably waiting for those.
         let changed = reports.iter().rev().filter_map(|report| {
             let resource = resources.get(report.resource?)?;
             let status = self.status(resource, report);
@@ -39,7 +40,8 @@ impl StatusWriter<'_> {
         });
         let writes =
             changed.map(async |(resource, status)| self.write_one(resource, &status).await);
-        let (mut replies, mut result) = (stream::iter(writes).buffer_unordered(AT_ONCE), Ok(()));
+        let (mut replies, mut result) =
+            (stream::iter(writes).buffer_unordered(CONCURRENT_WRITES), Ok(()));
         while let Some(reply) = replies.next().await {
             match reply {
                 Err(failure) if failure.kind == FailureKind::Unavailable => return Err(failure),
@@ -54,7 +56,8 @@ impl StatusWriter<'_> {
         resource: &ConnectionResource,
         status: &ConnectionStatus,
     ) -> Reply<()> {
-        // With the uid, the write fails if the name now belongs to a new resource.
+        // The uid makes the patch fail if the resource has been deleted and recreated under the
+        // same name.
         let patch = json!({"metadata": {"uid": resource.uid}, "status": status});
         match self.kubernetes.send(self.cluster, Request::SetStatus(&resource.name, &patch)).await {
             Err(failure) if failure.kind.means_moved() || failure.kind == FailureKind::Fenced => {
@@ -62,7 +65,8 @@ impl StatusWriter<'_> {
             }
             reply => reply?,
         };
-        // The status says it all, so a lost event is no failure. A namespace that is being deleted takes none.
+        // The event only repeats the status, so losing it is not a failure. For example, a
+        // namespace that is being deleted rejects new events.
         let event = self.event(resource, status);
         let request = Request::CreateEvent(&resource.name.namespace, &event);
         if let Err(failure) = self.kubernetes.send(self.cluster, request).await {
@@ -80,28 +84,30 @@ impl StatusWriter<'_> {
         let message = text::printable(&format!("{}{fix}", report.message)).into_owned();
         let condition = |kind: &str, is_true: bool| {
             let status = if is_true { "True" } else { "False" };
-            let mut earlier = resource.status.conditions.iter();
-            let since = earlier.find(|it| it.kind == kind && it.status == status);
+            let mut previous = resource.status.conditions.iter();
+            let last_transition_time =
+                match previous.find(|old| old.kind == kind && old.status == status) {
+                    Some(unchanged) => unchanged.last_transition_time.clone(),
+                    None => format!("{:.0}", self.now),
+                };
             Condition {
                 kind: kind.into(),
                 status: status.into(),
                 reason: reason.clone(),
                 message: message.clone(),
                 observed_generation: resource.generation,
-                last_transition_time: since.map_or_else(
-                    || format!("{:.0}", self.now),
-                    |it| it.last_transition_time.clone(),
-                ),
+                last_transition_time,
             }
         };
-        let ready = condition("Ready", report.state == ConnectionState::Ready);
-        let stalled = matches!(report.state, ConnectionState::Expired | ConnectionState::Held)
-            .then(|| condition("Stalled", true));
+        let mut conditions = vec![condition("Ready", report.state == ConnectionState::Ready)];
+        if matches!(report.state, ConnectionState::Expired | ConnectionState::Held) {
+            conditions.push(condition("Stalled", true));
+        }
         ConnectionStatus {
             observed_generation: resource.generation,
             owner: self.owner.to_string(),
             team: report.team.map(|team| team.to_string()).unwrap_or_default(),
-            conditions: [ready].into_iter().chain(stalled).collect(),
+            conditions,
         }
     }
 
@@ -118,7 +124,7 @@ impl StatusWriter<'_> {
             "action": "Reconcile",
             "type": if is_stalled { "Warning" } else { "Normal" },
             "reason": reason,
-            "note": message[..message.floor_char_boundary(LONGEST_NOTE)],
+            "note": message[..message.floor_char_boundary(MAX_NOTE_BYTES)],
             "regarding": {
                 "apiVersion": Resource::Connections.api_version(),
                 "kind": Resource::Connections.kind(),

@@ -1,7 +1,7 @@
-//! Finds the Services that the control plane calls, and the ports that it dials for them.
+//! Finds the Services that the control plane calls, and the pod ports behind them.
 //!
-//! On EKS it does not go through a Service. It dials a pod's address and the target port, so that is the port
-//! which the security groups must allow.
+//! On EKS the control plane does not use a Service's cluster IP. It connects straight to a pod's
+//! address and target port, so that is the port that the security groups must allow.
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -20,12 +20,13 @@ use crate::model::{
     Caller, FailureKind, NamespacedName, Network, Undecoded, UnknownPort, Webhook, Webhooks,
 };
 
-/// Services that are read at once.
-const AT_ONCE: usize = 8;
-/// The Service's port, where a reference gives none.
+/// How many Services are read concurrently.
+const CONCURRENT_READS: usize = 8;
+/// Kubernetes' default for a webhook's Service reference that gives no port.
 const DEFAULT_PORT: u16 = 443;
 
-/// One reason for the control plane to call a Service.
+/// One use of a Service by the control plane: an admission webhook, an aggregated API or a
+/// conversion webhook.
 #[derive(Clone, Debug)]
 struct Call {
     caller: Caller,
@@ -39,9 +40,9 @@ struct Calls {
     undecoded: Vec<Undecoded>,
 }
 
-/// The calls that a cluster's CRDs ask for. They hold for as long as no CRD has changed.
+/// The conversion webhooks of a cluster's CRDs. The cache is valid until any CRD changes.
 #[derive(Debug)]
-pub(super) struct Conversions {
+pub(super) struct ConversionCache {
     /// The uid and the resource version of each CRD.
     versions: BTreeSet<(String, String)>,
     calls: Calls,
@@ -70,7 +71,7 @@ impl Reader<'_> {
         self.known.services.replace(services.keys().cloned().collect());
         let reads =
             services.into_iter().map(|(name, callers)| self.webhooks_of_service(name, callers));
-        let list = stream::iter(reads).buffered(AT_ONCE).try_concat().await?;
+        let list = stream::iter(reads).buffered(CONCURRENT_READS).try_concat().await?;
         Ok(Webhooks { list, undecoded })
     }
 
@@ -98,26 +99,29 @@ impl Reader<'_> {
         Ok(calls)
     }
 
-    /// CRDs are by far the largest objects that are read. So a later read lists only their metadata, and goes
-    /// on to the whole objects if one has changed.
+    /// CRDs are by far the largest objects that nodegate reads. So after the first read, this lists
+    /// only their metadata, and fetches the full objects only if one has changed.
     async fn conversion_webhooks(&self) -> Reply<Calls> {
         let version = |metadata: Metadata| (metadata.uid, metadata.resource_version);
         if self.known.conversions.borrow().is_some() {
             let listed = self.list_metadata(Resource::Definitions).await?;
-            let versions = listed.into_iter().map(|it| version(it.unwrap_or_default().metadata));
-            let (versions, known) = (versions.collect(), self.known.conversions.borrow());
-            if let Some(known) = known.as_ref().filter(|known| known.versions == versions) {
-                return Ok(known.calls.clone());
+            let versions = listed.into_iter().map(|crd| version(crd.unwrap_or_default().metadata));
+            let versions: BTreeSet<_> = versions.collect();
+            if let Some(cache) = &*self.known.conversions.borrow()
+                && cache.versions == versions
+            {
+                return Ok(cache.calls.clone());
             }
         }
         let (mut calls, mut versions) = (Calls::default(), BTreeSet::new());
         let listed = self.list(Resource::Definitions).await?;
         for Definition { metadata, spec } in keep_decoded(listed, &mut calls.undecoded) {
-            let service = spec.conversion.and_then(|it| it.webhook?.client_config?.service);
+            let service =
+                spec.conversion.and_then(|conversion| conversion.webhook?.client_config?.service);
             calls.add(Caller::Conversion(metadata.name.clone()), service);
             versions.insert(version(metadata));
         }
-        self.known.conversions.replace(Some(Conversions { versions, calls: calls.clone() }));
+        self.known.conversions.replace(Some(ConversionCache { versions, calls: calls.clone() }));
         Ok(calls)
     }
 
@@ -129,7 +133,7 @@ impl Reader<'_> {
         let found = self.service(&name).await?;
         let webhook = |(port, callers)| {
             let (ports, pods) = match &found {
-                Ok((service, _)) if leads_elsewhere(&name, service) => return None,
+                Ok((service, _)) if is_served_off_the_nodes(&name, service) => return None,
                 Ok((service, slices)) => (target_ports(service, slices, port), addresses(slices)),
                 Err(unknown) => (Err(unknown.clone()), BTreeSet::new()),
             };
@@ -142,7 +146,7 @@ impl Reader<'_> {
         &self,
         name: &NamespacedName,
     ) -> Reply<Result<(Service, Vec<EndpointSlice>), UnknownPort>> {
-        // A reference can hold any text, and these go into a URL.
+        // A webhook's Service reference can hold any text, and these names go into a URL.
         if !is_a_dns_label(&name.namespace) || !is_a_dns_label(&name.name) {
             return Ok(Err(UnknownPort::NoService));
         }
@@ -169,8 +173,9 @@ impl Calls {
     }
 }
 
-/// Whether the Service leads out of the cluster, or is one of EKS's own, which lead back into the control plane.
-fn leads_elsewhere(name: &NamespacedName, service: &Service) -> bool {
+/// Whether the Service points outside the cluster, or is one of EKS's own, which the control plane
+/// itself serves.
+fn is_served_off_the_nodes(name: &NamespacedName, service: &Service) -> bool {
     let is_named_by_eks = name.namespace == "kube-system" && name.name.starts_with("eks-");
     service.spec.kind.as_deref() == Some("ExternalName")
         || (is_named_by_eks && !has_selector(service))
@@ -180,41 +185,48 @@ fn has_selector(service: &Service) -> bool {
     service.spec.selector.as_ref().is_some_and(|selector| !selector.is_empty())
 }
 
-/// As the API server finds them: the Service's port by its number, and then the slices' ports of the same name.
-/// The Service itself is enough if it gives a number, so such a port opens before the first pod starts.
+/// Resolves a Service port to pod ports as the API server does: it finds the Service's port by
+/// number, and then the `EndpointSlice` ports with the same name. A numeric `targetPort` is
+/// included too, so that the port can be opened before the first pod starts.
 fn target_ports(
     service: &Service,
     slices: &[EndpointSlice],
     number: u16,
 ) -> Result<BTreeSet<u16>, UnknownPort> {
-    let is_it = |port: &&ServicePort| {
+    let is_called_port = |port: &&ServicePort| {
         port.port == number && port.protocol.as_deref().is_none_or(|protocol| protocol == "TCP")
     };
-    let port =
-        service.spec.ports.iter().flatten().find(is_it).ok_or(UnknownPort::NoSuchPort(number))?;
+    let port = service
+        .spec
+        .ports
+        .iter()
+        .flatten()
+        .find(is_called_port)
+        .ok_or(UnknownPort::NoSuchPort(number))?;
     let with_pods = slices.iter().filter(|slice| slice.endpoints.iter().flatten().next().is_some());
     let mut ports: BTreeSet<_> = with_pods
         .flat_map(|slice| slice.ports.iter().flatten())
-        .filter(|it| {
-            it.name.as_deref().unwrap_or_default() == port.name.as_deref().unwrap_or_default()
+        .filter(|slice_port| {
+            slice_port.name.as_deref().unwrap_or_default()
+                == port.name.as_deref().unwrap_or_default()
         })
-        .filter_map(|it| it.port)
+        .filter_map(|slice_port| slice_port.port)
         .collect();
-    // Without a selector, the target port plays no part in the endpoints.
+    // Kubernetes ignores `targetPort` on a Service without a selector.
     if !has_selector(service) {
         return if ports.is_empty() { Err(UnknownPort::NoEndpoints) } else { Ok(ports) };
     }
-    let in_the_service = match &port.target_port {
+    let target_port = match &port.target_port {
         Some(IntOrString::String(name)) if ports.is_empty() => {
             return Err(UnknownPort::NoPods(name.clone()));
         }
         Some(IntOrString::String(_)) => None,
         Some(IntOrString::Int(target)) => {
-            u16::try_from(*target).ok().filter(|it| *it > 0).or(Some(number))
+            u16::try_from(*target).ok().filter(|target| *target > 0).or(Some(number))
         }
         None => Some(number),
     };
-    ports.extend(in_the_service);
+    ports.extend(target_port);
     Ok(ports)
 }
 
