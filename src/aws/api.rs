@@ -1,8 +1,10 @@
-//! The table of every AWS action that nodegate uses. Calls, pacing and `iam-policy` all read it.
+//! The table of every AWS action that nodegate uses. The calls, the rate limiter and `iam-policy`
+//! all take their actions from it.
 
 use crate::model::Direction;
 
-/// A token bucket: the calls that may come at once, and the calls a second that refill it.
+/// A token bucket: `size` is the largest burst of calls, and `refill` the sustained calls per
+/// second.
 #[derive(Clone, Copy, Debug)]
 pub(super) struct Bucket {
     pub size: f64,
@@ -13,15 +15,15 @@ const fn bucket(size: f64, refill: f64) -> Bucket {
     Bucket { size, refill }
 }
 
-// EC2 publishes these. Each action has a bucket of its own in each account and region.
+// These are EC2's published limits. Each action has its own bucket in each account and region.
 const EC2_READ: Bucket = bucket(100.0, 20.0);
 const EC2_WRITE: Bucket = bucket(50.0, 5.0);
 const EC2_INTERFACE: Bucket = bucket(100.0, 5.0);
 const EC2_TAG: Bucket = bucket(100.0, 10.0);
-/// EKS, SQS and STS publish no bucket. This one reads 1,000 node groups in two seconds; where the
-/// service allows less, its throttling sets the pace.
+/// EKS, SQS and STS publish no bucket. This one is enough to describe 1,000 node groups in two
+/// seconds. If the service allows less, it throttles the calls and they back off.
 const UNPUBLISHED: Bucket = bucket(200.0, 400.0);
-// Organizations publishes these for each calling account.
+// These are the published limits of AWS Organizations, for each calling account.
 const ORG_ROOTS: Bucket = bucket(2.0, 1.0);
 const ORG_CHILDREN: Bucket = bucket(8.0, 5.0);
 

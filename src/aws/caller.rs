@@ -1,4 +1,5 @@
-//! The one way out to AWS: every call is paced, watched and explained here.
+//! Every AWS call goes through a [`Caller`], which rate-limits it, tracks its attempts and converts
+//! its error to a `Failure`.
 
 use std::pin::pin;
 use std::sync::Arc;
@@ -12,20 +13,21 @@ use aws_smithy_types::error::metadata::ProvideErrorMetadata;
 use tokio::task::JoinSet;
 
 use super::attempts::Attempts;
-use super::pacer::{Pacer, Slots, Turn};
+use super::pacer::{Pacer, Permits, Slots};
 use super::{Api, Reply, SharedHooks, failure};
 
-/// A call that takes longer than this may be hanging, and stops counting as under way, so that it
-/// starves no other. AWS answers nearly every call in a fraction of it.
-const PATIENCE: Duration = Duration::from_secs(2);
+/// A call that takes longer than this may be hanging, so it gives up its concurrency slots to let
+/// other calls run. AWS answers nearly every call in a fraction of this time.
+const SLOW_CALL: Duration = Duration::from_secs(2);
 
-/// What all the calls of the process have in common.
+/// The state that all the calls of the process share.
 pub(super) struct Common {
     hooks: Option<SharedHooks>,
     slots: Arc<Slots>,
-    /// For the few calls that close expired rules.
-    spare_slots: Arc<Slots>,
-    /// The bits of `limits.api_rate`, which a reload may change.
+    /// Separate slots for the calls that revoke expired rules, so that they never queue behind a
+    /// pass.
+    expiry_slots: Arc<Slots>,
+    /// `limits.api_rate`, stored as the bits of an `f64`. A reload may change it.
     rate: AtomicU64,
 }
 
@@ -34,7 +36,7 @@ impl Common {
         Arc::new(Self {
             hooks,
             slots: Arc::default(),
-            spare_slots: Arc::default(),
+            expiry_slots: Arc::default(),
             rate: 1_f64.to_bits().into(),
         })
     }
@@ -62,12 +64,12 @@ impl Caller {
         Self { common: Arc::clone(common), pacer, max_faults }
     }
 
-    pub fn with_its_own_queues(&self) -> Self {
-        Self { pacer: Arc::new(Pacer::new(Arc::clone(&self.common.spare_slots))), ..self.clone() }
+    pub fn with_separate_pacer(&self) -> Self {
+        Self { pacer: Arc::new(Pacer::new(Arc::clone(&self.common.expiry_slots))), ..self.clone() }
     }
 
-    /// Runs the request as a task of its own, so that replies are parsed on every core and a long
-    /// plan cannot make a call time out. Dropping the future stops the task.
+    /// Runs the request in its own task, so that responses are parsed on all cores and a busy
+    /// thread cannot make a call time out. Dropping the future cancels the task.
     pub fn call<T, E>(
         &self,
         api: Api,
@@ -77,14 +79,15 @@ impl Caller {
         T: Send + 'static,
         E: ProvideErrorMetadata + std::error::Error + Send + 'static,
     {
-        // The SDK's futures are large, and a pass holds thousands of these.
+        // The request is boxed because the SDK's futures are large, and a pass holds thousands of
+        // them.
         let (this, request) = (self.clone(), Box::pin(request));
         async move {
             let mut task = JoinSet::new();
             task.spawn(async move {
-                let turn = this.pacer.turn(api, this.common.rate()).await;
+                let permits = this.pacer.acquire(api, this.common.rate()).await;
                 let attempts = Attempts::new(api, this.common.hooks.clone(), this.max_faults);
-                let reply = during(turn, &attempts, attempts.watch(request)).await;
+                let reply = run_holding(permits, &attempts, attempts.watch(request)).await;
                 reply.map_err(|error| failure::explain(api, &error, attempts.progress()))
             });
             let joined = task.join_next().await.expect("one task was started");
@@ -93,13 +96,19 @@ impl Caller {
     }
 }
 
-async fn during<T>(turn: Turn, attempts: &Attempts, request: impl Future<Output = T>) -> T {
-    let (mut request, _sockets) = (pin!(request), turn.sockets);
-    if let Ok(reply) = tokio::time::timeout(PATIENCE, &mut request).await {
+/// Runs `request` while holding `permits`. A slow call releases all but its socket permits.
+async fn run_holding<T>(
+    permits: Permits,
+    attempts: &Attempts,
+    request: impl Future<Output = T>,
+) -> T {
+    let (mut request, _sockets) = (pin!(request), permits.sockets);
+    if let Ok(reply) = tokio::time::timeout(SLOW_CALL, &mut request).await {
         return reply;
     }
-    drop(turn.in_process);
-    // A throttled call keeps its place: the more AWS pushes back, the fewer new calls start.
-    let _kept = attempts.progress().was_throttled.then_some(turn.in_lane);
+    drop(permits.process_slot);
+    // A throttled call keeps its action's slot, so the more AWS throttles, the fewer new calls
+    // start.
+    let _held = attempts.progress().was_throttled.then_some(permits.action_slot);
     request.await
 }

@@ -1,4 +1,4 @@
-//! The seam through which a pass reaches one region of one account.
+//! The [`Cloud`] trait, through which a pass reaches one region of one account.
 
 use std::collections::BTreeSet;
 use std::time::Duration;
@@ -15,7 +15,7 @@ use crate::model::{
 pub const MAX_FILTER_VALUES: usize = 200;
 
 pub type Reply<T> = Result<T, Failure>;
-/// Where a listing goes on; `None` for its first page.
+/// A pagination token, or `None` for the first page.
 pub type Token = Option<String>;
 
 #[derive(Clone, Debug)]
@@ -29,7 +29,7 @@ pub enum GroupFilter<'a> {
     All,
     Vpcs(&'a [VpcId]),
     Ids(&'a [GroupId]),
-    /// Tagged as made by nodegate.
+    /// The groups that nodegate created for `attach`, found by their tag.
     Attached,
 }
 
@@ -42,17 +42,20 @@ pub enum ListFilter<'a> {
 #[derive(Clone, Copy, Debug)]
 pub enum InterfaceFilter<'a> {
     Id(&'a InterfaceId),
-    /// With `None`, those of the whole region.
+    /// The interfaces in these VPCs, or in the whole region for `None`.
     Vpcs(Option<&'a [VpcId]>),
 }
 
-/// One method for each AWS call, the clock, and a thread to plan on. Pacing, timeouts and retries happen below this
-/// seam; paging and all judgement above it, where the seeded simulation reaches them.
+/// Everything that a pass needs from outside: one method for each AWS call, a clock, and a thread
+/// to plan on.
+///
+/// An implementation handles only rate limits, timeouts and retries. Paging and all decisions are
+/// left to the callers, so that the simulation tests, which replace this trait, exercise them.
 #[expect(async_fn_in_trait, reason = "a pass runs on one thread, so its futures need not be Send")]
 pub trait Cloud {
     fn now(&self) -> Timestamp;
     async fn sleep(&self, time: Duration);
-    /// Does long work where it delays no call, timer or signal.
+    /// Runs CPU-heavy work on another thread, so that it does not delay calls, timers or signals.
     async fn compute<T: Send + 'static>(&self, work: impl FnOnce() -> T + Send + 'static) -> T;
 
     async fn clusters(&self, token: Token) -> Reply<Page<ClusterName>>;
@@ -60,21 +63,24 @@ pub trait Cloud {
     async fn node_groups(&self, cluster: &ClusterName, token: Token) -> Reply<Page<NodeGroupName>>;
     async fn node_group(&self, cluster: &ClusterName, name: &NodeGroupName) -> Reply<NodeGroup>;
 
-    /// The groups on each interface that has any in the pinned version, the primary one first.
+    /// The security groups in the launch template's pinned version: one set for each network
+    /// interface that has any, with the primary interface first.
     async fn template_groups(&self, template: &LaunchTemplate) -> Reply<Vec<BTreeSet<GroupId>>>;
     async fn groups(&self, filter: GroupFilter<'_>, token: Token) -> Reply<Page<SecurityGroup>>;
-    /// The rules of these groups, or with `None` of the whole region. A rule of a kind that this
-    /// release cannot read is left out, which the group's `rule_count` then gives away.
+    /// The rules of these groups, or of the whole region for `None`. A rule that cannot be decoded
+    /// is left out. Callers notice that by comparing with the group's `rule_count`.
     async fn rules(&self, groups: Option<&[GroupId]>, token: Token) -> Reply<Page<LiveRule>>;
     async fn prefix_lists(&self, filter: ListFilter<'_>, token: Token) -> Reply<Page<PrefixList>>;
     async fn prefix_list_entries(&self, id: &PrefixListId, token: Token) -> Reply<Page<Network>>;
-    /// Those that carry no group, as a NAT gateway's, are left out, unless they are a load balancer's.
+    /// Leaves out interfaces that have no security group, such as a NAT gateway's, unless they
+    /// belong to a load balancer.
     async fn interfaces(&self, filter: InterfaceFilter<'_>, token: Token)
     -> Reply<Page<Interface>>;
-    /// Those in these VPCs, or with `None` in the whole region.
+    /// The instances in these VPCs, or in the whole region for `None`.
     async fn instances(&self, vpcs: Option<&[VpcId]>, token: Token) -> Reply<Page<Instance>>;
 
-    /// Adds the rules, each with the claims. The reply may leave out some that it made.
+    /// Adds the rules, each tagged with the claims. EC2's response may omit some of the rules that
+    /// it created.
     async fn authorize(
         &self,
         group: &GroupId,
@@ -83,9 +89,9 @@ pub trait Cloud {
         claims: &[(ClaimKey, Claim)],
     ) -> Reply<Vec<LiveRule>>;
     async fn revoke(&self, group: &GroupId, direction: Direction, rules: &[RuleId]) -> Reply<()>;
-    /// Revokes a rule whose id may not be known.
+    /// Revokes an egress rule by its permission, for when its id is not known.
     async fn revoke_egress(&self, group: &GroupId, permission: &Permission) -> Reply<()>;
-    /// Each rule is as it stands, but for its description.
+    /// Changes only the descriptions. The rest of each `NewRule` must match the existing rule.
     async fn set_descriptions(&self, group: &GroupId, rules: &[(RuleId, NewRule)]) -> Reply<()>;
     async fn set_claim(&self, rules: &[RuleId], key: &ClaimKey, claim: Claim) -> Reply<()>;
     async fn delete_claim(&self, rules: &[RuleId], claim: &ClaimKey) -> Reply<()>;
@@ -96,13 +102,14 @@ pub trait Cloud {
     async fn set_groups(&self, interface: &InterfaceId, groups: &BTreeSet<GroupId>) -> Reply<()>;
 }
 
-/// Follows a listing to its end, through empty pages too. The SDK's paginators stop without a
-/// word when a token repeats, which makes a cut list look whole; here that is an error.
+/// Fetches every page of a listing, and continues past empty pages. A repeated token is an error.
+/// The SDK's own paginators stop silently at one, which makes a truncated list look complete.
 pub async fn all_pages<T>(
     action: &'static str,
     mut page: impl AsyncFnMut(Token) -> Reply<Page<T>>,
 ) -> Reply<Vec<T>> {
-    // Far beyond any listing that AWS's quotas allow. It ends one that invents tokens for ever.
+    // No listing within AWS's quotas is nearly this long. It stops an endpoint that returns new
+    // tokens for ever.
     const MAX_PAGES: usize = 10_000;
     let (mut items, mut seen, mut token) = (Vec::new(), BTreeSet::new(), None);
     while seen.len() < MAX_PAGES {

@@ -1,4 +1,4 @@
-//! Writes with `DryRun`, with which `nodegate doctor` tests its IAM permissions.
+//! Writes with `DryRun`, which test an IAM permission without changing anything.
 
 use aws_sdk_ec2::types::{IpPermission, ResourceType, Tag};
 
@@ -10,12 +10,12 @@ use crate::model::{
     Permission, RuleId, Traffic,
 };
 
-/// EC2's answer to a `DryRun` that IAM allows.
+/// The error code with which EC2 answers a `DryRun` that IAM allows.
 const WOULD_SUCCEED: &str = "DryRunOperation";
-/// nodegate's word for a `DryRun` that was carried out.
+/// nodegate's own error code for an endpoint that ignored `DryRun` and carried out the write.
 pub const DRY_RUN_IGNORED: &str = "DryRunIgnored";
 
-/// A write that is only put to IAM.
+/// A write to test against IAM, without carrying it out.
 #[derive(Clone, Debug)]
 pub enum DryRun {
     Authorize(GroupId, Direction, ClaimKey),
@@ -25,7 +25,7 @@ pub enum DryRun {
     DeleteClaim(RuleId, ClaimKey),
     CreateGroup(NewGroup),
     DeleteGroup(GroupId),
-    /// With the groups that it has.
+    /// Sets the interface's groups to the ones that it already has.
     SetGroups(Interface),
 }
 
@@ -44,8 +44,9 @@ impl DryRun {
     }
 }
 
-/// The discard port, and an address that is reserved for documentation.
-fn harmless(direction: Direction) -> IpPermission {
+/// A rule that opens nothing even if it is really added: the discard port, for an address that is
+/// reserved for documentation.
+fn harmless_permission(direction: Direction) -> IpPermission {
     let peer = Peer::Network(Network::new("192.0.2.1/32".parse().expect("a network")));
     let permission = Permission { direction, traffic: Traffic::tcp(9), peer };
     encode::permission(&NewRule { permission, description: None, peer_account: None })
@@ -55,16 +56,16 @@ impl Regional {
     /// `Ok` if IAM would allow the write.
     pub async fn dry_run(&self, write: &DryRun) -> Reply<()> {
         let (api, ec2) = (write.api(), &self.ec2);
-        // The one way by which this function sends anything.
+        // Every request goes through this macro, so that none can lack `dry_run(true)`.
         macro_rules! send {
             ($request:expr) => {
                 self.caller.call(api, $request.dry_run(true).send()).await.map(drop)
             };
         }
-        let wanted = Claim::Permanent.to_string();
+        let permanent = Claim::Permanent.to_string();
         let reply = match write {
             DryRun::Authorize(group, direction, key) => {
-                let claim = [(key.as_str(), wanted.as_str())];
+                let claim = [(key.as_str(), permanent.as_str())];
                 let tags = encode::tags_at_creation(ResourceType::SecurityGroupRule, claim);
                 by_direction!(
                     direction,
@@ -72,7 +73,7 @@ impl Regional {
                     ec2.authorize_security_group_egress(),
                     |request| {
                         let request = request.group_id(group.to_string()).tag_specifications(tags);
-                        send!(request.ip_permissions(harmless(*direction)))
+                        send!(request.ip_permissions(harmless_permission(*direction)))
                     }
                 )
             }
@@ -80,30 +81,41 @@ impl Regional {
                 direction,
                 ec2.update_security_group_rule_descriptions_ingress(),
                 ec2.update_security_group_rule_descriptions_egress(),
-                |it| send!(it.group_id(group.to_string()).ip_permissions(harmless(*direction)))
+                |request| send!(
+                    request
+                        .group_id(group.to_string())
+                        .ip_permissions(harmless_permission(*direction))
+                )
             ),
             DryRun::Revoke(group, direction) => by_direction!(
                 direction,
                 ec2.revoke_security_group_ingress(),
                 ec2.revoke_security_group_egress(),
-                |it| send!(it.group_id(group.to_string()).ip_permissions(harmless(*direction)))
+                |request| send!(
+                    request
+                        .group_id(group.to_string())
+                        .ip_permissions(harmless_permission(*direction))
+                )
             ),
             DryRun::SetClaim(rule, key) => {
-                let claim = encode::tag(key.as_str(), &wanted);
+                let claim = encode::tag(key.as_str(), &permanent);
                 send!(ec2.create_tags().resources(rule.as_str()).tags(claim))
             }
             DryRun::DeleteClaim(rule, key) => {
                 let claim = Tag::builder().key(key.as_str()).build();
                 send!(ec2.delete_tags().resources(rule.as_str()).tags(claim))
             }
-            DryRun::CreateGroup(group) => send!(self.creating(group)),
+            DryRun::CreateGroup(group) => send!(self.create_group_request(group)),
             DryRun::DeleteGroup(id) => send!(ec2.delete_security_group().group_id(id.to_string())),
-            DryRun::SetGroups(it) => send!(self.setting_groups(&it.id, &it.groups)),
+            DryRun::SetGroups(interface) => {
+                send!(self.set_groups_request(&interface.id, &interface.groups))
+            }
         };
         match reply {
             Err(failure) if failure.code == WOULD_SUCCEED => Ok(()),
             Err(failure) => Err(failure),
-            // moto carries this one out. It names a rule that no group has, so it changes nothing.
+            // moto ignores `DryRun` for this call. The request names a rule that no group has, so
+            // nothing changes.
             Ok(()) if matches!(write, DryRun::SetDescription(..)) => Ok(()),
             Ok(()) => {
                 let message = "the endpoint reports success, so it does not honour DryRun";

@@ -22,23 +22,24 @@ use tokio::sync::Mutex;
 use super::{Api, Reply, failure};
 use crate::model::ClusterName;
 
-/// EKS accepts a token for 15 minutes. Using it for 10 leaves room for a clock that is wrong. It is
-/// reused because the cluster calls STS for each new one.
+/// EKS accepts a token for 15 minutes, so using it for 10 allows for clock skew. Tokens are reused
+/// because the cluster calls STS for each new one.
 const LIFETIME: Duration = Duration::from_mins(10);
-/// A token also ends with the credentials that signed it, so neither is used this close to their end.
-const MARGIN: Duration = Duration::from_mins(1);
+/// A token also expires with the credentials that signed it, so both are renewed this long before
+/// that.
+const EXPIRY_MARGIN: Duration = Duration::from_mins(1);
 
-/// For the clusters of one account and region.
+/// Signs and caches the tokens for the clusters of one account and region.
 pub struct EksTokens {
     provider: Option<SharedCredentialsProvider>,
     region: String,
-    issued: Mutex<Option<Issued>>,
+    cache: Mutex<Option<Cache>>,
 }
 
-/// One fetch of credentials serves all the clusters.
-struct Issued {
+/// One set of credentials, and the tokens that it has signed.
+struct Cache {
     credentials: Credentials,
-    /// By the wall clock, which unlike the monotonic one goes on while a laptop sleeps.
+    /// This is wall-clock time, because the monotonic clock stops while a laptop sleeps.
     renew_at: SystemTime,
     tokens: BTreeMap<ClusterName, String>,
 }
@@ -46,7 +47,7 @@ struct Issued {
 impl EksTokens {
     pub(super) fn new(sdk: &SdkConfig) -> Self {
         let region = sdk.region().map(ToString::to_string).unwrap_or_default();
-        Self { provider: sdk.credentials_provider(), region, issued: Mutex::default() }
+        Self { provider: sdk.credentials_provider(), region, cache: Mutex::default() }
     }
 
     pub async fn get(&self, cluster: &ClusterName) -> Reply<String> {
@@ -55,10 +56,10 @@ impl EksTokens {
             .map_err(|error| failure::not_sent(Api::GetCallerIdentity, &*error))
     }
 
-    /// For a token that the cluster has refused. The next one is signed anew.
+    /// Drops a token that the cluster has rejected, so that the next one is signed again.
     pub async fn discard(&self, cluster: &ClusterName) {
-        if let Some(issued) = &mut *self.issued.lock().await {
-            issued.tokens.remove(cluster);
+        if let Some(cache) = &mut *self.cache.lock().await {
+            cache.tokens.remove(cluster);
         }
     }
 
@@ -67,42 +68,42 @@ impl EksTokens {
         cluster: &ClusterName,
         now: SystemTime,
     ) -> Result<String, Box<dyn Error>> {
-        let mut slot = self.issued.lock().await;
-        let issued = match slot.take().filter(|issued| now < issued.renew_at) {
-            Some(issued) => slot.insert(issued),
+        let mut slot = self.cache.lock().await;
+        let cache = match slot.take().filter(|cache| now < cache.renew_at) {
+            Some(cache) => slot.insert(cache),
             None => slot.insert(self.fetch_credentials(now).await?),
         };
-        if let Some(token) = issued.tokens.get(cluster) {
+        if let Some(token) = cache.tokens.get(cluster) {
             return Ok(token.clone());
         }
-        let token = signed(issued.credentials.clone(), &self.region, cluster, now).await?;
-        issued.tokens.insert(cluster.clone(), token.clone());
+        let token = sign_token(cache.credentials.clone(), &self.region, cluster, now).await?;
+        cache.tokens.insert(cluster.clone(), token.clone());
         Ok(token)
     }
 
-    async fn fetch_credentials(&self, now: SystemTime) -> Result<Issued, Box<dyn Error>> {
-        let provider = self.provider.as_ref().ok_or("there is no provider of credentials")?;
+    async fn fetch_credentials(&self, now: SystemTime) -> Result<Cache, Box<dyn Error>> {
+        let provider = self.provider.as_ref().ok_or("no AWS credentials provider is configured")?;
         let credentials = provider.provide_credentials().await?;
-        let last_use = credentials.expiry().and_then(|end| end.checked_sub(MARGIN));
+        let last_use = credentials.expiry().and_then(|end| end.checked_sub(EXPIRY_MARGIN));
         let renew_at = last_use.map_or(now + LIFETIME, |last_use| last_use.min(now + LIFETIME));
-        Ok(Issued { credentials, renew_at, tokens: BTreeMap::new() })
+        Ok(Cache { credentials, renew_at, tokens: BTreeMap::new() })
     }
 }
 
-async fn signed(
+async fn sign_token(
     credentials: Credentials,
     region: &str,
     cluster: &ClusterName,
     now: SystemTime,
 ) -> Result<String, Box<dyn Error>> {
-    // EKS accepts only the public names of STS, so no configured endpoint applies here.
+    // EKS accepts only STS's public host names, so any configured endpoint is ignored here.
     let (resolver, params) = (DefaultResolver::new(), Params::builder().region(region).build()?);
     let sts = resolver.resolve_endpoint(&params).await.map_err(|error| error.to_string())?;
     let url = format!("{}/?Action=GetCallerIdentity&Version=2011-06-15", sts.url());
 
     let mut settings = SigningSettings::default();
     settings.signature_location = SignatureLocation::QueryParams;
-    // EKS requires this value, and ignores it.
+    // EKS requires this parameter, but ignores its value.
     settings.expires_in = Some(Duration::from_mins(1));
     let identity = credentials.into();
     let signing = SigningParams::builder().identity(&identity).region(region).name("sts");
@@ -124,7 +125,7 @@ mod tests {
     fn tokens(region: &str, expiry: Option<SystemTime>) -> EksTokens {
         let credentials = Credentials::new("key", "secret", None, expiry, "test");
         let provider = Some(SharedCredentialsProvider::new(credentials));
-        EksTokens { provider, region: region.into(), issued: Mutex::default() }
+        EksTokens { provider, region: region.into(), cache: Mutex::default() }
     }
 
     #[tokio::test]

@@ -1,4 +1,4 @@
-//! The model's shapes to the SDK's.
+//! Converts the model's types to the SDK's.
 
 use std::fmt::Display;
 
@@ -9,7 +9,8 @@ use aws_sdk_ec2::types::{
 
 use crate::model::{NewRule, Peer, Protocol, RuleId, Traffic};
 
-/// Matches these values as they are. EC2 would read `*` and `?` in them as wildcards.
+/// A filter that matches these values literally. EC2 would read an unescaped `*` or `?` as a
+/// wildcard.
 pub fn filter<T: Display>(name: &str, values: impl IntoIterator<Item = T>) -> Filter {
     let literal =
         |value: T| value.to_string().replace('\\', r"\\").replace('*', r"\*").replace('?', r"\?");
@@ -53,13 +54,13 @@ pub fn permission(rule: &NewRule) -> IpPermission {
     permission.build()
 }
 
-/// Without a description, this clears the one that the rule has.
-pub fn described((id, rule): &(RuleId, NewRule)) -> SecurityGroupRuleDescription {
-    let described = SecurityGroupRuleDescription::builder().security_group_rule_id(id.as_str());
-    described.set_description(description(rule)).build()
+/// If `rule` has no description, this clears the existing one.
+pub fn rule_description((id, rule): &(RuleId, NewRule)) -> SecurityGroupRuleDescription {
+    let builder = SecurityGroupRuleDescription::builder().security_group_rule_id(id.as_str());
+    builder.set_description(description(rule)).build()
 }
 
-/// A protocol without ports gets -1 for both, which is how EC2 reads them back.
+/// A protocol without ports gets -1 for both, which is also what EC2 returns for it.
 fn traffic(traffic: Traffic) -> (String, i32, i32) {
     let (from, to) = traffic.ports().unwrap_or((-1, -1));
     match traffic.protocol() {

@@ -1,4 +1,8 @@
-//! The only place that names SDK types.
+//! Everything that talks to AWS. No other module uses the SDK's types.
+//!
+//! [`Aws`] signs in and gives a [`Session`], which has a [`Regional`] client for each account and
+//! region. A pass uses that client through the [`Cloud`] trait. Every call goes through `caller`,
+//! which rate-limits it and converts its errors.
 
 mod api;
 mod attempts;
@@ -33,11 +37,12 @@ pub use queue::{Message, Queue, QueueUrl};
 pub use regional::Regional;
 pub use session::{Aws, MemberRole, Session};
 
-/// How the daemon watches and stops calls.
+/// Callbacks with which the daemon counts calls and blocks writes.
 pub trait Hooks: Send + Sync {
-    /// Asked before each attempt of a write, retries too. `false` fails it as fenced.
+    /// Called before each attempt of a write, including retries. If it returns `false`, the write
+    /// is not sent and fails as `Fenced`.
     fn may_write(&self) -> bool;
-    /// Told after each attempt of any call.
+    /// Called after each attempt of any call.
     fn attempted(&self, action: &'static str, outcome: Attempt);
 }
 

@@ -1,4 +1,4 @@
-//! Walks the organization's tree.
+//! Reads the tree of organizational units and accounts from AWS Organizations.
 
 use std::collections::BTreeSet;
 
@@ -11,8 +11,8 @@ use super::failure::required;
 use super::{Api, Page, Reply, all_pages};
 use crate::model::{Account, AccountId, Failure, Organization, Unit};
 
-/// The most that Organizations gives in a page.
-const PAGE: i32 = 20;
+/// The largest page that Organizations allows.
+const PAGE_SIZE: i32 = 20;
 
 pub(super) async fn read(client: &Client, caller: &Caller) -> Reply<Organization> {
     let walk = Walk { client, caller };
@@ -28,7 +28,8 @@ pub(super) async fn read(client: &Client, caller: &Caller) -> Reply<Organization
             let ids = units.iter().map(|unit| unit.id.clone());
             let mut ids = ids.chain(accounts.iter().map(|account| account.id.to_string()));
             if let Some(id) = ids.find(|id| !seen.insert(id.clone())) {
-                let message = format!("{id} is listed twice");
+                let message =
+                    format!("{id} is listed twice, perhaps because it was moved during the read");
                 return Err(Failure::incomplete(Api::ListAccountsForParent.action(), message));
             }
             level.extend(units);
@@ -50,7 +51,7 @@ impl Walk<'_> {
     async fn roots(&self) -> Reply<Vec<Unit>> {
         let api = Api::ListRoots;
         let roots = all_pages(api.action(), async |token| {
-            let request = self.client.list_roots().max_results(PAGE).set_next_token(token);
+            let request = self.client.list_roots().max_results(PAGE_SIZE).set_next_token(token);
             let reply = self.caller.call(api, request.send()).await?;
             Ok(Page { items: required(api, "the roots", reply.roots)?, next: reply.next_token })
         });
@@ -63,24 +64,28 @@ impl Walk<'_> {
         let api = Api::ListOrganizationalUnitsForParent;
         let units = all_pages(api.action(), async |token| {
             let request = self.client.list_organizational_units_for_parent().parent_id(&parent.id);
-            let request = request.max_results(PAGE).set_next_token(token);
+            let request = request.max_results(PAGE_SIZE).set_next_token(token);
             let reply = self.caller.call(api, request.send()).await?;
             let items = required(api, "the units", reply.organizational_units)?;
             Ok(Page { items, next: reply.next_token })
         });
-        units.await?.into_iter().map(|it| unit(api, Some(parent), it.id, it.name, it.arn)).collect()
+        units
+            .await?
+            .into_iter()
+            .map(|child| unit(api, Some(parent), child.id, child.name, child.arn))
+            .collect()
     }
 
     async fn accounts(&self, parent: &Unit) -> Reply<Vec<Account>> {
         let api = Api::ListAccountsForParent;
         let accounts = all_pages(api.action(), async |token| {
             let request = self.client.list_accounts_for_parent().parent_id(&parent.id);
-            let request = request.max_results(PAGE).set_next_token(token);
+            let request = request.max_results(PAGE_SIZE).set_next_token(token);
             let reply = self.caller.call(api, request.send()).await?;
             let items = required(api, "the accounts", reply.accounts)?;
             Ok(Page { items, next: reply.next_token })
         });
-        accounts.await?.iter().map(|it| account(parent, it)).collect()
+        accounts.await?.iter().map(|child| account(parent, child)).collect()
     }
 }
 
@@ -103,17 +108,17 @@ fn unit(
     })
 }
 
-/// A name may hold any character. Those that mean something in a path or a glob are written as in
-/// a URL, so that a unit called `Prod/EU` or `Prod*` can never pass for another.
+/// A unit's name may contain any character. Those with a meaning in a path or a glob are
+/// percent-encoded, so that a unit named `Prod/EU` or `Prod*` cannot be mistaken for another.
 fn path_part(name: &str) -> String {
     name.replace('%', "%25").replace('/', "%2F").replace('*', "%2A").replace('?', "%3F")
 }
 
 fn account(parent: &Unit, account: &types::Account) -> Reply<Account> {
     let api = Api::ListAccountsForParent;
-    // `State` is the successor of `Status`.
+    // AWS is replacing `Status` with `State`, and a response may have either.
     let active = account.state().map(|state| *state == AccountState::Active);
-    let active = active.or_else(|| account.status().map(|it| *it == AccountStatus::Active));
+    let active = active.or_else(|| account.status().map(|status| *status == AccountStatus::Active));
     Ok(Account {
         id: AccountId::new(required(api, "an account's id", account.id())?),
         name: account.name().unwrap_or_default().into(),

@@ -1,4 +1,4 @@
-//! The SQS queue that EventBridge fills.
+//! The SQS queue through which EventBridge tells the daemon of changes in AWS.
 
 use std::fmt;
 use std::str::FromStr;
@@ -10,19 +10,20 @@ use super::settings::{Settings, client};
 use super::{Api, Reply};
 use crate::model::Region;
 
-/// A long poll must end well within the timeout of an attempt.
+/// A long poll must end well within `ATTEMPT_TIMEOUT`.
 const WAIT_SECONDS: i32 = 15;
-/// A poll that a reload has left behind can still take a message, which comes back after this.
+/// A poll that was abandoned at a reload can still receive a message. The message becomes visible
+/// again after this time, so it is kept short.
 const VISIBILITY_SECONDS: i32 = 10;
-/// The most that SQS gives or deletes in a call.
-const BATCH: i32 = 10;
+/// The most messages that SQS returns or deletes in one call.
+const BATCH_SIZE: i32 = 10;
 
-/// `https://sqs.REGION.amazonaws.com/ACCOUNT/NAME`. Calls go to the SDK's endpoint for that region,
-/// and never to the host as it is written.
+/// `https://sqs.REGION.amazonaws.com/ACCOUNT/NAME`. The host is only used to find the region. Calls
+/// go to the SDK's endpoint for that region.
 #[derive(Clone, Debug)]
 pub struct QueueUrl {
     text: String,
-    /// `None` if the host names none.
+    /// `None` if the host does not name a region.
     region: Option<Region>,
     account: String,
     name: String,
@@ -35,8 +36,8 @@ impl FromStr for QueueUrl {
         const EXPECTED: &str = "expected a queue's URL, such as https://sqs.us-east-1.amazonaws.com/111122223333/nodegate";
         let parts: Vec<_> = text.trim().split('/').collect();
         let ["https:" | "http:", "", host, account, name] = parts[..] else { return Err(EXPECTED) };
-        let is_account = account.len() == 12 && account.bytes().all(|it| it.is_ascii_digit());
-        let is_name = |it: u8| it.is_ascii_alphanumeric() || b"-_.".contains(&it);
+        let is_account = account.len() == 12 && account.bytes().all(|byte| byte.is_ascii_digit());
+        let is_name = |byte: u8| byte.is_ascii_alphanumeric() || b"-_.".contains(&byte);
         if !is_account || name.is_empty() || !name.bytes().all(is_name) {
             return Err(EXPECTED);
         }
@@ -81,33 +82,38 @@ impl Queue {
         Self { url: url.clone(), sqs: client!(aws_sdk_sqs, settings, &sdk), caller }
     }
 
-    /// Waits for messages, and gives none if none has come after a while.
+    /// Long-polls for messages. The result is empty if none arrives within `WAIT_SECONDS`.
     pub async fn receive(&self) -> Reply<Vec<Message>> {
         let request =
-            self.sqs.receive_message().queue_url(&self.url.text).max_number_of_messages(BATCH);
+            self.sqs.receive_message().queue_url(&self.url.text).max_number_of_messages(BATCH_SIZE);
         let request =
             request.wait_time_seconds(WAIT_SECONDS).visibility_timeout(VISIBILITY_SECONDS);
         let reply = self.caller.call(Api::ReceiveMessage, request.send()).await?;
         let messages = reply.messages.into_iter().flatten();
         Ok(messages
-            .map(|it| Message { body: it.body.unwrap_or_default(), receipt: it.receipt_handle })
+            .map(|message| Message {
+                body: message.body.unwrap_or_default(),
+                receipt: message.receipt_handle,
+            })
             .collect())
     }
 
-    /// Makes the two calls so that every message stays in the queue, and visible.
+    /// Tests both IAM permissions for `doctor`, without deleting or hiding any message.
     pub async fn try_out(&self) -> [(Api, Reply<()>); 2] {
         let request = self.sqs.receive_message().queue_url(&self.url.text);
         let request = request.wait_time_seconds(1).visibility_timeout(0);
         let received = self.caller.call(Api::ReceiveMessage, request.send()).await.map(drop);
-        // IAM judges the call. A receipt that SQS never gave fails only its own entry.
+        // IAM checks the call as a whole. A made-up receipt handle then fails only its own batch
+        // entry.
         let unknown = Message { body: String::new(), receipt: Some("nodegate-doctor".into()) };
         [(Api::ReceiveMessage, received), (Api::DeleteMessage, self.delete(vec![unknown]).await)]
     }
 
-    /// One that SQS fails to delete comes again, which costs a read at the most.
+    /// Failures of single entries are ignored. The message is delivered again, which costs at most
+    /// one extra read.
     pub async fn delete(&self, messages: Vec<Message>) -> Reply<()> {
-        let entry = |(place, message): (usize, Message)| {
-            let entry = DeleteMessageBatchRequestEntry::builder().id(place.to_string());
+        let entry = |(index, message): (usize, Message)| {
+            let entry = DeleteMessageBatchRequestEntry::builder().id(index.to_string());
             entry.set_receipt_handle(message.receipt).build().ok()
         };
         let entries: Vec<_> = messages.into_iter().enumerate().filter_map(entry).collect();
@@ -139,8 +145,8 @@ mod tests {
             ("https://sqs.eu-west-1.amazonaws.com/111122223333/*", None),
             ("arn:aws:sqs:eu-west-1:111122223333:q", None),
         ] {
-            let parsed = url.parse::<QueueUrl>().ok().map(|it| it.arn());
-            assert_eq!(parsed, arn.map(|it| format!("arn:*:sqs:{it}")));
+            let parsed = url.parse::<QueueUrl>().ok().map(|url| url.arn());
+            assert_eq!(parsed, arn.map(|tail| format!("arn:*:sqs:{tail}")));
         }
     }
 }

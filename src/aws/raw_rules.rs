@@ -9,7 +9,7 @@ use super::{Api, Page, Regional, Reply, Token};
 use crate::model::GroupId;
 
 impl Regional {
-    /// Adds an ingress rule for one port without putting it in canonical form first.
+    /// Adds an ingress rule for one port, with the protocol and network exactly as they are given.
     pub async fn authorize_as_spelt(
         &self,
         group: &GroupId,
@@ -26,18 +26,19 @@ impl Regional {
         confirmed(api, self.caller.call(api, request.send()).await?.r#return)
     }
 
-    /// The smallest page of a group's rules that EC2 gives, each as `ID PROTOCOL PORT NETWORK`.
+    /// One page of a group's rules, at the smallest page size that EC2 allows. Each rule is the
+    /// text `ID PROTOCOL PORT NETWORK`, as EC2 returned it.
     pub async fn rules_as_spelt(&self, group: &GroupId, token: Token) -> Reply<Page<String>> {
         let api = Api::DescribeSecurityGroupRules;
         let request = self.ec2.describe_security_group_rules().filters(filter("group-id", [group]));
         let reply =
             self.caller.call(api, request.max_results(5).set_next_token(token).send()).await?;
-        let rules = required(api, "its list", reply.security_group_rules)?;
-        let items = rules.iter().map(|it| {
+        let rules = required(api, "the list of rules", reply.security_group_rules)?;
+        let items = rules.iter().map(|rule| {
             let [id, protocol, network] =
-                [it.security_group_rule_id(), it.ip_protocol(), it.cidr_ipv4()]
+                [rule.security_group_rule_id(), rule.ip_protocol(), rule.cidr_ipv4()]
                     .map(|part| part.unwrap_or("-"));
-            format!("{id} {protocol} {} {network}", it.from_port().unwrap_or(-1))
+            format!("{id} {protocol} {} {network}", rule.from_port().unwrap_or(-1))
         });
         Ok(Page { items: items.collect(), next: reply.next_token })
     }

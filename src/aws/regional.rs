@@ -1,4 +1,4 @@
-//! The [`Cloud`] that is real: one region of one account, through the SDK.
+//! The real [`Cloud`]: one region of one account, called through the SDK.
 
 use std::collections::BTreeSet;
 use std::sync::Arc;
@@ -23,13 +23,13 @@ use crate::model::{
     Permission, PrefixList, PrefixListId, RuleId, SecurityGroup, Tags, VpcId, tag,
 };
 
-// The most that each kind of listing gives in a page.
+// The largest page size that each API allows.
 const EC2_PAGE: i32 = 1000;
 const PREFIX_LIST_PAGE: i32 = 100;
 const EKS_PAGE: i32 = 100;
 
-/// Gives `$send` the builder of an EC2 call for one direction. The two have the same shape, and no
-/// type in common.
+/// Evaluates `$send` with the request builder for one direction. It is a macro because the ingress
+/// and egress builders have the same methods but no common trait.
 macro_rules! by_direction {
     ($direction:expr, $ingress:expr, $egress:expr, |$request:ident| $send:expr) => {
         match $direction {
@@ -50,7 +50,7 @@ pub struct Regional {
     pub(super) ec2: aws_sdk_ec2::Client,
     eks: aws_sdk_eks::Client,
     pub(super) caller: Caller,
-    spare_caller: Caller,
+    expiry_caller: Caller,
     pub eks_tokens: Arc<EksTokens>,
 }
 
@@ -58,23 +58,27 @@ impl Regional {
     pub(super) fn new(settings: &Settings, sdk: &SdkConfig, caller: Caller) -> Self {
         let (ec2, eks) = (client!(aws_sdk_ec2, settings, sdk), client!(aws_sdk_eks, settings, sdk));
         let eks_tokens = Arc::new(EksTokens::new(sdk));
-        Self { ec2, eks, spare_caller: caller.with_its_own_queues(), caller, eks_tokens }
+        Self { ec2, eks, expiry_caller: caller.with_separate_pacer(), caller, eks_tokens }
     }
 
-    /// The same region, for calls that must not wait behind a pass's, which may be many or may hang.
+    /// A client for the same region with its own rate limits, so that revoking expired rules never
+    /// waits behind a pass's calls, which may be many or may hang.
     pub fn for_expiries(&self) -> Self {
-        let (caller, spare_caller) = (self.spare_caller.clone(), self.spare_caller.clone());
+        let (caller, expiry_caller) = (self.expiry_caller.clone(), self.expiry_caller.clone());
         let eks_tokens = Arc::clone(&self.eks_tokens);
-        Self { ec2: self.ec2.clone(), eks: self.eks.clone(), caller, spare_caller, eks_tokens }
+        Self { ec2: self.ec2.clone(), eks: self.eks.clone(), caller, expiry_caller, eks_tokens }
     }
 
-    pub(super) fn creating(&self, group: &NewGroup) -> CreateSecurityGroupFluentBuilder {
+    pub(super) fn create_group_request(
+        &self,
+        group: &NewGroup,
+    ) -> CreateSecurityGroupFluentBuilder {
         let tags = encode::tags_at_creation(ResourceType::SecurityGroup, group.tags.iter());
         let request = self.ec2.create_security_group().vpc_id(group.vpc.as_str());
         request.group_name(&group.name).description(&group.description).tag_specifications(tags)
     }
 
-    pub(super) fn setting_groups(
+    pub(super) fn set_groups_request(
         &self,
         interface: &InterfaceId,
         groups: &BTreeSet<GroupId>,
@@ -110,7 +114,7 @@ impl Cloud for Regional {
         let request = self.eks.describe_cluster().name(name.as_str());
         let reply = self.caller.call(api, request.send()).await?;
         let cluster = reply.cluster().and_then(decode::cluster);
-        required(api, "the cluster", cluster.filter(|it| it.name == *name))
+        required(api, "the cluster", cluster.filter(|found| found.name == *name))
     }
 
     async fn node_groups(&self, cluster: &ClusterName, token: Token) -> Reply<Page<NodeGroupName>> {
@@ -126,27 +130,28 @@ impl Cloud for Regional {
         let request = self.eks.describe_nodegroup().cluster_name(cluster.as_str());
         let reply = self.caller.call(api, request.nodegroup_name(name.as_str()).send()).await?;
         let node_group = reply.nodegroup().and_then(decode::node_group);
-        required(api, "the node group", node_group.filter(|it| it.name == *name))
+        required(api, "the node group", node_group.filter(|found| found.name == *name))
     }
 
     async fn template_groups(&self, template: &LaunchTemplate) -> Reply<Vec<BTreeSet<GroupId>>> {
         let api = Api::DescribeLaunchTemplateVersions;
-        // EKS gives both the id and the name, and EC2 takes only one.
+        // EKS gives both the id and the name, but EC2 accepts only one.
+        let name = if template.id.is_some() { None } else { template.name.clone() };
         let request = self
             .ec2
             .describe_launch_template_versions()
             .set_launch_template_id(template.id.clone())
-            .set_launch_template_name(template.name.clone().filter(|_| template.id.is_none()))
+            .set_launch_template_name(name)
             .versions(template.version.as_deref().unwrap_or("$Default"));
         let reply = self.caller.call(api, request.send()).await?;
         let groups = reply.launch_template_versions().first().and_then(decode::template_groups);
         required(api, "the launch template's version", groups)
     }
 
-    async fn groups(&self, which: GroupFilter<'_>, token: Token) -> Reply<Page<SecurityGroup>> {
+    async fn groups(&self, selection: GroupFilter<'_>, token: Token) -> Reply<Page<SecurityGroup>> {
         let api = Api::DescribeSecurityGroups;
-        let filters = match which {
-            GroupFilter::Vpcs([]) | GroupFilter::Ids([]) => return Ok(nothing()),
+        let filters = match selection {
+            GroupFilter::Vpcs([]) | GroupFilter::Ids([]) => return Ok(empty_page()),
             GroupFilter::All => None,
             GroupFilter::Vpcs(ids) => Some(vec![filter("vpc-id", ids)]),
             GroupFilter::Ids(ids) => Some(vec![filter("group-id", ids)]),
@@ -161,20 +166,24 @@ impl Cloud for Regional {
     async fn rules(&self, groups: Option<&[GroupId]>, token: Token) -> Reply<Page<LiveRule>> {
         let api = Api::DescribeSecurityGroupRules;
         if groups.is_some_and(<[_]>::is_empty) {
-            return Ok(nothing());
+            return Ok(empty_page());
         }
         let filters = groups.map(|ids| vec![filter("group-id", ids)]);
         let request = self.ec2.describe_security_group_rules().set_filters(filters);
         let request = request.max_results(EC2_PAGE).set_next_token(token);
         let reply = self.caller.call(api, request.send()).await?;
-        let rules = required(api, "its list", reply.security_group_rules)?;
+        let rules = required(api, "the list of rules", reply.security_group_rules)?;
         Ok(Page { items: rules.iter().filter_map(decode::rule).collect(), next: reply.next_token })
     }
 
-    async fn prefix_lists(&self, which: ListFilter<'_>, token: Token) -> Reply<Page<PrefixList>> {
+    async fn prefix_lists(
+        &self,
+        selection: ListFilter<'_>,
+        token: Token,
+    ) -> Reply<Page<PrefixList>> {
         let api = Api::DescribeManagedPrefixLists;
-        let filter = match which {
-            ListFilter::Ids([]) | ListFilter::Names([]) => return Ok(nothing()),
+        let filter = match selection {
+            ListFilter::Ids([]) | ListFilter::Names([]) => return Ok(empty_page()),
             ListFilter::Ids(ids) => filter("prefix-list-id", ids),
             ListFilter::Names(names) => filter("prefix-list-name", names),
         };
@@ -192,23 +201,27 @@ impl Cloud for Regional {
         page(api, reply.entries, reply.next_token, decode::prefix_list_entry)
     }
 
-    async fn interfaces(&self, which: InterfaceFilter<'_>, token: Token) -> Reply<Page<Interface>> {
+    async fn interfaces(
+        &self,
+        selection: InterfaceFilter<'_>,
+        token: Token,
+    ) -> Reply<Page<Interface>> {
         let api = Api::DescribeNetworkInterfaces;
-        let filter = match which {
-            InterfaceFilter::Vpcs(Some([])) => return Ok(nothing()),
+        let filter = match selection {
+            InterfaceFilter::Vpcs(Some([])) => return Ok(empty_page()),
             InterfaceFilter::Vpcs(vpcs) => vpcs.map(|ids| filter("vpc-id", ids)),
             InterfaceFilter::Id(id) => Some(filter("network-interface-id", [id])),
         };
-        // Without this, EC2 hides Auto Mode's.
+        // Without `include_managed_resources`, EC2 hides Auto Mode's interfaces.
         let request = self.ec2.describe_network_interfaces().include_managed_resources(true);
-        let request = request.set_filters(filter.map(|it| vec![it]));
+        let request = request.set_filters(filter.map(|filter| vec![filter]));
         let request = request.max_results(EC2_PAGE).set_next_token(token);
         let reply = self.caller.call(api, request.send()).await?;
-        let mut interfaces = required(api, "its list", reply.network_interfaces)?;
-        // A NAT gateway's, for one, has no group.
-        interfaces.retain(|it| {
-            !it.groups().is_empty()
-                || it.description().is_some_and(|it| it.starts_with(Interface::OF_A_LOAD_BALANCER))
+        let mut interfaces = required(api, "the list of interfaces", reply.network_interfaces)?;
+        // Some interfaces, such as a NAT gateway's, have no security group.
+        interfaces.retain(|interface| {
+            let description = interface.description().unwrap_or_default();
+            !interface.groups().is_empty() || description.starts_with(Interface::OF_A_LOAD_BALANCER)
         });
         page(api, Some(interfaces), reply.next_token, decode::interface)
     }
@@ -216,14 +229,16 @@ impl Cloud for Regional {
     async fn instances(&self, vpcs: Option<&[VpcId]>, token: Token) -> Reply<Page<Instance>> {
         let api = Api::DescribeInstances;
         if vpcs.is_some_and(<[_]>::is_empty) {
-            return Ok(nothing());
+            return Ok(empty_page());
         }
         let request = self.ec2.describe_instances().include_managed_resources(true);
         let request = request.set_filters(vpcs.map(|ids| vec![filter("vpc-id", ids)]));
         let request = request.max_results(EC2_PAGE).set_next_token(token);
         let reply = self.caller.call(api, request.send()).await?;
-        let reservations = required(api, "its list", reply.reservations)?;
-        let instances = reservations.into_iter().flat_map(|it| it.instances.unwrap_or_default());
+        let reservations = required(api, "the list of instances", reply.reservations)?;
+        let instances = reservations
+            .into_iter()
+            .flat_map(|reservation| reservation.instances.unwrap_or_default());
         page(api, Some(instances.collect()), reply.next_token, decode::instance)
     }
 
@@ -266,8 +281,9 @@ impl Cloud for Regional {
                 (reply.r#return, reply.unknown_ip_permissions().len())
             }
         );
-        // Others of the batch may have gone.
-        all_known(api, unknown).map_err(|failure| Failure { maybe_applied: true, ..failure })?;
+        // EC2 may have revoked the other rules in the batch.
+        check_all_found(api, unknown)
+            .map_err(|failure| Failure { maybe_applied: true, ..failure })?;
         confirmed(api, returned)
     }
 
@@ -278,17 +294,17 @@ impl Cloud for Regional {
         let request = self.ec2.revoke_security_group_egress().group_id(group.to_string());
         let request = request.ip_permissions(encode::permission(&rule));
         let reply = self.caller.call(api, request.send()).await?;
-        all_known(api, reply.unknown_ip_permissions().len())?;
+        check_all_found(api, reply.unknown_ip_permissions().len())?;
         confirmed(api, reply.r#return)
     }
 
-    /// IAM checks this call against the group alone. It would check `ModifySecurityGroupRules` against the
-    /// rules' peers too.
+    /// This avoids `ModifySecurityGroupRules`, which IAM would also check against the rules' peers.
+    /// For `UpdateSecurityGroupRuleDescriptions` it checks only the group.
     async fn set_descriptions(&self, group: &GroupId, rules: &[(RuleId, NewRule)]) -> Reply<()> {
         for direction in Direction::BOTH {
             let api = Api::set_descriptions(direction);
             let rules = rules.iter().filter(|(_, rule)| rule.permission.direction == direction);
-            let rules: Vec<_> = rules.map(encode::described).collect();
+            let rules: Vec<_> = rules.map(encode::rule_description).collect();
             if rules.is_empty() {
                 continue;
             }
@@ -321,44 +337,46 @@ impl Cloud for Regional {
 
     async fn create_group(&self, group: &NewGroup) -> Reply<GroupId> {
         let api = Api::CreateSecurityGroup;
-        let reply = self.caller.call(api, self.creating(group).send()).await?;
+        let reply = self.caller.call(api, self.create_group_request(group).send()).await?;
         required(api, "the group's id", reply.group_id).map(GroupId::new)
     }
 
     async fn delete_group(&self, group: &GroupId) -> Reply<()> {
         let api = Api::DeleteSecurityGroup;
         let request = self.ec2.delete_security_group().group_id(group.to_string());
-        // This call has not always had a `Return`.
+        // Older versions of this API return no `Return` field, so a missing one counts as success.
         confirmed(api, self.caller.call(api, request.send()).await?.r#return.or(Some(true)))
     }
 
     async fn set_groups(&self, interface: &InterfaceId, groups: &BTreeSet<GroupId>) -> Reply<()> {
-        let request = self.setting_groups(interface, groups);
+        let request = self.set_groups_request(interface, groups);
         self.caller.call(Api::ModifyNetworkInterfaceAttribute, request.send()).await.map(drop)
     }
 }
 
-/// In a default VPC, EC2 reports success and lists the rules that it did not find.
-fn all_known(api: Api, unknown: usize) -> Reply<()> {
+/// In a default VPC, revoking a missing rule succeeds, and EC2 lists it as unknown. This turns that
+/// into the usual not-found error.
+fn check_all_found(api: Api, unknown: usize) -> Reply<()> {
     if unknown == 0 {
         return Ok(());
     }
-    let message = format!("EC2 did not know {unknown} of the rules");
+    let message = format!("EC2 could not find {unknown} of the rules to revoke");
     Err(Failure::from_reply(api.action(), Failure::NO_SUCH_PERMISSION, &message))
 }
 
-/// A page of which every item can be read.
+/// Decodes a page. It fails if any item cannot be decoded, so that nothing is dropped silently.
 fn page<S, T>(
     api: Api,
     items: Option<Vec<S>>,
     next: Token,
     decode: impl Fn(&S) -> Option<T>,
 ) -> Reply<Page<T>> {
-    let items = required(api, "its list", items)?.iter().map(decode).collect();
-    Ok(Page { items: required(api, "part of an item", items)?, next })
+    let items = required(api, "the list of results", items)?.iter().map(decode).collect();
+    Ok(Page { items: required(api, "a required field in one of its results", items)?, next })
 }
 
-/// The answer to a filter without values, which EC2 could take for no filter at all.
-fn nothing<T>() -> Page<T> {
+/// The result for a filter with no values. Such a filter is never sent, because EC2 could treat it
+/// as no filter at all.
+fn empty_page<T>() -> Page<T> {
     Page { items: Vec::new(), next: None }
 }

@@ -1,4 +1,4 @@
-//! Who nodegate is to AWS, and the clients that it keeps for each account and region.
+//! Signs in to AWS, and caches the clients for each account and region.
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
@@ -16,18 +16,20 @@ use crate::model::{
     AccountId, Code, Failure, Finding, Findings, Organization, Owner, Region, Stopped, Target,
 };
 
-/// Reading a large tree takes minutes of Organizations' low rates, and it seldom changes.
+/// How long the organization's tree is cached. It seldom changes, and a large one takes minutes to
+/// read at the low rates that Organizations allows.
 const TREE_LIFETIME: Duration = Duration::from_mins(10);
 
-/// The way into the accounts other than the caller's own.
+/// The role that nodegate assumes in accounts other than its own.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct MemberRole {
-    /// With its IAM path, if it has one.
+    /// The role's name, with its IAM path if it has one.
     pub name: String,
     pub external_id: Option<String>,
 }
 
-/// AWS, before the first call. Signing in is tried again until it has worked once.
+/// The entry point to AWS. It signs in on first use, and tries again on each use until that
+/// succeeds.
 pub struct Aws {
     common: Arc<Common>,
     /// Replaced when the credentials are renewed.
@@ -40,7 +42,8 @@ pub struct Session {
     account: AccountId,
     arn: String,
     partition: String,
-    /// For the calls that belong to no target.
+    /// For the calls that are not tied to one managed account and region: STS, Organizations and
+    /// SQS.
     caller: Caller,
     tree: Mutex<Option<(Instant, Arc<Organization>)>>,
     members: Mutex<BTreeMap<AccountId, Member>>,
@@ -48,7 +51,8 @@ pub struct Session {
 
 struct Member {
     role: Option<MemberRole>,
-    /// The SDK caches credentials by provider, so all regions share one session of the role.
+    /// The SDK caches credentials for each provider, so sharing this one assumes the role once for
+    /// all regions.
     credentials: Option<SharedCredentialsProvider>,
     regions: BTreeMap<Region, Arc<Regional>>,
 }
@@ -58,7 +62,7 @@ impl Aws {
         Self { common: Common::new(hooks), session: OnceCell::new() }
     }
 
-    /// Sets the factor on the published rates, for every call from now on.
+    /// Sets `limits.api_rate` for all later calls.
     pub fn set_rate(&self, factor: f64) {
         self.common.set_rate(factor);
     }
@@ -76,8 +80,8 @@ impl Aws {
         Ok(self.session.get_or_try_init(open).await?.lock().await.clone())
     }
 
-    /// Signs in again if the SDK's files have changed, and says whether it did. Until that has worked, the
-    /// old session stays in use.
+    /// Signs in again if the AWS config or credentials file has changed, and returns whether it
+    /// did. If that fails, the old session stays in use.
     pub async fn renew(&self, owner: &Owner) -> Result<bool, Findings> {
         let Some(current) = self.session.get() else { return Ok(false) };
         let old = current.lock().await.clone();
@@ -85,18 +89,18 @@ impl Aws {
             return Ok(false);
         }
         let new = Box::pin(Session::open(&self.common, Some(old.region()), Some(owner))).await?;
-        // Work that is under way would go on in a place that it has not read.
+        // A running pass would otherwise write to an account or region that it has not read.
         if (new.account(), new.region()) != (old.account(), old.region()) {
             let message = format!(
-                "the new credentials are for {} in {}, and nodegate started in {} in {}",
+                "the new credentials are for {} in {}, but nodegate started with {} in {}",
                 new.account(),
                 new.region(),
                 old.account(),
                 old.region()
             );
-            return Err(Findings::error(
-                Finding::new(Code::AwsError, message).fix("restart nodegate to move it there"),
-            ));
+            return Err(Findings::error(Finding::new(Code::AwsError, message).fix(
+                "restore the old credentials, or restart nodegate to use the new account or region",
+            )));
         }
         *current.lock().await = Arc::new(new);
         Ok(true)
@@ -125,7 +129,7 @@ impl Session {
         })
     }
 
-    /// The caller's own account.
+    /// The account that nodegate signed in to.
     pub fn account(&self) -> &AccountId {
         &self.account
     }
@@ -142,20 +146,22 @@ impl Session {
         &self.settings.home
     }
 
-    /// It is read as the caller, whichever account it is in.
+    /// The queue is read with nodegate's own credentials, even if it is in another account.
     pub fn queue(&self, url: &QueueUrl) -> Queue {
         Queue::new(&self.settings, url, self.caller.clone())
     }
 
-    /// The whole tree, at most ten minutes old.
+    /// The organization's tree, from a cache that is at most [`TREE_LIFETIME`] old.
     pub async fn organization(&self) -> Reply<Arc<Organization>> {
-        let mut kept = self.tree.lock().await;
-        if let Some((_, tree)) = kept.as_ref().filter(|(at, _)| at.elapsed() < TREE_LIFETIME) {
+        let mut cached = self.tree.lock().await;
+        if let Some((read_at, tree)) = &*cached
+            && read_at.elapsed() < TREE_LIFETIME
+        {
             return Ok(Arc::clone(tree));
         }
         let client = client!(aws_sdk_organizations, self.settings, &self.settings.sdk);
         let tree = Arc::new(organization::read(&client, &self.caller).await?);
-        *kept = Some((Instant::now(), Arc::clone(&tree)));
+        *cached = Some((Instant::now(), Arc::clone(&tree)));
         Ok(tree)
     }
 
@@ -164,9 +170,10 @@ impl Session {
         *self.tree.lock().await = None;
     }
 
-    /// The target's clients. Nothing is called yet: a role is assumed when it is first needed.
+    /// The clients for one account and region. This makes no call: the role is assumed on first
+    /// use.
     pub async fn regional(&self, target: &Target, role: Option<MemberRole>) -> Arc<Regional> {
-        let role = role.filter(|_| target.account != self.account);
+        let role = if target.account == self.account { None } else { role };
         let mut members = self.members.lock().await;
         let mut member = match members.remove(&target.account) {
             Some(member) if member.role == role => member,

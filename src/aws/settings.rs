@@ -14,37 +14,43 @@ use aws_smithy_runtime_api::client::http::{
     HttpConnectorSettings, SharedHttpClient, SharedHttpConnector, http_client_fn,
 };
 
-use super::pacer::PER_PROCESS;
+use super::pacer::CALLS_PER_PROCESS;
 use crate::model::{Code, Finding, Owner, Region};
 
-/// For one attempt, fetching its credentials included. The SDK by itself would wait for ever.
+/// The limit for one attempt, including fetching credentials. By default the SDK would wait for
+/// ever.
 pub(super) const ATTEMPT_TIMEOUT: Duration = Duration::from_secs(20);
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(5);
-/// Attempts that may hang or meet a fault before a call gives up, as the SDK has it.
+/// A call gives up after this many attempts that fail for a reason other than throttling. It is the
+/// SDK's default number of attempts.
 const MAX_FAULTS: u32 = 3;
-/// Attempts in all. With the back-off below, this waits out over a minute of throttling.
+/// The limit on all attempts, including throttled ones. With the backoff below, a call outlasts
+/// over a minute of throttling.
 const MAX_ATTEMPTS: u32 = 20;
 const FIRST_BACKOFF: Duration = Duration::from_millis(500);
 const LONGEST_BACKOFF: Duration = Duration::from_secs(10);
 
 pub(super) struct Settings {
-    /// With the SDK's own few attempts, for the providers of credentials.
+    /// This retries only `max_faults` times, because the credentials providers use it too.
     pub sdk: SdkConfig,
-    /// The retries of nodegate's clients.
+    /// The retry settings for nodegate's own clients, with the higher limit on attempts.
     pub retry: RetryConfig,
     pub max_faults: u32,
-    /// The region of the environment or the profile, else the configuration's first.
+    /// The region from the environment or the profile, or else the first of the configuration's
+    /// `regions`.
     pub home: Region,
-    /// What the SDK's files said. It reads them only once.
+    /// The AWS config and credentials files at sign-in. The SDK reads them only once, so nodegate
+    /// compares these to notice a change.
     pub profiles: Option<ProfileSet>,
 }
 
 impl Settings {
     pub async fn load(fallback: Option<&Region>, owner: Option<&Owner>) -> Result<Self, Finding> {
-        let asked = asked_attempts().map_err(|message| {
-            Finding::new(Code::Usage, message).fix("set it to a number from 1 up, or unset it")
+        let from_env = max_attempts_from_env().map_err(|message| {
+            Finding::new(Code::Usage, message)
+                .fix("set it to a whole number of 1 or more, or unset it")
         })?;
-        let max_faults = asked.unwrap_or(MAX_FAULTS);
+        let max_faults = from_env.unwrap_or(MAX_FAULTS);
         let retry = RetryConfig::standard()
             .with_initial_backoff(FIRST_BACKOFF)
             .with_max_backoff(LONGEST_BACKOFF);
@@ -52,8 +58,8 @@ impl Settings {
             .connect_timeout(CONNECT_TIMEOUT)
             .operation_attempt_timeout(ATTEMPT_TIMEOUT);
         let profiles = profiles().await;
-        let home = home(fallback).await?;
-        // CloudTrail shows it in the user agent of each call.
+        let home = home_region(fallback).await?;
+        // CloudTrail shows this name in the user agent of each call.
         let app = owner.map_or_else(|| "nodegate".into(), |owner| format!("nodegate-{owner}"));
         let sdk = aws_config::defaults(BehaviorVersion::latest())
             .region(aws_config::Region::new(home.to_string()))
@@ -64,7 +70,7 @@ impl Settings {
             .await;
         Ok(Self {
             sdk: sdk.into_builder().http_client(http_client()).build(),
-            retry: retry.with_max_attempts(asked.unwrap_or(MAX_ATTEMPTS)),
+            retry: retry.with_max_attempts(from_env.unwrap_or(MAX_ATTEMPTS)),
             max_faults,
             home,
             profiles,
@@ -72,7 +78,8 @@ impl Settings {
     }
 }
 
-/// A client that a [`super::caller::Caller`] can drive.
+/// Builds an SDK client with the retries and the interceptor that [`super::caller::Caller`] relies
+/// on.
 macro_rules! client {
     ($service:ident, $settings:expr, $sdk:expr) => {
         $service::Client::from_conf(
@@ -87,9 +94,11 @@ macro_rules! client {
 }
 pub(super) use client;
 
-/// The SDK's default budget is one for all accounts, so one in trouble would spend the others'.
+/// A separate retry budget for one client. By default all accounts share one, so a failing account
+/// would use up the others' retries.
 pub(super) fn retry_budget() -> RetryPartition {
-    // A hundred retries, back in full within a minute. Throttling is free: it is to be waited out.
+    // This allows 100 retries, and refills within a minute. Retries after throttling are free,
+    // because throttling should be waited out.
     let budget = TokenBucket::builder()
         .capacity(100)
         .refill_rate(2.0)
@@ -99,13 +108,13 @@ pub(super) fn retry_budget() -> RetryPartition {
     RetryPartition::custom("nodegate").token_bucket(budget.build()).build()
 }
 
-/// The files of configuration and credentials as they are now. `None` if one is malformed.
+/// The current content of the AWS config and credentials files, or `None` if one is malformed.
 pub(super) async fn profiles() -> Option<ProfileSet> {
     let (disk, environment, usual_files) = Default::default();
     aws_config::profile::load(&disk, &environment, &usual_files, None).await.ok()
 }
 
-async fn home(fallback: Option<&Region>) -> Result<Region, Finding> {
+async fn home_region(fallback: Option<&Region>) -> Result<Region, Finding> {
     let found = aws_config::meta::region::RegionProviderChain::default_provider().region().await;
     let found = found.map(Region::new).filter(|region| !region.as_str().is_empty());
     found.or_else(|| fallback.cloned()).ok_or_else(|| {
@@ -114,23 +123,23 @@ async fn home(fallback: Option<&Region>) -> Result<Region, Finding> {
     })
 }
 
-/// Read here because the SDK panics on a bad value.
-fn asked_attempts() -> Result<Option<u32>, String> {
+/// nodegate reads `AWS_MAX_ATTEMPTS` itself, because the SDK panics on a bad value.
+fn max_attempts_from_env() -> Result<Option<u32>, String> {
     let Some(text) = std::env::var_os("AWS_MAX_ATTEMPTS") else { return Ok(None) };
     let text = text.to_string_lossy();
     let number = text.trim().parse().ok().filter(|number| *number > 0);
     number.map(Some).ok_or_else(|| format!("AWS_MAX_ATTEMPTS is `{text}`"))
 }
 
-/// One pool of connections for all accounts. By default each client has a pool of its own, and
-/// its own copy of the root certificates.
+/// One connection pool for all accounts. By default each client has its own pool, and its own copy
+/// of the root certificates.
 fn http_client() -> SharedHttpClient {
     let connector = Connector::builder()
         .connector_settings(
             HttpConnectorSettings::builder().connect_timeout(CONNECT_TIMEOUT).build(),
         )
         .proxy_config(ProxyConfig::from_env())
-        .pool_max_idle_per_host(PER_PROCESS / 4)
+        .pool_max_idle_per_host(CALLS_PER_PROCESS / 4)
         .tls_provider(Provider::Rustls(CryptoMode::AwsLc))
         .build();
     let connector = SharedHttpConnector::new(connector);
