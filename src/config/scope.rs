@@ -3,131 +3,10 @@
 use std::collections::BTreeMap;
 use std::fmt;
 
-use wildmatch::WildMatch;
+use super::Patterns;
+use crate::model::{AccountId, ClusterName, GroupId, NodeGroupName, PoolKind, Tags, Target};
 
-use crate::model::{
-    AccountId, ClusterName, GroupId, NodeGroupName, Origin, PoolKind, Tags, Target, Unit,
-};
-
-/// A name, or a glob with `*` and `?`.
-#[derive(Clone, Debug, PartialEq)]
-pub struct Pattern {
-    text: String,
-    glob: Option<WildMatch>,
-    /// As a pattern for pools: the kind that its prefix names.
-    pub kind: PoolKind,
-    /// Absent for one from the command line.
-    pub origin: Option<Origin>,
-}
-
-impl Pattern {
-    /// `all` stands for every node group, so one that has this very name is written `managed/all`.
-    pub const MANAGED: &str = "managed/";
-
-    pub fn new(text: &str, origin: Option<Origin>) -> Self {
-        let glob = text.contains(['*', '?']).then(|| WildMatch::new(text));
-        Self { text: text.into(), glob, kind: PoolKind::by_prefix(text), origin }
-    }
-
-    /// The name or the glob. `Display` gives it as it was written.
-    pub fn as_str(&self) -> &str {
-        self.text.strip_prefix(Self::MANAGED).unwrap_or(&self.text)
-    }
-
-    /// Whether it is the word for every node group.
-    pub fn is_all(&self) -> bool {
-        self.text.eq_ignore_ascii_case("all")
-    }
-
-    pub fn with_all_as_a_glob(&self) -> Self {
-        if self.is_all() { Self::new("*", self.origin.clone()) } else { self.clone() }
-    }
-
-    pub fn is_glob(&self) -> bool {
-        self.glob.is_some()
-    }
-
-    pub fn matches(&self, name: &str) -> bool {
-        self.glob.as_ref().map_or_else(|| self.as_str() == name, |glob| glob.matches(name))
-    }
-
-    /// Whether it matches every name that `inner` does. It may miss a case, but never invents one.
-    pub fn covers(&self, inner: &Self) -> bool {
-        // A `?` here would match a `*` there as if that were one character.
-        let can_match_its_text = !inner.is_glob() || !self.text.contains('?');
-        self.text == inner.text || (can_match_its_text && self.matches(inner.as_str()))
-    }
-
-    /// It says no only if the two begin, or end, differently.
-    pub fn may_match_the_same_name_as(&self, other: &Self) -> bool {
-        fn agree(a: impl Iterator<Item = char>, b: impl Iterator<Item = char>) -> bool {
-            let mut fixed = a.zip(b).take_while(|(a, b)| *a != '*' && *b != '*');
-            fixed.all(|(a, b)| a == b || a == '?' || b == '?')
-        }
-        let (a, b) = (self.as_str(), other.as_str());
-        match (self.is_glob(), other.is_glob()) {
-            (true, true) => agree(a.chars(), b.chars()) && agree(a.chars().rev(), b.chars().rev()),
-            (true, false) => self.matches(b),
-            (false, _) => other.matches(a),
-        }
-    }
-
-    /// Whether it could match the name of some pool of a kind that has a prefix.
-    pub fn may_match(&self, kind: PoolKind) -> bool {
-        let head = self.text.split(['*', '?']).next().unwrap_or_default();
-        head.starts_with(kind.prefix()) || (self.is_glob() && kind.prefix().starts_with(head))
-    }
-
-    /// Whether it matches the name of every pool of a kind.
-    fn matches_every(&self, kind: PoolKind) -> bool {
-        self.text.strip_suffix('*').is_some_and(|head| kind.prefix().starts_with(head))
-    }
-
-    pub fn matches_unit(&self, unit: &Unit) -> bool {
-        self.text == unit.id || self.matches(&unit.path)
-    }
-}
-
-impl fmt::Display for Pattern {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(&self.text)
-    }
-}
-
-#[derive(Clone, Debug, Default, PartialEq)]
-pub struct Patterns(pub Vec<Pattern>);
-
-impl Patterns {
-    pub fn is_empty(&self) -> bool {
-        self.0.is_empty()
-    }
-
-    pub fn iter(&self) -> impl Iterator<Item = &Pattern> {
-        self.0.iter()
-    }
-
-    /// Whether one of them matches; so never, if there are none.
-    pub fn matches(&self, name: &str) -> bool {
-        self.iter().any(|pattern| pattern.matches(name))
-    }
-
-    /// Whether one of them matches every name that `inner` does.
-    pub fn covers(&self, inner: &Pattern) -> bool {
-        self.iter().any(|pattern| pattern.covers(inner))
-    }
-
-    /// As a selector, where having none means that it was not given.
-    pub fn admits(&self, name: &str) -> bool {
-        self.is_empty() || self.matches(name)
-    }
-
-    /// Whether one of them matches one of the units above an account.
-    pub fn matches_any_unit(&self, units: &[Unit]) -> bool {
-        self.iter().any(|pattern| units.iter().any(|unit| pattern.matches_unit(unit)))
-    }
-}
-
-/// What `security_group` names.
+/// A value of the `security_group` key.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum NamedGroup {
     Cluster,
@@ -145,12 +24,13 @@ impl fmt::Display for NamedGroup {
     }
 }
 
-/// An empty field is a selector that was not given: the reader refuses one that is written empty.
+/// An empty field means that the selector was not given. A selector that is written but empty is an
+/// error, so it never gets here.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Scope {
-    /// Empty for `all`.
+    /// This is empty for `node_group: all`.
     pub node_groups: Patterns,
-    /// With any of these, it takes no node group.
+    /// The `security_group` key. If it is set, the scope selects no node group.
     pub groups: Vec<NamedGroup>,
     pub except: Patterns,
     pub labels: BTreeMap<String, String>,
@@ -181,35 +61,38 @@ impl Scope {
             && self.labels.iter().all(|(key, value)| labels.get(key) == Some(value))
     }
 
-    /// Whatever the labels.
+    /// Like [`Self::admits_pool`], but ignores `labels`.
     pub fn admits_name(&self, name: &NodeGroupName) -> bool {
         self.groups.is_empty()
             && self.node_groups.admits(name.as_str())
             && !self.except.matches(name.as_str())
     }
 
-    /// Whether it takes every pool that a kind without labels may come to have.
+    /// Whether the scope is certain to select every future node group of this kind. Their labels
+    /// are unknown, so a scope with `labels` is not.
     pub fn admits_every(&self, kind: PoolKind) -> bool {
         self.groups.is_empty()
             && (self.node_groups.is_empty()
-                || self.node_groups.iter().any(|it| it.matches_every(kind)))
-            && !self.except.iter().any(|it| it.may_match(kind))
+                || self.node_groups.iter().any(|pattern| pattern.matches_every_name_of(kind)))
+            && !self.except.iter().any(|pattern| pattern.may_match(kind))
             && self.labels.is_empty()
     }
 
-    /// Whether it could take some such pool.
+    /// Whether the scope could select some future node group of this kind. A scope with `labels` is
+    /// taken to select none.
     pub fn may_admit(&self, kind: PoolKind) -> bool {
         self.may_admit_a_name(kind) && self.labels.is_empty()
     }
 
-    /// The same, whatever the labels.
+    /// Like [`Self::may_admit`], but ignores `labels`.
     pub fn may_admit_a_name(&self, kind: PoolKind) -> bool {
         self.groups.is_empty()
-            && (self.node_groups.is_empty() || self.node_groups.iter().any(|it| it.may_match(kind)))
-            && !self.except.iter().any(|it| it.matches_every(kind))
+            && (self.node_groups.is_empty()
+                || self.node_groups.iter().any(|pattern| pattern.may_match(kind)))
+            && !self.except.iter().any(|pattern| pattern.matches_every_name_of(kind))
     }
 
-    /// Whether it takes every node group that a cluster has or will have.
+    /// Whether the scope selects every node group that a cluster has or will have.
     pub fn is_for_all_nodes(&self) -> bool {
         self.groups.is_empty()
             && self.node_groups.is_empty()
@@ -217,7 +100,7 @@ impl Scope {
             && self.labels.is_empty()
     }
 
-    /// Whether it takes something in a cluster that has no nodes.
+    /// Whether the scope selects a security group even in a cluster that has no node groups.
     pub fn needs_no_pool(&self) -> bool {
         self.is_for_all_nodes() || !self.groups.is_empty()
     }
