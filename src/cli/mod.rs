@@ -37,6 +37,11 @@ use clap::CommandFactory;
 use args::LogFormat;
 use command::{Cli, Command};
 
+/// The commands and their flags. The manual's reference is generated from this.
+pub fn definition() -> clap::Command {
+    Cli::command()
+}
+
 pub fn main() -> ExitCode {
     let cli = match usage::parse() {
         Ok(cli) => cli,
@@ -82,6 +87,6 @@ async fn run(cli: &Cli) -> ExitCode {
         Some(Command::IamPolicy(args)) => iam_policy::run(global, args),
         Some(Command::Rbac(args)) => rbac::run(global, args),
         Some(Command::Crd(args)) => crd::run(global, args),
-        Some(Command::Completions(args)) => completions::run(Cli::command(), args),
+        Some(Command::Completions(args)) => completions::run(definition(), args),
     }
 }
