@@ -68,7 +68,7 @@ pub const TOP: Section = Section { name: "configuration", required: &["owner", "
     narrowing("clusters", Many(Text), "The EKS clusters to manage: names or globs."),
     narrowing("regions", Many(Text), "The regions to look in. Default: the region that the AWS SDK finds."),
     key("interval", One(Text), "The time between the daemon's passes, such as `30s` (the default) or `5m`; at most `24h`."),
-    key("paused", Many(Text), "Clusters to watch but not write to: names or globs."),
+    key("paused", Many(Text), "Clusters that nodegate reads but does not write to: `all`, names or globs."),
     key("sets", Shape::Sets, "Named lists of networks, prefix lists, group ids and other sets, used as `$name`."),
     key("rules", Shape::Named(&RULE), "The rules, by name. `rules: {}` says that there are none."),
     key(RULES_ALIAS, Shape::Named(&RULE), "Another name for `rules`."),
@@ -100,15 +100,17 @@ const PLACES: &[Key] = &[
     narrowing("organizational_unit", Many(Text), "Only in accounts at or below these units: paths, globs or ids."),
 ];
 
-#[rustfmt::skip]
-const DIRECTION: &[Key] = &[
-    key("type", One(Word(&["ingress", "egress"])), "`ingress` or `egress`."),
-];
+const TYPE: Key = key("type", One(Word(&["ingress", "egress"])), "`ingress` or `egress`.");
+const PORTS: Key =
+    key("ports", Many(Port), "Ports such as `22`, ranges such as `8000-8099`, or `all`.");
+
+/// A policy or an entry of `keep` that lacks one of these applies to more traffic.
+const DIRECTION_AND_PORTS_FILTER: &[Key] =
+    &[Key { narrows: true, ..TYPE }, Key { narrows: true, ..PORTS }];
 
 #[rustfmt::skip]
 const TRAFFIC: &[Key] = &[
     narrowing("protocol", Many(Protocol), "`tcp`, `udp`, `icmp`, `icmpv6`, `all` (or `-1`), or a protocol's number."),
-    key("ports", Many(Port), "Ports such as `22`, ranges such as `8000-8099`, or `all`."),
     narrowing("from_port", One(Port), "In place of `ports`, the first port. For ICMP, the type, or `-1` for any."),
     narrowing("to_port", One(Port), "With `from_port`, the last port. For ICMP, the code, or `-1` for any."),
 ];
@@ -122,7 +124,7 @@ const FIXED_PEERS: &[Key] = &[
 ];
 
 #[rustfmt::skip]
-pub const RULE: Section = Section { name: "rule", required: &["type", "protocol"], groups: &[POOLS, PLACES, DIRECTION, TRAFFIC, FIXED_PEERS, &[
+pub const RULE: Section = Section { name: "rule", required: &["type", "protocol"], groups: &[POOLS, PLACES, &[TYPE, PORTS], TRAFFIC, FIXED_PEERS, &[
     narrowing("security_group", Many(Text), "In place of `node_group`: `cluster` for the cluster security group, or the ids or names of outside groups."),
     key("prefix_list_names", Many(Text), "Prefix lists by name. `aws/s3` and the like are AWS's own, in the cluster's region."),
     key("source_security_group_name", Many(Text), "Security groups by name, looked up in the cluster's VPC."),
@@ -140,6 +142,7 @@ pub const RULE: Section = Section { name: "rule", required: &["type", "protocol"
 pub const CONNECTION: Section = Section { name: "connection", required: &["from", "to"], groups: &[&[
     narrowing("from", Shape::Section(&END), "The end that opens the connection. It gets an egress rule."),
     narrowing("to", Shape::Section(&END), "The end that listens. It gets an ingress rule."),
+    PORTS,
 ], TRAFFIC, PLACES, &[
     key("description", One(Text), "Goes on both rules. Up to 255 of the characters that EC2 allows."),
     key("allow_shared", One(Flag), "`true`: a shared group may stand for a node group that has none of its own, at either end."),
@@ -189,7 +192,7 @@ pub const EXCLUSIVE: Section = Section { name: "exclusive", required: &[], group
 ]]};
 
 #[rustfmt::skip]
-pub const KEEP: Section = Section { name: "keep", required: &[], groups: &[DIRECTION, TRAFFIC, FIXED_PEERS, &[
+pub const KEEP: Section = Section { name: "keep", required: &[], groups: &[DIRECTION_AND_PORTS_FILTER, TRAFFIC, FIXED_PEERS, &[
     key("description", One(Text), "The description of the rules to keep, or a glob."),
 ]]};
 
@@ -206,7 +209,7 @@ pub const LIMITS: Section = Section { name: "limits", required: &[], groups: &[&
 ]]};
 
 #[rustfmt::skip]
-pub const POLICY: Section = Section { name: "policy", required: &[], groups: &[POOLS, PLACES, DIRECTION, TRAFFIC, &[
+pub const POLICY: Section = Section { name: "policy", required: &[], groups: &[POOLS, PLACES, DIRECTION_AND_PORTS_FILTER, TRAFFIC, &[
     key("deny", One(Flag), "`true`: no such permission is allowed."),
     narrowing("allow_only", Many(Text), "Networks, or sets of them, within which every address must lie. Security groups pass."),
     key("require_description", One(Flag), "`true`: such a permission needs a description."),

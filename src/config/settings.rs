@@ -2,6 +2,8 @@
 
 use std::time::Duration;
 
+use wildmatch::WildMatch;
+
 use super::{Patterns, Scope, TrafficFilter};
 use crate::model::{AccountId, Origin, Peer};
 
@@ -32,7 +34,7 @@ pub struct Exclusive {
 /// removes. It has at least one condition.
 #[derive(Clone, Debug)]
 pub struct Keep {
-    pub description: Option<super::Pattern>,
+    pub description: Option<WildMatch>,
     pub traffic: TrafficFilter,
     /// If this is empty, any peer matches.
     pub peers: Vec<Peer>,

@@ -126,7 +126,7 @@ fn assemble(report: &Report, documents: &[Node], has_unread_file: bool) -> Optio
         clusters: selectors::patterns(&top, "clusters", values::name_or_glob),
         regions: regions.into_iter().collect(),
         interval: top.one("interval", values::interval).unwrap_or(DEFAULT_INTERVAL),
-        paused: selectors::patterns(&top, "paused", values::name_or_glob),
+        paused: selectors::paused(&top),
         discovery_nodes,
         discovery_tags,
         kubernetes: settings::kubernetes(&top),

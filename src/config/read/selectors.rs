@@ -36,6 +36,12 @@ pub fn patterns(
     Patterns(texts.iter().map(|(text, span)| Pattern::new(text, Some(span.origin()))).collect())
 }
 
+/// Someone who writes `paused: all` in an incident wants every write stopped, so `all` is a keyword here too.
+pub fn paused(top: &Fields<'_>) -> Patterns {
+    let written = patterns(top, "paused", values::name_or_glob);
+    Patterns(written.iter().map(Pattern::with_all_as_a_glob).collect())
+}
+
 fn node_groups(fields: &Fields<'_>) -> Patterns {
     let named = patterns(fields, "node_group", values::pool_or_glob);
     if !named.iter().any(Pattern::is_all) {

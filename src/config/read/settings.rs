@@ -2,6 +2,8 @@
 
 use std::collections::BTreeSet;
 
+use wildmatch::WildMatch;
+
 use super::fields::Fields;
 use super::sets::Sets;
 use super::values::{self, MAX_NAME_LENGTH, Parsed, invalid, is_made_of};
@@ -118,7 +120,7 @@ fn keep(exclusive: &Fields<'_>, node: &Node, sets: &Sets<'_>) -> Option<Keep> {
         (fields.one("description", glob), traffic::filter(&fields), peers::fixed(&fields, sets))
     })?;
     let keep = Keep {
-        description: description.map(|text| Pattern::new(&text, Some(node.span.origin()))),
+        description: description.map(|text| WildMatch::new(&text)),
         traffic,
         peers: peers?.iter().filter_map(|peer| peer.spec.fixed().cloned()).collect(),
     };

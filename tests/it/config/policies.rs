@@ -4,7 +4,7 @@ use jiff::Timestamp;
 use nodegate::config::Sources;
 use nodegate::policy;
 
-use super::{HEAD, with_rule};
+use super::{HEAD, assert_refused, with_rule, with_settings};
 use crate::harness::Nodegate;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -100,5 +100,15 @@ fn selectors_fail_a_rule_only_where_that_is_known_without_aws() {
     ] {
         let yaml = format!("{}policies: {{p: {{deny: true, {policy}}}}}", with_rule(rule));
         assert_eq!(verdict(&yaml), expected, "{yaml}");
+    }
+}
+
+#[test]
+fn a_blank_port_or_direction_never_makes_a_policy_or_a_keep_apply_to_everything() {
+    for blank in ["ports: ", "ports: []", "type: "] {
+        let policy = format!("policies: {{a: {{deny: true, enforce: true, {blank}}}}}");
+        assert_refused(&with_settings(&policy), "this is empty");
+        let keep = format!("exclusive: {{ingress: true, keep: {{protocol: tcp, {blank}}}}}");
+        assert_refused(&with_settings(&keep), "this is empty");
     }
 }

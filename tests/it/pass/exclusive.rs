@@ -110,3 +110,12 @@ fn the_lockdown_example_closes_egress_and_leaves_a_working_cluster() {
         scene.assert_converged();
     }
 }
+
+#[test]
+fn a_description_to_keep_is_compared_as_it_is_written() {
+    let (scene, group) = Scene::with_default();
+    scene.edit(|aws| _ = aws.rule(&group, OPEN_SSH).describe("managed/by-terraform"));
+    scene
+        .declare_with("exclusive: {ingress: true, keep: {description: managed/by-terraform}}", &[]);
+    assert_eq!(actions(&scene.once().success()), [""; 0]);
+}

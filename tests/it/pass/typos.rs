@@ -139,3 +139,11 @@ fn a_webhooks_port_stays_while_the_rule_that_takes_it_over_is_misspelt() {
     assert!(scene.control_plane_reaches(15017));
     assert_eq!(pass.codes("held"), ["lifeline_loss"]);
 }
+
+#[test]
+fn paused_all_pauses_every_cluster() {
+    let (scene, _) = Scene::with_default();
+    scene.declare_with("paused: all", &[super::tcp("ssh", "all", 22, "10.0.0.0/8")]);
+    assert_eq!(scene.once().exits(1).codes("held"), ["paused"]);
+    assert_eq!(scene.sim.writes().len(), 0);
+}
