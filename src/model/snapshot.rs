@@ -154,6 +154,10 @@ impl Snapshot {
         self.interfaces.whole().into_iter().flat_map(|all| all.iter())
     }
 
+    pub fn is_on_a_seen_interface(&self, group: &GroupId) -> bool {
+        self.seen_interfaces().any(|interface| interface.groups.contains(group))
+    }
+
     /// `None` unless the instances were listed.
     pub fn nodes_of(&self, name: &NodeGroupName) -> Option<Vec<&Machine>> {
         let nodes = self.seen_machines().filter(|it| it.pool_in(&self.cluster.name) == Some(name));

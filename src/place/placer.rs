@@ -312,7 +312,7 @@ impl<'a> Placer<'a, '_> {
             && recipient
                 .pool
                 .is_some_and(|pool| matches!(topology.attachable(pool), Some(GroupId::Planned(..))))
-            && topology.pools.values().any(|pool| matches!(pool.state, PoolState::InDoubt { .. }))
+            && topology.has_a_pool_in_doubt()
         {
             return Some(Reason::MayGetAGroup);
         }

@@ -12,7 +12,6 @@ use super::{History, Intent, Leave, Plan, Setback, Step, Write};
 use crate::model::{ClusterName, Finding, Findings, TeamName};
 use crate::place::{Need, Placement, Situation};
 use crate::resolve::Pause;
-use crate::topology::PoolState;
 
 pub struct Draft<'a> {
     pub(super) situation: Situation<'a>,
@@ -160,11 +159,7 @@ impl<'a> Draft<'a> {
         self.plan.set_back = self.failed.into_iter().map(|failed| failed.step).collect();
         self.plan.groups = Groups::of(situation);
         self.plan.tallies = outcomes::tallies(situation, placement);
-        self.plan.lacks_groups = situation
-            .topology
-            .pools
-            .values()
-            .any(|pool| matches!(pool.state, PoolState::InDoubt { .. }));
+        self.plan.lacks_groups = situation.topology.has_a_pool_in_doubt();
         self.plan
     }
 

@@ -263,6 +263,10 @@ impl Topology {
         self.pools.values().all(|it| matches!(it.state, PoolState::Ready | PoolState::Deleting))
     }
 
+    pub fn has_a_pool_in_doubt(&self) -> bool {
+        self.pools.values().any(|pool| matches!(pool.state, PoolState::InDoubt { .. }))
+    }
+
     /// `Other` also for a group that nothing here carries.
     pub fn kind(&self, group: &GroupId) -> GroupKind {
         self.groups.get(group).map_or(GroupKind::Other, |carried| carried.kind)

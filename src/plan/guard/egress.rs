@@ -90,7 +90,7 @@ fn may_be_a_way_out(rule: &LiveRule) -> bool {
 }
 
 fn is_guarded(Situation { snapshot, topology, .. }: Situation<'_>, group: &GroupId) -> bool {
-    let is_in_use = || snapshot.seen_interfaces().any(|interface| interface.groups.contains(group));
+    let is_in_use = || snapshot.is_on_a_seen_interface(group);
     match topology.kind(group) {
         // New nodes start without an attached group, so it is no way out and no loss.
         GroupKind::Attached => false,

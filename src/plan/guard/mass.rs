@@ -26,10 +26,8 @@ pub(super) fn too_many<'a>(case: &Case<'a, '_>, going: &[Removal<'a>]) -> Vec<Ho
 
 fn is_counted(case: &Case<'_, '_>, rule: &LiveRule) -> bool {
     let Situation { snapshot, topology, .. } = case.situation;
-    let is_retired = |group| {
-        topology.is_of_a_deleted_pool(group)
-            && !snapshot.seen_interfaces().any(|it| it.groups.contains(group))
-    };
+    let is_retired =
+        |group| topology.is_of_a_deleted_pool(group) && !snapshot.is_on_a_seen_interface(group);
     !is_retired(&rule.group)
         && !rule.permission.peer.group().is_some_and(|peer| topology.is_of_a_deleted_pool(peer))
         && !cover::is_covered(case, rule)
