@@ -39,7 +39,7 @@ fn an_exclusion_that_is_a_digit_off_stops_all_writes_and_a_departed_account_only
         nodegate(&sim, &more).run_json(&["--once"])
     };
     excluding("333333333334").exits(1).says("did you mean 333333333333?");
-    assert_eq!(sim.writes().len(), 0);
+    assert_eq!((sim.count("eks:*"), sim.count("ec2:*")), (0, 0));
     assert_eq!(excluding("987698769876").success().codes("warnings"), ["no_match"]);
 }
 
@@ -125,7 +125,9 @@ fn a_path_that_matches_nothing_stops_the_pass_wherever_it_stands() {
         let output = nodegate(&sim, &more).run_json(&["--once"]).exits(1);
         assert_eq!(output.codes("errors"), ["unknown_organizational_unit"], "{more}");
         output.says("nodegate.yaml:").says("did you mean `Root/Prod`?");
-        assert_eq!((sim.count("eks:*"), sim.writes().len()), (0, 0));
+        assert_only_looked_for_expired_grants(&sim);
+        // With a misspelt exclusion, no account is surely selected.
+        assert_eq!(sim.count("ec2:*") == 0, more.contains("exclude:"), "{more}");
     }
 }
 
@@ -146,7 +148,7 @@ fn a_tree_that_cannot_be_read_whole_stops_the_pass() {
         organization(&sim);
         sim.inject(fault);
         nodegate(&sim, EVERY_UNIT).run(&["--once"]).exits(1).says("organization's tree");
-        assert_eq!((sim.count("eks:*"), sim.writes().len()), (0, 0));
+        assert_only_looked_for_expired_grants(&sim);
     }
 }
 
@@ -293,4 +295,10 @@ fn a_grant_tells_clusters_of_the_same_name_apart_by_their_account() {
     nodegate.run_json(&grant).success();
     assert_eq!(have(&sim, &groups, DEBUG), [false, true, false]);
     nodegate.run(&["status"]).says(&format!("prod ({SANDBOX} {REGION}): default"));
+}
+
+#[track_caller]
+fn assert_only_looked_for_expired_grants(sim: &Sim) {
+    assert_eq!(sim.count("eks:*"), 0);
+    assert_eq!(sim.count("ec2:*"), sim.count("ec2:DescribeSecurityGroupRules"));
 }

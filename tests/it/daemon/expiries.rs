@@ -7,7 +7,7 @@ use jiff::{SignedDuration, Timestamp};
 
 use super::{Daemon, NEVER, QUICK, config, world};
 use crate::harness::Nodegate;
-use crate::sim::{ACCOUNT, Fault, Sim};
+use crate::sim::{ACCOUNT, Fault, Outcome, Sim};
 
 const GRANT: &str = "ingress tcp 443 192.0.2.7/32";
 
@@ -104,4 +104,26 @@ fn after_an_edit_that_needs_an_unreadable_tree_only_grants_close_and_only_where_
         daemon.wait_until("the grant is closed", || !sim.has(&group, GRANT));
     }
     assert_eq!([sim.has(&group, timed), sim.has(&far, GRANT)], [true; 2]);
+}
+
+#[test]
+fn a_group_without_rules_is_still_watched_after_a_listing_of_the_whole_region() {
+    let (sim, group) = world();
+    sim.with(|aws| aws.group(&group).rules.clear());
+    let whole_region =
+        Fault::on("ec2:DescribeSecurityGroupRules").when(|call| !call.mentions("group-id"));
+    let slow = sim.inject(whole_region.hang());
+    let nodegate =
+        Nodegate::new(&sim).config("{owner: platform, clusters: prod, interval: 100ms, rules: {}}");
+    let daemon = Daemon::start(&nodegate, &[]);
+    daemon.wait_for_log("first pass done");
+    let outage = sim.inject(Fault::on("eks:*").hang());
+    daemon.wait_until("the passes are stuck", || outage.hits() > 0 && slow.hits() > 0);
+    slow.lift();
+    daemon.wait_until("the region is listed", || {
+        sim.calls().iter().all(|call| call.service() != "ec2" || call.outcome != Outcome::Pending)
+    });
+
+    grant(&sim, &group, -60);
+    daemon.wait_until("the grant is closed", || !sim.has(&group, GRANT));
 }
