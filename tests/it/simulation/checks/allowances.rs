@@ -270,22 +270,31 @@ fn is_stuck(Case { stage, pass }: &Case) -> bool {
 
 /// **A revoke cannot be made to depend on a rule's state.** So an expired rule may be claimed anew, or go, even
 /// with its group, after the last two reads of it. Those may lack other rules. At most one of them is stale.
-pub fn had_expired_at_the_last_reads(
+/// If that has happened to all of these rules, this gives the world with them as they were read.
+pub fn with_expired_rules_as_last_read(
     Case { stage, pass }: &Case,
+    aws: &Region,
     group: &str,
     ids: &[String],
-) -> bool {
+) -> Option<Region> {
     let has_expired = |rule: &Rule| super::claims::has_expired(rule, time(stage.clock));
-    let was_overtaken = |id: &String| {
+    let as_last_read = |id: &String| {
         let as_shown = pass.shown.iter().rev().filter_map(|(shown, _)| match shown {
             Shown::Rules(by_group) => by_group.get(group)?.iter().find(|rule| rule.id == *id),
             _ => None,
         });
-        as_shown.take(2).filter(|rule| has_expired(rule)).count() == 2
-            && !super::claims::find_rule(stage.aws.now(), id)
-                .is_ok_and(|(_, rule)| has_expired(rule))
+        let expired: Vec<_> = as_shown.take(2).filter(|rule| has_expired(rule)).collect();
+        let is_still_so =
+            super::claims::find_rule(stage.aws.now(), id).is_ok_and(|(_, rule)| has_expired(rule));
+        (expired.len() == 2 && !is_still_so).then(|| expired[0].clone())
     };
-    ids.iter().all(was_overtaken)
+    let rules: Vec<_> = ids.iter().map(as_last_read).collect::<Option<_>>()?;
+    let mut aws = aws.clone();
+    if let Some(group) = aws.groups.get_mut(group) {
+        group.rules.retain(|rule| !ids.contains(&rule.id));
+        group.rules.extend(rules);
+    }
+    Some(aws)
 }
 
 /// **A person can edit a rule in place, and it keeps its id.** So a report may give a revoked rule's

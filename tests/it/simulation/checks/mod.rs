@@ -102,12 +102,14 @@ pub fn write(case: &Case, write: &Write, read_before: Option<&Interface>) -> Ver
         Write::Modify { rules, .. } => each(rules, |(id, request)| {
             for_an_add(&|world| ownership::describe(case.pass, world, id, request))
         }),
-        Write::Revoke { group, rules, .. }
-            if allowances::had_expired_at_the_last_reads(case, group, rules) =>
-        {
-            Ok(Vec::new())
-        }
         Write::Revoke { group, rules, .. } => for_a_removal(&|world| {
+            let as_read =
+                allowances::with_expired_rules_as_last_read(case, world.aws, group, rules);
+            if as_read.as_ref().is_some_and(|aws| !aws.groups.contains_key(group)) {
+                // The group is gone, so the revoke closes nothing.
+                return Ok(Vec::new());
+            }
+            let world = &allowances::World { aws: as_read.as_ref().unwrap_or(world.aws), ..*world };
             let cases = ownership::revoke(case.pass, world, group, rules)?;
             let of_teams = each(rules, |id| teams::end_of_claims(case.pass, world, id, None))?;
             Ok([cases, of_teams, traffic::revoke(case, world, group, rules)?].concat())

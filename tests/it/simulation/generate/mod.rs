@@ -196,9 +196,20 @@ impl Generator {
             self.configure(index, settings);
             for number in 0..self.rng.u8(1..=4) {
                 let rule = self.rule(index);
+                if rule.node_group.as_deref() == Some("all") && self.chance(25) {
+                    self.leave_an_earlier_form(name, &rule);
+                }
                 self.declare(index, format!("r{number}"), rule);
             }
         }
+    }
+
+    /// As if the rule had had another peer, at a time when it went on a shared group.
+    fn leave_an_earlier_form(&mut self, owner: &str, rule: &DeclaredRule) {
+        let (group, peer) = (self.usual_group("prod"), self.text(&NETWORKS));
+        let (traffic, tag) =
+            (rule.traffic.clone(), Some((format!("nodegate/{owner}/prod"), "1".into())));
+        self.happen(Event::AddRule { group, traffic, peer, description: None, tag });
     }
 
     fn storm(&mut self) {
