@@ -1,4 +1,4 @@
-# A tour of the configuration. docs/configuration.md has every key.
+# A tour of the configuration. docs/reference/configuration.md has every key.
 
 owner: platform
 clusters: [prod, staging-*]
@@ -6,7 +6,7 @@ regions: [us-east-1, eu-west-1] # without this, the region that the AWS SDK find
 interval: 1m # between the daemon's passes
 paused: [staging-eu] # watched and reported, but not written to
 
-# Read webhooks and Karpenter's pools from these clusters: see docs/webhooks.md.
+# Read webhooks and Karpenter's pools from these clusters: see docs/guides/webhooks.md.
 kubernetes:
   clusters: [prod]
   webhooks: guard # or open

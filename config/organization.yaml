@@ -1,4 +1,4 @@
-# Every cluster in a part of an AWS Organization. See docs/organization.md for the roles.
+# Every cluster in a part of an AWS Organization. See docs/guides/many-accounts.md for the roles.
 #
 #   nodegate accounts --config config/organization.yaml    # which accounts this selects
 

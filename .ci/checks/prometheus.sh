@@ -25,7 +25,7 @@ promtool check rules "$FILES/alerts.yaml"
 promtool test rules .ci/alerts.test.yaml
 sed -n 's/.*- alert: //p' "$FILES/alerts.yaml" | while read -r alert; do
     grep -q "alertname=\"$alert\"" .ci/alerts.test.yaml || fail "$alert has no test"
-    grep -qx "### $alert" docs/monitoring.md || fail "$alert has no runbook"
+    grep -qx "### $alert" docs/guides/monitoring.md || fail "$alert has no runbook"
 done
 helm template it deploy/helm/nodegate --namespace team --set existingConfigMap=mine,alerts.enabled=true |
     awk '/^---/ {rule = spec = 0} spec {print} /^kind: PrometheusRule/ {rule = 1} rule && /^spec:/ {spec = 1}' \

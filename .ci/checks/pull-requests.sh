@@ -4,6 +4,6 @@
 source "$(dirname "$0")/../lib.sh"
 
 need_conda actionlint shellcheck
-awk '/^```$/ && inside { exit } inside; /^```yaml$/ { inside = 1 }' docs/once.md >"$WORK/plan.yaml"
+awk '/^```$/ && inside { exit } inside; /^```yaml$/ { inside = 1 }' docs/guides/pipelines.md >"$WORK/plan.yaml"
 grep -q 'nodegate plan --output markdown' "$WORK/plan.yaml" || fail "the page has no workflow"
 actionlint "$WORK/plan.yaml"

@@ -1,5 +1,5 @@
 #!/usr/bin/env bash
-# Follows docs/migration.md with real Terraform against moto: Terraform creates the rules, nodegate
+# Follows docs/guides/adopt-a-fleet.md with real Terraform against moto: Terraform creates the rules, nodegate
 # adopts them, Terraform forgets them.
 #
 # A rule that is revoked never gets its id back. So if every rule has the same id and content after

@@ -1,4 +1,4 @@
-# Replace this with your own configuration: see docs/configuration.md.
+# Replace this with your own configuration: see docs/reference/configuration.md.
 owner: example
 clusters: [my-cluster]
 rules: {}

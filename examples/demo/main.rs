@@ -31,6 +31,9 @@ struct Args {
     /// Leave a simulator running, and print the environment that points nodegate at it
     #[arg(long)]
     serve: bool,
+    /// Serve the cluster of the tutorial, instead of a fleet with every kind of node
+    #[arg(long, requires = "serve", conflicts_with = "api_server")]
+    tutorial: bool,
     /// Give the cluster `prod` this API server of your own, in place of the simulated one
     #[arg(long, value_name = "URL", requires_all = ["serve", "certificate"])]
     api_server: Option<String>,
@@ -40,9 +43,11 @@ struct Args {
 }
 
 fn main() -> ExitCode {
-    let Args { serve, api_server, certificate } = Args::parse();
+    let Args { serve, tutorial, api_server, certificate } = Args::parse();
     let show = |binary: PathBuf| {
-        if serve {
+        if tutorial {
+            playground::serve_the_tutorial(&binary)
+        } else if serve {
             playground::serve(&binary, api_server.zip(certificate))
         } else {
             tour::run(&binary)

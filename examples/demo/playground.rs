@@ -22,8 +22,6 @@ pub fn serve(binary: &Path, api_server: Option<(String, PathBuf)>) -> Outcome {
         let certificate = STANDARD.encode(fs::read(certificate)?);
         sim.with(|aws| aws.kubernetes("prod").endpoint = Some((url, Some(certificate))));
     }
-    let folder = binary.parent().ok_or("the binary is in no folder")?;
-    let folder = folder.display().to_string().replace('\'', r"'\''");
 
     // All of it can be pasted into a shell.
     println!(
@@ -48,12 +46,7 @@ pub fn serve(binary: &Path, api_server: Option<(String, PathBuf)>) -> Outcome {
 # In another terminal:
 "
     );
-    println!("unset AWS_PROFILE AWS_SESSION_TOKEN AWS_IGNORE_CONFIGURED_ENDPOINT_URLS");
-    println!("unset AWS_ENDPOINT_URL_{{EC2,EKS,STS,ORGANIZATIONS}}");
-    for (name, value) in sim.env() {
-        println!("export {name}={value}");
-    }
-    println!("export PATH='{folder}':\"$PATH\"");
+    print_environment(&sim, binary)?;
     println!("\n# Then, for a start: nodegate --config {} plan", tour::CONFIG);
     println!("# Ctrl-C ends the simulator, and with it all that was changed.");
     let mut last_verdict = None;
@@ -71,6 +64,30 @@ pub fn serve(binary: &Path, api_server: Option<(String, PathBuf)>) -> Outcome {
             eprintln!("# {} {} {group}: {:?}", call.account, call.action, call.outcome);
         }
     }
+}
+
+pub fn serve_the_tutorial(binary: &Path) -> Outcome {
+    let sim = Sim::start();
+    sim.with(Region::add_tutorial_cluster);
+    println!("# A simulated AWS with the tutorial's cluster is running. In another terminal:\n");
+    print_environment(&sim, binary)?;
+    println!("\n# Ctrl-C ends the simulator, and with it all that was changed.");
+    loop {
+        thread::park();
+    }
+}
+
+/// The shell commands that point `nodegate` at the simulator.
+fn print_environment(sim: &Sim, binary: &Path) -> Outcome {
+    let folder = binary.parent().ok_or("the binary is in no folder")?;
+    let folder = folder.display().to_string().replace('\'', r"'\''");
+    println!("unset AWS_PROFILE AWS_SESSION_TOKEN AWS_IGNORE_CONFIGURED_ENDPOINT_URLS");
+    println!("unset AWS_ENDPOINT_URL_{{EC2,EKS,STS,ORGANIZATIONS}}");
+    for (name, value) in sim.env() {
+        println!("export {name}={value}");
+    }
+    println!("export PATH='{folder}':\"$PATH\"");
+    Ok(())
 }
 
 /// By the simulator's own judge of packets.

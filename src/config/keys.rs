@@ -1,5 +1,5 @@
 //! Every key of the configuration. The reader accepts these and no others, the JSON Schema is made
-//! from them, and a test holds `docs/configuration.md` to the schema.
+//! from them, and so are the tables in `docs/reference/configuration.md`.
 
 pub struct Section {
     pub name: &'static str,
@@ -64,7 +64,7 @@ pub const RULES_ALIAS: &str = "additional_nodegroup_sg_rules";
 
 #[rustfmt::skip]
 pub const TOP: Section = Section { name: "configuration", required: &["owner", "clusters"], groups: &[&[
-    key("owner", One(Text), "Whose rules these are: up to 32 of `a-z`, `0-9` and `-`. It is part of the tag on each rule."),
+    key("owner", One(Text), "A name for whoever owns these rules, which becomes part of the tag on each rule. It can have up to 32 characters from `a-z`, `0-9` and `-`."),
     narrowing("clusters", Many(Text), "The EKS clusters to manage: names or globs."),
     narrowing("regions", Many(Text), "The regions to look in. Default: the region that the AWS SDK finds."),
     key("interval", One(Text), "The time between the daemon's passes, such as `30s` (the default) or `5m`; at most `24h`."),
@@ -72,15 +72,15 @@ pub const TOP: Section = Section { name: "configuration", required: &["owner", "
     key("sets", Shape::Sets, "Named lists of networks, prefix lists, group ids and other sets, used as `$name`."),
     key("rules", Shape::Named(&RULE), "The rules, by name. `rules: {}` says that there are none."),
     key(RULES_ALIAS, Shape::Named(&RULE), "Another name for `rules`."),
-    key("connections", Shape::Named(&CONNECTION), "Traffic from one end to another, by name. Each takes a rule at both ends."),
+    key("connections", Shape::Named(&CONNECTION), "Traffic from one end to another, by name. Each connection gets a rule at both ends."),
     key("teams", Shape::Named(&TEAM), "Teams that declare connections of their own, by name, each with its bounds."),
     key("adopt", One(Flag), "The default for each rule's `adopt`. Default: `false`."),
-    key("attach", One(Flag), "Make and attach a security group for a node group that needs one and has none. Default: `false`."),
+    key("attach", One(Flag), "Create a security group for a node group that needs one and has none, and put it on the nodes. Default: `false`."),
     key("discovery", Shape::Section(&DISCOVERY), "Which kinds of nodes are managed, and how their own security groups are recognised."),
-    key("kubernetes", Shape::Section(&KUBERNETES), "Also read webhooks and Karpenter's pools from the clusters' API servers. `{}` takes the defaults. Without this key, no call goes to a cluster."),
+    key("kubernetes", Shape::Section(&KUBERNETES), "Also read webhooks and Karpenter's pools from the clusters' API servers. `{}` takes the defaults. Without this key, nodegate never connects to a cluster."),
     key("exclusive", Shape::Section(&EXCLUSIVE), "Also remove rules that no nodegate has claimed."),
-    key("limits", Shape::Section(&LIMITS), "The guards' thresholds and the pace of calls."),
-    key("approve", Many(Text), "Approval ids, from `plan`, of held removals that may go ahead."),
+    key("limits", Shape::Section(&LIMITS), "The guards' thresholds, quotas, and the rate of calls to AWS."),
+    key("approve", Many(Text), "The approval ids of held removals that may go ahead. `plan` prints them."),
     key("policies", Shape::Named(&POLICY), "Checks that every permission must pass, by name."),
     key("accounts", Shape::Section(&ACCOUNTS), "The AWS accounts to manage. Default: the caller's own."),
 ]]};
@@ -111,8 +111,8 @@ const DIRECTION_AND_PORTS_FILTER: &[Key] =
 #[rustfmt::skip]
 const TRAFFIC: &[Key] = &[
     narrowing("protocol", Many(Protocol), "`tcp`, `udp`, `icmp`, `icmpv6`, `all` (or `-1`), or a protocol's number."),
-    narrowing("from_port", One(Port), "In place of `ports`, the first port. For ICMP, the type, or `-1` for any."),
-    narrowing("to_port", One(Port), "With `from_port`, the last port. For ICMP, the code, or `-1` for any."),
+    narrowing("from_port", One(Port), "The first port, instead of `ports`. For ICMP, the type, or `-1` for any."),
+    narrowing("to_port", One(Port), "The last port, together with `from_port`. For ICMP, the code, or `-1` for any."),
 ];
 
 #[rustfmt::skip]
@@ -125,17 +125,17 @@ const FIXED_PEERS: &[Key] = &[
 
 #[rustfmt::skip]
 pub const RULE: Section = Section { name: "rule", required: &["type", "protocol"], groups: &[POOLS, PLACES, &[TYPE, PORTS], TRAFFIC, FIXED_PEERS, &[
-    narrowing("security_group", Many(Text), "In place of `node_group`: `cluster` for the cluster security group, or the ids or names of outside groups."),
-    key("prefix_list_names", Many(Text), "Prefix lists by name. `aws/s3` and the like are AWS's own, in the cluster's region."),
+    narrowing("security_group", Many(Text), "Instead of `node_group`: `cluster` for the cluster security group, or the ids or names of outside groups."),
+    key("prefix_list_names", Many(Text), "Prefix lists by name. A name such as `aws/s3` means AWS's own list in the cluster's region."),
     key("source_security_group_name", Many(Text), "Security groups by name, looked up in the cluster's VPC."),
-    key("source_node_group", Many(Text), "The own groups of these node groups in the same cluster: names or globs. `all` also takes the shared groups of those that have none."),
-    key("self", One(Flag), "`true`: the security group that holds the rule."),
+    key("source_node_group", Many(Text), "Node groups of the same cluster, by name or glob. Each stands for its own security group. With `all`, a node group that has none stands for its shared group."),
+    key("self", One(Flag), "`true`: the security group that the rule is on."),
     key("source_cluster_security_group", One(Flag), "`true`: the cluster security group."),
-    key("source_control_plane", One(Flag), "`true`: the control plane's further groups, or if it has none the cluster security group."),
-    key("description", One(Text), "Up to 255 of the characters that EC2 allows. A change is made in place."),
-    key("allow_shared", One(Flag), "`true`: the rule may go on a security group that other machines carry too, the control plane among them. On a `security_group` rule, it lets a shared group stand for a `source_node_group` that has none of its own."),
-    key("adopt", One(Flag), "`true`: claim an equal rule that someone else made. Default: the top-level `adopt`."),
-    narrowing("expires", One(Text), "When the rule is removed: a time, or a date for its first moment. UTC unless it has an offset."),
+    key("source_control_plane", One(Flag), "`true`: the control plane's additional security groups, or the cluster security group if it has none."),
+    key("description", One(Text), "The rule's description in EC2, of up to 255 characters. Changing it does not interrupt traffic."),
+    key("allow_shared", One(Flag), "`true`: the rule may go on a security group that other machines carry too, including the control plane. On a `security_group` rule, it lets a `source_node_group` without a group of its own be admitted by its shared group."),
+    key("adopt", One(Flag), "`true`: take over an equal rule that someone else made. Default: the top-level `adopt`."),
+    narrowing("expires", One(Text), "When the rule is removed: a time, or a date, which means the start of that day. It is in UTC unless it has an offset."),
 ]]};
 
 #[rustfmt::skip]
@@ -144,9 +144,9 @@ pub const CONNECTION: Section = Section { name: "connection", required: &["from"
     narrowing("to", Shape::Section(&END), "The end that listens. It gets an ingress rule."),
     PORTS,
 ], TRAFFIC, PLACES, &[
-    key("description", One(Text), "Goes on both rules. Up to 255 of the characters that EC2 allows."),
+    key("description", One(Text), "The description of both rules in EC2, of up to 255 characters."),
     key("allow_shared", One(Flag), "`true`: a shared group may stand for a node group that has none of its own, at either end."),
-    narrowing("expires", One(Text), "When both rules are removed: a time, or a date for its first moment. UTC unless it has an offset."),
+    narrowing("expires", One(Text), "When both rules are removed: a time, or a date, which means the start of that day. It is in UTC unless it has an offset."),
 ]]};
 
 #[rustfmt::skip]
@@ -174,7 +174,7 @@ pub const TEAM: Section = Section { name: "team", required: &["clusters"], group
 #[rustfmt::skip]
 pub const DISCOVERY: Section = Section { name: "discovery", required: &[], groups: &[&[
     narrowing("nodes", Many(Word(&["managed", "karpenter", "auto-mode", "self-managed", "all"])), "The kinds of nodes that get rules: `managed` (the default), `karpenter`, `auto-mode`, `self-managed`, or `all`."),
-    narrowing("tags", Many(Text), "The tag keys under which a security group names its node group. Replaces the default list."),
+    narrowing("tags", Many(Text), "The keys of the tags that hold a node group's name on its own security group. This replaces the default list."),
 ]]};
 
 #[rustfmt::skip]
@@ -187,8 +187,8 @@ pub const KUBERNETES: Section = Section { name: "kubernetes", required: &[], gro
 pub const EXCLUSIVE: Section = Section { name: "exclusive", required: &[], groups: &[POOLS, PLACES, &[
     key("ingress", One(Flag), "`true`: remove unclaimed ingress rules from node groups' own security groups."),
     key("egress", One(Flag), "`true`: remove unclaimed egress rules, the default allow-all among them."),
-    key("shared", One(Flag), "`true`: do so on shared security groups too."),
-    key("keep", Shape::Sections(&KEEP), "Unclaimed rules that are never removed, also by an enforced policy. An entry matches when all of its keys do."),
+    key("shared", One(Flag), "`true`: remove them from shared security groups too."),
+    key("keep", Shape::Sections(&KEEP), "Unclaimed rules that neither exclusive mode nor an enforced policy removes. An entry matches a rule if all its keys do."),
 ]]};
 
 #[rustfmt::skip]
@@ -198,32 +198,32 @@ pub const KEEP: Section = Section { name: "keep", required: &[], groups: &[DIREC
 
 #[rustfmt::skip]
 pub const LIMITS: Section = Section { name: "limits", required: &[], groups: &[&[
-    key("max_revokes", One(Number), "More removals than this from one security group need approval. Default: `10`."),
-    key("max_revoke_share", One(Number), "So do more than that from one cluster, if they are also over this share of the owner's rules there. Default: `0.5`."),
-    key("protect_egress", One(Flag), "`false`: no egress rule is held for the traffic that its removal ends. Default: `true`."),
-    key("protect_lifelines", One(Flag), "`false`: nor is any ingress rule. Default: `true`."),
+    key("max_revokes", One(Number), "Removing more rules than this from one security group needs approval. Default: `10`."),
+    key("max_revoke_share", One(Number), "Removing more than `max_revokes` rules from one cluster needs approval if they are also more than this share of the owner's rules there. Default: `0.5`."),
+    key("protect_egress", One(Flag), "`false`: never hold the removal of an egress rule because of the traffic that it would end. Default: `true`."),
+    key("protect_lifelines", One(Flag), "`false`: never hold the removal of an ingress rule because of the traffic that it would end. Default: `true`."),
     key("max_grant", One(Text), "The longest time for which `grant` opens a rule. Default: `24h`."),
-    key("rules_per_group", One(Number), "The account's quota of rules, where a group does not state its own. Default: `60`."),
-    key("reserve", One(Number), "The last slots of each group's quota, which teams may not use. Default: `5`."),
-    key("api_rate", One(Number), "A factor on EC2's published request rates, such as `0.5`. Default: `1`."),
+    key("rules_per_group", One(Number), "The account's quota of rules per security group. It is used for groups that do not state their own. Default: `60`."),
+    key("reserve", One(Number), "How many rules of each group's quota teams may not use. Default: `5`."),
+    key("api_rate", One(Number), "The share of EC2's published request rates that nodegate may use, such as `0.5`. Default: `1`."),
 ]]};
 
 #[rustfmt::skip]
 pub const POLICY: Section = Section { name: "policy", required: &[], groups: &[POOLS, PLACES, DIRECTION_AND_PORTS_FILTER, TRAFFIC, &[
-    key("deny", One(Flag), "`true`: no such permission is allowed."),
-    narrowing("allow_only", Many(Text), "Networks, or sets of them, within which every address must lie. Security groups pass."),
-    key("require_description", One(Flag), "`true`: such a permission needs a description."),
+    key("deny", One(Flag), "`true`: forbid every permission that the policy applies to."),
+    narrowing("allow_only", Many(Text), "Networks, or sets of them. Every address of the peer must be within them. A peer that is a security group always passes."),
+    key("require_description", One(Flag), "`true`: every permission that the policy applies to needs a description."),
     key("severity", One(Word(&["error", "warn"])), "`error` (the default) fails `validate` and holds the permission; `warn` only reports it."),
     key("enforce", One(Flag), "`true`: also remove other people's unclaimed rules that break it. Default: `false`."),
 ]]};
 
 #[rustfmt::skip]
 pub const ACCOUNTS: Section = Section { name: "accounts", required: &["role"], groups: &[&[
-    key("role", One(Text), "The name of the IAM role to assume in each account but the caller's own."),
+    key("role", One(Text), "The name of the IAM role to assume in each account, with its IAM path if it has one. The caller's own account needs none."),
     key("external_id", One(Text), "The external id that the role's trust policy asks for."),
     key("ids", Many(Text), "Accounts, by their ids of 12 digits."),
-    key("organizational_units", Many(Text), "Units, each with all below it: paths such as `Root/Prod`, globs or ids."),
-    key("exclude", Many(Text), "Accounts and units to leave out."),
+    key("organizational_units", Many(Text), "Organizational units: paths such as `Root/Prod`, globs or ids. Each selects the active accounts in it and below it."),
+    key("exclude", Many(Text), "Accounts and units to leave out. This overrides `ids` and `organizational_units`."),
 ]]};
 
 /// What other tools, and habit, call our keys: in lower case, without `_`.

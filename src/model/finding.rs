@@ -1,104 +1,13 @@
 //! Holds, warnings and errors: one type, drawn by every renderer.
 
 use std::collections::BTreeSet;
-use std::fmt;
 
 use serde::Serialize;
 
 use super::{
-    AccountId, ClusterName, GroupId, NodeGroupName, Permission, Region, RuleId, Target, TeamName,
+    AccountId, ClusterName, Code, GroupId, NodeGroupName, Permission, Region, RuleId, Target,
+    TeamName,
 };
-
-macro_rules! codes {
-    ($($variant:ident = $text:literal,)*) => {
-        /// The stable name of a kind of finding. `docs/findings.md` explains each.
-        #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize)]
-        pub enum Code { $(#[serde(rename = $text)] $variant,)* }
-
-        impl Code {
-            pub const ALL: &[Self] = &[$(Self::$variant,)*];
-
-            pub fn as_str(self) -> &'static str {
-                match self { $(Self::$variant => $text,)* }
-            }
-        }
-    };
-}
-
-codes! {
-    // Held.
-    MassRemoval = "mass_removal",
-    EgressLoss = "egress_loss",
-    LifelineLoss = "lifeline_loss",
-    SelectsNothing = "selects_nothing",
-    GroupFull = "group_full",
-    OthersRelyOnIt = "others_rely_on_it",
-    WiderThanPolicy = "wider_than_policy",
-    ReplacementMissing = "replacement_missing",
-    NodeGroupUpdating = "node_group_updating",
-    RemovalInDoubt = "removal_in_doubt",
-    NoGroup = "no_group",
-    GroupMissing = "group_missing",
-    NoConsent = "no_consent",
-    PeerUnresolved = "peer_unresolved",
-    PolicyViolation = "policy_violation",
-    OpensApiServer = "opens_api_server",
-    InterfaceFull = "interface_full",
-    GroupInUse = "group_in_use",
-    Paused = "paused",
-    NotWritten = "not_written",
-    OutOfBounds = "out_of_bounds",
-    // Warnings.
-    NoMatch = "no_match",
-    NodeGroupCreating = "node_group_creating",
-    UnmanagedNodes = "unmanaged_nodes",
-    ExtraCopy = "extra_copy",
-    ReachesMore = "reaches_more",
-    NotExclusive = "not_exclusive",
-    QuotaNear = "quota",
-    UnknownPeer = "unknown_peer",
-    NoEffect = "no_effect",
-    ExpiredStillOpen = "expired_still_open",
-    ForeignViolation = "foreign_policy_violation",
-    Stranded = "stranded",
-    AttachedGroupLeft = "attached_group_left",
-    Fight = "fight",
-    EventsQueue = "events_queue",
-    ConfigWarning = "config_warning",
-    FlowsIncomplete = "flows_incomplete",
-    OtherEndBlocks = "other_end_blocks",
-    WebhookBlocked = "webhook_blocked",
-    WebhookPortUnknown = "webhook_port_unknown",
-    TwoClusterGroups = "two_cluster_groups",
-    // Errors.
-    Usage = "usage",
-    ConfigInvalid = "config_invalid",
-    UnknownCluster = "unknown_cluster",
-    UnknownNodeGroup = "unknown_node_group",
-    UnknownUnit = "unknown_organizational_unit",
-    UnknownAccount = "unknown_account",
-    RuleRefused = "rule_refused",
-    AccessDenied = "access_denied",
-    AwsError = "aws_error",
-    IncompleteRead = "incomplete_read",
-    KubernetesUnread = "kubernetes_unread",
-    StatusNotWritten = "status_not_written",
-    WriteFenced = "write_fenced",
-    NotConverged = "not_converged",
-    WaitTimeout = "wait_timeout",
-    NotImported = "not_imported",
-    TrafficInUse = "traffic_in_use",
-    FlowsUnreadable = "flows_unreadable",
-    FlowsUnclear = "flows_unclear",
-    NoFlows = "no_flows",
-    UnexpectedAnswer = "unexpected_answer",
-}
-
-impl fmt::Display for Code {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.pad(self.as_str())
-    }
-}
 
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
 pub struct Finding {

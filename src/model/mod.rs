@@ -5,6 +5,7 @@ mod census;
 mod change;
 mod claim;
 mod cluster;
+mod code;
 mod connection;
 mod failure;
 mod finding;
@@ -27,12 +28,13 @@ pub use census::{Census, Detail, Site, SitePool};
 pub use change::{Action, Change, RuleText};
 pub use claim::{Claim, ClaimKey, Claimant, Source};
 pub use cluster::{Cluster, Existence, LaunchTemplate, NodeGroup, Phase, RemoteAccess};
+pub use code::Code;
 pub use connection::{
     Condition, ConnectionEnd, ConnectionReport, ConnectionResource, ConnectionResources,
     ConnectionSpec, ConnectionState, ConnectionStatus,
 };
 pub use failure::{Failure, FailureKind, Stopped};
-pub use finding::{Code, Finding, Findings, HeldRule, Weight};
+pub use finding::{Finding, Findings, HeldRule, Weight};
 pub use grant::GrantNote;
 pub use group::{
     GroupKind, LiveRule, NewGroup, NewRule, PrefixList, PrefixLists, SecurityGroup, Tags, tag,

@@ -13,6 +13,7 @@ mod harness;
 mod iam;
 mod import;
 mod layout;
+mod manual;
 mod pass;
 mod planner;
 mod released;

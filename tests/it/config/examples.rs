@@ -63,8 +63,18 @@ fn the_first_example_means_what_it_says() {
 }
 
 #[test]
-fn every_example_in_the_reference_is_valid() {
-    let text = repository_file("docs/configuration.md");
+fn the_examples_in_the_manual_are_valid() {
+    let pages = [
+        "reference/configuration",
+        "reference/policies",
+        "guides/blue-green",
+        "guides/one-node-group",
+        "guides/lock-down-egress",
+        "guides/many-accounts",
+        "guides/handle-a-hold",
+        "guides/read-kubernetes",
+    ];
+    let text = pages.map(|page| repository_file(&format!("docs/{page}.md"))).concat();
     assert!(text.contains("```yaml\n"));
     for block in text.split("```yaml\n").skip(1).map(|rest| rest.split("```").next().unwrap()) {
         let head = if block.contains("owner:") { "" } else { HEAD };

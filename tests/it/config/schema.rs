@@ -1,11 +1,9 @@
-//! The schema, the reader and the reference page say the same.
-
-use std::collections::BTreeSet;
+//! The schema and the reader say the same.
 
 use nodegate::config::Sources;
 use serde_json::{Value, json};
 
-use super::{examples, repository_file, with_rule};
+use super::{examples, with_rule};
 use crate::harness::Nodegate;
 
 fn schema() -> Value {
@@ -27,14 +25,14 @@ fn as_json(yaml: &str) -> Value {
     serde_json::to_value(value).unwrap()
 }
 
-/// Each key's section, name and description.
-fn keys(schema: &Value) -> Vec<(&str, &str, &str)> {
+/// Each key's section and name.
+fn keys(schema: &Value) -> Vec<(&str, &str)> {
     let sections = schema["definitions"].as_object().unwrap().iter();
     let sections = sections.map(|(name, it)| (name.as_str(), it)).chain([("top", schema)]);
     sections
         .flat_map(|(section, it)| {
-            let keys = it["properties"].as_object().unwrap().iter();
-            keys.map(move |(key, it)| (section, key.as_str(), it["description"].as_str().unwrap()))
+            let keys = it["properties"].as_object().unwrap().keys();
+            keys.map(move |key| (section, key.as_str()))
         })
         .collect()
 }
@@ -74,7 +72,7 @@ fn the_schema_and_the_reader_agree_on_spellings() {
 fn the_reader_looks_at_every_key_in_the_schema() {
     let schema = schema();
     let validate = validator(schema.clone());
-    for (section, key, _) in keys(&schema) {
+    for (section, key) in keys(&schema) {
         let nonsense = json!({key: [{"nonsense": {"a": "b"}}]});
         let (path, file) = match section {
             "top" => (key.into(), nonsense),
@@ -97,16 +95,4 @@ fn the_reader_looks_at_every_key_in_the_schema() {
             ["expected", "unknown key `nonsense`"].map(|it| format!("error: {path}: {it}"));
         assert!(blamed.iter().any(|it| shown.contains(it)), "{file}{shown}");
     }
-}
-
-#[test]
-fn the_reference_has_a_row_for_every_key_and_no_other() {
-    let row = |(_, key, about)| format!("| `{key}` | {about} |");
-    let expected: BTreeSet<String> = keys(&schema()).into_iter().map(row).collect();
-    let page = repository_file("docs/configuration.md");
-    let tables = page.split("| Key | Meaning |\n|---|---|\n").skip(1);
-    let rows = tables.flat_map(|table| table.lines().take_while(|line| line.starts_with('|')));
-    let written: BTreeSet<String> = rows.map(String::from).collect();
-    let differing: Vec<_> = expected.symmetric_difference(&written).collect();
-    assert!(differing.is_empty(), "in only one of the schema and the page: {differing:#?}");
 }

@@ -62,10 +62,10 @@ fn the_examples_in_the_two_guides_fit_together() {
     };
     let config = format!(
         "{}kubernetes: {{}}\ndiscovery: {{nodes: all}}\n",
-        blocks("docs/teams.md").concat()
+        blocks("docs/guides/teams.md").concat()
     );
     let nodegate = Nodegate::offline().config(&config);
-    nodegate.write("teams/payments/connections.yaml", &blocks("docs/connections.md")[1]);
+    nodegate.write("teams/payments/connections.yaml", &blocks("docs/guides/connections.md")[1]);
     nodegate.run(&["validate", "--team", "payments"]).success();
 }
 

@@ -160,7 +160,7 @@ fn the_manual_lists_exactly_the_metrics_that_are_served() {
     daemon.wait_for_passes(1);
     let page = daemon.request("GET", "/metrics").1;
     let served = page.lines().filter_map(|line| line.strip_prefix("# TYPE ")?.split(' ').next());
-    let manual = include_str!("../../../docs/monitoring.md").lines();
+    let manual = include_str!("../../../docs/reference/metrics.md").lines();
     let rows = manual.filter(|line| line.starts_with("| `nodegate_"));
     let listed = rows.filter_map(|row| row.split('`').nth(1));
     assert_eq!(served.collect::<Vec<_>>(), listed.collect::<Vec<_>>());

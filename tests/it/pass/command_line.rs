@@ -2,8 +2,6 @@
 
 use std::process::Stdio;
 
-use nodegate::model::Code;
-
 use super::{Scene, many};
 use crate::harness::Nodegate;
 use crate::sim::{Fault, USER_DATA};
@@ -130,36 +128,5 @@ fn text_from_aws_cannot_start_a_line_or_move_the_cursor() {
                 && !stdout.contains("\nNo changes.\\"),
             "{stdout}"
         );
-    }
-}
-
-#[test]
-fn the_docs_explain_every_code_and_every_flag() {
-    let findings = include_str!("../../../docs/findings.md");
-    for code in Code::ALL {
-        assert!(findings.contains(&format!("| `{code}` |")), "docs/findings.md lacks {code}");
-    }
-    let (nodegate, manual) = (Nodegate::offline(), include_str!("../../../docs/cli.md"));
-    for command in [
-        "plan",
-        "validate",
-        "status",
-        "explain",
-        "import",
-        "release",
-        "accounts",
-        "schema",
-        "iam-policy",
-        "doctor",
-        "contract",
-        "grant",
-        "completions",
-        "--once",
-    ] {
-        let help = nodegate.run(&[command, "--help"]).success().stdout;
-        let words = help.split(|c: char| !c.is_ascii_lowercase() && c != '-');
-        for flag in words.filter(|word| word.starts_with("--")).chain([command]) {
-            assert!(manual.contains(flag), "docs/cli.md lacks {flag}");
-        }
     }
 }

@@ -3,7 +3,11 @@
 use super::Scene;
 use crate::sim::Host;
 
-const PAGE: &str = include_str!("../../../docs/recipes.md");
+const PAGE: &str = concat!(
+    include_str!("../../../docs/guides/common-rules.md"),
+    include_str!("../../../docs/guides/close-ssh.md"),
+    include_str!("../../../docs/guides/emergency-access.md")
+);
 
 #[test]
 fn each_recipe_is_on_its_page_and_changes_the_traffic_that_it_is_for() {

@@ -51,6 +51,40 @@ impl Region {
         default
     }
 
+    /// The cluster of `docs/tutorial.md`: Terraform's module with Karpenter, and two rules that people added.
+    pub fn add_tutorial_cluster(&mut self) {
+        let Layout { control_plane, nodes, .. } = self.add_module_cluster("prod");
+        let mut describe = |group: &str, permission: String, description: &str| {
+            self.rule(group, &permission).describe(description);
+        };
+        describe(&control_plane, format!("ingress tcp 443 {nodes}"), "Node groups to cluster API");
+        for (port, whom) in [(443, "groups"), (10250, "kubelets")] {
+            let description = format!("Cluster API to node {whom}");
+            describe(&nodes, format!("ingress tcp {port} {control_plane}"), &description);
+        }
+        for port in [4443, 6443, 8443, 9443] {
+            let description = format!("Cluster API to node {port}/tcp webhook");
+            describe(&nodes, format!("ingress tcp {port} {control_plane}"), &description);
+        }
+        for (traffic, description) in [
+            ("tcp 53", "Node to node CoreDNS"),
+            ("udp 53", "Node to node CoreDNS UDP"),
+            ("tcp 1025-65535", "Node to node ingress on ephemeral ports"),
+        ] {
+            describe(&nodes, format!("ingress {traffic} {nodes}"), description);
+        }
+        describe(&nodes, "egress all 0.0.0.0/0".into(), "Allow all egress");
+
+        self.add_rule(&nodes, "ingress tcp 9100 10.70.0.0/24").describe("Prometheus");
+        self.add_rule(&nodes, "ingress tcp 22 0.0.0.0/0").describe("debugging");
+        self.offer_to_karpenter("prod", &nodes);
+        self.add_template_node_group("prod", "system", &[&nodes]);
+        for _ in 0..2 {
+            self.add_node("prod", "system");
+            self.add_karpenter_node("prod", "default", &[&nodes]);
+        }
+    }
+
     /// As eksctl makes it. Its managed node groups carry the cluster security group, and its
     /// self-managed ones the group for all nodes and one from `add_eksctl_group`.
     pub fn add_eksctl_cluster(&mut self, name: &str) -> Layout {

@@ -1,4 +1,4 @@
-# Prometheus rules. docs/monitoring.md has a runbook for each, under the alert's name.
+# Prometheus rules. docs/guides/monitoring.md has a runbook for each, under the alert's name.
 # They expect the job to be called nodegate; the chart puts in the release's own.
 groups:
   - name: nodegate

@@ -1,4 +1,4 @@
-//! The traffic that a cluster lives on. `docs/safety.md` has the same table.
+//! The traffic that a cluster lives on. `docs/reference/guards.md` has the same table.
 
 use crate::model::{Direction, Peer, Permission, Traffic};
 use crate::plan::guard::traffic_diff::Sides;
