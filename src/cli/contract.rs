@@ -3,7 +3,7 @@
 use std::process::ExitCode;
 
 use anstyle::Style;
-use tokio::signal::unix::{SignalKind, signal};
+use tokio::signal::unix::{Signal, SignalKind, signal};
 
 use super::args::{Global, Output};
 use super::confirm::Confirmation;
@@ -11,13 +11,13 @@ use super::render::table::{self, Row, paragraph};
 use super::render::{self, BOLD, DIM, GREEN, RED, YELLOW};
 use super::{output, session};
 use crate::aws::Aws;
-use crate::contract::{self, Observation, Results, Tried};
+use crate::contract::{AssumptionResult, Observation, Results, Scratch};
 use crate::model::{Code, Finding, Findings, Target, VpcId};
 
 #[derive(Debug, clap::Args)]
 #[group(skip)]
 pub struct Args {
-    /// The VPC for the two scratch groups, in the account and region that you are signed in to
+    /// The VPC for the scratch groups, in the account and region that you are signed in to
     #[arg(long, value_name = "ID", value_parser = vpc_id)]
     vpc: VpcId,
     #[command(flatten)]
@@ -25,10 +25,11 @@ pub struct Args {
 }
 
 fn vpc_id(text: &str) -> Result<VpcId, &'static str> {
-    let digits = text
-        .strip_prefix("vpc-")
-        .filter(|it| !it.is_empty() && it.bytes().all(|it| it.is_ascii_hexdigit()));
-    digits.map(|_| VpcId::new(text)).ok_or("a VPC's id is `vpc-` and hex digits")
+    let digits = text.strip_prefix("vpc-").unwrap_or_default();
+    if digits.is_empty() || !digits.bytes().all(|byte| byte.is_ascii_hexdigit()) {
+        return Err("a VPC's id is `vpc-` and hex digits");
+    }
+    Ok(VpcId::new(text))
 }
 
 pub async fn run(global: &Global, args: &Args) -> ExitCode {
@@ -42,7 +43,6 @@ pub async fn run(global: &Global, args: &Args) -> ExitCode {
 }
 
 async fn results(global: &Global, Args { vpc, confirmation }: &Args) -> Result<Results, ExitCode> {
-    let fail = |finding| session::fail(global, Findings::error(finding));
     confirmation.check(global, "contract")?;
     if confirmation.dry_run {
         return Ok(Results { ok: true, ..Results::untried() });
@@ -56,26 +56,74 @@ async fn results(global: &Global, Args { vpc, confirmation }: &Args) -> Result<R
         units: Vec::new(),
     };
     let caution = format!(
-        "This makes two security groups in {vpc} ({target}), edits their rules, and deletes them.\nIt touches nothing else.\n"
+        "This creates three security groups in {vpc} ({target}), edits their rules, and deletes them.\nIt touches nothing else.\n"
     );
     if confirmation.asks() && !Confirmation::ask(&caution) {
         return Err(ExitCode::FAILURE);
     }
-    // From here on, a signal must leave time to remove the groups.
-    let listen = |kind| {
-        signal(kind).map_err(|error| {
-            fail(Finding::new(Code::Usage, format!("cannot handle signals: {error}")))
-        })
+    let signals = Signals::listen().map_err(|error| {
+        let finding = Finding::new(Code::Usage, format!("cannot handle signals: {error}"));
+        session::fail(global, Findings::error(finding))
+    })?;
+    let cloud = session.regional(&target, None).await;
+    Ok(test_and_clean_up(&Scratch::new(&cloud, &target, vpc), signals).await)
+}
+
+/// The first signal stops the tests, and the scratch groups are still deleted. Ctrl-C after that stops the
+/// deletion too, and the results then name the groups that may be left.
+async fn test_and_clean_up(scratch: &Scratch<'_>, mut signals: Signals) -> Results {
+    // After SIGKILL, or once the terminal has gone, this line is the only record of the groups.
+    output::note(&format!("The scratch groups are named {}*.\n", scratch.name_prefix));
+    let mut results = Results::untried();
+    let was_stopped = tokio::select! {
+        () = results.test_assumptions(scratch) => false,
+        () = signals.any() => true,
     };
-    let (mut interrupt, mut terminate) =
-        (listen(SignalKind::interrupt())?, listen(SignalKind::terminate())?);
-    let stop = async {
-        tokio::select! {
-            _ = interrupt.recv() => {}
-            _ = terminate.recv() => {}
+    let give_up = async {
+        if !was_stopped {
+            signals.any().await;
         }
+        let leftovers = scratch.leftovers();
+        let deleting = if leftovers.is_empty() {
+            String::new()
+        } else {
+            format!(" Deleting the scratch groups first: {}.", leftovers.join(", "))
+        };
+        output::note(&format!("Stopping.{deleting} Press Ctrl-C to quit without waiting.\n"));
+        // Only Ctrl-C counts here. A closing terminal can send SIGHUP twice, and `timeout` SIGTERM.
+        signals.interrupt.recv().await;
     };
-    Ok(contract::run(&*session.regional(&target, None).await, vpc, stop).await)
+    tokio::select! {
+        biased;
+        () = give_up => {}
+        () = scratch.delete_all() => {}
+    }
+    results.finish(scratch)
+}
+
+/// The signals that would otherwise end the process before it has deleted the scratch groups.
+struct Signals {
+    interrupt: Signal,
+    terminate: Signal,
+    hangup: Signal,
+}
+
+impl Signals {
+    fn listen() -> std::io::Result<Self> {
+        Ok(Self {
+            interrupt: signal(SignalKind::interrupt())?,
+            terminate: signal(SignalKind::terminate())?,
+            hangup: signal(SignalKind::hangup())?,
+        })
+    }
+
+    async fn any(&mut self) {
+        tokio::select! {
+            _ = self.interrupt.recv() => {}
+            _ = self.terminate.recv() => {}
+            _ = self.hangup.recv() => {}
+        }
+    }
 }
 
 fn draw(results: &Results) -> String {
@@ -84,19 +132,20 @@ fn draw(results: &Results) -> String {
     paragraph(&mut out, BOLD, 0, &format!("What nodegate {version} assumes of EC2"));
     table::all(&mut out, &assumptions.iter().flat_map(rows).collect::<Vec<_>>());
     out += &render::findings(findings, None);
-    let with =
-        |is: fn(&Observation) -> bool| assumptions.iter().filter(|it| is(&it.observation)).count();
-    let tally = format!(
-        "{} hold, {} differ, {} not tried.",
-        with(|it| matches!(it, Observation::Holds)),
-        with(|it| matches!(it, Observation::Differs(_))),
-        with(|it| matches!(it, Observation::NotTried(_)))
-    );
+    let (mut hold, mut differ, mut not_tried) = (0, 0, 0);
+    for result in assumptions {
+        match result.observation {
+            Observation::Holds => hold += 1,
+            Observation::Differs(_) => differ += 1,
+            Observation::NotTried(_) => not_tried += 1,
+        }
+    }
+    let tally = format!("{hold} hold, {differ} differ, {not_tried} not tried.");
     paragraph(&mut out, BOLD, 0, &tally);
     out
 }
 
-fn rows(Tried { name, assumption, observation }: &Tried) -> Vec<Row> {
+fn rows(AssumptionResult { name, assumption, observation }: &AssumptionResult) -> Vec<Row> {
     let (style, word, seen) = match observation {
         Observation::Holds => (GREEN, "holds", ""),
         Observation::Differs(seen) => (RED, "DIFFERS", seen.as_str()),

@@ -1,4 +1,4 @@
-//! What nodegate assumes of EC2. Each is one sentence, and a test of it.
+//! What nodegate assumes of EC2. Each assumption is one sentence, and a function that tests it.
 
 use std::collections::BTreeSet;
 use std::slice::from_ref;
@@ -6,31 +6,35 @@ use std::slice::from_ref;
 use futures::future::LocalBoxFuture;
 
 use super::Observation;
-use super::scratch::{Groups, NETWORK, TAG, claim_key, eventually, listed};
-use crate::aws::{Api, Cloud, DryRun, GroupFilter, Reply, all_pages};
+use super::fixture::{Fixture, MAIN, NETWORK, claim_key};
+use super::lag::{read_until, retry_until};
+use super::scratch::TAG;
+use crate::aws::{Api, Cloud, DRY_RUN_IGNORED, DryRun, GroupFilter, Reply, all_pages};
 use crate::model::text::list;
 use crate::model::{
-    Claim, ClaimKey, Direction, Failure, FailureKind, GroupId, LiveRule, NewRule, Peer, Permission,
-    RuleId, Source,
+    Claim, ClaimKey, Direction, Failure, FailureKind, LiveRule, NewRule, Peer, Permission, RuleId,
+    Source,
 };
 
-type Test = Result<(), Observation>;
+/// `Ok` if the assumption holds.
+type TestResult = Result<(), Observation>;
 
 pub struct Assumption {
     pub name: &'static str,
     pub text: &'static str,
-    pub test: for<'a> fn(&'a Groups<'a>) -> LocalBoxFuture<'a, Test>,
+    pub test: for<'a> fn(&'a Fixture<'a>) -> LocalBoxFuture<'a, TestResult>,
 }
 
 macro_rules! assumptions {
     ($($test:ident: $text:literal,)*) => {
         pub const ASSUMPTIONS: &[Assumption] = &[
-            $(Assumption { name: stringify!($test), text: $text, test: |it| Box::pin($test(it)) },)*
+            $(Assumption { name: stringify!($test), text: $text, test: |fixture| Box::pin($test(fixture)) },)*
         ];
     };
 }
 
-// In this order: the first needs a group as EC2 made it, and the last two use up `other`.
+// The order matters. The first test needs `main` as EC2 created it, and the last two fill `other` and try to delete
+// it.
 assumptions! {
     default_egress: "A new group allows all egress, and nothing else",
     revoke_by_value: "The default egress can be revoked without its id, once",
@@ -55,270 +59,266 @@ assumptions! {
     referenced: "A group that another one refers to cannot be deleted",
 }
 
-/// Well formed, and no group's.
-const NO_GROUP: &str = "sg-0123456789abcdef0";
-
-fn expect(holds: bool, seen: impl Into<String>) -> Test {
-    if holds { Ok(()) } else { Err(Observation::Differs(seen.into())) }
+fn expect(holds: bool, otherwise: impl Into<String>) -> TestResult {
+    if holds { Ok(()) } else { Err(Observation::Differs(otherwise.into())) }
 }
 
-/// nodegate acts on the kind of a failure, so any code of that kind will do.
-fn refused<T>(reply: Reply<T>, kind: FailureKind) -> Test {
-    match reply {
-        Ok(_) => expect(false, "it was accepted"),
-        Err(failure) if failure.kind == FailureKind::Denied => Err(failure.into()),
-        Err(Failure { kind: seen, code, .. }) => {
-            expect(seen == kind, format!("refused with {code}"))
-        }
+/// A refusal contradicts the assumption. A timeout, a denial, or a refusal of a retry whose first attempt may
+/// have succeeded, says nothing about it.
+fn unexpected(failure: Failure) -> Observation {
+    if failure.kind.is_refusal() && !failure.maybe_applied {
+        Observation::Differs(format!("EC2 refused the call with {}", failure.code))
+    } else {
+        failure.into()
     }
 }
 
-async fn default_egress(it: &Groups<'_>) -> Test {
-    let rules = eventually(
-        async || it.rules(&it.main).await,
-        |it| it.as_ref().is_ok_and(|it| !it.is_empty()),
-    )
-    .await?;
-    let seen: Vec<_> = rules.iter().map(|it| &it.permission).collect();
+/// nodegate acts on the kind of a failure, so any error code of that kind will do.
+fn expect_refusal<T>(reply: Reply<T>, kind: FailureKind) -> TestResult {
+    match reply {
+        Ok(_) => Err(Observation::Differs("EC2 accepted the call".into())),
+        Err(failure) if failure.kind == kind => Ok(()),
+        Err(failure) => Err(unexpected(failure)),
+    }
+}
+
+async fn default_egress(fixture: &Fixture<'_>) -> TestResult {
+    let read = async || fixture.rules(&fixture.main).await;
+    let rules = read_until(read, |rules| !rules.is_empty()).await?;
+    let listed: Vec<_> = rules.iter().map(|rule| &rule.permission).collect();
     let default = Permission::default_egress();
     expect(
-        seen.contains(&&default[0]) && seen.iter().all(|it| default.contains(it)),
-        format!("it has: {}", list(&seen, 5)),
+        listed.contains(&&default[0]) && listed.iter().all(|rule| default.contains(rule)),
+        format!("the new group has: {}", list(&listed, 5)),
     )
 }
 
-async fn revoke_by_value(it: &Groups<'_>) -> Test {
+async fn revoke_by_value(fixture: &Fixture<'_>) -> TestResult {
     let [ipv4, _] = Permission::default_egress();
-    let first = it.cloud.revoke_egress(&it.main, &ipv4).await;
-    if let Some(failure) = first.as_ref().err().filter(|it| it.kind.is_refusal()) {
-        return expect(false, format!("the first try was refused with {}", failure.code));
-    }
-    first?;
-    refused(it.cloud.revoke_egress(&it.main, &ipv4).await, FailureKind::NotFound)
+    let revoke = async || fixture.cloud.revoke_egress(&fixture.main, &ipv4).await;
+    revoke().await.map_err(unexpected)?;
+    expect_refusal(revoke().await, FailureKind::NotFound)
 }
 
-async fn group_tags(it: &Groups<'_>) -> Test {
-    let groups = listed(it.cloud, GroupFilter::Ids(from_ref(&it.main))).await?;
-    expect(groups.iter().any(|it| it.tags.get(TAG) == Some("1")), "the tag is not listed")
+async fn group_tags(fixture: &Fixture<'_>) -> TestResult {
+    let read = async || fixture.scratch.list(GroupFilter::Ids(from_ref(&fixture.main))).await;
+    let groups = read_until(read, |groups| !groups.is_empty()).await?;
+    expect(groups.iter().any(|group| group.tags.get(TAG) == Some("1")), "the tag is not listed")
 }
 
-async fn unique_names(it: &Groups<'_>) -> Test {
-    refused(it.cloud.create_group(&it.made_as).await, FailureKind::Duplicate)
+async fn unique_names(fixture: &Fixture<'_>) -> TestResult {
+    expect_refusal(fixture.scratch.create(MAIN).await, FailureKind::Duplicate)
 }
 
 fn claim_of<'a>(rule: Option<&'a LiveRule>, key: &ClaimKey) -> Option<&'a str> {
     rule?.tags.get(key.as_str())
 }
 
-async fn rule_tags(it: &Groups<'_>) -> Test {
-    let rule = it.fresh();
-    it.add(&rule).await?;
-    // Not waited for: a rule that showed without its claim would be taken for someone else's.
-    let seen = it.look_for(&rule, |it| it.is_some()).await?;
+async fn rule_tags(fixture: &Fixture<'_>) -> TestResult {
+    let rule = fixture.new_rule();
+    fixture.add(&rule).await?;
+    // This does not wait for the tag: nodegate would take a rule that is listed without it for someone else's.
+    let listed = fixture.wait_for_rule(&rule, |listed| listed.is_some()).await?;
     expect(
-        claim_of(seen.as_ref(), &claim_key(Source::NodeRules)) == Some("1"),
+        claim_of(listed.as_ref(), &claim_key(Source::NodeRules)) == Some("1"),
         "the rule is listed without the tag",
     )
 }
 
-async fn duplicate(it: &Groups<'_>) -> Test {
-    let rule = it.fresh();
-    it.add(&rule).await?;
+async fn duplicate(fixture: &Fixture<'_>) -> TestResult {
+    let rule = fixture.new_rule();
+    fixture.add(&rule).await?;
     let described = NewRule { description: Some("again".into()), ..rule };
-    refused(it.authorize(&it.main, &[described]).await, FailureKind::Duplicate)
+    expect_refusal(fixture.authorize(&fixture.main, &[described]).await, FailureKind::Duplicate)
 }
 
-async fn authorize_whole(it: &Groups<'_>) -> Test {
-    let (old, new) = (it.fresh(), it.fresh());
-    it.add(&old).await?;
-    refused(it.authorize(&it.main, &[new.clone(), old]).await, FailureKind::Duplicate)?;
-    expect(!it.has(&new).await?, "the rest of the batch was added")
+async fn authorize_whole(fixture: &Fixture<'_>) -> TestResult {
+    let (old, new) = (fixture.new_rule(), fixture.new_rule());
+    fixture.add(&old).await?;
+    let reply = fixture.authorize(&fixture.main, &[new.clone(), old]).await;
+    expect_refusal(reply, FailureKind::Duplicate)?;
+    expect(!fixture.has(&new).await?, "the rest of the batch was added")
 }
 
-async fn repeated(it: &Groups<'_>) -> Test {
-    let rule = it.fresh();
-    refused(it.authorize(&it.main, &[rule.clone(), rule]).await, FailureKind::Invalid)
+async fn repeated(fixture: &Fixture<'_>) -> TestResult {
+    let rule = fixture.new_rule();
+    let reply = fixture.authorize(&fixture.main, &[rule.clone(), rule]).await;
+    expect_refusal(reply, FailureKind::Invalid)
 }
 
-fn from_group(it: &Groups<'_>, group: GroupId) -> NewRule {
-    let mut rule = it.fresh();
-    rule.permission.peer = Peer::Group(group);
-    rule
+async fn unknown_peer(fixture: &Fixture<'_>) -> TestResult {
+    let peer = Peer::Group(fixture.deleted_group().await?.clone());
+    let authorize =
+        async || fixture.authorize(&fixture.main, &[fixture.new_rule_from(peer.clone())]).await;
+    // EC2 may accept the peer for a moment after its deletion.
+    expect_refusal(retry_until(authorize, Result::is_err).await, FailureKind::NotFound)
 }
 
-async fn unknown_peer(it: &Groups<'_>) -> Test {
-    refused(
-        it.authorize(&it.main, &[from_group(it, GroupId::new(NO_GROUP))]).await,
-        FailureKind::NotFound,
-    )
-}
-
-/// The id that a rule had, once it is gone again.
-async fn added_and_revoked(it: &Groups<'_>, rule: &NewRule) -> Result<RuleId, Observation> {
-    let id = it.add(rule).await?;
-    it.cloud.revoke(&it.main, Direction::Ingress, from_ref(&id)).await?;
-    expect(
-        it.look_for(rule, |it| it.is_none()).await?.is_none(),
-        "a revoked rule is still listed",
-    )?;
+/// Returns the id that the rule had, once it is no longer listed.
+async fn add_and_revoke(fixture: &Fixture<'_>, rule: &NewRule) -> Result<RuleId, Observation> {
+    let id = fixture.add(rule).await?;
+    fixture.cloud.revoke(&fixture.main, Direction::Ingress, from_ref(&id)).await?;
+    let listed = fixture.wait_for_rule(rule, |listed| listed.is_none()).await?;
+    expect(listed.is_none(), "a revoked rule is still listed")?;
     Ok(id)
 }
 
-async fn revoke_whole(it: &Groups<'_>) -> Test {
-    let rule = it.fresh();
-    let ids = [it.add(&rule).await?, added_and_revoked(it, &it.fresh()).await?];
-    refused(it.cloud.revoke(&it.main, Direction::Ingress, &ids).await, FailureKind::NotFound)?;
-    expect(it.has(&rule).await?, "the rest of the batch was revoked")
+async fn revoke_whole(fixture: &Fixture<'_>) -> TestResult {
+    let rule = fixture.new_rule();
+    let ids = [fixture.add(&rule).await?, add_and_revoke(fixture, &fixture.new_rule()).await?];
+    let reply = fixture.cloud.revoke(&fixture.main, Direction::Ingress, &ids).await;
+    expect_refusal(reply, FailureKind::NotFound)?;
+    expect(fixture.has(&rule).await?, "the rest of the batch was revoked")
 }
 
-async fn new_id(it: &Groups<'_>) -> Test {
-    let rule = it.fresh();
-    expect(added_and_revoked(it, &rule).await? != it.add(&rule).await?, "it has the same id")
+async fn new_id(fixture: &Fixture<'_>) -> TestResult {
+    let rule = fixture.new_rule();
+    let first_id = add_and_revoke(fixture, &rule).await?;
+    expect(fixture.add(&rule).await? != first_id, "the rule has the same id as before")
 }
 
-async fn description(it: &Groups<'_>) -> Test {
-    let rule = it.fresh();
-    let id = it.add(&rule).await?;
-    for description in [Some("set by id".into()), None] {
+async fn description(fixture: &Fixture<'_>) -> TestResult {
+    let rule = fixture.new_rule();
+    let id = fixture.add(&rule).await?;
+    for (description, verb) in [(Some("set by id".into()), "set"), (None, "cleared")] {
         let described = NewRule { description, ..rule.clone() };
-        it.cloud.set_descriptions(&it.main, &[(id.clone(), described.clone())]).await?;
-        let is_done = |seen: Option<&LiveRule>| {
-            seen.is_some_and(|it| it.description == described.description)
+        fixture.cloud.set_descriptions(&fixture.main, &[(id.clone(), described.clone())]).await?;
+        let is_updated = |listed: Option<&LiveRule>| {
+            listed.is_some_and(|listed| listed.description == described.description)
         };
-        let seen = it.look_for(&rule, is_done).await?;
-        let what = if described.description.is_some() { "set" } else { "cleared" };
-        expect(is_done(seen.as_ref()), format!("the description was not {what}"))?;
-        expect(
-            claim_of(seen.as_ref(), &claim_key(Source::NodeRules)).is_some(),
-            "the tag was lost",
-        )?;
-        expect(seen.and_then(|it| it.id).as_ref() == Some(&id), "the id changed")?;
+        let listed = fixture.wait_for_rule(&rule, is_updated).await?;
+        expect(is_updated(listed.as_ref()), format!("the description was not {verb}"))?;
+        let claim = claim_of(listed.as_ref(), &claim_key(Source::NodeRules));
+        expect(claim.is_some(), "the tag was lost")?;
+        expect(listed.and_then(|listed| listed.id).as_ref() == Some(&id), "the id changed")?;
     }
     Ok(())
 }
 
-async fn claims(it: &Groups<'_>) -> Test {
-    let rule = it.fresh();
-    let ids = [it.add(&rule).await?];
-    let (first, second) = (claim_key(Source::NodeRules), claim_key(Source::Grants));
-    it.cloud.set_claim(&ids, &second, Claim::Permanent).await?;
-    it.cloud.set_claim(&ids, &first, Claim::Released).await?;
-    it.cloud.delete_claim(&ids, &second).await?;
-    let is_done = |seen: Option<&LiveRule>| {
-        (claim_of(seen, &first), claim_of(seen, &second)) == (Some("0"), None)
+async fn claims(fixture: &Fixture<'_>) -> TestResult {
+    let rule = fixture.new_rule();
+    let ids = [fixture.add(&rule).await?];
+    let (overwritten, deleted) = (claim_key(Source::NodeRules), claim_key(Source::Grants));
+    fixture.cloud.set_claim(&ids, &deleted, Claim::Permanent).await?;
+    fixture.cloud.set_claim(&ids, &overwritten, Claim::Released).await?;
+    fixture.cloud.delete_claim(&ids, &deleted).await?;
+    let is_updated = |listed: Option<&LiveRule>| {
+        claim_of(listed, &overwritten) == Some("0") && claim_of(listed, &deleted).is_none()
     };
-    let seen = it.look_for(&rule, is_done).await?;
-    let tags =
-        seen.iter().flat_map(|it| it.tags.iter()).map(|(key, value)| format!("{key}={value}"));
-    expect(is_done(seen.as_ref()), format!("the tags are: {}", list(tags, 5)))
+    let listed = fixture.wait_for_rule(&rule, is_updated).await?;
+    let tags = listed.iter().flat_map(|listed| listed.tags.iter());
+    let tags = tags.map(|(key, value)| format!("{key}={value}"));
+    expect(is_updated(listed.as_ref()), format!("the tags are: {}", list(tags, 5)))
 }
 
-/// `ID PROTOCOL PORT NETWORK`, and the length of the longest page.
-async fn as_spelt(it: &Groups<'_>) -> Result<(Vec<String>, usize), Observation> {
-    it.add(&it.fresh()).await?;
-    let mut longest = 0;
+/// The rules of `main` exactly as EC2 returns them, read in pages of five.
+struct RawListing {
+    /// Each is `ID PROTOCOL PORT NETWORK`.
+    rules: Vec<String>,
+    longest_page: usize,
+}
+
+async fn raw_listing(fixture: &Fixture<'_>) -> Result<RawListing, Observation> {
+    fixture.let_reads_catch_up().await?;
+    let mut longest_page = 0;
     let page = async |token| {
-        let page = it.cloud.rules_as_spelt(&it.main, token).await?;
-        longest = page.items.len().max(longest);
+        let page = fixture.cloud.rules_as_spelt(&fixture.main, token).await?;
+        longest_page = page.items.len().max(longest_page);
         Ok(page)
     };
     let rules = all_pages(Api::DescribeSecurityGroupRules.action(), page).await?;
-    Ok((rules, longest))
+    Ok(RawListing { rules, longest_page })
 }
 
-/// Adds a rule as it is spelt, and expects to read it back as `stored`.
-async fn is_stored_as(
-    it: &Groups<'_>,
+/// Adds a rule without putting it in canonical form, and expects to read it back as `stored`.
+async fn expect_stored_as(
+    fixture: &Fixture<'_>,
     (protocol, port, network): (&str, i32, &str),
     stored: &str,
-) -> Test {
-    let (before, _) = as_spelt(it).await?;
-    it.cloud.authorize_as_spelt(&it.main, protocol, port, network).await?;
-    let (after, _) = as_spelt(it).await?;
-    let new =
-        after.iter().filter(|it| !before.contains(it)).filter_map(|it| Some(it.split_once(' ')?.1));
-    let new: Vec<_> = new.collect();
-    expect(new.contains(&stored), format!("`{stored}` is not among: {}", list(new, 5)))
-}
-
-async fn canonical_network(it: &Groups<'_>) -> Test {
-    is_stored_as(it, ("tcp", 7, "192.0.2.77/24"), &format!("tcp 7 {NETWORK}")).await
-}
-
-async fn canonical_protocol(it: &Groups<'_>) -> Test {
-    is_stored_as(it, ("6", 8, NETWORK), &format!("tcp 8 {NETWORK}")).await?;
-    is_stored_as(it, ("50", -1, NETWORK), &format!("50 -1 {NETWORK}")).await
-}
-
-async fn paging(it: &Groups<'_>) -> Test {
-    it.authorize(&it.main, &[(); 6].map(|()| it.fresh())).await?;
-    let (paged, longest) = as_spelt(it).await?;
-    expect(longest <= 5, "a page held more than five")?;
-    let (distinct, all) =
-        (paged.iter().collect::<BTreeSet<_>>().len(), it.rules(&it.main).await?.len());
+) -> TestResult {
+    let before = raw_listing(fixture).await?.rules;
+    fixture.cloud.authorize_as_spelt(&fixture.main, protocol, port, network).await?;
+    let after = raw_listing(fixture).await?.rules;
+    let added = after.iter().filter(|rule| !before.contains(rule));
+    let without_ids: Vec<_> = added.filter_map(|rule| Some(rule.split_once(' ')?.1)).collect();
     expect(
-        paged.len() == all && distinct == all,
-        format!("the pages held {}, of which {distinct} differ, of {all}", paged.len()),
+        without_ids.contains(&stored),
+        format!("`{stored}` is not among the new rules: {}", list(&without_ids, 5)),
     )
 }
 
-async fn listings_agree(it: &Groups<'_>) -> Test {
-    let both = async || {
-        let groups = listed(it.cloud, GroupFilter::Ids(from_ref(&it.main))).await?;
-        Ok((groups.iter().map(|it| it.rule_count).sum::<usize>(), it.rules(&it.main).await?.len()))
+async fn canonical_network(fixture: &Fixture<'_>) -> TestResult {
+    expect_stored_as(fixture, ("tcp", 7, "192.0.2.77/24"), &format!("tcp 7 {NETWORK}")).await
+}
+
+async fn canonical_protocol(fixture: &Fixture<'_>) -> TestResult {
+    expect_stored_as(fixture, ("6", 8, NETWORK), &format!("tcp 8 {NETWORK}")).await?;
+    expect_stored_as(fixture, ("50", -1, NETWORK), &format!("50 -1 {NETWORK}")).await
+}
+
+async fn paging(fixture: &Fixture<'_>) -> TestResult {
+    fixture.authorize(&fixture.main, &[(); 6].map(|()| fixture.new_rule())).await?;
+    let RawListing { rules, longest_page } = raw_listing(fixture).await?;
+    expect(longest_page <= 5, format!("a page held {longest_page} rules"))?;
+    let (paged, distinct) = (rules.len(), rules.iter().collect::<BTreeSet<_>>().len());
+    let total = fixture.rules(&fixture.main).await?.len();
+    expect(
+        paged == total && distinct == total,
+        format!("the group has {total} rules, and the pages held {paged} ({distinct} distinct)"),
+    )
+}
+
+async fn listings_agree(fixture: &Fixture<'_>) -> TestResult {
+    let count_rules = async || {
+        let groups = fixture.scratch.list(GroupFilter::Ids(from_ref(&fixture.main))).await?;
+        let in_groups: usize = groups.iter().map(|group| group.rule_count).sum();
+        Ok((in_groups, fixture.rules(&fixture.main).await?.len()))
     };
-    let (of_groups, of_rules) =
-        eventually(both, |it| it.as_ref().is_ok_and(|(a, b)| a == b)).await?;
-    expect(of_groups == of_rules, format!("they show {of_groups} and {of_rules}"))
+    let (in_groups, in_rules) = read_until(count_rules, |(a, b)| a == b).await?;
+    expect(
+        in_groups == in_rules,
+        format!("the listing of groups shows {in_groups} rules, and that of rules {in_rules}"),
+    )
 }
 
-async fn unknown_id(it: &Groups<'_>) -> Test {
-    let id = GroupId::new(NO_GROUP);
-    let both = async {
-        Ok(listed(it.cloud, GroupFilter::Ids(from_ref(&id))).await?.len()
-            + it.rules(&id).await?.len())
+async fn unknown_id(fixture: &Fixture<'_>) -> TestResult {
+    let id = fixture.deleted_group().await?;
+    let count_matches = async || {
+        let groups = fixture.scratch.list(GroupFilter::Ids(from_ref(id))).await?;
+        Ok(groups.len() + fixture.rules(id).await?.len())
     };
-    let reply: Reply<usize> = both.await;
-    match reply {
-        Err(failure) if failure.kind.is_refusal() => {
-            expect(false, format!("refused with {}", failure.code))
-        }
-        reply => expect(reply? == 0, "something was listed"),
-    }
+    let matches = read_until(count_matches, |matches| *matches == 0).await.map_err(unexpected)?;
+    expect(matches == 0, "the deleted group or its rules were listed")
 }
 
-async fn dry_run(it: &Groups<'_>) -> Test {
-    let before = it.rules(&it.other).await?.len();
-    match it
-        .cloud
-        .dry_run(&DryRun::Authorize(
-            it.other.clone(),
-            Direction::Ingress,
-            claim_key(Source::NodeRules),
-        ))
-        .await
-    {
-        Err(failure) if failure.kind != FailureKind::Denied => {
-            return expect(false, failure.to_string());
+async fn dry_run(fixture: &Fixture<'_>) -> TestResult {
+    let before = fixture.rules(&fixture.other).await?.len();
+    let write =
+        DryRun::Authorize(fixture.other.clone(), Direction::Ingress, claim_key(Source::NodeRules));
+    match fixture.cloud.dry_run(&write).await {
+        Ok(()) => {}
+        Err(failure) if failure.code == DRY_RUN_IGNORED => {
+            return Err(Observation::Differs(failure.to_string()));
         }
-        reply => reply?,
+        Err(failure) => return Err(unexpected(failure)),
     }
-    it.add(&it.fresh()).await?;
-    expect(it.rules(&it.other).await?.len() == before, "the rule was added")
+    fixture.let_reads_catch_up().await?;
+    expect(fixture.rules(&fixture.other).await?.len() == before, "the rule was added")
 }
 
-async fn quota(it: &Groups<'_>) -> Test {
-    // No quota can be raised past 1,000.
+async fn quota(fixture: &Fixture<'_>) -> TestResult {
+    // AWS does not raise the quota of rules for a group past 1,000.
     for _ in 0..11 {
-        let reply = it.authorize(&it.other, &[(); 100].map(|()| it.fresh())).await;
+        let batch = [(); 100].map(|()| fixture.new_rule());
+        let reply = fixture.authorize(&fixture.other, &batch).await;
         if reply.is_err() {
-            return refused(reply, FailureKind::Full);
+            return expect_refusal(reply, FailureKind::Full);
         }
     }
-    expect(false, "1,100 rules were accepted")
+    Err(Observation::Differs("EC2 accepted 1,100 rules".into()))
 }
 
-async fn referenced(it: &Groups<'_>) -> Test {
-    it.add(&from_group(it, it.other.clone())).await?;
-    refused(it.cloud.delete_group(&it.other).await, FailureKind::InUse)
+async fn referenced(fixture: &Fixture<'_>) -> TestResult {
+    fixture.add(&fixture.new_rule_from(Peer::Group(fixture.other.clone()))).await?;
+    expect_refusal(fixture.scratch.delete_once(&fixture.other).await, FailureKind::InUse)
 }

@@ -1,187 +1,211 @@
-//! The scratch groups: making them, using them and removing them. No interface ever carries one.
+//! Creates and deletes the scratch groups, and keeps a record of those that may exist.
+//!
+//! A signal can drop any of these futures, and any reply can be lost. So each call is recorded before it is
+//! sent, and a group counts as existing until EC2 has shown that it is gone.
 
-use std::cell::Cell;
-use std::time::Duration;
+use std::cell::RefCell;
+use std::slice::from_ref;
 
-use backon::{BackoffBuilder, ExponentialBuilder};
-
-use super::Observation;
+use super::lag::{read_until, retry_until};
 use crate::aws::{Api, Cloud, GroupFilter, Regional, Reply, all_pages};
 use crate::model::{
-    Claim, ClaimKey, ClusterName, Direction, Failure, FailureKind, Finding, GroupId, LiveRule,
-    Network, NewGroup, NewRule, Owner, Peer, Permission, RuleId, SecurityGroup, Source, Traffic,
-    VpcId,
+    Code, Failure, FailureKind, Finding, GroupId, NewGroup, SecurityGroup, Target, VpcId,
 };
 
 pub const TAG: &str = "nodegate/contract";
-/// Reserved for documentation.
-pub const NETWORK: &str = "192.0.2.0/24";
-/// EC2's reads lag behind its writes. With each pause twice the last, these wait for 13 s.
-const PAUSES: ExponentialBuilder =
-    ExponentialBuilder::new().with_min_delay(Duration::from_millis(100)).with_max_times(7);
 
 pub struct Scratch<'a> {
-    cloud: &'a Regional,
+    pub(super) cloud: &'a Regional,
+    target: &'a Target,
     vpc: &'a VpcId,
-    /// Random, so that no other group can have it.
-    prefix: String,
-    made: Vec<GroupId>,
+    /// Every scratch group's name starts with this. It is random, so that no other group's name does.
+    pub name_prefix: String,
+    /// The groups whose ids are known, oldest first.
+    groups: RefCell<Vec<ScratchGroup>>,
+    /// The names in create calls that got no definite reply. `CreateSecurityGroup` takes no idempotency token,
+    /// so only a listing can give the ids of these groups.
+    unconfirmed_names: RefCell<Vec<String>>,
 }
 
-pub struct Groups<'a> {
-    pub cloud: &'a Regional,
-    /// What `main` was made from.
-    pub made_as: NewGroup,
-    pub main: GroupId,
-    pub other: GroupId,
-    last_port: Cell<u16>,
+#[derive(Clone)]
+struct ScratchGroup {
+    id: GroupId,
+    name: String,
+    is_deleted: bool,
+    /// A delete call got no definite reply, so it may have succeeded.
+    may_be_deleted: bool,
+    /// Why the last delete call failed.
+    failure: Option<Failure>,
 }
 
 impl<'a> Scratch<'a> {
-    pub fn new(cloud: &'a Regional, vpc: &'a VpcId) -> Self {
+    pub fn new(cloud: &'a Regional, target: &'a Target, vpc: &'a VpcId) -> Self {
         Self {
             cloud,
+            target,
             vpc,
-            prefix: format!("nodegate-contract-{:016x}-", fastrand::u64(..)),
-            made: Vec::new(),
+            name_prefix: format!("nodegate-contract-{:016x}-", fastrand::u64(..)),
+            groups: RefCell::default(),
+            unconfirmed_names: RefCell::default(),
         }
     }
 
-    pub async fn create(&mut self) -> Reply<Groups<'a>> {
-        let new = ["main", "other"].map(|name| NewGroup {
+    pub(super) async fn create(&self, name_suffix: &str) -> Reply<GroupId> {
+        let name = format!("{}{name_suffix}", self.name_prefix);
+        let group = NewGroup {
             vpc: self.vpc.clone(),
-            name: format!("{}{name}", self.prefix),
+            name: name.clone(),
             description: "Scratch group of nodegate contract. Safe to delete.".into(),
             tags: [(TAG, "1")].into_iter().collect(),
-        });
-        for group in &new {
-            self.made.push(self.cloud.create_group(group).await?);
+        };
+        self.unconfirmed_names.borrow_mut().push(name.clone());
+        let reply = self.cloud.create_group(&group).await;
+        match &reply {
+            Ok(id) => self.record(id, &name),
+            Err(failure) if self.may_have_created(&name, failure) => {}
+            Err(_) => self.unconfirmed_names.borrow_mut().retain(|other| *other != name),
         }
-        let (main, other, [made_as, _]) = (self.made[0].clone(), self.made[1].clone(), new);
-        let groups = Groups { cloud: self.cloud, made_as, main, other, last_port: 1000.into() };
-        let is_listed = async || Ok(listed(self.cloud, GroupFilter::Ids(&self.made)).await?.len());
-        eventually(is_listed, |it| *it == Ok(2)).await?;
-        Ok(groups)
+        reply
     }
 
-    /// Gives an error for each group that is left.
-    pub async fn remove(mut self) -> Vec<Finding> {
-        // A reply may have been lost, or EC2 may have taken one name twice.
-        let in_vpc = listed(self.cloud, GroupFilter::Vpcs(std::slice::from_ref(self.vpc))).await;
-        for group in in_vpc.into_iter().flatten().filter(|it| it.name.starts_with(&self.prefix)) {
-            if !self.made.contains(&group.id) {
-                self.made.push(group.id);
+    fn may_have_created(&self, name: &str, failure: &Failure) -> bool {
+        let is_name_taken = self.groups.borrow().iter().any(|group| group.name == name);
+        if is_name_taken && failure.kind == FailureKind::Duplicate {
+            return false; // EC2 refuses this name, so it refused any earlier attempt too.
+        }
+        // `Incomplete` means that EC2 reported success, and the reply had no id.
+        failure.maybe_applied || failure.kind == FailureKind::Incomplete
+    }
+
+    fn record(&self, id: &GroupId, name: &str) {
+        let mut groups = self.groups.borrow_mut();
+        if groups.iter().any(|group| group.id == *id) {
+            return;
+        }
+        groups.push(ScratchGroup {
+            id: id.clone(),
+            name: name.into(),
+            is_deleted: false,
+            may_be_deleted: false,
+            failure: None,
+        });
+        self.unconfirmed_names.borrow_mut().retain(|other| other != name);
+    }
+
+    fn with_record<T>(&self, id: &GroupId, work: impl FnOnce(&mut ScratchGroup) -> T) -> T {
+        let mut groups = self.groups.borrow_mut();
+        let group = groups.iter_mut().find(|group| group.id == *id);
+        work(group.expect("only recorded groups are deleted"))
+    }
+
+    pub(super) async fn list(&self, filter: GroupFilter<'_>) -> Reply<Vec<SecurityGroup>> {
+        let page = async |token| self.cloud.groups(filter, token).await;
+        all_pages(Api::DescribeSecurityGroups.action(), page).await
+    }
+
+    /// Lists the whole VPC, so that this does not depend on how EC2 treats a filter on a deleted id.
+    pub(super) async fn is_listed(&self, id: &GroupId) -> Reply<bool> {
+        let groups = self.list(GroupFilter::Vpcs(from_ref(self.vpc))).await?;
+        Ok(groups.iter().any(|group| group.id == *id))
+    }
+
+    /// Makes one delete call, unless the group is known to be gone.
+    pub(super) async fn delete_once(&self, id: &GroupId) -> Reply<()> {
+        let before = self.with_record(id, |group| group.clone());
+        if before.is_deleted {
+            return Ok(());
+        }
+        self.with_record(id, |group| group.may_be_deleted = true);
+        let mut reply = self.cloud.delete_group(id).await;
+        if let Err(failure) = &reply {
+            let may_be_deleted = before.may_be_deleted || failure.maybe_applied;
+            self.with_record(id, |group| group.may_be_deleted = may_be_deleted);
+            // EC2 also answers NotFound for a group that is too new, so that alone does not prove it gone.
+            if failure.kind == FailureKind::NotFound
+                && may_be_deleted
+                && self.is_listed(id).await == Ok(false)
+            {
+                reply = Ok(());
             }
         }
-        let mut errors = Vec::new();
-        // `main` goes first, as it refers to `other`.
-        for id in &self.made {
-            let is_final =
-                |it: &Reply<()>| !it.as_ref().is_err_and(|it| it.kind == FailureKind::InUse);
-            match eventually(async || self.cloud.delete_group(id).await, is_final).await {
-                Err(failure) if failure.kind != FailureKind::NotFound => {
-                    let error = failure.finding(&format!("the scratch group {id} is left"));
-                    errors.push(
-                        error.on(id).fix(format!("aws ec2 delete-security-group --group-id {id}")),
-                    );
-                }
-                _ => {}
+        self.with_record(id, |group| {
+            group.is_deleted = reply.is_ok();
+            group.failure = reply.clone().err();
+        });
+        reply
+    }
+
+    /// Retries while EC2 has yet to see the group, or still sees a reference to it.
+    pub(super) async fn delete(&self, id: &GroupId) -> Reply<()> {
+        let is_final = |reply: &Reply<()>| match reply {
+            Ok(()) => true,
+            Err(failure) => !matches!(failure.kind, FailureKind::InUse | FailureKind::NotFound),
+        };
+        retry_until(async || self.delete_once(id).await, is_final).await
+    }
+
+    /// Deletes every group that it can. [`Self::leftover_errors`] then reports the rest.
+    pub async fn delete_all(&self) {
+        let known_before = self.groups.borrow().len();
+        self.delete_groups_from(0).await;
+        let all_found = |(): &()| self.unconfirmed_names.borrow().is_empty();
+        // If the listing fails, the unconfirmed names stay, and are reported.
+        let _ = read_until(async || self.record_listed_groups().await, all_found).await;
+        self.delete_groups_from(known_before).await;
+    }
+
+    /// Deletes the oldest first, because the first group has a rule that refers to the second.
+    async fn delete_groups_from(&self, first: usize) {
+        let groups = self.groups.borrow()[first..].to_vec();
+        for group in groups {
+            // A failure is kept in the group's record.
+            let _ = self.delete(&group.id).await;
+        }
+    }
+
+    async fn record_listed_groups(&self) -> Reply<()> {
+        for group in self.list(GroupFilter::Vpcs(from_ref(self.vpc))).await? {
+            if group.name.starts_with(&self.name_prefix) {
+                self.record(&group.id, &group.name);
             }
+        }
+        Ok(())
+    }
+
+    /// The groups that may exist now: by id, or by name where the id is not known.
+    pub fn leftovers(&self) -> Vec<String> {
+        let groups = self.groups.borrow();
+        let ids = groups.iter().filter(|group| !group.is_deleted).map(|group| group.id.to_string());
+        ids.chain(self.unconfirmed_names.borrow().iter().cloned()).collect()
+    }
+
+    /// An error for each group that may exist now, with the command that deletes or finds it.
+    pub(super) fn leftover_errors(&self) -> Vec<Finding> {
+        let region = &self.target.region;
+        let mut errors = Vec::new();
+        for group in self.groups.borrow().iter().filter(|group| !group.is_deleted) {
+            let ScratchGroup { id, name, .. } = group;
+            let problem = format!("the scratch group {id} ({name}) may still exist");
+            let error = match &group.failure {
+                Some(failure) => failure.finding(&problem),
+                None => Finding::new(
+                    Code::AwsError,
+                    format!("{problem}: the run was stopped before EC2 confirmed its deletion"),
+                ),
+            };
+            let fix = format!("aws ec2 delete-security-group --group-id {id} --region {region}");
+            errors.push(error.at(self.target).on(id).fix(fix));
+        }
+        for name in self.unconfirmed_names.borrow().iter() {
+            let message = format!(
+                "a scratch group named {name} may exist in {}: EC2 did not confirm the call that creates it, and no listing has shown it",
+                self.vpc
+            );
+            let fix = format!(
+                "in a few minutes, delete any group that this shows: aws ec2 describe-security-groups --filters Name=group-name,Values={name} --region {region}"
+            );
+            errors.push(Finding::new(Code::AwsError, message).at(self.target).fix(fix));
         }
         errors
     }
-}
-
-pub fn finding(failure: &Failure, context: &str) -> Finding {
-    let finding = failure.finding(context);
-    match failure.kind {
-        FailureKind::Denied => finding.fix(
-            "sign in as someone who may create, edit, tag and delete security groups in this VPC",
-        ),
-        FailureKind::NotFound => finding.fix("check the VPC's id, and AWS_REGION"),
-        _ => finding,
-    }
-}
-
-pub fn claim_key(source: Source) -> ClaimKey {
-    ClaimKey::new(&Owner::new("contract"), source, &ClusterName::new("scratch"))
-}
-
-impl Groups<'_> {
-    /// An ingress rule on a port that has not been used yet.
-    pub fn fresh(&self) -> NewRule {
-        self.last_port.set(self.last_port.get() + 1);
-        let peer = Peer::Network(Network::new(NETWORK.parse().expect("a network")));
-        let permission = Permission {
-            direction: Direction::Ingress,
-            traffic: Traffic::tcp(self.last_port.get()),
-            peer,
-        };
-        NewRule { permission, description: None, peer_account: None }
-    }
-
-    pub async fn authorize(&self, group: &GroupId, rules: &[NewRule]) -> Reply<Vec<LiveRule>> {
-        self.cloud
-            .authorize(
-                group,
-                Direction::Ingress,
-                rules,
-                &[(claim_key(Source::NodeRules), Claim::Permanent)],
-            )
-            .await
-    }
-
-    /// Adds a rule to `main`, and gives its id once a read shows it.
-    pub async fn add(&self, rule: &NewRule) -> Result<RuleId, Observation> {
-        self.authorize(&self.main, std::slice::from_ref(rule)).await?;
-        let seen = self.look_for(rule, |it| it.is_some()).await?;
-        seen.and_then(|it| it.id)
-            .ok_or(Observation::NotTried("a rule that was added is not listed".into()))
-    }
-
-    pub async fn rules(&self, group: &GroupId) -> Reply<Vec<LiveRule>> {
-        let page = async |token| self.cloud.rules(Some(std::slice::from_ref(group)), token).await;
-        all_pages(Api::DescribeSecurityGroupRules.action(), page).await
-    }
-
-    /// A rule of `main`, as soon as it is as expected, or else as it was last seen.
-    pub async fn look_for(
-        &self,
-        rule: &NewRule,
-        is_expected: impl Fn(Option<&LiveRule>) -> bool,
-    ) -> Reply<Option<LiveRule>> {
-        let read = async || {
-            Ok(self
-                .rules(&self.main)
-                .await?
-                .into_iter()
-                .find(|it| it.permission == rule.permission))
-        };
-        eventually(read, |it| it.as_ref().is_ok_and(|it| is_expected(it.as_ref()))).await
-    }
-
-    /// Whether `main` has a rule, once a later write shows that the reads have caught up.
-    pub async fn has(&self, rule: &NewRule) -> Result<bool, Observation> {
-        self.add(&self.fresh()).await?;
-        Ok(self.look_for(rule, |_| true).await?.is_some())
-    }
-}
-
-pub async fn listed(cloud: &Regional, filter: GroupFilter<'_>) -> Reply<Vec<SecurityGroup>> {
-    all_pages(Api::DescribeSecurityGroups.action(), async |token| cloud.groups(filter, token).await)
-        .await
-}
-
-pub async fn eventually<T>(
-    attempt: impl AsyncFn() -> Reply<T>,
-    is_final: impl Fn(&Reply<T>) -> bool,
-) -> Reply<T> {
-    for pause in PAUSES.build() {
-        let reply = attempt().await;
-        if is_final(&reply) || reply.as_ref().is_err_and(|it| it.kind == FailureKind::Denied) {
-            return reply;
-        }
-        tokio::time::sleep(pause).await;
-    }
-    attempt().await
 }
