@@ -5,12 +5,14 @@
 //! gives each record a verdict, and `tally` counts the connections.
 
 mod by_address;
+mod connection;
 mod entries;
 mod files;
 mod forms;
 mod gates;
 mod hosts;
 mod judge;
+mod link;
 mod record;
 mod tally;
 mod values;
