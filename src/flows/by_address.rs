@@ -1,4 +1,4 @@
-//! Values by network, sorted for the millions of look-ups that a replay makes.
+//! A map from networks to values, sorted for the millions of look-ups by address that a replay makes.
 
 use std::net::IpAddr;
 
@@ -6,7 +6,7 @@ use ipnet::IpNet;
 
 use crate::model::Network;
 
-/// The networks do not overlap. Each is kept as its first address and its last.
+/// The networks must not overlap. Each is stored as its first and last address.
 #[derive(PartialEq, Eq, PartialOrd, Ord)]
 pub struct ByAddress<T> {
     v4: Vec<(u32, u32, T)>,
@@ -16,8 +16,8 @@ pub struct ByAddress<T> {
 impl<T> ByAddress<T> {
     pub fn get(&self, address: IpAddr) -> Option<&T> {
         match address {
-            IpAddr::V4(it) => find(&self.v4, &it.to_bits()),
-            IpAddr::V6(it) => find(&self.v6, &it.to_bits()),
+            IpAddr::V4(address) => find(&self.v4, &address.to_bits()),
+            IpAddr::V6(address) => find(&self.v6, &address.to_bits()),
         }
     }
 
@@ -37,8 +37,12 @@ impl<T> FromIterator<(Network, T)> for ByAddress<T> {
         let (mut v4, mut v6) = (Vec::new(), Vec::new());
         for (network, value) in all {
             match network.get() {
-                IpNet::V4(it) => v4.push((it.network().to_bits(), it.broadcast().to_bits(), value)),
-                IpNet::V6(it) => v6.push((it.network().to_bits(), it.broadcast().to_bits(), value)),
+                IpNet::V4(net) => {
+                    v4.push((net.network().to_bits(), net.broadcast().to_bits(), value))
+                }
+                IpNet::V6(net) => {
+                    v6.push((net.network().to_bits(), net.broadcast().to_bits(), value))
+                }
             }
         }
         v4.sort_by_key(|(first, ..)| *first);

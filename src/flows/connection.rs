@@ -5,11 +5,17 @@ use std::net::IpAddr;
 
 use foldhash::quality::FixedState;
 
-use super::record::{Record, TCP, echo_request};
+use super::record::{Record, SOURCE, TCP, echo_request};
 use crate::reach::Packets;
 use crate::report::inventory::VpcId;
 
-/// A record's connection, with the end that it was logged at first.
+/// The end of a connection at which the record was logged. Pairs of ends are arrays in the order local, remote,
+/// so `1 - end` is the opposite end.
+pub const LOCAL: usize = 0;
+pub const REMOTE: usize = 1;
+pub const BOTH_ENDS: [usize; 2] = [LOCAL, REMOTE];
+
+/// A record, with its addresses and ports in the order local, remote.
 pub struct Connection<'r> {
     pub record: &'r Record<'r>,
     pub addresses: [IpAddr; 2],
@@ -19,42 +25,49 @@ pub struct Connection<'r> {
 }
 
 impl<'r> Connection<'r> {
-    /// `here` is 0 if the record was logged at its source.
-    pub fn of(record: &'r Record<'r>, here: usize) -> Self {
-        let (addresses, ports, there) = (&record.addresses, &record.ports, 1 - here);
+    /// `logged_at` is [`SOURCE`] or [`DESTINATION`](super::record::DESTINATION).
+    pub fn of(record: &'r Record<'r>, logged_at: usize) -> Self {
+        let Record { addresses, ports, .. } = record;
         Self {
             record,
-            addresses: [addresses[here], addresses[there]],
-            ports: [ports[here], ports[there]],
-            sender: here,
+            addresses: [addresses[logged_at], addresses[1 - logged_at]],
+            ports: [ports[logged_at], ports[1 - logged_at]],
+            sender: if logged_at == SOURCE { LOCAL } else { REMOTE },
         }
     }
 
-    /// The packet that begins it.
-    pub fn packet(&self, client: usize) -> u32 {
-        let port =
-            echo_request(self.record.protocol).map_or(self.ports[1 - client], |kind| kind << 8);
+    /// The packet that opens the connection if this end is the client, as a [`Packets::number`].
+    pub fn first_packet(&self, client: usize) -> u32 {
+        let port = match echo_request(self.record.protocol) {
+            Some(icmp_type) => icmp_type << 8,
+            None => self.ports[1 - client],
+        };
         Packets::number(self.record.protocol, port)
     }
 
-    /// A record has the flags of all its packets. It shows ACK only where that came with a SYN.
+    /// The client, if the record has a TCP SYN. A record has the flags of all its packets together, but AWS
+    /// logs ACK only where it came with a SYN, so SYN and ACK mean that the server sent them.
     pub fn client_by_flags(&self) -> Option<usize> {
         const SYN: u16 = 2;
         const ACK: u16 = 16;
         let Record { protocol, flags, .. } = *self.record;
-        (protocol == TCP && flags & SYN != 0).then(|| self.sender ^ usize::from(flags & ACK != 0))
+        if protocol != TCP || flags & SYN == 0 {
+            return None;
+        }
+        Some(if flags & ACK == 0 { self.sender } else { 1 - self.sender })
     }
 
-    /// A client's port can be anything from 1024 up, since NAT uses them all. Those of NFS and the like take
-    /// one from 512 to 1023, to call a service below the ephemeral range. Active FTP calls from port 20.
+    /// Whether the ports allow this end to be the client. A client can use any port from 1024 up, since NAT uses
+    /// them all. Clients of NFS and the like use 512 to 1023, to call a service below the ephemeral range.
+    /// Active FTP calls from port 20. If both ports are below 1024, either end may be the client.
     pub fn may_be_client(&self, end: usize) -> bool {
         let (port, server_port) = (self.ports[end], self.ports[1 - end]);
         port >= 1024 || port == 20 || server_port < 1024 || (port >= 512 && server_port < 32768)
     }
 
-    /// The same for all its records, in both directions and at both ends.
+    /// A hash that is the same for all the connection's records, in both directions and at both ends.
     pub fn id(&self, vpc: VpcId) -> u64 {
-        let mut ends = [0, 1].map(|end| (self.addresses[end], self.ports[end]));
+        let mut ends = BOTH_ENDS.map(|end| (self.addresses[end], self.ports[end]));
         ends.sort();
         FixedState::default().hash_one((ends, self.record.protocol, vpc))
     }

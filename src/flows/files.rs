@@ -1,4 +1,4 @@
-//! Finding flow logs on disk, and turning each into text.
+//! Finds flow logs on disk, and unpacks each into text.
 
 use std::collections::BTreeSet;
 use std::fs::File;
@@ -9,14 +9,16 @@ use encoding_rs_io::DecodeReaderBytesBuilder;
 use flate2::bufread::MultiGzDecoder;
 use walkdir::{DirEntry, WalkDir};
 
-use super::forms::Reader;
-use super::record::{Format, Line};
+use super::format::Format;
+use super::reader::Reader;
+use super::record::Line;
 use crate::model::{Code, Finding};
 use crate::report::flows::Problem;
 
-const BUFFER: usize = 1 << 17;
+const BUFFER_BYTES: usize = 1 << 17;
+const GZIP_MAGIC: &[u8] = &[0x1f, 0x8b];
 /// CloudWatch gzips what it sends to Firehose, which can be set to gzip it again.
-const MOST_GZIP_LAYERS: usize = 2;
+const MAX_GZIP_LAYERS: usize = 2;
 
 const FETCH_AGAIN: &str = "fetch the file again as AWS has it, or leave it out";
 const CONVERT_PARQUET: &str = "turn it into CSV: download the result of an Athena query, or run `duckdb -c \"COPY (FROM 'FOLDER/**/*.parquet') TO 'flows.csv'\"`";
@@ -28,18 +30,18 @@ pub struct LogFile {
 
 /// How the reading of one file went.
 #[derive(Default)]
-pub(super) struct FileRead {
+pub(super) struct ReadOutcome {
     /// How many records could not be read. A file that ends early counts as one.
     pub unreadable: u64,
-    /// The first of those.
+    /// The first reason why something could not be read.
     pub problem: Option<Problem>,
     /// The file's name, if it looks like a query's result that reached a limit on rows.
     pub cut_short: Option<String>,
 }
 
-/// The files, and all the logs in the folders at any depth. Each comes once.
+/// Lists the given files, and the logs in the given folders at any depth, without duplicates.
 pub fn find(paths: &[PathBuf]) -> Result<Vec<LogFile>, Box<Finding>> {
-    let error = |message: String| {
+    let unreadable = |message: String| {
         Box::new(
             Finding::new(Code::FlowsUnreadable, message)
                 .fix("give `--flows` a flow log, or a folder of them"),
@@ -50,14 +52,14 @@ pub fn find(paths: &[PathBuf]) -> Result<Vec<LogFile>, Box<Finding>> {
         let walk = WalkDir::new(path).follow_links(true).sort_by_file_name().into_iter();
         let mut is_empty = true;
         for entry in walk.filter_entry(|entry| entry.depth() == 0 || may_be_a_log(entry)) {
-            let entry = entry.map_err(|it| error(it.to_string()))?;
-            let metadata = entry.metadata().map_err(|it| error(it.to_string()))?;
+            let entry = entry.map_err(|error| unreadable(error.to_string()))?;
+            let metadata = entry.metadata().map_err(|error| unreadable(error.to_string()))?;
             if metadata.is_dir() {
                 continue;
             }
-            // To open a pipe is to wait for its writer. One that is named, as `<(…)` is, has one.
+            // Opening a pipe waits for a writer. So a pipe is accepted only as an argument, such as `<(…)`.
             if !metadata.is_file() && entry.depth() > 0 {
-                return Err(error(format!(
+                return Err(unreadable(format!(
                     "{} is a pipe or a device, not a file",
                     entry.path().display()
                 )));
@@ -69,32 +71,32 @@ pub fn find(paths: &[PathBuf]) -> Result<Vec<LogFile>, Box<Finding>> {
             }
         }
         if is_empty {
-            return Err(error(format!("the folder {} has no files", path.display())));
+            return Err(unreadable(format!("the folder {} has no files", path.display())));
         }
     }
     Ok(files)
 }
 
-/// Beside its results, an export from CloudWatch leaves a test file, and Athena a description of the columns.
+/// An export from CloudWatch leaves a test file beside its results, and Athena a description of the columns.
 fn may_be_a_log(entry: &DirEntry) -> bool {
     let name = entry.file_name().as_encoded_bytes();
     !name.starts_with(b".") && name != b"aws-logs-write-test" && !name.ends_with(b".csv.metadata")
 }
 
 impl LogFile {
-    /// Goes on past a bad record, so that the rest is still judged.
+    /// Passes each record to `on_line`. It goes on after a bad record, so that the rest are still judged.
     pub(super) fn read(
         &self,
         format: &Format,
         progress: &dyn Fn(u64),
-        take: &mut impl FnMut(Line<'_>),
-    ) -> FileRead {
-        let mut reader = Reader::new(format, take);
-        let ended = self.open(progress).and_then(|text| reader.read(text));
+        on_line: &mut impl FnMut(Line<'_>),
+    ) -> ReadOutcome {
+        let mut reader = Reader::new(format, on_line);
+        let result = self.open(progress).and_then(|text| reader.read(text));
         let Reader { mut unreadable, first_problem, may_be_cut_short, .. } = reader;
         let name = self.path.display();
         let mut problem = first_problem.map(|cause| (format!("{name}, {cause}"), FETCH_AGAIN));
-        if let Err(error) = ended {
+        if let Err(error) = result {
             unreadable += 1;
             problem.get_or_insert_with(|| match error.kind() {
                 io::ErrorKind::UnexpectedEof => (format!("{name} is cut off"), FETCH_AGAIN),
@@ -107,7 +109,7 @@ impl LogFile {
         } else {
             String::new()
         };
-        FileRead {
+        ReadOutcome {
             unreadable,
             problem: problem.map(|(message, fix)| Problem { message: message + &more, fix }),
             cut_short: may_be_cut_short.then(|| name.to_string()),
@@ -115,11 +117,12 @@ impl LogFile {
     }
 
     fn open<'a>(&self, progress: &'a dyn Fn(u64)) -> io::Result<impl BufRead + use<'a>> {
-        let file = Counted(File::open(&self.path)?, progress);
-        let mut bytes: Box<dyn BufRead> = Box::new(BufReader::with_capacity(BUFFER, file));
-        for _ in 0..MOST_GZIP_LAYERS {
-            if bytes.fill_buf()?.starts_with(&[0x1f, 0x8b]) {
-                bytes = Box::new(BufReader::with_capacity(BUFFER, MultiGzDecoder::new(bytes)));
+        let file = ProgressReader { file: File::open(&self.path)?, progress };
+        let mut bytes: Box<dyn BufRead> = Box::new(BufReader::with_capacity(BUFFER_BYTES, file));
+        for _ in 0..MAX_GZIP_LAYERS {
+            if bytes.fill_buf()?.starts_with(GZIP_MAGIC) {
+                bytes =
+                    Box::new(BufReader::with_capacity(BUFFER_BYTES, MultiGzDecoder::new(bytes)));
             }
         }
         if bytes.fill_buf()?.starts_with(b"PAR1") {
@@ -129,14 +132,17 @@ impl LogFile {
             ));
         }
         let text = DecodeReaderBytesBuilder::new().strip_bom(true).utf8_passthru(true).build(bytes);
-        Ok(BufReader::with_capacity(BUFFER, text))
+        Ok(BufReader::with_capacity(BUFFER_BYTES, text))
     }
 }
 
-struct Counted<'a>(File, &'a dyn Fn(u64));
+struct ProgressReader<'a> {
+    file: File,
+    progress: &'a dyn Fn(u64),
+}
 
-impl Read for Counted<'_> {
+impl Read for ProgressReader<'_> {
     fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
-        self.0.read(buffer).inspect(|bytes| self.1(*bytes as u64))
+        self.file.read(buffer).inspect(|bytes| (self.progress)(*bytes as u64))
     }
 }

@@ -1,4 +1,4 @@
-//! Whose an interface or an address is.
+//! Finds the machine that has an interface or an address, and caches the index of its rules.
 
 use std::net::IpAddr;
 use std::sync::OnceLock;
@@ -6,17 +6,17 @@ use std::sync::OnceLock;
 use foldhash::HashMap;
 
 use super::by_address::ByAddress;
-use super::gates::Gate;
+use super::rule_index::RuleIndex;
 use crate::model::{Addresses, ClusterName, Direction, Family, InstanceId};
 use crate::report::inventory::{ClassId, Inventory, State, VpcId};
 
 pub struct Hosts<'i> {
     pub inventory: &'i Inventory<'i>,
-    /// By an interface's id, and by its instance's for a primary one.
+    /// Keyed by each interface's id, and for a primary interface also by its instance's id.
     by_id: HashMap<&'i str, Host>,
     vpcs: Vec<Vpc>,
-    classes: Vec<Class<'i>>,
-    /// No machine that carries a group is reached at one of these.
+    classes: Vec<ClassDetails<'i>>,
+    /// The public IPv4 addresses. Traffic to one of these never matches a rule for a group.
     public: ByAddress<()>,
 }
 
@@ -27,30 +27,30 @@ pub struct Host {
 
 struct Vpc {
     machines: ByAddress<ClassId>,
-    /// Where a machine that has gone may have been.
+    /// The addresses that a machine of this VPC may have had.
     range: ByAddress<()>,
 }
 
-struct Class<'i> {
-    /// The first class of the same pool or machine.
-    first_alike: ClassId,
-    is_the_clusters: bool,
-    /// For ingress and egress. Each is made when a record first needs it.
-    gates: [OnceLock<Gate<'i>>; 2],
+struct ClassDetails<'i> {
+    /// The first class of the same pool or machine, which stands for all of them where traffic is summed.
+    representative: ClassId,
+    belongs_to_a_cluster: bool,
+    /// Indexed by direction. Each is built when a record first needs it.
+    rule_indexes: [OnceLock<RuleIndex<'i>>; 2],
 }
 
 /// One end of a logged connection.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum LoggedEnd {
     Known(ClassId),
-    /// It may have been any machine of this VPC, and is none of them now.
+    /// The address is in this VPC's range, and no machine has it now. It may have been any of them.
     Gone(VpcId),
     Outside,
 }
 
 impl LoggedEnd {
-    /// Different for each, and quicker to hash.
-    pub fn number(self) -> usize {
+    /// A number that is unique to this value, and quicker to hash.
+    pub fn key(self) -> usize {
         match self {
             Self::Outside => 0,
             Self::Known(class) => 2 * class + 1,
@@ -63,9 +63,11 @@ impl<'i> Hosts<'i> {
     pub fn of(inventory: &'i Inventory<'i>) -> Self {
         let mut by_id = HashMap::default();
         for &(interface, class) in inventory.vpcs.iter().flat_map(|vpc| &vpc.interfaces) {
-            let instance =
-                interface.instance().filter(|_| interface.is_primary()).map(InstanceId::as_str);
-            for id in instance.into_iter().chain([interface.id.as_str()]) {
+            let mut ids = vec![interface.id.as_str()];
+            if interface.is_primary() {
+                ids.extend(interface.instance().map(InstanceId::as_str));
+            }
+            for id in ids {
                 by_id.insert(
                     id,
                     Host { class, addresses: interface.addresses.iter().copied().collect() },
@@ -84,13 +86,13 @@ impl<'i> Hosts<'i> {
 
         let classes = inventory.classes.iter().map(|class| {
             let cluster = &inventory.clusters[class.cluster];
-            Class {
-                first_alike: inventory.classes_of(class.vpc, &class.who)[0],
-                is_the_clusters: class.who.cluster() == Some(&cluster.report.name)
+            ClassDetails {
+                representative: inventory.classes_of(class.vpc, &class.who)[0],
+                belongs_to_a_cluster: class.who.cluster() == Some(&cluster.report.name)
                     || class.groups[State::Now]
                         .iter()
-                        .any(|it| cluster.topology.groups.contains_key(it)),
-                gates: Default::default(),
+                        .any(|group| cluster.topology.groups.contains_key(group)),
+                rule_indexes: Default::default(),
             }
         });
         let public = Addresses::public().only(Family::V4).networks().collect();
@@ -105,8 +107,8 @@ impl<'i> Hosts<'i> {
         self.vpcs.len()
     }
 
-    /// Who has an address, as seen from a VPC.
-    pub fn at(&self, vpc: VpcId, address: IpAddr) -> LoggedEnd {
+    /// Who has the address, as seen from this VPC.
+    pub fn end_at(&self, vpc: VpcId, address: IpAddr) -> LoggedEnd {
         let Vpc { machines, range } = &self.vpcs[vpc];
         match machines.get(address) {
             Some(class) => LoggedEnd::Known(*class),
@@ -119,29 +121,30 @@ impl<'i> Hosts<'i> {
         self.public.has(address)
     }
 
-    pub fn first_alike(&self, class: ClassId) -> ClassId {
-        self.classes[class].first_alike
+    pub fn representative(&self, class: ClassId) -> ClassId {
+        self.classes[class].representative
     }
 
-    /// Whether it is a cluster's node or control plane, or carries a group that a plan may write to.
-    pub fn is_the_clusters(&self, end: LoggedEnd) -> bool {
-        matches!(end, LoggedEnd::Known(class) if self.classes[class].is_the_clusters)
+    /// Whether the end is a cluster's node or control plane, or carries a group that a plan may write to.
+    pub fn belongs_to_a_cluster(&self, end: LoggedEnd) -> bool {
+        matches!(end, LoggedEnd::Known(class) if self.classes[class].belongs_to_a_cluster)
     }
 
-    pub fn gate(&self, class: ClassId, direction: Direction) -> &Gate<'i> {
-        self.classes[class].gates[direction as usize]
-            .get_or_init(|| Gate::of(self.inventory, class, direction))
+    pub fn rule_index(&self, class: ClassId, direction: Direction) -> &RuleIndex<'i> {
+        self.classes[class].rule_indexes[direction as usize]
+            .get_or_init(|| RuleIndex::of(self.inventory, class, direction))
     }
 
-    /// The classes that the end is, or that it may have been and that lose some traffic.
-    pub fn classes_of(&self, end: LoggedEnd, direction: Direction) -> Vec<ClassId> {
+    /// The class of a known end. For a machine that no longer exists: each class that it may have had, and that
+    /// loses some traffic.
+    pub fn possible_classes(&self, end: LoggedEnd, direction: Direction) -> Vec<ClassId> {
         match end {
             LoggedEnd::Known(class) => vec![class],
             LoggedEnd::Gone(vpc) => {
                 let may_lose = |id: &ClassId| {
                     self.inventory.classes[*id].vpc == vpc
-                        && self.classes[*id].is_the_clusters
-                        && self.gate(*id, direction).loses_something
+                        && self.classes[*id].belongs_to_a_cluster
+                        && self.rule_index(*id, direction).loses_something
                 };
                 (0..self.classes.len()).filter(may_lose).collect()
             }
@@ -149,12 +152,12 @@ impl<'i> Hosts<'i> {
         }
     }
 
-    /// Those whose VPC's interfaces could not be listed.
+    /// The clusters whose VPC's interfaces could not be listed.
     pub fn unread_clusters(&self) -> Vec<ClusterName> {
         let clusters = self.inventory.clusters.iter();
         clusters
-            .filter(|it| self.inventory.vpcs[it.vpc].is_unread)
-            .map(|it| it.report.name.clone())
+            .filter(|cluster| self.inventory.vpcs[cluster.vpc].is_unread)
+            .map(|cluster| cluster.report.name.clone())
             .collect()
     }
 }

@@ -1,69 +1,78 @@
 //! Finds the machines at the two ends of each record, has their [`Link`] judge it, and passes the verdicts on.
 
+use std::cmp::Ordering;
 use std::sync::Mutex;
 
 use foldhash::HashMap;
 
-use super::connection::Connection;
+use super::connection::{Connection, REMOTE};
 use super::hosts::{Host, Hosts, LoggedEnd};
 use super::link::{Judgement, Link};
-use super::record::{Line, Record};
-use super::tally::{Sighting, Tally};
+use super::record::{DESTINATION, Line, Record, SOURCE};
+use super::tally::{Observation, Tally};
 use crate::report::flows::Counts;
 use crate::report::inventory::{ClassId, VpcId};
 
-/// So many sightings share one turn at the tally's lock.
-const BATCH: usize = 4096;
-/// A thread forgets its links when it has this many, so that a fleet with many pools cannot fill the memory.
-const MOST_LINKS: usize = 50_000;
+/// A thread takes the tally's lock once for this many observations.
+const BATCH_SIZE: usize = 4096;
+/// A thread clears its cache of links at this size, so that a fleet with many pools cannot fill the memory.
+const MAX_CACHED_LINKS: usize = 50_000;
 
-/// One thread's.
+/// Each thread that reads logs has its own.
 pub struct Judge<'i> {
     hosts: &'i Hosts<'i>,
     tally: &'i Mutex<Tally>,
-    /// By the numbers of their two ends.
-    links: HashMap<(usize, usize), Link<'i>>,
-    sightings: Vec<Sighting>,
+    /// A cache, keyed by [`LoggedEnd::key`] of the local and the remote end.
+    links: HashMap<[usize; 2], Link<'i>>,
+    /// Those that have not been added to the tally yet.
+    observations: Vec<Observation>,
+    /// Indexed by class.
     has_records: Vec<bool>,
 }
 
 impl<'i> Judge<'i> {
     pub fn new(hosts: &'i Hosts<'i>, tally: &'i Mutex<Tally>) -> Self {
         let has_records = vec![false; hosts.inventory.classes.len()];
-        Self { hosts, tally, links: HashMap::default(), sightings: Vec::new(), has_records }
+        Self { hosts, tally, links: HashMap::default(), observations: Vec::new(), has_records }
     }
 
-    pub fn take(&mut self, line: &Line<'_>, counts: &mut Counts) {
+    pub fn add(&mut self, line: &Line<'_>, counts: &mut Counts) {
         counts.records += 1;
-        let record = match line {
-            Line::Accepted(record) => record,
-            Line::Nothing => return,
-            Line::Skipped => return counts.skipped += 1,
-            Line::Elsewhere => return counts.unattributed += 1,
-        };
+        match line {
+            Line::Accepted(record) => self.add_accepted(record, counts),
+            Line::NoConnection => {}
+            Line::SkipData => counts.skipped += 1,
+            Line::TransitGateway => counts.unattributed += 1,
+        }
+    }
+
+    fn add_accepted(&mut self, record: &Record<'_>, counts: &mut Counts) {
         let hosts = self.hosts;
         let Some(host) = hosts.host(record.interface).or_else(|| hosts.host(record.instance))
         else {
             counts.gone += 1;
             counts.unattributed += 1;
-            return (0..hosts.vpc_count()).for_each(|vpc| self.of_a_gone_interface(record, vpc));
+            for vpc in 0..hosts.vpc_count() {
+                self.judge_unknown_interface(record, vpc);
+            }
+            return;
         };
-        let (here, vpc) = (LoggedEnd::Known(host.class), hosts.inventory.classes[host.class].vpc);
-        let (mut is_explained, mut is_the_clusters) = (false, hosts.is_the_clusters(here));
-        let is_here = self.ends_of_the_interface(record, host, vpc);
-        for connection in (0..2).filter(|end| is_here[*end]).map(|end| Connection::of(record, end))
-        {
-            let connection = &connection;
-            let there = hosts.at(vpc, connection.addresses[1]);
-            is_explained |= self.judge(connection, vpc, [here, there]);
-            is_the_clusters |= hosts.is_the_clusters(there);
-            if !is_explained && matches!(there, LoggedEnd::Known(_)) {
-                // The address may have been another machine's at the time.
-                self.judge(connection, vpc, [here, LoggedEnd::Gone(vpc)]);
+        let local = LoggedEnd::Known(host.class);
+        let vpc = hosts.inventory.classes[host.class].vpc;
+        let mut is_explained = false;
+        let mut involves_a_cluster = hosts.belongs_to_a_cluster(local);
+        for &logged_at in self.possible_sides(record, host, vpc) {
+            let connection = &Connection::of(record, logged_at);
+            let remote = hosts.end_at(vpc, connection.addresses[REMOTE]);
+            is_explained |= self.judge(connection, vpc, [local, remote]);
+            involves_a_cluster |= hosts.belongs_to_a_cluster(remote);
+            if !is_explained && matches!(remote, LoggedEnd::Known(_)) {
+                // The address may have been another machine's when the record was logged.
+                self.judge(connection, vpc, [local, LoggedEnd::Gone(vpc)]);
             }
         }
         self.has_records[host.class] = true;
-        if is_the_clusters {
+        if involves_a_cluster {
             counts.judged += 1;
             counts.unexplained += u64::from(!is_explained);
         } else {
@@ -71,72 +80,77 @@ impl<'i> Judge<'i> {
         }
     }
 
-    /// Whether the interface is the record's source, and whether it is its destination. It may be either.
-    fn ends_of_the_interface(&self, record: &Record<'_>, host: &Host, vpc: VpcId) -> [bool; 2] {
-        let has = |end: &usize| {
-            host.addresses.has(record.logged[*end]) || host.addresses.has(record.addresses[*end])
+    /// Whether the record's interface is its source or its destination. Returns both if that cannot be told.
+    fn possible_sides(&self, record: &Record<'_>, host: &Host, vpc: VpcId) -> &'static [usize] {
+        let has_address = |side: &usize| {
+            host.addresses.has(record.logged[*side]) || host.addresses.has(record.addresses[*side])
         };
-        if let Some(end) = record.logged_at().or_else(|| (0..2).find(has)) {
-            return [end == 0, end == 1];
+        match record.logged_at.or_else(|| [SOURCE, DESTINATION].into_iter().find(has_address)) {
+            Some(SOURCE) => return &[SOURCE],
+            Some(_) => return &[DESTINATION],
+            None => {}
         }
-        // It has given up the address since, as a node does with a pod's.
-        let ranks = record.addresses.map(|address| match self.hosts.at(vpc, address) {
-            LoggedEnd::Gone(_) => 2,
-            LoggedEnd::Outside if self.hosts.is_public(address) => 0,
-            LoggedEnd::Outside | LoggedEnd::Known(_) => 1,
-        });
-        [ranks[0] >= ranks[1], ranks[1] >= ranks[0]]
+        // The interface has released the address since, as a node does with a pod's. So its address is most likely
+        // the one that no machine has now, and least likely a public one.
+        let [source, destination] =
+            record.addresses.map(|address| match self.hosts.end_at(vpc, address) {
+                LoggedEnd::Gone(_) => 2,
+                LoggedEnd::Outside if self.hosts.is_public(address) => 0,
+                LoggedEnd::Outside | LoggedEnd::Known(_) => 1,
+            });
+        match source.cmp(&destination) {
+            Ordering::Greater => &[SOURCE],
+            Ordering::Less => &[DESTINATION],
+            Ordering::Equal => &[SOURCE, DESTINATION],
+        }
     }
 
-    /// The record's interface is not there now, or is of another VPC.
-    fn of_a_gone_interface(&mut self, record: &Record<'_>, vpc: VpcId) {
-        let ends = record.addresses.map(|address| self.hosts.at(vpc, address));
-        for here in 0..2 {
-            let was_in_the_vpc = ends[here] != LoggedEnd::Outside
-                || self.hosts.at(vpc, record.logged[here]) != LoggedEnd::Outside;
-            // If the record does not say which end is its own, an address that no machine has now is the likelier.
-            let is_the_likelier =
-                ends[here] == LoggedEnd::Gone(vpc) || ends[1 - here] != LoggedEnd::Gone(vpc);
-            let may_be_here =
-                was_in_the_vpc && record.logged_at().map_or(is_the_likelier, |end| end == here);
-            if may_be_here {
-                self.judge(
-                    &Connection::of(record, here),
-                    vpc,
-                    [LoggedEnd::Gone(vpc), ends[1 - here]],
-                );
+    /// Judges a record whose interface has been deleted or is in another VPC, in case it was in this one.
+    fn judge_unknown_interface(&mut self, record: &Record<'_>, vpc: VpcId) {
+        let gone = LoggedEnd::Gone(vpc);
+        let ends = record.addresses.map(|address| self.hosts.end_at(vpc, address));
+        for side in [SOURCE, DESTINATION] {
+            let was_in_the_vpc = ends[side] != LoggedEnd::Outside
+                || self.hosts.end_at(vpc, record.logged[side]) != LoggedEnd::Outside;
+            let may_be_the_interface = match record.logged_at {
+                Some(logged_at) => logged_at == side,
+                // An address that no machine has now is more likely to have been the interface's.
+                None => ends[side] == gone || ends[1 - side] != gone,
+            };
+            if was_in_the_vpc && may_be_the_interface {
+                self.judge(&Connection::of(record, side), vpc, [gone, ends[1 - side]]);
             }
         }
     }
 
-    /// Gives whether today's rules explain the record.
+    /// Returns whether today's rules are known to allow the connection.
     fn judge(&mut self, connection: &Connection<'_>, vpc: VpcId, ends: [LoggedEnd; 2]) -> bool {
         let hosts = self.hosts;
-        if self.links.len() > MOST_LINKS {
+        if self.links.len() > MAX_CACHED_LINKS {
             self.links.clear();
         }
-        let link = self
-            .links
-            .entry((ends[0].number(), ends[1].number()))
-            .or_insert_with(|| Link::new(hosts, ends));
-        let Judgement { is_explained, sighting } = link.judge(hosts, connection, vpc);
-        if let Some(sighting) = sighting {
-            self.sightings.push(sighting);
-            if self.sightings.len() >= BATCH {
-                self.hand_in();
+        let link =
+            self.links.entry(ends.map(LoggedEnd::key)).or_insert_with(|| Link::new(hosts, ends));
+        let Judgement { is_explained, observation } = link.judge(hosts, connection, vpc);
+        if let Some(observation) = observation {
+            self.observations.push(observation);
+            if self.observations.len() >= BATCH_SIZE {
+                self.flush();
             }
         }
         is_explained
     }
 
-    fn hand_in(&mut self) {
+    fn flush(&mut self) {
         let mut tally = self.tally.lock().expect("no reader has panicked");
-        self.sightings.drain(..).for_each(|it| tally.add(self.hosts, &it));
+        for observation in self.observations.drain(..) {
+            tally.add(self.hosts, &observation);
+        }
     }
 
-    /// Gives the classes that had a record.
+    /// Returns the classes of interfaces that had a record.
     pub fn finish(mut self) -> Vec<ClassId> {
-        self.hand_in();
-        (0..).zip(self.has_records).filter_map(|(id, has)| has.then_some(id)).collect()
+        self.flush();
+        (0..self.has_records.len()).filter(|class| self.has_records[*class]).collect()
     }
 }

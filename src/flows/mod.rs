@@ -1,19 +1,22 @@
-//! Replays VPC flow logs against a plan: which connections pass now, and would not?
+//! Replays VPC flow logs against a plan, to find the connections that pass now and would be blocked.
 //!
-//! `files` finds and unpacks the logs, `forms` takes the records out of whatever wraps them, and `record`
-//! reads one. `hosts` says whose an interface or an address is, and `gates` what its groups allow. `judge`
-//! gives each record a verdict, and `tally` counts the connections.
+//! 1. `files` finds and unpacks the logs, `reader` takes the records out of text, JSON or CSV, and `format`
+//!    parses each into a `record`.
+//! 2. `judge` looks up the machines at a record's two ends in `hosts`.
+//! 3. `link` compares what their rules allow before and after the plan, which `rule_index` has precomputed.
+//! 4. `tally` counts the affected connections, and `entries` turns the counts into the report.
 
 mod by_address;
 mod connection;
 mod entries;
 mod files;
-mod forms;
-mod gates;
+mod format;
 mod hosts;
 mod judge;
 mod link;
+mod reader;
 mod record;
+mod rule_index;
 mod tally;
 mod values;
 
@@ -24,7 +27,7 @@ use std::thread;
 use jiff::Timestamp;
 
 pub use files::{LogFile, find};
-pub use record::Format;
+pub use format::Format;
 
 use crate::config::Config;
 use crate::report::flows::{Counts, Replay};
@@ -36,11 +39,11 @@ use tally::Tally;
 
 pub struct Logs {
     pub files: Vec<LogFile>,
-    /// Of the records that have no header.
+    /// The format of the records that have no header.
     pub format: Format,
 }
 
-/// `progress` hears of each further stretch of the files that is done, in bytes.
+/// Reads the files in parallel. `progress` is called with the number of bytes of each read from disk.
 pub fn replay(
     config: &Config,
     inventory: &Inventory<'_>,
@@ -48,25 +51,27 @@ pub fn replay(
     progress: &(dyn Fn(u64) + Sync),
 ) -> Replay {
     let hosts = Hosts::of(inventory);
-    let (next, tally) = (AtomicUsize::new(0), Mutex::new(Tally::default()));
+    let next_file = AtomicUsize::new(0);
+    let tally = Mutex::new(Tally::default());
     let work = || {
-        let (mut judge, mut counts, mut read) =
-            (Judge::new(&hosts, &tally), Counts::default(), Vec::new());
-        while let Some(file) = files.get(next.fetch_add(1, Ordering::Relaxed)) {
-            read.push(file.read(format, progress, &mut |line| judge.take(&line, &mut counts)));
+        let mut judge = Judge::new(&hosts, &tally);
+        let mut counts = Counts::default();
+        let mut outcomes = Vec::new();
+        while let Some(file) = files.get(next_file.fetch_add(1, Ordering::Relaxed)) {
+            outcomes.push(file.read(format, progress, &mut |line| judge.add(&line, &mut counts)));
         }
-        (judge.finish(), counts, read)
+        (judge.finish(), counts, outcomes)
     };
     let threads = thread::available_parallelism().map_or(1, usize::from).min(files.len());
     let mut replay = Replay { files: files.len(), ..Replay::default() };
     thread::scope(|scope| {
         for worker in (0..threads).map(|_| scope.spawn(work)).collect::<Vec<_>>() {
-            let (seen, counts, read) = worker.join().expect("a reader of flow logs does not panic");
-            replay
-                .pools_seen
-                .extend(seen.into_iter().filter_map(|class| entries::pool_id(inventory, class)));
+            let (classes_seen, counts, outcomes) = worker.join().expect("no reader has panicked");
+            replay.pools_seen.extend(
+                classes_seen.into_iter().filter_map(|class| entries::pool_id(inventory, class)),
+            );
             replay.counts += counts;
-            for file in read {
+            for file in outcomes {
                 replay.counts.unreadable += file.unreadable;
                 replay.problems.extend(file.problem);
                 replay.cut_short.extend(file.cut_short);
@@ -75,11 +80,10 @@ pub fn replay(
     });
     replay.problems.sort();
     replay.cut_short.sort();
-    let counters =
-        std::mem::take(&mut *tally.lock().expect("nor does it poison the tally")).finish();
+    let counters = std::mem::take(&mut *tally.lock().expect("no reader has panicked")).finish();
     let Entries { blocked, unclear, needs } = entries::of(inventory, &counters);
     (replay.blocked, replay.unclear) = (blocked, unclear);
-    replay.rules = inventory.suggest(config, Timestamp::now(), ("keep", None), needs);
+    replay.rules = inventory.suggest(config, Timestamp::now(), "keep", None, needs);
     replay.unread = hosts.unread_clusters();
     replay
 }

@@ -1,4 +1,4 @@
-//! Counts connections by pool, peer and port, in memory that is bounded whatever the logs hold.
+//! Counts the affected connections by pool, peer and port. Its memory is bounded, whatever the logs hold.
 
 use std::hash::BuildHasher;
 use std::net::IpAddr;
@@ -12,17 +12,18 @@ use crate::model::Direction;
 use crate::report::flows::Doubt;
 use crate::report::inventory::ClassId;
 
-/// Past this many connections each further record counts as one, and past this many peers each further
-/// connection counts as a peer.
-const MOST_REMEMBERED: usize = 3_500_000;
-/// More peers than this on one port are a crowd, which no list of addresses should admit.
-const MOST_PEERS: u64 = 32;
-/// Past this many counters, further ports share one.
-const MOST_COUNTERS: usize = 100_000;
-/// A TCP port that has met about 30 different ports is a server's. To count those in little memory, each sets
-/// one of 64 bits by its hash, and 30 set about this many.
-const BITS_OF_A_SERVER: u32 = 24;
+/// The most connections, and the most peers, that are remembered. After that, each record of a new connection
+/// counts as a connection, and each connection of a new peer as a peer.
+const MAX_REMEMBERED: usize = 3_500_000;
+/// A port with more peers than this gets one entry for them all, and no suggested rules for single addresses.
+const MAX_LISTED_PEERS: u64 = 32;
+/// Once there are this many counters, all new ports of a machine share one.
+const MAX_COUNTERS: usize = 100_000;
+/// A TCP port that has talked to about 30 different ports is a server's. To count those in little memory, each sets
+/// one of 64 bits by its hash, and 30 ports set about this many bits.
+const SERVER_PORT_BITS: u32 = 24;
 
+/// The more serious verdict sorts first.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub enum Verdict {
     Blocked { is_held: bool },
@@ -31,55 +32,58 @@ pub enum Verdict {
 
 /// A connection that the plan would block, or might, as seen from one of its ends.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
-pub struct Cut {
+pub struct Impact {
     pub verdict: Verdict,
     pub class: ClassId,
-    /// If not, that end has gone, and the class is one that it may have had.
+    /// `false` if this end no longer exists. `class` is then one that it may have had.
     pub is_class_known: bool,
+    /// The class of the other end, if that is a known machine.
     pub other: Option<ClassId>,
     pub direction: Direction,
     pub protocol: u8,
-    /// The server's. `None` for all those that there was no room to count apart.
+    /// The server's port. `None` for the ports that share a counter after [`MAX_COUNTERS`].
     pub port: Option<u16>,
     pub client_port: u16,
-    pub far: Far,
+    pub peer: PeerKey,
     /// Whether this end's groups block it, and whether the other's do.
-    pub stops: [bool; 2],
+    pub blocked_at: [bool; 2],
 }
 
-/// The other end.
+/// How the other end of a connection is counted and reported.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
-pub enum Far {
+pub enum PeerKey {
     Address(IpAddr),
     Pool,
     /// Any address that is not counted by itself.
     Many,
 }
 
-pub struct Sighting {
-    /// The same for all its records.
+/// What one record shows about its connection.
+pub struct Observation {
+    /// See [`Connection::id`](super::connection::Connection::id).
     pub connection: u64,
-    /// `None` if the plan leaves it alone.
-    pub cut: Option<Cut>,
-    /// The record shows who began it.
+    /// `None` if the plan does not affect the connection.
+    pub impact: Option<Impact>,
+    /// The record shows which end is the client.
     pub is_certain: bool,
     pub time: u32,
 }
 
 pub struct Counter {
     /// The first connection that it counted.
-    pub cut: Cut,
+    pub impact: Impact,
     pub connections: u64,
     pub last_seen: u32,
     pub is_certain: bool,
-    pub crowd: Option<Crowd>,
+    /// Set if this counter is for all the peers of a port that has too many to list.
+    pub peer_range: Option<PeerRange>,
     /// A bit for each server port that it has counted, by a hash.
     ports: u64,
 }
 
-/// The addresses that are blocked on one port.
+/// The number and the range of the addresses that are blocked on one port.
 #[derive(Clone, Copy)]
-pub struct Crowd {
+pub struct PeerRange {
     pub peers: u64,
     pub first: IpAddr,
     pub last: IpAddr,
@@ -88,34 +92,46 @@ pub struct Crowd {
 #[derive(Default)]
 pub struct Tally {
     counters: Vec<Counter>,
-    positions: HashMap<Cut, u32>,
-    /// Where each is counted, if anywhere, and whether it is known who began it.
+    /// The index in `counters` for each [`counter_key`].
+    positions: HashMap<Impact, u32>,
+    /// For each connection: the index of its counter or [`NOT_COUNTED`], and whether its client is known.
     connections: HashMap<u64, (u32, bool)>,
-    crowds: HashMap<CrowdKey, Crowd>,
-    /// A hash of each crowd and address.
+    peer_ranges: HashMap<PortKey, PeerRange>,
+    /// A hash of each [`PortKey`] and address, so that each peer is counted once.
     peers: HashSet<u64>,
 }
 
-type CrowdKey = (Verdict, ClassId, Direction, u8, Option<u16>, bool);
+/// One port of one pool or machine.
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+struct PortKey {
+    verdict: Verdict,
+    class: ClassId,
+    direction: Direction,
+    protocol: u8,
+    port: Option<u16>,
+    is_ipv6: bool,
+}
 
-const NOWHERE: u32 = u32::MAX;
+const NOT_COUNTED: u32 = u32::MAX;
 
 impl Tally {
-    pub fn add(&mut self, hosts: &Hosts<'_>, sighting: &Sighting) {
-        let Sighting { connection, cut, is_certain, time } = *sighting;
+    pub fn add(&mut self, hosts: &Hosts<'_>, observation: &Observation) {
+        let Observation { connection, impact, is_certain, time } = *observation;
         let earlier = self.connections.get(&connection).copied();
         let position = match earlier {
-            Some((position, was_certain)) if !self.overrules(sighting, position, was_certain) => {
+            Some((position, was_certain))
+                if !self.overrules(observation, position, was_certain) =>
+            {
                 position
             }
             _ => {
-                if let Some(counter) =
-                    earlier.and_then(|(guessed, _)| self.counters.get_mut(guessed as usize))
-                {
+                if let Some(counter) = earlier.and_then(|(earlier_position, _)| {
+                    self.counters.get_mut(earlier_position as usize)
+                }) {
                     counter.connections -= 1;
                 }
-                let position = cut.map_or(NOWHERE, |cut| self.count(hosts, cut));
-                if earlier.is_some() || self.connections.len() < MOST_REMEMBERED {
+                let position = impact.map_or(NOT_COUNTED, |impact| self.count(hosts, impact));
+                if earlier.is_some() || self.connections.len() < MAX_REMEMBERED {
                     self.connections.insert(connection, (position, is_certain));
                 }
                 position
@@ -127,84 +143,94 @@ impl Tally {
         }
     }
 
-    /// A SYN overrules a guess. Among equals, the weightier verdict counts, as the other end's record may know more.
-    fn overrules(&self, sighting: &Sighting, position: u32, was_certain: bool) -> bool {
-        let weight = |cut: Option<Cut>| cut.map(|cut| std::cmp::Reverse(cut.verdict));
-        let earlier = self.counters.get(position as usize).map(|counter| counter.cut);
-        (sighting.is_certain, weight(sighting.cut)) > (was_certain, weight(earlier))
+    /// Whether a new record of a connection replaces its verdict. A SYN overrules a guess. Otherwise the more
+    /// serious verdict wins, because the record from the other end may show more.
+    fn overrules(&self, observation: &Observation, position: u32, was_certain: bool) -> bool {
+        let seriousness =
+            |impact: Option<Impact>| impact.map(|impact| std::cmp::Reverse(impact.verdict));
+        let earlier = self.counters.get(position as usize).map(|counter| counter.impact);
+        (observation.is_certain, seriousness(observation.impact))
+            > (was_certain, seriousness(earlier))
     }
 
-    fn count(&mut self, hosts: &Hosts<'_>, mut cut: Cut) -> u32 {
-        let is_full = self.counters.len() >= MOST_COUNTERS;
-        if is_full && !self.positions.contains_key(&key(cut)) {
-            (cut.port, cut.client_port, cut.far, cut.other) = (None, 0, Far::Many, None);
+    /// Counts a connection, and returns the index of its counter.
+    fn count(&mut self, hosts: &Hosts<'_>, mut impact: Impact) -> u32 {
+        let is_full = self.counters.len() >= MAX_COUNTERS;
+        if is_full && !self.positions.contains_key(&counter_key(impact)) {
+            (impact.port, impact.client_port, impact.peer, impact.other) =
+                (None, 0, PeerKey::Many, None);
         }
-        let crowd = self.join_crowd(hosts, cut).filter(|crowd| crowd.peers > MOST_PEERS);
-        let port_bit = 1 << (FixedState::default().hash_one(cut.port) % 64);
-        let mut key = key(cut);
-        if let Some(crowd) = crowd {
-            // A crowd has one family, so its key keeps an address of that.
-            let family =
-                if crowd.first.is_ipv6() { IpAddr::from([0; 16]) } else { IpAddr::from([0; 4]) };
-            key = Cut {
-                class: hosts.first_alike(cut.class),
+        let peer_range =
+            self.add_peer(hosts, impact).filter(|peer_range| peer_range.peers > MAX_LISTED_PEERS);
+        let port_bit = 1 << (FixedState::default().hash_one(impact.port) % 64);
+        let mut key = counter_key(impact);
+        if let Some(peer_range) = peer_range {
+            // All these peers share one counter for each address family, so the key gets that family's zero
+            // address.
+            let family = if peer_range.first.is_ipv6() {
+                IpAddr::from([0; 16])
+            } else {
+                IpAddr::from([0; 4])
+            };
+            key = Impact {
+                class: hosts.representative(impact.class),
                 other: None,
-                far: Far::Address(family),
-                stops: [false; 2],
+                peer: PeerKey::Address(family),
+                blocked_at: [false; 2],
                 ..key
             };
         }
         let position = *self.positions.entry(key).or_insert_with(|| {
             self.counters.push(Counter {
-                cut,
+                impact,
                 connections: 0,
                 last_seen: 0,
                 is_certain: false,
-                crowd: None,
+                peer_range: None,
                 ports: 0,
             });
-            u32::try_from(self.counters.len() - 1).unwrap_or(NOWHERE)
+            u32::try_from(self.counters.len() - 1).unwrap_or(NOT_COUNTED)
         });
         let counter = &mut self.counters[position as usize];
         counter.connections += 1;
         counter.ports |= port_bit;
-        counter.crowd = crowd;
+        counter.peer_range = peer_range;
         position
     }
 
-    fn join_crowd(&mut self, hosts: &Hosts<'_>, cut: Cut) -> Option<Crowd> {
-        let (Verdict::Blocked { .. }, Far::Address(address)) = (cut.verdict, cut.far) else {
+    /// For a blocked connection with an address, returns all the peers of its port so far.
+    fn add_peer(&mut self, hosts: &Hosts<'_>, impact: Impact) -> Option<PeerRange> {
+        let (Verdict::Blocked { .. }, PeerKey::Address(address)) = (impact.verdict, impact.peer)
+        else {
             return None;
         };
-        let key = (
-            cut.verdict,
-            hosts.first_alike(cut.class),
-            cut.direction,
-            cut.protocol,
-            cut.port,
-            address.is_ipv6(),
-        );
-        let crowd =
-            self.crowds.entry(key).or_insert(Crowd { peers: 0, first: address, last: address });
+        let Impact { verdict, direction, protocol, port, .. } = impact;
+        let class = hosts.representative(impact.class);
+        let key = PortKey { verdict, class, direction, protocol, port, is_ipv6: address.is_ipv6() };
+        let peer_range = self.peer_ranges.entry(key).or_insert(PeerRange {
+            peers: 0,
+            first: address,
+            last: address,
+        });
         let peer = FixedState::default().hash_one((key, address));
-        let is_new = if self.peers.len() < MOST_REMEMBERED {
+        let is_new = if self.peers.len() < MAX_REMEMBERED {
             self.peers.insert(peer)
         } else {
             !self.peers.contains(&peer)
         };
-        *crowd = Crowd {
-            peers: crowd.peers + u64::from(is_new),
-            first: crowd.first.min(address),
-            last: crowd.last.max(address),
+        *peer_range = PeerRange {
+            peers: peer_range.peers + u64::from(is_new),
+            first: peer_range.first.min(address),
+            last: peer_range.last.max(address),
         };
-        Some(*crowd)
+        Some(*peer_range)
     }
 
     pub fn finish(self) -> Vec<Counter> {
         let is_a_server = |counter: &Counter| {
-            counter.cut.verdict == Verdict::Unclear(Doubt::Direction)
-                && counter.cut.protocol == TCP
-                && counter.ports.count_ones() >= BITS_OF_A_SERVER
+            counter.impact.verdict == Verdict::Unclear(Doubt::Direction)
+                && counter.impact.protocol == TCP
+                && counter.ports.count_ones() >= SERVER_PORT_BITS
         };
         let mut counters = self.counters;
         counters.retain(|counter| counter.connections > 0 && !is_a_server(counter));
@@ -212,15 +238,18 @@ impl Tally {
     }
 }
 
-/// What connections must share to be counted together.
-fn key(cut: Cut) -> Cut {
-    match cut.verdict {
-        Verdict::Blocked { .. } => Cut { client_port: 0, ..cut },
-        // A node's port 9120 talks to a peer's 27017, and that is blocked only if the node is the client. It is counted
-        // under 9120. If 9120 meets many other ports too, the node is the server after all, and the doubt is settled.
+/// Clears the fields in which connections may differ and still be counted together.
+fn counter_key(impact: Impact) -> Impact {
+    match impact.verdict {
+        Verdict::Blocked { .. } => Impact { client_port: 0, ..impact },
+        // Suppose that a node's port 9120 talks to a peer's 27017, which is blocked only if the node is the client.
+        // That is counted under 9120. If 9120 talks to many other ports too, the node is the server, and `finish`
+        // drops the counter.
         Verdict::Unclear(Doubt::Direction) => {
-            Cut { port: cut.port.and(Some(0)), other: None, far: Far::Many, ..cut }
+            Impact { port: impact.port.and(Some(0)), other: None, peer: PeerKey::Many, ..impact }
         }
-        Verdict::Unclear(_) => Cut { client_port: 0, other: None, far: Far::Many, ..cut },
+        Verdict::Unclear(_) => {
+            Impact { client_port: 0, other: None, peer: PeerKey::Many, ..impact }
+        }
     }
 }

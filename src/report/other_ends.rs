@@ -260,7 +260,7 @@ impl<'a> Check<'a> {
             .collect();
         let fix = format!("if that traffic is meant, allow the {direction} too");
         Finding {
-            suggested_rules: inventory.suggest(config, now, ("other-end", rule.expires), needs),
+            suggested_rules: inventory.suggest(config, now, "other-end", rule.expires, needs),
             ..Finding::new(Code::OtherEndBlocks, message).fix(fix).of(pools)
         }
     }

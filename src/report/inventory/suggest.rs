@@ -28,7 +28,8 @@ impl Inventory<'_> {
         &self,
         config: &Config,
         now: Timestamp,
-        (prefix, expires): (&'static str, Option<Timestamp>),
+        prefix: &'static str,
+        expires: Option<Timestamp>,
         needs: impl IntoIterator<Item = Need>,
     ) -> Vec<String> {
         let mut by_cluster: BTreeMap<ClusterId, Vec<Need>> = BTreeMap::new();

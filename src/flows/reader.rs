@@ -10,23 +10,25 @@ use std::io::{self, BufRead, Read};
 
 use serde::Deserialize;
 
-use super::record::{Format, Line};
+use super::format::Format;
+use super::record::Line;
 use super::values::Values;
 
-/// Far above a record with every field. It keeps a file of another kind from filling the memory.
-const LONGEST_LINE: usize = 1 << 16;
+/// This is far longer than a record with every field. It keeps a file of another kind from filling the memory.
+const MAX_LINE_BYTES: usize = 1 << 16;
 /// Logs Insights gives this many rows at most, and does not say that it has left some out.
 const INSIGHTS_LIMIT: u64 = 10_000;
 
-pub struct Reader<'r, Take> {
-    /// The one that was given for records without a header, or that of the last header.
+pub struct Reader<'r, OnLine> {
+    /// The format of the last header, or before any header the one that the caller gave.
     format: Format,
     /// A header or a record has shown that the format is right.
     is_format_proven: bool,
-    take: &'r mut Take,
+    on_line: &'r mut OnLine,
     pub unreadable: u64,
-    /// With its place in the file.
+    /// Why the first unreadable record could not be read, with its place in the file.
     pub first_problem: Option<String>,
+    /// The file has exactly as many rows as Logs Insights returns at most.
     pub may_be_cut_short: bool,
 }
 
@@ -43,19 +45,19 @@ struct Event {
     message: String,
 }
 
-impl<'r, Take: FnMut(Line<'_>)> Reader<'r, Take> {
-    pub fn new(format: &Format, take: &'r mut Take) -> Self {
+impl<'r, OnLine: FnMut(Line<'_>)> Reader<'r, OnLine> {
+    pub fn new(format: &Format, on_line: &'r mut OnLine) -> Self {
         Self {
             format: format.clone(),
             is_format_proven: false,
-            take,
+            on_line,
             unreadable: 0,
             first_problem: None,
             may_be_cut_short: false,
         }
     }
 
-    /// The error ends the file.
+    /// An error means that the rest of the file cannot be read.
     pub fn read(&mut self, mut text: impl BufRead) -> io::Result<()> {
         let (mut start, mut first_line) = (Vec::new(), 0);
         while start[first_line..].trim_ascii().is_empty() {
@@ -65,27 +67,28 @@ impl<'r, Take: FnMut(Line<'_>)> Reader<'r, Take> {
             }
         }
         let is_json = start.trim_ascii_start().starts_with(b"{");
-        // A spreadsheet may save with `;` or tabs. Without a header, tabs only stand for spaces.
+        // A spreadsheet may save CSV with `;` or tabs. In a file without a header, tabs count as spaces.
         let first = String::from_utf8_lossy(&start);
         let has_header = first.contains('@') || Format::is_header(first.split_ascii_whitespace());
         let delimiters = if has_header { &b",;\t"[..] } else { b",;" };
-        let delimiter = delimiters.iter().copied().find(|it| start.trim_ascii().contains(it));
+        let delimiter = delimiters.iter().copied().find(|byte| start.trim_ascii().contains(byte));
         let text = start.as_slice().chain(text);
-        match delimiter {
-            _ if is_json => self.json(text),
-
-            Some(delimiter) => self.csv(text, delimiter),
-            None => self.lines(text),
+        if is_json {
+            self.read_json(text)
+        } else if let Some(delimiter) = delimiter {
+            self.read_csv(text, delimiter)
+        } else {
+            self.read_lines(text)
         }
     }
 
-    fn lines(&mut self, mut text: impl BufRead) -> io::Result<()> {
+    fn read_lines(&mut self, mut text: impl BufRead) -> io::Result<()> {
         let mut bytes = Vec::new();
         for number in 1_u64.. {
             bytes.clear();
             match next_line(&mut text, &mut bytes)? {
                 0 => break,
-                LONGEST_LINE => {
+                MAX_LINE_BYTES => {
                     return Err(io::Error::other(format!(
                         "line {number} is too long for a record"
                     )));
@@ -93,26 +96,26 @@ impl<'r, Take: FnMut(Line<'_>)> Reader<'r, Take> {
                 _ => {}
             }
             let read = match str::from_utf8(&bytes) {
-                Ok(line) => self.record(without_export_time(line), ("line", number))?,
+                Ok(line) => self.read_record(without_export_time(line), ("line", number))?,
                 Err(_) => Err("it is not UTF-8 text".into()),
             };
             if let Err(cause) = read {
                 let hint =
                     if bytes.ends_with(b"\n") { "" } else { ", so the file seems to be cut off" };
-                self.note(("line", number), &(cause + hint));
+                self.count_unreadable(("line", number), &(cause + hint));
             }
         }
         Ok(())
     }
 
-    fn json(&mut self, text: impl BufRead) -> io::Result<()> {
+    fn read_json(&mut self, text: impl BufRead) -> io::Result<()> {
         let mut number = 0;
         for envelope in serde_json::Deserializer::from_reader(text).into_iter::<Envelope>() {
             let messages = match envelope? {
                 // CloudWatch sends these to see that the destination works.
                 Envelope { message_type: Some(kind), .. } if kind == "CONTROL_MESSAGE" => continue,
                 Envelope { log_events: Some(events), .. } => {
-                    events.into_iter().map(|it| it.message).collect()
+                    events.into_iter().map(|event| event.message).collect()
                 }
                 Envelope { message: Some(message), .. } => vec![message],
                 _ => {
@@ -123,84 +126,82 @@ impl<'r, Take: FnMut(Line<'_>)> Reader<'r, Take> {
             };
             for message in messages {
                 number += 1;
-                self.message(&message, ("record", number))?;
+                self.read_message(&message, ("record", number))?;
             }
         }
         Ok(())
     }
 
-    fn csv(&mut self, text: impl BufRead, delimiter: u8) -> io::Result<()> {
+    fn read_csv(&mut self, text: impl BufRead, delimiter: u8) -> io::Result<()> {
         let mut csv =
             csv::ReaderBuilder::new().delimiter(delimiter).flexible(true).from_reader(text);
         let header = csv.headers().map_err(io::Error::other)?.clone();
-        let message = header
+        let message_column = header
             .iter()
             .position(|name| name.trim().trim_start_matches('@').eq_ignore_ascii_case("message"));
-        if message.is_none() {
+        if message_column.is_none() {
             self.format = Format::of(header.iter()).map_err(io::Error::other)?;
         }
         let (mut bytes, mut rows) = (csv::ByteRecord::new(), 0);
-        while csv.read_byte_record(&mut bytes).map_err(unwrapped)? {
+        while csv.read_byte_record(&mut bytes).map_err(to_io_error)? {
             let place = ("line", bytes.position().map_or(0, csv::Position::line));
             let cells: Result<Vec<_>, _> =
                 bytes.iter().map(|cell| str::from_utf8(cell.trim_ascii())).collect();
             let Ok(cells) = cells else {
-                self.note(place, "it is not UTF-8 text");
+                self.count_unreadable(place, "it is not UTF-8 text");
                 continue;
             };
             // Files that were joined have a header each, and a spreadsheet may leave empty rows.
             if cells.iter().copied().eq(header.iter().map(str::trim))
-                || cells.iter().all(|it| it.is_empty())
+                || cells.iter().all(|cell| cell.is_empty())
             {
                 continue;
             }
             rows += 1;
-            match message {
-                _ if cells.len() != header.len() => {
-                    self.note(
-                        place,
-                        &format!(
-                            "it has {} cells, and the header has {}",
-                            cells.len(),
-                            header.len()
-                        ),
-                    );
-                }
-                _ if cells.iter().any(|cell| cell.contains('\n')) => {
-                    self.note(place, "a cell has a line break, so a quote seems to be left open");
-                }
-                Some(column) => self.message(cells[column], place)?,
-                None => match self
-                    .format
-                    .read(cells.iter().map(|it| if it.is_empty() { "-" } else { *it }))
-                {
-                    Ok(line) => (self.take)(line),
+            if cells.len() != header.len() {
+                let cause =
+                    format!("it has {} cells, and the header has {}", cells.len(), header.len());
+                self.count_unreadable(place, &cause);
+            } else if cells.iter().any(|cell| cell.contains('\n')) {
+                self.count_unreadable(
+                    place,
+                    "a cell has a line break, so a quote seems to be left open",
+                );
+            } else if let Some(column) = message_column {
+                self.read_message(cells[column], place)?;
+            } else {
+                let values = cells.iter().map(|cell| if cell.is_empty() { "-" } else { *cell });
+                match self.format.read(values) {
+                    Ok(line) => (self.on_line)(line),
                     // A table in Athena that does not skip the files' headers has them as rows.
                     Err(_) if cells.contains(&"interface-id") => {}
-                    Err(cause) => self.note(place, &cause),
-                },
+                    Err(cause) => self.count_unreadable(place, &cause),
+                }
             }
         }
         self.may_be_cut_short = rows == INSIGHTS_LIMIT;
         Ok(())
     }
 
-    /// A record that JSON or CSV has wrapped.
-    fn message(&mut self, message: &str, place: Place) -> io::Result<()> {
+    /// Reads a record that was wrapped in JSON or CSV.
+    fn read_message(&mut self, message: &str, place: Place) -> io::Result<()> {
         let read = if message.trim().is_empty() {
             Err("its message is empty".into())
         } else {
-            self.record(message, place)?
+            self.read_record(message, place)?
         };
-        read.unwrap_or_else(|cause| self.note(place, &cause));
+        if let Err(cause) = read {
+            self.count_unreadable(place, &cause);
+        }
         Ok(())
     }
 
-    /// Takes a record or a header, with spaces between its fields. The inner error is about this one alone.
-    fn record(&mut self, line: &str, (unit, number): Place) -> io::Result<Result<(), String>> {
+    /// Reads a record or a header whose fields are separated by spaces. The outer error ends the file, and the
+    /// inner one is about this line alone.
+    fn read_record(&mut self, line: &str, (unit, number): Place) -> io::Result<Result<(), String>> {
         let words = || line.split_ascii_whitespace();
         match self.format.read(Values::of(line)) {
-            Ok(record) => (self.take)(record),
+            Ok(record) => (self.on_line)(record),
             Err(_) if words().next().is_none() => return Ok(Ok(())),
             // Files that were joined have a header each.
             Err(_) if Format::is_header(words()) => {
@@ -220,18 +221,18 @@ impl<'r, Take: FnMut(Line<'_>)> Reader<'r, Take> {
         Ok(Ok(()))
     }
 
-    fn note(&mut self, (unit, number): Place, cause: &str) {
+    fn count_unreadable(&mut self, (unit, number): Place, cause: &str) {
         self.unreadable += 1;
         self.first_problem.get_or_insert_with(|| format!("{unit} {number}: {cause}"));
     }
 }
 
-/// `("line", 7)`
+/// A place in a file, such as `("line", 7)`.
 type Place = (&'static str, u64);
 
-/// Appends the next line, or as much of it as a record could have. Gives the number of bytes.
+/// Appends the next line, up to [`MAX_LINE_BYTES`] of it, and returns the number of bytes.
 fn next_line(text: &mut impl BufRead, bytes: &mut Vec<u8>) -> io::Result<usize> {
-    text.take(LONGEST_LINE as u64).read_until(b'\n', bytes)
+    text.take(MAX_LINE_BYTES as u64).read_until(b'\n', bytes)
 }
 
 /// An export from CloudWatch puts a time such as `2026-12-01T00:00:00.000Z` before each record.
@@ -245,8 +246,8 @@ fn without_export_time(line: &str) -> &str {
     }
 }
 
-/// So that a gzip file which ends early is still told from other faults.
-fn unwrapped(error: csv::Error) -> io::Error {
+/// Keeps the kind of an I/O error, so that a truncated gzip file is still reported as cut off.
+fn to_io_error(error: csv::Error) -> io::Error {
     match error.kind() {
         csv::ErrorKind::Io(inner) => io::Error::new(inner.kind(), error),
         _ => io::Error::other(error),
