@@ -1,4 +1,4 @@
-//! One call that was tried, and the errors that failed ones make.
+//! The result of one call that was tried, and the errors for the calls that failed.
 
 use std::collections::BTreeMap;
 use std::fmt::Display;
@@ -19,7 +19,7 @@ pub struct Check {
     #[serde(skip_serializing_if = "Option::is_none")]
     pub region: Option<Region>,
     pub action: &'static str,
-    /// For a call that was not tried: what there is none of.
+    /// The resource that the call was tried on. For a call that was not tried, the reason.
     pub resource: String,
     pub result: CheckResult,
     /// For a denial: the statements of the printed policy that the call needs.
@@ -27,10 +27,10 @@ pub struct Check {
     pub statements: Vec<Statement>,
     #[serde(skip)]
     failure: Option<Failure>,
-    /// The printed policy would not allow it either.
+    /// The call was denied, and the policy that `iam-policy` prints would not allow it either.
     #[serde(skip)]
-    is_uncovered: bool,
-    /// For a request to Kubernetes that failed: the error, which no IAM statement would mend.
+    is_outside_policy: bool,
+    /// The error of a failed request to Kubernetes, which no IAM statement would fix.
     #[serde(skip)]
     kubernetes_error: Option<Finding>,
 }
@@ -44,7 +44,8 @@ pub enum CheckResult {
 }
 
 impl Check {
-    /// `needs` has an entry for each resource that IAM checks the call against.
+    /// `needs` has the statement that allows the call on each resource that IAM checks it against, or `None` where
+    /// the printed policy has no such statement.
     pub(super) fn new<'a>(
         api: Api,
         resource: impl Display,
@@ -52,11 +53,11 @@ impl Check {
         needs: impl IntoIterator<Item = Option<&'a Statement>>,
     ) -> Self {
         let failure = reply.err();
-        let is_denied = failure.as_ref().is_some_and(|it| it.kind == FailureKind::Denied);
-        let needs: Vec<_> = needs.into_iter().filter(|_| is_denied).collect();
+        let is_denied = failure.as_ref().is_some_and(|failure| failure.kind == FailureKind::Denied);
+        let needs: Vec<_> = if is_denied { needs.into_iter().collect() } else { Vec::new() };
         Self {
             result: if failure.is_some() { CheckResult::Failed } else { CheckResult::Ok },
-            is_uncovered: needs.iter().any(Option::is_none),
+            is_outside_policy: needs.iter().any(Option::is_none),
             statements: needs.into_iter().flatten().cloned().collect(),
             failure,
             ..Self::passed(api.action(), resource)
@@ -72,7 +73,7 @@ impl Check {
             result: CheckResult::Ok,
             statements: Vec::new(),
             failure: None,
-            is_uncovered: false,
+            is_outside_policy: false,
             kubernetes_error: None,
         }
     }
@@ -97,7 +98,7 @@ impl Check {
         Self { result: CheckResult::NotTried, ..Self::passed(action, cause) }
     }
 
-    /// Whether this failed check says what an error of the survey does.
+    /// Whether this failed check reports the same problem as an error of the survey.
     pub(super) fn repeats(&self, error: &Finding) -> bool {
         let has_the_same_fix = |ours: &Finding| {
             (&ours.cluster, &ours.fix, &self.account, &self.region)
@@ -116,10 +117,10 @@ impl Check {
     }
 
     fn fix(&self) -> String {
-        if self.is_uncovered {
+        if self.is_outside_policy {
             return "`nodegate iam-policy` does not allow this either, as the resource lacks the tags that it asks for: allow the action on this resource".into();
         }
-        let names = self.statements.iter().map(|it| format!("`{}`", it.sid));
+        let names = self.statements.iter().map(|statement| format!("`{}`", statement.sid));
         format!(
             "the call needs {} of the policy that `nodegate iam-policy` prints. If the role has all of that, look for a deny in a service control policy or a permissions boundary",
             list(names, 5)
@@ -129,14 +130,15 @@ impl Check {
 
 /// One error for all the resources on which an action fails in the same way.
 pub(super) fn findings(checks: &[Check]) -> Vec<Finding> {
-    let mut alike = BTreeMap::<_, Vec<_>>::new();
-    for (check, failure) in checks.iter().filter_map(|it| Some((it, it.failure.as_ref()?))) {
+    let mut by_cause = BTreeMap::<_, Vec<_>>::new();
+    for check in checks {
+        let Some(failure) = &check.failure else { continue };
         let key = (&check.account, &check.region, check.action, &failure.code, check.fix());
-        alike.entry(key).or_default().push((check, failure));
+        by_cause.entry(key).or_default().push((check, failure));
     }
     let finding = |group: Vec<(&Check, &Failure)>| {
         let (check, failure) = group[0];
-        let resources = list(group.iter().map(|(it, _)| &it.resource), 5);
+        let resources = list(group.iter().map(|(check, _)| &check.resource), 5);
         let message =
             format!("{} on {resources}: {}: {}", check.action, failure.code, failure.message);
         let finding = Finding {
@@ -147,13 +149,14 @@ pub(super) fn findings(checks: &[Check]) -> Vec<Finding> {
         };
         if finding.code == Code::AccessDenied { finding.fix(check.fix()) } else { finding }
     };
-    alike.into_values().map(finding).chain(of_kubernetes(checks)).collect()
+    by_cause.into_values().map(finding).chain(kubernetes_errors(checks)).collect()
 }
 
 /// One error for each cluster and fix. The table of checks has every request that failed.
-fn of_kubernetes(checks: &[Check]) -> impl Iterator<Item = Finding> {
+fn kubernetes_errors(checks: &[Check]) -> impl Iterator<Item = Finding> {
     let mut first = BTreeMap::new();
-    for (check, error) in checks.iter().filter_map(|it| Some((it, it.kubernetes_error.as_ref()?))) {
+    for check in checks {
+        let Some(error) = &check.kubernetes_error else { continue };
         let (account, region) = (check.account.clone(), check.region.clone());
         let key = (&check.account, &check.region, &error.cluster, &error.fix);
         first.entry(key).or_insert_with(|| Finding { account, region, ..error.clone() });

@@ -1,4 +1,5 @@
-//! Each cluster's endpoint, then nodegate's access entry there, and then each permission of its role.
+//! Checks a cluster's Kubernetes endpoint, then nodegate's access entry there, and then each permission of its
+//! role.
 
 use futures::future::join_all;
 use jiff::Timestamp;
@@ -12,7 +13,11 @@ const ACCESS_ENTRY: &str = "sign in with an access entry";
 const DEFINITION: &str = "find the definition of Connection";
 
 impl Doctor<'_> {
-    pub(super) async fn kubernetes(&self, client: &ApiClient, cluster: &Cluster) -> Vec<Check> {
+    pub(super) async fn check_kubernetes(
+        &self,
+        client: &ApiClient,
+        cluster: &Cluster,
+    ) -> Vec<Check> {
         if !self.config.reads_kubernetes(&cluster.name) {
             return Vec::new();
         }
@@ -22,20 +27,28 @@ impl Doctor<'_> {
                 format!("{} is being created or deleted", cluster.name),
             )];
         }
-        // Any request tells how far nodegate gets: to no reply, to 401, or to its permissions.
-        let first = client.try_out(cluster, Resource::ValidatingWebhooks, Verb::List).await.err();
-        let is = |code: &str| first.as_ref().is_some_and(|failure: &Failure| failure.code == code);
+        // Any request shows how far nodegate gets: no reply means the endpoint is at fault, 401 the access entry,
+        // and 403 only the permissions.
+        let first_failure =
+            client.try_out(cluster, Resource::ValidatingWebhooks, Verb::List).await.err();
+        let failed_with = |code: &str| {
+            first_failure.as_ref().is_some_and(|failure: &Failure| failure.code == code)
+        };
         let check = |action, failure| Check::in_kubernetes(action, cluster, failure);
-        if first.is_some() && !is(ApiServer::UNAUTHORIZED) && !is(ApiServer::FORBIDDEN) {
+        if first_failure.is_some()
+            && !failed_with(ApiServer::UNAUTHORIZED)
+            && !failed_with(ApiServer::FORBIDDEN)
+        {
             let access_entry =
                 Check::not_tried(ACCESS_ENTRY, format!("{} gave no answer", cluster.name));
-            return vec![check(ENDPOINT, first), access_entry];
+            return vec![check(ENDPOINT, first_failure), access_entry];
         }
-        if is(ApiServer::UNAUTHORIZED) {
-            return vec![check(ENDPOINT, None), check(ACCESS_ENTRY, first)];
+        if failed_with(ApiServer::UNAUTHORIZED) {
+            return vec![check(ENDPOINT, None), check(ACCESS_ENTRY, first_failure)];
         }
         let resources = Resource::needed_by(self.config).into_iter();
-        let permissions = resources.flat_map(|it| it.verbs().iter().map(move |verb| (it, *verb)));
+        let permissions = resources
+            .flat_map(|resource| resource.verbs().iter().map(move |verb| (resource, *verb)));
         let try_out = async |(resource, verb): (Resource, Verb)| {
             check(resource.action(verb), client.try_out(cluster, resource, verb).await.err())
         };

@@ -18,7 +18,7 @@ use crate::reconcile::{Fleet, Options};
 use crate::report::status::{Cluster, Overview};
 use crate::report::{RegionReport, Report};
 
-/// What a clean result leaves open.
+/// What a clean result does not prove.
 const UNPROVEN: [&str; 3] = [
     "DryRun asks IAM only. It cannot show that EC2 takes a rule: quotas, duplicates, tag policies and peers in other VPCs show at the first write.",
     "Groups, nodes and accounts that do not exist yet were not tried. Of a cluster's groups with the same kinds of tag, one stands for all.",
@@ -41,12 +41,13 @@ pub struct Doctor<'a> {
     pub fleet: &'a Fleet,
     pub config: &'a Config,
     pub options: &'a Options,
-    /// What `iam-policy` prints. A write that it lacks is not needed, so not tried.
+    /// The policy that `iam-policy` prints. A write that it does not allow is not needed, so it is not tried.
     pub policy: &'a Document,
     pub queue: Option<&'a QueueUrl>,
     /// The owner that `release --to` is to hand the rules to.
     pub new_owner: Option<&'a Owner>,
-    /// `grant` is to be used. It can write to any outside group, whether or not a rule names it.
+    /// Whether `nodegate grant` will be used. A grant can write to any outside group, whether or not a rule names
+    /// it.
     pub makes_grants: bool,
 }
 
@@ -54,14 +55,17 @@ impl Doctor<'_> {
     /// `survey` is a pass that only read. The error says why nodegate could not sign in.
     pub async fn examine(&self, survey: &Report) -> Result<Diagnosis, Findings> {
         let session = &*self.fleet.session(self.config).await?;
-        let mut checks = self.hub(session).await;
-        for found in join_all(survey.regions.iter().map(|it| self.target(session, it))).await {
+        let mut checks = self.check_own_account(session).await;
+        for found in
+            join_all(survey.regions.iter().map(|region| self.check_region(session, region))).await
+        {
             checks.extend(found?);
         }
 
         let overview = Overview::of(self.config, survey, None, jiff::Timestamp::now());
         let mut findings = overview.findings;
-        // A check that fails says the same as the survey's call, with the resource and the statement.
+        // A failed check repeats the survey's error and adds the resource and the statement, so it replaces that
+        // error.
         let failed_checks = || checks.iter().filter(|check| check.has_failed());
         findings.errors.retain(|error| !failed_checks().any(|check| check.repeats(error)));
         findings.errors.extend(check::findings(&checks));
@@ -75,16 +79,18 @@ impl Doctor<'_> {
         })
     }
 
-    /// What nodegate does as itself.
-    async fn hub(&self, session: &Session) -> Vec<Check> {
+    /// Tries the calls that nodegate makes with its own credentials, and not through a role in another account.
+    async fn check_own_account(&self, session: &Session) -> Vec<Check> {
         let mut checks = Vec::new();
         if self.config.uses_units() {
             let failure = session.organization().await.err();
             let apis =
                 [Api::ListRoots, Api::ListOrganizationalUnitsForParent, Api::ListAccountsForParent];
-            let failed = |api: &Api| failure.as_ref().is_none_or(|it| it.action == api.action());
-            for api in apis.into_iter().filter(failed) {
-                checks.push(self.read(
+            // If one of these calls failed, only that one is reported.
+            let is_reported =
+                |api: &Api| failure.as_ref().is_none_or(|failure| failure.action == api.action());
+            for api in apis.into_iter().filter(is_reported) {
+                checks.push(self.read_check(
                     api,
                     "the organization",
                     failure.clone().map_or(Ok(()), Err),
@@ -93,37 +99,50 @@ impl Doctor<'_> {
         }
         if let Some(url) = self.queue {
             let replies = session.queue(url).try_out().await;
-            checks.extend(replies.map(|(api, reply)| self.read(api, url, reply)));
+            checks.extend(replies.map(|(api, reply)| self.read_check(api, url, reply)));
         }
         checks
     }
 
-    async fn target(
+    async fn check_region(
         &self,
         session: &Session,
         region: &RegionReport,
     ) -> Result<Vec<Check>, Findings> {
         let cloud = self.fleet.cloud(self.config, &region.target).await?;
-        let mut checks = Vec::from_iter(self.role(session, &*cloud, &region.target).await);
+        let mut checks = Vec::from_iter(self.check_role(session, &*cloud, &region.target).await);
         if !checks.iter().any(Check::has_failed) {
-            checks.extend(self.reads(&*cloud, region).await);
-            let states = region.clusters.iter().filter_map(|it| it.state.as_ref());
+            checks.extend(self.check_reads(&*cloud, region).await);
+            let states = region.clusters.iter().filter_map(|cluster| cluster.state.as_ref());
             checks.extend(
-                join_all(states.clone().map(|it| self.writes(&cloud, &it.snapshot))).await.concat(),
+                join_all(states.clone().map(|state| self.check_writes(&cloud, &state.snapshot)))
+                    .await
+                    .concat(),
             );
             let connection = self.fleet.kubernetes(&cloud, &region.target);
-            let in_clusters = states.map(|it| self.kubernetes(&connection, &it.snapshot.cluster));
+            let in_clusters =
+                states.map(|state| self.check_kubernetes(&connection, &state.snapshot.cluster));
             checks.extend(join_all(in_clusters).await.concat());
         }
         Ok(checks.into_iter().map(|check| check.at(&region.target)).collect())
     }
 
-    /// A role is assumed for the first call that needs it.
-    async fn role(&self, session: &Session, cloud: &impl Cloud, target: &Target) -> Option<Check> {
-        let accounts =
-            self.config.accounts.as_ref().filter(|_| target.account != *session.account())?;
-        let failure =
-            cloud.clusters(None).await.err().filter(|it| it.action == Api::AssumeRole.action());
+    /// Tries to assume the role in another account, by making a call that needs it.
+    async fn check_role(
+        &self,
+        session: &Session,
+        cloud: &impl Cloud,
+        target: &Target,
+    ) -> Option<Check> {
+        if target.account == *session.account() {
+            return None;
+        }
+        let accounts = self.config.accounts.as_ref()?;
+        let failure = cloud
+            .clusters(None)
+            .await
+            .err()
+            .filter(|failure| failure.action == Api::AssumeRole.action());
         let sid = if accounts.ids.contains(&target.account) {
             "AssumeInListedAccounts"
         } else {

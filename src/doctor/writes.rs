@@ -1,4 +1,4 @@
-//! Each write, with `DryRun`, on the cluster's own groups, rules and nodes.
+//! Tries each write with `DryRun`, on the cluster's own groups, rules and nodes.
 
 use std::collections::BTreeMap;
 
@@ -13,36 +13,39 @@ use crate::model::{
 use crate::place::Situation;
 use crate::topology::attachable;
 
-/// The writes to try in one cluster, and the actions for which it has no target.
+/// The writes to try in one cluster.
 #[derive(Default)]
-struct Trials {
+struct DryRuns {
     writes: Vec<DryRun>,
-    lacking: Vec<(Api, &'static str)>,
+    /// The calls that cannot be tried, each with the kind of resource that the cluster lacks.
+    skipped: Vec<(Api, &'static str)>,
 }
 
 impl Doctor<'_> {
-    pub(super) async fn writes(&self, cloud: &Regional, snapshot: &Snapshot) -> Vec<Check> {
+    pub(super) async fn check_writes(&self, cloud: &Regional, snapshot: &Snapshot) -> Vec<Check> {
         if !snapshot.cluster.is_described() {
             return Vec::new();
         }
-        let Trials { writes, lacking } =
+        let DryRuns { writes, skipped } =
             Situation::with(self.config, snapshot, Timestamp::now(), |situation| {
-                Trials::of(situation, self)
+                DryRuns::of(situation, self)
             });
-        let lacking = lacking.into_iter().filter(|(api, _)| self.policy.has(*api));
+        let skipped = skipped.into_iter().filter(|(api, _)| self.policy.has(*api));
         let name = &snapshot.cluster.name;
-        let mut checks: Vec<_> = lacking
+        let mut checks: Vec<_> = skipped
             .map(|(api, what)| Check::not_tried(api.action(), format!("{name} has no {what}")))
             .collect();
-        // One at a time and the harmless first, in case the endpoint is not EC2 and carries them out.
-        for write in writes.iter().filter(|it| self.policy.has(it.api())) {
+        // The writes go one at a time, the harmless ones first, in case the endpoint is not EC2 and ignores
+        // `DryRun`.
+        for write in writes.iter().filter(|write| self.policy.has(write.api())) {
             let reply = cloud.dry_run(write).await;
-            let was_carried_out = reply.as_ref().is_err_and(|it| it.code == DRY_RUN_IGNORED);
+            let was_carried_out =
+                reply.as_ref().is_err_and(|failure| failure.code == DRY_RUN_IGNORED);
             checks.push(Check::new(
                 write.api(),
                 resource(write),
                 reply,
-                self.needs(write, snapshot),
+                self.statements_for(write, snapshot),
             ));
             if was_carried_out {
                 break;
@@ -52,7 +55,7 @@ impl Doctor<'_> {
     }
 
     /// For each resource that IAM checks the write against, the statement that allows it.
-    fn needs(&self, write: &DryRun, snapshot: &Snapshot) -> Vec<Option<&Statement>> {
+    fn statements_for(&self, write: &DryRun, snapshot: &Snapshot) -> Vec<Option<&Statement>> {
         let (api, untagged) = (write.api(), Tags::default());
         let on = |api, kind| self.policy.allowing(api, Some(kind), &untagged);
         let on_group = |id: &GroupId| {
@@ -79,9 +82,10 @@ impl Doctor<'_> {
                 on(Api::CreateTags, "security-group"),
             ],
             DryRun::SetGroups(interface) => {
-                let node = snapshot.seen_machines().find(|it| Some(&it.id) == interface.instance());
-                let pool = node.and_then(|it| it.pool_in(&snapshot.cluster.name));
-                let is_managed = pool.is_none_or(|it| it.kind() == PoolKind::ManagedNodeGroup);
+                let node =
+                    snapshot.seen_machines().find(|node| Some(&node.id) == interface.instance());
+                let pool = node.and_then(|node| node.pool_in(&snapshot.cluster.name));
+                let is_managed = pool.is_none_or(|pool| pool.kind() == PoolKind::ManagedNodeGroup);
                 let key = if is_managed { tag::EKS_CLUSTER } else { tag::EKS_OWNED };
                 let tags = [(key, snapshot.cluster.name.as_str())].into_iter().collect();
                 vec![
@@ -105,15 +109,15 @@ fn resource(write: &DryRun) -> String {
     }
 }
 
-impl Trials {
+impl DryRuns {
     fn of(situation: Situation<'_>, doctor: &Doctor<'_>) -> Self {
-        let mut trials = Self::default();
-        trials.rules(situation, doctor);
-        trials.attachments(situation);
-        trials
+        let mut dry_runs = Self::default();
+        dry_runs.add_rule_writes(situation, doctor);
+        dry_runs.add_attach_writes(situation);
+        dry_runs
     }
 
-    fn rules(&mut self, situation: Situation<'_>, doctor: &Doctor<'_>) {
+    fn add_rule_writes(&mut self, situation: Situation<'_>, doctor: &Doctor<'_>) {
         let claim =
             &situation.key(if doctor.makes_grants { Source::Grants } else { Source::NodeRules });
         let Situation { config, snapshot, topology, .. } = situation;
@@ -121,14 +125,14 @@ impl Trials {
             config
                 .rules
                 .iter()
-                .any(|rule| situation.named_by(&rule.scope).into_iter().any(|it| it == id))
+                .any(|rule| situation.named_by(&rule.scope).into_iter().any(|named| named == id))
         };
         let writable = topology.groups.iter().filter(|(id, group)| match group.kind {
             GroupKind::Other => false,
             GroupKind::Outside => doctor.makes_grants || is_named(id),
             GroupKind::Own | GroupKind::Attached | GroupKind::Shared => true,
         });
-        // IAM tells groups apart by their tags, so one stands for all that have the same keys.
+        // The policy tells groups apart by their tags, so one group is tried for each set of tag keys.
         let keys =
             |id: &GroupId| snapshot.groups[id].tags.iter().map(|(key, _)| key).collect::<Vec<_>>();
         let samples: BTreeMap<_, _> =
@@ -143,56 +147,63 @@ impl Trials {
             }
             if samples.is_empty() {
                 let apis = [Api::authorize, Api::set_descriptions, Api::revoke];
-                self.lacking.extend(apis.map(|api| (api(direction), "group that takes rules")));
+                self.skipped.extend(apis.map(|api| (api(direction), "group that takes rules")));
             }
         }
         match samples
             .values()
             .flat_map(|(_, group)| group.rules.iter())
-            .find_map(|it| it.id.clone())
+            .find_map(|rule| rule.id.clone())
         {
             Some(rule) => {
-                let theirs = doctor
+                let new_owners_key = doctor
                     .new_owner
                     .map(|owner| ClaimKey::new(owner, Source::NodeRules, &snapshot.cluster.name));
-                let keys = [claim.clone()].into_iter().chain(theirs);
+                let keys = [claim.clone()].into_iter().chain(new_owners_key);
                 self.writes.extend(keys.map(|key| DryRun::SetClaim(rule.clone(), key)));
                 self.writes.push(DryRun::DeleteClaim(rule, claim.clone()));
             }
             None => {
-                self.lacking.extend([Api::CreateTags, Api::DeleteTags].map(|api| (api, "rule")));
+                self.skipped.extend([Api::CreateTags, Api::DeleteTags].map(|api| (api, "rule")));
             }
         }
     }
 
-    fn attachments(&mut self, Situation { snapshot, topology, .. }: Situation<'_>) {
+    fn add_attach_writes(&mut self, Situation { snapshot, topology, .. }: Situation<'_>) {
         let pools = || topology.managed().filter(|(name, _)| topology.attachable(name).is_some());
         let new = pools().find_map(|(name, _)| {
             Some(NewGroup::new(attachable::vpc_of(snapshot, name)?, &snapshot.cluster.name, name))
         });
-        self.one(new.map(DryRun::CreateGroup), Api::CreateSecurityGroup, "node group to attach to");
+        self.add_or_skip(
+            new.map(DryRun::CreateGroup),
+            Api::CreateSecurityGroup,
+            "node group to attach to",
+        );
 
         let primaries = pools().filter_map(|(name, _)| {
-            Some((name.kind(), snapshot.nodes_of(name)?.into_iter().find_map(|it| it.primary())?))
+            Some((
+                name.kind(),
+                snapshot.nodes_of(name)?.into_iter().find_map(|node| node.primary())?,
+            ))
         });
         let of_each_kind: BTreeMap<_, _> = primaries.collect();
         if of_each_kind.is_empty() {
-            self.lacking.push((Api::ModifyNetworkInterfaceAttribute, "node to attach to"));
+            self.skipped.push((Api::ModifyNetworkInterfaceAttribute, "node to attach to"));
         }
         self.writes.extend(of_each_kind.into_values().cloned().map(DryRun::SetGroups));
 
         let attached = pools().find_map(|(name, _)| topology.attached(name));
-        self.one(
+        self.add_or_skip(
             attached.cloned().map(DryRun::DeleteGroup),
             Api::DeleteSecurityGroup,
             "attached group yet",
         );
     }
 
-    fn one(&mut self, write: Option<DryRun>, api: Api, lacks: &'static str) {
+    fn add_or_skip(&mut self, write: Option<DryRun>, api: Api, lacks: &'static str) {
         match write {
             Some(write) => self.writes.push(write),
-            None => self.lacking.push((api, lacks)),
+            None => self.skipped.push((api, lacks)),
         }
     }
 }

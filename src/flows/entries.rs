@@ -10,13 +10,13 @@ use super::record::echo_request;
 use super::tally::{Counter, Impact, PeerKey, PeerRange, Verdict};
 use crate::model::{Direction, Network, Protocol, Traffic};
 use crate::report::flows::{Certainty, Doubt, Entry, PoolId};
-use crate::report::inventory::{ClassId, ClusterId, Inventory, Need, Who};
+use crate::report::inventory::{ClassId, ClusterId, Inventory, MachineName, Need};
 
 /// One port of one pool or machine. It gets an entry for each peer, or one for them all.
 #[derive(PartialEq, Eq, PartialOrd, Ord)]
 struct Service<'i> {
     cluster: ClusterId,
-    who: Option<&'i Who>,
+    machine: Option<&'i MachineName>,
     direction: Direction,
     protocol: u8,
     port: Option<u16>,
@@ -41,7 +41,7 @@ pub fn of(inventory: &Inventory<'_>, counters: &[Counter]) -> Entries {
     let mut entries = Entries::default();
     for (service, mut counters) in services {
         let peer = |counter: &Counter| {
-            (counter.impact.peer, counter.impact.other.map(|id| &inventory.classes[id].who))
+            (counter.impact.peer, counter.impact.other.map(|id| &inventory.classes[id].machine))
         };
         counters.sort_by_key(|counter| peer(counter));
         if matches!(service.verdict, Verdict::Unclear(_)) {
@@ -74,8 +74,8 @@ impl<'i> Service<'i> {
             (Verdict::Blocked { .. }, PeerKey::Address(address)) => Some(address.is_ipv6()),
             _ => None,
         };
-        let who = impact.is_class_known.then_some(&class.who);
-        Self { cluster: class.cluster, who, direction, protocol, port, verdict, is_ipv6 }
+        let machine = impact.is_class_known.then_some(&class.machine);
+        Self { cluster: class.cluster, machine, direction, protocol, port, verdict, is_ipv6 }
     }
 }
 
@@ -129,7 +129,7 @@ fn entry(inventory: &Inventory<'_>, counters: &[&Counter]) -> Entry {
     let (snapshot, protocol) =
         (inventory.clusters[class.cluster].now(), Protocol::Number(impact.protocol));
     let here = &snapshot.cluster.name;
-    let other = impact.other.map(|id| inventory.classes[id].who.seen_from(here));
+    let other = impact.other.map(|id| inventory.classes[id].machine.relative_to(here));
     let (peer, peer_name) = match impact.peer {
         PeerKey::Address(address) => (address.to_string(), other),
         PeerKey::Pool => (other.unwrap_or_default(), None),
@@ -138,7 +138,7 @@ fn entry(inventory: &Inventory<'_>, counters: &[&Counter]) -> Entry {
     let last_seen = counters.iter().map(|counter| counter.last_seen).max().filter(|time| *time > 0);
     let doubt = if let Verdict::Unclear(doubt) = impact.verdict { Some(doubt) } else { None };
     let (pool, machine) = if impact.is_class_known {
-        (inventory.pool_in(impact.class, class.cluster), class.who.seen_from(here))
+        (inventory.pool_in(impact.class, class.cluster), class.machine.relative_to(here))
     } else {
         (None, "a machine that has gone".into())
     };

@@ -87,8 +87,8 @@ impl<'i> Hosts<'i> {
         let classes = inventory.classes.iter().map(|class| {
             let cluster = &inventory.clusters[class.cluster];
             ClassDetails {
-                representative: inventory.classes_of(class.vpc, &class.who)[0],
-                belongs_to_a_cluster: class.who.cluster() == Some(&cluster.report.name)
+                representative: inventory.classes_of(class.vpc, &class.machine)[0],
+                belongs_to_a_cluster: class.machine.cluster() == Some(&cluster.report.name)
                     || class.groups[State::Now]
                         .iter()
                         .any(|group| cluster.topology.groups.contains_key(group)),

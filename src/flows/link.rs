@@ -109,10 +109,10 @@ impl<'i> Link<'i> {
         if !scenarios[LOCAL].is_plausible && !scenarios[REMOTE].is_plausible {
             scenarios = BOTH_ENDS.map(scenario);
         }
-        let is_explained = known_client
-            .map_or(scenarios[LOCAL].passes || scenarios[REMOTE].passes, |client| {
-                scenarios[client].passes
-            });
+        let is_explained = match known_client {
+            Some(client) => scenarios[client].passes,
+            None => scenarios.iter().any(|scenario| scenario.passes),
+        };
         if scenarios
             .iter()
             .all(|scenario| scenario.at_risk.is_none() && scenario.other_icmp_at_risk.is_none())
@@ -190,6 +190,7 @@ impl<'i> Link<'i> {
                 }
             }
         }
+        // The rules of a machine that no longer exists are not known.
         scenario.passes &= matches!(self.ends[LOCAL], LoggedEnd::Known(_));
         if !scenario.may_pass {
             scenario.at_risk = None;
@@ -277,7 +278,8 @@ impl<'i> Link<'i> {
         let other =
             if let LoggedEnd::Known(other) = self.ends[1 - end] { Some(other) } else { None };
         // Nodes and pods come and go, so they are reported by their pool and not by their address.
-        let is_a_pool = other.is_some_and(|other| hosts.inventory.classes[other].who.is_a_pool());
+        let is_a_pool =
+            other.is_some_and(|other| hosts.inventory.classes[other].machine.is_a_pool());
         Some(Impact {
             verdict,
             class,
@@ -308,11 +310,16 @@ fn reported_end(
 ) -> (ClassId, usize) {
     let LoggedEnd::Known(remote) = remote else { return (local, LOCAL) };
     let rank = |class: ClassId, end: usize| {
-        (hosts.inventory.classes[class].who.is_a_pool(), scenario.blocked_at[end], end == client)
+        (
+            hosts.inventory.classes[class].machine.is_a_pool(),
+            scenario.blocked_at[end],
+            end == client,
+        )
     };
     if rank(remote, REMOTE) > rank(local, LOCAL) { (remote, REMOTE) } else { (local, LOCAL) }
 }
 
+/// The direction of the rules that a new connection meets at this end.
 fn direction_at(end: usize, client: usize) -> Direction {
     if end == client { Direction::Egress } else { Direction::Ingress }
 }

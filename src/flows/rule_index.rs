@@ -49,7 +49,7 @@ impl Flags {
         match state {
             State::Now => Self::ALLOWED_NOW,
             State::Planned => Self::ALLOWED_AFTER_PLAN,
-            State::Unheld => Self::ALLOWED_AFTER_HOLDS,
+            State::AfterHolds => Self::ALLOWED_AFTER_HOLDS,
         }
     }
 }
@@ -110,7 +110,7 @@ impl<'i> RuleIndex<'i> {
         });
         let for_a_group = Packets::union(by_group[State::Now].values());
         let is_external = |group: &GroupId| {
-            inventory.has_a_forwarder(class.vpc, group)
+            inventory.is_on_a_load_balancer(class.vpc, group)
                 || inventory
                     .machines_with(class.vpc, group, State::Now)
                     .all(|carrier| inventory.classes[carrier].vpc != class.vpc)
@@ -119,7 +119,8 @@ impl<'i> RuleIndex<'i> {
         let for_external_groups = Packets::union(external.map(|(_, packets)| packets));
         let removed_for_a_group =
             Packets::union(by_group[State::Now].iter().flat_map(|(group, packets)| {
-                let later = [State::Planned, State::Unheld].map(|state| by_group[state].get(group));
+                let later =
+                    [State::Planned, State::AfterHolds].map(|state| by_group[state].get(group));
                 later.map(|later| {
                     later.map_or_else(|| packets.clone(), |later| packets.without(later))
                 })

@@ -9,7 +9,7 @@ use crate::model::{GroupId, GroupKind, NodeGroupName, Peer, Snapshot};
 use crate::place::{Placement, Situation};
 use crate::topology::Found;
 
-/// Looks at a cluster as the planner does.
+/// Calls `look` with the planner's view of a cluster, and with the groups on which the planner would put each rule.
 pub fn examine<T>(
     config: &Config,
     snapshot: &Snapshot,
@@ -28,7 +28,7 @@ pub struct Carried {
     /// `None` unless a known pool carries it.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub found: Option<Found>,
-    /// For an attached group, if the nodes were read.
+    /// How many nodes carry it. Only an attached group has this, and only if the nodes were read.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub nodes: Option<Nodes>,
 }
@@ -46,7 +46,7 @@ impl std::fmt::Display for Nodes {
 }
 
 impl Carried {
-    /// Own groups come first.
+    /// The groups that a pool carries, with its own groups first.
     pub fn by(situation: Situation<'_>, name: &NodeGroupName) -> Vec<Self> {
         let Situation { config, snapshot, topology, .. } = situation;
         let describe = |(id, found): (&GroupId, &Found)| {
@@ -68,7 +68,7 @@ impl Carried {
         groups
     }
 
-    /// For machines that are not a known pool's nodes.
+    /// Describes a group of machines that are not the nodes of a known pool.
     pub fn by_others(situation: Situation<'_>, id: &GroupId) -> Self {
         let name = situation.snapshot.name_of(&Peer::Group(id.clone())).unwrap_or_default().into();
         Self { id: id.clone(), name, kind: situation.topology.kind(id), found: None, nodes: None }

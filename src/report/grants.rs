@@ -21,7 +21,7 @@ pub struct Grant {
     #[serde(flatten)]
     pub permission: Permission,
     pub owner: String,
-    /// This and the reason are from the rule's description.
+    /// The caller and the reason are read from the rule's description.
     pub caller: Option<String>,
     pub reason: Option<String>,
     #[serde(serialize_with = "as_text")]
@@ -30,21 +30,24 @@ pub struct Grant {
 }
 
 impl Grant {
-    /// Those of one cluster, without their `node_groups`. One that has run out is left out if something else
-    /// keeps its rule.
+    /// The grants of one cluster, with `node_groups` left empty. An expired grant is left out if something else
+    /// keeps its rule open.
     pub fn all_in(snapshot: &Snapshot, now: Timestamp) -> Vec<Self> {
         let mut grants = Vec::new();
         for rule in snapshot.rules.values().flat_map(|rules| rules.iter()) {
-            let mut ends = BTreeMap::new();
+            let mut expiry_by_owner = BTreeMap::new();
             for (claimant, claim) in rule.tags.claims() {
                 if let Claim::Grant(end) = claim
                     && claimant.is_for(&snapshot.cluster.name)
                     && (end > now || rule.has_expired(now))
                 {
-                    ends.entry(claimant.owner).and_modify(|it| *it = end.max(*it)).or_insert(end);
+                    expiry_by_owner
+                        .entry(claimant.owner)
+                        .and_modify(|latest| *latest = end.max(*latest))
+                        .or_insert(end);
                 }
             }
-            grants.extend(ends.into_iter().map(|(owner, expires)| {
+            grants.extend(expiry_by_owner.into_iter().map(|(owner, expires)| {
                 let note = rule.grant_note(owner);
                 Self {
                     account: snapshot.target.account.clone(),

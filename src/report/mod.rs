@@ -1,6 +1,6 @@
 //! What a pass did, how the fleet stands and what can reach it, as data. Pure.
 //!
-//! These types are the commands' JSON. `cli` only draws them.
+//! The commands serialize these types as their JSON output. `cli` only renders them.
 
 mod carried;
 pub mod edit;

@@ -34,10 +34,10 @@ pub struct RegionReport {
     pub listed: Option<Vec<ClusterName>>,
     /// Sorted by name.
     pub clusters: Vec<ClusterReport>,
-    /// The expired rules that were closed, or held, apart from those clusters' passes. Each report is
-    /// about some rules of one cluster, which the file need not select.
+    /// The expired rules that were revoked or held outside those clusters' passes. Each report covers some rules of
+    /// one cluster, which the configuration need not select.
     pub expiries: Vec<ClusterReport>,
-    /// Those that belong to no one cluster.
+    /// The findings that belong to no single cluster.
     pub findings: Findings,
     /// Why its clusters could not be listed.
     pub failure: Option<Box<Failure>>,
@@ -55,16 +55,16 @@ pub struct ClusterReport {
     pub base: Option<Box<ClusterReport>>,
     /// The calls that kept the pass from seeing or doing everything.
     pub failures: Vec<Failure>,
-    /// The approval ids that let something go.
+    /// The approval ids that released a held removal.
     pub approved: BTreeSet<String>,
 }
 
 #[derive(Clone, Debug)]
 pub struct ClusterState {
     pub snapshot: Arc<Snapshot>,
-    /// In a dry run: as the changes would leave it.
+    /// In a dry run, the cluster as the changes would leave it. Otherwise the same as `snapshot`.
     pub after: Arc<Snapshot>,
-    /// As it would be if the held and paused writes were made too.
+    /// The cluster as it would be if the held and paused writes were made too.
     pub unheld: Arc<Snapshot>,
     pub tallies: Tallies,
     pub connections: Arc<[ConnectionReport]>,
@@ -74,13 +74,15 @@ impl ClusterState {
     /// `None` if some of its pools could not be read.
     fn site(&self, config: &Config) -> Option<Site> {
         let snapshot = &self.snapshot;
-        let failure = snapshot.own_kubernetes().and_then(|it| it.node_pools.failure());
+        let failure =
+            snapshot.own_kubernetes().and_then(|kubernetes| kubernetes.node_pools.failure());
         failure.is_none().then(|| {
             topology::site(snapshot, config, &snapshot.cluster.name, self.tallies.pools.keys())
         })
     }
 
-    /// Drops the listings of the VPC, and the states that only a person's questions need.
+    /// Frees memory: drops the listings of the VPC, `after` and `unheld`, which only the commands that inspect a
+    /// plan need.
     pub fn shrink_for_keeping(&mut self) {
         let snapshot = Arc::new(self.snapshot.without_the_vpc());
         (self.after, self.unheld, self.snapshot) = (snapshot.clone(), snapshot.clone(), snapshot);
@@ -117,11 +119,8 @@ impl RegionReport {
     pub fn census(&self, config: &Config) -> Option<Census> {
         let listed = self.listed.as_ref()?;
         let site = |name: &ClusterName| {
-            let state = self
-                .clusters
-                .iter()
-                .find(|cluster| cluster.name == *name)
-                .and_then(|it| it.state.as_ref());
+            let cluster = self.clusters.iter().find(|cluster| cluster.name == *name);
+            let state = cluster.and_then(|cluster| cluster.state.as_ref());
             state.and_then(|state| state.site(config)).unwrap_or_else(|| Site {
                 target: self.target.clone(),
                 cluster: name.clone(),
@@ -136,7 +135,9 @@ impl RegionReport {
 
     /// A region whose clusters could not be listed.
     pub fn failed(target: &Target, Stopped { mut findings, failure }: Stopped) -> Self {
-        findings.iter_mut().for_each(|finding| *finding = finding.clone().at(target));
+        for finding in findings.iter_mut() {
+            *finding = finding.clone().at(target);
+        }
         Self {
             target: target.clone(),
             listed: None,
@@ -149,7 +150,7 @@ impl RegionReport {
 }
 
 impl ClusterReport {
-    /// Of work that a failed read stopped before it wrote anything.
+    /// The report of a pass that a failed read stopped before it wrote anything.
     pub fn failed(
         target: &Target,
         name: &ClusterName,
@@ -169,7 +170,7 @@ impl ClusterReport {
         report
     }
 
-    /// Says in each finding where it is.
+    /// Sets the account, region and cluster of each finding.
     pub fn place(&mut self, target: &Target) {
         for finding in self.findings.iter_mut() {
             finding.account = Some(target.account.clone());
@@ -210,20 +211,23 @@ impl Report {
     /// A pass that could not start.
     pub fn failed(why: impl Into<Stopped>) -> Self {
         let Stopped { findings, failure } = why.into();
-        Self { findings, failures: Vec::from_iter(failure.map(|it| *it)), ..Self::default() }
+        Self { findings, failures: Vec::from_iter(failure.map(|boxed| *boxed)), ..Self::default() }
     }
 
     /// Adds the changes of an earlier pass, keeping each cluster's together.
     pub fn take_changes_of(&mut self, earlier: Self) {
         for region in earlier.regions {
-            let Some(ours) = self.regions.iter_mut().find(|it| it.target == region.target) else {
+            let Some(ours) = self.regions.iter_mut().find(|ours| ours.target == region.target)
+            else {
                 self.regions.push(region);
                 continue;
             };
-            let closed = region.expiries.into_iter().filter(|it| !it.changes.is_empty());
+            let closed = region.expiries.into_iter().filter(|part| !part.changes.is_empty());
             ours.expiries.extend(closed);
-            for mut cluster in region.clusters.into_iter().filter(|it| !it.changes.is_empty()) {
-                match ours.clusters.iter_mut().find(|it| it.name == cluster.name) {
+            for mut cluster in
+                region.clusters.into_iter().filter(|cluster| !cluster.changes.is_empty())
+            {
+                match ours.clusters.iter_mut().find(|ours| ours.name == cluster.name) {
                     Some(ours) => {
                         ours.changes.append(&mut cluster.changes);
                         ours.approved.append(&mut cluster.approved);
@@ -235,12 +239,11 @@ impl Report {
         }
     }
 
-    /// For a plan that will not be carried out.
+    /// Clears the changes of a plan that will not be carried out.
     pub fn drop_changes(&mut self) {
-        self.regions
-            .iter_mut()
-            .flat_map(|region| &mut region.clusters)
-            .for_each(|cluster| cluster.changes.clear());
+        for cluster in self.regions.iter_mut().flat_map(|region| &mut region.clusters) {
+            cluster.changes.clear();
+        }
     }
 
     pub fn clusters(&self) -> impl Iterator<Item = &ClusterReport> {
@@ -251,7 +254,7 @@ impl Report {
         self.regions.iter().flat_map(RegionReport::parts).flat_map(|part| &part.changes)
     }
 
-    /// Whether this approval id let something go.
+    /// Whether this approval id released a held removal.
     pub fn has_used(&self, approval: &str) -> bool {
         self.regions
             .iter()
@@ -263,7 +266,7 @@ impl Report {
         self.changes().next().is_some()
     }
 
-    /// Whether some change is more than upkeep.
+    /// Whether some change corrects drift, and is not only bookkeeping.
     pub fn has_drift(&self) -> bool {
         self.changes().any(|change| change.is_drift)
     }
@@ -275,11 +278,15 @@ impl Report {
 
 impl Serialize for Report {
     fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        const ALWAYS_IN_SUMMARY: [Action; 3] = [Action::Authorize, Action::Revoke, Action::Update];
         let mut summary = serde_json::Map::new();
-        let always = [Action::Authorize, Action::Revoke, Action::Update];
-        let rare = Action::ALL.into_iter().filter(|it| !always.contains(it) && self.count(*it) > 0);
-        for action in always.into_iter().chain(rare) {
+        for action in ALWAYS_IN_SUMMARY {
             summary.insert(action.as_str().into(), self.count(action).into());
+        }
+        for action in Action::ALL {
+            if !ALWAYS_IN_SUMMARY.contains(&action) && self.count(action) > 0 {
+                summary.insert(action.as_str().into(), self.count(action).into());
+            }
         }
         summary.insert("held".into(), self.findings.held.len().into());
         summary.insert("errors".into(), self.findings.errors.len().into());

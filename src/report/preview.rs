@@ -1,4 +1,4 @@
-//! All that `plan` knows beforehand.
+//! Everything that `plan` prints.
 
 use serde::Serialize;
 
@@ -19,21 +19,23 @@ pub struct Preview {
 }
 
 impl Preview {
-    /// With nothing beyond the report.
+    /// A preview that has only the report.
     pub fn of(report: Report) -> Self {
         Self { report, traffic: Effect::default(), edit: None, flows: None }
     }
 
-    /// The changes to show, with their effect: those of the edit, if there is a base.
+    /// The changes to show, and their effect. With `--base`, these are the edit's alone.
     pub fn shown(&self) -> (&Report, &Effect) {
-        self.edit
-            .as_ref()
-            .map_or((&self.report, &self.traffic), |edit| (&edit.report, &edit.traffic))
+        match &self.edit {
+            Some(edit) => (&edit.report, &edit.traffic),
+            None => (&self.report, &self.traffic),
+        }
     }
 
     pub fn has_changes(&self) -> bool {
-        self.edit.as_ref().map_or(self.report.has_drift(), |edit| {
-            edit.report.changed() || !edit.settings.is_empty()
-        })
+        match &self.edit {
+            Some(edit) => edit.report.changed() || !edit.settings.is_empty(),
+            None => self.report.has_drift(),
+        }
     }
 }

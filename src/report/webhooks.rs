@@ -23,12 +23,12 @@ pub struct Webhook {
 #[serde(rename_all = "snake_case")]
 pub enum WebhookState {
     Open,
-    /// On some or all of the machines that its pods may run on.
+    /// The control plane cannot reach some or all of the machines that the webhook's pods may run on.
     Blocked,
     Unknown,
 }
 
-/// As they stand now, before any pending change. `None` unless they have been read.
+/// The cluster's webhooks as they are now, before any pending change. `None` if they were not read.
 pub fn of(situation: Situation<'_>) -> Option<Vec<Webhook>> {
     let Situation { snapshot, topology, .. } = situation;
     let describe = |webhook: &model::Webhook| {

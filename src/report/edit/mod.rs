@@ -1,8 +1,9 @@
-//! What an edit does, apart from drift: the plan of a configuration, less that of its base.
+//! What an edit of the configuration does, apart from drift: the new configuration's plan, minus the plan of the
+//! base (the configuration before the edit).
 
 mod settings;
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, VecDeque};
 
 use serde::ser::{Serialize, SerializeMap, Serializer};
 
@@ -15,7 +16,7 @@ use crate::config::Config;
 use crate::model::{Action, Change, ClusterName, Target};
 
 pub struct Edit {
-    /// As if the fleet were just as the base declares it.
+    /// The plan as it would be if the fleet were exactly as the base declares it.
     pub report: Report,
     pub traffic: Effect,
     pub settings: Vec<Setting>,
@@ -24,27 +25,31 @@ pub struct Edit {
 }
 
 impl Edit {
-    /// `base_fleet` is the base's own plan, which is needed only if it [covers others](covers_others).
+    /// `base_fleet` is the base's own plan. It is needed only if [`covers_others`] is true.
     pub fn of(base: &Config, config: &Config, plan: &Report, base_fleet: Option<&Report>) -> Self {
         let (mut report, mut drift) = (plan.clone(), 0);
         for region in &mut report.regions {
-            // The base would close these too.
-            drift +=
-                region.expiries.iter_mut().map(|it| it.changes.drain(..).count()).sum::<usize>();
-            region.expiries.iter_mut().for_each(|it| it.state = None);
+            // The base would revoke the expired rules too.
+            for expiry in &mut region.expiries {
+                drift += expiry.changes.len();
+                expiry.changes.clear();
+                expiry.state = None;
+            }
             for cluster in &mut region.clusters {
-                if base_fleet.is_none_or(|it| has(it, &region.target, &cluster.name)) {
+                if base_fleet
+                    .is_none_or(|fleet| may_have_cluster(fleet, &region.target, &cluster.name))
+                {
                     drift += subtract_base(cluster);
                 }
             }
         }
         let mut settings = settings::changed(base, config, &report);
-        for region in base_fleet.iter().flat_map(|it| &it.regions) {
+        for region in base_fleet.iter().flat_map(|fleet| &fleet.regions) {
             for cluster in &region.clusters {
-                if !has(plan, &region.target, &cluster.name) {
+                if !may_have_cluster(plan, &region.target, &cluster.name) {
                     settings.push(settings::dropped(base, &region.target, cluster));
                 } else if base.owner != config.owner {
-                    settings.retain(|it| it.setting != "owner" || it.note.is_some());
+                    settings.retain(|setting| setting.setting != "owner" || setting.note.is_some());
                     settings.push(settings::new_owner(base, config, &region.target, cluster));
                 }
             }
@@ -53,46 +58,50 @@ impl Edit {
     }
 }
 
-/// Whether the two may differ in the clusters that they cover, or in whose rules they keep there.
+/// Whether the two configurations may select different clusters, or have different owners.
 pub fn covers_others(base: &Config, config: &Config) -> bool {
     let [base, config] = [base, config].map(Config::describe);
     ["owner", "clusters", "regions", "accounts"].iter().any(|key| base[key] != config[key])
 }
 
-/// A cluster of a region that could not be listed may be there.
-fn has(report: &Report, target: &Target, name: &ClusterName) -> bool {
-    let mut regions = report
-        .regions
-        .iter()
-        .filter(|it| (&it.target.account, &it.target.region) == (&target.account, &target.region));
-    regions
-        .any(|region| region.listed.is_none() || region.clusters.iter().any(|it| it.name == *name))
+/// Whether the report has the cluster, or may have it because its region could not be listed.
+fn may_have_cluster(report: &Report, target: &Target, name: &ClusterName) -> bool {
+    let mut regions = report.regions.iter().filter(|region| {
+        (&region.target.account, &region.target.region) == (&target.account, &target.region)
+    });
+    regions.any(|region| {
+        region.listed.is_none() || region.clusters.iter().any(|cluster| cluster.name == *name)
+    })
 }
 
-/// Leaves the changes that lead from the base's result to this one, and counts those that both make.
+/// Keeps the changes that lead from the base's result to the new configuration's. Returns the number of changes
+/// that both make.
 fn subtract_base(cluster: &mut ClusterReport) -> usize {
     let Some(base) = cluster.base.take() else { return 0 };
     let (Some(state), Some(base_state)) = (&mut cluster.state, base.state) else { return 0 };
     state.snapshot = base_state.after;
-    let key = |it: &Change| {
+    let key = |change: &Change| {
         (
-            it.action,
-            it.group.clone(),
-            it.rule.as_ref().map(|rule| rule.permission.clone()),
-            it.network_interface_id.clone(),
+            change.action,
+            change.group.clone(),
+            change.rule.as_ref().map(|rule| rule.permission.clone()),
+            change.network_interface_id.clone(),
         )
     };
-    let mut theirs: BTreeMap<_, Vec<Change>> = BTreeMap::new();
+    let mut base_changes: BTreeMap<_, VecDeque<Change>> = BTreeMap::new();
     for change in base.changes {
-        theirs.entry(key(&change)).or_default().push(change);
+        base_changes.entry(key(&change)).or_default().push_back(change);
     }
-    let text =
-        |it: &Change| it.rule.as_ref().map(|rule| (rule.description.clone(), rule.expires.clone()));
+    let description_and_expiry = |change: &Change| {
+        change.rule.as_ref().map(|rule| (rule.description.clone(), rule.expires.clone()))
+    };
     let (mut edit, mut common) = (Vec::new(), 0);
     for change in std::mem::take(&mut cluster.changes) {
-        match theirs.get_mut(&key(&change)).filter(|it| !it.is_empty()).map(|it| it.remove(0)) {
+        match base_changes.get_mut(&key(&change)).and_then(VecDeque::pop_front) {
             None => edit.push(change),
-            Some(same) if text(&same) == text(&change) => common += 1,
+            Some(same) if description_and_expiry(&same) == description_and_expiry(&change) => {
+                common += 1
+            }
             Some(_) => edit.push(Change {
                 action: Action::Update,
                 reason: "changed by this edit",
@@ -100,14 +109,14 @@ fn subtract_base(cluster: &mut ClusterReport) -> usize {
             }),
         }
     }
-    edit.extend(theirs.into_values().flatten().filter_map(undone));
+    edit.extend(base_changes.into_values().flatten().filter_map(reversed));
     Change::sort(&mut edit);
     cluster.changes = edit;
     common
 }
 
-/// What the base would do and the edit does not, the edit undoes.
-fn undone(mut change: Change) -> Option<Change> {
+/// Reverses a change that only the base would make, since the edit in effect undoes it.
+fn reversed(mut change: Change) -> Option<Change> {
     let (action, reason) = match change.action {
         Action::Authorize => (Action::Revoke, "no longer declared, and missing already"),
         Action::Revoke => (Action::Authorize, "kept, where the base would remove it"),

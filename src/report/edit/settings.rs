@@ -1,4 +1,4 @@
-//! What an edit changes that no write shows today.
+//! The settings that an edit changes, where no write in today's plan shows the change.
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -16,10 +16,10 @@ pub struct Setting {
     pub setting: String,
     pub from: Value,
     pub to: Value,
-    /// Why a reviewer should look twice.
+    /// Why the change deserves a reviewer's attention.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub note: Option<String>,
-    /// The rules that stay open in a dropped cluster, with nothing to keep them.
+    /// The rules that stay open with nothing to manage them, because their cluster is dropped or the owner changes.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub stranded: Vec<HeldRule>,
 }
@@ -27,15 +27,16 @@ pub struct Setting {
 pub(super) fn changed(base: &Config, config: &Config, edit: &Report) -> Vec<Setting> {
     let mut paths = Vec::new();
     differences(&[], &by_name(base), &by_name(config), &mut paths);
-    // Where the diff shows what became of a rule, only its terms are news.
+    // If the plan's changes already show an edited rule, only its `expires`, `allow_shared` and `adopt` are listed.
     let is_shown = |name: &str| {
         let changed = || edit.changes().filter_map(|change| change.rule.as_ref());
-        let mut forms = base.rules.iter().chain(&config.rules).filter(|rule| &*rule.name == name);
-        forms.any(|rule| changed().any(|change| spells(rule, &change.permission)))
+        let mut versions =
+            base.rules.iter().chain(&config.rules).filter(|rule| &*rule.name == name);
+        versions.any(|rule| changed().any(|change| seems_to_declare(rule, &change.permission)))
     };
     let setting = |(path, from, to): (Vec<String>, Value, Value)| {
-        let words: Vec<_> = path.iter().map(String::as_str).collect();
-        let note = match words[..] {
+        let segments: Vec<_> = path.iter().map(String::as_str).collect();
+        let note = match segments[..] {
             ["rules", _, "expires"] if to.is_null() => Some("it no longer expires"),
             ["rules", _, "expires"] => (!from.is_null() && from.as_str() < to.as_str())
                 .then_some("it stays open for longer"),
@@ -62,9 +63,9 @@ pub(super) fn changed(base: &Config, config: &Config, edit: &Report) -> Vec<Sett
     paths.into_iter().filter_map(setting).collect()
 }
 
-/// Whether a permission has one of the rule's ports and, if its peer is a network, one of its networks.
-/// This only chooses what to print.
-fn spells(rule: &Rule, permission: &Permission) -> bool {
+/// Whether the permission seems to come from the rule: it has one of the rule's ports and, if its peer is a
+/// network, one of its networks. A wrong guess affects only what is printed.
+fn seems_to_declare(rule: &Rule, permission: &Permission) -> bool {
     let is_a_network = matches!(permission.peer, Peer::Network(_));
     let is_its_peer = |peer: &DeclaredPeer| {
         peer.spec.fixed().map_or(!is_a_network, |fixed| *fixed == permission.peer)
@@ -85,7 +86,7 @@ pub(super) fn dropped(base: &Config, target: &Target, cluster: &ClusterReport) -
     }
 }
 
-/// For a cluster that both configurations cover.
+/// Reports a change of `owner` in a cluster that both configurations select.
 pub(super) fn new_owner(
     base: &Config,
     config: &Config,
@@ -103,15 +104,19 @@ pub(super) fn new_owner(
     }
 }
 
-/// The rules that the base's owner has in the cluster, and what becomes of them. `command` is what ends that.
+/// The rules that the base's owner has in the cluster, and a note on what happens to them. `command` is the one
+/// that releases them.
 fn stranded(base: &Config, cluster: &ClusterReport, command: &str) -> (Vec<HeldRule>, String) {
     let is_ours = |rule: &&LiveRule| {
-        rule.tags
-            .claims()
-            .any(|(it, _)| it.owner == base.owner.as_str() && it.is_for(&cluster.name))
+        rule.tags.claims().any(|(claimant, _)| {
+            claimant.owner == base.owner.as_str() && claimant.is_for(&cluster.name)
+        })
     };
-    let rules =
-        cluster.state.iter().flat_map(|it| it.snapshot.rules.values()).flat_map(|it| it.iter());
+    let rules = cluster
+        .state
+        .iter()
+        .flat_map(|state| state.snapshot.rules.values())
+        .flat_map(|rules| rules.iter());
     let stranded: Vec<HeldRule> = rules.filter(is_ours).map(Into::into).collect();
     let note = match cluster.state {
         None => "it could not be read; any rules in it stay open".into(),
@@ -125,13 +130,14 @@ fn stranded(base: &Config, cluster: &ClusterReport, command: &str) -> (Vec<HeldR
     (stranded, note)
 }
 
+/// The configuration as JSON, with each list of named things turned into an object, so that they compare by name.
 fn by_name(config: &Config) -> Value {
     let mut all = config.describe();
     for list in ["rules", "policies", "teams"] {
         let items = all[list].as_array().into_iter().flatten().cloned();
         let named: BTreeMap<_, _> = items
-            .filter_map(|mut it| {
-                Some((it.as_object_mut()?.shift_remove("name")?.as_str()?.to_owned(), it))
+            .filter_map(|mut item| {
+                Some((item.as_object_mut()?.shift_remove("name")?.as_str()?.to_owned(), item))
             })
             .collect();
         all[list] = named.into_iter().collect();
@@ -139,6 +145,7 @@ fn by_name(config: &Config) -> Value {
     all
 }
 
+/// Adds the path, old value and new value of each difference to `found`.
 fn differences(
     path: &[String],
     from: &Value,

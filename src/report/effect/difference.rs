@@ -1,33 +1,34 @@
-//! What one rule allows a class of machines in one state, and nothing allows it in the other.
+//! Works out the traffic that one rule allows a class of machines in one state, and that no rule allows in the
+//! other. For traffic that opens, the *allowing* state is after the plan. For traffic that closes, it is now.
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use super::Shift;
-use super::cells::{Cells, Classes, members};
+use super::Transition;
+use super::peer_sets::{Classes, PeerSets, members};
 use crate::model::{Addresses, Direction, Family, GroupId, Peer, Permission, Traffic};
 use crate::reach::{End, Packets};
 use crate::report::inventory::{ClassId, Inventory, State};
 
-/// More would be harder to read than the rule with its exceptions.
-const MOST_PIECES: usize = 8;
+/// A longer list would be harder to read than the whole rule with its exceptions.
+const MAX_PIECES: usize = 8;
 
-/// Some traffic that opens or closes.
+/// A part of a rule's traffic that opens or closes.
 #[derive(Clone, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Piece {
     pub permission: Permission,
     pub except: Vec<Permission>,
-    /// The machines at the other end for which it does.
+    /// The known machines at the other end for which the traffic changes.
     pub machines: Classes,
-    /// It also does for the peer's other addresses, or for whatever comes to carry the peer.
-    pub is_for_others_too: bool,
+    /// It also changes for the peer's other addresses, or for any machine that comes to carry the peer group.
+    pub includes_unknown_peers: bool,
     pub is_only_efa: bool,
 }
 
 pub struct Difference<'i, 'a> {
     inventory: &'i Inventory<'a>,
     holder: ClassId,
-    shift: Shift,
-    /// The holder's rules in the state that allows the traffic, and in the other state.
+    transition: Transition,
+    /// The holder's rules in the allowing state, and in the other state.
     allowing: BTreeSet<&'i Permission>,
     other_rules: BTreeSet<&'i Permission>,
 }
@@ -38,83 +39,75 @@ impl Piece {
             permission,
             except: Vec::new(),
             machines: Classes::new(),
-            is_for_others_too: true,
+            includes_unknown_peers: true,
             is_only_efa: false,
         }
     }
 }
 
 impl<'i, 'a> Difference<'i, 'a> {
-    pub fn new(inventory: &'i Inventory<'a>, holder: ClassId, shift: Shift) -> Self {
+    pub fn new(inventory: &'i Inventory<'a>, holder: ClassId, transition: Transition) -> Self {
         let [allowing, other_rules] =
-            shift.states().map(|state| inventory.permissions(holder, state));
-        Self { inventory, holder, shift, allowing, other_rules }
+            transition.states().map(|state| inventory.permissions(holder, state));
+        Self { inventory, holder, transition, allowing, other_rules }
     }
 
-    /// The rules that can make a difference. One that stays does if machines gain or lose its peer.
+    /// The rules that can make a difference: those that only the allowing state has, and those whose peer group is
+    /// attached to or detached from some machine.
     pub fn rules(
         &self,
-        is_regrouped: impl Fn(&Peer) -> bool,
+        is_attached_or_detached: impl Fn(&Peer) -> bool,
     ) -> impl Iterator<Item = &'i Permission> {
-        self.allowing
-            .iter()
-            .copied()
-            .filter(move |rule| !self.other_rules.contains(rule) || is_regrouped(&rule.peer))
+        self.allowing.iter().copied().filter(move |rule| {
+            !self.other_rules.contains(rule) || is_attached_or_detached(&rule.peer)
+        })
     }
 
     /// Whether the holder's other rules allow all that this one does, for every one of its peers.
-    pub fn is_covered(&self, rule: &'i Permission, cells: &mut Cells<'i, 'a>) -> bool {
+    pub fn is_covered(&self, rule: &'i Permission, peer_sets: &mut PeerSets<'i, 'a>) -> bool {
         let is_covered = |end: End| {
             let mut slices =
-                Family::BOTH.into_iter().flat_map(|family| self.lacking(rule, &end, family));
+                Family::BOTH.into_iter().flat_map(|family| self.not_allowed(rule, &end, family));
             slices.all(|(_, packets)| packets.is_empty())
         };
-        let machines = self.machines(rule, cells);
+        let machines = self.machines(rule, peer_sets);
         self.addresses(&rule.peer).is_some_and(|addresses| is_covered(End::network(addresses)))
-            || machines.iter().all(|(id, _)| is_covered(self.inventory.end(*id, self.states()[1])))
+            || machines
+                .iter()
+                .all(|(id, _)| is_covered(self.inventory.end(*id, self.other_state())))
     }
 
-    pub fn pieces(&self, rule: &'i Permission, cells: &mut Cells<'i, 'a>) -> Vec<Piece> {
-        let Self { holder, shift, .. } = *self;
-        let machines = self.machines(rule, cells);
+    /// The parts of the rule's traffic that open or close.
+    pub fn pieces(&self, rule: &'i Permission, peer_sets: &mut PeerSets<'i, 'a>) -> Vec<Piece> {
+        let Self { holder, transition, .. } = *self;
+        let machines = self.machines(rule, peer_sets);
+        let mut pieces = self.for_unknown_peers(rule, !machines.is_empty());
 
-        let mut pieces = match &rule.peer {
-            _ if self.other_rules.contains(rule) => Vec::new(),
-            Peer::Group(id) if !machines.is_empty() && !self.stands_for_more(rule, id) => {
-                Vec::new()
-            }
-            Peer::Group(id) => {
-                let lacking = self.lacking(rule, &End::carrying(id), Family::V4);
-                spell(rule, &Packets::union(lacking.iter().map(|(_, packets)| packets)))
-            }
-            _ => self.of_addresses(rule),
-        };
-
-        let (mut alike, mut efa) = (BTreeMap::<_, Classes>::new(), Classes::new());
-        let (allowed, pairs) = (Packets::from(rule.traffic), &mut cells.pairs);
+        let (mut by_packets, mut efa) = (BTreeMap::<_, Classes>::new(), Classes::new());
+        let (allowed, pairs) = (Packets::from(rule.traffic), &mut peer_sets.pairs);
         let carries_efa = rule.traffic == Traffic::ALL && rule.peer.group().is_some();
-        for (other, cell) in machines {
-            let packets = pairs.difference(holder, rule.direction, other, shift).and(&allowed);
+        for (other, set) in machines {
+            let packets = pairs.difference(holder, rule.direction, other, transition).and(&allowed);
             if carries_efa
                 && !is_all_of(rule, &packets)
-                && pairs.efa_differs(holder, rule.direction, other, shift)
+                && pairs.efa_differs(holder, rule.direction, other, transition)
             {
-                efa.extend(cell.clone());
+                efa.extend(set.clone());
             }
             if !packets.is_empty() {
-                alike.entry(packets).or_default().extend(cell);
+                by_packets.entry(packets).or_default().extend(set);
             }
         }
-        for (packets, machines) in alike {
-            for piece in spell(rule, &packets) {
-                let is_the_same = |it: &&mut Piece| {
-                    (&it.permission, &it.except) == (&piece.permission, &piece.except)
+        for (packets, machines) in by_packets {
+            for piece in as_pieces(rule, &packets) {
+                let is_the_same = |existing: &&mut Piece| {
+                    (&existing.permission, &existing.except) == (&piece.permission, &piece.except)
                 };
                 match pieces.iter_mut().find(is_the_same) {
                     Some(same) => same.machines.extend(machines.clone()),
                     None => pieces.push(Piece {
                         machines: machines.clone(),
-                        is_for_others_too: false,
+                        includes_unknown_peers: false,
                         ..piece
                     }),
                 }
@@ -124,7 +117,7 @@ impl<'i, 'a> Difference<'i, 'a> {
             let whole = Piece::whole(rule.clone());
             pieces.push(Piece {
                 machines: efa,
-                is_for_others_too: false,
+                includes_unknown_peers: false,
                 is_only_efa: true,
                 ..whole
             });
@@ -132,45 +125,73 @@ impl<'i, 'a> Difference<'i, 'a> {
         pieces
     }
 
-    /// Whether the group that is the rule's peer may stand for more than the machines that are known to carry it.
-    fn stands_for_more(&self, rule: &Permission, group: &GroupId) -> bool {
+    /// What changes for the part of the rule's peer that is not a known machine.
+    fn for_unknown_peers(&self, rule: &Permission, has_known_peers: bool) -> Vec<Piece> {
+        if self.other_rules.contains(rule) {
+            return Vec::new(); // The rule stays. Only the machines that carry its peer change.
+        }
+        let Peer::Group(group) = &rule.peer else { return self.for_unused_addresses(rule) };
+        if has_known_peers && !self.may_match_unknown_machines(rule, group) {
+            return Vec::new();
+        }
+        let not_allowed = self.not_allowed(rule, &End::carrying(group), Family::V4);
+        as_pieces(rule, &Packets::union(not_allowed.iter().map(|(_, packets)| packets)))
+    }
+
+    /// Whether the peer group may match more than the machines that are known to carry it.
+    fn may_match_unknown_machines(&self, rule: &Permission, group: &GroupId) -> bool {
         let (inventory, vpc) = (self.inventory, self.inventory.classes[self.holder].vpc);
         inventory.vpcs[vpc].is_unread
-            || (rule.direction == Direction::Ingress && inventory.has_a_forwarder(vpc, group))
+            || (rule.direction == Direction::Ingress && inventory.is_on_a_load_balancer(vpc, group))
     }
 
-    fn states(&self) -> [State; 2] {
-        self.shift.states()
+    fn allowing_state(&self) -> State {
+        self.transition.states()[0]
     }
 
-    /// The machines that the rule's peer takes in, as cells, each with one of its classes.
-    fn machines(&self, rule: &'i Permission, cells: &mut Cells<'i, 'a>) -> Vec<(ClassId, Classes)> {
-        let mut cells = cells.of(self.holder, rule.direction, &rule.peer, self.states()[0]);
+    fn other_state(&self) -> State {
+        self.transition.states()[1]
+    }
+
+    /// The machines that the rule's peer matches, in sets that the rules treat alike. Each set comes with one class
+    /// that represents it.
+    fn machines(
+        &self,
+        rule: &'i Permission,
+        peer_sets: &mut PeerSets<'i, 'a>,
+    ) -> Vec<(ClassId, Classes)> {
+        let mut sets = peer_sets.of(self.holder, rule.direction, &rule.peer, self.allowing_state());
         let holder = &self.inventory.classes[self.holder];
-        if !self.inventory.talks_to_itself(self.holder) {
-            for id in self.inventory.classes_of(holder.vpc, &holder.who) {
-                for cell in &mut cells {
-                    cell.remove(*id..=*id);
+        if !self.inventory.has_internal_traffic(self.holder) {
+            for id in self.inventory.classes_of(holder.vpc, &holder.machine) {
+                for set in &mut sets {
+                    set.remove(*id..=*id);
                 }
             }
         }
-        let first = |cell: &Classes| members(cell).next();
-        cells.into_iter().filter_map(|cell| Some((first(&cell)?, cell))).collect()
+        let first = |set: &Classes| members(set).next();
+        sets.into_iter().filter_map(|set| Some((first(&set)?, set))).collect()
     }
 
-    /// For each slice of the other end: what a rule allows that the holder's groups are not sure to allow
-    /// in the second state.
-    fn lacking(&self, rule: &Permission, other: &End, family: Family) -> Vec<(Addresses, Packets)> {
-        let (state, vpc) = (self.states()[1], self.inventory.classes[self.holder].vpc);
+    /// For each range of the other end's addresses: the packets that the rule allows, and that the holder's groups
+    /// are not sure to allow in the other state.
+    fn not_allowed(
+        &self,
+        rule: &Permission,
+        other: &End,
+        family: Family,
+    ) -> Vec<(Addresses, Packets)> {
+        let (state, vpc) = (self.other_state(), self.inventory.classes[self.holder].vpc);
         let end = self.inventory.end(self.holder, state);
         let allowed = Packets::from(rule.traffic).and(&Packets::of_family(family));
         let side =
             self.inventory.rules(vpc, state).side(&end, rule.direction, other, family, &allowed);
-        // To `reach`, no groups are no filter. Here they are a pool of which nothing is known.
-        let still = |packets: &Packets| {
+        // `reach` takes an end without groups to allow everything. Here it is a pool whose groups are not known, so
+        // nothing is sure to be allowed.
+        let missing = |packets: &Packets| {
             if end.groups.is_empty() { allowed.clone() } else { allowed.without(packets) }
         };
-        side.slices().map(|(addresses, packets)| (addresses.clone(), still(packets))).collect()
+        side.slices().map(|(addresses, packets)| (addresses.clone(), missing(packets))).collect()
     }
 
     fn addresses(&self, peer: &Peer) -> Option<Addresses> {
@@ -178,40 +199,44 @@ impl<'i, 'a> Difference<'i, 'a> {
         self.inventory.snapshot(vpc, State::Now).prefix_lists.addresses_of(peer)
     }
 
-    /// Whether each of them is the address of a machine in the VPC.
-    fn are_all_taken(&self, addresses: &Addresses) -> bool {
+    /// Whether each of these addresses belongs to a machine in the VPC.
+    fn all_belong_to_machines(&self, addresses: &Addresses) -> bool {
         let taken = &self.inventory.vpcs[self.inventory.classes[self.holder].vpc].addresses;
         addresses.networks().all(|network| taken.contains(network))
     }
 
-    /// For the peer's addresses that no machine in the VPC has. Only the holder's end can be judged for those.
-    fn of_addresses(&self, rule: &Permission) -> Vec<Piece> {
+    /// What changes for the peer's addresses that no machine in the VPC has. Only the holder's end can be judged
+    /// for those.
+    fn for_unused_addresses(&self, rule: &Permission) -> Vec<Piece> {
         let Some(addresses) = self.addresses(&rule.peer) else {
             return vec![Piece::whole(rule.clone())];
         };
-        let mut lacking: BTreeMap<Packets, Addresses> = BTreeMap::new();
+        let mut not_allowed: BTreeMap<Packets, Addresses> = BTreeMap::new();
         for family in Family::BOTH {
-            for (slice, packets) in self.lacking(rule, &End::network(addresses.clone()), family) {
-                if !packets.is_empty() && !self.are_all_taken(&slice) {
-                    lacking.entry(packets).or_default().add(&slice);
+            for (slice, packets) in self.not_allowed(rule, &End::network(addresses.clone()), family)
+            {
+                if !packets.is_empty() && !self.all_belong_to_machines(&slice) {
+                    not_allowed.entry(packets).or_default().add(&slice);
                 }
             }
         }
-        let meets = |other: &&&Permission| {
+        let overlaps_rule = |other: &&&Permission| {
             other.same_ports(rule)
-                && self.addresses(&other.peer).is_some_and(|its| !its.and(&addresses).is_empty())
+                && self
+                    .addresses(&other.peer)
+                    .is_some_and(|theirs| !theirs.and(&addresses).is_empty())
         };
         let except: Vec<_> =
-            self.other_rules.iter().filter(meets).map(|it| (*it).clone()).collect();
-        if except.is_empty() && !lacking.is_empty() {
+            self.other_rules.iter().filter(overlaps_rule).map(|rule| (*rule).clone()).collect();
+        if except.is_empty() && !not_allowed.is_empty() {
             return vec![Piece::whole(rule.clone())];
         }
         let mut pieces = Vec::new();
-        for (packets, slice) in &lacking {
+        for (packets, slice) in &not_allowed {
             let peers: Vec<_> = if *slice == addresses {
                 vec![rule.peer.clone()]
             } else {
-                slice.networks().take(MOST_PIECES + 1).map(Peer::Network).collect()
+                slice.networks().take(MAX_PIECES + 1).map(Peer::Network).collect()
             };
             let traffic = if is_all_of(rule, packets) {
                 Some(vec![rule.traffic])
@@ -219,7 +244,7 @@ impl<'i, 'a> Difference<'i, 'a> {
                 packets.spelt_exactly()
             };
             let Some(traffic) =
-                traffic.filter(|it| pieces.len() + it.len() * peers.len() <= MOST_PIECES)
+                traffic.filter(|traffic| pieces.len() + traffic.len() * peers.len() <= MAX_PIECES)
             else {
                 return vec![Piece { except, ..Piece::whole(rule.clone()) }];
             };
@@ -233,7 +258,7 @@ impl<'i, 'a> Difference<'i, 'a> {
     }
 }
 
-/// Whether the packets are all that the rule allows, in some family.
+/// Whether the packets are all that the rule allows, in at least one address family.
 fn is_all_of(rule: &Permission, packets: &Packets) -> bool {
     let allowed = |family| Packets::from(rule.traffic).and(&Packets::of_family(family));
     Family::BOTH
@@ -242,17 +267,18 @@ fn is_all_of(rule: &Permission, packets: &Packets) -> bool {
         .any(|allowed| !allowed.is_empty() && allowed.without(packets).is_empty())
 }
 
-/// Some of a rule's packets, with its peer: as a few rules, or else as the rule with exceptions.
-fn spell(rule: &Permission, packets: &Packets) -> Vec<Piece> {
+/// Expresses some of a rule's packets as a few permissions with the rule's peer, or else as the whole rule with
+/// exceptions.
+fn as_pieces(rule: &Permission, packets: &Packets) -> Vec<Piece> {
     let with_peer = |traffic| Permission { traffic, ..rule.clone() };
     if is_all_of(rule, packets) {
         return vec![Piece::whole(rule.clone())];
     }
     let spelt = packets.spelt();
-    if spelt.len() <= MOST_PIECES && spelt != [Traffic::ALL] {
+    if spelt.len() <= MAX_PIECES && spelt != [Traffic::ALL] {
         return spelt.into_iter().map(|traffic| Piece::whole(with_peer(traffic))).collect();
     }
-    // Of the two ICMP protocols, the other family's never passes, and is not worth naming.
+    // ICMP never passes over IPv6, nor `ICMPv6` over IPv4, so that is not worth listing as an exception.
     let mut staying = Packets::from(rule.traffic).without(packets);
     for icmp in
         Family::BOTH.map(|family| Packets::from(Traffic::ALL).without(&Packets::of_family(family)))

@@ -1,21 +1,26 @@
-//! The traffic that a plan opens and closes, for every machine, net of all its groups and of those at the
-//! other end. A difference is listed at the end whose groups change.
+//! The traffic that a plan opens and closes for each machine. It is the net effect: all the machine's groups
+//! count, and so do those at the other end. A difference is listed at the end whose groups change.
+//!
+//! A *holder* is a class of interfaces that carries the rule in question. `changes` finds the holders that the
+//! plan can affect, and `difference` works out what each of their rules opens or closes. `peer_sets` and `pairs`
+//! keep that fast in a large fleet.
 
-mod cells;
+mod changes;
 mod difference;
 mod pairs;
+mod peer_sets;
 
 use std::collections::{BTreeMap, BTreeSet};
 
 use serde::Serialize;
 
-use super::inventory::{ClassId, ClusterId, Inventory, State, VpcId, Who};
+use super::inventory::{ClassId, ClusterId, Inventory, MachineName, State};
 use crate::model::{
-    AccountId, Action, Change, ClusterName, GroupId, GroupKind, NodeGroupName, Peer, Permission,
-    Region,
+    AccountId, Action, ClusterName, GroupId, GroupKind, NodeGroupName, Permission, Region,
 };
-use cells::{Cells, members};
+use changes::Changes;
 use difference::{Difference, Piece};
+use peer_sets::{PeerSets, members};
 
 #[derive(Default, Serialize)]
 pub struct Effect {
@@ -34,18 +39,19 @@ pub struct Entry {
     pub region: Region,
     pub cluster: ClusterName,
     pub node_groups: Vec<NodeGroupName>,
-    /// Those that are no nodes of the cluster: the control plane, a database, a bastion.
+    /// The machines at this end that are not the cluster's nodes: the control plane, a database, a bastion.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub others: Vec<String>,
     #[serde(flatten)]
     pub permission: Permission,
-    /// What stays as it is, where the rest would take too many entries to spell out.
+    /// The parts of `permission` that do not change. This is used where listing the parts that do would take too
+    /// many entries.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub except: Vec<Permission>,
     /// The machines at the other end that gain or lose this traffic.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub peer_machines: Vec<String>,
-    /// It is about those machines alone, and not about the rest of the peer.
+    /// The entry applies only to `peer_machines`, and not to the peer's other addresses.
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     pub only_peer_machines: bool,
     #[serde(skip_serializing_if = "std::ops::Not::not")]
@@ -53,16 +59,16 @@ pub struct Entry {
     #[serde(skip_serializing_if = "Option::is_none")]
     pub expires: Option<String>,
     #[serde(skip)]
-    pub words: Words,
+    pub words: TextDetails,
 }
 
-/// What only the text needs.
-pub struct Words {
+/// Details that the text output uses, and the JSON leaves out.
+pub struct TextDetails {
     /// The `peer_machines`, in a few words.
     pub machines: String,
     /// The name of a group or a prefix list.
     pub peer_name: Option<String>,
-    /// The peer is the own group of the one pool that this is about.
+    /// The entry is about one pool, and the peer is that pool's own group.
     pub peer_is_own: bool,
     pub pools_in_cluster: usize,
     /// A removal closes nothing, at least in part, because the other end never allowed the traffic.
@@ -70,13 +76,13 @@ pub struct Words {
 }
 
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-enum Shift {
+enum Transition {
     Opens,
     Closes,
 }
 
-impl Shift {
-    /// The state that allows the traffic, and the one that does not.
+impl Transition {
+    /// The state that allows the traffic, and then the one that does not.
     fn states(self) -> [State; 2] {
         match self {
             Self::Opens => [State::Planned, State::Now],
@@ -85,39 +91,43 @@ impl Shift {
     }
 }
 
-/// What the machines of one entry have in common.
+/// The machines that have the same key share one entry.
 #[derive(PartialEq, Eq, PartialOrd, Ord)]
-struct Key<'i> {
+struct EntryKey<'i> {
     cluster: ClusterId,
     piece: Piece,
     expires: Option<&'i String>,
     was_blocked: bool,
 }
 
-type Entries<'i> = BTreeMap<Key<'i>, BTreeSet<&'i Who>>;
+type Entries<'i> = BTreeMap<EntryKey<'i>, BTreeSet<&'i MachineName>>;
 
 impl Effect {
     pub fn of(inventory: &Inventory<'_>) -> Self {
-        let (changes, mut cells) = (Changes::of(inventory), Cells::new(inventory));
+        let (changes, mut peer_sets) = (Changes::of(inventory), PeerSets::new(inventory));
         let (mut opened, mut closed) = (Entries::new(), Entries::new());
         // For each class, the rules whose removal closes something.
         let mut closing = BTreeSet::new();
         for holder in (0..inventory.classes.len()).filter(|id| changes.may_affect(*id)) {
-            for (shift, entries) in [(Shift::Opens, &mut opened), (Shift::Closes, &mut closed)] {
-                let difference = Difference::new(inventory, holder, shift);
-                for rule in difference.rules(|peer| changes.is_regrouped(peer)) {
-                    let (cluster, expires) = changes.origin(holder, rule, shift);
-                    for piece in difference.pieces(rule, &mut cells) {
-                        closing.extend((shift == Shift::Closes).then_some((holder, rule)));
-                        let key = Key { cluster, piece, expires, was_blocked: false };
-                        entries.entry(key).or_default().insert(&inventory.classes[holder].who);
+            for (transition, entries) in
+                [(Transition::Opens, &mut opened), (Transition::Closes, &mut closed)]
+            {
+                let difference = Difference::new(inventory, holder, transition);
+                for rule in difference.rules(|peer| changes.is_attached_or_detached(peer)) {
+                    let (cluster, expires) = changes.origin(holder, rule, transition);
+                    for piece in difference.pieces(rule, &mut peer_sets) {
+                        if transition == Transition::Closes {
+                            closing.insert((holder, rule));
+                        }
+                        let key = EntryKey { cluster, piece, expires, was_blocked: false };
+                        entries.entry(key).or_default().insert(&inventory.classes[holder].machine);
                     }
                 }
             }
         }
-        let covered = covered(inventory, &closing, &mut cells);
+        let covered = covered(inventory, &closing, &mut peer_sets);
         let [opened, closed, covered] = [opened, closed, covered].map(|entries| {
-            entries.into_iter().map(|(key, who)| Entry::new(inventory, key, &who)).collect()
+            entries.into_iter().map(|(key, holders)| Entry::new(inventory, key, &holders)).collect()
         });
         Self { opened, closed, covered, doubts: doubts(inventory) }
     }
@@ -127,12 +137,13 @@ impl Effect {
 fn covered<'i, 'a>(
     inventory: &'i Inventory<'a>,
     closing: &BTreeSet<(ClassId, &Permission)>,
-    cells: &mut Cells<'i, 'a>,
+    peer_sets: &mut PeerSets<'i, 'a>,
 ) -> Entries<'i> {
     let mut covered = Entries::new();
     let mut differences = BTreeMap::new();
     for (id, cluster) in inventory.clusters.iter().enumerate() {
-        for change in cluster.report.changes.iter().filter(|it| it.action == Action::Revoke) {
+        for change in cluster.report.changes.iter().filter(|change| change.action == Action::Revoke)
+        {
             let Some(rule) = change.rule.as_ref().map(|rule| &rule.permission) else { continue };
             let holders: Vec<_> =
                 inventory.carriers(cluster.vpc, &change.group, State::Now).collect();
@@ -141,23 +152,29 @@ fn covered<'i, 'a>(
                 continue;
             }
             let was_blocked = holders.iter().any(|&holder| {
-                let difference = || Difference::new(inventory, holder, Shift::Closes);
-                !differences.entry(holder).or_insert_with(difference).is_covered(rule, cells)
+                let difference = || Difference::new(inventory, holder, Transition::Closes);
+                !differences.entry(holder).or_insert_with(difference).is_covered(rule, peer_sets)
             });
-            let key =
-                Key { cluster: id, piece: Piece::whole(rule.clone()), expires: None, was_blocked };
+            let key = EntryKey {
+                cluster: id,
+                piece: Piece::whole(rule.clone()),
+                expires: None,
+                was_blocked,
+            };
             covered
                 .entry(key)
                 .or_default()
-                .extend(holders.iter().map(|it| &inventory.classes[*it].who));
+                .extend(holders.iter().map(|holder| &inventory.classes[*holder].machine));
         }
     }
     covered
 }
 
 fn doubts(inventory: &Inventory<'_>) -> Vec<String> {
-    let changing = inventory.clusters.iter().filter(|it| !it.report.changes.is_empty());
-    let unread = changing.filter(|it| inventory.vpcs[it.vpc].is_unread).map(|it| &it.report.name);
+    let changing = inventory.clusters.iter().filter(|cluster| !cluster.report.changes.is_empty());
+    let unread = changing
+        .filter(|cluster| inventory.vpcs[cluster.vpc].is_unread)
+        .map(|cluster| &cluster.report.name);
     let doubt = |name| {
         format!(
             "in {name}, the VPC's interfaces were not read, so other machines may gain or lose traffic too"
@@ -166,84 +183,16 @@ fn doubts(inventory: &Inventory<'_>) -> Vec<String> {
     unread.collect::<BTreeSet<_>>().into_iter().map(doubt).collect()
 }
 
-/// What the plan changes, arranged by group.
-struct Changes<'i, 'a> {
-    inventory: &'i Inventory<'a>,
-    by_rule: BTreeMap<(&'i GroupId, &'i Permission), (ClusterId, &'i Change)>,
-    /// The groups that some machine gains or loses.
-    regrouped: BTreeSet<&'i GroupId>,
-}
-
-impl<'i, 'a> Changes<'i, 'a> {
-    fn of(inventory: &'i Inventory<'a>) -> Self {
-        let mut by_rule = BTreeMap::new();
-        for (id, cluster) in inventory.clusters.iter().enumerate() {
-            let changes = cluster.report.changes.iter().filter(|it| it.action != Action::Update);
-            by_rule.extend(
-                changes
-                    .filter_map(|it| Some(((&it.group, &it.rule.as_ref()?.permission), (id, it)))),
-            );
-        }
-        let groups = inventory.classes.iter().map(|class| &class.groups);
-        let regrouped = groups
-            .flat_map(|it| it[State::Now].symmetric_difference(&it[State::Planned]))
-            .collect();
-        Self { inventory, by_rule, regrouped }
-    }
-
-    fn is_regrouped(&self, peer: &Peer) -> bool {
-        peer.group().is_some_and(|group| self.regrouped.contains(group))
-    }
-
-    fn may_affect(&self, class: ClassId) -> bool {
-        let class = &self.inventory.classes[class];
-        !self.regrouped.is_empty()
-            || class.groups[State::Now].iter().any(|id| self.differs(class.vpc, id))
-    }
-
-    fn differs(&self, vpc: VpcId, group: &GroupId) -> bool {
-        let [now, planned] = [State::Now, State::Planned]
-            .map(|it| self.inventory.snapshot(vpc, it).rules.get(group));
-        now != planned
-    }
-
-    /// The cluster to list a rule's effect under, and the time until which a new rule is open. A cluster's own
-    /// machines are listed under it, and any other under the cluster whose plan has the change.
-    fn origin(
-        &self,
-        holder: ClassId,
-        rule: &Permission,
-        shift: Shift,
-    ) -> (ClusterId, Option<&'i String>) {
-        let class = &self.inventory.classes[holder];
-        let changes =
-            class.groups[shift.states()[0]].iter().filter_map(|id| self.by_rule.get(&(id, rule)));
-        let expires = |change: &'i Change| change.rule.as_ref()?.expires.as_ref();
-        // Of equal rules on several groups, the one that lasts longest counts.
-        let longest =
-            changes.max_by_key(|(_, change)| (expires(change).is_none(), expires(change)));
-        let is_the_clusters =
-            class.who.cluster() == Some(&self.inventory.clusters[class.cluster].report.name);
-        match longest {
-            Some(&(cluster, change)) => (
-                if is_the_clusters { class.cluster } else { cluster },
-                expires(change).filter(|_| shift == Shift::Opens),
-            ),
-            None => (class.cluster, None),
-        }
-    }
-}
-
 impl Entry {
-    fn new(inventory: &Inventory<'_>, key: Key<'_>, who: &BTreeSet<&Who>) -> Self {
-        let Key { cluster: id, piece, expires, was_blocked } = key;
+    fn new(inventory: &Inventory<'_>, key: EntryKey<'_>, holders: &BTreeSet<&MachineName>) -> Self {
+        let EntryKey { cluster: id, piece, expires, was_blocked } = key;
         let cluster = &inventory.clusters[id];
         let (here, target) = (&cluster.report.name, &cluster.now().target);
         let (mut node_groups, mut others) = (Vec::new(), Vec::new());
-        for who in who {
-            match who {
-                Who::Pool(name, pool) if name == here => node_groups.push(pool.clone()),
-                _ => others.push(who.seen_from(here)),
+        for machine in holders {
+            match machine {
+                MachineName::Pool(name, pool) if name == here => node_groups.push(pool.clone()),
+                _ => others.push(machine.relative_to(here)),
             }
         }
         let peer = &piece.permission.peer;
@@ -252,11 +201,11 @@ impl Entry {
                 || matches!(cluster.topology.kind(group), GroupKind::Own | GroupKind::Attached)
         });
         let machines: BTreeSet<_> =
-            members(&piece.machines).map(|id| &inventory.classes[id].who).collect();
-        let words = Words {
+            members(&piece.machines).map(|id| &inventory.classes[id].machine).collect();
+        let words = TextDetails {
             machines: inventory.describe(id, machines.iter().copied()),
             peer_name: inventory.snapshot(cluster.vpc, State::Now).name_of(peer).map(Into::into),
-            peer_is_own: is_own && node_groups.len() == 1 && machines == *who,
+            peer_is_own: is_own && node_groups.len() == 1 && machines == *holders,
             pools_in_cluster: cluster.pools.len(),
             was_blocked,
         };
@@ -266,8 +215,8 @@ impl Entry {
             cluster: here.clone(),
             node_groups,
             others,
-            peer_machines: machines.iter().map(|who| who.seen_from(here)).collect(),
-            only_peer_machines: !piece.is_for_others_too,
+            peer_machines: machines.iter().map(|machine| machine.relative_to(here)).collect(),
+            only_peer_machines: !piece.includes_unknown_peers,
             only_efa: piece.is_only_efa,
             permission: piece.permission,
             except: piece.except,

@@ -1,11 +1,12 @@
 //! What a plan changes between two classes of machines, judged at both ends.
 //!
-//! A fleet has many pairs and few different ones, so each side and each pairing of sides is worked out once.
+//! A *side* is what one end's rules allow with the other end. A fleet has many pairs of classes but few distinct
+//! sides, so each side and each pair of sides is worked out once, and cached.
 
 use std::collections::BTreeMap;
 use std::rc::Rc;
 
-use super::Shift;
+use super::Transition;
 use crate::model::{Direction, Family, GroupId, Traffic};
 use crate::reach::{End, Packets, Passage, Side};
 use crate::report::inventory::{ClassId, Inventory, LocationId, State};
@@ -21,15 +22,15 @@ pub struct Pairs<'i, 'a> {
     rules: BTreeMap<(ClassId, Direction), ClassRules<'i>>,
     sides: Vec<Rc<Sides>>,
     ids: BTreeMap<Rc<Sides>, SidesId>,
-    differences: BTreeMap<(SidesId, SidesId, Shift), Packets>,
+    differences: BTreeMap<(SidesId, SidesId, Transition), Packets>,
 }
 
 /// One class's rules in one direction.
 struct ClassRules<'i> {
     /// For each of [`STATES`].
     by_group: [BTreeMap<&'i GroupId, Packets>; 2],
-    /// By the other end's location, and what is allowed for its groups.
-    known: BTreeMap<(LocationId, [Packets; 2]), SidesId>,
+    /// A cache, keyed by the other end's location and by the packets that are allowed for its groups.
+    side_ids: BTreeMap<(LocationId, [Packets; 2]), SidesId>,
 }
 
 impl<'i, 'a> Pairs<'i, 'a> {
@@ -38,25 +39,25 @@ impl<'i, 'a> Pairs<'i, 'a> {
         Self { inventory, rules, sides, ids, differences }
     }
 
-    /// The packets that open or close between the two. It gives none unless the holder's own side changes, since
-    /// the other end then reports them.
+    /// The packets that open or close between the two. There are none unless the holder's own side changes, because
+    /// a change on the other side is reported for that end.
     pub fn difference(
         &mut self,
         holder: ClassId,
         direction: Direction,
         other: ClassId,
-        shift: Shift,
+        transition: Transition,
     ) -> Packets {
         let ours = self.sides(holder, direction, other);
         if self.sides[ours][0] == self.sides[ours][1] {
             return Packets::default();
         }
         let theirs = self.sides(other, direction.opposite(), holder);
-        let difference = self.differences.entry((ours, theirs, shift)).or_insert_with(|| {
+        let difference = self.differences.entry((ours, theirs, transition)).or_insert_with(|| {
             let mut packets = Packets::default();
             for family in 0..2 {
                 // Which side is the sender's makes no difference to what passes.
-                let [with, without] = shift.states().map(|state| Passage {
+                let [with, without] = transition.states().map(|state| Passage {
                     out: self.sides[ours][state as usize][family].clone(),
                     into: self.sides[theirs][state as usize][family].clone(),
                 });
@@ -73,7 +74,7 @@ impl<'i, 'a> Pairs<'i, 'a> {
         holder: ClassId,
         direction: Direction,
         other: ClassId,
-        shift: Shift,
+        transition: Transition,
     ) -> bool {
         if ![holder, other].iter().all(|id| self.inventory.classes[*id].is_efa) {
             return false;
@@ -84,7 +85,7 @@ impl<'i, 'a> Pairs<'i, 'a> {
         ];
         let passes =
             |state: State| ends.iter().all(|end| end[state as usize] == Traffic::ALL.into());
-        shift.states().map(passes) == [true, false]
+        transition.states().map(passes) == [true, false]
     }
 
     /// What the class's rules allow for each group that they name, in each of [`STATES`].
@@ -103,11 +104,11 @@ impl<'i, 'a> Pairs<'i, 'a> {
             let by_group = STATES.map(|state| {
                 inventory.rules(class.vpc, state).by_group(&class.groups[state], direction)
             });
-            ClassRules { by_group, known: BTreeMap::new() }
+            ClassRules { by_group, side_ids: BTreeMap::new() }
         })
     }
 
-    /// What the class allows the other for the groups that the other carries.
+    /// What the class's rules allow for the groups that `other` carries, in each of [`STATES`].
     fn for_groups(&mut self, class: ClassId, direction: Direction, other: ClassId) -> [Packets; 2] {
         let groups = &self.inventory.classes[other].groups;
         let rules = self.rules_of(class, direction);
@@ -123,8 +124,8 @@ impl<'i, 'a> Pairs<'i, 'a> {
         self.sides_at(class, direction, self.inventory.classes[other].location, for_groups)
     }
 
-    /// What the class allows with an end at this location, for whose groups it allows `for_groups`. Sides that are
-    /// equal have the same id.
+    /// What the class allows with an end at this location, given that it allows `for_groups` for that end's groups.
+    /// Equal sides get the same id.
     pub fn sides_at(
         &mut self,
         class: ClassId,
@@ -133,10 +134,11 @@ impl<'i, 'a> Pairs<'i, 'a> {
         for_groups: [Packets; 2],
     ) -> SidesId {
         let (inventory, key) = (self.inventory, (location, for_groups));
-        if let Some(id) = self.rules_of(class, direction).known.get(&key) {
+        if let Some(id) = self.rules_of(class, direction).side_ids.get(&key) {
             return *id;
         }
-        let (there, everything): (End, _) = (inventory.somewhere_at(location), Traffic::ALL.into());
+        let (there, everything): (End, _) =
+            (inventory.end_without_groups(location), Traffic::ALL.into());
         let sides = STATES.map(|state| {
             let (rules, end) =
                 (inventory.rules(inventory.classes[class].vpc, state), inventory.end(class, state));
@@ -149,7 +151,7 @@ impl<'i, 'a> Pairs<'i, 'a> {
             self.sides.push(sides.clone());
             self.sides.len() - 1
         });
-        self.rules_of(class, direction).known.insert(key, id);
+        self.rules_of(class, direction).side_ids.insert(key, id);
         id
     }
 }

@@ -20,10 +20,10 @@ pub struct Answer {
     pub verdict: Verdict,
     /// The rules that the verdict rests on, or for `unknown` those that might allow it.
     pub because: Vec<RuleId>,
-    /// These machines' groups allow more than the peer's own do.
+    /// The peer's own groups block some traffic that these machines' groups allow.
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     pub limited_by_peer: bool,
-    /// The peer's machines that allow less.
+    /// The peer's machines whose groups block that traffic.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub limited_by: Vec<String>,
 }
@@ -32,21 +32,21 @@ pub struct Answer {
 pub struct Evidence<'a> {
     pub question: &'a Question,
     pub cluster: &'a ClusterName,
-    /// Those of the whole region.
+    /// The rules of the whole region.
     pub all_rules: Rules<'a>,
-    /// Those of these machines that bear on the question.
+    /// The rules of these machines that are relevant to the question.
     pub rules: &'a [Rule],
-    /// One for each class of these machines, and the same for the peer.
+    /// An end for each class of these machines.
     pub ends: &'a [End],
     pub peer: &'a [PeerEnd],
-    /// There may be more rules.
+    /// These machines may have rules that are not in `rules`.
     pub in_doubt: bool,
     /// It is not known which groups the machines carry.
     pub is_unread: bool,
 }
 
 impl Evidence<'_> {
-    /// One for each direction and protocol.
+    /// Returns an answer for each direction and protocol.
     pub fn answers(&self) -> Vec<Answer> {
         if self.question.peer.is_none() {
             return Vec::new();
@@ -55,14 +55,15 @@ impl Evidence<'_> {
         if asked.is_empty() {
             asked.push(None);
         }
-        let pairs =
-            Direction::BOTH.into_iter().flat_map(|way| asked.iter().map(move |it| (way, *it)));
+        let pairs = Direction::BOTH
+            .into_iter()
+            .flat_map(|direction| asked.iter().map(move |traffic| (direction, *traffic)));
         pairs.map(|(direction, traffic)| self.answer(direction, traffic)).collect()
     }
 
     fn answer(&self, direction: Direction, traffic: Option<Traffic>) -> Answer {
         let packets = &traffic.unwrap_or(Traffic::ALL).into();
-        let (mut here, mut both, mut limiting) =
+        let (mut at_this_end, mut at_both_ends, mut limiting) =
             (BTreeSet::new(), BTreeSet::new(), BTreeSet::new());
         for (end, peer) in
             self.ends.iter().flat_map(|end| self.peer.iter().map(move |peer| (end, peer)))
@@ -72,25 +73,29 @@ impl Evidence<'_> {
                 Some(_) => self.at_both_ends(end, direction, &peer.end, packets),
                 None => by_our_groups,
             };
-            limiting.extend(peer.machine.as_ref().filter(|_| verdict < by_our_groups));
-            here.insert(by_our_groups);
-            both.insert(verdict);
+            if verdict < by_our_groups {
+                limiting.extend(&peer.machine);
+            }
+            at_this_end.insert(by_our_groups);
+            at_both_ends.insert(verdict);
         }
-        let verdict = self.of_all(&both);
-        let limited_by_peer = verdict < self.of_all(&here);
-        let bearing = self.rules.iter().filter(|it| {
-            it.permission.direction == direction
-                && packets.overlaps(it.permission.traffic)
-                && it.on_nodes != Presence::None
+        let verdict = self.combine(&at_both_ends);
+        let limited_by_peer = verdict < self.combine(&at_this_end);
+        let relevant = self.rules.iter().filter(|rule| {
+            rule.permission.direction == direction
+                && packets.overlaps(rule.permission.traffic)
+                && rule.on_nodes != Presence::None
         });
-        let limiting = limiting.into_iter().filter(|_| limited_by_peer);
+        if !limited_by_peer {
+            limiting.clear();
+        }
         Answer {
             direction,
-            protocol: traffic.map(|it| it.protocol().to_string()),
+            protocol: traffic.map(|traffic| traffic.protocol().to_string()),
             verdict,
-            because: behind(verdict, bearing.collect()),
+            because: cited_rules(verdict, relevant.collect()),
             limited_by_peer,
-            limited_by: limiting.map(|who| who.seen_from(self.cluster)).collect(),
+            limited_by: limiting.iter().map(|machine| machine.relative_to(self.cluster)).collect(),
         }
     }
 
@@ -101,17 +106,17 @@ impl Evidence<'_> {
         peer: &End,
         packets: &Packets,
     ) -> Verdict {
-        match in_the_best_family(|family| {
+        let verdict = in_the_best_family(|family| {
             if end.surely_lacks(family) {
                 Verdict::No
             } else {
                 self.all_rules.side(end, direction, peer, family, packets).answer()
             }
-        }) {
-            // One public address that gets through is enough.
-            Verdict::Partly if matches!(self.question.peer, Some(Party::Internet)) => Verdict::Yes,
-            verdict => verdict,
+        });
+        if verdict == Verdict::Partly && matches!(self.question.peer, Some(Party::Internet)) {
+            return Verdict::Yes; // One public address that gets through is enough.
         }
+        verdict
     }
 
     fn at_both_ends(
@@ -128,11 +133,11 @@ impl Evidence<'_> {
         })
     }
 
-    /// One verdict from those of every pair of ends.
-    fn of_all(&self, each: &BTreeSet<Verdict>) -> Verdict {
-        match each.last() {
+    /// Combines the verdicts of all pairs of ends.
+    fn combine(&self, verdicts: &BTreeSet<Verdict>) -> Verdict {
+        match verdicts.last() {
             _ if self.is_unread => Verdict::Unknown,
-            Some(Verdict::Yes) if each.len() > 1 => Verdict::Partly,
+            Some(Verdict::Yes) if verdicts.len() > 1 => Verdict::Partly,
             None | Some(Verdict::No) if self.in_doubt => Verdict::Unknown,
             best => best.copied().unwrap_or(Verdict::No),
         }
@@ -143,10 +148,11 @@ fn in_the_best_family(verdict: impl Fn(Family) -> Verdict) -> Verdict {
     verdict(Family::V4).max(verdict(Family::V6))
 }
 
-fn behind(verdict: Verdict, bearing: Vec<&Rule>) -> Vec<RuleId> {
-    let (unsure, mut sure): (Vec<_>, Vec<_>) = bearing
+/// The rules to cite for a verdict. If some rules give a `yes` by themselves, only those are cited.
+fn cited_rules(verdict: Verdict, relevant: Vec<&Rule>) -> Vec<RuleId> {
+    let (unsure, mut sure): (Vec<_>, Vec<_>) = relevant
         .into_iter()
-        .partition(|it| it.peer_match == Fit::Unknown || it.on_nodes == Presence::Unknown);
+        .partition(|rule| rule.peer_match == Fit::Unknown || rule.on_nodes == Presence::Unknown);
     let is_enough = |rule: &&Rule| rule.peer_match == Fit::Whole && rule.on_nodes == Presence::All;
     if verdict == Verdict::Yes && sure.iter().any(is_enough) {
         sure.retain(is_enough);

@@ -1,4 +1,4 @@
-//! The rules on one pool's nodes, or one group's machines, that bear on a question. This is also the JSON.
+//! The result of `explain` for one pool's nodes, or one group's machines. These types are also its JSON.
 
 use std::sync::Arc;
 
@@ -15,21 +15,21 @@ pub struct Exposure {
     pub account: AccountId,
     pub region: Region,
     pub cluster: ClusterName,
-    /// The pool's, or the group's.
+    /// The name of the pool or the group.
     pub name: String,
-    /// Only a group has these two.
+    /// `id` and `machines` are set only for a group.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub id: Option<GroupId>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub machines: Option<Vec<String>>,
     pub security_groups: Vec<Carried>,
-    /// Only a question with a peer has any.
+    /// Empty unless the question names a peer.
     pub answers: Vec<Answer>,
     pub rules: Vec<Rule>,
     /// The other end: rules on outside groups that have these nodes as their peer.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub outside_rules: Vec<OutsideRule>,
-    /// Declared rules that would bear on the question, and are not wholly in place.
+    /// The declared rules that are relevant to the question, and are not fully in place.
     pub not_in_place: Vec<Declaration>,
     /// Reasons to think that the nodes have rules which are not among these.
     pub doubts: Vec<String>,
@@ -46,23 +46,23 @@ pub struct Rule {
     pub group: GroupId,
     #[serde(flatten)]
     pub permission: Permission,
-    /// Of a group or a prefix list.
+    /// The peer's name, if it is a group or a prefix list.
     pub peer_name: Option<String>,
-    /// Of a prefix list that could be opened.
+    /// The peer's entries, if it is a prefix list that could be read.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub peer_entries: Option<Vec<String>>,
-    /// Those that carry a group.
+    /// The machines that carry the peer, if it is a group.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub peer_machines: Vec<String>,
-    /// The same, in a few words.
+    /// `peer_machines`, in a few words.
     #[serde(skip)]
     pub peer_in_words: String,
     pub description: Option<Arc<str>>,
-    /// Those with a claim on it.
+    /// The owners that have a claim on the rule.
     pub owners: Vec<String>,
-    /// What made those claims.
+    /// The sources of those claims, such as node rules or grants.
     pub sources: Vec<String>,
-    /// EKS or a controller.
+    /// EKS or a controller, if one of them maintains the rule.
     pub maintainer: Option<String>,
     pub declared: Vec<Declaration>,
     /// When its last claim runs out.
@@ -130,13 +130,13 @@ impl Exposure {
         self.security_groups.iter().find(|group| group.id == rule.group)
     }
 
-    /// From the same group as another cluster sees it.
-    pub(super) fn take_in_declarations_of(&mut self, other: Self) {
+    /// Adds what another cluster declares for the same group.
+    pub(super) fn merge_declarations(&mut self, other: Self) {
         for theirs in other.rules {
             if let Some(ours) = self
                 .rules
                 .iter_mut()
-                .find(|it| (&it.group, &it.permission) == (&theirs.group, &theirs.permission))
+                .find(|ours| (&ours.group, &ours.permission) == (&theirs.group, &theirs.permission))
             {
                 ours.to_be_removed |= theirs.to_be_removed;
                 add_new(&mut ours.declared, theirs.declared);
@@ -147,6 +147,6 @@ impl Exposure {
 }
 
 fn add_new(known: &mut Vec<Declaration>, mut more: Vec<Declaration>) {
-    more.retain(|new| known.iter().all(|it| it.rule != new.rule));
+    more.retain(|new| known.iter().all(|old| old.rule != new.rule));
     known.append(&mut more);
 }

@@ -1,4 +1,4 @@
-//! Gathers what bears on a question, for one pool or group of one cluster.
+//! Collects the rules and doubts that are relevant to a question, for one pool or group of one cluster.
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -15,7 +15,7 @@ use crate::topology::{PoolState, maintainer};
 #[derive(Clone, Copy)]
 pub enum Subject<'a> {
     Pool(&'a NodeGroupName),
-    /// The machines that carry it.
+    /// The machines that carry this group.
     Group(&'a GroupId),
 }
 
@@ -36,7 +36,7 @@ impl Inquiry<'_> {
         let classes = self.classes(subject);
         let mut ends: Vec<_> = classes.iter().map(|class| inventory.end(*class, state)).collect();
         if let (Subject::Group(id), []) = (subject, &classes[..]) {
-            ends.push(inventory.stand_in(vpc, id));
+            ends.push(inventory.placeholder(vpc, id));
         }
 
         let security_groups = self.groups(subject, &ends);
@@ -62,10 +62,12 @@ impl Inquiry<'_> {
         let (name, id, machines) = match subject {
             Subject::Pool(name) => (name.to_string(), None, None),
             Subject::Group(id) => {
-                let who: BTreeSet<_> =
-                    classes.iter().map(|class| &inventory.classes[*class].who).collect();
-                let machines =
-                    who.iter().map(|who| who.seen_from(&snapshot.cluster.name)).collect();
+                let carriers: BTreeSet<_> =
+                    classes.iter().map(|class| &inventory.classes[*class].machine).collect();
+                let machines = carriers
+                    .iter()
+                    .map(|machine| machine.relative_to(&snapshot.cluster.name))
+                    .collect();
                 (snapshot.all_groups[id].name.clone(), Some(id.clone()), Some(machines))
             }
         };
@@ -129,7 +131,8 @@ impl Inquiry<'_> {
         let vpc = inventory.clusters[cluster].vpc;
         let carriers =
             peer.group().into_iter().flat_map(|id| inventory.machines_with(vpc, id, state));
-        let carriers: BTreeSet<_> = carriers.map(|class| &inventory.classes[class].who).collect();
+        let carriers: BTreeSet<_> =
+            carriers.map(|class| &inventory.classes[class].machine).collect();
         let is_revoked =
             || inventory.snapshot(vpc, State::Planned).rule(&live.group, permission).is_none();
         let claims = self.claims(live);
@@ -138,10 +141,11 @@ impl Inquiry<'_> {
             group: live.group.clone(),
             permission: permission.clone(),
             peer_name: snapshot.name_of(peer).map(Into::into),
-            peer_entries: entries.map(|it| it.iter().map(ToString::to_string).collect()),
+            peer_entries: entries
+                .map(|networks| networks.iter().map(ToString::to_string).collect()),
             peer_machines: carriers
                 .iter()
-                .map(|who| who.seen_from(&snapshot.cluster.name))
+                .map(|machine| machine.relative_to(&snapshot.cluster.name))
                 .collect(),
             peer_in_words: inventory.describe(cluster, carriers),
             description: live.description.clone(),
@@ -149,7 +153,7 @@ impl Inquiry<'_> {
             sources: distinct(
                 claims.iter().filter_map(|claimant| Some(claimant.source?.to_string())),
             ),
-            maintainer: maintainer(snapshot, live).map(|it| it.to_string()),
+            maintainer: maintainer(snapshot, live).map(|maintainer| maintainer.to_string()),
             declared: self.declarations(live),
             expires: live.closes_at().map(|time| time.to_string()),
             to_be_removed: state == State::Now && is_revoked(),
@@ -162,15 +166,16 @@ impl Inquiry<'_> {
         self.placement.rules_behind(live).into_iter().map(Declaration::of).collect()
     }
 
-    /// Those that stand. A rule that has expired is still its last owners'.
+    /// Who has a claim on the rule that is in force. An expired rule still counts as belonging to those whose
+    /// claims expired.
     fn claims<'r>(&self, rule: &'r LiveRule) -> Vec<Claimant<'r>> {
         let has_expired = self.situation.claims(rule).has_expired;
-        let counts = |claim: &Claim| {
+        let is_in_force = |claim: &Claim| {
             claim.stands(self.situation.now) || (has_expired && claim.end().is_some())
         };
         rule.tags
             .claims()
-            .filter(|(_, claim)| counts(claim))
+            .filter(|(_, claim)| is_in_force(claim))
             .map(|(claimant, _)| claimant)
             .collect()
     }
@@ -215,35 +220,41 @@ impl Inquiry<'_> {
         rules.into_iter().map(describe).collect()
     }
 
+    /// The declared rules that are relevant to the question, and are not fully in place.
     fn not_in_place(&self, subject: Subject<'_>) -> Vec<Declaration> {
         let snapshot = self.situation.snapshot;
-        let bears = |traffic, peer: &Peer| {
+        let is_relevant = |traffic, peer: &Peer| {
             let fit = self.question.fit(self.peer, traffic, peer, &snapshot.prefix_lists);
             fit.is_some_and(|fit| fit != Fit::Unknown)
         };
-        let is_about_it = |outcome: &&RuleOutcome<'_>| match subject {
+        let is_about_subject = |outcome: &&RuleOutcome<'_>| match subject {
             Subject::Pool(name) => outcome.pool == Some(name),
             Subject::Group(id) => outcome.group == Some(id),
         };
         let mut rules = BTreeMap::new();
-        for outcome in self.placement.outcomes.iter().filter(is_about_it) {
+        for outcome in self.placement.outcomes.iter().filter(is_about_subject) {
             let rule = outcome.rule;
-            // A peer that has to be looked up is some group, of which no more is known here.
-            let fits = |traffic| {
+            // A peer that has to be looked up is some group, but which one is not known here.
+            let any_peer_is_relevant = |traffic| {
                 rule.peers.iter().any(|peer| match peer.spec.fixed() {
-                    Some(peer) => bears(traffic, peer),
+                    Some(peer) => is_relevant(traffic, peer),
                     None => self.question.peer.is_none() && self.question.is_about(traffic),
                 })
             };
-            let bears_on_the_question = match outcome.reason() {
+            let is_missing_and_relevant = match outcome.reason() {
                 Some(Reason::AwaitingAdd(permission)) => {
-                    bears(permission.traffic, &permission.peer)
+                    is_relevant(permission.traffic, &permission.peer)
                 }
-                Some(Reason::NoGroupOnProfile(..)) => outcome.traffic.is_some_and(fits),
+                Some(Reason::NoGroupOnProfile(..)) => {
+                    outcome.traffic.is_some_and(any_peer_is_relevant)
+                }
                 _ if outcome.unplaced == 0 => false,
-                _ => outcome.traffic.map_or_else(|| rule.traffic.iter().copied().any(fits), fits),
+                _ => outcome.traffic.map_or_else(
+                    || rule.traffic.iter().copied().any(any_peer_is_relevant),
+                    any_peer_is_relevant,
+                ),
             };
-            if bears_on_the_question {
+            if is_missing_and_relevant {
                 rules.insert(&rule.name, rule);
             }
         }
@@ -267,7 +278,9 @@ impl Inquiry<'_> {
                 PoolState::Ready | PoolState::Deleting => {}
             }
         }
-        if let Some(party) = self.question.peer.as_ref().filter(|_| self.peer.is_empty()) {
+        if let Some(party) = &self.question.peer
+            && self.peer.is_empty()
+        {
             doubts.push(format!("no nodes of `{party}` are known in this cluster"));
         }
         let unread =

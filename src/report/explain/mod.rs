@@ -29,7 +29,7 @@ pub enum Subjects {
     Group(NamedGroup),
 }
 
-/// One for each pool or group that matches, in each cluster, in the state `Now` or `Planned`.
+/// Returns an exposure for each pool or group that matches, in each cluster. `state` is `Now` or `Planned`.
 pub fn exposures(
     config: &Config,
     inventory: &Inventory<'_>,
@@ -59,8 +59,11 @@ pub fn exposures(
             }
         };
         carried::examine(config, snapshot, now, |situation, placement| {
-            let peer =
-                question.peer.as_ref().map(|it| it.ends(inventory, id, state)).unwrap_or_default();
+            let peer = question
+                .peer
+                .as_ref()
+                .map(|party| party.ends(inventory, id, state))
+                .unwrap_or_default();
             let inquiry = Inquiry {
                 inventory,
                 cluster: id,
@@ -79,11 +82,12 @@ pub fn exposures(
     }
 }
 
-/// The clusters of a VPC all see its groups. They differ only if the peer is one cluster's own.
+/// Every cluster in a VPC sees the same groups, so their exposures are merged. They stay apart only if the peer
+/// means different machines in each cluster.
 fn once_for_each_group(mut all: Vec<Exposure>, question: &Question) -> Vec<Exposure> {
     if question.peer.as_ref().is_some_and(Party::is_of_the_cluster) {
-        if all.iter().any(|it| it.has_the_peer) {
-            all.retain(|it| it.has_the_peer);
+        if all.iter().any(|exposure| exposure.has_the_peer) {
+            all.retain(|exposure| exposure.has_the_peer);
         }
         return all;
     }
@@ -91,17 +95,19 @@ fn once_for_each_group(mut all: Vec<Exposure>, question: &Question) -> Vec<Expos
     for exposure in all {
         let key = (exposure.account.clone(), exposure.region.clone(), exposure.id.clone());
         match by_group.get_mut(&key) {
-            Some(first) => first.take_in_declarations_of(exposure),
-            None => _ = by_group.insert(key, exposure),
+            Some(first) => first.merge_declarations(exposure),
+            None => {
+                by_group.insert(key, exposure);
+            }
         }
     }
     by_group.into_values().collect()
 }
 
-/// An answer cites rules by their ids, which those that are only planned lack.
+/// Gives ids to the rules that are only planned, because an answer cites rules by id.
 fn with_rule_ids(mut snapshot: Snapshot) -> Snapshot {
     let rules = snapshot.rules.values_mut().flat_map(std::sync::Arc::make_mut);
-    for (number, rule) in (1..).zip(rules.filter(|it| it.id.is_none())) {
+    for (number, rule) in (1..).zip(rules.filter(|rule| rule.id.is_none())) {
         rule.id = Some(RuleId::new(format!("(planned {number})")));
     }
     snapshot

@@ -1,4 +1,4 @@
-//! What is asked, and how one permission bears on it.
+//! The question that `explain` is asked, and whether a permission is relevant to it.
 
 use std::collections::BTreeMap;
 use std::fmt;
@@ -10,7 +10,7 @@ use crate::model::{
     Traffic,
 };
 use crate::reach::{End, Fit, Packets, Whereabouts};
-use crate::report::inventory::{ClassId, ClusterId, Inventory, State, VpcId, Who};
+use crate::report::inventory::{ClassId, ClusterId, Inventory, MachineName, State, VpcId};
 
 #[derive(Debug, Serialize)]
 pub struct Question {
@@ -25,34 +25,37 @@ pub struct Question {
 #[derive(Clone, Debug)]
 pub enum Party {
     Network(Network),
-    /// The machines that carry it.
+    /// The machines that carry this group.
     Group(GroupId),
     /// Any public address.
     Internet,
-    /// Of the same cluster.
+    /// A pool of the same cluster.
     Pool(NodeGroupName),
     ControlPlane,
 }
 
-/// Some of the peer.
+/// One part of the peer: a class of its machines, or addresses that no known machine has.
 pub struct PeerEnd {
     pub end: End,
-    /// Who it is, if its own groups are known, and so are judged too.
-    pub machine: Option<Who>,
+    /// Set if the peer's own groups are known. Its end is then judged too.
+    pub machine: Option<MachineName>,
 }
 
 impl Question {
-    /// Empty for any traffic. ICMP's types stand where ports do in a rule, but are no ports.
+    /// The traffic that is asked about, or nothing if any traffic counts. A rule gives ICMP types in place of
+    /// ports, but `--port` never matches those.
     pub fn traffic(&self) -> Vec<Traffic> {
         let both = self.port.into_iter().flat_map(|port| [Traffic::tcp(port), Traffic::udp(port)]);
-        both.filter(|it| self.protocol.is_none_or(|protocol| it.protocol() == protocol)).collect()
+        both.filter(|traffic| self.protocol.is_none_or(|protocol| traffic.protocol() == protocol))
+            .collect()
     }
 
     pub fn is_about(&self, traffic: Traffic) -> bool {
-        self.port.is_none() || self.traffic().into_iter().any(|it| traffic.covers(it))
+        self.port.is_none() || self.traffic().into_iter().any(|asked| traffic.covers(asked))
     }
 
-    /// `None` if a rule for this traffic and peer has no bearing on the question. `ends` are the peer's.
+    /// How much of the asked peer a rule for this traffic and peer matches. `None` if the rule is irrelevant to the
+    /// question. `ends` are the parts of the asked peer.
     pub fn fit(
         &self,
         ends: &[PeerEnd],
@@ -67,8 +70,9 @@ impl Question {
             return Some(Fit::Whole);
         }
         let fit = |PeerEnd { end, .. }: &PeerEnd| {
-            let families =
-                Family::BOTH.into_iter().filter(|it| Packets::of_family(*it).overlaps(traffic));
+            let families = Family::BOTH
+                .into_iter()
+                .filter(|family| Packets::of_family(*family).overlaps(traffic));
             families.filter_map(|family| end.fit(peer, family, lists)).min()
         };
         match ends.iter().filter_map(fit).min()? {
@@ -79,12 +83,13 @@ impl Question {
 }
 
 impl Party {
-    /// Whether it means other machines in each cluster.
+    /// Whether it means different machines in each cluster.
     pub fn is_of_the_cluster(&self) -> bool {
         matches!(self, Self::Pool(_) | Self::ControlPlane)
     }
 
-    /// One for each class of its machines, and one for its other addresses. None if the cluster has no such pool.
+    /// Returns an end for each class of its machines, and one for its other addresses. It returns none if the
+    /// cluster has no such pool.
     pub fn ends(
         &self,
         inventory: &Inventory<'_>,
@@ -92,32 +97,35 @@ impl Party {
         state: State,
     ) -> Vec<PeerEnd> {
         let vpc = inventory.clusters[cluster].vpc;
-        let machine = |class: ClassId| PeerEnd {
+        let class_end = |class: ClassId| PeerEnd {
             end: inventory.end(class, state),
-            machine: Some(inventory.classes[class].who.clone()),
+            machine: Some(inventory.classes[class].machine.clone()),
         };
         match self {
-            Self::Network(network) => in_network(inventory, vpc, *network, machine),
+            Self::Network(network) => in_network(inventory, vpc, *network, class_end),
             Self::Internet => {
                 vec![PeerEnd { end: End::network(internet(inventory, vpc)), machine: None }]
             }
             Self::Pool(name) => {
-                inventory.nodes(cluster, name, state).into_iter().map(machine).collect()
+                inventory.nodes(cluster, name, state).into_iter().map(class_end).collect()
             }
             Self::ControlPlane => {
-                let who = Who::ControlPlane(inventory.clusters[cluster].report.name.clone());
-                inventory.classes_of(vpc, &who).iter().copied().map(machine).collect()
+                let machine =
+                    MachineName::ControlPlane(inventory.clusters[cluster].report.name.clone());
+                inventory.classes_of(vpc, &machine).iter().copied().map(class_end).collect()
             }
             Self::Group(id) => {
                 let mut ends: Vec<_> =
-                    inventory.machines_with(vpc, id, state).map(machine).collect();
+                    inventory.machines_with(vpc, id, state).map(class_end).collect();
                 if ends.is_empty() {
                     // Of a group in another VPC, only the id is known.
                     let name = inventory.snapshot(vpc, state).name_of(&Peer::Group(id.clone()));
                     ends.push(PeerEnd {
                         end: End { may_carry_more: true, ..End::carrying(id) },
                         machine: name.map(|name| {
-                            Who::Other(format!("{name} ({id}), which no machine carries now"))
+                            MachineName::Other(format!(
+                                "{name} ({id}), which no machine carries now"
+                            ))
                         }),
                     });
                 }
@@ -130,10 +138,10 @@ impl Party {
         let text = text.trim();
         let is_an_id = ["sg-", "pl-"]
             .iter()
-            .filter_map(|it| text.strip_prefix(it))
-            .any(|it| it.bytes().all(|byte| byte.is_ascii_hexdigit()));
+            .filter_map(|prefix| text.strip_prefix(prefix))
+            .any(|digits| digits.bytes().all(|byte| byte.is_ascii_hexdigit()));
         let is_a_name = !text.is_empty()
-            && text.bytes().all(|it| it.is_ascii_alphanumeric() || b"-_".contains(&it));
+            && text.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"-_".contains(&byte));
         match (text, Self::fixed(text)) {
             ("internet", _) => Ok(Self::Internet),
             ("eks/control-plane", _) => Ok(Self::ControlPlane),
@@ -144,19 +152,21 @@ impl Party {
             {
                 Ok(Self::Pool(NodeGroupName::new(text)))
             }
-            (_, Err(error)) if error != FORMS => Err(error),
-            _ => Err(format!("{FORMS}; or a node group, `eks/control-plane` or `internet`")),
+            (_, Err(error)) if error != EXPECTED_FORMS => Err(error),
+            _ => {
+                Err(format!("{EXPECTED_FORMS}; or a node group, `eks/control-plane` or `internet`"))
+            }
         }
     }
 
-    /// An address, a network or a group's id.
+    /// Parses an address, a network or a group's id.
     pub fn fixed(text: &str) -> Result<Peer, String> {
         let text = text.trim().to_ascii_lowercase();
         if let Some(digits) = text.strip_prefix("sg-") {
             let valid = !digits.is_empty() && digits.bytes().all(|byte| byte.is_ascii_hexdigit());
-            return valid.then(|| Peer::Group(GroupId::new(&text))).ok_or(FORMS.into());
+            return valid.then(|| Peer::Group(GroupId::new(&text))).ok_or(EXPECTED_FORMS.into());
         }
-        let net = Network::as_written(&text).ok_or(FORMS)?;
+        let net = Network::as_written(&text).ok_or(EXPECTED_FORMS)?;
         if net != net.trunc() {
             return Err(format!(
                 "give {} for the host, or {} for the network",
@@ -168,23 +178,23 @@ impl Party {
     }
 }
 
-const FORMS: &str = "give an address (10.0.0.1), a network (10.0.0.0/16) or an id (sg-…)";
+const EXPECTED_FORMS: &str = "give an address (10.0.0.1), a network (10.0.0.0/16) or an id (sg-…)";
 
 fn in_network(
     inventory: &Inventory<'_>,
     vpc: VpcId,
     network: Network,
-    machine: impl Fn(ClassId) -> PeerEnd,
+    class_end: impl Fn(ClassId) -> PeerEnd,
 ) -> Vec<PeerEnd> {
     let asked: Addresses = [network].into_iter().collect();
     let mut by_class: BTreeMap<ClassId, Addresses> = BTreeMap::new();
     for (interface, class) in &inventory.vpcs[vpc].interfaces {
-        for address in interface.addresses.iter().filter(|it| it.overlaps(network)) {
+        for address in interface.addresses.iter().filter(|address| address.overlaps(network)) {
             by_class.entry(*class).or_default().extend([*address]);
         }
     }
     let at = |(class, addresses): (ClassId, Addresses)| {
-        let mut peer = machine(class);
+        let mut peer = class_end(class);
         peer.end.whereabouts = Whereabouts::At(addresses.and(&asked));
         peer
     };
@@ -198,7 +208,7 @@ fn in_network(
     ends
 }
 
-/// A VPC's IPv6 range looks like any public one.
+/// The public addresses, without the VPC's own. A VPC's IPv6 range is public too, so it has to be taken out.
 fn internet(inventory: &Inventory<'_>, vpc: VpcId) -> Addresses {
     let vpc = &inventory.vpcs[vpc];
     Addresses::public()

@@ -1,22 +1,19 @@
-//! Sorts a region's interfaces into classes, and adds classes for the machines that are yet to come.
+//! Sorts a region's interfaces into classes, and adds classes for the machines that do not exist yet.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
-use super::names::{self, Who};
+use super::expected::{expected_nodes, launch_groups};
+use super::names::{self, MachineName};
 use super::{
-    ByState, Class, ClassId, Cluster, ClusterId, Inventory, Life, LocationId, Region, State, Vpc,
-    VpcId, rules,
+    ByState, Class, ClassId, Cluster, ClusterId, Existence, Inventory, LocationId, Region, State,
+    Vpc, VpcId, rules,
 };
 use crate::config::Config;
-use crate::model::{
-    self, Addresses, GroupId, GroupKind, Holder, Interface, InterfaceId, Machine, NodeGroupName,
-    Partition, Snapshot,
-};
+use crate::model::{self, Addresses, GroupId, Holder, Interface, InterfaceId, Machine, Partition};
 use crate::reach::{Neighbourhood, Whereabouts};
-use crate::topology::{Nodes, Topology, pools_named};
 
-type Groups = BTreeSet<GroupId>;
+pub(super) type Groups = BTreeSet<GroupId>;
 
 struct Builder<'i, 'a> {
     inventory: &'i mut Inventory<'a>,
@@ -24,10 +21,11 @@ struct Builder<'i, 'a> {
     vpcs: BTreeMap<Option<&'a model::VpcId>, VpcId>,
     classes: BTreeMap<Class, ClassId>,
     locations: BTreeMap<Whereabouts, LocationId>,
-    placed: BTreeSet<&'a InterfaceId>,
+    /// The interfaces that have a class already.
+    classified: BTreeSet<&'a InterfaceId>,
     /// The groups that some cluster's nodes or control plane carry.
     of_clusters: BTreeSet<GroupId>,
-    /// For each group that a cluster may write to, or does: that cluster.
+    /// For each group that some cluster may write to, or has changes for: the first such cluster.
     writers: BTreeMap<GroupId, ClusterId>,
 }
 
@@ -38,15 +36,26 @@ pub(super) fn add_region<'a>(
 ) {
     let rules = rules::of_region(&clusters);
     let partition = rules::partition(&rules);
-    let (carriers, by_machine, forwarding) = Default::default();
-    inventory.regions.push(Region { rules, carriers, by_machine, forwarding });
+    let (carriers, by_machine, load_balancer_groups) = Default::default();
+    inventory.regions.push(Region { rules, carriers, by_machine, load_balancer_groups });
     let ids = inventory.clusters.len()..inventory.clusters.len() + clusters.len();
     inventory.clusters.extend(clusters);
-    let (vpcs, classes, locations, placed, of_clusters, writers) = Default::default();
-    let mut builder =
-        Builder { inventory, partition, vpcs, classes, locations, placed, of_clusters, writers };
+    let (vpcs, classes, locations, classified, of_clusters, writers) = Default::default();
+    let mut builder = Builder {
+        inventory,
+        partition,
+        vpcs,
+        classes,
+        locations,
+        classified,
+        of_clusters,
+        writers,
+    };
 
-    ids.clone().for_each(|id| builder.add_cluster(id));
+    for id in ids.clone() {
+        builder.add_cluster(id);
+    }
+    // Clusters that were read together share one listing of interfaces, which is added once for each VPC.
     let mut listings = BTreeSet::new();
     for id in ids.clone() {
         let snapshot = builder.inventory.clusters[id].now();
@@ -64,7 +73,7 @@ pub(super) fn add_region<'a>(
             builder.add_expected_machines(config, id);
         }
     }
-    builder.add_stand_ins();
+    builder.add_placeholders();
 }
 
 impl<'a> Builder<'_, 'a> {
@@ -85,15 +94,15 @@ impl<'a> Builder<'_, 'a> {
 
     fn class(&mut self, class: Class) -> ClassId {
         *self.classes.entry(class).or_insert_with_key(|class| {
-            let Inventory { classes, sizes, vpcs, regions, .. } = &mut *self.inventory;
+            let Inventory { classes, interface_counts, vpcs, regions, .. } = &mut *self.inventory;
             let (id, vpc) = (classes.len(), &mut vpcs[class.vpc]);
             vpc.by_location.entry(class.location).or_default().push(id);
             for group in class.groups.iter().flatten().collect::<BTreeSet<_>>() {
                 regions[vpc.region].carriers.entry(group.clone()).or_default().push(id);
             }
-            regions[vpc.region].by_machine.entry(class.who.clone()).or_default().push(id);
+            regions[vpc.region].by_machine.entry(class.machine.clone()).or_default().push(id);
             classes.push(class.clone());
-            sizes.push(0);
+            interface_counts.push(0);
             id
         })
     }
@@ -101,25 +110,28 @@ impl<'a> Builder<'_, 'a> {
     fn add_interface(
         &mut self,
         interface: &'a Interface,
-        who: Who,
+        machine: MachineName,
         cluster: ClusterId,
         groups: ByState<Groups>,
     ) {
         let vpc = self.vpc(interface.vpc.as_ref());
         let location =
             self.location(Whereabouts::At(self.partition.one_of_each_part(&interface.addresses)));
-        let (is_efa, life) = (interface.is_efa, Life::Running);
-        let class = self.class(Class { who, cluster, vpc, groups, location, is_efa, life });
-        self.inventory.sizes[class] += 1;
+        let (is_efa, existence) = (interface.is_efa, Existence::Running);
+        let class =
+            self.class(Class { machine, cluster, vpc, groups, location, is_efa, existence });
+        self.inventory.interface_counts[class] += 1;
         let vpc = &mut self.inventory.vpcs[vpc];
         if interface.may_keep_client_addresses() {
-            self.inventory.regions[vpc.region].forwarding.extend(interface.groups.iter().cloned());
+            self.inventory.regions[vpc.region]
+                .load_balancer_groups
+                .extend(interface.groups.iter().cloned());
         }
         vpc.interfaces.push((interface, class));
         vpc.addresses.extend(interface.addresses.iter().copied());
     }
 
-    /// Adds its nodes, and notes its groups.
+    /// Adds the cluster's nodes, and records its groups.
     fn add_cluster(&mut self, id: ClusterId) {
         let snapshots = self.inventory.clusters[id].snapshots.clone();
         let now = snapshots[State::Now];
@@ -136,17 +148,20 @@ impl<'a> Builder<'_, 'a> {
         self.of_clusters.extend(carried.chain(now.cluster.control_plane()).cloned());
 
         let machines = ByState::new(|state| {
-            snapshots[state].seen_machines().map(|it| (&it.id, it)).collect::<BTreeMap<_, _>>()
+            snapshots[state]
+                .seen_machines()
+                .map(|machine| (&machine.id, machine))
+                .collect::<BTreeMap<_, _>>()
         });
         for node in now.seen_machines() {
             let Some(pool) = node.pool_in(&now.cluster.name) else { continue };
             for interface in &node.interfaces {
-                if self.placed.insert(&interface.id) {
+                if self.classified.insert(&interface.id) {
                     let later = |state| machines[state].get(&node.id).copied().unwrap_or(node);
                     let groups =
-                        ByState::new(|state| groups_of(interface, node, later(state)).clone());
-                    let who = Who::Pool(now.cluster.name.clone(), pool.clone());
-                    self.add_interface(interface, who, id, groups);
+                        ByState::new(|state| groups_after(interface, node, later(state)).clone());
+                    let machine = MachineName::Pool(now.cluster.name.clone(), pool.clone());
+                    self.add_interface(interface, machine, id, groups);
                 }
             }
         }
@@ -157,18 +172,22 @@ impl<'a> Builder<'_, 'a> {
         let snapshot = self.inventory.clusters[id].now();
         let of_instances = snapshot.seen_machines().flat_map(|machine| &machine.interfaces);
         for interface in snapshot.seen_interfaces().chain(of_instances) {
-            let is_near = snapshot.cluster.vpc.is_none() || interface.vpc == snapshot.cluster.vpc;
-            if !is_near || interface.holder == Holder::Nobody || !self.placed.insert(&interface.id)
+            let is_in_the_vpc =
+                snapshot.cluster.vpc.is_none() || interface.vpc == snapshot.cluster.vpc;
+            if !is_in_the_vpc
+                || interface.holder == Holder::Nobody
+                || !self.classified.insert(&interface.id)
             {
                 continue;
             }
-            let who = names::of_interface(snapshot, interface, &self.of_clusters);
+            let machine = names::of_interface(snapshot, interface, &self.of_clusters);
             let writer = interface.groups.iter().find_map(|group| self.writers.get(group));
             let groups = ByState::new(|_| interface.groups.clone());
-            self.add_interface(interface, who, writer.copied().unwrap_or(id), groups);
+            self.add_interface(interface, machine, writer.copied().unwrap_or(id), groups);
         }
     }
 
+    /// Adds a class for each kind of node, and for the control plane, unless a running machine has the same groups.
     fn add_expected_machines(&mut self, config: &Config, id: ClusterId) {
         let inventory = &*self.inventory;
         let cluster = &inventory.clusters[id];
@@ -178,41 +197,47 @@ impl<'a> Builder<'_, 'a> {
         }
         let (mut running, mut addresses) = (BTreeSet::new(), Addresses::default());
         for (interface, class) in &inventory.vpcs[vpc].interfaces {
-            let Class { who, groups, .. } = &inventory.classes[*class];
-            if who.cluster() == Some(name) {
-                running
-                    .insert((who.clone(), launch_groups(&cluster.topology, &groups[State::Now])));
+            let Class { machine, groups, .. } = &inventory.classes[*class];
+            if machine.cluster() == Some(name) {
+                running.insert((
+                    machine.clone(),
+                    launch_groups(&cluster.topology, &groups[State::Now]),
+                ));
                 addresses.extend(interface.addresses.iter().copied());
             }
         }
         let mut expected = expected_nodes(config, cluster);
         let control_plane: Groups = cluster.now().cluster.control_plane().cloned().collect();
         if !control_plane.is_empty() {
-            expected
-                .push((Who::ControlPlane(name.clone()), ByState::new(|_| control_plane.clone())));
+            expected.push((
+                MachineName::ControlPlane(name.clone()),
+                ByState::new(|_| control_plane.clone()),
+            ));
         }
-        expected.retain(|(who, groups)| {
-            !running.contains(&(who.clone(), launch_groups(&cluster.topology, &groups[State::Now])))
+        expected.retain(|(machine, groups)| {
+            !running
+                .contains(&(machine.clone(), launch_groups(&cluster.topology, &groups[State::Now])))
         });
 
         let location = self.location(Whereabouts::near(Neighbourhood::around(&addresses)));
-        for (who, groups) in expected {
-            if let Who::Pool(_, pool) = &who {
+        for (machine, groups) in expected {
+            if let MachineName::Pool(_, pool) = &machine {
                 self.inventory.clusters[id].pools.insert(pool.clone());
             }
             self.class(Class {
-                who,
+                machine,
                 cluster: id,
                 vpc,
                 groups,
                 location,
                 is_efa: false,
-                life: Life::Expected,
+                existence: Existence::Expected,
             });
         }
     }
 
-    fn add_stand_ins(&mut self) {
+    /// Adds a class for each writable group that no known machine carries, or that unlisted machines may carry.
+    fn add_placeholders(&mut self) {
         for (group, cluster) in std::mem::take(&mut self.writers) {
             let Cluster { vpc, topology, snapshots, .. } = &self.inventory.clusters[cluster];
             let (id, vpc) = (*vpc, &self.inventory.vpcs[*vpc]);
@@ -222,98 +247,29 @@ impl<'a> Builder<'_, 'a> {
             if matches!(group, GroupId::Planned(..)) || (has_carriers && !may_have_more) {
                 continue;
             }
-            let who = names::of_stand_in(self.inventory.snapshot(id, State::Now), &group);
+            let machine = names::of_placeholder(self.inventory.snapshot(id, State::Now), &group);
             let location = self.location(Whereabouts::near(vpc.neighbourhood.clone()));
             let groups = ByState::new(|_| [group.clone()].into());
             self.class(Class {
-                who,
+                machine,
                 cluster,
                 vpc: id,
                 groups,
                 location,
                 is_efa: false,
-                life: Life::StandIn,
+                existence: Existence::Placeholder,
             });
         }
     }
 }
 
-/// A plan changes only a node's primary interface. The VPC CNI copies that to those which were like it.
-fn groups_of<'m>(interface: &'m Interface, now: &Machine, later: &'m Machine) -> &'m Groups {
-    let own = later.interfaces.iter().find(|it| it.id == interface.id).unwrap_or(interface);
+/// The groups that an interface has once its node is `later`. A plan changes only a node's primary interface, and
+/// the VPC CNI copies the change to the interfaces that had the same groups.
+fn groups_after<'m>(interface: &'m Interface, now: &Machine, later: &'m Machine) -> &'m Groups {
+    let own =
+        later.interfaces.iter().find(|candidate| candidate.id == interface.id).unwrap_or(interface);
     match (now.primary(), later.primary()) {
         (Some(old), Some(new)) if old.groups == own.groups => &new.groups,
         _ => &own.groups,
     }
-}
-
-/// Those that a node starts with: all but an attached one.
-fn launch_groups(topology: &Topology, groups: &Groups) -> Groups {
-    groups.iter().filter(|id| topology.kind(id) != GroupKind::Attached).cloned().collect()
-}
-
-/// The groups that each pool's next nodes will have.
-fn expected_nodes(config: &Config, cluster: &Cluster<'_>) -> Vec<(Who, ByState<Groups>)> {
-    let Cluster { report, snapshots, topology, .. } = cluster;
-    let of_pool = |pool: &NodeGroupName| Who::Pool(report.name.clone(), pool.clone());
-    let attached = ByState::new(|state| attached_groups(snapshots[state]));
-    let mut expected = Vec::new();
-    for (name, pool) in topology.pools.iter().filter(|(_, pool)| !pool.is_gone()) {
-        for profile in pool.likely_profiles() {
-            let groups = ByState::new(|state| {
-                let mut groups = launch_groups(topology, &profile.groups);
-                groups.extend(
-                    attached[state].get(name).filter(|_| profile.takes_attached).copied().cloned(),
-                );
-                groups
-            });
-            if groups.iter().any(|groups| !groups.is_empty()) {
-                expected.push((of_pool(name), groups));
-            }
-        }
-    }
-    let unseen = pools_without_a_trace(config, cluster.now(), topology);
-    expected.extend(
-        unseen.iter().map(|(name, groups)| (of_pool(name), ByState::new(|_| groups.clone()))),
-    );
-    expected
-}
-
-fn attached_groups(snapshot: &Snapshot) -> BTreeMap<NodeGroupName, &GroupId> {
-    let made = snapshot.groups.values().filter_map(|group| Some((group.made_for()?, &group.id)));
-    made.filter(|((cluster, _), _)| *cluster == snapshot.cluster.name)
-        .map(|((_, pool), id)| (pool, id))
-        .collect()
-}
-
-/// Karpenter's, Auto Mode's and self-managed pools leave only their groups behind at zero nodes. A group that
-/// names no pool goes under a glob for its kind, such as `karpenter/*`.
-fn pools_without_a_trace(
-    config: &Config,
-    snapshot: &Snapshot,
-    topology: &Topology,
-) -> BTreeMap<NodeGroupName, Groups> {
-    let mut pools: BTreeMap<_, Groups> = BTreeMap::new();
-    for group in snapshot.rules.keys().filter_map(|id| snapshot.groups.get(id)) {
-        let carriers =
-            topology.carriers_of(&group.id).filter(|it| it.cluster == snapshot.cluster.name);
-        for carrier in carriers {
-            if let Nodes::Future(kind) = carrier.nodes {
-                pools.entry(kind.pool("*")).or_default().insert(group.id.clone());
-            }
-        }
-        let is_idle = group.is_tagged_for(&snapshot.cluster.name)
-            && pools_named(config, group).all(|name| !topology.pools.contains_key(&name));
-        if let Some(name) =
-            pools_named(config, group).find(|it| is_idle && topology.may_be_out_of_sight(it))
-        {
-            pools.entry(name).or_default().insert(group.id.clone());
-        }
-    }
-    // A known pool of the kind that carries just these groups speaks for those to come.
-    pools.retain(|name, groups| {
-        let of_the_kind = topology.pools.iter().filter(|(known, _)| known.kind() == name.kind());
-        of_the_kind.flat_map(|(_, pool)| &pool.profiles).all(|profile| profile.groups != *groups)
-    });
-    pools
 }

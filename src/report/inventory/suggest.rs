@@ -1,10 +1,10 @@
-//! The rules that would let traffic through at one class's end.
+//! Suggests the rules that would make a class of interfaces allow some traffic.
 
 use std::collections::BTreeMap;
 
 use jiff::Timestamp;
 
-use super::{Class, ClassId, ClusterId, Inventory, State, Who};
+use super::{Class, ClassId, ClusterId, Inventory, MachineName, State};
 use crate::config::Config;
 use crate::model::{Direction, GroupId, GroupKind, Network, Peer, Traffic};
 use crate::place::Situation;
@@ -23,7 +23,7 @@ pub struct Need {
 }
 
 impl Inventory<'_> {
-    /// Lines to paste under `rules`, whose names begin with `prefix`, and which may expire.
+    /// Returns lines to paste under `rules`. The rules' names start with `prefix`.
     pub fn suggest(
         &self,
         config: &Config,
@@ -37,11 +37,11 @@ impl Inventory<'_> {
             by_cluster.entry(self.classes[need.class].cluster).or_default().push(need);
         }
         let lines = |(cluster, needs): (ClusterId, Vec<Need>)| {
-            let snapshot = self.clusters[cluster].snapshots[State::Unheld];
+            let snapshot = self.clusters[cluster].snapshots[State::AfterHolds];
             Situation::with(config, snapshot, now, |situation| {
                 let mut suggestions = Suggestions::new(situation, prefix).expiring(expires);
                 for need in &needs {
-                    self.meet(situation, need, &mut suggestions);
+                    self.suggest_for(situation, need, &mut suggestions);
                 }
                 suggestions.lines()
             })
@@ -49,31 +49,40 @@ impl Inventory<'_> {
         by_cluster.into_iter().flat_map(lines).collect()
     }
 
-    fn meet(&self, situation: Situation<'_>, need: &Need, suggestions: &mut Suggestions<'_>) {
+    /// Adds a rule for the need, or a comment that says why there can be none.
+    fn suggest_for(
+        &self,
+        situation: Situation<'_>,
+        need: &Need,
+        suggestions: &mut Suggestions<'_>,
+    ) {
         let Need { direction, traffic, other, address, .. } = *need;
         let class = &self.classes[need.class];
         let pool = self.pool_in(need.class, class.cluster);
-        let selector = Selector::reaching(situation, pool, &class.groups[State::Unheld]);
-        // nodegate may let an outside group admit the cluster's groups, and no other group or address.
+        let selector = Selector::reaching(situation, pool, &class.groups[State::AfterHolds]);
+        // On an outside group, nodegate may write only rules whose peer is one of the cluster's groups.
         let is_outside = matches!(selector, Some(Selector::OutsideGroup(_)));
         let usable_address = address.filter(|_| !is_outside);
         let by_group =
-            other.and_then(|other| self.lasting_peer(situation, class.cluster, other, is_outside));
-        // A machine that shares its groups is better named by its address. A control plane's addresses change.
+            other.and_then(|other| self.stable_peer(situation, class.cluster, other, is_outside));
+        // If other machines carry the peer's group too, its address is the narrower peer. That does not hold for a
+        // control plane, whose addresses change.
         let is_too_wide = |peer: &SuggestedPeer| match (peer, other) {
             (SuggestedPeer::Fixed(Peer::Group(group)), Some(other)) if usable_address.is_some() => {
-                !self.is_alone_in(other, group)
-                    && !matches!(self.classes[other].who, Who::ControlPlane(_))
+                !self.is_only_carrier(other, group)
+                    && !matches!(self.classes[other].machine, MachineName::ControlPlane(_))
             }
             _ => false,
         };
         let by_group = by_group.filter(|peer| !is_too_wide(peer));
         let peer =
             by_group.or(usable_address.map(|address| SuggestedPeer::Fixed(Peer::Network(address))));
-        let name = |id: ClassId| self.describe(class.cluster, [&self.classes[id].who]);
+        let name = |id: ClassId| self.describe(class.cluster, [&self.classes[id].machine]);
         if let (Some(selector), Some(peer)) = (selector, peer) {
             let wider = match selector {
-                Selector::ClusterGroup if !matches!(class.who, Who::ControlPlane(_)) => {
+                Selector::ClusterGroup
+                    if !matches!(class.machine, MachineName::ControlPlane(_)) =>
+                {
                     Some("the cluster security group")
                 }
                 Selector::AllPools => Some("all node groups"),
@@ -86,10 +95,11 @@ impl Inventory<'_> {
                 ));
             }
             if let (SuggestedPeer::Fixed(Peer::Group(group)), Some(other)) = (&peer, other)
-                && !self.is_alone_in(other, group)
+                && !self.is_only_carrier(other, group)
             {
-                let all =
-                    self.carriers(class.vpc, group, State::Unheld).map(|id| &self.classes[id].who);
+                let all = self
+                    .carriers(class.vpc, group, State::AfterHolds)
+                    .map(|id| &self.classes[id].machine);
                 suggestions.comment(&format!(
                     "{group} as a peer takes in {}",
                     self.describe(class.cluster, all)
@@ -97,7 +107,8 @@ impl Inventory<'_> {
             }
             return suggestions.add(selector, direction, traffic, peer);
         }
-        let peer = other.map(name).or(address.map(|it| it.to_string())).unwrap_or_default();
+        let peer =
+            other.map(name).or(address.map(|address| address.to_string())).unwrap_or_default();
         let is_unmanaged = pool.is_some_and(|pool| !situation.config.manages(pool.kind()));
         let why = if is_unmanaged {
             "`discovery.nodes` leaves it out"
@@ -111,13 +122,14 @@ impl Inventory<'_> {
     }
 
     /// Whether no other pool or machine carries the group.
-    fn is_alone_in(&self, id: ClassId, group: &GroupId) -> bool {
-        let Class { who, vpc, .. } = &self.classes[id];
-        self.carriers(*vpc, group, State::Unheld).all(|it| self.classes[it].who == *who)
+    fn is_only_carrier(&self, id: ClassId, group: &GroupId) -> bool {
+        let Class { machine, vpc, .. } = &self.classes[id];
+        self.carriers(*vpc, group, State::AfterHolds)
+            .all(|carrier| self.classes[carrier].machine == *machine)
     }
 
-    /// Machines come and go, so a rule names their pool, or else the group of theirs that the fewest carry.
-    fn lasting_peer(
+    /// A peer that outlives the machine: its pool, or else the one of its groups that the fewest classes carry.
+    fn stable_peer(
         &self,
         situation: Situation<'_>,
         cluster: ClusterId,
@@ -125,7 +137,7 @@ impl Inventory<'_> {
         only_the_clusters_groups: bool,
     ) -> Option<SuggestedPeer> {
         let (class, topology) = (&self.classes[id], situation.topology);
-        let groups = &class.groups[State::Unheld];
+        let groups = &class.groups[State::AfterHolds];
         if let Some(pool) = self.pool_in(id, cluster).filter(|pool| can_be_named(pool)) {
             let is_its_own = |group: &GroupId| match topology.kind(group) {
                 GroupKind::Own => topology.has_own_group(pool),
@@ -141,7 +153,7 @@ impl Inventory<'_> {
                 && (!only_the_clusters_groups || topology.is_shared_or_on_a_pool(group))
         });
         let narrowest =
-            usable.min_by_key(|group| self.carriers(class.vpc, group, State::Unheld).count());
+            usable.min_by_key(|group| self.carriers(class.vpc, group, State::AfterHolds).count());
         narrowest.map(|group| SuggestedPeer::Fixed(Peer::Group(group.clone())))
     }
 }

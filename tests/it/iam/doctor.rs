@@ -94,7 +94,7 @@ fn each_missing_action_is_named_with_its_resource_and_a_statement_that_has_it() 
         let diagnosis = doctor(&nodegate).exits(1).json();
         sim.lift_faults();
         let errors = diagnosis["errors"].to_string();
-        // The pass that would have found this one's target is the one that it stops.
+        // Denying this read also stops the survey, which would have found the template to try it on.
         if failed(&diagnosis).is_empty() {
             assert!(
                 action == "ec2:DescribeLaunchTemplateVersions" && errors.contains(&action),

@@ -77,7 +77,7 @@ pub(super) fn config() -> Config {
     Sources::from_text("a", yaml).parse().unwrap().0
 }
 
-/// Of a plan that leads from one snapshot to the next.
+/// The report of a plan that leads from one snapshot to the next.
 pub(super) fn report(
     before: &Snapshot,
     after: Option<Snapshot>,

@@ -36,7 +36,7 @@ struct End {
     host: Host,
     /// Where its records are logged.
     interface: Option<String>,
-    /// If not, it is beyond the VPC, and only the groups of the other end decide.
+    /// `false` if it is outside the VPC, and only the groups of the other end decide.
     is_filtered: bool,
 }
 

@@ -1,4 +1,4 @@
-//! Databases, bastions and other ends that are no nodes, in `plan`, `status` and `explain`.
+//! Databases, bastions and other ends that are not nodes, in `plan`, `status` and `explain`.
 
 use insta::assert_snapshot;
 use serde_json::json;
@@ -10,7 +10,7 @@ use crate::sim::{Sim, VPC};
 const TO_ORDERS: &str = "  web-to-orders: {security_group: orders-db, type: ingress, protocol: tcp, ports: 5432, description: PostgreSQL, ";
 
 impl Prod {
-    /// With a node in each pool, and a database that admits nobody. Gives its group.
+    /// With a node in each pool, and a database that admits nobody. Returns its group.
     fn add_database(&self) -> String {
         self.sim.with(|aws| {
             for pool in ["web", "db", "default"] {

@@ -56,7 +56,7 @@ fn traffic_that_a_removed_rule_for_a_group_may_have_admitted_is_in_doubt() {
             (vec!["flows_unclear".into()], &json!(1))
         );
     }
-    // No rule that goes could have admitted this one.
+    // No rule that the plan removes could have allowed this one.
     let other = site
         .replay(&format!("{FIELDS} tcp-flags\nENI 172.16.0.5 WEB 40001 9000 6 ACCEPT 2"))
         .success();

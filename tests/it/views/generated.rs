@@ -80,7 +80,7 @@ impl Fleet {
     }
 }
 
-/// Gives the groups of the database and the bastion, and their addresses.
+/// Returns the groups of the database and the bastion, and their addresses.
 fn build(aws: &mut Region, rng: &mut Rng) -> (String, String, [String; 2]) {
     let mut shared = Vec::new();
     for cluster in CLUSTERS {
@@ -246,7 +246,7 @@ fn every_yes_and_no_is_what_single_packets_show() {
     );
 }
 
-/// Gives the verdicts.
+/// Returns the verdicts.
 fn check_answers(
     aws: &Region,
     exposure: &Value,

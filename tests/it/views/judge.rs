@@ -1,4 +1,4 @@
-//! Holds a plan's effect, as JSON, against the simulator's judge of single packets.
+//! Checks a plan's effect, as JSON, against the simulator's judge of single packets.
 
 use serde_json::Value;
 
@@ -29,7 +29,7 @@ struct Entry {
 }
 
 impl Worlds<'_> {
-    /// Gives the number of packets that open or close.
+    /// Returns the number of packets that open or close.
     #[track_caller]
     pub fn check_effect(&self, effect: &Value, context: &str) -> usize {
         let entries =

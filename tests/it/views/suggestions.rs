@@ -10,7 +10,7 @@ use crate::sim::{Host, Sim};
 const LOCKDOWN: &str = include_str!("../../../config/egress-lockdown.yaml");
 const MAIL: &str = "198.51.100.25";
 
-/// Plans a lockdown of every cluster against one mail from each of these nodes. Gives the suggested lines, which
+/// Plans a lockdown of every cluster against one mail from each of these nodes. Returns the suggested lines, which
 /// it has pasted into the file.
 fn paste_for_mail_from(
     sim: &Sim,

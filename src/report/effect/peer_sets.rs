@@ -1,5 +1,6 @@
-//! Divides the machines that a rule's peer takes in into *cells*: sets that one holder's traffic treats alike. One
-//! machine then speaks for its cell, so a VPC with a thousand pools does not cost a million pairs.
+//! Divides the machines that a rule's peer matches into sets whose members all have the same traffic with one
+//! holder. Only one member of each set is then judged, so a VPC with a thousand pools does not cost a million
+//! pairs.
 
 use std::collections::BTreeMap;
 use std::rc::Rc;
@@ -11,31 +12,31 @@ use crate::model::{Direction, GroupId, Peer};
 use crate::reach::Packets;
 use crate::report::inventory::{ClassId, Inventory, LocationId, State, VpcId};
 
-/// The classes of a cluster have ids in a row, so a large set is a few ranges.
+/// The classes of a cluster have consecutive ids, so a large set is a few ranges.
 pub type Classes = RangeInclusiveSet<ClassId>;
 
-/// So few are quicker to judge one by one.
-const FEW: usize = 4;
+/// Up to this many classes are quicker to judge one by one.
+const MAX_JUDGED_SINGLY: usize = 4;
 
-pub struct Cells<'i, 'a> {
+pub struct PeerSets<'i, 'a> {
     pub pairs: Pairs<'i, 'a>,
     inventory: &'i Inventory<'a>,
     matching: BTreeMap<(VpcId, &'i Peer, State), Rc<Classes>>,
     indexes: BTreeMap<(LocationId, Direction, Rc<Classes>), Index<'i>>,
 }
 
-/// What tells some machines apart, for holders at one location.
+/// The properties in which the matched machines differ, for the holders at one location.
 #[derive(Default)]
 struct Index<'i> {
-    /// They are alike for a holder that has no groups.
+    /// The sets of machines that are alike if rules for groups are ignored.
     by_address: Vec<Classes>,
-    /// Those that carry each group, in each state.
+    /// The machines that carry each group, in each of [`STATES`].
     carriers: BTreeMap<&'i GroupId, [Classes; 2]>,
-    /// Those that have rules for each group, by the state and what the rules allow.
+    /// The machines that have rules for each group, by the state and the packets that those rules allow.
     admitters: BTreeMap<&'i GroupId, BTreeMap<(State, Packets), Classes>>,
 }
 
-impl<'i, 'a> Cells<'i, 'a> {
+impl<'i, 'a> PeerSets<'i, 'a> {
     pub fn new(inventory: &'i Inventory<'a>) -> Self {
         Self {
             pairs: Pairs::new(inventory),
@@ -45,7 +46,7 @@ impl<'i, 'a> Cells<'i, 'a> {
         }
     }
 
-    /// The machines that the peer takes in, in that state.
+    /// The machines that the peer matches in this state, divided into sets that are alike for the holder.
     pub fn of(
         &mut self,
         holder: ClassId,
@@ -54,36 +55,41 @@ impl<'i, 'a> Cells<'i, 'a> {
         state: State,
     ) -> Vec<Classes> {
         let (inventory, class) = (self.inventory, &self.inventory.classes[holder]);
-        let all = self.matching.entry((class.vpc, peer, state)).or_insert_with(|| {
+        let matched = self.matching.entry((class.vpc, peer, state)).or_insert_with(|| {
             Rc::new(
                 inventory.matching(class.vpc, peer, state).into_iter().map(|id| id..=id).collect(),
             )
         });
-        if members(all).nth(FEW).is_none() {
-            return members(all).map(|id| [id..=id].into()).collect();
+        if members(matched).nth(MAX_JUDGED_SINGLY).is_none() {
+            return members(matched).map(|id| [id..=id].into()).collect();
         }
         let index =
-            self.indexes.entry((class.location, direction, all.clone())).or_insert_with(|| {
-                Index::of(inventory, &mut self.pairs, class.location, direction.opposite(), all)
+            self.indexes.entry((class.location, direction, matched.clone())).or_insert_with(|| {
+                Index::of(inventory, &mut self.pairs, class.location, direction.opposite(), matched)
             });
 
+        // Split the sets wherever the holder has a rule for a group that only some members carry, or only some
+        // members have a rule for one of the holder's groups.
         let admitted = self.pairs.by_group(holder, direction).iter().flat_map(BTreeMap::keys);
         let admitted = admitted.filter_map(|group| index.carriers.get(group)).flatten();
         let carried = STATES.iter().flat_map(|state| &class.groups[*state]);
         let admitting =
             carried.filter_map(|group| index.admitters.get(group)).flat_map(BTreeMap::values);
-        let mut cells = index.by_address.clone();
-        for set in admitted.chain(admitting) {
+        let mut sets = index.by_address.clone();
+        for splitter in admitted.chain(admitting) {
             let mut inside = Vec::new();
-            for cell in cells.iter_mut().filter(|cell| set.iter().any(|range| cell.overlaps(range)))
+            for set in
+                sets.iter_mut().filter(|set| splitter.iter().any(|range| set.overlaps(range)))
             {
-                inside.push(&*cell & set);
-                set.iter().for_each(|range| cell.remove(range.clone()));
+                inside.push(&*set & splitter);
+                for range in splitter.iter() {
+                    set.remove(range.clone());
+                }
             }
-            cells.retain(|cell| !cell.is_empty());
-            cells.append(&mut inside);
+            sets.retain(|set| !set.is_empty());
+            sets.append(&mut inside);
         }
-        cells
+        sets
     }
 }
 
