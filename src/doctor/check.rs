@@ -118,7 +118,7 @@ impl Check {
 
     fn fix(&self) -> String {
         if self.is_outside_policy {
-            return "`nodegate iam-policy` does not allow this either, as the resource lacks the tags that it asks for: allow the action on this resource".into();
+            return "allow the action on this resource yourself: the policy that `nodegate iam-policy` prints does not, because the resource lacks the tags that the policy requires".into();
         }
         let names = self.statements.iter().map(|statement| format!("`{}`", statement.sid));
         format!(

@@ -147,7 +147,8 @@ impl DryRuns {
             }
             if samples.is_empty() {
                 let apis = [Api::authorize, Api::set_descriptions, Api::revoke];
-                self.skipped.extend(apis.map(|api| (api(direction), "group that takes rules")));
+                self.skipped
+                    .extend(apis.map(|api| (api(direction), "group that nodegate may write to")));
             }
         }
         match samples

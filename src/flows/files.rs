@@ -20,7 +20,7 @@ const GZIP_MAGIC: &[u8] = &[0x1f, 0x8b];
 /// CloudWatch gzips what it sends to Firehose, which can be set to gzip it again.
 const MAX_GZIP_LAYERS: usize = 2;
 
-const FETCH_AGAIN: &str = "fetch the file again as AWS has it, or leave it out";
+const FETCH_AGAIN: &str = "download the file again and do not edit it, or leave it out";
 const CONVERT_PARQUET: &str = "turn it into CSV: download the result of an Athena query, or run `duckdb -c \"COPY (FROM 'FOLDER/**/*.parquet') TO 'flows.csv'\"`";
 
 pub struct LogFile {

@@ -96,7 +96,7 @@ impl Format {
             .collect();
         if !missing.is_empty() && !is_transit_gateway {
             return Err(format!(
-                "its header lacks {}, without which no record can be judged",
+                "its header lacks {}, which nodegate needs to judge a record",
                 missing.join(", ")
             ));
         }
@@ -198,5 +198,5 @@ fn parse_or<T: FromStr>(name: &str, text: &str, absent: T) -> Result<T, String> 
 
 #[cold]
 fn invalid_value(name: &str, text: &str) -> String {
-    format!("`{}` is no {name}", text.chars().take(60).collect::<String>())
+    format!("`{}` is not a valid {name}", text.chars().take(60).collect::<String>())
 }

@@ -273,7 +273,7 @@ impl<'a> ClusterCheck<'a> {
             .union(&ends.peers)
             .filter_map(|id| inventory.pool_in(*id, cluster))
             .collect();
-        let fix = format!("if that traffic is meant, allow the {direction} too");
+        let fix = format!("if you want that traffic to pass, allow the {direction} too");
         Finding {
             suggested_rules: inventory.suggest(config, now, "other-end", rule.expires, needs),
             ..Finding::new(Code::OtherEndBlocks, message).fix(fix).of(pools)

@@ -118,12 +118,12 @@ fn subtract_base(cluster: &mut ClusterReport) -> usize {
 /// Reverses a change that only the base would make, since the edit in effect undoes it.
 fn reversed(mut change: Change) -> Option<Change> {
     let (action, reason) = match change.action {
-        Action::Authorize => (Action::Revoke, "no longer declared, and missing already"),
-        Action::Revoke => (Action::Authorize, "kept, where the base would remove it"),
-        Action::CreateGroup => (Action::DeleteGroup, "no longer needed, and not made yet"),
-        Action::DeleteGroup => (Action::CreateGroup, "kept, where the base would delete it"),
+        Action::Authorize => (Action::Revoke, "no longer declared, and already missing from AWS"),
+        Action::Revoke => (Action::Authorize, "kept by this edit; the base would remove it"),
+        Action::CreateGroup => (Action::DeleteGroup, "no longer needed, and not created yet"),
+        Action::DeleteGroup => (Action::CreateGroup, "kept by this edit; the base would delete it"),
         Action::Attach => (Action::Detach, "no longer needed"),
-        Action::Detach => (Action::Attach, "kept"),
+        Action::Detach => (Action::Attach, "kept by this edit"),
         Action::Update => return None,
     };
     if let Some(rule) = &mut change.rule {

@@ -43,13 +43,13 @@ pub(super) fn changed(base: &Config, config: &Config, edit: &Report) -> Vec<Sett
             ["rules", _, "allow_shared" | "adopt"] => None,
             ["rules", name, ..] if is_shown(name) => return None,
             ["limits", "protect_egress" | "protect_lifelines"] => {
-                (to == false).then_some("a guard is lifted")
+                (to == false).then_some("a guard is turned off")
             }
             ["limits", "max_revokes" | "max_revoke_share" | "max_grant_seconds"] => {
                 (from.as_f64() < to.as_f64()).then_some("a guard is loosened")
             }
             ["kubernetes"] => to.is_null().then_some("webhooks are no longer guarded"),
-            ["policies", _] => to.is_null().then_some("a policy is lifted"),
+            ["policies", _] => to.is_null().then_some("a policy is removed"),
             _ => None,
         };
         Some(Setting {
@@ -119,7 +119,7 @@ fn stranded(base: &Config, cluster: &ClusterReport, command: &str) -> (Vec<HeldR
         .flat_map(|rules| rules.iter());
     let stranded: Vec<HeldRule> = rules.filter(is_ours).map(Into::into).collect();
     let note = match cluster.state {
-        None => "it could not be read; any rules in it stay open".into(),
+        None => "the cluster could not be read; any rules in it stay open".into(),
         Some(_) if stranded.is_empty() => format!("`{}` has no rules in it", base.owner),
         Some(_) => format!(
             "this strands {} of `{}`, left open until `{command}` is run with the old file",

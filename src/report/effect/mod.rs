@@ -177,7 +177,7 @@ fn doubts(inventory: &Inventory<'_>) -> Vec<String> {
         .map(|cluster| &cluster.report.name);
     let doubt = |name| {
         format!(
-            "in {name}, the VPC's interfaces were not read, so other machines may gain or lose traffic too"
+            "the network interfaces in the VPC of {name} were not read, so other machines may gain or lose traffic too"
         )
     };
     unread.collect::<BTreeSet<_>>().into_iter().map(doubt).collect()

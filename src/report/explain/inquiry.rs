@@ -270,10 +270,10 @@ impl Inquiry<'_> {
             match &pool.state {
                 PoolState::InDoubt { cause, .. } => doubts.push(cause.clone()),
                 PoolState::Creating => {
-                    doubts.push("it is being created, and lacks some groups".into());
+                    doubts.push("the node group is being created, and does not have all its security groups yet".into());
                 }
                 PoolState::Ready if ends.is_empty() => {
-                    doubts.push("none of its groups is known".into());
+                    doubts.push("none of the node group's security groups is known".into());
                 }
                 PoolState::Ready | PoolState::Deleting => {}
             }

@@ -12,19 +12,19 @@ impl Doubt {
     fn cause_and_fix(self) -> (&'static str, &'static str) {
         match self {
             Self::UnknownPeer => (
-                "a rule that goes admits a group, and the peer is no machine whose groups are known",
-                "find out whether that peer is a load balancer's client, is in a peered VPC, or has gone; if it needs the rule, keep it",
+                "the plan removes a rule that admits a security group, and it is not known whether the peer carried that group",
+                "find out whether that peer is a load balancer's client, is in a peered VPC, or no longer exists; if it needs the rule, keep the rule",
             ),
             Self::MachineGone => (
-                "one end is a machine that has gone, and may have been one of those that lose this traffic",
-                "if its successors need that traffic, add a rule for it; or replay only logs from today's machines",
+                "the machine at one end no longer exists, and may have been like one that loses this traffic",
+                "if the machines that replaced it need this traffic, add a rule; otherwise replay newer logs",
             ),
             Self::IcmpType => (
-                "the plan blocks some types of ICMP, and a log does not give the type",
-                "check that the types which are to stay have rules",
+                "the plan blocks some types of ICMP, and flow logs do not record the type",
+                "check that each ICMP type that you need has a rule",
             ),
             Self::Direction => (
-                "the log does not show who began them, and they are blocked if it was the less likely end",
+                "the logs do not show which end is the client, and the plan blocks them if it is the less likely one",
                 "check which end is the server, or replay logs that have `tcp-flags`",
             ),
         }
@@ -52,7 +52,7 @@ impl Replay {
         let finding = |((cluster, is_held), entries): ((_, bool), Vec<&Entry>)| {
             let cause = if is_held { "the removals that are held or paused" } else { "the plan" };
             let message = format!("{cause} would block {}", summary(&entries));
-            let fix = "add rules for those that are to stay, and plan again";
+            let fix = "add rules for the connections that you want to keep, and plan again";
             in_cluster_with_pools(
                 cluster,
                 &entries,
@@ -92,19 +92,19 @@ impl Replay {
         let Counts { records, judged, .. } = self.counts;
         if judged == 0 && (records > 0 || self.problems.is_empty()) {
             let message = format!(
-                "of the {records} records, none is of accepted traffic on an interface that these clusters have now"
+                "none of the {records} records shows accepted traffic on an interface that these clusters have now"
             );
-            let fix = "check that the logs are recent, are of the clusters' VPC, and have the traffic type ALL or ACCEPT";
+            let fix = "check that the logs are recent, cover the clusters' VPC, and have the traffic type ALL or ACCEPT";
             errors.push(Finding::new(Code::NoFlows, message).fix(fix));
         }
         if !self.unread.is_empty() {
             let message = format!(
-                "the interfaces around {} could not be listed, so the other ends of its connections are not known",
+                "the network interfaces in the VPC of {} could not be listed, so the peers in the flow logs cannot be identified",
                 list(&self.unread, 5)
             );
             errors.push(
                 Finding::new(Code::FlowsUnclear, message)
-                    .fix("plan again; `nodegate doctor` shows what IAM lacks"),
+                    .fix("plan again; if it fails again, `nodegate doctor` shows which permission is missing"),
             );
         }
         errors
@@ -116,23 +116,23 @@ impl Replay {
         let mut gaps = Vec::new();
         if gone > 0 {
             gaps.push((
-                format!("{gone} of the {records} records are of machines that have gone, or of other networks"),
-                "if those machines did other work than today's, replay newer logs too",
+                format!("{gone} of the {records} records come from interfaces that no longer exist, or that are in other VPCs"),
+                "replay newer logs too, so that they cover the machines that are running now",
             ));
         }
         if skipped > 0 {
             gaps.push((
-                format!("{skipped} of the {records} records are SKIPDATA, where AWS lost flows"),
-                "replay a longer time",
+                format!("{skipped} of the {records} records are SKIPDATA, which means that AWS failed to log some traffic"),
+                "replay logs from a longer period",
             ));
         }
         if !self.cut_short.is_empty() {
             gaps.push((
                 format!(
-                    "Logs Insights stops at 10,000 rows, and {} has just so many",
+                    "Logs Insights stops at 10,000 rows, and exactly that many are in {}, so records may be missing",
                     list(&self.cut_short, 3)
                 ),
-                "query shorter times, or export the log group to S3",
+                "query shorter periods, or export the log group to S3",
             ));
         }
         gaps.into_iter()
@@ -163,11 +163,10 @@ impl Replay {
         }
         let finding = |(cluster, pools): (_, BTreeSet<_>)| {
             let message = format!(
-                "the plan closes traffic for {}, of which the flow logs have no record",
+                "the plan closes traffic for {}, but the flow logs have no record of those nodes",
                 list(&pools, 5)
             );
-            let fix =
-                "replay logs that cover its subnets, from a time when it had its present nodes";
+            let fix = "replay logs that cover those nodes' subnets, from a time when the nodes were running";
             in_cluster_with_pools(cluster, &[], Finding::new(Code::NoFlows, message).fix(fix))
                 .of(pools)
         };

@@ -139,7 +139,7 @@ impl Entry {
         let Self { direction, protocol, peer, .. } = self;
         let traffic = match self.port {
             Some(port) => format!("{protocol} {port}"),
-            None if protocol.has_ports() => format!("{protocol} on further ports"),
+            None if protocol.has_ports() => format!("{protocol} on other ports"),
             None if protocol.is_icmp() => protocol.to_string(),
             None => format!("protocol {protocol}"),
         };

@@ -90,7 +90,7 @@ impl Inventory<'_> {
             };
             if let Some(wider) = wider {
                 suggestions.comment(&format!(
-                    "no narrower rule reaches {} than one for {wider}",
+                    "the narrowest rule that reaches {} is one for {wider}",
                     name(need.class)
                 ));
             }
@@ -101,7 +101,7 @@ impl Inventory<'_> {
                     .carriers(class.vpc, group, State::AfterHolds)
                     .map(|id| &self.classes[id].machine);
                 suggestions.comment(&format!(
-                    "{group} as a peer takes in {}",
+                    "as a peer, {group} matches {}",
                     self.describe(class.cluster, all)
                 ));
             }

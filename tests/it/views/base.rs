@@ -47,7 +47,7 @@ fn an_edit_that_writes_nothing_today_does_not_read_no_changes() {
         ),
         (
             format!("{vendor}limits: {{protect_egress: false}}\n"),
-            "limits.protect_egress: true → false: a guard is lifted",
+            "limits.protect_egress: true → false: a guard is turned off",
         ),
         (format!("{vendor}limits: {{max_revokes: 500}}\n"), "a guard is loosened"),
         (vendor.clone() + &rule("later", "'gpu-*'", 1, ""), "+ rules.later is new"),

@@ -214,11 +214,11 @@ fn what_cannot_be_read_or_attributed_is_never_a_clean_verdict() {
         (packed[..packed.len() - 9].to_vec(), "flows.log is cut off"),
         (
             good[..good.len() - 3].into(),
-            "flows.log, line 51: `ACCE` is no action, so the file seems to be cut off",
+            "flows.log, line 51: `ACCE` is not a valid action, so the file seems to be cut off",
         ),
         (
             good.replacen("443", "https", 3).into(),
-            "flows.log, line 2: `https` is no dstport (and 2 more in that file)",
+            "flows.log, line 2: `https` is not a valid dstport (and 2 more in that file)",
         ),
         (
             good.replacen(" 6 ", " ", 1).into(),
@@ -228,8 +228,8 @@ fn what_cannot_be_read_or_attributed_is_never_a_clean_verdict() {
         (good.replace(' ', "|").into(), "flows.log: line 1 is neither a header"),
         (b"PAR1\x15\x04".into(), "flows.log: it is Parquet"),
         (Vec::new(), "flows.log: it is empty"),
-        (good.replace("eni-", "eni-9").into(), "of the 50 records, none is of accepted traffic"),
-        (good.replace("ACCEPT", "REJECT").into(), "of the 50 records, none is of accepted traffic"),
+        (good.replace("eni-", "eni-9").into(), "none of the 50 records shows accepted traffic"),
+        (good.replace("ACCEPT", "REJECT").into(), "none of the 50 records shows accepted traffic"),
     ] {
         site.replay_bytes(log).exits(1).says(cause);
     }
