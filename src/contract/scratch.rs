@@ -144,7 +144,7 @@ impl<'a> Scratch<'a> {
         retry_until(async || self.delete_once(id).await, is_final).await
     }
 
-    /// Deletes every group that it can. [`Self::leftover_errors`] then reports the rest.
+    /// Deletes every group that it can. `leftover_errors` then reports the rest.
     pub async fn delete_all(&self) {
         let known_before = self.groups.borrow().len();
         self.delete_groups_from(0).await;

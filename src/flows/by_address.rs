@@ -38,10 +38,10 @@ impl<T> FromIterator<(Network, T)> for ByAddress<T> {
         for (network, value) in all {
             match network.get() {
                 IpNet::V4(net) => {
-                    v4.push((net.network().to_bits(), net.broadcast().to_bits(), value))
+                    v4.push((net.network().to_bits(), net.broadcast().to_bits(), value));
                 }
                 IpNet::V6(net) => {
-                    v6.push((net.network().to_bits(), net.broadcast().to_bits(), value))
+                    v6.push((net.network().to_bits(), net.broadcast().to_bits(), value));
                 }
             }
         }

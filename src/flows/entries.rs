@@ -106,12 +106,12 @@ fn needs_of(impact: Impact) -> Vec<Need> {
     } else {
         None
     };
-    let Impact { class, direction, other, blocked_at: [blocks_here, blocks_there], .. } = impact;
+    let Impact { class, direction, other, blocked_at: [this_end_blocks, peer_blocks], .. } = impact;
     let mut needs = Vec::new();
-    if blocks_here {
+    if this_end_blocks {
         needs.push(Need { class, direction, traffic, other, address });
     }
-    if blocks_there && let Some(other) = other {
+    if peer_blocks && let Some(other) = other {
         let direction = direction.opposite();
         needs.push(Need { class: other, direction, traffic, other: Some(class), address: None });
     }

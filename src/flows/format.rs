@@ -76,7 +76,7 @@ impl Format {
         words.clone().any(|word| field_index(word).is_some()) && !words.any(is_a_value)
     }
 
-    pub fn of<'a>(names: impl Iterator<Item = &'a str> + Clone) -> Result<Self, String> {
+    pub fn of<'a>(mut names: impl Iterator<Item = &'a str> + Clone) -> Result<Self, String> {
         let mut columns: Vec<_> =
             names.clone().map(|name| field_index(name).unwrap_or(FIELDS.len())).collect();
         // `pkt-srcaddr` and `pkt-dstaddr` can stand in for a missing `srcaddr` and `dstaddr`.
@@ -89,7 +89,7 @@ impl Format {
             }
         }
 
-        let is_transit_gateway = names.clone().any(|name| normalize(name).starts_with("tgw"));
+        let is_transit_gateway = names.any(|name| normalize(name).starts_with("tgw"));
         let missing: Vec<_> = (0..REQUIRED_FIELDS)
             .filter(|index| !columns.contains(index))
             .map(|index| FIELDS[index])

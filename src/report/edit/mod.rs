@@ -100,7 +100,7 @@ fn subtract_base(cluster: &mut ClusterReport) -> usize {
         match base_changes.get_mut(&key(&change)).and_then(VecDeque::pop_front) {
             None => edit.push(change),
             Some(same) if description_and_expiry(&same) == description_and_expiry(&change) => {
-                common += 1
+                common += 1;
             }
             Some(_) => edit.push(Change {
                 action: Action::Update,
