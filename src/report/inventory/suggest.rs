@@ -43,6 +43,7 @@ impl Inventory<'_> {
                 for need in &needs {
                     self.suggest_for(situation, need, &mut suggestions);
                 }
+                Suggestions::drop_overlaps([&mut suggestions]);
                 suggestions.lines()
             })
         };
