@@ -10,7 +10,7 @@ use futures::stream::FuturesUnordered;
 use tokio::time::{Instant, interval, sleep};
 use tracing::{info, warn};
 
-use super::schedule::{Backoff, TICK};
+use super::timing::{Backoff, TICK};
 use crate::aws::Reply;
 use crate::config::Config;
 use crate::kubernetes::Changes;

@@ -7,9 +7,9 @@ use std::time::Duration;
 use futures::join;
 use tokio::time::sleep;
 
+use super::fleet_status::Ledger;
 use super::hint::Hint;
-use super::ledger::Ledger;
-use super::schedule::Backoff;
+use super::timing::Backoff;
 use crate::aws::{Queue, QueueUrl};
 use crate::config::Config;
 use crate::model::{Code, Failure, Finding};

@@ -8,7 +8,7 @@ use prometheus_client::encoding::DescriptorEncoder;
 use prometheus_client::metrics::MetricType;
 
 use super::loaded::LoadedConfig;
-use super::standing::Standing;
+use super::region_status::Standing;
 use crate::model::{AccountId, ClusterName, ConnectionState, Finding, PoolKind, Region, Target};
 use crate::plan::Tally;
 use crate::report::{ClusterReport, ClusterState, Report};

@@ -7,28 +7,28 @@
 //! `hint` from AWS, and `api_servers` each change in Kubernetes. The `ledger`
 //! turns the reports into the log and the metrics. Plans are made on other threads.
 
-mod agenda;
 mod api_servers;
 mod events;
 mod expiries;
 mod fights;
+mod finding_log;
+mod fleet_status;
 mod gate;
 mod gauges;
 mod grant_log;
 mod health;
 mod hint;
 mod host;
-mod ledger;
 mod loaded;
 mod metrics;
-mod news;
-mod passes;
+mod pass_loop;
+mod region_status;
 mod reload;
-mod schedule;
+mod scheduler;
 mod server;
-mod standing;
+mod supervisor;
 mod team_files;
-mod watch;
+mod timing;
 
 use std::cell::RefCell;
 use std::io;
@@ -42,25 +42,25 @@ use tokio::time::{sleep, timeout};
 use tracing::{info, warn};
 use tracing_appender::non_blocking::ErrorCounter;
 
-pub use agenda::Now;
 pub use expiries::{Remembered, close_expired};
 pub use hint::Hint;
 pub use host::{Host, Notice};
-pub use watch::{Prompt, Watch, watch};
+pub use pass_loop::{Prompt, Watch, watch};
+pub use scheduler::Now;
 
 use crate::aws::QueueUrl;
 use crate::config::Diagnostics;
 use crate::kubernetes::lease::{Election, LeaseSettings};
 use crate::plan::planners::Converge;
 use crate::reconcile::{Fleet, Options};
+use fleet_status::Ledger;
 use gate::Gate;
 use health::Health;
-use ledger::Ledger;
 use loaded::LoadedConfig;
 use metrics::Metrics;
-use passes::Daemon;
 use reload::{PATIENCE, Reloader};
-use schedule::TICK;
+use supervisor::Daemon;
+use timing::TICK;
 
 /// For the passes to end. With the release of the lease, it stays within the promised 10 s.
 const SHUTDOWN: Duration = Duration::from_secs(4);

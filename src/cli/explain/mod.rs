@@ -12,7 +12,7 @@ use serde::Serialize;
 use serde_json::json;
 
 use super::args::{Global, Output, Transport};
-use super::{output, render, session, survey};
+use super::{inspect, output, render, session};
 use crate::config::{Config, NamedGroup, Pattern, Sources, default_path};
 use crate::model::{Code, Direction, Finding, Findings, NodeGroupName, Peer, Weight, text};
 use crate::report::Report;
@@ -92,7 +92,7 @@ impl Args {
 
 pub async fn run(global: &Global, args: &Args) -> ExitCode {
     let (config, report) = match load(global, args) {
-        Ok(loaded) => survey::read(global, loaded, args.security_group.clone(), None).await,
+        Ok(loaded) => inspect::read(global, loaded, args.security_group.clone(), None).await,
         Err(code) => return code,
     };
     let (inventory, subjects, now) =
@@ -108,7 +108,7 @@ pub async fn run(global: &Global, args: &Args) -> ExitCode {
 
     let mut findings = bearing_on_the_answer(&report, args);
     let weight = if args.expect.is_some() { Weight::Error } else { Weight::Warning };
-    if let Some(unchecked) = survey::unchecked_clusters(global, &config, &report) {
+    if let Some(unchecked) = inspect::unchecked_clusters(global, &config, &report) {
         findings.push(weight, unchecked);
     }
     findings.errors.extend(unknown_names(&inventory, args, exposures.is_empty()));

@@ -1,7 +1,7 @@
 //! `grant`: access for a while, with no edit.
 
 mod args;
-mod note;
+mod description;
 mod refusals;
 
 use std::ops::ControlFlow::{self, Break, Continue};
@@ -36,14 +36,14 @@ pub async fn run(global: &Global, args: &Args) -> ExitCode {
         Ok(loaded) => loaded,
         Err(code) => return code,
     };
-    let reason = args.reason.as_deref().and_then(note::reason);
+    let reason = args.reason.as_deref().and_then(description::reason);
     let rule = match args.rule(&config) {
         Ok(rule) => rule,
         Err(error) => return session::fail(global, Findings::error(*error)),
     };
     let fleet = Fleet::new(None);
     let caller = match fleet.session(&config).await {
-        Ok(session) => note::caller(session.arn()),
+        Ok(session) => description::caller(session.arn()),
         Err(stopped) => return session::fail(global, stopped.into()),
     };
     let command = Command { global, args, fleet, warnings, caller };

@@ -7,7 +7,7 @@ use std::process::ExitCode;
 use jiff::Timestamp;
 
 use super::args::{Global, Output};
-use super::{output, session, survey, team};
+use super::{inspect, output, session, team};
 use crate::model::Findings;
 use crate::report::status::Overview;
 
@@ -27,8 +27,8 @@ pub async fn run(global: &Global, args: &Args) -> ExitCode {
         Ok(team) => team,
         Err(finding) => return session::fail(global, Findings::error(*finding)),
     };
-    let (config, mut report) = survey::read(global, (config, warnings), None, team).await;
-    let unchecked = survey::unchecked_clusters(global, &config, &report);
+    let (config, mut report) = inspect::read(global, (config, warnings), None, team).await;
+    let unchecked = inspect::unchecked_clusters(global, &config, &report);
     report.findings.errors.extend(unchecked);
     if team.is_none() {
         session::warn_of_other_ends(&config, &mut report);

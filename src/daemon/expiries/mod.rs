@@ -1,8 +1,8 @@
 //! The daemon's loop for expired rules in one account and region. It runs beside the loop for passes,
 //! and goes on when those hang, fail or cannot start.
 
+mod known_rules;
 mod loops;
-mod sightings;
 
 use std::cell::RefCell;
 use std::collections::BTreeMap;
@@ -13,16 +13,16 @@ use std::time::Duration;
 use futures::StreamExt;
 use futures::stream::FuturesUnordered;
 
-use super::agenda::Now;
 use super::host::{Host, Notice, StillOpen};
-use super::schedule::Moment;
+use super::scheduler::Now;
+use super::timing::Moment;
 use crate::model::{Change, ClusterName, GroupId, LiveRule};
 use crate::observe::Cache;
 use crate::plan::{Closing, Memory};
 use crate::reconcile::{self, Context, Follower, HEAD_START, Looked, Task};
 use crate::report::ClusterReport;
+use known_rules::Sightings;
 pub use loops::Loops;
-use sightings::Sightings;
 
 /// The wall clock can be stepped, as after a suspend. So the loop looks at it at least this often.
 const LONGEST_SLEEP: Duration = Duration::from_millis(500);

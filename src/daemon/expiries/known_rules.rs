@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::time::Duration;
 
 use crate::daemon::hint::Hint;
-use crate::daemon::schedule::{Backoff, Moment};
+use crate::daemon::timing::{Backoff, Moment};
 use crate::model::{GroupId, LiveRule, RuleId};
 use crate::observe::RulesByGroup;
 use crate::reconcile::HEAD_START;

@@ -10,10 +10,10 @@ use futures::channel::mpsc;
 use futures::stream::FuturesUnordered;
 use futures::{Stream, StreamExt};
 
-use super::agenda::{Agenda, Errand};
 use super::expiries::Remembered;
 use super::hint::Hint;
 use super::host::{Host, Notice};
+use super::scheduler::{Agenda, Errand};
 use crate::config::{Config, Patterns};
 use crate::model::{Change, ClusterName, Snapshot};
 use crate::observe::Cache;

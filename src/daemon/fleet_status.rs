@@ -7,12 +7,12 @@ use std::time::{Duration, Instant};
 use jiff::Timestamp;
 use tracing::info;
 
+use super::finding_log::News;
 use super::gauges::{self, DaemonState};
 use super::host::StillOpen;
 use super::loaded::LoadedConfig;
 use super::metrics::{Metrics, PassResult};
-use super::news::News;
-use super::standing::Standing;
+use super::region_status::Standing;
 use crate::model::{AccountId, ClusterName, Finding, Findings, Region, Target};
 use crate::plan::planners::Converge;
 use crate::reconcile::{self, Options};

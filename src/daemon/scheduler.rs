@@ -10,7 +10,7 @@ use std::time::Duration;
 use jiff::Timestamp;
 
 use super::hint::{Hint, Words};
-use super::schedule::{Backoff, Budget, Moment};
+use super::timing::{Backoff, Budget, Moment};
 use crate::config::Config;
 use crate::model::{ClusterName, Phase, Snapshot};
 use crate::report::{ClusterReport, RegionReport};
