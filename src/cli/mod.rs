@@ -1,6 +1,7 @@
 //! A file per command, and the renderers.
 
 mod accounts;
+mod approval;
 mod args;
 mod command;
 mod completions;

@@ -7,10 +7,10 @@ use backon::{BackoffBuilder, ExponentialBuilder};
 use clap::builder::BoolishValueParser;
 use tokio::time::Instant;
 
+use super::approval::Approval;
 use super::args::Global;
-use super::output;
 use super::render::Tense;
-use super::session::{self, Approval};
+use super::{output, session};
 use crate::config::Config;
 use crate::model::{Code, FailureKind, Finding, Phase, text};
 use crate::plan::planners::Converge;

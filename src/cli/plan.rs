@@ -6,9 +6,9 @@ use std::sync::Arc;
 
 use jiff::Timestamp;
 
+use super::approval::Approval;
 use super::args::{Global, Output};
-use super::session::{self, Approval};
-use super::{markdown, output, render, team};
+use super::{markdown, output, render, session, team};
 use crate::config::{self, Config};
 use crate::flows::{self, Format, Logs};
 use crate::model::{Finding, Findings};

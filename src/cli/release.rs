@@ -2,11 +2,11 @@
 
 use std::process::ExitCode;
 
+use super::approval::Approval;
 use super::args::{Global, Output};
 use super::confirm::Confirmation;
-use super::output;
 use super::render::{self, Tense};
-use super::session::{self, Approval};
+use super::{output, session};
 use crate::model::{Code, Finding, Findings, Owner};
 use crate::plan::planners::{Disposal, Release};
 use crate::reconcile::{Fleet, Options};

@@ -2,54 +2,16 @@
 
 use std::fmt::Write;
 use std::process::ExitCode;
-use std::sync::Arc;
 
 use indicatif::{ProgressBar, ProgressStyle};
 
 use super::args::{Global, Output};
 use super::{markdown, output, render};
 use crate::config::{self, Config};
-use crate::model::{Code, Finding, Findings};
-use crate::plan::{Intent, Planner};
+use crate::model::Findings;
 use crate::reconcile::{Fleet, Options};
 use crate::report::inventory::Inventory;
 use crate::report::{Preview, Report, other_ends};
-
-/// The flags that let held removals go.
-#[derive(Debug, clap::Args)]
-#[group(skip)]
-pub struct Approval {
-    /// Let go the removals that a guard holds under this id; repeatable
-    #[arg(long, value_name = "ID", value_delimiter = ',', env = "NODEGATE_APPROVE", value_parser = approval_id)]
-    approve: Vec<String>,
-    /// Let go whatever the guards hold
-    // It has no variable: one left set would turn the guards off for every later run.
-    #[arg(long)]
-    force: bool,
-}
-
-impl Approval {
-    pub fn intent(&self, planner: impl Planner + 'static) -> Intent {
-        Intent { planner: Arc::new(planner), approve: self.approve.clone(), force: self.force }
-    }
-
-    /// Warns of each `--approve` that let nothing go.
-    pub fn note_unmatched(&self, report: &mut Report) {
-        for id in &self.approve {
-            if report.clusters().next().is_some() && !report.has_used(id) {
-                let message = format!("`--approve {id}` matches no hold, so it let nothing go");
-                let fix = "an id changes with the rules that are held, and with the reasons: take it from the latest plan";
-                report.findings.warnings.push(Finding::new(Code::NoMatch, message).fix(fix));
-            }
-        }
-    }
-}
-
-fn approval_id(text: &str) -> Result<String, &'static str> {
-    let id = text.trim().to_ascii_lowercase();
-    let valid = id.len() == 12 && id.bytes().all(|byte| byte.is_ascii_hexdigit());
-    valid.then_some(id).ok_or("an approval id is the 12 hex digits that a hold gives")
-}
 
 /// Reads the configuration. For text its warnings go to stderr, and for other formats they come
 /// back, to be part of the result. On failure it has said why, in the asked format.

@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 use std::time::Duration;
 
-use super::scheduler::Now;
+use super::timing::Now;
 use crate::config::Config;
 use crate::model::{Change, ClusterName, GroupId, Target};
 use crate::reconcile::{Context, Looked, Options, Task};

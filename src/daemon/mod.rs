@@ -8,6 +8,7 @@
 //! turns the reports into the log and the metrics. Plans are made on other threads.
 
 mod api_servers;
+mod credentials;
 mod events;
 mod expiries;
 mod fights;
@@ -19,6 +20,7 @@ mod grant_log;
 mod health;
 mod hint;
 mod host;
+mod live_host;
 mod loaded;
 mod metrics;
 mod pass_loop;
@@ -46,7 +48,7 @@ pub use expiries::{Remembered, close_expired};
 pub use hint::Hint;
 pub use host::{Host, Notice};
 pub use pass_loop::{Prompt, Watch, watch};
-pub use scheduler::Now;
+pub use timing::Now;
 
 use crate::aws::QueueUrl;
 use crate::config::Diagnostics;

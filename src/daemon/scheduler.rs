@@ -10,7 +10,7 @@ use std::time::Duration;
 use jiff::Timestamp;
 
 use super::hint::{Hint, Words};
-use super::timing::{Backoff, Budget, Moment};
+use super::timing::{Backoff, Budget, Moment, Now};
 use crate::config::Config;
 use crate::model::{ClusterName, Phase, Snapshot};
 use crate::report::{ClusterReport, RegionReport};
@@ -31,12 +31,6 @@ fn changes_in_a_cluster() -> Budget {
 /// For hints that could be about any cluster. They cost no more than the default interval does.
 fn hints_for_a_region() -> Budget {
     Budget::new(const { NonZeroU32::new(2).unwrap() }, Duration::from_secs(30))
-}
-
-#[derive(Clone, Copy, Debug)]
-pub struct Now {
-    pub moment: Moment,
-    pub time: Timestamp,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]

@@ -2,43 +2,36 @@
 
 use std::cell::RefCell;
 use std::collections::BTreeMap;
-use std::future::{pending, ready};
+use std::future::pending;
 use std::pin::pin;
 use std::rc::Rc;
 use std::sync::Arc;
-
 use std::time::{Duration, Instant};
 
 use futures::StreamExt;
 use futures::channel::{mpsc, oneshot};
 use futures::future::{AbortHandle, abortable};
-use futures::stream::{self, FuturesUnordered};
-use jiff::Timestamp;
+use futures::stream::FuturesUnordered;
 use tokio::time::{interval, sleep, timeout};
 
-use super::api_servers::ApiServers;
+use super::credentials::renewed;
 use super::events;
 use super::expiries::{Loops, Remembered, close_expired};
 use super::fleet_status::Ledger;
 use super::gate::Gate;
 use super::hint::Hint;
-use super::host::{Host, Notice};
+use super::live_host::Live;
 use super::loaded::LoadedConfig;
 use super::metrics::{EventResult, Metrics};
-use super::pass_loop::{Prompt, Watch, watch};
-use super::scheduler::Now;
+use super::pass_loop::{Prompt, Watch};
 use super::timing::{Backoff, TICK};
 use crate::aws::QueueUrl;
 use crate::config::Config;
-use crate::model::{Failure, GroupId, Target};
-
-use crate::reconcile::{Closes, Context, Fleet, Looked, Options, Run, Task};
-use crate::report::RegionReport;
+use crate::model::Target;
+use crate::reconcile::{Closes, Fleet, Options};
 
 /// Time for a write that was already sent to be answered and logged. No further one gets through.
 const GRACE: Duration = Duration::from_secs(3);
-
-const CREDENTIALS_CHECK: Duration = Duration::from_secs(1);
 
 /// What outlasts a reload.
 pub struct Daemon<'a> {
@@ -68,8 +61,16 @@ impl Daemon<'_> {
         let Self { fleet, gate, ledger, .. } = self;
         let config = &*loaded.config;
         self.resume(config);
-        let host_for =
-            |target: &Target| Live { daemon: self, loaded, options, target: target.clone() };
+        let host_for = |target: &Target| Live {
+            fleet,
+            gate,
+            metrics: self.metrics,
+            ledger,
+            began: self.began,
+            loaded,
+            options,
+            target: target.clone(),
+        };
         let watched = RefCell::new(BTreeMap::<Target, Watched>::new());
         let start = |target: &Target| {
             let (prompts, receiver) = mpsc::unbounded();
@@ -223,124 +224,5 @@ impl Daemon<'_> {
             self.metrics.event(EventResult::Ignored);
         }
         about.for_each(|(_, it)| drop(it.prompts.unbounded_send(Prompt::Hint(hint.clone()))));
-    }
-}
-
-/// Ends when the files of credentials have changed, and the new ones are in use.
-async fn renewed(fleet: &Fleet, config: &Config) {
-    let (mut pause, mut backoff) = (CREDENTIALS_CHECK, Backoff::default());
-    loop {
-        sleep(pause).await;
-        pause = match fleet.renew_credentials(config).await {
-            Ok(true) => {
-                return tracing::info!(
-                    "the AWS credentials have changed, and the new ones are in use"
-                );
-            }
-            Ok(false) => CREDENTIALS_CHECK,
-            Err(findings) => {
-                for error in &findings.errors {
-                    tracing::warn!(
-                        "the AWS credentials have changed, and the old ones stay in use: {}",
-                        error.message
-                    );
-                }
-                backoff.failed(Duration::from_mins(1))
-            }
-        };
-    }
-}
-
-/// The real clocks, and passes over one target in the real AWS.
-struct Live<'a> {
-    daemon: &'a Daemon<'a>,
-    loaded: &'a LoadedConfig,
-    options: &'a Options,
-    target: Target,
-}
-
-impl Live<'_> {
-    /// Runs the target's passes until the prompts end, with a pass for each change in its clusters.
-    async fn watch(&self, known: &Watch, prompts: mpsc::UnboundedReceiver<Prompt>) {
-        let (sender, changes) = mpsc::unbounded();
-        let api_servers = ApiServers {
-            fleet: &self.daemon.fleet,
-            config: &self.loaded.config,
-            options: self.options,
-            target: &self.target,
-            cache: &known.cache,
-            changed: &|name| drop(sender.unbounded_send(Some(Prompt::Changed(name.clone())))),
-        };
-        // `None` marks the end of the prompts, as the changes never end.
-        let prompts = stream::select(prompts.map(Some).chain(stream::iter([None])), changes);
-        let prompts = prompts.take_while(|prompt| ready(prompt.is_some())).filter_map(ready);
-        tokio::select! {
-            () = watch(self, known, prompts) => {}
-            never = Box::pin(api_servers.watch()) => match never {},
-        }
-    }
-}
-
-impl Host for Live<'_> {
-    fn now(&self) -> Now {
-        Now { moment: self.daemon.began.elapsed(), time: Timestamp::now() }
-    }
-
-    async fn sleep(&self, time: Duration) {
-        sleep(time).await;
-    }
-
-    fn scope(&self) -> (&Config, &Options, &Target) {
-        (&self.loaded.config, self.options, &self.target)
-    }
-
-    async fn pass(&self, context: Context<'_>) -> RegionReport {
-        let scope = (&*self.loaded.latest(), self.options, &self.target);
-        let report =
-            self.daemon.fleet.run(scope, context, async |run| Box::pin(run.pass()).await).await;
-        report.unwrap_or_else(|stopped| RegionReport::failed(&self.target, stopped))
-    }
-
-    async fn look_for_expiries(
-        &self,
-        groups: Option<&[GroupId]>,
-        task: Option<&Task>,
-        context: Context<'_>,
-    ) -> Looked {
-        let look = async |run: &Run<'_, _>| Box::pin(run.look_for_expiries(groups, task)).await;
-        let scope = (&*self.loaded.latest(), self.options, &self.target);
-        let looked = self.daemon.fleet.run(scope, context, look).await;
-        looked.unwrap_or_else(|stopped| {
-            let no_call_was_made = || Failure::incomplete("sts:GetCallerIdentity", "not signed in");
-            Looked {
-                rules: Err(stopped.failure.map_or_else(no_call_was_made, |it| *it)),
-                report: None,
-            }
-        })
-    }
-
-    fn tell(&self, notice: Notice<'_>) {
-        let Daemon { gate, metrics, ledger, .. } = self.daemon;
-        match notice {
-            Notice::Wrote(change) => metrics.changed(change.action),
-            Notice::Hinted(true) => metrics.event(EventResult::Used),
-            Notice::Hinted(false) => metrics.event(EventResult::Ignored),
-            // The errors of a pass that the gate has closed on are the daemon's own doing.
-            Notice::Done(report) if !gate.is_open() => {
-                ledger.borrow_mut().cut_short(&self.target, &report.name);
-            }
-            Notice::Listed(_, selected) if !gate.is_open() => {
-                for name in selected {
-                    ledger.borrow_mut().cut_short(&self.target, name);
-                }
-            }
-            Notice::Ended(..) | Notice::Expiries(_) if !gate.is_open() => {}
-            Notice::Listed(listed, selected) => {
-                ledger.borrow_mut().clusters_listed(&self.target, listed, selected);
-            }
-            Notice::Expiries(open) => ledger.borrow_mut().expiries(&self.target, open),
-            Notice::Done(report) => ledger.borrow_mut().done(&self.target, report),
-            Notice::Ended(report, took) => ledger.borrow_mut().ended(report, took),
-        }
     }
 }

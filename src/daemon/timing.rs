@@ -9,6 +9,7 @@ use governor::middleware::NoOpMiddleware;
 use governor::nanos::Nanos;
 use governor::state::{InMemoryState, NotKeyed};
 use governor::{Quota, RateLimiter};
+use jiff::Timestamp;
 
 /// How often the main task looks at the gate and the clocks.
 pub const TICK: Duration = Duration::from_millis(250);
@@ -20,6 +21,12 @@ const LONGEST_RETRY: Duration = Duration::from_mins(5);
 
 /// A moment on a clock that never goes back, as the time since its start.
 pub type Moment = Duration;
+
+#[derive(Clone, Copy, Debug)]
+pub struct Now {
+    pub moment: Moment,
+    pub time: Timestamp,
+}
 
 /// The pauses after failures in a row.
 #[derive(Debug, Default)]

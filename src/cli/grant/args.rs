@@ -8,9 +8,9 @@ use clap::builder::NonEmptyStringValueParser;
 use clap::{ArgGroup, ValueEnum};
 use jiff::{SignedDuration, Timestamp};
 
+use crate::cli::approval::Approval;
 use crate::cli::args::{Transport, duration};
 use crate::cli::confirm::Confirmation;
-use crate::cli::session::Approval;
 use crate::config::{
     Config, DeclaredPeer, NamedGroup, Pattern, Patterns, PeerSpec, Rule, Scope, named_group,
 };

@@ -14,8 +14,8 @@ use futures::StreamExt;
 use futures::stream::FuturesUnordered;
 
 use super::host::{Host, Notice, StillOpen};
-use super::scheduler::Now;
-use super::timing::Moment;
+
+use super::timing::{Moment, Now};
 use crate::model::{Change, ClusterName, GroupId, LiveRule};
 use crate::observe::Cache;
 use crate::plan::{Closing, Memory};
