@@ -1,4 +1,5 @@
-//! Watches the API servers of one target's clusters, and says when one should have a pass.
+//! Watches the Kubernetes API servers of one account and region, and reports changes that call for
+//! a pass.
 
 use std::collections::BTreeMap;
 use std::convert::Infallible;
@@ -18,24 +19,27 @@ use crate::model::{Cluster, ClusterName, Target};
 use crate::observe::Cache;
 use crate::reconcile::{Fleet, Options};
 
-/// The first pause after a failure. It doubles with each further one.
-const RETRY: Duration = Duration::from_secs(1);
-/// The pause before watches start anew. Without it, a proxy that ends them at once would cause a busy loop.
+/// The delay after the first failure. It doubles with each further one.
+const FIRST_RETRY: Duration = Duration::from_secs(1);
+/// The pause before watches restart. Without it, a proxy that closes them at once would cause a
+/// busy loop.
 const RESTART_PAUSE: Duration = Duration::from_secs(1);
-/// Watches that fail sooner than this count as one more failure in a row.
-const SETTLED: Duration = Duration::from_secs(30);
+/// The backoff is reset only after the watches have run this long, so that watches which start and
+/// soon fail are still slowed down.
+const STABLE_AFTER: Duration = Duration::from_secs(30);
 
 pub struct ApiServers<'a> {
     pub fleet: &'a Fleet,
     pub config: &'a Config,
     pub options: &'a Options,
     pub target: &'a Target,
-    /// The clusters are those that the passes have described.
+    /// The passes fill this cache. It says which clusters exist, and where their API servers are.
     pub cache: &'a Cache,
-    pub changed: &'a dyn Fn(&ClusterName),
+    pub on_change: &'a dyn Fn(&ClusterName),
 }
 
 impl ApiServers<'_> {
+    /// Keeps one set of watches running for each cluster that nodegate reads.
     pub async fn watch(&self) -> Infallible {
         if self.config.kubernetes.is_none() {
             return std::future::pending().await;
@@ -74,38 +78,39 @@ impl ApiServers<'_> {
         let (mut backoff, mut is_failing) = (Backoff::default(), false);
         let (account, region, name) = (&self.target.account, &self.target.region, &cluster.name);
         loop {
-            let began = || {
+            let on_started = || {
                 if std::mem::take(&mut is_failing) {
                     info!(%account, %region, cluster = %name, "watching the cluster again");
                 }
             };
             let start = Instant::now();
-            let ending = self.watch_once(cluster, began).await;
-            if start.elapsed() > SETTLED {
+            let outcome = self.watch_once(cluster, on_started).await;
+            if start.elapsed() > STABLE_AFTER {
                 backoff.reset();
             }
-            let Err(failure) = ending else {
+            let Err(failure) = outcome else {
                 sleep(RESTART_PAUSE).await;
                 continue;
             };
             if !std::mem::replace(&mut is_failing, true) {
-                warn!(%account, %region, cluster = %name, "cannot watch the cluster, so its changes wait for the timer: {failure}");
+                warn!(%account, %region, cluster = %name, "cannot watch the cluster, so changes in it are only noticed by the next scheduled pass: {failure}");
             }
-            sleep(backoff.failed(RETRY)).await;
+            sleep(backoff.next_delay(FIRST_RETRY)).await;
         }
     }
 
-    /// Until the watches end.
-    async fn watch_once(&self, cluster: &Cluster, began: impl FnOnce()) -> Reply<()> {
-        // The passes report a failure to sign in.
+    /// Starts the watches, and reports changes until they end.
+    async fn watch_once(&self, cluster: &Cluster, on_started: impl FnOnce()) -> Reply<()> {
+        // A failure to sign in is ignored here, because the passes report it.
         let Ok(cloud) = self.fleet.cloud(self.config, self.target).await else { return Ok(()) };
         let (client, known) =
             (self.fleet.kubernetes(&cloud, self.target), self.cache.known_of(&cluster.name));
         let mut changes = Changes::watch(&client, cluster, self.config, &known).await?;
-        began();
-        // The first of these passes sees what changed while nothing was watching.
+        on_started();
+        // The first call comes before any change, so that a pass picks up whatever happened while
+        // nothing was watching.
         loop {
-            (self.changed)(&cluster.name);
+            (self.on_change)(&cluster.name);
             if changes.next().await?.is_none() {
                 return Ok(());
             }

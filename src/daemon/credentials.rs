@@ -8,11 +8,11 @@ use super::timing::Backoff;
 use crate::config::Config;
 use crate::reconcile::Fleet;
 
-const CREDENTIALS_CHECK: Duration = Duration::from_secs(1);
+const CHECK_EVERY: Duration = Duration::from_secs(1);
 
-/// Ends when the files of credentials have changed, and the new ones are in use.
-pub async fn renewed(fleet: &Fleet, config: &Config) {
-    let (mut pause, mut backoff) = (CREDENTIALS_CHECK, Backoff::default());
+/// Returns once the files have changed and the new credentials are in use.
+pub async fn wait_for_renewal(fleet: &Fleet, config: &Config) {
+    let (mut pause, mut backoff) = (CHECK_EVERY, Backoff::default());
     loop {
         sleep(pause).await;
         pause = match fleet.renew_credentials(config).await {
@@ -21,7 +21,7 @@ pub async fn renewed(fleet: &Fleet, config: &Config) {
                     "the AWS credentials have changed, and the new ones are in use"
                 );
             }
-            Ok(false) => CREDENTIALS_CHECK,
+            Ok(false) => CHECK_EVERY,
             Err(findings) => {
                 for error in &findings.errors {
                     tracing::warn!(
@@ -29,7 +29,7 @@ pub async fn renewed(fleet: &Fleet, config: &Config) {
                         error.message
                     );
                 }
-                backoff.failed(Duration::from_mins(1))
+                backoff.next_delay(Duration::from_mins(1))
             }
         };
     }

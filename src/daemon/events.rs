@@ -1,4 +1,4 @@
-//! Takes messages off the queue, and passes each on as a hint.
+//! Receives AWS events from the SQS queue, and passes each on as a [`Hint`].
 
 use std::cell::RefCell;
 use std::convert::Infallible;
@@ -7,7 +7,7 @@ use std::time::Duration;
 use futures::join;
 use tokio::time::sleep;
 
-use super::fleet_status::Ledger;
+use super::fleet_status::FleetStatus;
 use super::hint::Hint;
 use super::timing::Backoff;
 use crate::aws::{Queue, QueueUrl};
@@ -15,58 +15,68 @@ use crate::config::Config;
 use crate::model::{Code, Failure, Finding};
 use crate::reconcile::Fleet;
 
-/// The scale of the pauses after failures.
-const RETRY: Duration = Duration::from_secs(1);
+/// The delay after the first failure. It doubles with each further one.
+const FIRST_RETRY: Duration = Duration::from_secs(1);
 
+/// Polls the queue forever. `on_message` gets `None` for a message that is not an event.
 pub async fn listen(
     fleet: &Fleet,
     config: &Config,
     url: &QueueUrl,
-    ledger: &RefCell<Ledger>,
-    take: impl Fn(Option<Hint>),
+    status: &RefCell<FleetStatus>,
+    on_message: impl Fn(Option<Hint>),
 ) -> Infallible {
     let mut backoff = Backoff::default();
-    ledger.borrow_mut().listening();
+    status.borrow_mut().record_polling_started();
     loop {
-        // The passes report a failure to sign in.
+        // A failure to sign in is ignored here, because the passes report it.
         if let Ok(queue) = fleet.queue(config, url).await {
-            let worked = || {
+            let on_success = || {
                 backoff.reset();
-                ledger.borrow_mut().queue_stands(None);
+                status.borrow_mut().set_queue_warning(None);
             };
-            let failure = poll(&queue, &take, worked).await;
-            ledger.borrow_mut().queue_stands(Some(warning(url, &failure)));
+            let failure = poll(&queue, &on_message, on_success).await;
+            status.borrow_mut().set_queue_warning(Some(warning(url, &failure)));
         }
-        sleep(backoff.failed(RETRY)).await;
+        sleep(backoff.next_delay(FIRST_RETRY)).await;
     }
 }
 
-/// Messages are deleted before their passes have run: if the process ends meanwhile, the next
-/// leader starts by looking at everything.
-async fn poll(queue: &Queue, take: impl Fn(Option<Hint>), mut worked: impl FnMut()) -> Failure {
-    let mut taken = Vec::new();
+/// Receives and deletes messages until a call fails.
+///
+/// Messages are deleted before their passes have run. That is safe: if the process dies in between,
+/// the next leader starts with a pass over everything.
+async fn poll(
+    queue: &Queue,
+    on_message: impl Fn(Option<Hint>),
+    mut on_success: impl FnMut(),
+) -> Failure {
+    let mut to_delete = Vec::new();
     loop {
-        let had_some = !taken.is_empty();
-        let (deleted, received) = join!(queue.delete(taken), async {
+        let is_deleting = !to_delete.is_empty();
+        let (deleted, received) = join!(queue.delete(to_delete), async {
             let messages = queue.receive().await?;
             for message in &messages {
-                take(Hint::parse(&message.body));
+                on_message(Hint::parse(&message.body));
             }
             Ok(messages)
         });
-        taken = match deleted.and(received) {
+        to_delete = match deleted.and(received) {
             Ok(messages) => messages,
             Err(failure) => return failure,
         };
-        // Until some have been deleted, messages that arrive do not show that all is well.
-        if had_some || taken.is_empty() {
-            worked();
+        // The role may be allowed to receive but not to delete. So the queue only counts as working
+        // once a delete has succeeded, or if there is nothing to delete.
+        if is_deleting || to_delete.is_empty() {
+            on_success();
         }
     }
 }
 
 fn warning(url: &QueueUrl, failure: &Failure) -> Finding {
-    let message = format!("the queue {url} fails, so drift may wait for the timer: {failure}");
+    let message = format!(
+        "the queue {url} cannot be used, so drift may last until the next scheduled pass: {failure}"
+    );
     Finding::new(Code::EventsQueue, message)
         .fix("check the URL, and the policy against `nodegate iam-policy --events-queue URL`")
 }

@@ -1,4 +1,4 @@
-//! Notices a write that has to be made again and again: something else keeps undoing it.
+//! Detects a fight: nodegate has to repeat the same write, because something else keeps undoing it.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::time::{Duration, Instant};
@@ -6,9 +6,11 @@ use std::time::{Duration, Instant};
 use crate::model::{Action, Change, Code, Finding, GroupId, InterfaceId, Permission, text};
 use crate::report::ClusterReport;
 
-/// The first write is the job itself, and the second may follow a person's slip.
-const ROUNDS: usize = 3;
-/// Long enough to catch a pipeline that applies every half hour.
+/// The first write is normal, and a second may only repair one mistake by a person. A third shows a
+/// pattern.
+const WRITES_IN_A_FIGHT: usize = 3;
+/// Writes are counted over this period. It is long enough to catch a pipeline that applies every
+/// half hour.
 const WINDOW: Duration = Duration::from_mins(90);
 
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -30,33 +32,34 @@ pub struct Fights(BTreeMap<Write, Vec<Instant>>);
 
 impl Fights {
     pub fn record(&mut self, report: &ClusterReport, interval: Duration, now: Instant) {
-        self.note(report.changes.iter().filter_map(Write::of).collect(), interval, now);
+        self.record_writes(report.changes.iter().filter_map(Write::of).collect(), interval, now);
         if let Some(state) = &report.state {
             self.0.retain(|write, _| state.snapshot.groups.contains_key(&write.group));
         }
     }
 
-    fn note(&mut self, writes: BTreeSet<Write>, interval: Duration, now: Instant) {
+    fn record_writes(&mut self, writes: BTreeSet<Write>, interval: Duration, now: Instant) {
         for write in writes {
             self.0.entry(write).or_default().push(now);
         }
         let window = WINDOW.max(interval.saturating_mul(5));
         self.0.retain(|_, times| {
-            times.drain(..times.len().saturating_sub(ROUNDS));
+            times.drain(..times.len().saturating_sub(WRITES_IN_A_FIGHT));
             times.retain(|time| now - *time < window);
             !times.is_empty()
         });
     }
 
-    /// One for each group and action. They give no count, so that each stays the same finding.
+    /// One warning for each group and action. The message has no count of writes, because a
+    /// changing message would be logged again as a new finding.
     pub fn findings(&self) -> impl Iterator<Item = Finding> {
-        let mut fought = BTreeMap::<_, Vec<String>>::new();
-        for (write, _) in self.0.iter().filter(|(_, times)| times.len() >= ROUNDS) {
+        let mut subjects_by_write = BTreeMap::<_, Vec<String>>::new();
+        for (write, _) in self.0.iter().filter(|(_, times)| times.len() >= WRITES_IN_A_FIGHT) {
             let subject = match &write.subject {
                 Subject::Rule(permission) => permission.to_string(),
-                Subject::Interface(id) => format!("its place on {id}"),
+                Subject::Interface(id) => format!("its attachment to {id}"),
             };
-            fought.entry((&write.group, write.action)).or_default().push(subject);
+            subjects_by_write.entry((&write.group, write.action)).or_default().push(subject);
         }
         let finding = |((group, action), subjects)| {
             let (theirs, ours) = match action {
@@ -73,7 +76,7 @@ impl Fights {
                  Ansible's purge_rules, or a second nodegate with the same owner",
             )
         };
-        fought.into_iter().map(finding)
+        subjects_by_write.into_iter().map(finding)
     }
 }
 
@@ -93,7 +96,8 @@ impl Write {
 mod tests {
     use super::*;
 
-    /// Whether a fight stands after each pass, given each one's minute and whether it wrote.
+    /// For each pass, given as its minute and whether it wrote, whether a fight is reported after
+    /// it.
     fn history(interval: Duration, passes: &[(u64, bool)]) -> Vec<bool> {
         let write = Write {
             group: GroupId::new("sg-1"),
@@ -103,7 +107,7 @@ mod tests {
         let (mut fights, start) = (Fights::default(), Instant::now());
         let pass = |&(minute, wrote): &(u64, bool)| {
             let writes = wrote.then(|| write.clone()).into_iter().collect();
-            fights.note(writes, interval, start + Duration::from_mins(minute));
+            fights.record_writes(writes, interval, start + Duration::from_mins(minute));
             fights.findings().next().is_some()
         };
         passes.iter().map(pass).collect()

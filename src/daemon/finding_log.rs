@@ -1,4 +1,5 @@
-//! Logs what stands, when it starts and when it ends, so that a quiet fleet has a quiet log.
+//! Logs each finding once when it appears and once when it goes away, so that nothing is logged
+//! while nothing changes.
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -8,25 +9,25 @@ use crate::model::{Change, Code, Finding, HeldRule, Weight, text};
 use crate::report::Report;
 
 #[derive(Default)]
-pub struct News {
-    /// By what makes two findings the same one.
-    standing: BTreeMap<(Weight, Finding), Finding>,
-    /// The changes that a dry run has announced.
+pub struct FindingLog {
+    /// The current findings, keyed by their weight and [`identity`].
+    active: BTreeMap<(Weight, Finding), Finding>,
+    /// The changes that a dry run has already logged.
     pending: BTreeSet<String>,
 }
 
-impl News {
+impl FindingLog {
     pub fn update(&mut self, report: &Report) {
         let keyed =
             |(weight, finding): (_, &Finding)| ((weight, identity(finding)), finding.clone());
-        let standing: BTreeMap<_, _> = report.findings.weighed().map(keyed).collect();
-        for (key, finding) in self.standing.iter().filter(|(key, _)| !standing.contains_key(key)) {
+        let active: BTreeMap<_, _> = report.findings.weighed().map(keyed).collect();
+        for (key, finding) in self.active.iter().filter(|(key, _)| !active.contains_key(key)) {
             log(key.0, finding, false);
         }
-        for (key, finding) in standing.iter().filter(|(key, _)| !self.standing.contains_key(key)) {
+        for (key, finding) in active.iter().filter(|(key, _)| !self.active.contains_key(key)) {
             log(key.0, finding, true);
         }
-        self.standing = standing;
+        self.active = active;
 
         let pending: BTreeSet<String> = report.changes().map(describe).collect();
         for change in self.pending.difference(&pending) {
@@ -39,7 +40,8 @@ impl News {
     }
 }
 
-/// AWS words the same failure anew each time, with request ids and encoded details.
+/// The parts of a finding that decide whether it is new. AWS's error messages are left out, because
+/// they contain request ids and so differ every time.
 fn identity(finding: &Finding) -> Finding {
     let mut identity = finding.clone();
     if matches!(
@@ -58,13 +60,17 @@ fn log(weight: Weight, finding: &Finding, started: bool) {
         Some(id) => format!("{} ({id})", it.permission),
         None => it.permission.to_string(),
     };
-    let permissions = Some(text::list(finding.permissions.iter().map(rule), 50))
-        .filter(|it| started && !it.is_empty());
-    let details = Some(finding.details.join("; ")).filter(|it| started && !it.is_empty());
-    let fix = finding.fix_without_flags().filter(|_| started);
-    let suggested_rules =
-        Some(text::list(&finding.suggested_rules, 10)).filter(|it| started && !it.is_empty());
-    macro_rules! at {
+    // The details are logged only when the finding starts.
+    let if_started = |text: String| (started && !text.is_empty()).then_some(text);
+    let permissions = if_started(text::list(finding.permissions.iter().map(rule), 50));
+    let details = if_started(finding.details.join("; "));
+    let suggested_rules = if_started(text::list(&finding.suggested_rules, 10));
+    let (fix, approval) = if started {
+        (finding.fix_without_flags(), finding.approval.as_ref())
+    } else {
+        (None, None)
+    };
+    macro_rules! log_at {
         ($level:expr, $state:literal, $prefix:literal) => {
             event!(
                 $level,
@@ -77,7 +83,7 @@ fn log(weight: Weight, finding: &Finding, started: bool) {
                 team = finding.team.map(display),
                 node_groups = node_groups.map(display),
                 security_group_id = finding.group.as_ref().map(display),
-                approval = finding.approval.as_ref().filter(|_| started).map(display),
+                approval = approval.map(display),
                 details,
                 permissions,
                 fix,
@@ -89,9 +95,9 @@ fn log(weight: Weight, finding: &Finding, started: bool) {
         };
     }
     match (started, weight) {
-        (false, _) => at!(Level::INFO, "ended", "no longer: "),
-        (true, Weight::Error) => at!(Level::ERROR, "started", ""),
-        (true, _) => at!(Level::WARN, "started", ""),
+        (false, _) => log_at!(Level::INFO, "ended", "no longer: "),
+        (true, Weight::Error) => log_at!(Level::ERROR, "started", ""),
+        (true, _) => log_at!(Level::WARN, "started", ""),
     }
 }
 

@@ -1,4 +1,5 @@
-//! The latest word on each target, from which the log and the gauges are made.
+//! The latest results from every account and region. The log of findings and the gauges are derived
+//! from them.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
@@ -7,95 +8,100 @@ use std::time::{Duration, Instant};
 use jiff::Timestamp;
 use tracing::info;
 
-use super::finding_log::News;
+use super::finding_log::FindingLog;
 use super::gauges::{self, DaemonState};
-use super::host::StillOpen;
+use super::host::OpenExpiredRules;
 use super::loaded::LoadedConfig;
 use super::metrics::{Metrics, PassResult};
-use super::region_status::Standing;
-use crate::model::{AccountId, ClusterName, Finding, Findings, Region, Target};
+use super::region_key::RegionKey;
+use super::region_status::RegionStatus;
+use crate::model::{ClusterName, Finding, Findings, Target};
 use crate::plan::planners::Converge;
 use crate::reconcile::{self, Options};
 use crate::report::{ClusterReport, RegionReport, Report};
 
-/// Publishing reads the whole fleet's reports, so hundreds of targets must not each cause it.
+/// Publishing reads every report in the fleet, so it is limited to this rate instead of running
+/// after each of hundreds of passes.
 const PUBLISH_EVERY: Duration = Duration::from_millis(500);
 
-/// How listing the targets went.
+/// The outcome of listing the accounts and regions.
 #[derive(Default)]
-struct Listing {
+struct TargetListing {
     findings: Findings,
-    fresh: bool,
+    /// A listing has succeeded under the current configuration.
+    is_fresh: bool,
     last_success: Option<Timestamp>,
 }
 
-pub struct Ledger {
+pub struct FleetStatus {
     loaded: Arc<LoadedConfig>,
     options: Options,
     leading: bool,
-    /// An account that moves to another unit keeps its entry.
-    entries: BTreeMap<(AccountId, Region), Standing>,
-    listing: Listing,
-    /// [`Ledger::is_whole`], as of the last publishing.
-    whole: bool,
-    /// Names that matched nothing when the whole fleet was last in view.
+    regions: BTreeMap<RegionKey, RegionStatus>,
+    listing: TargetListing,
+    /// What [`FleetStatus::is_complete`] returned when the status was last published.
+    was_complete: bool,
+    /// Names in the configuration that matched nothing, as of the last time that every region had
+    /// been read.
     unmatched: Findings,
     queue_warning: Option<Finding>,
-    /// When the last message came, or it began to listen. `None` without a queue.
+    /// When the last message arrived, or else when polling began. `None` without a queue.
     last_event: Option<Timestamp>,
-    news: News,
+    finding_log: FindingLog,
     metrics: Arc<Metrics>,
+    /// Something has changed since the status was last published.
     dirty: bool,
     next_publish: Instant,
 }
 
-impl Ledger {
+impl FleetStatus {
     pub fn new(loaded: Arc<LoadedConfig>, options: Options, metrics: Arc<Metrics>) -> Self {
         Self {
             loaded,
             options,
             leading: false,
-            entries: BTreeMap::new(),
-            listing: Listing::default(),
-            whole: false,
+            regions: BTreeMap::new(),
+            listing: TargetListing::default(),
+            was_complete: false,
             unmatched: Findings::default(),
             queue_warning: None,
             last_event: None,
-            news: News::default(),
+            finding_log: FindingLog::default(),
             metrics,
             dirty: true,
             next_publish: Instant::now(),
         }
     }
 
-    /// The options of a pass under the present configuration.
+    /// The options for a pass. While the files are invalid, passes remove only expired rules.
     pub fn options(&self) -> Options {
         let mut options = self.options.clone();
         options.intent.planner = Arc::new(Converge { is_outdated: !self.loaded.is_current });
         options
     }
 
-    pub fn follow(&mut self, loaded: &Arc<LoadedConfig>) {
+    /// Switches to a reloaded configuration, and marks the clusters that it affects as stale.
+    pub fn set_config(&mut self, loaded: &Arc<LoadedConfig>) {
         if Arc::ptr_eq(&self.loaded, loaded) {
             return;
         }
         let edited = self.loaded.config.rules_that_differ(&loaded.config);
-        self.entries.values_mut().for_each(|it| it.reloaded(edited.as_deref()));
-        (self.loaded, self.listing.fresh, self.whole) = (loaded.clone(), false, false);
+        self.regions.values_mut().for_each(|it| it.reloaded(edited.as_deref()));
+        (self.loaded, self.listing.is_fresh, self.was_complete) = (loaded.clone(), false, false);
         self.dirty = true;
     }
 
-    /// The clusters of a target that cannot wait for the timer. `None` if all must be listed afresh.
+    /// The clusters of a target that need a pass right after a reload. `None` means a full pass.
     pub fn needing_a_pass(&mut self, target: &Target) -> Option<BTreeSet<ClusterName>> {
-        self.entries.get_mut(&key(target))?.needing_a_pass()
+        self.regions.get_mut(&RegionKey::of(target))?.needing_a_pass()
     }
 
-    /// A cluster's pass was under way when the gate closed, so its report does not count.
-    pub fn cut_short(&mut self, target: &Target, cluster: &ClusterName) {
-        self.update(target, |it| it.cut_short(cluster));
+    /// Records that the gate closed during a cluster's pass, so that the cluster gets another.
+    pub fn mark_interrupted(&mut self, target: &Target, cluster: &ClusterName) {
+        self.update(target, |it| it.mark_interrupted(cluster));
     }
 
-    /// A standby knows nothing of the fleet, and must not export what it once knew.
+    /// Forgets everything when leadership changes, so that a standby does not export stale gauges.
     pub fn set_leading(&mut self, leading: bool) {
         if self.leading != leading {
             let new = Self::new(self.loaded.clone(), self.options.clone(), self.metrics.clone());
@@ -107,27 +113,29 @@ impl Ledger {
         self.listing.findings = match listing {
             Ok((targets, warnings)) => {
                 let entry = |target: &Target| {
-                    let mut standing = self
-                        .entries
-                        .remove(&key(target))
-                        .unwrap_or_else(|| Standing::new(target.clone()));
-                    standing.target = target.clone();
-                    (key(target), standing)
+                    let mut status = self
+                        .regions
+                        .remove(&RegionKey::of(target))
+                        .unwrap_or_else(|| RegionStatus::new(target.clone()));
+                    status.target = target.clone();
+                    (RegionKey::of(target), status)
                 };
-                self.entries = targets.iter().map(entry).collect();
-                (self.listing.fresh, self.listing.last_success) = (true, Some(Timestamp::now()));
+                self.regions = targets.iter().map(entry).collect();
+                (self.listing.is_fresh, self.listing.last_success) = (true, Some(Timestamp::now()));
                 warnings
             }
             Err(findings) => {
-                self.metrics.passed(PassResult::Error, None);
+                self.metrics.record_pass(PassResult::Error, None);
                 findings
             }
         };
         self.dirty = true;
     }
 
-    fn update(&mut self, target: &Target, change: impl FnOnce(&mut Standing)) {
-        self.entries.get_mut(&key(target)).map(change);
+    fn update(&mut self, target: &Target, change: impl FnOnce(&mut RegionStatus)) {
+        if let Some(region) = self.regions.get_mut(&RegionKey::of(target)) {
+            change(region);
+        }
         self.dirty = true;
     }
 
@@ -137,23 +145,26 @@ impl Ledger {
         listed: &[ClusterName],
         selected: &BTreeSet<ClusterName>,
     ) {
-        self.update(target, |it| it.listed(listed, selected));
+        self.update(target, |it| it.clusters_listed(listed, selected));
     }
 
-    pub fn done(&mut self, target: &Target, report: &ClusterReport) {
+    pub fn cluster_finished(&mut self, target: &Target, report: &ClusterReport) {
         let (interval, dry_run) = (self.loaded.config.interval, self.options.dry_run);
-        self.update(target, |it| it.done(report.clone(), interval, dry_run));
+        self.update(target, |it| it.cluster_finished(report.clone(), interval, dry_run));
     }
 
-    pub fn expiries(&mut self, target: &Target, expiries: StillOpen) {
+    pub fn set_open_expired_rules(&mut self, target: &Target, expiries: OpenExpiredRules) {
         if !expiries.cluster_of_each_rule.is_empty() || !expiries.reports.is_empty() {
-            // Grants are closed even where no listing has given the target.
-            self.entries.entry(key(target)).or_insert_with(|| Standing::new(target.clone()));
+            // Grants are closed even when the accounts cannot be listed, so the region may have no
+            // entry yet.
+            self.regions
+                .entry(RegionKey::of(target))
+                .or_insert_with(|| RegionStatus::new(target.clone()));
         }
         self.update(target, |it| it.expiries = expiries);
     }
 
-    pub fn ended(&mut self, report: &RegionReport, took: Duration) {
+    pub fn pass_finished(&mut self, report: &RegionReport, took: Duration) {
         let findings = || report.clusters.iter().map(|it| &it.findings).chain([&report.findings]);
         let result = if findings().any(|it| !it.errors.is_empty()) {
             PassResult::Error
@@ -162,40 +173,40 @@ impl Ledger {
         } else {
             PassResult::Success
         };
-        self.metrics.passed(result, Some(took));
+        self.metrics.record_pass(result, Some(took));
         if report.listed.is_none() {
-            self.update(&report.target, |it| it.not_listed(report.findings.clone()));
+            self.update(&report.target, |it| it.listing_failed(report.findings.clone()));
         }
     }
 
-    /// `None` when the queue works.
-    pub fn queue_stands(&mut self, warning: Option<Finding>) {
+    /// Pass `None` when the queue works.
+    pub fn set_queue_warning(&mut self, warning: Option<Finding>) {
         self.dirty |= self.queue_warning != warning;
         self.queue_warning = warning;
     }
 
-    pub fn listening(&mut self) {
+    pub fn record_polling_started(&mut self) {
         self.last_event.get_or_insert_with(Timestamp::now);
     }
 
-    pub fn event_came(&mut self) {
+    pub fn record_event(&mut self) {
         (self.last_event, self.dirty) = (Some(Timestamp::now()), true);
     }
 
-    /// Whether every cluster has reported under the present configuration.
-    pub fn is_whole(&self) -> bool {
-        self.listing.fresh && self.entries.values().all(Standing::is_fresh)
+    /// Whether every cluster has had a pass under the current configuration.
+    pub fn is_complete(&self) -> bool {
+        self.listing.is_fresh && self.regions.values().all(RegionStatus::is_fresh)
     }
 
-    /// Brings the log and the gauges up to date, unless that was done just now.
+    /// Updates the log and the gauges, if anything has changed and [`PUBLISH_EVERY`] has gone by.
     pub fn publish(&mut self) {
         if !self.dirty || Instant::now() < self.next_publish {
             return;
         }
-        let (whole, config) = (self.is_whole(), self.loaded.latest());
-        let regions = self.entries.values().map(Standing::report).collect();
+        let (is_complete, config) = (self.is_complete(), self.loaded.latest());
+        let regions = self.regions.values().map(RegionStatus::report).collect();
         let mut report = Report::join(regions);
-        if whole && report.regions.iter().all(|region| region.listed.is_some()) {
+        if is_complete && report.regions.iter().all(|region| region.listed.is_some()) {
             self.unmatched =
                 reconcile::unmatched(&config, &self.options(), &report.regions, true).findings();
         }
@@ -206,8 +217,8 @@ impl Ledger {
         report.findings.warnings.extend(self.queue_warning.clone());
         report.findings.tidy();
 
-        self.news.update(&report);
-        if whole && !self.whole {
+        self.finding_log.update(&report);
+        if is_complete && !self.was_complete {
             let (held, errors) = (report.findings.held.len(), report.findings.errors.len());
             let (regions, clusters) = (report.regions.len(), report.clusters().count());
             info!(
@@ -215,7 +226,7 @@ impl Ledger {
                 clusters,
                 held,
                 errors,
-                "first pass done with this configuration; only news follows"
+                "first pass done with this configuration; from now on only changes are logged"
             );
         }
         self.metrics.set_gauges(gauges::of(&DaemonState {
@@ -224,14 +235,10 @@ impl Ledger {
             leading: self.leading,
             last_listed: self.listing.last_success,
             last_event: self.last_event,
-            regions: self.entries.values().collect(),
+            regions: self.regions.values().collect(),
             report: &report,
         }));
-        (self.whole, self.dirty) = (whole, false);
+        (self.was_complete, self.dirty) = (is_complete, false);
         self.next_publish = Instant::now() + PUBLISH_EVERY;
     }
-}
-
-fn key(target: &Target) -> (AccountId, Region) {
-    (target.account.clone(), target.region.clone())
 }

@@ -1,4 +1,8 @@
-//! Whether this process may write, right now.
+//! The gate says whether this process may write right now. It is checked before every attempt at a
+//! write.
+//!
+//! It is closed while the configuration is changing, while this replica is not the leader, and once
+//! the daemon is stopping.
 
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
@@ -13,46 +17,60 @@ use crate::kubernetes::lease::Term;
 pub struct Gate {
     loaded: Mutex<watch::Receiver<Latest>>,
     /// `None` without leader election.
-    term: Option<Term>,
+    lease_term: Option<Term>,
     stopped: AtomicBool,
-    /// A new configuration does not close it.
-    wedged: AtomicBool,
-    hurry: AtomicBool,
+    /// While this is set, a new configuration does not close the gate.
+    ignores_reloads: AtomicBool,
+    resync_requested: AtomicBool,
     metrics: Arc<Metrics>,
 }
 
 impl Gate {
-    pub fn new(loaded: watch::Receiver<Latest>, term: Option<Term>, metrics: Arc<Metrics>) -> Self {
-        let [stopped, wedged, hurry] = Default::default();
-        Self { loaded: Mutex::new(loaded), term, stopped, wedged, hurry, metrics }
+    pub fn new(
+        loaded: watch::Receiver<Latest>,
+        lease_term: Option<Term>,
+        metrics: Arc<Metrics>,
+    ) -> Self {
+        let [stopped, ignores_reloads, resync_requested] = Default::default();
+        Self {
+            loaded: Mutex::new(loaded),
+            lease_term,
+            stopped,
+            ignores_reloads,
+            resync_requested,
+            metrics,
+        }
     }
 
-    /// A new configuration closes the gate and taking it opens it, so no pass under the old one may be
-    /// left when this is called.
+    /// Returns the latest configuration, and reopens the gate that its arrival closed. Call this
+    /// only when no pass under the old configuration is still running, or that pass could write
+    /// again.
     pub fn take_loaded(&self) -> Latest {
         self.loaded().borrow_and_update().clone()
     }
 
     pub fn is_open(&self) -> bool {
-        let current = self.loaded().has_changed().is_ok_and(|changed| !changed);
-        (current || self.wedged.load(Ordering::SeqCst)) && self.leads() && !self.is_stopped()
+        let is_unchanged = self.loaded().has_changed().is_ok_and(|changed| !changed);
+        (is_unchanged || self.ignores_reloads.load(Ordering::SeqCst))
+            && self.is_leader()
+            && !self.is_stopped()
     }
 
-    pub fn wedge(&self, wedged: bool) {
-        self.wedged.store(wedged, Ordering::SeqCst);
+    pub fn set_ignores_reloads(&self, ignores_reloads: bool) {
+        self.ignores_reloads.store(ignores_reloads, Ordering::SeqCst);
     }
 
-    /// Asks for a pass over everything, without stopping those under way.
-    pub fn hurry(&self) {
-        self.hurry.store(true, Ordering::SeqCst);
+    /// Asks for a pass over everything, without interrupting the running passes.
+    pub fn request_resync(&self) {
+        self.resync_requested.store(true, Ordering::SeqCst);
     }
 
-    pub fn take_hurry(&self) -> bool {
-        self.hurry.swap(false, Ordering::SeqCst)
+    pub fn take_resync_request(&self) -> bool {
+        self.resync_requested.swap(false, Ordering::SeqCst)
     }
 
-    pub fn leads(&self) -> bool {
-        self.term.as_ref().is_none_or(Term::is_running)
+    pub fn is_leader(&self) -> bool {
+        self.lease_term.as_ref().is_none_or(Term::is_running)
     }
 
     pub fn stop(&self) {
@@ -74,6 +92,6 @@ impl Hooks for Gate {
     }
 
     fn attempted(&self, action: &'static str, outcome: Attempt) {
-        self.metrics.called(action, outcome);
+        self.metrics.record_call(action, outcome);
     }
 }

@@ -1,5 +1,7 @@
-//! How the fleet stands, as gauges. The finest labels are the cluster, the team and the policy: node groups, security groups
-//! and rules come and go too often to be series.
+//! Turns the fleet's status into Prometheus gauges.
+//!
+//! The most detailed labels are cluster, team and policy. Node groups, security groups and rules
+//! come and go too often to have series of their own.
 
 use std::collections::BTreeMap;
 
@@ -8,7 +10,7 @@ use prometheus_client::encoding::DescriptorEncoder;
 use prometheus_client::metrics::MetricType;
 
 use super::loaded::LoadedConfig;
-use super::region_status::Standing;
+use super::region_status::RegionStatus;
 use crate::model::{AccountId, ClusterName, ConnectionState, Finding, PoolKind, Region, Target};
 use crate::plan::Tally;
 use crate::report::{ClusterReport, ClusterState, Report};
@@ -28,8 +30,8 @@ pub struct DaemonState<'a> {
     pub leading: bool,
     pub last_listed: Option<Timestamp>,
     pub last_event: Option<Timestamp>,
-    /// One for each account and region.
-    pub regions: Vec<&'a Standing>,
+    /// The status of each account and region.
+    pub regions: Vec<&'a RegionStatus>,
     pub report: &'a Report,
 }
 
@@ -38,8 +40,10 @@ pub fn of(state: &DaemonState) -> Vec<Gauge> {
     let seconds = |time: Option<Timestamp>| time.map_or(0, Timestamp::as_second);
     let oldest =
         state.regions.iter().map(|it| it.last_success()).fold(state.last_listed, Option::min);
-    let successes =
-        state.regions.iter().map(|it| (in_target(&it.target, None), seconds(it.last_success())));
+    let successes = state
+        .regions
+        .iter()
+        .map(|it| (target_labels(&it.target, None), seconds(it.last_success())));
     let build = vec![
         ("version", env!("CARGO_PKG_VERSION").to_owned()),
         ("owner", loaded.config.owner.to_string()),
@@ -84,8 +88,8 @@ pub fn of(state: &DaemonState) -> Vec<Gauge> {
             by_kind(report, |_| Some(1)),
         ),
         Gauge::new("nodes", "Their nodes.", by_kind(report, |it| it.nodes)),
-        Gauge::new("rules_in_place", "Wanted rules that are there.", sum(|it| it.in_place)),
-        Gauge::new("rules_missing", "Wanted rules that are not.", sum(|it| it.missing)),
+        Gauge::new("rules_in_place", "Wanted rules that are in place.", sum(|it| it.in_place)),
+        Gauge::new("rules_missing", "Wanted rules that are missing.", sum(|it| it.missing)),
         Gauge::new("rules_room", "Rules that still fit in the fullest group.", room),
         Gauge::new(
             "rules_expired",
@@ -102,11 +106,15 @@ pub fn of(state: &DaemonState) -> Vec<Gauge> {
             "When an enforced policy last removed a rule.",
             last_enforced(state),
         ),
-        Gauge::new("nodes_attached", "Nodes with their attached group.", attached(|it| it.0)),
+        Gauge::new(
+            "nodes_attached",
+            "Nodes with their attached group.",
+            attached(|(with_group, _)| with_group),
+        ),
         Gauge::new(
             "nodes_unattached",
-            "Nodes without it.",
-            attached(|it| it.1.saturating_sub(it.0)),
+            "Nodes that lack their attached group.",
+            attached(|(with_group, all)| all.saturating_sub(with_group)),
         ),
         Gauge::new("changes_pending", "Changes that a dry run would make.", pending),
         Gauge::new(
@@ -135,7 +143,7 @@ pub fn of(state: &DaemonState) -> Vec<Gauge> {
 }
 
 impl Gauge {
-    /// Values with equal labels add up.
+    /// Values that have the same labels are added together.
     fn new(
         name: &'static str,
         help: &'static str,
@@ -179,7 +187,7 @@ fn per_cluster(
         .flat_map(|region| region.clusters.iter().map(|cluster| (&region.target, cluster)));
     clusters
         .filter_map(|(target, cluster)| {
-            Some((in_target(target, Some(&cluster.name)), value(cluster)?.try_into().ok()?))
+            Some((target_labels(target, Some(&cluster.name)), value(cluster)?.try_into().ok()?))
         })
         .collect()
 }
@@ -198,12 +206,15 @@ fn by_kind(report: &Report, value: fn(&Tally) -> Option<usize>) -> Vec<(Labels, 
     series.collect()
 }
 
-/// Every team has a series in each of its clusters, so that an alert sees it go from 0 to 1.
+/// Counts each team's connections in the `counted` state. A count of 0 is exported too, so that an
+/// alert sees it rise to 1.
 fn by_team(state: &DaemonState, counted: ConnectionState) -> Vec<(Labels, i64)> {
     let series = state.loaded.config.teams.iter().flat_map(|team| {
         let counts = per_cluster(state.report, |cluster| {
-            let connections =
-                cluster.state.as_ref().filter(|_| team.is_in(&cluster.name))?.connections.iter();
+            if !team.is_in(&cluster.name) {
+                return None;
+            }
+            let connections = cluster.state.as_ref()?.connections.iter();
             Some(connections.filter(|it| it.team == Some(team.name) && it.state == counted).count())
         });
         let label = ("team", team.name.to_string());
@@ -214,7 +225,7 @@ fn by_team(state: &DaemonState, counted: ConnectionState) -> Vec<(Labels, i64)> 
     series.collect()
 }
 
-/// Every policy has a series in each cluster that it applies to.
+/// Counts each policy's violations in every cluster that it applies to, including counts of 0.
 fn violations(state: &DaemonState) -> Vec<(Labels, i64)> {
     let series = state.loaded.config.policies.iter().flat_map(|policy| {
         let counts = per_cluster(state.report, |cluster| {
@@ -232,7 +243,7 @@ fn violations(state: &DaemonState) -> Vec<(Labels, i64)> {
 fn last_enforced(state: &DaemonState) -> Vec<(Labels, i64)> {
     let series = state.regions.iter().flat_map(|region| {
         region.last_enforced().map(|(cluster, policy, time)| {
-            let mut labels = in_target(&region.target, Some(cluster));
+            let mut labels = target_labels(&region.target, Some(cluster));
             labels.push(("policy", policy.into()));
             (labels, time.as_second())
         })
@@ -246,24 +257,25 @@ fn expired_rules(state: &DaemonState) -> Vec<(Labels, i64)> {
             .expiries
             .cluster_of_each_rule
             .iter()
-            .map(|cluster| (in_target(&region.target, Some(cluster)), 1))
+            .map(|cluster| (target_labels(&region.target, Some(cluster)), 1))
     });
     series.collect()
 }
 
 fn by_code(findings: &[Finding]) -> impl Iterator<Item = (Labels, i64)> {
     findings.iter().map(|it| {
-        let mut labels = place(it.account.as_ref(), it.region.as_ref(), it.cluster.as_ref());
+        let mut labels =
+            location_labels(it.account.as_ref(), it.region.as_ref(), it.cluster.as_ref());
         labels.push(("code", it.code.to_string()));
         (labels, 1)
     })
 }
 
-fn in_target(target: &Target, cluster: Option<&ClusterName>) -> Labels {
-    place(Some(&target.account), Some(&target.region), cluster)
+fn target_labels(target: &Target, cluster: Option<&ClusterName>) -> Labels {
+    location_labels(Some(&target.account), Some(&target.region), cluster)
 }
 
-fn place(
+fn location_labels(
     account: Option<&AccountId>,
     region: Option<&Region>,
     cluster: Option<&ClusterName>,

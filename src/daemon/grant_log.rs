@@ -1,4 +1,5 @@
-//! Logs both ends of each grant that passes see. `grant` itself often runs on a laptop, whose log nobody keeps.
+//! Logs when each grant starts and ends, as the passes see it. `nodegate grant` often runs on a
+//! laptop, whose log nobody keeps.
 
 use std::collections::BTreeSet;
 
@@ -14,11 +15,12 @@ pub struct GrantLog(BTreeSet<Grant>);
 
 impl GrantLog {
     pub fn update(&mut self, snapshot: &Snapshot, now: Timestamp) {
-        // A grant has not ended until its rule has closed.
+        // An expired grant counts as open until its rule is removed.
         let grants = Grant::all_in(snapshot, now).into_iter();
         let mut grants: BTreeSet<_> =
             grants.map(|grant| Grant { expired: false, ..grant }).collect();
-        // Nor has it ended because a read has failed, or because passes no longer read its group.
+        // A grant that is absent may still be open, if a read failed or passes no longer read its
+        // group.
         let may_be_unseen = |grant: &&Grant| {
             snapshot.doubt().is_some()
                 || (snapshot.rules_of(&grant.group).is_none() && grant.expires > now)

@@ -1,4 +1,4 @@
-//! Alive and ready, as told to Kubernetes's probes and to systemd.
+//! Reports liveness and readiness to Kubernetes probes and to systemd.
 
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::{Duration, Instant};
@@ -7,23 +7,24 @@ use sd_notify::NotifyState;
 use tokio::sync::watch;
 use tokio::time::sleep;
 
-const BEAT: Duration = Duration::from_secs(1);
-/// Waiting for AWS does not stop the beat; only computing does, for a second or so on the largest
-/// fleets. This leaves room for a starved CPU.
-const STALLED: Duration = Duration::from_mins(1);
+const HEARTBEAT_EVERY: Duration = Duration::from_secs(1);
+/// The daemon counts as stuck after this long without a heartbeat. Waiting for AWS does not delay
+/// the heartbeat. Computation does, by about a second on the largest fleets, so a minute leaves
+/// room for a starved CPU.
+const STALLED_AFTER: Duration = Duration::from_mins(1);
 
 pub struct Health {
-    last_beat: watch::Sender<Instant>,
+    last_heartbeat: watch::Sender<Instant>,
     ready: AtomicBool,
 }
 
 impl Health {
     pub fn new() -> Self {
-        Self { last_beat: watch::Sender::new(Instant::now()), ready: AtomicBool::new(false) }
+        Self { last_heartbeat: watch::Sender::new(Instant::now()), ready: AtomicBool::new(false) }
     }
 
     pub fn is_alive(&self) -> bool {
-        self.last_beat.borrow().elapsed() < STALLED
+        self.last_heartbeat.borrow().elapsed() < STALLED_AFTER
     }
 
     pub fn is_ready(&self) -> bool {
@@ -40,15 +41,16 @@ impl Health {
         notify(&[NotifyState::Stopping]);
     }
 
-    /// Never ends. It shares a task with the passes, so it falls silent when they are stuck.
-    pub async fn beat(&self) {
+    /// Sends heartbeats forever. It runs on the same task as the passes, so the heartbeats stop if
+    /// a pass blocks that task.
+    pub async fn send_heartbeats(&self) {
         let watchdog = sd_notify::watchdog_enabled();
         loop {
-            self.last_beat.send_replace(Instant::now());
+            self.last_heartbeat.send_replace(Instant::now());
             if watchdog.is_some() {
                 notify(&[NotifyState::Watchdog]);
             }
-            sleep(watchdog.map_or(BEAT, |limit| BEAT.min(limit / 3))).await;
+            sleep(watchdog.map_or(HEARTBEAT_EVERY, |limit| HEARTBEAT_EVERY.min(limit / 3))).await;
         }
     }
 }
@@ -61,7 +63,8 @@ pub fn reloading(reload: impl FnOnce()) {
     notify(&[NotifyState::Ready]);
 }
 
-/// Does nothing outside systemd. Under it, systemd itself reports a message that never came.
+/// Does nothing outside systemd. A failure is only logged at debug level, because systemd itself
+/// reports a missing notification.
 fn notify(states: &[NotifyState]) {
     if let Err(error) = sd_notify::notify(states) {
         tracing::debug!(%error, "could not notify systemd");

@@ -1,6 +1,7 @@
-//! An event, taken as a hint of where to look. Nothing in it is believed.
+//! An AWS event, used only as a hint about which cluster needs a pass. No write is based on what an
+//! event says.
 //!
-//! AWS documents few of the events' shapes, so a hint goes by the ids and names that appear
+//! AWS documents the shape of few events, so a hint is simply all the ids and names that appear
 //! anywhere in one.
 
 use std::collections::{BTreeSet, HashSet};
@@ -14,37 +15,39 @@ use crate::model::{AccountId, Region, Snapshot, Target};
 
 #[derive(Clone, Debug)]
 pub struct Hint {
-    /// moto's bus leaves it out.
+    /// `None` if the event has no account, as with moto's event bus.
     account: Option<AccountId>,
     region: Region,
-    /// A cluster or a node group may have changed.
+    /// The event came from EKS, so cached data about a cluster or its node groups may be stale.
     pub is_from_eks: bool,
-    /// It may be about something that no pass has seen yet: a node, or a cluster.
+    /// The event may be about a node or a cluster that no pass has seen yet.
     pub may_be_new: bool,
+    /// Hashes of the strings in the event.
     words: Vec<u64>,
 }
 
 impl Hint {
-    /// `None` for anything that is not an event of EventBridge's.
+    /// Returns `None` if the message is not an `EventBridge` event.
     pub fn parse(message: &str) -> Option<Self> {
         let mut event: Value = serde_json::from_str(message).ok()?;
         let mut detail = event.get_mut("detail").map(Value::take).unwrap_or_default();
-        // A call that was refused has changed nothing, and who made a call says nothing of where.
+        // A refused call changed nothing, so its words are ignored. So is the caller's identity,
+        // which says nothing about what changed.
         let is_refused = detail.get("errorCode").is_some();
         detail.get_mut("userIdentity").map(Value::take);
         let mut words = Vec::new();
         if !is_refused {
-            gather(&detail, &mut words);
-            gather(&event["resources"], &mut words);
+            collect_words(&detail, &mut words);
+            collect_words(&event["resources"], &mut words);
         }
         let is_from_eks = event["source"] == "aws.eks" && !is_refused;
-        let is_a_start =
+        let is_instance_start =
             detail["state"] == "running" && words.iter().any(|it| it.starts_with("i-"));
         Some(Self {
             account: event["account"].as_str().map(AccountId::new),
             region: Region::new(event["region"].as_str()?),
             is_from_eks,
-            may_be_new: is_from_eks || is_a_start,
+            may_be_new: is_from_eks || is_instance_start,
             words: words.into_iter().map(hash).collect(),
         })
     }
@@ -58,65 +61,66 @@ impl Hint {
     }
 }
 
-fn gather<'a>(value: &'a Value, words: &mut Vec<&'a str>) {
+fn collect_words<'a>(value: &'a Value, words: &mut Vec<&'a str>) {
     match value {
-        // An ARN or a tag's key has the name after a slash.
+        // In an ARN or a tag key, the name follows a slash.
         Value::String(text) => words.extend(text.split('/')),
-        Value::Array(items) => items.iter().for_each(|item| gather(item, words)),
-        Value::Object(fields) => fields.values().for_each(|field| gather(field, words)),
+        Value::Array(items) => items.iter().for_each(|item| collect_words(item, words)),
+        Value::Object(fields) => fields.values().for_each(|field| collect_words(field, words)),
         _ => {}
     }
 }
 
-/// Two words with one hash cost a read.
+/// A hash collision is harmless: it only causes an unnecessary pass.
 fn hash(word: &str) -> u64 {
     FixedState::default().hash_one(word)
 }
 
-/// The ids and names by which an event can refer to one cluster.
+/// Hashes of the ids and names by which an event can refer to one cluster.
 #[derive(Debug, Default)]
-pub struct Words(HashSet<u64>);
+pub struct ClusterIdentifiers(HashSet<u64>);
 
-impl Words {
+impl ClusterIdentifiers {
     pub fn of(config: &Config, snapshot: &Snapshot) -> Self {
         let rules = snapshot.rules.values().flat_map(|rules| rules.iter());
         let nodes =
             snapshot.seen_machines().filter(|it| it.pool_in(&snapshot.cluster.name).is_some());
-        let of_nodes = nodes.flat_map(|node| {
+        let node_ids = nodes.flat_map(|node| {
             node.interfaces.iter().map(|it| it.id.as_str()).chain([node.id.as_str()])
         });
-        let ids = rules.filter_map(|rule| Some(rule.id.as_ref()?.as_str())).chain(of_nodes);
+        let ids = rules.filter_map(|rule| Some(rule.id.as_ref()?.as_str())).chain(node_ids);
         let groups = snapshot.groups.keys().map(|id| hash(&id.to_string()));
         Self(
             ids.chain([snapshot.cluster.name.as_str()])
                 .map(hash)
                 .chain(groups)
-                .chain(named_in(config, snapshot).iter().map(|word| hash(word)))
+                .chain(names_in_config(config, snapshot).iter().map(|word| hash(word)))
                 .collect(),
         )
     }
 
-    pub fn are_in(&self, hint: &Hint) -> bool {
+    pub fn appear_in(&self, hint: &Hint) -> bool {
         hint.words.iter().any(|word| self.0.contains(word))
     }
 }
 
-/// The groups and prefix lists that the cluster's rules name. No pass reads such a group's rules before
-/// it exists and its keeper has given consent, so only this makes those events count.
-fn named_in(config: &Config, snapshot: &Snapshot) -> BTreeSet<String> {
+/// The security groups and prefix lists that the configuration names for this cluster. Passes do
+/// not read such a group until it exists and has a consent tag. Without these names, the events
+/// that create or tag it would be ignored.
+fn names_in_config(config: &Config, snapshot: &Snapshot) -> BTreeSet<String> {
     let rules = config.rules.iter();
     let mut words = BTreeSet::new();
     for rule in rules.filter(|it| it.scope.admits_cluster(&snapshot.target, &snapshot.cluster.name))
     {
-        let holders = rule.scope.groups.iter().filter(|group| **group != NamedGroup::Cluster);
-        words.extend(holders.map(ToString::to_string));
+        let groups = rule.scope.groups.iter().filter(|group| **group != NamedGroup::Cluster);
+        words.extend(groups.map(ToString::to_string));
         words.extend(rule.peers.iter().filter_map(|peer| match &peer.spec {
             PeerSpec::GroupName(name) | PeerSpec::ListName(name) => Some(name.clone()),
             _ => None,
         }));
     }
-    let of_teams = config.teams_in(&snapshot.cluster.name).map(|team| &team.bounds);
-    for bounds in of_teams {
+    let team_bounds = config.teams_in(&snapshot.cluster.name).map(|team| &team.bounds);
+    for bounds in team_bounds {
         let groups = bounds.security_groups.iter().filter(|group| **group != NamedGroup::Cluster);
         words.extend(groups.map(ToString::to_string).chain(bounds.prefix_list_names.clone()));
     }

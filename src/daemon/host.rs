@@ -1,4 +1,4 @@
-//! What the loops for passes and for expired rules need from the program that runs them.
+//! What the pass loop and the expiry loop need from their environment.
 
 use std::collections::BTreeSet;
 use std::time::Duration;
@@ -9,12 +9,13 @@ use crate::model::{Change, ClusterName, GroupId, Target};
 use crate::reconcile::{Context, Looked, Options, Task};
 use crate::report::{ClusterReport, RegionReport};
 
-/// The clocks, the passes and the listener. The seeded simulation has its own.
+/// Provides the clocks, runs passes and receives results. The daemon uses `LiveHost`, and the
+/// simulation in the tests has its own implementation.
 #[expect(async_fn_in_trait, reason = "the loop runs on one thread")]
 pub trait Host {
     fn now(&self) -> Now;
     async fn sleep(&self, time: Duration);
-    /// What is worked on, and how.
+    /// The configuration, the options, and the account and region that the loops work on.
     fn scope(&self) -> (&Config, &Options, &Target);
     async fn pass(&self, context: Context<'_>) -> RegionReport;
     /// See [`Run::look_for_expiries`](crate::reconcile::Run::look_for_expiries).
@@ -24,25 +25,29 @@ pub trait Host {
         task: Option<&Task>,
         context: Context<'_>,
     ) -> Looked;
-    fn tell(&self, notice: Notice<'_>);
+    fn notify(&self, notice: Notice<'_>);
 }
 
+/// What the loops report to the host, for the log and the metrics.
 pub enum Notice<'a> {
-    /// Every cluster that EKS has, and those that are selected.
-    Listed(&'a [ClusterName], &'a BTreeSet<ClusterName>),
+    /// A pass has listed the clusters: all that EKS has, and then the selected ones.
+    ClustersListed(&'a [ClusterName], &'a BTreeSet<ClusterName>),
     Wrote(&'a Change),
-    Done(&'a ClusterReport),
-    Ended(&'a RegionReport, Duration),
-    Expiries(StillOpen),
-    /// Whether a hint has led to a look.
-    Hinted(bool),
+    /// A pass has finished with one cluster.
+    ClusterFinished(&'a ClusterReport),
+    /// A whole pass has finished, and took this long.
+    PassFinished(&'a RegionReport, Duration),
+    /// The expiry loop's list of open rules has changed.
+    Expiries(OpenExpiredRules),
+    /// An event has arrived. The value is `true` if it led to a request for a pass.
+    EventHandled(bool),
 }
 
 /// The expired rules of one account and region that are still open.
 #[derive(Default)]
-pub struct StillOpen {
-    /// They all count, whatever keeps them open.
+pub struct OpenExpiredRules {
+    /// One entry for each open rule, whatever keeps it open.
     pub cluster_of_each_rule: Vec<ClusterName>,
-    /// Why, for those that no pass has reported.
+    /// Why rules are still open, where no pass has reported that already.
     pub reports: Vec<ClusterReport>,
 }

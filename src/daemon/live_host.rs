@@ -10,53 +10,58 @@ use jiff::Timestamp;
 use tokio::time::sleep;
 
 use super::api_servers::ApiServers;
-use super::fleet_status::Ledger;
+use super::fleet_status::FleetStatus;
 use super::gate::Gate;
 use super::host::{Host, Notice};
 use super::loaded::LoadedConfig;
 use super::metrics::{EventResult, Metrics};
-use super::pass_loop::{Prompt, Watch, watch};
+use super::pass_loop::{PassLoopState, Trigger, run_passes};
 use super::timing::Now;
 use crate::config::Config;
 use crate::model::{Failure, GroupId, Target};
 use crate::reconcile::{Context, Fleet, Looked, Options, Run, Task};
 use crate::report::RegionReport;
 
-/// The real clocks, and passes over one target in the real AWS.
-pub struct Live<'a> {
+/// Gives the loops of one account and region the real clocks, and passes against the real AWS.
+pub struct LiveHost<'a> {
     pub fleet: &'a Fleet,
     pub gate: &'a Gate,
     pub metrics: &'a Metrics,
-    pub ledger: &'a RefCell<Ledger>,
+    pub status: &'a RefCell<FleetStatus>,
     pub began: Instant,
     pub loaded: &'a LoadedConfig,
     pub options: &'a Options,
     pub target: Target,
 }
 
-impl Live<'_> {
-    /// Runs the target's passes until the prompts end, with a pass for each change in its clusters.
-    pub async fn watch(&self, known: &Watch, prompts: mpsc::UnboundedReceiver<Prompt>) {
+impl LiveHost<'_> {
+    /// Runs the pass loop until `triggers` is closed. Changes in the clusters' API servers trigger
+    /// passes too.
+    pub async fn run_pass_loop(
+        &self,
+        state: &PassLoopState,
+        triggers: mpsc::UnboundedReceiver<Trigger>,
+    ) {
         let (sender, changes) = mpsc::unbounded();
         let api_servers = ApiServers {
             fleet: self.fleet,
             config: &self.loaded.config,
             options: self.options,
             target: &self.target,
-            cache: &known.cache,
-            changed: &|name| drop(sender.unbounded_send(Some(Prompt::Changed(name.clone())))),
+            cache: &state.cache,
+            on_change: &|name| drop(sender.unbounded_send(Some(Trigger::Changed(name.clone())))),
         };
-        // `None` marks the end of the prompts, as the changes never end.
-        let prompts = stream::select(prompts.map(Some).chain(stream::iter([None])), changes);
-        let prompts = prompts.take_while(|prompt| ready(prompt.is_some())).filter_map(ready);
+        // The stream of changes never ends, so a final `None` marks the end of `triggers`.
+        let triggers = stream::select(triggers.map(Some).chain(stream::iter([None])), changes);
+        let triggers = triggers.take_while(|trigger| ready(trigger.is_some())).filter_map(ready);
         tokio::select! {
-            () = watch(self, known, prompts) => {}
+            () = run_passes(self, state, triggers) => {}
             never = Box::pin(api_servers.watch()) => match never {},
         }
     }
 }
 
-impl Host for Live<'_> {
+impl Host for LiveHost<'_> {
     fn now(&self) -> Now {
         Now { moment: self.began.elapsed(), time: Timestamp::now() }
     }
@@ -81,10 +86,11 @@ impl Host for Live<'_> {
         task: Option<&Task>,
         context: Context<'_>,
     ) -> Looked {
-        let look = async |run: &Run<'_, _>| Box::pin(run.look_for_expiries(groups, task)).await;
+        let read_and_close =
+            async |run: &Run<'_, _>| Box::pin(run.look_for_expiries(groups, task)).await;
         let scope = (&*self.loaded.latest(), self.options, &self.target);
-        let looked = self.fleet.run(scope, context, look).await;
-        looked.unwrap_or_else(|stopped| {
+        let result = self.fleet.run(scope, context, read_and_close).await;
+        result.unwrap_or_else(|stopped| {
             let no_call_was_made = || Failure::incomplete("sts:GetCallerIdentity", "not signed in");
             Looked {
                 rules: Err(stopped.failure.map_or_else(no_call_was_made, |it| *it)),
@@ -93,28 +99,33 @@ impl Host for Live<'_> {
         })
     }
 
-    fn tell(&self, notice: Notice<'_>) {
-        let Self { gate, metrics, ledger, .. } = self;
+    fn notify(&self, notice: Notice<'_>) {
+        let Self { gate, metrics, status, .. } = self;
         match notice {
-            Notice::Wrote(change) => metrics.changed(change.action),
-            Notice::Hinted(true) => metrics.event(EventResult::Used),
-            Notice::Hinted(false) => metrics.event(EventResult::Ignored),
-            // The errors of a pass that the gate has closed on are the daemon's own doing.
-            Notice::Done(report) if !gate.is_open() => {
-                ledger.borrow_mut().cut_short(&self.target, &report.name);
+            Notice::Wrote(change) => metrics.record_change(change.action),
+            Notice::EventHandled(true) => metrics.record_event(EventResult::Used),
+            Notice::EventHandled(false) => metrics.record_event(EventResult::Ignored),
+            // Once the gate has closed, a pass fails because the daemon blocks its writes. Do not
+            // report those errors.
+            Notice::ClusterFinished(report) if !gate.is_open() => {
+                status.borrow_mut().mark_interrupted(&self.target, &report.name);
             }
-            Notice::Listed(_, selected) if !gate.is_open() => {
+            Notice::ClustersListed(_, selected) if !gate.is_open() => {
                 for name in selected {
-                    ledger.borrow_mut().cut_short(&self.target, name);
+                    status.borrow_mut().mark_interrupted(&self.target, name);
                 }
             }
-            Notice::Ended(..) | Notice::Expiries(_) if !gate.is_open() => {}
-            Notice::Listed(listed, selected) => {
-                ledger.borrow_mut().clusters_listed(&self.target, listed, selected);
+            Notice::PassFinished(..) | Notice::Expiries(_) if !gate.is_open() => {}
+            Notice::ClustersListed(listed, selected) => {
+                status.borrow_mut().clusters_listed(&self.target, listed, selected);
             }
-            Notice::Expiries(open) => ledger.borrow_mut().expiries(&self.target, open),
-            Notice::Done(report) => ledger.borrow_mut().done(&self.target, report),
-            Notice::Ended(report, took) => ledger.borrow_mut().ended(report, took),
+            Notice::Expiries(open) => {
+                status.borrow_mut().set_open_expired_rules(&self.target, open)
+            }
+            Notice::ClusterFinished(report) => {
+                status.borrow_mut().cluster_finished(&self.target, report)
+            }
+            Notice::PassFinished(report, took) => status.borrow_mut().pass_finished(report, took),
         }
     }
 }

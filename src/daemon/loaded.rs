@@ -1,4 +1,4 @@
-//! The configuration that the daemon works under.
+//! The configuration that the daemon is currently using.
 
 use std::sync::Arc;
 
@@ -7,19 +7,19 @@ use tokio::sync::watch;
 use crate::config::Config;
 use crate::model::Findings;
 
-/// `None` while the files are being changed.
+/// What the reloader publishes. It is `None` while the files are being edited.
 pub type Latest = Option<Arc<LoadedConfig>>;
 
-/// What passes are to do.
+/// The last valid configuration, and whether the files still match it.
 #[derive(Debug)]
 pub struct LoadedConfig {
-    /// The last good configuration, with the teams' files as they were then.
+    /// The configuration, with the teams' files as they were when it was loaded.
     pub config: Arc<Config>,
-    /// The same, with the teams' files as they have last settled.
+    /// The same configuration, with later edits of the teams' files applied.
     pub latest: watch::Sender<Arc<Config>>,
-    /// Its warnings, and the errors of the files that failed to replace it.
+    /// The configuration's warnings, and the errors in the current files if those are invalid.
     pub findings: Findings,
-    /// Whether `config` is what the files say now.
+    /// `false` while the files are invalid or keep changing, so that `config` may be out of date.
     pub is_current: bool,
 }
 

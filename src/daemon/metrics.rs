@@ -1,4 +1,5 @@
-//! The counters, and the page that Prometheus reads. Their labels come from fixed lists.
+//! The counters, and the `/metrics` page. Label values come from fixed lists, so the number of
+//! series is bounded.
 
 use std::sync::{Arc, Mutex, PoisonError};
 use std::time::Duration;
@@ -76,7 +77,7 @@ impl Metrics {
 
         let mut registry = Registry::with_prefix("nodegate");
         registry.register("passes", "Passes over one region of one account", passes.clone());
-        registry.register("pass_duration_seconds", "How long those took", duration.clone());
+        registry.register("pass_duration_seconds", "How long passes took", duration.clone());
         registry.register("changes", "Changes that AWS confirmed", changes.clone());
         registry.register("config_reloads", "Reloads of the configuration", reloads.clone());
         registry.register("aws_calls", "Attempts at calls to AWS, retries too", calls.clone());
@@ -91,26 +92,28 @@ impl Metrics {
     }
 
     /// `took` is `None` for a pass that could not start.
-    pub fn passed(&self, result: PassResult, took: Option<Duration>) {
+    pub fn record_pass(&self, result: PassResult, took: Option<Duration>) {
         self.passes.get_or_create(&[("result", result.as_str())]).inc();
         if let Some(took) = took {
             self.duration.observe(took.as_secs_f64());
         }
     }
 
-    pub fn changed(&self, action: Action) {
+    pub fn record_change(&self, action: Action) {
         self.changes.get_or_create(&[("action", action.as_str())]).inc();
     }
 
-    pub fn event(&self, result: EventResult) {
+    pub fn record_event(&self, result: EventResult) {
         self.events.get_or_create(&[("result", result.as_str())]).inc();
     }
 
-    pub fn reloaded(&self, good: bool) {
-        self.reloads.get_or_create(&[("result", if good { "success" } else { "error" })]).inc();
+    pub fn record_reload(&self, succeeded: bool) {
+        self.reloads
+            .get_or_create(&[("result", if succeeded { "success" } else { "error" })])
+            .inc();
     }
 
-    pub fn called(&self, action: &'static str, outcome: Attempt) {
+    pub fn record_call(&self, action: &'static str, outcome: Attempt) {
         let result = match outcome {
             Attempt::Succeeded => "success",
             Attempt::Throttled => "throttled",
@@ -119,25 +122,28 @@ impl Metrics {
         self.calls.get_or_create(&[("action", action), ("result", result)]).inc();
     }
 
-    /// Replaces them all, so the series of a cluster that is gone go with it.
+    /// Replaces all gauges, so that the series of a deleted cluster disappear.
     pub fn set_gauges(&self, gauges: Vec<Gauge>) {
         *self.gauges.0.lock().unwrap_or_else(PoisonError::into_inner) = gauges;
     }
 
-    /// In Prometheus's classic text format, which every scraper and `promtool` read. The encoder
-    /// writes `OpenMetrics`, which differs here only in leaving `_total` off a counter's headers.
+    /// Renders the metrics in Prometheus's classic text format, which every scraper and `promtool`
+    /// can read. The encoder writes `OpenMetrics`, whose only difference here is that a counter's
+    /// header lines lack `_total`.
     pub fn page(&self) -> Result<String, std::fmt::Error> {
-        let mut open = String::new();
-        text::encode_registry(&mut open, &self.registry)?;
-        let counters =
-            open.lines().filter_map(|line| line.strip_prefix("# TYPE ")?.strip_suffix(" counter"));
-        Ok(counters.fold(open.clone(), |page, name| {
+        let mut open_metrics = String::new();
+        text::encode_registry(&mut open_metrics, &self.registry)?;
+        let counters = open_metrics
+            .lines()
+            .filter_map(|line| line.strip_prefix("# TYPE ")?.strip_suffix(" counter"));
+        Ok(counters.fold(open_metrics.clone(), |page, name| {
             page.replace(&format!(" {name} "), &format!(" {name}_total "))
         }))
     }
 }
 
-/// `rate()` misses the first count of a series that did not start at zero.
+/// Creates a counter at 0 for each value, because `rate()` misses the first increment of a series
+/// that did not start at 0.
 fn zeroed(label: &'static str, values: impl IntoIterator<Item = &'static str>) -> Counters<1> {
     let counters = Counters::default();
     for value in values {

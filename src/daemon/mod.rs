@@ -1,11 +1,20 @@
-//! The daemon: a schedule around the pass that `--once` makes.
+//! The daemon, which repeats the pass that `--once` makes.
 //!
-//! Three tasks run on the runtime's workers, where a busy pass cannot delay them: `reload` watches
-//! the files (teams' through `team_files`), `kubernetes::lease` holds the Lease, and `server` answers probes. The first two open
-//! and close the `gate`. While it is open, the main task runs `passes`: for each account and region
-//! a `watch`, which starts what its `agenda` has due, and beside it `expiries`. `events` brings each
-//! `hint` from AWS, and `api_servers` each change in Kubernetes. The `ledger`
-//! turns the reports into the log and the metrics. Plans are made on other threads.
+//! Three tasks run on the runtime's worker threads, where a busy pass cannot delay them:
+//!
+//! - `reload` polls the configuration, and the teams' files through `team_files`.
+//! - `kubernetes::lease` holds the Lease.
+//! - `server` answers probes and serves the metrics.
+//!
+//! The first two open and close the `gate`, which every write must get through. While it is open,
+//! the main task runs the `supervisor`, which keeps two loops running for each account and region:
+//!
+//! - `pass_loop` starts the passes that its `scheduler` says are due. AWS `events` and changes in
+//!   the clusters' `api_servers` make passes due early.
+//! - `expiries` closes expired rules, even while passes are stuck.
+//!
+//! Both loops report to `fleet_status`, which produces the log and the gauges. Plans are computed
+//! on other threads.
 
 mod api_servers;
 mod credentials;
@@ -24,6 +33,7 @@ mod live_host;
 mod loaded;
 mod metrics;
 mod pass_loop;
+mod region_key;
 mod region_status;
 mod reload;
 mod scheduler;
@@ -44,10 +54,10 @@ use tokio::time::{sleep, timeout};
 use tracing::{info, warn};
 use tracing_appender::non_blocking::ErrorCounter;
 
-pub use expiries::{Remembered, close_expired};
+pub use expiries::{RegionMemory, close_expired};
 pub use hint::Hint;
 pub use host::{Host, Notice};
-pub use pass_loop::{Prompt, Watch, watch};
+pub use pass_loop::{PassLoopState, Trigger, run_passes};
 pub use timing::Now;
 
 use crate::aws::QueueUrl;
@@ -55,20 +65,21 @@ use crate::config::Diagnostics;
 use crate::kubernetes::lease::{Election, LeaseSettings};
 use crate::plan::planners::Converge;
 use crate::reconcile::{Fleet, Options};
-use fleet_status::Ledger;
+use fleet_status::FleetStatus;
 use gate::Gate;
 use health::Health;
 use loaded::LoadedConfig;
 use metrics::Metrics;
-use reload::{PATIENCE, Reloader};
-use supervisor::Daemon;
+use reload::{MAX_WRITE_PAUSE, Reloader};
+use supervisor::Supervisor;
 use timing::TICK;
 
-/// For the passes to end. With the release of the lease, it stays within the promised 10 s.
-const SHUTDOWN: Duration = Duration::from_secs(4);
+/// How long shutdown waits for running passes. Together with releasing the Lease, this must stay
+/// within the 10 s that the manual promises.
+const SHUTDOWN_TIMEOUT: Duration = Duration::from_secs(4);
 
-/// The longest that a reload waits for a pass which earlier ones have starved.
-const UNDISTURBED: Duration = Duration::from_secs(30);
+/// The longest that [`repair_uninterrupted`] may delay a reload.
+const MAX_UNINTERRUPTED_PASS: Duration = Duration::from_secs(30);
 
 #[derive(Debug)]
 pub struct Settings {
@@ -80,7 +91,7 @@ pub struct Settings {
     pub lost_lines: ErrorCounter,
 }
 
-/// Once it has started, nothing but a signal ends the daemon.
+/// Why the daemon could not start. After it has started, only a signal stops it.
 #[derive(Debug, thiserror::Error)]
 pub enum StartError {
     #[error("the configuration is invalid")]
@@ -104,17 +115,19 @@ pub async fn run(settings: Settings) -> Result<(), StartError> {
     let loaded = reloader.loaded();
     let (owner, config) = (loaded.config.owner.clone(), loaded.config.digest.clone());
     let teams_seen = loaded.latest().into();
-    let ledger = Ledger::new(loaded.clone(), options.clone(), metrics.clone());
+    let status = FleetStatus::new(loaded.clone(), options.clone(), metrics.clone());
 
-    // An observer that took the lease would keep the real writer out.
-    let election = match lease.filter(|_| !options.dry_run) {
-        Some(lease) => {
+    // A dry run must not take the Lease, or it would lock out the daemon that writes.
+    let election = match lease {
+        Some(lease) if !options.dry_run => {
             Some(Election::connect(lease, &owner).await.map_err(StartError::Kubernetes)?)
         }
-        None => None,
+        _ => None,
     };
-    if queue.take_if(|_| options.dry_run).is_some() {
-        warn!("a dry run leaves the queue's messages to the daemon that writes");
+    if options.dry_run && queue.take().is_some() {
+        warn!(
+            "a dry run ignores --events-queue, so that the daemon that writes gets every message"
+        );
     }
     let (sender, receiver) = tokio::sync::watch::channel(Some(loaded));
     let term = election.as_ref().map(Election::term);
@@ -132,76 +145,83 @@ pub async fn run(settings: Settings) -> Result<(), StartError> {
     let campaign = election.map(Election::spawn);
     health.started();
 
-    let daemon = Daemon {
+    let supervisor = Supervisor {
         fleet: Fleet::new(Some(gate.clone())),
         gate: &gate,
         metrics: &metrics,
         queue,
-        ledger: ledger.into(),
+        status: status.into(),
         remembered: RefCell::default(),
         listed_under: RefCell::default(),
-        watches: RefCell::default(),
+        loop_states: RefCell::default(),
         teams_seen,
         began: Instant::now(),
     };
-    let mut work = Box::pin(work(&daemon));
+    let mut work = Box::pin(work(&supervisor));
     tokio::select! {
         _ = terminate.recv() => {}
         _ = interrupt.recv() => {}
-        () = health.beat() => {}
-        // Without it the gate would stay shut for good, in a process that looks well.
+        () = health.send_heartbeats() => {}
+        // If the reloader panics, crash. Otherwise the gate could stay closed forever in a process
+        // that looks healthy.
         Err(error) = watcher => std::panic::resume_unwind(error.into_panic()),
         () = &mut work => unreachable!("the work ends only once the gate is stopped"),
     }
     gate.stop();
     health.stopping();
     info!("stopping");
-    let _ = timeout(SHUTDOWN, work).await;
+    let _ = timeout(SHUTDOWN_TIMEOUT, work).await;
     if let Some(campaign) = campaign {
         campaign.resign().await;
     }
     Ok(())
 }
 
-async fn work(daemon: &Daemon<'_>) {
-    let Daemon { gate, ledger, .. } = daemon;
-    // Since when every configuration has been replaced before its first pass was done.
-    let mut starved_since: Option<Instant> = None;
+/// Runs the supervisor whenever the gate is open, and restarts it after each reload.
+async fn work(supervisor: &Supervisor<'_>) {
+    let Supervisor { gate, status, .. } = supervisor;
+    // Set while reloads keep interrupting the passes before every cluster has had one.
+    let mut interrupted_since: Option<Instant> = None;
     while !gate.is_stopped() {
         let loaded = gate.take_loaded();
         if let Some(loaded) = &loaded {
-            ledger.borrow_mut().follow(loaded);
+            status.borrow_mut().set_config(loaded);
         }
-        ledger.borrow_mut().set_leading(gate.leads());
+        status.borrow_mut().set_leading(gate.is_leader());
         let Some(loaded) = loaded.filter(|_| gate.is_open()) else {
-            ledger.borrow_mut().publish();
+            status.borrow_mut().publish();
             sleep(TICK).await;
             continue;
         };
-        let (options, began) = (ledger.borrow().options(), Instant::now());
-        if starved_since.take_if(|since| since.elapsed() >= PATIENCE).is_some() {
-            repair_undisturbed(daemon, &loaded, options).await;
+        let (options, began) = (status.borrow().options(), Instant::now());
+        if interrupted_since.take_if(|since| since.elapsed() >= MAX_WRITE_PAUSE).is_some() {
+            repair_uninterrupted(supervisor, &loaded, options).await;
             continue;
         }
-        daemon.run(&loaded, &options, || true).await;
-        let was_cut_short =
-            began.elapsed() < PATIENCE && !ledger.borrow().is_whole() && gate.leads();
-        starved_since = was_cut_short.then(|| starved_since.unwrap_or(began));
+        supervisor.run(&loaded, &options, || true).await;
+        let was_interrupted =
+            began.elapsed() < MAX_WRITE_PAUSE && !status.borrow().is_complete() && gate.is_leader();
+        interrupted_since = was_interrupted.then(|| interrupted_since.unwrap_or(began));
     }
 }
 
-/// One pass that no reload stops. Its rules may be out of date, so it removes only expired ones.
-async fn repair_undisturbed(daemon: &Daemon<'_>, loaded: &LoadedConfig, mut options: Options) {
+/// Makes one pass that reloads cannot interrupt. Its configuration may be out of date, so it
+/// removes only expired rules.
+async fn repair_uninterrupted(
+    supervisor: &Supervisor<'_>,
+    loaded: &LoadedConfig,
+    mut options: Options,
+) {
     warn!(
-        "the configuration keeps changing, so one pass repairs under the latest without removing"
+        "the configuration keeps changing, so the next pass runs without interruption, and removes only expired rules"
     );
     options.intent.planner = Arc::new(Converge { is_outdated: true });
     let began = Instant::now();
-    daemon.gate.wedge(true);
-    daemon
+    supervisor.gate.set_ignores_reloads(true);
+    supervisor
         .run(loaded, &options, || {
-            !daemon.ledger.borrow().is_whole() && began.elapsed() < UNDISTURBED
+            !supervisor.status.borrow().is_complete() && began.elapsed() < MAX_UNINTERRUPTED_PASS
         })
         .await;
-    daemon.gate.wedge(false);
+    supervisor.gate.set_ignores_reloads(false);
 }

@@ -1,4 +1,5 @@
-//! The daemon's loop over one account and region: it starts the passes that the agenda has due.
+//! The pass loop of one account and region, which starts the passes that the scheduler says are
+//! due.
 
 use std::cell::RefCell;
 use std::collections::BTreeSet;
@@ -10,78 +11,90 @@ use futures::channel::mpsc;
 use futures::stream::FuturesUnordered;
 use futures::{Stream, StreamExt};
 
-use super::expiries::Remembered;
+use super::expiries::RegionMemory;
 use super::hint::Hint;
 use super::host::{Host, Notice};
-use super::scheduler::{Agenda, Errand};
+use super::scheduler::{PassScope, Scheduler};
 use crate::config::{Config, Patterns};
 use crate::model::{Change, ClusterName, Snapshot};
 use crate::observe::Cache;
 use crate::reconcile::{Context, Follower};
 use crate::report::ClusterReport;
 
-/// The wall clock can jump, as after a suspend, and expiries go by it.
+/// Expiries follow the wall clock, which can jump, for example after a suspend. So the loop checks
+/// it at least this often.
 const LONGEST_SLEEP: Duration = Duration::from_secs(1);
 
-pub enum Prompt {
+/// A reason to make a pass before the timer does.
+pub enum Trigger {
+    /// An event has arrived from AWS.
     Hint(Hint),
     /// Something that a pass reads from this cluster's API server may have changed.
     Changed(ClusterName),
     /// The files of a team with these clusters have changed.
     TeamEdited(Patterns),
-    /// Look at everything now, and take nothing from earlier passes but what they revoked.
-    Hurry,
+    /// Make a pass over everything now. Ask EKS again and retry refused writes, but still remember
+    /// which rules were revoked.
+    Resync,
 }
 
-/// The schedule of one target. It outlasts an edit of rules.
-pub struct Watch {
-    agenda: RefCell<Agenda>,
+/// The schedule and the caches of one pass loop. They survive a reload that only changes rules.
+pub struct PassLoopState {
+    scheduler: RefCell<Scheduler>,
     pub(super) cache: Cache,
-    remembered: Rc<Remembered>,
+    remembered: Rc<RegionMemory>,
 }
 
-impl Watch {
+impl PassLoopState {
     /// A pass over everything is due at once.
-    pub fn new(config: &Config, remembered: Rc<Remembered>) -> Self {
-        Self { agenda: Agenda::new(config).into(), cache: Cache::default(), remembered }
+    pub fn new(config: &Config, remembered: Rc<RegionMemory>) -> Self {
+        Self { scheduler: Scheduler::new(config).into(), cache: Cache::default(), remembered }
     }
 
-    /// After an edit of some rules, only the `touched` clusters are due at once.
-    pub fn resume(&self, config: &Config, touched: &BTreeSet<ClusterName>) {
-        self.agenda.borrow_mut().resume(config, touched);
-        for name in touched {
+    /// After an edit of rules, only the `affected` clusters are due at once.
+    pub fn resume(&self, config: &Config, affected: &BTreeSet<ClusterName>) {
+        self.scheduler.borrow_mut().resume(config, affected);
+        for name in affected {
             self.cache.outdate(name);
         }
     }
 }
 
-/// Runs until the prompts end, and then until the passes under way have.
-pub async fn watch(host: &impl Host, known: &Watch, prompts: impl Stream<Item = Prompt>) {
-    let Watch { agenda, cache, remembered } = known;
-    let Remembered { memory, sightings } = &**remembered;
+/// Starts passes as they become due. When `triggers` ends, it waits for the running passes and
+/// returns.
+pub async fn run_passes(
+    host: &impl Host,
+    state: &PassLoopState,
+    triggers: impl Stream<Item = Trigger>,
+) {
+    let PassLoopState { scheduler, cache, remembered } = state;
+    let RegionMemory { memory, known_rules } = &**remembered;
     let (wake, mut woken) = mpsc::unbounded();
-    let pass = async |errand| {
-        let (follower, began) = (Run { host, known, errand, wake: &wake }, host.now().moment);
+    let pass = async |scope| {
+        let (follower, began) =
+            (PassFollower { host, state, scope, wake: &wake }, host.now().moment);
         let context = Context { cache, memory, follower: &follower };
         let report = Box::pin(host.pass(context)).await;
-        agenda.borrow_mut().ended(&follower.errand, &report, host.now());
-        host.tell(Notice::Ended(&report, host.now().moment.saturating_sub(began)));
+        scheduler.borrow_mut().pass_finished(&follower.scope, &report, host.now());
+        host.notify(Notice::PassFinished(&report, host.now().moment.saturating_sub(began)));
     };
-    let prompted = |prompt| {
-        let outdated = match prompt {
-            Prompt::Hint(hint) => {
-                sightings.borrow_mut().hint(&hint, host.now().moment);
-                let named = agenda.borrow_mut().hint(&hint);
-                host.tell(Notice::Hinted(named.is_some()));
-                named.filter(|_| hint.is_from_eks).unwrap_or_default()
+    let handle_trigger = |trigger| {
+        let outdated = match trigger {
+            Trigger::Hint(hint) => {
+                known_rules.borrow_mut().handle_hint(&hint, host.now().moment);
+                let named = scheduler.borrow_mut().handle_hint(&hint);
+                host.notify(Notice::EventHandled(named.is_some()));
+                if hint.is_from_eks { named.unwrap_or_default() } else { Vec::new() }
             }
-            Prompt::Changed(name) => return agenda.borrow_mut().changed(|it| *it == name),
-            Prompt::TeamEdited(clusters) => {
-                return agenda.borrow_mut().changed(|it| clusters.matches(it.as_str()));
+            Trigger::Changed(name) => {
+                return scheduler.borrow_mut().handle_change(|it| *it == name);
             }
-            Prompt::Hurry => {
+            Trigger::TeamEdited(clusters) => {
+                return scheduler.borrow_mut().handle_change(|it| clusters.matches(it.as_str()));
+            }
+            Trigger::Resync => {
                 memory.forget_refusals();
-                agenda.borrow_mut().hurry()
+                scheduler.borrow_mut().resync()
             }
         };
         for name in &outdated {
@@ -89,20 +102,20 @@ pub async fn watch(host: &impl Host, known: &Watch, prompts: impl Stream<Item = 
         }
     };
 
-    // Hints that have come together are taken in together, so their clusters share a pass.
-    let (mut prompts, mut passes) = (pin!(prompts.ready_chunks(1000)), FuturesUnordered::new());
+    // Triggers that arrive together are handled together, so that their clusters share a pass.
+    let (mut triggers, mut passes) = (pin!(triggers.ready_chunks(1000)), FuturesUnordered::new());
     loop {
         let now = host.now();
-        passes.extend(std::iter::from_fn(|| agenda.borrow_mut().start(now)).map(&pass));
-        let due = agenda.borrow().next_due(now);
+        passes.extend(std::iter::from_fn(|| scheduler.borrow_mut().start(now)).map(&pass));
+        let due = scheduler.borrow().next_due(now);
         let pause =
             due.map_or(LONGEST_SLEEP, |due| due.saturating_sub(now.moment).min(LONGEST_SLEEP));
         tokio::select! {
             biased;
             Some(()) = passes.next() => {}
             Some(()) = woken.next() => while woken.try_recv().is_ok() {},
-            chunk = prompts.next() => match chunk {
-                Some(chunk) => chunk.into_iter().for_each(prompted),
+            chunk = triggers.next() => match chunk {
+                Some(chunk) => chunk.into_iter().for_each(handle_trigger),
                 None => break,
             },
             () = host.sleep(pause) => {}
@@ -111,49 +124,53 @@ pub async fn watch(host: &impl Host, known: &Watch, prompts: impl Stream<Item = 
     passes.collect::<()>().await;
 }
 
-/// Follows one pass.
-struct Run<'a, H> {
+/// Reports the progress of one pass to the scheduler and the host.
+struct PassFollower<'a, H> {
     host: &'a H,
-    known: &'a Watch,
-    errand: Errand,
-    /// Makes the loop look at the agenda again.
+    state: &'a PassLoopState,
+    scope: PassScope,
+    /// Wakes the loop, so that it asks the scheduler again.
     wake: &'a mpsc::UnboundedSender<()>,
 }
 
-impl<H: Host> Run<'_, H> {
-    fn saw(&self, snapshot: &Snapshot) {
+impl<H: Host> PassFollower<'_, H> {
+    fn record_expiring_rules(&self, snapshot: &Snapshot) {
         let (interval, now) = (self.host.scope().0.interval, self.host.now().moment);
-        self.known.remembered.sightings.borrow_mut().read_by_a_pass(&snapshot.rules, interval, now);
+        self.state.remembered.known_rules.borrow_mut().record_pass(&snapshot.rules, interval, now);
     }
 
-    fn update<T>(&self, change: impl FnOnce(&mut Agenda) -> T) -> T {
+    fn update_scheduler<T>(&self, change: impl FnOnce(&mut Scheduler) -> T) -> T {
         let _ = self.wake.unbounded_send(());
-        change(&mut self.known.agenda.borrow_mut())
+        change(&mut self.state.scheduler.borrow_mut())
     }
 }
 
-impl<H: Host> Follower for Run<'_, H> {
+impl<H: Host> Follower for PassFollower<'_, H> {
     fn choose(
         &self,
         listed: &[ClusterName],
-        offered: BTreeSet<ClusterName>,
+        selected: BTreeSet<ClusterName>,
     ) -> BTreeSet<ClusterName> {
-        self.host.tell(Notice::Listed(listed, &offered));
-        self.update(|agenda| agenda.choose(&self.errand, offered, self.host.now()))
+        self.host.notify(Notice::ClustersListed(listed, &selected));
+        self.update_scheduler(|scheduler| scheduler.choose(&self.scope, selected, self.host.now()))
     }
 
     fn read(&self, snapshot: &Snapshot) {
-        self.saw(snapshot);
-        self.update(|agenda| agenda.read(self.host.scope().0, snapshot));
+        self.record_expiring_rules(snapshot);
+        self.update_scheduler(|scheduler| scheduler.record_snapshot(self.host.scope().0, snapshot));
     }
 
     fn wrote(&self, change: &Change) {
-        self.host.tell(Notice::Wrote(change));
+        self.host.notify(Notice::Wrote(change));
     }
 
     fn done(&self, report: &ClusterReport) {
-        report.state.iter().for_each(|state| self.saw(&state.snapshot));
-        self.update(|agenda| agenda.done(self.host.scope().0, report, self.host.now()));
-        self.host.tell(Notice::Done(report));
+        if let Some(state) = &report.state {
+            self.record_expiring_rules(&state.snapshot);
+        }
+        self.update_scheduler(|scheduler| {
+            scheduler.cluster_finished(self.host.scope().0, report, self.host.now())
+        });
+        self.host.notify(Notice::ClusterFinished(report));
     }
 }

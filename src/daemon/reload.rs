@@ -1,5 +1,7 @@
-//! Watches the configuration. It compares contents, because a mounted `ConfigMap` changes by the
-//! swap of a symlink, which file watchers miss.
+//! Reloads the configuration when its files change.
+//!
+//! It polls and compares the files' contents. A mounted `ConfigMap` is updated by swapping a
+//! symlink, which file watchers miss.
 
 use std::path::PathBuf;
 use std::sync::Arc;
@@ -19,28 +21,31 @@ use super::team_files::TeamFileWatcher;
 use crate::config::{Config, Diagnostics, Sources, default_path};
 use crate::model::{Code, Finding, Findings};
 
-/// Also the longest that a pass can go on writing after an edit.
-const POLL: Duration = Duration::from_millis(500);
-/// A file that is half written is often valid, and lacks rules. This outlasts an editor's save or
-/// the checkout of a folder.
-const SETTLE: Duration = Duration::from_secs(2);
-/// Nothing is written while the files change. Past this, drift must be repaired again.
-pub const PATIENCE: Duration = Duration::from_secs(15);
+/// How often the files are read. This is also the longest that a pass can keep writing after an
+/// edit.
+const POLL_EVERY: Duration = Duration::from_millis(500);
+/// The files must stay unchanged for this long before they are loaded. A half-written file is often
+/// valid but lacks rules, which would then be removed. This is longer than an editor's save or a
+/// checkout takes.
+const SETTLE_TIME: Duration = Duration::from_secs(2);
+/// The longest that edits may keep the daemon from writing. After this, it repairs drift again with
+/// the last good configuration.
+pub const MAX_WRITE_PAUSE: Duration = Duration::from_secs(15);
 
 type Contents = Result<Sources, Findings>;
 
-/// An edit that has not settled yet.
-struct Edit {
+/// The files have changed, and the reloader is waiting for them to stop changing.
+struct PendingEdit {
     began: Instant,
     last_change: Instant,
-    overdue: bool,
+    is_overdue: bool,
 }
 
 pub struct Reloader {
     paths: Vec<PathBuf>,
-    /// What the last look at the files showed.
+    /// What the last poll read.
     seen: Contents,
-    edit: Option<Edit>,
+    edit: Option<PendingEdit>,
     team_files: TeamFileWatcher,
 
     loaded: Arc<LoadedConfig>,
@@ -49,7 +54,8 @@ pub struct Reloader {
 
 impl Reloader {
     pub fn start(paths: Vec<PathBuf>, metrics: Arc<Metrics>) -> Result<Self, Diagnostics> {
-        // Settled once, so that deleting one default does not put the other in force.
+        // The default path is chosen only once. Otherwise deleting `./nodegate.yaml` would switch
+        // the daemon to `/etc/nodegate`.
         let paths = if paths.is_empty() { vec![default_path()?] } else { paths };
         let sources = Sources::read(&paths)?;
         let ((mut config, warnings), mut team_files) =
@@ -71,12 +77,12 @@ impl Reloader {
     ) {
         loop {
             tokio::select! {
-                () = sleep(POLL) => block_in_place(|| self.look(&latest)),
+                () = sleep(POLL_EVERY) => block_in_place(|| self.poll(&latest)),
                 _ = hangup.recv() => block_in_place(|| health::reloading(|| {
                     self.seen = self.read();
-                    self.look_at_teams(Duration::ZERO);
+                    self.poll_team_files(Duration::ZERO);
                     self.load(&latest);
-                    gate.hurry();
+                    gate.request_resync();
                 })),
             }
         }
@@ -86,43 +92,51 @@ impl Reloader {
         Sources::read(&self.paths).map_err(|errors| errors.findings())
     }
 
-    fn look_at_teams(&mut self, settle: Duration) {
-        if let Some(config) = self.team_files.look(&self.loaded.latest(), settle) {
+    fn poll_team_files(&mut self, settle: Duration) {
+        if let Some(config) = self.team_files.poll(&self.loaded.latest(), settle) {
             self.loaded.latest.send_replace(config.into());
         }
     }
 
-    fn look(&mut self, latest: &watch::Sender<Latest>) {
-        self.look_at_teams(SETTLE);
+    fn poll(&mut self, latest: &watch::Sender<Latest>) {
+        self.poll_team_files(SETTLE_TIME);
         let (contents, now) = (self.read(), Instant::now());
         if contents != self.seen {
             self.seen = contents;
-            if self.edit.is_none() && self.mean_the_same() {
+            if self.edit.is_none() && self.is_equivalent_to_loaded() {
                 return self.load(latest);
             }
             let edit = self.edit.get_or_insert_with(|| {
+                // This closes the gate, so that running passes stop writing.
                 latest.send_replace(None);
-                Edit { began: now, last_change: now, overdue: false }
+                PendingEdit { began: now, last_change: now, is_overdue: false }
             });
             edit.last_change = now;
         }
         let Some(edit) = &mut self.edit else { return };
-        // One checkout can move a connection from the configuration to a team's file, and be seen over two looks.
-        let settle = if self.team_files.are_being_edited() { SETTLE + 2 * POLL } else { SETTLE };
+        // One checkout can move a connection from the configuration to a team's file, and the two
+        // changes can show up in different polls. Wait for the team's file too, or the connection
+        // would be removed in between.
+        let settle = if self.team_files.are_being_edited() {
+            SETTLE_TIME + 2 * POLL_EVERY
+        } else {
+            SETTLE_TIME
+        };
         if now - edit.last_change >= settle {
             self.load(latest);
-        } else if now - edit.began >= PATIENCE && !edit.overdue {
-            edit.overdue = true;
-            let message = format!("the files have not stopped changing for {PATIENCE:?}");
+        } else if now - edit.began >= MAX_WRITE_PAUSE && !edit.is_overdue {
+            edit.is_overdue = true;
+            let message = format!("the files have not stopped changing for {MAX_WRITE_PAUSE:?}");
             let finding = Finding::new(Code::ConfigInvalid, message)
-                .fix("stop what keeps rewriting them, or send SIGHUP when they are whole");
-            self.refuse(vec![finding]);
+                .fix("stop whatever keeps rewriting them, or send SIGHUP once they are complete");
+            self.keep_last_good(vec![finding]);
             self.send(latest);
         }
     }
 
-    /// Whether the files say what is in force, though their bytes may have changed.
-    fn mean_the_same(&self) -> bool {
+    /// Whether the files still mean the loaded configuration, as they do after an edit of comments
+    /// or layout.
+    fn is_equivalent_to_loaded(&self) -> bool {
         self.loaded.is_current
             && self.parse().is_ok_and(|(config, _)| config.digest == self.loaded.config.digest)
     }
@@ -132,18 +146,19 @@ impl Reloader {
         match self.parse() {
             Ok((mut config, findings)) => {
                 info!(rules = config.rules.len(), config = config.digest, "configuration reloaded");
-                self.metrics.reloaded(true);
+                self.metrics.record_reload(true);
                 if !self.loaded.is_current || config.digest != self.loaded.config.digest {
                     self.team_files.fill_in(&mut config);
                     self.loaded = LoadedConfig::new(config, findings);
                 }
             }
-            Err(findings) => self.refuse(findings.errors),
+            Err(findings) => self.keep_last_good(findings.errors),
         }
         self.send(latest);
     }
 
-    /// Sending closes the gate, so what is already in force is not sent again.
+    /// Publishes the loaded configuration, unless it is already published. Publishing closes the
+    /// gate, which interrupts the passes.
     fn send(&self, latest: &watch::Sender<Latest>) {
         latest.send_if_modified(|sent| {
             !sent.replace(self.loaded()).is_some_and(|it| Arc::ptr_eq(&it, &self.loaded))
@@ -163,9 +178,9 @@ impl Reloader {
         Ok((config, warnings.findings()))
     }
 
-    fn refuse(&mut self, errors: Vec<Finding>) {
+    fn keep_last_good(&mut self, errors: Vec<Finding>) {
         error!("configuration refused; the last good one stays, and removes only expired rules");
-        self.metrics.reloaded(false);
+        self.metrics.record_reload(false);
         if errors != self.loaded.findings.errors {
             let findings = Findings { errors, ..self.loaded.findings.clone() };
             self.loaded = Arc::new(LoadedConfig {

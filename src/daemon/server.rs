@@ -1,4 +1,4 @@
-//! `/healthz`, `/readyz` and `/metrics`. Nothing here writes.
+//! The HTTP server for `/healthz`, `/readyz` and `/metrics`. No request changes anything.
 
 use std::collections::VecDeque;
 use std::sync::Arc;
@@ -18,10 +18,11 @@ use tokio::time::{sleep, timeout};
 use super::health::Health;
 use super::metrics::Metrics;
 
-/// For a whole connection, which serves one request. It is Prometheus's default scrape timeout.
-const DEADLINE: Duration = Duration::from_secs(10);
-/// Far above what probes and scrapers need, and far below the usual limit of 1,024 open files,
-/// which calls to AWS share.
+/// The time limit for a connection, which serves one request. It equals Prometheus's default scrape
+/// timeout.
+const CONNECTION_TIMEOUT: Duration = Duration::from_secs(10);
+/// This is far more than probes and scrapers need, and far below the usual limit of 1,024 open
+/// files, which the calls to AWS also count against.
 const MAX_CONNECTIONS: usize = 128;
 
 pub async fn serve(listener: TcpListener, health: Arc<Health>, metrics: Arc<Metrics>) {
@@ -32,7 +33,8 @@ pub async fn serve(listener: TcpListener, health: Arc<Health>, metrics: Arc<Metr
             sleep(Duration::from_millis(100)).await;
             continue;
         };
-        // The oldest makes way. Refusing the newest would let silent clients lock the probes out.
+        // At the limit, close the oldest connection. Refusing new ones instead would let idle
+        // clients lock out the probes.
         connections.retain(|connection| !connection.is_finished());
         if connections.len() >= MAX_CONNECTIONS
             && let Some(oldest) = connections.pop_front()
@@ -42,7 +44,7 @@ pub async fn serve(listener: TcpListener, health: Arc<Health>, metrics: Arc<Metr
         let connection = http1::Builder::new()
             .keep_alive(false)
             .serve_connection(TokioIo::new(stream), service.clone());
-        connections.push_back(tokio::spawn(timeout(DEADLINE, connection)));
+        connections.push_back(tokio::spawn(timeout(CONNECTION_TIMEOUT, connection)));
     }
 }
 

@@ -1,4 +1,4 @@
-//! Watches every target under one configuration, for as long as the gate is open.
+//! Lists the accounts and regions, and keeps a pass loop and an expiry loop running for each.
 
 use std::cell::RefCell;
 use std::collections::BTreeMap;
@@ -14,90 +14,106 @@ use futures::future::{AbortHandle, abortable};
 use futures::stream::FuturesUnordered;
 use tokio::time::{interval, sleep, timeout};
 
-use super::credentials::renewed;
+use super::credentials::wait_for_renewal;
 use super::events;
-use super::expiries::{Loops, Remembered, close_expired};
-use super::fleet_status::Ledger;
+use super::expiries::{ExpiryLoops, RegionMemory, close_expired};
+use super::fleet_status::FleetStatus;
 use super::gate::Gate;
 use super::hint::Hint;
-use super::live_host::Live;
+use super::live_host::LiveHost;
 use super::loaded::LoadedConfig;
 use super::metrics::{EventResult, Metrics};
-use super::pass_loop::{Prompt, Watch};
+use super::pass_loop::{PassLoopState, Trigger};
+use super::region_key::RegionKey;
 use super::timing::{Backoff, TICK};
 use crate::aws::QueueUrl;
 use crate::config::Config;
 use crate::model::Target;
 use crate::reconcile::{Closes, Fleet, Options};
 
-/// Time for a write that was already sent to be answered and logged. No further one gets through.
-const GRACE: Duration = Duration::from_secs(3);
+/// After the gate closes, how long to wait for the replies to writes that were already sent, so
+/// that they are logged.
+const REPLY_GRACE: Duration = Duration::from_secs(3);
 
-/// What outlasts a reload.
-pub struct Daemon<'a> {
+/// The daemon's state that survives a reload.
+pub struct Supervisor<'a> {
     pub fleet: Fleet,
     pub gate: &'a Gate,
     pub metrics: &'a Metrics,
     pub queue: Option<QueueUrl>,
-    pub ledger: RefCell<Ledger>,
-    /// An entry for each target of the last listing that worked.
-    pub remembered: RefCell<BTreeMap<Target, Rc<Remembered>>>,
+    pub status: RefCell<FleetStatus>,
+    /// One entry for each target of the last successful listing.
+    pub remembered: RefCell<BTreeMap<Target, Rc<RegionMemory>>>,
     /// The configuration under which the targets in `remembered` were listed.
     pub listed_under: RefCell<Option<Config>>,
-    /// A target that has none here starts with a pass over all its clusters.
-    pub watches: RefCell<BTreeMap<Target, Rc<Watch>>>,
-    /// The configuration as of the last look for teams whose files have changed.
+    /// The state of each target's pass loop. A target without an entry starts with a full pass.
+    pub loop_states: RefCell<BTreeMap<Target, Rc<PassLoopState>>>,
+    /// The configuration when the teams' files were last checked for edits.
     pub teams_seen: RefCell<Arc<Config>>,
     pub began: Instant,
 }
 
-struct Watched {
-    prompts: mpsc::UnboundedSender<Prompt>,
+/// Handles to one target's running pass loop.
+struct RunningLoop {
+    triggers: mpsc::UnboundedSender<Trigger>,
     abort: AbortHandle,
 }
 
-impl Daemon<'_> {
-    pub async fn run(&self, loaded: &LoadedConfig, options: &Options, goes_on: impl Fn() -> bool) {
-        let Self { fleet, gate, ledger, .. } = self;
+impl RunningLoop {
+    fn send(&self, trigger: Trigger) {
+        // This fails only if the loop has ended, and then it needs no more passes.
+        let _ = self.triggers.unbounded_send(trigger);
+    }
+}
+
+impl Supervisor<'_> {
+    /// Runs the loops under one configuration, until the gate closes or `should_continue` returns
+    /// `false`.
+    pub async fn run(
+        &self,
+        loaded: &LoadedConfig,
+        options: &Options,
+        should_continue: impl Fn() -> bool,
+    ) {
+        let Self { fleet, gate, status, .. } = self;
         let config = &*loaded.config;
         self.resume(config);
-        let host_for = |target: &Target| Live {
+        let host_for = |target: &Target| LiveHost {
             fleet,
             gate,
             metrics: self.metrics,
-            ledger,
+            status,
             began: self.began,
             loaded,
             options,
             target: target.clone(),
         };
-        let watched = RefCell::new(BTreeMap::<Target, Watched>::new());
-        let start = |target: &Target| {
-            let (prompts, receiver) = mpsc::unbounded();
-            let new = || Rc::new(Watch::new(config, self.remembered_of(target)));
-            let known = self.watches.borrow_mut().entry(target.clone()).or_insert_with(new).clone();
+        let pass_loops = RefCell::new(BTreeMap::<Target, RunningLoop>::new());
+        let start_pass_loop = |target: &Target| {
+            let (triggers, receiver) = mpsc::unbounded();
+            let new = || Rc::new(PassLoopState::new(config, self.memory_of(target)));
+            let state =
+                self.loop_states.borrow_mut().entry(target.clone()).or_insert_with(new).clone();
             let host = host_for(target);
-            let (running, abort) = abortable(async move { host.watch(&known, receiver).await });
-            watched.borrow_mut().insert(target.clone(), Watched { prompts, abort });
+            let (running, abort) =
+                abortable(async move { host.run_pass_loop(&state, receiver).await });
+            pass_loops.borrow_mut().insert(target.clone(), RunningLoop { triggers, abort });
             running
         };
         let only_grants = Options { closes: Closes::OnlyGrants, ..options.clone() };
-        let start_closing = |target: &Target, closes, stop: oneshot::Receiver<()>| {
+        let start_expiry_loop = |target: &Target, closes, stop: oneshot::Receiver<()>| {
             let options = if closes == Closes::OnlyGrants { &only_grants } else { options };
-            let host = Live { options, ..host_for(target) };
-            // The target's units may be unknown now, so they are not compared.
-            let is_it =
-                |it: &Target| (&it.account, &it.region) == (&target.account, &target.region);
-            let known =
-                self.remembered.borrow().iter().find(|(it, _)| is_it(it)).map(|(_, it)| it.clone());
-            let known = known.unwrap_or_default();
-            async move { close_expired(&host, &known, stop).await }
+            let host = LiveHost { options, ..host_for(target) };
+            let state = self.memory_ignoring_units(target).unwrap_or_default();
+            async move { close_expired(&host, &state, stop).await }
         };
-        let mut expiries = Loops::default();
-        // Only a listing under this very configuration shows that its units are spelt right.
+        let mut expiries = ExpiryLoops::default();
+        // Until the targets have been listed under this configuration, only grants are closed. A
+        // misspelt organizational unit could otherwise hide that the configuration has extended a
+        // rule.
         let mut last_listed = Vec::new();
-        expiries.run_only(&last_listed, &self.still_selected(config), start_closing);
-        let list = async |pause| {
+        expiries.run_only(&last_listed, &self.still_selected(config), start_expiry_loop);
+        let list_targets = async |pause| {
             sleep(pause).await;
             match fleet.targets(config, options).await {
                 Ok(listed) => (Ok(listed), Vec::new()),
@@ -110,55 +126,62 @@ impl Daemon<'_> {
         {
             let mut events = pin!(async {
                 let Some(url) = &self.queue else { return pending().await };
-                events::listen(fleet, config, url, ledger, |hint| {
-                    self.pass_on(hint, &watched.borrow());
+                events::listen(fleet, config, url, status, |hint| {
+                    self.route_event(hint, &pass_loops.borrow());
                 })
                 .await
             });
-            let (mut listing, mut backoff) = (Box::pin(list(Duration::ZERO)), Backoff::default());
-            let (mut ticks, mut renewal) = (interval(TICK), Box::pin(renewed(fleet, config)));
-            // Until the targets are listed, a hint would find nobody to take it.
+            let (mut listing, mut backoff) =
+                (Box::pin(list_targets(Duration::ZERO)), Backoff::default());
+            let (mut ticks, mut renewal) =
+                (interval(TICK), Box::pin(wait_for_renewal(fleet, config)));
+            // The queue is not polled before the first listing, because there would be no loop to
+            // receive the events.
             let mut has_listed = false;
-            while gate.is_open() && goes_on() {
+            while gate.is_open() && should_continue() {
                 tokio::select! {
                     biased;
                     _ = ticks.tick() => {
-                        if gate.take_hurry() {
-                            watched.borrow().values().for_each(|it| drop(it.prompts.unbounded_send(Prompt::Hurry)));
-                            listing = Box::pin(list(Duration::ZERO));
+                        if gate.take_resync_request() {
+                            for pass_loop in pass_loops.borrow().values() {
+                                pass_loop.send(Trigger::Resync);
+                            }
+                            listing = Box::pin(list_targets(Duration::ZERO));
                         }
                         if has_listed {
-                            self.wake_edited_teams(loaded.latest(), &watched.borrow());
+                            self.trigger_edited_teams(loaded.latest(), &pass_loops.borrow());
                         }
-                        ledger.borrow_mut().publish();
+                        status.borrow_mut().publish();
                     }
                     () = &mut renewal => {
-                        renewal = Box::pin(renewed(fleet, config));
-                        // What has failed with the old credentials need not wait out its pause.
-                        gate.hurry();
+                        renewal = Box::pin(wait_for_renewal(fleet, config));
+                        // Retry at once whatever failed with the old credentials.
+                        gate.request_resync();
                     }
                     (listed, for_grants) = &mut listing => {
                         let targets = listed.as_ref().map_or(&[][..], |(targets, _)| targets);
-                        // A target that is no longer selected is no longer written to.
-                        for (_, it) in watched.borrow_mut().extract_if(.., |it, _| !targets.contains(it)) {
-                            it.abort.abort();
+                        // Stop writing to targets that are no longer selected, or to all of them if
+                        // the listing failed.
+                        let is_dropped = |target: &Target, _: &mut _| !targets.contains(target);
+                        for (_, pass_loop) in pass_loops.borrow_mut().extract_if(.., is_dropped) {
+                            pass_loop.abort.abort();
                         }
-                        self.watches.borrow_mut().retain(|it, _| targets.contains(it));
+                        self.loop_states.borrow_mut().retain(|it, _| targets.contains(it));
                         has_listed = true;
-                        let new = targets.iter().filter(|it| !watched.borrow().contains_key(it));
-                        running.extend(new.map(start));
+                        let new = targets.iter().filter(|it| !pass_loops.borrow().contains_key(it));
+                        running.extend(new.map(start_pass_loop));
                         let pause = if listed.is_ok() {
-                            self.remember_only(config, targets);
+                            self.keep_memories_of(config, targets);
                             last_listed = targets.to_vec();
                             backoff.reset();
                             config.interval
                         } else {
-                            backoff.failed(config.interval)
+                            backoff.next_delay(config.interval)
                         };
                         let for_grants = [self.still_selected(config), for_grants].concat();
-                        expiries.run_only(&last_listed, &for_grants, start_closing);
-                        listing = Box::pin(list(pause));
-                        ledger.borrow_mut().targets_listed(listed);
+                        expiries.run_only(&last_listed, &for_grants, start_expiry_loop);
+                        listing = Box::pin(list_targets(pause));
+                        status.borrow_mut().targets_listed(listed);
                     }
                     Some(_) = running.next() => {}
                     Some(()) = expiries.running.next() => {}
@@ -166,63 +189,92 @@ impl Daemon<'_> {
                 }
             }
         }
-        watched.take();
+        // Dropping the senders tells the pass loops to finish.
+        pass_loops.take();
         let _ =
-            timeout(GRACE, futures::future::join(running.count(), expiries.stop().count())).await;
+            timeout(REPLY_GRACE, futures::future::join(running.count(), expiries.stop().count()))
+                .await;
     }
 
-    fn remember_only(&self, config: &Config, targets: &[Target]) {
-        let kept = targets.iter().map(|it| (it.clone(), self.remembered_of(it))).collect();
+    fn keep_memories_of(&self, config: &Config, targets: &[Target]) {
+        let kept = targets.iter().map(|it| (it.clone(), self.memory_of(it))).collect();
         self.remembered.replace(kept);
         self.listed_under.replace(Some(config.clone()));
     }
 
-    /// The targets of the last listing that worked, unless an edit of `accounts` or `regions` has outdated it.
+    /// The targets of the last successful listing, or none if `accounts` or `regions` has been
+    /// edited since.
     fn still_selected(&self, config: &Config) -> Vec<Target> {
         let is_current = self
             .listed_under
             .borrow()
             .as_ref()
             .is_some_and(|it| it.selects_the_same_targets(config));
-        self.remembered.borrow().keys().filter(|_| is_current).cloned().collect()
+        if !is_current {
+            return Vec::new();
+        }
+        self.remembered.borrow().keys().cloned().collect()
     }
 
-    fn remembered_of(&self, target: &Target) -> Rc<Remembered> {
+    /// Finds a target's memory by account and region alone, because its organizational units are
+    /// unknown while the accounts cannot be listed.
+    fn memory_ignoring_units(&self, target: &Target) -> Option<Rc<RegionMemory>> {
+        let (key, memories) = (RegionKey::of(target), self.remembered.borrow());
+        let (_, memory) = memories.iter().find(|(other, _)| RegionKey::of(other) == key)?;
+        Some(memory.clone())
+    }
+
+    fn memory_of(&self, target: &Target) -> Rc<RegionMemory> {
         self.remembered.borrow_mut().entry(target.clone()).or_default().clone()
     }
 
-    /// Keeps the watches that can go on from where they were, and tells each which clusters to look at.
+    /// After a reload, keeps the state of each pass loop that can continue, and tells it which
+    /// clusters are due. The other loops start over with a full pass.
     fn resume(&self, config: &Config) {
-        let is_hurried = self.gate.take_hurry();
+        let is_resync = self.gate.take_resync_request();
         self.remembered.borrow().values().for_each(|it| it.memory.forget_refusals());
-        self.watches.borrow_mut().retain(|target, watch| {
-            let touched = self.ledger.borrow_mut().needing_a_pass(target).filter(|_| !is_hurried);
-            touched.map(|touched| watch.resume(config, &touched)).is_some()
+        self.loop_states.borrow_mut().retain(|target, state| {
+            let affected = self.status.borrow_mut().needing_a_pass(target);
+            match affected {
+                Some(affected) if !is_resync => {
+                    state.resume(config, &affected);
+                    true
+                }
+                _ => false,
+            }
         });
     }
 
     /// Asks for a pass over the clusters of each team whose files have changed.
-    fn wake_edited_teams(&self, latest: Arc<Config>, watched: &BTreeMap<Target, Watched>) {
+    fn trigger_edited_teams(
+        &self,
+        latest: Arc<Config>,
+        pass_loops: &BTreeMap<Target, RunningLoop>,
+    ) {
         let (earlier, latest) = (self.teams_seen.replace(latest), self.teams_seen.borrow());
         if Arc::ptr_eq(&earlier, &latest) {
             return;
         }
         for team in &latest.teams {
             if earlier.team(team.name).is_none_or(|it| it.files.sources != team.files.sources) {
-                for it in watched.values() {
-                    drop(it.prompts.unbounded_send(Prompt::TeamEdited(team.clusters.clone())));
+                for pass_loop in pass_loops.values() {
+                    pass_loop.send(Trigger::TeamEdited(team.clusters.clone()));
                 }
             }
         }
     }
 
-    fn pass_on(&self, hint: Option<Hint>, watched: &BTreeMap<Target, Watched>) {
-        self.ledger.borrow_mut().event_came();
-        let Some(hint) = hint else { return self.metrics.event(EventResult::Unreadable) };
-        let mut about = watched.iter().filter(|(target, _)| hint.may_be_about(target)).peekable();
-        if about.peek().is_none() {
-            self.metrics.event(EventResult::Ignored);
+    /// Sends an event to the pass loop of each target that it may be about.
+    fn route_event(&self, hint: Option<Hint>, pass_loops: &BTreeMap<Target, RunningLoop>) {
+        self.status.borrow_mut().record_event();
+        let Some(hint) = hint else { return self.metrics.record_event(EventResult::Unreadable) };
+        let mut recipients =
+            pass_loops.iter().filter(|(target, _)| hint.may_be_about(target)).peekable();
+        if recipients.peek().is_none() {
+            self.metrics.record_event(EventResult::Ignored);
         }
-        about.for_each(|(_, it)| drop(it.prompts.unbounded_send(Prompt::Hint(hint.clone()))));
+        for (_, pass_loop) in recipients {
+            pass_loop.send(Trigger::Hint(hint.clone()));
+        }
     }
 }

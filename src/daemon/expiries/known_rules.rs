@@ -1,4 +1,5 @@
-//! The rules with a time that have been seen in one account and region, and when to look for more. Pure.
+//! The expiring rules that the daemon has seen in one account and region, and when to list rules
+//! again to find more. It does no I/O and reads no clock.
 
 use std::collections::BTreeMap;
 use std::time::Duration;
@@ -9,27 +10,29 @@ use crate::model::{GroupId, LiveRule, RuleId};
 use crate::observe::RulesByGroup;
 use crate::reconcile::HEAD_START;
 
-/// Listing a whole region is the only way to find a rule on a group that no cluster has any more.
+/// How often to list every rule in the region. That is expensive, but it is the only way to find a
+/// rule on a group that no cluster uses any more.
 const WHOLE_REGION_EVERY: Duration = Duration::from_mins(10);
 
 #[derive(Default)]
-pub struct Sightings {
-    /// Each with the moment when it was last seen.
+pub struct KnownRules {
+    /// Each rule, and when it was last seen.
     rules: BTreeMap<RuleId, (LiveRule, Moment)>,
-    /// The groups that passes read, and when to list each here, unless a pass has read it again by then.
-    /// So a new grant is found even while passes are stuck.
-    groups: BTreeMap<GroupId, Moment>,
-    whole_region: Moment,
+    /// For each group that passes read, when the expiry loop should list its rules itself. Every
+    /// pass postpones this, so it only happens while passes are stuck. New grants are then still
+    /// found.
+    group_listing_due: BTreeMap<GroupId, Moment>,
+    region_listing_due: Moment,
     backoff: Backoff,
 }
 
-impl Sightings {
+impl KnownRules {
     pub fn rules(&self) -> impl Iterator<Item = &LiveRule> {
         self.rules.values().map(|(rule, _)| rule)
     }
 
-    /// A listing may be older than what is known. So it never removes a rule, or postpones its expiry.
-    /// To try too early costs only a read.
+    /// Adds the expiring rules of a listing. The listing may be stale, so it never removes a known
+    /// rule or postpones its expiry. Trying to close a rule too early only costs a read.
     pub fn add(&mut self, listed: &RulesByGroup, now: Moment) {
         for rule in listed.values().flat_map(|rules| rules.iter()) {
             if let Some((id, end)) = rule.id.as_ref().zip(rule.closes_at()) {
@@ -43,7 +46,8 @@ impl Sightings {
         }
     }
 
-    /// These rules were read again after their time had come, so this listing has the truth about them.
+    /// Replaces `rules` by what the listing shows. It was made after they expired, so it can be
+    /// trusted to remove them or to postpone their expiry.
     pub fn replace(&mut self, rules: &[LiveRule], listed: &RulesByGroup, now: Moment) {
         for id in rules.iter().filter_map(|rule| rule.id.as_ref()) {
             self.rules.remove(id);
@@ -51,36 +55,41 @@ impl Sightings {
         self.add(listed, now);
     }
 
-    pub fn read_by_a_pass(&mut self, listed: &RulesByGroup, interval: Duration, now: Moment) {
+    pub fn record_pass(&mut self, listed: &RulesByGroup, interval: Duration, now: Moment) {
         self.add(listed, now);
-        // The next pass starts an interval after this one ends, and takes some time to get this far.
+        // The next pass starts one interval after this one ends. Allow a second interval for the
+        // passes themselves.
         let overdue = now + interval * 2 + HEAD_START;
-        self.groups.extend(listed.keys().map(|group| (group.clone(), overdue)));
+        self.group_listing_due.extend(listed.keys().map(|group| (group.clone(), overdue)));
     }
 
-    pub fn hint(&mut self, hint: &Hint, now: Moment) {
+    /// If an event mentions a group and no pass reads it soon, the expiry loop lists it.
+    pub fn handle_hint(&mut self, hint: &Hint, now: Moment) {
         for (_, due) in
-            self.groups.iter_mut().filter(|(group, _)| hint.mentions(&group.to_string()))
+            self.group_listing_due.iter_mut().filter(|(group, _)| hint.mentions(&group.to_string()))
         {
             *due = (now + HEAD_START).min(*due);
         }
     }
 
-    /// Takes the groups that no pass has read in time.
-    pub fn overdue_groups(&mut self, interval: Duration, now: Moment) -> Vec<GroupId> {
-        let overdue = self.groups.iter_mut().filter(|(_, due)| **due <= now);
-        let take = |(group, due): (&GroupId, &mut Moment)| {
-            *due = now + interval.max(HEAD_START);
-            group.clone()
-        };
-        overdue.map(take).collect()
+    /// Returns the groups that no pass has read in time, and schedules their next listing.
+    pub fn take_overdue_groups(&mut self, interval: Duration, now: Moment) -> Vec<GroupId> {
+        let mut overdue = Vec::new();
+        for (group, due) in &mut self.group_listing_due {
+            if *due <= now {
+                *due = now + interval.max(HEAD_START);
+                overdue.push(group.clone());
+            }
+        }
+        overdue
     }
 
     pub fn is_whole_region_due(&self, now: Moment) -> bool {
-        self.whole_region <= now
+        self.region_listing_due <= now
     }
 
-    /// `listed` is `None` if the listing, which began at `began`, has failed.
+    /// Records a listing of the whole region, and forgets the rules that nothing has seen since it
+    /// `began`. `listed` is `None` if the listing failed.
     pub fn whole_region_listed(
         &mut self,
         listed: Option<&RulesByGroup>,
@@ -88,16 +97,16 @@ impl Sightings {
         now: Moment,
     ) {
         let Some(listed) = listed else {
-            self.whole_region = now + self.backoff.failed(WHOLE_REGION_EVERY);
+            self.region_listing_due = now + self.backoff.next_delay(WHOLE_REGION_EVERY);
             return;
         };
         self.backoff.reset();
-        self.whole_region = now + WHOLE_REGION_EVERY;
+        self.region_listing_due = now + WHOLE_REGION_EVERY;
         self.add(listed, now);
         self.rules.retain(|_, (_, seen)| *seen >= began);
     }
 
     pub fn forget_groups(&mut self, is_gone: impl Fn(&GroupId) -> bool) {
-        self.groups.retain(|group, _| !is_gone(group));
+        self.group_listing_due.retain(|group, _| !is_gone(group));
     }
 }

@@ -8,7 +8,9 @@ use futures::channel::oneshot;
 use futures::future::join;
 use futures::{Stream, StreamExt, stream};
 use nodegate::config::Config;
-use nodegate::daemon::{Hint, Host, Notice, Now, Prompt, Remembered, Watch, close_expired, watch};
+use nodegate::daemon::{
+    Hint, Host, Notice, Now, PassLoopState, RegionMemory, Trigger, close_expired, run_passes,
+};
 use nodegate::model::{ClusterName, GroupId, Target};
 use nodegate::reconcile::{Context, Looked, Options, Task};
 use nodegate::report::RegionReport;
@@ -19,14 +21,14 @@ use super::stage::Stage;
 use super::time;
 use crate::sim::{Region, events};
 
-/// Runs both of the daemon's loops until the prompts end.
-pub async fn run(job: Job, remembered: Rc<Remembered>, prompts: impl Stream<Item = Prompt>) {
-    let known = Watch::new(&job.config, Rc::clone(&remembered));
+/// Runs both of the daemon's loops until the triggers end.
+pub async fn run(job: Job, remembered: Rc<RegionMemory>, triggers: impl Stream<Item = Trigger>) {
+    let known = PassLoopState::new(&job.config, Rc::clone(&remembered));
     let host = SimulatedHost { options: job.options(), target: job::target(), job };
     let (ended, stop) = oneshot::channel::<()>();
-    let prompts = prompts.chain(stream::once(async { drop(ended) }).filter_map(async |()| None));
+    let triggers = triggers.chain(stream::once(async { drop(ended) }).filter_map(async |()| None));
     join(
-        Box::pin(watch(&host, &known, prompts)),
+        Box::pin(run_passes(&host, &known, triggers)),
         Box::pin(close_expired(&host, &remembered, stop)),
     )
     .await;
@@ -66,15 +68,15 @@ impl Host for SimulatedHost {
         self.job.look_for_expiries(groups, task, context).await
     }
 
-    fn tell(&self, notice: Notice<'_>) {
-        if matches!(notice, Notice::Hinted(true)) {
+    fn notify(&self, notice: Notice<'_>) {
+        if matches!(notice, Notice::EventHandled(true)) {
             self.job.stage.borrow_mut().reach("an event leads to a look");
         }
     }
 }
 
 /// What a daemon hears of a change to the world: nothing, an event, or the same one twice.
-pub fn prompts(before: &Region, now: &Region, rng: &mut Rng) -> Vec<Prompt> {
+pub fn triggers(before: &Region, now: &Region, rng: &mut Rng) -> Vec<Trigger> {
     let groups = now.groups.values().filter(|it| before.groups.get(&it.id) != Some(it));
     let nodes = now.instances.keys().filter(|id| !before.instances.contains_key(*id));
     let clusters =
@@ -87,16 +89,17 @@ pub fn prompts(before: &Region, now: &Region, rng: &mut Rng) -> Vec<Prompt> {
                 .map(|it| events::api_call("eks:UpdateNodegroupConfig", &json!({"name": it.name}))),
         )
         .collect();
-    let mut prompts = Vec::new();
+    let mut triggers = Vec::new();
     for event in events {
         let hint = Hint::parse(&event.to_string()).unwrap();
-        prompts.extend((0..rng.u8(..3)).map(|_| Prompt::Hint(hint.clone())));
+        triggers.extend((0..rng.u8(..3)).map(|_| Trigger::Hint(hint.clone())));
     }
     for cluster in
         now.clusters.values().filter(|it| before.clusters[&it.name].kubernetes != it.kubernetes)
     {
-        prompts.extend((0..rng.u8(..3)).map(|_| Prompt::Changed(ClusterName::new(&cluster.name))));
+        triggers
+            .extend((0..rng.u8(..3)).map(|_| Trigger::Changed(ClusterName::new(&cluster.name))));
     }
-    prompts.extend((rng.u8(..10) == 0).then_some(Prompt::Hurry));
-    prompts
+    triggers.extend((rng.u8(..10) == 0).then_some(Trigger::Resync));
+    triggers
 }

@@ -9,7 +9,7 @@ use std::sync::Arc;
 
 use fastrand::Rng;
 use futures::channel::mpsc;
-use nodegate::daemon::{Prompt, Remembered};
+use nodegate::daemon::{RegionMemory, Trigger};
 use nodegate::observe::Cache;
 
 use nodegate::reconcile::Context;
@@ -35,7 +35,7 @@ const LONG_WAIT: u64 = 15 * 60;
 struct Owner {
     declared: Declared,
     /// What its daemon keeps through a reload.
-    remembered: Rc<Remembered>,
+    remembered: Rc<RegionMemory>,
     running: Option<Running>,
     results: Rc<RefCell<Results>>,
 }
@@ -46,7 +46,7 @@ struct Running {
     run: Run,
     turns: usize,
     /// A daemon's loop ends when this is dropped.
-    prompts: Option<mpsc::UnboundedSender<Prompt>>,
+    triggers: Option<mpsc::UnboundedSender<Trigger>>,
 }
 
 pub struct Player {
@@ -133,11 +133,12 @@ impl Player {
         self.stage.borrow_mut().aws.change(|aws| event.apply(aws));
         for name in self.owners.keys().cloned().collect::<Vec<_>>() {
             if let Some(sender) =
-                self.owners[&name].running.as_ref().and_then(|it| it.prompts.as_ref())
+                self.owners[&name].running.as_ref().and_then(|it| it.triggers.as_ref())
             {
-                for prompt in daemon::prompts(&before, self.stage.borrow().aws.now(), &mut self.rng)
+                for trigger in
+                    daemon::triggers(&before, self.stage.borrow().aws.now(), &mut self.rng)
                 {
-                    sender.unbounded_send(prompt).unwrap();
+                    sender.unbounded_send(trigger).unwrap();
                 }
                 self.poll(&name);
             }
@@ -153,7 +154,7 @@ impl Player {
         let owner = self.owner(&run.owner);
         // Shrinking can leave a file that is not valid, with which nodegate would not start.
         let Some(job) = Job::new(stage, &owner.declared, run, &owner.results) else { return };
-        let (prompts, receiver) = mpsc::unbounded();
+        let (triggers, receiver) = mpsc::unbounded();
         let remembered = Rc::clone(&owner.remembered);
         let is_daemon = run.daemon_turns.is_some();
         let future = Box::pin(async move {
@@ -169,7 +170,7 @@ impl Player {
             future,
             run: run.clone(),
             turns: 0,
-            prompts: is_daemon.then_some(prompts),
+            triggers: is_daemon.then_some(triggers),
         });
         self.poll(&run.owner);
     }
@@ -195,7 +196,7 @@ impl Player {
         let owner = self.owners.get_mut(&*next.owner).unwrap();
         let running = owner.running.as_mut().unwrap();
         running.turns += 1;
-        running.prompts.take_if(|_| Some(running.turns) == running.run.daemon_turns);
+        running.triggers.take_if(|_| Some(running.turns) == running.run.daemon_turns);
         if running.run.faults.as_ref().is_some_and(|faults| faults.crash == Some(running.turns)) {
             (owner.running, owner.remembered) = (None, Rc::default());
             let stage = &mut *self.stage.borrow_mut();
