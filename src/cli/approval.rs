@@ -10,10 +10,11 @@ use crate::report::Report;
 #[derive(Debug, clap::Args)]
 #[group(skip)]
 pub struct Approval {
-    /// Let go the removals that a guard holds under this id; repeatable
+    /// Approve the removals that a guard holds under this id, which the hold's message gives.
+    /// Repeat the flag for several holds
     #[arg(long, value_name = "ID", value_delimiter = ',', env = "NODEGATE_APPROVE", value_parser = approval_id)]
     approve: Vec<String>,
-    /// Let go whatever the guards hold
+    /// Approve every removal that the guards hold
     // It has no variable: one left set would turn the guards off for every later run.
     #[arg(long)]
     force: bool,

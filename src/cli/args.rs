@@ -10,10 +10,12 @@ use crate::reconcile::Options;
 
 #[derive(Debug, clap::Args)]
 pub struct Global {
-    /// A configuration file or folder; repeatable [default: ./nodegate.yaml, else /etc/nodegate]
+    /// The configuration file, or a folder of them. Repeat the flag to combine several [default:
+    /// ./nodegate.yaml, else /etc/nodegate]
     #[arg(short, long, global = true, value_name = "PATH", env = "NODEGATE_CONFIG")]
     pub config: Vec<PathBuf>,
-    /// The form of the result; markdown is for `plan`, and csv for `explain`
+    /// The format of the result on stdout. Only `plan` supports `markdown`, and only `explain`
+    /// supports `csv`
     #[arg(
         short,
         long,
@@ -23,13 +25,15 @@ pub struct Global {
         env = "NODEGATE_OUTPUT"
     )]
     pub output: Output,
-    /// Only these of the configuration's clusters: a name or glob; repeatable
+    /// Work only on the configuration's clusters that match this name or glob. Repeat the flag for
+    /// several
     #[arg(long, global = true, value_name = "NAME", value_delimiter = ',', env = "NODEGATE_CLUSTER", value_parser = clap::builder::NonEmptyStringValueParser::new())]
     pub cluster: Vec<String>,
-    /// Only these of the configuration's accounts; repeatable
+    /// Work only on this one of the configuration's accounts, given as its 12-digit id. Repeat the
+    /// flag for several
     #[arg(long, global = true, value_name = "ID", value_delimiter = ',', env = "NODEGATE_ACCOUNT", value_parser = account_id)]
     pub account: Vec<AccountId>,
-    /// The form of the log on stderr; `RUST_LOG` sets its level
+    /// The format of the log on stderr. The variable `RUST_LOG` sets the log's level
     #[arg(
         long,
         global = true,

@@ -10,7 +10,8 @@ use super::{
 
 /// Keeps the security groups of EKS nodes as declared.
 ///
-/// Without a command it runs as a daemon, or with --once makes one pass.
+/// Without a command, nodegate runs as a daemon that makes a pass every `interval`. With `--once`,
+/// it makes one pass and exits.
 #[derive(Debug, Parser)]
 #[command(name = "nodegate", version, max_term_width = 100, after_help = EXIT_CODES)]
 pub struct Cli {
@@ -24,39 +25,43 @@ pub struct Cli {
     pub global: Global,
 }
 
-const EXIT_CODES: &str = "Exit codes: 0 all is as declared; 1 an error, or something is held; \
+const EXIT_CODES: &str = "Exit codes: 0 if all is as declared; 1 after an error, or if a change is held; \
     2 only from `plan --detailed-exitcode`, when there are changes.";
 
 #[derive(Debug, Subcommand)]
 pub enum Command {
-    /// Show what a pass would do, and write nothing
+    /// Show what a pass would change, and the effect on traffic, without writing anything
     Plan(plan::Args),
-    /// Check the configuration and its policies, without AWS
+    /// Check the configuration, its policies and the teams' files, without calling AWS
     Validate(validate::Args),
-    /// Try each call that this configuration needs, and change nothing
+    /// Test that the current credentials allow each call that the configuration needs, without
+    /// changing anything
     Doctor(doctor::Args),
-    /// Show each node group's security groups and how its rules stand
+    /// Show each node group's security groups, and whether its rules are in place
     Status(status::Args),
-    /// Show what can reach some nodes or a security group's machines, and what they can reach
+    /// Show what can reach a node group or a security group's machines, what they can reach, and
+    /// which rules allow it
     Explain(explain::Args),
-    /// Open a rule for a while, with no edit
+    /// Open a rule for a limited time, without editing the configuration
     Grant(grant::Args),
-    /// Print a configuration made from Terraform, Ansible or what is in AWS now
+    /// Print a configuration converted from Terraform, from Ansible, or from the rules that are in
+    /// AWS now
     Import(import::Args),
-    /// Remove this owner's rules, or only its claims on them
+    /// Remove this owner's rules, stop managing them, or hand them over to another owner
     Release(release::Args),
-    /// Show the organization's tree, and which accounts are selected
+    /// Show the AWS organization's tree, and which accounts the configuration selects
     Accounts(accounts::Args),
-    /// Print the JSON Schema of the configuration
+    /// Print the configuration's JSON Schema, for editors and linters
     Schema(schema::Args),
-    /// Print the least IAM policy for this configuration
+    /// Print the smallest IAM policy that the configuration needs
     IamPolicy(iam_policy::Args),
-    /// Print the least Kubernetes role for this configuration, with its binding
+    /// Print the smallest Kubernetes `ClusterRole` that the configuration needs, and its binding
     Rbac(rbac::Args),
-    /// Print the definition of the Connection resource
+    /// Print the Kubernetes custom resource definition for `Connection`
     Crd(crd::Args),
-    /// Test what nodegate assumes of EC2, on two scratch groups in a VPC that you name
+    /// Test that EC2 behaves as nodegate assumes, using two temporary security groups in a VPC that
+    /// you name
     Contract(contract::Args),
-    /// Print completions for a shell
+    /// Print a script that adds tab completion to a shell
     Completions(completions::Args),
 }

@@ -9,7 +9,7 @@ use super::output;
 #[derive(Debug, clap::Args)]
 #[group(skip)]
 pub struct Args {
-    /// The shell that is to load them
+    /// The shell to print the script for
     shell: Shell,
 }
 

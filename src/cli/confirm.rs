@@ -12,10 +12,11 @@ use crate::model::{Code, Finding, Findings};
 #[derive(Debug, clap::Args)]
 #[group(skip)]
 pub struct Confirmation {
-    /// Go ahead without asking
+    /// Make the changes without asking for confirmation. Without a terminal, or with `--output
+    /// json`, the command cannot ask and needs this flag
     #[arg(short, long)]
     yes: bool,
-    /// Only show what would be done
+    /// Show what the command would do, and write nothing
     #[arg(long, env = "NODEGATE_DRY_RUN", value_parser = BoolishValueParser::new())]
     pub dry_run: bool,
 }

@@ -17,25 +17,29 @@ use crate::reconcile::Options;
 #[derive(Debug, clap::Args)]
 #[group(skip)]
 pub struct Args {
-    /// Serve /healthz, /readyz and /metrics here, such as 127.0.0.1:9464, or :9464 for every
-    /// IPv4 address
+    /// Serve /healthz, /readyz and /metrics on this address, without authentication. Give an
+    /// address such as `127.0.0.1:9464`, or `:9464` for every IPv4 address; by default nothing
+    /// listens
     #[arg(long, value_name = "ADDRESS", env = "NODEGATE_LISTEN", value_parser = address)]
     listen: Option<SocketAddr>,
-    /// Look at a cluster as soon as an event about it comes through this SQS queue
+    /// Receive AWS events from this SQS queue, and make a pass over a cluster as soon as an event
+    /// about it arrives
     #[arg(long, value_name = "URL", env = "NODEGATE_EVENTS_QUEUE")]
     events_queue: Option<QueueUrl>,
-    /// Work only while holding a Kubernetes Lease, so that several replicas can run
+    /// Work only while holding a Kubernetes Lease, so that several replicas can run with one of
+    /// them active
     #[arg(long, env = "NODEGATE_LEADER_ELECT", value_parser = BoolishValueParser::new())]
     leader_elect: bool,
-    /// The Lease's name [default: nodegate-OWNER]
+    /// The name of the Lease for `--leader-elect` [default: nodegate-OWNER]
     #[arg(long, value_name = "NAME", env = "NODEGATE_LEASE_NAME", requires = "leader_elect")]
     #[arg(value_parser = NonEmptyStringValueParser::new())]
     lease_name: Option<String>,
-    /// The Lease's namespace [default: the pod's, or the kubeconfig's]
+    /// The namespace of the Lease for `--leader-elect` [default: the pod's, or the kubeconfig's]
     #[arg(long, value_name = "NAME", env = "NODEGATE_LEASE_NAMESPACE", requires = "leader_elect")]
     #[arg(value_parser = NonEmptyStringValueParser::new())]
     lease_namespace: Option<String>,
-    /// How long a standby waits for a silent leader [default: 15]
+    /// How long a standby waits before it takes over from a leader that has stopped renewing the
+    /// Lease, from 3 to 3600 seconds [default: 15]
     #[arg(long, value_name = "SECONDS", env = "NODEGATE_LEASE_SECONDS", requires = "leader_elect")]
     #[arg(value_parser = clap::value_parser!(u16).range(3..=3600))]
     lease_seconds: Option<u16>,

@@ -16,7 +16,8 @@ use crate::model::{Code, Direction, Finding, Findings, Owner};
 pub struct Args {
     #[command(flatten)]
     needs: Needs,
-    /// With several accounts, the policy of only one side
+    /// For a configuration with `accounts`, print the policy of only one side. Without this flag
+    /// the policy covers both, which suits a hub whose own account is selected
     #[arg(long = "for", value_name = "SIDE")]
     side: Option<Side>,
 }
@@ -25,19 +26,22 @@ pub struct Args {
 #[derive(Debug, clap::Args)]
 #[group(skip)]
 pub struct Needs {
-    /// Only what plan, status, explain, import --live and --dry-run need
+    /// Include only the read permissions, which are enough for `plan`, `status`, `explain`, `import
+    /// --live` and `--dry-run`
     #[arg(long)]
     read_only: bool,
-    /// Also `release --keep-rules`, which deletes claims
+    /// Also include permission to delete claims, which `release --keep-rules` needs
     #[arg(long, conflicts_with = "read_only")]
     keep_rules: bool,
-    /// Also `release --to` this owner, which writes that owner's claims
+    /// Also include permission to write this other owner's claims, which `release --to` needs
     #[arg(long, value_name = "OWNER", conflicts_with = "read_only", value_parser = super::args::owner)]
     pub to: Option<Owner>,
-    /// Also `grant`, in both directions and on every outside group that has given its consent
+    /// Also include what `grant` may need: permission to add rules in both directions, and on every
+    /// outside group that has a consent tag for this owner
     #[arg(long, conflicts_with = "read_only")]
     pub grant: bool,
-    /// Also taking messages from the daemon's --events-queue
+    /// Also include permission to receive and delete messages on this SQS queue, which the daemon's
+    /// `--events-queue` needs
     #[arg(long, value_name = "URL", conflicts_with = "read_only")]
     pub events_queue: Option<QueueUrl>,
 }

@@ -20,16 +20,17 @@ use crate::report::{Report, other_ends};
 #[derive(Debug, clap::Args)]
 #[group(skip)]
 pub struct Args {
-    /// Make one pass and exit
+    /// Make one pass and exit, instead of running as a daemon
     #[arg(long, env = "NODEGATE_ONCE", value_parser = BoolishValueParser::new())]
     pub once: bool,
-    /// Observe and write nothing; for the daemon too
+    /// Report the changes that a pass would make, and write nothing. A daemon with this flag takes
+    /// no Lease and receives no events
     #[arg(long, env = "NODEGATE_DRY_RUN", value_parser = BoolishValueParser::new())]
     pub dry_run: bool,
     #[command(flatten)]
     approval: Approval,
-    /// Repeat for up to this long, such as 15m, until every named node group exists and none is
-    /// still being created
+    /// With `--once`, repeat the pass until every node group that the configuration names exists
+    /// and none is still being created. Fail if that takes longer than this time, such as 15m
     #[arg(long, value_name = "TIME", env = "NODEGATE_WAIT", value_parser = super::args::duration)]
     wait: Option<Duration>,
 }

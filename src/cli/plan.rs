@@ -29,19 +29,22 @@ pub struct Args {
     #[command(flatten)]
     team: team::Flag,
 
-    /// Show only what differs from the plan of this configuration; repeatable
+    /// Show only what your edit changes, compared with the earlier configuration in this file or
+    /// folder. Repeat the flag to combine several
     #[arg(long, value_name = "PATH")]
     base: Vec<PathBuf>,
 
-    /// Replay these VPC flow logs against the plan: a file or folder; repeatable
+    /// Replay the VPC flow logs in these files or folders against the plan, and report the
+    /// connections that it would block
     #[arg(long, value_name = "PATH", num_args = 1..)]
     flows: Vec<PathBuf>,
 
-    /// The fields of flow logs that have no header, as the log's format gives them [default: AWS's default]
+    /// The log format of flow logs that have no header line, as `aws ec2 describe-flow-logs` shows
+    /// it [default: AWS's default]
     #[arg(long, value_name = "FIELDS", requires = "flows")]
     flows_format: Option<Format>,
 
-    /// Exit with 2 when there are changes and nothing else is wrong
+    /// Exit with code 2 if the plan has changes, and no errors or holds
     #[arg(long)]
     detailed_exitcode: bool,
 }

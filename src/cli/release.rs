@@ -14,13 +14,15 @@ use crate::reconcile::{Fleet, Options};
 #[derive(Debug, clap::Args)]
 #[group(skip)]
 pub struct Args {
-    /// Only the rules on groups that nodegate may no longer write to, and extra copies
+    /// Release only stranded rules, which are on security groups that nodegate no longer manages,
+    /// and extra copies of rules that no node needs
     #[arg(long)]
     stranded: bool,
-    /// Delete only the claims: the rules stay, and their ids are printed
+    /// Leave the rules in place, delete only this owner's claims on them, and print their ids.
+    /// Grants and expiring rules then never close
     #[arg(long)]
     keep_rules: bool,
-    /// Hand the rules over to this owner, and revoke nothing
+    /// Hand the rules over to this owner instead of removing them
     #[arg(long, value_name = "OWNER", conflicts_with_all = ["stranded", "keep_rules"], value_parser = super::args::owner)]
     to: Option<Owner>,
     #[command(flatten)]

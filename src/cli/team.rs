@@ -11,7 +11,7 @@ use crate::reconcile::Options;
 #[derive(Debug, clap::Args)]
 #[group(skip)]
 pub struct Flag {
-    /// Only this team's connections, for the result and for the exit code
+    /// Consider only this team's connections, both in the result and for the exit code
     // It has no variable: one left set would hide every other team's trouble from later runs.
     #[arg(long, value_name = "NAME")]
     team: Option<String>,

@@ -22,32 +22,36 @@ use crate::report::inventory::{Inventory, State};
 #[derive(Debug, clap::Args)]
 #[group(skip)]
 pub struct Args {
-    /// A node group's name; or `all` or a glob, for a line on each
+    /// The node group to explain. With `all` or a glob, the result is one line for each node group,
+    /// on what can reach it
     #[arg(required_unless_present = "security_group")]
     node_group: Option<String>,
 
-    /// In place of a node group, the machines that carry this group: a name, an id or `cluster`
+    /// Explain the machines that carry this security group, instead of a node group. Give its name,
+    /// its id, or `cluster` for the cluster security group
     #[arg(long, value_name = "NAME", conflicts_with = "node_group", value_parser = group_name)]
     security_group: Option<NamedGroup>,
 
-    /// Only this TCP or UDP port
+    /// Ask only about this port, on both TCP and UDP unless you give `--protocol`
     #[arg(long, value_name = "N")]
     port: Option<u16>,
 
-    /// Only this protocol of the port
+    /// Ask about `--port` on this protocol only
     #[arg(long, requires = "port")]
     protocol: Option<Transport>,
 
-    /// Only this other end: an address, a network, a security group's id, a node group,
-    /// `eks/control-plane` or `internet`
+    /// Ask whether traffic with this peer is allowed. Give an address, a network, a security
+    /// group's id, a node group of the same cluster, `eks/control-plane` or `internet`
     #[arg(long, value_name = "PEER", value_parser = Party::parse)]
     peer: Option<Party>,
 
-    /// Answer for the state after the plan
+    /// Answer as if the current plan had been applied. Changes that are held or paused are not
+    /// included
     #[arg(long)]
     after: bool,
 
-    /// Exit with 1 unless every answer on ingress is this
+    /// Exit with code 1 unless every answer about ingress from `--peer` is this one. It also exits
+    /// with 1 if something could not be read, or a cluster was left out
     #[arg(long, value_name = "ANSWER", requires = "peer")]
     expect: Option<Expected>,
 }

@@ -21,34 +21,41 @@ use crate::report::explain::Party;
 #[group(skip)]
 #[command(group = ArgGroup::new("place").args(["node_group", "security_group"]).requires_all(["port", "peer"]))]
 pub struct Args {
-    /// Where: `all`, or a name or glob; repeatable
+    /// The node groups to open the rule on: a name, a glob or `all`. Repeat the flag for several
     #[arg(long, value_name = "NAME", value_delimiter = ',', value_parser = NonEmptyStringValueParser::new())]
     node_group: Vec<String>,
-    /// Or on this group: a name, an id, or `cluster` for the cluster security group, which the API server and often the nodes carry; repeatable
+    /// Open the rule on this security group instead of a node group; repeat the flag for several.
+    /// Give the name or id of an outside group that has a consent tag, or `cluster` for the cluster
+    /// security group, which the API server and often the nodes carry
     #[arg(long, value_name = "NAME", value_parser = security_group)]
     security_group: Vec<NamedGroup>,
-    /// A port, or a range such as 8000-8099; repeatable
+    /// The port to open, or a range such as 8000-8099. Repeat the flag for several
     #[arg(long, required_unless_present = "end", requires = "place", value_name = "N", value_delimiter = ',', value_parser = ports)]
     port: Vec<(u16, u16)>,
-    /// The other end: an address, a network, a security group's id, or a set as '$name'; repeatable
+    /// The other end of the rule: an address, a network, a security group's id, or one of the
+    /// configuration's sets, quoted as `'$name'`. Repeat the flag for several
     #[arg(long, requires = "place", value_name = "ADDRESS", value_delimiter = ',', value_parser = peer)]
     peer: Vec<PeerFlag>,
-    /// For how long, such as 30m or 1h
+    /// How long the rule stays open, such as 30m or 1h, up to `limits.max_grant`. A daemon or a
+    /// scheduled pass must be running to close it on time
     #[arg(long = "for", value_name = "TIME", required_unless_present = "end", requires = "place", value_parser = duration)]
     time: Option<Duration>,
-    /// Why, such as an incident's number; it is kept in the rule's description, with your name
+    /// Why you need the rule, such as an incident's number. It is stored in the rule's description,
+    /// together with your name
     #[arg(long, value_name = "TEXT")]
     pub reason: Option<String>,
-    /// Towards the nodes, or from them
+    /// The rule's direction: `ingress` allows traffic from the peer, and `egress` allows traffic to
+    /// it
     #[arg(long = "type", default_value = "ingress", requires = "place")]
     direction: Way,
-    /// The protocol of the ports
+    /// The protocol that `--port` refers to
     #[arg(long, default_value = "tcp", requires = "place")]
     protocol: Transport,
-    /// It may go on a security group that other machines carry too
+    /// Allow the rule to go on a shared security group, where it also applies to other machines
     #[arg(long, requires = "place", conflicts_with = "security_group")]
     allow_shared: bool,
-    /// Close now the grant that these flags describe; with only --reason, every grant that has that reason
+    /// Close the grant that the other flags describe, before it expires. With only `--reason`,
+    /// close every grant that has that reason
     #[arg(long)]
     pub end: bool,
     #[command(flatten)]
