@@ -1,4 +1,4 @@
-//! `nodegate accounts`.
+//! `nodegate accounts`: shows the organization's tree, and the selected accounts.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::fmt::Write;
@@ -19,7 +19,8 @@ use crate::reconcile::Fleet;
 pub struct Args {}
 
 pub async fn run(global: &Global, _args: &Args) -> ExitCode {
-    // People look at the tree in order to write their first configuration.
+    // A missing configuration is not an error, because people use the tree to write their first
+    // one.
     let config = if global.config.is_empty() && Sources::read(&[]).is_err() {
         output::note("note: no configuration could be read, so no account is selected\n");
         None
@@ -48,7 +49,7 @@ pub async fn run(global: &Global, _args: &Args) -> ExitCode {
 struct View<'a> {
     tree: &'a Organization,
     selected: &'a BTreeSet<AccountId>,
-    /// By the parent's id: its accounts, then its units.
+    /// Each unit's accounts and then its child units, keyed by the unit's id.
     children: BTreeMap<&'a str, Vec<Child<'a>>>,
 }
 
@@ -59,9 +60,14 @@ enum Child<'a> {
 
 impl<'a> View<'a> {
     fn new(tree: &'a Organization, selected: &'a BTreeSet<AccountId>) -> Self {
-        let accounts = tree.accounts.iter().map(|it| (it.parent_id.as_str(), Child::Account(it)));
-        let units =
-            tree.units.iter().filter_map(|it| Some((it.parent_id.as_deref()?, Child::Unit(it))));
+        let accounts = tree
+            .accounts
+            .iter()
+            .map(|account| (account.parent_id.as_str(), Child::Account(account)));
+        let units = tree
+            .units
+            .iter()
+            .filter_map(|unit| Some((unit.parent_id.as_deref()?, Child::Unit(unit))));
         let mut children = BTreeMap::<_, Vec<_>>::new();
         for (parent, child) in accounts.chain(units) {
             children.entry(parent).or_default().push(child);
@@ -69,9 +75,11 @@ impl<'a> View<'a> {
         Self { tree, selected, children }
     }
 
-    /// Those that `accounts.ids` names and the tree does not hold.
+    /// The accounts that `accounts.ids` names but that are not in the organization.
     fn outsiders(&self) -> impl Iterator<Item = &AccountId> {
-        self.selected.iter().filter(|id| self.tree.accounts.iter().all(|it| it.id != **id))
+        self.selected
+            .iter()
+            .filter(|id| self.tree.accounts.iter().all(|account| account.id != **id))
     }
 
     fn units(&self) -> impl Iterator<Item = &Unit> {
@@ -79,10 +87,11 @@ impl<'a> View<'a> {
     }
 
     fn json(&self, findings: &Findings) -> Value {
-        let paths: BTreeMap<_, _> = self.tree.units.iter().map(|it| (&it.id, &it.path)).collect();
-        let members = self.tree.accounts.iter().map(|it| {
-            let (path, selected) = (paths.get(&it.parent_id), self.selected.contains(&it.id));
-            json!({"id": it.id, "name": it.name, "path": path, "selected": selected, "active": it.active})
+        let paths: BTreeMap<_, _> =
+            self.tree.units.iter().map(|unit| (&unit.id, &unit.path)).collect();
+        let members = self.tree.accounts.iter().map(|account| {
+            let (path, selected) = (paths.get(&account.parent_id), self.selected.contains(&account.id));
+            json!({"id": account.id, "name": account.name, "path": path, "selected": selected, "active": account.active})
         });
         let outsiders = self.outsiders().map(
             |id| json!({"id": id, "name": null, "path": null, "selected": true, "active": null}),
@@ -98,7 +107,7 @@ impl<'a> View<'a> {
     fn text(&self) -> String {
         let mut out = String::new();
         for root in self.tree.units.iter().filter(|unit| unit.parent_id.is_none()) {
-            self.unit(&mut out, root, "");
+            self.draw_unit(&mut out, root, "");
         }
         for id in self.outsiders() {
             let _ = writeln!(out, "{id}  outside the organization  {GREEN}selected{GREEN:#}");
@@ -113,8 +122,9 @@ impl<'a> View<'a> {
         out
     }
 
-    fn unit(&self, out: &mut String, unit: &Unit, indent: &str) {
-        // The name as a path spells it, which is what a configuration must say.
+    fn draw_unit(&self, out: &mut String, unit: &Unit, indent: &str) {
+        // Show the name as it appears in a path, because that is how the configuration must spell
+        // it.
         let name = printable(unit.path.rsplit('/').next().unwrap_or_default());
         let _ = writeln!(out, "{BOLD}{name}{BOLD:#}  {DIM}{}{DIM:#}", printable(&unit.id));
         let children = self.children.get(unit.id.as_str()).map_or(&[][..], Vec::as_slice);
@@ -126,13 +136,13 @@ impl<'a> View<'a> {
             };
             let _ = write!(out, "{DIM}{indent}{branch}{DIM:#}");
             match child {
-                Child::Unit(unit) => self.unit(out, unit, &format!("{indent}{below}")),
-                Child::Account(account) => self.account(out, account),
+                Child::Unit(unit) => self.draw_unit(out, unit, &format!("{indent}{below}")),
+                Child::Account(account) => self.draw_account(out, account),
             }
         }
     }
 
-    fn account(&self, out: &mut String, account: &Account) {
+    fn draw_account(&self, out: &mut String, account: &Account) {
         let _ = write!(out, "{}  {}", printable(account.id.as_str()), printable(&account.name));
         if self.selected.contains(&account.id) {
             let _ = write!(out, "  {GREEN}selected{GREEN:#}");

@@ -6,7 +6,7 @@ use crate::model::{Code, Finding};
 use crate::plan::{Intent, Planner};
 use crate::report::Report;
 
-/// The flags that let held removals go.
+/// The flags that approve held removals.
 #[derive(Debug, clap::Args)]
 #[group(skip)]
 pub struct Approval {
@@ -15,7 +15,8 @@ pub struct Approval {
     #[arg(long, value_name = "ID", value_delimiter = ',', env = "NODEGATE_APPROVE", value_parser = approval_id)]
     approve: Vec<String>,
     /// Approve every removal that the guards hold
-    // It has no variable: one left set would turn the guards off for every later run.
+    // This flag has no environment variable, because one left set would turn the guards off for
+    // every later run.
     #[arg(long)]
     force: bool,
 }
@@ -25,12 +26,12 @@ impl Approval {
         Intent { planner: Arc::new(planner), approve: self.approve.clone(), force: self.force }
     }
 
-    /// Warns of each `--approve` that let nothing go.
-    pub fn note_unmatched(&self, report: &mut Report) {
+    /// Adds a warning for each `--approve` id that matched no hold.
+    pub fn warn_of_unused_ids(&self, report: &mut Report) {
         for id in &self.approve {
             if report.clusters().next().is_some() && !report.has_used(id) {
-                let message = format!("`--approve {id}` matches no hold, so it let nothing go");
-                let fix = "an id changes with the rules that are held, and with the reasons: take it from the latest plan";
+                let message = format!("`--approve {id}` matches no hold, so it approved nothing");
+                let fix = "take the id from the latest plan: it changes whenever the held rules or the reasons for the hold do";
                 report.findings.warnings.push(Finding::new(Code::NoMatch, message).fix(fix));
             }
         }

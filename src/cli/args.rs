@@ -45,7 +45,7 @@ pub struct Global {
 }
 
 impl Global {
-    /// The options of a pass that writes, narrowed by `--cluster` and `--account`.
+    /// The default options for a pass, limited by `--cluster` and `--account`.
     pub fn options(&self) -> Options {
         Options {
             clusters: Patterns(self.cluster.iter().map(|name| Pattern::new(name, None)).collect()),
@@ -64,7 +64,8 @@ pub enum Output {
 }
 
 impl Output {
-    /// CSV has no place for findings, so they go to stderr, as they do beside text.
+    /// Whether findings are printed as text on stderr. That includes CSV, which has no place for
+    /// them.
     pub fn has_findings_as_text(self) -> bool {
         matches!(self, Self::Text | Self::Csv)
     }
@@ -100,6 +101,6 @@ pub fn owner(text: &str) -> Result<Owner, &'static str> {
 pub fn duration(text: &str) -> Result<std::time::Duration, &'static str> {
     let parsed = text.parse::<jiff::SignedDuration>().ok();
     parsed
-        .and_then(|it| it.try_into().ok())
+        .and_then(|duration| duration.try_into().ok())
         .ok_or("expected a time in seconds, minutes or hours, such as 90s, 15m or 1h")
 }

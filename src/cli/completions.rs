@@ -14,7 +14,7 @@ pub struct Args {
 }
 
 pub fn run(mut command: clap::Command, args: &Args) -> ExitCode {
-    // Straight to stdout, the generator would panic on a closed pipe.
+    // The generator panics if its pipe is closed, so it writes to a buffer instead of stdout.
     let mut script = Vec::new();
     clap_complete::generate(args.shell, &mut command, "nodegate", &mut script);
     output::print(&String::from_utf8_lossy(&script), ExitCode::SUCCESS)

@@ -1,4 +1,4 @@
-//! Asking a person before a command writes.
+//! Asks for confirmation before a command writes.
 
 use std::io::IsTerminal;
 use std::process::ExitCode;
@@ -26,14 +26,17 @@ impl Confirmation {
         !self.yes && !self.dry_run
     }
 
-    /// Fails if it would have to ask, and there is nobody to answer.
+    /// Fails if the command needs confirmation but cannot ask, because stdin is not a terminal or
+    /// the output is not text.
     pub fn check(&self, global: &Global, command: &str) -> Result<(), ExitCode> {
         if !self.asks() || (global.output == Output::Text && std::io::stdin().is_terminal()) {
             return Ok(());
         }
         let finding = Finding::new(
             Code::Usage,
-            format!("`{command}` asks before it changes anything, and here it cannot"),
+            format!(
+                "`{command}` must ask before it changes anything, but it can only ask on a terminal, with text output"
+            ),
         );
         Err(session::fail(
             global,

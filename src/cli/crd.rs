@@ -1,4 +1,4 @@
-//! `crd`: the definition of the `Connection` resource.
+//! `nodegate crd`: prints the custom resource definition for `Connection`.
 
 use std::process::ExitCode;
 

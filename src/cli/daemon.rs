@@ -7,7 +7,7 @@ use clap::builder::{BoolishValueParser, NonEmptyStringValueParser};
 use tracing::error;
 
 use super::args::{Global, LogFormat};
-use super::logging::Backlog;
+use super::logging::BackgroundLog;
 use super::output;
 use crate::aws::QueueUrl;
 use crate::daemon::{self, Settings, StartError};
@@ -45,11 +45,11 @@ pub struct Args {
     lease_seconds: Option<u16>,
 }
 
-/// The same as Kubernetes's own controllers.
+/// The default for `--lease-seconds`, which is the same as that of Kubernetes's own controllers.
 const LEASE_SECONDS: u16 = 15;
 
 pub async fn run(global: &Global, args: &Args, dry_run: bool) -> ExitCode {
-    let log = Backlog::start(global.log_format);
+    let log = BackgroundLog::start(global.log_format);
     let settings = Settings {
         paths: global.config.clone(),
         options: Options { dry_run, ..global.options() },

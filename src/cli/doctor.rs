@@ -1,4 +1,4 @@
-//! `doctor`: whether this configuration can work here.
+//! `nodegate doctor`: tests whether the configuration can work with the current credentials.
 
 use std::collections::BTreeMap;
 use std::process::ExitCode;
@@ -6,7 +6,7 @@ use std::process::ExitCode;
 use anstyle::Style;
 
 use super::args::{Global, Output};
-use super::iam_policy::{self, Needs};
+use super::iam_policy::{self, IntendedUse};
 use super::render::table::{self, Row, paragraph};
 use super::render::{self, BOLD, DIM, GREEN, RED, YELLOW};
 use super::{output, session, status};
@@ -18,29 +18,29 @@ use crate::reconcile::{Fleet, Options};
 #[group(skip)]
 pub struct Args {
     #[command(flatten)]
-    needs: Needs,
+    intended: IntendedUse,
 }
 
-pub async fn run(global: &Global, Args { needs }: &Args) -> ExitCode {
+pub async fn run(global: &Global, Args { intended }: &Args) -> ExitCode {
     let (config, warnings) = match session::load(global) {
         Ok(loaded) => loaded,
         Err(code) => return code,
     };
     let (fleet, options) =
         (Fleet::new(None), Options { dry_run: true, survey: true, ..global.options() });
-    let mut survey = session::pass_over(&fleet, &config, &options).await;
-    survey.findings.extend(warnings);
-    let policy = iam_policy::whole(&config, needs);
+    let mut report = session::pass_over(&fleet, &config, &options).await;
+    report.findings.extend(warnings);
+    let policy = iam_policy::for_both_sides(&config, intended);
     let doctor = Doctor {
         fleet: &fleet,
         config: &config,
         options: &options,
         policy: &policy,
-        queue: needs.events_queue.as_ref(),
-        new_owner: needs.to.as_ref(),
-        makes_grants: needs.grant,
+        queue: intended.events_queue.as_ref(),
+        new_owner: intended.to.as_ref(),
+        makes_grants: intended.grant,
     };
-    let diagnosis = match doctor.examine(&survey).await {
+    let diagnosis = match doctor.examine(&report).await {
         Ok(diagnosis) => diagnosis,
         Err(findings) => return session::fail(global, findings),
     };
@@ -73,39 +73,41 @@ fn draw(diagnosis: &Diagnosis) -> String {
     out.push('\n');
     out += &render::findings(findings, None);
 
-    let with = |verdict| checks.iter().filter(|it| it.result == verdict).count();
+    let number_of = |verdict| checks.iter().filter(|check| check.result == verdict).count();
     let verdict = if diagnosis.ok { "Ready" } else { "Not ready" };
     let tally = format!(
         "{} passed, {} failed, {} not tried",
-        count(with(CheckResult::Ok), "check"),
-        with(CheckResult::Failed),
-        with(CheckResult::NotTried)
+        count(number_of(CheckResult::Ok), "check"),
+        number_of(CheckResult::Failed),
+        number_of(CheckResult::NotTried)
     );
     paragraph(
         &mut out,
         BOLD,
         0,
-        &format!("{verdict}: {tally}.{} Nothing was changed.", render::tallies(findings)),
+        &format!("{verdict}: {tally}.{} Nothing was changed.", render::finding_counts(findings)),
     );
     out
 }
 
-fn first_of(resources: &[&String]) -> String {
+fn first_and_count(resources: &[&String]) -> String {
     match resources.len() {
         1 => resources[0].clone(),
         all => format!("{} and {} more", resources[0], all - 1),
     }
 }
 
-/// A line for each action and result. An action that passed somewhere needs no line for the rest.
+/// One row for each action and result. An action that was tried on some resource gets no "not
+/// tried" row for the others.
 fn rows(checks: &[Check]) -> Vec<Row> {
     let mut resources = BTreeMap::<_, Vec<_>>::new();
     for check in checks {
-        let place = checks.iter().position(|it| it.action == check.action);
-        resources.entry((check.result, place, check.action)).or_default().push(&check.resource);
+        let position = checks.iter().position(|other| other.action == check.action);
+        resources.entry((check.result, position, check.action)).or_default().push(&check.resource);
     }
-    let was_tried =
-        |action| checks.iter().any(|it| it.action == action && it.result != CheckResult::NotTried);
+    let was_tried = |action| {
+        checks.iter().any(|check| check.action == action && check.result != CheckResult::NotTried)
+    };
     resources
         .retain(|&(result, _, action), _| result != CheckResult::NotTried || !was_tried(action));
     let row = |((result, _, action), mut resources): ((CheckResult, _, &str), Vec<&String>)| {
@@ -115,7 +117,7 @@ fn rows(checks: &[Check]) -> Vec<Row> {
             CheckResult::NotTried => (YELLOW, "not tried".into()),
             CheckResult::Failed => (RED, "FAILED".into()),
         };
-        vec![result, (Style::new(), action.into()), (DIM, first_of(&resources))]
+        vec![result, (Style::new(), action.into()), (DIM, first_and_count(&resources))]
     };
     resources.into_iter().map(row).collect()
 }

@@ -1,4 +1,4 @@
-//! `nodegate iam-policy`.
+//! `nodegate iam-policy`: prints the smallest IAM policy that the configuration needs.
 
 use std::process::ExitCode;
 
@@ -15,7 +15,7 @@ use crate::model::{Code, Direction, Finding, Findings, Owner};
 #[group(skip)]
 pub struct Args {
     #[command(flatten)]
-    needs: Needs,
+    intended: IntendedUse,
     /// For a configuration with `accounts`, print the policy of only one side. Without this flag
     /// the policy covers both, which suits a hub whose own account is selected
     #[arg(long = "for", value_name = "SIDE")]
@@ -25,7 +25,7 @@ pub struct Args {
 /// The flags that say what nodegate will be asked to do, beyond its configuration.
 #[derive(Debug, clap::Args)]
 #[group(skip)]
-pub struct Needs {
+pub struct IntendedUse {
     /// Include only the read permissions, which are enough for `plan`, `status`, `explain`, `import
     /// --live` and `--dry-run`
     #[arg(long)]
@@ -65,8 +65,8 @@ pub fn run(global: &Global, args: &Args) -> ExitCode {
         return session::fail(global, Findings::error(finding));
     }
 
-    let (policy, obstacle) = policy(&config, &args.needs, args.side);
-    if let Some(obstacle) = obstacle {
+    let (policy, why_not_by_tag) = policy(&config, &args.intended, args.side);
+    if let Some(why_not_by_tag) = why_not_by_tag {
         let attaching = if policy.named("AttachToAnyInstance").is_some() {
             ", and changing the groups of any instance"
         } else {
@@ -74,7 +74,7 @@ pub fn run(global: &Global, args: &Args) -> ExitCode {
         };
         output::note(&format!(
             "note: this policy allows adding rules to any security group{attaching}. It cannot be \
-             limited by tags, because {obstacle}.\n"
+             limited by tags, because {why_not_by_tag}.\n"
         ));
     }
 
@@ -88,60 +88,71 @@ pub fn run(global: &Global, args: &Args) -> ExitCode {
     output::print_json(&policy, ExitCode::SUCCESS)
 }
 
-/// The policy of both sides.
-pub fn whole(config: &Config, needs: &Needs) -> Document {
-    policy(config, needs, None).0
+/// The policy for the hub and the member accounts together.
+pub fn for_both_sides(config: &Config, intended: &IntendedUse) -> Document {
+    policy(config, intended, None).0
 }
 
-/// With the reason, if the policy cannot be limited to tagged groups.
-fn policy(config: &Config, needs: &Needs, side: Option<Side>) -> (Document, Option<&'static str>) {
-    let [by_tag, any_group] = [true, false].map(|by_tag| document(config, needs, side, by_tag));
-    // IAM has no wildcard for a tag's key, and `kubernetes.io/cluster/NAME` has the name there.
-    let obstacle = if config.clusters.iter().any(Pattern::is_glob) {
+/// Returns a policy that is limited to tagged security groups if possible. Otherwise it returns one
+/// for any group, and the reason why.
+fn policy(
+    config: &Config,
+    intended: &IntendedUse,
+    side: Option<Side>,
+) -> (Document, Option<&'static str>) {
+    let [by_tag, any_group] = [true, false].map(|by_tag| document(config, intended, side, by_tag));
+    // The tag `kubernetes.io/cluster/NAME` has the cluster's name in its key, and IAM allows no
+    // wildcard in a tag key.
+    let why_not_by_tag = if config.clusters.iter().any(Pattern::is_glob) {
         Some("`clusters` has a glob")
     } else {
         (by_tag.size() > MAX_POLICY_SIZE).then_some("it would be too long for IAM")
     };
-    let obstacle = obstacle.filter(|_| by_tag.size() != any_group.size());
-    (if obstacle.is_some() { any_group } else { by_tag }, obstacle)
+    // Some policies, such as the read-only one, have no statement that depends on tags.
+    let tags_matter = by_tag.size() != any_group.size();
+    if tags_matter && why_not_by_tag.is_some() {
+        (any_group, why_not_by_tag)
+    } else {
+        (by_tag, None)
+    }
 }
 
-fn document(config: &Config, needs: &Needs, side: Option<Side>, by_tag: bool) -> Document {
+fn document(config: &Config, intended: &IntendedUse, side: Option<Side>, by_tag: bool) -> Document {
     let mut statements = Vec::new();
     if side != Some(Side::Member) {
-        statements.extend(hub(config, needs).statements());
+        statements.extend(hub(config, intended).statements());
     }
     if side != Some(Side::Hub) {
-        statements.extend(member(config, needs, by_tag).statements());
+        statements.extend(member(config, intended, by_tag).statements());
     }
     Document::new(statements)
 }
 
-fn hub<'a>(config: &'a Config, needs: &'a Needs) -> Hub<'a> {
+fn hub<'a>(config: &'a Config, intended: &'a IntendedUse) -> Hub<'a> {
     let accounts = config.accounts.as_ref();
     Hub {
         reads_tree: config.uses_units(),
-        role: accounts.map(|it| it.role.as_str()),
-        accounts: accounts.map_or(&[], |it| &it.ids),
-        any_member: accounts.is_some_and(|it| !it.units.is_empty()),
-        queue: needs.events_queue.as_ref(),
+        role: accounts.map(|accounts| accounts.role.as_str()),
+        accounts: accounts.map_or(&[], |accounts| &accounts.ids),
+        any_member: accounts.is_some_and(|accounts| !accounts.units.is_empty()),
+        queue: intended.events_queue.as_ref(),
     }
 }
 
-fn member<'a>(config: &'a Config, needs: &'a Needs, by_tag: bool) -> Member<'a> {
+fn member<'a>(config: &'a Config, intended: &'a IntendedUse, by_tag: bool) -> Member<'a> {
     let has_rules = |direction: &Direction| {
-        needs.grant
+        intended.grant
             || config.opens_webhooks().is_some()
             || !config.teams.is_empty()
-            || config.rules.iter().any(|it| it.direction == *direction)
+            || config.rules.iter().any(|rule| rule.direction == *direction)
     };
 
     let writes = Writes {
         directions: Direction::BOTH.into_iter().filter(has_rules).collect(),
         discovery_tags: by_tag.then_some(&config.discovery_tags),
-        deletes_claims: needs.keep_rules,
-        new_owner: needs.to.as_ref(),
-        names_outside_groups: needs.grant
+        deletes_claims: intended.keep_rules,
+        new_owner: intended.to.as_ref(),
+        names_outside_groups: intended.grant
             || config.rules.iter().any(|rule| rule.scope.names_outside_groups())
             || config
                 .teams
@@ -155,6 +166,6 @@ fn member<'a>(config: &'a Config, needs: &'a Needs, by_tag: bool) -> Member<'a> 
         regions: &config.regions,
         kinds: config.managed_kinds().collect(),
         attach: config.attach,
-        writes: (!needs.read_only).then_some(writes),
+        writes: (!intended.read_only).then_some(writes),
     }
 }

@@ -1,4 +1,4 @@
-//! What `status` and `explain` both start from: a pass that only reads.
+//! The read-only pass that `status` and `explain` both start with.
 
 use std::collections::BTreeSet;
 
@@ -9,8 +9,9 @@ use crate::model::{Code, Finding, Findings, TeamName, text};
 use crate::reconcile::{Options, OtherEnds};
 use crate::report::Report;
 
-/// It also reads the rules of the `asked_group`.
-pub async fn read(
+/// Makes a dry run that also reads stranded rules, the entries of prefix lists, and the rules of
+/// `asked_group`.
+pub async fn read_fleet(
     global: &Global,
     (config, warnings): (Config, Findings),
     asked_group: Option<NamedGroup>,
@@ -19,12 +20,14 @@ pub async fn read(
     let other_ends = OtherEnds::Always;
     let options =
         Options { dry_run: true, survey: true, other_ends, asked_group, ..global.options() };
-    let mut report = session::pass(&config, &team::narrow(options, team)).await;
+    let mut report = session::pass(&config, &team::limit_to(options, team)).await;
     report.findings.extend(warnings);
     (config, report)
 }
 
-/// Says so if less was checked than was asked for, unless an error of the pass says that already.
+/// Returns a finding if no cluster was checked, or if `--cluster` matches one that the
+/// configuration leaves out. The first case is not reported if the pass has errors, which already
+/// explain it.
 pub fn unchecked_clusters(global: &Global, config: &Config, report: &Report) -> Option<Finding> {
     let states = || report.clusters().filter_map(|cluster| cluster.state.as_ref());
     if states().all(|state| !state.snapshot.cluster.is_described()) {
@@ -38,7 +41,7 @@ pub fn unchecked_clusters(global: &Global, config: &Config, report: &Report) -> 
         .filter(|name| asked.matches(name.as_str()) && !config.clusters.matches(name.as_str()))
         .collect();
     let message = format!(
-        "`--cluster` takes in {}, which the configuration's `clusters` leaves out, so that was not checked",
+        "`--cluster` matches {}, which the configuration's `clusters` leaves out, so that was not checked",
         text::list(&left_out, 8)
     );
     let fix = "add it to `clusters`, or narrow `--cluster`; where there is no configuration, `explain` checks all that `--cluster` matches";

@@ -16,20 +16,21 @@ use tracing_subscriber::prelude::*;
 use super::args::LogFormat;
 use crate::model::text::{printable, printable_json};
 
-/// Lines that may wait for a slow reader. A first apply of 900 groups has as many.
-const BACKLOG: usize = 32_000;
-/// How long the last lines may hold up the daemon's exit.
-const FLUSH: Duration = Duration::from_secs(1);
+/// How many lines may wait for a slow reader before new ones are dropped. The first pass over 900
+/// security groups logs about this many.
+const MAX_BUFFERED_LINES: usize = 32_000;
+/// How long the daemon's exit may wait for the last lines to be written.
+const FLUSH_TIMEOUT: Duration = Duration::from_secs(1);
 
-/// The daemon's log, which a thread of its own writes, so that a reader who stalls stops nothing.
-pub struct Backlog {
+/// The daemon's log. A separate thread writes it, so that a stalled reader cannot block the daemon.
+pub struct BackgroundLog {
     pub lost: ErrorCounter,
     guard: WorkerGuard,
 }
 
-impl Backlog {
+impl BackgroundLog {
     pub fn start(format: LogFormat) -> Self {
-        let builder = NonBlockingBuilder::default().buffered_lines_limit(BACKLOG);
+        let builder = NonBlockingBuilder::default().buffered_lines_limit(MAX_BUFFERED_LINES);
         let (writer, guard) = builder.finish(Stderr(format));
         let lost = writer.error_counter();
         install(format, true, BoxMakeWriter::new(writer));
@@ -37,19 +38,21 @@ impl Backlog {
     }
 
     pub fn flush(self) {
-        // When the guard gives up it says so on stdout, which may be the same stalled pipe.
+        // Drop the guard on another thread. If it times out it prints to stdout, which may be the
+        // same stalled pipe.
         let (done, is_done) = mpsc::channel::<()>();
         thread::spawn(move || drop((self.guard, done)));
-        let _ = is_done.recv_timeout(FLUSH);
+        let _ = is_done.recv_timeout(FLUSH_TIMEOUT);
     }
 }
 
-/// `verbose` is for the runs that write: each write is an event at the level `info`.
+/// Starts the log for a command. `verbose` turns on the level `info`, at which each write is
+/// logged.
 pub fn start(format: LogFormat, verbose: bool) {
     install(format, verbose, BoxMakeWriter::new(Mutex::new(Stderr(format))));
 }
 
-/// It is given one whole event at a time.
+/// Writes to stderr. Each call to `write` must hold one whole event.
 struct Stderr(LogFormat);
 
 impl Write for Stderr {
@@ -71,10 +74,11 @@ fn install(format: LogFormat, verbose: bool, writer: BoxMakeWriter) {
     // kube logs each request that fails. nodegate reports those itself, once, with the cause.
     let default =
         format!("error,kube_client=off,nodegate={}", if verbose { "info" } else { "warn" });
-    let asked = EnvFilter::try_from_default_env().unwrap_or_else(|_| EnvFilter::new(default));
-    // Below `warn`, the SDK and the HTTP clients log keys, tokens and whole replies, launch
-    // templates' user data among them. No RUST_LOG turns that on.
-    let safe = filter_fn(|it| it.target().starts_with("nodegate") || *it.level() <= Level::WARN);
+    let requested = EnvFilter::try_from_default_env().unwrap_or_else(|_| EnvFilter::new(default));
+    // Below `warn`, the SDK and the HTTP clients log keys, tokens and whole replies, including the
+    // user data of launch templates. This filter drops those lines whatever `RUST_LOG` says.
+    let no_secrets =
+        filter_fn(|event| event.target().starts_with("nodegate") || *event.level() <= Level::WARN);
 
     let layer = tracing_subscriber::fmt::layer()
         .with_writer(writer)
@@ -84,7 +88,7 @@ fn install(format: LogFormat, verbose: bool, writer: BoxMakeWriter) {
         LogFormat::Json => layer.json().flatten_event(true).with_span_list(false).boxed(),
         LogFormat::Text => layer.fmt_fields(debug_fn(write_field).delimited(" ")).boxed(),
     };
-    tracing_subscriber::registry().with(asked).with(safe).with(layer).init();
+    tracing_subscriber::registry().with(requested).with(no_secrets).with(layer).init();
 }
 
 /// Every field is escaped here, so no caller has to remember which text came from outside.

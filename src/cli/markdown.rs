@@ -1,9 +1,11 @@
-//! A plan as a comment on a pull request.
+//! Renders a plan as a comment for a pull request.
 //!
-//! Only nodegate's own words and numbers stand outside a code fence. Inside one, nothing is HTML, a
-//! link or a mention, and only a line that begins with backticks can end it. No line does: all text
-//! is printable, so it starts no line of its own, and each line has a prefix, four spaces, or a
-//! suggested rule's name or `#`.
+//! Text from AWS or from the configuration must not be interpreted as HTML, a link or a mention. So
+//! it only appears inside code fences, and everything outside them is nodegate's own wording.
+//!
+//! Only a line that begins with backticks can close a fence, and no line does. Control characters
+//! are escaped, so outside text cannot start a new line. Every line begins with a prefix, four
+//! spaces, a suggested rule's name or `#`.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::fmt::Write;
@@ -14,21 +16,22 @@ use crate::model::text::{count, printable};
 use crate::model::{Code, Finding, Findings, Weight};
 use crate::report::Preview;
 
-/// GitHub refuses a comment of more than 65,536 characters. This counts bytes, of which there are
-/// never fewer, and leaves room for the headings, the note of what was cut and a workflow's footer.
-const ROOM: usize = 62_000;
+/// GitHub refuses a comment of more than 65,536 characters. This limit counts bytes, which is on
+/// the safe side, and leaves room for the headings, the note about omissions and a workflow's
+/// footer.
+const MAX_BYTES: usize = 62_000;
 /// A longer diff would push the conversation off the screen, so it starts folded.
 const UNFOLDED_LINES: usize = 60;
 
 pub fn plan(preview: &Preview, command: &str) -> String {
     let (report, traffic) = preview.shown();
     let Findings { held, warnings, errors } = &preview.report.findings;
-    let mut page = Page { room: ROOM, cuts: Vec::new() };
-    let weighty: Vec<_> = (errors.iter().map(|it| (Weight::Error, it)))
-        .chain(held.iter().map(|it| (Weight::Held, it)))
+    let mut page = Page { bytes_left: MAX_BYTES, omitted: Vec::new() };
+    let problems: Vec<_> = (errors.iter().map(|error| (Weight::Error, error)))
+        .chain(held.iter().map(|hold| (Weight::Held, hold)))
         .collect();
-    // In the order of their claim to the room.
-    let weighty = page.findings(&weighty, "holds and errors", command);
+    // The most important parts come first here, so that the others are cut if space runs out.
+    let problems = page.findings(&problems, "holds and errors", command);
     let settings = page.lines(&render::preview::settings(preview), "the settings");
     let flows = page
         .lines(&preview.flows.as_ref().map(render::replay::text).unwrap_or_default(), "the replay");
@@ -37,26 +40,26 @@ pub fn plan(preview: &Preview, command: &str) -> String {
     let notes = page.lines(&notes.concat(), "the diff's notes");
     let changes = page.changes(&diff.sections) + &notes;
     let effect = page.lines(&render::effect::text(report, traffic), "the effect");
-    let warnings: Vec<_> = warnings.iter().map(|it| (Weight::Warning, it)).collect();
+    let warnings: Vec<_> = warnings.iter().map(|warning| (Weight::Warning, warning)).collect();
     let warnings = page.findings(&warnings, "warnings", command);
 
     let mut out = String::from("### nodegate plan\n\n");
-    let is_of_the_replay = |code| {
+    let is_about_flow_logs = |code| {
         [Code::TrafficInUse, Code::FlowsUnclear, Code::FlowsUnreadable, Code::NoFlows]
             .contains(&code)
     };
-    if !errors.iter().all(|error| is_of_the_replay(error.code)) {
+    if !errors.iter().all(|error| is_about_flow_logs(error.code)) {
         out += "> [!CAUTION]\n> The plan met errors, so it may not show every change.\n\n";
     }
     let _ = writeln!(out, "**{}**", render::preview::summary(preview));
-    if !page.cuts.is_empty() {
+    if !page.omitted.is_empty() {
         let _ = writeln!(
             out,
             "\n> Cut to fit a comment. Left out: {}. `nodegate plan` shows everything.",
-            page.cuts.join("; ")
+            page.omitted.join("; ")
         );
     }
-    section(&mut out, "Holds and errors", "text", &weighty, false);
+    section(&mut out, "Holds and errors", "text", &problems, false);
     section(&mut out, "Settings", "text", &settings, false);
     section(&mut out, "Flow logs", "text", &flows, false);
 
@@ -84,69 +87,72 @@ fn section(out: &mut String, title: &str, language: &str, body: &str, folded: bo
     };
 }
 
+/// Tracks how much of the comment's space is left.
 struct Page {
-    room: usize,
-    /// What was left out, in nodegate's own words.
-    cuts: Vec<String>,
+    bytes_left: usize,
+    /// What was left out. This is printed outside a fence, so it must contain no outside text.
+    omitted: Vec<String>,
 }
 
 impl Page {
-    fn take(&mut self, bytes: usize) -> bool {
-        self.room.checked_sub(bytes).inspect(|left| self.room = *left).is_some()
+    fn try_reserve(&mut self, bytes: usize) -> bool {
+        self.bytes_left.checked_sub(bytes).inspect(|left| self.bytes_left = *left).is_some()
     }
 
-    /// A terminal's text without its colours, as far as it fits.
+    /// Removes the colours from terminal output, and returns as many of its lines as fit.
     fn lines(&mut self, text: &str, noun: &str) -> String {
         let text = anstream::adapter::strip_str(text).to_string();
         let kept: String =
-            text.split_inclusive('\n').take_while(|line| self.take(line.len())).collect();
+            text.split_inclusive('\n').take_while(|line| self.try_reserve(line.len())).collect();
         if kept.len() < text.len() {
-            self.cuts
+            self.omitted
                 .push(format!("{} of {noun}", count(text[kept.len()..].lines().count(), "line")));
         }
         kept
     }
 
-    /// All of them, in the fullest form that fits. Failing that, the first ones and a count.
+    /// Renders the findings in the most detailed form in which they all fit. If even the briefest
+    /// form is too long, it keeps those that fit and counts the rest.
     fn findings(&mut self, findings: &[(Weight, &Finding)], noun: &str, command: &str) -> String {
-        let whole = findings.iter().map(|(weight, it)| in_full(*weight, (*it).clone(), command));
-        let whole: String = whole.collect();
-        if self.take(whole.len()) {
-            return whole;
+        let full =
+            findings.iter().map(|(weight, finding)| in_full(*weight, (*finding).clone(), command));
+        let full: String = full.collect();
+        if self.try_reserve(full.len()) {
+            return full;
         }
-        let unlisted = findings.iter().map(|(weight, it)| {
+        let without_lists = findings.iter().map(|(weight, finding)| {
             in_full(
                 *weight,
                 Finding {
                     details: Vec::new(),
                     permissions: Vec::new(),
                     suggested_rules: Vec::new(),
-                    ..(*it).clone()
+                    ..(*finding).clone()
                 },
                 command,
             )
         });
-        let unlisted: String = unlisted.collect();
-        if self.take(unlisted.len()) {
-            self.cuts.push(format!("the rules that {noun} list"));
-            return unlisted;
+        let without_lists: String = without_lists.collect();
+        if self.try_reserve(without_lists.len()) {
+            self.omitted.push(format!("the rules that {noun} list"));
+            return without_lists;
         }
 
         let (mut text, mut rest) = (String::new(), BTreeMap::new());
         for (weight, finding) in findings {
             let line = in_brief(*weight, finding);
-            if self.take(line.len()) {
+            if self.try_reserve(line.len()) {
                 text += &line;
             } else {
                 *rest.entry(finding.code).or_insert(0_usize) += 1;
             }
         }
         if !text.is_empty() {
-            self.cuts.push(format!("the details of {noun}"));
+            self.omitted.push(format!("the details of {noun}"));
         }
         if !rest.is_empty() {
             let codes: Vec<_> = rest.iter().map(|(code, n)| format!("{n} `{code}`")).collect();
-            self.cuts.push(format!("of the {noun}, {}", codes.join(", ")));
+            self.omitted.push(format!("of the {noun}, {}", codes.join(", ")));
         }
         text
     }
@@ -160,12 +166,12 @@ impl Page {
                 entries.extend(lines.map(|(l, line)| ((s, b, l), section, block, line)));
             }
         }
-        // A line with `=` stands for many, among which there may be removals.
+        // A line with `=` summarises many changes, which may include removals.
         entries.sort_by_key(|(.., line)| !matches!(line.sign, '-' | '='));
 
-        // By position, with each heading just before what it heads.
+        // Keyed by section, block and line. `None` sorts first, so each heading precedes its lines.
         let mut kept: BTreeMap<(usize, Option<usize>, Option<usize>), String> = BTreeMap::new();
-        let (all, mut lost, mut lost_removals) = (entries.len(), 0, 0);
+        let (all, mut omitted_lines, mut omitted_removals) = (entries.len(), 0, 0);
         let mut clusters = BTreeSet::new();
         for ((s, b, l), section, block, line) in entries {
             let note = block.notes.iter().map(|note| comment(note)).collect::<Vec<_>>().concat();
@@ -176,19 +182,21 @@ impl Page {
                 ((s, Some(b), Some(l)), diff_line(line)),
             ];
             parts.retain(|(position, _)| !kept.contains_key(position));
-            if lost == 0 && self.take(parts.iter().map(|(_, text)| text.len()).sum()) {
+            if omitted_lines == 0
+                && self.try_reserve(parts.iter().map(|(_, text)| text.len()).sum())
+            {
                 kept.extend(parts);
             } else {
-                lost += 1;
-                lost_removals += usize::from(line.sign == '-');
+                omitted_lines += 1;
+                omitted_removals += usize::from(line.sign == '-');
                 clusters.insert(s);
             }
         }
-        if lost > 0 {
-            self.cuts.push(format!(
-                "{lost} of the diff's {all} lines, in {}, with {} among them",
+        if omitted_lines > 0 {
+            self.omitted.push(format!(
+                "{omitted_lines} of the diff's {all} lines, in {}, with {} among them",
                 count(clusters.len(), "cluster"),
-                count(lost_removals, "removal"),
+                count(omitted_removals, "removal"),
             ));
         }
         kept.into_values().collect()
@@ -200,7 +208,7 @@ fn comment(note: &str) -> String {
 }
 
 fn diff_line(Line { sign, text, note, more }: &Line) -> String {
-    // A terminal's lines are indented by four more.
+    // Remove the four spaces by which terminal output is indented.
     let more = more.iter().map(|line| line[4..].to_owned());
     [format!("{sign} {text}  {note}").trim_end().to_owned()]
         .into_iter()
@@ -209,7 +217,7 @@ fn diff_line(Line { sign, text, note, more }: &Line) -> String {
         .collect()
 }
 
-/// As a terminal shows it, without the colours.
+/// A finding as the terminal shows it, without the colours.
 fn in_full(weight: Weight, finding: Finding, command: &str) -> String {
     let mut one = Findings::default();
     match weight {
@@ -220,7 +228,7 @@ fn in_full(weight: Weight, finding: Finding, command: &str) -> String {
     anstream::adapter::strip_str(&render::findings(&one, Some(command))).to_string()
 }
 
-/// What, where, and the id that lets it go.
+/// A finding in one line: its code, its location and its approval id.
 fn in_brief(weight: Weight, finding: &Finding) -> String {
     let label = weight.as_str();
     let what = render::place(finding).unwrap_or_else(|| finding.message.clone());

@@ -1,4 +1,4 @@
-//! A file per command, and the renderers.
+//! The command line. Each command has its own file, and `render` turns results into text.
 
 mod accounts;
 mod approval;
@@ -48,17 +48,18 @@ pub fn main() -> ExitCode {
         Ok(cli) => cli,
         Err(code) => return code,
     };
-    // A person at a terminal gets the diff, and needs no second account of the same writes.
-    let watched = std::io::stderr().is_terminal() && cli.global.log_format == LogFormat::Text;
+    // A person at a terminal sees the diff, so logging each write as well would only repeat it.
+    let is_interactive =
+        std::io::stderr().is_terminal() && cli.global.log_format == LogFormat::Text;
     let is_daemon = cli.command.is_none() && !cli.once.once;
     if !is_daemon {
-        logging::start(cli.global.log_format, !watched);
+        logging::start(cli.global.log_format, !is_interactive);
     }
 
     match tokio::runtime::Builder::new_multi_thread().enable_all().build() {
         Ok(runtime) => {
             let code = runtime.block_on(run(&cli));
-            // Dropping it would wait for a hung name look-up.
+            // Dropping the runtime would wait for any DNS lookup that hangs.
             runtime.shutdown_background();
             code
         }

@@ -1,4 +1,4 @@
-//! `--once`: one pass, or with `--wait` as many as it takes for the node groups to be there.
+//! `nodegate --once`: makes one pass, or with `--wait` repeats it until the node groups exist.
 
 use std::process::ExitCode;
 use std::time::Duration;
@@ -35,7 +35,8 @@ pub struct Args {
     wait: Option<Duration>,
 }
 
-/// A node group takes minutes to create, and each try reads all of EKS anew.
+/// The longest pause between passes. A node group takes minutes to create, and each pass reads all
+/// of EKS again, so polling faster gains little.
 const LONGEST_PAUSE: Duration = Duration::from_secs(15);
 
 pub async fn run(global: &Global, args: &Args) -> ExitCode {
@@ -54,7 +55,7 @@ pub async fn run(global: &Global, args: &Args) -> ExitCode {
         Some(limit) => wait(&config, &options, limit).await,
     };
     report.findings.extend(warnings);
-    args.approval.note_unmatched(&mut report);
+    args.approval.warn_of_unused_ids(&mut report);
     if report.changes().any(other_ends::may_be_blocked) {
         session::warn_of_other_ends(&config, &mut report);
     }
@@ -62,34 +63,35 @@ pub async fn run(global: &Global, args: &Args) -> ExitCode {
     session::show(global, &report, tense, "--once", output::exit_code(report.findings.is_ok()))
 }
 
-/// The last pass's report, with the changes of them all.
+/// Repeats the pass until there is no reason to wait, or `limit` is reached. Returns the last
+/// pass's report, with the changes of all passes.
 async fn wait(config: &Config, options: &Options, limit: Duration) -> Report {
     let fleet = Fleet::new(None);
     let start = Instant::now();
     let pauses = ExponentialBuilder::new().with_max_delay(LONGEST_PAUSE.min(config.interval));
     let mut pauses = pauses.without_max_times().build();
     let mut report = session::pass_over(&fleet, config, options).await;
-    let mut awaited = awaited_in(&report);
-    while !awaited.is_empty() {
+    let mut reasons = reasons_to_wait(&report);
+    while !reasons.is_empty() {
         let left = limit.saturating_sub(start.elapsed());
         if left.is_zero() {
             let message = format!(
                 "gave up waiting after {:#}: {}",
                 jiff::SignedDuration::try_from(limit).unwrap_or_default(),
-                text::list(&awaited, 5)
+                text::list(&reasons, 5)
             );
-            report
-                .findings
-                .errors
-                .push(Finding::new(Code::WaitTimeout, message).fix("settle that, or wait longer"));
+            report.findings.errors.push(
+                Finding::new(Code::WaitTimeout, message)
+                    .fix("fix what it was waiting for, or give `--wait` a longer time"),
+            );
             break;
         }
-        tracing::info!("waiting: {}", text::list(&awaited, 5));
+        tracing::info!("waiting: {}", text::list(&reasons, 5));
         tokio::time::sleep(pauses.next().unwrap_or(LONGEST_PAUSE).min(left)).await;
 
         let earlier =
             std::mem::replace(&mut report, session::pass_over(&fleet, config, options).await);
-        awaited = awaited_in(&report);
+        reasons = reasons_to_wait(&report);
         if !options.dry_run {
             report.take_changes_of(earlier);
         }
@@ -97,27 +99,32 @@ async fn wait(config: &Config, options: &Options, limit: Duration) -> Report {
     report
 }
 
-fn awaited_in(report: &Report) -> Vec<String> {
-    let mut awaited: Vec<_> =
+fn reasons_to_wait(report: &Report) -> Vec<String> {
+    let mut reasons: Vec<_> =
         report.unmatched.missing.iter().map(|name| name.message.clone()).collect();
-    // A pass that AWS cut short has not shown that the wait is over.
-    awaited.extend(
+    // After a failed call, it is not known whether the wait is over. Waiting does not help if
+    // access was denied.
+    reasons.extend(
         report
             .failures
             .iter()
             .filter(|failure| failure.kind != FailureKind::Denied)
             .map(ToString::to_string),
     );
-    for cluster in
-        report.clusters().filter_map(|it| it.state.as_ref()).map(|it| &it.snapshot.cluster)
+    for cluster in report
+        .clusters()
+        .filter_map(|cluster| cluster.state.as_ref())
+        .map(|state| &state.snapshot.cluster)
     {
         if cluster.phase == Phase::Creating {
-            awaited.push(format!("cluster {} is being created", cluster.name));
+            reasons.push(format!("cluster {} is being created", cluster.name));
         }
-        let creating = cluster.node_groups.iter().filter(|it| it.phase == Phase::Creating);
-        awaited.extend(
-            creating.map(|it| format!("node group {}/{} is being created", cluster.name, it.name)),
+        let creating = cluster.node_groups.iter().filter(|group| group.phase == Phase::Creating);
+        reasons.extend(
+            creating.map(|group| {
+                format!("node group {}/{} is being created", cluster.name, group.name)
+            }),
         );
     }
-    awaited
+    reasons
 }

@@ -5,7 +5,8 @@ use std::process::ExitCode;
 
 use crate::model::text::printable_json;
 
-/// Writes a result to stdout and passes `code` on. A reader that has gone away is no error.
+/// Writes a result to stdout and returns `code`, or failure if the write fails. A closed pipe, as
+/// with `| head`, does not count as a failure.
 pub fn print(text: &str, code: ExitCode) -> ExitCode {
     let mut stdout = anstream::stdout().lock();
     match stdout.write_all(text.as_bytes()).and_then(|()| stdout.flush()) {
@@ -23,7 +24,7 @@ pub fn print_json(value: &impl serde::Serialize, code: ExitCode) -> ExitCode {
     print(&printable_json(&json), code)
 }
 
-/// Writes to stderr, where a failure has nowhere left to be reported.
+/// Writes to stderr. A failure is ignored, because there is nowhere left to report it.
 pub fn note(text: &str) {
     let _ = anstream::stderr().write_all(text.as_bytes());
 }

@@ -1,4 +1,4 @@
-//! `plan`: what a pass would do, and what that does to traffic.
+//! `nodegate plan`: shows what a pass would change, and the effect on traffic.
 
 use std::path::PathBuf;
 use std::process::ExitCode;
@@ -54,12 +54,13 @@ pub async fn run(global: &Global, args: &Args) -> ExitCode {
         Ok(preview) => preview,
         Err(code) => return code,
     };
-    let code =
-        match (preview.report.findings.is_ok(), args.detailed_exitcode && preview.has_changes()) {
-            (false, _) => ExitCode::FAILURE,
-            (true, true) => ExitCode::from(2),
-            (true, false) => ExitCode::SUCCESS,
-        };
+    let code = if !preview.report.findings.is_ok() {
+        ExitCode::FAILURE
+    } else if args.detailed_exitcode && preview.has_changes() {
+        ExitCode::from(2)
+    } else {
+        ExitCode::SUCCESS
+    };
     let command = session::command_line(global, "--once");
     match global.output {
         Output::Json => output::print_json(&preview, code),
@@ -73,7 +74,7 @@ pub async fn run(global: &Global, args: &Args) -> ExitCode {
 async fn preview(global: &Global, args: &Args) -> Result<Preview, ExitCode> {
     let (config, warnings) = session::load(global)?;
     let team = args.team.find(&config).map_err(|it| session::fail(global, Findings::error(*it)))?;
-    let base = base(&args.base).map_err(|it| session::fail(global, it))?;
+    let base = load_base(&args.base).map_err(|errors| session::fail(global, errors))?;
     let files =
         flows::find(&args.flows).map_err(|it| session::fail(global, Findings::error(*it)))?;
     let logs = Logs { files, format: args.flows_format.clone().unwrap_or_default() };
@@ -84,48 +85,53 @@ async fn preview(global: &Global, args: &Args) -> Result<Preview, ExitCode> {
         intent: args.approval.intent(Converge::default()),
         ..global.options()
     };
-    let options = team::narrow(options, team);
+    let options = team::limit_to(options, team);
     let fleet = Fleet::new(None);
     let mut report = session::pass_over(&fleet, &config, &options).await;
     report.findings.extend(warnings);
-    args.approval.note_unmatched(&mut report);
+    args.approval.warn_of_unused_ids(&mut report);
     let inventory = Inventory::of(&config, &report);
     let traffic = Effect::of(&inventory);
     let mut flows = (!logs.files.is_empty() && report.clusters().next().is_some())
         .then(|| replay(&config, &inventory, &logs));
-    let mut findings = flows.as_mut().map(|it| it.conclude(&report, &traffic)).unwrap_or_default();
+    let mut findings =
+        flows.as_mut().map(|replay| replay.conclude(&report, &traffic)).unwrap_or_default();
     if team.is_none() {
         findings.warnings.extend(other_ends::warnings(&config, &inventory, Timestamp::now()));
     }
     report.findings.extend(findings);
     let mut edit = None;
-    if let Some(base) = base.filter(|_| !report.regions.is_empty()) {
-        let alone = Options {
+    if let Some(base) = base
+        && !report.regions.is_empty()
+    {
+        let base_options = Options {
             other_ends: OtherEnds::Never,
             base: None,
             intent: Intent::default(),
             ..options
         };
-        let base_fleet = if edit::covers_others(&base, &config) {
-            Some(session::pass_over(&fleet, &base, &alone).await)
+        let base_report = if edit::covers_others(&base, &config) {
+            Some(session::pass_over(&fleet, &base, &base_options).await)
         } else {
             None
         };
-        edit = Some(Edit::of(&base, &config, &report, base_fleet.as_ref()));
+        edit = Some(Edit::of(&base, &config, &report, base_report.as_ref()));
     }
     Ok(Preview { report, traffic, edit, flows })
 }
 
-fn base(paths: &[PathBuf]) -> Result<Option<Arc<Config>>, Findings> {
+fn load_base(paths: &[PathBuf]) -> Result<Option<Arc<Config>>, Findings> {
     if paths.is_empty() {
         return Ok(None);
     }
     let parsed = config::load(paths);
     parsed.map(|(config, _)| Some(config.into())).map_err(|errors| {
-        let of_the_base =
-            |it: Finding| Finding { message: format!("in `--base`: {}", it.message), ..it };
+        let mark_as_base = |error: Finding| Finding {
+            message: format!("in `--base`: {}", error.message),
+            ..error
+        };
         Findings {
-            errors: errors.findings().errors.into_iter().map(of_the_base).collect(),
+            errors: errors.findings().errors.into_iter().map(mark_as_base).collect(),
             ..Findings::default()
         }
     })
@@ -133,7 +139,7 @@ fn base(paths: &[PathBuf]) -> Result<Option<Arc<Config>>, Findings> {
 
 fn replay(config: &Config, inventory: &Inventory<'_>, logs: &Logs) -> Replay {
     let bar = session::progress_bar("{bytes}/{total_bytes} of flow logs, {eta} left");
-    bar.set_length(logs.files.iter().map(|it| it.bytes).sum());
+    bar.set_length(logs.files.iter().map(|file| file.bytes).sum());
     let replay = flows::replay(config, inventory, logs, &|bytes| bar.inc(bytes));
     bar.finish_and_clear();
     replay

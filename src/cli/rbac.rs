@@ -1,4 +1,5 @@
-//! `rbac`: the least `ClusterRole` for this configuration, and its binding.
+//! `nodegate rbac`: prints the smallest `ClusterRole` that the configuration needs, and its
+//! binding.
 
 use std::process::ExitCode;
 
@@ -19,9 +20,11 @@ pub fn run(global: &Global, _args: &Args) -> ExitCode {
         Err(code) => return code,
     };
     if config.kubernetes.is_none() {
-        let finding =
-            Finding::new(Code::Usage, "this configuration reads no cluster, so it needs no role")
-                .fix("add `kubernetes: {}` to it");
+        let finding = Finding::new(
+            Code::Usage,
+            "this configuration does not read Kubernetes, so it needs no role",
+        )
+        .fix("add `kubernetes: {}` to it");
         return session::fail(global, Findings::error(finding));
     }
     let objects = rbac::objects(&config);

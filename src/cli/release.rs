@@ -1,4 +1,4 @@
-//! `release`: giving up this owner's rules.
+//! `nodegate release`: removes this owner's rules, stops managing them, or hands them over.
 
 use std::process::ExitCode;
 
@@ -60,7 +60,8 @@ pub async fn run(global: &Global, args: &Args) -> ExitCode {
     if args.to.is_some() || confirmation.asks() {
         plan = Some(session::pass_over(&fleet, &config, &options(true, None)).await);
     }
-    // A refusal in one cluster stops the hand-over in all, so that one owner has all the rules.
+    // A problem in one cluster stops the hand-over in all of them, so that the rules are never
+    // split between two owners.
     if args.to.is_some()
         && let Some(plan) = &mut plan
         && !plan.findings.is_ok()
@@ -87,22 +88,26 @@ pub async fn run(global: &Global, args: &Args) -> ExitCode {
         )) {
             return ExitCode::FAILURE;
         }
-        // With the held rules left out, the guards would judge another set than the one shown.
+        // The real pass may touch only the rules that were shown. That includes the held ones, so
+        // that the guards judge the same set of rules again.
         let held = plan
             .findings
             .held
             .iter()
             .flat_map(|hold| &hold.permissions)
-            .filter_map(|it| it.rule_id.clone());
+            .filter_map(|rule| rule.rule_id.clone());
         agreed = Some(
-            plan.changes().filter_map(|it| it.rule.as_ref()?.rule_id.clone()).chain(held).collect(),
+            plan.changes()
+                .filter_map(|change| change.rule.as_ref()?.rule_id.clone())
+                .chain(held)
+                .collect(),
         );
     }
 
     let mut report =
         session::pass_over(&fleet, &config, &options(confirmation.dry_run, agreed)).await;
     report.findings.extend(warnings);
-    args.approval.note_unmatched(&mut report);
+    args.approval.warn_of_unused_ids(&mut report);
     let tense = if confirmation.dry_run { Tense::Planned } else { Tense::Done };
     let code =
         session::show(global, &report, tense, &command, output::exit_code(report.findings.is_ok()));

@@ -1,4 +1,4 @@
-//! `schema`: the configuration's JSON Schema, for editors.
+//! `nodegate schema`: prints the configuration's JSON Schema.
 
 use std::process::ExitCode;
 

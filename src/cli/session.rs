@@ -13,8 +13,9 @@ use crate::reconcile::{Fleet, Options};
 use crate::report::inventory::Inventory;
 use crate::report::{Preview, Report, other_ends};
 
-/// Reads the configuration. For text its warnings go to stderr, and for other formats they come
-/// back, to be part of the result. On failure it has said why, in the asked format.
+/// Loads the configuration. With text output, its warnings are printed to stderr. With other
+/// formats they are returned, to become part of the result. On failure the errors have already been
+/// printed.
 pub fn load(global: &Global) -> Result<(Config, Findings), ExitCode> {
     let is_text = global.output.has_findings_as_text();
     match config::load(&global.config) {
@@ -31,7 +32,7 @@ pub fn load(global: &Global) -> Result<(Config, Findings), ExitCode> {
     }
 }
 
-/// Says why a command could not do its work, in the asked format.
+/// Prints why a command failed, in the requested format, and returns the exit code.
 pub fn fail(global: &Global, findings: Findings) -> ExitCode {
     if global.output.has_findings_as_text() {
         output::note(&render::findings(&findings, None));
@@ -40,7 +41,7 @@ pub fn fail(global: &Global, findings: Findings) -> ExitCode {
     show(global, &Report::failed(findings), render::Tense::Planned, "--once", ExitCode::FAILURE)
 }
 
-/// Prints the report of a pass. `command` is what a person would run to go ahead with a hold.
+/// Prints the report of a pass. A guard's hold suggests running `command` with `--approve ID`.
 pub fn show(
     global: &Global,
     report: &Report,
@@ -58,7 +59,8 @@ pub fn show(
     }
 }
 
-/// `nodegate COMMAND` with this run's files and narrowing, fit to paste into a shell.
+/// `nodegate COMMAND` with this run's `--config`, `--cluster` and `--account` flags, quoted for a
+/// shell.
 pub fn command_line(global: &Global, command: &str) -> String {
     let configs = global.config.iter().map(|path| ("config", path.to_string_lossy().into_owned()));
     let clusters = global.cluster.iter().map(|name| ("cluster", name.clone()));
@@ -77,6 +79,7 @@ pub async fn pass(config: &Config, options: &Options) -> Report {
     pass_over(&Fleet::new(None), config, options).await
 }
 
+/// Like [`pass`], but reuses the sessions of an existing `fleet`.
 pub async fn pass_over(fleet: &Fleet, config: &Config, options: &Options) -> Report {
     let bar = progress_bar("{pos}/{len} regions");
     let progress = |done: usize, all: usize| {
@@ -95,7 +98,7 @@ pub fn warn_of_other_ends(config: &Config, report: &mut Report) {
     report.findings.warnings.extend(warnings);
 }
 
-/// indicatif draws nothing unless stderr is a terminal.
+/// Starts a progress bar, which is only drawn if stderr is a terminal.
 pub fn progress_bar(words: &str) -> ProgressBar {
     let style =
         ProgressStyle::with_template(&["{spinner} {elapsed:>3} [{bar:30}] ", words].concat())

@@ -1,4 +1,4 @@
-//! `--team`, which narrows a command to one team.
+//! `--team`, which limits a command to one team.
 
 use std::sync::Arc;
 
@@ -12,13 +12,14 @@ use crate::reconcile::Options;
 #[group(skip)]
 pub struct Flag {
     /// Consider only this team's connections, both in the result and for the exit code
-    // It has no variable: one left set would hide every other team's trouble from later runs.
+    // This flag has no environment variable, because one left set would hide other teams' problems
+    // from later runs.
     #[arg(long, value_name = "NAME")]
     team: Option<String>,
 }
 
 impl Flag {
-    /// `None` if the flag is not given.
+    /// Looks the team up in the configuration. Returns `None` if the flag is not given.
     pub fn find(&self, config: &Config) -> Result<Option<TeamName>, Box<Finding>> {
         let Some(name) = &self.team else { return Ok(None) };
         if let Some(team) = TeamName::new(name).and_then(|name| config.team(name)) {
@@ -35,8 +36,8 @@ impl Flag {
     }
 }
 
-/// The options of a dry run, for only that team's part.
-pub fn narrow(mut options: Options, team: Option<TeamName>) -> Options {
+/// Limits a dry run to the team's connections, if a team is given.
+pub fn limit_to(mut options: Options, team: Option<TeamName>) -> Options {
     if let Some(team) = team {
         options.intent.planner = Arc::new(OneTeam(team));
     }

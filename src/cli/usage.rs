@@ -1,4 +1,4 @@
-//! Parsing the command line, and refusing flags that would be ignored.
+//! Parses the command line, and rejects flags that would be ignored.
 
 use std::process::ExitCode;
 
@@ -15,42 +15,44 @@ use crate::report::Report;
 const ONE_PASS_ONLY: [&str; 3] = ["approve", "force", "wait"];
 const DAEMON_OR_ONE_PASS: [&str; 2] = ["once", "dry_run"];
 
-/// The error is the exit code, once help or the mistake has been printed.
+/// On `Err`, the help or the usage error has been printed, and the value is the exit code.
 pub fn parse() -> Result<Cli, ExitCode> {
     let mut command = Cli::command();
     let parsed = command.try_get_matches_from_mut(std::env::args_os()).and_then(|matches| {
         let mut cli = Cli::from_arg_matches(&matches)?;
-        if lacks_its_output(&cli).is_some()
+        // `NODEGATE_OUTPUT` may be meant for another command, so fall back to text instead of
+        // failing.
+        if unsupported_output(&cli).is_some()
             && matches.value_source("output") == Some(ValueSource::EnvVariable)
         {
             cli.global.output = Output::Text;
         }
-        match misplaced(&cli, &command, &matches).or_else(|| on_both_sides(&command)) {
+        match misplaced_flag(&cli, &command, &matches).or_else(|| flag_on_both_sides(&command)) {
             Some(message) => Err(command.error(ErrorKind::ArgumentConflict, message)),
             None => Ok(cli),
         }
     });
-    parsed.map_err(|error| report(&with_better_tips(error)))
+    parsed.map_err(|error| print_error(&with_better_tips(error)))
 }
 
 fn with_better_tips(mut error: clap::Error) -> clap::Error {
-    let is = |error: &clap::Error, kind, word: &str| {
+    let has_context = |error: &clap::Error, kind, word: &str| {
         error.get(kind) == Some(&ContextValue::String(word.into()))
     };
-    // `--once` is spelt much like it, and nobody should reach it by a slip.
-    if is(&error, ContextKind::SuggestedArg, "--force") {
+    // Never suggest `--force`. A typo for `--once` looks much like it, and it turns the guards off.
+    if has_context(&error, ContextKind::SuggestedArg, "--force") {
         error.remove(ContextKind::SuggestedArg);
         error.remove(ContextKind::Usage);
     }
-    if is(&error, ContextKind::InvalidSubcommand, "apply") {
+    if has_context(&error, ContextKind::InvalidSubcommand, "apply") {
         let tip = "`nodegate --once` applies the configuration".into();
         error.insert(ContextKind::Suggested, ContextValue::StyledStrs(vec![tip]));
     }
     error
 }
 
-/// Why the command cannot give its result in the asked form.
-fn lacks_its_output(cli: &Cli) -> Option<&'static str> {
+/// An error message if the command does not support the requested output format.
+fn unsupported_output(cli: &Cli) -> Option<&'static str> {
     match (cli.global.output, &cli.command) {
         (Output::Text | Output::Json, _)
         | (Output::Markdown, Some(Command::Plan(_)))
@@ -60,25 +62,29 @@ fn lacks_its_output(cli: &Cli) -> Option<&'static str> {
     }
 }
 
-/// clap drops the values that a flag has before the command if it has more after it, and a dropped
-/// file's rules would be removed. Parsed as flags that are not global, the two sides stay apart.
-fn on_both_sides(command: &clap::Command) -> Option<String> {
+/// An error message if a repeatable flag is given both before and after the command.
+///
+/// clap would keep only the later values, and dropping a `--config` file would remove its rules. To
+/// see both sides, this parses the arguments again with the flags made non-global.
+fn flag_on_both_sides(command: &clap::Command) -> Option<String> {
     let shared: Vec<_> = command.get_arguments().filter(|arg| arg.is_global_set()).collect();
     let local = || shared.iter().map(|&arg| arg.clone().global(false));
-    let apart =
-        Cli::command().mut_args(|arg| arg.global(false)).mut_subcommands(|it| it.args(local()));
-    let before = apart.try_get_matches_from(std::env::args_os()).ok()?;
+    let without_globals = Cli::command()
+        .mut_args(|arg| arg.global(false))
+        .mut_subcommands(|subcommand| subcommand.args(local()));
+    let before = without_globals.try_get_matches_from(std::env::args_os()).ok()?;
     let (name, after) = before.subcommand()?;
     let is_typed = |side: &ArgMatches, id| side.value_source(id) == Some(ValueSource::CommandLine);
     let flag = ["config", "cluster", "account"]
         .into_iter()
         .find(|id| is_typed(&before, id) && is_typed(after, id))?;
-    Some(format!("`--{flag}` stands both before and after `{name}`; put all of them on one side"))
+    Some(format!("`--{flag}` is given both before and after `{name}`; put all of them on one side"))
 }
 
-/// Variables are exempt, as one environment serves the daemon and the commands beside it.
-fn misplaced(cli: &Cli, command: &clap::Command, matches: &ArgMatches) -> Option<String> {
-    if let Some(why) = lacks_its_output(cli) {
+/// An error message if a flag was typed that the command would ignore. Environment variables are
+/// exempt, so that the daemon and other commands can share one environment.
+fn misplaced_flag(cli: &Cli, command: &clap::Command, matches: &ArgMatches) -> Option<String> {
+    if let Some(why) = unsupported_output(cli) {
         return Some(why.into());
     }
     let typed = |arg: &&clap::Arg| {
@@ -91,7 +97,7 @@ fn misplaced(cli: &Cli, command: &clap::Command, matches: &ArgMatches) -> Option
         let (id, flag) = (arg.get_id().as_str(), arg.get_long()?);
         match matches.subcommand_name() {
             Some(name) => Some(format!(
-                "`--{flag}` cannot stand before `{name}`; see `nodegate {name} --help`"
+                "`--{flag}` cannot come before `{name}`; see `nodegate {name} --help`"
             )),
             None if DAEMON_OR_ONE_PASS.contains(&id) => None,
             None if ONE_PASS_ONLY.contains(&id) => {
@@ -104,8 +110,9 @@ fn misplaced(cli: &Cli, command: &clap::Command, matches: &ArgMatches) -> Option
     })
 }
 
-/// clap's own exit code for a mistake is 2, which `plan --detailed-exitcode` uses for changes.
-fn report(error: &clap::Error) -> ExitCode {
+/// Prints help or a usage error. An error exits with 1 instead of clap's 2, because `plan
+/// --detailed-exitcode` uses 2 for changes.
+fn print_error(error: &clap::Error) -> ExitCode {
     let text = error.render();
     if !error.use_stderr() {
         return output::print(&text.ansi().to_string(), ExitCode::SUCCESS);
@@ -120,7 +127,7 @@ fn report(error: &clap::Error) -> ExitCode {
     output::print_json(&Report::failed(Findings::error(finding)), ExitCode::FAILURE)
 }
 
-/// Parsing has failed, so this can only look at the words.
+/// Whether JSON output was requested. Parsing has failed, so this searches the raw arguments.
 fn asks_for_json() -> bool {
     let words: Vec<_> = std::env::args_os().collect();
     words.iter().any(|word| word == "--output=json" || word == "-ojson")

@@ -1,4 +1,4 @@
-//! `validate`: the configuration and its policies, without AWS.
+//! `nodegate validate`: checks the configuration, its policies and the teams' files, without AWS.
 
 use std::process::ExitCode;
 
@@ -24,14 +24,14 @@ pub struct Args {
 struct Validation {
     files: Vec<String>,
     config: Option<Config>,
-    /// With `--team`.
+    /// The team that `--team` names.
     team: Option<TeamName>,
-    parts: Vec<Part>,
+    results: Vec<CheckResult>,
 }
 
 /// What one check has found, in the configuration or in one team's files.
-struct Part {
-    /// For its errors and its warnings. `None` for the reader's own codes.
+struct CheckResult {
+    /// The code to give its errors and warnings. `None` keeps the codes that the parser gave them.
     code: Option<Code>,
     team: Option<TeamName>,
     diagnostics: Diagnostics,
@@ -46,43 +46,46 @@ pub fn run(global: &Global, args: &Args) -> ExitCode {
     if global.output == Output::Json {
         return output::print_json(&outcome.json(), code);
     }
-    output::note(&outcome.parts.iter().map(Part::render).collect::<String>());
+    output::note(&outcome.results.iter().map(CheckResult::render).collect::<String>());
     output::print(&outcome.summary(), code)
 }
 
 impl Validation {
-    /// The error is about `--team`.
+    /// Runs all checks. It only fails if `--team` names an unknown team.
     fn of(global: &Global, args: &Args, now: Timestamp) -> Result<Self, Box<Finding>> {
         let sources = Sources::read(&global.config);
         let files = sources.iter().flat_map(Sources::names).map(String::from).collect();
-        let part = |code, diagnostics| Part { code, team: None, diagnostics };
-        let (mut config, mut reading) = match sources.and_then(|sources| sources.parse()) {
+        let result = |code, diagnostics| CheckResult { code, team: None, diagnostics };
+        let (mut config, mut parsing) = match sources.and_then(|sources| sources.parse()) {
             Ok(parsed) => parsed,
             Err(errors) => {
-                return Ok(Self { files, parts: vec![part(None, errors)], ..Self::default() });
+                return Ok(Self { files, results: vec![result(None, errors)], ..Self::default() });
             }
         };
         config.read_team_files();
-        let (team, mut parts) = (args.team.find(&config)?, Vec::new());
+        let (team, mut results) = (args.team.find(&config)?, Vec::new());
         if team.is_none() {
-            for warning in config.rules.iter().filter_map(|rule| idle(&config, rule, now)) {
-                reading.warn(warning);
+            for warning in config.rules.iter().filter_map(|rule| never_applies(&config, rule, now))
+            {
+                parsing.warn(warning);
             }
             let policies = policy::check(&config, &config.rules, now);
-            parts = vec![part(None, reading), part(Some(Code::PolicyViolation), policies)];
+            results = vec![result(None, parsing), result(Some(Code::PolicyViolation), policies)];
         }
         let mut outcome = Self { files, team, ..Self::default() };
-        for team in config.teams.iter().filter(|it| team.is_none_or(|name| name == it.name)) {
+        for team in
+            config.teams.iter().filter(|candidate| team.is_none_or(|name| name == candidate.name))
+        {
             outcome
                 .files
                 .extend(team.files.sources.iter().flat_map(Sources::names).map(String::from));
-            parts.extend(of_team(&config, team, now));
+            results.extend(check_team(&config, team, now));
         }
-        Ok(Self { config: Some(config), parts, ..outcome })
+        Ok(Self { config: Some(config), results, ..outcome })
     }
 
     fn errors(&self) -> usize {
-        self.parts.iter().map(|part| part.diagnostics.error_count()).sum()
+        self.results.iter().map(|result| result.diagnostics.error_count()).sum()
     }
 
     fn is_valid(&self) -> bool {
@@ -91,12 +94,12 @@ impl Validation {
 
     fn json(&self) -> Value {
         let mut findings = Findings::default();
-        for Part { code, team, diagnostics } in &self.parts {
-            let mut of_part = diagnostics.findings();
-            for finding in of_part.iter_mut() {
+        for CheckResult { code, team, diagnostics } in &self.results {
+            let mut of_check = diagnostics.findings();
+            for finding in of_check.iter_mut() {
                 (finding.code, finding.team) = (code.unwrap_or(finding.code), *team);
             }
-            findings.extend(of_part);
+            findings.extend(of_check);
         }
         json!({
             "valid": self.is_valid(),
@@ -109,13 +112,14 @@ impl Validation {
     }
 
     fn summary(&self) -> String {
-        let warnings = match self.parts.iter().map(|part| part.diagnostics.warning_count()).sum() {
-            0 => String::new(),
-            warnings => format!(", {}", count(warnings, "warning")),
-        };
+        let warnings =
+            match self.results.iter().map(|result| result.diagnostics.warning_count()).sum() {
+                0 => String::new(),
+                warnings => format!(", {}", count(warnings, "warning")),
+            };
         let (colour, verdict, facts) = match &self.config {
             Some(config) if self.is_valid() => {
-                (AnsiColor::Green, "Valid", contents(config, self.team))
+                (AnsiColor::Green, "Valid", describe_contents(config, self.team))
             }
             _ => (AnsiColor::Red, "Not valid", count(self.errors(), "error")),
         };
@@ -128,7 +132,7 @@ impl Validation {
     }
 }
 
-impl Part {
+impl CheckResult {
     fn render(&self) -> String {
         match (self.team, self.diagnostics.render()) {
             (Some(team), text) if !text.is_empty() => format!("Team {team}:\n{text}"),
@@ -137,9 +141,10 @@ impl Part {
     }
 }
 
-/// Its files, then its bounds, and then the policies. Its resources are in the cluster, where only a pass sees them.
-fn of_team(config: &Config, team: &Team, now: Timestamp) -> [Part; 3] {
-    let (mut reading, mut bounds) = (team.files.diagnostics.clone(), Diagnostics::default());
+/// Checks a team's files for mistakes, against its bounds, and against the policies. Its
+/// `Connection` resources are in the cluster, so only a pass can check those.
+fn check_team(config: &Config, team: &Team, now: Timestamp) -> [CheckResult; 3] {
+    let (mut parsing, mut bounds) = (team.files.diagnostics.clone(), Diagnostics::default());
     let mut rules = Vec::new();
     for connection in &team.files.connections {
         let about = |what: String| {
@@ -148,22 +153,24 @@ fn of_team(config: &Config, team: &Team, now: Timestamp) -> [Part; 3] {
                 connection.name, connection.origin
             ))
         };
-        if let Some(time) = connection.expires.filter(|_| connection.has_expired(now)) {
-            reading.warn(about(format!("expired at {time}")).fix("delete it, or move `expires`"));
+        if connection.has_expired(now)
+            && let Some(time) = connection.expires
+        {
+            parsing.warn(about(format!("expired at {time}")).fix("delete it, or move `expires`"));
             continue;
         }
         match team.rules_of(connection) {
-            Ok(its_rules) => rules.extend(its_rules),
+            Ok(connection_rules) => rules.extend(connection_rules),
             Err(refusal) => bounds
                 .error(about(format!("is out of bounds: {}", refusal.because)).fix(refusal.fix)),
         }
     }
     let policies = policy::check(config, &rules, now);
-    [(None, reading), (Some(Code::OutOfBounds), bounds), (Some(Code::PolicyViolation), policies)]
-        .map(|(code, diagnostics)| Part { code, team: Some(team.name), diagnostics })
+    [(None, parsing), (Some(Code::OutOfBounds), bounds), (Some(Code::PolicyViolation), policies)]
+        .map(|(code, diagnostics)| CheckResult { code, team: Some(team.name), diagnostics })
 }
 
-fn contents(config: &Config, team: Option<TeamName>) -> String {
+fn describe_contents(config: &Config, team: Option<TeamName>) -> String {
     if let Some(team) = team.and_then(|name| config.team(name)) {
         let connections = count(team.files.connections.len(), "connection");
         return format!("{connections} in the files of team {}", team.name);
@@ -182,12 +189,14 @@ fn contents(config: &Config, team: Option<TeamName>) -> String {
     format!("{rules} with {permissions}{policies}{teams}")
 }
 
-/// Why a rule can never be in place, where that shows without AWS.
-fn idle(config: &Config, rule: &Rule, now: Timestamp) -> Option<Diagnostic> {
+/// A warning if a rule can never be in place, as far as that can be known without AWS.
+fn never_applies(config: &Config, rule: &Rule, now: Timestamp) -> Option<Diagnostic> {
     let warning = |why: String, fix| {
         Diagnostic::new(format!("{} ({}) {why}", rule.path(), rule.origin)).fix(fix)
     };
-    if let Some(time) = rule.expires.filter(|_| rule.has_expired(now)) {
+    if rule.has_expired(now)
+        && let Some(time) = rule.expires
+    {
         return Some(warning(format!("expired at {time}"), "delete it, or move `expires`"));
     }
     let mut named = rule.scope.clusters.iter().filter(|cluster| !cluster.is_glob());
@@ -197,6 +206,9 @@ fn idle(config: &Config, rule: &Rule, now: Timestamp) -> Option<Diagnostic> {
     }
     let is_read = |region: &Region| rule.scope.regions.admits(region.as_str());
     (!config.regions.is_empty() && !config.regions.iter().any(is_read)).then(|| {
-        warning("is for no region in `regions`".into(), "correct `region`, or add it to `regions`")
+        warning(
+            "applies to none of the regions in `regions`".into(),
+            "correct `region`, or add it to `regions`",
+        )
     })
 }

@@ -51,9 +51,11 @@ impl ApiServers<'_> {
                 _ = ticks.tick() => {}
                 Some(_) = running.next() => {}
             }
-            let wanted = self.cache.clusters().into_iter().filter(|it| self.is_watched(it));
-            let wanted: BTreeMap<_, _> =
-                wanted.map(|it| ((it.name.clone(), it.api_server.clone()), it)).collect();
+            let wanted =
+                self.cache.clusters().into_iter().filter(|cluster| self.is_watched(cluster));
+            let wanted: BTreeMap<_, _> = wanted
+                .map(|cluster| ((cluster.name.clone(), cluster.api_server.clone()), cluster))
+                .collect();
             for (_, handle) in started.extract_if(.., |key, _| !wanted.contains_key(key)) {
                 handle.abort();
             }

@@ -56,9 +56,9 @@ fn identity(finding: &Finding) -> Finding {
 fn log(weight: Weight, finding: &Finding, started: bool) {
     let kind = weight.as_str();
     let node_groups = Some(text::list(&finding.node_groups, 10)).filter(|list| !list.is_empty());
-    let rule = |it: &HeldRule| match &it.rule_id {
-        Some(id) => format!("{} ({id})", it.permission),
-        None => it.permission.to_string(),
+    let rule = |held: &HeldRule| match &held.rule_id {
+        Some(id) => format!("{} ({id})", held.permission),
+        None => held.permission.to_string(),
     };
     // The details are logged only when the finding starts.
     let if_started = |text: String| (started && !text.is_empty()).then_some(text);

@@ -86,7 +86,7 @@ impl FleetStatus {
             return;
         }
         let edited = self.loaded.config.rules_that_differ(&loaded.config);
-        self.regions.values_mut().for_each(|it| it.reloaded(edited.as_deref()));
+        self.regions.values_mut().for_each(|region| region.reloaded(edited.as_deref()));
         (self.loaded, self.listing.is_fresh, self.was_complete) = (loaded.clone(), false, false);
         self.dirty = true;
     }
@@ -98,7 +98,7 @@ impl FleetStatus {
 
     /// Records that the gate closed during a cluster's pass, so that the cluster gets another.
     pub fn mark_interrupted(&mut self, target: &Target, cluster: &ClusterName) {
-        self.update(target, |it| it.mark_interrupted(cluster));
+        self.update(target, |region| region.mark_interrupted(cluster));
     }
 
     /// Forgets everything when leadership changes, so that a standby does not export stale gauges.
@@ -145,12 +145,12 @@ impl FleetStatus {
         listed: &[ClusterName],
         selected: &BTreeSet<ClusterName>,
     ) {
-        self.update(target, |it| it.clusters_listed(listed, selected));
+        self.update(target, |region| region.clusters_listed(listed, selected));
     }
 
     pub fn cluster_finished(&mut self, target: &Target, report: &ClusterReport) {
         let (interval, dry_run) = (self.loaded.config.interval, self.options.dry_run);
-        self.update(target, |it| it.cluster_finished(report.clone(), interval, dry_run));
+        self.update(target, |region| region.cluster_finished(report.clone(), interval, dry_run));
     }
 
     pub fn set_open_expired_rules(&mut self, target: &Target, expiries: OpenExpiredRules) {
@@ -161,21 +161,22 @@ impl FleetStatus {
                 .entry(RegionKey::of(target))
                 .or_insert_with(|| RegionStatus::new(target.clone()));
         }
-        self.update(target, |it| it.expiries = expiries);
+        self.update(target, |region| region.expiries = expiries);
     }
 
     pub fn pass_finished(&mut self, report: &RegionReport, took: Duration) {
-        let findings = || report.clusters.iter().map(|it| &it.findings).chain([&report.findings]);
-        let result = if findings().any(|it| !it.errors.is_empty()) {
+        let findings =
+            || report.clusters.iter().map(|cluster| &cluster.findings).chain([&report.findings]);
+        let result = if findings().any(|findings| !findings.errors.is_empty()) {
             PassResult::Error
-        } else if findings().any(|it| !it.held.is_empty()) {
+        } else if findings().any(|findings| !findings.held.is_empty()) {
             PassResult::Held
         } else {
             PassResult::Success
         };
         self.metrics.record_pass(result, Some(took));
         if report.listed.is_none() {
-            self.update(&report.target, |it| it.listing_failed(report.findings.clone()));
+            self.update(&report.target, |region| region.listing_failed(report.findings.clone()));
         }
     }
 

@@ -38,12 +38,15 @@ pub struct DaemonState<'a> {
 pub fn of(state: &DaemonState) -> Vec<Gauge> {
     let DaemonState { loaded, report, .. } = state;
     let seconds = |time: Option<Timestamp>| time.map_or(0, Timestamp::as_second);
-    let oldest =
-        state.regions.iter().map(|it| it.last_success()).fold(state.last_listed, Option::min);
+    let oldest = state
+        .regions
+        .iter()
+        .map(|region| region.last_success())
+        .fold(state.last_listed, Option::min);
     let successes = state
         .regions
         .iter()
-        .map(|it| (target_labels(&it.target, None), seconds(it.last_success())));
+        .map(|region| (target_labels(&region.target, None), seconds(region.last_success())));
     let build = vec![
         ("version", env!("CARGO_PKG_VERSION").to_owned()),
         ("owner", loaded.config.owner.to_string()),
@@ -58,7 +61,7 @@ pub fn of(state: &DaemonState) -> Vec<Gauge> {
         })
     };
     let room = per_cluster(report, |cluster| cluster.state.as_ref()?.tallies.room);
-    let pending = per_cluster(report, |it| state.dry_run.then_some(it.changes.len()));
+    let pending = per_cluster(report, |cluster| state.dry_run.then_some(cluster.changes.len()));
 
     vec![
         Gauge::new("build_info", "The version, and whose rules these are.", [(build, 1)]),
@@ -87,9 +90,13 @@ pub fn of(state: &DaemonState) -> Vec<Gauge> {
             "Node groups that were seen, with or without rules.",
             by_kind(report, |_| Some(1)),
         ),
-        Gauge::new("nodes", "Their nodes.", by_kind(report, |it| it.nodes)),
-        Gauge::new("rules_in_place", "Wanted rules that are in place.", sum(|it| it.in_place)),
-        Gauge::new("rules_missing", "Wanted rules that are missing.", sum(|it| it.missing)),
+        Gauge::new("nodes", "Their nodes.", by_kind(report, |tally| tally.nodes)),
+        Gauge::new(
+            "rules_in_place",
+            "Wanted rules that are in place.",
+            sum(|tally| tally.in_place),
+        ),
+        Gauge::new("rules_missing", "Wanted rules that are missing.", sum(|tally| tally.missing)),
         Gauge::new("rules_room", "Rules that still fit in the fullest group.", room),
         Gauge::new(
             "rules_expired",
@@ -134,7 +141,7 @@ pub fn of(state: &DaemonState) -> Vec<Gauge> {
                 .latest()
                 .teams
                 .iter()
-                .map(|it| (vec![("team", it.name.to_string())], it.files.are_valid().into())),
+                .map(|team| (vec![("team", team.name.to_string())], team.files.are_valid().into())),
         ),
         Gauge::new("held", "Standing holds.", by_code(&report.findings.held)),
         Gauge::new("warnings", "Standing warnings.", by_code(&report.findings.warnings)),
@@ -197,7 +204,7 @@ fn by_kind(report: &Report, value: fn(&Tally) -> Option<usize>) -> Vec<(Labels, 
     let series = classes.flat_map(|class @ (kind, is_managed)| {
         let sums = per_cluster(report, |cluster| {
             let pools = cluster.state.as_ref()?.tallies.pools.iter();
-            let pools = pools.filter(|(name, it)| (name.kind(), it.is_managed) == class);
+            let pools = pools.filter(|(name, tally)| (name.kind(), tally.is_managed) == class);
             pools.filter_map(|(_, tally)| value(tally)).reduce(|a, b| a + b)
         });
         let more = [("kind", kind.to_string()), ("managed", is_managed.to_string())];
@@ -215,7 +222,13 @@ fn by_team(state: &DaemonState, counted: ConnectionState) -> Vec<(Labels, i64)> 
                 return None;
             }
             let connections = cluster.state.as_ref()?.connections.iter();
-            Some(connections.filter(|it| it.team == Some(team.name) && it.state == counted).count())
+            Some(
+                connections
+                    .filter(|connection| {
+                        connection.team == Some(team.name) && connection.state == counted
+                    })
+                    .count(),
+            )
         });
         let label = ("team", team.name.to_string());
         counts
@@ -263,10 +276,13 @@ fn expired_rules(state: &DaemonState) -> Vec<(Labels, i64)> {
 }
 
 fn by_code(findings: &[Finding]) -> impl Iterator<Item = (Labels, i64)> {
-    findings.iter().map(|it| {
-        let mut labels =
-            location_labels(it.account.as_ref(), it.region.as_ref(), it.cluster.as_ref());
-        labels.push(("code", it.code.to_string()));
+    findings.iter().map(|finding| {
+        let mut labels = location_labels(
+            finding.account.as_ref(),
+            finding.region.as_ref(),
+            finding.cluster.as_ref(),
+        );
+        labels.push(("code", finding.code.to_string()));
         (labels, 1)
     })
 }

@@ -27,8 +27,8 @@ impl GrantLog {
         };
         grants.extend(self.0.iter().filter(may_be_unseen).cloned());
         for grant in self.0.difference(&grants) {
-            let is_replaced = grants.iter().any(|it| {
-                (&it.group, &it.permission, &it.owner)
+            let is_replaced = grants.iter().any(|other| {
+                (&other.group, &other.permission, &other.owner)
                     == (&grant.group, &grant.permission, &grant.owner)
             });
             log(

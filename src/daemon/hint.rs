@@ -42,7 +42,7 @@ impl Hint {
         }
         let is_from_eks = event["source"] == "aws.eks" && !is_refused;
         let is_instance_start =
-            detail["state"] == "running" && words.iter().any(|it| it.starts_with("i-"));
+            detail["state"] == "running" && words.iter().any(|word| word.starts_with("i-"));
         Some(Self {
             account: event["account"].as_str().map(AccountId::new),
             region: Region::new(event["region"].as_str()?),
@@ -57,7 +57,8 @@ impl Hint {
     }
 
     pub fn may_be_about(&self, target: &Target) -> bool {
-        self.region == target.region && self.account.as_ref().is_none_or(|it| *it == target.account)
+        self.region == target.region
+            && self.account.as_ref().is_none_or(|account| *account == target.account)
     }
 }
 
@@ -83,10 +84,11 @@ pub struct ClusterIdentifiers(HashSet<u64>);
 impl ClusterIdentifiers {
     pub fn of(config: &Config, snapshot: &Snapshot) -> Self {
         let rules = snapshot.rules.values().flat_map(|rules| rules.iter());
-        let nodes =
-            snapshot.seen_machines().filter(|it| it.pool_in(&snapshot.cluster.name).is_some());
+        let nodes = snapshot
+            .seen_machines()
+            .filter(|machine| machine.pool_in(&snapshot.cluster.name).is_some());
         let node_ids = nodes.flat_map(|node| {
-            node.interfaces.iter().map(|it| it.id.as_str()).chain([node.id.as_str()])
+            node.interfaces.iter().map(|interface| interface.id.as_str()).chain([node.id.as_str()])
         });
         let ids = rules.filter_map(|rule| Some(rule.id.as_ref()?.as_str())).chain(node_ids);
         let groups = snapshot.groups.keys().map(|id| hash(&id.to_string()));
@@ -110,7 +112,8 @@ impl ClusterIdentifiers {
 fn names_in_config(config: &Config, snapshot: &Snapshot) -> BTreeSet<String> {
     let rules = config.rules.iter();
     let mut words = BTreeSet::new();
-    for rule in rules.filter(|it| it.scope.admits_cluster(&snapshot.target, &snapshot.cluster.name))
+    for rule in
+        rules.filter(|rule| rule.scope.admits_cluster(&snapshot.target, &snapshot.cluster.name))
     {
         let groups = rule.scope.groups.iter().filter(|group| **group != NamedGroup::Cluster);
         words.extend(groups.map(ToString::to_string));

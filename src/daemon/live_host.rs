@@ -93,7 +93,7 @@ impl Host for LiveHost<'_> {
         result.unwrap_or_else(|stopped| {
             let no_call_was_made = || Failure::incomplete("sts:GetCallerIdentity", "not signed in");
             Looked {
-                rules: Err(stopped.failure.map_or_else(no_call_was_made, |it| *it)),
+                rules: Err(stopped.failure.map_or_else(no_call_was_made, |failure| *failure)),
                 report: None,
             }
         })

@@ -87,10 +87,12 @@ pub async fn run_passes(
                 if hint.is_from_eks { named.unwrap_or_default() } else { Vec::new() }
             }
             Trigger::Changed(name) => {
-                return scheduler.borrow_mut().handle_change(|it| *it == name);
+                return scheduler.borrow_mut().handle_change(|cluster| *cluster == name);
             }
             Trigger::TeamEdited(clusters) => {
-                return scheduler.borrow_mut().handle_change(|it| clusters.matches(it.as_str()));
+                return scheduler
+                    .borrow_mut()
+                    .handle_change(|cluster| clusters.matches(cluster.as_str()));
             }
             Trigger::Resync => {
                 memory.forget_refusals();

@@ -88,7 +88,7 @@ impl RegionStatus {
     pub fn needing_a_pass(&mut self) -> Option<BTreeSet<ClusterName>> {
         for cluster in self.clusters.values_mut() {
             cluster.attempts.is_fresh &=
-                cluster.report.as_ref().is_some_and(|it| it.findings.is_ok());
+                cluster.report.as_ref().is_some_and(|report| report.findings.is_ok());
         }
         let stale = self.clusters.iter().filter(|(_, cluster)| !cluster.attempts.is_fresh);
         (self.listing.is_fresh && self.listed.is_some())
@@ -145,17 +145,17 @@ impl RegionStatus {
     }
 
     fn all_attempts(&self) -> impl Iterator<Item = &Attempts> {
-        self.clusters.values().map(|it| &it.attempts).chain([&self.listing])
+        self.clusters.values().map(|cluster| &cluster.attempts).chain([&self.listing])
     }
 
     pub fn is_fresh(&self) -> bool {
-        self.all_attempts().all(|it| it.is_fresh)
+        self.all_attempts().all(|attempts| attempts.is_fresh)
     }
 
     /// The oldest of the last successes of the listing and of each cluster. `None` if one has never
     /// succeeded.
     pub fn last_success(&self) -> Option<Timestamp> {
-        self.all_attempts().map(|it| it.last_success).min()?
+        self.all_attempts().map(|attempts| attempts.last_success).min()?
     }
 
     /// When each policy last removed a rule in each cluster.
@@ -168,11 +168,12 @@ impl RegionStatus {
     pub fn report(&self) -> RegionReport {
         let mut findings = self.findings.clone();
         for (name, cluster) in &self.clusters {
-            findings
-                .warnings
-                .extend(cluster.fights.findings().map(|it| it.at(&self.target).in_cluster(name)));
+            findings.warnings.extend(
+                cluster.fights.findings().map(|fight| fight.at(&self.target).in_cluster(name)),
+            );
         }
-        let clusters = self.clusters.values().filter_map(|it| it.report.clone()).collect();
+        let clusters =
+            self.clusters.values().filter_map(|cluster| cluster.report.clone()).collect();
         RegionReport {
             target: self.target.clone(),
             listed: self.listed.clone(),

@@ -161,7 +161,9 @@ impl Reloader {
     /// gate, which interrupts the passes.
     fn send(&self, latest: &watch::Sender<Latest>) {
         latest.send_if_modified(|sent| {
-            !sent.replace(self.loaded()).is_some_and(|it| Arc::ptr_eq(&it, &self.loaded))
+            !sent
+                .replace(self.loaded())
+                .is_some_and(|previous| Arc::ptr_eq(&previous, &self.loaded))
         });
     }
 

@@ -133,13 +133,16 @@ impl Scheduler {
 
     /// When [`Scheduler::start`] will next return a pass, unless something happens before then.
     pub fn next_due(&self, now: Now) -> Option<Moment> {
-        let entries = self.clusters.values();
-        let dues = entries.flat_map(|it| [it.pass_due(), it.expiry_due(&self.rule_expiries, now)]);
+        let schedules = self.clusters.values();
+        let dues = schedules.flat_map(|schedule| {
+            [schedule.pass_due(), schedule.expiry_due(&self.rule_expiries, now)]
+        });
         dues.chain([self.full_pass_due()]).flatten().min()
     }
 
     fn full_pass_due(&self) -> Option<Moment> {
-        let has_work = self.clusters.is_empty() || self.clusters.values().any(|it| !it.is_busy);
+        let has_work =
+            self.clusters.is_empty() || self.clusters.values().any(|schedule| !schedule.is_busy);
         if !has_work {
             return None;
         }
@@ -170,7 +173,9 @@ impl Scheduler {
             return Some(PassScope::All(self.full_pass_count));
         }
         let mut names = BTreeSet::new();
-        for (name, schedule) in self.clusters.iter_mut().filter(|(_, it)| is_due(it.pass_due())) {
+        for (name, schedule) in
+            self.clusters.iter_mut().filter(|(_, schedule)| is_due(schedule.pass_due()))
+        {
             if is_due(schedule.due)
                 || schedule.for_change.try_start(now.moment)
                 || schedule.for_event.try_start(now.moment)
@@ -194,7 +199,7 @@ impl Scheduler {
             PassScope::Clusters(names) => &selected & names,
             PassScope::All(_) => {
                 self.next_full_pass = Some(now.moment + self.interval);
-                self.clusters.retain(|name, it| selected.contains(name) || it.is_busy);
+                self.clusters.retain(|name, schedule| selected.contains(name) || schedule.is_busy);
                 selected.retain(|name| {
                     let schedule =
                         self.clusters.entry(name.clone()).or_insert_with(ClusterSchedule::new);
@@ -226,9 +231,10 @@ impl Scheduler {
         let Some(state) = &report.state else { return schedule.failed(self.interval, now) };
         if report.findings.errors.is_empty() {
             let cluster = &state.snapshot.cluster;
-            let mut phases = cluster.node_groups.iter().map(|it| it.phase).chain([cluster.phase]);
+            let mut phases =
+                cluster.node_groups.iter().map(|group| group.phase).chain([cluster.phase]);
             let is_creating =
-                phases.any(|it| it == Phase::Creating) && POLL_WHILE_CREATING < self.interval;
+                phases.any(|phase| phase == Phase::Creating) && POLL_WHILE_CREATING < self.interval;
             schedule.end(is_creating.then_some(now.moment + POLL_WHILE_CREATING));
             schedule.backoff.reset();
         } else {
@@ -243,7 +249,8 @@ impl Scheduler {
             PassScope::All(round) if *round == self.full_pass_count => {
                 let mut clusters = report.clusters.iter();
                 let succeeded = report.listed.is_some()
-                    && (report.clusters.is_empty() || clusters.any(|it| it.state.is_some()));
+                    && (report.clusters.is_empty()
+                        || clusters.any(|cluster| cluster.state.is_some()));
                 let pause = if succeeded {
                     self.backoff.reset();
                     self.interval
@@ -256,8 +263,9 @@ impl Scheduler {
             PassScope::Clusters(names) => {
                 // The pass never reached these clusters. Retry them if listing the clusters failed.
                 // Otherwise they are no longer selected, so forget them.
-                for name in
-                    names.iter().filter(|name| report.clusters.iter().all(|it| it.name != **name))
+                for name in names
+                    .iter()
+                    .filter(|name| report.clusters.iter().all(|cluster| cluster.name != **name))
                 {
                     match self.clusters.get_mut(name) {
                         Some(schedule) if report.listed.is_none() => {
@@ -275,7 +283,7 @@ impl Scheduler {
     pub fn handle_hint(&mut self, hint: &Hint) -> Option<Vec<ClusterName>> {
         let mut named = Vec::new();
         for (name, schedule) in
-            self.clusters.iter_mut().filter(|(_, it)| it.identifiers.appear_in(hint))
+            self.clusters.iter_mut().filter(|(_, schedule)| schedule.identifiers.appear_in(hint))
         {
             schedule.for_event.request();
             named.push(name.clone());

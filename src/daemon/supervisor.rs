@@ -160,15 +160,15 @@ impl Supervisor<'_> {
                     }
                     (listed, for_grants) = &mut listing => {
                         let targets = listed.as_ref().map_or(&[][..], |(targets, _)| targets);
-                        // Stop writing to targets that are no longer selected, or to all of them if
-                        // the listing failed.
+                        // Stop the passes of targets that are no longer selected, or of all targets
+                        // if the listing failed.
                         let is_dropped = |target: &Target, _: &mut _| !targets.contains(target);
                         for (_, pass_loop) in pass_loops.borrow_mut().extract_if(.., is_dropped) {
                             pass_loop.abort.abort();
                         }
-                        self.loop_states.borrow_mut().retain(|it, _| targets.contains(it));
+                        self.loop_states.borrow_mut().retain(|target, _| targets.contains(target));
                         has_listed = true;
-                        let new = targets.iter().filter(|it| !pass_loops.borrow().contains_key(it));
+                        let new = targets.iter().filter(|target| !pass_loops.borrow().contains_key(target));
                         running.extend(new.map(start_pass_loop));
                         let pause = if listed.is_ok() {
                             self.keep_memories_of(config, targets);
@@ -197,7 +197,7 @@ impl Supervisor<'_> {
     }
 
     fn keep_memories_of(&self, config: &Config, targets: &[Target]) {
-        let kept = targets.iter().map(|it| (it.clone(), self.memory_of(it))).collect();
+        let kept = targets.iter().map(|target| (target.clone(), self.memory_of(target))).collect();
         self.remembered.replace(kept);
         self.listed_under.replace(Some(config.clone()));
     }
@@ -209,7 +209,7 @@ impl Supervisor<'_> {
             .listed_under
             .borrow()
             .as_ref()
-            .is_some_and(|it| it.selects_the_same_targets(config));
+            .is_some_and(|earlier| earlier.selects_the_same_targets(config));
         if !is_current {
             return Vec::new();
         }
@@ -232,7 +232,7 @@ impl Supervisor<'_> {
     /// clusters are due. The other loops start over with a full pass.
     fn resume(&self, config: &Config) {
         let is_resync = self.gate.take_resync_request();
-        self.remembered.borrow().values().for_each(|it| it.memory.forget_refusals());
+        self.remembered.borrow().values().for_each(|region| region.memory.forget_refusals());
         self.loop_states.borrow_mut().retain(|target, state| {
             let affected = self.status.borrow_mut().needing_a_pass(target);
             match affected {
@@ -256,7 +256,10 @@ impl Supervisor<'_> {
             return;
         }
         for team in &latest.teams {
-            if earlier.team(team.name).is_none_or(|it| it.files.sources != team.files.sources) {
+            if earlier
+                .team(team.name)
+                .is_none_or(|before| before.files.sources != team.files.sources)
+            {
                 for pass_loop in pass_loops.values() {
                     pass_loop.send(Trigger::TeamEdited(team.clusters.clone()));
                 }

@@ -1,4 +1,4 @@
-//! Exposures as CSV: a row for each rule and pool, as evidence for an audit.
+//! The result of `explain` as CSV, with a row for each rule and pool.
 
 use jiff::Timestamp;
 
@@ -7,14 +7,17 @@ use crate::report::explain::{Exposure, Rule};
 
 type Column = (&'static str, fn(&Exposure, &Rule) -> String);
 
-/// After `time`.
+/// The columns that follow `time`.
 const COLUMNS: [Column; 22] = [
-    ("account", |of, _| of.account.to_string()),
-    ("region", |of, _| of.region.to_string()),
-    ("cluster", |of, _| of.cluster.to_string()),
-    ("node_group", |of, _| if of.id.is_none() { of.name.clone() } else { String::new() }),
-    ("security_group_name", |of, rule| {
-        of.group_of(rule).map(|it| it.name.clone()).unwrap_or_default()
+    ("account", |exposure, _| exposure.account.to_string()),
+    ("region", |exposure, _| exposure.region.to_string()),
+    ("cluster", |exposure, _| exposure.cluster.to_string()),
+    (
+        "node_group",
+        |exposure, _| if exposure.id.is_none() { exposure.name.clone() } else { String::new() },
+    ),
+    ("security_group_name", |exposure, rule| {
+        exposure.group_of(rule).map(|group| group.name.clone()).unwrap_or_default()
     }),
     ("security_group_id", |_, rule| rule.group.to_string()),
     ("on_nodes", |_, rule| rule.on_nodes.as_str().into()),
@@ -31,36 +34,39 @@ const COLUMNS: [Column; 22] = [
     ("description", |_, rule| joined(&rule.description)),
     ("owner", |_, rule| super::draw::owners(rule).join("; ")),
     ("source", |_, rule| joined(&rule.sources)),
-    ("declaration", |_, rule| joined(rule.declared.iter().map(|it| &it.rule))),
-    ("declared_at", |_, rule| joined(rule.declared.iter().map(|it| &it.origin))),
+    ("declaration", |_, rule| joined(rule.declared.iter().map(|declared| &declared.rule))),
+    ("declared_at", |_, rule| joined(rule.declared.iter().map(|declared| &declared.origin))),
     ("expires", |_, rule| joined(&rule.expires)),
     ("to_be_removed", |_, rule| rule.to_be_removed.to_string()),
 ];
 
 /// `time` is when AWS was read.
 pub fn table(exposures: &[Exposure], time: Timestamp) -> String {
-    // Every cell is quoted, or a spreadsheet that splits at `;` would find a new cell inside one.
+    // Quote every cell. Otherwise a spreadsheet that splits at `;` would start a new cell inside
+    // one, which could be a formula.
     let mut csv =
         csv::WriterBuilder::new().quote_style(csv::QuoteStyle::Always).from_writer(Vec::new());
-    let mut write = |cells: Vec<String>| csv.write_record(cells).expect("memory takes any row");
+    let mut write =
+        |cells: Vec<String>| csv.write_record(cells).expect("writing to a Vec cannot fail");
     write(["time"].into_iter().chain(COLUMNS.map(|(name, _)| name)).map(Into::into).collect());
     let time = format!("{time:.0}");
     for exposure in exposures {
         for rule in &exposure.rules {
-            let cells = COLUMNS.iter().map(|(_, cell)| as_text(&cell(exposure, rule)));
+            let cells = COLUMNS.iter().map(|(_, cell)| escape_formula(&cell(exposure, rule)));
             write([time.clone()].into_iter().chain(cells).collect());
         }
     }
-    String::from_utf8(csv.into_inner().expect("memory takes any row")).expect("every cell is text")
+    String::from_utf8(csv.into_inner().expect("writing to a Vec cannot fail"))
+        .expect("every cell is text")
 }
 
 fn joined<T: ToString>(items: impl IntoIterator<Item = T>) -> String {
     items.into_iter().map(|item| item.to_string()).collect::<Vec<_>>().join("; ")
 }
 
-/// A spreadsheet runs a cell that begins with one of these signs, unless a `'` comes first. ICMP's `-1` is
-/// only a number.
-fn as_text(cell: &str) -> String {
+/// Prevents formula injection. A spreadsheet evaluates a cell that begins with one of these
+/// characters, unless a `'` comes first. ICMP's `-1` is left alone, because it is only a number.
+fn escape_formula(cell: &str) -> String {
     let cell = printable(cell);
     let is_a_formula = cell.trim_start().starts_with(['=', '+', '-', '@']) && cell != "-1";
     if is_a_formula { format!("'{cell}") } else { cell.into() }

@@ -1,4 +1,4 @@
-//! An exposure as text.
+//! The result of `explain` as text.
 
 use std::collections::BTreeSet;
 
@@ -25,7 +25,7 @@ pub fn exposure(exposure: &Exposure, question: &Question) -> String {
             &mut out,
             YELLOW,
             2,
-            "no machine carries it, so this is for one that carries it alone",
+            "no machine carries it, so the answers are for a machine that would carry only this group",
         ),
         Some(machines) => paragraph(&mut out, PLAIN, 2, &format!("is on {}", list(machines, 12))),
         None => {}
@@ -52,8 +52,9 @@ pub fn exposure(exposure: &Exposure, question: &Question) -> String {
     for direction in Direction::BOTH {
         out.push('\n');
         paragraph(&mut out, BOLD, 2, &title(direction, question, subject));
-        let answers = exposure.answers.iter().filter(|it| it.direction == direction);
-        let answers: Vec<_> = answers.map(|it| answer(it, exposure, question)).collect();
+        let answers = exposure.answers.iter().filter(|answer| answer.direction == direction);
+        let answers: Vec<_> =
+            answers.map(|answer| answer_row(answer, exposure, question)).collect();
         let answer_table = Table::fitting(4, &answers);
         for row in &answers {
             answer_table.draw(&mut out, row);
@@ -77,24 +78,24 @@ pub fn exposure(exposure: &Exposure, question: &Question) -> String {
         out.push('\n');
         paragraph(&mut out, BOLD, 2, "Outside groups that name these nodes");
     }
-    for it in &exposure.outside_rules {
-        let declared = it
+    for rule in &exposure.outside_rules {
+        let declared = rule
             .declared
             .iter()
-            .map(|it| format!("; {}", declaration(it)))
+            .map(|declared| format!("; {}", declaration(declared)))
             .collect::<Vec<_>>()
             .concat();
         paragraph(
             &mut out,
             PLAIN,
             4,
-            &format!("{} ({}): {}{declared}", it.name, it.group, it.permission),
+            &format!("{} ({}): {}{declared}", rule.name, rule.group, rule.permission),
         );
     }
     out
 }
 
-/// A line for each pool, on what can reach it.
+/// A summary of many pools, with one line for each that says what can reach it.
 pub fn fleet(all: &[Exposure], question: &Question) -> String {
     let mut out = String::new();
     for cluster in all.chunk_by(|a, b| a.place() == b.place()) {
@@ -105,7 +106,7 @@ pub fn fleet(all: &[Exposure], question: &Question) -> String {
         out.push('\n');
         let heading = vec![(BOLD, name.to_string()), (DIM, format!("{account} {region}"))];
         Table::fitting(0, [&heading]).draw(&mut out, &heading);
-        let rows: Vec<_> = cluster.iter().map(|it| line(it, question)).collect();
+        let rows: Vec<_> = cluster.iter().map(|pool| summary_row(pool, question)).collect();
         let table = Table::fitting(2, &rows);
         for row in &rows {
             table.draw(&mut out, row);
@@ -114,35 +115,36 @@ pub fn fleet(all: &[Exposure], question: &Question) -> String {
     out
 }
 
-fn line(exposure: &Exposure, question: &Question) -> Row {
+fn summary_row(exposure: &Exposure, question: &Question) -> Row {
     let name = (PLAIN, exposure.name.clone());
     let answers: Vec<_> =
-        exposure.answers.iter().filter(|it| it.direction == Direction::Ingress).collect();
-    let Some(most) = answers.iter().rev().max_by_key(|it| it.verdict) else {
+        exposure.answers.iter().filter(|answer| answer.direction == Direction::Ingress).collect();
+    let Some(most_open) = answers.iter().rev().max_by_key(|answer| answer.verdict) else {
         let ingress =
-            exposure.rules.iter().filter(|it| it.permission.direction == Direction::Ingress);
+            exposure.rules.iter().filter(|rule| rule.permission.direction == Direction::Ingress);
         let all: BTreeSet<_> = ingress
-            .map(|it| (it.permission.traffic, &it.permission.peer, machines_of(it)))
+            .map(|rule| (rule.permission.traffic, &rule.permission.peer, peer_with_machines(rule)))
             .collect();
         let all: Vec<_> =
             all.into_iter().map(|(traffic, _, peer)| format!("{traffic} from {peer}")).collect();
         let nothing = if exposure.doubts.is_empty() { "nothing" } else { "nothing that is known" };
         return vec![name, (PLAIN, if all.is_empty() { nothing.into() } else { all.join("; ") })];
     };
-    let mut cells = answer(most, exposure, question).split_off(most.protocol.iter().len());
-    if let Some(protocol) =
-        most.protocol.as_ref().filter(|_| answers.iter().any(|it| it.verdict != most.verdict))
-    {
+    // Leave out the protocol's cell, if there is one.
+    let mut cells =
+        answer_row(most_open, exposure, question).split_off(most_open.protocol.iter().len());
+    let protocols_differ = answers.iter().any(|other| other.verdict != most_open.verdict);
+    if protocols_differ && let Some(protocol) = &most_open.protocol {
         cells[1].1.insert_str(0, &format!("on {protocol}: "));
     }
     [name].into_iter().chain(cells).collect()
 }
 
 fn title(direction: Direction, question: &Question, subject: &str) -> String {
-    let protocol = question.protocol.map(|it| format!("{it} ")).unwrap_or_default();
+    let protocol = question.protocol.map(|protocol| format!("{protocol} ")).unwrap_or_default();
     let port = question.port.map(|port| format!(" on {protocol}port {port}")).unwrap_or_default();
-    let peer = question.peer.as_ref().map(|it| {
-        if matches!(it, Party::Internet) { "the internet".into() } else { it.to_string() }
+    let peer = question.peer.as_ref().map(|party| {
+        if matches!(party, Party::Internet) { "the internet".into() } else { party.to_string() }
     });
     match (direction, peer) {
         (Direction::Ingress, None) => format!("What can reach {subject}{port}"),
@@ -152,17 +154,17 @@ fn title(direction: Direction, question: &Question, subject: &str) -> String {
     }
 }
 
-fn answer(answer: &Answer, exposure: &Exposure, question: &Question) -> Row {
-    let rules = exposure.rules.iter().filter(|it| answer.because.contains(&it.id));
+fn answer_row(answer: &Answer, exposure: &Exposure, question: &Question) -> Row {
+    let rules = exposure.rules.iter().filter(|rule| answer.because.contains(&rule.id));
     let mut rules: Vec<_> = rules.collect();
-    // Those with a name come first, as the list may be cut.
+    // Declared rules come first, because they have names and the list may be cut short.
     rules.sort_by_key(|rule| rule.declared.is_empty());
-    let distinct = |each: &dyn Fn(&Rule) -> String| {
+    let distinct = |describe: &dyn Fn(&Rule) -> String| {
         let mut seen = BTreeSet::new();
-        let texts = rules.iter().map(|rule| each(rule));
+        let texts = rules.iter().map(|rule| describe(rule));
         texts.filter(|text| seen.insert(text.clone())).collect::<Vec<_>>()
     };
-    let because = list(distinct(&cite), 4);
+    let because = list(distinct(&name_of_rule), 4);
     let traffic = match answer.protocol {
         None => {
             let traffic: BTreeSet<_> = rules.iter().map(|rule| rule.permission.traffic).collect();
@@ -192,15 +194,18 @@ fn answer(answer: &Answer, exposure: &Exposure, question: &Question) -> Row {
             let extent = list(distinct(&|rule| extent(rule, exposure)), 4);
             (YELLOW, "partly", format!("{extent}; {traffic}because of {because}"))
         }
-        Verdict::Unknown if !exposure.doubts.is_empty() || rules.iter().any(|it| is_unread(it)) => {
-            let unread = rules.iter().filter(|it| is_unread(it)).map(|rule| cite(rule));
+        Verdict::Unknown
+            if !exposure.doubts.is_empty() || rules.iter().any(|rule| has_unread_data(rule)) =>
+        {
+            let unread =
+                rules.iter().filter(|rule| has_unread_data(rule)).map(|rule| name_of_rule(rule));
             let reason = match list(unread.collect::<BTreeSet<_>>(), 4) {
                 none if none.is_empty() => "no rule that was read is known to allow it".into(),
                 some => format!("it depends on {some}"),
             };
             (YELLOW, "unknown", reason)
         }
-        Verdict::Unknown => (YELLOW, "only if", condition(&rules, question)),
+        Verdict::Unknown => (YELLOW, "only if", condition_on_peer(&rules, question)),
         Verdict::No if !rules.is_empty() => (
             RED,
             "no",
@@ -212,14 +217,14 @@ fn answer(answer: &Answer, exposure: &Exposure, question: &Question) -> Row {
     protocol.chain([(style.bold(), word.into()), (PLAIN, reason)]).collect()
 }
 
-/// Whether what is unknown about a rule is something that a better read would have told.
-fn is_unread(rule: &Rule) -> bool {
+/// Whether a rule's effect is unknown because something could not be read.
+fn has_unread_data(rule: &Rule) -> bool {
     rule.on_nodes == Presence::Unknown
         || (rule.permission.peer.prefix_list().is_some() && rule.peer_entries.is_none())
 }
 
-/// What would have to be true of the peer, for one of these rules to take it in.
-fn condition(rules: &[&Rule], question: &Question) -> String {
+/// What would have to be true of the peer for one of these rules to match it.
+fn condition_on_peer(rules: &[&Rule], question: &Question) -> String {
     let peers: BTreeSet<_> = rules.iter().map(|rule| &rule.permission.peer).collect();
     let (groups, networks): (Vec<&Peer>, Vec<_>) =
         peers.into_iter().partition(|peer| peer.group().is_some());
@@ -236,7 +241,7 @@ fn condition(rules: &[&Rule], question: &Question) -> String {
     by_group.into_iter().chain(by_address).collect::<Vec<_>>().join(", or ")
 }
 
-/// How far a rule that is not enough does go.
+/// For a rule that allows only part of the traffic, says which peers or nodes it does cover.
 fn extent(rule: &Rule, exposure: &Exposure) -> String {
     let part = (rule.peer_match == Fit::Part).then(|| format!("for {}", peer(rule)));
     let group = exposure.group_of(rule);
@@ -248,8 +253,8 @@ fn extent(rule: &Rule, exposure: &Exposure) -> String {
     part.into_iter().chain(nodes).collect::<Vec<_>>().join(" ")
 }
 
-/// A rule in a sentence.
-fn cite(rule: &Rule) -> String {
+/// How a sentence refers to a rule.
+fn name_of_rule(rule: &Rule) -> String {
     let peer = peer(rule);
     match rule.declared.first() {
         Some(it) => format!("`{}` ({})", it.rule, it.origin),
@@ -269,8 +274,8 @@ pub fn owners(rule: &Rule) -> Vec<&str> {
     if all.is_empty() { vec!["unclaimed"] } else { all }
 }
 
-/// Who the peer is, where a line has no room to name the rule's group too.
-fn machines_of(rule: &Rule) -> String {
+/// The peer and its machines, for a summary line, which does not name the rule's own group.
+fn peer_with_machines(rule: &Rule) -> String {
     if rule.peer_machines.is_empty() {
         peer(rule)
     } else {
@@ -278,7 +283,7 @@ fn machines_of(rule: &Rule) -> String {
     }
 }
 
-/// With its name first.
+/// The peer's name if it has one, followed by its id or address.
 fn peer(rule: &Rule) -> String {
     let peer = &rule.permission.peer;
     match (peer, &rule.peer_name) {
@@ -303,11 +308,10 @@ fn row(rule: &Rule) -> Row {
             (!rule.peer_machines.is_empty()).then(|| format!("that is {}", rule.peer_in_words))
         }
     };
-    // A declared rule's name says as much, and a controller's descriptions are for itself.
-    let description = rule
-        .description
-        .as_deref()
-        .filter(|_| rule.declared.is_empty() && rule.maintainer.is_none());
+    // Leave out the description of a declared rule, whose name says the same, and of a controller's
+    // rule, where it is not meant for people.
+    let shows_description = rule.declared.is_empty() && rule.maintainer.is_none();
+    let description = if shows_description { rule.description.as_deref() } else { None };
     let remarks = (rule.declared.iter().map(declaration))
         .chain(rule.to_be_removed.then(|| "the next pass removes it".into()))
         .chain(members)

@@ -1,4 +1,4 @@
-//! `explain`: what can reach some machines, what they can reach, and because of which rule.
+//! `nodegate explain`: what can reach some machines, what they can reach, and which rules allow it.
 
 mod csv;
 mod draw;
@@ -96,7 +96,7 @@ impl Args {
 
 pub async fn run(global: &Global, args: &Args) -> ExitCode {
     let (config, report) = match load(global, args) {
-        Ok(loaded) => inspect::read(global, loaded, args.security_group.clone(), None).await,
+        Ok(loaded) => inspect::read_fleet(global, loaded, args.security_group.clone(), None).await,
         Err(code) => return code,
     };
     let (inventory, subjects, now) =
@@ -108,17 +108,19 @@ pub async fn run(global: &Global, args: &Args) -> ExitCode {
     };
     let state = if args.after { State::Planned } else { State::Now };
     let exposures = explain::exposures(&config, &inventory, &subjects, question, state, now);
-    let is_of_many = matches!(&subjects, Subjects::Pools(pattern) if pattern.is_glob());
+    let is_summary = matches!(&subjects, Subjects::Pools(pattern) if pattern.is_glob());
 
-    let mut findings = bearing_on_the_answer(&report, args);
+    let mut findings = relevant_findings(&report, args);
     let weight = if args.expect.is_some() { Weight::Error } else { Weight::Warning };
     if let Some(unchecked) = inspect::unchecked_clusters(global, &config, &report) {
         findings.push(weight, unchecked);
     }
     findings.errors.extend(unknown_names(&inventory, args, exposures.is_empty()));
-    findings
-        .errors
-        .extend(args.expect.map(|it| unexpected(it, &exposures, is_of_many)).unwrap_or_default());
+    findings.errors.extend(
+        args.expect
+            .map(|expected| unmet_expectations(expected, &exposures, is_summary))
+            .unwrap_or_default(),
+    );
     let code = output::exit_code(findings.is_ok());
     let text = match global.output {
         Output::Json => {
@@ -130,7 +132,7 @@ pub async fn run(global: &Global, args: &Args) -> ExitCode {
             return output::print_json(&explanation, code);
         }
         Output::Csv => csv::table(&exposures, now),
-        _ if is_of_many => draw::fleet(&exposures, question),
+        _ if is_summary => draw::fleet(&exposures, question),
         _ => exposures.iter().map(|it| draw::exposure(it, question)).collect::<Vec<_>>().join("\n"),
     };
     let code = output::print(&text, code);
@@ -138,7 +140,8 @@ pub async fn run(global: &Global, args: &Args) -> ExitCode {
     code
 }
 
-/// With `--cluster` and no configuration, it looks at every kind of pool in those clusters.
+/// Loads the configuration. If there is none but `--cluster` is given, makes one up that covers
+/// every kind of pool in those clusters.
 fn load(global: &Global, args: &Args) -> Result<(Config, Findings), ExitCode> {
     if args.after
         || global.cluster.is_empty()
@@ -154,43 +157,48 @@ fn load(global: &Global, args: &Args) -> Result<(Config, Findings), ExitCode> {
     }
 }
 
-/// The answer is about what is in AWS, so what is wrong with some rule does not spoil it. What
-/// could not be read does.
-fn bearing_on_the_answer(report: &Report, args: &Args) -> Findings {
+/// The findings that affect the answer. The answer describes what is in AWS, so a problem with a
+/// declared rule does not matter, but a failed read does.
+fn relevant_findings(report: &Report, args: &Args) -> Findings {
     let Findings { held, mut warnings, mut errors } = report.findings.clone();
-    errors.retain(|it| it.code != Code::UnknownNodeGroup);
-    warnings.retain(|it| it.code == Code::ConfigWarning);
-    // What is held is no part of the state after the plan.
-    warnings.extend(held.into_iter().filter(|_| args.after));
+    errors.retain(|error| error.code != Code::UnknownNodeGroup);
+    warnings.retain(|warning| warning.code == Code::ConfigWarning);
+    // With `--after`, mention the holds, because the answer does not include the held changes.
+    if args.after {
+        warnings.extend(held);
+    }
     Findings { held: Vec::new(), warnings, errors }
 }
 
-/// One error for each cluster.
-fn unexpected(expected: Expected, all: &[Exposure], is_of_many: bool) -> Vec<Finding> {
+/// One error for each cluster where an answer differs from `--expect`.
+fn unmet_expectations(expected: Expected, all: &[Exposure], is_summary: bool) -> Vec<Finding> {
     let (verdict, word) =
         if expected == Expected::Yes { (Verdict::Yes, "yes") } else { (Verdict::No, "no") };
-    let differs = |it: &&Exposure| {
-        it.answers.iter().any(|it| it.direction == Direction::Ingress && it.verdict != verdict)
+    let differs = |exposure: &&Exposure| {
+        exposure
+            .answers
+            .iter()
+            .any(|answer| answer.direction == Direction::Ingress && answer.verdict != verdict)
     };
     let differing: Vec<_> = all.iter().filter(differs).collect();
     let finding = |all: &[&Exposure]| {
-        let names = all.iter().map(|it| &it.name);
+        let names = all.iter().map(|exposure| &exposure.name);
         let pools: Vec<_> = all
             .iter()
-            .filter(|it| it.id.is_none())
-            .map(|it| NodeGroupName::new(&it.name))
+            .filter(|exposure| exposure.id.is_none())
+            .map(|exposure| NodeGroupName::new(&exposure.name))
             .collect();
         let message = format!("the answer is not `{word}` for {}", text::list(names, usize::MAX));
         let Exposure { account, region, cluster, name, .. } = all[0];
-        let is_met_in_part = all[0]
+        let is_partly_met = all[0]
             .answers
             .iter()
-            .any(|it| it.direction == Direction::Ingress && it.verdict == verdict);
+            .any(|answer| answer.direction == Direction::Ingress && answer.verdict == verdict);
         let fix = match expected {
-            Expected::Yes if is_met_in_part => {
-                "a port stands for TCP and UDP: choose one with `--protocol`".into()
+            Expected::Yes if is_partly_met => {
+                "`--port` asks about both TCP and UDP: choose one with `--protocol`".into()
             }
-            _ if is_of_many => format!("ask the same of `{name}` alone, to see its rules"),
+            _ if is_summary => format!("ask the same of `{name}` alone, to see its rules"),
             _ => format!("every answer on ingress must be a plain `{word}`"),
         };
         let finding = Finding::new(Code::UnexpectedAnswer, message).of(&pools).fix(fix);
@@ -223,21 +231,21 @@ fn unknown_names(inventory: &Inventory<'_>, args: &Args, has_no_subject: bool) -
     let mut errors = Vec::new();
     let pools =
         clusters.iter().flat_map(|cluster| &cluster.pools).map(NodeGroupName::as_str).collect();
-    let as_a_pool = (Code::UnknownNodeGroup, "node group");
-    if let Some(name) = args.node_group.as_ref().filter(|_| has_no_subject) {
-        errors.push(unknown(as_a_pool, name.trim(), &pools));
+    let unknown_pool = (Code::UnknownNodeGroup, "node group");
+    if has_no_subject && let Some(name) = &args.node_group {
+        errors.push(unknown(unknown_pool, name.trim(), &pools));
     }
-    if let Some(name) = args.security_group.as_ref().filter(|_| has_no_subject) {
-        let groups = clusters
-            .iter()
-            .flat_map(|it| it.now().all_groups.values().filter(|group| it.now().in_vpc(group)));
+    if has_no_subject && let Some(name) = &args.security_group {
+        let groups = clusters.iter().flat_map(|cluster| {
+            cluster.now().all_groups.values().filter(|group| cluster.now().in_vpc(group))
+        });
         let groups = groups.map(|group| group.name.as_str()).collect();
         errors.push(unknown((Code::GroupMissing, "security group"), &name.to_string(), &groups));
     }
     if let Some(Party::Pool(peer)) = &args.peer
         && !pools.contains(peer.as_str())
     {
-        errors.push(unknown(as_a_pool, peer.as_str(), &pools));
+        errors.push(unknown(unknown_pool, peer.as_str(), &pools));
     }
     errors
 }

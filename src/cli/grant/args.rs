@@ -47,7 +47,7 @@ pub struct Args {
     /// The rule's direction: `ingress` allows traffic from the peer, and `egress` allows traffic to
     /// it
     #[arg(long = "type", default_value = "ingress", requires = "place")]
-    direction: Way,
+    direction: DirectionFlag,
     /// The protocol that `--port` refers to
     #[arg(long, default_value = "tcp", requires = "place")]
     protocol: Transport,
@@ -65,7 +65,7 @@ pub struct Args {
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, ValueEnum)]
-enum Way {
+enum DirectionFlag {
     Ingress,
     Egress,
 }
@@ -73,12 +73,13 @@ enum Way {
 #[derive(Clone, Debug)]
 enum PeerFlag {
     Fixed(Peer),
-    /// Without the `$`.
+    /// The name of a set, without the `$`.
     Set(String),
 }
 
 impl Args {
-    /// It has no description yet. `None` if the flags describe no rule, as with `--end --reason`.
+    /// The rule that the flags describe, without its description. `None` if they describe no rule,
+    /// as with `--end --reason`.
     pub fn rule(&self, config: &Config) -> Result<Option<Rule>, Box<Finding>> {
         if self.port.is_empty() {
             return Ok(None);
@@ -88,8 +89,8 @@ impl Args {
             .port
             .iter()
             .filter_map(|&(from, to)| Traffic::new(protocol, from.into(), to.into()).ok());
-        let is_all = self.node_group.iter().any(|it| it.eq_ignore_ascii_case("all"));
-        let names = self.node_group.iter().filter(|_| !is_all).map(|it| Pattern::new(it, None));
+        let is_all = self.node_group.iter().any(|name| name.eq_ignore_ascii_case("all"));
+        let names = self.node_group.iter().filter(|_| !is_all).map(|name| Pattern::new(name, None));
         let rule = Rule {
             name: "grant".into(),
             scope: Scope {
@@ -97,7 +98,7 @@ impl Args {
                 groups: self.security_group.clone(),
                 ..Scope::default()
             },
-            direction: if self.direction == Way::Ingress {
+            direction: if self.direction == DirectionFlag::Ingress {
                 Direction::Ingress
             } else {
                 Direction::Egress
@@ -107,11 +108,10 @@ impl Args {
             description: None,
             allow_shared: self.allow_shared,
             adopt: false,
-            expires: self
-                .time
-                .filter(|_| !self.end)
-                .map(|time| end_after(time, config))
-                .transpose()?,
+            expires: match self.time {
+                Some(time) if !self.end => Some(expiry_after(time, config)?),
+                _ => None,
+            },
             source: Source::Grants,
             origin: origin(),
         };
@@ -120,12 +120,12 @@ impl Args {
                 "a name or id in `--security-group` stands for an outside group, which admits only the cluster's own groups, and {peer} is not one of those"
             );
             let fix = "for the API server, write `--security-group cluster`; for nodes, use `--node-group`; for an outside group, give one of the cluster's groups as `--peer`";
-            return Err(usage(message, fix));
+            return Err(usage_error(message, fix));
         }
         Ok(Some(rule))
     }
 
-    /// With the sets expanded, and without repeats.
+    /// The peers, with sets expanded and duplicates removed.
     fn peers(&self, config: &Config) -> Result<Vec<DeclaredPeer>, Box<Finding>> {
         let mut peers = BTreeMap::new();
         for flag in &self.peer {
@@ -151,7 +151,7 @@ impl Args {
         Ok(peers.into_values().collect())
     }
 
-    /// What a hold tells a person to run.
+    /// The command that a hold's message suggests running with `--approve`.
     pub fn command(&self) -> String {
         format!("grant{} (with the same flags)", if self.end { " --end" } else { "" })
     }
@@ -161,7 +161,7 @@ fn origin() -> Origin {
     Origin { file: "the command line".into(), line: 0 }
 }
 
-pub fn usage(message: impl Into<String>, fix: impl Into<String>) -> Box<Finding> {
+pub fn usage_error(message: impl Into<String>, fix: impl Into<String>) -> Box<Finding> {
     Box::new(Finding::new(Code::Usage, message).fix(fix))
 }
 
@@ -170,24 +170,25 @@ fn no_such_set(config: &Config, name: &str) -> Box<Finding> {
         Some(meant) => format!("did you mean `${meant}`?"),
         None => "check the name against the configuration's `sets`".into(),
     };
-    usage(format!("there is no set named `{name}`, or it is empty"), fix)
+    usage_error(format!("there is no set named `{name}`, or it is empty"), fix)
 }
 
-/// In whole seconds, which is how people read it on the rule.
-fn end_after(time: Duration, config: &Config) -> Result<Timestamp, Box<Finding>> {
-    let spelt = |it| format!("{:#}", SignedDuration::try_from(it).unwrap_or(SignedDuration::MAX));
-    let most = config.limits.max_grant;
-    let end = Timestamp::now()
-        .checked_add(time)
-        .ok()
-        .filter(|_| (Duration::from_secs(1)..=most).contains(&time));
-    end.and_then(|it| Timestamp::from_second(it.as_second() + 1).ok()).ok_or_else(|| {
+/// When a grant that starts now expires, rounded up to a whole second so that it is easy to read on
+/// the rule.
+fn expiry_after(time: Duration, config: &Config) -> Result<Timestamp, Box<Finding>> {
+    let in_words = |duration| {
+        format!("{:#}", SignedDuration::try_from(duration).unwrap_or(SignedDuration::MAX))
+    };
+    let longest = config.limits.max_grant;
+    let is_allowed = (Duration::from_secs(1)..=longest).contains(&time);
+    let end = if is_allowed { Timestamp::now().checked_add(time).ok() } else { None };
+    end.and_then(|end| Timestamp::from_second(end.as_second() + 1).ok()).ok_or_else(|| {
         let message = format!(
             "a grant lasts from 1s up to `limits.max_grant`, which is {}, and `--for` is {}",
-            spelt(most),
-            spelt(time)
+            in_words(longest),
+            in_words(time)
         );
-        usage(message, "ask for another time, or declare a rule with `expires`")
+        usage_error(message, "give `--for` a time in that range, or declare a rule with `expires`")
     })
 }
 

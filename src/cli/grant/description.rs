@@ -1,28 +1,30 @@
-//! A grant's reason and its caller's name, spelt so that EC2 accepts them in a description.
+//! Converts a grant's reason and its caller's name to text that EC2 accepts in a rule's
+//! description.
 
 use deunicode::deunicode_with_tofu;
 
 use crate::config::spelt_as_description;
 use crate::model::GrantNote;
 
-/// `--end --reason` compares this, so it depends on nothing but the text. `None` if the text is blank.
+/// The reason as it is stored, or `None` if the text is blank. `--end --reason` finds grants by
+/// comparing this, so it must depend only on the text.
 pub fn reason(text: &str) -> Option<String> {
     let mut reason = spelt_as_description(&in_ascii(text));
     reason.truncate(GrantNote::LONGEST_REASON);
-    Some(reason.trim_end().to_owned()).filter(|it| !it.is_empty())
+    Some(reason.trim_end().to_owned()).filter(|reason| !reason.is_empty())
 }
 
 /// The name in the ARN that STS gives: `Admin/alice` for a session of a role, and `alice` for a user.
 pub fn caller(arn: &str) -> String {
     let resource = arn.splitn(6, ':').last().unwrap_or(arn);
     let name = resource.split_once('/').map_or(resource, |(_, name)| name);
-    // Brackets mark the name in a description.
+    // A description uses square brackets to delimit the name.
     let name = in_ascii(name).replace('[', "(").replace(']', ")");
-    // The person's own name comes last.
+    // If the name is too long, keep its end, which identifies the person.
     spelt_as_description(&name[name.len().saturating_sub(GrantNote::LONGEST_CALLER)..])
 }
 
-/// Other scripts are transliterated, so that two reasons in them still differ.
+/// Transliterates other scripts instead of dropping them, so that different reasons stay different.
 fn in_ascii(text: &str) -> String {
     let words: Vec<_> =
         text.split_whitespace().map(|word| deunicode_with_tofu(word, "_")).collect();

@@ -1,4 +1,4 @@
-//! `grant`: access for a while, with no edit.
+//! `nodegate grant`: opens a rule for a limited time, or closes one early.
 
 mod args;
 mod description;
@@ -19,12 +19,12 @@ use crate::plan::planners::Grant;
 use crate::reconcile::{Fleet, Options};
 use crate::report::Report;
 
-/// What opening and ending have in common.
+/// What is needed both to open a grant and to end one.
 struct Command<'a> {
     global: &'a Global,
     args: &'a Args,
     fleet: Fleet,
-    /// About the configuration.
+    /// The configuration's warnings.
     warnings: Findings,
     /// Who runs the command.
     caller: String,
@@ -53,7 +53,7 @@ pub async fn run(global: &Global, args: &Args) -> ExitCode {
         (None, Some(reason)) => command.end(&config, Grant::EndByReason(reason)).await,
         (None, None) => {
             let fix = "give its `--reason`, or the flags that opened it";
-            let error = args::usage("`--end` does not say which grant", fix);
+            let error = args::usage_error("`--end` does not say which grant", fix);
             session::fail(global, Findings::error(*error))
         }
     }
@@ -66,7 +66,8 @@ impl Command<'_> {
         let config = &config.with_only(grant.clone());
         let (mut plan, options) = self.plan_opening(config, grant).await;
         let refusal = self.refusal(&plan, grant);
-        // What is held in one cluster is written in none, so that a refusal leaves nothing half open.
+        // If anything is refused or held in one cluster, write to none, so that the grant is never
+        // half open.
         if refusal.is_some() || !plan.findings.held.is_empty() {
             plan.drop_changes();
         }
@@ -79,11 +80,11 @@ impl Command<'_> {
         }
 
         let mut report = self.pass(config, &options, Tense::Done).await;
-        let too_late = refusals::ran_out(grant);
+        let too_late = refusals::already_expired(grant);
         let is_open = too_late.is_none() && report.changed();
         report.findings.errors.extend(too_late);
         let code = self.show(&report, Tense::Done);
-        if let Some(end) = grant.expires.filter(|_| is_open) {
+        if is_open && let Some(end) = grant.expires {
             let reminder = format!(
                 "The grant ends at {end}. A daemon or a scheduled pass must run to close it.\n"
             );
@@ -95,8 +96,9 @@ impl Command<'_> {
         code
     }
 
-    /// If the grant matches just one of several clusters, it is planned again for that one alone. The others then
-    /// cannot hold it, or come to match before it is written.
+    /// Plans the grant, and returns the options to apply it with. If it matches only one of several
+    /// clusters, it is planned again for that cluster alone. The other clusters then cannot hold it
+    /// up, or start to match before it is written.
     async fn plan_opening(&self, config: &Config, grant: &Rule) -> (Report, Options) {
         let mut options = self.options(Grant::Open);
         let plan = self.pass(config, &options, Tense::Planned).await;
@@ -114,9 +116,14 @@ impl Command<'_> {
     }
 
     fn refusal(&self, plan: &Report, grant: &Rule) -> Option<Finding> {
-        let several_clusters =
-            || refusals::several_clusters(plan, grant).filter(|_| self.global.cluster.is_empty());
-        refusals::ran_out(grant)
+        let several_clusters = || {
+            if self.global.cluster.is_empty() {
+                refusals::several_clusters(plan, grant)
+            } else {
+                None
+            }
+        };
+        refusals::already_expired(grant)
             .or_else(several_clusters)
             .or_else(|| refusals::unknown_cluster(plan, &self.global.options().clusters))
             .or_else(|| refusals::unknown_node_group(plan, grant))
@@ -126,7 +133,8 @@ impl Command<'_> {
     async fn end(&self, config: &Config, planner: Grant) -> ExitCode {
         let options = self.options(planner.clone());
         let mut plan = self.pass(config, &options, Tense::Planned).await;
-        // What the other names match is still ended.
+        // A name that matches nothing is an error, but the grants that the other names match are
+        // still ended.
         let typo = match &planner {
             Grant::End(grant) if plan.changed() => refusals::unknown_node_group(&plan, grant)
                 .or_else(|| refusals::unknown_security_group(&plan, grant)),
@@ -158,7 +166,8 @@ impl Command<'_> {
         report
     }
 
-    /// Gives the exit code, unless the plan is to be carried out.
+    /// Shows the plan and asks, where that is needed. Returns `Continue` to apply the plan, or else
+    /// the exit code.
     fn confirm(&self, plan: &Report) -> ControlFlow<ExitCode> {
         if self.args.confirmation.dry_run || !plan.changed() {
             return Break(self.show(plan, Tense::Planned));

@@ -1,4 +1,4 @@
-//! Reasons to refuse a grant that show only once every cluster is planned.
+//! Reasons to refuse a grant that can only be found after every cluster has been planned.
 
 use jiff::Timestamp;
 
@@ -8,7 +8,7 @@ use crate::report::{ClusterReport, ClusterState, Report};
 use crate::resolve::Lookup;
 use crate::topology::named;
 
-/// The clusters of the plan that have what the grant names.
+/// The planned clusters that have a node group or a security group that the grant names.
 pub fn matched_clusters<'r>(
     plan: &'r Report,
     grant: &Rule,
@@ -19,12 +19,15 @@ pub fn matched_clusters<'r>(
             || grant.scope.groups.iter().any(|name| has_group(state, name))
             || state.managed().any(|(_, tally)| tally.in_place + tally.missing > 0)
     };
-    let clusters =
-        plan.regions.iter().flat_map(|it| it.clusters.iter().map(move |c| (&it.target, c)));
+    let clusters = plan
+        .regions
+        .iter()
+        .flat_map(|region| region.clusters.iter().map(move |cluster| (&region.target, cluster)));
     clusters.filter(|(_, cluster)| is_matched(cluster)).collect()
 }
 
-/// For a grant without `--cluster`. A cluster that could not be read may be the one that is meant.
+/// Refuses a grant without `--cluster` that matches several clusters. A cluster that could not be
+/// read counts as a possible match.
 pub fn several_clusters(plan: &Report, grant: &Rule) -> Option<Finding> {
     let matched = matched_clusters(plan, grant);
     let names = matched.iter().map(|(target, cluster)| format!("{} ({target})", cluster.name));
@@ -39,23 +42,27 @@ pub fn several_clusters(plan: &Report, grant: &Rule) -> Option<Finding> {
         ),
         count => format!("the grant matches {count} clusters: {names}"),
     };
-    let fix = "say which with `--cluster NAME`, which takes several names and globs; where clusters have the same name, add `--account`";
+    let fix = "choose the clusters with `--cluster NAME`, which takes several names and globs; where clusters have the same name, add `--account`";
     Some(Finding::new(Code::Usage, message).fix(fix))
 }
 
-/// A name in `--cluster` that none of the plan's clusters has.
+/// Reports a name in `--cluster` that matches none of the planned clusters.
 pub fn unknown_cluster(plan: &Report, names: &Patterns) -> Option<Finding> {
-    let has_typo =
-        names.iter().any(|name| !plan.clusters().any(|it| name.matches(it.name.as_str())));
-    let error = plan.unmatched.missing.iter().find(|it| it.code == Code::UnknownCluster);
-    error.filter(|_| has_typo).cloned()
+    let has_typo = names
+        .iter()
+        .any(|name| !plan.clusters().any(|cluster| name.matches(cluster.name.as_str())));
+    let error = plan.unmatched.missing.iter().find(|finding| finding.code == Code::UnknownCluster);
+    if has_typo { error.cloned() } else { None }
 }
 
-/// An exact name in `--node-group` that none of the plan's clusters has.
+/// Reports an exact name in `--node-group` that none of the planned clusters has.
 pub fn unknown_node_group(plan: &Report, grant: &Rule) -> Option<Finding> {
-    let states: Vec<_> = plan.clusters().map(|it| it.state.as_ref()).collect::<Option<_>>()?;
-    let pools = || states.iter().flat_map(|it| it.tallies.pools.keys()).map(NodeGroupName::as_str);
-    let is_reported = plan.unmatched.missing.iter().any(|it| it.code == Code::UnknownNodeGroup);
+    let states: Vec<_> =
+        plan.clusters().map(|cluster| cluster.state.as_ref()).collect::<Option<_>>()?;
+    let pools =
+        || states.iter().flat_map(|state| state.tallies.pools.keys()).map(NodeGroupName::as_str);
+    let is_reported =
+        plan.unmatched.missing.iter().any(|finding| finding.code == Code::UnknownNodeGroup);
     let entry = grant.scope.node_groups.iter().find(|entry| {
         let must_exist = Lookup::Pool((*entry).clone(), grant.scope.clone()).must_exist();
         (must_exist || is_reported) && !pools().any(|pool| entry.matches(pool))
@@ -68,11 +75,15 @@ pub fn unknown_node_group(plan: &Report, grant: &Rule) -> Option<Finding> {
     (!states.is_empty()).then(|| Finding::new(Code::UnknownNodeGroup, message).fix(fix))
 }
 
-/// A name or id in `--security-group` that none of the plan's clusters has in its VPC.
+/// Reports a name or id in `--security-group` that is not in the VPC of any planned cluster.
 pub fn unknown_security_group(plan: &Report, grant: &Rule) -> Option<Finding> {
-    let states: Vec<_> = plan.clusters().map(|it| it.state.as_ref()).collect::<Option<_>>()?;
-    let name =
-        grant.scope.groups.iter().find(|name| !states.iter().any(|it| has_group(it, name)))?;
+    let states: Vec<_> =
+        plan.clusters().map(|cluster| cluster.state.as_ref()).collect::<Option<_>>()?;
+    let name = grant
+        .scope
+        .groups
+        .iter()
+        .find(|name| !states.iter().any(|state| has_group(state, name)))?;
     let message = format!("`--security-group {name}` matches no group in the VPC of any cluster");
     (!states.is_empty())
         .then(|| Finding::new(Code::NoMatch, message).fix("check the name or the id"))
@@ -82,7 +93,8 @@ fn has_group(state: &ClusterState, name: &NamedGroup) -> bool {
     named::matching(&state.snapshot, name).any(|group| state.snapshot.in_vpc(group))
 }
 
-/// No later pass adds a grant, so a node group that is still being created does not get it.
+/// Refuses a grant that would open nothing. That includes a grant for a node group that is still
+/// being created, because no later pass adds a grant.
 pub fn opens_nothing(plan: &Report, grant: &Rule) -> Option<Finding> {
     let states = plan.clusters().filter_map(|cluster| cluster.state.as_ref());
     let is_in_place = states.flat_map(ClusterState::managed).any(|(_, tally)| tally.in_place > 0);
@@ -93,8 +105,9 @@ pub fn opens_nothing(plan: &Report, grant: &Rule) -> Option<Finding> {
     Some(Finding::new(Code::NoMatch, message).fix("`nodegate status` lists them"))
 }
 
-/// The time counts from the start of the command, so a question or a slow AWS can use it up.
-pub fn ran_out(grant: &Rule) -> Option<Finding> {
+/// Refuses a grant that has already expired. Its time counts from the start of the command, so
+/// waiting for confirmation or for AWS can use it up.
+pub fn already_expired(grant: &Rule) -> Option<Finding> {
     let end = grant.expires.filter(|end| *end <= Timestamp::now())?;
     let message = format!("the grant's time ran out at {end}, before it was in place");
     Some(Finding::new(Code::NotWritten, message).fix("run it again, with a longer `--for`"))

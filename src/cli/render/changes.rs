@@ -1,4 +1,4 @@
-//! A diff of changes, in colour.
+//! Draws a diff for a terminal, in colour.
 
 use std::fmt::Write;
 

@@ -1,4 +1,5 @@
-//! Changes, laid out as a diff by cluster and node group. All text in it is printable.
+//! Lays out changes as a diff, by cluster and node group. Control characters in all its text are
+//! escaped.
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -7,19 +8,21 @@ use crate::model::text::{count, list, printable};
 use crate::model::{Action, Change, Direction, GroupId, Peer, Permission, RuleText, Traffic};
 use crate::report::Report;
 
-/// A line that this many groups have is shown once for them all, as is a block of this many lines
-/// that an earlier cluster had too. Below that, repeating is easier to read than folding.
-const FOLD_FROM: usize = 4;
+/// Repetition is folded from this count on. A line that this many groups share is shown once for
+/// all of them. A block with this many lines and groups refers back to an earlier cluster that had
+/// the same lines. Fewer repeats are easier to read in full.
+const MIN_TO_FOLD: usize = 4;
 
 /// A longer cell, such as a peer with its name, does not widen its column. The rest of its row goes into the note.
 const WIDEST_CELL: usize = 30;
 
 pub struct Diff {
     pub sections: Vec<Section>,
-    /// Those that would otherwise stand on several blocks, and on every one that they could.
+    /// Notes that are the same for several blocks, and so are shown once at the end.
     pub notes: Vec<String>,
 }
 
+/// The changes in one cluster.
 pub struct Section {
     pub cluster: String,
     /// The account and region.
@@ -40,17 +43,17 @@ pub struct Line {
     pub text: String,
     /// The description or the reason, as far as it fits.
     pub note: String,
-    /// What did not fit on the line, indented.
+    /// Continuation lines for what did not fit, already indented.
     pub more: Vec<String>,
 }
 
 /// A line before it is aligned.
 #[derive(Clone, PartialEq, Eq, PartialOrd, Ord)]
 struct Row {
-    /// Where it stands among its group's rows.
+    /// The row's sort key within its group.
     order: (u8, Option<(Direction, Traffic, Option<Peer>)>),
     sign: char,
-    /// A row with one cell takes no part in alignment.
+    /// A row that has only one cell is not aligned with the others.
     cells: Vec<String>,
     note: String,
 }
@@ -84,25 +87,23 @@ fn sections(report: &Report) -> Vec<Section> {
             let name = printable(cluster.name.as_str()).into_owned();
             let folded = fold(&cluster.changes);
             let widths = widths(folded.iter().flat_map(|(_, rows)| rows));
-            let admits = cluster
+            let also_admits = cluster
                 .changes
                 .iter()
                 .rev()
-                .filter_map(|it| Some((&it.group, it.also_admits?)))
+                .filter_map(|change| Some((&change.group, change.also_admits?)))
                 .collect();
             let mut blocks = Vec::new();
             for (groups, rows) in folded {
-                let mut block = heading(&groups, &admits);
-                match shown
-                    .get(&rows)
-                    .filter(|_| rows.len() >= FOLD_FROM && groups.len() >= FOLD_FROM)
-                {
-                    Some(earlier) => {
+                let mut block = heading(&groups, &also_admits);
+                let is_large = rows.len() >= MIN_TO_FOLD && groups.len() >= MIN_TO_FOLD;
+                match shown.get(&rows) {
+                    Some(earlier) if is_large => {
                         let text =
                             format!("the same {} as in {earlier}", count(rows.len(), "change"));
                         block.lines.push(Line::new('=', &text, ""));
                     }
-                    None => block.lines.extend(rows.iter().map(|row| align(row, &widths))),
+                    _ => block.lines.extend(rows.iter().map(|row| align(row, &widths))),
                 }
                 shown.entry(rows).or_insert_with(|| format!("{name} ({})", region.target));
                 blocks.push(block);
@@ -114,7 +115,9 @@ fn sections(report: &Report) -> Vec<Section> {
     sections
 }
 
-/// Blocks of rows, each with one change for every group that it is about. Folded ones come first.
+/// Splits one cluster's changes into blocks. Rows that many security groups share form a common
+/// block, and those blocks come first. Each block has its rows, and one change from each of its
+/// groups for the heading.
 fn fold(changes: &[Change]) -> Vec<(Vec<&Change>, Vec<Row>)> {
     let mut groups: Vec<Vec<&Change>> = Vec::new();
     let mut positions: BTreeMap<&GroupId, usize> = BTreeMap::new();
@@ -124,44 +127,44 @@ fn fold(changes: &[Change]) -> Vec<(Vec<&Change>, Vec<Row>)> {
         groups[position].push(change);
     }
 
-    let mut holders: BTreeMap<Row, Vec<usize>> = BTreeMap::new();
+    let mut groups_with_row: BTreeMap<Row, Vec<usize>> = BTreeMap::new();
     for (position, changes) in groups.iter().enumerate() {
         for row in rows(changes) {
-            holders.entry(row).or_default().push(position);
+            groups_with_row.entry(row).or_default().push(position);
         }
     }
     let mut blocks: BTreeMap<(bool, Vec<usize>), Vec<Row>> = BTreeMap::new();
-    for (row, holders) in holders {
-        let is_common = holders.len() >= FOLD_FROM;
-        for holders in holders.chunks(if is_common { holders.len() } else { 1 }) {
-            blocks.entry((!is_common, holders.to_vec())).or_default().push(row.clone());
+    for (row, groups_with_row) in groups_with_row {
+        let is_common = groups_with_row.len() >= MIN_TO_FOLD;
+        for groups_with_row in
+            groups_with_row.chunks(if is_common { groups_with_row.len() } else { 1 })
+        {
+            blocks.entry((!is_common, groups_with_row.to_vec())).or_default().push(row.clone());
         }
     }
     blocks
         .into_iter()
-        .map(|((_, holders), rows)| (holders.iter().map(|it| groups[*it][0]).collect(), rows))
+        .map(|((_, groups_with_row), rows)| {
+            (groups_with_row.iter().map(|index| groups[*index][0]).collect(), rows)
+        })
         .collect()
 }
 
 fn rows(changes: &[&Change]) -> Vec<Row> {
     let mut rows: Vec<_> =
         changes.iter().filter_map(|change| Some(rule_row(change, change.rule.as_ref()?))).collect();
-    let about_the_group = [
+    let group_actions = [
         (0, '+', Action::CreateGroup, "create the group"),
         (2, '+', Action::Attach, "put it on"),
         (3, '-', Action::Detach, "take it off"),
         (4, '-', Action::DeleteGroup, "delete the group"),
     ];
-    for (order, sign, action, verb) in about_the_group {
+    for (order, sign, action, verb) in group_actions {
         let changes: Vec<_> = changes.iter().filter(|change| change.action == action).collect();
         let Some(first) = changes.first() else { continue };
-        let machines = changes.iter().filter_map(|change| {
-            let instance = change
-                .instance_id
-                .as_ref()
-                .filter(|_| action == Action::Attach)
-                .map(ToString::to_string);
-            instance.or_else(|| change.network_interface_id.as_ref().map(ToString::to_string))
+        let machines = changes.iter().filter_map(|change| match &change.instance_id {
+            Some(instance) if action == Action::Attach => Some(instance.to_string()),
+            _ => change.network_interface_id.as_ref().map(ToString::to_string),
         });
         let text = match action {
             Action::Attach => {
@@ -184,7 +187,8 @@ fn rows(changes: &[&Change]) -> Vec<Row> {
 
 fn rule_row(change: &Change, rule: &RuleText) -> Row {
     let Permission { direction, traffic, peer } = &rule.permission;
-    // So that `self` reads, and folds, alike on every group.
+    // A rule whose peer is its own group is shown as "itself", so that it is the same row on every
+    // group and can be folded.
     let peer = Some(peer).filter(|peer| peer.group() != Some(&change.group));
     let description = rule.description.as_deref().unwrap_or_default();
     let (sign, note) = match change.action {
@@ -202,7 +206,7 @@ fn rule_row(change: &Change, rule: &RuleText) -> Row {
         }
     };
     let until = rule.expires.iter().map(|time| format!("until {time}"));
-    let note = until.chain([note]).filter(|it| !it.is_empty()).collect::<Vec<_>>().join("; ");
+    let note = until.chain([note]).filter(|part| !part.is_empty()).collect::<Vec<_>>().join("; ");
     let peer_text = match (peer, &change.peer_name) {
         (None, _) => "itself".into(),
         (Some(Peer::Group(GroupId::Planned(..))), Some(name)) => format!("{name} (its new group)"),
@@ -224,8 +228,9 @@ fn rule_row(change: &Change, rule: &RuleText) -> Row {
     }
 }
 
-/// `admits` says, for each group that gains a rule with a shared group as its peer, whom else that lets in.
-fn heading(groups: &[&Change], admits: &BTreeMap<&GroupId, &str>) -> Block {
+/// A block with a title and notes, but no lines yet. `also_admits` has an entry for each group that
+/// gains a rule whose peer is a shared group. It says who else that rule lets in.
+fn heading(groups: &[&Change], also_admits: &BTreeMap<&GroupId, &str>) -> Block {
     let names: BTreeSet<_> = groups.iter().flat_map(|change| change.node_groups.iter()).collect();
     let group_names: BTreeSet<_> =
         groups.iter().filter_map(|change| change.group_name.as_ref()).collect();
@@ -242,9 +247,9 @@ fn heading(groups: &[&Change], admits: &BTreeMap<&GroupId, &str>) -> Block {
     };
     let reaches = groups.iter().find_map(|change| change.also_reaches);
     let reaches = reaches.map(|who| format!("{ALSO_REACHES} {who}"));
-    let admits = groups.iter().find_map(|change| admits.get(&change.group));
-    let admits = admits.map(|who| format!("{ALSO_ADMITS} {who}"));
-    let notes = reaches.into_iter().chain(admits).collect();
+    let also_admits = groups.iter().find_map(|change| also_admits.get(&change.group));
+    let also_admits = also_admits.map(|who| format!("{ALSO_ADMITS} {who}"));
+    let notes = reaches.into_iter().chain(also_admits).collect();
     Block { title: printable(&title).into(), notes, lines: Vec::new() }
 }
 
@@ -264,16 +269,17 @@ fn widths<'a>(rows: impl Iterator<Item = &'a Row>) -> Vec<usize> {
 
 fn align(row: &Row, widths: &[usize]) -> Line {
     let long_cell = row.cells.iter().position(|cell| cell.chars().count() > WIDEST_CELL);
-    let (cells, rest) = row.cells.split_at(long_cell.map_or(row.cells.len(), |it| it + 1));
+    let (cells, rest) = row.cells.split_at(long_cell.map_or(row.cells.len(), |index| index + 1));
     let padded =
         cells.iter().zip(widths.iter().chain([&0])).map(|(cell, width)| format!("{cell:width$}"));
     let note: Vec<_> =
-        rest.iter().chain([&row.note]).filter(|it| !it.is_empty()).cloned().collect();
+        rest.iter().chain([&row.note]).filter(|part| !part.is_empty()).cloned().collect();
     Line::new(row.sign, &padded.collect::<Vec<_>>().join("  "), &note.join(": "))
 }
 
 impl Line {
-    /// A note that does not fit is wrapped in its column, or goes below the line if that is narrow.
+    /// A note that is too long is wrapped in its column. If that column would be too narrow, the
+    /// note goes below the line.
     pub fn new(sign: char, text: &str, note: &str) -> Self {
         // The indent, the sign, and the gap before the note.
         const MARGINS: usize = 8;

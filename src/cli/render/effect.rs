@@ -11,12 +11,12 @@ use crate::model::{Action, Direction, NodeGroupName, Peer, Permission, Traffic};
 use crate::report::Report;
 use crate::report::effect::{Effect, Entry};
 
-/// `--output json` has them all.
-const MOST_NAMES: usize = 8;
+/// Longer lists are cut short. `--output json` has all the names.
+const MAX_NAMES: usize = 8;
 
 /// The machines that one line is about.
 #[derive(Default)]
-struct Holders<'e> {
+struct Machines<'e> {
     pools: BTreeSet<&'e NodeGroupName>,
     others: BTreeSet<&'e String>,
     pools_in_cluster: usize,
@@ -29,13 +29,14 @@ struct Row<'e> {
     sign: char,
     text: String,
     remark: String,
-    /// For a network: that, and the machines in it for which the line holds too.
-    takes_in: Option<(&'e Peer, &'e str)>,
+    /// If the peer is a network: the network, and the known machines in it that the line also
+    /// applies to.
+    network_members: Option<(&'e Peer, &'e str)>,
 }
 
-/// Machines with the same effect share their lines, and so do clusters.
+/// Renders the effect. Machines with the same effect are listed together, and so are clusters.
 pub fn text(report: &Report, effect: &Effect) -> String {
-    let mut rows: BTreeMap<_, Holders<'_>> = BTreeMap::new();
+    let mut rows: BTreeMap<_, Machines<'_>> = BTreeMap::new();
     let lists = [
         ('-', "closes", &effect.closed),
         ('+', "opens", &effect.opened),
@@ -53,32 +54,36 @@ pub fn text(report: &Report, effect: &Effect) -> String {
                     other_end(entry)
                 ),
                 remark: remark(entry, sign),
-                takes_in: (!entry.only_peer_machines).then_some((peer, &entry.words.machines)),
+                network_members: (!entry.only_peer_machines)
+                    .then_some((peer, &entry.words.machines)),
             };
-            let holders =
+            let machines =
                 rows.entry(((&entry.account, &entry.region, &entry.cluster), row)).or_default();
-            holders.pools.extend(&entry.node_groups);
-            holders.others.extend(&entry.others);
-            holders.pools_in_cluster = entry.words.pools_in_cluster;
+            machines.pools.extend(&entry.node_groups);
+            machines.others.extend(&entry.others);
+            machines.pools_in_cluster = entry.words.pools_in_cluster;
         }
     }
     let mut by_cluster: BTreeMap<_, BTreeMap<String, Vec<_>>> = BTreeMap::new();
-    for ((cluster, row), holders) in rows {
-        by_cluster.entry(cluster).or_default().entry(holders.in_words()).or_default().push(row);
+    for ((cluster, row), machines) in rows {
+        by_cluster.entry(cluster).or_default().entry(machines.in_words()).or_default().push(row);
     }
-    let mut alike: Vec<(_, Vec<_>)> = Vec::new();
+    let mut clusters_by_effect: Vec<(_, Vec<_>)> = Vec::new();
     let names: Vec<_> = by_cluster.keys().map(|(.., name)| *name).collect();
     for ((account, region, name), blocks) in by_cluster {
-        let has_a_namesake = names.iter().filter(|it| **it == name).count() > 1;
-        let cluster =
-            if has_a_namesake { format!("{name} ({account} {region})") } else { name.to_string() };
-        match alike.iter_mut().find(|it| it.0 == blocks) {
+        let is_name_ambiguous = names.iter().filter(|other| **other == name).count() > 1;
+        let cluster = if is_name_ambiguous {
+            format!("{name} ({account} {region})")
+        } else {
+            name.to_string()
+        };
+        match clusters_by_effect.iter_mut().find(|(other, _)| *other == blocks) {
             Some((_, clusters)) => clusters.push(cluster),
-            None => alike.push((blocks, vec![cluster])),
+            None => clusters_by_effect.push((blocks, vec![cluster])),
         }
     }
     let mut out = String::new();
-    for (blocks, clusters) in alike {
+    for (blocks, clusters) in clusters_by_effect {
         draw(&mut out, &list(&clusters, 5), &blocks);
     }
     if out.is_empty() && report.count(Action::Authorize) > 0 {
@@ -90,21 +95,26 @@ pub fn text(report: &Report, effect: &Effect) -> String {
     out
 }
 
-/// Where a network takes in the same machines on all its lines, that is said once, after them.
+/// Draws the effect on some clusters. If a network contains the same machines on all its lines,
+/// they are named once, after the lines.
 fn draw(out: &mut String, clusters: &str, blocks: &BTreeMap<String, Vec<Row<'_>>>) {
-    let mut taken_in: BTreeMap<&Peer, BTreeSet<&str>> = BTreeMap::new();
-    for (peer, machines) in
-        blocks.values().flatten().filter(|row| row.sign != '=').filter_map(|row| row.takes_in)
+    let mut members_by_network: BTreeMap<&Peer, BTreeSet<&str>> = BTreeMap::new();
+    for (peer, machines) in blocks
+        .values()
+        .flatten()
+        .filter(|row| row.sign != '=')
+        .filter_map(|row| row.network_members)
     {
-        taken_in.entry(peer).or_default().insert(machines);
+        members_by_network.entry(peer).or_default().insert(machines);
     }
-    taken_in.retain(|_, machines| machines.len() == 1);
+    members_by_network.retain(|_, machines| machines.len() == 1);
     for (who, rows) in blocks {
         paragraph(out, BOLD, 2, &format!("in {clusters}: {who}"));
-        for Row { sign, text, remark, takes_in, .. } in rows {
-            let own = takes_in
-                .filter(|(peer, machines)| !machines.is_empty() && !taken_in.contains_key(peer));
-            let note = match own {
+        for Row { sign, text, remark, network_members, .. } in rows {
+            let members_to_show = network_members.filter(|(peer, machines)| {
+                !machines.is_empty() && !members_by_network.contains_key(peer)
+            });
+            let note = match members_to_show {
                 Some((_, machines)) if remark.is_empty() => format!("that takes in {machines}"),
                 Some((_, machines)) => format!("{remark}; that takes in {machines}"),
                 None => remark.clone(),
@@ -112,31 +122,31 @@ fn draw(out: &mut String, clusters: &str, blocks: &BTreeMap<String, Vec<Row<'_>>
             draw_line(out, &Line::new(*sign, text, &note));
         }
     }
-    for (peer, machines) in taken_in {
-        for machines in machines.into_iter().filter(|it| !it.is_empty()) {
+    for (peer, machines) in members_by_network {
+        for machines in machines.into_iter().filter(|names| !names.is_empty()) {
             paragraph(out, DIM, 2, &format!("in those lines, {peer} takes in {machines}"));
         }
     }
 }
 
-impl Holders<'_> {
+impl Machines<'_> {
     fn in_words(&self) -> String {
         let nodes = match self.pools.len() {
             0 => None,
             1 => Some(format!("node group {}", list(&self.pools, 1))),
             all if all == self.pools_in_cluster => Some("every node".into()),
-            _ => Some(format!("node groups {}", list(&self.pools, MOST_NAMES))),
+            _ => Some(format!("node groups {}", list(&self.pools, MAX_NAMES))),
         };
-        let others = (!self.others.is_empty()).then(|| list(&self.others, MOST_NAMES));
+        let others = (!self.others.is_empty()).then(|| list(&self.others, MAX_NAMES));
         nodes.into_iter().chain(others).collect::<Vec<String>>().join("; ")
     }
 }
 
-/// Who is at the other end, with the id second.
+/// Describes the other end in words, followed by its id or address.
 fn other_end(entry: &Entry) -> String {
     let (words, peer) = (&entry.words, &entry.permission.peer);
     match (peer, &words.peer_name) {
-        // So that `self` reads alike for every pool.
+        // The same words for every pool, so that their lines can be merged.
         _ if words.peer_is_own => "the same node group".into(),
 
         (_, _) if entry.only_peer_machines => format!("{}, through {peer}", words.machines),

@@ -8,12 +8,13 @@ use super::style::{BOLD, DIM, RED, YELLOW, lines_to_paste, wrap};
 use crate::model::text::{list, printable};
 use crate::model::{Finding, Findings, Weight};
 
-/// A whole group at EC2's default quota, so that an approval is rarely given unseen.
-const MOST_RULES: usize = 120;
-const MOST_DETAILS: usize = 40;
+/// Enough to list a whole security group at EC2's default quota, so that people rarely approve
+/// rules that they have not seen.
+const MAX_RULES: usize = 120;
+const MAX_DETAILS: usize = 40;
 
-/// The weightiest come last, where a reader's eye lands. `command` with `--approve ID` after it
-/// goes ahead with a guard's hold.
+/// Renders findings with the most serious last, where the reader looks first. If `command` is
+/// given, a guard's hold suggests running it with `--approve ID`.
 pub fn findings(findings: &Findings, command: Option<&str>) -> String {
     let mut out = String::new();
     for (weight, finding) in findings.weighed() {
@@ -35,20 +36,20 @@ fn draw(out: &mut String, label: &str, style: Style, finding: &Finding, command:
     for line in place(finding).iter().flat_map(|place| wrap(place, "  --> ", "      ")) {
         let _ = writeln!(out, "{DIM}{line}{DIM:#}");
     }
-    for detail in finding.details.iter().take(MOST_DETAILS) {
+    for detail in finding.details.iter().take(MAX_DETAILS) {
         let _ = writeln!(out, "{}", wrap(detail, "  - ", "    ").join("\n"));
     }
-    if finding.details.len() > MOST_DETAILS {
-        let more = finding.details.len() - MOST_DETAILS;
+    if finding.details.len() > MAX_DETAILS {
+        let more = finding.details.len() - MAX_DETAILS;
         let _ = writeln!(out, "  - and {more} more, which `--output json` lists");
     }
     if !finding.details.is_empty() && !finding.permissions.is_empty() {
         out.push_str("  = the rules that stay for now:\n");
     }
-    for rule in finding.permissions.iter().take(MOST_RULES) {
+    for rule in finding.permissions.iter().take(MAX_RULES) {
         let _ = writeln!(out, "      {}", printable(&rule.permission.to_string()));
     }
-    if let Some(more) = finding.permissions.len().checked_sub(MOST_RULES).filter(|more| *more > 0) {
+    if let Some(more) = finding.permissions.len().checked_sub(MAX_RULES).filter(|more| *more > 0) {
         let _ = writeln!(out, "      and {more} more, which `--output json` lists");
     }
     for line in finding.fix.iter().flat_map(|fix| wrap(fix, "  = fix: ", "         ")) {
@@ -64,7 +65,7 @@ fn draw(out: &mut String, label: &str, style: Style, finding: &Finding, command:
     out.push('\n');
 }
 
-/// Where a finding is, from the cluster down.
+/// Where a finding applies, from the account down to the node groups.
 pub fn place(finding: &Finding) -> Option<String> {
     let node_groups = match finding.node_groups.len() {
         0 => None,

@@ -16,12 +16,13 @@ use std::fmt::Write;
 use changes::changes;
 pub use findings::{findings, place};
 pub use style::{BOLD, DIM, GREEN, RED, YELLOW, wrap};
-pub use summary::{Tense, summary, tallies};
+pub use summary::{Tense, finding_counts, summary};
 
 use crate::model::text::printable;
 use crate::report::Report;
 
-/// `command` with `--approve ID` after it goes ahead with a guard's hold.
+/// The diff, the findings and the summary. A guard's hold suggests running `command` with
+/// `--approve ID`.
 pub fn report(report: &Report, tense: Tense, command: &str) -> String {
     format!(
         "{}{}{BOLD}{}{BOLD:#}\n",

@@ -8,7 +8,7 @@ use serde_json::Value;
 use super::changes::changes;
 use super::findings::findings;
 use super::style::{BOLD, DIM, RED};
-use super::summary::{self, Tense, counts, tallies};
+use super::summary::{self, Tense, change_counts, finding_counts};
 use super::table::paragraph;
 use super::{effect, replay};
 use crate::model::text::{count, list};
@@ -36,7 +36,7 @@ pub fn summary(preview: &Preview) -> String {
     let Some(edit) = &preview.edit else {
         return summary::summary(&preview.report, Tense::Planned);
     };
-    let rules = edit.report.changed().then(|| counts(&edit.report, Tense::Planned));
+    let rules = edit.report.changed().then(|| change_counts(&edit.report, Tense::Planned));
     let settings = (!edit.settings.is_empty())
         .then(|| format!("{} changed", count(edit.settings.len(), "setting")));
     let parts: Vec<_> = rules.into_iter().chain(settings).collect();
@@ -48,16 +48,16 @@ pub fn summary(preview: &Preview) -> String {
     let drift = (edit.drift > 0).then(|| {
         format!(" Not shown: {} that the base would make too.", count(edit.drift, "change"))
     });
-    lead + &drift.unwrap_or_default() + &tallies(&preview.report.findings)
+    lead + &drift.unwrap_or_default() + &finding_counts(&preview.report.findings)
 }
 
 pub fn settings(preview: &Preview) -> String {
-    const MOST_RULES: usize = 10;
+    const MAX_RULES: usize = 10;
     let mut out = String::new();
     for Setting { setting, from, to, note, stranded } in
-        preview.edit.iter().flat_map(|it| &it.settings)
+        preview.edit.iter().flat_map(|edit| &edit.settings)
     {
-        let note = note.as_ref().map(|it| format!(": {it}")).unwrap_or_default();
+        let note = note.as_ref().map(|note| format!(": {note}")).unwrap_or_default();
         let text = match (from, to) {
             (Value::Null, Value::Object(_)) => format!("+ {setting} is new{note}"),
             (Value::Object(_), Value::Null) => format!("- {setting} is gone{note}"),
@@ -72,7 +72,7 @@ pub fn settings(preview: &Preview) -> String {
                 &mut out,
                 DIM,
                 8,
-                &list(stranded.iter().map(|it| &it.permission), MOST_RULES),
+                &list(stranded.iter().map(|rule| &rule.permission), MAX_RULES),
             );
         }
     }

@@ -7,8 +7,8 @@ use super::table::{Row, Table, paragraph};
 use crate::model::text::count;
 use crate::report::flows::{Certainty, Doubt, Entry, Replay};
 
-/// `--output json` has them all.
-const MOST_ENTRIES: usize = 40;
+/// Longer tables are cut short. `--output json` has all the entries.
+const MAX_ENTRIES: usize = 40;
 
 pub fn text(replay: &Replay) -> String {
     let (mut out, counts) = (String::new(), replay.counts);
@@ -50,14 +50,12 @@ pub fn text(replay: &Replay) -> String {
         "These might be blocked, and the logs cannot tell:",
         &Vec::from_iter(&replay.unclear),
     );
-    if replay.blocked.iter().any(|it| it.certainty == Certainty::Likely) {
-        let note =
-            "`likely`: the log does not show who began these, so it was told from their ports.";
+    if replay.blocked.iter().any(|entry| entry.certainty == Certainty::Likely) {
+        let note = "`likely`: the log does not show which end opened these, so that was inferred from the ports.";
         paragraph(&mut out, DIM, 2, note);
     }
-    if replay.blocked.iter().any(|it| it.peers.is_some()) {
-        let note =
-            "Where there are many addresses, no rule is offered: name their network yourself.";
+    if replay.blocked.iter().any(|entry| entry.peers.is_some()) {
+        let note = "Where there are many addresses, no rule is suggested: write one for their network yourself.";
         paragraph(&mut out, DIM, 2, note);
     }
     if !replay.rules.is_empty() {
@@ -73,16 +71,19 @@ fn table(out: &mut String, style: Style, title: &str, entries: &[&Entry]) {
         return;
     }
     paragraph(out, style.bold(), 2, title);
-    let header =
-        ["WHERE", "CONNECTIONS", "LAST SEEN", "TRAFFIC"].map(|it| (DIM, it.to_owned())).to_vec();
-    let rows: Vec<_> =
-        [header].into_iter().chain(entries.iter().take(MOST_ENTRIES).map(|it| row(it))).collect();
+    let header = ["WHERE", "CONNECTIONS", "LAST SEEN", "TRAFFIC"]
+        .map(|title| (DIM, title.to_owned()))
+        .to_vec();
+    let rows: Vec<_> = [header]
+        .into_iter()
+        .chain(entries.iter().take(MAX_ENTRIES).map(|entry| row(entry)))
+        .collect();
     let table = Table::fitting(4, &rows);
     for row in &rows {
         table.draw(out, row);
     }
-    if entries.len() > MOST_ENTRIES {
-        let more = entries.len() - MOST_ENTRIES;
+    if entries.len() > MAX_ENTRIES {
+        let more = entries.len() - MAX_ENTRIES;
         paragraph(out, DIM, 4, &format!("and {more} more, which `--output json` lists"));
     }
 }
@@ -96,7 +97,7 @@ fn row(entry: &Entry) -> Row {
         }
         (Some(Doubt::Direction), None) => ", unless they are replies".into(),
         (Some(Doubt::UnknownPeer), _) => ", unless a rule that stays admits the peer".into(),
-        (Some(Doubt::IcmpType), _) => ", unless they are of a type that stays".into(),
+        (Some(Doubt::IcmpType), _) => ", unless their ICMP type is still allowed".into(),
         (Some(Doubt::MachineGone), _) => ", unless its successors keep that traffic".into(),
     };
     [

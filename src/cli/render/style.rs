@@ -6,7 +6,8 @@ use anstyle::{AnsiColor, Style};
 
 use crate::model::text::printable;
 
-/// Every line fits this many columns, unless it is a rule to paste, or one name alone is longer.
+/// Text is wrapped at this width. Only rules to paste, and single words that are longer, may exceed
+/// it.
 pub const WIDTH: usize = 100;
 
 pub const BOLD: Style = Style::new().bold();
@@ -27,14 +28,15 @@ pub fn wrap(text: &str, first_indent: &str, indent: &str) -> Vec<String> {
     textwrap::wrap(&printable(text), options).into_iter().map(Into::into).collect()
 }
 
-/// They are not wrapped, and are indented as a file has them.
+/// Prints lines for the user to paste into the configuration. They are indented as in the file, and
+/// never wrapped.
 pub fn lines_to_paste(out: &mut String, lines: &[String]) {
-    const MOST_LINES: usize = 120;
-    for line in lines.iter().take(MOST_LINES) {
+    const MAX_LINES: usize = 120;
+    for line in lines.iter().take(MAX_LINES) {
         let _ = writeln!(out, "  {}", printable(line));
     }
-    if lines.len() > MOST_LINES {
+    if lines.len() > MAX_LINES {
         let _ =
-            writeln!(out, "  # and {} more, which `--output json` lists", lines.len() - MOST_LINES);
+            writeln!(out, "  # and {} more, which `--output json` lists", lines.len() - MAX_LINES);
     }
 }

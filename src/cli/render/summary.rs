@@ -4,6 +4,7 @@ use crate::model::text::count;
 use crate::model::{Action, Finding, Findings};
 use crate::report::Report;
 
+/// Whether a report's changes are only planned, or have been made.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Tense {
     Planned,
@@ -16,7 +17,7 @@ pub fn summary(report: &Report, tense: Tense) -> String {
         format!(
             "{}: {}.",
             if tense == Tense::Planned { "Plan" } else { "Done" },
-            counts(report, tense)
+            change_counts(report, tense)
         )
     } else if report.findings.is_ok() {
         let states: Vec<_> =
@@ -30,11 +31,11 @@ pub fn summary(report: &Report, tense: Tense) -> String {
     } else {
         "No changes.".into()
     };
-    line += &tallies(&report.findings);
+    line += &finding_counts(&report.findings);
     line
 }
 
-pub fn counts(report: &Report, tense: Tense) -> String {
+pub fn change_counts(report: &Report, tense: Tense) -> String {
     let words = [
         (Action::Authorize, "", "to add", "added"),
         (Action::Update, "", "to change", "changed"),
@@ -44,7 +45,7 @@ pub fn counts(report: &Report, tense: Tense) -> String {
         (Action::Detach, "interface", "to detach", "detached"),
         (Action::DeleteGroup, "group", "to delete", "deleted"),
     ];
-    let counts = words.into_iter().filter_map(|(action, noun, planned, done)| {
+    let change_counts = words.into_iter().filter_map(|(action, noun, planned, done)| {
         let verb = if tense == Tense::Planned { planned } else { done };
         match report.count(action) {
             number if noun.is_empty() => Some(format!("{number} {verb}")),
@@ -53,16 +54,21 @@ pub fn counts(report: &Report, tense: Tense) -> String {
         }
     });
 
-    counts.collect::<Vec<_>>().join(", ")
+    change_counts.collect::<Vec<_>>().join(", ")
 }
 
-pub fn tallies(findings: &Findings) -> String {
-    let tally = |list: &[Finding], noun| (!list.is_empty()).then(|| count(list.len(), noun));
-    let tallies = [
-        tally(&findings.held, "hold"),
-        tally(&findings.errors, "error"),
-        tally(&findings.warnings, "warning"),
+/// A sentence such as " 1 hold, 2 warnings.", with a leading space. Empty if there are no findings.
+pub fn finding_counts(findings: &Findings) -> String {
+    let count_if_any = |list: &[Finding], noun| (!list.is_empty()).then(|| count(list.len(), noun));
+    let finding_counts = [
+        count_if_any(&findings.held, "hold"),
+        count_if_any(&findings.errors, "error"),
+        count_if_any(&findings.warnings, "warning"),
     ];
-    let tallies: Vec<_> = tallies.into_iter().flatten().collect();
-    if tallies.is_empty() { String::new() } else { format!(" {}.", tallies.join(", ")) }
+    let finding_counts: Vec<_> = finding_counts.into_iter().flatten().collect();
+    if finding_counts.is_empty() {
+        String::new()
+    } else {
+        format!(" {}.", finding_counts.join(", "))
+    }
 }

@@ -1,4 +1,4 @@
-//! Rows in columns, within the width.
+//! Draws rows in aligned columns, wrapped to the output's width.
 
 use std::fmt::Write;
 
@@ -8,7 +8,7 @@ use super::style::{WIDTH, wrap};
 use crate::model::text::printable;
 
 const GAP: usize = 2;
-/// Wrapped any narrower than this, text reads better on a line of its own.
+/// If a cell has less room than this, it is moved to a line of its own instead of being wrapped.
 const NARROWEST: usize = 22;
 /// A longer cell does not widen its column. It moves only the rest of its own row.
 const WIDEST_CELL: usize = 44;
@@ -48,9 +48,9 @@ impl Table {
             }
             let words = printable(text);
             let longest = words.split(' ').map(|word| word.chars().count()).max().unwrap_or(0);
-            let needs = words.chars().count().min(NARROWEST).max(longest);
+            let width_needed = words.chars().count().min(NARROWEST).max(longest);
             let mut start = if cursor == 0 { column } else { column.max(cursor + GAP) };
-            if cursor > 0 && start + needs > WIDTH {
+            if cursor > 0 && start + width_needed > WIDTH {
                 out.push('\n');
                 (cursor, start) = (0, self.starts[0] + 2 * GAP);
             }
@@ -75,7 +75,7 @@ pub fn paragraph(out: &mut String, style: Style, indent: usize, text: &str) {
     }
 }
 
-/// Indented rows, and an empty line after them.
+/// Draws a whole table, indented and followed by an empty line.
 pub fn all(out: &mut String, rows: &[Row]) {
     let table = Table::fitting(2, rows);
     for row in rows {

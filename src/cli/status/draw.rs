@@ -1,4 +1,4 @@
-//! The overview as text.
+//! The result of `status` as text.
 
 use anstyle::Style;
 use jiff::{SignedDuration, Timestamp};
@@ -15,53 +15,56 @@ use crate::report::{Grant, Report};
 use crate::topology::Found;
 
 const PLAIN: Style = Style::new();
-/// A rule that lapses within this time may do so before anyone looks again.
+/// A rule that expires within this time is highlighted, because it may expire before anyone runs
+/// `status` again.
 const SOON: SignedDuration = SignedDuration::from_hours(24);
 
 pub fn overview(overview: &Overview, report: &Report, now: Timestamp) -> String {
     let mut out = String::new();
-    for it in &overview.clusters {
-        if overview.team.is_some() && it.node_groups.is_some() {
-            heading(&mut out, it);
-            paragraph(&mut out, DIM, 2, &count(it.connections.len(), "connection"));
-            connections(&mut out, &it.connections);
+    for cluster in &overview.clusters {
+        if overview.team.is_some() && cluster.node_groups.is_some() {
+            heading(&mut out, cluster);
+            paragraph(&mut out, DIM, 2, &count(cluster.connections.len(), "connection"));
+            connections(&mut out, &cluster.connections);
         } else {
-            cluster(&mut out, it);
+            self::cluster(&mut out, cluster);
         }
     }
     if !overview.expiring.is_empty() {
         paragraph(&mut out, BOLD, 0, "Rules that expire");
-        let rows: Vec<_> = overview.expiring.iter().map(|it| expiry(it, now)).collect();
+        let rows: Vec<_> = overview.expiring.iter().map(|rule| expiry(rule, now)).collect();
         table::all(&mut out, &rows);
     }
     if !overview.grants.is_empty() {
         paragraph(&mut out, BOLD, 0, "Grants");
-        let rows: Vec<_> = overview.grants.iter().map(|it| grant(overview, it, now)).collect();
+        let rows: Vec<_> =
+            overview.grants.iter().map(|grant| grant_row(overview, grant, now)).collect();
         table::all(&mut out, &rows);
     }
     out += &render::findings(&overview.findings, None);
 
     let all = overview.node_groups().count();
-    let has_warning = |code| overview.findings.warnings.iter().any(|it| it.code == code);
-    let verdict = match overview.node_groups().filter(|it| !it.is_as_declared()).count() {
-        _ if overview.as_declared && has_warning(Code::WebhookBlocked) => {
-            "The rules are in place, but a webhook is blocked.".into()
-        }
-        _ if overview.as_declared && has_warning(Code::OtherEndBlocks) => {
-            "The rules are in place, but the other end blocks some.".into()
-        }
-        _ if overview.as_declared
-            && overview.clusters.iter().any(|it| !it.not_checked.is_empty()) =>
-        {
-            "All that could be checked is as declared.".into()
-        }
-        _ if overview.as_declared => "All is as declared.".into(),
-        0 if !report.changed() && report.findings.held.is_empty() => {
-            "Not known to be as declared.".into()
-        }
-        0 => "Not as declared.".into(),
-        off => format!("Not as declared: {off} of {}.", count(all, "node group")),
-    };
+    let has_warning = |code| overview.findings.warnings.iter().any(|warning| warning.code == code);
+    let verdict =
+        match overview.node_groups().filter(|node_group| !node_group.is_as_declared()).count() {
+            _ if overview.as_declared && has_warning(Code::WebhookBlocked) => {
+                "The rules are in place, but a webhook is blocked.".into()
+            }
+            _ if overview.as_declared && has_warning(Code::OtherEndBlocks) => {
+                "The rules are in place, but the other end blocks some.".into()
+            }
+            _ if overview.as_declared
+                && overview.clusters.iter().any(|cluster| !cluster.not_checked.is_empty()) =>
+            {
+                "All that could be checked is as declared.".into()
+            }
+            _ if overview.as_declared => "All is as declared.".into(),
+            0 if !report.changed() && report.findings.held.is_empty() => {
+                "Not known to be as declared.".into()
+            }
+            0 => "Not as declared.".into(),
+            differing => format!("Not as declared: {differing} of {}.", count(all, "node group")),
+        };
     paragraph(&mut out, BOLD, 0, &format!("{verdict} {}", render::summary(report, Tense::Planned)));
     if report.changed() {
         paragraph(&mut out, DIM, 0, "`nodegate plan` shows each change.");
@@ -129,17 +132,17 @@ pub fn cluster(out: &mut String, cluster: &Cluster) {
 }
 
 fn connections(out: &mut String, connections: &[ConnectionReport]) {
-    let row = |it: &ConnectionReport| {
-        let style = match it.state {
+    let row = |connection: &ConnectionReport| {
+        let style = match connection.state {
             ConnectionState::Ready => GREEN,
             ConnectionState::Pending | ConnectionState::Expired => YELLOW,
             ConnectionState::Held => RED,
         };
         vec![
-            (PLAIN, it.name.to_string()),
-            (PLAIN, it.team.map_or("-".into(), |team| team.to_string())),
-            (style, it.state.as_str().into()),
-            (PLAIN, it.traffic.clone().unwrap_or("-".into())),
+            (PLAIN, connection.name.to_string()),
+            (PLAIN, connection.team.map_or("-".into(), |team| team.to_string())),
+            (style, connection.state.as_str().into()),
+            (PLAIN, connection.traffic.clone().unwrap_or("-".into())),
         ]
     };
     if !connections.is_empty() {
@@ -188,12 +191,16 @@ fn node_group(node_group: &NodeGroup) -> Row {
         (PLAIN, name.to_string()),
         (style, state.into()),
         (if *missing > 0 { YELLOW } else { PLAIN }, format!("{in_place}/{}", in_place + missing)),
-        (if *room == Some(0) { RED } else { PLAIN }, room.map_or("-".into(), |it| it.to_string())),
+        (
+            if *room == Some(0) { RED } else { PLAIN },
+            room.map_or("-".into(), |room| room.to_string()),
+        ),
         (PLAIN, groups(security_groups)),
     ]
 }
 
-/// The cluster's heading gives the cluster group's id, which would be the same on every line.
+/// Lists a node group's security groups. The cluster security group's id is left out, because the
+/// cluster's heading already has it.
 fn groups(groups: &[Group]) -> String {
     let each = groups.iter().map(|Group { carried, declared }| match carried.found {
         Some(Found::ClusterSecurityGroup) => format!("cluster: {declared}"),
@@ -211,18 +218,19 @@ fn expiry(expiry: &Expiry, now: Timestamp) -> Row {
     ]
 }
 
-fn grant(overview: &Overview, grant: &Grant, now: Timestamp) -> Row {
-    let who = if overview.clusters.iter().any(|it| it.group.as_ref() == Some(&grant.group)) {
-        "cluster group".into()
-    } else if grant.node_groups.is_empty() {
-        grant.group.to_string()
-    } else {
-        list(&grant.node_groups, 3)
-    };
+fn grant_row(overview: &Overview, grant: &Grant, now: Timestamp) -> Row {
+    let who =
+        if overview.clusters.iter().any(|cluster| cluster.group.as_ref() == Some(&grant.group)) {
+            "cluster group".into()
+        } else if grant.node_groups.is_empty() {
+            grant.group.to_string()
+        } else {
+            list(&grant.node_groups, 3)
+        };
     let reason = grant.reason.as_deref().unwrap_or("no reason recorded");
     let by = grant.caller.as_ref().map(|caller| format!(", by {caller}")).unwrap_or_default();
-    let namesakes = overview.clusters.iter().filter(|it| it.name == grant.cluster);
-    let cluster = if namesakes.count() > 1 {
+    let same_name = overview.clusters.iter().filter(|cluster| cluster.name == grant.cluster);
+    let cluster = if same_name.count() > 1 {
         format!("{} ({} {})", grant.cluster, grant.account, grant.region)
     } else {
         grant.cluster.to_string()

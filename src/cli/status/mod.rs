@@ -1,4 +1,4 @@
-//! `status`: whether the fleet is as declared, a line for each node group.
+//! `nodegate status`: shows whether the fleet is as declared, with a line for each node group.
 
 pub mod draw;
 
@@ -27,7 +27,7 @@ pub async fn run(global: &Global, args: &Args) -> ExitCode {
         Ok(team) => team,
         Err(finding) => return session::fail(global, Findings::error(*finding)),
     };
-    let (config, mut report) = inspect::read(global, (config, warnings), None, team).await;
+    let (config, mut report) = inspect::read_fleet(global, (config, warnings), None, team).await;
     let unchecked = inspect::unchecked_clusters(global, &config, &report);
     report.findings.errors.extend(unchecked);
     if team.is_none() {

@@ -182,8 +182,8 @@ impl<H: Host> ExpiryLoop<'_, H> {
                 if let Ok(listed) = listed {
                     // A group without rules is absent from the listing although it exists, so keep
                     // the groups that the passes still know.
-                    known_rules.forget_groups(|it| {
-                        !listed.contains_key(it) && !region.memory.notes.has_group(it)
+                    known_rules.forget_groups(|group| {
+                        !listed.contains_key(group) && !region.memory.notes.has_group(group)
                     });
                 }
             }
@@ -202,7 +202,7 @@ impl<H: Host> ExpiryLoop<'_, H> {
     fn record_attempt(&mut self, task: &Task, report: Option<ClusterReport>, now: Moment) {
         let (config, options, _) = self.host.scope();
         let Some(job) = self.jobs.get_mut(task) else { return };
-        let has_failed = report.as_ref().is_some_and(|it| !it.findings.errors.is_empty());
+        let has_failed = report.as_ref().is_some_and(|report| !report.findings.errors.is_empty());
         job.attempts += 1;
         // If the cluster is paused, the pass that starts at the expiry reports that, which ends
         // this job. Reporting the first attempt too would log it twice.
