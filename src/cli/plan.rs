@@ -73,10 +73,13 @@ pub async fn run(global: &Global, args: &Args) -> ExitCode {
 
 async fn preview(global: &Global, args: &Args) -> Result<Preview, ExitCode> {
     let (config, warnings) = session::load(global)?;
-    let team = args.team.find(&config).map_err(|it| session::fail(global, Findings::error(*it)))?;
+    let team = args
+        .team
+        .find(&config)
+        .map_err(|finding| session::fail(global, Findings::error(*finding)))?;
     let base = load_base(&args.base).map_err(|errors| session::fail(global, errors))?;
-    let files =
-        flows::find(&args.flows).map_err(|it| session::fail(global, Findings::error(*it)))?;
+    let files = flows::find(&args.flows)
+        .map_err(|finding| session::fail(global, Findings::error(*finding)))?;
     let logs = Logs { files, format: args.flows_format.clone().unwrap_or_default() };
     let options = Options {
         dry_run: true,

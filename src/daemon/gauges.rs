@@ -36,7 +36,12 @@ pub struct DaemonState<'a> {
 }
 
 pub fn of(state: &DaemonState) -> Vec<Gauge> {
-    let DaemonState { loaded, report, .. } = state;
+    daemon_gauges(state).into_iter().chain(fleet_gauges(state)).collect()
+}
+
+/// The gauges about the daemon itself.
+fn daemon_gauges(state: &DaemonState) -> Vec<Gauge> {
+    let loaded = state.loaded;
     let seconds = |time: Option<Timestamp>| time.map_or(0, Timestamp::as_second);
     let oldest = state
         .regions
@@ -52,16 +57,6 @@ pub fn of(state: &DaemonState) -> Vec<Gauge> {
         ("owner", loaded.config.owner.to_string()),
     ];
     let interval = loaded.config.interval.as_secs().try_into().unwrap_or(i64::MAX);
-    let sum = |part: fn(&Tally) -> usize| {
-        per_cluster(report, move |cluster| Some(tallies(cluster)?.map(part).sum()))
-    };
-    let attached = |part: fn((usize, usize)) -> usize| {
-        per_cluster(report, move |cluster| {
-            tallies(cluster)?.filter_map(|tally| tally.attached).map(part).reduce(|a, b| a + b)
-        })
-    };
-    let room = per_cluster(report, |cluster| cluster.state.as_ref()?.tallies.room);
-    let pending = per_cluster(report, |cluster| state.dry_run.then_some(cluster.changes.len()));
 
     vec![
         Gauge::new("build_info", "The version, and whose rules these are.", [(build, 1)]),
@@ -84,6 +79,24 @@ pub fn of(state: &DaemonState) -> Vec<Gauge> {
             "When the last message came from the queue, or listening began.",
             state.last_event.map(|time| (Labels::new(), time.as_second())),
         ),
+    ]
+}
+
+/// The gauges about the clusters and their rules.
+fn fleet_gauges(state: &DaemonState) -> Vec<Gauge> {
+    let DaemonState { loaded, report, .. } = state;
+    let sum = |part: fn(&Tally) -> usize| {
+        per_cluster(report, move |cluster| Some(tallies(cluster)?.map(part).sum()))
+    };
+    let attached = |part: fn((usize, usize)) -> usize| {
+        per_cluster(report, move |cluster| {
+            tallies(cluster)?.filter_map(|tally| tally.attached).map(part).reduce(|a, b| a + b)
+        })
+    };
+    let room = per_cluster(report, |cluster| cluster.state.as_ref()?.tallies.room);
+    let pending = per_cluster(report, |cluster| state.dry_run.then_some(cluster.changes.len()));
+
+    vec![
         Gauge::new("node_groups", "Node groups that get rules, of every kind.", sum(|_| 1)),
         Gauge::new(
             "pools",

@@ -120,10 +120,10 @@ impl Host for LiveHost<'_> {
                 status.borrow_mut().clusters_listed(&self.target, listed, selected);
             }
             Notice::Expiries(open) => {
-                status.borrow_mut().set_open_expired_rules(&self.target, open)
+                status.borrow_mut().set_open_expired_rules(&self.target, open);
             }
             Notice::ClusterFinished(report) => {
-                status.borrow_mut().cluster_finished(&self.target, report)
+                status.borrow_mut().cluster_finished(&self.target, report);
             }
             Notice::PassFinished(report, took) => status.borrow_mut().pass_finished(report, took),
         }

@@ -171,7 +171,7 @@ impl<H: Host> Follower for PassFollower<'_, H> {
             self.record_expiring_rules(&state.snapshot);
         }
         self.update_scheduler(|scheduler| {
-            scheduler.cluster_finished(self.host.scope().0, report, self.host.now())
+            scheduler.cluster_finished(self.host.scope().0, report, self.host.now());
         });
         self.host.notify(Notice::ClusterFinished(report));
     }

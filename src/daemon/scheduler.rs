@@ -269,7 +269,7 @@ impl Scheduler {
                 {
                     match self.clusters.get_mut(name) {
                         Some(schedule) if report.listed.is_none() => {
-                            schedule.failed(self.interval, now)
+                            schedule.failed(self.interval, now);
                         }
                         _ => drop(self.clusters.remove(name)),
                     }

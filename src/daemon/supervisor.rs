@@ -60,6 +60,10 @@ struct RunningLoop {
 }
 
 impl RunningLoop {
+    fn resync(&self) {
+        self.send(Trigger::Resync);
+    }
+
     fn send(&self, trigger: Trigger) {
         // This fails only if the loop has ended, and then it needs no more passes.
         let _ = self.triggers.unbounded_send(trigger);
@@ -78,23 +82,13 @@ impl Supervisor<'_> {
         let Self { fleet, gate, status, .. } = self;
         let config = &*loaded.config;
         self.resume(config);
-        let host_for = |target: &Target| LiveHost {
-            fleet,
-            gate,
-            metrics: self.metrics,
-            status,
-            began: self.began,
-            loaded,
-            options,
-            target: target.clone(),
-        };
         let pass_loops = RefCell::new(BTreeMap::<Target, RunningLoop>::new());
         let start_pass_loop = |target: &Target| {
             let (triggers, receiver) = mpsc::unbounded();
             let new = || Rc::new(PassLoopState::new(config, self.memory_of(target)));
             let state =
                 self.loop_states.borrow_mut().entry(target.clone()).or_insert_with(new).clone();
-            let host = host_for(target);
+            let host = self.host_for(target, loaded, options);
             let (running, abort) =
                 abortable(async move { host.run_pass_loop(&state, receiver).await });
             pass_loops.borrow_mut().insert(target.clone(), RunningLoop { triggers, abort });
@@ -103,9 +97,9 @@ impl Supervisor<'_> {
         let only_grants = Options { closes: Closes::OnlyGrants, ..options.clone() };
         let start_expiry_loop = |target: &Target, closes, stop: oneshot::Receiver<()>| {
             let options = if closes == Closes::OnlyGrants { &only_grants } else { options };
-            let host = LiveHost { options, ..host_for(target) };
-            let state = self.memory_ignoring_units(target).unwrap_or_default();
-            async move { close_expired(&host, &state, stop).await }
+            let host = self.host_for(target, loaded, options);
+            let memory = self.memory_ignoring_units(target).unwrap_or_default();
+            async move { close_expired(&host, &memory, stop).await }
         };
         let mut expiries = ExpiryLoops::default();
         // Until the targets have been listed under this configuration, only grants are closed. A
@@ -143,9 +137,7 @@ impl Supervisor<'_> {
                     biased;
                     _ = ticks.tick() => {
                         if gate.take_resync_request() {
-                            for pass_loop in pass_loops.borrow().values() {
-                                pass_loop.send(Trigger::Resync);
-                            }
+                            pass_loops.borrow().values().for_each(RunningLoop::resync);
                             listing = Box::pin(list_targets(Duration::ZERO));
                         }
                         if has_listed {
@@ -168,8 +160,8 @@ impl Supervisor<'_> {
                         }
                         self.loop_states.borrow_mut().retain(|target, _| targets.contains(target));
                         has_listed = true;
-                        let new = targets.iter().filter(|target| !pass_loops.borrow().contains_key(target));
-                        running.extend(new.map(start_pass_loop));
+                        let is_new = |target: &&Target| !pass_loops.borrow().contains_key(target);
+                        running.extend(targets.iter().filter(is_new).map(start_pass_loop));
                         let pause = if listed.is_ok() {
                             self.keep_memories_of(config, targets);
                             last_listed = targets.to_vec();
@@ -191,9 +183,26 @@ impl Supervisor<'_> {
         }
         // Dropping the senders tells the pass loops to finish.
         pass_loops.take();
-        let _ =
-            timeout(REPLY_GRACE, futures::future::join(running.count(), expiries.stop().count()))
-                .await;
+        let all_stopped = futures::future::join(running.count(), expiries.stop().count());
+        let _ = timeout(REPLY_GRACE, all_stopped).await;
+    }
+
+    fn host_for<'a>(
+        &'a self,
+        target: &Target,
+        loaded: &'a LoadedConfig,
+        options: &'a Options,
+    ) -> LiveHost<'a> {
+        LiveHost {
+            fleet: &self.fleet,
+            gate: self.gate,
+            metrics: self.metrics,
+            status: &self.status,
+            began: self.began,
+            loaded,
+            options,
+            target: target.clone(),
+        }
     }
 
     fn keep_memories_of(&self, config: &Config, targets: &[Target]) {

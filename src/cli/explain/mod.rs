@@ -133,7 +133,11 @@ pub async fn run(global: &Global, args: &Args) -> ExitCode {
         }
         Output::Csv => csv::table(&exposures, now),
         _ if is_summary => draw::fleet(&exposures, question),
-        _ => exposures.iter().map(|it| draw::exposure(it, question)).collect::<Vec<_>>().join("\n"),
+        _ => exposures
+            .iter()
+            .map(|exposure| draw::exposure(exposure, question))
+            .collect::<Vec<_>>()
+            .join("\n"),
     };
     let code = output::print(&text, code);
     output::note(&render::findings(&findings, None));
@@ -196,7 +200,7 @@ fn unmet_expectations(expected: Expected, all: &[Exposure], is_summary: bool) ->
             .any(|answer| answer.direction == Direction::Ingress && answer.verdict == verdict);
         let fix = match expected {
             Expected::Yes if is_partly_met => {
-                "`--port` asks about both TCP and UDP: choose one with `--protocol`".into()
+                "a port stands for TCP and UDP: choose one with `--protocol`".into()
             }
             _ if is_summary => format!("ask the same of `{name}` alone, to see its rules"),
             _ => format!("every answer on ingress must be a plain `{word}`"),
