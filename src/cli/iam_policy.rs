@@ -26,8 +26,8 @@ pub struct Args {
 #[derive(Debug, clap::Args)]
 #[group(skip)]
 pub struct IntendedUse {
-    /// Include only the read permissions, which are enough for `plan`, `status`, `explain`, `import
-    /// --live` and `--dry-run`
+    /// Include only the read permissions, which are enough for plan, status, explain, import --live
+    /// and --dry-run
     #[arg(long)]
     read_only: bool,
     /// Also include permission to delete claims, which `release --keep-rules` needs

@@ -200,7 +200,7 @@ fn unmet_expectations(expected: Expected, all: &[Exposure], is_summary: bool) ->
             .any(|answer| answer.direction == Direction::Ingress && answer.verdict == verdict);
         let fix = match expected {
             Expected::Yes if is_partly_met => {
-                "a port stands for TCP and UDP: choose one with `--protocol`".into()
+                "`--port` asks about both TCP and UDP: choose one with `--protocol`".into()
             }
             _ if is_summary => format!("ask the same of `{name}` alone, to see its rules"),
             _ => format!("every answer on ingress must be a plain `{word}`"),
