@@ -10,10 +10,12 @@ use crate::reconcile::Options;
 
 #[derive(Debug, clap::Args)]
 pub struct Global {
-    /// A configuration file or folder; repeatable [default: ./nodegate.yaml, else /etc/nodegate]
+    /// The configuration file, or a folder of them. Repeat the flag to combine several [default:
+    /// ./nodegate.yaml, else /etc/nodegate]
     #[arg(short, long, global = true, value_name = "PATH", env = "NODEGATE_CONFIG")]
     pub config: Vec<PathBuf>,
-    /// The form of the result; markdown is for `plan`, and csv for `explain`
+    /// The format of the result on stdout. Only `plan` supports `markdown`, and only `explain`
+    /// supports `csv`
     #[arg(
         short,
         long,
@@ -23,13 +25,15 @@ pub struct Global {
         env = "NODEGATE_OUTPUT"
     )]
     pub output: Output,
-    /// Only these of the configuration's clusters: a name or glob; repeatable
+    /// Work only on the configuration's clusters that match this name or glob. Repeat the flag for
+    /// several
     #[arg(long, global = true, value_name = "NAME", value_delimiter = ',', env = "NODEGATE_CLUSTER", value_parser = clap::builder::NonEmptyStringValueParser::new())]
     pub cluster: Vec<String>,
-    /// Only these of the configuration's accounts; repeatable
+    /// Work only on this one of the configuration's accounts, given as its 12-digit id. Repeat the
+    /// flag for several
     #[arg(long, global = true, value_name = "ID", value_delimiter = ',', env = "NODEGATE_ACCOUNT", value_parser = account_id)]
     pub account: Vec<AccountId>,
-    /// The form of the log on stderr; `RUST_LOG` sets its level
+    /// The format of the log on stderr. The variable `RUST_LOG` sets the log's level
     #[arg(
         long,
         global = true,
@@ -41,7 +45,7 @@ pub struct Global {
 }
 
 impl Global {
-    /// The options of a pass that writes, narrowed by `--cluster` and `--account`.
+    /// The default options for a pass, limited by `--cluster` and `--account`.
     pub fn options(&self) -> Options {
         Options {
             clusters: Patterns(self.cluster.iter().map(|name| Pattern::new(name, None)).collect()),
@@ -60,7 +64,8 @@ pub enum Output {
 }
 
 impl Output {
-    /// CSV has no place for findings, so they go to stderr, as they do beside text.
+    /// Whether findings are printed as text on stderr. That includes CSV, which has no place for
+    /// them.
     pub fn has_findings_as_text(self) -> bool {
         matches!(self, Self::Text | Self::Csv)
     }
@@ -96,6 +101,6 @@ pub fn owner(text: &str) -> Result<Owner, &'static str> {
 pub fn duration(text: &str) -> Result<std::time::Duration, &'static str> {
     let parsed = text.parse::<jiff::SignedDuration>().ok();
     parsed
-        .and_then(|it| it.try_into().ok())
+        .and_then(|duration| duration.try_into().ok())
         .ok_or("expected a time in seconds, minutes or hours, such as 90s, 15m or 1h")
 }

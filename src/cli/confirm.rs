@@ -1,4 +1,4 @@
-//! Asking a person before a command writes.
+//! Asks for confirmation before a command writes.
 
 use std::io::IsTerminal;
 use std::process::ExitCode;
@@ -12,10 +12,11 @@ use crate::model::{Code, Finding, Findings};
 #[derive(Debug, clap::Args)]
 #[group(skip)]
 pub struct Confirmation {
-    /// Go ahead without asking
+    /// Make the changes without asking for confirmation. Without a terminal, or with `--output
+    /// json`, the command cannot ask and needs this flag
     #[arg(short, long)]
     yes: bool,
-    /// Only show what would be done
+    /// Show what the command would do, and write nothing
     #[arg(long, env = "NODEGATE_DRY_RUN", value_parser = BoolishValueParser::new())]
     pub dry_run: bool,
 }
@@ -25,14 +26,17 @@ impl Confirmation {
         !self.yes && !self.dry_run
     }
 
-    /// Fails if it would have to ask, and there is nobody to answer.
+    /// Fails if the command needs confirmation but cannot ask, because stdin is not a terminal or
+    /// the output is not text.
     pub fn check(&self, global: &Global, command: &str) -> Result<(), ExitCode> {
         if !self.asks() || (global.output == Output::Text && std::io::stdin().is_terminal()) {
             return Ok(());
         }
         let finding = Finding::new(
             Code::Usage,
-            format!("`{command}` asks before it changes anything, and here it cannot"),
+            format!(
+                "`{command}` must ask before it changes anything, but it can only ask on a terminal, with text output"
+            ),
         );
         Err(session::fail(
             global,

@@ -1,4 +1,4 @@
-//! `plan`: what a pass would do, and what that does to traffic.
+//! `nodegate plan`: shows what a pass would change, and the effect on traffic.
 
 use std::path::PathBuf;
 use std::process::ExitCode;
@@ -6,9 +6,9 @@ use std::sync::Arc;
 
 use jiff::Timestamp;
 
+use super::approval::Approval;
 use super::args::{Global, Output};
-use super::session::{self, Approval};
-use super::{markdown, output, render, team};
+use super::{markdown, output, render, session, team};
 use crate::config::{self, Config};
 use crate::flows::{self, Format, Logs};
 use crate::model::{Finding, Findings};
@@ -29,19 +29,22 @@ pub struct Args {
     #[command(flatten)]
     team: team::Flag,
 
-    /// Show only what differs from the plan of this configuration; repeatable
+    /// Show only what your edit changes, compared with the earlier configuration in this file or
+    /// folder. Repeat the flag to combine several
     #[arg(long, value_name = "PATH")]
     base: Vec<PathBuf>,
 
-    /// Replay these VPC flow logs against the plan: a file or folder; repeatable
+    /// Replay the VPC flow logs in these files or folders against the plan, and report the
+    /// connections that it would block
     #[arg(long, value_name = "PATH", num_args = 1..)]
     flows: Vec<PathBuf>,
 
-    /// The fields of flow logs that have no header, as the log's format gives them [default: AWS's default]
+    /// The log format of flow logs that have no header line, as `aws ec2 describe-flow-logs` shows
+    /// it [default: AWS's default]
     #[arg(long, value_name = "FIELDS", requires = "flows")]
     flows_format: Option<Format>,
 
-    /// Exit with 2 when there are changes and nothing else is wrong
+    /// Exit with code 2 if the plan has changes, and no errors or holds
     #[arg(long)]
     detailed_exitcode: bool,
 }
@@ -51,12 +54,13 @@ pub async fn run(global: &Global, args: &Args) -> ExitCode {
         Ok(preview) => preview,
         Err(code) => return code,
     };
-    let code =
-        match (preview.report.findings.is_ok(), args.detailed_exitcode && preview.has_changes()) {
-            (false, _) => ExitCode::FAILURE,
-            (true, true) => ExitCode::from(2),
-            (true, false) => ExitCode::SUCCESS,
-        };
+    let code = if !preview.report.findings.is_ok() {
+        ExitCode::FAILURE
+    } else if args.detailed_exitcode && preview.has_changes() {
+        ExitCode::from(2)
+    } else {
+        ExitCode::SUCCESS
+    };
     let command = session::command_line(global, "--once");
     match global.output {
         Output::Json => output::print_json(&preview, code),
@@ -69,10 +73,13 @@ pub async fn run(global: &Global, args: &Args) -> ExitCode {
 
 async fn preview(global: &Global, args: &Args) -> Result<Preview, ExitCode> {
     let (config, warnings) = session::load(global)?;
-    let team = args.team.find(&config).map_err(|it| session::fail(global, Findings::error(*it)))?;
-    let base = base(&args.base).map_err(|it| session::fail(global, it))?;
-    let files =
-        flows::find(&args.flows).map_err(|it| session::fail(global, Findings::error(*it)))?;
+    let team = args
+        .team
+        .find(&config)
+        .map_err(|finding| session::fail(global, Findings::error(*finding)))?;
+    let base = load_base(&args.base).map_err(|errors| session::fail(global, errors))?;
+    let files = flows::find(&args.flows)
+        .map_err(|finding| session::fail(global, Findings::error(*finding)))?;
     let logs = Logs { files, format: args.flows_format.clone().unwrap_or_default() };
     let options = Options {
         dry_run: true,
@@ -81,48 +88,53 @@ async fn preview(global: &Global, args: &Args) -> Result<Preview, ExitCode> {
         intent: args.approval.intent(Converge::default()),
         ..global.options()
     };
-    let options = team::narrow(options, team);
+    let options = team::limit_to(options, team);
     let fleet = Fleet::new(None);
     let mut report = session::pass_over(&fleet, &config, &options).await;
     report.findings.extend(warnings);
-    args.approval.note_unmatched(&mut report);
+    args.approval.warn_of_unused_ids(&mut report);
     let inventory = Inventory::of(&config, &report);
     let traffic = Effect::of(&inventory);
     let mut flows = (!logs.files.is_empty() && report.clusters().next().is_some())
         .then(|| replay(&config, &inventory, &logs));
-    let mut findings = flows.as_mut().map(|it| it.conclude(&report, &traffic)).unwrap_or_default();
+    let mut findings =
+        flows.as_mut().map(|replay| replay.conclude(&report, &traffic)).unwrap_or_default();
     if team.is_none() {
         findings.warnings.extend(other_ends::warnings(&config, &inventory, Timestamp::now()));
     }
     report.findings.extend(findings);
     let mut edit = None;
-    if let Some(base) = base.filter(|_| !report.regions.is_empty()) {
-        let alone = Options {
+    if let Some(base) = base
+        && !report.regions.is_empty()
+    {
+        let base_options = Options {
             other_ends: OtherEnds::Never,
             base: None,
             intent: Intent::default(),
             ..options
         };
-        let base_fleet = if edit::covers_others(&base, &config) {
-            Some(session::pass_over(&fleet, &base, &alone).await)
+        let base_report = if edit::covers_others(&base, &config) {
+            Some(session::pass_over(&fleet, &base, &base_options).await)
         } else {
             None
         };
-        edit = Some(Edit::of(&base, &config, &report, base_fleet.as_ref()));
+        edit = Some(Edit::of(&base, &config, &report, base_report.as_ref()));
     }
     Ok(Preview { report, traffic, edit, flows })
 }
 
-fn base(paths: &[PathBuf]) -> Result<Option<Arc<Config>>, Findings> {
+fn load_base(paths: &[PathBuf]) -> Result<Option<Arc<Config>>, Findings> {
     if paths.is_empty() {
         return Ok(None);
     }
     let parsed = config::load(paths);
     parsed.map(|(config, _)| Some(config.into())).map_err(|errors| {
-        let of_the_base =
-            |it: Finding| Finding { message: format!("in `--base`: {}", it.message), ..it };
+        let mark_as_base = |error: Finding| Finding {
+            message: format!("in `--base`: {}", error.message),
+            ..error
+        };
         Findings {
-            errors: errors.findings().errors.into_iter().map(of_the_base).collect(),
+            errors: errors.findings().errors.into_iter().map(mark_as_base).collect(),
             ..Findings::default()
         }
     })
@@ -130,7 +142,7 @@ fn base(paths: &[PathBuf]) -> Result<Option<Arc<Config>>, Findings> {
 
 fn replay(config: &Config, inventory: &Inventory<'_>, logs: &Logs) -> Replay {
     let bar = session::progress_bar("{bytes}/{total_bytes} of flow logs, {eta} left");
-    bar.set_length(logs.files.iter().map(|it| it.bytes).sum());
+    bar.set_length(logs.files.iter().map(|file| file.bytes).sum());
     let replay = flows::replay(config, inventory, logs, &|bytes| bar.inc(bytes));
     bar.finish_and_clear();
     replay

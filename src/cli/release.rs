@@ -1,12 +1,12 @@
-//! `release`: giving up this owner's rules.
+//! `nodegate release`: removes this owner's rules, stops managing them, or hands them over.
 
 use std::process::ExitCode;
 
+use super::approval::Approval;
 use super::args::{Global, Output};
 use super::confirm::Confirmation;
-use super::output;
 use super::render::{self, Tense};
-use super::session::{self, Approval};
+use super::{output, session};
 use crate::model::{Code, Finding, Findings, Owner};
 use crate::plan::planners::{Disposal, Release};
 use crate::reconcile::{Fleet, Options};
@@ -14,13 +14,15 @@ use crate::reconcile::{Fleet, Options};
 #[derive(Debug, clap::Args)]
 #[group(skip)]
 pub struct Args {
-    /// Only the rules on groups that nodegate may no longer write to, and extra copies
+    /// Release only stranded rules, which are on security groups that nodegate no longer manages,
+    /// and extra copies of rules that no node needs
     #[arg(long)]
     stranded: bool,
-    /// Delete only the claims: the rules stay, and their ids are printed
+    /// Leave the rules in place, delete only this owner's claims on them, and print their ids.
+    /// Grants and expiring rules then never close
     #[arg(long)]
     keep_rules: bool,
-    /// Hand the rules over to this owner, and revoke nothing
+    /// Hand the rules over to this owner instead of removing them
     #[arg(long, value_name = "OWNER", conflicts_with_all = ["stranded", "keep_rules"], value_parser = super::args::owner)]
     to: Option<Owner>,
     #[command(flatten)]
@@ -58,7 +60,8 @@ pub async fn run(global: &Global, args: &Args) -> ExitCode {
     if args.to.is_some() || confirmation.asks() {
         plan = Some(session::pass_over(&fleet, &config, &options(true, None)).await);
     }
-    // A refusal in one cluster stops the hand-over in all, so that one owner has all the rules.
+    // A problem in one cluster stops the hand-over in all of them, so that the rules are never
+    // split between two owners.
     if args.to.is_some()
         && let Some(plan) = &mut plan
         && !plan.findings.is_ok()
@@ -85,22 +88,26 @@ pub async fn run(global: &Global, args: &Args) -> ExitCode {
         )) {
             return ExitCode::FAILURE;
         }
-        // With the held rules left out, the guards would judge another set than the one shown.
+        // The real pass may touch only the rules that were shown. That includes the held ones, so
+        // that the guards judge the same set of rules again.
         let held = plan
             .findings
             .held
             .iter()
             .flat_map(|hold| &hold.permissions)
-            .filter_map(|it| it.rule_id.clone());
+            .filter_map(|rule| rule.rule_id.clone());
         agreed = Some(
-            plan.changes().filter_map(|it| it.rule.as_ref()?.rule_id.clone()).chain(held).collect(),
+            plan.changes()
+                .filter_map(|change| change.rule.as_ref()?.rule_id.clone())
+                .chain(held)
+                .collect(),
         );
     }
 
     let mut report =
         session::pass_over(&fleet, &config, &options(confirmation.dry_run, agreed)).await;
     report.findings.extend(warnings);
-    args.approval.note_unmatched(&mut report);
+    args.approval.warn_of_unused_ids(&mut report);
     let tense = if confirmation.dry_run { Tense::Planned } else { Tense::Done };
     let code =
         session::show(global, &report, tense, &command, output::exit_code(report.findings.is_ok()));

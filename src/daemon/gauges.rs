@@ -1,5 +1,7 @@
-//! How the fleet stands, as gauges. The finest labels are the cluster, the team and the policy: node groups, security groups
-//! and rules come and go too often to be series.
+//! Turns the fleet's status into Prometheus gauges.
+//!
+//! The most detailed labels are cluster, team and policy. Node groups, security groups and rules
+//! come and go too often to have series of their own.
 
 use std::collections::BTreeMap;
 
@@ -8,7 +10,7 @@ use prometheus_client::encoding::DescriptorEncoder;
 use prometheus_client::metrics::MetricType;
 
 use super::loaded::LoadedConfig;
-use super::standing::Standing;
+use super::region_status::RegionStatus;
 use crate::model::{AccountId, ClusterName, ConnectionState, Finding, PoolKind, Region, Target};
 use crate::plan::Tally;
 use crate::report::{ClusterReport, ClusterState, Report};
@@ -28,33 +30,33 @@ pub struct DaemonState<'a> {
     pub leading: bool,
     pub last_listed: Option<Timestamp>,
     pub last_event: Option<Timestamp>,
-    /// One for each account and region.
-    pub regions: Vec<&'a Standing>,
+    /// The status of each account and region.
+    pub regions: Vec<&'a RegionStatus>,
     pub report: &'a Report,
 }
 
 pub fn of(state: &DaemonState) -> Vec<Gauge> {
-    let DaemonState { loaded, report, .. } = state;
+    daemon_gauges(state).into_iter().chain(fleet_gauges(state)).collect()
+}
+
+/// The gauges about the daemon itself.
+fn daemon_gauges(state: &DaemonState) -> Vec<Gauge> {
+    let loaded = state.loaded;
     let seconds = |time: Option<Timestamp>| time.map_or(0, Timestamp::as_second);
-    let oldest =
-        state.regions.iter().map(|it| it.last_success()).fold(state.last_listed, Option::min);
-    let successes =
-        state.regions.iter().map(|it| (in_target(&it.target, None), seconds(it.last_success())));
+    let oldest = state
+        .regions
+        .iter()
+        .map(|region| region.last_success())
+        .fold(state.last_listed, Option::min);
+    let successes = state
+        .regions
+        .iter()
+        .map(|region| (target_labels(&region.target, None), seconds(region.last_success())));
     let build = vec![
         ("version", env!("CARGO_PKG_VERSION").to_owned()),
         ("owner", loaded.config.owner.to_string()),
     ];
     let interval = loaded.config.interval.as_secs().try_into().unwrap_or(i64::MAX);
-    let sum = |part: fn(&Tally) -> usize| {
-        per_cluster(report, move |cluster| Some(tallies(cluster)?.map(part).sum()))
-    };
-    let attached = |part: fn((usize, usize)) -> usize| {
-        per_cluster(report, move |cluster| {
-            tallies(cluster)?.filter_map(|tally| tally.attached).map(part).reduce(|a, b| a + b)
-        })
-    };
-    let room = per_cluster(report, |cluster| cluster.state.as_ref()?.tallies.room);
-    let pending = per_cluster(report, |it| state.dry_run.then_some(it.changes.len()));
 
     vec![
         Gauge::new("build_info", "The version, and whose rules these are.", [(build, 1)]),
@@ -77,15 +79,37 @@ pub fn of(state: &DaemonState) -> Vec<Gauge> {
             "When the last message came from the queue, or listening began.",
             state.last_event.map(|time| (Labels::new(), time.as_second())),
         ),
+    ]
+}
+
+/// The gauges about the clusters and their rules.
+fn fleet_gauges(state: &DaemonState) -> Vec<Gauge> {
+    let DaemonState { loaded, report, .. } = state;
+    let sum = |part: fn(&Tally) -> usize| {
+        per_cluster(report, move |cluster| Some(tallies(cluster)?.map(part).sum()))
+    };
+    let attached = |part: fn((usize, usize)) -> usize| {
+        per_cluster(report, move |cluster| {
+            tallies(cluster)?.filter_map(|tally| tally.attached).map(part).reduce(|a, b| a + b)
+        })
+    };
+    let room = per_cluster(report, |cluster| cluster.state.as_ref()?.tallies.room);
+    let pending = per_cluster(report, |cluster| state.dry_run.then_some(cluster.changes.len()));
+
+    vec![
         Gauge::new("node_groups", "Node groups that get rules, of every kind.", sum(|_| 1)),
         Gauge::new(
             "pools",
             "Node groups that were seen, with or without rules.",
             by_kind(report, |_| Some(1)),
         ),
-        Gauge::new("nodes", "Their nodes.", by_kind(report, |it| it.nodes)),
-        Gauge::new("rules_in_place", "Wanted rules that are there.", sum(|it| it.in_place)),
-        Gauge::new("rules_missing", "Wanted rules that are not.", sum(|it| it.missing)),
+        Gauge::new("nodes", "Their nodes.", by_kind(report, |tally| tally.nodes)),
+        Gauge::new(
+            "rules_in_place",
+            "Wanted rules that are in place.",
+            sum(|tally| tally.in_place),
+        ),
+        Gauge::new("rules_missing", "Wanted rules that are missing.", sum(|tally| tally.missing)),
         Gauge::new("rules_room", "Rules that still fit in the fullest group.", room),
         Gauge::new(
             "rules_expired",
@@ -102,11 +126,15 @@ pub fn of(state: &DaemonState) -> Vec<Gauge> {
             "When an enforced policy last removed a rule.",
             last_enforced(state),
         ),
-        Gauge::new("nodes_attached", "Nodes with their attached group.", attached(|it| it.0)),
+        Gauge::new(
+            "nodes_attached",
+            "Nodes with their attached group.",
+            attached(|(with_group, _)| with_group),
+        ),
         Gauge::new(
             "nodes_unattached",
-            "Nodes without it.",
-            attached(|it| it.1.saturating_sub(it.0)),
+            "Nodes that lack their attached group.",
+            attached(|(with_group, all)| all.saturating_sub(with_group)),
         ),
         Gauge::new("changes_pending", "Changes that a dry run would make.", pending),
         Gauge::new(
@@ -126,7 +154,7 @@ pub fn of(state: &DaemonState) -> Vec<Gauge> {
                 .latest()
                 .teams
                 .iter()
-                .map(|it| (vec![("team", it.name.to_string())], it.files.are_valid().into())),
+                .map(|team| (vec![("team", team.name.to_string())], team.files.are_valid().into())),
         ),
         Gauge::new("held", "Standing holds.", by_code(&report.findings.held)),
         Gauge::new("warnings", "Standing warnings.", by_code(&report.findings.warnings)),
@@ -135,7 +163,7 @@ pub fn of(state: &DaemonState) -> Vec<Gauge> {
 }
 
 impl Gauge {
-    /// Values with equal labels add up.
+    /// Values that have the same labels are added together.
     fn new(
         name: &'static str,
         help: &'static str,
@@ -179,7 +207,7 @@ fn per_cluster(
         .flat_map(|region| region.clusters.iter().map(|cluster| (&region.target, cluster)));
     clusters
         .filter_map(|(target, cluster)| {
-            Some((in_target(target, Some(&cluster.name)), value(cluster)?.try_into().ok()?))
+            Some((target_labels(target, Some(&cluster.name)), value(cluster)?.try_into().ok()?))
         })
         .collect()
 }
@@ -189,7 +217,7 @@ fn by_kind(report: &Report, value: fn(&Tally) -> Option<usize>) -> Vec<(Labels, 
     let series = classes.flat_map(|class @ (kind, is_managed)| {
         let sums = per_cluster(report, |cluster| {
             let pools = cluster.state.as_ref()?.tallies.pools.iter();
-            let pools = pools.filter(|(name, it)| (name.kind(), it.is_managed) == class);
+            let pools = pools.filter(|(name, tally)| (name.kind(), tally.is_managed) == class);
             pools.filter_map(|(_, tally)| value(tally)).reduce(|a, b| a + b)
         });
         let more = [("kind", kind.to_string()), ("managed", is_managed.to_string())];
@@ -198,13 +226,22 @@ fn by_kind(report: &Report, value: fn(&Tally) -> Option<usize>) -> Vec<(Labels, 
     series.collect()
 }
 
-/// Every team has a series in each of its clusters, so that an alert sees it go from 0 to 1.
+/// Counts each team's connections in the `counted` state. A count of 0 is exported too, so that an
+/// alert sees it rise to 1.
 fn by_team(state: &DaemonState, counted: ConnectionState) -> Vec<(Labels, i64)> {
     let series = state.loaded.config.teams.iter().flat_map(|team| {
         let counts = per_cluster(state.report, |cluster| {
-            let connections =
-                cluster.state.as_ref().filter(|_| team.is_in(&cluster.name))?.connections.iter();
-            Some(connections.filter(|it| it.team == Some(team.name) && it.state == counted).count())
+            if !team.is_in(&cluster.name) {
+                return None;
+            }
+            let connections = cluster.state.as_ref()?.connections.iter();
+            Some(
+                connections
+                    .filter(|connection| {
+                        connection.team == Some(team.name) && connection.state == counted
+                    })
+                    .count(),
+            )
         });
         let label = ("team", team.name.to_string());
         counts
@@ -214,7 +251,7 @@ fn by_team(state: &DaemonState, counted: ConnectionState) -> Vec<(Labels, i64)> 
     series.collect()
 }
 
-/// Every policy has a series in each cluster that it applies to.
+/// Counts each policy's violations in every cluster that it applies to, including counts of 0.
 fn violations(state: &DaemonState) -> Vec<(Labels, i64)> {
     let series = state.loaded.config.policies.iter().flat_map(|policy| {
         let counts = per_cluster(state.report, |cluster| {
@@ -232,7 +269,7 @@ fn violations(state: &DaemonState) -> Vec<(Labels, i64)> {
 fn last_enforced(state: &DaemonState) -> Vec<(Labels, i64)> {
     let series = state.regions.iter().flat_map(|region| {
         region.last_enforced().map(|(cluster, policy, time)| {
-            let mut labels = in_target(&region.target, Some(cluster));
+            let mut labels = target_labels(&region.target, Some(cluster));
             labels.push(("policy", policy.into()));
             (labels, time.as_second())
         })
@@ -246,24 +283,28 @@ fn expired_rules(state: &DaemonState) -> Vec<(Labels, i64)> {
             .expiries
             .cluster_of_each_rule
             .iter()
-            .map(|cluster| (in_target(&region.target, Some(cluster)), 1))
+            .map(|cluster| (target_labels(&region.target, Some(cluster)), 1))
     });
     series.collect()
 }
 
 fn by_code(findings: &[Finding]) -> impl Iterator<Item = (Labels, i64)> {
-    findings.iter().map(|it| {
-        let mut labels = place(it.account.as_ref(), it.region.as_ref(), it.cluster.as_ref());
-        labels.push(("code", it.code.to_string()));
+    findings.iter().map(|finding| {
+        let mut labels = location_labels(
+            finding.account.as_ref(),
+            finding.region.as_ref(),
+            finding.cluster.as_ref(),
+        );
+        labels.push(("code", finding.code.to_string()));
         (labels, 1)
     })
 }
 
-fn in_target(target: &Target, cluster: Option<&ClusterName>) -> Labels {
-    place(Some(&target.account), Some(&target.region), cluster)
+fn target_labels(target: &Target, cluster: Option<&ClusterName>) -> Labels {
+    location_labels(Some(&target.account), Some(&target.region), cluster)
 }
 
-fn place(
+fn location_labels(
     account: Option<&AccountId>,
     region: Option<&Region>,
     cluster: Option<&ClusterName>,
