@@ -111,9 +111,7 @@ impl Supervisor<'_> {
             sleep(pause).await;
             match fleet.targets(config, options).await {
                 Ok(listed) => (Ok(listed), Vec::new()),
-                Err(stopped) => {
-                    (Err(stopped.into()), fleet.targets_for_grants(config, options).await)
-                }
+                Err(failure) => (Err(failure.stopped.into()), failure.for_grants),
             }
         };
         let mut running = FuturesUnordered::new();

@@ -30,6 +30,14 @@ pub struct Fleet {
     censuses: RefCell<BTreeMap<(Target, Detail), Rc<LastCensus>>>,
 }
 
+/// The accounts could not be selected.
+pub struct Unselected {
+    pub stopped: Stopped,
+    /// The targets that are selected all the same. Without their units, nobody can tell which rules apply
+    /// there, so only their expired grants may be closed.
+    pub for_grants: Vec<Target>,
+}
+
 /// With the time when it was taken. Whoever holds the lock is taking the next one.
 type LastCensus = Mutex<Option<(Instant, Census)>>;
 
@@ -52,35 +60,32 @@ impl Fleet {
         &self,
         config: &Config,
         options: &Options,
-    ) -> Result<(Vec<Target>, Findings), Stopped> {
-        let session = self.session(config).await?;
-        let tree = if config.uses_units() { Some(tree(&session).await?) } else { None };
-        let (accounts, findings) =
-            selection::select(config, &options.accounts, session.account(), tree.as_deref());
+    ) -> Result<(Vec<Target>, Findings), Unselected> {
+        let session = match self.session(config).await {
+            Ok(session) => session,
+            Err(stopped) => return Err(Unselected { stopped, for_grants: Vec::new() }),
+        };
+        let (only, own) = (&options.accounts, session.account());
+        let unselected = |stopped, tree| {
+            // Without units, what has failed is an exclusion or `--account`, and then no account is sure.
+            let mut accounts = selection::Placed::new();
+            if config.uses_units() {
+                accounts = selection::surely_selected(config, only, own, tree);
+            }
+            Unselected { stopped, for_grants: in_each_region(config, &session, &accounts) }
+        };
+        let tree = if config.uses_units() {
+            Some(tree(&session).await.map_err(|stopped| unselected(stopped, None))?)
+        } else {
+            None
+        };
+        let (accounts, findings) = selection::select(config, only, own, tree.as_deref());
         if !findings.is_ok() {
             // The unit may be newer than the tree that is kept.
             session.forget_organization().await;
-            return Err(findings.into());
+            return Err(unselected(findings.into(), tree.as_deref()));
         }
         Ok((in_each_region(config, &session, &accounts), findings))
-    }
-
-    /// For when [`Self::targets`] fails: the targets that are selected all the same. Without their units,
-    /// nobody can tell which rules apply there, so only their expired grants may be closed.
-    pub async fn targets_for_grants(&self, config: &Config, options: &Options) -> Vec<Target> {
-        // Without units, what has failed is the sign-in or an exclusion, and then no account is sure.
-        if !config.uses_units() {
-            return Vec::new();
-        }
-        let Ok(session) = self.session(config).await else { return Vec::new() };
-        let tree = tree(&session).await.ok();
-        let accounts = selection::surely_selected(
-            config,
-            &options.accounts,
-            session.account(),
-            tree.as_deref(),
-        );
-        in_each_region(config, &session, &accounts)
     }
 
     /// The tree and the selected accounts. A path that matches nothing is among the findings
@@ -169,7 +174,7 @@ impl Fleet {
     ) -> Report {
         let (targets, findings) = match self.targets(config, options).await {
             Ok(found) => found,
-            Err(stopped) => return self.close_grants_despite(stopped, config, options).await,
+            Err(unselected) => return self.close_grants_despite(unselected, config, options).await,
         };
         let pass = async |target| {
             let context =
@@ -194,7 +199,7 @@ impl Fleet {
     /// The report of a pass that could not start.
     async fn close_grants_despite(
         &self,
-        stopped: Stopped,
+        Unselected { stopped, for_grants }: Unselected,
         config: &Config,
         options: &Options,
     ) -> Report {
@@ -208,8 +213,7 @@ impl Fleet {
             let work = async |run: &Run<'_, Regional>| Box::pin(run.close_without_a_pass()).await;
             self.run((config, options, &target), context, work).await.ok()
         };
-        let targets = self.targets_for_grants(config, options).await;
-        let regions = join_all(targets.into_iter().map(close)).await.into_iter().flatten();
+        let regions = join_all(for_grants.into_iter().map(close)).await.into_iter().flatten();
         let mut report = Report::join(regions.collect());
         report.findings.extend(stopped.findings);
         report.failures.extend(stopped.failure.map(|it| *it));
