@@ -11,7 +11,7 @@ use super::args::{Global, Output};
 use super::{markdown, output, render, session, team};
 use crate::config::{self, Config};
 use crate::flows::{self, Format, Logs};
-use crate::model::{Finding, Findings};
+use crate::model::{Code, Finding, Findings};
 use crate::plan::Intent;
 use crate::plan::planners::Converge;
 use crate::reconcile::{Fleet, Options, OtherEnds};
@@ -19,7 +19,7 @@ use crate::report::edit::{self, Edit};
 use crate::report::effect::Effect;
 use crate::report::flows::Replay;
 use crate::report::inventory::Inventory;
-use crate::report::{Preview, other_ends};
+use crate::report::{Preview, Report, other_ends};
 
 #[derive(Debug, clap::Args)]
 #[group(skip)]
@@ -119,8 +119,28 @@ async fn preview(global: &Global, args: &Args) -> Result<Preview, ExitCode> {
             None
         };
         edit = Some(Edit::of(&base, &config, &report, base_report.as_ref()));
+        let unread = base_report.iter().flat_map(|base_report| unread_parts(base_report, &report));
+        let unread: Vec<_> = unread.collect();
+        report.findings.warnings.extend(unread);
     }
     Ok(Preview { report, traffic, edit, flows })
+}
+
+/// Warns of what only the base selects and could not be read. It is no error, because an account that
+/// has been closed is a good reason to drop it.
+fn unread_parts(base_report: &Report, report: &Report) -> Vec<Finding> {
+    let failed_reads = base_report.findings.errors.iter().filter(|error| {
+        matches!(error.code, Code::AwsError | Code::AccessDenied | Code::IncompleteRead)
+            && !report.findings.errors.contains(error)
+    });
+    let as_warning = |error: &Finding| Finding {
+        message: format!(
+            "this edit may strand rules that are not listed, because a part of `--base` could not be read: {}",
+            error.message
+        ),
+        ..error.clone()
+    };
+    failed_reads.map(as_warning).collect()
 }
 
 fn load_base(paths: &[PathBuf]) -> Result<Option<Arc<Config>>, Findings> {

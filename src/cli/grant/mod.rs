@@ -163,6 +163,7 @@ impl Command<'_> {
         let options = Options { dry_run: tense == Tense::Planned, ..options.clone() };
         let mut report = session::pass_over(&self.fleet, config, &options).await;
         report.findings.extend(self.warnings.clone());
+        self.args.approval.warn_of_unused_ids(&mut report);
         report
     }
 

@@ -61,6 +61,8 @@ fn one_that_is_forbidden_too_long_or_for_nobody_is_refused_with_no_write() {
     scene.declare_with(&format!("clusters: ['*']\nlimits: {{max_grant: 2h}}\n{policy}"), &[]);
     assert_eq!(grant(&scene, "--for 1h --cluster *").exits(1).codes("held"), ["policy_violation"]);
     grant(&scene, "--for 121m --cluster staging").exits(1).says("max_grant");
+    grant(&scene, "--for 1h --cluster prod --dry-run --approve 0123456789ab")
+        .says("matches no hold");
     grant(&scene, "--for 0s --cluster staging").exits(1);
     assert_eq!(grant(&scene, "--end").exits(1).codes("errors"), ["no_match"]);
     for line in [

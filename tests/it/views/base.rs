@@ -3,6 +3,7 @@
 use insta::assert_snapshot;
 
 use super::{Prod, RULES, rule};
+use crate::sim::Fault;
 
 const PLAN: &str = "plan --base base.yaml";
 
@@ -96,4 +97,13 @@ fn a_changed_owner_is_named_as_that_and_drops_no_cluster() {
         .says("owner: platform → network: the owner changes in cluster prod")
         .says("strands");
     assert!(!plan.stdout.contains("dropped"), "{plan}");
+}
+
+#[test]
+fn a_dropped_region_that_cannot_be_read_is_not_shown_as_stranding_nothing() {
+    let prod = Prod::new();
+    prod.nodegate.write("base.yaml", format!("regions: [us-east-1, eu-west-1]\n{RULES}"));
+    let outage = Fault::on("eks:*").when(|call| call.region == "eu-west-1");
+    prod.sim.inject(outage.error("AccessDeniedException"));
+    prod.show(PLAN).success().says("may strand rules that are not listed");
 }
