@@ -6,7 +6,7 @@ use std::process::ExitCode;
 use super::args::{Global, Output};
 use super::{output, render, session};
 use crate::config::{Config, Exclusive, Sources};
-use crate::import::{self, Assumed, Imported};
+use crate::import::{self, FileOptions, Imported};
 use crate::model::text::count;
 use crate::model::{Code, Finding, Findings, PoolKind};
 use crate::reconcile::Options;
@@ -54,13 +54,13 @@ pub async fn run(global: &Global, args: &Args) -> ExitCode {
             } else {
                 global.options().clusters
             };
-            let assumed = Assumed {
+            let options = FileOptions {
                 base: &base,
                 clusters: &clusters,
                 node_groups: &args.node_group,
-                carried: &args.node_security_group,
+                node_security_groups: &args.node_security_group,
             };
-            import::files(&args.files, &assumed)
+            import::files(&args.files, &options)
         }
         Err(findings) => findings.into(),
     };
@@ -76,7 +76,7 @@ pub async fn run(global: &Global, args: &Args) -> ExitCode {
     let result =
         if args.removed_blocks { &imported.removed_blocks } else { &imported.configuration };
     let code = output::print(result.as_deref().unwrap_or_default(), code);
-    output::note(&remarks(&imported));
+    output::note(&notes_for_stderr(&imported));
     code
 }
 
@@ -107,7 +107,7 @@ async fn live(global: &Global, mut base: Config) -> Imported {
     let options = Options { dry_run: true, ..global.options() };
     let mut report = session::pass(&base, &options).await;
     // Only now, as a role that may not list instances can still import managed node groups.
-    if base.discovery_nodes.is_none() && import::has_other_kinds(&report) {
+    if base.discovery_nodes.is_none() && import::has_unmanaged_pools(&report) {
         base.discovery_nodes = Some(PoolKind::ALL.into());
         report = session::pass(&base, &options).await;
     }
@@ -119,7 +119,7 @@ async fn live(global: &Global, mut base: Config) -> Imported {
     imported
 }
 
-fn remarks(imported: &Imported) -> String {
+fn notes_for_stderr(imported: &Imported) -> String {
     let Findings { warnings, errors, .. } = &imported.findings;
     let summary = imported.configuration.as_ref().map(|_| {
         let (warnings, errors) = (count(warnings.len(), "warning"), count(errors.len(), "error"));

@@ -3,10 +3,13 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use super::Imported;
-use super::carried::how_to_accept;
-use super::draft::{self, Body, Draft, Harvest};
-use super::render::{Head, by_shape, entries, keys, names, render};
-use super::scalar::comment;
+use super::collector::Collector;
+use super::draft::{self, Body, Draft};
+use super::other_groups::suggestions_heading;
+use super::removed_blocks::removed_blocks;
+use super::render::{entries, keys, names, render, split_by_protocol};
+use super::settings::Settings;
+use super::yaml_text::comment;
 use crate::config::{Config, MAX_RULES, Sources};
 use crate::model::{Code, Finding, Findings, text};
 
@@ -14,7 +17,7 @@ const FILE: &str = "the result";
 
 /// The configuration with its warnings, or its errors, without lines that the user cannot see.
 pub fn parse(yaml: &str) -> Result<(Config, Findings), Findings> {
-    let plain = |mut findings: Findings| {
+    let without_location = |mut findings: Findings| {
         for finding in findings.iter_mut() {
             let rest = finding.message.strip_prefix(FILE).and_then(|rest| rest.split_once(": "));
             let message = rest.map_or(&*finding.message, |(_, message)| message);
@@ -25,29 +28,30 @@ pub fn parse(yaml: &str) -> Result<(Config, Findings), Findings> {
         findings
     };
     match Sources::from_text(FILE, yaml).parse() {
-        Ok((config, warnings)) => Ok((config, plain(warnings.findings()))),
-        Err(errors) => Err(plain(errors.findings())),
+        Ok((config, warnings)) => Ok((config, without_location(warnings.findings()))),
+        Err(errors) => Err(without_location(errors.findings())),
     }
 }
 
-pub fn write(head: &Head, harvest: Harvest) -> Imported {
-    let Harvest { drafts, offers, mut findings, resources, .. } = harvest;
-    let mut rules: Vec<Draft> = drafts.into_iter().flat_map(by_shape).take(MAX_RULES + 1).collect();
+pub fn write(settings: &Settings, collector: Collector) -> Imported {
+    let Collector { drafts, suggestions, mut findings, resources, .. } = collector;
+    let mut rules: Vec<Draft> =
+        drafts.into_iter().flat_map(split_by_protocol).take(MAX_RULES + 1).collect();
     if rules.len() > MAX_RULES {
         let message = format!("there are more than the limit of {MAX_RULES} rules");
         return Findings::error(Finding::new(Code::NotImported, message).fix("import in parts"))
             .into();
     }
     let had_rules = !rules.is_empty();
-    let mut lost = BTreeSet::new();
-    let mut yaml = render(head, &rules);
+    let mut rejected = BTreeSet::new();
+    let mut yaml = render(settings, &rules);
     if !parse(&yaml).is_ok_and(|(_, findings)| findings.warnings.is_empty()) {
         rules.retain_mut(|rule| {
-            let is_accepted = judge(rule, &mut findings);
-            lost.extend(rule.instances.iter().filter(|_| !is_accepted).cloned());
+            let is_accepted = validate_rule(rule, &mut findings);
+            rejected.extend(rule.instances.iter().filter(|_| !is_accepted).cloned());
             is_accepted
         });
-        yaml = render(head, &rules);
+        yaml = render(settings, &rules);
         if let Err(errors) = parse(&yaml) {
             findings.errors.extend(errors.errors);
             return findings.into();
@@ -57,7 +61,7 @@ pub fn write(head: &Head, harvest: Harvest) -> Imported {
         return findings.into();
     }
 
-    let mut top = comment("", &format!("Made by `nodegate import` from {}.", head.source));
+    let mut top = comment("", &format!("Made by `nodegate import` from {}.", settings.source));
     if !findings.errors.is_empty() {
         top += &comment("", "INCOMPLETE:");
         top.extend(
@@ -65,10 +69,13 @@ pub fn write(head: &Head, harvest: Harvest) -> Imported {
         );
     }
     warn_of_notes(&rules, &mut findings);
-    let taken =
-        rules.iter().flat_map(|rule| &rule.instances).filter(|it| !lost.contains(*it)).collect();
-    let removed_blocks = removed_blocks(&resources, &taken, &mut findings);
-    let mut configuration = top + &yaml + &offered(head, &rules, offers);
+    let imported = rules
+        .iter()
+        .flat_map(|rule| &rule.instances)
+        .filter(|it| !rejected.contains(*it))
+        .collect();
+    let removed_blocks = removed_blocks(&resources, &imported, &mut findings);
+    let mut configuration = top + &yaml + &commented_suggestions(settings, &rules, suggestions);
     if let Some(blocks) = &removed_blocks {
         configuration += "\n";
         configuration += &comment(
@@ -87,24 +94,25 @@ fn commented_out(text: &str) -> String {
 }
 
 /// The offers that the reader accepts, under names that no rule has.
-fn offered(head: &Head, rules: &[Draft], offers: Vec<Draft>) -> String {
-    let offers = draft::join(offers, |body| &mut body.peers, |draft| draft.name.clone());
-    let mut offers: Vec<_> = offers.into_iter().flat_map(by_shape).take(MAX_RULES).collect();
-    offers.retain_mut(|offer| judge(offer, &mut Findings::default()));
-    if offers.is_empty() {
+fn commented_suggestions(settings: &Settings, rules: &[Draft], suggestions: Vec<Draft>) -> String {
+    let suggestions = draft::join(suggestions, |body| &mut body.peers, |draft| draft.name.clone());
+    let mut suggestions: Vec<_> =
+        suggestions.into_iter().flat_map(split_by_protocol).take(MAX_RULES).collect();
+    suggestions.retain_mut(|suggest| validate_rule(suggest, &mut Findings::default()));
+    if suggestions.is_empty() {
         return String::new();
     }
-    let names = names(&[rules, &offers].concat()).into_iter().skip(rules.len());
+    let names = names(&[rules, &suggestions].concat()).into_iter().skip(rules.len());
     format!(
         "\n{}#\n{}",
-        comment("", &how_to_accept(&head.owner)),
-        commented_out(&entries(&offers, names))
+        comment("", &suggestions_heading(&settings.owner)),
+        commented_out(&entries(&suggestions, names))
     )
 }
 
 /// Asks the reader about one rule. A description that it refuses is no reason to lose the rule.
-fn judge(rule: &mut Draft, findings: &mut Findings) -> bool {
-    let alone =
+fn validate_rule(rule: &mut Draft, findings: &mut Findings) -> bool {
+    let parse_alone =
         |body: &Body| parse(&format!("owner: a\nclusters: [a]\nrules:\n  it:\n{}", keys(body)));
     let mut report = |what: &str, errors: Findings| {
         findings.errors.extend(errors.errors.into_iter().map(|error| Finding {
@@ -112,10 +120,10 @@ fn judge(rule: &mut Draft, findings: &mut Findings) -> bool {
             ..error
         }));
     };
-    match alone(&rule.body) {
+    match parse_alone(&rule.body) {
         Ok((_, said)) => rule.notes.extend(said.warnings.into_iter().map(|it| it.message)),
         Err(errors) => {
-            if rule.body.description.take().is_none() || alone(&rule.body).is_err() {
+            if rule.body.description.take().is_none() || parse_alone(&rule.body).is_err() {
                 report(" is", errors);
                 return false;
             }
@@ -137,29 +145,4 @@ fn warn_of_notes(rules: &[Draft], findings: &mut Findings) {
         Finding::new(Code::NotImported, format!("{}: {note}", text::list(names, 3)))
     };
     findings.warnings.extend(said.into_iter().map(warning));
-}
-
-/// A block takes a resource with all its instances, so it is given only if all were imported.
-fn removed_blocks(
-    resources: &BTreeMap<String, BTreeSet<String>>,
-    taken: &BTreeSet<&String>,
-    findings: &mut Findings,
-) -> Option<String> {
-    let mut blocks = Vec::new();
-    for (resource, instances) in resources {
-        let left: Vec<_> = instances.iter().filter(|instance| !taken.contains(instance)).collect();
-        let is_address = resource.chars().all(|c| c.is_alphanumeric() || "._-".contains(c));
-        if left.is_empty() && is_address {
-            blocks.push(format!(
-                "removed {{\n  from = {resource}\n  lifecycle {{\n    destroy = false\n  }}\n}}\n"
-            ));
-        } else if left.len() < instances.len() {
-            let message = format!(
-                "`{resource}` gets no `removed` block: nodegate would not take over {}",
-                text::list(left, 3)
-            );
-            findings.warnings.push(Finding::new(Code::NotImported, message));
-        }
-    }
-    (!blocks.is_empty()).then(|| blocks.join("\n"))
 }

@@ -1,12 +1,9 @@
 //! Rules on their way into a configuration, and what is to be said about them.
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::fmt::Display;
 
-use super::scalar::quote;
-use super::value::{Cause, Problem};
-use crate::config::yaml;
-use crate::model::{Code, Direction, Finding, Findings, Network, Origin, Traffic};
+use super::yaml_text::quote;
+use crate::model::{Direction, Network, Traffic};
 
 pub const ALL: &str = "all";
 
@@ -17,7 +14,7 @@ pub enum Peer {
     GroupId(String),
     GroupName(String),
     NodeGroup(String),
-    Holder,
+    SameGroup,
     ClusterGroup,
     ControlPlane,
 }
@@ -82,23 +79,13 @@ impl Draft {
     /// On the cluster security group, whoever carries that.
     pub fn put_on_cluster_group(&mut self) {
         self.put_on_group("cluster");
-        if self.body.peers.remove(&Peer::Holder) {
+        if self.body.peers.remove(&Peer::SameGroup) {
             self.body.peers.insert(Peer::ClusterGroup);
         }
     }
 
     pub fn allow_shared(&mut self) {
         self.body.extra.insert("allow_shared".into(), "true".into());
-    }
-}
-
-/// A glob for the node groups that Terraform names `prefix` and a timestamp. Where another one's
-/// name begins the same, it takes in the first digits of the year.
-pub fn by_prefix<'a>(prefix: &str, mut others: impl Iterator<Item = &'a str>) -> String {
-    if others.any(|name| name.starts_with(prefix)) {
-        format!("{prefix}20*")
-    } else {
-        format!("{prefix}*")
     }
 }
 
@@ -129,66 +116,4 @@ pub fn join<T: Ord, K: Ord>(
 /// Joins equal rules of several node groups. `all` takes part in no list.
 pub fn join_node_groups(drafts: Vec<Draft>) -> Vec<Draft> {
     join(drafts, |body| &mut body.node_groups, |draft| draft.body.node_groups.contains(ALL))
-}
-
-/// All that the readers of the sources have found.
-#[derive(Debug, Default)]
-pub struct Harvest {
-    pub drafts: Vec<Draft>,
-    /// Rules of other groups that admit the nodes. They are written commented out.
-    pub offers: Vec<Draft>,
-    /// For each group that nodes are not shown to carry: where its first rule is, and each rule.
-    pub passed: BTreeMap<String, (Origin, Vec<String>)>,
-    /// The values of `--node-security-group` that named a group.
-    pub vouched: BTreeSet<String>,
-    /// The input is for several tools, so no reader sees all its groups.
-    pub is_mixed: bool,
-    pub findings: Findings,
-    /// The clusters that the source names.
-    pub clusters: BTreeSet<String>,
-    /// The rule resources of a Terraform state, each with its instances.
-    pub resources: BTreeMap<String, BTreeSet<String>>,
-    /// The bytes of text in the drafts and findings.
-    bytes: usize,
-}
-
-impl Harvest {
-    /// A name is repeated in each rule that it is about, so a small source can make a huge result.
-    /// This allows for a configuration of the largest size, and the messages about it.
-    const MAX_BYTES: usize = 4 * yaml::MAX_BYTES;
-
-    /// Readers stop when it is, and nothing is imported.
-    pub fn is_full(&self) -> bool {
-        self.bytes > Self::MAX_BYTES
-    }
-
-    /// Counts a draft towards the limit.
-    pub fn weigh(&mut self, draft: &Draft) {
-        let texts = draft.body.node_groups.iter().chain(&draft.body.clusters).chain(&draft.notes);
-        let texts = texts.chain([&draft.source]).map(|text| text.len() + size_of::<String>());
-        self.bytes += texts.sum::<usize>() + draft.body.traffic.len() * size_of::<Traffic>();
-    }
-
-    pub fn weigh_text(&mut self, bytes: usize) {
-        self.bytes += bytes + size_of::<String>();
-    }
-
-    pub fn warn(&mut self, at: impl Display, message: impl Display) {
-        let message = format!("{at}: {message}");
-        self.bytes += message.len();
-        self.findings.warnings.push(Finding::new(Code::NotImported, message));
-    }
-
-    /// Reports that `what` is missing from the result.
-    pub fn leave_out(&mut self, what: impl Display, problem: &Problem) {
-        let message = format!("{}: {what} is left out: {}", problem.at, problem.why);
-        self.bytes += message.len();
-        let fix = match problem.cause {
-            Cause::Unresolved => {
-                "name the files that set it too, or import `terraform show -json` or `--live`"
-            }
-            Cause::Invalid | Cause::TooLarge => "correct the source, or write it in by hand",
-        };
-        self.findings.errors.push(Finding::new(Code::NotImported, message).fix(fix));
-    }
 }

@@ -24,12 +24,12 @@ pub fn read(paths: &[PathBuf]) -> Result<Input, Findings> {
         Finding::new(Code::NotImported, format!("could not read {}: {error}", path.display()))
     };
     let mut input = Input::default();
-    let (mut room, mut budget) = (yaml::MAX_BYTES, yaml::Budget::default());
+    let (mut bytes_left, mut budget) = (yaml::MAX_BYTES, yaml::Budget::default());
     for path in paths {
         for file in files_at(path).map_err(|error| Findings::error(failure(path, &error)))? {
-            let bytes = read_at_most(&file, room + 1)
+            let bytes = read_at_most(&file, bytes_left + 1)
                 .map_err(|error| Findings::error(failure(&file, &error)))?;
-            room = room.checked_sub(bytes.len()).ok_or_else(|| {
+            bytes_left = bytes_left.checked_sub(bytes.len()).ok_or_else(|| {
                 let why = format!("the input is larger than the limit of {} MiB", yaml::MAX_BYTES >> 20);
                 let fix = "import it in parts, or with --live; docs/migration.md shows how to cut a state down";
                 Findings::error(failure(&file, &why).fix(fix))
@@ -46,11 +46,11 @@ fn is_stdin(path: &Path) -> bool {
     path.as_os_str() == "-"
 }
 
-fn read_at_most(path: &Path, most: usize) -> io::Result<Vec<u8>> {
+fn read_at_most(path: &Path, limit: usize) -> io::Result<Vec<u8>> {
     let reader: Box<dyn Read> =
         if is_stdin(path) { Box::new(io::stdin()) } else { Box::new(std::fs::File::open(path)?) };
     let mut bytes = Vec::new();
-    reader.take(most as u64).read_to_end(&mut bytes)?;
+    reader.take(limit as u64).read_to_end(&mut bytes)?;
     Ok(bytes)
 }
 
@@ -116,7 +116,7 @@ impl Input {
             }
             return Err(findings);
         };
-        for document in documents.iter().map(|node| convert(node, &node.span.origin())) {
+        for document in documents.iter().map(|node| to_value(node, &node.span.origin())) {
             if terraform::is_state(&document) {
                 self.states.push(document);
             } else if ends_in(name, &[".tfvars.json"]) || terraform::has_map(&document) {
@@ -143,8 +143,8 @@ fn is_hcl(source: &Source) -> bool {
     ends_in(source.name(), &[".tf", ".tfvars", ".hcl"]) || is_named || first.starts_with('/')
 }
 
-fn convert(node: &Node, at: &Origin) -> Value {
-    let inner = |node: &Node| convert(node, &node.span.origin());
+fn to_value(node: &Node, at: &Origin) -> Value {
+    let inner = |node: &Node| to_value(node, &node.span.origin());
     let kind = match (&node.value, node.tag.as_deref()) {
         (_, Some(tag)) => Kind::Unknown(format!("a value tagged `!{tag}` is not read").into()),
         (yaml::Value::Null { .. }, _) => Kind::Null,

@@ -5,32 +5,38 @@
 //! is an error, and whatever is assumed or changed is a warning and a comment.
 
 mod ansible;
-mod carried;
+mod built_in;
+mod collector;
 mod document;
 mod draft;
 mod input;
 mod live;
+mod name_prefix;
+mod other_groups;
+mod removed_blocks;
 mod render;
 mod rule;
-mod scalar;
+mod settings;
 mod terraform;
 mod value;
+mod yaml_text;
 
 use std::collections::BTreeSet;
 use std::path::PathBuf;
 
 use serde::Serialize;
 
-use self::draft::{ALL, Draft, Harvest};
-pub use self::live::{differences, has_other_kinds, live};
-use self::render::Head;
+use self::collector::Collector;
+use self::draft::{ALL, Draft};
+pub use self::live::{differences, has_unmanaged_pools, live};
+use self::settings::Settings;
 use self::value::{Evaluated, Problem};
 use crate::config::{Config, Patterns, Sources};
 use crate::model::{Code, Finding, Findings, Tags, text};
 
 /// Matches no cluster that anyone has, so a configuration that was not finished does nothing.
-const NO_CLUSTER: &str = "YOUR-CLUSTER";
-const NO_OWNER: &str = "imported";
+const PLACEHOLDER_CLUSTER: &str = "YOUR-CLUSTER";
+const DEFAULT_OWNER: &str = "imported";
 
 #[derive(Debug, Default, Serialize)]
 pub struct Imported {
@@ -50,27 +56,27 @@ impl From<Findings> for Imported {
 }
 
 /// What the command line says where a source does not.
-pub struct Assumed<'a> {
+pub struct FileOptions<'a> {
     /// Gives the owner and the discovery tags.
     pub base: &'a Config,
     pub clusters: &'a Patterns,
     pub node_groups: &'a [String],
     /// The security groups that the user says nodes carry: names, ids, addresses or globs.
-    pub carried: &'a [String],
+    pub node_security_groups: &'a [String],
 }
 
-impl Assumed<'_> {
+impl FileOptions<'_> {
     fn tagged_node_group<'t>(&self, tags: &'t Tags) -> Option<&'t str> {
         self.base.discovery_tags.iter().find_map(|key| tags.get(key))
     }
 
     /// Gives its node groups to a rule of `holder`, of which the source does not say.
-    fn apply(&self, draft: &mut Draft, holder: &str) {
+    fn assume_node_groups(&self, draft: &mut Draft, group: &str) {
         draft.body.node_groups.extend(self.node_groups.iter().cloned());
         if self.node_groups.is_empty() {
             draft.body.node_groups.insert(ALL.into());
             draft.notes.insert(format!(
-                "Assumed `node_group: all`: the source does not say which node groups {holder} is \
+                "Assumed `node_group: all`: the source does not say which node groups {group} is \
                  for. Use --node-group, or edit it; if that is no group of nodes, delete the rule."
             ));
         }
@@ -79,70 +85,75 @@ impl Assumed<'_> {
 
 /// A configuration without rules, from the command line alone.
 pub fn base(owner: Option<&str>, clusters: &[String]) -> Result<Config, Findings> {
-    let clusters = if clusters.is_empty() { &[NO_CLUSTER.into()] } else { clusters };
-    let head = Head::new(owner.unwrap_or(NO_OWNER), clusters.iter().cloned().collect());
-    document::parse(&format!("{}rules: {{}}\n", head.settings())).map(|(config, _)| config).map_err(
-        |mut findings| {
+    let clusters = if clusters.is_empty() { &[PLACEHOLDER_CLUSTER.into()] } else { clusters };
+    let settings =
+        Settings::new(owner.unwrap_or(DEFAULT_OWNER), clusters.iter().cloned().collect());
+    document::parse(&format!("{}rules: {{}}\n", settings.to_yaml()))
+        .map(|(config, _)| config)
+        .map_err(|mut findings| {
             findings.iter_mut().for_each(|finding| finding.code = Code::Usage);
             findings
-        },
-    )
+        })
 }
 
 /// Reads files, folders, and for `-` the standard input.
-pub fn files(paths: &[PathBuf], assumed: &Assumed) -> Imported {
-    let mut harvest = Harvest::default();
+pub fn files(paths: &[PathBuf], options: &FileOptions) -> Imported {
+    let mut collector = Collector::default();
     let input = match input::read(paths) {
         Ok(input) => input,
         Err(findings) => return findings.into(),
     };
-    if let Err(problem) = gather(&input, assumed, &mut harvest) {
+    if let Err(problem) = read_rules(&input, options, &mut collector) {
         return Findings::error(problem.into()).into();
     }
-    if harvest.is_full() {
+    if collector.is_over_limit() {
         let finding = Finding::new(Code::NotImported, "the result would be larger than the limit");
         return Findings::error(finding.fix("import it in parts")).into();
     }
-    carried::report(assumed, &mut harvest);
-    if harvest.drafts.is_empty() && harvest.findings.errors.is_empty() {
+    other_groups::report(options, &mut collector);
+    if collector.drafts.is_empty() && collector.findings.errors.is_empty() {
         let finding =
             Finding::new(Code::NotImported, "there are no rules for nodes in these files")
                 .fix("`nodegate import --help` lists what it looks for");
-        harvest.findings.errors.push(finding);
+        collector.findings.errors.push(finding);
     }
-    let had_rules = !harvest.drafts.is_empty();
-    if !had_rules && harvest.offers.is_empty() {
-        return harvest.findings.into();
+    let had_rules = !collector.drafts.is_empty();
+    if !had_rules && collector.suggestions.is_empty() {
+        return collector.findings.into();
     }
-    let clusters = choose_clusters(assumed.clusters, &mut harvest);
-    if had_rules && harvest.drafts.is_empty() {
+    let clusters = choose_clusters(options.clusters, &mut collector);
+    if had_rules && collector.drafts.is_empty() {
         let finding = Finding::new(Code::NotImported, "`--cluster` leaves out every rule");
-        harvest.findings.errors.push(finding.fix("name a cluster that the source has"));
-        return harvest.findings.into();
+        collector.findings.errors.push(finding.fix("name a cluster that the source has"));
+        return collector.findings.into();
     }
-    let mut head = Head::new(assumed.base.owner.as_str(), clusters);
-    head.source = text::list(&input.names, 5);
-    head.keep_discovery(assumed.base);
-    document::write(&head, harvest)
+    let mut settings = Settings::new(options.base.owner.as_str(), clusters);
+    settings.source = text::list(&input.names, 5);
+    settings.keep_discovery(options.base);
+    document::write(&settings, collector)
 }
 
-fn gather(input: &input::Input, assumed: &Assumed, harvest: &mut Harvest) -> Evaluated<()> {
+fn read_rules(
+    input: &input::Input,
+    options: &FileOptions,
+    collector: &mut Collector,
+) -> Evaluated<()> {
     let kinds = [input.terraform.is_empty(), input.states.is_empty(), input.ansible.is_empty()];
-    harvest.is_mixed = kinds.into_iter().filter(|is_absent| !is_absent).count() > 1;
-    terraform::read_source(&input.terraform, assumed, harvest)?;
-    terraform::read_states(&input.states, assumed, harvest);
-    ansible::read(&input.ansible, assumed, harvest)
+    collector.has_several_tools = kinds.into_iter().filter(|is_absent| !is_absent).count() > 1;
+    terraform::read_source(&input.terraform, options, collector)?;
+    terraform::read_states(&input.states, options, collector);
+    ansible::read(&input.ansible, options, collector)
 }
 
 /// `--cluster` picks among the clusters that the source names, or else stands in for them.
-fn choose_clusters(asked: &Patterns, harvest: &mut Harvest) -> BTreeSet<String> {
-    let named = std::mem::take(&mut harvest.clusters);
+fn choose_clusters(asked: &Patterns, collector: &mut Collector) -> BTreeSet<String> {
+    let named = std::mem::take(&mut collector.clusters);
     if asked.is_empty() && named.is_empty() {
-        harvest.warn(
+        collector.warn(
             "clusters",
-            format!("the source names none; use --cluster, or replace {NO_CLUSTER}"),
+            format!("the source names none; use --cluster, or replace {PLACEHOLDER_CLUSTER}"),
         );
-        return [NO_CLUSTER.into()].into();
+        return [PLACEHOLDER_CLUSTER.into()].into();
     }
     let is_only = |draft: &Draft| named.len() == 1 && draft.body.clusters == named;
     let others: Vec<_> = named.iter().filter(|name| !asked.admits(name)).collect();
@@ -152,9 +163,9 @@ fn choose_clusters(asked: &Patterns, harvest: &mut Harvest) -> BTreeSet<String> 
         } else {
             "its own rules are left out by"
         };
-        harvest.warn("clusters", format!("the source names `{name}`; {outcome} --cluster"));
+        collector.warn("clusters", format!("the source names `{name}`; {outcome} --cluster"));
     }
-    harvest.drafts.retain_mut(|draft| {
+    collector.drafts.retain_mut(|draft| {
         if is_only(draft) {
             draft.body.clusters.clear();
             // The rules that Terraform made are in the other cluster, where nobody adopts them.

@@ -3,56 +3,14 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::fmt::Write;
 
-use super::NO_OWNER;
 use super::draft::{Body, Draft, Peer};
-use super::scalar::{WIDTH, comment, quote};
-use crate::config::Config;
-use crate::model::{PoolKind, Protocol, Traffic};
+use super::settings::Settings;
+use super::yaml_text::{WIDTH, comment, quote};
 
-/// All that stands above the rules.
-pub struct Head {
-    pub source: String,
-    pub owner: String,
-    clusters: BTreeSet<String>,
-    /// Further settings, as YAML.
-    pub more: String,
-}
-
-impl Head {
-    pub fn new(owner: &str, clusters: BTreeSet<String>) -> Self {
-        Self { source: String::new(), owner: owner.into(), clusters, more: String::new() }
-    }
-
-    /// Carries over `discovery`, as far as it is not the usual.
-    pub fn keep_discovery(&mut self, config: &Config) {
-        let mut keys = String::new();
-        match config.managed_kinds().collect::<Vec<_>>()[..] {
-            [PoolKind::ManagedNodeGroup] => {}
-            ref kinds if kinds == PoolKind::ALL => keys += "  nodes: all\n",
-            ref kinds => keys += &list("  ", "nodes", kinds.iter().map(ToString::to_string)),
-        }
-        if super::base(None, &[]).is_ok_and(|usual| usual.discovery_tags != config.discovery_tags) {
-            keys += &list("  ", "tags", config.discovery_tags.iter().map(|key| quote(key)));
-        }
-        if !keys.is_empty() {
-            self.more += "discovery:\n";
-            self.more += &keys;
-        }
-    }
-
-    pub fn settings(&self) -> String {
-        let hint = if self.owner == NO_OWNER {
-            " # Name your team here before the first pass."
-        } else {
-            ""
-        };
-        let clusters = list("", "clusters", self.clusters.iter().map(|name| quote(name)));
-        format!("owner: {}{hint}\n{clusters}{}", quote(&self.owner), self.more)
-    }
-}
+use crate::model::{Protocol, Traffic};
 
 /// Splits a draft so that each part is every combination of some protocols and some ports.
-pub fn by_shape(draft: Draft) -> Vec<Draft> {
+pub fn split_by_protocol(draft: Draft) -> Vec<Draft> {
     let ports_of = |protocol| -> Vec<_> {
         draft
             .body
@@ -105,8 +63,8 @@ pub fn names(rules: &[Draft]) -> Vec<String> {
     rules.iter().map(name).collect()
 }
 
-pub fn render(head: &Head, rules: &[Draft]) -> String {
-    let mut yaml = head.settings();
+pub fn render(settings: &Settings, rules: &[Draft]) -> String {
+    let mut yaml = settings.to_yaml();
     yaml += "adopt: true # Claims the equal rules that are already there.\n\n";
     yaml += if rules.is_empty() { "rules: {}\n" } else { "rules:\n" };
     yaml + &entries(rules, names(rules))
@@ -159,7 +117,7 @@ pub fn keys(body: &Body) -> String {
             Peer::GroupId(id) => ((3, "source_security_group_id"), quote(id)),
             Peer::GroupName(name) => ((4, "source_security_group_name"), quote(name)),
             Peer::NodeGroup(name) => ((5, "source_node_group"), quote(name)),
-            Peer::Holder => ((6, "self"), "true".into()),
+            Peer::SameGroup => ((6, "self"), "true".into()),
             Peer::ClusterGroup => ((7, "source_cluster_security_group"), "true".into()),
             Peer::ControlPlane => ((8, "source_control_plane"), "true".into()),
         };

@@ -2,9 +2,10 @@
 
 use std::collections::BTreeSet;
 
-use super::draft::{ALL, Draft, Harvest, Peer};
-use super::scalar;
+use super::collector::Collector;
+use super::draft::{ALL, Draft, Peer};
 use super::value::{Evaluated, Problem, Value};
+use super::yaml_text;
 use crate::config::MAX_PERMISSIONS;
 use crate::model::{Direction, Network, Protocol, Traffic};
 
@@ -35,7 +36,7 @@ enum Field {
     Group,
     GroupName,
     NodeGroup,
-    Holder,
+    SameGroup,
     ClusterGroup,
     Description,
 }
@@ -58,7 +59,7 @@ impl Field {
             | "group_id" => Self::Group,
             "source_security_group_name" | "group_name" => Self::GroupName,
             "source_node_group" => Self::NodeGroup,
-            "self" => Self::Holder,
+            "self" => Self::SameGroup,
             "source_cluster_security_group" => Self::ClusterGroup,
             "description" | "rule_desc" => Self::Description,
             _ => return None,
@@ -68,22 +69,22 @@ impl Field {
 
 /// Whether a value has the look of a rule: a map with a peer or ports.
 pub fn is_rule(value: &Value) -> bool {
-    let telling = [Field::From, Field::Network, Field::PrefixList];
+    let typical = [Field::From, Field::Network, Field::PrefixList];
     value.map().is_ok_and(|map| {
         map.keys().any(|key| {
-            &**key == "proto" || Field::named(key).is_some_and(|it| telling.contains(&it))
+            &**key == "proto" || Field::named(key).is_some_and(|it| typical.contains(&it))
         }) || map.contains_key("ports")
             && (map.contains_key("group_id") || map.contains_key("group_name"))
     })
 }
 
 /// The rule, whole. If a part of it cannot be read, each such part is reported instead.
-pub fn read(rule: &Value, context: &Context, harvest: &mut Harvest) -> Option<Draft> {
+pub fn read(rule: &Value, context: &Context, collector: &mut Collector) -> Option<Draft> {
     let mut reader = Reader { rule, context, problems: Vec::new() };
-    let draft = reader.draft(harvest);
+    let draft = reader.draft(collector);
     for problem in &reader.problems {
-        if !harvest.is_full() {
-            harvest.leave_out(context.what, problem);
+        if !collector.is_over_limit() {
+            collector.leave_out(context.what, problem);
         }
     }
     draft.filter(|_| reader.problems.is_empty())
@@ -96,17 +97,17 @@ struct Reader<'a> {
 }
 
 impl<'a> Reader<'a> {
-    fn keep<T>(&mut self, outcome: Evaluated<T>) -> Option<T> {
+    fn record_problem<T>(&mut self, outcome: Evaluated<T>) -> Option<T> {
         outcome.map_err(|problem| self.problems.push(problem)).ok()
     }
 
-    fn draft(&mut self, harvest: &mut Harvest) -> Option<Draft> {
-        let map = self.keep(self.rule.map())?;
-        let direction = self.keep(self.direction());
+    fn draft(&mut self, collector: &mut Collector) -> Option<Draft> {
+        let map = self.record_problem(self.rule.map())?;
+        let direction = self.record_problem(self.direction());
         let source = format!("{}: {}", self.rule.at, self.context.what);
         let mut draft = Draft::new(source, direction.unwrap_or(Direction::Ingress));
         let traffic = self.traffic(&mut draft.notes);
-        draft.body.traffic = self.keep(traffic).unwrap_or_default();
+        draft.body.traffic = self.record_problem(traffic).unwrap_or_default();
 
         for (key, value) in map.iter().filter(|(_, value)| !value.is_null()) {
             match Field::named(key) {
@@ -114,7 +115,7 @@ impl<'a> Reader<'a> {
                 Some(Field::Description) => match value.text() {
                     Ok(text) => draft.body.description = Some(text),
                     Err(problem) => {
-                        harvest.leave_out(
+                        collector.leave_out(
                             format!("the description of {}", self.context.what),
                             &problem,
                         );
@@ -123,21 +124,21 @@ impl<'a> Reader<'a> {
                 Some(field) => {
                     for leaf in value.leaves() {
                         let peer = self.peer(field, leaf, &mut draft.notes);
-                        draft.body.peers.extend(self.keep(peer).flatten());
+                        draft.body.peers.extend(self.record_problem(peer).flatten());
                     }
                 }
                 // Ansible's `group_desc` describes a peer group that it may have to create.
                 None if self.context.is_resource || &**key == "group_desc" => {}
                 None => {
-                    self.keep(pass_on(key, value, &mut draft));
+                    self.record_problem(copy_other_key(key, value, &mut draft));
                 }
             }
         }
-        self.keep(self.within_limit(draft.body.traffic.len() * draft.body.peers.len()));
+        self.record_problem(self.check_size(draft.body.traffic.len() * draft.body.peers.len()));
         Some(draft)
     }
 
-    fn within_limit(&self, permissions: usize) -> Evaluated<()> {
+    fn check_size(&self, permissions: usize) -> Evaluated<()> {
         if permissions > MAX_PERMISSIONS {
             let why = format!("it stands for more than the limit of {MAX_PERMISSIONS} permissions");
             return Err(Problem::too_large(&self.rule.at, why));
@@ -158,36 +159,36 @@ impl<'a> Reader<'a> {
         }
     }
 
-    fn lacks(&self, what: &str) -> Problem {
+    fn missing(&self, what: &str) -> Problem {
         Problem::invalid(&self.rule.at, format!("it has no {what}"))
     }
 
     fn direction(&self) -> Evaluated<Direction> {
         let Some(value) = self.single(Field::Type)? else {
-            return self.context.direction.ok_or_else(|| self.lacks("`type`"));
+            return self.context.direction.ok_or_else(|| self.missing("`type`"));
         };
         let text = value.text()?;
         let named =
             |direction: &Direction| text.trim().eq_ignore_ascii_case(&direction.to_string());
-        Direction::BOTH.into_iter().find(named).ok_or_else(|| value.is_not("ingress or egress"))
+        Direction::BOTH.into_iter().find(named).ok_or_else(|| value.expected("ingress or egress"))
     }
 
     fn traffic(&self, notes: &mut BTreeSet<String>) -> Evaluated<BTreeSet<Traffic>> {
         let protocol =
-            |it: &Value| Protocol::parse(&it.text()?).ok_or_else(|| it.is_not("a protocol"));
+            |it: &Value| Protocol::parse(&it.text()?).ok_or_else(|| it.expected("a protocol"));
         let protocols: BTreeSet<Protocol> = match self.single(Field::Protocol)? {
             Some(value) => value.leaves().into_iter().map(protocol).collect::<Evaluated<_>>()?,
             None => self.context.protocol.into_iter().collect(),
         };
         if protocols.is_empty() {
-            return Err(self.lacks("protocol"));
+            return Err(self.missing("protocol"));
         }
         let ranges = self.ranges()?;
-        self.within_limit(protocols.len() * ranges.len())?;
+        self.check_size(protocols.len() * ranges.len())?;
         let mut traffic = BTreeSet::new();
         for protocol in protocols {
             if ranges.is_empty() && protocol.has_ports() {
-                return Err(self.lacks("ports"));
+                return Err(self.missing("ports"));
             }
             for range in ranges.iter().copied().chain(ranges.is_empty().then_some(None)) {
                 let one = match range {
@@ -196,8 +197,8 @@ impl<'a> Reader<'a> {
                         Problem::invalid(&self.rule.at, format!("{from} to {to}: {error}"))
                     })?,
                 };
-                let is_real = |range| !matches!(range, (0 | -1, 0 | -1 | 65535));
-                if one.ports().is_none() && range.is_some_and(is_real) {
+                let names_specific_ports = |range| !matches!(range, (0 | -1, 0 | -1 | 65535));
+                if one.ports().is_none() && range.is_some_and(names_specific_ports) {
                     notes.insert(format!(
                         "The source gives ports, which EC2 ignores for protocol {protocol}: all are open."
                     ));
@@ -243,19 +244,19 @@ impl<'a> Reader<'a> {
             Field::Group => Some((self.context.group)(value)?),
             Field::GroupName => Some(Peer::GroupName(word()?)),
             Field::NodeGroup => Some(Peer::NodeGroup(word()?)),
-            Field::Holder => value.bool()?.then_some(Peer::Holder),
+            Field::SameGroup => value.bool()?.then_some(Peer::SameGroup),
             Field::ClusterGroup => value.bool()?.then_some(Peer::ClusterGroup),
             _ => None,
         })
     }
 }
 
-fn pass_on(key: &str, value: &Value, draft: &mut Draft) -> Evaluated<()> {
+fn copy_other_key(key: &str, value: &Value, draft: &mut Draft) -> Evaluated<()> {
     let names = match key {
         "node_group" => &mut draft.body.node_groups,
         "cluster" => &mut draft.body.clusters,
         _ => {
-            draft.body.extra.insert(key.into(), scalar::flow(value)?);
+            draft.body.extra.insert(key.into(), yaml_text::flow(value)?);
             return Ok(());
         }
     };
@@ -275,7 +276,7 @@ fn port(value: &Value) -> Evaluated<Option<i32>> {
     if text.trim().eq_ignore_ascii_case(ALL) {
         return Ok(None);
     }
-    text.trim().parse().map(Some).map_err(|_| value.is_not("a port"))
+    text.trim().parse().map(Some).map_err(|_| value.expected("a port"))
 }
 
 /// `22`, `8000-8099` or `all`.
@@ -291,7 +292,7 @@ fn range(value: &Value) -> Evaluated<Option<(i32, i32)>> {
 fn network(value: &Value, notes: &mut BTreeSet<String>) -> Evaluated<Network> {
     let text = value.text()?;
     let text = text.trim();
-    let written = Network::as_written(text).ok_or_else(|| value.is_not("a network"))?;
+    let written = Network::as_written(text).ok_or_else(|| value.expected("a network"))?;
     let network = Network::new(written);
     if network.get() != written {
         notes.insert(format!("{text} has host bits, which EC2 masks: it means {network}."));

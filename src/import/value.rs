@@ -146,30 +146,30 @@ impl Value {
             Kind::Text(text) => Ok(text.to_string()),
             Kind::Number(number) => Ok(number.to_string()),
             Kind::Bool(yes) => Ok(yes.to_string()),
-            _ => Err(self.is_not("text")),
+            _ => Err(self.expected("text")),
         }
     }
 
     pub fn number(&self) -> Evaluated<i64> {
-        self.text()?.trim().parse().map_err(|_| self.is_not("a whole number"))
+        self.text()?.trim().parse().map_err(|_| self.expected("a whole number"))
     }
 
     pub fn bool(&self) -> Evaluated<bool> {
         let text = self.text()?.trim().to_ascii_lowercase();
-        text.parse().map_err(|_| self.is_not("true or false"))
+        text.parse().map_err(|_| self.expected("true or false"))
     }
 
     pub fn items(&self) -> Evaluated<&[Self]> {
         match &self.kind {
             Kind::List(items) | Kind::Set(items) => Ok(items),
-            _ => Err(self.is_not("a list")),
+            _ => Err(self.expected("a list")),
         }
     }
 
     pub fn map(&self) -> Evaluated<&Map> {
         match &self.kind {
             Kind::Map(map) => Ok(map),
-            _ => Err(self.is_not("a map")),
+            _ => Err(self.expected("a map")),
         }
     }
 
@@ -215,13 +215,13 @@ impl Value {
                 items.iter().try_for_each(|item| item.known().map(drop))?;
             }
             Kind::Map(map) => map.values().try_for_each(|item| item.known().map(drop))?,
-            Kind::Reference(_) | Kind::Unknown(_) => return Err(self.is_not("known")),
+            Kind::Reference(_) | Kind::Unknown(_) => return Err(self.expected("known")),
             _ => {}
         }
         Ok(self)
     }
 
-    pub fn is_not(&self, wanted: &str) -> Problem {
+    pub fn expected(&self, wanted: &str) -> Problem {
         let found = match &self.kind {
             Kind::Reference(path) => {
                 let why = format!("`{path}` is known only from Terraform's state");

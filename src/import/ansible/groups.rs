@@ -2,9 +2,10 @@
 
 use std::collections::BTreeMap;
 
-use crate::import::Assumed;
-use crate::import::carried::Names;
-use crate::import::draft::{self, Draft, Harvest, Peer};
+use crate::import::FileOptions;
+use crate::import::collector::Collector;
+use crate::import::draft::{self, Draft, Peer};
+use crate::import::other_groups::GroupNames;
 use crate::import::rule::{self, Context};
 use crate::import::value::{Kind, Problem, Value};
 use crate::model::{Direction, Origin, Protocol, Tags, tag};
@@ -13,19 +14,19 @@ use crate::model::{Direction, Origin, Protocol, Tags, tag};
 pub struct Groups {
     /// In the order in which they came up.
     all: Vec<Group>,
-    places: BTreeMap<String, usize>,
+    index_by_key: BTreeMap<String, usize>,
     pub describes_nodes: bool,
 }
 
 struct Group {
-    names: Names,
+    names: GroupNames,
     tags: Tags,
-    lists: Vec<List>,
+    lists: Vec<RuleList>,
     /// A task that was left out may give it rules.
     is_unread: bool,
 }
 
-pub struct List {
+pub struct RuleList {
     pub rules: Value,
     pub direction: Direction,
     pub note: Option<String>,
@@ -33,9 +34,9 @@ pub struct List {
 
 impl Groups {
     fn entry(&mut self, key: &str, label: &str) -> &mut Group {
-        let place = *self.places.entry(key.into()).or_insert(self.all.len());
-        if place == self.all.len() {
-            let names = Names { label: label.into(), name: None, address: None };
+        let index = *self.index_by_key.entry(key.into()).or_insert(self.all.len());
+        if index == self.all.len() {
+            let names = GroupNames { label: label.into(), name: None, address: None };
             self.all.push(Group {
                 names,
                 tags: Tags::default(),
@@ -43,21 +44,21 @@ impl Groups {
                 is_unread: false,
             });
         }
-        &mut self.all[place]
+        &mut self.all[index]
     }
 
     /// `label` is what to call it, if `arguments` give no name.
     pub fn add(&mut self, key: &str, arguments: &Value, label: &str) {
         let group = self.entry(key, label);
         if let Some(name) = arguments.get_text("name") {
-            group.names = Names { label: name.clone(), name: Some(name), address: None };
+            group.names = GroupNames { label: name.clone(), name: Some(name), address: None };
         }
         if arguments.get("tags").is_some() {
             group.tags = arguments.tags().collect();
         }
     }
 
-    pub fn add_rules(&mut self, key: &str, list: List) {
+    pub fn add_rules(&mut self, key: &str, list: RuleList) {
         self.entry(key, key).lists.push(list);
     }
 
@@ -72,16 +73,16 @@ impl Groups {
         direction: Direction,
         by: &Origin,
         is_certain: bool,
-        harvest: &mut Harvest,
+        collector: &mut Collector,
     ) {
-        let Some(&place) = self.places.get(key) else { return };
-        let Group { names, lists, .. } = &mut self.all[place];
+        let Some(&index) = self.index_by_key.get(key) else { return };
+        let Group { names, lists, .. } = &mut self.all[index];
         for list in lists.extract_if(.., |it| it.direction == direction) {
             let what = format!("this list of {direction} rules of `{}`", names.label);
             if is_certain {
-                harvest.warn(&list.rules.at, format!("{what} is replaced by the task at {by}"));
+                collector.warn(&list.rules.at, format!("{what} is replaced by the task at {by}"));
             } else {
-                harvest.leave_out(
+                collector.leave_out(
                     what,
                     &Problem::unresolved(&list.rules.at, format!("the task at {by} may purge it")),
                 );
@@ -89,35 +90,36 @@ impl Groups {
         }
     }
 
-    pub fn into_drafts(self, assumed: &Assumed, harvest: &mut Harvest) {
+    pub fn into_drafts(self, options: &FileOptions, collector: &mut Collector) {
         let node_groups = self.all.iter().filter_map(|it| {
-            Some((it.names.name.as_deref()?, assumed.tagged_node_group(&it.tags)?))
+            Some((it.names.name.as_deref()?, options.tagged_node_group(&it.tags)?))
         });
         let node_groups: BTreeMap<_, _> = node_groups.collect();
-        let is_the_nodes = |it: &Group| {
-            assumed.tagged_node_group(&it.tags).is_some() || it.tags.get(tag::CLUSTER).is_some()
+        let is_tagged_for_nodes = |it: &Group| {
+            options.tagged_node_group(&it.tags).is_some() || it.tags.get(tag::CLUSTER).is_some()
         };
-        let describes_nodes = self.describes_nodes || self.all.iter().any(is_the_nodes);
-        let is_sole = !describes_nodes
+        let describes_nodes = self.describes_nodes || self.all.iter().any(is_tagged_for_nodes);
+        let is_only_group = !describes_nodes
             && self.all.iter().filter(|it| it.is_unread || !it.lists.is_empty()).count() == 1;
 
         let mut drafts = Vec::new();
         for group in self.all.iter().filter(|it| !it.lists.is_empty()) {
-            let is_taken = is_the_nodes(group) || assumed.takes(&group.names, is_sole, harvest);
+            let is_imported = is_tagged_for_nodes(group)
+                || options.accepts_group(&group.names, is_only_group, collector);
             for (list, rule) in group
                 .lists
                 .iter()
                 .flat_map(|list| list.rules.leaves().into_iter().map(move |rule| (list, rule)))
             {
-                if harvest.is_full() {
+                if collector.is_over_limit() {
                     return;
                 }
-                if is_taken || rule.get("node_group").is_some() {
-                    drafts.extend(group.imported(list, rule, assumed, harvest));
+                if is_imported || rule.get("node_group").is_some() {
+                    drafts.extend(group.import_rule(list, rule, options, collector));
                     continue;
                 }
-                harvest.pass_over(&group.names, rule);
-                if let Some(mut draft) = group.read(list, rule, &mut Harvest::default()) {
+                collector.skip_rule(&group.names, rule);
+                if let Some(mut draft) = group.read(list, rule, &mut Collector::default()) {
                     let as_node_group = |peer: &Peer| match peer {
                         Peer::GroupName(name) => {
                             Some(Peer::NodeGroup((*node_groups.get(name.as_str())?).into()))
@@ -125,16 +127,16 @@ impl Groups {
                         _ => None,
                     };
                     draft.body.peers = draft.body.peers.iter().filter_map(as_node_group).collect();
-                    harvest.offer(&group.names, draft);
+                    collector.suggest(&group.names, draft);
                 }
             }
         }
-        harvest.drafts.extend(draft::join_node_groups(drafts));
+        collector.drafts.extend(draft::join_node_groups(drafts));
     }
 }
 
 impl Group {
-    fn read(&self, list: &List, rule: &Value, harvest: &mut Harvest) -> Option<Draft> {
+    fn read(&self, list: &RuleList, rule: &Value, collector: &mut Collector) -> Option<Draft> {
         let context = Context {
             what: &format!("an {} rule of `{}`", list.direction, self.names.label),
             direction: Some(list.direction),
@@ -147,32 +149,32 @@ impl Group {
                 ))
             },
         };
-        rule::read(&split_lists(rule), &context, harvest)
+        rule::read(&split_lists(rule), &context, collector)
     }
 
-    fn imported(
+    fn import_rule(
         &self,
-        list: &List,
+        list: &RuleList,
         rule: &Value,
-        assumed: &Assumed,
-        harvest: &mut Harvest,
+        options: &FileOptions,
+        collector: &mut Collector,
     ) -> Option<Draft> {
-        let mut draft = self.read(list, rule, harvest)?;
+        let mut draft = self.read(list, rule, collector)?;
         if self
             .names
             .name
             .clone()
             .is_some_and(|name| draft.body.peers.remove(&Peer::GroupName(name)))
         {
-            draft.body.peers.insert(Peer::Holder);
+            draft.body.peers.insert(Peer::SameGroup);
         }
-        match assumed.tagged_node_group(&self.tags) {
+        match options.tagged_node_group(&self.tags) {
             _ if !draft.body.node_groups.is_empty() => {}
             Some(node_group) => draft.add_node_group(node_group),
-            None => assumed.apply(&mut draft, &format!("`{}`", self.names.label)),
+            None => options.assume_node_groups(&mut draft, &format!("`{}`", self.names.label)),
         }
         draft.notes.extend(list.note.clone());
-        harvest.weigh(&draft);
+        collector.count_draft(&draft);
         Some(draft)
     }
 }

@@ -12,9 +12,9 @@ pub struct Jinja {
     pub scopes: Vec<Map>,
     pub budget: Budget,
     /// The variables that have been read.
-    pub read: BTreeSet<String>,
+    pub used: BTreeSet<String>,
     /// Those being read now.
-    open: Vec<String>,
+    in_progress: Vec<String>,
 }
 
 impl Jinja {
@@ -46,16 +46,16 @@ impl Jinja {
         let at = &value.at;
         self.budget.spend_bytes(at, text.len())?;
         if text.contains("{%") || text.contains("{#") {
-            return Err(beyond(text, at));
+            return Err(not_evaluated(text, at));
         }
         let mut pieces = text.split("{{");
         let mut filled = pieces.next().unwrap_or_default().to_owned();
         for piece in pieces {
-            let (source, after) = piece.split_once("}}").ok_or_else(|| beyond(text, at))?;
+            let (source, after) = piece.split_once("}}").ok_or_else(|| not_evaluated(text, at))?;
             let mut cursor = Cursor { rest: source, source, at };
             let inner = self.sum(&mut cursor)?;
             if !cursor.rest.trim().is_empty() {
-                return Err(beyond(source, at));
+                return Err(not_evaluated(source, at));
             }
             // A lone expression keeps its type.
             if text.trim().len() == source.len() + "{{}}".len() {
@@ -87,7 +87,7 @@ impl Jinja {
                         .known()
                         .and(next.known())
                         .err()
-                        .unwrap_or_else(|| cursor.stuck()));
+                        .unwrap_or_else(|| cursor.unsupported()));
                 }
             };
         }
@@ -120,7 +120,7 @@ impl Jinja {
                 name @ ("sort" | "unique") => {
                     let list = outcome?;
                     self.budget.spend_on(&list)?;
-                    arrange(&list, name == "sort")
+                    sort_or_dedup(&list, name == "sort")
                 }
                 "int" => outcome.and_then(|it| Ok(Value::new(&it.at, Kind::Number(it.number()?)))),
                 "list" => outcome.and_then(|it| it.items().map(drop).map(|()| it)),
@@ -129,7 +129,7 @@ impl Jinja {
                     self.budget.spend_on(&list)?;
                     Ok(Value::of_list(&list.at, list.leaves().into_iter().cloned()))
                 }
-                _ => return Err(cursor.stuck()),
+                _ => return Err(cursor.unsupported()),
             };
         }
         outcome
@@ -137,7 +137,7 @@ impl Jinja {
 
     fn enclosed(&mut self, cursor: &mut Cursor, end: &str) -> Evaluated {
         let value = self.sum(cursor)?;
-        if cursor.eat(end) { Ok(value) } else { Err(cursor.stuck()) }
+        if cursor.eat(end) { Ok(value) } else { Err(cursor.unsupported()) }
     }
 
     fn term(&mut self, cursor: &mut Cursor) -> Evaluated {
@@ -154,7 +154,7 @@ impl Jinja {
             return Ok(Value::of_list(at, items));
         }
         if let Some(quote) = ["'", "\""].into_iter().find(|quote| cursor.eat(quote)) {
-            let (text, rest) = cursor.rest.split_once(quote).ok_or_else(|| cursor.stuck())?;
+            let (text, rest) = cursor.rest.split_once(quote).ok_or_else(|| cursor.unsupported())?;
             cursor.rest = rest;
             return Ok(Value::of_text(at, text));
         }
@@ -172,13 +172,13 @@ impl Jinja {
         else {
             return Err(Problem::unresolved(at, format!("`{name}` has no value in these files")));
         };
-        if self.open.iter().any(|open| open == name) {
+        if self.in_progress.iter().any(|in_progress| in_progress == name) {
             return Err(Problem::unresolved(at, format!("`{name}` refers to itself")));
         }
-        self.read.insert(name.into());
-        self.open.push(name.into());
+        self.used.insert(name.into());
+        self.in_progress.push(name.into());
         let outcome = self.render(&value);
-        self.open.pop();
+        self.in_progress.pop();
         outcome
     }
 }
@@ -200,22 +200,22 @@ impl<'t> Cursor<'t> {
         let end = rest.find(|c: char| !c.is_ascii_alphanumeric() && c != '_').unwrap_or(rest.len());
         self.rest = &rest[end..];
         if end == 0 || self.rest.starts_with('(') && !matches!(&rest[..end], "default" | "d") {
-            return Err(self.stuck());
+            return Err(self.unsupported());
         }
         Ok(&rest[..end])
     }
 
-    fn stuck(&self) -> Problem {
-        beyond(self.source, self.at)
+    fn unsupported(&self) -> Problem {
+        not_evaluated(self.source, self.at)
     }
 }
 
-fn beyond(source: &str, at: &Origin) -> Problem {
+fn not_evaluated(source: &str, at: &Origin) -> Problem {
     Problem::unresolved(at, format!("the Jinja in {} is not evaluated", quote(source.trim())))
 }
 
 /// Jinja's `sort` or `unique`, on numbers or on text. Both ignore letter case.
-fn arrange(list: &Value, sort: bool) -> Evaluated {
+fn sort_or_dedup(list: &Value, sort: bool) -> Evaluated {
     let mut keyed = Vec::new();
     for item in list.items()? {
         let text = item.text()?.to_lowercase();

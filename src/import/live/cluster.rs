@@ -5,8 +5,10 @@ use std::sync::Arc;
 
 use wildmatch::WildMatch;
 
-use super::makers::{maker, prefix_of};
-use crate::import::draft::{ALL, Body, Draft, Harvest, Peer, by_prefix};
+use crate::import::built_in;
+use crate::import::collector::Collector;
+use crate::import::draft::{ALL, Body, Draft, Peer};
+use crate::import::name_prefix::{generated_name_prefix, glob_for_prefix};
 use crate::model::{
     self, Claim, ClaimKey, Code, Finding, GroupId, GroupKind, LiveRule, NodeGroupName, Owner,
     Permission, Snapshot, Source, text,
@@ -21,44 +23,53 @@ pub struct Cluster<'a> {
 }
 
 /// The node groups that have a rule, each with the kind of group that holds it.
-type Holders<'a> = BTreeMap<&'a NodeGroupName, GroupKind>;
+type NodeGroups<'a> = BTreeMap<&'a NodeGroupName, GroupKind>;
 
 /// Where equal rules stand.
 #[derive(Default)]
 struct Copies<'a> {
     /// With a copy on the cluster security group: the node groups for which nodegate writes there.
-    on_cluster_group: Option<Holders<'a>>,
-    elsewhere: Holders<'a>,
+    on_cluster_group: Option<NodeGroups<'a>>,
+    elsewhere: NodeGroups<'a>,
 }
 
 impl Cluster<'_> {
     /// Rules of one traffic and one peer each.
-    pub fn rules(&self, harvest: &mut Harvest) -> Vec<Body> {
-        let found = self.importable(harvest);
-        let mut literal: BTreeMap<(&Permission, &Option<Arc<str>>), Holders> = BTreeMap::new();
-        for (rule, holders) in &found {
-            literal.entry((&rule.permission, &rule.description)).or_default().extend(holders);
+    pub fn rules(&self, collector: &mut Collector) -> Vec<Body> {
+        let found = self.importable(collector);
+        let mut by_permission: BTreeMap<(&Permission, &Option<Arc<str>>), NodeGroups> =
+            BTreeMap::new();
+        for (rule, node_groups) in &found {
+            by_permission
+                .entry((&rule.permission, &rule.description))
+                .or_default()
+                .extend(node_groups);
         }
         let mut rules: BTreeMap<Body, Copies> = BTreeMap::new();
-        for (rule, holders) in &found {
+        for (rule, node_groups) in &found {
             // "All of them, from `db`" is one rule, although on `db` itself it reads as `self`.
-            let from_one = &literal[&(&rule.permission, &rule.description)];
-            let is_fixed = from_one.len() > holders.len() && self.is_everyone(from_one);
-            let is_sole = |(name, kind): (&&NodeGroupName, &GroupKind)| {
+            let with_same_peer = &by_permission[&(&rule.permission, &rule.description)];
+            let is_same_peer_everywhere = with_same_peer.len() > node_groups.len()
+                && self.covers_all_node_groups(with_same_peer);
+            let has_one_such_group = |(name, kind): (&&NodeGroupName, &GroupKind)| {
                 self.topology.groups_of(name, *kind).len() == 1
             };
-            let is_self =
-                rule.permission.peer.group() == Some(&rule.group) && holders.iter().all(is_sole);
-            let peer =
-                if is_self && !is_fixed { Peer::Holder } else { self.peer(&rule.permission.peer) };
+            let is_self = rule.permission.peer.group() == Some(&rule.group)
+                && node_groups.iter().all(has_one_such_group);
+            let peer = if is_self && !is_same_peer_everywhere {
+                Peer::SameGroup
+            } else {
+                self.peer(&rule.permission.peer)
+            };
             let copies = rules.entry(draft(rule, peer).body).or_default();
             if self.snapshot.cluster.is_cluster_group(&rule.group) {
-                copies.on_cluster_group = Some(holders.clone());
+                copies.on_cluster_group = Some(node_groups.clone());
             } else {
-                copies.elsewhere.extend(holders);
+                copies.elsewhere.extend(node_groups);
             }
         }
-        let on_nodes = rules.into_iter().flat_map(|(body, copies)| self.select(body, &copies));
+        let on_nodes =
+            rules.into_iter().flat_map(|(body, copies)| self.with_selectors(body, &copies));
         on_nodes.chain(self.on_outside_groups()).collect()
     }
 
@@ -88,10 +99,10 @@ impl Cluster<'_> {
     }
 
     /// The rules that are nodegate's to take over, with the node groups that they would be for.
-    fn importable(&self, harvest: &mut Harvest) -> Vec<(&LiveRule, Holders<'_>)> {
+    fn importable(&self, collector: &mut Collector) -> Vec<(&LiveRule, NodeGroups<'_>)> {
         let cluster = &self.snapshot.cluster.name;
         let mut error = |why| {
-            harvest
+            collector
                 .findings
                 .errors
                 .push(Finding::new(Code::NotImported, format!("{cluster}: {why}")));
@@ -105,45 +116,44 @@ impl Cluster<'_> {
             }
         }
         let mut found = Vec::new();
-        let mut of_makers = BTreeMap::<_, Vec<_>>::new();
+        let mut built_in_rules = BTreeMap::<_, Vec<_>>::new();
         let is_writable = |kind| !matches!(kind, GroupKind::Other | GroupKind::Outside);
         for (group, carried) in self.topology.groups.iter().filter(|(_, it)| is_writable(it.kind)) {
             let rules = carried.rules.iter();
             let mut rules: Vec<_> =
                 rules.filter(|rule| maintainer(self.snapshot, rule).is_none()).collect();
             rules.retain(|rule| {
-                let maker = maker(self.snapshot, rule);
-                maker
-                    .map(|it| of_makers.entry((it, group)).or_default().push(&rule.permission))
+                let tool = built_in::tool(self.snapshot, rule);
+                tool.map(|it| built_in_rules.entry((it, group)).or_default().push(&rule.permission))
                     .is_none()
             });
             for rule in rules.extract_if(.., |rule| is_only_granted(rule)) {
-                harvest.warn(
+                collector.warn(
                     cluster,
                     format!("{} on {group} is a grant, not imported", rule.permission),
                 );
             }
             for rule in rules.extract_if(.., |rule| is_only_for_webhooks(rule)) {
                 let rule = &rule.permission;
-                harvest.warn(
+                collector.warn(
                     cluster,
                     format!("{rule} on {group} comes and goes with a webhook, not imported"),
                 );
             }
             for rule in rules.extract_if(.., |rule| rule.is_only_for_teams()) {
-                harvest.warn(
+                collector.warn(
                     cluster,
                     format!("{} on {group} is a team's, not imported", rule.permission),
                 );
             }
-            let holders: Holders = carried
+            let node_groups: NodeGroups = carried
                 .pools
                 .iter()
                 .filter(|name| self.writes_to(name, carried.kind))
                 .map(|name| (name, carried.kind))
                 .collect();
-            if !holders.is_empty() || self.snapshot.cluster.is_cluster_group(group) {
-                found.extend(rules.into_iter().map(|rule| (rule, holders.clone())));
+            if !node_groups.is_empty() || self.snapshot.cluster.is_cluster_group(group) {
+                found.extend(rules.into_iter().map(|rule| (rule, node_groups.clone())));
             } else if !rules.is_empty() {
                 let message = format!(
                     "{group} keeps {} that nodegate would not put there, as each node group that \
@@ -151,17 +161,14 @@ impl Cluster<'_> {
                     text::count(rules.len(), "rule"),
                     text::list(rules.iter().map(|rule| &rule.permission), 3),
                 );
-                harvest.warn(cluster, message);
+                collector.warn(cluster, message);
             }
         }
-        for ((maker, group), rules) in of_makers {
+        for ((tool, group), rules) in built_in_rules {
             let count = text::count(rules.len(), "rule");
-            harvest.warn(
+            collector.warn(
                 cluster,
-                format!(
-                    "{maker} keeps {count} on {group}, not imported: {}",
-                    text::list(rules, 20)
-                ),
+                format!("{tool} keeps {count} on {group}, not imported: {}", text::list(rules, 20)),
             );
         }
         found
@@ -176,20 +183,25 @@ impl Cluster<'_> {
     }
 
     /// A rule for `all` never goes on a group that nodegate attached.
-    fn is_everyone(&self, holders: &Holders) -> bool {
+    fn covers_all_node_groups(&self, node_groups: &NodeGroups) -> bool {
         let mut staying = self.topology.managed().filter(|(_, it)| it.state != PoolState::Deleting);
-        !holders.is_empty()
-            && staying
-                .all(|(name, _)| holders.get(name).is_some_and(|kind| *kind != GroupKind::Attached))
+        !node_groups.is_empty()
+            && staying.all(|(name, _)| {
+                node_groups.get(name).is_some_and(|kind| *kind != GroupKind::Attached)
+            })
     }
 
-    fn select(&self, body: Body, Copies { on_cluster_group, elsewhere }: &Copies) -> Vec<Body> {
+    fn with_selectors(
+        &self,
+        body: Body,
+        Copies { on_cluster_group, elsewhere }: &Copies,
+    ) -> Vec<Body> {
         let draft = Draft { body, ..Draft::new(String::new(), model::Direction::Ingress) };
         let (mut on_nodes, mut on_cluster) = (draft.clone(), draft);
         on_cluster.put_on_cluster_group();
-        let mut holders = elsewhere.clone();
-        holders.extend(on_cluster_group.iter().flatten());
-        let is_for_all = self.is_everyone(&holders);
+        let mut node_groups = elsewhere.clone();
+        node_groups.extend(on_cluster_group.iter().flatten());
+        let is_for_all = self.covers_all_node_groups(&node_groups);
         if is_for_all {
             on_nodes.body.node_groups.insert(ALL.into());
         }
@@ -209,16 +221,18 @@ impl Cluster<'_> {
     }
 
     /// A pool's name, or a glob for its successors too if every pool that it matches `is_meant`.
-    fn selector(&self, name: &NodeGroupName, is_meant: impl Fn(&NodeGroupName) -> bool) -> String {
+    fn selector(&self, name: &NodeGroupName, is_wanted: impl Fn(&NodeGroupName) -> bool) -> String {
         let pools = || self.topology.pools.keys();
-        let glob = prefix_of(name.as_str()).map(|prefix| {
-            by_prefix(
+        let glob = generated_name_prefix(name.as_str()).map(|prefix| {
+            glob_for_prefix(
                 prefix,
-                pools().map(NodeGroupName::as_str).filter(|it| prefix_of(it) != Some(prefix)),
+                pools()
+                    .map(NodeGroupName::as_str)
+                    .filter(|it| generated_name_prefix(it) != Some(prefix)),
             )
         });
         let is_exact = |glob: &String| {
-            pools().filter(|it| WildMatch::new(glob).matches(it.as_str())).all(&is_meant)
+            pools().filter(|it| WildMatch::new(glob).matches(it.as_str())).all(&is_wanted)
         };
         // A name that comes from a tag may hold a `*`, which must not take in more than itself.
         glob.filter(is_exact).unwrap_or_else(|| name.as_str().replace('*', "?"))
@@ -237,20 +251,20 @@ impl Cluster<'_> {
             {
                 Peer::ControlPlane
             }
-            model::Peer::Group(id) => self.stands_for(id).map_or_else(
+            model::Peer::Group(id) => self.dedicated_node_group(id).map_or_else(
                 || Peer::GroupId(id.to_string()),
                 |name| Peer::NodeGroup(self.selector(name, |it| it == name)),
             ),
         }
     }
 
-    fn stands_for(&self, group: &GroupId) -> Option<&NodeGroupName> {
+    fn dedicated_node_group(&self, group: &GroupId) -> Option<&NodeGroupName> {
         let [name] = self.topology.pools_on(group) else { return None };
         let kind = self.topology.kind(group);
-        let is_its_one = matches!(kind, GroupKind::Own | GroupKind::Attached)
+        let is_its_only_group = matches!(kind, GroupKind::Own | GroupKind::Attached)
             && self.writes_to(name, kind)
             && self.topology.groups_of(name, kind).len() == 1;
-        (is_its_one && !name.as_str().eq_ignore_ascii_case(ALL)).then_some(name)
+        (is_its_only_group && !name.as_str().eq_ignore_ascii_case(ALL)).then_some(name)
     }
 }
 

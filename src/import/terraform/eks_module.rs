@@ -4,7 +4,8 @@ use hcl_edit::structure::Body;
 
 use super::Resource;
 use super::maps::{self, RuleMap};
-use crate::import::draft::{Harvest, by_prefix};
+use crate::import::collector::Collector;
+use crate::import::name_prefix::glob_for_prefix;
 use crate::import::value::{Evaluated, Problem, Value};
 
 const NODE_GROUPS: &str = "eks_managed_node_groups";
@@ -44,17 +45,17 @@ fn is_on(values: &Value, switch: &str) -> Evaluated<bool> {
 }
 
 /// `None` if the call makes nothing, or may not.
-pub fn read(call: &Resource, found: &mut Vec<RuleMap>, harvest: &mut Harvest) -> Option<Call> {
+pub fn read(call: &Resource, found: &mut Vec<RuleMap>, collector: &mut Collector) -> Option<Call> {
     let Resource { address, values, .. } = call;
     let cluster = values.get_text("cluster_name").or_else(|| values.get_text("name"));
     let mut is_on = |switch: &str, what: String| match is_on(values, switch) {
         Ok(true) => true,
         Ok(false) => {
-            harvest.warn(&values.at, format!("{what} makes no rule, as `{switch}` is false"));
+            collector.warn(&values.at, format!("{what} makes no rule, as `{switch}` is false"));
             false
         }
         Err(problem) => {
-            harvest.leave_out(what, &problem);
+            collector.leave_out(what, &problem);
             false
         }
     };
@@ -66,18 +67,19 @@ pub fn read(call: &Resource, found: &mut Vec<RuleMap>, harvest: &mut Harvest) ->
         None => self::is_on(values, "create_node_security_group").unwrap_or(false),
     };
     found.extend(
-        maps::of(call, cluster.as_ref()).filter(|map| makes_node_group || !map.is_the_modules()),
+        maps::of(call, cluster.as_ref())
+            .filter(|map| makes_node_group || !map.belongs_to_eks_module()),
     );
 
     for key in CONTROL_PLANE_RULES {
         if let Some(rules) = values.get(key) {
-            harvest.warn(
+            collector.warn(
                 &rules.at,
                 format!("`{key}` is for the control plane's group, so it is not imported"),
             );
         }
     }
-    report_rules_of_node_groups(values, harvest);
+    report_rules_of_node_groups(values, collector);
     Some(Call {
         address: address.clone(),
         cluster,
@@ -110,15 +112,15 @@ fn node_groups(call: &Value) -> Vec<(String, Vec<Value>)> {
     let selector = |(name, is_prefix, groups): &(String, bool, Vec<Value>)| {
         let names = all.iter().map(|(name, ..)| name.as_str());
         (
-            if *is_prefix { by_prefix(&format!("{name}-"), names) } else { name.clone() },
+            if *is_prefix { glob_for_prefix(&format!("{name}-"), names) } else { name.clone() },
             groups.clone(),
         )
     };
     all.iter().map(selector).collect()
 }
 
-fn report_rules_of_node_groups(call: &Value, harvest: &mut Harvest) {
-    let mut holders: Vec<_> = [DEFAULTS, SELF_MANAGED[1]]
+fn report_rules_of_node_groups(call: &Value, collector: &mut Collector) {
+    let mut owners: Vec<_> = [DEFAULTS, SELF_MANAGED[1]]
         .iter()
         .filter_map(|key| Some((format!("`{key}`"), call.get(key)?.clone())))
         .collect();
@@ -126,28 +128,28 @@ fn report_rules_of_node_groups(call: &Value, harvest: &mut Harvest) {
         [NODE_GROUPS, SELF_MANAGED[0]].iter().filter_map(|key| Some((key, call.get(key)?)))
     {
         match groups.map() {
-            Ok(groups) => holders.extend(
+            Ok(groups) => owners.extend(
                 groups.iter().map(|(name, it)| (format!("node group `{name}`"), it.clone())),
             ),
-            Err(_) => holders.push((format!("`{key}`"), groups.clone())),
+            Err(_) => owners.push((format!("`{key}`"), groups.clone())),
         }
     }
-    for (holder, values) in holders.iter().filter(|(_, it)| is_on(it, "create").unwrap_or(true)) {
+    for (owner, values) in owners.iter().filter(|(_, it)| is_on(it, "create").unwrap_or(true)) {
         if let Err(Problem { at, why, .. }) = values.map() {
-            harvest.warn(at, format!("{holder} is not read, nor any rule in it: {why}"));
+            collector.warn(at, format!("{owner} is not read, nor any rule in it: {why}"));
         }
         for rules in RULES.iter().filter_map(|key| values.get(key)) {
             let entries = rules
                 .entries()
-                .map_err(|it| harvest.leave_out(format!("each rule of {holder}"), &it));
+                .map_err(|it| collector.leave_out(format!("each rule of {owner}"), &it));
             for (name, rule) in entries.unwrap_or_default() {
                 let port = rule
                     .get_text("from_port")
                     .map(|it| format!(" (port {it})"))
                     .unwrap_or_default();
-                let what = format!("rule `{}`{port} of {holder}", name.text().unwrap_or_default());
+                let what = format!("rule `{}`{port} of {owner}", name.text().unwrap_or_default());
                 let why = "whether the module makes it, and on which group, depends on its version";
-                harvest.leave_out(what, &Problem::unresolved(&rule.at, why));
+                collector.leave_out(what, &Problem::unresolved(&rule.at, why));
             }
         }
     }

@@ -50,13 +50,13 @@ pub struct Evaluator<'m> {
     /// The variables that were given no value, and so took their default.
     pub defaulted: BTreeSet<String>,
     /// The value of each path, and the maps that went into it. `None` while it is being worked out.
-    pub(super) memo: BTreeMap<String, Option<(Value, BTreeSet<String>)>>,
+    pub(super) cache: BTreeMap<String, Option<(Value, BTreeSet<String>)>>,
 }
 
 impl<'m> Evaluator<'m> {
     pub fn new(module: &'m Module<'m>) -> Self {
-        let (maps_read, defaulted, memo) = Default::default();
-        Self { module, budget: Budget::default(), maps_read, defaulted, memo }
+        let (maps_read, defaulted, cache) = Default::default();
+        Self { module, budget: Budget::default(), maps_read, defaulted, cache }
     }
 
     pub fn eval(&mut self, expression: &Expression, scope: &Scope) -> Evaluated {
@@ -77,8 +77,8 @@ impl<'m> Evaluator<'m> {
     fn compute(&mut self, expression: &Expression, scope: &Scope, at: &Origin) -> Evaluated {
         let kind = match expression {
             Expression::Null(_) => Kind::Null,
-            Expression::Bool(yes) => Kind::Bool(*yes.value()),
-            Expression::Number(number) => Kind::Number(whole(number.value().as_i64(), at)?),
+            Expression::Bool(flag) => Kind::Bool(*flag.value()),
+            Expression::Number(number) => Kind::Number(whole_number(number.value().as_i64(), at)?),
             Expression::String(text) => {
                 self.budget.spend_bytes(at, text.len())?;
                 Kind::Text(text.as_str().into())
@@ -97,8 +97,8 @@ impl<'m> Evaluator<'m> {
                 None => Kind::Reference(name.as_str().into()),
             },
             Expression::Conditional(choice) => {
-                let yes = self.eval(&choice.cond_expr, scope)?.bool()?;
-                return self.eval(if yes { &choice.true_expr } else { &choice.false_expr }, scope);
+                let flag = self.eval(&choice.cond_expr, scope)?.bool()?;
+                return self.eval(if flag { &choice.true_expr } else { &choice.false_expr }, scope);
             }
             Expression::FuncCall(call) => return self.call(call, scope, at),
             Expression::Traversal(traversal) => return self.traversal(traversal, scope, at),
@@ -106,11 +106,13 @@ impl<'m> Evaluator<'m> {
                 let value = self.eval(&unary.expr, scope)?;
                 match unary.operator.value() {
                     UnaryOperator::Not => Kind::Bool(!value.bool()?),
-                    UnaryOperator::Neg => Kind::Number(whole(value.number()?.checked_neg(), at)?),
+                    UnaryOperator::Neg => {
+                        Kind::Number(whole_number(value.number()?.checked_neg(), at)?)
+                    }
                 }
             }
             Expression::BinaryOp(binary) => self.binary(binary, scope, at)?,
-            Expression::ForExpr(repeat) => self.repeat(repeat, scope, at)?,
+            Expression::ForExpr(for_expr) => self.for_expr(for_expr, scope, at)?,
         };
         Ok(Value::new(at, kind))
     }
@@ -176,9 +178,10 @@ impl<'m> Evaluator<'m> {
             let key = match step.value() {
                 TraversalOperator::GetAttr(name) => Value::of_text(at, name.as_str()),
                 TraversalOperator::Index(key) => self.eval(key, scope)?,
-                TraversalOperator::LegacyIndex(index) => {
-                    Value::new(at, Kind::Number(whole(i64::try_from(*index.value()).ok(), at)?))
-                }
+                TraversalOperator::LegacyIndex(index) => Value::new(
+                    at,
+                    Kind::Number(whole_number(i64::try_from(*index.value()).ok(), at)?),
+                ),
                 splat => {
                     // `.*` takes only the attributes after it to each item; `[*]` takes all steps.
                     let rest = &steps[done + 1..];
@@ -217,7 +220,7 @@ impl<'m> Evaluator<'m> {
     ) -> Evaluated {
         let items = match &value.kind {
             Kind::Null => &[],
-            Kind::Reference(_) | Kind::Unknown(_) => return Err(value.is_not("a list")),
+            Kind::Reference(_) | Kind::Unknown(_) => return Err(value.expected("a list")),
             _ => value.items().unwrap_or(std::slice::from_ref(value)),
         };
         self.budget.spend(at, items.len())?;
@@ -226,22 +229,22 @@ impl<'m> Evaluator<'m> {
     }
 
     fn binary(&mut self, binary: &BinaryOp, scope: &Scope, at: &Origin) -> Evaluated<Kind> {
-        use BinaryOperator as Is;
+        use BinaryOperator as Op;
         let operator = *binary.operator.value();
         let left = self.eval(&binary.lhs_expr, scope)?;
-        if matches!(operator, Is::And | Is::Or) && left.bool()? == (operator == Is::Or) {
-            return Ok(Kind::Bool(operator == Is::Or));
+        if matches!(operator, Op::And | Op::Or) && left.bool()? == (operator == Op::Or) {
+            return Ok(Kind::Bool(operator == Op::Or));
         }
         let right = self.eval(&binary.rhs_expr, scope)?;
         let numbers = || Ok::<_, Problem>((left.number()?, right.number()?));
         let compare =
             |test: fn(&i64, &i64) -> bool| numbers().map(|(a, b)| Kind::Bool(test(&a, &b)));
         let compute = |with: fn(i64, i64) -> Option<i64>| {
-            numbers().and_then(|(a, b)| whole(with(a, b), at)).map(Kind::Number)
+            numbers().and_then(|(a, b)| whole_number(with(a, b), at)).map(Kind::Number)
         };
         match operator {
-            Is::And | Is::Or => right.bool().map(Kind::Bool),
-            Is::Eq | Is::NotEq => {
+            Op::And | Op::Or => right.bool().map(Kind::Bool),
+            Op::Eq | Op::NotEq => {
                 self.budget.spend_bytes(at, left.size() + right.size())?;
                 // Values from a `.tfvars.json` have lost their types, on which this would turn.
                 if left != right && left.text().is_ok_and(|it| right.text().ok() == Some(it)) {
@@ -254,22 +257,22 @@ impl<'m> Evaluator<'m> {
                         "whether two collections are equal turns on their types",
                     ));
                 }
-                Ok(Kind::Bool((left.known()? == right.known()?) == (operator == Is::Eq)))
+                Ok(Kind::Bool((left.known()? == right.known()?) == (operator == Op::Eq)))
             }
-            Is::Less => compare(i64::lt),
-            Is::LessEq => compare(i64::le),
-            Is::Greater => compare(i64::gt),
-            Is::GreaterEq => compare(i64::ge),
-            Is::Plus => compute(i64::checked_add),
-            Is::Minus => compute(i64::checked_sub),
-            Is::Mul => compute(i64::checked_mul),
-            Is::Mod => compute(i64::checked_rem),
-            Is::Div => compute(|a, b| a.checked_div(b).filter(|_| a % b == 0)),
+            Op::Less => compare(i64::lt),
+            Op::LessEq => compare(i64::le),
+            Op::Greater => compare(i64::gt),
+            Op::GreaterEq => compare(i64::ge),
+            Op::Plus => compute(i64::checked_add),
+            Op::Minus => compute(i64::checked_sub),
+            Op::Mul => compute(i64::checked_mul),
+            Op::Mod => compute(i64::checked_rem),
+            Op::Div => compute(|a, b| a.checked_div(b).filter(|_| a % b == 0)),
         }
     }
 
-    fn repeat(&mut self, repeat: &ForExpr, scope: &Scope, at: &Origin) -> Evaluated<Kind> {
-        let intro = &repeat.intro;
+    fn for_expr(&mut self, for_expr: &ForExpr, scope: &Scope, at: &Origin) -> Evaluated<Kind> {
+        let intro = &for_expr.intro;
         let entries = self.eval(&intro.collection_expr, scope)?.entries()?;
         self.budget.spend(at, entries.len())?;
         let mut list = Vec::new();
@@ -277,13 +280,13 @@ impl<'m> Evaluator<'m> {
         for (key, item) in &entries {
             let keyed = scope.with(intro.key_var.as_ref().map_or("", |name| name.as_str()), key);
             let scope = keyed.with(intro.value_var.as_str(), item);
-            if let Some(condition) = &repeat.cond
+            if let Some(condition) = &for_expr.cond
                 && !self.eval(&condition.expr, &scope)?.bool()?
             {
                 continue;
             }
-            let value = self.part(&repeat.value_expr, &scope)?;
-            match &repeat.key_expr {
+            let value = self.part(&for_expr.value_expr, &scope)?;
+            match &for_expr.key_expr {
                 Some(key) => {
                     let key = self.eval(key, &scope)?.text()?;
                     self.budget.spend_bytes(at, key.len())?;
@@ -292,11 +295,11 @@ impl<'m> Evaluator<'m> {
                 None => list.push(value),
             }
         }
-        if repeat.key_expr.is_none() {
+        if for_expr.key_expr.is_none() {
             return Ok(Kind::List(list.into()));
         }
         let entries = groups.into_iter().map(|(key, values)| match &values[..] {
-            _ if repeat.grouping => Ok((key, Value::of_list(at, values))),
+            _ if for_expr.grouping => Ok((key, Value::of_list(at, values))),
             [value] => Ok((key, value.clone())),
             _ => Err(Problem::invalid(at, format!("the key `{key}` comes up twice"))),
         });
@@ -312,6 +315,6 @@ pub fn subscript(key: &Value) -> Evaluated<String> {
     })
 }
 
-fn whole(number: Option<i64>, at: &Origin) -> Evaluated<i64> {
+fn whole_number(number: Option<i64>, at: &Origin) -> Evaluated<i64> {
     number.ok_or_else(|| Problem::unresolved(at, "only whole numbers are evaluated"))
 }

@@ -17,7 +17,7 @@ impl Evaluator<'_> {
     pub(super) fn call(&mut self, call: &FuncCall, scope: &Scope, at: &Origin) -> Evaluated {
         let name = if call.name.is_namespaced() { "provider::" } else { call.name.name.as_str() };
         if matches!(name, "try" | "can") {
-            return self.attempt(name, call, scope, at);
+            return self.try_or_can(name, call, scope, at);
         }
         let args = call.args.iter().map(|arg| self.part(arg, scope));
         let mut args = args.collect::<Evaluated<Vec<_>>>()?;
@@ -27,13 +27,13 @@ impl Evaluator<'_> {
             self.budget.spend(at, last.items()?.len())?;
             args.extend_from_slice(last.items()?);
         }
-        if let Some(value) = pick(name, &args, at)? {
+        if let Some(value) = selecting_function(name, &args, at)? {
             return Ok(value);
         }
         args.iter().try_for_each(|arg| self.budget.spend_on(arg))?;
-        let kind = match collect(name, &args, at, &mut self.budget)? {
+        let kind = match collection_function(name, &args, at, &mut self.budget)? {
             Some(kind) => Some(kind),
-            None => compose(name, &args, at, &mut self.budget)?,
+            None => text_function(name, &args, at, &mut self.budget)?,
         };
         kind.map(|kind| Value::new(at, kind)).ok_or_else(|| {
             Problem::unresolved(at, format!("this call of `{name}` is not evaluated"))
@@ -41,7 +41,7 @@ impl Evaluator<'_> {
     }
 
     /// Only a failure that Terraform would meet too moves on to the next argument.
-    fn attempt(&mut self, name: &str, call: &FuncCall, scope: &Scope, at: &Origin) -> Evaluated {
+    fn try_or_can(&mut self, name: &str, call: &FuncCall, scope: &Scope, at: &Origin) -> Evaluated {
         let mut outcome = Err(Problem::invalid(at, format!("`{name}` has no arguments")));
         for arg in &call.args {
             outcome = self.eval(arg, scope);
@@ -64,7 +64,7 @@ impl Evaluator<'_> {
 }
 
 /// The functions that only pick from their arguments, whatever their size.
-fn pick(name: &str, args: &[Value], at: &Origin) -> Evaluated<Option<Value>> {
+fn selecting_function(name: &str, args: &[Value], at: &Origin) -> Evaluated<Option<Value>> {
     let nothing = || Problem::invalid(at, format!("`{name}` has nothing to give"));
     Ok(Some(match (name, args) {
         ("lookup", [map, key, default @ ..]) => {
@@ -96,7 +96,7 @@ fn pick(name: &str, args: &[Value], at: &Origin) -> Evaluated<Option<Value>> {
 }
 
 /// The functions on lists and maps.
-fn collect(
+fn collection_function(
     name: &str,
     args: &[Value],
     at: &Origin,
@@ -119,7 +119,7 @@ fn collect(
             // An unknown item may be a list of any length, which would shift all after it.
             let leaves = items.leaves();
             if let Some(unknown) = leaves.iter().find(|it| matches!(it.kind, Kind::Unknown(_))) {
-                return Err(unknown.is_not("known"));
+                return Err(unknown.expected("known"));
             }
             items.items()?;
             list(leaves.into_iter().cloned().collect())
@@ -130,7 +130,7 @@ fn collect(
         ("distinct", [items]) => {
             let (mut seen, mut kept) = (BTreeSet::new(), Vec::new());
             for item in items.items()? {
-                if seen.insert(identity(item)?) {
+                if seen.insert(set_key(item)?) {
                     kept.push(item.clone());
                 }
             }
@@ -174,20 +174,20 @@ fn collect(
 
 /// A list without repeats, in Terraform's order where its items are numbers or text.
 pub fn set(list: &Value) -> Evaluated<Kind> {
-    let items = list.items()?.iter().map(|item| Ok((identity(item)?, item.clone())));
+    let items = list.items()?.iter().map(|item| Ok((set_key(item)?, item.clone())));
     Ok(Kind::Set(items.collect::<Evaluated<BTreeMap<_, _>>>()?.into_values().collect()))
 }
 
-fn identity(item: &Value) -> Evaluated<(i64, String)> {
+fn set_key(item: &Value) -> Evaluated<(i64, String)> {
     match &item.kind {
         Kind::Number(number) => Ok((*number, String::new())),
         Kind::Text(text) | Kind::Reference(text) => Ok((i64::MAX, text.to_string())),
-        _ => Ok((i64::MIN, crate::import::scalar::flow(item)?)),
+        _ => Ok((i64::MIN, crate::import::yaml_text::flow(item)?)),
     }
 }
 
 /// The functions on text and numbers.
-fn compose(
+fn text_function(
     name: &str,
     args: &[Value],
     at: &Origin,

@@ -2,8 +2,9 @@
 
 use super::Resource;
 use super::groups::Groups;
-use crate::import::Assumed;
-use crate::import::draft::{ALL, Harvest, Peer};
+use crate::import::FileOptions;
+use crate::import::collector::Collector;
+use crate::import::draft::{ALL, Peer};
 use crate::import::rule::{self, Context};
 use crate::import::value::Value;
 use crate::model::{Direction, Protocol};
@@ -27,7 +28,7 @@ pub struct RuleMap {
 }
 
 impl RuleMap {
-    pub fn is_the_modules(&self) -> bool {
+    pub fn belongs_to_eks_module(&self) -> bool {
         self.path.ends_with(MODULE)
     }
 }
@@ -40,42 +41,45 @@ pub fn of(call: &Resource, cluster: Option<&String>) -> impl Iterator<Item = Rul
     })
 }
 
-pub fn read(map: &RuleMap, groups: &Groups, assumed: &Assumed, harvest: &mut Harvest) {
+pub fn read(map: &RuleMap, groups: &Groups, options: &FileOptions, collector: &mut Collector) {
     let mut entries = match map.rules.entries() {
         Ok(entries) => entries,
         Err(_) if map.rules.is_null() => return,
-        Err(problem) => return harvest.leave_out(format!("`{}`", map.path), &problem),
+        Err(problem) => return collector.leave_out(format!("`{}`", map.path), &problem),
     };
     entries.sort_by(|(_, a), (_, b)| a.at.cmp(&b.at));
-    let is_modules = map.is_the_modules();
+    let belongs_to_eks_module = map.belongs_to_eks_module();
     for (key, value) in entries {
-        if harvest.is_full() {
+        if collector.is_over_limit() {
             return;
         }
         let name = key.text().unwrap_or_default();
         let context = Context {
             what: &format!("rule `{name}`"),
             // The module's own defaults, from its version 21 on.
-            direction: is_modules.then_some(Direction::Ingress),
-            protocol: is_modules.then_some(Protocol::TCP),
+            direction: belongs_to_eks_module.then_some(Direction::Ingress),
+            protocol: belongs_to_eks_module.then_some(Protocol::TCP),
             is_resource: false,
             group: &|id| groups.peer(id, map.cluster.as_deref()),
         };
-        let Some(mut draft) = rule::read(&value, &context, harvest) else { continue };
+        let Some(mut draft) = rule::read(&value, &context, collector) else { continue };
         draft.name = name;
         if draft.body.clusters.is_empty() {
             draft.body.clusters.extend(map.cluster.clone());
         }
-        if draft.body.node_groups.is_empty() && is_modules && assumed.node_groups.is_empty() {
+        if draft.body.node_groups.is_empty()
+            && belongs_to_eks_module
+            && options.node_groups.is_empty()
+        {
             draft.body.node_groups.insert(ALL.into());
             draft.notes.insert(
                 "Assumed `node_group: all`: the EKS module gives every node the same group.".into(),
             );
         } else if draft.body.node_groups.is_empty() {
-            assumed.apply(&mut draft, &format!("`{}`", map.path));
+            options.assume_node_groups(&mut draft, &format!("`{}`", map.path));
         }
         // To the module, `source_cluster_security_group` is its own group for the control plane.
-        if is_modules
+        if belongs_to_eks_module
             && value
                 .get("source_cluster_security_group")
                 .is_some_and(|it| it.bool().unwrap_or(false))
@@ -83,7 +87,7 @@ pub fn read(map: &RuleMap, groups: &Groups, assumed: &Assumed, harvest: &mut Har
             draft.body.peers.remove(&Peer::ClusterGroup);
             draft.body.peers.insert(Peer::ControlPlane);
         }
-        harvest.weigh(&draft);
-        harvest.drafts.push(draft);
+        collector.count_draft(&draft);
+        collector.drafts.push(draft);
     }
 }

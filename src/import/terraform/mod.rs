@@ -2,6 +2,7 @@
 
 mod eks_module;
 mod eval;
+mod expand;
 mod file;
 mod functions;
 mod groups;
@@ -17,10 +18,10 @@ pub use module::Part;
 pub use state::is_state;
 
 use self::groups::Groups;
-use self::resource::{Resource, rule_kind, warn_if_not_understood};
+use self::resource::{Resource, rule_kind, warn_if_unsupported};
 use self::rules::read_resources;
-use super::Assumed;
-use super::draft::Harvest;
+use super::FileOptions;
+use super::collector::Collector;
 use super::value::{Evaluated, Value};
 
 /// Whether a JSON document is a `.tfvars.json` with one of the maps of rules.
@@ -28,31 +29,35 @@ pub fn has_map(document: &Value) -> bool {
     maps::NAMES.iter().any(|name| document.get(name).is_some())
 }
 
-pub fn read_source(parts: &[Part], assumed: &Assumed, harvest: &mut Harvest) -> Evaluated<()> {
+pub fn read_source(
+    parts: &[Part],
+    options: &FileOptions,
+    collector: &mut Collector,
+) -> Evaluated<()> {
     let source::Declared { resources, maps: found, calls, is_partial } =
-        source::read(parts, harvest)?;
-    let mut groups = Groups::of(&resources, &calls, assumed);
+        source::read(parts, collector)?;
+    let mut groups = Groups::of(&resources, &calls, options);
     groups.describes_nodes |= is_partial || !found.is_empty();
     let calls = found.iter().filter(|map| map.path.starts_with("module.")).count();
     for map in &found {
-        harvest.clusters.extend(map.cluster.clone());
+        collector.clusters.extend(map.cluster.clone());
         if map.cluster.is_none() && map.path.starts_with("module.") && calls > 1 {
             let message = format!(
                 "the cluster of `{}` is not known, so its rules go to every cluster",
                 map.path
             );
-            harvest.warn(&map.rules.at, message);
+            collector.warn(&map.rules.at, message);
         }
-        maps::read(map, &groups, assumed, harvest);
+        maps::read(map, &groups, options, collector);
     }
-    read_resources(&resources, &groups, assumed, harvest);
+    read_resources(&resources, &groups, options, collector);
     Ok(())
 }
 
-pub fn read_states(documents: &[Value], assumed: &Assumed, harvest: &mut Harvest) {
+pub fn read_states(documents: &[Value], options: &FileOptions, collector: &mut Collector) {
     let resources: Vec<Resource> = documents.iter().flat_map(state::read).collect();
     for Resource { kind, address, values, .. } in &resources {
-        warn_if_not_understood(kind, address, &values.at, harvest);
+        warn_if_unsupported(kind, address, &values.at, collector);
     }
-    read_resources(&resources, &Groups::of(&resources, &[], assumed), assumed, harvest);
+    read_resources(&resources, &Groups::of(&resources, &[], options), options, collector);
 }

@@ -13,10 +13,10 @@ use crate::model::Origin;
 #[derive(Default)]
 pub struct Module<'m> {
     /// The expression behind `local.x`, a variable's default, or `aws_vpc.x.cidr_block`.
-    written: BTreeMap<String, (&'m File, &'m Expression)>,
+    declared: BTreeMap<String, (&'m File, &'m Expression)>,
     /// What variable files set. The last one wins, as in Terraform.
-    given: BTreeMap<String, Value>,
-    assigned: BTreeMap<String, (&'m File, &'m Expression)>,
+    from_json: BTreeMap<String, Value>,
+    from_tfvars: BTreeMap<String, (&'m File, &'m Expression)>,
     types: BTreeMap<String, (&'m File, &'m Expression)>,
     /// Resources, data sources and module calls, by address.
     pub blocks: BTreeMap<String, (&'m File, &'m Block)>,
@@ -36,8 +36,8 @@ impl<'m> Module<'m> {
                 Part::Hcl(file) => module.add(file)?,
                 Part::Variables(values) => {
                     for (name, value) in values.map()? {
-                        module.assigned.remove(&format!("var.{name}"));
-                        module.given.insert(format!("var.{name}"), value.clone());
+                        module.from_tfvars.remove(&format!("var.{name}"));
+                        module.from_json.insert(format!("var.{name}"), value.clone());
                     }
                 }
             }
@@ -48,8 +48,8 @@ impl<'m> Module<'m> {
     fn add(&mut self, file: &'m File) -> Evaluated<()> {
         for attribute in file.body.attributes() {
             let path = format!("var.{}", attribute.key.as_str());
-            self.given.remove(&path);
-            self.assigned.insert(path, (file, &attribute.value));
+            self.from_json.remove(&path);
+            self.from_tfvars.insert(path, (file, &attribute.value));
         }
         for block in file.body.blocks() {
             let twice = |name: &str| {
@@ -66,11 +66,11 @@ impl<'m> Module<'m> {
             };
             for attribute in block.body.attributes() {
                 let (table, path) = match (block.ident.as_str(), attribute.key.as_str()) {
-                    ("variable", "default") => (&mut self.written, address.clone()),
+                    ("variable", "default") => (&mut self.declared, address.clone()),
                     ("variable", "type") => (&mut self.types, address.clone()),
                     // A module's outputs are not its arguments.
                     ("variable" | "module", _) => continue,
-                    (_, key) => (&mut self.written, format!("{address}.{key}")),
+                    (_, key) => (&mut self.declared, format!("{address}.{key}")),
                 };
                 if table.insert(path.clone(), (file, &attribute.value)).is_some() {
                     return Err(twice(&path));
@@ -88,9 +88,9 @@ impl<'m> Module<'m> {
 
     /// Where a local or a variable gets its value.
     pub fn origin(&self, path: &str) -> Option<Origin> {
-        let written = self.assigned.get(path).or_else(|| self.written.get(path));
-        let given = self.given.get(path).map(|value| value.at.clone());
-        given.or_else(|| written.map(|(file, expression)| file.origin(*expression)))
+        let declared = self.from_tfvars.get(path).or_else(|| self.declared.get(path));
+        let from_json = self.from_json.get(path).map(|value| value.at.clone());
+        from_json.or_else(|| declared.map(|(file, expression)| file.origin(*expression)))
     }
 }
 
@@ -104,23 +104,23 @@ impl Evaluator<'_> {
             Some(((before, _), (_, after))) => format!("{before}{after}"),
             None => path.into(),
         };
-        if !is_named && !self.module.written.contains_key(&name) {
+        if !is_named && !self.module.declared.contains_key(&name) {
             return Ok(Value::new(at, Kind::Reference(path.into())));
         }
         if self.module.origin(&name).is_none() {
             return Err(Problem::unresolved(at, format!("`{path}` has no value in these files")));
         }
-        let (value, maps_read) = match self.memo.get(&name) {
+        let (value, maps_read) = match self.cache.get(&name) {
             Some(Some(known)) => known.clone(),
             Some(None) => {
                 return Err(Problem::unresolved(at, format!("`{path}` refers to itself")));
             }
             None => {
-                self.memo.insert(name.clone(), None);
+                self.cache.insert(name.clone(), None);
                 let outer = std::mem::take(&mut self.maps_read);
-                let value = self.work_out(&name, at).or_else(Problem::defer)?;
+                let value = self.evaluate_path(&name, at).or_else(Problem::defer)?;
                 let known = (value, std::mem::replace(&mut self.maps_read, outer));
-                self.memo.insert(name.clone(), Some(known.clone()));
+                self.cache.insert(name.clone(), Some(known.clone()));
                 known
             }
         };
@@ -131,28 +131,31 @@ impl Evaluator<'_> {
         Ok(value)
     }
 
-    fn work_out(&mut self, name: &str, at: &Origin) -> Evaluated {
+    fn evaluate_path(&mut self, name: &str, at: &Origin) -> Evaluated {
         let module = self.module;
-        let value =
-            match (module.given.get(name), module.assigned.get(name), module.written.get(name)) {
-                (Some(value), ..) => value.clone(),
-                (_, Some((file, expression)), _) => self.eval(expression, &Scope::new(file))?,
-                (.., Some((file, expression))) => {
-                    if name.starts_with("var.") {
-                        self.defaulted.insert(name.into());
-                    }
-                    self.eval(expression, &Scope::new(file))?
+        let value = match (
+            module.from_json.get(name),
+            module.from_tfvars.get(name),
+            module.declared.get(name),
+        ) {
+            (Some(value), ..) => value.clone(),
+            (_, Some((file, expression)), _) => self.eval(expression, &Scope::new(file))?,
+            (.., Some((file, expression))) => {
+                if name.starts_with("var.") {
+                    self.defaulted.insert(name.into());
                 }
-                _ => Value::new(at, Kind::Null),
-            };
+                self.eval(expression, &Scope::new(file))?
+            }
+            _ => Value::new(at, Kind::Null),
+        };
         match module.types.get(name) {
-            Some((file, kind)) => self.conform(&value, kind, &Scope::new(file)),
+            Some((file, kind)) => self.convert_to_type(&value, kind, &Scope::new(file)),
             None => Ok(value),
         }
     }
 
     /// A variable's type changes its value: it fills in optional attributes and drops others.
-    fn conform(&mut self, value: &Value, kind: &Expression, scope: &Scope) -> Evaluated {
+    fn convert_to_type(&mut self, value: &Value, kind: &Expression, scope: &Scope) -> Evaluated {
         let at = &value.at;
         self.budget.spend(at, 1)?;
         let (name, inner) = match kind {
@@ -161,18 +164,19 @@ impl Evaluator<'_> {
             _ => return Ok(value.clone()),
         };
         let kind = match (name, inner, &value.kind) {
-            ("optional", Some(inner), _) => return self.conform(value, inner, scope),
+            ("optional", Some(inner), _) => return self.convert_to_type(value, inner, scope),
             ("string", _, Kind::Number(_) | Kind::Bool(_)) => Kind::Text(value.text()?.into()),
             ("number", _, Kind::Text(_)) => Kind::Number(value.number()?),
             ("bool", _, Kind::Text(_)) => Kind::Bool(value.bool()?),
             ("list" | "set", Some(inner), Kind::List(items)) => {
-                let items = items.iter().map(|item| self.conform(item, inner, scope));
+                let items = items.iter().map(|item| self.convert_to_type(item, inner, scope));
                 let list = Value::of_list(at, items.collect::<Evaluated<Vec<_>>>()?);
                 if name == "set" { functions::set(&list)? } else { list.kind }
             }
             ("map", Some(inner), Kind::Map(map)) => {
-                let entries =
-                    map.iter().map(|(key, it)| Ok((key.clone(), self.conform(it, inner, scope)?)));
+                let entries = map
+                    .iter()
+                    .map(|(key, it)| Ok((key.clone(), self.convert_to_type(it, inner, scope)?)));
                 Kind::Map(entries.collect::<Evaluated<Map>>()?.into())
             }
             ("object", Some(Expression::Object(attributes)), Kind::Map(_)) => {
@@ -188,7 +192,7 @@ impl Evaluator<'_> {
                         (None, Some(default)) => self.eval(default, scope)?,
                         (None, None) => Value::new(at, Kind::Null),
                     };
-                    object.insert(key.into(), self.conform(&item, kind.expr(), scope)?);
+                    object.insert(key.into(), self.convert_to_type(&item, kind.expr(), scope)?);
                 }
                 Kind::Map(object.into())
             }

@@ -1,6 +1,6 @@
 //! What source and state both come down to.
 
-use crate::import::draft::Harvest;
+use crate::import::collector::Collector;
 use crate::import::value::Value;
 use crate::model::{Direction, Origin};
 
@@ -72,8 +72,8 @@ pub fn rule_kind(kind: &str) -> Option<Option<Direction>> {
 }
 
 /// Names a resource of a type that can hold rules, in a form that is not read.
-pub fn warn_if_not_understood(kind: &str, address: &str, at: &Origin, harvest: &mut Harvest) {
-    const HOLDERS: [&str; 6] = [
+pub fn warn_if_unsupported(kind: &str, address: &str, at: &Origin, collector: &mut Collector) {
+    const UNSUPPORTED: [&str; 6] = [
         "aws_default_security_group",
         "aws_cloudformation_stack",
         "aws_cloudformation_stack_set",
@@ -81,8 +81,8 @@ pub fn warn_if_not_understood(kind: &str, address: &str, at: &Origin, harvest: &
         "aws_vpc_security_group_rules_exclusive",
         "awscc_ec2_security_group",
     ];
-    if HOLDERS.contains(&kind) || kind.starts_with("awscc_ec2_security_group_") {
-        harvest.warn(
+    if UNSUPPORTED.contains(&kind) || kind.starts_with("awscc_ec2_security_group_") {
+        collector.warn(
             at,
             format!(
                 "`{address}` is of a type that is not read; `--live` has any rules that it keeps"

@@ -2,10 +2,11 @@
 
 use std::collections::BTreeSet;
 
-use super::groups::{Groups, Placed, id_of};
+use super::groups::{Groups, Placement, id_of};
 use super::resource::{Resource, rule_kind};
-use crate::import::Assumed;
-use crate::import::draft::{self, Draft, Harvest, Peer};
+use crate::import::FileOptions;
+use crate::import::collector::Collector;
+use crate::import::draft::{self, Draft, Peer};
 use crate::import::rule::{self, Context};
 use crate::import::value::{Kind, Value};
 use crate::model::{Direction, Traffic};
@@ -14,20 +15,22 @@ use crate::topology::Maintainer;
 pub fn read_resources(
     resources: &[Resource],
     groups: &Groups,
-    assumed: &Assumed,
-    harvest: &mut Harvest,
+    options: &FileOptions,
+    collector: &mut Collector,
 ) {
-    harvest.clusters.extend(groups.clusters.iter().cloned());
+    collector.clusters.extend(groups.clusters.iter().cloned());
     let mut reader = Reader {
         groups,
-        assumed,
-        harvest,
+        options,
+        collector,
         drafts: Vec::new(),
         seen: BTreeSet::new(),
-        is_sole: !groups.describes_nodes && holders(resources).len() == 1,
+        is_only_group: !groups.describes_nodes && groups_with_rules(resources).len() == 1,
     };
     for resource in resources {
-        if let Some(direction) = rule_kind(&resource.kind).filter(|_| !reader.harvest.is_full()) {
+        if let Some(direction) =
+            rule_kind(&resource.kind).filter(|_| !reader.collector.is_over_limit())
+        {
             reader.standalone(resource, direction);
         }
     }
@@ -36,11 +39,11 @@ pub fn read_resources(
     }
     let drafts = draft::join(reader.drafts, |body| &mut body.peers, |draft| draft.name.clone());
     let drafts = draft::join(drafts, |body| &mut body.traffic, |draft| draft.name.clone());
-    harvest.drafts.extend(draft::join_node_groups(drafts));
+    collector.drafts.extend(draft::join_node_groups(drafts));
 }
 
 /// The group of a rule resource. Rules whose group is unknown for one cause are taken to share it.
-fn holder(rule: &Resource) -> String {
+fn group_of(rule: &Resource) -> String {
     match rule.values.get("security_group_id").map(id_of) {
         Some(Ok(id)) => id,
         Some(Err(problem)) if problem.why.starts_with("`var.") => {
@@ -50,7 +53,7 @@ fn holder(rule: &Resource) -> String {
     }
 }
 
-fn holders(resources: &[Resource]) -> BTreeSet<String> {
+fn groups_with_rules(resources: &[Resource]) -> BTreeSet<String> {
     let has_blocks = |it: &Resource| {
         Direction::BOTH
             .iter()
@@ -58,7 +61,7 @@ fn holders(resources: &[Resource]) -> BTreeSet<String> {
             .any(|it| !it.leaves().is_empty())
     };
     let of = |it: &Resource| match rule_kind(&it.kind) {
-        Some(_) => Some(holder(it)),
+        Some(_) => Some(group_of(it)),
         None => (it.kind == "aws_security_group" && has_blocks(it)).then(|| it.id("id")),
     };
     resources.iter().filter_map(of).collect()
@@ -66,24 +69,24 @@ fn holders(resources: &[Resource]) -> BTreeSet<String> {
 
 struct Reader<'a> {
     groups: &'a Groups,
-    assumed: &'a Assumed<'a>,
-    harvest: &'a mut Harvest,
+    options: &'a FileOptions<'a>,
+    collector: &'a mut Collector,
     drafts: Vec<Draft>,
     /// The permissions that have a resource to themselves, by group.
     seen: BTreeSet<(String, Direction, BTreeSet<Traffic>, Peer)>,
     /// The source describes no nodes, and has rules for only one group.
-    is_sole: bool,
+    is_only_group: bool,
 }
 
 impl Reader<'_> {
     fn standalone(&mut self, resource: &Resource, direction: Option<Direction>) {
         if resource.exists {
-            let instances = self.harvest.resources.entry(resource.declaration()).or_default();
+            let instances = self.collector.resources.entry(resource.declaration()).or_default();
             instances.insert(resource.address.clone());
         }
         let what = format!("`{}`", resource.address);
-        let group = holder(resource);
-        let Some((mut draft, placed)) =
+        let group = group_of(resource);
+        let Some((mut draft, placement)) =
             self.rule(&resource.values, &resource.name, &what, direction, &group)
         else {
             return;
@@ -92,7 +95,7 @@ impl Reader<'_> {
         let key = |peer: &Peer| (group.clone(), body.direction, body.traffic.clone(), peer.clone());
         self.seen.extend(body.peers.iter().map(key));
 
-        if matches!(placed, Placed::InPlace | Placed::OnClusterGroup) {
+        if matches!(placement, Placement::InPlace | Placement::OnClusterGroup) {
             draft.instances.insert(resource.address.clone());
         }
         self.drafts.push(draft);
@@ -104,13 +107,13 @@ impl Reader<'_> {
         for direction in Direction::BOTH {
             let blocks = resource.values.get(&direction.to_string()).map(Value::leaves);
             for block in blocks.unwrap_or_default() {
-                if self.harvest.is_full() {
+                if self.collector.is_over_limit() {
                     return;
                 }
                 let what = format!("an {direction} block of `{}`", resource.address);
                 let description = block.get_text("description").unwrap_or_default();
                 if let Some(maintainer) = Maintainer::by_description(&description) {
-                    self.harvest.warn(&block.at, format!("{what} is left to the {maintainer}"));
+                    self.collector.warn(&block.at, format!("{what} is left to the {maintainer}"));
                     continue;
                 }
                 let Some((mut draft, _)) = self.rule(block, "", &what, Some(direction), &group)
@@ -147,30 +150,33 @@ impl Reader<'_> {
         what: &str,
         direction: Option<Direction>,
         group: &str,
-    ) -> Option<(Draft, Placed)> {
-        let mut place = Draft::new(String::new(), Direction::Ingress);
-        let mut placed = self.groups.place(group, self.assumed, &mut place);
-        if placed == Placed::Unproven {
+    ) -> Option<(Draft, Placement)> {
+        let mut scope = Draft::new(String::new(), Direction::Ingress);
+        let mut placement = self.groups.place(group, self.options, &mut scope);
+        if placement == Placement::NotShownOnNodes {
             let names = self.groups.names(group);
-            let is_sole = self.is_sole && !self.groups.is_the_control_planes(group);
-            if !self.assumed.takes(&names, is_sole, self.harvest) {
-                self.harvest.pass_over(&names, values);
-                let peer = |id: &Value| self.groups.nodes_behind(id);
+            let is_only_group = self.is_only_group && !self.groups.is_on_control_plane(group);
+            if !self.options.accepts_group(&names, is_only_group, self.collector) {
+                self.collector.skip_rule(&names, values);
+                let peer = |id: &Value| self.groups.peer_on_other_group(id);
                 let context =
                     Context { what, direction, protocol: None, is_resource: true, group: &peer };
-                let draft = rule::read(values, &context, &mut Harvest::default())?;
-                self.harvest.offer(&names, Draft { name: name.into(), ..draft });
+                let draft = rule::read(values, &context, &mut Collector::default())?;
+                self.collector.suggest(&names, Draft { name: name.into(), ..draft });
                 return None;
             }
-            self.assumed.apply(&mut place, &format!("`{}`", names.name.unwrap_or(names.label)));
-            placed = Placed::InPlace;
+            self.options.assume_node_groups(
+                &mut scope,
+                &format!("`{}`", names.name.unwrap_or(names.label)),
+            );
+            placement = Placement::InPlace;
         }
         let named = |id: &Value| self.groups.peer(id, self.groups.cluster_of(group));
-        let peer = |id: &Value| if id_of(id)? == group { Ok(Peer::Holder) } else { named(id) };
+        let peer = |id: &Value| if id_of(id)? == group { Ok(Peer::SameGroup) } else { named(id) };
         let context = Context { what, direction, protocol: None, is_resource: true, group: &peer };
-        let mut draft = rule::read(values, &context, self.harvest)?;
+        let mut draft = rule::read(values, &context, self.collector)?;
         // On another group, `self` would be another peer.
-        if placed == Placed::Copied && draft.body.peers.remove(&Peer::Holder) {
+        if placement == Placement::Copied && draft.body.peers.remove(&Peer::SameGroup) {
             let kind = if group.contains('.') {
                 Kind::Reference(group.into())
             } else {
@@ -180,27 +186,27 @@ impl Reader<'_> {
             draft
                 .body
                 .peers
-                .insert(peer.map_err(|problem| self.harvest.leave_out(what, &problem)).ok()?);
+                .insert(peer.map_err(|problem| self.collector.leave_out(what, &problem)).ok()?);
         }
         draft.name = name.into();
-        draft.body.node_groups = place.body.node_groups;
-        draft.body.clusters = place.body.clusters;
-        draft.body.extra = place.body.extra;
-        draft.notes.extend(place.notes);
-        if placed == Placed::OnClusterGroup {
+        draft.body.node_groups = scope.body.node_groups;
+        draft.body.clusters = scope.body.clusters;
+        draft.body.extra = scope.body.extra;
+        draft.notes.extend(scope.notes);
+        if placement == Placement::OnClusterGroup {
             draft.put_on_cluster_group();
         }
         let peers = draft.body.peers.iter();
         let peers = peers
             .filter_map(|peer| if let Peer::NodeGroup(name) = peer { Some(name) } else { None });
         for glob in
-            peers.chain(&draft.body.node_groups).filter(|name| self.groups.is_by_prefix(name))
+            peers.chain(&draft.body.node_groups).filter(|name| self.groups.is_prefix_glob(name))
         {
             draft
                 .notes
                 .insert(format!("Assumed `{glob}` for a node group that is named by a prefix."));
         }
-        self.harvest.weigh(&draft);
-        Some((draft, placed))
+        self.collector.count_draft(&draft);
+        Some((draft, placement))
     }
 }

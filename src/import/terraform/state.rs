@@ -18,8 +18,10 @@ pub fn read(document: &Value) -> Vec<Resource> {
     let mut resources = Vec::new();
     let planned = document.get("planned_values");
     match planned.or_else(|| document.get("values")).and_then(|values| values.get("root_module")) {
-        Some(root) => shown(root, &mut resources),
-        None => resources.extend(document.get_items("resources").iter().flat_map(stored)),
+        Some(root) => read_show_json_module(root, &mut resources),
+        None => {
+            resources.extend(document.get_items("resources").iter().flat_map(read_state_file_entry))
+        }
     }
     if planned.is_some() {
         mark_unknown(document, &mut resources);
@@ -36,7 +38,7 @@ fn kind(entry: &Value) -> String {
     format!("{prefix}{}", entry.get_text("type").unwrap_or_default())
 }
 
-fn shown(module: &Value, resources: &mut Vec<Resource>) {
+fn read_show_json_module(module: &Value, resources: &mut Vec<Resource>) {
     for entry in module.get_items("resources") {
         let text = |key| entry.get_text(key).unwrap_or_default();
         let values = entry.get("values").unwrap_or(entry).clone();
@@ -49,11 +51,11 @@ fn shown(module: &Value, resources: &mut Vec<Resource>) {
         ));
     }
     for child in module.get_items("child_modules") {
-        shown(child, resources);
+        read_show_json_module(child, resources);
     }
 }
 
-fn stored(entry: &Value) -> Vec<Resource> {
+fn read_state_file_entry(entry: &Value) -> Vec<Resource> {
     let (kind, name) = (kind(entry), entry.get_text("name").unwrap_or_default());
     let module = entry.get_text("module").map(|module| module + ".").unwrap_or_default();
     let instance = |instance: &Value| {

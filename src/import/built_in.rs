@@ -26,7 +26,7 @@ const DESCRIPTIONS: [(&str, &str); 14] = [
 ];
 
 /// The tool that keeps a rule, if it is one of these.
-pub fn maker(snapshot: &Snapshot, rule: &LiveRule) -> Option<&'static str> {
+pub fn tool(snapshot: &Snapshot, rule: &LiveRule) -> Option<&'static str> {
     let Some(description) = &rule.description else {
         // CloudFormation leaves a new group's default egress in place.
         let is_eksctls = snapshot.groups.get(&rule.group)?.tags.get(tag::EKSCTL_CLUSTER).is_some();
@@ -35,12 +35,5 @@ pub fn maker(snapshot: &Snapshot, rule: &LiveRule) -> Option<&'static str> {
         return (is_eksctls && is_default && !rule.is_claimed()).then_some(EKSCTL);
     };
     let known = DESCRIPTIONS.iter().find(|(_, glob)| WildMatch::new(glob).matches(description));
-    known.filter(|_| !rule.is_claimed()).map(|(maker, _)| *maker)
-}
-
-/// The start of a name that Terraform ended with a timestamp and a counter: 26 digits in all.
-pub fn prefix_of(name: &str) -> Option<&str> {
-    let (prefix, suffix) = name.split_at_checked(name.len().checked_sub(26)?)?;
-    let is_generated = suffix.starts_with("20") && suffix.bytes().all(|it| it.is_ascii_hexdigit());
-    (is_generated && !prefix.is_empty() && !prefix.contains(['*', '?'])).then_some(prefix)
+    known.filter(|_| !rule.is_claimed()).map(|(tool, _)| *tool)
 }

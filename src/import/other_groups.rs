@@ -3,35 +3,44 @@
 
 use wildmatch::WildMatch;
 
-use super::Assumed;
-use super::draft::{Draft, Harvest, Peer};
+use super::FileOptions;
+use super::collector::Collector;
+use super::draft::{Draft, Peer};
 use super::value::Value;
 use crate::model::{Code, Finding, Origin, tag, text};
 
 /// A security group, by everything that the source calls it.
-pub struct Names {
+pub struct GroupNames {
     /// For messages: its id, its address or its name.
     pub label: String,
     pub name: Option<String>,
     pub address: Option<String>,
 }
 
-impl Assumed<'_> {
+impl FileOptions<'_> {
     /// `is_sole` says that the source describes no nodes, and has rules for no other group.
-    pub(super) fn takes(&self, group: &Names, is_sole: bool, harvest: &mut Harvest) -> bool {
+    pub(super) fn accepts_group(
+        &self,
+        group: &GroupNames,
+        is_only_group: bool,
+        collector: &mut Collector,
+    ) -> bool {
         let names = || [&group.label].into_iter().chain(&group.name).chain(&group.address);
-        let naming =
-            self.carried.iter().filter(|it| names().any(|name| WildMatch::new(it).matches(name)));
+        let naming = self
+            .node_security_groups
+            .iter()
+            .filter(|it| names().any(|name| WildMatch::new(it).matches(name)));
         let naming: Vec<_> = naming.cloned().collect();
         let is_named = !naming.is_empty();
-        harvest.vouched.extend(naming);
-        is_named || is_sole && self.carried.is_empty() && !harvest.is_mixed
+        collector.matched_flags.extend(naming);
+        is_named
+            || is_only_group && self.node_security_groups.is_empty() && !collector.has_several_tools
     }
 }
 
-impl Harvest {
+impl Collector {
     /// Lists a rule that stays with its tool.
-    pub fn pass_over(&mut self, group: &Names, rule: &Value) {
+    pub fn skip_rule(&mut self, group: &GroupNames, rule: &Value) {
         let ports = ["ports", "from_port"].iter().find_map(|key| rule.get(key));
         let ports = ports.map(Value::leaves).unwrap_or_default();
         let ports: Vec<_> = ports
@@ -42,8 +51,8 @@ impl Harvest {
         let line = format!("line {}", rule.at.line);
         let brief =
             if ports.is_empty() { line } else { format!("{} ({line})", text::list(ports, 3)) };
-        self.weigh_text(group.label.len() + brief.len());
-        self.passed
+        self.count_text(group.label.len() + brief.len());
+        self.skipped
             .entry(group.label.clone())
             .or_insert_with(|| (rule.at.clone(), Vec::new()))
             .1
@@ -51,18 +60,18 @@ impl Harvest {
     }
 
     /// Offers the part of a rule that admits the nodes, as a rule on that group itself.
-    pub fn offer(&mut self, group: &Names, mut draft: Draft) {
+    pub fn suggest(&mut self, group: &GroupNames, mut draft: Draft) {
         let id = group.label.starts_with("sg-").then_some(&group.label);
         draft.body.peers.retain(|peer| matches!(peer, Peer::NodeGroup(_) | Peer::ClusterGroup));
         if let Some(name) = group.name.as_ref().or(id).filter(|_| !draft.body.peers.is_empty()) {
             draft.put_on_group(name);
-            self.weigh(&draft);
-            self.offers.push(draft);
+            self.count_draft(&draft);
+            self.suggestions.push(draft);
         }
     }
 }
 
-pub fn report(assumed: &Assumed, harvest: &mut Harvest) {
+pub fn report(options: &FileOptions, collector: &mut Collector) {
     let warning = |(group, (at, rules)): (String, (Origin, Vec<String>))| {
         let message = format!(
             "{at}: the rules of `{group}` are not imported, as nothing shows that nodes carry it: {}",
@@ -71,17 +80,22 @@ pub fn report(assumed: &Assumed, harvest: &mut Harvest) {
         Finding::new(Code::NotImported, message)
             .fix(format!("if they do, add --node-security-group '{group}'"))
     };
-    harvest.findings.warnings.extend(std::mem::take(&mut harvest.passed).into_iter().map(warning));
-    for name in assumed.carried.iter().filter(|it| !harvest.vouched.contains(*it)) {
+    collector
+        .findings
+        .warnings
+        .extend(std::mem::take(&mut collector.skipped).into_iter().map(warning));
+    for name in
+        options.node_security_groups.iter().filter(|it| !collector.matched_flags.contains(*it))
+    {
         let message =
             format!("`--node-security-group {name}` names no group whose rules are in question");
         let fix = "give a group as the warnings spell it; one that nodes are shown to carry needs no flag";
-        harvest.findings.errors.push(Finding::new(Code::NotImported, message).fix(fix));
+        collector.findings.errors.push(Finding::new(Code::NotImported, message).fix(fix));
     }
 }
 
 /// What stands above the offers.
-pub fn how_to_accept(owner: &str) -> String {
+pub fn suggestions_heading(owner: &str) -> String {
     format!(
         "These rules admit the nodes to other groups. For nodegate to keep one, move it under \
          `rules`, and have that group's keeper tag it `{}{owner}`.",

@@ -1,0 +1,94 @@
+//! Finds rules in Ansible variables, for input that has no task that uses them.
+
+use std::cmp::Reverse;
+use std::collections::BTreeSet;
+
+use super::groups::RuleList;
+use super::{RULE_LISTS, Reader};
+use crate::import::rule;
+use crate::import::value::{Evaluated, Kind, Map, Value};
+use crate::model::{Direction, Origin};
+
+/// The words by which a variable's name gives a direction.
+const INGRESS_WORDS: [&str; 2] = ["ingress", "inbound"];
+const EGRESS_WORDS: [&str; 3] = ["egress", "outbound", "out"];
+
+impl Reader<'_> {
+    /// Looks for rules in the variables. Those that others are made from come last, and count
+    /// only for the rules that have not come up by then.
+    pub(super) fn variables(&mut self, variables: &Map) -> Evaluated<()> {
+        let rendered =
+            variables.iter().map(|(name, it)| Ok((name.clone(), self.jinja.render(it)?)));
+        let rendered = rendered.collect::<Evaluated<Map>>()?;
+        let Some(at) = variables.values().next().map(|value| &value.at) else { return Ok(()) };
+        let file = Value::of_map(at, rendered.clone());
+        let mut order: Vec<_> = rendered.iter().collect();
+        // A whole is larger than its parts.
+        order.sort_by_key(|(name, value)| {
+            (
+                self.jinja.used.contains(&***name).then(|| Reverse(value.size())),
+                &variables[*name].at,
+            )
+        });
+        let mut covered = BTreeSet::new();
+        for (name, value) in order {
+            covered.append(&mut self.seen);
+            let covered = self.jinja.used.contains(&**name).then_some(&covered);
+            // A file with `rules` may be one group, with its `name` and `tags` beside them.
+            let group =
+                if RULE_LISTS.iter().any(|(key, _)| *key == &**name) { &file } else { value };
+            self.variable(name, value, group, covered);
+        }
+        Ok(())
+    }
+
+    fn variable(
+        &mut self,
+        name: &str,
+        value: &Value,
+        group: &Value,
+        covered: Option<&BTreeSet<Origin>>,
+    ) {
+        let has_rules =
+            |value: &Value| value.items().is_ok() && value.leaves().into_iter().any(rule::is_rule);
+        let may_have_rules =
+            |value: &Value| has_rules(value) || matches!(value.kind, Kind::Unknown(_));
+        let lists: Vec<_> = RULE_LISTS.iter().filter_map(|(key, _)| value.get(key)).collect();
+        let is_group = lists.iter().any(|list| may_have_rules(list));
+        let is_named = RULE_LISTS.iter().any(|(key, _)| name.ends_with(key));
+        if !(is_group || has_rules(value) || is_named && may_have_rules(value)) {
+            for (key, inner) in value.entries().unwrap_or_default() {
+                let key = key.text().ok().filter(|_| value.map().is_ok());
+                self.variable(key.as_deref().unwrap_or(name), &inner, &inner, covered);
+            }
+            return;
+        }
+        let lists = if is_group { lists } else { vec![value] };
+        let mut rules = lists.iter().flat_map(|list| list.leaves());
+        if covered.is_some_and(|covered| rules.all(|rule| covered.contains(&rule.at))) {
+            return;
+        }
+        let label = format!("`{name}`");
+        if self.has_tasks {
+            self.collector
+                .warn(&value.at, format!("the rules in {label} are in no task that is imported"));
+        } else if is_group {
+            let key = value.get_text("name").unwrap_or_else(|| format!("{name} at {}", value.at));
+            self.group(&key, value, name);
+        } else {
+            let words: Vec<_> = name.split(['_', '-']).map(str::to_ascii_lowercase).collect();
+            let says = |any: &[&str]| words.iter().any(|word| any.contains(&word.as_str()));
+            let is_egress = says(&EGRESS_WORDS);
+            let direction = if is_egress { Direction::Egress } else { Direction::Ingress };
+            let note = (!is_egress && name != "rules" && !says(&INGRESS_WORDS))
+                .then(|| format!("Assumed `type: ingress`: no task shows how {label} is used."));
+            // `web_ingress_rules` and `web_egress_rules` are of one group.
+            let stem = words.iter().map(String::as_str).filter(|word| {
+                *word != "rules" && !EGRESS_WORDS.contains(word) && !INGRESS_WORDS.contains(word)
+            });
+            let key = group.get_text("name").unwrap_or_else(|| stem.collect::<Vec<_>>().join("_"));
+            self.groups.add(&key, group, name);
+            self.rules(&key, RuleList { rules: value.clone(), direction, note });
+        }
+    }
+}

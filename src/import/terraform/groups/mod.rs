@@ -1,0 +1,260 @@
+//! What Terraform's resources tell about each security group: whose nodes carry it.
+//!
+//! A group goes by its id in a state, and in source by the reference that would give its id.
+
+mod placement;
+
+use std::collections::{BTreeMap, BTreeSet};
+
+pub use self::placement::Placement;
+use super::Resource;
+use super::eks_module::Call;
+use crate::import::FileOptions;
+use crate::import::other_groups::GroupNames;
+
+use crate::import::value::{Evaluated, Kind, Value};
+use crate::model::{Tags, tag};
+
+pub const KINDS_THAT_DESCRIBE_GROUPS: [&str; 4] =
+    ["aws_security_group", "aws_eks_cluster", "aws_eks_node_group", "aws_launch_template"];
+
+#[derive(Debug, Default)]
+struct Group {
+    name: Option<Value>,
+    address: Option<String>,
+    cluster: Option<String>,
+    /// The node groups that carry it, or that its tags name.
+    node_groups: BTreeSet<String>,
+    /// EKS made it for one node group, or its tags name one.
+    is_dedicated: bool,
+    is_cluster_tagged: bool,
+    purpose: Option<Purpose>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+enum Purpose {
+    /// The cluster security group, which EKS makes.
+    ClusterSecurityGroup,
+    /// A further group of the control plane.
+    ControlPlane,
+    /// The EKS module's group for all its nodes, or one that is tagged as such for nodegate.
+    AllNodes,
+}
+
+impl Group {
+    fn dedicated_to(&self) -> Option<&String> {
+        let is_own = self.is_dedicated
+            && self.purpose != Some(Purpose::ClusterSecurityGroup)
+            && self.node_groups.len() == 1;
+        self.node_groups.first().filter(|_| is_own)
+    }
+}
+
+#[derive(Debug, Default)]
+pub struct Groups {
+    by_id: BTreeMap<String, Group>,
+    /// The node groups of each cluster.
+    node_groups_by_cluster: BTreeMap<Option<String>, BTreeSet<String>>,
+    /// The node groups that have a group of their own, by cluster.
+    with_own_group: BTreeSet<(Option<String>, String)>,
+    /// So a group that it does not give to nodes cannot be assumed to be theirs.
+    pub describes_nodes: bool,
+    pub clusters: BTreeSet<String>,
+}
+
+pub fn id_of(value: &Value) -> Evaluated<String> {
+    match &value.kind {
+        Kind::Reference(path) => Ok(path.to_string()),
+        _ => Ok(value.text()?.trim().into()),
+    }
+}
+
+impl Groups {
+    pub fn of(resources: &[Resource], calls: &[Call], options: &FileOptions) -> Self {
+        let mut groups = Self::default();
+        let of_kind =
+            |kind| resources.iter().filter(move |it| it.kind.trim_start_matches("data.") == kind);
+
+        let mut cluster_groups = BTreeMap::new();
+        for cluster in of_kind("aws_eks_cluster") {
+            let name = cluster.values.get_text("name");
+            let id = cluster.nested_id("vpc_config", "cluster_security_group_id");
+            groups.set_purpose(id.clone(), Purpose::ClusterSecurityGroup, name.as_ref());
+            let additional = cluster
+                .values
+                .get_items("vpc_config")
+                .iter()
+                .flat_map(|it| it.get_items("security_group_ids"));
+            for id in additional.filter_map(|it| id_of(it).ok()) {
+                groups.set_purpose(id, Purpose::ControlPlane, name.as_ref());
+            }
+            groups.clusters.extend(name.clone());
+            cluster_groups.insert(name, id);
+        }
+        let mut templates = BTreeMap::new();
+        for template in of_kind("aws_launch_template") {
+            let interfaces = template.values.get_items("network_interfaces").iter();
+            let lists = interfaces.filter_map(|interface| interface.get("security_groups"));
+            let lists = lists.chain(template.values.get("vpc_security_group_ids"));
+            let ids: Vec<String> =
+                lists.flat_map(Value::leaves).map(|id| id_of(id).unwrap_or_default()).collect();
+            templates.extend(["id", "name"].map(|key| (template.id(key), ids.clone())));
+        }
+        for node_group in of_kind("aws_eks_node_group") {
+            groups.add_node_group(node_group, &templates, &cluster_groups);
+        }
+        for call in calls {
+            groups.add_call(call);
+        }
+        for group in of_kind("aws_security_group") {
+            groups.add_group(group, options);
+        }
+        let node_group =
+            |group: &Group| Some((group.cluster.clone(), group.dedicated_to()?.clone()));
+        groups.with_own_group = groups.by_id.values().filter_map(node_group).collect();
+        groups.infer_from_cluster_tags();
+        groups.describes_nodes |= groups
+            .by_id
+            .values()
+            .any(|it| !it.node_groups.is_empty() || it.purpose == Some(Purpose::AllNodes));
+        groups
+    }
+
+    fn set_purpose(&mut self, id: String, purpose: Purpose, cluster: Option<&String>) {
+        let group = self.by_id.entry(id).or_default();
+        (group.purpose, group.cluster) = (Some(purpose), cluster.cloned());
+    }
+
+    /// Load balancers' groups are tagged for their cluster too. So the tag shows the nodes' group
+    /// only if nothing else does, and no other group has it.
+    fn infer_from_cluster_tags(&mut self) {
+        let mut tagged = BTreeMap::<_, Vec<_>>::new();
+        for group in
+            self.by_id.values_mut().filter(|it| it.is_cluster_tagged && it.purpose.is_none())
+        {
+            tagged.entry(group.cluster.clone()).or_default().push(group);
+        }
+        for mut groups in tagged.into_values().filter(|_| !self.describes_nodes) {
+            if let [group] = &mut groups[..]
+                && group.node_groups.is_empty()
+            {
+                group.purpose = Some(Purpose::AllNodes);
+            }
+        }
+    }
+
+    fn add_call(&mut self, call: &Call) {
+        let cluster = call.cluster.as_ref();
+        let output = |name: &str| format!("{}.{name}", call.address);
+        let ids =
+            |values: &[Value]| values.iter().filter_map(|it| id_of(it).ok()).collect::<Vec<_>>();
+        self.describes_nodes = true;
+        self.clusters.extend(call.cluster.clone());
+        self.set_purpose(
+            output("cluster_primary_security_group_id"),
+            Purpose::ClusterSecurityGroup,
+            cluster,
+        );
+        for id in
+            ids(&call.control_plane_groups).into_iter().chain([output("cluster_security_group_id")])
+        {
+            self.set_purpose(id, Purpose::ControlPlane, cluster);
+        }
+        let made = call.makes_node_group.then(|| output("node_security_group_id"));
+        for id in ids(call.given_node_group.as_slice()).into_iter().chain(made) {
+            self.set_purpose(id, Purpose::AllNodes, cluster);
+        }
+        for (name, groups) in &call.node_groups {
+            self.add_named_node_group(name, cluster, ids(groups));
+        }
+    }
+
+    fn add_named_node_group(&mut self, name: &str, cluster: Option<&String>, carried: Vec<String>) {
+        self.node_groups_by_cluster.entry(cluster.cloned()).or_default().insert(name.into());
+        for id in carried {
+            let group = self.by_id.entry(id).or_default();
+            group.node_groups.insert(name.into());
+            group.cluster = group.cluster.take().or_else(|| cluster.cloned());
+        }
+    }
+
+    fn add_node_group(
+        &mut self,
+        resource: &Resource,
+        templates: &BTreeMap<String, Vec<String>>,
+        cluster_groups: &BTreeMap<Option<String>, String>,
+    ) {
+        let values = &resource.values;
+        self.describes_nodes = true;
+        let prefix = || values.get_text("node_group_name_prefix").map(|prefix| prefix + "*");
+        let Some(name) = values.get_text("node_group_name").or_else(prefix) else { return };
+        let cluster = values.get_text("cluster_name");
+        self.clusters.extend(cluster.clone());
+
+        let template = values.get_items("launch_template").first();
+        let chosen = template.and_then(|template| {
+            ["id", "name"].iter().find_map(|key| templates.get(&id_of(template.get(key)?).ok()?))
+        });
+        let remote_access = resource.nested_id("resources", "remote_access_security_group_id");
+        let mut carried = chosen.cloned().unwrap_or_default();
+        // A template that is not in the source may have groups, which replace the cluster's.
+        if carried.is_empty() && (template.is_none() || chosen.is_some()) {
+            carried.extend(cluster_groups.get(&cluster).cloned());
+        }
+        let has_remote_access =
+            !values.get_items("remote_access").is_empty() || !remote_access.contains('.');
+        if template.is_none() && has_remote_access {
+            self.by_id.entry(remote_access.clone()).or_default().is_dedicated = true;
+            carried.push(remote_access);
+        }
+        self.add_named_node_group(&name, cluster.as_ref(), carried);
+    }
+
+    fn add_group(&mut self, resource: &Resource, options: &FileOptions) {
+        let values = &resource.values;
+        // A data source may choose its group by `filter { name = "tag:eks" … }`.
+        let filters = values.get_items("filter").iter().filter_map(|filter| {
+            let [value] = filter.get_items("values") else { return None };
+            Some((filter.get_text("name")?.strip_prefix("tag:")?.to_owned(), value.text().ok()?))
+        });
+        let tags: Tags = values.tags().chain(filters).collect();
+        let group = self.by_id.entry(resource.id("id")).or_default();
+        group.name = values.get("name").filter(|it| !it.is_blank()).cloned();
+        group.address = Some(resource.address.clone());
+        if let Some(name) = options.tagged_node_group(&tags) {
+            group.is_dedicated = true;
+            if group.node_groups.is_empty() {
+                group.node_groups.insert(name.into());
+            }
+        }
+        if tags.get(tag::CLUSTER).is_some() && group.node_groups.is_empty() {
+            group.purpose.get_or_insert(Purpose::AllNodes);
+        }
+        if let Some(cluster) = tags.clusters().next() {
+            group.is_cluster_tagged = true;
+            group.cluster.get_or_insert_with(|| cluster.into());
+        }
+    }
+
+    pub fn is_prefix_glob(&self, name: &str) -> bool {
+        name.ends_with('*')
+            && self.node_groups_by_cluster.values().any(|names| names.contains(name))
+    }
+
+    pub fn cluster_of(&self, id: &str) -> Option<&str> {
+        self.by_id.get(id)?.cluster.as_deref()
+    }
+
+    pub fn names(&self, id: &str) -> GroupNames {
+        let group = self.by_id.get(id);
+        GroupNames {
+            label: id.into(),
+            name: group.and_then(|it| it.name.as_ref()?.text().ok()),
+            address: group.and_then(|it| it.address.clone()),
+        }
+    }
+
+    pub fn is_on_control_plane(&self, id: &str) -> bool {
+        self.by_id.get(id).is_some_and(|it| it.purpose == Some(Purpose::ControlPlane))
+    }
+}
