@@ -1,4 +1,4 @@
-//! `nodegate import`: a configuration on stdout, and what it lacks or assumes on stderr.
+//! `nodegate import` prints a configuration on stdout, and its warnings and errors on stderr.
 
 use std::path::PathBuf;
 use std::process::ExitCode;
@@ -80,7 +80,8 @@ pub async fn run(global: &Global, args: &Args) -> ExitCode {
     code
 }
 
-/// The settings to start from. `./nodegate.yaml` is not read unasked: the result may be going there.
+/// The settings to start from. `./nodegate.yaml` is read only if `--config` names it, because the
+/// shell may be redirecting the result to that file.
 fn base(global: &Global, args: &Args) -> Result<Config, Findings> {
     let mut base = import::base(args.owner.as_deref(), &global.cluster)?;
     if !global.config.is_empty() {
@@ -106,13 +107,16 @@ fn base(global: &Global, args: &Args) -> Result<Config, Findings> {
 async fn live(global: &Global, mut base: Config) -> Imported {
     let options = Options { dry_run: true, ..global.options() };
     let mut report = session::pass(&base, &options).await;
-    // Only now, as a role that may not list instances can still import managed node groups.
+    // Other kinds of nodes are asked for only once a pass has seen some, so that a role that may not
+    // list instances can still import managed node groups.
     if base.discovery_nodes.is_none() && import::has_unmanaged_pools(&report) {
         base.discovery_nodes = Some(PoolKind::ALL.into());
         report = session::pass(&base, &options).await;
     }
     let mut imported = import::live(&report, &base, &options.accounts);
-    if let Some(config) = imported.config().filter(|_| imported.findings.is_ok()) {
+    if imported.findings.is_ok()
+        && let Some(config) = imported.config()
+    {
         let options = Options { dry_run: true, accounts: options.accounts, ..Options::default() };
         imported.findings.extend(import::differences(&session::pass(&config, &options).await));
     }

@@ -8,17 +8,19 @@ use super::value::{Cause, Problem};
 use crate::config::yaml;
 use crate::model::{Code, Finding, Findings, Origin, Traffic};
 
-/// All that the readers of the sources have found.
+/// Everything that the readers of the input have found so far.
 #[derive(Debug, Default)]
 pub struct Collector {
     pub drafts: Vec<Draft>,
-    /// Rules of other groups that admit the nodes. They are written commented out.
+    /// Rules on other groups, such as a database's, that admit the nodes. They are written
+    /// commented out.
     pub suggestions: Vec<Draft>,
     /// For each group that nodes are not shown to carry: where its first rule is, and each rule.
     pub skipped: BTreeMap<String, (Origin, Vec<String>)>,
-    /// The values of `--node-security-group` that named a group.
+    /// The values of `--node-security-group` that matched a group.
     pub matched_flags: BTreeSet<String>,
-    /// The input is for several tools, so no reader sees all its groups.
+    /// Whether the input mixes Terraform source, states and Ansible. Each has its own reader, which
+    /// then does not see every group.
     pub has_several_tools: bool,
     pub findings: Findings,
     /// The clusters that the source names.
@@ -34,18 +36,19 @@ impl Collector {
     /// This allows for a configuration of the largest size, and the messages about it.
     const MAX_BYTES: usize = 4 * yaml::MAX_BYTES;
 
-    /// Readers stop when it is, and nothing is imported.
+    /// Whether the result has grown too large. The readers then stop, and nothing is imported.
     pub fn is_over_limit(&self) -> bool {
         self.bytes > Self::MAX_BYTES
     }
 
-    /// Counts a draft towards the limit.
+    /// Counts a draft towards the size limit.
     pub fn count_draft(&mut self, draft: &Draft) {
         let texts = draft.body.node_groups.iter().chain(&draft.body.clusters).chain(&draft.notes);
         let texts = texts.chain([&draft.source]).map(|text| text.len() + size_of::<String>());
         self.bytes += texts.sum::<usize>() + draft.body.traffic.len() * size_of::<Traffic>();
     }
 
+    /// Counts a piece of text towards the size limit.
     pub fn count_text(&mut self, bytes: usize) {
         self.bytes += bytes + size_of::<String>();
     }

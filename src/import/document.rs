@@ -1,4 +1,5 @@
-//! Drafts to a configuration, which the configuration's own reader has the last word on.
+//! Turns drafts into a configuration. The configuration parser validates every rule that is
+//! written.
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -15,22 +16,28 @@ use crate::model::{Code, Finding, Findings, text};
 
 const FILE: &str = "the result";
 
-/// The configuration with its warnings, or its errors, without lines that the user cannot see.
+/// Parses generated YAML. Messages lose their file and line, because the user never sees this text.
 pub fn parse(yaml: &str) -> Result<(Config, Findings), Findings> {
-    let without_location = |mut findings: Findings| {
-        for finding in findings.iter_mut() {
-            let rest = finding.message.strip_prefix(FILE).and_then(|rest| rest.split_once(": "));
-            let message = rest.map_or(&*finding.message, |(_, message)| message);
-            finding.message =
-                message.trim_start_matches("rules.it.").trim_start_matches("rules.it: ").into();
-            finding.code = Code::NotImported;
-        }
-        findings
-    };
     match Sources::from_text(FILE, yaml).parse() {
-        Ok((config, warnings)) => Ok((config, without_location(warnings.findings()))),
-        Err(errors) => Err(without_location(errors.findings())),
+        Ok((config, warnings)) => Ok((config, without_locations(warnings.findings()))),
+        Err(errors) => Err(without_locations(errors.findings())),
     }
+}
+
+fn without_locations(mut findings: Findings) -> Findings {
+    for finding in findings.iter_mut() {
+        let mut message = finding.message.as_str();
+        if message.starts_with(FILE)
+            && let Some((_location, rest)) = message.split_once(": ")
+        {
+            message = rest;
+        }
+        // `validate_rule` gives the rule that it checks the name `it`.
+        finding.message =
+            message.trim_start_matches("rules.it.").trim_start_matches("rules.it: ").into();
+        finding.code = Code::NotImported;
+    }
+    findings
 }
 
 pub fn write(settings: &Settings, collector: Collector) -> Imported {
@@ -48,7 +55,9 @@ pub fn write(settings: &Settings, collector: Collector) -> Imported {
     if !parse(&yaml).is_ok_and(|(_, findings)| findings.warnings.is_empty()) {
         rules.retain_mut(|rule| {
             let is_accepted = validate_rule(rule, &mut findings);
-            rejected.extend(rule.instances.iter().filter(|_| !is_accepted).cloned());
+            if !is_accepted {
+                rejected.extend(rule.instances.iter().cloned());
+            }
             is_accepted
         });
         yaml = render(settings, &rules);
@@ -93,12 +102,12 @@ fn commented_out(text: &str) -> String {
     text.lines().map(|line| format!("# {line}").trim_end().to_owned() + "\n").collect()
 }
 
-/// The offers that the reader accepts, under names that no rule has.
+/// The valid suggestions as comments, under names that no imported rule has.
 fn commented_suggestions(settings: &Settings, rules: &[Draft], suggestions: Vec<Draft>) -> String {
     let suggestions = draft::join(suggestions, |body| &mut body.peers, |draft| draft.name.clone());
     let mut suggestions: Vec<_> =
         suggestions.into_iter().flat_map(split_by_protocol).take(MAX_RULES).collect();
-    suggestions.retain_mut(|suggest| validate_rule(suggest, &mut Findings::default()));
+    suggestions.retain_mut(|rule| validate_rule(rule, &mut Findings::default()));
     if suggestions.is_empty() {
         return String::new();
     }
@@ -110,7 +119,8 @@ fn commented_suggestions(settings: &Settings, rules: &[Draft], suggestions: Vec<
     )
 }
 
-/// Asks the reader about one rule. A description that it refuses is no reason to lose the rule.
+/// Checks one rule with the configuration parser, and returns whether to keep it. If only its
+/// description is invalid, the rule is kept without the description.
 fn validate_rule(rule: &mut Draft, findings: &mut Findings) -> bool {
     let parse_alone =
         |body: &Body| parse(&format!("owner: a\nclusters: [a]\nrules:\n  it:\n{}", keys(body)));
@@ -121,9 +131,12 @@ fn validate_rule(rule: &mut Draft, findings: &mut Findings) -> bool {
         }));
     };
     match parse_alone(&rule.body) {
-        Ok((_, said)) => rule.notes.extend(said.warnings.into_iter().map(|it| it.message)),
+        Ok((_, parsed)) => {
+            rule.notes.extend(parsed.warnings.into_iter().map(|warning| warning.message))
+        }
         Err(errors) => {
-            if rule.body.description.take().is_none() || parse_alone(&rule.body).is_err() {
+            let had_description = rule.body.description.take().is_some();
+            if !had_description || parse_alone(&rule.body).is_err() {
                 report(" is", errors);
                 return false;
             }

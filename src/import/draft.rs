@@ -1,10 +1,11 @@
-//! Rules on their way into a configuration, and what is to be said about them.
+//! A draft is a rule that has been read from the input, but not yet named, validated or written.
 
 use std::collections::{BTreeMap, BTreeSet};
 
 use super::yaml_text::quote;
 use crate::model::{Direction, Network, Traffic};
 
+/// The value of `node_group` that selects every node group.
 pub const ALL: &str = "all";
 
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -14,35 +15,36 @@ pub enum Peer {
     GroupId(String),
     GroupName(String),
     NodeGroup(String),
+    /// `self: true`: the group that the rule is on.
     SameGroup,
     ClusterGroup,
     ControlPlane,
 }
 
-/// What a rule says. Two drafts that differ in one of its sets can be one rule.
+/// The content of a rule. Two drafts that differ in only one of these sets can be merged.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Body {
     pub node_groups: BTreeSet<String>,
-    /// Empty for every cluster of the configuration.
+    /// An empty set means every cluster of the configuration.
     pub clusters: BTreeSet<String>,
     pub direction: Direction,
     pub traffic: BTreeSet<Traffic>,
     pub peers: BTreeSet<Peer>,
     pub description: Option<String>,
-    /// Further keys, with their values as YAML.
+    /// Any other keys of the rule, each with its value as YAML.
     pub extra: BTreeMap<String, String>,
 }
 
 #[derive(Clone, Debug)]
 pub struct Draft {
-    /// Empty where the source gives none.
+    /// The rule's name in the input. It is empty if the input gives none.
     pub name: String,
-    /// Where it comes from, for messages.
+    /// Where the rule comes from, as messages put it.
     pub source: String,
     pub body: Body,
-    /// What was assumed or changed. Each becomes a comment and a warning.
+    /// What was assumed or changed. Each note becomes a comment and a warning.
     pub notes: BTreeSet<String>,
-    /// The instances in a Terraform state that it stands for.
+    /// The addresses of the resource instances in a Terraform state that this rule replaces.
     pub instances: BTreeSet<String>,
 }
 
@@ -60,7 +62,8 @@ impl Draft {
         Self { name: String::new(), source, body, notes: [].into(), instances: [].into() }
     }
 
-    /// Limits it to one node group, whose name must not be read as the keyword.
+    /// Adds a node group to the rule. A node group that is really named `all` would be read as the
+    /// keyword, so it is written as a glob that matches only that name.
     pub fn add_node_group(&mut self, name: &str) {
         if name.eq_ignore_ascii_case(ALL) {
             self.body.node_groups.insert(format!("{name}*"));
@@ -70,13 +73,13 @@ impl Draft {
         }
     }
 
-    /// Makes it a rule on `cluster`, or on an outside group.
+    /// Puts the rule on a security group that `name` identifies, instead of on node groups.
     pub fn put_on_group(&mut self, name: &str) {
         self.body.node_groups.clear();
         self.body.extra.insert("security_group".into(), quote(name));
     }
 
-    /// On the cluster security group, whoever carries that.
+    /// Puts the rule on the cluster security group, whichever nodes carry it.
     pub fn put_on_cluster_group(&mut self) {
         self.put_on_group("cluster");
         if self.body.peers.remove(&Peer::SameGroup) {
@@ -89,20 +92,20 @@ impl Draft {
     }
 }
 
-/// Joins the drafts that are the same but for the set that `part` picks, and whose `key` is the
-/// same too. The result allows exactly what they did.
+/// Merges the drafts that have the same `key` and differ only in the set that `part` returns. The
+/// merged drafts allow exactly the traffic that the separate ones did.
 pub fn join<T: Ord, K: Ord>(
     drafts: Vec<Draft>,
     part: fn(&mut Body) -> &mut BTreeSet<T>,
     key: impl Fn(&Draft) -> K,
 ) -> Vec<Draft> {
     let mut joined: Vec<Draft> = Vec::new();
-    let mut places = BTreeMap::new();
+    let mut index_by_key = BTreeMap::new();
     for mut draft in drafts {
         let mut rest = draft.body.clone();
         let items = std::mem::take(part(&mut rest));
-        let place = *places.entry((rest, key(&draft))).or_insert(joined.len());
-        if let Some(first) = joined.get_mut(place) {
+        let index = *index_by_key.entry((rest, key(&draft))).or_insert(joined.len());
+        if let Some(first) = joined.get_mut(index) {
             part(&mut first.body).extend(items);
             first.notes.extend(std::mem::take(&mut draft.notes));
             first.instances.extend(draft.instances);
@@ -113,7 +116,8 @@ pub fn join<T: Ord, K: Ord>(
     joined
 }
 
-/// Joins equal rules of several node groups. `all` takes part in no list.
+/// Merges rules that differ only in their node groups. A rule for `all` is never merged with one
+/// for named node groups.
 pub fn join_node_groups(drafts: Vec<Draft>) -> Vec<Draft> {
     join(drafts, |body| &mut body.node_groups, |draft| draft.body.node_groups.contains(ALL))
 }

@@ -18,7 +18,7 @@ pub struct Input {
     pub ansible: Vec<Value>,
 }
 
-/// Any file that cannot be read stops the import, as it may hold values that the others use.
+/// A file that cannot be read stops the import, because it may set values that the other files use.
 pub fn read(paths: &[PathBuf]) -> Result<Input, Findings> {
     let failure = |path: &Path, error: &dyn std::fmt::Display| {
         Finding::new(Code::NotImported, format!("could not read {}: {error}", path.display()))
@@ -59,7 +59,8 @@ fn ends_in(name: &str, endings: &[&str]) -> bool {
     endings.iter().any(|ending| name.ends_with(ending))
 }
 
-/// Of a folder, the files that Terraform would load, in its order; without any, the YAML files.
+/// Lists the files that `path` stands for. For a folder, those are the files that Terraform would
+/// load, in its order. If there are none, they are the folder's YAML files.
 fn files_at(path: &Path) -> io::Result<Vec<PathBuf>> {
     const ORDER: [&[&str]; 4] = [
         &[".tf", ".tf.json", "/terragrunt.hcl"],
@@ -75,9 +76,11 @@ fn files_at(path: &Path) -> io::Result<Vec<PathBuf>> {
         let name = entry?.file_name();
         let slashed = format!("/{}", name.to_string_lossy());
         let rank = ORDER.iter().position(|endings| ends_in(&slashed, endings));
-        files.extend(
-            rank.filter(|_| !slashed.starts_with("/.")).map(|rank| (rank, path.join(name))),
-        );
+        if let Some(rank) = rank
+            && !slashed.starts_with("/.")
+        {
+            files.push((rank, path.join(name)));
+        }
     }
     files.sort();
     let is_yaml = |(rank, _): &(usize, PathBuf)| *rank == ORDER.len() - 1;
@@ -111,7 +114,7 @@ impl Input {
             let mut findings = diagnostics.findings();
             for finding in findings.iter_mut() {
                 finding.code = Code::NotImported;
-                // The advice on limits is about configurations.
+                // The YAML reader's advice on its limits only makes sense for a configuration.
                 finding.fix.take_if(|fix| fix == yaml::ADVICE_ON_LIMITS);
             }
             return Err(findings);
@@ -129,8 +132,8 @@ impl Input {
     }
 }
 
-/// By the file's name, or without a telling one by its first line: HCL begins with `name =` or
-/// with a block.
+/// Decides by the file's extension. If that is not a known one, it decides by the first line: HCL
+/// begins with `name =`, a block, or a `//` or `/*` comment.
 fn is_hcl(source: &Source) -> bool {
     if ends_in(source.name(), &[".yml", ".yaml", ".json", ".tfstate"]) {
         return false;
@@ -138,9 +141,9 @@ fn is_hcl(source: &Source) -> bool {
     let mut lines = source.text().lines().map(str::trim);
     let first = lines.find(|line| !line.is_empty() && !line.starts_with('#')).unwrap_or_default();
     let after_name = first.trim_start_matches(|c: char| c.is_alphanumeric() || "_-".contains(c));
-    let is_named = first.starts_with(char::is_alphabetic)
+    let starts_like_hcl = first.starts_with(char::is_alphabetic)
         && after_name.trim_start().starts_with(['=', '{', '"']);
-    ends_in(source.name(), &[".tf", ".tfvars", ".hcl"]) || is_named || first.starts_with('/')
+    ends_in(source.name(), &[".tf", ".tfvars", ".hcl"]) || starts_like_hcl || first.starts_with('/')
 }
 
 fn to_value(node: &Node, at: &Origin) -> Value {

@@ -34,13 +34,13 @@ use self::value::{Evaluated, Problem};
 use crate::config::{Config, Patterns, Sources};
 use crate::model::{Code, Finding, Findings, Tags, text};
 
-/// Matches no cluster that anyone has, so a configuration that was not finished does nothing.
+/// No real cluster has this name, so a configuration that still has it changes nothing.
 const PLACEHOLDER_CLUSTER: &str = "YOUR-CLUSTER";
 const DEFAULT_OWNER: &str = "imported";
 
 #[derive(Debug, Default, Serialize)]
 pub struct Imported {
-    /// YAML that passes `validate`. `None` if there was nothing to make it from.
+    /// YAML that passes `validate`, or `None` if nothing could be imported.
     pub configuration: Option<String>,
     pub rules: usize,
     /// HCL that makes Terraform forget the imported resources of a state.
@@ -55,9 +55,9 @@ impl From<Findings> for Imported {
     }
 }
 
-/// What the command line says where a source does not.
+/// The command-line options of an import from files. They supply what the files do not say.
 pub struct FileOptions<'a> {
-    /// Gives the owner and the discovery tags.
+    /// The owner and the discovery tags come from this configuration.
     pub base: &'a Config,
     pub clusters: &'a Patterns,
     pub node_groups: &'a [String],
@@ -70,7 +70,8 @@ impl FileOptions<'_> {
         self.base.discovery_tags.iter().find_map(|key| tags.get(key))
     }
 
-    /// Gives its node groups to a rule of `holder`, of which the source does not say.
+    /// Applies a rule to the node groups of `--node-group`, or else to all, because the input does
+    /// not say which nodes carry `group`.
     fn assume_node_groups(&self, draft: &mut Draft, group: &str) {
         draft.body.node_groups.extend(self.node_groups.iter().cloned());
         if self.node_groups.is_empty() {
@@ -83,20 +84,23 @@ impl FileOptions<'_> {
     }
 }
 
-/// A configuration without rules, from the command line alone.
+/// Builds a configuration without rules from `--owner` and `--cluster`, which validates both.
 pub fn base(owner: Option<&str>, clusters: &[String]) -> Result<Config, Findings> {
     let clusters = if clusters.is_empty() { &[PLACEHOLDER_CLUSTER.into()] } else { clusters };
     let settings =
         Settings::new(owner.unwrap_or(DEFAULT_OWNER), clusters.iter().cloned().collect());
-    document::parse(&format!("{}rules: {{}}\n", settings.to_yaml()))
-        .map(|(config, _)| config)
-        .map_err(|mut findings| {
-            findings.iter_mut().for_each(|finding| finding.code = Code::Usage);
-            findings
-        })
+    match document::parse(&format!("{}rules: {{}}\n", settings.to_yaml())) {
+        Ok((config, _warnings)) => Ok(config),
+        Err(mut findings) => {
+            for finding in findings.iter_mut() {
+                finding.code = Code::Usage;
+            }
+            Err(findings)
+        }
+    }
 }
 
-/// Reads files, folders, and for `-` the standard input.
+/// Imports from files and folders. The path `-` stands for the standard input.
 pub fn files(paths: &[PathBuf], options: &FileOptions) -> Imported {
     let mut collector = Collector::default();
     let input = match input::read(paths) {
@@ -138,8 +142,9 @@ fn read_rules(
     options: &FileOptions,
     collector: &mut Collector,
 ) -> Evaluated<()> {
-    let kinds = [input.terraform.is_empty(), input.states.is_empty(), input.ansible.is_empty()];
-    collector.has_several_tools = kinds.into_iter().filter(|is_absent| !is_absent).count() > 1;
+    let is_present =
+        [!input.terraform.is_empty(), !input.states.is_empty(), !input.ansible.is_empty()];
+    collector.has_several_tools = is_present.into_iter().filter(|present| *present).count() > 1;
     terraform::read_source(&input.terraform, options, collector)?;
     terraform::read_states(&input.states, options, collector);
     ansible::read(&input.ansible, options, collector)
@@ -187,7 +192,7 @@ impl From<Problem> for Finding {
 }
 
 impl Imported {
-    /// The configuration as a pass takes it.
+    /// The imported configuration, parsed so that a pass can run with it.
     pub fn config(&self) -> Option<Config> {
         let parsed = Sources::from_text("the result", self.configuration.as_ref()?).parse();
         parsed.ok().map(|(config, _)| config)

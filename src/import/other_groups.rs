@@ -1,5 +1,7 @@
-//! Groups of which the source does not show that nodes carry them. Their rules are imported only on
-//! the user's word, or if there is nothing else that they could be.
+//! Handles the security groups that the input does not show on any node.
+//!
+//! Their rules are imported only if `--node-security-group` names the group, or if the input has
+//! rules for no other group. Otherwise they are skipped with a warning.
 
 use wildmatch::WildMatch;
 
@@ -9,32 +11,35 @@ use super::draft::{Draft, Peer};
 use super::value::Value;
 use crate::model::{Code, Finding, Origin, tag, text};
 
-/// A security group, by everything that the source calls it.
+/// The names that the input has for one security group.
 pub struct GroupNames {
-    /// For messages: its id, its address or its name.
+    /// What messages call it: its id, its Terraform address or its name.
     pub label: String,
     pub name: Option<String>,
     pub address: Option<String>,
 }
 
 impl FileOptions<'_> {
-    /// `is_sole` says that the source describes no nodes, and has rules for no other group.
+    /// Whether to import the rules of a group that the input does not show on any node.
+    /// `is_only_group` says that the input describes no nodes, and has rules for no other group.
     pub(super) fn accepts_group(
         &self,
         group: &GroupNames,
         is_only_group: bool,
         collector: &mut Collector,
     ) -> bool {
-        let names = || [&group.label].into_iter().chain(&group.name).chain(&group.address);
-        let naming = self
-            .node_security_groups
-            .iter()
-            .filter(|it| names().any(|name| WildMatch::new(it).matches(name)));
-        let naming: Vec<_> = naming.cloned().collect();
-        let is_named = !naming.is_empty();
-        collector.matched_flags.extend(naming);
+        if self.node_security_groups.is_empty() {
+            return is_only_group && !collector.has_several_tools;
+        }
+        let mut is_named = false;
+        for flag in self.node_security_groups {
+            let mut names = [&group.label].into_iter().chain(&group.name).chain(&group.address);
+            if names.any(|name| WildMatch::new(flag).matches(name)) {
+                collector.matched_flags.insert(flag.clone());
+                is_named = true;
+            }
+        }
         is_named
-            || is_only_group && self.node_security_groups.is_empty() && !collector.has_several_tools
     }
 }
 
@@ -59,12 +64,16 @@ impl Collector {
             .push(brief);
     }
 
-    /// Offers the part of a rule that admits the nodes, as a rule on that group itself.
+    /// Suggests the part of a skipped rule that admits the nodes, as a `security_group` rule.
     pub fn suggest(&mut self, group: &GroupNames, mut draft: Draft) {
-        let id = group.label.starts_with("sg-").then_some(&group.label);
+        let name_or_id = match &group.name {
+            Some(name) => name,
+            None if group.label.starts_with("sg-") => &group.label,
+            None => return,
+        };
         draft.body.peers.retain(|peer| matches!(peer, Peer::NodeGroup(_) | Peer::ClusterGroup));
-        if let Some(name) = group.name.as_ref().or(id).filter(|_| !draft.body.peers.is_empty()) {
-            draft.put_on_group(name);
+        if !draft.body.peers.is_empty() {
+            draft.put_on_group(name_or_id);
             self.count_draft(&draft);
             self.suggestions.push(draft);
         }
@@ -94,7 +103,7 @@ pub fn report(options: &FileOptions, collector: &mut Collector) {
     }
 }
 
-/// What stands above the offers.
+/// The comment above the suggestions.
 pub fn suggestions_heading(owner: &str) -> String {
     format!(
         "These rules admit the nodes to other groups. For nodegate to keep one, move it under \

@@ -1,4 +1,4 @@
-//! Drafts as YAML.
+//! Writes drafts as YAML.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::fmt::Write;
@@ -9,34 +9,39 @@ use super::yaml_text::{WIDTH, comment, quote};
 
 use crate::model::{Protocol, Traffic};
 
-/// Splits a draft so that each part is every combination of some protocols and some ports.
+/// Splits a draft into rules that the configuration can express. One rule allows each of its ports
+/// for each of its protocols, so TCP and UDP stay together only if their ports are equal.
 pub fn split_by_protocol(draft: Draft) -> Vec<Draft> {
     let ports_of = |protocol| -> Vec<_> {
         draft
             .body
             .traffic
             .iter()
-            .filter(|it| it.protocol() == protocol)
-            .map(|it| it.ports())
+            .filter(|traffic| traffic.protocol() == protocol)
+            .map(|traffic| traffic.ports())
             .collect()
     };
-    let is_alike = ports_of(Protocol::TCP) == ports_of(Protocol::UDP);
-    let mut shapes: BTreeMap<Traffic, BTreeSet<Traffic>> = BTreeMap::new();
+    let tcp_and_udp_match = ports_of(Protocol::TCP) == ports_of(Protocol::UDP);
+    let mut parts: BTreeMap<Traffic, BTreeSet<Traffic>> = BTreeMap::new();
     for &traffic in &draft.body.traffic {
-        let shape = match traffic.protocol() {
-            Protocol::UDP if is_alike => Traffic::whole(Protocol::TCP),
+        let part_key = match traffic.protocol() {
+            Protocol::UDP if tcp_and_udp_match => Traffic::whole(Protocol::TCP),
             protocol if protocol.has_ports() => Traffic::whole(protocol),
             _ => traffic,
         };
-        shapes.entry(shape).or_default().insert(traffic);
+        parts.entry(part_key).or_default().insert(traffic);
     }
-    let mut bare = draft;
-    bare.body.traffic.clear();
-    let part = |traffic| Draft { body: Body { traffic, ..bare.body.clone() }, ..bare.clone() };
-    shapes.into_values().map(part).collect()
+    let mut without_traffic = draft;
+    without_traffic.body.traffic.clear();
+    let part = |traffic| Draft {
+        body: Body { traffic, ..without_traffic.body.clone() },
+        ..without_traffic.clone()
+    };
+    parts.into_values().map(part).collect()
 }
 
-/// The source's name, else the description, else the traffic; numbered where that is taken.
+/// Gives each rule a unique name: its name in the input, else its description, else its traffic. A
+/// name that is already taken gets a number.
 pub fn names(rules: &[Draft]) -> Vec<String> {
     let slug = |text: &str| {
         let words = text.split(|c: char| !c.is_ascii_alphanumeric() && c != '_');
@@ -78,7 +83,7 @@ pub fn entries(rules: &[Draft], names: impl IntoIterator<Item = String>) -> Stri
     rules.iter().zip(names).map(entry).collect::<Vec<_>>().join("\n")
 }
 
-/// The keys of one rule, whose traffic has one shape.
+/// Writes the keys of one rule. Its traffic must have been through [`split_by_protocol`].
 pub fn keys(body: &Body) -> String {
     const INDENT: &str = "    ";
     let line = |key: &str, value: &dyn std::fmt::Display| format!("{INDENT}{key}: {value}\n");
@@ -94,9 +99,11 @@ pub fn keys(body: &Body) -> String {
     yaml.extend(body.extra.iter().map(|(key, value)| line(&quote(key), value)));
     yaml.extend(body.description.iter().map(|text| line("description", &quote(text))));
     yaml += &line("type", &body.direction);
-    let protocols: BTreeSet<Protocol> = body.traffic.iter().map(|it| it.protocol()).collect();
+    let protocols: BTreeSet<Protocol> =
+        body.traffic.iter().map(|traffic| traffic.protocol()).collect();
     yaml += &one_or_list("protocol", protocols.iter().map(ToString::to_string).collect());
-    let ranges: BTreeSet<(i32, i32)> = body.traffic.iter().filter_map(|it| it.ports()).collect();
+    let ranges: BTreeSet<(i32, i32)> =
+        body.traffic.iter().filter_map(|traffic| traffic.ports()).collect();
     if protocols.iter().any(|protocol| protocol.is_icmp()) {
         yaml.extend(
             ranges.iter().map(|(kind, code)| line("from_port", kind) + &line("to_port", code)),
@@ -108,11 +115,14 @@ pub fn keys(body: &Body) -> String {
         yaml += &list(INDENT, "ports", ranges.iter().map(range));
     }
 
+    // The number sets the order in which the keys are written.
     let mut peers: BTreeMap<(u8, &str), Vec<String>> = BTreeMap::new();
     for peer in &body.peers {
         let (key, value) = match peer {
-            Peer::Network(it) if it.is_ipv6() => ((1, "ipv6_cidr_blocks"), quote(&it.to_string())),
-            Peer::Network(it) => ((0, "cidr_blocks"), it.to_string()),
+            Peer::Network(network) if network.is_ipv6() => {
+                ((1, "ipv6_cidr_blocks"), quote(&network.to_string()))
+            }
+            Peer::Network(network) => ((0, "cidr_blocks"), network.to_string()),
             Peer::PrefixList(id) => ((2, "prefix_list_ids"), quote(id)),
             Peer::GroupId(id) => ((3, "source_security_group_id"), quote(id)),
             Peer::GroupName(name) => ((4, "source_security_group_name"), quote(name)),
@@ -124,13 +134,13 @@ pub fn keys(body: &Body) -> String {
         peers.entry(key).or_default().push(value);
     }
     for ((_, key), values) in peers {
-        yaml +=
-            &if key.ends_with('s') { list(INDENT, key, values) } else { one_or_list(key, values) };
+        let is_plural = key.ends_with('s');
+        yaml += &if is_plural { list(INDENT, key, values) } else { one_or_list(key, values) };
     }
     yaml
 }
 
-/// A key with a list, on one line if it fits.
+/// Writes a key and its list, on one line if they fit.
 pub fn list(indent: &str, key: &str, items: impl IntoIterator<Item = String>) -> String {
     let items: Vec<String> = items.into_iter().collect();
     let line = format!("{indent}{key}: [{}]\n", items.join(", "));

@@ -1,4 +1,4 @@
-//! Reads one rule, in any source's spelling of its keys.
+//! Reads one rule, whether its keys are Terraform's, Ansible's or nodegate's own.
 
 use std::collections::BTreeSet;
 
@@ -9,16 +9,16 @@ use super::yaml_text;
 use crate::config::MAX_PERMISSIONS;
 use crate::model::{Direction, Network, Protocol, Traffic};
 
-/// What the place of a rule says about it.
+/// What the surroundings of a rule say about it.
 pub struct Context<'a> {
     /// How messages name the rule.
     pub what: &'a str,
-    /// For a rule without `type`.
+    /// The direction of a rule that has no `type`.
     pub direction: Option<Direction>,
-    /// For a rule without a protocol.
+    /// The protocol of a rule that names none.
     pub protocol: Option<Protocol>,
-    /// A resource has attributes that are no part of its rule. Elsewhere further keys are passed
-    /// on, for the configuration's reader to accept or refuse.
+    /// Whether unknown keys are ignored, as a Terraform resource has many that are not part of its
+    /// rule. Otherwise they are copied, and the configuration parser accepts or refuses them.
     pub is_resource: bool,
     /// Turns a security group's id, or a reference to one, into a peer.
     pub group: &'a dyn Fn(&Value) -> Evaluated<Peer>,
@@ -67,18 +67,19 @@ impl Field {
     }
 }
 
-/// Whether a value has the look of a rule: a map with a peer or ports.
+/// Whether a value looks like a rule. `ports` and `group_name` are common in other data too, so
+/// they only count together.
 pub fn is_rule(value: &Value) -> bool {
-    let typical = [Field::From, Field::Network, Field::PrefixList];
-    value.map().is_ok_and(|map| {
-        map.keys().any(|key| {
-            &**key == "proto" || Field::named(key).is_some_and(|it| typical.contains(&it))
-        }) || map.contains_key("ports")
-            && (map.contains_key("group_id") || map.contains_key("group_name"))
-    })
+    let Ok(map) = value.map() else { return false };
+    let is_typical = |key: &str| {
+        key == "proto"
+            || matches!(Field::named(key), Some(Field::From | Field::Network | Field::PrefixList))
+    };
+    let has_peer_group = map.contains_key("group_id") || map.contains_key("group_name");
+    map.keys().any(|key| is_typical(key)) || (map.contains_key("ports") && has_peer_group)
 }
 
-/// The rule, whole. If a part of it cannot be read, each such part is reported instead.
+/// Reads a rule. If any part of it cannot be read, this reports each such part and returns `None`.
 pub fn read(rule: &Value, context: &Context, collector: &mut Collector) -> Option<Draft> {
     let mut reader = Reader { rule, context, problems: Vec::new() };
     let draft = reader.draft(collector);
@@ -87,7 +88,7 @@ pub fn read(rule: &Value, context: &Context, collector: &mut Collector) -> Optio
             collector.leave_out(context.what, problem);
         }
     }
-    draft.filter(|_| reader.problems.is_empty())
+    if reader.problems.is_empty() { draft } else { None }
 }
 
 struct Reader<'a> {
@@ -150,7 +151,7 @@ impl<'a> Reader<'a> {
     fn single(&self, field: Field) -> Evaluated<Option<&'a Value>> {
         let entries = self.rule.map()?.iter();
         let mut given =
-            entries.filter(|(key, it)| Field::named(key) == Some(field) && !it.is_blank());
+            entries.filter(|(key, value)| Field::named(key) == Some(field) && !value.is_blank());
         match (given.next(), given.next()) {
             (Some((one, _)), Some((other, value))) => {
                 Err(Problem::invalid(&value.at, format!("it has both `{one}` and `{other}`")))
@@ -174,8 +175,9 @@ impl<'a> Reader<'a> {
     }
 
     fn traffic(&self, notes: &mut BTreeSet<String>) -> Evaluated<BTreeSet<Traffic>> {
-        let protocol =
-            |it: &Value| Protocol::parse(&it.text()?).ok_or_else(|| it.expected("a protocol"));
+        let protocol = |value: &Value| {
+            Protocol::parse(&value.text()?).ok_or_else(|| value.expected("a protocol"))
+        };
         let protocols: BTreeSet<Protocol> = match self.single(Field::Protocol)? {
             Some(value) => value.leaves().into_iter().map(protocol).collect::<Evaluated<_>>()?,
             None => self.context.protocol.into_iter().collect(),
@@ -190,7 +192,10 @@ impl<'a> Reader<'a> {
             if ranges.is_empty() && protocol.has_ports() {
                 return Err(self.missing("ports"));
             }
-            for range in ranges.iter().copied().chain(ranges.is_empty().then_some(None)) {
+            if ranges.is_empty() {
+                traffic.insert(Traffic::whole(protocol));
+            }
+            for &range in &ranges {
                 let one = match range {
                     None => Traffic::whole(protocol),
                     Some((from, to)) => Traffic::new(protocol, from, to).map_err(|error| {
@@ -251,6 +256,7 @@ impl<'a> Reader<'a> {
     }
 }
 
+/// Copies a key that is not about traffic or peers, such as `node_group` or `expires`.
 fn copy_other_key(key: &str, value: &Value, draft: &mut Draft) -> Evaluated<()> {
     let names = match key {
         "node_group" => &mut draft.body.node_groups,
@@ -271,6 +277,7 @@ fn copy_other_key(key: &str, value: &Value, draft: &mut Draft) -> Evaluated<()> 
     Ok(())
 }
 
+/// Reads a port. `None` stands for `all`.
 fn port(value: &Value) -> Evaluated<Option<i32>> {
     let text = value.text()?;
     if text.trim().eq_ignore_ascii_case(ALL) {
@@ -279,7 +286,7 @@ fn port(value: &Value) -> Evaluated<Option<i32>> {
     text.trim().parse().map(Some).map_err(|_| value.expected("a port"))
 }
 
-/// `22`, `8000-8099` or `all`.
+/// Reads `22`, `8000-8099` or `all`.
 fn range(value: &Value) -> Evaluated<Option<(i32, i32)>> {
     let text = value.text()?;
     let ends = text.split_once('-').map(|(from, to)| (from.trim().parse(), to.trim().parse()));

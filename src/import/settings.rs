@@ -8,12 +8,12 @@ use super::yaml_text::quote;
 use crate::config::Config;
 use crate::model::PoolKind;
 
-/// All that stands above the rules.
 pub struct Settings {
+    /// What was imported, as the first comment of the file puts it.
     pub source: String,
     pub owner: String,
     clusters: BTreeSet<String>,
-    /// Further settings, as YAML.
+    /// Any other settings, as YAML.
     pub extra_yaml: String,
 }
 
@@ -22,7 +22,7 @@ impl Settings {
         Self { source: String::new(), owner: owner.into(), clusters, extra_yaml: String::new() }
     }
 
-    /// Carries over `discovery`, as far as it is not the usual.
+    /// Copies the `discovery` settings of `config` that differ from the defaults.
     pub fn keep_discovery(&mut self, config: &Config) {
         let mut keys = String::new();
         match config.managed_kinds().collect::<Vec<_>>()[..] {
@@ -30,7 +30,9 @@ impl Settings {
             ref kinds if kinds == PoolKind::ALL => keys += "  nodes: all\n",
             ref kinds => keys += &list("  ", "nodes", kinds.iter().map(ToString::to_string)),
         }
-        if super::base(None, &[]).is_ok_and(|usual| usual.discovery_tags != config.discovery_tags) {
+        if super::base(None, &[])
+            .is_ok_and(|defaults| defaults.discovery_tags != config.discovery_tags)
+        {
             keys += &list("  ", "tags", config.discovery_tags.iter().map(|key| quote(key)));
         }
         if !keys.is_empty() {

@@ -1,4 +1,5 @@
-//! The tree to which HCL, JSON and YAML are all brought. Parts of it may be unknown.
+//! One value type for HCL, JSON and YAML. A value knows its file and line, and may be partly
+//! unknown.
 
 use std::collections::BTreeMap;
 use std::rc::Rc;
@@ -14,7 +15,8 @@ pub type Evaluated<T = Value> = Result<T, Problem>;
 pub struct Value {
     pub at: Origin,
     pub kind: Kind,
-    /// Roughly its bytes if written out. Parts are shared, so that can far exceed its memory.
+    /// Its approximate size if it were written out. Parts are shared, so this can be far more than
+    /// the memory that it uses.
     size: usize,
     depth: usize,
 }
@@ -26,12 +28,13 @@ pub enum Kind {
     Number(i64),
     Text(Rc<str>),
     List(Rc<[Value]>),
-    /// Terraform's: a list whose items are their own keys.
+    /// A Terraform set. In a loop, each item is its own key.
     Set(Rc<[Value]>),
     Map(Rc<Map>),
-    /// What only an apply would tell, by its path: `aws_security_group.db.id`.
+    /// A value that Terraform only knows after an apply, by its path: `aws_security_group.db.id`.
     Reference(Rc<str>),
-    /// Why it is not known. That matters only if a rule needs it.
+    /// A value that could not be evaluated, with the reason. It is an error only if a rule needs
+    /// it.
     Unknown(Rc<str>),
 }
 
@@ -44,9 +47,9 @@ pub struct Problem {
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Cause {
-    /// The source's own tool might know the value.
+    /// nodegate cannot evaluate it, but Terraform or Ansible might.
     Unresolved,
-    /// It would fail there too, so Terraform's `try` and Jinja's `default` move on.
+    /// Terraform or Ansible would fail too, so `try` and `default` use their fallback.
     Invalid,
     TooLarge,
 }
@@ -64,7 +67,8 @@ impl Problem {
         Self { cause: Cause::TooLarge, ..Self::unresolved(at, why) }
     }
 
-    /// Stands in for the value, so that its neighbours can still be read.
+    /// Turns the problem into an unknown value, so that the values around it can still be read. A
+    /// size limit stays an error.
     pub fn defer(self) -> Evaluated {
         match self.cause {
             Cause::TooLarge => Err(self),
@@ -87,9 +91,9 @@ impl Value {
         let (size, depth) = match &kind {
             Kind::Text(text) | Kind::Reference(text) => (text.len() + 2, 0),
             Kind::List(items) | Kind::Set(items) => {
-                items.iter().map(|it| (0, it)).fold((2, 0), add)
+                items.iter().map(|item| (0, item)).fold((2, 0), add)
             }
-            Kind::Map(map) => map.iter().map(|(key, it)| (key.len(), it)).fold((2, 0), add),
+            Kind::Map(map) => map.iter().map(|(key, item)| (key.len(), item)).fold((2, 0), add),
             _ => (2, 0),
         };
         Self { at: at.clone(), kind, size, depth }
@@ -111,7 +115,8 @@ impl Value {
         self.size
     }
 
-    /// Terraform's state has an empty string for many an attribute that was not set.
+    /// Whether it is null or empty text. A Terraform state has empty text for many unset
+    /// attributes.
     pub fn is_blank(&self) -> bool {
         self.is_null() || matches!(&self.kind, Kind::Text(text) if text.is_empty())
     }
@@ -145,7 +150,7 @@ impl Value {
         match &self.kind {
             Kind::Text(text) => Ok(text.to_string()),
             Kind::Number(number) => Ok(number.to_string()),
-            Kind::Bool(yes) => Ok(yes.to_string()),
+            Kind::Bool(flag) => Ok(flag.to_string()),
             _ => Err(self.expected("text")),
         }
     }
@@ -173,7 +178,7 @@ impl Value {
         }
     }
 
-    /// Itself, or what its lists hold at any depth.
+    /// Ends an expression, and checks its value against the size and depth limits.
     pub fn leaves(&self) -> Vec<&Self> {
         self.items()
             .map_or_else(|_| vec![self], |items| items.iter().flat_map(Self::leaves).collect())
@@ -194,7 +199,7 @@ impl Value {
         })
     }
 
-    /// `self[key]`, where `at` is the place that asks.
+    /// Evaluates `self[key]`. A failure is reported at `at`.
     pub fn index(&self, key: &Self, at: &Origin) -> Evaluated {
         let name = key.text()?;
         let found = match &self.kind {
@@ -221,6 +226,7 @@ impl Value {
         Ok(self)
     }
 
+    /// The problem to report when this value is not of the `wanted` kind.
     pub fn expected(&self, wanted: &str) -> Problem {
         let found = match &self.kind {
             Kind::Reference(path) => {
@@ -237,7 +243,7 @@ impl Value {
     }
 }
 
-/// Bounds evaluation, in which a few lines can ask for any amount of time and memory.
+/// Limits evaluation, because a few lines of input can ask for any amount of time and memory.
 #[derive(Debug, Default)]
 pub struct Budget {
     steps: usize,
@@ -245,7 +251,7 @@ pub struct Budget {
 }
 
 impl Budget {
-    /// About a hundred for each of the most rules that a configuration may have.
+    /// This allows about a hundred steps for each rule of the largest valid configuration.
     const STEPS: usize = 2_000_000;
     /// A step may handle this much data.
     const STEP_BYTES: usize = 16;
@@ -265,12 +271,12 @@ impl Budget {
         self.spend(at, bytes / Self::STEP_BYTES)
     }
 
-    /// Pays for a walk over all of a value, or a copy of it.
+    /// Charges for walking or copying the whole of a value.
     pub fn spend_on(&mut self, value: &Value) -> Evaluated<()> {
         self.spend(&value.at, value.size / 4)
     }
 
-    /// Starts on an expression. Once it has succeeded, [`Budget::leave`] must follow.
+    /// Starts an expression. If this succeeds, the caller must call [`Budget::leave`].
     pub fn enter(&mut self, at: &Origin) -> Evaluated<()> {
         self.spend(at, 1)?;
         if self.depth == Self::DEPTH {

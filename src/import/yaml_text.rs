@@ -1,4 +1,4 @@
-//! Writes text into YAML so that it stays text.
+//! Quotes values and wraps comments, so that text from the input cannot change the YAML around it.
 
 use std::fmt::Write;
 
@@ -9,7 +9,7 @@ use crate::model::text::printable;
 
 pub const WIDTH: usize = 100;
 
-/// Plain where every version of YAML reads that as this same text, and otherwise quoted.
+/// Quotes `text`, unless every version of YAML reads it unquoted as the same string.
 pub fn quote(text: &str) -> String {
     const KEYWORDS: [&str; 9] = ["null", "true", "false", "yes", "no", "on", "off", "y", "n"];
     let is_plain = text.starts_with(|c: char| c.is_ascii_alphabetic())
@@ -30,7 +30,7 @@ pub fn quote(text: &str) -> String {
     quoted + "\""
 }
 
-/// A value on one line.
+/// Writes a value on one line, in YAML's flow style.
 pub fn flow(value: &Value) -> Evaluated<String> {
     Ok(match &value.kind {
         Kind::Null => "null".into(),
@@ -39,14 +39,15 @@ pub fn flow(value: &Value) -> Evaluated<String> {
             format!("[{}]", items.iter().map(flow).collect::<Evaluated<Vec<_>>>()?.join(", "))
         }
         Kind::Map(map) => {
-            let pairs = map.iter().map(|(key, it)| Ok(format!("{}: {}", quote(key), flow(it)?)));
+            let pairs =
+                map.iter().map(|(key, item)| Ok(format!("{}: {}", quote(key), flow(item)?)));
             format!("{{{}}}", pairs.collect::<Evaluated<Vec<_>>>()?.join(", "))
         }
         _ => quote(&value.text()?),
     })
 }
 
-/// A comment, wrapped, that nothing in `text` can end.
+/// Writes a wrapped comment. Line breaks in `text` are escaped, so they cannot end the comment.
 pub fn comment(indent: &str, text: &str) -> String {
     // YAML allows these nowhere, not even in a comment.
     let text = printable(text).replace(['\u{feff}', '\u{fffe}', '\u{ffff}'], "\u{fffd}");

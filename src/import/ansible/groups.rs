@@ -1,4 +1,5 @@
-//! The rules that each group is left with once every task has run, as drafts.
+//! Tracks the rules that each security group has once every task has run, and turns them into
+//! drafts.
 
 use std::collections::BTreeMap;
 
@@ -12,9 +13,10 @@ use crate::model::{Direction, Origin, Protocol, Tags, tag};
 
 #[derive(Default)]
 pub struct Groups {
-    /// In the order in which they came up.
+    /// The groups, in the order in which the input first mentions them.
     all: Vec<Group>,
     index_by_key: BTreeMap<String, usize>,
+    /// Whether the input has a task that creates a node group.
     pub describes_nodes: bool,
 }
 
@@ -47,7 +49,7 @@ impl Groups {
         &mut self.all[index]
     }
 
-    /// `label` is what to call it, if `arguments` give no name.
+    /// Records a group's name and tags. Messages use `label` if `arguments` give no name.
     pub fn add(&mut self, key: &str, arguments: &Value, label: &str) {
         let group = self.entry(key, label);
         if let Some(name) = arguments.get_text("name") {
@@ -77,7 +79,7 @@ impl Groups {
     ) {
         let Some(&index) = self.index_by_key.get(key) else { return };
         let Group { names, lists, .. } = &mut self.all[index];
-        for list in lists.extract_if(.., |it| it.direction == direction) {
+        for list in lists.extract_if(.., |list| list.direction == direction) {
             let what = format!("this list of {direction} rules of `{}`", names.label);
             if is_certain {
                 collector.warn(&list.rules.at, format!("{what} is replaced by the task at {by}"));
@@ -91,19 +93,21 @@ impl Groups {
     }
 
     pub fn into_drafts(self, options: &FileOptions, collector: &mut Collector) {
-        let node_groups = self.all.iter().filter_map(|it| {
-            Some((it.names.name.as_deref()?, options.tagged_node_group(&it.tags)?))
+        let node_groups = self.all.iter().filter_map(|group| {
+            Some((group.names.name.as_deref()?, options.tagged_node_group(&group.tags)?))
         });
         let node_groups: BTreeMap<_, _> = node_groups.collect();
-        let is_tagged_for_nodes = |it: &Group| {
-            options.tagged_node_group(&it.tags).is_some() || it.tags.get(tag::CLUSTER).is_some()
+        let is_tagged_for_nodes = |group: &Group| {
+            options.tagged_node_group(&group.tags).is_some()
+                || group.tags.get(tag::CLUSTER).is_some()
         };
         let describes_nodes = self.describes_nodes || self.all.iter().any(is_tagged_for_nodes);
         let is_only_group = !describes_nodes
-            && self.all.iter().filter(|it| it.is_unread || !it.lists.is_empty()).count() == 1;
+            && self.all.iter().filter(|group| group.is_unread || !group.lists.is_empty()).count()
+                == 1;
 
         let mut drafts = Vec::new();
-        for group in self.all.iter().filter(|it| !it.lists.is_empty()) {
+        for group in self.all.iter().filter(|group| !group.lists.is_empty()) {
             let is_imported = is_tagged_for_nodes(group)
                 || options.accepts_group(&group.names, is_only_group, collector);
             for (list, rule) in group
@@ -160,11 +164,8 @@ impl Group {
         collector: &mut Collector,
     ) -> Option<Draft> {
         let mut draft = self.read(list, rule, collector)?;
-        if self
-            .names
-            .name
-            .clone()
-            .is_some_and(|name| draft.body.peers.remove(&Peer::GroupName(name)))
+        if let Some(name) = &self.names.name
+            && draft.body.peers.remove(&Peer::GroupName(name.clone()))
         {
             draft.body.peers.insert(Peer::SameGroup);
         }
@@ -179,7 +180,7 @@ impl Group {
     }
 }
 
-/// Where Ansible expects a list, it also takes text with commas.
+/// Ansible accepts comma-separated text wherever it expects a list.
 fn split_lists(rule: &Value) -> Value {
     let Ok(map) = rule.map() else { return rule.clone() };
     let split = |key: &str, value: &Value| match &value.kind {

@@ -1,24 +1,24 @@
-//! The part of Jinja that only passes values around: variables, `+`, and a few filters.
+//! Evaluates a small part of Jinja: variables, attributes, `+` on lists, and a few filters.
+
+use std::collections::BTreeSet;
 
 use crate::config::quote;
-
 use crate::import::value::{Budget, Cause, Evaluated, Kind, Map, Problem, Value};
 use crate::model::Origin;
-use std::collections::BTreeSet;
 
 #[derive(Default)]
 pub struct Jinja {
-    /// The innermost is last.
+    /// The variables in scope, with the innermost scope last.
     pub scopes: Vec<Map>,
     pub budget: Budget,
-    /// The variables that have been read.
+    /// The variables that some template has used.
     pub used: BTreeSet<String>,
-    /// Those being read now.
+    /// The variables that are being rendered now, to detect a cycle.
     in_progress: Vec<String>,
 }
 
 impl Jinja {
-    /// The value with every template in it filled in, or replaced by why it cannot be.
+    /// Renders every template in a value. A template that fails becomes an unknown value.
     pub fn render(&mut self, value: &Value) -> Evaluated {
         self.budget.enter(&value.at)?;
         let outcome = self.fill(value);
@@ -31,11 +31,11 @@ impl Jinja {
             Kind::Text(text) => return self.template(text, value),
             Kind::List(items) => Value::of_list(
                 at,
-                items.iter().map(|it| self.render(it)).collect::<Evaluated<Vec<_>>>()?,
+                items.iter().map(|item| self.render(item)).collect::<Evaluated<Vec<_>>>()?,
             ),
             Kind::Map(map) => {
                 self.budget.spend(at, 4)?;
-                let entries = map.iter().map(|(key, it)| Ok((key.clone(), self.render(it)?)));
+                let entries = map.iter().map(|(key, item)| Ok((key.clone(), self.render(item)?)));
                 Value::of_map(at, entries.collect::<Evaluated<Map>>()?)
             }
             _ => value.clone(),
@@ -83,11 +83,9 @@ impl Jinja {
             sum = match (&sum.kind, &next.kind) {
                 (Kind::List(a), Kind::List(b)) => Value::of_list(cursor.at, [&**a, &**b].concat()),
                 _ => {
-                    return Err(sum
-                        .known()
-                        .and(next.known())
-                        .err()
-                        .unwrap_or_else(|| cursor.unsupported()));
+                    sum.known()?;
+                    next.known()?;
+                    return Err(cursor.unsupported());
                 }
             };
         }
@@ -108,12 +106,12 @@ impl Jinja {
         }
         while cursor.eat("|") {
             outcome = match cursor.word()? {
-                // Only for a missing attribute: a missing variable may be set in an inventory.
+                // This covers only a missing attribute. An inventory may set a missing variable.
                 "default" | "d" if cursor.eat("(") => {
                     let default = self.enclosed(cursor, ")")?;
-                    outcome.or_else(
-                        |it| if it.cause == Cause::Invalid { Ok(default) } else { Err(it) },
-                    )
+                    outcome.or_else(|problem| {
+                        if problem.cause == Cause::Invalid { Ok(default) } else { Err(problem) }
+                    })
                 }
                 // Neither changes what a rule allows.
                 "string" | "trim" => outcome,
@@ -122,8 +120,10 @@ impl Jinja {
                     self.budget.spend_on(&list)?;
                     sort_or_dedup(&list, name == "sort")
                 }
-                "int" => outcome.and_then(|it| Ok(Value::new(&it.at, Kind::Number(it.number()?)))),
-                "list" => outcome.and_then(|it| it.items().map(drop).map(|()| it)),
+                "int" => {
+                    outcome.and_then(|item| Ok(Value::new(&item.at, Kind::Number(item.number()?))))
+                }
+                "list" => outcome.and_then(|list| list.items().map(drop).and(Ok(list))),
                 "flatten" => {
                     let list = outcome?;
                     self.budget.spend_on(&list)?;
@@ -183,7 +183,7 @@ impl Jinja {
     }
 }
 
-/// The rest of what stands between a pair of braces.
+/// The position of the parser in the expression between `{{` and `}}`.
 struct Cursor<'t> {
     rest: &'t str,
     source: &'t str,

@@ -1,4 +1,5 @@
-//! Ansible's playbooks, task files and variable files, to the rules that they leave on each group.
+//! Reads Ansible playbooks, task files and variable files, and follows what their tasks do to each
+//! security group.
 
 mod groups;
 mod jinja;
@@ -21,7 +22,8 @@ const RULE_LISTS: [(&str, Direction); 3] = [
     ("rules_egress", Direction::Egress),
     ("egress_rules", Direction::Egress),
 ];
-/// The keys of a play or a block under which there are tasks, and when those run, if not always.
+/// The keys of a play or a block that hold tasks. Where those tasks do not always run, the second
+/// value says why.
 const SECTIONS: [(&str, Option<&str>); 7] = [
     ("pre_tasks", None),
     ("tasks", None),
@@ -77,29 +79,30 @@ struct Reader<'a> {
     jinja: Jinja,
     collector: &'a mut Collector,
     groups: Groups,
-    /// If there are any, they say which variables count.
+    /// Whether the input has a security group task. If so, only the rules that tasks use are
+    /// imported.
     has_tasks: bool,
-    /// Where the rules stand that have been read.
+    /// The file and line of each rule that has been read.
     seen: BTreeSet<Origin>,
 }
 
-/// What stands between a task and its effect, on itself or on a play or block around it.
+/// What may keep a task from running. It can be set on the task, or on a play or block around it.
 #[derive(Clone, Default)]
 struct Conditions {
-    /// Why it never runs.
+    /// Why the task never runs.
     never_runs: Option<&'static str>,
-    /// Why it may not run.
+    /// Why the task may not run.
     may_not_run: Option<Problem>,
-    /// The nearest `check_mode`, which outranks those around it.
+    /// The innermost `check_mode`, which overrides those further out.
     check_mode: Option<Evaluated<bool>>,
 }
 
-/// `amazon.aws.ec2_group` is `ec2_group`.
+/// Turns `amazon.aws.ec2_group` into `ec2_group`.
 fn without_collection(key: &str) -> &str {
     key.rsplit('.').next().unwrap_or(key)
 }
 
-/// Ansible has more words for these than Terraform.
+/// Ansible accepts more spellings of true and false than Terraform does.
 fn parse_bool(value: &Value) -> Evaluated<bool> {
     match value.text()?.trim().to_ascii_lowercase().as_str() {
         "true" | "yes" | "on" | "y" | "1" => Ok(true),
@@ -125,7 +128,7 @@ impl Reader<'_> {
             }
         }
         let tags = task.get("tags").map(Value::leaves).unwrap_or_default();
-        if let Some(never) = tags.iter().find(|tag| tag.text().is_ok_and(|it| it == "never")) {
+        if let Some(never) = tags.iter().find(|tag| tag.text().is_ok_and(|tag| tag == "never")) {
             conditions.may_not_run =
                 Some(Problem::invalid(&never.at, "it runs only if one of its tags is asked for"));
         }
@@ -135,10 +138,11 @@ impl Reader<'_> {
         Ok(conditions)
     }
 
-    /// A play, a block or a task.
+    /// Reads a play, a block or a task.
     fn task(&mut self, task: &Value, outer: Conditions) -> Evaluated<()> {
         let Ok(keys) = task.map() else { return Ok(()) };
-        let variables = task.get("vars").and_then(|it| it.map().ok()).cloned().unwrap_or_default();
+        let variables =
+            task.get("vars").and_then(|vars| vars.map().ok()).cloned().unwrap_or_default();
         for (name, value) in &variables {
             if let Some(old) = self.jinja.scopes[0].get(name).filter(|old| *old != value).cloned() {
                 self.warn_overridden(name, &old, value);
@@ -196,7 +200,7 @@ impl Reader<'_> {
         Ok(())
     }
 
-    /// A fact outranks every variable, and lasts.
+    /// Applies `set_fact`. A fact overrides every variable, for all the tasks that follow.
     fn set_facts(&mut self, task: &Value, facts: &Value, is_conditional: bool) -> Evaluated<()> {
         for (name, value) in facts.map().into_iter().flatten() {
             let value = if is_conditional || loop_of(task).is_some() {
@@ -281,7 +285,7 @@ impl Reader<'_> {
         Ok(())
     }
 
-    /// The arguments of a task, or a variable of the same shape.
+    /// Records a group and its rules, from a task's arguments or from a variable of the same shape.
     fn group(&mut self, key: &str, group: &Value, label: &str) {
         self.groups.add(key, group, label);
         for (list, direction) in RULE_LISTS {
@@ -297,7 +301,8 @@ impl Reader<'_> {
     }
 }
 
-/// What tells one task's group from another's. A part that is not known counts as it is written.
+/// A key that is equal for two tasks that manage the same group. If an argument cannot be rendered,
+/// its template and the loop step are used instead.
 fn group_key(written: &Value, rendered: &Value, step: usize) -> String {
     let part =
         |key| rendered.get_text(key).or_else(|| Some(format!("{} {step}", written.get_text(key)?)));
@@ -321,6 +326,7 @@ fn loop_items(key: &str, collection: &Value) -> Evaluated<Vec<Value>> {
     match key {
         "loop" | "with_list" => Ok(collection.items()?.to_vec()),
         "with_items" => {
+            // `with_items` flattens one level of lists.
             let opened =
                 |item: &Value| item.items().map_or_else(|_| vec![item.clone()], <[_]>::to_vec);
             Ok(collection.items()?.iter().flat_map(opened).collect())

@@ -1,4 +1,5 @@
-//! One cluster's rules, with selectors that outlast the replacement of a node group.
+//! Turns one cluster's rules into drafts, with selectors that still work after a node group is
+//! replaced.
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
@@ -18,23 +19,25 @@ use crate::topology::{PoolState, Topology, maintainer};
 pub struct Cluster<'a> {
     pub snapshot: &'a Snapshot,
     pub topology: Topology,
-    /// Of the result's owner.
+    /// The owner of the imported configuration.
     pub owner: &'a Owner,
 }
 
 /// The node groups that have a rule, each with the kind of group that holds it.
 type NodeGroups<'a> = BTreeMap<&'a NodeGroupName, GroupKind>;
 
-/// Where equal rules stand.
+/// The groups that have a copy of one rule.
 #[derive(Default)]
 struct Copies<'a> {
-    /// With a copy on the cluster security group: the node groups for which nodegate writes there.
+    /// `Some` if the cluster security group has a copy. It holds the node groups whose rules
+    /// nodegate puts on that group, which may be none.
     on_cluster_group: Option<NodeGroups<'a>>,
+    /// The node groups that have a copy on another group.
     elsewhere: NodeGroups<'a>,
 }
 
 impl Cluster<'_> {
-    /// Rules of one traffic and one peer each.
+    /// The cluster's rules, each with one protocol, one port range and one peer.
     pub fn rules(&self, collector: &mut Collector) -> Vec<Body> {
         let found = self.importable(collector);
         let mut by_permission: BTreeMap<(&Permission, &Option<Arc<str>>), NodeGroups> =
@@ -47,7 +50,8 @@ impl Cluster<'_> {
         }
         let mut rules: BTreeMap<Body, Copies> = BTreeMap::new();
         for (rule, node_groups) in &found {
-            // "All of them, from `db`" is one rule, although on `db` itself it reads as `self`.
+            // If every node group admits the group of `db`, that is one rule from `db`. The copy on
+            // that group itself must not become `self`.
             let with_same_peer = &by_permission[&(&rule.permission, &rule.description)];
             let is_same_peer_everywhere = with_same_peer.len() > node_groups.len()
                 && self.covers_all_node_groups(with_same_peer);
@@ -80,10 +84,11 @@ impl Cluster<'_> {
         rules.any(|rule| rule.tags.claim(&key) == Some(Claim::Permanent))
     }
 
-    /// Only those that the owner has claimed: the rest are their keeper's.
+    /// The rules on outside groups that the owner has claimed. The others belong to whoever manages
+    /// that group.
     fn on_outside_groups(&self) -> impl Iterator<Item = Body> {
-        let groups = self.topology.groups.values().filter(|it| it.kind == GroupKind::Outside);
-        let claimed = groups.flat_map(|it| it.rules.iter()).filter(|rule| {
+        let groups = self.topology.groups.values().filter(|group| group.kind == GroupKind::Outside);
+        let claimed = groups.flat_map(|group| group.rules.iter()).filter(|rule| {
             rule.tags.claims().any(|(claimant, claim)| {
                 claimant.owner == self.owner.as_str()
                     && claimant.source.and_then(Source::team).is_none()
@@ -182,63 +187,72 @@ impl Cluster<'_> {
             && (kind == GroupKind::Own || self.topology.groups_of(name, GroupKind::Own).is_empty())
     }
 
-    /// A rule for `all` never goes on a group that nodegate attached.
+    /// Whether a rule that these node groups have can be written as a rule for `all`. Such a rule
+    /// never goes on a group that nodegate attached.
     fn covers_all_node_groups(&self, node_groups: &NodeGroups) -> bool {
-        let mut staying = self.topology.managed().filter(|(_, it)| it.state != PoolState::Deleting);
+        let has_rule =
+            |name| node_groups.get(name).is_some_and(|kind| *kind != GroupKind::Attached);
         !node_groups.is_empty()
-            && staying.all(|(name, _)| {
-                node_groups.get(name).is_some_and(|kind| *kind != GroupKind::Attached)
-            })
+            && self
+                .topology
+                .managed()
+                .all(|(name, pool)| pool.state == PoolState::Deleting || has_rule(name))
     }
 
-    fn with_selectors(
-        &self,
-        body: Body,
-        Copies { on_cluster_group, elsewhere }: &Copies,
-    ) -> Vec<Body> {
+    /// Says where a rule goes. It may become two rules: one for node groups, and one for the cluster
+    /// security group.
+    fn with_selectors(&self, body: Body, copies: &Copies) -> Vec<Body> {
+        let Copies { on_cluster_group, elsewhere } = copies;
         let draft = Draft { body, ..Draft::new(String::new(), model::Direction::Ingress) };
-        let (mut on_nodes, mut on_cluster) = (draft.clone(), draft);
-        on_cluster.put_on_cluster_group();
         let mut node_groups = elsewhere.clone();
         node_groups.extend(on_cluster_group.iter().flatten());
         let is_for_all = self.covers_all_node_groups(&node_groups);
+
+        let mut on_nodes = draft.clone();
         if is_for_all {
             on_nodes.body.node_groups.insert(ALL.into());
-        }
-        for (name, kind) in elsewhere.iter().filter(|_| !is_for_all) {
-            on_nodes.add_node_group(&self.selector(name, |it| elsewhere.contains_key(it)));
-            if *kind == GroupKind::Shared {
-                on_nodes.allow_shared();
+        } else {
+            for (name, kind) in elsewhere {
+                on_nodes.add_node_group(&self.selector(name, |pool| elsewhere.contains_key(pool)));
+                if *kind == GroupKind::Shared {
+                    on_nodes.allow_shared();
+                }
             }
         }
-        let is_on_nodes = !on_nodes.body.node_groups.is_empty();
-        let is_on_cluster =
-            on_cluster_group.as_ref().is_some_and(|it| !is_for_all || it.is_empty());
-        [is_on_nodes.then_some(on_nodes.body), is_on_cluster.then_some(on_cluster.body)]
-            .into_iter()
-            .flatten()
-            .collect()
+        let mut rules = Vec::new();
+        if !on_nodes.body.node_groups.is_empty() {
+            rules.push(on_nodes.body);
+        }
+        // A rule for `all` reaches the cluster security group only if some node group's rules go there.
+        if let Some(users) = on_cluster_group
+            && (!is_for_all || users.is_empty())
+        {
+            let mut on_cluster = draft;
+            on_cluster.put_on_cluster_group();
+            rules.push(on_cluster.body);
+        }
+        rules
     }
 
-    /// A pool's name, or a glob for its successors too if every pool that it matches `is_meant`.
+    /// Selects a pool. A name that Terraform generated becomes a glob that also matches the pool's
+    /// replacement, unless the glob would match a pool that is not wanted.
     fn selector(&self, name: &NodeGroupName, is_wanted: impl Fn(&NodeGroupName) -> bool) -> String {
         let pools = || self.topology.pools.keys();
-        let glob = generated_name_prefix(name.as_str()).map(|prefix| {
-            glob_for_prefix(
-                prefix,
-                pools()
-                    .map(NodeGroupName::as_str)
-                    .filter(|it| generated_name_prefix(it) != Some(prefix)),
-            )
-        });
-        let is_exact = |glob: &String| {
-            pools().filter(|it| WildMatch::new(glob).matches(it.as_str())).all(&is_wanted)
-        };
-        // A name that comes from a tag may hold a `*`, which must not take in more than itself.
-        glob.filter(is_exact).unwrap_or_else(|| name.as_str().replace('*', "?"))
+        if let Some(prefix) = generated_name_prefix(name.as_str()) {
+            let others = pools()
+                .map(NodeGroupName::as_str)
+                .filter(|other| generated_name_prefix(other) != Some(prefix));
+            let glob = glob_for_prefix(prefix, others);
+            if pools().filter(|pool| WildMatch::new(&glob).matches(pool.as_str())).all(is_wanted) {
+                return glob;
+            }
+        }
+        // A name that comes from a tag may contain a `*`, which must not act as a wildcard.
+        name.as_str().replace('*', "?")
     }
 
-    /// By what a group is, where that names it alone: an id changes when the node group does.
+    /// Names a peer group by its role where possible, because its id changes when a node group is
+    /// replaced.
     fn peer(&self, peer: &model::Peer) -> Peer {
         match peer {
             model::Peer::Network(network) => Peer::Network(*network),
@@ -253,11 +267,12 @@ impl Cluster<'_> {
             }
             model::Peer::Group(id) => self.dedicated_node_group(id).map_or_else(
                 || Peer::GroupId(id.to_string()),
-                |name| Peer::NodeGroup(self.selector(name, |it| it == name)),
+                |name| Peer::NodeGroup(self.selector(name, |pool| pool == name)),
             ),
         }
     }
 
+    /// The node group for which `source_node_group` would mean exactly this security group.
     fn dedicated_node_group(&self, group: &GroupId) -> Option<&NodeGroupName> {
         let [name] = self.topology.pools_on(group) else { return None };
         let kind = self.topology.kind(group);
@@ -268,17 +283,15 @@ impl Cluster<'_> {
     }
 }
 
-/// All but its place. A rule that closes by itself goes on doing so.
+/// Drafts a live rule, without selectors yet. A rule that expires keeps its expiry.
 fn draft(rule: &LiveRule, peer: Peer) -> Draft {
     let mut draft = Draft::new(String::new(), rule.permission.direction);
     let body = &mut draft.body;
     body.traffic.insert(rule.permission.traffic);
     body.peers.insert(peer);
     body.description = rule.description.as_deref().map(Into::into);
-    let declared = rule
-        .unreleased_claims()
-        .map(|(_, claim)| claim)
-        .filter(|it| !matches!(it, Claim::Grant(_)));
+    let declared =
+        rule.unreleased_claims().map(|(_, claim)| claim).filter(|claim| !claim.is_grant());
     if let Some(Claim::Until(time)) = declared.reduce(Claim::or_longer) {
         body.extra.insert("expires".into(), time.to_string());
     }

@@ -1,4 +1,4 @@
-//! What the writable groups hold now, as the rules that would put it there.
+//! `import --live` turns the rules that are in AWS now into a configuration that declares them.
 
 mod cluster;
 
@@ -24,12 +24,13 @@ use crate::topology::Topology;
 pub fn has_unmanaged_pools(report: &Report) -> bool {
     let states = report.clusters().filter_map(|cluster| cluster.state.as_ref());
     states
-        .filter(|it| it.snapshot.machines.whole().is_some())
-        .flat_map(|it| it.tallies.pools.values())
-        .any(|it| !it.is_managed)
+        .filter(|state| state.snapshot.machines.whole().is_some())
+        .flat_map(|state| state.tallies.pools.values())
+        .any(|pool| !pool.is_managed)
 }
 
-/// `report` is of a dry run with `config`, narrowed to `accounts` if there are any.
+/// Imports from the `report` of a dry run with `config`. `accounts` holds the values of
+/// `--account`.
 pub fn live(report: &Report, config: &Config, accounts: &[AccountId]) -> Imported {
     let mut collector = Collector::default();
     collector.findings.errors.clone_from(&report.findings.errors);
@@ -43,6 +44,7 @@ pub fn live(report: &Report, config: &Config, accounts: &[AccountId]) -> Importe
         return collector.findings.into();
     }
 
+    // For each rule, the clusters that have it, as indexes into `snapshots`.
     let mut snapshot_indexes: BTreeMap<Body, BTreeSet<usize>> = BTreeMap::new();
     let mut attach = false;
     let mut opening_webhooks = BTreeSet::new();
@@ -58,16 +60,18 @@ pub fn live(report: &Report, config: &Config, accounts: &[AccountId]) -> Importe
             snapshot_indexes.entry(body).or_default().insert(index);
         }
     }
-    // An `all` rule puts all its permissions on a shared group that has one of them. So those with
-    // a copy on the cluster security group are not joined with those that have none.
+    // If a shared group has one permission of an `all` rule, nodegate puts all of that rule's
+    // permissions there. So a permission that is also on the cluster security group must not be
+    // merged into one rule with a permission that is not.
     let on_cluster_group: BTreeSet<_> = snapshot_indexes
         .keys()
-        .filter(|it| it.node_groups.is_empty())
+        .filter(|body| body.node_groups.is_empty())
         .flat_map(permissions_on_cluster_group)
         .collect();
     let has_copy = |draft: &Draft| {
         draft.body.node_groups.contains(ALL)
-            && permissions_on_cluster_group(&draft.body).any(|it| on_cluster_group.contains(&it))
+            && permissions_on_cluster_group(&draft.body)
+                .any(|permission| on_cluster_group.contains(&permission))
     };
     let drafts = snapshot_indexes.into_iter().flat_map(|(body, snapshot_indexes)| {
         limit_to_clusters(&body, &snapshot_indexes, &snapshots, accounts)
@@ -76,9 +80,11 @@ pub fn live(report: &Report, config: &Config, accounts: &[AccountId]) -> Importe
     collector.drafts = draft::join(drafts, |body| &mut body.traffic, has_copy);
     collector.drafts.sort_by_key(|draft| !draft.body.node_groups.contains(ALL));
 
-    // By name, even if they were found by a glob: no other cluster was asked for these rules.
-    let clusters = snapshots.iter().map(|it| it.cluster.name.to_string()).collect();
-    let regions: BTreeSet<_> = snapshots.iter().map(|it| it.target.region.as_str()).collect();
+    // The clusters are listed by name even if a glob found them, so that a later cluster that
+    // matches the glob does not get these rules.
+    let clusters = snapshots.iter().map(|snapshot| snapshot.cluster.name.to_string()).collect();
+    let regions: BTreeSet<_> =
+        snapshots.iter().map(|snapshot| snapshot.target.region.as_str()).collect();
     let mut settings = Settings::new(config.owner.as_str(), clusters);
     settings.source = "what is in AWS".into();
     settings.extra_yaml =
@@ -94,14 +100,14 @@ pub fn live(report: &Report, config: &Config, accounts: &[AccountId]) -> Importe
     document::write(&settings, collector)
 }
 
-/// As they would be on the cluster security group.
+/// The permissions that a rule would give if it were on the cluster security group.
 fn permissions_on_cluster_group(body: &Body) -> impl Iterator<Item = (Direction, Traffic, Peer)> {
     let peers = body
         .peers
         .iter()
-        .map(|it| if *it == Peer::SameGroup { Peer::ClusterGroup } else { it.clone() });
+        .map(|peer| if *peer == Peer::SameGroup { Peer::ClusterGroup } else { peer.clone() });
     peers.flat_map(move |peer| {
-        body.traffic.iter().map(move |it| (body.direction, *it, peer.clone()))
+        body.traffic.iter().map(move |traffic| (body.direction, *traffic, peer.clone()))
     })
 }
 
@@ -120,7 +126,7 @@ pub fn differences(report: &Report) -> Findings {
     Findings { errors: changes.chain(blockers).map(error).collect(), ..Findings::default() }
 }
 
-/// Gives a rule the selectors that pick exactly `sites` among `snapshots`.
+/// Adds the selectors that limit a rule to the clusters at `snapshot_indexes`.
 fn limit_to_clusters(
     body: &Body,
     snapshot_indexes: &BTreeSet<usize>,
@@ -134,7 +140,7 @@ fn limit_to_clusters(
         Draft { body, ..Draft::new(source, Direction::Ingress) }
     };
     let with_same_name =
-        snapshots.iter().filter(|it| names.contains(it.cluster.name.as_str())).count();
+        snapshots.iter().filter(|snapshot| names.contains(snapshot.cluster.name.as_str())).count();
     if with_same_name == snapshot_indexes.len() {
         let mut body = body.clone();
         if snapshot_indexes.len() < snapshots.len() {
@@ -146,7 +152,7 @@ fn limit_to_clusters(
         }
         return vec![draft(body)];
     }
-    // A cluster of the same name elsewhere lacks the rule.
+    // A cluster of the same name in another account or region lacks the rule, so a name is not enough.
     let one = |index: &usize| {
         let target = &snapshots[*index].target;
         let mut body = Body { clusters: [name(index)].into(), ..body.clone() };
@@ -172,7 +178,10 @@ fn accounts_yaml(config: &Config) -> String {
         ("exclude", [ids(&accounts.exclude_ids), units(&accounts.exclude_units)].concat()),
     ];
     yaml.extend(
-        lists.into_iter().filter(|(_, it)| !it.is_empty()).map(|(key, it)| list("  ", key, it)),
+        lists
+            .into_iter()
+            .filter(|(_, items)| !items.is_empty())
+            .map(|(key, items)| list("  ", key, items)),
     );
     yaml
 }

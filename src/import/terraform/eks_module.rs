@@ -1,4 +1,4 @@
-//! What a call of Terraform's EKS module shows, without opening the module.
+//! Reads the arguments of a call of Terraform's EKS module. The module's own source is not read.
 
 use hcl_edit::structure::Body;
 
@@ -11,18 +11,19 @@ use crate::import::value::{Evaluated, Problem, Value};
 const NODE_GROUPS: &str = "eks_managed_node_groups";
 const DEFAULTS: &str = "eks_managed_node_group_defaults";
 const SELF_MANAGED: [&str; 2] = ["self_managed_node_groups", "self_managed_node_group_defaults"];
-/// Of one node group, in version 18 and from version 21 on. The versions between ignore them.
+/// The arguments for one node group's own rules. Versions 18 and 21 use them, and the versions in
+/// between ignore them.
 const RULES: [&str; 3] =
     ["security_group_rules", "security_group_ingress_rules", "security_group_egress_rules"];
-/// Each pair is the spelling before version 21, and from it on.
+/// This pair and the next hold an argument's name before version 21, and its name since then.
 const CONTROL_PLANE_RULES: [&str; 2] =
     ["cluster_security_group_additional_rules", "security_group_additional_rules"];
 const CONTROL_PLANE_GROUPS: [&str; 2] =
     ["cluster_additional_security_group_ids", "additional_security_group_ids"];
 
 pub fn is_call(body: &Body) -> bool {
-    let source = body.get_attribute("source").and_then(|it| it.value.as_str());
-    source.is_some_and(|it| it.ends_with("terraform-aws-modules/eks/aws"))
+    let source = body.get_attribute("source").and_then(|source| source.value.as_str());
+    source.is_some_and(|source| source.ends_with("terraform-aws-modules/eks/aws"))
         || [maps::MODULE, NODE_GROUPS, SELF_MANAGED[0]].iter().any(|key| body.has_attribute(key))
 }
 
@@ -30,13 +31,20 @@ pub fn is_call(body: &Body) -> bool {
 pub struct Call {
     pub address: String,
     pub cluster: Option<String>,
-    /// It makes the group that all its nodes carry.
-    pub makes_node_group: bool,
-    /// The group that it was given in place of that one.
-    pub given_node_group: Option<Value>,
+    /// Whether the module creates the security group that all its nodes carry.
+    pub creates_node_security_group: bool,
+    /// The existing security group that the module uses instead, if it creates none.
+    pub given_node_security_group: Option<Value>,
     pub control_plane_groups: Vec<Value>,
-    /// Each one's name or glob, with the further groups that it carries.
-    pub node_groups: Vec<(String, Vec<Value>)>,
+    /// The managed node groups that the module is certain to create.
+    pub node_groups: Vec<NodeGroup>,
+}
+
+pub struct NodeGroup {
+    /// Its name, or a glob if Terraform adds a timestamp to the name.
+    pub selector: String,
+    /// The extra security groups that its nodes carry.
+    pub security_groups: Vec<Value>,
 }
 
 /// The module's switches are all on by default.
@@ -44,7 +52,8 @@ fn is_on(values: &Value, switch: &str) -> Evaluated<bool> {
     values.get(switch).map_or(Ok(true), Value::bool)
 }
 
-/// `None` if the call makes nothing, or may not.
+/// Reads one call, and adds its maps of rules to `found`. Returns `None` if `create` is false or
+/// unknown.
 pub fn read(call: &Resource, found: &mut Vec<RuleMap>, collector: &mut Collector) -> Option<Call> {
     let Resource { address, values, .. } = call;
     let cluster = values.get_text("cluster_name").or_else(|| values.get_text("name"));
@@ -62,13 +71,13 @@ pub fn read(call: &Resource, found: &mut Vec<RuleMap>, collector: &mut Collector
     if !is_on("create", format!("`{address}`")) {
         return None;
     }
-    let makes_node_group = match values.get(maps::MODULE) {
+    let creates_node_security_group = match values.get(maps::MODULE) {
         Some(_) => is_on("create_node_security_group", format!("`{address}.{}`", maps::MODULE)),
         None => self::is_on(values, "create_node_security_group").unwrap_or(false),
     };
     found.extend(
         maps::of(call, cluster.as_ref())
-            .filter(|map| makes_node_group || !map.belongs_to_eks_module()),
+            .filter(|map| creates_node_security_group || !map.belongs_to_eks_module()),
     );
 
     for key in CONTROL_PLANE_RULES {
@@ -83,11 +92,12 @@ pub fn read(call: &Resource, found: &mut Vec<RuleMap>, collector: &mut Collector
     Some(Call {
         address: address.clone(),
         cluster,
-        makes_node_group,
-        given_node_group: values
-            .get("node_security_group_id")
-            .filter(|_| !makes_node_group)
-            .cloned(),
+        creates_node_security_group,
+        given_node_security_group: if creates_node_security_group {
+            None
+        } else {
+            values.get("node_security_group_id").cloned()
+        },
         control_plane_groups: CONTROL_PLANE_GROUPS
             .iter()
             .flat_map(|key| values.get_items(key))
@@ -97,26 +107,36 @@ pub fn read(call: &Resource, found: &mut Vec<RuleMap>, collector: &mut Collector
     })
 }
 
-/// Those of which it is certain that they are made, and under which name.
-fn node_groups(call: &Value) -> Vec<(String, Vec<Value>)> {
-    let entries = call.get(NODE_GROUPS).and_then(|it| it.map().ok()).into_iter().flatten();
-    let read = |(key, entry): (&std::rc::Rc<str>, &Value)| {
+/// Leaves out a node group whose name is unknown, or that may not be created.
+fn node_groups(call: &Value) -> Vec<NodeGroup> {
+    let Some(Ok(entries)) = call.get(NODE_GROUPS).map(Value::map) else { return Vec::new() };
+    let mut found = Vec::new();
+    for (key, entry) in entries {
         let setting = |key| entry.get(key).or_else(|| call.get(DEFAULTS)?.get(key));
-        let is_on = |key| setting(key).map_or(Some(true), |it| it.bool().ok());
-        entry.map().ok().filter(|_| is_on("create") == Some(true))?;
-        let name = entry.get("name").map_or(Some(key.to_string()), |it| it.text().ok())?;
-        let groups = setting("vpc_security_group_ids").map(Value::leaves).unwrap_or_default();
-        Some((name, is_on("use_name_prefix")?, groups.into_iter().cloned().collect()))
-    };
-    let all: Vec<(String, bool, Vec<Value>)> = entries.filter_map(read).collect();
-    let selector = |(name, is_prefix, groups): &(String, bool, Vec<Value>)| {
-        let names = all.iter().map(|(name, ..)| name.as_str());
-        (
-            if *is_prefix { glob_for_prefix(&format!("{name}-"), names) } else { name.clone() },
-            groups.clone(),
-        )
-    };
-    all.iter().map(selector).collect()
+        let switch = |key| setting(key).map_or(Ok(true), Value::bool);
+        let name = entry.get("name").map_or(Ok(key.to_string()), Value::text);
+        if entry.map().is_ok()
+            && let (Ok(name), Ok(true), Ok(is_prefix)) =
+                (name, switch("create"), switch("use_name_prefix"))
+        {
+            let groups = setting("vpc_security_group_ids").map(Value::leaves).unwrap_or_default();
+            let node_group = NodeGroup {
+                selector: name,
+                security_groups: groups.into_iter().cloned().collect(),
+            };
+            found.push((node_group, is_prefix));
+        }
+    }
+    let names: Vec<String> = found.iter().map(|(group, _)| group.selector.clone()).collect();
+    let mut node_groups = Vec::new();
+    for (mut node_group, is_prefix) in found {
+        if is_prefix {
+            let prefix = format!("{}-", node_group.selector);
+            node_group.selector = glob_for_prefix(&prefix, names.iter().map(String::as_str));
+        }
+        node_groups.push(node_group);
+    }
+    node_groups
 }
 
 fn report_rules_of_node_groups(call: &Value, collector: &mut Collector) {
@@ -129,23 +149,25 @@ fn report_rules_of_node_groups(call: &Value, collector: &mut Collector) {
     {
         match groups.map() {
             Ok(groups) => owners.extend(
-                groups.iter().map(|(name, it)| (format!("node group `{name}`"), it.clone())),
+                groups.iter().map(|(name, group)| (format!("node group `{name}`"), group.clone())),
             ),
             Err(_) => owners.push((format!("`{key}`"), groups.clone())),
         }
     }
-    for (owner, values) in owners.iter().filter(|(_, it)| is_on(it, "create").unwrap_or(true)) {
+    for (owner, values) in
+        owners.iter().filter(|(_, values)| is_on(values, "create").unwrap_or(true))
+    {
         if let Err(Problem { at, why, .. }) = values.map() {
             collector.warn(at, format!("{owner} is not read, nor any rule in it: {why}"));
         }
         for rules in RULES.iter().filter_map(|key| values.get(key)) {
             let entries = rules
                 .entries()
-                .map_err(|it| collector.leave_out(format!("each rule of {owner}"), &it));
+                .map_err(|problem| collector.leave_out(format!("each rule of {owner}"), &problem));
             for (name, rule) in entries.unwrap_or_default() {
                 let port = rule
                     .get_text("from_port")
-                    .map(|it| format!(" (port {it})"))
+                    .map(|port| format!(" (port {port})"))
                     .unwrap_or_default();
                 let what = format!("rule `{}`{port} of {owner}", name.text().unwrap_or_default());
                 let why = "whether the module makes it, and on which group, depends on its version";

@@ -1,7 +1,7 @@
 //! Evaluates HCL as far as the source allows.
 //!
-//! A general evaluator stops at the first thing that it does not know, and in Terraform that is
-//! every resource. This one carries the unknown along, with its line, and is bounded.
+//! A general evaluator stops at the first unknown value, and in Terraform every resource has some.
+//! This one keeps the unknown value with its line, carries on, and limits its work.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::rc::Rc;
@@ -45,11 +45,11 @@ impl<'s> Scope<'s> {
 pub struct Evaluator<'m> {
     pub module: &'m Module<'m>,
     pub budget: Budget,
-    /// The maps of rules, by path, that evaluation has gone through since this was last emptied.
+    /// The paths of the rule maps that evaluation has used since this set was last cleared.
     pub maps_read: BTreeSet<String>,
     /// The variables that were given no value, and so took their default.
     pub defaulted: BTreeSet<String>,
-    /// The value of each path, and the maps that went into it. `None` while it is being worked out.
+    /// Each path's value, and the rule maps that it used. `None` while it is being evaluated.
     pub(super) cache: BTreeMap<String, Option<(Value, BTreeSet<String>)>>,
 }
 
@@ -246,11 +246,11 @@ impl<'m> Evaluator<'m> {
             Op::And | Op::Or => right.bool().map(Kind::Bool),
             Op::Eq | Op::NotEq => {
                 self.budget.spend_bytes(at, left.size() + right.size())?;
-                // Values from a `.tfvars.json` have lost their types, on which this would turn.
-                if left != right && left.text().is_ok_and(|it| right.text().ok() == Some(it)) {
+                // The result depends on the types, and values from a `.tfvars.json` have lost theirs.
+                if left != right && left.text().is_ok_and(|text| right.text().ok() == Some(text)) {
                     return Err(Problem::unresolved(at, "this compares values of different types"));
                 }
-                // To Terraform a list is never equal to a tuple, and which of them a value is has been lost.
+                // In Terraform a list never equals a tuple, and `Value` does not tell them apart.
                 if left == right && (left.items().is_ok() || left.map().is_ok()) {
                     return Err(Problem::unresolved(
                         at,

@@ -9,7 +9,7 @@ use super::Resource;
 use super::eval::{Evaluator, Scope, subscript};
 use crate::import::value::{Evaluated, Kind, Map, Problem, Value};
 
-/// One resource, or one for each step of its `count` or `for_each`.
+/// Expands a block into one resource, or into one for each step of its `count` or `for_each`.
 pub fn instances(
     evaluator: &mut Evaluator,
     address: &str,
@@ -67,7 +67,7 @@ fn loop_over(
     Ok(entries.into_iter().map(step).collect())
 }
 
-/// The attributes of a block, with its nested blocks as lists, which is how a state has them.
+/// Evaluates the attributes of a block. Nested blocks become lists, as they are in a state.
 fn body(evaluator: &mut Evaluator, body: &Body, scope: &Scope) -> Evaluated<Map> {
     let mut map = Map::new();
     for attribute in body.attributes() {
@@ -109,8 +109,9 @@ fn dynamic(
     else {
         return Err(Problem::invalid(&scope.at(block), "it needs `for_each` and `content`"));
     };
-    let name =
-        attribute("iterator").and_then(Expression::as_variable).map_or(name, |it| it.as_str());
+    let name = attribute("iterator")
+        .and_then(Expression::as_variable)
+        .map_or(name, |iterator| iterator.as_str());
     let steps = loop_over(evaluator, collection, scope)?;
     steps.iter().map(|(_, each)| nested(evaluator, content, &scope.with(name, each))).collect()
 }

@@ -11,10 +11,10 @@ use crate::import::value::{Evaluated, Problem};
 use crate::model::Origin;
 
 /// The parser limits nesting itself, but its time grows with the square of an object's keys.
-/// This leaves a second of the five within which any input is answered.
+/// nodegate answers any input within five seconds, and this leaves one for the rest.
 const PARSE_TIME: Duration = Duration::from_secs(4);
-/// Each can begin an expression, for which the parser takes a few hundred bytes. The most rules
-/// that a configuration may have need about half of this.
+/// Each punctuation mark can begin an expression, which costs the parser a few hundred bytes. The
+/// largest valid configuration needs about half as many as this.
 const MAX_PUNCTUATION: usize = 1_500_000;
 
 pub struct File {

@@ -40,7 +40,8 @@ impl Evaluator<'_> {
         })
     }
 
-    /// Only a failure that Terraform would meet too moves on to the next argument.
+    /// An argument is skipped only if it would fail in Terraform too, not if it is just unknown
+    /// here.
     fn try_or_can(&mut self, name: &str, call: &FuncCall, scope: &Scope, at: &Origin) -> Evaluated {
         let mut outcome = Err(Problem::invalid(at, format!("`{name}` has no arguments")));
         for arg in &call.args {
@@ -63,7 +64,7 @@ impl Evaluator<'_> {
     }
 }
 
-/// The functions that only pick from their arguments, whatever their size.
+/// The functions that return a part of an argument without copying it, so they cost no budget.
 fn selecting_function(name: &str, args: &[Value], at: &Origin) -> Evaluated<Option<Value>> {
     let nothing = || Problem::invalid(at, format!("`{name}` has nothing to give"));
     Ok(Some(match (name, args) {
@@ -73,17 +74,18 @@ fn selecting_function(name: &str, args: &[Value], at: &Origin) -> Evaluated<Opti
         ("element", [list, index]) => {
             let items = list.items()?;
             let index = usize::try_from(index.number()?).ok();
-            items[index.and_then(|it| it.checked_rem(items.len())).ok_or_else(nothing)?].clone()
+            items[index.and_then(|index| index.checked_rem(items.len())).ok_or_else(nothing)?]
+                .clone()
         }
         ("one", [list]) => match list.items()? {
             [] => Value::new(at, Kind::Null),
             [only] => only.clone(),
             _ => return Err(nothing()),
         },
-        ("coalesce", _) => args.iter().find(|it| !it.is_blank()).ok_or_else(nothing)?.clone(),
+        ("coalesce", _) => args.iter().find(|item| !item.is_blank()).ok_or_else(nothing)?.clone(),
         ("coalescelist", _) => {
             let is_empty = |list: &&Value| list.items().is_ok_and(<[_]>::is_empty);
-            args.iter().find(|it| !is_empty(it)).ok_or_else(nothing)?.clone()
+            args.iter().find(|item| !is_empty(item)).ok_or_else(nothing)?.clone()
         }
         ("tomap" | "tostring" | "tonumber" | "tolist", [value]) if value.is_null() => value.clone(),
         ("tomap", [map]) => map.clone(),
@@ -118,14 +120,15 @@ fn collection_function(
         ("flatten", [items]) => {
             // An unknown item may be a list of any length, which would shift all after it.
             let leaves = items.leaves();
-            if let Some(unknown) = leaves.iter().find(|it| matches!(it.kind, Kind::Unknown(_))) {
+            if let Some(unknown) = leaves.iter().find(|item| matches!(item.kind, Kind::Unknown(_)))
+            {
                 return Err(unknown.expected("known"));
             }
             items.items()?;
             list(leaves.into_iter().cloned().collect())
         }
         ("compact", [items]) => {
-            list(items.items()?.iter().filter(|it| !it.is_blank()).cloned().collect())
+            list(items.items()?.iter().filter(|item| !item.is_blank()).cloned().collect())
         }
         ("distinct", [items]) => {
             let (mut seen, mut kept) = (BTreeSet::new(), Vec::new());
@@ -151,7 +154,8 @@ fn collection_function(
             if !(0..=MAX_RANGE).contains(&end.saturating_sub(start)) {
                 return Ok(None);
             }
-            let items: Vec<_> = (start..end).map(|it| Value::new(at, Kind::Number(it))).collect();
+            let items: Vec<_> =
+                (start..end).map(|item| Value::new(at, Kind::Number(item))).collect();
             budget.spend(at, items.len())?;
             list(items)
         }
@@ -222,7 +226,7 @@ fn text_function(
     Ok(Some(Kind::Text(text.into())))
 }
 
-/// With only `%s`, `%d` and `%v`.
+/// Supports only `%s`, `%d` and `%v`.
 fn format(template: &str, values: &[Value]) -> Evaluated<Option<Kind>> {
     let mut pieces = template.split('%');
     let mut text = pieces.next().unwrap_or_default().to_owned();

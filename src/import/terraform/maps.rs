@@ -1,4 +1,4 @@
-//! The two well-known maps of rules.
+//! Reads the two Terraform variables that hold a map of rules.
 
 use super::Resource;
 use super::groups::Groups;
@@ -9,19 +9,20 @@ use crate::import::rule::{self, Context};
 use crate::import::value::Value;
 use crate::model::{Direction, Protocol};
 
-/// Has the keys of nodegate's own rules.
+/// `additional_nodegroup_sg_rules`, whose rules have the same keys as nodegate's.
 pub const OWN: &str = crate::config::RULES_ALIAS;
-/// The EKS module's, for the one group that all its nodes carry.
+/// The EKS module's extra rules for the one group that all its nodes carry.
 pub const MODULE: &str = "node_security_group_additional_rules";
 pub const NAMES: [&str; 2] = [OWN, MODULE];
 
-/// Where they can stand outside a module call. A local may be made from a variable, so it is first.
+/// Where the maps can be set outside a module call. Locals come first, because a local may be built
+/// from the variable.
 pub fn paths() -> impl Iterator<Item = String> {
     ["local", "var"].into_iter().flat_map(|root| NAMES.map(|name| format!("{root}.{name}")))
 }
 
 pub struct RuleMap {
-    /// Ends in one of [`NAMES`].
+    /// Where the map is set. It ends in one of [`NAMES`].
     pub path: String,
     pub rules: Value,
     pub cluster: Option<String>,
@@ -33,7 +34,7 @@ impl RuleMap {
     }
 }
 
-/// Those among a module call's arguments.
+/// The maps among a module call's arguments.
 pub fn of(call: &Resource, cluster: Option<&String>) -> impl Iterator<Item = RuleMap> {
     NAMES.into_iter().filter_map(move |name| {
         let rules = call.values.get(name)?.clone();
@@ -56,7 +57,7 @@ pub fn read(map: &RuleMap, groups: &Groups, options: &FileOptions, collector: &m
         let name = key.text().unwrap_or_default();
         let context = Context {
             what: &format!("rule `{name}`"),
-            // The module's own defaults, from its version 21 on.
+            // Since version 21, the module defaults to ingress and TCP.
             direction: belongs_to_eks_module.then_some(Direction::Ingress),
             protocol: belongs_to_eks_module.then_some(Protocol::TCP),
             is_resource: false,
@@ -78,11 +79,12 @@ pub fn read(map: &RuleMap, groups: &Groups, options: &FileOptions, collector: &m
         } else if draft.body.node_groups.is_empty() {
             options.assume_node_groups(&mut draft, &format!("`{}`", map.path));
         }
-        // To the module, `source_cluster_security_group` is its own group for the control plane.
+        // In the module, `source_cluster_security_group` means the extra group that the module
+        // gives the control plane. In nodegate, it means the group that EKS creates.
         if belongs_to_eks_module
             && value
                 .get("source_cluster_security_group")
-                .is_some_and(|it| it.bool().unwrap_or(false))
+                .is_some_and(|flag| flag.bool().unwrap_or(false))
         {
             draft.body.peers.remove(&Peer::ClusterGroup);
             draft.body.peers.insert(Peer::ControlPlane);

@@ -1,4 +1,5 @@
-//! Terraform, as source or as a state. Both become a list of resources, and those become rules.
+//! Imports Terraform source, states and plans. Each is first turned into a list of resources, and
+//! those are then turned into rules.
 
 mod eks_module;
 mod eval;
@@ -34,14 +35,14 @@ pub fn read_source(
     options: &FileOptions,
     collector: &mut Collector,
 ) -> Evaluated<()> {
-    let source::Declared { resources, maps: found, calls, is_partial } =
+    let source::Declared { resources, maps: rule_maps, calls, is_partial } =
         source::read(parts, collector)?;
     let mut groups = Groups::of(&resources, &calls, options);
-    groups.describes_nodes |= is_partial || !found.is_empty();
-    let calls = found.iter().filter(|map| map.path.starts_with("module.")).count();
-    for map in &found {
+    groups.describes_nodes |= is_partial || !rule_maps.is_empty();
+    let maps_in_calls = rule_maps.iter().filter(|map| map.path.starts_with("module.")).count();
+    for map in &rule_maps {
         collector.clusters.extend(map.cluster.clone());
-        if map.cluster.is_none() && map.path.starts_with("module.") && calls > 1 {
+        if map.cluster.is_none() && map.path.starts_with("module.") && maps_in_calls > 1 {
             let message = format!(
                 "the cluster of `{}` is not known, so its rules go to every cluster",
                 map.path

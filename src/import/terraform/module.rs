@@ -1,4 +1,4 @@
-//! The files of one Terraform module, and what the names in them stand for.
+//! Indexes the files of one Terraform module, and resolves references such as `var.x` in them.
 
 use std::collections::BTreeMap;
 
@@ -14,8 +14,9 @@ use crate::model::Origin;
 pub struct Module<'m> {
     /// The expression behind `local.x`, a variable's default, or `aws_vpc.x.cidr_block`.
     declared: BTreeMap<String, (&'m File, &'m Expression)>,
-    /// What variable files set. The last one wins, as in Terraform.
+    /// The variables that `.tfvars.json` files set. As in Terraform, the last file to set one wins.
     from_json: BTreeMap<String, Value>,
+    /// The variables that `.tfvars` files set.
     from_tfvars: BTreeMap<String, (&'m File, &'m Expression)>,
     types: BTreeMap<String, (&'m File, &'m Expression)>,
     /// Resources, data sources and module calls, by address.
@@ -95,16 +96,17 @@ impl<'m> Module<'m> {
 }
 
 impl Evaluator<'_> {
-    /// The value at a path such as `var.vpn`, or else the path itself as a reference.
+    /// The value at a path such as `var.vpn`. A path that the files do not define stays a
+    /// reference.
     pub fn resolve(&mut self, path: &str, at: &Origin) -> Evaluated {
         self.budget.spend_bytes(at, path.len())?;
-        let is_named = path.starts_with("var.") || path.starts_with("local.");
+        let is_variable_or_local = path.starts_with("var.") || path.starts_with("local.");
         // Every instance of a resource has the same expressions.
         let name = match path.split_once('[').zip(path.rsplit_once(']')) {
             Some(((before, _), (_, after))) => format!("{before}{after}"),
             None => path.into(),
         };
-        if !is_named && !self.module.declared.contains_key(&name) {
+        if !is_variable_or_local && !self.module.declared.contains_key(&name) {
             return Ok(Value::new(at, Kind::Reference(path.into())));
         }
         if self.module.origin(&name).is_none() {
@@ -154,7 +156,7 @@ impl Evaluator<'_> {
         }
     }
 
-    /// A variable's type changes its value: it fills in optional attributes and drops others.
+    /// Applies a variable's type, which fills in optional attributes and drops undeclared ones.
     fn convert_to_type(&mut self, value: &Value, kind: &Expression, scope: &Scope) -> Evaluated {
         let at = &value.at;
         self.budget.spend(at, 1)?;
@@ -174,9 +176,9 @@ impl Evaluator<'_> {
                 if name == "set" { functions::set(&list)? } else { list.kind }
             }
             ("map", Some(inner), Kind::Map(map)) => {
-                let entries = map
-                    .iter()
-                    .map(|(key, it)| Ok((key.clone(), self.convert_to_type(it, inner, scope)?)));
+                let entries = map.iter().map(|(key, item)| {
+                    Ok((key.clone(), self.convert_to_type(item, inner, scope)?))
+                });
                 Kind::Map(entries.collect::<Evaluated<Map>>()?.into())
             }
             ("object", Some(Expression::Object(attributes)), Kind::Map(_)) => {

@@ -1,4 +1,4 @@
-//! What source and state both come down to.
+//! A Terraform resource, in the form that source and states have in common.
 
 use crate::import::collector::Collector;
 use crate::import::value::Value;
@@ -9,10 +9,10 @@ pub struct Resource {
     pub address: String,
     /// Its type; a data source's begins with `data.`.
     pub kind: String,
-    /// What to call its rules.
+    /// The name that its rules get.
     pub name: String,
     pub values: Value,
-    /// It is from a state, not from source or a plan.
+    /// Whether it comes from a state, rather than from source or a plan.
     pub exists: bool,
 }
 
@@ -24,7 +24,8 @@ impl Resource {
         key: Option<&Value>,
         values: Value,
     ) -> Self {
-        // A key that is a port or an address would make a rule of each, and a poor name.
+        // The `for_each` key names the rule, unless it is a port or a network. Those make poor
+        // names, and would keep the instances from being merged into one rule.
         let is_word =
             |key: &String| key.starts_with(char::is_alphabetic) && !key.contains(['/', ':']);
         let name =
@@ -32,7 +33,8 @@ impl Resource {
         Self { address, kind: kind.into(), name, values, exists: false }
     }
 
-    /// An attribute that AWS assigns, or the reference that stands for it.
+    /// The value of an attribute that AWS assigns. If it is not known, this returns the reference
+    /// to it, such as `aws_security_group.db.id`.
     pub fn id(&self, key: &str) -> String {
         self.values.get_text(key).unwrap_or_else(|| format!("{}.{key}", self.address))
     }
@@ -42,7 +44,8 @@ impl Resource {
         known.unwrap_or_else(|| format!("{}.{block}[0].{key}", self.address))
     }
 
-    /// The address without its keys, which is all that a `removed` block takes.
+    /// The address without its instance keys, which is the only form that a `removed` block
+    /// accepts.
     pub fn declaration(&self) -> String {
         let (mut in_key, mut in_text, mut escaped) = (false, false, false);
         let is_outside = |c: &char| {
@@ -60,8 +63,9 @@ impl Resource {
     }
 }
 
-/// For a type of resource that is one rule: its direction, unless an attribute gives that.
-#[allow(clippy::option_option, reason = "two questions, each of which may have no answer")]
+/// `Some` if a resource of this type is one rule. The inner value is the direction, or `None` if
+/// the resource's `type` attribute gives it.
+#[allow(clippy::option_option, reason = "the doc comment explains both levels")]
 pub fn rule_kind(kind: &str) -> Option<Option<Direction>> {
     match kind {
         "aws_security_group_rule" => Some(None),
@@ -71,7 +75,7 @@ pub fn rule_kind(kind: &str) -> Option<Option<Direction>> {
     }
 }
 
-/// Names a resource of a type that can hold rules, in a form that is not read.
+/// Warns about a resource whose type can hold rules, but which import does not read.
 pub fn warn_if_unsupported(kind: &str, address: &str, at: &Origin, collector: &mut Collector) {
     const UNSUPPORTED: [&str; 6] = [
         "aws_default_security_group",

@@ -1,4 +1,4 @@
-//! Rule resources and inline blocks, as drafts.
+//! Turns rule resources, and the inline blocks of security groups, into drafts.
 
 use std::collections::BTreeSet;
 
@@ -28,13 +28,13 @@ pub fn read_resources(
         is_only_group: !groups.describes_nodes && groups_with_rules(resources).len() == 1,
     };
     for resource in resources {
-        if let Some(direction) =
-            rule_kind(&resource.kind).filter(|_| !reader.collector.is_over_limit())
+        if let Some(direction) = rule_kind(&resource.kind)
+            && !reader.collector.is_over_limit()
         {
             reader.standalone(resource, direction);
         }
     }
-    for resource in resources.iter().filter(|resource| resource.kind == "aws_security_group") {
+    for resource in resources {
         reader.inline(resource);
     }
     let drafts = draft::join(reader.drafts, |body| &mut body.peers, |draft| draft.name.clone());
@@ -42,7 +42,8 @@ pub fn read_resources(
     collector.drafts.extend(draft::join_node_groups(drafts));
 }
 
-/// The group of a rule resource. Rules whose group is unknown for one cause are taken to share it.
+/// Identifies the group that a rule resource is on. Rules that take their group from the same unset
+/// variable are on the same group.
 fn group_of(rule: &Resource) -> String {
     match rule.values.get("security_group_id").map(id_of) {
         Some(Ok(id)) => id,
@@ -54,17 +55,28 @@ fn group_of(rule: &Resource) -> String {
 }
 
 fn groups_with_rules(resources: &[Resource]) -> BTreeSet<String> {
-    let has_blocks = |it: &Resource| {
-        Direction::BOTH
-            .iter()
-            .filter_map(|key| it.values.get(&key.to_string()))
-            .any(|it| !it.leaves().is_empty())
-    };
-    let of = |it: &Resource| match rule_kind(&it.kind) {
-        Some(_) => Some(group_of(it)),
-        None => (it.kind == "aws_security_group" && has_blocks(it)).then(|| it.id("id")),
-    };
-    resources.iter().filter_map(of).collect()
+    let mut groups = BTreeSet::new();
+    for resource in resources {
+        if rule_kind(&resource.kind).is_some() {
+            groups.insert(group_of(resource));
+        } else if !inline_blocks(resource).is_empty() {
+            groups.insert(resource.id("id"));
+        }
+    }
+    groups
+}
+
+/// The `ingress` and `egress` blocks of a resource, if it is a security group.
+fn inline_blocks(resource: &Resource) -> Vec<(Direction, &Value)> {
+    let mut blocks = Vec::new();
+    for direction in Direction::BOTH {
+        if resource.kind == "aws_security_group"
+            && let Some(list) = resource.values.get(&direction.to_string())
+        {
+            blocks.extend(list.leaves().into_iter().map(|block| (direction, block)));
+        }
+    }
+    blocks
 }
 
 struct Reader<'a> {
@@ -72,7 +84,8 @@ struct Reader<'a> {
     options: &'a FileOptions<'a>,
     collector: &'a mut Collector,
     drafts: Vec<Draft>,
-    /// The permissions that have a resource to themselves, by group.
+    /// The permissions that have a rule resource of their own, by group. A state repeats them as
+    /// inline blocks.
     seen: BTreeSet<(String, Direction, BTreeSet<Traffic>, Peer)>,
     /// The source describes no nodes, and has rules for only one group.
     is_only_group: bool,
@@ -104,42 +117,33 @@ impl Reader<'_> {
     /// A state lists here every rule that the group had when it was refreshed, whoever made it.
     fn inline(&mut self, resource: &Resource) {
         let group = resource.id("id");
-        for direction in Direction::BOTH {
-            let blocks = resource.values.get(&direction.to_string()).map(Value::leaves);
-            for block in blocks.unwrap_or_default() {
-                if self.collector.is_over_limit() {
-                    return;
-                }
-                let what = format!("an {direction} block of `{}`", resource.address);
-                let description = block.get_text("description").unwrap_or_default();
-                if let Some(maintainer) = Maintainer::by_description(&description) {
-                    self.collector.warn(&block.at, format!("{what} is left to the {maintainer}"));
-                    continue;
-                }
-                let Some((mut draft, _)) = self.rule(block, "", &what, Some(direction), &group)
-                else {
-                    continue;
-                };
-                let body = &mut draft.body;
-                let had_peers = !body.peers.is_empty();
-                body.peers.retain(|peer| {
-                    !self.seen.contains(&(
-                        group.clone(),
-                        direction,
-                        body.traffic.clone(),
-                        peer.clone(),
-                    ))
-                });
-                if had_peers && body.peers.is_empty() {
-                    continue;
-                }
-                draft.notes.insert(format!(
-                    "Inline in `{}`, where Terraform removes every rule that is not: delete its \
-                     inline blocks once nodegate has adopted this.",
-                    resource.address
-                ));
-                self.drafts.push(draft);
+        for (direction, block) in inline_blocks(resource) {
+            if self.collector.is_over_limit() {
+                return;
             }
+            let what = format!("an {direction} block of `{}`", resource.address);
+            let description = block.get_text("description").unwrap_or_default();
+            if let Some(maintainer) = Maintainer::by_description(&description) {
+                self.collector.warn(&block.at, format!("{what} is left to the {maintainer}"));
+                continue;
+            }
+            let Some((mut draft, _)) = self.rule(block, "", &what, Some(direction), &group) else {
+                continue;
+            };
+            let body = &mut draft.body;
+            let had_peers = !body.peers.is_empty();
+            body.peers.retain(|peer| {
+                !self.seen.contains(&(group.clone(), direction, body.traffic.clone(), peer.clone()))
+            });
+            if had_peers && body.peers.is_empty() {
+                continue;
+            }
+            draft.notes.insert(format!(
+                "Inline in `{}`, where Terraform removes every rule that is not: delete its \
+                     inline blocks once nodegate has adopted this.",
+                resource.address
+            ));
+            self.drafts.push(draft);
         }
     }
 

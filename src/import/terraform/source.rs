@@ -1,4 +1,4 @@
-//! Terraform source to the resources that it would make, and its maps of rules.
+//! Reads Terraform source into the resources that it would create, and its maps of rules.
 
 use std::collections::BTreeSet;
 
@@ -25,7 +25,7 @@ pub struct Declared {
     pub resources: Vec<Resource>,
     pub maps: Vec<RuleMap>,
     pub calls: Vec<Call>,
-    /// Some block that may make rules or nodes could not be read.
+    /// Whether a block that may create rules or nodes could not be read.
     pub is_partial: bool,
 }
 
@@ -64,7 +64,7 @@ struct Reader<'m, 'h> {
     evaluator: Evaluator<'m>,
     collector: &'h mut Collector,
     declared: Declared,
-    /// The maps of rules that have gone into a module call or another map.
+    /// The rule maps that a module call or another map uses, and that must not be imported again.
     maps_used: BTreeSet<String>,
     /// The variables whose default went into a rule.
     defaulted: BTreeSet<String>,
@@ -80,8 +80,9 @@ impl Reader<'_, '_> {
         if kind == "module" {
             let rules = if is_known_module { "any rules of its own" } else { "its rules, if any," };
             collector.warn(&at, format!("`{address}` is not opened; {rules} are in the state"));
-            let source = block.body.get_attribute("source").and_then(|it| it.value.as_str());
-            declared.is_partial |= source.is_some_and(|it| it.contains("eks"));
+            let source =
+                block.body.get_attribute("source").and_then(|source| source.value.as_str());
+            declared.is_partial |= source.is_some_and(|source| source.contains("eks"));
         }
         let has_rules =
             is_known_module || rule_kind(kind).is_some() || has_inline_rules(kind, &block.body);
@@ -142,7 +143,7 @@ impl Reader<'_, '_> {
         }
     }
 
-    /// The maps that stand in a variable, a local or Terragrunt's `inputs`, and went into no call.
+    /// Reads the maps in variables, locals and Terragrunt's `inputs` that no module call uses.
     fn standalone_maps(&mut self) -> Evaluated<()> {
         let module = self.evaluator.module;
         if let Some(at) = module.origin(INPUTS) {
@@ -156,7 +157,9 @@ impl Reader<'_, '_> {
             }
         }
         for path in maps::paths() {
-            if let Some(at) = module.origin(&path).filter(|_| !self.maps_used.contains(&path)) {
+            if !self.maps_used.contains(&path)
+                && let Some(at) = module.origin(&path)
+            {
                 let rules = self.evaluator.resolve(&path, &at)?;
                 self.maps_used.append(&mut self.evaluator.maps_read);
                 self.declared.maps.push(RuleMap { path, rules, cluster: None });
@@ -166,7 +169,8 @@ impl Reader<'_, '_> {
     }
 }
 
-/// The maps that a call is given, although it has no instance that would read them.
+/// The maps that a module call refers to. This is for a call without instances, whose arguments are
+/// otherwise never evaluated.
 fn maps_in(evaluator: &mut Evaluator, block: &Block, scope: &Scope) -> BTreeSet<String> {
     for attribute in maps::NAMES.iter().filter_map(|name| block.body.get_attribute(name)) {
         let _ = evaluator.eval(&attribute.value, scope);

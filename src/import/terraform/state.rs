@@ -1,4 +1,5 @@
-//! The resources in `terraform show -json`, of a state or a plan, and in a state file itself.
+//! Reads the resources from a state file, or from what `terraform show -json` prints for a state or
+//! a plan.
 
 use std::collections::BTreeMap;
 
@@ -67,26 +68,30 @@ fn read_state_file_entry(entry: &Value) -> Vec<Resource> {
     entry.get_items("instances").iter().map(instance).collect()
 }
 
-/// A plan leaves out the values that it does not know yet, which would read as a narrower rule.
+/// Marks the values that a plan does not know yet. The plan omits them, so the rule would otherwise
+/// look narrower than it will be.
 fn mark_unknown(plan: &Value, resources: &mut [Resource]) {
     let unknown: BTreeMap<String, &Value> = plan
         .get_items("resource_changes")
         .iter()
-        .filter_map(|it| Some((it.get_text("address")?, it.get("change")?.get("after_unknown")?)))
+        .filter_map(|change| {
+            Some((change.get_text("address")?, change.get("change")?.get("after_unknown")?))
+        })
         .collect();
     for resource in resources {
         let (Some(Ok(unknown)), Ok(known)) =
-            (unknown.get(&resource.address).map(|it| it.map()), resource.values.map())
+            (unknown.get(&resource.address).map(|marks| marks.map()), resource.values.map())
         else {
             continue;
         };
         let at = resource.values.at.clone();
         let mut values = known.clone();
-        // The provider computes the peer group of every new rule, also of one that has none.
+        // The provider marks `source_security_group_id` as unknown on every new rule, even on one
+        // that has another kind of peer.
         let has_peer = ["cidr_blocks", "ipv6_cidr_blocks", "prefix_list_ids"]
             .iter()
             .any(|key| !resource.values.get_items(key).is_empty())
-            || resource.values.get("self").is_some_and(|it| it.bool().unwrap_or(false));
+            || resource.values.get("self").is_some_and(|flag| flag.bool().unwrap_or(false));
         for (key, marks) in unknown {
             let is_inline =
                 resource.kind == "aws_security_group" && ["ingress", "egress"].contains(&&**key);
@@ -104,11 +109,11 @@ fn mark_unknown(plan: &Value, resources: &mut [Resource]) {
     }
 }
 
-/// The marks of inline blocks are a list of the same length.
+/// Marks the unknown values of inline blocks. `marks` has one entry for each block.
 fn mark_blocks(blocks: &Value, marks: &Value) -> Value {
     let marks = marks.leaves();
     let mark = |(index, block): (usize, &Value)| {
-        let (Ok(known), Some(Ok(marks))) = (block.map(), marks.get(index).map(|it| it.map()))
+        let (Ok(known), Some(Ok(marks))) = (block.map(), marks.get(index).map(|marks| marks.map()))
         else {
             return block.clone();
         };

@@ -1,6 +1,7 @@
-//! What Terraform's resources tell about each security group: whose nodes carry it.
+//! Works out from Terraform's resources which nodes carry each security group.
 //!
-//! A group goes by its id in a state, and in source by the reference that would give its id.
+//! In a state, a group is identified by its id. In source, it is identified by the reference that
+//! would give its id, such as `aws_security_group.db.id`.
 
 mod placement;
 
@@ -25,8 +26,9 @@ struct Group {
     cluster: Option<String>,
     /// The node groups that carry it, or that its tags name.
     node_groups: BTreeSet<String>,
-    /// EKS made it for one node group, or its tags name one.
+    /// Whether EKS created it for one node group, or its tags name one.
     is_dedicated: bool,
+    /// Whether it has a `kubernetes.io/cluster/NAME` tag.
     is_cluster_tagged: bool,
     purpose: Option<Purpose>,
 }
@@ -35,18 +37,19 @@ struct Group {
 enum Purpose {
     /// The cluster security group, which EKS makes.
     ClusterSecurityGroup,
-    /// A further group of the control plane.
+    /// An additional group of the control plane.
     ControlPlane,
     /// The EKS module's group for all its nodes, or one that is tagged as such for nodegate.
     AllNodes,
 }
 
 impl Group {
+    /// The node group whose own group this is.
     fn dedicated_to(&self) -> Option<&String> {
         let is_own = self.is_dedicated
             && self.purpose != Some(Purpose::ClusterSecurityGroup)
             && self.node_groups.len() == 1;
-        self.node_groups.first().filter(|_| is_own)
+        if is_own { self.node_groups.first() } else { None }
     }
 }
 
@@ -57,7 +60,8 @@ pub struct Groups {
     node_groups_by_cluster: BTreeMap<Option<String>, BTreeSet<String>>,
     /// The node groups that have a group of their own, by cluster.
     with_own_group: BTreeSet<(Option<String>, String)>,
-    /// So a group that it does not give to nodes cannot be assumed to be theirs.
+    /// Whether the input describes any nodes. If it does, a group that it does not put on them is
+    /// not assumed to be theirs.
     pub describes_nodes: bool,
     pub clusters: BTreeSet<String>,
 }
@@ -72,8 +76,11 @@ pub fn id_of(value: &Value) -> Evaluated<String> {
 impl Groups {
     pub fn of(resources: &[Resource], calls: &[Call], options: &FileOptions) -> Self {
         let mut groups = Self::default();
-        let of_kind =
-            |kind| resources.iter().filter(move |it| it.kind.trim_start_matches("data.") == kind);
+        let of_kind = |kind| {
+            resources
+                .iter()
+                .filter(move |resource| resource.kind.trim_start_matches("data.") == kind)
+        };
 
         let mut cluster_groups = BTreeMap::new();
         for cluster in of_kind("aws_eks_cluster") {
@@ -84,8 +91,8 @@ impl Groups {
                 .values
                 .get_items("vpc_config")
                 .iter()
-                .flat_map(|it| it.get_items("security_group_ids"));
-            for id in additional.filter_map(|it| id_of(it).ok()) {
+                .flat_map(|config| config.get_items("security_group_ids"));
+            for id in additional.filter_map(|id| id_of(id).ok()) {
                 groups.set_purpose(id, Purpose::ControlPlane, name.as_ref());
             }
             groups.clusters.extend(name.clone());
@@ -116,7 +123,7 @@ impl Groups {
         groups.describes_nodes |= groups
             .by_id
             .values()
-            .any(|it| !it.node_groups.is_empty() || it.purpose == Some(Purpose::AllNodes));
+            .any(|group| !group.node_groups.is_empty() || group.purpose == Some(Purpose::AllNodes));
         groups
     }
 
@@ -125,16 +132,19 @@ impl Groups {
         (group.purpose, group.cluster) = (Some(purpose), cluster.cloned());
     }
 
-    /// Load balancers' groups are tagged for their cluster too. So the tag shows the nodes' group
-    /// only if nothing else does, and no other group has it.
+    /// Treats the one group with a cluster's tag as the group of all its nodes. The groups of load
+    /// balancers have that tag too, so this applies only if the input describes no nodes.
     fn infer_from_cluster_tags(&mut self) {
-        let mut tagged = BTreeMap::<_, Vec<_>>::new();
-        for group in
-            self.by_id.values_mut().filter(|it| it.is_cluster_tagged && it.purpose.is_none())
-        {
-            tagged.entry(group.cluster.clone()).or_default().push(group);
+        if self.describes_nodes {
+            return;
         }
-        for mut groups in tagged.into_values().filter(|_| !self.describes_nodes) {
+        let mut by_cluster = BTreeMap::<_, Vec<_>>::new();
+        for group in self.by_id.values_mut() {
+            if group.is_cluster_tagged && group.purpose.is_none() {
+                by_cluster.entry(group.cluster.clone()).or_default().push(group);
+            }
+        }
+        for mut groups in by_cluster.into_values() {
             if let [group] = &mut groups[..]
                 && group.node_groups.is_empty()
             {
@@ -147,7 +157,7 @@ impl Groups {
         let cluster = call.cluster.as_ref();
         let output = |name: &str| format!("{}.{name}", call.address);
         let ids =
-            |values: &[Value]| values.iter().filter_map(|it| id_of(it).ok()).collect::<Vec<_>>();
+            |values: &[Value]| values.iter().filter_map(|id| id_of(id).ok()).collect::<Vec<_>>();
         self.describes_nodes = true;
         self.clusters.extend(call.cluster.clone());
         self.set_purpose(
@@ -160,12 +170,16 @@ impl Groups {
         {
             self.set_purpose(id, Purpose::ControlPlane, cluster);
         }
-        let made = call.makes_node_group.then(|| output("node_security_group_id"));
-        for id in ids(call.given_node_group.as_slice()).into_iter().chain(made) {
+        let made = call.creates_node_security_group.then(|| output("node_security_group_id"));
+        for id in ids(call.given_node_security_group.as_slice()).into_iter().chain(made) {
             self.set_purpose(id, Purpose::AllNodes, cluster);
         }
-        for (name, groups) in &call.node_groups {
-            self.add_named_node_group(name, cluster, ids(groups));
+        for node_group in &call.node_groups {
+            self.add_named_node_group(
+                &node_group.selector,
+                cluster,
+                ids(&node_group.security_groups),
+            );
         }
     }
 
@@ -197,10 +211,12 @@ impl Groups {
         });
         let remote_access = resource.nested_id("resources", "remote_access_security_group_id");
         let mut carried = chosen.cloned().unwrap_or_default();
-        // A template that is not in the source may have groups, which replace the cluster's.
+        // EKS uses the cluster security group only if the launch template has no groups. That is
+        // not known for a template that is missing from the input.
         if carried.is_empty() && (template.is_none() || chosen.is_some()) {
             carried.extend(cluster_groups.get(&cluster).cloned());
         }
+        // In a state, `remote_access` is a real id. In source, it is a reference, which has dots.
         let has_remote_access =
             !values.get_items("remote_access").is_empty() || !remote_access.contains('.');
         if template.is_none() && has_remote_access {
@@ -219,7 +235,7 @@ impl Groups {
         });
         let tags: Tags = values.tags().chain(filters).collect();
         let group = self.by_id.entry(resource.id("id")).or_default();
-        group.name = values.get("name").filter(|it| !it.is_blank()).cloned();
+        group.name = values.get("name").filter(|name| !name.is_blank()).cloned();
         group.address = Some(resource.address.clone());
         if let Some(name) = options.tagged_node_group(&tags) {
             group.is_dedicated = true;
@@ -249,12 +265,12 @@ impl Groups {
         let group = self.by_id.get(id);
         GroupNames {
             label: id.into(),
-            name: group.and_then(|it| it.name.as_ref()?.text().ok()),
-            address: group.and_then(|it| it.address.clone()),
+            name: group.and_then(|group| group.name.as_ref()?.text().ok()),
+            address: group.and_then(|group| group.address.clone()),
         }
     }
 
     pub fn is_on_control_plane(&self, id: &str) -> bool {
-        self.by_id.get(id).is_some_and(|it| it.purpose == Some(Purpose::ControlPlane))
+        self.by_id.get(id).is_some_and(|group| group.purpose == Some(Purpose::ControlPlane))
     }
 }

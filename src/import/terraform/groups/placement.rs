@@ -6,66 +6,72 @@ use crate::import::draft::{ALL, Draft, Peer};
 use crate::import::value::{Evaluated, Kind, Value};
 use crate::model::{tag, text};
 
-/// What became of a rule's group.
+/// Where nodegate will keep an imported rule, compared with where Terraform has it.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Placement {
-    /// nodegate will look for the rule on this very group, as far as the source shows.
+    /// On the same group, as far as the input shows.
     InPlace,
-    /// It will put a copy on some node group's own group.
+    /// On the own group of some node group, so the original stays with Terraform.
     Copied,
     OnClusterGroup,
-    /// The source does not show that nodes carry it.
+    /// Nowhere, because the input does not show that nodes carry the group.
     NotShownOnNodes,
 }
 
 impl Groups {
-    /// How a rule of `cluster` is best written to name a group.
+    /// Turns a group's id or reference into a peer, for a rule in `cluster`. It names the group by its
+    /// role where it can, because that outlasts an id.
     pub fn peer(&self, value: &Value, cluster: Option<&str>) -> Evaluated<Peer> {
         let id = id_of(value)?;
         let is_reference = matches!(value.kind, Kind::Reference(_));
-        let is_in_cluster = |group: &&Group| {
-            group.cluster.as_deref().zip(cluster).map_or(self.clusters.len() <= 1, |(a, b)| a == b)
+        let is_in_cluster = |group: &&Group| match (group.cluster.as_deref(), cluster) {
+            (Some(theirs), Some(ours)) => theirs == ours,
+            _ => self.clusters.len() <= 1,
         };
         let group = self.by_id.get(&id);
         let in_cluster = group.filter(is_in_cluster);
-        let purpose = in_cluster.and_then(|it| it.purpose);
-        let of_the_control_plane = self
+        let purpose = in_cluster.and_then(|group| group.purpose);
+
+        let is_module_output = is_reference && id.ends_with(".cluster_primary_security_group_id");
+        if purpose == Some(Purpose::ClusterSecurityGroup)
+            || (is_module_output && self.clusters.is_empty())
+        {
+            return Ok(Peer::ClusterGroup);
+        }
+        let control_plane_groups = self
             .by_id
             .values()
-            .filter(|it| it.purpose == Some(Purpose::ControlPlane))
+            .filter(|group| group.purpose == Some(Purpose::ControlPlane))
             .filter(is_in_cluster);
-        if purpose == Some(Purpose::ClusterSecurityGroup)
-            || is_reference
-                && self.clusters.is_empty()
-                && id.ends_with(".cluster_primary_security_group_id")
-        {
-            Ok(Peer::ClusterGroup)
-        } else if purpose == Some(Purpose::ControlPlane) && of_the_control_plane.count() == 1 {
-            Ok(Peer::ControlPlane)
-        } else if let Some(node_group) =
-            in_cluster.and_then(Group::dedicated_to).filter(|it| !it.eq_ignore_ascii_case(ALL))
-        {
-            Ok(Peer::NodeGroup(node_group.clone()))
-        } else if let Some(name) = group.and_then(|it| it.name.as_ref()).filter(|_| is_reference) {
-            Ok(Peer::GroupName(name.text()?))
-        } else if purpose == Some(Purpose::AllNodes) && is_reference {
-            Ok(Peer::NodeGroup(ALL.into()))
-        } else {
-            Ok(Peer::GroupId(value.text()?.trim().into()))
+        if purpose == Some(Purpose::ControlPlane) && control_plane_groups.count() == 1 {
+            return Ok(Peer::ControlPlane);
         }
+        if let Some(node_group) = in_cluster.and_then(Group::dedicated_to)
+            && !node_group.eq_ignore_ascii_case(ALL)
+        {
+            return Ok(Peer::NodeGroup(node_group.clone()));
+        }
+        if is_reference && let Some(Group { name: Some(name), .. }) = group {
+            return Ok(Peer::GroupName(name.text()?));
+        }
+        if is_reference && purpose == Some(Purpose::AllNodes) {
+            return Ok(Peer::NodeGroup(ALL.into()));
+        }
+        Ok(Peer::GroupId(value.text()?.trim().into()))
     }
 
-    /// The same for an outside group's rule, which may name the cluster's nodes and nothing else.
+    /// Like [`Groups::peer`], for a rule on a group that no node carries. There, a group that all
+    /// nodes share becomes `source_node_group: all`.
     pub fn peer_on_other_group(&self, value: &Value) -> Evaluated<Peer> {
-        let stands_for_all_nodes = |it: &&Group| {
-            self.clusters.len() <= 1 && it.dedicated_to().is_none() && self.is_on_all_nodes(it)
-        };
-        match self.by_id.get(&id_of(value)?).filter(stands_for_all_nodes) {
-            Some(group) if group.purpose != Some(Purpose::ClusterSecurityGroup) => {
-                Ok(Peer::NodeGroup(ALL.into()))
-            }
-            _ => self.peer(value, None),
+        if let Some(group) = self.by_id.get(&id_of(value)?)
+            && self.clusters.len() <= 1
+            && group.dedicated_to().is_none()
+            && group.purpose != Some(Purpose::ClusterSecurityGroup)
+            && self.is_on_all_nodes(group)
+        {
+            return Ok(Peer::NodeGroup(ALL.into()));
         }
+        self.peer(value, None)
     }
 
     fn is_on_all_nodes(&self, group: &Group) -> bool {
@@ -76,12 +82,12 @@ impl Groups {
                 && self.node_groups_by_cluster.get(&group.cluster) == Some(&group.node_groups)
     }
 
-    /// Gives a rule on the group `id` its cluster, and its node groups if the source shows them.
+    /// Sets the cluster of a rule on the group `id`, and its node groups if the input shows them.
     pub fn place(&self, id: &str, options: &FileOptions, draft: &mut Draft) -> Placement {
         let unknown = Group::default();
         let group = self.by_id.get(id).unwrap_or(&unknown);
-        let only = self.clusters.first().filter(|_| self.clusters.len() == 1);
-        draft.body.clusters.extend(group.cluster.as_ref().or(only).cloned());
+        let only_cluster = if self.clusters.len() == 1 { self.clusters.first() } else { None };
+        draft.body.clusters.extend(group.cluster.as_ref().or(only_cluster).cloned());
         if let Some(node_group) = group.dedicated_to() {
             draft.add_node_group(node_group);
             return Placement::InPlace;
@@ -112,7 +118,8 @@ impl Groups {
             for name in &group.node_groups {
                 draft.add_node_group(name);
             }
-            // Until this group is tagged, that would let the rule go on one that other nodes carry.
+            // On an untagged group, `allow_shared` would send the rule to some other, shared group
+            // that more nodes carry.
             if is_shared {
                 draft.allow_shared();
             }
