@@ -1,12 +1,13 @@
 //! `nodegate import` prints a configuration on stdout, and its warnings and errors on stderr.
 
+use std::fmt::Write;
 use std::path::PathBuf;
 use std::process::ExitCode;
 
 use super::args::{Global, Output};
 use super::{output, render, session};
 use crate::config::{Config, Exclusive, Sources};
-use crate::import::{self, FileOptions, Imported};
+use crate::import::{self, FileOptions, Imported, Topic};
 use crate::model::text::count;
 use crate::model::{Code, Finding, Findings, PoolKind};
 use crate::reconcile::Options;
@@ -18,7 +19,8 @@ It looks for:
   Ansible    ec2_group and ec2_security_group tasks, and variables with their rules
 
 A rule is imported only if the input shows that nodes carry its group, or --node-security-group says so.
---cluster names the result's clusters. It exits with 1 if anything had to be left out.";
+--cluster names the result's clusters. The exit code is 1 if a rule could not be imported.
+For CloudFormation, eksctl and other tools, use --live.";
 
 #[derive(Debug, clap::Args)]
 #[group(skip)]
@@ -27,17 +29,17 @@ pub struct Args {
     /// Files that belong together, a folder, or - for the standard input
     #[arg(value_name = "FILE", required_unless_present = "live")]
     files: Vec<PathBuf>,
-    /// Import what the groups of the clusters hold now; needs --cluster or --config
+    /// Import the rules that the clusters' security groups have in AWS now; needs --cluster or --config
     #[arg(long, conflicts_with_all = ["files", "node_group", "node_security_group", "removed_blocks"])]
     live: bool,
     /// The result's owner [default: that of --config, else "imported"]
     #[arg(long, value_name = "NAME")]
     owner: Option<String>,
-    /// The node groups for rules whose source does not say; repeatable [default: all]
+    /// The node groups to use where the input names none; repeatable [default: all]
     #[arg(long, value_name = "NAME", value_delimiter = ',')]
     node_group: Vec<String>,
-    /// A group that nodes carry, where the source does not show it: a name, id, Terraform address
-    /// or glob; repeatable
+    /// A security group that nodes carry although the input does not show it: a name, id,
+    /// Terraform address or glob; repeatable
     #[arg(long, value_name = "GROUP")]
     node_security_group: Vec<String>,
     /// Print only the `removed` blocks that make Terraform forget a state's rules
@@ -64,19 +66,19 @@ pub async fn run(global: &Global, args: &Args) -> ExitCode {
         }
         Err(findings) => findings.into(),
     };
-    if args.removed_blocks && imported.removed_blocks.is_none() && imported.findings.is_ok() {
-        let finding =
-            Finding::new(Code::NotImported, "there is no resource for Terraform to forget");
-        imported.findings.errors.push(finding.fix("import the state: `terraform show -json`"));
+    if args.removed_blocks && imported.removed_blocks.is_none() && !imported.messages.has_errors() {
+        let error = Finding::new(Code::NotImported, "there are no `removed` blocks to print");
+        let fix = "import the state (`terraform show -json`), because only it shows which resources exist; if this is the state, the warnings say why a resource gets no block";
+        imported.messages.add(Topic::Missing, error.fix(fix));
     }
-    let code = output::exit_code(imported.findings.is_ok());
+    let code = output::exit_code(!imported.messages.has_errors());
     if global.output == Output::Json {
         return output::print_json(&imported, code);
     }
-    let result =
-        if args.removed_blocks { &imported.removed_blocks } else { &imported.configuration };
+    let configuration = imported.configuration();
+    let result = if args.removed_blocks { &imported.removed_blocks } else { &configuration };
     let code = output::print(result.as_deref().unwrap_or_default(), code);
-    output::note(&notes_for_stderr(&imported));
+    output::note(&messages(&imported, configuration.is_some()));
     code
 }
 
@@ -98,7 +100,8 @@ fn base(global: &Global, args: &Args) -> Result<Config, Findings> {
             ..config.without_declarations()
         };
     } else if args.live && global.cluster.is_empty() {
-        let finding = Finding::new(Code::Usage, "`import --live` needs to know which clusters");
+        let finding =
+            Finding::new(Code::Usage, "`import --live` needs to know which clusters to read");
         return Err(Findings::error(finding.fix("add --cluster NAME, or --config PATH")));
     }
     Ok(base)
@@ -114,20 +117,25 @@ async fn live(global: &Global, mut base: Config) -> Imported {
         report = session::pass(&base, &options).await;
     }
     let mut imported = import::live(&report, &base, &options.accounts);
-    if imported.findings.is_ok()
+    if !imported.messages.has_errors()
         && let Some(config) = imported.config()
     {
         let options = Options { dry_run: true, accounts: options.accounts, ..Options::default() };
-        imported.findings.extend(import::differences(&session::pass(&config, &options).await));
+        let dry_run = session::pass(&config, &options).await;
+        imported.messages.extend(Topic::WouldChange, import::differences(&dry_run));
     }
     imported
 }
 
-fn notes_for_stderr(imported: &Imported) -> String {
-    let Findings { warnings, errors, .. } = &imported.findings;
-    let summary = imported.configuration.as_ref().map(|_| {
+/// The text for stderr: the messages, the most important first, and then their totals.
+fn messages(imported: &Imported, has_result: bool) -> String {
+    let mut text: String =
+        imported.messages.by_topic().map(|findings| render::findings(&findings, None)).collect();
+    if has_result {
+        let Findings { warnings, errors, .. } = imported.messages.to_findings();
+        let rules = count(imported.rules, "rule");
         let (warnings, errors) = (count(warnings.len(), "warning"), count(errors.len(), "error"));
-        format!("Imported {}, with {warnings} and {errors}.\n", count(imported.rules, "rule"))
-    });
-    render::findings(&imported.findings, None) + &summary.unwrap_or_default()
+        let _ = writeln!(text, "Imported {rules}, with {warnings} and {errors}.");
+    }
+    text
 }

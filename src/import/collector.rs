@@ -4,9 +4,11 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::fmt::Display;
 
 use super::draft::Draft;
+use super::exposure::Exposure;
+use super::messages::{Messages, Topic, finding};
 use super::value::{Cause, Problem};
 use crate::config::yaml;
-use crate::model::{Code, Finding, Findings, Origin, Traffic};
+use crate::model::{Finding, Origin, Traffic};
 
 /// Everything that the readers of the input have found so far.
 #[derive(Debug, Default)]
@@ -22,12 +24,12 @@ pub struct Collector {
     /// Whether the input mixes Terraform source, states and Ansible. Each has its own reader, which
     /// then does not see every group.
     pub has_several_tools: bool,
-    pub findings: Findings,
+    pub messages: Messages,
     /// The clusters that the source names.
     pub clusters: BTreeSet<String>,
     /// The rule resources of a Terraform state, each with its instances.
     pub resources: BTreeMap<String, BTreeSet<String>>,
-    /// The bytes of text in the drafts and findings.
+    /// The bytes of text in the drafts and messages.
     bytes: usize,
 }
 
@@ -53,22 +55,29 @@ impl Collector {
         self.bytes += bytes + size_of::<String>();
     }
 
-    pub fn warn(&mut self, at: impl Display, message: impl Display) {
-        let message = format!("{at}: {message}");
-        self.bytes += message.len();
-        self.findings.warnings.push(Finding::new(Code::NotImported, message));
+    pub fn report(&mut self, topic: Topic, finding: Finding) {
+        self.bytes += finding.message.len();
+        self.messages.add(topic, finding);
     }
 
-    /// Reports that `what` is missing from the result.
+    /// Warns if a rule that is not imported is open to the internet.
+    pub fn warn_if_open(&mut self, draft: &Draft) {
+        if let Some(exposure) = Exposure::of(&draft.body) {
+            self.report(Topic::OpenToInternet, exposure.not_imported(&draft.source));
+        }
+    }
+
+    /// Reports the error that `what` is missing from the result.
     pub fn leave_out(&mut self, what: impl Display, problem: &Problem) {
         let message = format!("{}: {what} is left out: {}", problem.at, problem.why);
-        self.bytes += message.len();
         let fix = match problem.cause {
             Cause::Unresolved => {
-                "name the files that set it too, or import `terraform show -json` or `--live`"
+                "import the output of `terraform show -json` or use `--live`, where every value is known; or, if another file sets the value, pass that file too"
             }
-            Cause::Invalid | Cause::TooLarge => "correct the source, or write it in by hand",
+            Cause::Invalid | Cause::TooLarge => {
+                "correct the input and import again, or add it to the result by hand"
+            }
         };
-        self.findings.errors.push(Finding::new(Code::NotImported, message).fix(fix));
+        self.report(Topic::Missing, finding(message).fix(fix));
     }
 }

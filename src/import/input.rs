@@ -4,11 +4,12 @@ use std::io::{self, Read};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
+use super::messages::finding;
 use super::terraform::{self, File, Part};
 use super::value::{Kind, Value};
 use crate::config::yaml::{self, Node};
 use crate::config::{Diagnostics, Source};
-use crate::model::{Code, Finding, Findings, Origin};
+use crate::model::{Code, Findings, Origin};
 
 #[derive(Default)]
 pub struct Input {
@@ -21,7 +22,7 @@ pub struct Input {
 /// A file that cannot be read stops the import, because it may set values that the other files use.
 pub fn read(paths: &[PathBuf]) -> Result<Input, Findings> {
     let failure = |path: &Path, error: &dyn std::fmt::Display| {
-        Finding::new(Code::NotImported, format!("could not read {}: {error}", path.display()))
+        finding(format!("could not read {}: {error}", path.display()))
     };
     let mut input = Input::default();
     let (mut bytes_left, mut budget) = (yaml::MAX_BYTES, yaml::Budget::default());
@@ -31,7 +32,7 @@ pub fn read(paths: &[PathBuf]) -> Result<Input, Findings> {
                 .map_err(|error| Findings::error(failure(&file, &error)))?;
             bytes_left = bytes_left.checked_sub(bytes.len()).ok_or_else(|| {
                 let why = format!("the input is larger than the limit of {} MiB", yaml::MAX_BYTES >> 20);
-                let fix = "import it in parts, or with --live; docs/migration.md shows how to cut a state down";
+                let fix = "import fewer files at a time, or use --live; docs/migration.md shows how to shrink a state";
                 Findings::error(failure(&file, &why).fix(fix))
             })?;
             let name = if is_stdin(&file) { "stdin".into() } else { file.display().to_string() };
@@ -97,11 +98,8 @@ impl Input {
     fn add(&mut self, source: &Arc<Source>, budget: &mut yaml::Budget) -> Result<(), Findings> {
         let name = source.name();
         if ends_in(name, &[".tf.json"]) {
-            let finding = Finding::new(
-                Code::NotImported,
-                format!("{name}: Terraform's JSON syntax is not read"),
-            );
-            return Err(Findings::error(finding.fix("import `terraform show -json`")));
+            let error = finding(format!("{name}: Terraform's JSON syntax is not read"));
+            return Err(Findings::error(error.fix("import the output of `terraform show -json`")));
         }
         if is_hcl(source) {
             let file = File::parse(source).map_err(|problem| Findings::error(problem.into()))?;
@@ -149,7 +147,9 @@ fn is_hcl(source: &Source) -> bool {
 fn to_value(node: &Node, at: &Origin) -> Value {
     let inner = |node: &Node| to_value(node, &node.span.origin());
     let kind = match (&node.value, node.tag.as_deref()) {
-        (_, Some(tag)) => Kind::Unknown(format!("a value tagged `!{tag}` is not read").into()),
+        (_, Some(tag)) => {
+            Kind::Unknown(format!("import cannot read a value with the YAML tag `!{tag}`").into())
+        }
         (yaml::Value::Null { .. }, _) => Kind::Null,
         (yaml::Value::Text(text), _) => Kind::Text(text.as_str().into()),
         (yaml::Value::List(items), _) => Kind::List(items.iter().map(inner).collect()),

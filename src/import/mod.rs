@@ -1,16 +1,19 @@
-//! Terraform, Ansible or a snapshot to a configuration.
+//! Imports rules from Terraform, Ansible or AWS into a configuration.
 //!
-//! Each source's reader makes drafts of rules, and `document` writes those that the
-//! configuration's own reader accepts. A rule is imported whole or not at all. Whatever is left out
-//! is an error, and whatever is assumed or changed is a warning and a comment.
+//! The reader of each kind of input produces drafts of rules, and `document` writes those that the
+//! configuration parser accepts. A rule is imported whole or not at all. A rule that could not be
+//! imported is an error. Whatever was assumed or skipped is a warning. `messages` puts both in
+//! order.
 
 mod ansible;
 mod built_in;
 mod collector;
 mod document;
 mod draft;
+mod exposure;
 mod input;
 mod live;
+mod messages;
 mod name_prefix;
 mod other_groups;
 mod removed_blocks;
@@ -24,34 +27,89 @@ mod yaml_text;
 use std::collections::BTreeSet;
 use std::path::PathBuf;
 
-use serde::Serialize;
+use serde::{Serialize, Serializer};
 
 use self::collector::Collector;
 use self::draft::{ALL, Draft};
 pub use self::live::{differences, has_unmanaged_pools, live};
+use self::messages::finding;
+pub use self::messages::{Messages, Topic};
 use self::settings::Settings;
 use self::value::{Evaluated, Problem};
-use crate::config::{Config, Patterns, Sources};
+use self::yaml_text::comment;
+use crate::config::{Config, Patterns};
 use crate::model::{Code, Finding, Findings, Tags, text};
 
 /// No real cluster has this name, so a configuration that still has it changes nothing.
 const PLACEHOLDER_CLUSTER: &str = "YOUR-CLUSTER";
 const DEFAULT_OWNER: &str = "imported";
 
-#[derive(Debug, Default, Serialize)]
+#[derive(Debug, Default)]
 pub struct Imported {
-    /// YAML that passes `validate`, or `None` if nothing could be imported.
-    pub configuration: Option<String>,
+    /// `None` if nothing could be imported.
+    document: Option<Document>,
     pub rules: usize,
     /// HCL that makes Terraform forget the imported resources of a state.
     pub removed_blocks: Option<String>,
-    #[serde(flatten)]
-    pub findings: Findings,
+    pub messages: Messages,
 }
 
+#[derive(Debug)]
+struct Document {
+    /// What was imported, as the first comment of the file puts it.
+    source: String,
+    yaml: String,
+}
+
+impl Imported {
+    /// YAML that passes `validate`, with the messages as comments at its top.
+    pub fn configuration(&self) -> Option<String> {
+        let Document { source, yaml } = self.document.as_ref()?;
+        let title = comment("", &format!("Made by `nodegate import` from {source}."));
+        let messages = self.messages.to_comments();
+        let gap = if messages.is_empty() { "" } else { "\n" };
+        Some(format!("{title}{messages}{gap}{yaml}"))
+    }
+
+    /// The imported configuration, parsed so that a pass can run with it.
+    pub fn config(&self) -> Option<Config> {
+        document::parse(&self.document.as_ref()?.yaml).ok().map(|(config, _warnings)| config)
+    }
+}
+
+impl Serialize for Imported {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        #[derive(Serialize)]
+        struct Json<'a> {
+            configuration: Option<String>,
+            rules: usize,
+            removed_blocks: Option<&'a str>,
+            #[serde(flatten)]
+            findings: Findings,
+        }
+        let json = Json {
+            configuration: self.configuration(),
+            rules: self.rules,
+            removed_blocks: self.removed_blocks.as_deref(),
+            findings: self.messages.to_findings(),
+        };
+        json.serialize(serializer)
+    }
+}
+
+impl From<Messages> for Imported {
+    fn from(messages: Messages) -> Self {
+        Self { messages, ..Self::default() }
+    }
+}
+
+/// An import that failed before it read any rule.
 impl From<Findings> for Imported {
     fn from(findings: Findings) -> Self {
-        Self { findings, ..Self::default() }
+        let mut messages = Messages::default();
+        messages.extend(Topic::Missing, findings.errors);
+        messages.extend(Topic::Assumed, findings.warnings);
+        messages.into()
     }
 }
 
@@ -77,8 +135,8 @@ impl FileOptions<'_> {
         if self.node_groups.is_empty() {
             draft.body.node_groups.insert(ALL.into());
             draft.notes.insert(format!(
-                "Assumed `node_group: all`: the source does not say which node groups {group} is \
-                 for. Use --node-group, or edit it; if that is no group of nodes, delete the rule."
+                "Assumed `node_group: all`, because the input does not say which node groups carry \
+                 {group}. If only some do, name them with --node-group. If none does, delete the rule."
             ));
         }
     }
@@ -111,30 +169,34 @@ pub fn files(paths: &[PathBuf], options: &FileOptions) -> Imported {
         return Findings::error(problem.into()).into();
     }
     if collector.is_over_limit() {
-        let finding = Finding::new(Code::NotImported, "the result would be larger than the limit");
-        return Findings::error(finding.fix("import it in parts")).into();
+        let error = finding("the result would be larger than a configuration may be");
+        return Findings::error(error.fix("import fewer files at a time")).into();
     }
     other_groups::report(options, &mut collector);
-    if collector.drafts.is_empty() && collector.findings.errors.is_empty() {
-        let finding =
-            Finding::new(Code::NotImported, "there are no rules for nodes in these files")
-                .fix("`nodegate import --help` lists what it looks for");
-        collector.findings.errors.push(finding);
+    if collector.drafts.is_empty() && !collector.messages.has_errors() {
+        let fix = "`nodegate import --live --cluster NAME` imports the rules that are in AWS now, whichever tool made them; `nodegate import --help` lists what is read from files";
+        collector.report(
+            Topic::Missing,
+            finding("there are no rules for nodes in these files").fix(fix),
+        );
     }
     let had_rules = !collector.drafts.is_empty();
     if !had_rules && collector.suggestions.is_empty() {
-        return collector.findings.into();
+        return collector.messages.into();
     }
+    let named = text::list(&collector.clusters, 5);
     let clusters = choose_clusters(options.clusters, &mut collector);
     if had_rules && collector.drafts.is_empty() {
-        let finding = Finding::new(Code::NotImported, "`--cluster` leaves out every rule");
-        collector.findings.errors.push(finding.fix("name a cluster that the source has"));
-        return collector.findings.into();
+        let error =
+            finding("`--cluster` leaves out every rule, because they are all for other clusters");
+        collector
+            .report(Topic::Missing, error.fix(format!("the input names these clusters: {named}")));
+        return collector.messages.into();
     }
     let mut settings = Settings::new(options.base.owner.as_str(), clusters);
-    settings.source = text::list(&input.names, 5);
+
     settings.keep_discovery(options.base);
-    document::write(&settings, collector)
+    document::write(text::list(&input.names, 5), &settings, collector)
 }
 
 fn read_rules(
@@ -150,51 +212,54 @@ fn read_rules(
     ansible::read(&input.ansible, options, collector)
 }
 
-/// `--cluster` picks among the clusters that the source names, or else stands in for them.
+/// Returns the clusters of the result, and drops the rules of any others. If the input names
+/// several clusters, `--cluster` picks among them. If it names one or none, `--cluster` replaces it.
 fn choose_clusters(asked: &Patterns, collector: &mut Collector) -> BTreeSet<String> {
     let named = std::mem::take(&mut collector.clusters);
     if asked.is_empty() && named.is_empty() {
-        collector.warn(
-            "clusters",
-            format!("the source names none; use --cluster, or replace {PLACEHOLDER_CLUSTER}"),
-        );
+        let warning = finding(format!(
+            "the input names no cluster, so `clusters` is set to the placeholder {PLACEHOLDER_CLUSTER}"
+        ));
+        collector.report(Topic::Assumed, warning.fix("add --cluster NAME, or edit `clusters`"));
         return [PLACEHOLDER_CLUSTER.into()].into();
     }
-    let is_only = |draft: &Draft| named.len() == 1 && draft.body.clusters == named;
-    let others: Vec<_> = named.iter().filter(|name| !asked.admits(name)).collect();
-    for name in &others {
-        let outcome = if named.len() == 1 {
-            "its rules go to those of"
+    let excluded: Vec<_> = named.iter().filter(|name| !asked.admits(name)).collect();
+    for name in &excluded {
+        if named.len() == 1 {
+            let message = format!(
+                "the input is for cluster `{name}`, but its rules are imported for the clusters that --cluster names"
+            );
+            collector.report(Topic::Assumed, finding(message));
         } else {
-            "its own rules are left out by"
-        };
-        collector.warn("clusters", format!("the source names `{name}`; {outcome} --cluster"));
+            let message = format!(
+                "the rules of cluster `{name}` are not imported, because --cluster does not name it"
+            );
+            collector.report(Topic::Skipped, finding(message));
+        }
     }
-    collector.drafts.retain_mut(|draft| {
-        if is_only(draft) {
+    for mut draft in std::mem::take(&mut collector.drafts) {
+        if named.len() == 1 && draft.body.clusters == named {
             draft.body.clusters.clear();
-            // The rules that Terraform made are in the other cluster, where nobody adopts them.
-            draft.instances.retain(|_| others.is_empty());
+            if !excluded.is_empty() {
+                // Terraform's rules are in the excluded cluster, where nodegate will not adopt them.
+                draft.instances.clear();
+            }
         }
         let clusters = &draft.body.clusters;
         if clusters.is_empty() && named.len() > 1 {
-            draft.notes.insert("Assumed every cluster: the source does not say which.".into());
+            draft.notes.insert("Assumed every cluster, because the input does not say which one this is for. Add `cluster` to limit it.".into());
         }
-        clusters.is_empty() || clusters.iter().any(|name| !others.contains(&name))
-    });
+        if clusters.is_empty() || clusters.iter().any(|name| !excluded.contains(&name)) {
+            collector.drafts.push(draft);
+        } else {
+            collector.warn_if_open(&draft);
+        }
+    }
     if asked.is_empty() { named } else { asked.iter().map(ToString::to_string).collect() }
 }
 
 impl From<Problem> for Finding {
     fn from(problem: Problem) -> Self {
-        Self::new(Code::NotImported, format!("{}: {}", problem.at, problem.why))
-    }
-}
-
-impl Imported {
-    /// The imported configuration, parsed so that a pass can run with it.
-    pub fn config(&self) -> Option<Config> {
-        let parsed = Sources::from_text("the result", self.configuration.as_ref()?).parse();
-        parsed.ok().map(|(config, _)| config)
+        finding(format!("{}: {}", problem.at, problem.why)).fix("leave that file out and name the others one by one, or import the output of `terraform show -json`, or use `--live`")
     }
 }

@@ -8,8 +8,9 @@ use wildmatch::WildMatch;
 use super::FileOptions;
 use super::collector::Collector;
 use super::draft::{Draft, Peer};
+use super::messages::{Topic, finding};
 use super::value::Value;
-use crate::model::{Code, Finding, Origin, tag, text};
+use crate::model::{tag, text};
 
 /// The names that the input has for one security group.
 pub struct GroupNames {
@@ -44,24 +45,27 @@ impl FileOptions<'_> {
 }
 
 impl Collector {
-    /// Lists a rule that stays with its tool.
+    /// Records a rule that is skipped because of its group. [`report`] lists it later.
     pub fn skip_rule(&mut self, group: &GroupNames, rule: &Value) {
         let ports = ["ports", "from_port"].iter().find_map(|key| rule.get(key));
         let ports = ports.map(Value::leaves).unwrap_or_default();
         let ports: Vec<_> = ports
             .iter()
-            .filter_map(|it| it.text().ok())
-            .filter(|it| it != "0" && it != "-1")
+            .filter_map(|port| port.text().ok())
+            .filter(|port| port != "0" && port != "-1")
             .collect();
-        let line = format!("line {}", rule.at.line);
-        let brief =
-            if ports.is_empty() { line } else { format!("{} ({line})", text::list(ports, 3)) };
-        self.count_text(group.label.len() + brief.len());
-        self.skipped
+        let line = rule.at.line;
+        let summary = if ports.is_empty() {
+            format!("the rule on line {line}")
+        } else {
+            format!("port {} on line {line}", text::list(ports, 3))
+        };
+        self.count_text(group.label.len() + summary.len());
+        let (_, rules) = self
+            .skipped
             .entry(group.label.clone())
-            .or_insert_with(|| (rule.at.clone(), Vec::new()))
-            .1
-            .push(brief);
+            .or_insert_with(|| (rule.at.clone(), Vec::new()));
+        rules.push(summary);
     }
 
     /// Suggests the part of a skipped rule that admits the nodes, as a `security_group` rule.
@@ -80,34 +84,32 @@ impl Collector {
     }
 }
 
+/// Reports the groups that were skipped, and each `--node-security-group` that matched none.
 pub fn report(options: &FileOptions, collector: &mut Collector) {
-    let warning = |(group, (at, rules)): (String, (Origin, Vec<String>))| {
+    for (group, (at, rules)) in std::mem::take(&mut collector.skipped) {
         let message = format!(
-            "{at}: the rules of `{group}` are not imported, as nothing shows that nodes carry it: {}",
+            "{at}: the rules of `{group}` are not imported, because nothing shows that nodes carry it. Skipped: {}",
             text::list(rules, 20)
         );
-        Finding::new(Code::NotImported, message)
-            .fix(format!("if they do, add --node-security-group '{group}'"))
-    };
-    collector
-        .findings
-        .warnings
-        .extend(std::mem::take(&mut collector.skipped).into_iter().map(warning));
-    for name in
-        options.node_security_groups.iter().filter(|it| !collector.matched_flags.contains(*it))
-    {
-        let message =
-            format!("`--node-security-group {name}` names no group whose rules are in question");
-        let fix = "give a group as the warnings spell it; one that nodes are shown to carry needs no flag";
-        collector.findings.errors.push(Finding::new(Code::NotImported, message).fix(fix));
+        let fix = format!("if nodes do carry it, add --node-security-group '{group}'");
+        collector.report(Topic::Skipped, finding(message).fix(fix));
+    }
+    for flag in options.node_security_groups {
+        if !collector.matched_flags.contains(flag) {
+            let message = format!(
+                "`--node-security-group {flag}` names no group that would otherwise be skipped"
+            );
+            let fix = "copy the group's name from its warning; if it has no warning, drop the flag";
+            collector.report(Topic::Missing, finding(message).fix(fix));
+        }
     }
 }
 
 /// The comment above the suggestions.
 pub fn suggestions_heading(owner: &str) -> String {
     format!(
-        "These rules admit the nodes to other groups. For nodegate to keep one, move it under \
-         `rules`, and have that group's keeper tag it `{}{owner}`.",
+        "These rules let the nodes into other security groups, and are not imported. For nodegate to \
+         manage one, move it under `rules`, and ask that group's owner to tag the group `{}{owner}`.",
         tag::ALLOW
     )
 }

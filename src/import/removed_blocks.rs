@@ -2,13 +2,14 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use crate::model::{Code, Finding, Findings, text};
+use super::messages::{Messages, Topic, finding};
+use crate::model::text;
 
 /// A block takes a resource with all its instances, so it is given only if all were imported.
 pub fn removed_blocks(
     resources: &BTreeMap<String, BTreeSet<String>>,
     imported: &BTreeSet<&String>,
-    findings: &mut Findings,
+    messages: &mut Messages,
 ) -> Option<String> {
     let mut blocks = Vec::new();
     for (resource, instances) in resources {
@@ -24,7 +25,7 @@ pub fn removed_blocks(
                 "`{resource}` gets no `removed` block: nodegate would not take over {}",
                 text::list(not_imported, 3)
             );
-            findings.warnings.push(Finding::new(Code::NotImported, message));
+            messages.add(Topic::Skipped, finding(message));
         }
     }
     (!blocks.is_empty()).then(|| blocks.join("\n"))

@@ -88,7 +88,39 @@ pub fn read(rule: &Value, context: &Context, collector: &mut Collector) -> Optio
             collector.leave_out(context.what, problem);
         }
     }
-    if reader.problems.is_empty() { draft } else { None }
+    if reader.problems.is_empty() {
+        return draft;
+    }
+    warn_if_open(rule, context.what, context.direction, collector);
+    None
+}
+
+/// Reads a rule that is not being imported, so its problems are not reported.
+pub fn read_quietly(rule: &Value, context: &Context) -> Option<Draft> {
+    read(rule, context, &mut Collector::default())
+}
+
+/// Warns if a rule that is not imported is open to the internet. The parts of it that can be read
+/// are enough: `["0.0.0.0/0", var.unknown]` is open whatever the variable holds.
+pub fn warn_if_open(
+    rule: &Value,
+    what: &str,
+    direction: Option<Direction>,
+    collector: &mut Collector,
+) {
+    let context = Context {
+        what,
+        direction,
+        protocol: Some(Protocol::TCP),
+        is_resource: true,
+        group: &|id| id.text().map(Peer::GroupId),
+    };
+    let mut reader = Reader { rule, context: &context, problems: Vec::new() };
+    if reader.direction().is_ok()
+        && let Some(draft) = reader.draft(&mut Collector::default())
+    {
+        collector.warn_if_open(&draft);
+    }
 }
 
 struct Reader<'a> {
@@ -141,7 +173,7 @@ impl<'a> Reader<'a> {
 
     fn check_size(&self, permissions: usize) -> Evaluated<()> {
         if permissions > MAX_PERMISSIONS {
-            let why = format!("it stands for more than the limit of {MAX_PERMISSIONS} permissions");
+            let why = format!("it expands to more than the limit of {MAX_PERMISSIONS} permissions");
             return Err(Problem::too_large(&self.rule.at, why));
         }
         Ok(())
@@ -199,13 +231,16 @@ impl<'a> Reader<'a> {
                 let one = match range {
                     None => Traffic::whole(protocol),
                     Some((from, to)) => Traffic::new(protocol, from, to).map_err(|error| {
-                        Problem::invalid(&self.rule.at, format!("{from} to {to}: {error}"))
+                        Problem::invalid(
+                            &self.rule.at,
+                            format!("{protocol} {from} to {to}: {error}"),
+                        )
                     })?,
                 };
                 let names_specific_ports = |range| !matches!(range, (0 | -1, 0 | -1 | 65535));
                 if one.ports().is_none() && range.is_some_and(names_specific_ports) {
                     notes.insert(format!(
-                        "The source gives ports, which EC2 ignores for protocol {protocol}: all are open."
+                        "The input gives ports, but EC2 ignores them for protocol {protocol}, so every port is open."
                     ));
                 }
                 traffic.insert(one);
@@ -220,18 +255,23 @@ impl<'a> Reader<'a> {
         let range = match (self.single(Field::Ports)?, from, to) {
             (Some(ports), None, None) => return ports.leaves().into_iter().map(range).collect(),
             (Some(ports), ..) => {
-                return Err(Problem::invalid(&ports.at, "it has both `ports` and a range"));
+                return Err(Problem::invalid(
+                    &ports.at,
+                    "it has both `ports` and a range of its own, such as `from_port` and `to_port`",
+                ));
             }
             (None, None, None) => return Ok(BTreeSet::new()),
             (None, Some(from), Some(to)) => match (port(from)?, port(to)?) {
                 (None, None) => None,
                 (Some(from), Some(to)) => Some((from, to)),
-                _ => return Err(Problem::invalid(&to.at, "only one end of its range is `all`")),
+                _ => {
+                    return Err(Problem::invalid(&to.at, "only one end of its port range is `all`"));
+                }
             },
             (None, Some(from), None) if self.rule.get("icmp_type").is_some() => {
                 port(from)?.map(|kind| (kind, -1))
             }
-            _ => return Err(Problem::invalid(&self.rule.at, "its range has only one end")),
+            _ => return Err(Problem::invalid(&self.rule.at, "its port range has only one end")),
         };
         Ok([range].into())
     }

@@ -9,8 +9,6 @@ use crate::config::Config;
 use crate::model::PoolKind;
 
 pub struct Settings {
-    /// What was imported, as the first comment of the file puts it.
-    pub source: String,
     pub owner: String,
     clusters: BTreeSet<String>,
     /// Any other settings, as YAML.
@@ -19,7 +17,7 @@ pub struct Settings {
 
 impl Settings {
     pub fn new(owner: &str, clusters: BTreeSet<String>) -> Self {
-        Self { source: String::new(), owner: owner.into(), clusters, extra_yaml: String::new() }
+        Self { owner: owner.into(), clusters, extra_yaml: String::new() }
     }
 
     /// Copies the `discovery` settings of `config` that differ from the defaults.

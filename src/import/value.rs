@@ -210,7 +210,9 @@ impl Value {
                 name.parse().ok().and_then(|index: usize| items.get(index))
             }
         };
-        found.cloned().ok_or_else(|| Problem::invalid(at, format!("there is no `{name}` here")))
+        found.cloned().ok_or_else(|| {
+            Problem::invalid(at, format!("the value has no attribute or index `{name}`"))
+        })
     }
 
     /// Fails if any part of it is unknown.
@@ -280,7 +282,7 @@ impl Budget {
     pub fn enter(&mut self, at: &Origin) -> Evaluated<()> {
         self.spend(at, 1)?;
         if self.depth == Self::DEPTH {
-            let why = format!("values refer to each other more than {} deep", Self::DEPTH);
+            let why = format!("a chain of references is more than {} deep", Self::DEPTH);
             return Err(Problem::too_large(at, why));
         }
         self.depth += 1;

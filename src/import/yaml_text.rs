@@ -49,12 +49,21 @@ pub fn flow(value: &Value) -> Evaluated<String> {
 
 /// Writes a wrapped comment. Line breaks in `text` are escaped, so they cannot end the comment.
 pub fn comment(indent: &str, text: &str) -> String {
+    let lead = format!("{indent}# ");
+    wrap(text, &lead, &lead)
+}
+
+/// Writes one item of a list in a comment.
+pub fn bullet(text: &str) -> String {
+    wrap(text, "# - ", "#   ")
+}
+
+fn wrap(text: &str, first_lead: &str, later_lead: &str) -> String {
     // YAML allows these nowhere, not even in a comment.
     let text = printable(text).replace(['\u{feff}', '\u{fffe}', '\u{ffff}'], "\u{fffd}");
-    let lead = format!("{indent}# ");
     let options = textwrap::Options::new(WIDTH)
-        .initial_indent(&lead)
-        .subsequent_indent(&lead)
+        .initial_indent(first_lead)
+        .subsequent_indent(later_lead)
         .break_words(false)
         .word_separator(textwrap::WordSeparator::AsciiSpace)
         .word_splitter(textwrap::WordSplitter::NoHyphenation)

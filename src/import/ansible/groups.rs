@@ -6,9 +6,10 @@ use std::collections::BTreeMap;
 use crate::import::FileOptions;
 use crate::import::collector::Collector;
 use crate::import::draft::{self, Draft, Peer};
+use crate::import::messages::{Topic, finding};
 use crate::import::other_groups::GroupNames;
 use crate::import::rule::{self, Context};
-use crate::import::value::{Kind, Problem, Value};
+use crate::import::value::{Evaluated, Kind, Problem, Value};
 use crate::model::{Direction, Origin, Protocol, Tags, tag};
 
 #[derive(Default)]
@@ -82,7 +83,11 @@ impl Groups {
         for list in lists.extract_if(.., |list| list.direction == direction) {
             let what = format!("this list of {direction} rules of `{}`", names.label);
             if is_certain {
-                collector.warn(&list.rules.at, format!("{what} is replaced by the task at {by}"));
+                let message = format!(
+                    "{}: {what} is not imported, because the task at {by} replaces it",
+                    list.rules.at
+                );
+                collector.report(Topic::Skipped, finding(message));
             } else {
                 collector.leave_out(
                     what,
@@ -123,7 +128,9 @@ impl Groups {
                     continue;
                 }
                 collector.skip_rule(&group.names, rule);
-                if let Some(mut draft) = group.read(list, rule, &mut Collector::default()) {
+                let (what, rule) = (group.describe(list), split_lists(rule));
+                rule::warn_if_open(&rule, &what, Some(list.direction), collector);
+                if let Some(mut draft) = rule::read_quietly(&rule, &context(&what, list)) {
                     let as_node_group = |peer: &Peer| match peer {
                         Peer::GroupName(name) => {
                             Some(Peer::NodeGroup((*node_groups.get(name.as_str())?).into()))
@@ -140,20 +147,9 @@ impl Groups {
 }
 
 impl Group {
-    fn read(&self, list: &RuleList, rule: &Value, collector: &mut Collector) -> Option<Draft> {
-        let context = Context {
-            what: &format!("an {} rule of `{}`", list.direction, self.names.label),
-            direction: Some(list.direction),
-            protocol: Some(Protocol::TCP),
-            is_resource: false,
-            // Another account's group is `ACCOUNT/ID/NAME`.
-            group: &|id| {
-                Ok(Peer::GroupId(
-                    id.text()?.trim().split('/').take(2).collect::<Vec<_>>().join("/"),
-                ))
-            },
-        };
-        rule::read(&split_lists(rule), &context, collector)
+    /// What messages call a rule of `list`.
+    fn describe(&self, list: &RuleList) -> String {
+        format!("an {} rule of `{}`", list.direction, self.names.label)
     }
 
     fn import_rule(
@@ -163,7 +159,8 @@ impl Group {
         options: &FileOptions,
         collector: &mut Collector,
     ) -> Option<Draft> {
-        let mut draft = self.read(list, rule, collector)?;
+        let mut draft =
+            rule::read(&split_lists(rule), &context(&self.describe(list), list), collector)?;
         if let Some(name) = &self.names.name
             && draft.body.peers.remove(&Peer::GroupName(name.clone()))
         {
@@ -178,6 +175,21 @@ impl Group {
         collector.count_draft(&draft);
         Some(draft)
     }
+}
+
+fn context<'a>(what: &'a str, list: &RuleList) -> Context<'a> {
+    Context {
+        what,
+        direction: Some(list.direction),
+        protocol: Some(Protocol::TCP),
+        is_resource: false,
+        group: &peer_group,
+    }
+}
+
+/// Ansible writes another account's group as `ACCOUNT/ID/NAME`, and nodegate as `ACCOUNT/ID`.
+fn peer_group(id: &Value) -> Evaluated<Peer> {
+    Ok(Peer::GroupId(id.text()?.trim().split('/').take(2).collect::<Vec<_>>().join("/")))
 }
 
 /// Ansible accepts comma-separated text wherever it expects a list.

@@ -211,7 +211,7 @@ impl<'t> Cursor<'t> {
 }
 
 fn not_evaluated(source: &str, at: &Origin) -> Problem {
-    Problem::unresolved(at, format!("the Jinja in {} is not evaluated", quote(source.trim())))
+    Problem::unresolved(at, format!("import cannot evaluate the Jinja in {}", quote(source.trim())))
 }
 
 /// Jinja's `sort` or `unique`, on numbers or on text. Both ignore letter case.

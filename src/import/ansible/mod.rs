@@ -11,6 +11,7 @@ use self::groups::{Groups, RuleList};
 use self::jinja::Jinja;
 use super::FileOptions;
 use super::collector::Collector;
+use super::messages::{Topic, finding};
 use super::value::{Evaluated, Kind, Map, Problem, Value};
 use crate::model::{Direction, Origin};
 
@@ -113,7 +114,11 @@ fn parse_bool(value: &Value) -> Evaluated<bool> {
 
 impl Reader<'_> {
     fn warn_overridden(&mut self, name: &str, old: &Value, new: &Value) {
-        self.collector.warn(&new.at, format!("took this `{name}`, not the one at {}", old.at));
+        let message = format!(
+            "{}: `{name}` is also set at {}, and this value is the one that is used",
+            new.at, old.at
+        );
+        self.collector.report(Topic::Assumed, finding(message));
     }
 
     fn conditions(&mut self, task: &Value, mut conditions: Conditions) -> Evaluated<Conditions> {
@@ -123,14 +128,16 @@ impl Reader<'_> {
             Some((Err(_), when)) => {
                 conditions.may_not_run = Some(Problem::invalid(
                     &when.at,
-                    "it runs only under this `when`, which is not evaluated",
+                    "it runs only if this `when` is true, and import does not evaluate conditions",
                 ));
             }
         }
         let tags = task.get("tags").map(Value::leaves).unwrap_or_default();
         if let Some(never) = tags.iter().find(|tag| tag.text().is_ok_and(|tag| tag == "never")) {
-            conditions.may_not_run =
-                Some(Problem::invalid(&never.at, "it runs only if one of its tags is asked for"));
+            conditions.may_not_run = Some(Problem::invalid(
+                &never.at,
+                "it has the tag `never`, so it runs only on request",
+            ));
         }
         if let Some(check_mode) = task.get("check_mode") {
             conditions.check_mode = Some(parse_bool(&self.jinja.render(check_mode)?));
@@ -178,15 +185,24 @@ impl Reader<'_> {
                     self.group_task(task, arguments, &conditions)?;
                 }
                 key if INCLUDES.contains(&key) => {
-                    let message = format!("`{key}` is not followed; name those files too");
-                    self.collector.warn(&value.at, message);
+                    let message =
+                        format!("{}: the files that `{key}` refers to are not read", value.at);
+                    self.collector.report(
+                        Topic::NotRead,
+                        finding(message)
+                            .fix("if they have rules or variables, pass them to import too"),
+                    );
                 }
                 key if key == "cloudformation"
                     || COMMANDS.contains(&key) && command().contains("-security-group") =>
                 {
-                    self.collector.warn(
-                        &value.at,
-                        format!("this `{key}` is not read; `--live` has any rules that it makes"),
+                    let message = format!(
+                        "{}: this `{key}` task may create rules, but it is not read",
+                        value.at
+                    );
+                    self.collector.report(
+                        Topic::NotRead,
+                        finding(message).fix("`--live` imports any rules that it has made"),
                     );
                 }
                 key if NODE_GROUP_MODULES.contains(&key) => self.groups.describes_nodes = true,
@@ -229,7 +245,8 @@ impl Reader<'_> {
         let in_check_mode =
             matches!(conditions.check_mode, Some(Ok(true))).then_some("it runs in `check_mode`");
         if let Some(why) = conditions.never_runs.or(in_check_mode) {
-            self.collector.warn(&task.at, format!("{what} makes no rule, as {why}"));
+            let message = format!("{}: {what} is not imported, because {why}", task.at);
+            self.collector.report(Topic::Skipped, finding(message));
             return Ok(());
         }
         let may_not_run =
@@ -274,8 +291,9 @@ impl Reader<'_> {
                 }
             }
             if is_certain && is_absent {
-                self.collector
-                    .warn(&task.at, format!("{what} deletes its group, so it is not imported"));
+                let message =
+                    format!("{}: {what} is not imported, because it deletes its group", task.at);
+                self.collector.report(Topic::Skipped, finding(message));
             } else if is_certain {
                 self.group(&key, &group, &format!("the group at {}", task.at));
             } else {
@@ -337,6 +355,6 @@ fn loop_items(key: &str, collection: &Value) -> Evaluated<Vec<Value>> {
             };
             Ok(collection.map().and(collection.entries())?.into_iter().map(pair).collect())
         }
-        _ => Err(Problem::unresolved(at, format!("`{key}` is not evaluated"))),
+        _ => Err(Problem::unresolved(at, format!("import does not evaluate `{key}` loops"))),
     }
 }

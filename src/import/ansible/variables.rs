@@ -5,6 +5,7 @@ use std::collections::BTreeSet;
 
 use super::groups::RuleList;
 use super::{RULE_LISTS, Reader};
+use crate::import::messages::{Topic, finding};
 use crate::import::rule;
 use crate::import::value::{Evaluated, Kind, Map, Value};
 use crate::model::{Direction, Origin};
@@ -71,8 +72,11 @@ impl Reader<'_> {
         }
         let label = format!("`{name}`");
         if self.has_tasks {
-            self.collector
-                .warn(&value.at, format!("the rules in {label} are in no task that is imported"));
+            let message = format!(
+                "{}: the rules in {label} are not imported, because no imported task uses them",
+                value.at
+            );
+            self.collector.report(Topic::Skipped, finding(message));
         } else if is_group {
             let key = value.get_text("name").unwrap_or_else(|| format!("{name} at {}", value.at));
             self.group(&key, value, name);
@@ -81,8 +85,9 @@ impl Reader<'_> {
             let name_has = |any: &[&str]| words.iter().any(|word| any.contains(&word.as_str()));
             let is_egress = name_has(&EGRESS_WORDS);
             let direction = if is_egress { Direction::Egress } else { Direction::Ingress };
-            let note = (!is_egress && name != "rules" && !name_has(&INGRESS_WORDS))
-                .then(|| format!("Assumed `type: ingress`: no task shows how {label} is used."));
+            let note = (!is_egress && name != "rules" && !name_has(&INGRESS_WORDS)).then(|| {
+                format!("Assumed `type: ingress`, because no task shows how {label} is used.")
+            });
             // `web_ingress_rules` and `web_egress_rules` belong to one group.
             let stem = words.iter().map(String::as_str).filter(|word| {
                 *word != "rules" && !EGRESS_WORDS.contains(word) && !INGRESS_WORDS.contains(word)

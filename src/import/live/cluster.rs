@@ -6,15 +6,15 @@ use std::sync::Arc;
 
 use wildmatch::WildMatch;
 
-use crate::import::built_in;
+use super::filter::Importable;
 use crate::import::collector::Collector;
 use crate::import::draft::{ALL, Body, Draft, Peer};
 use crate::import::name_prefix::{generated_name_prefix, glob_for_prefix};
 use crate::model::{
-    self, Claim, ClaimKey, Code, Finding, GroupId, GroupKind, LiveRule, NodeGroupName, Owner,
-    Permission, Snapshot, Source, text,
+    self, Claim, ClaimKey, GroupId, GroupKind, LiveRule, NodeGroupName, Owner, Permission,
+    Snapshot, Source,
 };
-use crate::topology::{PoolState, Topology, maintainer};
+use crate::topology::{PoolState, Topology};
 
 pub struct Cluster<'a> {
     pub snapshot: &'a Snapshot,
@@ -24,7 +24,7 @@ pub struct Cluster<'a> {
 }
 
 /// The node groups that have a rule, each with the kind of group that holds it.
-type NodeGroups<'a> = BTreeMap<&'a NodeGroupName, GroupKind>;
+pub type NodeGroups<'a> = BTreeMap<&'a NodeGroupName, GroupKind>;
 
 /// The groups that have a copy of one rule.
 #[derive(Default)]
@@ -39,7 +39,7 @@ struct Copies<'a> {
 impl Cluster<'_> {
     /// The cluster's rules, each with one protocol, one port range and one peer.
     pub fn rules(&self, collector: &mut Collector) -> Vec<Body> {
-        let found = self.importable(collector);
+        let Importable { on_node_groups: found, on_outside_groups } = self.importable(collector);
         let mut by_permission: BTreeMap<(&Permission, &Option<Arc<str>>), NodeGroups> =
             BTreeMap::new();
         for (rule, node_groups) in &found {
@@ -74,7 +74,12 @@ impl Cluster<'_> {
         }
         let on_nodes =
             rules.into_iter().flat_map(|(body, copies)| self.with_selectors(body, &copies));
-        on_nodes.chain(self.on_outside_groups()).collect()
+        let on_outside_groups = on_outside_groups.into_iter().map(|rule| {
+            let mut draft = draft(rule, self.peer(&rule.permission.peer));
+            draft.put_on_group(&rule.group.to_string());
+            draft.body
+        });
+        on_nodes.chain(on_outside_groups).collect()
     }
 
     /// Whether the owner has rules here from `webhooks: open`.
@@ -84,103 +89,8 @@ impl Cluster<'_> {
         rules.any(|rule| rule.tags.claim(&key) == Some(Claim::Permanent))
     }
 
-    /// The rules on outside groups that the owner has claimed. The others belong to whoever manages
-    /// that group.
-    fn on_outside_groups(&self) -> impl Iterator<Item = Body> {
-        let groups = self.topology.groups.values().filter(|group| group.kind == GroupKind::Outside);
-        let claimed = groups.flat_map(|group| group.rules.iter()).filter(|rule| {
-            rule.tags.claims().any(|(claimant, claim)| {
-                claimant.owner == self.owner.as_str()
-                    && claimant.source.and_then(Source::team).is_none()
-                    && claimant.is_for(&self.snapshot.cluster.name)
-                    && matches!(claim, Claim::Permanent | Claim::Until(_))
-            })
-        });
-        claimed.map(|rule| {
-            let mut draft = draft(rule, self.peer(&rule.permission.peer));
-            draft.put_on_group(&rule.group.to_string());
-            draft.body
-        })
-    }
-
-    /// The rules that are nodegate's to take over, with the node groups that they would be for.
-    fn importable(&self, collector: &mut Collector) -> Vec<(&LiveRule, NodeGroups<'_>)> {
-        let cluster = &self.snapshot.cluster.name;
-        let mut error = |why| {
-            collector
-                .findings
-                .errors
-                .push(Finding::new(Code::NotImported, format!("{cluster}: {why}")));
-        };
-        if let Some(doubt) = self.snapshot.doubt() {
-            error(format!("rules may be missing, as AWS's answers were in doubt: {doubt}"));
-        }
-        for (name, pool) in self.topology.managed() {
-            if let PoolState::InDoubt { cause, .. } = &pool.state {
-                error(format!("the rules of node group `{name}` are left out: {cause}"));
-            }
-        }
-        let mut found = Vec::new();
-        let mut built_in_rules = BTreeMap::<_, Vec<_>>::new();
-        let is_writable = |kind| !matches!(kind, GroupKind::Other | GroupKind::Outside);
-        for (group, carried) in self.topology.groups.iter().filter(|(_, it)| is_writable(it.kind)) {
-            let rules = carried.rules.iter();
-            let mut rules: Vec<_> =
-                rules.filter(|rule| maintainer(self.snapshot, rule).is_none()).collect();
-            rules.retain(|rule| {
-                let tool = built_in::tool(self.snapshot, rule);
-                tool.map(|it| built_in_rules.entry((it, group)).or_default().push(&rule.permission))
-                    .is_none()
-            });
-            for rule in rules.extract_if(.., |rule| is_only_granted(rule)) {
-                collector.warn(
-                    cluster,
-                    format!("{} on {group} is a grant, not imported", rule.permission),
-                );
-            }
-            for rule in rules.extract_if(.., |rule| is_only_for_webhooks(rule)) {
-                let rule = &rule.permission;
-                collector.warn(
-                    cluster,
-                    format!("{rule} on {group} comes and goes with a webhook, not imported"),
-                );
-            }
-            for rule in rules.extract_if(.., |rule| rule.is_only_for_teams()) {
-                collector.warn(
-                    cluster,
-                    format!("{} on {group} is a team's, not imported", rule.permission),
-                );
-            }
-            let node_groups: NodeGroups = carried
-                .pools
-                .iter()
-                .filter(|name| self.writes_to(name, carried.kind))
-                .map(|name| (name, carried.kind))
-                .collect();
-            if !node_groups.is_empty() || self.snapshot.cluster.is_cluster_group(group) {
-                found.extend(rules.into_iter().map(|rule| (rule, node_groups.clone())));
-            } else if !rules.is_empty() {
-                let message = format!(
-                    "{group} keeps {} that nodegate would not put there, as each node group that \
-                     carries it has a group of its own or is not ready: {}",
-                    text::count(rules.len(), "rule"),
-                    text::list(rules.iter().map(|rule| &rule.permission), 3),
-                );
-                collector.warn(cluster, message);
-            }
-        }
-        for ((tool, group), rules) in built_in_rules {
-            let count = text::count(rules.len(), "rule");
-            collector.warn(
-                cluster,
-                format!("{tool} keeps {count} on {group}, not imported: {}", text::list(rules, 20)),
-            );
-        }
-        found
-    }
-
     /// Whether a rule for this node group goes on a group of this kind.
-    fn writes_to(&self, name: &NodeGroupName, kind: GroupKind) -> bool {
+    pub fn writes_to(&self, name: &NodeGroupName, kind: GroupKind) -> bool {
         let pool = &self.topology.pools[name];
         pool.is_managed
             && pool.state == PoolState::Ready
@@ -296,12 +206,4 @@ fn draft(rule: &LiveRule, peer: Peer) -> Draft {
         body.extra.insert("expires".into(), time.to_string());
     }
     draft
-}
-
-fn is_only_granted(rule: &LiveRule) -> bool {
-    rule.is_only_claimed_as(|_, claim| claim.is_grant())
-}
-
-fn is_only_for_webhooks(rule: &LiveRule) -> bool {
-    rule.is_only_claimed_as(|claimant, _| claimant.source == Some(Source::Webhooks))
 }

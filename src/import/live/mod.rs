@@ -1,6 +1,7 @@
 //! `import --live` turns the rules that are in AWS now into a configuration that declares them.
 
 mod cluster;
+mod filter;
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::fmt::Write;
@@ -10,12 +11,13 @@ use super::Imported;
 use super::collector::Collector;
 use super::document;
 use super::draft::{self, ALL, Body, Draft, Peer};
+use super::messages::{Topic, finding};
 use super::render::list;
 use super::settings::Settings;
 use super::yaml_text::quote;
 use crate::config::{Config, Patterns};
 use crate::model::{
-    AccountId, Action, Code, Direction, Finding, Findings, GroupKind, Snapshot, Traffic, text,
+    AccountId, Action, Code, Direction, Finding, GroupKind, Snapshot, Traffic, text,
 };
 use crate::report::Report;
 use crate::topology::Topology;
@@ -33,15 +35,16 @@ pub fn has_unmanaged_pools(report: &Report) -> bool {
 /// `--account`.
 pub fn live(report: &Report, config: &Config, accounts: &[AccountId]) -> Imported {
     let mut collector = Collector::default();
-    collector.findings.errors.clone_from(&report.findings.errors);
+    collector.messages.extend(Topic::Missing, report.findings.errors.clone());
     let states = report.clusters().filter_map(|cluster| cluster.state.as_ref());
     let snapshots: Vec<&Snapshot> = states.map(|state| &*state.snapshot).collect();
     if snapshots.is_empty() {
-        if collector.findings.errors.is_empty() {
-            let finding = Finding::new(Code::UnknownCluster, "no cluster matches");
-            collector.findings.errors.push(finding.fix("check --cluster and the region"));
+        if !collector.messages.has_errors() {
+            let error =
+                Finding::new(Code::UnknownCluster, "there is no matching cluster to import from");
+            collector.report(Topic::Missing, error.fix("check --cluster and the region"));
         }
-        return collector.findings.into();
+        return collector.messages.into();
     }
 
     // For each rule, the clusters that have it, as indexes into `snapshots`.
@@ -86,7 +89,7 @@ pub fn live(report: &Report, config: &Config, accounts: &[AccountId]) -> Importe
     let regions: BTreeSet<_> =
         snapshots.iter().map(|snapshot| snapshot.target.region.as_str()).collect();
     let mut settings = Settings::new(config.owner.as_str(), clusters);
-    settings.source = "what is in AWS".into();
+
     settings.extra_yaml =
         list("", "regions", regions.into_iter().map(quote)) + &accounts_yaml(config);
     settings.keep_discovery(config);
@@ -97,7 +100,7 @@ pub fn live(report: &Report, config: &Config, accounts: &[AccountId]) -> Importe
         settings.extra_yaml += "kubernetes:\n  webhooks: open\n";
         settings.extra_yaml += &list("  ", "clusters", opening_webhooks);
     }
-    document::write(&settings, collector)
+    document::write("what is in AWS".into(), &settings, collector)
 }
 
 /// The permissions that a rule would give if it were on the cluster security group.
@@ -111,19 +114,20 @@ fn permissions_on_cluster_group(body: &Body) -> impl Iterator<Item = (Direction,
     })
 }
 
-/// What a dry run with the imported configuration would add, remove or hold. There should be none.
-pub fn differences(report: &Report) -> Findings {
+/// The errors for whatever a dry run with the imported configuration would add, remove or hold.
+/// A faithful import has none.
+pub fn differences(report: &Report) -> Vec<Finding> {
     let changes = report
         .changes()
         .filter(|change| change.action != Action::Update)
         .map(|change| format!("{change} in {}", change.cluster));
     let blockers = report.findings.held.iter().chain(&report.findings.errors);
-    let blockers = blockers.map(|finding| format!("stop at this: {}", finding.message));
+    let blockers = blockers.map(|blocker| format!("be blocked: {}", blocker.message));
     let error = |what| {
-        Finding::new(Code::NotImported, format!("a pass with the result would {what}"))
-            .fix("read `nodegate plan` before the first pass")
+        finding(format!("a pass with the result would {what}"))
+            .fix("read `nodegate plan`, and edit the result before the first pass")
     };
-    Findings { errors: changes.chain(blockers).map(error).collect(), ..Findings::default() }
+    changes.chain(blockers).map(error).collect()
 }
 
 /// Adds the selectors that limit a rule to the clusters at `snapshot_indexes`.

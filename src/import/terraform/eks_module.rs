@@ -5,16 +5,22 @@ use hcl_edit::structure::Body;
 use super::Resource;
 use super::maps::{self, RuleMap};
 use crate::import::collector::Collector;
+use crate::import::messages::{Topic, finding};
 use crate::import::name_prefix::glob_for_prefix;
+use crate::import::rule;
 use crate::import::value::{Evaluated, Problem, Value};
+use crate::model::Direction;
 
 const NODE_GROUPS: &str = "eks_managed_node_groups";
 const DEFAULTS: &str = "eks_managed_node_group_defaults";
 const SELF_MANAGED: [&str; 2] = ["self_managed_node_groups", "self_managed_node_group_defaults"];
 /// The arguments for one node group's own rules. Versions 18 and 21 use them, and the versions in
 /// between ignore them.
-const RULES: [&str; 3] =
-    ["security_group_rules", "security_group_ingress_rules", "security_group_egress_rules"];
+const RULES: [(&str, Option<Direction>); 3] = [
+    ("security_group_rules", None),
+    ("security_group_ingress_rules", Some(Direction::Ingress)),
+    ("security_group_egress_rules", Some(Direction::Egress)),
+];
 /// This pair and the next hold an argument's name before version 21, and its name since then.
 const CONTROL_PLANE_RULES: [&str; 2] =
     ["cluster_security_group_additional_rules", "security_group_additional_rules"];
@@ -60,7 +66,9 @@ pub fn read(call: &Resource, found: &mut Vec<RuleMap>, collector: &mut Collector
     let mut is_on = |switch: &str, what: String| match is_on(values, switch) {
         Ok(true) => true,
         Ok(false) => {
-            collector.warn(&values.at, format!("{what} makes no rule, as `{switch}` is false"));
+            let message =
+                format!("{}: {what} is not imported, because `{switch}` is false", values.at);
+            collector.report(Topic::Skipped, finding(message));
             false
         }
         Err(problem) => {
@@ -82,10 +90,15 @@ pub fn read(call: &Resource, found: &mut Vec<RuleMap>, collector: &mut Collector
 
     for key in CONTROL_PLANE_RULES {
         if let Some(rules) = values.get(key) {
-            collector.warn(
-                &rules.at,
-                format!("`{key}` is for the control plane's group, so it is not imported"),
+            let message = format!(
+                "{}: `{key}` is not imported, because it is for the control plane's group",
+                rules.at
             );
+            collector.report(Topic::Skipped, finding(message));
+            for (name, rule) in rules.entries().unwrap_or_default() {
+                let what = format!("rule `{}` of `{key}`", name.text().unwrap_or_default());
+                rule::warn_if_open(&rule, &what, Some(Direction::Ingress), collector);
+            }
         }
     }
     report_rules_of_node_groups(values, collector);
@@ -158,9 +171,15 @@ fn report_rules_of_node_groups(call: &Value, collector: &mut Collector) {
         owners.iter().filter(|(_, values)| is_on(values, "create").unwrap_or(true))
     {
         if let Err(Problem { at, why, .. }) = values.map() {
-            collector.warn(at, format!("{owner} is not read, nor any rule in it: {why}"));
+            let message =
+                format!("{at}: {owner} is not read, so any rules in it are missing: {why}");
+            collector.report(
+                Topic::NotRead,
+                finding(message).fix("import the output of `terraform show -json`"),
+            );
         }
-        for rules in RULES.iter().filter_map(|key| values.get(key)) {
+        for (key, direction) in RULES {
+            let Some(rules) = values.get(key) else { continue };
             let entries = rules
                 .entries()
                 .map_err(|problem| collector.leave_out(format!("each rule of {owner}"), &problem));
@@ -170,7 +189,8 @@ fn report_rules_of_node_groups(call: &Value, collector: &mut Collector) {
                     .map(|port| format!(" (port {port})"))
                     .unwrap_or_default();
                 let what = format!("rule `{}`{port} of {owner}", name.text().unwrap_or_default());
-                let why = "whether the module makes it, and on which group, depends on its version";
+                let why = "the module's version decides whether it is created, and on which group";
+                rule::warn_if_open(&rule, &what, direction, collector);
                 collector.leave_out(what, &Problem::unresolved(&rule.at, why));
             }
         }

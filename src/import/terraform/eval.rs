@@ -254,7 +254,7 @@ impl<'m> Evaluator<'m> {
                 if left == right && (left.items().is_ok() || left.map().is_ok()) {
                     return Err(Problem::unresolved(
                         at,
-                        "whether two collections are equal turns on their types",
+                        "whether two collections are equal depends on their types, which import does not track",
                     ));
                 }
                 Ok(Kind::Bool((left.known()? == right.known()?) == (operator == Op::Eq)))
@@ -301,7 +301,7 @@ impl<'m> Evaluator<'m> {
         let entries = groups.into_iter().map(|(key, values)| match &values[..] {
             _ if for_expr.grouping => Ok((key, Value::of_list(at, values))),
             [value] => Ok((key, value.clone())),
-            _ => Err(Problem::invalid(at, format!("the key `{key}` comes up twice"))),
+            _ => Err(Problem::invalid(at, format!("this `for` produces the key `{key}` twice"))),
         });
         Ok(Kind::Map(entries.collect::<Evaluated<Map>>()?.into()))
     }

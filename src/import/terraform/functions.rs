@@ -66,7 +66,7 @@ impl Evaluator<'_> {
 
 /// The functions that return a part of an argument without copying it, so they cost no budget.
 fn selecting_function(name: &str, args: &[Value], at: &Origin) -> Evaluated<Option<Value>> {
-    let nothing = || Problem::invalid(at, format!("`{name}` has nothing to give"));
+    let nothing = || Problem::invalid(at, format!("`{name}` finds no value to return"));
     Ok(Some(match (name, args) {
         ("lookup", [map, key, default @ ..]) => {
             map.map()?.get(key.text()?.as_str()).or(default.first()).ok_or_else(nothing)?.clone()

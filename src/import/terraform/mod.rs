@@ -23,6 +23,7 @@ use self::resource::{Resource, rule_kind, warn_if_unsupported};
 use self::rules::read_resources;
 use super::FileOptions;
 use super::collector::Collector;
+use super::messages::{Topic, finding};
 use super::value::{Evaluated, Value};
 
 /// Whether a JSON document is a `.tfvars.json` with one of the maps of rules.
@@ -44,10 +45,10 @@ pub fn read_source(
         collector.clusters.extend(map.cluster.clone());
         if map.cluster.is_none() && map.path.starts_with("module.") && maps_in_calls > 1 {
             let message = format!(
-                "the cluster of `{}` is not known, so its rules go to every cluster",
-                map.path
+                "{}: the input does not say which cluster `{}` is for, so its rules go to every cluster",
+                map.rules.at, map.path
             );
-            collector.warn(&map.rules.at, message);
+            collector.report(Topic::Assumed, finding(message).fix("add `cluster` to those rules"));
         }
         maps::read(map, &groups, options, collector);
     }

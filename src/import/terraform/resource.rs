@@ -1,6 +1,7 @@
 //! A Terraform resource, in the form that source and states have in common.
 
 use crate::import::collector::Collector;
+use crate::import::messages::{Topic, finding};
 use crate::import::value::Value;
 use crate::model::{Direction, Origin};
 
@@ -86,11 +87,12 @@ pub fn warn_if_unsupported(kind: &str, address: &str, at: &Origin, collector: &m
         "awscc_ec2_security_group",
     ];
     if UNSUPPORTED.contains(&kind) || kind.starts_with("awscc_ec2_security_group_") {
-        collector.warn(
-            at,
-            format!(
-                "`{address}` is of a type that is not read; `--live` has any rules that it keeps"
-            ),
+        let message = format!(
+            "{at}: `{address}` may have rules, but import does not read this type of resource"
+        );
+        collector.report(
+            Topic::NotRead,
+            finding(message).fix("`--live` imports any rules that it has made"),
         );
     }
 }

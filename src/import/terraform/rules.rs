@@ -6,7 +6,8 @@ use super::groups::{Groups, Placement, id_of};
 use super::resource::{Resource, rule_kind};
 use crate::import::FileOptions;
 use crate::import::collector::Collector;
-use crate::import::draft::{self, Draft, Peer};
+use crate::import::draft::{self, Body, Draft, Peer};
+use crate::import::messages::{Topic, finding};
 use crate::import::rule::{self, Context};
 use crate::import::value::{Kind, Value};
 use crate::model::{Direction, Traffic};
@@ -79,14 +80,31 @@ fn inline_blocks(resource: &Resource) -> Vec<(Direction, &Value)> {
     blocks
 }
 
+type PermissionOnGroup = (String, Direction, BTreeSet<Traffic>, Peer);
+
+fn permissions(group: &str, draft: &Draft) -> impl Iterator<Item = PermissionOnGroup> {
+    let Body { direction, traffic, peers, .. } = &draft.body;
+    peers.iter().map(move |peer| (group.to_owned(), *direction, traffic.clone(), peer.clone()))
+}
+
+/// Reads a rule on `group` only to compare it with others, so its peer groups stay ids.
+fn read_with_ids(values: &Value, direction: Option<Direction>, group: &str) -> Option<Draft> {
+    let peer = |id: &Value| {
+        let id = id_of(id)?;
+        Ok(if id == group { Peer::SameGroup } else { Peer::GroupId(id) })
+    };
+    let context = Context { what: "", direction, protocol: None, is_resource: true, group: &peer };
+    rule::read_quietly(values, &context)
+}
+
 struct Reader<'a> {
     groups: &'a Groups,
     options: &'a FileOptions<'a>,
     collector: &'a mut Collector,
     drafts: Vec<Draft>,
-    /// The permissions that have a rule resource of their own, by group. A state repeats them as
-    /// inline blocks.
-    seen: BTreeSet<(String, Direction, BTreeSet<Traffic>, Peer)>,
+    /// The permissions that have a rule resource of their own, which a state repeats as inline
+    /// blocks. A peer group is recorded both by its id and as the peer that it is imported as.
+    seen: BTreeSet<PermissionOnGroup>,
     /// The source describes no nodes, and has rules for only one group.
     is_only_group: bool,
 }
@@ -99,32 +117,41 @@ impl Reader<'_> {
         }
         let what = format!("`{}`", resource.address);
         let group = group_of(resource);
+        if let Some(draft) = read_with_ids(&resource.values, direction, &group) {
+            self.seen.extend(permissions(&group, &draft));
+        }
         let Some((mut draft, placement)) =
             self.rule(&resource.values, &resource.name, &what, direction, &group)
         else {
             return;
         };
-        let body = &draft.body;
-        let key = |peer: &Peer| (group.clone(), body.direction, body.traffic.clone(), peer.clone());
-        self.seen.extend(body.peers.iter().map(key));
-
+        self.seen.extend(permissions(&group, &draft));
         if matches!(placement, Placement::InPlace | Placement::OnClusterGroup) {
             draft.instances.insert(resource.address.clone());
         }
         self.drafts.push(draft);
     }
 
-    /// A state lists here every rule that the group had when it was refreshed, whoever made it.
+    /// Reads the inline blocks of a security group. A state lists there every rule that the group
+    /// had when it was last refreshed, whoever created the rule.
     fn inline(&mut self, resource: &Resource) {
         let group = resource.id("id");
         for (direction, block) in inline_blocks(resource) {
             if self.collector.is_over_limit() {
                 return;
             }
+            if self.repeats_rule_resources(block, direction, &group) {
+                continue;
+            }
             let what = format!("an {direction} block of `{}`", resource.address);
             let description = block.get_text("description").unwrap_or_default();
             if let Some(maintainer) = Maintainer::by_description(&description) {
-                self.collector.warn(&block.at, format!("{what} is left to the {maintainer}"));
+                let message = format!(
+                    "{}: {what} is not imported, because the {maintainer} manages it",
+                    block.at
+                );
+                self.collector.report(Topic::Skipped, finding(message));
+                rule::warn_if_open(block, &what, Some(direction), self.collector);
                 continue;
             }
             let Some((mut draft, _)) = self.rule(block, "", &what, Some(direction), &group) else {
@@ -139,14 +166,23 @@ impl Reader<'_> {
                 continue;
             }
             draft.notes.insert(format!(
-                "Inline in `{}`, where Terraform removes every rule that is not: delete its \
-                     inline blocks once nodegate has adopted this.",
-                resource.address
+                "This rule is inline in `{}`, and Terraform removes every rule that those blocks do not \
+                 list. Delete the inline blocks once nodegate has adopted the rules.",
+resource.address
             ));
             self.drafts.push(draft);
         }
     }
 
+    /// Whether every permission of an inline block also has a resource of its own.
+    fn repeats_rule_resources(&self, block: &Value, direction: Direction, group: &str) -> bool {
+        let Some(draft) = read_with_ids(block, Some(direction), group) else { return false };
+        !draft.body.peers.is_empty()
+            && permissions(group, &draft).all(|permission| self.seen.contains(&permission))
+    }
+
+    /// Reads a rule on `group`, and says which nodes it is for. Returns `None` if the rule is skipped
+    /// or cannot be read.
     fn rule(
         &mut self,
         values: &Value,
@@ -162,10 +198,11 @@ impl Reader<'_> {
             let is_only_group = self.is_only_group && !self.groups.is_on_control_plane(group);
             if !self.options.accepts_group(&names, is_only_group, self.collector) {
                 self.collector.skip_rule(&names, values);
+                rule::warn_if_open(values, what, direction, self.collector);
                 let peer = |id: &Value| self.groups.peer_on_other_group(id);
                 let context =
                     Context { what, direction, protocol: None, is_resource: true, group: &peer };
-                let draft = rule::read(values, &context, &mut Collector::default())?;
+                let draft = rule::read_quietly(values, &context)?;
                 self.collector.suggest(&names, Draft { name: name.into(), ..draft });
                 return None;
             }
@@ -208,7 +245,7 @@ impl Reader<'_> {
         {
             draft
                 .notes
-                .insert(format!("Assumed `{glob}` for a node group that is named by a prefix."));
+                .insert(format!("Assumed the glob `{glob}`, because Terraform adds a suffix to that node group's name."));
         }
         self.collector.count_draft(&draft);
         Some((draft, placement))

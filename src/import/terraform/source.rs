@@ -13,6 +13,7 @@ use super::module::{Module, Part};
 use super::resource::warn_if_unsupported;
 use super::{Resource, rule_kind};
 use crate::import::collector::Collector;
+use crate::import::messages::{Topic, finding};
 use crate::import::value::{Cause, Evaluated, Problem};
 use crate::model::text;
 
@@ -51,9 +52,10 @@ pub fn read(parts: &[Part], collector: &mut Collector) -> Evaluated<Declared> {
     defaulted.append(&mut evaluator.defaulted);
     for path in defaulted {
         if let Some(at) = module.origin(&path) {
-            collector.warn(
-                at,
-                format!("took the default of `{path}`; name the .tfvars file too if one sets it"),
+            let message = format!("{at}: no file sets `{path}`, so its default is used");
+            collector.report(
+                Topic::Assumed,
+                finding(message).fix("if a .tfvars file sets it, pass that file to import too"),
             );
         }
     }
@@ -78,8 +80,13 @@ impl Reader<'_, '_> {
         let is_eks = kind == "module" && eks_module::is_call(&block.body);
         let is_known_module = is_eks || kind == "module" && block.body.has_attribute(maps::OWN);
         if kind == "module" {
-            let rules = if is_known_module { "any rules of its own" } else { "its rules, if any," };
-            collector.warn(&at, format!("`{address}` is not opened; {rules} are in the state"));
+            let message = if is_known_module {
+                format!("{at}: only the arguments of `{address}` are read, not the module's source")
+            } else {
+                format!("{at}: the source of `{address}` is not read")
+            };
+            let fix = "if the module declares rules that you want, import the output of `terraform show -json`";
+            collector.report(Topic::NotRead, finding(message).fix(fix));
             let source =
                 block.body.get_attribute("source").and_then(|source| source.value.as_str());
             declared.is_partial |= source.is_some_and(|source| source.contains("eks"));
@@ -102,10 +109,10 @@ impl Reader<'_, '_> {
             // The map says which node groups each rule is for, and the resource would not.
             _ if rule_kind(kind).is_some() && !maps_read.is_empty() => {
                 let maps = text::list(&maps_read, 2);
-                collector.warn(
-                    &at,
-                    format!("`{address}` is made from {maps}, which is imported in its place"),
+                let message = format!(
+                    "{at}: `{address}` is built from {maps}, so that map is imported instead"
                 );
+                collector.report(Topic::Skipped, finding(message));
             }
             Err(problem) if has_rules => {
                 collector.leave_out(format!("`{address}`"), &problem);
@@ -113,10 +120,10 @@ impl Reader<'_, '_> {
                 declared.is_partial = true;
             }
             Err(Problem { at, why, .. }) if kind.ends_with("aws_eks_node_group") => {
-                collector.warn(
-                    at,
-                    format!("`{address}` is not read, so nor is what its nodes carry: {why}"),
+                let message = format!(
+                    "{at}: `{address}` is not read, so the security groups of its nodes are not known: {why}"
                 );
+                collector.report(Topic::NotRead, finding(message).fix("pass the file that sets the value, or name the groups with --node-security-group"));
                 declared.is_partial = true;
             }
             Err(_) => {}

@@ -57,7 +57,7 @@ fn a_variable_file_is_imported_alone_or_as_its_tasks_use_it() {
 ";
     let output = import(&[("tasks.yml", tasks), ("vars.yml", VARIABLES)], &[]).success();
     assert_eq!(rules(&output), used);
-    output.says("vars.yml:12: the rules in `spare_egress` are in no task");
+    output.says("vars.yml:12: the rules in `spare_egress` are not imported");
 }
 
 #[test]

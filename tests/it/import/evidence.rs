@@ -1,6 +1,6 @@
 //! An import never invents a rule, and never drops one in silence.
 
-use super::{import, messages, rules};
+use super::{assert_reports, import, messages, rules};
 use crate::harness::{Nodegate, Output};
 
 fn terraform(source: &str, flags: &[&str]) -> Output {
@@ -64,7 +64,8 @@ fn a_lone_group_is_not_the_nodes_if_the_input_shows_nodes_or_gives_it_to_the_con
     let unread = rule("other", "var.nodes", "count = var.enabled\n cidr_ipv4 = \"10.0.0.0/8\"");
     for rest in [cluster, &eks(""), "resource \"aws_eks_node_group\" \"it\" {}", &unread] {
         let output = terraform(&(group("api", 443, WORLD) + rest), &[]).exits(1);
-        assert_eq!(output.says("nothing shows that nodes carry it").stdout, "", "{rest}");
+        assert_reports(&output, "nothing shows that nodes carry it");
+        assert_eq!(output.stdout, "", "{rest}");
     }
 }
 
@@ -110,7 +111,8 @@ fn a_rule_that_admits_the_nodes_is_offered_in_a_form_that_works_uncommented() {
         );
     let mut output = terraform(&source, &["--owner", "team"]).success().says("nodegate/allow/team");
     assert_eq!(rules(&output), [HOOKED]);
-    output.stdout = output.stdout.replace("\n#   ", "\n  ");
+    let (_messages, yaml) = output.stdout.split_once("\n\n").unwrap();
+    output.stdout = yaml.replace("\n#   ", "\n  ");
     assert_eq!(
         rules(&output),
         [HOOKED, "ingress-tcp-5432: ingress tcp 5432 <> nodes:* @ group:orders-sg"]
@@ -140,7 +142,9 @@ fn what_terraform_switches_off_makes_no_rule() {
             eks(&format!("{switch}\n{HOOK}")),
             by_local.clone() + &eks(&format!("{switch}\n{passed}")),
         ] {
-            assert_eq!(terraform(&source, &[]).exits(1).says(words).stdout, "", "{source}");
+            let output = terraform(&source, &[]).exits(1);
+            assert_reports(&output, words);
+            assert_eq!(output.stdout, "", "{source}");
         }
     }
 }
@@ -152,7 +156,7 @@ fn what_is_not_understood_is_named_with_its_true_cause() {
     let compared =
         rule("open", "var.nodes", "count = var.allowed == [] ? 1 : 0\n cidr_ipv4 = \"0.0.0.0/0\"");
     let typed = "variable \"allowed\" {\n type = list(string)\n default = []\n}\n";
-    assert!(errors(&(compared + typed)).contains("turns on their types"));
+    assert!(errors(&(compared + typed)).contains("depends on their types"));
 
     let peer = "resource \"aws_security_group\" \"lb\" {\n name = \"${var.stage}-lb\"\n}\n";
     let from_peer =
@@ -172,7 +176,7 @@ fn what_is_not_understood_is_named_with_its_true_cause() {
     )) + "resource \"aws_cloudformation_stack\" \"nodes\" {}\n";
     let warnings = messages(&terraform(&others, &["-o", "json"]).success(), "warnings").join("\n");
     for words in [
-        "`module.eks` is not opened",
+        "only the arguments of `module.eks` are read",
         "`eks_managed_node_groups` is not read",
         "for the control plane's group",
         "`aws_cloudformation_stack.nodes`",

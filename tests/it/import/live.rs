@@ -2,7 +2,7 @@ use std::collections::BTreeSet;
 
 use fastrand::Rng;
 
-use super::rules;
+use super::{assert_reports, rules};
 use crate::harness::Nodegate;
 use crate::sim::{ACCOUNT, Call, Fault, REGION, Region, Sim};
 
@@ -225,8 +225,16 @@ fn every_kind_of_pool_is_covered_the_makers_rules_stay_out_and_the_result_outlas
             "ingress-tcp-9400: ingress tcp 9400 <> nodes:web-20* @ karpenter/gpu",
         ]
     );
-    assert!(!output.stdout.contains("sg-") && sim.has(&own, "ingress tcp 80 10.0.0.0/8"));
-    nodegate.set_config(&output.says("Terraform's EKS module keeps 10 rules").stdout);
+    let (_messages, yaml) = output.stdout.split_once("\nowner:").unwrap();
+    assert!(!yaml.contains("sg-") && sim.has(&own, "ingress tcp 80 10.0.0.0/8"));
+    assert_reports(
+        &output,
+        &format!(
+            "10 rules on {} are not imported, because each is built into Terraform's EKS module",
+            layout.nodes
+        ),
+    );
+    nodegate.set_config(&output.stdout);
     let successor = sim.with(|aws| {
         let name = "web-20270102030405060700000001";
         let group = aws.add_pool_group("prod", name);
@@ -259,7 +267,7 @@ fn eksctls_rules_stay_out() {
     });
     let output = Nodegate::new(&sim).run(&["import", "--live", "--cluster", "prod"]).success();
     assert_eq!(rules(&output), ["ingress-tcp-22: ingress tcp 22 <> 10.60.192.0/28 @ all"]);
-    output.says("nodes: all").says("eksctl keeps");
+    output.says("nodes: all").says("built into eksctl");
 }
 
 #[test]

@@ -4,6 +4,7 @@ mod ansible;
 mod evidence;
 mod input;
 mod live;
+mod order;
 mod state;
 mod terraform;
 
@@ -64,6 +65,16 @@ fn meaning(rule: &Rule) -> String {
 fn messages(output: &Output, list: &str) -> Vec<String> {
     let json = output.json();
     json[list].as_array().unwrap().iter().map(|it| it["message"].as_str().unwrap().into()).collect()
+}
+
+/// The text with its line breaks and indentation as single spaces, so that wrapping does not matter.
+fn unwrapped(text: &str) -> String {
+    text.split_whitespace().collect::<Vec<_>>().join(" ")
+}
+
+#[track_caller]
+fn assert_reports(output: &Output, words: &str) {
+    assert!(unwrapped(&output.stderr).contains(words), "expected `{words}`\n{output}");
 }
 
 /// A variable file with one rule for all node groups, TCP 22 unless `keys` says otherwise.

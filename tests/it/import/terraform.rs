@@ -69,13 +69,13 @@ fn a_map_counts_once_however_it_is_passed_around() {
           security_group_id = data.aws_security_group.nodes[each.key].id
           type              = each.value.type
         }"#;
-    let output = import(&[("main.tf", main)], &[]).success().says("took the default of");
+    let output = import(&[("main.tf", main)], &[]).success().says("so its default is used");
     assert_eq!(rules(&output), ["old: egress all traffic <> 0.0.0.0/0 @ all"]);
 
     let set = one_rule(r#"cidr_blocks = ["10.0.0.0/8"]"#);
     let output = import(&[("main.tf", main), ("prod.tfvars", &set)], &[]).success();
     assert_eq!(rules(&output), ["it: ingress tcp 22 <> 10.0.0.0/8 @ all"]);
-    assert!(!output.stderr.contains("took the default"));
+    assert!(!output.stderr.contains("its default"));
 }
 
 #[test]
@@ -126,7 +126,7 @@ fn rules_that_mean_more_than_they_seem_to_get_a_comment() {
     let source = one_rule(r#"protocol = "-1", cidr_blocks = ["10.0.0.0/8"]"#);
     let output = import(&[("a.tfvars", &source)], &[]).success();
     assert_eq!(rules(&output), ["it: ingress all traffic <> 10.0.0.0/8 @ all"]);
-    assert!(output.stdout.contains("# The source gives ports, which EC2 ignores"));
+    assert!(output.stdout.contains("# The input gives ports, but EC2 ignores"));
 
     let source = "node_security_group_additional_rules = {
         api = { from_port = 443, to_port = 443, source_cluster_security_group = true }

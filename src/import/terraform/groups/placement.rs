@@ -126,15 +126,16 @@ impl Groups {
         }
         if !with_own_group.is_empty() {
             draft.notes.insert(format!(
-                "It is on `{id}` now. nodegate will add it to the own group of {} instead, and \
-                 the original stays Terraform's.",
-                text::list(with_own_group, 5)
+                "Terraform has this rule on `{id}`. nodegate will put a copy on the own security group of \
+                 {} instead, and the original stays with Terraform.",
+text::list(with_own_group, 5)
             ));
             return Placement::Copied;
         }
         if !is_shared && !group.is_dedicated {
             draft.notes.insert(format!(
-                "nodegate writes only to tagged groups: tag `{id}` with {}, or tag it with {} and set `allow_shared`.", tag::NODE_GROUP, tag::CLUSTER
+                "nodegate writes only to tagged groups. Tag `{id}` with `{}`, or tag it with `{}` and set `allow_shared` on this rule.",
+tag::NODE_GROUP, tag::CLUSTER
             ));
         }
         Placement::InPlace

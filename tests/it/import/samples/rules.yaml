@@ -1,4 +1,8 @@
 # Made by `nodegate import` from rules.tfvars.
+#
+# ASSUMED OR CHANGED:
+# - rule `office`: 10.137.4.1/16 has host bits, which EC2 masks: it means 10.137.0.0/16.
+
 owner: platform
 clusters: [prod]
 adopt: true # Claims the equal rules that are already there.
