@@ -1,39 +1,91 @@
-//! The marks of the tools that make clusters: Terraform's EKS module, and eksctl.
+//! Recognises the rules that eksctl and Terraform's EKS module create for every cluster.
+//!
+//! Those tools go on managing them, so they are not imported, neither from AWS nor from a state.
 
 use wildmatch::WildMatch;
 
-use crate::model::{Direction, LiveRule, Snapshot, tag};
+use crate::model::{Direction, LiveRule, Snapshot, Traffic, tag};
 
-const MODULE: &str = "Terraform's EKS module";
-const EKSCTL: &str = "eksctl";
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Tool {
+    EksModule,
+    Eksctl,
+}
 
-/// How each describes the rules that it makes for the cluster itself.
-const DESCRIPTIONS: [(&str, &str); 14] = [
-    (MODULE, "Cluster API to node groups"),
-    (MODULE, "Cluster API to node kubelets"),
-    (MODULE, "Cluster API to node */tcp webhook"),
-    (MODULE, "Node groups to cluster API"),
-    (MODULE, "Node to node CoreDNS*"),
-    (MODULE, "Node to node ingress on ephemeral ports"),
-    (MODULE, "Node to node EFA"),
-    (MODULE, "Allow all egress"),
-    (EKSCTL, "Allow nodes to communicate with each other (all ports)"),
-    (EKSCTL, "Allow managed and unmanaged nodes to communicate with each other (all ports)"),
-    (EKSCTL, "Allow unmanaged nodes to communicate with control plane (all ports)"),
-    (EKSCTL, "Allow worker nodes in group * to communicate with control plane*"),
-    (EKSCTL, "Allow control plane to * worker nodes in group *"),
-    (EKSCTL, "Allow SSH access to *worker nodes in group *"),
+/// The descriptions in versions 18 to 21 of the module. They are not globs, because people describe
+/// their own rules in the same style: "Cluster API to node 15017/tcp webhook".
+const EKS_MODULE: &[&str] = &[
+    "Allow all egress",
+    "Cluster API to node groups",
+    "Cluster API to node kubelets",
+    "Cluster API to node 4443/tcp webhook",
+    "Cluster API to node 6443/tcp webhook",
+    "Cluster API to node 8443/tcp webhook",
+    "Cluster API to node 9443/tcp webhook",
+    "Cluster API to node 10251/tcp webhook",
+    "Egress all HTTPS to internet",
+    "Egress NTP/TCP to internet",
+    "Egress NTP/UDP to internet",
+    "Node groups to cluster API",
+    "Node to node CoreDNS",
+    "Node to node CoreDNS UDP",
+    "Node to node EFA",
+    "Node to node ingress on ephemeral ports",
 ];
 
-/// The tool that keeps a rule, if it is one of these.
-pub fn tool(snapshot: &Snapshot, rule: &LiveRule) -> Option<&'static str> {
-    let Some(description) = &rule.description else {
-        // CloudFormation leaves a new group's default egress in place.
-        let is_eksctls = snapshot.groups.get(&rule.group)?.tags.get(tag::EKSCTL_CLUSTER).is_some();
-        let is_default =
-            rule.permission.direction == Direction::Egress && rule.permission.allows_everything();
-        return (is_eksctls && is_default && !rule.is_claimed()).then_some(EKSCTL);
-    };
-    let known = DESCRIPTIONS.iter().find(|(_, glob)| WildMatch::new(glob).matches(description));
-    known.filter(|_| !rule.is_claimed()).map(|(tool, _)| *tool)
+/// Globs for the descriptions in eksctl's `pkg/cfn/builder`, which include a node group's name.
+const EKSCTL: &[&str] = &[
+    "Allow nodes to communicate with each other (all ports)",
+    "Allow managed and unmanaged nodes to communicate with each other (all ports)",
+    "Allow unmanaged nodes to communicate with control plane (all ports)",
+    "Allow private subnets to communicate with VPC endpoints",
+    "Allow worker nodes in group * to communicate with control plane*",
+    "[IngressInterCluster] Allow *worker nodes in group *",
+    "[IngressInterClusterAPI] Allow *worker nodes in group *",
+    "Allow control plane to * worker nodes in group *",
+    "Allow *worker nodes in group * to communicate to itself (EFA-enabled)",
+    "Allow SSH access to *worker nodes in group *",
+    "Allow * (*) to communicate to controlplane",
+];
+
+impl Tool {
+    /// The tool that gives one of its built-in rules this description.
+    pub fn by_description(description: &str) -> Option<Self> {
+        if EKS_MODULE.contains(&description) {
+            Some(Self::EksModule)
+        } else if EKSCTL.iter().any(|glob| WildMatch::new(glob).matches(description)) {
+            Some(Self::Eksctl)
+        } else {
+            None
+        }
+    }
+
+    /// The tool that a live rule is built into. A rule that nodegate has claimed is nodegate's.
+    pub fn of_live_rule(snapshot: &Snapshot, rule: &LiveRule) -> Option<Self> {
+        if rule.is_claimed() {
+            return None;
+        }
+        if let Some(description) = &rule.description {
+            return Self::by_description(description);
+        }
+        snapshot.groups.get(&rule.group)?.tags.get(tag::EKSCTL_CLUSTER)?;
+        // Two rules on eksctl's groups have no description: the default egress, which
+        // CloudFormation leaves in place, and SSH from each of `ssh.sourceSecurityGroupIds`.
+        let permission = &rule.permission;
+        let is_built_in = match permission.direction {
+            Direction::Egress => permission.allows_everything(),
+            Direction::Ingress => {
+                permission.traffic == Traffic::tcp(22) && permission.peer.group().is_some()
+            }
+        };
+        is_built_in.then_some(Self::Eksctl)
+    }
+
+    /// Why its rules are skipped. This completes "because it …" or "because each …".
+    pub fn reason(self) -> &'static str {
+        match self {
+            Self::EksModule => "is built into Terraform's EKS module",
+            Self::Eksctl => "is built into eksctl",
+        }
+    }
 }

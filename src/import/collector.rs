@@ -6,6 +6,7 @@ use std::fmt::Display;
 use super::draft::Draft;
 use super::exposure::Exposure;
 use super::messages::{Messages, Topic, finding};
+use super::removed_blocks::RuleResource;
 use super::value::{Cause, Problem};
 use crate::config::yaml;
 use crate::model::{Finding, Origin, Traffic};
@@ -27,8 +28,8 @@ pub struct Collector {
     pub messages: Messages,
     /// The clusters that the source names.
     pub clusters: BTreeSet<String>,
-    /// The rule resources of a Terraform state, each with its instances.
-    pub resources: BTreeMap<String, BTreeSet<String>>,
+    /// The rule resources of a Terraform state, by their address without instance keys.
+    pub resources: BTreeMap<String, RuleResource>,
     /// The bytes of text in the drafts and messages.
     bytes: usize,
 }

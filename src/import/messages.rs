@@ -45,6 +45,12 @@ pub fn finding(message: impl Into<String>) -> Finding {
     Finding::new(Code::NotImported, message)
 }
 
+/// "2 rules on `group` are not imported, because each `reason`".
+pub fn skipped_rules(number: usize, group: &str, reason: &str) -> String {
+    let (verb, subject) = if number == 1 { ("is", "it") } else { ("are", "each") };
+    format!("{} on {group} {verb} not imported, because {subject} {reason}", count(number, "rule"))
+}
+
 #[derive(Debug, Default)]
 pub struct Messages(BTreeMap<Topic, Vec<Finding>>);
 

@@ -5,28 +5,53 @@ use std::collections::{BTreeMap, BTreeSet};
 use super::messages::{Messages, Topic, finding};
 use crate::model::text;
 
-/// A block takes a resource with all its instances, so it is given only if all were imported.
+/// A rule resource in a state.
+#[derive(Debug, Default)]
+pub struct RuleResource {
+    /// The address of each of its instances.
+    pub instances: BTreeSet<String>,
+    pub is_in_eks_module: bool,
+}
+
+/// Writes a block for each resource that can have one. For any other with `imported` instances, a
+/// warning says how to make Terraform forget them.
 pub fn removed_blocks(
-    resources: &BTreeMap<String, BTreeSet<String>>,
+    resources: &BTreeMap<String, RuleResource>,
     imported: &BTreeSet<&String>,
     messages: &mut Messages,
 ) -> Option<String> {
     let mut blocks = Vec::new();
-    for (resource, instances) in resources {
-        let not_imported: Vec<_> =
-            instances.iter().filter(|instance| !imported.contains(instance)).collect();
-        let is_address = resource.chars().all(|c| c.is_alphanumeric() || "._-".contains(c));
-        if not_imported.is_empty() && is_address {
-            blocks.push(format!(
-                "removed {{\n  from = {resource}\n  lifecycle {{\n    destroy = false\n  }}\n}}\n"
-            ));
-        } else if not_imported.len() < instances.len() {
-            let message = format!(
-                "`{resource}` gets no `removed` block: nodegate would not take over {}",
-                text::list(not_imported, 3)
-            );
-            messages.add(Topic::Skipped, finding(message));
+    for (address, resource) in resources {
+        let (taken_over, staying): (Vec<_>, Vec<_>) =
+            resource.instances.iter().partition(|instance| imported.contains(instance));
+        if taken_over.is_empty() {
+            continue;
         }
+        let reason = if resource.is_in_eks_module {
+            "the EKS module declares it, and Terraform refuses a block for a resource that is still declared".into()
+        } else if !staying.is_empty() {
+            format!(
+                "a block covers every instance, and nodegate would not take over {}",
+                text::list(staying, 3)
+            )
+        } else if !address.chars().all(|c| c.is_alphanumeric() || "._-".contains(c)) {
+            "that is not a valid address".into()
+        } else {
+            blocks.push(format!(
+                "removed {{\n  from = {address}\n  lifecycle {{\n    destroy = false\n  }}\n}}\n"
+            ));
+            continue;
+        };
+        let quoted: Vec<_> = taken_over
+            .iter()
+            .map(|instance| format!("'{}'", instance.replace('\'', r"'\''")))
+            .collect();
+        let fix = format!(
+            "once nodegate has adopted the imported rules, delete them from the Terraform source, and before the next apply run: terraform state rm {}",
+            quoted.join(" ")
+        );
+        let message = format!("`{address}` gets no `removed` block, because {reason}");
+        messages.add(Topic::Skipped, finding(message).fix(fix));
     }
     (!blocks.is_empty()).then(|| blocks.join("\n"))
 }

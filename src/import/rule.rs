@@ -265,7 +265,10 @@ impl<'a> Reader<'a> {
                 (None, None) => None,
                 (Some(from), Some(to)) => Some((from, to)),
                 _ => {
-                    return Err(Problem::invalid(&to.at, "only one end of its port range is `all`"));
+                    return Err(Problem::invalid(
+                        &to.at,
+                        "only one end of its port range is `all`",
+                    ));
                 }
             },
             (None, Some(from), None) if self.rule.get("icmp_type").is_some() => {

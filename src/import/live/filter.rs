@@ -3,10 +3,10 @@
 use std::collections::BTreeMap;
 
 use super::cluster::{Cluster, NodeGroups};
-use crate::import::built_in;
+use crate::import::built_in::Tool;
 use crate::import::collector::Collector;
 use crate::import::exposure::Exposure;
-use crate::import::messages::{Topic, finding};
+use crate::import::messages::{Topic, finding, skipped_rules};
 use crate::model::{Claim, GroupId, GroupKind, LiveRule, Peer, Source, text};
 use crate::topology::{CarriedGroup, PoolState, maintainer};
 
@@ -24,8 +24,8 @@ enum Skip {
     Maintained(String),
     /// Its group is not one that nodegate manages, and the owner has not claimed it.
     OtherGroup,
-    /// The named tool creates it for every cluster.
-    BuiltIn(&'static str),
+    /// The tool creates it for every cluster.
+    BuiltIn(Tool),
     Grant,
     Webhook,
     Team,
@@ -39,7 +39,7 @@ impl Skip {
         match self {
             Self::Maintained(name) => format!("is managed by {name}"),
             Self::OtherGroup => "is on a group that nodegate does not manage".into(),
-            Self::BuiltIn(tool) => format!("is built into {tool}"),
+            Self::BuiltIn(tool) => tool.reason().into(),
             Self::Grant => "is a grant, which expires by itself".into(),
             Self::Webhook => "comes and goes with a webhook".into(),
             Self::Team => "belongs to a team".into(),
@@ -118,7 +118,7 @@ impl Cluster<'_> {
             Some(Skip::Maintained(maintainer.to_string()))
         } else if matches!(kind, GroupKind::Other | GroupKind::Outside) {
             Some(Skip::OtherGroup)
-        } else if let Some(tool) = built_in::tool(self.snapshot, rule) {
+        } else if let Some(tool) = Tool::of_live_rule(self.snapshot, rule) {
             Some(Skip::BuiltIn(tool))
         } else if rule.is_only_claimed_as(|_, claim| claim.is_grant()) {
             Some(Skip::Grant)
@@ -140,13 +140,8 @@ impl Cluster<'_> {
         rules: &[&LiveRule],
         collector: &mut Collector,
     ) {
-        let (verb, subject) = if rules.len() == 1 { ("is", "it") } else { ("are", "each") };
-        let message = format!(
-            "{}: {} on {id} {verb} not imported, because {subject} {}",
-            self.snapshot.cluster.name,
-            text::count(rules.len(), "rule"),
-            skip.reason()
-        );
+        let skipped = skipped_rules(rules.len(), &id.to_string(), &skip.reason());
+        let message = format!("{}: {skipped}", self.snapshot.cluster.name);
         collector.report(Topic::Skipped, finding(message).listing(rules.iter().copied()));
     }
 

@@ -1,6 +1,7 @@
 //! Imports Terraform source, states and plans. Each is first turned into a list of resources, and
 //! those are then turned into rules.
 
+mod built_in;
 mod eks_module;
 mod eval;
 mod expand;

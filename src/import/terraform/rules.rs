@@ -2,6 +2,7 @@
 
 use std::collections::BTreeSet;
 
+use super::built_in::BuiltInRules;
 use super::groups::{Groups, Placement, id_of};
 use super::resource::{Resource, rule_kind};
 use crate::import::FileOptions;
@@ -24,6 +25,7 @@ pub fn read_resources(
         groups,
         options,
         collector,
+        built_in: BuiltInRules::new(resources),
         drafts: Vec::new(),
         seen: BTreeSet::new(),
         is_only_group: !groups.describes_nodes && groups_with_rules(resources).len() == 1,
@@ -38,6 +40,7 @@ pub fn read_resources(
     for resource in resources {
         reader.inline(resource);
     }
+    reader.built_in.report(reader.collector);
     let drafts = draft::join(reader.drafts, |body| &mut body.peers, |draft| draft.name.clone());
     let drafts = draft::join(drafts, |body| &mut body.traffic, |draft| draft.name.clone());
     collector.drafts.extend(draft::join_node_groups(drafts));
@@ -101,6 +104,7 @@ struct Reader<'a> {
     groups: &'a Groups,
     options: &'a FileOptions<'a>,
     collector: &'a mut Collector,
+    built_in: BuiltInRules,
     drafts: Vec<Draft>,
     /// The permissions that have a rule resource of their own, which a state repeats as inline
     /// blocks. A peer group is recorded both by its id and as the peer that it is imported as.
@@ -112,13 +116,17 @@ struct Reader<'a> {
 impl Reader<'_> {
     fn standalone(&mut self, resource: &Resource, direction: Option<Direction>) {
         if resource.exists {
-            let instances = self.collector.resources.entry(resource.declaration()).or_default();
-            instances.insert(resource.address.clone());
+            let declared = self.collector.resources.entry(resource.declaration()).or_default();
+            declared.instances.insert(resource.address.clone());
+            declared.is_in_eks_module = self.built_in.is_in_eks_module(resource);
         }
         let what = format!("`{}`", resource.address);
         let group = group_of(resource);
         if let Some(draft) = read_with_ids(&resource.values, direction, &group) {
             self.seen.extend(permissions(&group, &draft));
+        }
+        if self.built_in.skip(resource, &resource.values, &group) {
+            return;
         }
         let Some((mut draft, placement)) =
             self.rule(&resource.values, &resource.name, &what, direction, &group)
@@ -144,6 +152,10 @@ impl Reader<'_> {
                 continue;
             }
             let what = format!("an {direction} block of `{}`", resource.address);
+            if self.built_in.skip(resource, block, &group) {
+                rule::warn_if_open(block, &what, Some(direction), self.collector);
+                continue;
+            }
             let description = block.get_text("description").unwrap_or_default();
             if let Some(maintainer) = Maintainer::by_description(&description) {
                 let message = format!(

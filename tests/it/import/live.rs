@@ -196,6 +196,8 @@ fn every_kind_of_pool_is_covered_the_makers_rules_stay_out_and_the_result_outlas
             let words = match rule.permission.from {
                 _ if rule.permission.egress => "Allow all egress".into(),
                 53 => "Node to node CoreDNS".into(),
+                443 => "Cluster API to node groups".into(),
+                10250 => "Cluster API to node kubelets".into(),
                 1025 => "Node to node ingress on ephemeral ports".into(),
                 port => format!("Cluster API to node {port}/tcp webhook"),
             };

@@ -1,6 +1,7 @@
 //! `nodegate import`, through the real binary.
 
 mod ansible;
+mod built_in;
 mod evidence;
 mod input;
 mod live;

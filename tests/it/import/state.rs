@@ -110,11 +110,11 @@ fn a_plan_does_not_pass_for_complete_where_it_has_unknown_values() {
 fn a_state_file_is_read_like_what_show_prints() {
     let attributes = &rule("ssh", "sg-0a", "10.0.0.0/8")["values"];
     let state = json!({"version": 4, "terraform_version": "1.15.5", "resources": [{
-        "module": "module.eks", "mode": "managed", "type": "aws_security_group_rule", "name": "node",
+        "module": "module.workers", "mode": "managed", "type": "aws_security_group_rule", "name": "node",
         "instances": [{"index_key": "ssh", "attributes": attributes}]}]});
     let output = import(&[("terraform.tfstate", &state.to_string())], &[]).success();
     assert_eq!(rules(&output), ["ssh: ingress tcp 22 <> 10.0.0.0/8 @ all"]);
-    output.says("from = module.eks.aws_security_group_rule.node\n");
+    output.says("from = module.workers.aws_security_group_rule.node\n");
 }
 
 #[test]
