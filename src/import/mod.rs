@@ -35,10 +35,10 @@ pub use self::live::{differences, has_unmanaged_pools, live};
 use self::messages::finding;
 pub use self::messages::{Messages, Topic};
 use self::settings::Settings;
-use self::value::{Evaluated, Problem};
+use self::value::{Evaluated, Problem, Value};
 use self::yaml_text::comment;
 use crate::config::{Config, Patterns};
-use crate::model::{Code, Finding, Findings, Tags, text};
+use crate::model::{Code, Finding, Findings, Tags, tag, text};
 
 /// No real cluster has this name, so a configuration that still has it changes nothing.
 const PLACEHOLDER_CLUSTER: &str = "YOUR-CLUSTER";
@@ -126,6 +126,13 @@ pub struct FileOptions<'a> {
 impl FileOptions<'_> {
     fn tagged_node_group<'t>(&self, tags: &'t Tags) -> Option<&'t str> {
         self.base.discovery_tags.iter().find_map(|key| tags.get(key))
+    }
+
+    /// Whether a group's `tags` may mark it as a group of nodes, even if their values are unknown.
+    fn may_be_tagged_for_nodes(&self, tags: &Value) -> bool {
+        let Ok(tags) = tags.map() else { return true };
+        tags.contains_key(tag::CLUSTER)
+            || self.base.discovery_tags.iter().any(|key| tags.contains_key(key.as_str()))
     }
 
     /// Applies a rule to the node groups of `--node-group`, or else to all, because the input does

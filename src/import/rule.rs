@@ -217,6 +217,7 @@ impl<'a> Reader<'a> {
         if protocols.is_empty() {
             return Err(self.missing("protocol"));
         }
+        self.check_icmp_keys(&protocols)?;
         let ranges = self.ranges()?;
         self.check_size(protocols.len() * ranges.len())?;
         let mut traffic = BTreeSet::new();
@@ -247,6 +248,22 @@ impl<'a> Reader<'a> {
             }
         }
         Ok(traffic)
+    }
+
+    /// Ansible refuses `icmp_type` and `icmp_code` with another protocol, or mixed with ports.
+    fn check_icmp_keys(&self, protocols: &BTreeSet<Protocol>) -> Evaluated<()> {
+        let first_set = |keys: [&'static str; 2]| {
+            keys.into_iter().find(|key| self.rule.get(key).is_some_and(|value| !value.is_blank()))
+        };
+        let Some(icmp_key) = first_set(["icmp_type", "icmp_code"]) else { return Ok(()) };
+        let why = if let Some(other) = protocols.iter().find(|protocol| !protocol.is_icmp()) {
+            format!("`{icmp_key}` needs `proto: icmp` or `icmpv6`, not {other}")
+        } else if let Some(port_key) = first_set(["from_port", "to_port"]) {
+            format!("it has both `{icmp_key}` and `{port_key}`")
+        } else {
+            return Ok(());
+        };
+        Err(Problem::invalid(&self.rule.at, why))
     }
 
     /// The port ranges, or ICMP's type and code. `None` stands for `all`.

@@ -235,6 +235,7 @@ impl Reader<'_> {
         Ok(())
     }
 
+    /// Applies a security group task, once for each step of its loop.
     fn group_task(
         &mut self,
         task: &Value,
@@ -249,55 +250,43 @@ impl Reader<'_> {
             self.collector.report(Topic::Skipped, finding(message));
             return Ok(());
         }
-        let may_not_run =
+        let mut uncertainty =
             conditions.may_not_run.clone().or_else(|| conditions.check_mode.clone()?.err());
-        let loop_items = match loop_of(task) {
+        let items = match loop_of(task) {
             Some((key, collection)) => loop_items(key, &self.jinja.render(collection)?),
             None => Ok(vec![Value::new(&task.at, Kind::Null)]),
         };
-        if let Some(problem) = may_not_run.as_ref().or(loop_items.as_ref().err()) {
-            self.collector.leave_out(&what, problem);
-        }
         // A loop that cannot be read may still name one group, and purge it.
-        let is_certain = may_not_run.is_none() && loop_items.is_ok();
-        let loop_items =
-            loop_items.or_else(|problem| problem.defer().map(|unknown| vec![unknown]))?;
-        let item = task.get("loop_control").and_then(|control| control.get_text("loop_var"));
-        let item = item.as_deref().unwrap_or("item");
-        for (number, step) in loop_items.into_iter().enumerate() {
-            self.jinja.scopes.push([(item.into(), step)].into());
+        let items = items.or_else(|problem| {
+            uncertainty.get_or_insert(problem.clone());
+            problem.defer().map(|unknown| vec![unknown])
+        })?;
+        let loop_var = task.get("loop_control").and_then(|control| control.get_text("loop_var"));
+        let loop_var = loop_var.as_deref().unwrap_or("item");
+        for (step, item) in items.into_iter().enumerate() {
+            self.jinja.scopes.push([(loop_var.into(), item)].into());
             let group = self.jinja.render(arguments)?;
             self.jinja.scopes.pop();
             self.jinja.budget.spend_bytes(&group.at, group.size())?;
             let state = group.map().and_then(|_| group.get("state").map(Value::text).transpose());
-            if let Some(problem) = state.as_ref().err().filter(|_| is_certain) {
-                self.collector.leave_out(&what, problem);
-            }
             let is_absent = matches!(&state, Ok(Some(state)) if state == "absent");
-            let is_certain = is_certain && state.is_ok();
-            let key = group_key(arguments, &group, number);
-            for (direction, switch) in
-                Direction::BOTH.into_iter().zip(["purge_rules", "purge_rules_egress"])
-            {
-                match group.get(switch).filter(|_| !is_absent).map_or(Ok(true), parse_bool) {
-                    Ok(false) => {}
-                    purges => self.groups.purge(
-                        &key,
-                        direction,
-                        &task.at,
-                        is_certain && purges.is_ok(),
-                        self.collector,
-                    ),
+            let uncertainty = uncertainty.clone().or(state.err());
+            let key = group_key(arguments, &group, step);
+            for direction in Direction::BOTH {
+                let purges = if is_absent { Ok(true) } else { purges(&group, direction) };
+                if !matches!(purges, Ok(false)) {
+                    let is_certain = uncertainty.is_none() && purges.is_ok();
+                    self.groups.purge(&key, direction, &task.at, is_certain, self.collector);
                 }
             }
-            if is_certain && is_absent {
+            if let Some(problem) = uncertainty {
+                self.groups.add_uncertain_task(&key, &group, &what, problem);
+            } else if is_absent {
                 let message =
                     format!("{}: {what} is not imported, because it deletes its group", task.at);
                 self.collector.report(Topic::Skipped, finding(message));
-            } else if is_certain {
-                self.group(&key, &group, &format!("the group at {}", task.at));
             } else {
-                self.groups.note_unread(&key);
+                self.group(&key, &group, &format!("the group at {}", task.at));
             }
         }
         Ok(())
@@ -306,10 +295,8 @@ impl Reader<'_> {
     /// Records a group and its rules, from a task's arguments or from a variable of the same shape.
     fn group(&mut self, key: &str, group: &Value, label: &str) {
         self.groups.add(key, group, label);
-        for (list, direction) in RULE_LISTS {
-            if let Some(rules) = group.get(list) {
-                self.rules(key, RuleList { rules: rules.clone(), direction, note: None });
-            }
+        for list in rule_lists(group) {
+            self.rules(key, list);
         }
     }
 
@@ -317,6 +304,28 @@ impl Reader<'_> {
         self.seen.extend(list.rules.leaves().into_iter().map(|rule| rule.at.clone()));
         self.groups.add_rules(key, list);
     }
+}
+
+fn rule_lists(arguments: &Value) -> impl Iterator<Item = RuleList> {
+    RULE_LISTS.into_iter().filter_map(|(key, direction)| {
+        Some(RuleList { rules: arguments.get(key)?.clone(), direction, note: None })
+    })
+}
+
+/// Whether a task removes the rules of this direction that it does not list.
+fn purges(arguments: &Value, direction: Direction) -> Evaluated<bool> {
+    arguments.map()?;
+    let switch = match direction {
+        Direction::Ingress => arguments.get("purge_rules"),
+        // Ansible leaves egress alone unless the task lists some.
+        Direction::Egress if !rule_lists(arguments).any(|list| list.direction == direction) => {
+            return Ok(false);
+        }
+        Direction::Egress => {
+            arguments.get("purge_rules_egress").or_else(|| arguments.get("purge_egress_rules"))
+        }
+    };
+    switch.map_or(Ok(true), parse_bool)
 }
 
 /// A key that is equal for two tasks that manage the same group. If an argument cannot be rendered,

@@ -1,4 +1,4 @@
-use super::{import, messages, rules};
+use super::{assert_reports, import, messages, rules};
 
 #[test]
 fn a_playbook_gives_every_kind_of_port_and_peer() {
@@ -77,13 +77,13 @@ fn what_only_ansible_could_decide_is_named_and_left_out() {
 - ec2_group: name=d
 - include_tasks: more.yml
 ";
-    let output = import(&[("t.yml", tasks)], &["--node-security-group", "a"])
+    let output = import(&[("t.yml", tasks)], &["--node-security-group", "?"])
         .exits(1)
         .says("t.yml:11:")
         .says("t.yml:13:");
     assert_eq!(rules(&output), ["ingress-tcp-1: ingress tcp 1 <> 10.0.0.0/8 @ all"]);
     let errors = messages(
-        &import(&[("t.yml", tasks)], &["--node-security-group", "a", "-o", "json"]),
+        &import(&[("t.yml", tasks)], &["--node-security-group", "?", "-o", "json"]),
         "errors",
     );
     let mut lines: Vec<u8> =
@@ -101,4 +101,60 @@ rules: [{proto: tcp, ports: 22, cidr_ip: '{{ (networks | unique | sort)[2] }}'}]
 ";
     let output = import(&[("vars.yml", variables)], &[]).success();
     assert_eq!(rules(&output), ["ingress-tcp-22: ingress tcp 22 <> 10.3.0.0/16 @ all"]);
+}
+
+#[test]
+fn an_icmp_type_is_never_read_as_a_port() {
+    for (keys, cause) in [
+        (
+            "proto: tcp, icmp_type: 3, icmp_code: 4",
+            "`icmp_type` needs `proto: icmp` or `icmpv6`, not tcp",
+        ),
+        ("icmp_type: 8, icmp_code: 8", "not tcp"),
+        ("proto: all, icmp_type: 8", "`icmp_type` needs"),
+        ("proto: udp, from_port: 3, icmp_code: 4", "`icmp_code` needs"),
+        ("proto: icmp, icmp_type: 3, to_port: 4", "both `icmp_type` and `to_port`"),
+        ("proto: icmp, from_port: 3, icmp_code: 4", "both `icmp_code` and `from_port`"),
+    ] {
+        let variables = format!("rules: [{{{keys}, cidr_ip: 10.0.0.0/8}}]");
+        let output = import(&[("vars.yml", &variables)], &[]).exits(1);
+        assert_reports(&output, cause);
+        assert_eq!(output.stdout, "");
+    }
+}
+
+#[test]
+fn a_task_that_may_not_run_is_an_error_only_if_nodes_may_carry_its_group() {
+    let nodes =
+        "- ec2_group: {name: web, tags: {eks: web}, rules: [{ports: 80, cidr_ip: 10.0.0.0/8}]}\n";
+    for (arguments, flags, code) in [
+        ("name: bastion", &[][..], 0),
+        ("name: bastion", &["--node-security-group", "bastion"], 1),
+        ("name: db, tags: {eks: '{{ pool }}'}", &[], 1),
+        ("name: db, tags: '{{ db_tags }}'", &[], 1),
+        ("name: '{{ group }}'", &[], 1),
+    ] {
+        let task = format!(
+            "- {{when: later, ec2_group: {{{arguments}, rules: [{{ports: 22, cidr_ip: 0.0.0.0/0}}]}}}}"
+        );
+        let output = import(&[("site.yml", &format!("{nodes}{task}"))], flags).exits(code);
+        assert_eq!(rules(&output), ["ingress-tcp-80: ingress tcp 80 <> 10.0.0.0/8 @ web"]);
+        assert_reports(&output, "opens SSH");
+        assert_reports(&output, if code == 0 { "the rules of `bastion`" } else { "is left out" });
+    }
+}
+
+#[test]
+fn a_later_task_purges_egress_only_if_it_lists_egress_and_purging_is_on() {
+    let first = "- ec2_group: {name: a, rules_egress: [{ports: 25, cidr_ip: 10.0.0.0/8}]}\n";
+    let https = "rules_egress: [{ports: 443, cidr_ip: 10.0.0.0/8}]";
+    for (arguments, keeps_the_first) in [
+        ("rules: [{ports: 22, cidr_ip: 10.0.0.0/8}]".to_owned(), true),
+        (format!("{https}, purge_egress_rules: false"), true),
+        (https.to_owned(), false),
+    ] {
+        let tasks = format!("{first}- ec2_group: {{name: a, {arguments}}}");
+        let output = import(&[("site.yml", &tasks)], &[]).success();
+        assert_eq!(output.stdout.contains("ports: [25]"), keeps_the_first, "{output}");
+    }
 }
