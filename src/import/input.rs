@@ -6,10 +6,11 @@ use std::sync::Arc;
 
 use super::messages::finding;
 use super::terraform::{self, File, Part};
+use super::unreadable::{self, Encrypted};
 use super::value::{Kind, Value};
 use crate::config::yaml::{self, Node};
 use crate::config::{Diagnostics, Source};
-use crate::model::{Code, Findings, Origin};
+use crate::model::{Code, Finding, Findings, Origin};
 
 #[derive(Default)]
 pub struct Input {
@@ -17,6 +18,8 @@ pub struct Input {
     pub terraform: Vec<Part>,
     pub states: Vec<Value>,
     pub ansible: Vec<Value>,
+    /// A message for each file that import does not read, and can go on without.
+    pub not_read: Vec<Finding>,
 }
 
 /// A file that cannot be read stops the import, because it may set values that the other files use.
@@ -35,16 +38,24 @@ pub fn read(paths: &[PathBuf]) -> Result<Input, Findings> {
                 let fix = "import fewer files at a time, or use --live; docs/migration.md shows how to shrink a state";
                 Findings::error(failure(&file, &why).fix(fix))
             })?;
-            let name = if is_stdin(&file) { "stdin".into() } else { file.display().to_string() };
-            input.add(&Source::decode(&name, &bytes), &mut budget)?;
+            let name = display_name(&file);
+            match unreadable::encrypted(&name, &bytes) {
+                Some(Encrypted::Blocking(error)) => return Err(Findings::error(error)),
+                Some(Encrypted::Vault(warning)) => input.not_read.push(warning),
+                None => input.add(&Source::decode(&name, &bytes), &mut budget)?,
+            }
         }
-        input.names.push(if is_stdin(path) { "stdin".into() } else { path.display().to_string() });
+        input.names.push(display_name(path));
     }
     Ok(input)
 }
 
 fn is_stdin(path: &Path) -> bool {
     path.as_os_str() == "-"
+}
+
+fn display_name(path: &Path) -> String {
+    if is_stdin(path) { "stdin".into() } else { path.display().to_string() }
 }
 
 fn read_at_most(path: &Path, limit: usize) -> io::Result<Vec<u8>> {
@@ -89,12 +100,19 @@ fn files_at(path: &Path) -> io::Result<Vec<PathBuf>> {
         files.retain(|file| !is_yaml(file));
     }
     if files.is_empty() {
-        return Err(io::Error::other("the folder has no Terraform or YAML files"));
+        return Err(io::Error::other(
+            "the folder has no Terraform or YAML files; for other tools, use --live",
+        ));
     }
     Ok(files.into_iter().map(|(_, file)| file).collect())
 }
 
 impl Input {
+    /// Whether it has nothing that import reads.
+    pub fn is_empty(&self) -> bool {
+        self.terraform.is_empty() && self.states.is_empty() && self.ansible.is_empty()
+    }
+
     fn add(&mut self, source: &Arc<Source>, budget: &mut yaml::Budget) -> Result<(), Findings> {
         let name = source.name();
         if ends_in(name, &[".tf.json"]) {
@@ -118,7 +136,9 @@ impl Input {
             return Err(findings);
         };
         for document in documents.iter().map(|node| to_value(node, &node.span.origin())) {
-            if terraform::is_state(&document) {
+            if let Some(message) = unreadable::other_tool(&document) {
+                self.not_read.push(message);
+            } else if terraform::is_state(&document) {
                 self.states.push(document);
             } else if ends_in(name, &[".tfvars.json"]) || terraform::has_map(&document) {
                 self.terraform.push(Part::Variables(document));

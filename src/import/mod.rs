@@ -21,6 +21,7 @@ mod render;
 mod rule;
 mod settings;
 mod terraform;
+mod unreadable;
 mod value;
 mod yaml_text;
 
@@ -172,6 +173,10 @@ pub fn files(paths: &[PathBuf], options: &FileOptions) -> Imported {
         Ok(input) => input,
         Err(findings) => return findings.into(),
     };
+    if input.is_empty() && !input.not_read.is_empty() {
+        return Findings { errors: input.not_read, ..Findings::default() }.into();
+    }
+    collector.messages.extend(Topic::NotRead, input.not_read.clone());
     if let Err(problem) = read_rules(&input, options, &mut collector) {
         return Findings::error(problem.into()).into();
     }

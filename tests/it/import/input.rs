@@ -1,6 +1,6 @@
 //! However a file was saved, and whatever is in it.
 
-use super::{import, messages, one_rule, rules};
+use super::{assert_reports, import, messages, one_rule, rules};
 use crate::harness::Nodegate;
 
 #[test]
@@ -107,4 +107,56 @@ fn mistakes_on_the_command_line_are_named() {
     nodegate.run(&["import", "a.tfvars", "--owner", "My Team"]).exits(1).says("an owner's name");
     nodegate.run(&["import", "a.tfvars", "--removed-blocks"]).exits(1).says("import the state");
     nodegate.run(&["import", "--live"]).exits(1).says("--cluster NAME");
+}
+
+#[test]
+fn cloudformation_and_eksctl_files_point_to_a_live_import() {
+    let yaml = "Resources:\n  Ssh:\n    Type: AWS::EC2::SecurityGroupIngress\n    Properties: {GroupId: !Ref Nodes}";
+    let json = r#"{"AWSTemplateFormatVersion": "2010-09-09"}"#;
+    let eksctl = "apiVersion: eksctl.io/v1alpha5\nkind: ClusterConfig\nmetadata: {name: prod}";
+    for (name, text, words) in [
+        ("stack.yaml", yaml, "is a CloudFormation template"),
+        ("stack.template", json, "is a CloudFormation template"),
+        ("cluster.yaml", eksctl, "is an eksctl configuration"),
+    ] {
+        let alone = import(&[(name, text)], &[]).exits(1);
+        assert_reports(&alone, words);
+        assert_reports(&alone, "nodegate import --live --cluster");
+        assert!(!alone.stderr.contains("there are no rules"), "{alone}");
+
+        let beside = import(&[(name, text), ("a.tfvars", &one_rule("self = true"))], &[]).success();
+        assert_reports(&beside, words);
+        assert_eq!(rules(&beside), ["it: ingress tcp 22 <> self @ all"]);
+    }
+}
+
+#[test]
+fn an_encrypted_variable_file_stops_the_import_with_a_next_step() {
+    let sops = br#"{"data": "ENC[AES256_GCM,data:eA==,type:str]", "sops": {}}"#;
+    for (name, bytes, words) in [
+        ("terraform.tfvars", &b"\0GITCRYPT\0\x9f\xfe\x01"[..], "encrypted with git-crypt"),
+        ("terraform.tfvars", sops, "encrypted with SOPS"),
+        ("terraform.tfvars.json", sops, "encrypted with SOPS"),
+        ("a.auto.tfvars", b"$ANSIBLE_VAULT;1.1;AES256\n6162", "encrypted with Ansible Vault"),
+        ("terraform.tfvars", b"-----BEGIN PGP MESSAGE-----\n", "encrypted with PGP"),
+        ("terraform.tfvars", b"\x85\x02\x0c\x03\xff", "not valid HCL"),
+    ] {
+        let nodegate = Nodegate::offline();
+        nodegate.write("eks/main.tf", format!("locals {{\n{}}}", one_rule("self = true")));
+        nodegate.write(&format!("eks/{name}"), bytes);
+        let output = nodegate.run(&["import", "eks"]).exits(1);
+        assert_reports(&output, words);
+        assert_reports(&output, "name the others one by one");
+        assert_eq!(output.stdout, "");
+        nodegate.run(&["import", "eks/main.tf"]).success();
+    }
+}
+
+#[test]
+fn a_vault_beside_a_playbook_is_named_as_not_read() {
+    let files = [
+        ("site.yml", include_str!("samples/playbook.yml")),
+        ("vault.yml", "$ANSIBLE_VAULT;1.1;AES256\n6162\n"),
+    ];
+    assert_reports(&import(&files, &[]).success(), "vault.yml is encrypted with Ansible Vault");
 }
