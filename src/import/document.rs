@@ -137,7 +137,7 @@ fn validate_rule(rule: &mut Draft, messages: &mut Messages) -> bool {
     };
     match parse_alone(&rule.body) {
         Ok((_, parsed)) => {
-            rule.notes.extend(parsed.warnings.into_iter().map(|warning| warning.message))
+            rule.notes.extend(parsed.warnings.into_iter().map(|warning| warning.message));
         }
         Err(errors) => {
             let had_description = rule.body.description.take().is_some();

@@ -43,7 +43,7 @@ pub fn encrypted(name: &str, bytes: &[u8]) -> Option<Encrypted> {
     })
 }
 
-/// The message for a CloudFormation template or an eksctl configuration.
+/// The message for a file of a tool that is not read: `CloudFormation` or `eksctl`.
 pub fn other_tool(document: &Value) -> Option<Finding> {
     let has_aws_type =
         |resource: &Value| resource.get_text("Type").is_some_and(|kind| kind.starts_with("AWS::"));

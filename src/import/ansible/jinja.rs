@@ -80,14 +80,12 @@ impl Jinja {
             let next = self.filtered(cursor)?;
             self.budget.spend_on(&sum)?;
             self.budget.spend_on(&next)?;
-            sum = match (&sum.kind, &next.kind) {
-                (Kind::List(a), Kind::List(b)) => Value::of_list(cursor.at, [&**a, &**b].concat()),
-                _ => {
-                    sum.known()?;
-                    next.known()?;
-                    return Err(cursor.unsupported());
-                }
+            let (Kind::List(left), Kind::List(right)) = (&sum.kind, &next.kind) else {
+                sum.known()?;
+                next.known()?;
+                return Err(cursor.unsupported());
             };
+            sum = Value::of_list(cursor.at, [&**left, &**right].concat());
         }
         Ok(sum)
     }

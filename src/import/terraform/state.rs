@@ -21,7 +21,8 @@ pub fn read(document: &Value) -> Vec<Resource> {
     match planned.or_else(|| document.get("values")).and_then(|values| values.get("root_module")) {
         Some(root) => read_show_json_module(root, &mut resources),
         None => {
-            resources.extend(document.get_items("resources").iter().flat_map(read_state_file_entry))
+            resources
+                .extend(document.get_items("resources").iter().flat_map(read_state_file_entry));
         }
     }
     if planned.is_some() {
