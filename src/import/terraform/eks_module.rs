@@ -51,6 +51,8 @@ pub struct NodeGroup {
     pub selector: String,
     /// The extra security groups that its nodes carry.
     pub security_groups: Vec<Value>,
+    /// The id or name of the launch template that it is given, if the module creates none for it.
+    pub launch_template: Option<Value>,
 }
 
 /// The module's switches are all on by default.
@@ -133,8 +135,15 @@ fn node_groups(call: &Value) -> Vec<NodeGroup> {
                 (name, switch("create"), switch("use_name_prefix"))
         {
             let groups = setting("vpc_security_group_ids").map(Value::leaves).unwrap_or_default();
+            let launch_template = match switch("create_launch_template") {
+                Ok(false) => setting("launch_template_id")
+                    .or_else(|| setting("launch_template_name"))
+                    .cloned(),
+                _ => None,
+            };
             let node_group = NodeGroup {
                 selector: name,
+                launch_template,
                 security_groups: groups.into_iter().cloned().collect(),
             };
             found.push((node_group, is_prefix));

@@ -51,6 +51,26 @@ pub fn instances(
     steps.into_iter().map(instance).collect()
 }
 
+/// Reads a block whose instances are not known, because of `problem`. Its arguments may still show
+/// which security group it is about.
+pub fn unexpanded(
+    evaluator: &mut Evaluator,
+    address: &str,
+    kind: &str,
+    block: &Block,
+    scope: &Scope,
+    problem: Problem,
+) -> Evaluated<Resource> {
+    let unknown = problem.clone().defer()?;
+    let with_count = scope.with("count", &unknown);
+    let values = body(evaluator, &block.body, &with_count.with("each", &unknown))?;
+    let values = Value::of_map(&scope.at(block), values);
+    Ok(Resource {
+        unexpanded: Some(problem),
+        ..Resource::new(address.into(), kind, "", None, values)
+    })
+}
+
 /// Each key of a collection, with the object that `each` stands for there.
 fn loop_over(
     evaluator: &mut Evaluator,

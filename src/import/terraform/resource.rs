@@ -2,7 +2,7 @@
 
 use crate::import::collector::Collector;
 use crate::import::messages::{Topic, finding};
-use crate::import::value::Value;
+use crate::import::value::{Problem, Value};
 use crate::model::{Direction, Origin};
 
 /// One instance of a resource or a data source.
@@ -15,6 +15,8 @@ pub struct Resource {
     pub values: Value,
     /// Whether it comes from a state, rather than from source or a plan.
     pub exists: bool,
+    /// Why its `count` or `for_each` could not be evaluated. It then stands for all its instances.
+    pub unexpanded: Option<Problem>,
 }
 
 impl Resource {
@@ -31,7 +33,7 @@ impl Resource {
             |key: &String| key.starts_with(char::is_alphabetic) && !key.contains(['/', ':']);
         let name =
             key.and_then(|key| key.text().ok()).filter(is_word).unwrap_or_else(|| name.into());
-        Self { address, kind: kind.into(), name, values, exists: false }
+        Self { address, kind: kind.into(), name, values, exists: false, unexpanded: None }
     }
 
     /// The value of an attribute that AWS assigns. If it is not known, this returns the reference

@@ -10,7 +10,7 @@ use crate::import::collector::Collector;
 use crate::import::draft::{self, Body, Draft, Peer};
 use crate::import::messages::{Topic, finding};
 use crate::import::rule::{self, Context};
-use crate::import::value::{Kind, Value};
+use crate::import::value::{Kind, Problem, Value};
 use crate::model::{Direction, Traffic};
 use crate::topology::Maintainer;
 
@@ -31,13 +31,16 @@ pub fn read_resources(
         is_only_group: !groups.describes_nodes && groups_with_rules(resources).len() == 1,
     };
     for resource in resources {
-        if let Some(direction) = rule_kind(&resource.kind)
-            && !reader.collector.is_over_limit()
-        {
+        if reader.collector.is_over_limit() {
+            break;
+        }
+        if let Some(problem) = &resource.unexpanded {
+            reader.unexpanded(resource, problem);
+        } else if let Some(direction) = rule_kind(&resource.kind) {
             reader.standalone(resource, direction);
         }
     }
-    for resource in resources {
+    for resource in resources.iter().filter(|resource| resource.unexpanded.is_none()) {
         reader.inline(resource);
     }
     reader.built_in.report(reader.collector);
@@ -186,6 +189,57 @@ resource.address
         }
     }
 
+    /// Reports a resource whose `count` or `for_each` is unknown. That is an error only if its rules
+    /// might have been imported. Otherwise they are skipped, like any others on their group.
+    fn unexpanded(&mut self, resource: &Resource, problem: &Problem) {
+        let values = &resource.values;
+        let (group, rules, may_be_on_nodes) = if let Some(direction) = rule_kind(&resource.kind) {
+            let is_known = values.get("security_group_id").is_some_and(|id| id_of(id).is_ok());
+            (group_of(resource), vec![(direction, values)], !is_known)
+        } else {
+            let blocks = inline_blocks(resource)
+                .into_iter()
+                .map(|(direction, block)| (Some(direction), block));
+            let is_tagged =
+                values.get("tags").is_some_and(|tags| self.options.may_be_tagged_for_nodes(tags));
+            (
+                resource.id("id"),
+                blocks.collect(),
+                is_tagged || self.groups.has_instance_on_nodes(&resource.address),
+            )
+        };
+        let is_imported = self.place(&group).is_some();
+        let what = format!("`{}`", resource.address);
+        if is_imported || may_be_on_nodes {
+            self.collector.leave_out(&what, problem);
+        } else {
+            for (_, rule) in &rules {
+                self.collector.skip_rule(&self.groups.names(&group), rule);
+            }
+        }
+        for (direction, rule) in rules {
+            rule::warn_if_open(rule, &what, direction, self.collector);
+        }
+    }
+
+    /// Says where the rules of `group` go. The draft holds only their selectors and notes. Returns
+    /// `None` if the group's rules are skipped.
+    fn place(&mut self, group: &str) -> Option<(Draft, Placement)> {
+        let mut scope = Draft::new(String::new(), Direction::Ingress);
+        let placement = self.groups.place(group, self.options, &mut scope);
+        if placement != Placement::NotShownOnNodes {
+            return Some((scope, placement));
+        }
+        let names = self.groups.names(group);
+        let is_only_group = self.is_only_group && !self.groups.is_on_control_plane(group);
+        if !self.options.accepts_group(&names, is_only_group, self.collector) {
+            return None;
+        }
+        self.options
+            .assume_node_groups(&mut scope, &format!("`{}`", names.name.unwrap_or(names.label)));
+        Some((scope, Placement::InPlace))
+    }
+
     /// Whether every permission of an inline block also has a resource of its own.
     fn repeats_rule_resources(&self, block: &Value, direction: Direction, group: &str) -> bool {
         let Some(draft) = read_with_ids(block, Some(direction), group) else { return false };
@@ -203,27 +257,17 @@ resource.address
         direction: Option<Direction>,
         group: &str,
     ) -> Option<(Draft, Placement)> {
-        let mut scope = Draft::new(String::new(), Direction::Ingress);
-        let mut placement = self.groups.place(group, self.options, &mut scope);
-        if placement == Placement::NotShownOnNodes {
+        let Some((scope, placement)) = self.place(group) else {
             let names = self.groups.names(group);
-            let is_only_group = self.is_only_group && !self.groups.is_on_control_plane(group);
-            if !self.options.accepts_group(&names, is_only_group, self.collector) {
-                self.collector.skip_rule(&names, values);
-                rule::warn_if_open(values, what, direction, self.collector);
-                let peer = |id: &Value| self.groups.peer_on_other_group(id);
-                let context =
-                    Context { what, direction, protocol: None, is_resource: true, group: &peer };
-                let draft = rule::read_quietly(values, &context)?;
-                self.collector.suggest(&names, Draft { name: name.into(), ..draft });
-                return None;
-            }
-            self.options.assume_node_groups(
-                &mut scope,
-                &format!("`{}`", names.name.unwrap_or(names.label)),
-            );
-            placement = Placement::InPlace;
-        }
+            self.collector.skip_rule(&names, values);
+            rule::warn_if_open(values, what, direction, self.collector);
+            let peer = |id: &Value| self.groups.peer_on_other_group(id);
+            let context =
+                Context { what, direction, protocol: None, is_resource: true, group: &peer };
+            let draft = rule::read_quietly(values, &context)?;
+            self.collector.suggest(&names, Draft { name: name.into(), ..draft });
+            return None;
+        };
         let named = |id: &Value| self.groups.peer(id, self.groups.cluster_of(group));
         let peer = |id: &Value| if id_of(id)? == group { Ok(Peer::SameGroup) } else { named(id) };
         let context = Context { what, direction, protocol: None, is_resource: true, group: &peer };
@@ -235,11 +279,15 @@ resource.address
             } else {
                 Kind::Text(group.into())
             };
-            let peer = named(&Value::new(&values.at, kind));
-            draft
-                .body
-                .peers
-                .insert(peer.map_err(|problem| self.collector.leave_out(what, &problem)).ok()?);
+            match named(&Value::new(&values.at, kind)) {
+                Ok(peer) => {
+                    draft.body.peers.insert(peer);
+                }
+                Err(problem) => {
+                    self.collector.leave_out(what, &problem);
+                    return None;
+                }
+            }
         }
         draft.name = name.into();
         draft.body.node_groups = scope.body.node_groups;

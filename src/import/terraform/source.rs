@@ -6,7 +6,7 @@ use hcl_edit::structure::{Block, Body};
 
 use super::eks_module::{self, Call};
 use super::eval::{Evaluator, Scope};
-use super::expand::instances;
+use super::expand::{instances, unexpanded};
 use super::groups::KINDS_THAT_DESCRIBE_GROUPS;
 use super::maps::{self, RuleMap};
 use super::module::{Module, Part};
@@ -26,7 +26,8 @@ pub struct Declared {
     pub resources: Vec<Resource>,
     pub maps: Vec<RuleMap>,
     pub calls: Vec<Call>,
-    /// Whether a block that may create rules or nodes could not be read.
+    /// Whether a module or a node group could not be read, so the input may have nodes that it does
+    /// not show.
     pub is_partial: bool,
 }
 
@@ -114,10 +115,16 @@ impl Reader<'_, '_> {
                 );
                 collector.report(Topic::Skipped, finding(message));
             }
-            Err(problem) if has_rules => {
+            Err(problem) if is_known_module => {
                 collector.leave_out(format!("`{address}`"), &problem);
                 self.maps_used.extend(maps_in(evaluator, block, scope));
                 declared.is_partial = true;
+            }
+            Err(problem) if has_rules => {
+                declared
+                    .resources
+                    .push(unexpanded(evaluator, address, kind, block, scope, problem)?);
+                evaluator.maps_read.clear();
             }
             Err(Problem { at, why, .. }) if kind.ends_with("aws_eks_node_group") => {
                 let message = format!(

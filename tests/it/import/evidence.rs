@@ -225,3 +225,69 @@ fn ansible_leaves_what_its_last_task_that_runs_leaves() {
         assert_eq!(found.collect::<Vec<_>>().join(" "), ports, "{later}{output}");
     }
 }
+
+#[test]
+fn a_resource_that_cannot_be_expanded_is_an_error_only_if_nodes_may_carry_its_group() {
+    let counted =
+        |group| rule("extra", group, "count = var.on ? 1 : 0\n cidr_ipv4 = \"10.0.0.0/8\"");
+    let inline = |more: &str| {
+        group("db", 5432, VPN)
+            .replace(" ingress {", &format!(" count = var.on\n {more}\n ingress {{"))
+    };
+    let carried = eks(&format!(
+        "{HOOK}\n eks_managed_node_groups = {{ a = {{ vpc_security_group_ids = [aws_security_group.db[0].id] }} }}"
+    ));
+    for (source, flags, code) in [
+        (eks(HOOK) + &counted("aws_security_group.db.id"), &[][..], 0),
+        (eks(HOOK) + &inline(""), &[], 0),
+        (eks(HOOK) + &counted("aws_security_group.db.id"), &["--node-security-group", "*db*"], 1),
+        (eks(HOOK) + &counted("module.eks.node_security_group_id"), &[], 1),
+        (eks(HOOK) + &counted("var.group"), &[], 1),
+        (eks(HOOK) + &inline("tags = { eks = var.pools[count.index] }"), &[], 1),
+        (carried + &inline(""), &[], 1),
+    ] {
+        let output = terraform(&source, flags).exits(code);
+        assert_eq!(rules(&output), [HOOKED]);
+        assert_reports(
+            &output,
+            if code == 0 { "nothing shows that nodes carry it" } else { "`var.on` has no value" },
+        );
+    }
+}
+
+#[test]
+fn nodes_carry_every_group_of_their_launch_template() {
+    let template = |tags: &str| {
+        format!(
+            "resource \"aws_security_group\" \"first\" {{\n tags = {{ {tags} }}\n}}\n\
+             resource \"aws_launch_template\" \"nodes\" {{\n \
+             vpc_security_group_ids = [aws_security_group.first.id, aws_security_group.second.id]\n}}\n{}{}",
+            group("second", 22, VPN),
+            group("bastion", 23, VPN),
+        )
+    };
+    let node_group = |name: &str| {
+        format!(
+            "resource \"aws_eks_node_group\" \"it\" {{\n node_group_name = {name}\n launch_template {{\n id = aws_launch_template.nodes.id\n }}\n}}\n"
+        )
+    };
+    let module = eks("eks_managed_node_groups = {
+      web = { create_launch_template = false, launch_template_id = aws_launch_template.nodes.id }
+    }");
+    for (source, nodes) in [
+        (template("") + &node_group("\"web\""), "web"),
+        (template("eks = \"web\""), "web"),
+        (template("eks = \"web\"") + &node_group("var.name"), "web"),
+        (template("") + &node_group("var.name"), "all"),
+        (template("") + &module, "web-*"),
+    ] {
+        let output = terraform(&source, &[]).success();
+        assert_eq!(
+            rules(&output),
+            [format!("ingress-tcp-22: ingress tcp 22 <> 10.4.0.0/16 @ {nodes}")],
+            "{source}"
+        );
+    }
+    // Nothing says that this template is for nodes.
+    assert_eq!(terraform(&template(""), &[]).exits(1).stdout, "");
+}

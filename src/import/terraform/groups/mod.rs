@@ -3,10 +3,12 @@
 //! In a state, a group is identified by its id. In source, it is identified by the reference that
 //! would give its id, such as `aws_security_group.db.id`.
 
+mod launch_templates;
 mod placement;
 
 use std::collections::{BTreeMap, BTreeSet};
 
+use self::launch_templates::LaunchTemplates;
 pub use self::placement::Placement;
 use super::Resource;
 use super::eks_module::Call;
@@ -20,6 +22,7 @@ pub const KINDS_THAT_DESCRIBE_GROUPS: [&str; 4] =
     ["aws_security_group", "aws_eks_cluster", "aws_eks_node_group", "aws_launch_template"];
 
 #[derive(Debug, Default)]
+#[allow(clippy::struct_excessive_bools, reason = "each is a separate piece of evidence")]
 struct Group {
     name: Option<Value>,
     address: Option<String>,
@@ -30,6 +33,10 @@ struct Group {
     is_dedicated: bool,
     /// Whether it has a `kubernetes.io/cluster/NAME` tag.
     is_cluster_tagged: bool,
+    /// Whether a node group with an unknown name carries it.
+    is_on_unnamed_nodes: bool,
+    /// Whether `node_groups` comes from the tag of another group in the same launch template.
+    is_inferred_from_template: bool,
     purpose: Option<Purpose>,
 }
 
@@ -44,6 +51,12 @@ enum Purpose {
 }
 
 impl Group {
+    fn is_on_nodes(&self) -> bool {
+        !self.node_groups.is_empty()
+            || self.is_on_unnamed_nodes
+            || self.purpose == Some(Purpose::AllNodes)
+    }
+
     /// The node group whose own group this is.
     fn dedicated_to(&self) -> Option<&String> {
         let is_own = self.is_dedicated
@@ -98,20 +111,15 @@ impl Groups {
             groups.clusters.extend(name.clone());
             cluster_groups.insert(name, id);
         }
-        let mut templates = BTreeMap::new();
+        let mut templates = LaunchTemplates::default();
         for template in of_kind("aws_launch_template") {
-            let interfaces = template.values.get_items("network_interfaces").iter();
-            let lists = interfaces.filter_map(|interface| interface.get("security_groups"));
-            let lists = lists.chain(template.values.get("vpc_security_group_ids"));
-            let ids: Vec<String> =
-                lists.flat_map(Value::leaves).map(|id| id_of(id).unwrap_or_default()).collect();
-            templates.extend(["id", "name"].map(|key| (template.id(key), ids.clone())));
+            templates.add(template);
         }
         for node_group in of_kind("aws_eks_node_group") {
-            groups.add_node_group(node_group, &templates, &cluster_groups);
+            groups.add_node_group(node_group, &mut templates, &cluster_groups);
         }
         for call in calls {
-            groups.add_call(call);
+            groups.add_call(call, &mut templates);
         }
         for group in of_kind("aws_security_group") {
             groups.add_group(group, options);
@@ -119,17 +127,33 @@ impl Groups {
         let node_group =
             |group: &Group| Some((group.cluster.clone(), group.dedicated_to()?.clone()));
         groups.with_own_group = groups.by_id.values().filter_map(node_group).collect();
+        groups.infer_from_launch_templates(&templates);
         groups.infer_from_cluster_tags();
-        groups.describes_nodes |= groups
-            .by_id
-            .values()
-            .any(|group| !group.node_groups.is_empty() || group.purpose == Some(Purpose::AllNodes));
+        groups.describes_nodes |= groups.by_id.values().any(Group::is_on_nodes);
         groups
     }
 
     fn set_purpose(&mut self, id: String, purpose: Purpose, cluster: Option<&String>) {
         let group = self.by_id.entry(id).or_default();
         (group.purpose, group.cluster) = (Some(purpose), cluster.cloned());
+    }
+
+    /// Handles the launch templates that no named node group uses. If one of a template's groups is
+    /// tagged for a node group, then those nodes carry the template's other groups too.
+    fn infer_from_launch_templates(&mut self, templates: &LaunchTemplates) {
+        for template in templates.all.iter().filter(|template| !template.has_named_node_group) {
+            let groups = template.security_groups.iter().filter_map(|id| self.by_id.get(id));
+            let tagged_for: Vec<String> = groups.filter_map(Group::dedicated_to).cloned().collect();
+            for id in &template.security_groups {
+                let group = self.by_id.entry(id.clone()).or_default();
+                if group.is_dedicated || group.purpose.is_some() {
+                    continue;
+                }
+                group.node_groups.extend(tagged_for.iter().cloned());
+                group.is_inferred_from_template |= !tagged_for.is_empty();
+                group.is_on_unnamed_nodes |= template.has_unnamed_node_group;
+            }
+        }
     }
 
     /// Treats the one group with a cluster's tag as the group of all its nodes. The groups of load
@@ -153,7 +177,7 @@ impl Groups {
         }
     }
 
-    fn add_call(&mut self, call: &Call) {
+    fn add_call(&mut self, call: &Call, templates: &mut LaunchTemplates) {
         let cluster = call.cluster.as_ref();
         let output = |name: &str| format!("{}.{name}", call.address);
         let ids =
@@ -175,11 +199,12 @@ impl Groups {
             self.set_purpose(id, Purpose::AllNodes, cluster);
         }
         for node_group in &call.node_groups {
-            self.add_named_node_group(
-                &node_group.selector,
-                cluster,
-                ids(&node_group.security_groups),
-            );
+            let mut carried = ids(&node_group.security_groups);
+            if let Some(template) = templates.find(&node_group.launch_template) {
+                template.has_named_node_group = true;
+                carried.clone_from(&template.security_groups);
+            }
+            self.add_named_node_group(&node_group.selector, cluster, carried);
         }
     }
 
@@ -195,22 +220,30 @@ impl Groups {
     fn add_node_group(
         &mut self,
         resource: &Resource,
-        templates: &BTreeMap<String, Vec<String>>,
+        templates: &mut LaunchTemplates,
         cluster_groups: &BTreeMap<Option<String>, String>,
     ) {
         let values = &resource.values;
         self.describes_nodes = true;
         let prefix = || values.get_text("node_group_name_prefix").map(|prefix| prefix + "*");
-        let Some(name) = values.get_text("node_group_name").or_else(prefix) else { return };
+        let template = values.get_items("launch_template").first();
+        let mut chosen = template
+            .and_then(|block| templates.find(block.get("id").into_iter().chain(block.get("name"))));
+        let Some(name) = values.get_text("node_group_name").or_else(prefix) else {
+            if let Some(chosen) = chosen {
+                chosen.has_unnamed_node_group = true;
+            }
+            return;
+        };
         let cluster = values.get_text("cluster_name");
         self.clusters.extend(cluster.clone());
 
-        let template = values.get_items("launch_template").first();
-        let chosen = template.and_then(|template| {
-            ["id", "name"].iter().find_map(|key| templates.get(&id_of(template.get(key)?).ok()?))
-        });
         let remote_access = resource.nested_id("resources", "remote_access_security_group_id");
-        let mut carried = chosen.cloned().unwrap_or_default();
+        let mut carried = Vec::new();
+        if let Some(chosen) = &mut chosen {
+            chosen.has_named_node_group = true;
+            carried.clone_from(&chosen.security_groups);
+        }
         // EKS uses the cluster security group only if the launch template has no groups. That is
         // not known for a template that is missing from the input.
         if carried.is_empty() && (template.is_none() || chosen.is_some()) {
@@ -268,6 +301,14 @@ impl Groups {
             name: group.and_then(|group| group.name.as_ref()?.text().ok()),
             address: group.and_then(|group| group.address.clone()),
         }
+    }
+
+    /// Whether nodes carry an instance of the security group resource at `address`.
+    pub fn has_instance_on_nodes(&self, address: &str) -> bool {
+        let prefix = format!("{address}[");
+        let instances =
+            self.by_id.range(prefix.clone()..).take_while(|(id, _)| id.starts_with(&prefix));
+        instances.map(|(_, group)| group).any(Group::is_on_nodes)
     }
 
     pub fn is_on_control_plane(&self, id: &str) -> bool {

@@ -101,18 +101,18 @@ impl Groups {
         if is_cluster_group && (!self.is_on_all_nodes(group) || !with_own_group.is_empty()) {
             return Placement::OnClusterGroup;
         }
+        let label = format!("`{}`", self.names(id).name.as_deref().unwrap_or(id));
         if group.purpose == Some(Purpose::AllNodes) {
-            options.assume_node_groups(
-                draft,
-                &format!("`{}`", self.names(id).name.as_deref().unwrap_or(id)),
-            );
+            options.assume_node_groups(draft, &label);
             return Placement::InPlace;
         }
-        if group.node_groups.is_empty() {
+        if !group.is_on_nodes() {
             return Placement::NotShownOnNodes;
         }
         let is_shared = is_cluster_group || group.is_cluster_tagged;
-        if self.is_on_all_nodes(group) {
+        if group.node_groups.is_empty() {
+            options.assume_node_groups(draft, &label);
+        } else if self.is_on_all_nodes(group) {
             draft.body.node_groups.insert(ALL.into());
         } else {
             for name in &group.node_groups {
@@ -123,6 +123,9 @@ impl Groups {
             if is_shared {
                 draft.allow_shared();
             }
+        }
+        if group.is_inferred_from_template {
+            draft.notes.insert(format!("Assumed that the nodes of {} carry {label}, because it is in a launch template with their own security group.", text::list(&group.node_groups, 5)));
         }
         if !with_own_group.is_empty() {
             draft.notes.insert(format!(
