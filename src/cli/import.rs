@@ -18,9 +18,10 @@ It looks for:
              rule resources and inline rules, in source or in `terraform show -json`
   Ansible    ec2_group and ec2_security_group tasks, and variables with their rules
 
-A rule is imported only if the input shows that nodes carry its group, or --node-security-group says so.
---cluster names the result's clusters. The exit code is 1 if a rule could not be imported.
-For CloudFormation, eksctl and other tools, use --live.";
+For CloudFormation, eksctl and other tools, use --live.
+
+A rule is imported only if the input or --node-security-group shows that nodes carry its group.
+--cluster names the result's clusters. The exit code is 1 if a rule could not be imported.";
 
 #[derive(Debug, clap::Args)]
 #[group(skip)]
@@ -29,7 +30,7 @@ pub struct Args {
     /// Files that belong together, a folder, or - for the standard input
     #[arg(value_name = "FILE", required_unless_present = "live")]
     files: Vec<PathBuf>,
-    /// Import the rules that the clusters' security groups have in AWS now; needs --cluster or --config
+    /// Import the rules that the clusters have in AWS now; needs --cluster or --config
     #[arg(long, conflicts_with_all = ["files", "node_group", "node_security_group", "removed_blocks"])]
     live: bool,
     /// The result's owner [default: that of --config, else "imported"]
@@ -68,7 +69,9 @@ pub async fn run(global: &Global, args: &Args) -> ExitCode {
     };
     if args.removed_blocks && imported.removed_blocks.is_none() && !imported.messages.has_errors() {
         let error = Finding::new(Code::NotImported, "there are no `removed` blocks to print");
-        let fix = "import the state (`terraform show -json`), because only it shows which resources exist; if this is the state, the warnings say why a resource gets no block";
+        let fix = "import the state (`terraform show -json`), because only it shows which \
+             resources exist; if this is the state, the warnings say why a resource \
+             gets no block";
         imported.messages.add(Topic::Missing, error.fix(fix));
     }
     let code = output::exit_code(!imported.messages.has_errors());
@@ -110,8 +113,8 @@ fn base(global: &Global, args: &Args) -> Result<Config, Findings> {
 async fn live(global: &Global, mut base: Config) -> Imported {
     let options = Options { dry_run: true, ..global.options() };
     let mut report = session::pass(&base, &options).await;
-    // Other kinds of nodes are asked for only once a pass has seen some, so that a role that may not
-    // list instances can still import managed node groups.
+    // Other kinds of nodes are asked for only once a pass has seen some, so that a role that may
+    // not list instances can still import managed node groups.
     if base.discovery_nodes.is_none() && import::has_unmanaged_pools(&report) {
         base.discovery_nodes = Some(PoolKind::ALL.into());
         report = session::pass(&base, &options).await;

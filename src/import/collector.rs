@@ -73,7 +73,9 @@ impl Collector {
         let message = format!("{}: {what} is left out: {}", problem.at, problem.why);
         let fix = match problem.cause {
             Cause::Unresolved => {
-                "import the output of `terraform show -json` or use `--live`, where every value is known; or, if another file sets the value, pass that file too"
+                "import the output of `terraform show -json` or use `--live`, where \
+                 every value is known; or, if another file sets the value, pass that file \
+                 too"
             }
             Cause::Invalid | Cause::TooLarge => {
                 "correct the input and import again, or add it to the result by hand"

@@ -55,7 +55,8 @@ pub fn write(source: String, settings: &Settings, collector: Collector) -> Impor
     let had_rules = !rules.is_empty();
     let mut rejected = BTreeSet::new();
     let mut yaml = render(settings, &rules);
-    // Checking each rule on its own is slow, so it is done only if the whole has something to report.
+    // Checking each rule on its own is slow, so it is done only if the whole has something to
+    // report.
     if !parse(&yaml).is_ok_and(|(_, findings)| findings.warnings.is_empty()) {
         rules.retain_mut(|rule| {
             let is_valid = validate_rule(rule, &mut messages);
@@ -85,9 +86,9 @@ pub fn write(source: String, settings: &Settings, collector: Collector) -> Impor
         yaml += "\n";
         yaml += &comment(
             "",
-            "Once `nodegate --once` has adopted the rules, replace their Terraform resources with these \
-             blocks. Terraform then forgets the rules without deleting them. `--removed-blocks` prints \
-             only the blocks.",
+            "Once `nodegate --once` has adopted the rules, replace their Terraform resources \
+             with these blocks. Terraform then forgets the rules without deleting them. \
+             `--removed-blocks` prints only the blocks.",
         );
         yaml += "#\n";
         yaml += &commented_out(blocks);

@@ -57,8 +57,13 @@ impl Exposure {
 
     /// The warning for a rule of the result. `target` says which nodes or group it applies to.
     pub fn imported(&self, name: &str, target: &str) -> Finding {
-        finding(format!("rule `{name}` {self} on {target}. It is imported, so nodegate will keep it open")).fix(
-            "if that is not intended, let nodegate adopt the rule, and then narrow or delete it in the configuration",
+        finding(format!(
+            "rule `{name}` {self} on {target}. It is imported, so nodegate will keep \
+             it open"
+        ))
+        .fix(
+            "if that is not intended, let nodegate adopt the rule, and then narrow \
+             or delete it in the configuration",
         )
     }
 

@@ -34,8 +34,10 @@ pub fn read(paths: &[PathBuf]) -> Result<Input, Findings> {
             let bytes = read_at_most(&file, bytes_left + 1)
                 .map_err(|error| Findings::error(failure(&file, &error)))?;
             bytes_left = bytes_left.checked_sub(bytes.len()).ok_or_else(|| {
-                let why = format!("the input is larger than the limit of {} MiB", yaml::MAX_BYTES >> 20);
-                let fix = "import fewer files at a time, or use --live; docs/migration.md shows how to shrink a state";
+                let why =
+                    format!("the input is larger than the limit of {} MiB", yaml::MAX_BYTES >> 20);
+                let fix = "import fewer files at a time, or use --live; docs/migration.md shows \
+                     how to shrink a state";
                 Findings::error(failure(&file, &why).fix(fix))
             })?;
             let name = display_name(&file);

@@ -108,7 +108,8 @@ impl Messages {
                 Topic::WouldChange => {
                     let differences = count(list.len(), "difference");
                     yaml += &bullet(&format!(
-                        "A dry run with this file found {differences}. Read `nodegate plan` before the first pass."
+                        "A dry run with this file found {differences}. Read `nodegate plan` \
+                         before the first pass."
                     ));
                     continue;
                 }

@@ -143,8 +143,9 @@ impl FileOptions<'_> {
         if self.node_groups.is_empty() {
             draft.body.node_groups.insert(ALL.into());
             draft.notes.insert(format!(
-                "Assumed `node_group: all`, because the input does not say which node groups carry \
-                 {group}. If only some do, name them with --node-group. If none does, delete the rule."
+                "Assumed `node_group: all`, because the input does not say which node groups \
+                 carry {group}. If only some do, name them with --node-group. If none does, \
+                 delete the rule."
             ));
         }
     }
@@ -186,7 +187,9 @@ pub fn files(paths: &[PathBuf], options: &FileOptions) -> Imported {
     }
     other_groups::report(options, &mut collector);
     if collector.drafts.is_empty() && !collector.messages.has_errors() {
-        let fix = "`nodegate import --live --cluster NAME` imports the rules that are in AWS now, whichever tool made them; `nodegate import --help` lists what is read from files";
+        let fix = "`nodegate import --live --cluster NAME` imports the rules that are in \
+             AWS now, whichever tool made them; `nodegate import --help` lists what \
+             is read from files";
         collector.report(
             Topic::Missing,
             finding("there are no rules for nodes in these files").fix(fix),
@@ -225,12 +228,14 @@ fn read_rules(
 }
 
 /// Returns the clusters of the result, and drops the rules of any others. If the input names
-/// several clusters, `--cluster` picks among them. If it names one or none, `--cluster` replaces it.
+/// several clusters, `--cluster` picks among them. If it names one or none, `--cluster` replaces
+/// it.
 fn choose_clusters(asked: &Patterns, collector: &mut Collector) -> BTreeSet<String> {
     let named = std::mem::take(&mut collector.clusters);
     if asked.is_empty() && named.is_empty() {
         let warning = finding(format!(
-            "the input names no cluster, so `clusters` is set to the placeholder {PLACEHOLDER_CLUSTER}"
+            "the input names no cluster, so `clusters` is set to the placeholder \
+             {PLACEHOLDER_CLUSTER}"
         ));
         collector.report(Topic::Assumed, warning.fix("add --cluster NAME, or edit `clusters`"));
         return [PLACEHOLDER_CLUSTER.into()].into();
@@ -239,7 +244,8 @@ fn choose_clusters(asked: &Patterns, collector: &mut Collector) -> BTreeSet<Stri
     for name in &excluded {
         if named.len() == 1 {
             let message = format!(
-                "the input is for cluster `{name}`, but its rules are imported for the clusters that --cluster names"
+                "the input is for cluster `{name}`, but its rules are imported for the \
+                 clusters that --cluster names"
             );
             collector.report(Topic::Assumed, finding(message));
         } else {
@@ -253,13 +259,18 @@ fn choose_clusters(asked: &Patterns, collector: &mut Collector) -> BTreeSet<Stri
         if named.len() == 1 && draft.body.clusters == named {
             draft.body.clusters.clear();
             if !excluded.is_empty() {
-                // Terraform's rules are in the excluded cluster, where nodegate will not adopt them.
+                // Terraform's rules are in the excluded cluster, where nodegate will not adopt
+                // them.
                 draft.instances.clear();
             }
         }
         let clusters = &draft.body.clusters;
         if clusters.is_empty() && named.len() > 1 {
-            draft.notes.insert("Assumed every cluster, because the input does not say which one this is for. Add `cluster` to limit it.".into());
+            draft.notes.insert(
+                "Assumed every cluster, because the input does not say which one this is \
+                 for. Add `cluster` to limit it."
+                    .into(),
+            );
         }
         if clusters.is_empty() || clusters.iter().any(|name| !excluded.contains(&name)) {
             collector.drafts.push(draft);
@@ -272,6 +283,9 @@ fn choose_clusters(asked: &Patterns, collector: &mut Collector) -> BTreeSet<Stri
 
 impl From<Problem> for Finding {
     fn from(problem: Problem) -> Self {
-        finding(format!("{}: {}", problem.at, problem.why)).fix("leave that file out and name the others one by one, or import the output of `terraform show -json`, or use `--live`")
+        finding(format!("{}: {}", problem.at, problem.why)).fix(
+            "leave that file out and name the others one by one, or import the \
+             output of `terraform show -json`, or use `--live`",
+        )
     }
 }

@@ -88,7 +88,8 @@ impl Collector {
 pub fn report(options: &FileOptions, collector: &mut Collector) {
     for (group, (at, rules)) in std::mem::take(&mut collector.skipped) {
         let message = format!(
-            "{at}: the rules of `{group}` are not imported, because nothing shows that nodes carry it. Skipped: {}",
+            "{at}: the rules of `{group}` are not imported, because nothing shows \
+             that nodes carry it. Skipped: {}",
             text::list(rules, 20)
         );
         let fix = format!("if nodes do carry it, add --node-security-group '{group}'");
@@ -108,8 +109,9 @@ pub fn report(options: &FileOptions, collector: &mut Collector) {
 /// The comment above the suggestions.
 pub fn suggestions_heading(owner: &str) -> String {
     format!(
-        "These rules let the nodes into other security groups, and are not imported. For nodegate to \
-         manage one, move it under `rules`, and ask that group's owner to tag the group `{}{owner}`.",
+        "These rules let the nodes into other security groups, and are not imported. For \
+         nodegate to manage one, move it under `rules`, and ask that group's owner to tag the \
+         group `{}{owner}`.",
         tag::ALLOW
     )
 }

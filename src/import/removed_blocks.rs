@@ -28,7 +28,9 @@ pub fn removed_blocks(
             continue;
         }
         let reason = if resource.is_in_eks_module {
-            "the EKS module declares it, and Terraform refuses a block for a resource that is still declared".into()
+            "the EKS module declares it, and Terraform refuses a block for a \
+             resource that is still declared"
+                .into()
         } else if !staying.is_empty() {
             format!(
                 "a block covers every instance, and nodegate would not take over {}",
@@ -47,7 +49,8 @@ pub fn removed_blocks(
             .map(|instance| format!("'{}'", instance.replace('\'', r"'\''")))
             .collect();
         let fix = format!(
-            "once nodegate has adopted the imported rules, delete them from the Terraform source, and before the next apply run: terraform state rm {}",
+            "once nodegate has adopted the imported rules, delete them from the \
+             Terraform source, and before the next apply run: terraform state rm {}",
             quoted.join(" ")
         );
         let message = format!("`{address}` gets no `removed` block, because {reason}");

@@ -241,7 +241,8 @@ impl<'a> Reader<'a> {
                 let names_specific_ports = |range| !matches!(range, (0 | -1, 0 | -1 | 65535));
                 if one.ports().is_none() && range.is_some_and(names_specific_ports) {
                     notes.insert(format!(
-                        "The input gives ports, but EC2 ignores them for protocol {protocol}, so every port is open."
+                        "The input gives ports, but EC2 ignores them for protocol {protocol}, \
+                         so every port is open."
                     ));
                 }
                 traffic.insert(one);

@@ -39,7 +39,10 @@ pub fn encrypted(name: &str, bytes: &[u8]) -> Option<Encrypted> {
     Some(if tool == ANSIBLE_VAULT && !is_tfvars {
         Encrypted::Vault(message.fix("if it has rules or their variables, import a decrypted copy"))
     } else {
-        Encrypted::Blocking(message.fix("decrypt it; or leave it out and name the others one by one; or import the output of `terraform show -json`, or use `--live`"))
+        Encrypted::Blocking(message.fix(
+            "decrypt it; or leave it out and name the others one by one; or import \
+             the output of `terraform show -json`, or use `--live`",
+        ))
     })
 }
 

@@ -109,8 +109,8 @@ impl Cluster<'_> {
                 .all(|(name, pool)| pool.state == PoolState::Deleting || has_rule(name))
     }
 
-    /// Says where a rule goes. It may become two rules: one for node groups, and one for the cluster
-    /// security group.
+    /// Says where a rule goes. It may become two rules: one for node groups, and one for the
+    /// cluster security group.
     fn with_selectors(&self, body: Body, copies: &Copies) -> Vec<Body> {
         let Copies { on_cluster_group, elsewhere } = copies;
         let draft = Draft { body, ..Draft::new(String::new(), model::Direction::Ingress) };
@@ -133,7 +133,8 @@ impl Cluster<'_> {
         if !on_nodes.body.node_groups.is_empty() {
             rules.push(on_nodes.body);
         }
-        // A rule for `all` reaches the cluster security group only if some node group's rules go there.
+        // A rule for `all` reaches the cluster security group only if some node group's rules go
+        // there.
         if let Some(users) = on_cluster_group
             && (!is_for_all || users.is_empty())
         {

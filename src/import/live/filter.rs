@@ -43,7 +43,11 @@ impl Skip {
             Self::Grant => "is a grant, which expires by itself".into(),
             Self::Webhook => "comes and goes with a webhook".into(),
             Self::Team => "belongs to a team".into(),
-            Self::UnusedSharedGroup => "is on a shared group where nodegate would not put it: the node groups that carry that group have their own, or are not ready".into(),
+            Self::UnusedSharedGroup => {
+                "is on a shared group where nodegate would not put it: the node groups \
+                 that carry that group have their own, or are not ready"
+                    .into()
+            }
         }
     }
 
@@ -177,7 +181,8 @@ impl Cluster<'_> {
                 self.snapshot.cluster.name,
                 skip.reason()
             );
-            let fix = "if that is not intended, narrow the rule in the tool that made it, such as the node group's remote access settings";
+            let fix = "if that is not intended, narrow or delete the rule in the tool that \
+                 manages it";
             collector.report(Topic::OpenToInternet, finding(message).fix(fix));
         }
     }

@@ -156,7 +156,8 @@ fn limit_to_clusters(
         }
         return vec![draft(body)];
     }
-    // A cluster of the same name in another account or region lacks the rule, so a name is not enough.
+    // A cluster of the same name in another account or region lacks the rule, so a name is not
+    // enough.
     let one = |index: &usize| {
         let target = &snapshots[*index].target;
         let mut body = Body { clusters: [name(index)].into(), ..body.clone() };

@@ -52,7 +52,8 @@ impl BuiltInRules {
         let Some(tool) = Tool::by_description(&description) else { return false };
         let is_built_in = match tool {
             Tool::EksModule => self.is_in_eks_module(resource),
-            // eksctl's rules have no resource, but a state lists them in the group that they are on.
+            // eksctl's rules have no resource, but a state lists them in the group that they are
+            // on.
             Tool::Eksctl => resource.exists && resource.kind == "aws_security_group",
         };
         if is_built_in {

@@ -78,7 +78,7 @@ impl<'m> Evaluator<'m> {
         let kind = match expression {
             Expression::Null(_) => Kind::Null,
             Expression::Bool(flag) => Kind::Bool(*flag.value()),
-            Expression::Number(number) => Kind::Number(whole_number(number.value().as_i64(), at)?),
+            Expression::Number(number) => Kind::Number(integer(number.value().as_i64(), at)?),
             Expression::String(text) => {
                 self.budget.spend_bytes(at, text.len())?;
                 Kind::Text(text.as_str().into())
@@ -106,9 +106,7 @@ impl<'m> Evaluator<'m> {
                 let value = self.eval(&unary.expr, scope)?;
                 match unary.operator.value() {
                     UnaryOperator::Not => Kind::Bool(!value.bool()?),
-                    UnaryOperator::Neg => {
-                        Kind::Number(whole_number(value.number()?.checked_neg(), at)?)
-                    }
+                    UnaryOperator::Neg => Kind::Number(integer(value.number()?.checked_neg(), at)?),
                 }
             }
             Expression::BinaryOp(binary) => self.binary(binary, scope, at)?,
@@ -178,10 +176,9 @@ impl<'m> Evaluator<'m> {
             let key = match step.value() {
                 TraversalOperator::GetAttr(name) => Value::of_text(at, name.as_str()),
                 TraversalOperator::Index(key) => self.eval(key, scope)?,
-                TraversalOperator::LegacyIndex(index) => Value::new(
-                    at,
-                    Kind::Number(whole_number(i64::try_from(*index.value()).ok(), at)?),
-                ),
+                TraversalOperator::LegacyIndex(index) => {
+                    Value::new(at, Kind::Number(integer(i64::try_from(*index.value()).ok(), at)?))
+                }
                 splat => {
                     // `.*` takes only the attributes after it to each item; `[*]` takes all steps.
                     let rest = &steps[done + 1..];
@@ -240,22 +237,21 @@ impl<'m> Evaluator<'m> {
         let compare =
             |test: fn(&i64, &i64) -> bool| numbers().map(|(a, b)| Kind::Bool(test(&a, &b)));
         let compute = |with: fn(i64, i64) -> Option<i64>| {
-            numbers().and_then(|(a, b)| whole_number(with(a, b), at)).map(Kind::Number)
+            numbers().and_then(|(a, b)| integer(with(a, b), at)).map(Kind::Number)
         };
         match operator {
             Op::And | Op::Or => right.bool().map(Kind::Bool),
             Op::Eq | Op::NotEq => {
                 self.budget.spend_bytes(at, left.size() + right.size())?;
-                // The result depends on the types, and values from a `.tfvars.json` have lost theirs.
+                // The result depends on the types, and values from a `.tfvars.json` have lost
+                // theirs.
                 if left != right && left.text().is_ok_and(|text| right.text().ok() == Some(text)) {
                     return Err(Problem::unresolved(at, "this compares values of different types"));
                 }
                 // In Terraform a list never equals a tuple, and `Value` does not tell them apart.
                 if left == right && (left.items().is_ok() || left.map().is_ok()) {
-                    return Err(Problem::unresolved(
-                        at,
-                        "whether two collections are equal depends on their types, which import does not track",
-                    ));
+                    let why = "whether two collections are equal depends on their types";
+                    return Err(Problem::unresolved(at, why));
                 }
                 Ok(Kind::Bool((left.known()? == right.known()?) == (operator == Op::Eq)))
             }
@@ -315,6 +311,6 @@ pub fn subscript(key: &Value) -> Evaluated<String> {
     })
 }
 
-fn whole_number(number: Option<i64>, at: &Origin) -> Evaluated<i64> {
+fn integer(number: Option<i64>, at: &Origin) -> Evaluated<i64> {
     number.ok_or_else(|| Problem::unresolved(at, "only whole numbers are evaluated"))
 }

@@ -74,8 +74,7 @@ fn selecting_function(name: &str, args: &[Value], at: &Origin) -> Evaluated<Opti
         ("element", [list, index]) => {
             let items = list.items()?;
             let index = usize::try_from(index.number()?).ok();
-            items[index.and_then(|index| index.checked_rem(items.len())).ok_or_else(nothing)?]
-                .clone()
+            items[index.and_then(|n| n.checked_rem(items.len())).ok_or_else(nothing)?].clone()
         }
         ("one", [list]) => match list.items()? {
             [] => Value::new(at, Kind::Null),
@@ -120,7 +119,7 @@ fn collection_function(
         ("flatten", [items]) => {
             // An unknown item may be a list of any length, which would shift all after it.
             let leaves = items.leaves();
-            if let Some(unknown) = leaves.iter().find(|item| matches!(item.kind, Kind::Unknown(_)))
+            if let Some(unknown) = leaves.iter().find(|leaf| matches!(leaf.kind, Kind::Unknown(_)))
             {
                 return Err(unknown.expected("known"));
             }
@@ -154,8 +153,7 @@ fn collection_function(
             if !(0..=MAX_RANGE).contains(&end.saturating_sub(start)) {
                 return Ok(None);
             }
-            let items: Vec<_> =
-                (start..end).map(|item| Value::new(at, Kind::Number(item))).collect();
+            let items: Vec<_> = (start..end).map(|n| Value::new(at, Kind::Number(n))).collect();
             budget.spend(at, items.len())?;
             list(items)
         }

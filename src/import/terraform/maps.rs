@@ -74,7 +74,9 @@ pub fn read(map: &RuleMap, groups: &Groups, options: &FileOptions, collector: &m
         {
             draft.body.node_groups.insert(ALL.into());
             draft.notes.insert(
-                "Assumed `node_group: all`, because the EKS module gives every node the same security group.".into(),
+                "Assumed `node_group: all`, because the EKS module gives every node the \
+                 same security group."
+                    .into(),
             );
         } else if draft.body.node_groups.is_empty() {
             options.assume_node_groups(&mut draft, &format!("`{}`", map.path));

@@ -46,7 +46,8 @@ pub fn read_source(
         collector.clusters.extend(map.cluster.clone());
         if map.cluster.is_none() && map.path.starts_with("module.") && maps_in_calls > 1 {
             let message = format!(
-                "{}: the input does not say which cluster `{}` is for, so its rules go to every cluster",
+                "{}: the input does not say which cluster `{}` is for, so its rules go \
+                 to every cluster",
                 map.rules.at, map.path
             );
             collector.report(Topic::Assumed, finding(message).fix("add `cluster` to those rules"));

@@ -135,29 +135,26 @@ impl Evaluator<'_> {
 
     fn evaluate_path(&mut self, name: &str, at: &Origin) -> Evaluated {
         let module = self.module;
-        let value = match (
-            module.from_json.get(name),
-            module.from_tfvars.get(name),
-            module.declared.get(name),
-        ) {
-            (Some(value), ..) => value.clone(),
-            (_, Some((file, expression)), _) => self.eval(expression, &Scope::new(file))?,
-            (.., Some((file, expression))) => {
-                if name.starts_with("var.") {
-                    self.defaulted.insert(name.into());
-                }
-                self.eval(expression, &Scope::new(file))?
+        let value = if let Some(value) = module.from_json.get(name) {
+            value.clone()
+        } else if let Some((file, expression)) = module.from_tfvars.get(name) {
+            self.eval(expression, &Scope::new(file))?
+        } else if let Some((file, expression)) = module.declared.get(name) {
+            if name.starts_with("var.") {
+                self.defaulted.insert(name.into());
             }
-            _ => Value::new(at, Kind::Null),
+            self.eval(expression, &Scope::new(file))?
+        } else {
+            Value::new(at, Kind::Null)
         };
         match module.types.get(name) {
-            Some((file, kind)) => self.convert_to_type(&value, kind, &Scope::new(file)),
+            Some((file, kind)) => self.convert(&value, kind, &Scope::new(file)),
             None => Ok(value),
         }
     }
 
     /// Applies a variable's type, which fills in optional attributes and drops undeclared ones.
-    fn convert_to_type(&mut self, value: &Value, kind: &Expression, scope: &Scope) -> Evaluated {
+    fn convert(&mut self, value: &Value, kind: &Expression, scope: &Scope) -> Evaluated {
         let at = &value.at;
         self.budget.spend(at, 1)?;
         let (name, inner) = match kind {
@@ -166,19 +163,19 @@ impl Evaluator<'_> {
             _ => return Ok(value.clone()),
         };
         let kind = match (name, inner, &value.kind) {
-            ("optional", Some(inner), _) => return self.convert_to_type(value, inner, scope),
+            ("optional", Some(inner), _) => return self.convert(value, inner, scope),
             ("string", _, Kind::Number(_) | Kind::Bool(_)) => Kind::Text(value.text()?.into()),
             ("number", _, Kind::Text(_)) => Kind::Number(value.number()?),
             ("bool", _, Kind::Text(_)) => Kind::Bool(value.bool()?),
             ("list" | "set", Some(inner), Kind::List(items)) => {
-                let items = items.iter().map(|item| self.convert_to_type(item, inner, scope));
+                let items = items.iter().map(|item| self.convert(item, inner, scope));
                 let list = Value::of_list(at, items.collect::<Evaluated<Vec<_>>>()?);
                 if name == "set" { functions::set(&list)? } else { list.kind }
             }
             ("map", Some(inner), Kind::Map(map)) => {
-                let entries = map.iter().map(|(key, item)| {
-                    Ok((key.clone(), self.convert_to_type(item, inner, scope)?))
-                });
+                let entries = map
+                    .iter()
+                    .map(|(key, item)| Ok((key.clone(), self.convert(item, inner, scope)?)));
                 Kind::Map(entries.collect::<Evaluated<Map>>()?.into())
             }
             ("object", Some(Expression::Object(attributes)), Kind::Map(_)) => {
@@ -194,7 +191,7 @@ impl Evaluator<'_> {
                         (None, Some(default)) => self.eval(default, scope)?,
                         (None, None) => Value::new(at, Kind::Null),
                     };
-                    object.insert(key.into(), self.convert_to_type(&item, kind.expr(), scope)?);
+                    object.insert(key.into(), self.convert(&item, kind.expr(), scope)?);
                 }
                 Kind::Map(object.into())
             }

@@ -181,16 +181,16 @@ impl Reader<'_> {
                 continue;
             }
             draft.notes.insert(format!(
-                "This rule is inline in `{}`, and Terraform removes every rule that those blocks do not \
-                 list. Delete the inline blocks once nodegate has adopted the rules.",
-resource.address
+                "This rule is inline in `{}`, and Terraform removes every rule that those blocks \
+                 do not list. Delete the inline blocks once nodegate has adopted the rules.",
+                resource.address
             ));
             self.drafts.push(draft);
         }
     }
 
-    /// Reports a resource whose `count` or `for_each` is unknown. That is an error only if its rules
-    /// might have been imported. Otherwise they are skipped, like any others on their group.
+    /// Reports a resource whose `count` or `for_each` is unknown. That is an error only if its
+    /// rules might have been imported. Otherwise they are skipped, like any others on their group.
     fn unexpanded(&mut self, resource: &Resource, problem: &Problem) {
         let values = &resource.values;
         let (group, rules, may_be_on_nodes) = if let Some(direction) = rule_kind(&resource.kind) {
@@ -247,8 +247,8 @@ resource.address
             && permissions(group, &draft).all(|permission| self.seen.contains(&permission))
     }
 
-    /// Reads a rule on `group`, and says which nodes it is for. Returns `None` if the rule is skipped
-    /// or cannot be read.
+    /// Reads a rule on `group`, and says which nodes it is for. Returns `None` if the rule is
+    /// skipped or cannot be read.
     fn rule(
         &mut self,
         values: &Value,
@@ -303,9 +303,10 @@ resource.address
         for glob in
             peers.chain(&draft.body.node_groups).filter(|name| self.groups.is_prefix_glob(name))
         {
-            draft
-                .notes
-                .insert(format!("Assumed the glob `{glob}`, because Terraform adds a suffix to that node group's name."));
+            draft.notes.insert(format!(
+                "Assumed the glob `{glob}`, because Terraform adds a suffix to that node \
+                     group's name."
+            ));
         }
         self.collector.count_draft(&draft);
         Some((draft, placement))

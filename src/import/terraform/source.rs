@@ -86,7 +86,8 @@ impl Reader<'_, '_> {
             } else {
                 format!("{at}: the source of `{address}` is not read")
             };
-            let fix = "if the module declares rules that you want, import the output of `terraform show -json`";
+            let fix = "if the module declares rules that you want, import the output of \
+                 `terraform show -json`";
             collector.report(Topic::NotRead, finding(message).fix(fix));
             let source =
                 block.body.get_attribute("source").and_then(|source| source.value.as_str());
@@ -128,9 +129,16 @@ impl Reader<'_, '_> {
             }
             Err(Problem { at, why, .. }) if kind.ends_with("aws_eks_node_group") => {
                 let message = format!(
-                    "{at}: `{address}` is not read, so the security groups of its nodes are not known: {why}"
+                    "{at}: `{address}` is not read, so the security groups of its nodes are \
+                     not known: {why}"
                 );
-                collector.report(Topic::NotRead, finding(message).fix("pass the file that sets the value, or name the groups with --node-security-group"));
+                collector.report(
+                    Topic::NotRead,
+                    finding(message).fix(
+                        "pass the file that sets the value, or name the groups with \
+                     --node-security-group",
+                    ),
+                );
                 declared.is_partial = true;
             }
             Err(_) => {}

@@ -19,8 +19,8 @@ pub enum Placement {
 }
 
 impl Groups {
-    /// Turns a group's id or reference into a peer, for a rule in `cluster`. It names the group by its
-    /// role where it can, because that outlasts an id.
+    /// Turns a group's id or reference into a peer, for a rule in `cluster`. It names the group by
+    /// its role where it can, because that outlasts an id.
     pub fn peer(&self, value: &Value, cluster: Option<&str>) -> Evaluated<Peer> {
         let id = id_of(value)?;
         let is_reference = matches!(value.kind, Kind::Reference(_));
@@ -125,20 +125,26 @@ impl Groups {
             }
         }
         if group.is_inferred_from_template {
-            draft.notes.insert(format!("Assumed that the nodes of {} carry {label}, because it is in a launch template with their own security group.", text::list(&group.node_groups, 5)));
+            draft.notes.insert(format!(
+                "Assumed that the nodes of {} carry {label}, because it is in a launch \
+                 template with their own security group.",
+                text::list(&group.node_groups, 5)
+            ));
         }
         if !with_own_group.is_empty() {
             draft.notes.insert(format!(
-                "Terraform has this rule on `{id}`. nodegate will put a copy on the own security group of \
-                 {} instead, and the original stays with Terraform.",
-text::list(with_own_group, 5)
+                "Terraform has this rule on `{id}`. nodegate will put a copy on the own security \
+                 group of {} instead, and the original stays with Terraform.",
+                text::list(with_own_group, 5)
             ));
             return Placement::Copied;
         }
         if !is_shared && !group.is_dedicated {
             draft.notes.insert(format!(
-                "nodegate writes only to tagged groups. Tag `{id}` with `{}`, or tag it with `{}` and set `allow_shared` on this rule.",
-tag::NODE_GROUP, tag::CLUSTER
+                "nodegate writes only to tagged groups. Tag `{id}` with `{}`, or tag it \
+                 with `{}` and set `allow_shared` on this rule.",
+                tag::NODE_GROUP,
+                tag::CLUSTER
             ));
         }
         Placement::InPlace
