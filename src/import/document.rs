@@ -1,121 +1,148 @@
-//! Drafts to a configuration, which the configuration's own reader has the last word on.
+//! Turns drafts into a configuration. The configuration parser validates every rule that is
+//! written.
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use super::Imported;
-use super::carried::how_to_accept;
-use super::draft::{self, Body, Draft, Harvest};
-use super::render::{Head, by_shape, entries, keys, names, render};
-use super::scalar::comment;
+use super::collector::Collector;
+use super::draft::{self, ALL, Body, Draft};
+use super::exposure::Exposure;
+use super::messages::{Messages, Topic, finding};
+use super::other_groups::suggestions_heading;
+use super::removed_blocks::removed_blocks;
+use super::render::{entries, keys, names, render, split_by_protocol};
+use super::settings::Settings;
+use super::yaml_text::comment;
+use super::{Document, Imported};
 use crate::config::{Config, MAX_RULES, Sources};
 use crate::model::{Code, Finding, Findings, text};
 
 const FILE: &str = "the result";
 
-/// The configuration with its warnings, or its errors, without lines that the user cannot see.
+/// Parses generated YAML. Messages lose their file and line, because the user never sees this text.
 pub fn parse(yaml: &str) -> Result<(Config, Findings), Findings> {
-    let plain = |mut findings: Findings| {
-        for finding in findings.iter_mut() {
-            let rest = finding.message.strip_prefix(FILE).and_then(|rest| rest.split_once(": "));
-            let message = rest.map_or(&*finding.message, |(_, message)| message);
-            finding.message =
-                message.trim_start_matches("rules.it.").trim_start_matches("rules.it: ").into();
-            finding.code = Code::NotImported;
-        }
-        findings
-    };
     match Sources::from_text(FILE, yaml).parse() {
-        Ok((config, warnings)) => Ok((config, plain(warnings.findings()))),
-        Err(errors) => Err(plain(errors.findings())),
+        Ok((config, warnings)) => Ok((config, without_locations(warnings.findings()))),
+        Err(errors) => Err(without_locations(errors.findings())),
     }
 }
 
-pub fn write(head: &Head, harvest: Harvest) -> Imported {
-    let Harvest { drafts, offers, mut findings, resources, .. } = harvest;
-    let mut rules: Vec<Draft> = drafts.into_iter().flat_map(by_shape).take(MAX_RULES + 1).collect();
+fn without_locations(mut findings: Findings) -> Findings {
+    for finding in findings.iter_mut() {
+        let mut message = finding.message.as_str();
+        if message.starts_with(FILE)
+            && let Some((_location, rest)) = message.split_once(": ")
+        {
+            message = rest;
+        }
+        // `validate_rule` gives the rule that it checks the name `it`.
+        finding.message =
+            message.trim_start_matches("rules.it.").trim_start_matches("rules.it: ").into();
+        finding.code = Code::NotImported;
+    }
+    findings
+}
+
+/// `source` says what was imported.
+pub fn write(source: String, settings: &Settings, collector: Collector) -> Imported {
+    let Collector { drafts, suggestions, mut messages, resources, .. } = collector;
+    let mut rules: Vec<Draft> =
+        drafts.into_iter().flat_map(split_by_protocol).take(MAX_RULES + 1).collect();
     if rules.len() > MAX_RULES {
-        let message = format!("there are more than the limit of {MAX_RULES} rules");
-        return Findings::error(Finding::new(Code::NotImported, message).fix("import in parts"))
-            .into();
+        let error =
+            finding(format!("the result would have more than the limit of {MAX_RULES} rules"));
+        return Findings::error(error.fix("import fewer files or clusters at a time")).into();
     }
     let had_rules = !rules.is_empty();
-    let mut lost = BTreeSet::new();
-    let mut yaml = render(head, &rules);
+    let mut rejected = BTreeSet::new();
+    let mut yaml = render(settings, &rules);
+    // Checking each rule on its own is slow, so it is done only if the whole has something to
+    // report.
     if !parse(&yaml).is_ok_and(|(_, findings)| findings.warnings.is_empty()) {
         rules.retain_mut(|rule| {
-            let is_accepted = judge(rule, &mut findings);
-            lost.extend(rule.instances.iter().filter(|_| !is_accepted).cloned());
-            is_accepted
+            let is_valid = validate_rule(rule, &mut messages);
+            if !is_valid {
+                rejected.extend(rule.instances.iter().cloned());
+                let warning = Exposure::of(&rule.body).map(|open| open.not_imported(&rule.source));
+                messages.extend(Topic::OpenToInternet, warning);
+            }
+            is_valid
         });
-        yaml = render(head, &rules);
-        if let Err(errors) = parse(&yaml) {
-            findings.errors.extend(errors.errors);
-            return findings.into();
+        yaml = render(settings, &rules);
+        if let Err(findings) = parse(&yaml) {
+            messages.extend(Topic::Missing, findings.errors);
+            return messages.into();
         }
     }
     if had_rules && rules.is_empty() {
-        return findings.into();
+        return messages.into();
     }
+    warn_about_rules(&rules, &mut messages);
 
-    let mut top = comment("", &format!("Made by `nodegate import` from {}.", head.source));
-    if !findings.errors.is_empty() {
-        top += &comment("", "INCOMPLETE:");
-        top.extend(
-            findings.errors.iter().map(|error| comment("", &format!("- {}", error.message))),
-        );
-    }
-    warn_of_notes(&rules, &mut findings);
-    let taken =
-        rules.iter().flat_map(|rule| &rule.instances).filter(|it| !lost.contains(*it)).collect();
-    let removed_blocks = removed_blocks(&resources, &taken, &mut findings);
-    let mut configuration = top + &yaml + &offered(head, &rules, offers);
+    let instances = rules.iter().flat_map(|rule| &rule.instances);
+    let imported = instances.filter(|instance| !rejected.contains(*instance)).collect();
+    let removed_blocks = removed_blocks(&resources, &imported, &mut messages);
+    yaml += &commented_suggestions(settings, &rules, suggestions);
     if let Some(blocks) = &removed_blocks {
-        configuration += "\n";
-        configuration += &comment(
+        yaml += "\n";
+        yaml += &comment(
             "",
-            "Once `nodegate --once` has adopted the rules, put these in place of their resources, \
-             and Terraform will forget them. `--removed-blocks` prints them alone.",
+            "Once `nodegate --once` has adopted the rules, replace their Terraform resources \
+             with these blocks. Terraform then forgets the rules without deleting them. \
+             `--removed-blocks` prints only the blocks.",
         );
-        configuration += "#\n";
-        configuration += &commented_out(blocks);
+        yaml += "#\n";
+        yaml += &commented_out(blocks);
     }
-    Imported { configuration: Some(configuration), rules: rules.len(), removed_blocks, findings }
+    Imported {
+        document: Some(Document { source, yaml }),
+        rules: rules.len(),
+        removed_blocks,
+        messages,
+    }
 }
 
 fn commented_out(text: &str) -> String {
     text.lines().map(|line| format!("# {line}").trim_end().to_owned() + "\n").collect()
 }
 
-/// The offers that the reader accepts, under names that no rule has.
-fn offered(head: &Head, rules: &[Draft], offers: Vec<Draft>) -> String {
-    let offers = draft::join(offers, |body| &mut body.peers, |draft| draft.name.clone());
-    let mut offers: Vec<_> = offers.into_iter().flat_map(by_shape).take(MAX_RULES).collect();
-    offers.retain_mut(|offer| judge(offer, &mut Findings::default()));
-    if offers.is_empty() {
+/// The valid suggestions as comments, under names that no imported rule has.
+fn commented_suggestions(settings: &Settings, rules: &[Draft], suggestions: Vec<Draft>) -> String {
+    let suggestions = draft::join(suggestions, |body| &mut body.peers, |draft| draft.name.clone());
+    let mut suggestions: Vec<_> =
+        suggestions.into_iter().flat_map(split_by_protocol).take(MAX_RULES).collect();
+    suggestions.retain_mut(|rule| validate_rule(rule, &mut Messages::default()));
+    if suggestions.is_empty() {
         return String::new();
     }
-    let names = names(&[rules, &offers].concat()).into_iter().skip(rules.len());
+    let names = names(&[rules, &suggestions].concat()).into_iter().skip(rules.len());
     format!(
         "\n{}#\n{}",
-        comment("", &how_to_accept(&head.owner)),
-        commented_out(&entries(&offers, names))
+        comment("", &suggestions_heading(&settings.owner)),
+        commented_out(&entries(&suggestions, names))
     )
 }
 
-/// Asks the reader about one rule. A description that it refuses is no reason to lose the rule.
-fn judge(rule: &mut Draft, findings: &mut Findings) -> bool {
-    let alone =
+/// Checks one rule with the configuration parser, and returns whether to keep it. If only its
+/// description is invalid, the rule is kept without the description.
+fn validate_rule(rule: &mut Draft, messages: &mut Messages) -> bool {
+    let parse_alone =
         |body: &Body| parse(&format!("owner: a\nclusters: [a]\nrules:\n  it:\n{}", keys(body)));
     let mut report = |what: &str, errors: Findings| {
-        findings.errors.extend(errors.errors.into_iter().map(|error| Finding {
-            message: format!("{}{what} left out: {}", rule.source, error.message),
-            ..error
-        }));
+        messages.extend(
+            Topic::Missing,
+            errors.errors.into_iter().map(|error| Finding {
+                message: format!("{}{what} left out: {}", rule.source, error.message),
+                ..error
+            }),
+        );
     };
-    match alone(&rule.body) {
-        Ok((_, said)) => rule.notes.extend(said.warnings.into_iter().map(|it| it.message)),
+    match parse_alone(&rule.body) {
+        Ok((_, parsed)) => {
+            rule.notes.extend(parsed.warnings.into_iter().map(|warning| warning.message));
+        }
         Err(errors) => {
-            if rule.body.description.take().is_none() || alone(&rule.body).is_err() {
+            let had_description = rule.body.description.take().is_some();
+            if !had_description || parse_alone(&rule.body).is_err() {
                 report(" is", errors);
                 return false;
             }
@@ -125,41 +152,30 @@ fn judge(rule: &mut Draft, findings: &mut Findings) -> bool {
     true
 }
 
-/// One warning for each thing that is said, however many rules it is said of.
-fn warn_of_notes(rules: &[Draft], findings: &mut Findings) {
-    let mut said: BTreeMap<&String, Vec<String>> = BTreeMap::new();
+/// Warns about each rule that is open to the internet, and once about each note, however many rules
+/// have it.
+fn warn_about_rules(rules: &[Draft], messages: &mut Messages) {
+    let mut rules_by_note: BTreeMap<&String, Vec<String>> = BTreeMap::new();
     for (rule, name) in rules.iter().zip(names(rules)) {
+        if let Some(exposure) = Exposure::of(&rule.body) {
+            messages.add(Topic::OpenToInternet, exposure.imported(&name, &target(&rule.body)));
+        }
         for note in &rule.notes {
-            said.entry(note).or_default().push(name.clone());
+            rules_by_note.entry(note).or_default().push(format!("`{name}`"));
         }
     }
-    let warning = |(note, names)| {
-        Finding::new(Code::NotImported, format!("{}: {note}", text::list(names, 3)))
-    };
-    findings.warnings.extend(said.into_iter().map(warning));
+    for (note, names) in rules_by_note {
+        let noun = if names.len() == 1 { "rule" } else { "rules" };
+        messages.add(Topic::Assumed, finding(format!("{noun} {}: {note}", text::list(names, 3))));
+    }
 }
 
-/// A block takes a resource with all its instances, so it is given only if all were imported.
-fn removed_blocks(
-    resources: &BTreeMap<String, BTreeSet<String>>,
-    taken: &BTreeSet<&String>,
-    findings: &mut Findings,
-) -> Option<String> {
-    let mut blocks = Vec::new();
-    for (resource, instances) in resources {
-        let left: Vec<_> = instances.iter().filter(|instance| !taken.contains(instance)).collect();
-        let is_address = resource.chars().all(|c| c.is_alphanumeric() || "._-".contains(c));
-        if left.is_empty() && is_address {
-            blocks.push(format!(
-                "removed {{\n  from = {resource}\n  lifecycle {{\n    destroy = false\n  }}\n}}\n"
-            ));
-        } else if left.len() < instances.len() {
-            let message = format!(
-                "`{resource}` gets no `removed` block: nodegate would not take over {}",
-                text::list(left, 3)
-            );
-            findings.warnings.push(Finding::new(Code::NotImported, message));
-        }
+/// The nodes or the security group that a rule applies to.
+fn target(rule: &Body) -> String {
+    match rule.extra.get("security_group").map(String::as_str) {
+        Some("cluster") => "the cluster security group".into(),
+        Some(group) => format!("security group {group}"),
+        None if rule.node_groups.contains(ALL) => "all node groups".into(),
+        None => format!("the nodes of {}", text::list(&rule.node_groups, 5)),
     }
-    (!blocks.is_empty()).then(|| blocks.join("\n"))
 }

@@ -4,7 +4,9 @@ use std::io::{self, Read};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
+use super::messages::finding;
 use super::terraform::{self, File, Part};
+use super::unreadable::{self, Encrypted};
 use super::value::{Kind, Value};
 use crate::config::yaml::{self, Node};
 use crate::config::{Diagnostics, Source};
@@ -16,28 +18,36 @@ pub struct Input {
     pub terraform: Vec<Part>,
     pub states: Vec<Value>,
     pub ansible: Vec<Value>,
+    /// A message for each file that import does not read, and can go on without.
+    pub not_read: Vec<Finding>,
 }
 
-/// Any file that cannot be read stops the import, as it may hold values that the others use.
+/// A file that cannot be read stops the import, because it may set values that the other files use.
 pub fn read(paths: &[PathBuf]) -> Result<Input, Findings> {
     let failure = |path: &Path, error: &dyn std::fmt::Display| {
-        Finding::new(Code::NotImported, format!("could not read {}: {error}", path.display()))
+        finding(format!("could not read {}: {error}", path.display()))
     };
     let mut input = Input::default();
-    let (mut room, mut budget) = (yaml::MAX_BYTES, yaml::Budget::default());
+    let (mut bytes_left, mut budget) = (yaml::MAX_BYTES, yaml::Budget::default());
     for path in paths {
         for file in files_at(path).map_err(|error| Findings::error(failure(path, &error)))? {
-            let bytes = read_at_most(&file, room + 1)
+            let bytes = read_at_most(&file, bytes_left + 1)
                 .map_err(|error| Findings::error(failure(&file, &error)))?;
-            room = room.checked_sub(bytes.len()).ok_or_else(|| {
-                let why = format!("the input is larger than the limit of {} MiB", yaml::MAX_BYTES >> 20);
-                let fix = "import it in parts, or with --live; docs/migration.md shows how to cut a state down";
+            bytes_left = bytes_left.checked_sub(bytes.len()).ok_or_else(|| {
+                let why =
+                    format!("the input is larger than the limit of {} MiB", yaml::MAX_BYTES >> 20);
+                let fix = "import fewer files at a time, or use --live; docs/migration.md shows \
+                     how to shrink a state";
                 Findings::error(failure(&file, &why).fix(fix))
             })?;
-            let name = if is_stdin(&file) { "stdin".into() } else { file.display().to_string() };
-            input.add(&Source::decode(&name, &bytes), &mut budget)?;
+            let name = display_name(&file);
+            match unreadable::encrypted(&name, &bytes) {
+                Some(Encrypted::Blocking(error)) => return Err(Findings::error(error)),
+                Some(Encrypted::Vault(warning)) => input.not_read.push(warning),
+                None => input.add(&Source::decode(&name, &bytes), &mut budget)?,
+            }
         }
-        input.names.push(if is_stdin(path) { "stdin".into() } else { path.display().to_string() });
+        input.names.push(display_name(path));
     }
     Ok(input)
 }
@@ -46,11 +56,15 @@ fn is_stdin(path: &Path) -> bool {
     path.as_os_str() == "-"
 }
 
-fn read_at_most(path: &Path, most: usize) -> io::Result<Vec<u8>> {
+fn display_name(path: &Path) -> String {
+    if is_stdin(path) { "stdin".into() } else { path.display().to_string() }
+}
+
+fn read_at_most(path: &Path, limit: usize) -> io::Result<Vec<u8>> {
     let reader: Box<dyn Read> =
         if is_stdin(path) { Box::new(io::stdin()) } else { Box::new(std::fs::File::open(path)?) };
     let mut bytes = Vec::new();
-    reader.take(most as u64).read_to_end(&mut bytes)?;
+    reader.take(limit as u64).read_to_end(&mut bytes)?;
     Ok(bytes)
 }
 
@@ -59,7 +73,8 @@ fn ends_in(name: &str, endings: &[&str]) -> bool {
     endings.iter().any(|ending| name.ends_with(ending))
 }
 
-/// Of a folder, the files that Terraform would load, in its order; without any, the YAML files.
+/// Lists the files that `path` stands for. For a folder, those are the files that Terraform would
+/// load, in its order. If there are none, they are the folder's YAML files.
 fn files_at(path: &Path) -> io::Result<Vec<PathBuf>> {
     const ORDER: [&[&str]; 4] = [
         &[".tf", ".tf.json", "/terragrunt.hcl"],
@@ -75,9 +90,11 @@ fn files_at(path: &Path) -> io::Result<Vec<PathBuf>> {
         let name = entry?.file_name();
         let slashed = format!("/{}", name.to_string_lossy());
         let rank = ORDER.iter().position(|endings| ends_in(&slashed, endings));
-        files.extend(
-            rank.filter(|_| !slashed.starts_with("/.")).map(|rank| (rank, path.join(name))),
-        );
+        if let Some(rank) = rank
+            && !slashed.starts_with("/.")
+        {
+            files.push((rank, path.join(name)));
+        }
     }
     files.sort();
     let is_yaml = |(rank, _): &(usize, PathBuf)| *rank == ORDER.len() - 1;
@@ -85,20 +102,24 @@ fn files_at(path: &Path) -> io::Result<Vec<PathBuf>> {
         files.retain(|file| !is_yaml(file));
     }
     if files.is_empty() {
-        return Err(io::Error::other("the folder has no Terraform or YAML files"));
+        return Err(io::Error::other(
+            "the folder has no Terraform or YAML files; for other tools, use --live",
+        ));
     }
     Ok(files.into_iter().map(|(_, file)| file).collect())
 }
 
 impl Input {
+    /// Whether it has nothing that import reads.
+    pub fn is_empty(&self) -> bool {
+        self.terraform.is_empty() && self.states.is_empty() && self.ansible.is_empty()
+    }
+
     fn add(&mut self, source: &Arc<Source>, budget: &mut yaml::Budget) -> Result<(), Findings> {
         let name = source.name();
         if ends_in(name, &[".tf.json"]) {
-            let finding = Finding::new(
-                Code::NotImported,
-                format!("{name}: Terraform's JSON syntax is not read"),
-            );
-            return Err(Findings::error(finding.fix("import `terraform show -json`")));
+            let error = finding(format!("{name}: Terraform's JSON syntax is not read"));
+            return Err(Findings::error(error.fix("import the output of `terraform show -json`")));
         }
         if is_hcl(source) {
             let file = File::parse(source).map_err(|problem| Findings::error(problem.into()))?;
@@ -111,13 +132,15 @@ impl Input {
             let mut findings = diagnostics.findings();
             for finding in findings.iter_mut() {
                 finding.code = Code::NotImported;
-                // The advice on limits is about configurations.
+                // The YAML reader's advice on its limits only makes sense for a configuration.
                 finding.fix.take_if(|fix| fix == yaml::ADVICE_ON_LIMITS);
             }
             return Err(findings);
         };
-        for document in documents.iter().map(|node| convert(node, &node.span.origin())) {
-            if terraform::is_state(&document) {
+        for document in documents.iter().map(|node| to_value(node, &node.span.origin())) {
+            if let Some(message) = unreadable::other_tool(&document) {
+                self.not_read.push(message);
+            } else if terraform::is_state(&document) {
                 self.states.push(document);
             } else if ends_in(name, &[".tfvars.json"]) || terraform::has_map(&document) {
                 self.terraform.push(Part::Variables(document));
@@ -129,8 +152,8 @@ impl Input {
     }
 }
 
-/// By the file's name, or without a telling one by its first line: HCL begins with `name =` or
-/// with a block.
+/// Decides by the file's extension. If that is not a known one, it decides by the first line: HCL
+/// begins with `name =`, a block, or a `//` or `/*` comment.
 fn is_hcl(source: &Source) -> bool {
     if ends_in(source.name(), &[".yml", ".yaml", ".json", ".tfstate"]) {
         return false;
@@ -138,15 +161,17 @@ fn is_hcl(source: &Source) -> bool {
     let mut lines = source.text().lines().map(str::trim);
     let first = lines.find(|line| !line.is_empty() && !line.starts_with('#')).unwrap_or_default();
     let after_name = first.trim_start_matches(|c: char| c.is_alphanumeric() || "_-".contains(c));
-    let is_named = first.starts_with(char::is_alphabetic)
+    let starts_like_hcl = first.starts_with(char::is_alphabetic)
         && after_name.trim_start().starts_with(['=', '{', '"']);
-    ends_in(source.name(), &[".tf", ".tfvars", ".hcl"]) || is_named || first.starts_with('/')
+    ends_in(source.name(), &[".tf", ".tfvars", ".hcl"]) || starts_like_hcl || first.starts_with('/')
 }
 
-fn convert(node: &Node, at: &Origin) -> Value {
-    let inner = |node: &Node| convert(node, &node.span.origin());
+fn to_value(node: &Node, at: &Origin) -> Value {
+    let inner = |node: &Node| to_value(node, &node.span.origin());
     let kind = match (&node.value, node.tag.as_deref()) {
-        (_, Some(tag)) => Kind::Unknown(format!("a value tagged `!{tag}` is not read").into()),
+        (_, Some(tag)) => {
+            Kind::Unknown(format!("import cannot read a value with the YAML tag `!{tag}`").into())
+        }
         (yaml::Value::Null { .. }, _) => Kind::Null,
         (yaml::Value::Text(text), _) => Kind::Text(text.as_str().into()),
         (yaml::Value::List(items), _) => Kind::List(items.iter().map(inner).collect()),

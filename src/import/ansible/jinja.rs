@@ -1,24 +1,24 @@
-//! The part of Jinja that only passes values around: variables, `+`, and a few filters.
+//! Evaluates a small part of Jinja: variables, attributes, `+` on lists, and a few filters.
+
+use std::collections::BTreeSet;
 
 use crate::config::quote;
-
 use crate::import::value::{Budget, Cause, Evaluated, Kind, Map, Problem, Value};
 use crate::model::Origin;
-use std::collections::BTreeSet;
 
 #[derive(Default)]
 pub struct Jinja {
-    /// The innermost is last.
+    /// The variables in scope, with the innermost scope last.
     pub scopes: Vec<Map>,
     pub budget: Budget,
-    /// The variables that have been read.
-    pub read: BTreeSet<String>,
-    /// Those being read now.
-    open: Vec<String>,
+    /// The variables that some template has used.
+    pub used: BTreeSet<String>,
+    /// The variables that are being rendered now, to detect a cycle.
+    in_progress: Vec<String>,
 }
 
 impl Jinja {
-    /// The value with every template in it filled in, or replaced by why it cannot be.
+    /// Renders every template in a value. A template that fails becomes an unknown value.
     pub fn render(&mut self, value: &Value) -> Evaluated {
         self.budget.enter(&value.at)?;
         let outcome = self.fill(value);
@@ -31,11 +31,11 @@ impl Jinja {
             Kind::Text(text) => return self.template(text, value),
             Kind::List(items) => Value::of_list(
                 at,
-                items.iter().map(|it| self.render(it)).collect::<Evaluated<Vec<_>>>()?,
+                items.iter().map(|item| self.render(item)).collect::<Evaluated<Vec<_>>>()?,
             ),
             Kind::Map(map) => {
                 self.budget.spend(at, 4)?;
-                let entries = map.iter().map(|(key, it)| Ok((key.clone(), self.render(it)?)));
+                let entries = map.iter().map(|(key, item)| Ok((key.clone(), self.render(item)?)));
                 Value::of_map(at, entries.collect::<Evaluated<Map>>()?)
             }
             _ => value.clone(),
@@ -46,16 +46,16 @@ impl Jinja {
         let at = &value.at;
         self.budget.spend_bytes(at, text.len())?;
         if text.contains("{%") || text.contains("{#") {
-            return Err(beyond(text, at));
+            return Err(not_evaluated(text, at));
         }
         let mut pieces = text.split("{{");
         let mut filled = pieces.next().unwrap_or_default().to_owned();
         for piece in pieces {
-            let (source, after) = piece.split_once("}}").ok_or_else(|| beyond(text, at))?;
+            let (source, after) = piece.split_once("}}").ok_or_else(|| not_evaluated(text, at))?;
             let mut cursor = Cursor { rest: source, source, at };
             let inner = self.sum(&mut cursor)?;
             if !cursor.rest.trim().is_empty() {
-                return Err(beyond(source, at));
+                return Err(not_evaluated(source, at));
             }
             // A lone expression keeps its type.
             if text.trim().len() == source.len() + "{{}}".len() {
@@ -80,16 +80,12 @@ impl Jinja {
             let next = self.filtered(cursor)?;
             self.budget.spend_on(&sum)?;
             self.budget.spend_on(&next)?;
-            sum = match (&sum.kind, &next.kind) {
-                (Kind::List(a), Kind::List(b)) => Value::of_list(cursor.at, [&**a, &**b].concat()),
-                _ => {
-                    return Err(sum
-                        .known()
-                        .and(next.known())
-                        .err()
-                        .unwrap_or_else(|| cursor.stuck()));
-                }
+            let (Kind::List(left), Kind::List(right)) = (&sum.kind, &next.kind) else {
+                sum.known()?;
+                next.known()?;
+                return Err(cursor.unsupported());
             };
+            sum = Value::of_list(cursor.at, [&**left, &**right].concat());
         }
         Ok(sum)
     }
@@ -108,28 +104,30 @@ impl Jinja {
         }
         while cursor.eat("|") {
             outcome = match cursor.word()? {
-                // Only for a missing attribute: a missing variable may be set in an inventory.
+                // This covers only a missing attribute. An inventory may set a missing variable.
                 "default" | "d" if cursor.eat("(") => {
                     let default = self.enclosed(cursor, ")")?;
-                    outcome.or_else(
-                        |it| if it.cause == Cause::Invalid { Ok(default) } else { Err(it) },
-                    )
+                    outcome.or_else(|problem| {
+                        if problem.cause == Cause::Invalid { Ok(default) } else { Err(problem) }
+                    })
                 }
                 // Neither changes what a rule allows.
                 "string" | "trim" => outcome,
                 name @ ("sort" | "unique") => {
                     let list = outcome?;
                     self.budget.spend_on(&list)?;
-                    arrange(&list, name == "sort")
+                    sort_or_dedup(&list, name == "sort")
                 }
-                "int" => outcome.and_then(|it| Ok(Value::new(&it.at, Kind::Number(it.number()?)))),
-                "list" => outcome.and_then(|it| it.items().map(drop).map(|()| it)),
+                "int" => {
+                    outcome.and_then(|item| Ok(Value::new(&item.at, Kind::Number(item.number()?))))
+                }
+                "list" => outcome.and_then(|list| list.items().map(drop).and(Ok(list))),
                 "flatten" => {
                     let list = outcome?;
                     self.budget.spend_on(&list)?;
                     Ok(Value::of_list(&list.at, list.leaves().into_iter().cloned()))
                 }
-                _ => return Err(cursor.stuck()),
+                _ => return Err(cursor.unsupported()),
             };
         }
         outcome
@@ -137,7 +135,7 @@ impl Jinja {
 
     fn enclosed(&mut self, cursor: &mut Cursor, end: &str) -> Evaluated {
         let value = self.sum(cursor)?;
-        if cursor.eat(end) { Ok(value) } else { Err(cursor.stuck()) }
+        if cursor.eat(end) { Ok(value) } else { Err(cursor.unsupported()) }
     }
 
     fn term(&mut self, cursor: &mut Cursor) -> Evaluated {
@@ -154,7 +152,7 @@ impl Jinja {
             return Ok(Value::of_list(at, items));
         }
         if let Some(quote) = ["'", "\""].into_iter().find(|quote| cursor.eat(quote)) {
-            let (text, rest) = cursor.rest.split_once(quote).ok_or_else(|| cursor.stuck())?;
+            let (text, rest) = cursor.rest.split_once(quote).ok_or_else(|| cursor.unsupported())?;
             cursor.rest = rest;
             return Ok(Value::of_text(at, text));
         }
@@ -172,18 +170,18 @@ impl Jinja {
         else {
             return Err(Problem::unresolved(at, format!("`{name}` has no value in these files")));
         };
-        if self.open.iter().any(|open| open == name) {
+        if self.in_progress.iter().any(|in_progress| in_progress == name) {
             return Err(Problem::unresolved(at, format!("`{name}` refers to itself")));
         }
-        self.read.insert(name.into());
-        self.open.push(name.into());
+        self.used.insert(name.into());
+        self.in_progress.push(name.into());
         let outcome = self.render(&value);
-        self.open.pop();
+        self.in_progress.pop();
         outcome
     }
 }
 
-/// The rest of what stands between a pair of braces.
+/// The position of the parser in the expression between `{{` and `}}`.
 struct Cursor<'t> {
     rest: &'t str,
     source: &'t str,
@@ -200,22 +198,22 @@ impl<'t> Cursor<'t> {
         let end = rest.find(|c: char| !c.is_ascii_alphanumeric() && c != '_').unwrap_or(rest.len());
         self.rest = &rest[end..];
         if end == 0 || self.rest.starts_with('(') && !matches!(&rest[..end], "default" | "d") {
-            return Err(self.stuck());
+            return Err(self.unsupported());
         }
         Ok(&rest[..end])
     }
 
-    fn stuck(&self) -> Problem {
-        beyond(self.source, self.at)
+    fn unsupported(&self) -> Problem {
+        not_evaluated(self.source, self.at)
     }
 }
 
-fn beyond(source: &str, at: &Origin) -> Problem {
-    Problem::unresolved(at, format!("the Jinja in {} is not evaluated", quote(source.trim())))
+fn not_evaluated(source: &str, at: &Origin) -> Problem {
+    Problem::unresolved(at, format!("import cannot evaluate the Jinja in {}", quote(source.trim())))
 }
 
 /// Jinja's `sort` or `unique`, on numbers or on text. Both ignore letter case.
-fn arrange(list: &Value, sort: bool) -> Evaluated {
+fn sort_or_dedup(list: &Value, sort: bool) -> Evaluated {
     let mut keyed = Vec::new();
     for item in list.items()? {
         let text = item.text()?.to_lowercase();

@@ -1,65 +1,85 @@
-//! One cluster's rules, with selectors that outlast the replacement of a node group.
+//! Turns one cluster's rules into drafts, with selectors that still work after a node group is
+//! replaced.
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use wildmatch::WildMatch;
 
-use super::makers::{maker, prefix_of};
-use crate::import::draft::{ALL, Body, Draft, Harvest, Peer, by_prefix};
+use super::filter::Importable;
+use crate::import::collector::Collector;
+use crate::import::draft::{ALL, Body, Draft, Peer};
+use crate::import::name_prefix::{generated_name_prefix, glob_for_prefix};
 use crate::model::{
-    self, Claim, ClaimKey, Code, Finding, GroupId, GroupKind, LiveRule, NodeGroupName, Owner,
-    Permission, Snapshot, Source, text,
+    self, Claim, ClaimKey, GroupId, GroupKind, LiveRule, NodeGroupName, Owner, Permission,
+    Snapshot, Source,
 };
-use crate::topology::{PoolState, Topology, maintainer};
+use crate::topology::{PoolState, Topology};
 
 pub struct Cluster<'a> {
     pub snapshot: &'a Snapshot,
     pub topology: Topology,
-    /// Of the result's owner.
+    /// The owner of the imported configuration.
     pub owner: &'a Owner,
 }
 
 /// The node groups that have a rule, each with the kind of group that holds it.
-type Holders<'a> = BTreeMap<&'a NodeGroupName, GroupKind>;
+pub type NodeGroups<'a> = BTreeMap<&'a NodeGroupName, GroupKind>;
 
-/// Where equal rules stand.
+/// The groups that have a copy of one rule.
 #[derive(Default)]
 struct Copies<'a> {
-    /// With a copy on the cluster security group: the node groups for which nodegate writes there.
-    on_cluster_group: Option<Holders<'a>>,
-    elsewhere: Holders<'a>,
+    /// `Some` if the cluster security group has a copy. It holds the node groups whose rules
+    /// nodegate puts on that group, which may be none.
+    on_cluster_group: Option<NodeGroups<'a>>,
+    /// The node groups that have a copy on another group.
+    elsewhere: NodeGroups<'a>,
 }
 
 impl Cluster<'_> {
-    /// Rules of one traffic and one peer each.
-    pub fn rules(&self, harvest: &mut Harvest) -> Vec<Body> {
-        let found = self.importable(harvest);
-        let mut literal: BTreeMap<(&Permission, &Option<Arc<str>>), Holders> = BTreeMap::new();
-        for (rule, holders) in &found {
-            literal.entry((&rule.permission, &rule.description)).or_default().extend(holders);
+    /// The cluster's rules, each with one protocol, one port range and one peer.
+    pub fn rules(&self, collector: &mut Collector) -> Vec<Body> {
+        let Importable { on_node_groups: found, on_outside_groups } = self.importable(collector);
+        let mut by_permission: BTreeMap<(&Permission, &Option<Arc<str>>), NodeGroups> =
+            BTreeMap::new();
+        for (rule, node_groups) in &found {
+            by_permission
+                .entry((&rule.permission, &rule.description))
+                .or_default()
+                .extend(node_groups);
         }
         let mut rules: BTreeMap<Body, Copies> = BTreeMap::new();
-        for (rule, holders) in &found {
-            // "All of them, from `db`" is one rule, although on `db` itself it reads as `self`.
-            let from_one = &literal[&(&rule.permission, &rule.description)];
-            let is_fixed = from_one.len() > holders.len() && self.is_everyone(from_one);
-            let is_sole = |(name, kind): (&&NodeGroupName, &GroupKind)| {
+        for (rule, node_groups) in &found {
+            // If every node group admits the group of `db`, that is one rule from `db`. The copy on
+            // that group itself must not become `self`.
+            let with_same_peer = &by_permission[&(&rule.permission, &rule.description)];
+            let is_same_peer_everywhere = with_same_peer.len() > node_groups.len()
+                && self.covers_all_node_groups(with_same_peer);
+            let has_one_such_group = |(name, kind): (&&NodeGroupName, &GroupKind)| {
                 self.topology.groups_of(name, *kind).len() == 1
             };
-            let is_self =
-                rule.permission.peer.group() == Some(&rule.group) && holders.iter().all(is_sole);
-            let peer =
-                if is_self && !is_fixed { Peer::Holder } else { self.peer(&rule.permission.peer) };
+            let is_self = rule.permission.peer.group() == Some(&rule.group)
+                && node_groups.iter().all(has_one_such_group);
+            let peer = if is_self && !is_same_peer_everywhere {
+                Peer::SameGroup
+            } else {
+                self.peer(&rule.permission.peer)
+            };
             let copies = rules.entry(draft(rule, peer).body).or_default();
             if self.snapshot.cluster.is_cluster_group(&rule.group) {
-                copies.on_cluster_group = Some(holders.clone());
+                copies.on_cluster_group = Some(node_groups.clone());
             } else {
-                copies.elsewhere.extend(holders);
+                copies.elsewhere.extend(node_groups);
             }
         }
-        let on_nodes = rules.into_iter().flat_map(|(body, copies)| self.select(body, &copies));
-        on_nodes.chain(self.on_outside_groups()).collect()
+        let on_nodes =
+            rules.into_iter().flat_map(|(body, copies)| self.with_selectors(body, &copies));
+        let on_outside_groups = on_outside_groups.into_iter().map(|rule| {
+            let mut draft = draft(rule, self.peer(&rule.permission.peer));
+            draft.put_on_group(&rule.group.to_string());
+            draft.body
+        });
+        on_nodes.chain(on_outside_groups).collect()
     }
 
     /// Whether the owner has rules here from `webhooks: open`.
@@ -69,162 +89,81 @@ impl Cluster<'_> {
         rules.any(|rule| rule.tags.claim(&key) == Some(Claim::Permanent))
     }
 
-    /// Only those that the owner has claimed: the rest are their keeper's.
-    fn on_outside_groups(&self) -> impl Iterator<Item = Body> {
-        let groups = self.topology.groups.values().filter(|it| it.kind == GroupKind::Outside);
-        let claimed = groups.flat_map(|it| it.rules.iter()).filter(|rule| {
-            rule.tags.claims().any(|(claimant, claim)| {
-                claimant.owner == self.owner.as_str()
-                    && claimant.source.and_then(Source::team).is_none()
-                    && claimant.is_for(&self.snapshot.cluster.name)
-                    && matches!(claim, Claim::Permanent | Claim::Until(_))
-            })
-        });
-        claimed.map(|rule| {
-            let mut draft = draft(rule, self.peer(&rule.permission.peer));
-            draft.put_on_group(&rule.group.to_string());
-            draft.body
-        })
-    }
-
-    /// The rules that are nodegate's to take over, with the node groups that they would be for.
-    fn importable(&self, harvest: &mut Harvest) -> Vec<(&LiveRule, Holders<'_>)> {
-        let cluster = &self.snapshot.cluster.name;
-        let mut error = |why| {
-            harvest
-                .findings
-                .errors
-                .push(Finding::new(Code::NotImported, format!("{cluster}: {why}")));
-        };
-        if let Some(doubt) = self.snapshot.doubt() {
-            error(format!("rules may be missing, as AWS's answers were in doubt: {doubt}"));
-        }
-        for (name, pool) in self.topology.managed() {
-            if let PoolState::InDoubt { cause, .. } = &pool.state {
-                error(format!("the rules of node group `{name}` are left out: {cause}"));
-            }
-        }
-        let mut found = Vec::new();
-        let mut of_makers = BTreeMap::<_, Vec<_>>::new();
-        let is_writable = |kind| !matches!(kind, GroupKind::Other | GroupKind::Outside);
-        for (group, carried) in self.topology.groups.iter().filter(|(_, it)| is_writable(it.kind)) {
-            let rules = carried.rules.iter();
-            let mut rules: Vec<_> =
-                rules.filter(|rule| maintainer(self.snapshot, rule).is_none()).collect();
-            rules.retain(|rule| {
-                let maker = maker(self.snapshot, rule);
-                maker
-                    .map(|it| of_makers.entry((it, group)).or_default().push(&rule.permission))
-                    .is_none()
-            });
-            for rule in rules.extract_if(.., |rule| is_only_granted(rule)) {
-                harvest.warn(
-                    cluster,
-                    format!("{} on {group} is a grant, not imported", rule.permission),
-                );
-            }
-            for rule in rules.extract_if(.., |rule| is_only_for_webhooks(rule)) {
-                let rule = &rule.permission;
-                harvest.warn(
-                    cluster,
-                    format!("{rule} on {group} comes and goes with a webhook, not imported"),
-                );
-            }
-            for rule in rules.extract_if(.., |rule| rule.is_only_for_teams()) {
-                harvest.warn(
-                    cluster,
-                    format!("{} on {group} is a team's, not imported", rule.permission),
-                );
-            }
-            let holders: Holders = carried
-                .pools
-                .iter()
-                .filter(|name| self.writes_to(name, carried.kind))
-                .map(|name| (name, carried.kind))
-                .collect();
-            if !holders.is_empty() || self.snapshot.cluster.is_cluster_group(group) {
-                found.extend(rules.into_iter().map(|rule| (rule, holders.clone())));
-            } else if !rules.is_empty() {
-                let message = format!(
-                    "{group} keeps {} that nodegate would not put there, as each node group that \
-                     carries it has a group of its own or is not ready: {}",
-                    text::count(rules.len(), "rule"),
-                    text::list(rules.iter().map(|rule| &rule.permission), 3),
-                );
-                harvest.warn(cluster, message);
-            }
-        }
-        for ((maker, group), rules) in of_makers {
-            let count = text::count(rules.len(), "rule");
-            harvest.warn(
-                cluster,
-                format!(
-                    "{maker} keeps {count} on {group}, not imported: {}",
-                    text::list(rules, 20)
-                ),
-            );
-        }
-        found
-    }
-
     /// Whether a rule for this node group goes on a group of this kind.
-    fn writes_to(&self, name: &NodeGroupName, kind: GroupKind) -> bool {
+    pub fn writes_to(&self, name: &NodeGroupName, kind: GroupKind) -> bool {
         let pool = &self.topology.pools[name];
         pool.is_managed
             && pool.state == PoolState::Ready
             && (kind == GroupKind::Own || self.topology.groups_of(name, GroupKind::Own).is_empty())
     }
 
-    /// A rule for `all` never goes on a group that nodegate attached.
-    fn is_everyone(&self, holders: &Holders) -> bool {
-        let mut staying = self.topology.managed().filter(|(_, it)| it.state != PoolState::Deleting);
-        !holders.is_empty()
-            && staying
-                .all(|(name, _)| holders.get(name).is_some_and(|kind| *kind != GroupKind::Attached))
+    /// Whether a rule that these node groups have can be written as a rule for `all`. Such a rule
+    /// never goes on a group that nodegate attached.
+    fn covers_all_node_groups(&self, node_groups: &NodeGroups) -> bool {
+        let has_rule =
+            |name| node_groups.get(name).is_some_and(|kind| *kind != GroupKind::Attached);
+        !node_groups.is_empty()
+            && self
+                .topology
+                .managed()
+                .all(|(name, pool)| pool.state == PoolState::Deleting || has_rule(name))
     }
 
-    fn select(&self, body: Body, Copies { on_cluster_group, elsewhere }: &Copies) -> Vec<Body> {
+    /// Says where a rule goes. It may become two rules: one for node groups, and one for the
+    /// cluster security group.
+    fn with_selectors(&self, body: Body, copies: &Copies) -> Vec<Body> {
+        let Copies { on_cluster_group, elsewhere } = copies;
         let draft = Draft { body, ..Draft::new(String::new(), model::Direction::Ingress) };
-        let (mut on_nodes, mut on_cluster) = (draft.clone(), draft);
-        on_cluster.put_on_cluster_group();
-        let mut holders = elsewhere.clone();
-        holders.extend(on_cluster_group.iter().flatten());
-        let is_for_all = self.is_everyone(&holders);
+        let mut node_groups = elsewhere.clone();
+        node_groups.extend(on_cluster_group.iter().flatten());
+        let is_for_all = self.covers_all_node_groups(&node_groups);
+
+        let mut on_nodes = draft.clone();
         if is_for_all {
             on_nodes.body.node_groups.insert(ALL.into());
-        }
-        for (name, kind) in elsewhere.iter().filter(|_| !is_for_all) {
-            on_nodes.add_node_group(&self.selector(name, |it| elsewhere.contains_key(it)));
-            if *kind == GroupKind::Shared {
-                on_nodes.allow_shared();
+        } else {
+            for (name, kind) in elsewhere {
+                on_nodes.add_node_group(&self.selector(name, |pool| elsewhere.contains_key(pool)));
+                if *kind == GroupKind::Shared {
+                    on_nodes.allow_shared();
+                }
             }
         }
-        let is_on_nodes = !on_nodes.body.node_groups.is_empty();
-        let is_on_cluster =
-            on_cluster_group.as_ref().is_some_and(|it| !is_for_all || it.is_empty());
-        [is_on_nodes.then_some(on_nodes.body), is_on_cluster.then_some(on_cluster.body)]
-            .into_iter()
-            .flatten()
-            .collect()
+        let mut rules = Vec::new();
+        if !on_nodes.body.node_groups.is_empty() {
+            rules.push(on_nodes.body);
+        }
+        // A rule for `all` reaches the cluster security group only if some node group's rules go
+        // there.
+        if let Some(users) = on_cluster_group
+            && (!is_for_all || users.is_empty())
+        {
+            let mut on_cluster = draft;
+            on_cluster.put_on_cluster_group();
+            rules.push(on_cluster.body);
+        }
+        rules
     }
 
-    /// A pool's name, or a glob for its successors too if every pool that it matches `is_meant`.
-    fn selector(&self, name: &NodeGroupName, is_meant: impl Fn(&NodeGroupName) -> bool) -> String {
+    /// Selects a pool. A name that Terraform generated becomes a glob that also matches the pool's
+    /// replacement, unless the glob would match a pool that is not wanted.
+    fn selector(&self, name: &NodeGroupName, is_wanted: impl Fn(&NodeGroupName) -> bool) -> String {
         let pools = || self.topology.pools.keys();
-        let glob = prefix_of(name.as_str()).map(|prefix| {
-            by_prefix(
-                prefix,
-                pools().map(NodeGroupName::as_str).filter(|it| prefix_of(it) != Some(prefix)),
-            )
-        });
-        let is_exact = |glob: &String| {
-            pools().filter(|it| WildMatch::new(glob).matches(it.as_str())).all(&is_meant)
-        };
-        // A name that comes from a tag may hold a `*`, which must not take in more than itself.
-        glob.filter(is_exact).unwrap_or_else(|| name.as_str().replace('*', "?"))
+        if let Some(prefix) = generated_name_prefix(name.as_str()) {
+            let others = pools()
+                .map(NodeGroupName::as_str)
+                .filter(|other| generated_name_prefix(other) != Some(prefix));
+            let glob = glob_for_prefix(prefix, others);
+            if pools().filter(|pool| WildMatch::new(&glob).matches(pool.as_str())).all(is_wanted) {
+                return glob;
+            }
+        }
+        // A name that comes from a tag may contain a `*`, which must not act as a wildcard.
+        name.as_str().replace('*', "?")
     }
 
-    /// By what a group is, where that names it alone: an id changes when the node group does.
+    /// Names a peer group by its role where possible, because its id changes when a node group is
+    /// replaced.
     fn peer(&self, peer: &model::Peer) -> Peer {
         match peer {
             model::Peer::Network(network) => Peer::Network(*network),
@@ -237,44 +176,35 @@ impl Cluster<'_> {
             {
                 Peer::ControlPlane
             }
-            model::Peer::Group(id) => self.stands_for(id).map_or_else(
+            model::Peer::Group(id) => self.dedicated_node_group(id).map_or_else(
                 || Peer::GroupId(id.to_string()),
-                |name| Peer::NodeGroup(self.selector(name, |it| it == name)),
+                |name| Peer::NodeGroup(self.selector(name, |pool| pool == name)),
             ),
         }
     }
 
-    fn stands_for(&self, group: &GroupId) -> Option<&NodeGroupName> {
+    /// The node group for which `source_node_group` would mean exactly this security group.
+    fn dedicated_node_group(&self, group: &GroupId) -> Option<&NodeGroupName> {
         let [name] = self.topology.pools_on(group) else { return None };
         let kind = self.topology.kind(group);
-        let is_its_one = matches!(kind, GroupKind::Own | GroupKind::Attached)
+        let is_its_only_group = matches!(kind, GroupKind::Own | GroupKind::Attached)
             && self.writes_to(name, kind)
             && self.topology.groups_of(name, kind).len() == 1;
-        (is_its_one && !name.as_str().eq_ignore_ascii_case(ALL)).then_some(name)
+        (is_its_only_group && !name.as_str().eq_ignore_ascii_case(ALL)).then_some(name)
     }
 }
 
-/// All but its place. A rule that closes by itself goes on doing so.
+/// Drafts a live rule, without selectors yet. A rule that expires keeps its expiry.
 fn draft(rule: &LiveRule, peer: Peer) -> Draft {
     let mut draft = Draft::new(String::new(), rule.permission.direction);
     let body = &mut draft.body;
     body.traffic.insert(rule.permission.traffic);
     body.peers.insert(peer);
     body.description = rule.description.as_deref().map(Into::into);
-    let declared = rule
-        .unreleased_claims()
-        .map(|(_, claim)| claim)
-        .filter(|it| !matches!(it, Claim::Grant(_)));
+    let declared =
+        rule.unreleased_claims().map(|(_, claim)| claim).filter(|claim| !claim.is_grant());
     if let Some(Claim::Until(time)) = declared.reduce(Claim::or_longer) {
         body.extra.insert("expires".into(), time.to_string());
     }
     draft
-}
-
-fn is_only_granted(rule: &LiveRule) -> bool {
-    rule.is_only_claimed_as(|_, claim| claim.is_grant())
-}
-
-fn is_only_for_webhooks(rule: &LiveRule) -> bool {
-    rule.is_only_claimed_as(|claimant, _| claimant.source == Some(Source::Webhooks))
 }

@@ -17,7 +17,7 @@ impl Evaluator<'_> {
     pub(super) fn call(&mut self, call: &FuncCall, scope: &Scope, at: &Origin) -> Evaluated {
         let name = if call.name.is_namespaced() { "provider::" } else { call.name.name.as_str() };
         if matches!(name, "try" | "can") {
-            return self.attempt(name, call, scope, at);
+            return self.try_or_can(name, call, scope, at);
         }
         let args = call.args.iter().map(|arg| self.part(arg, scope));
         let mut args = args.collect::<Evaluated<Vec<_>>>()?;
@@ -27,21 +27,22 @@ impl Evaluator<'_> {
             self.budget.spend(at, last.items()?.len())?;
             args.extend_from_slice(last.items()?);
         }
-        if let Some(value) = pick(name, &args, at)? {
+        if let Some(value) = selecting_function(name, &args, at)? {
             return Ok(value);
         }
         args.iter().try_for_each(|arg| self.budget.spend_on(arg))?;
-        let kind = match collect(name, &args, at, &mut self.budget)? {
+        let kind = match collection_function(name, &args, at, &mut self.budget)? {
             Some(kind) => Some(kind),
-            None => compose(name, &args, at, &mut self.budget)?,
+            None => text_function(name, &args, at, &mut self.budget)?,
         };
         kind.map(|kind| Value::new(at, kind)).ok_or_else(|| {
             Problem::unresolved(at, format!("this call of `{name}` is not evaluated"))
         })
     }
 
-    /// Only a failure that Terraform would meet too moves on to the next argument.
-    fn attempt(&mut self, name: &str, call: &FuncCall, scope: &Scope, at: &Origin) -> Evaluated {
+    /// An argument is skipped only if it would fail in Terraform too, not if it is just unknown
+    /// here.
+    fn try_or_can(&mut self, name: &str, call: &FuncCall, scope: &Scope, at: &Origin) -> Evaluated {
         let mut outcome = Err(Problem::invalid(at, format!("`{name}` has no arguments")));
         for arg in &call.args {
             outcome = self.eval(arg, scope);
@@ -63,9 +64,9 @@ impl Evaluator<'_> {
     }
 }
 
-/// The functions that only pick from their arguments, whatever their size.
-fn pick(name: &str, args: &[Value], at: &Origin) -> Evaluated<Option<Value>> {
-    let nothing = || Problem::invalid(at, format!("`{name}` has nothing to give"));
+/// The functions that return a part of an argument without copying it, so they cost no budget.
+fn selecting_function(name: &str, args: &[Value], at: &Origin) -> Evaluated<Option<Value>> {
+    let nothing = || Problem::invalid(at, format!("`{name}` finds no value to return"));
     Ok(Some(match (name, args) {
         ("lookup", [map, key, default @ ..]) => {
             map.map()?.get(key.text()?.as_str()).or(default.first()).ok_or_else(nothing)?.clone()
@@ -73,17 +74,17 @@ fn pick(name: &str, args: &[Value], at: &Origin) -> Evaluated<Option<Value>> {
         ("element", [list, index]) => {
             let items = list.items()?;
             let index = usize::try_from(index.number()?).ok();
-            items[index.and_then(|it| it.checked_rem(items.len())).ok_or_else(nothing)?].clone()
+            items[index.and_then(|n| n.checked_rem(items.len())).ok_or_else(nothing)?].clone()
         }
         ("one", [list]) => match list.items()? {
             [] => Value::new(at, Kind::Null),
             [only] => only.clone(),
             _ => return Err(nothing()),
         },
-        ("coalesce", _) => args.iter().find(|it| !it.is_blank()).ok_or_else(nothing)?.clone(),
+        ("coalesce", _) => args.iter().find(|item| !item.is_blank()).ok_or_else(nothing)?.clone(),
         ("coalescelist", _) => {
             let is_empty = |list: &&Value| list.items().is_ok_and(<[_]>::is_empty);
-            args.iter().find(|it| !is_empty(it)).ok_or_else(nothing)?.clone()
+            args.iter().find(|item| !is_empty(item)).ok_or_else(nothing)?.clone()
         }
         ("tomap" | "tostring" | "tonumber" | "tolist", [value]) if value.is_null() => value.clone(),
         ("tomap", [map]) => map.clone(),
@@ -96,7 +97,7 @@ fn pick(name: &str, args: &[Value], at: &Origin) -> Evaluated<Option<Value>> {
 }
 
 /// The functions on lists and maps.
-fn collect(
+fn collection_function(
     name: &str,
     args: &[Value],
     at: &Origin,
@@ -118,19 +119,20 @@ fn collect(
         ("flatten", [items]) => {
             // An unknown item may be a list of any length, which would shift all after it.
             let leaves = items.leaves();
-            if let Some(unknown) = leaves.iter().find(|it| matches!(it.kind, Kind::Unknown(_))) {
-                return Err(unknown.is_not("known"));
+            if let Some(unknown) = leaves.iter().find(|leaf| matches!(leaf.kind, Kind::Unknown(_)))
+            {
+                return Err(unknown.expected("known"));
             }
             items.items()?;
             list(leaves.into_iter().cloned().collect())
         }
         ("compact", [items]) => {
-            list(items.items()?.iter().filter(|it| !it.is_blank()).cloned().collect())
+            list(items.items()?.iter().filter(|item| !item.is_blank()).cloned().collect())
         }
         ("distinct", [items]) => {
             let (mut seen, mut kept) = (BTreeSet::new(), Vec::new());
             for item in items.items()? {
-                if seen.insert(identity(item)?) {
+                if seen.insert(set_key(item)?) {
                     kept.push(item.clone());
                 }
             }
@@ -151,7 +153,7 @@ fn collect(
             if !(0..=MAX_RANGE).contains(&end.saturating_sub(start)) {
                 return Ok(None);
             }
-            let items: Vec<_> = (start..end).map(|it| Value::new(at, Kind::Number(it))).collect();
+            let items: Vec<_> = (start..end).map(|n| Value::new(at, Kind::Number(n))).collect();
             budget.spend(at, items.len())?;
             list(items)
         }
@@ -174,20 +176,20 @@ fn collect(
 
 /// A list without repeats, in Terraform's order where its items are numbers or text.
 pub fn set(list: &Value) -> Evaluated<Kind> {
-    let items = list.items()?.iter().map(|item| Ok((identity(item)?, item.clone())));
+    let items = list.items()?.iter().map(|item| Ok((set_key(item)?, item.clone())));
     Ok(Kind::Set(items.collect::<Evaluated<BTreeMap<_, _>>>()?.into_values().collect()))
 }
 
-fn identity(item: &Value) -> Evaluated<(i64, String)> {
+fn set_key(item: &Value) -> Evaluated<(i64, String)> {
     match &item.kind {
         Kind::Number(number) => Ok((*number, String::new())),
         Kind::Text(text) | Kind::Reference(text) => Ok((i64::MAX, text.to_string())),
-        _ => Ok((i64::MIN, crate::import::scalar::flow(item)?)),
+        _ => Ok((i64::MIN, crate::import::yaml_text::flow(item)?)),
     }
 }
 
 /// The functions on text and numbers.
-fn compose(
+fn text_function(
     name: &str,
     args: &[Value],
     at: &Origin,
@@ -222,7 +224,7 @@ fn compose(
     Ok(Some(Kind::Text(text.into())))
 }
 
-/// With only `%s`, `%d` and `%v`.
+/// Supports only `%s`, `%d` and `%v`.
 fn format(template: &str, values: &[Value]) -> Evaluated<Option<Kind>> {
     let mut pieces = template.split('%');
     let mut text = pieces.next().unwrap_or_default().to_owned();

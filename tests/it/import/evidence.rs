@@ -1,6 +1,6 @@
 //! An import never invents a rule, and never drops one in silence.
 
-use super::{import, messages, rules};
+use super::{assert_reports, import, messages, rules};
 use crate::harness::{Nodegate, Output};
 
 fn terraform(source: &str, flags: &[&str]) -> Output {
@@ -64,7 +64,8 @@ fn a_lone_group_is_not_the_nodes_if_the_input_shows_nodes_or_gives_it_to_the_con
     let unread = rule("other", "var.nodes", "count = var.enabled\n cidr_ipv4 = \"10.0.0.0/8\"");
     for rest in [cluster, &eks(""), "resource \"aws_eks_node_group\" \"it\" {}", &unread] {
         let output = terraform(&(group("api", 443, WORLD) + rest), &[]).exits(1);
-        assert_eq!(output.says("nothing shows that nodes carry it").stdout, "", "{rest}");
+        assert_reports(&output, "nothing shows that nodes carry it");
+        assert_eq!(output.stdout, "", "{rest}");
     }
 }
 
@@ -110,7 +111,8 @@ fn a_rule_that_admits_the_nodes_is_offered_in_a_form_that_works_uncommented() {
         );
     let mut output = terraform(&source, &["--owner", "team"]).success().says("nodegate/allow/team");
     assert_eq!(rules(&output), [HOOKED]);
-    output.stdout = output.stdout.replace("\n#   ", "\n  ");
+    let (_messages, yaml) = output.stdout.split_once("\n\n").unwrap();
+    output.stdout = yaml.replace("\n#   ", "\n  ");
     assert_eq!(
         rules(&output),
         [HOOKED, "ingress-tcp-5432: ingress tcp 5432 <> nodes:* @ group:orders-sg"]
@@ -140,7 +142,9 @@ fn what_terraform_switches_off_makes_no_rule() {
             eks(&format!("{switch}\n{HOOK}")),
             by_local.clone() + &eks(&format!("{switch}\n{passed}")),
         ] {
-            assert_eq!(terraform(&source, &[]).exits(1).says(words).stdout, "", "{source}");
+            let output = terraform(&source, &[]).exits(1);
+            assert_reports(&output, words);
+            assert_eq!(output.stdout, "", "{source}");
         }
     }
 }
@@ -152,7 +156,7 @@ fn what_is_not_understood_is_named_with_its_true_cause() {
     let compared =
         rule("open", "var.nodes", "count = var.allowed == [] ? 1 : 0\n cidr_ipv4 = \"0.0.0.0/0\"");
     let typed = "variable \"allowed\" {\n type = list(string)\n default = []\n}\n";
-    assert!(errors(&(compared + typed)).contains("turns on their types"));
+    assert!(errors(&(compared + typed)).contains("depends on their types"));
 
     let peer = "resource \"aws_security_group\" \"lb\" {\n name = \"${var.stage}-lb\"\n}\n";
     let from_peer =
@@ -172,7 +176,7 @@ fn what_is_not_understood_is_named_with_its_true_cause() {
     )) + "resource \"aws_cloudformation_stack\" \"nodes\" {}\n";
     let warnings = messages(&terraform(&others, &["-o", "json"]).success(), "warnings").join("\n");
     for words in [
-        "`module.eks` is not opened",
+        "only the arguments of `module.eks` are read",
         "`eks_managed_node_groups` is not read",
         "for the control plane's group",
         "`aws_cloudformation_stack.nodes`",
@@ -220,4 +224,70 @@ fn ansible_leaves_what_its_last_task_that_runs_leaves() {
             .filter_map(|it| it.strip_prefix("    ports: [")?.strip_suffix(']'));
         assert_eq!(found.collect::<Vec<_>>().join(" "), ports, "{later}{output}");
     }
+}
+
+#[test]
+fn a_resource_that_cannot_be_expanded_is_an_error_only_if_nodes_may_carry_its_group() {
+    let counted =
+        |group| rule("extra", group, "count = var.on ? 1 : 0\n cidr_ipv4 = \"10.0.0.0/8\"");
+    let inline = |more: &str| {
+        group("db", 5432, VPN)
+            .replace(" ingress {", &format!(" count = var.on\n {more}\n ingress {{"))
+    };
+    let carried = eks(&format!(
+        "{HOOK}\n eks_managed_node_groups = {{ a = {{ vpc_security_group_ids = [aws_security_group.db[0].id] }} }}"
+    ));
+    for (source, flags, code) in [
+        (eks(HOOK) + &counted("aws_security_group.db.id"), &[][..], 0),
+        (eks(HOOK) + &inline(""), &[], 0),
+        (eks(HOOK) + &counted("aws_security_group.db.id"), &["--node-security-group", "*db*"], 1),
+        (eks(HOOK) + &counted("module.eks.node_security_group_id"), &[], 1),
+        (eks(HOOK) + &counted("var.group"), &[], 1),
+        (eks(HOOK) + &inline("tags = { eks = var.pools[count.index] }"), &[], 1),
+        (carried + &inline(""), &[], 1),
+    ] {
+        let output = terraform(&source, flags).exits(code);
+        assert_eq!(rules(&output), [HOOKED]);
+        assert_reports(
+            &output,
+            if code == 0 { "nothing shows that nodes carry it" } else { "`var.on` has no value" },
+        );
+    }
+}
+
+#[test]
+fn nodes_carry_every_group_of_their_launch_template() {
+    let template = |tags: &str| {
+        format!(
+            "resource \"aws_security_group\" \"first\" {{\n tags = {{ {tags} }}\n}}\n\
+             resource \"aws_launch_template\" \"nodes\" {{\n \
+             vpc_security_group_ids = [aws_security_group.first.id, aws_security_group.second.id]\n}}\n{}{}",
+            group("second", 22, VPN),
+            group("bastion", 23, VPN),
+        )
+    };
+    let node_group = |name: &str| {
+        format!(
+            "resource \"aws_eks_node_group\" \"it\" {{\n node_group_name = {name}\n launch_template {{\n id = aws_launch_template.nodes.id\n }}\n}}\n"
+        )
+    };
+    let module = eks("eks_managed_node_groups = {
+      web = { create_launch_template = false, launch_template_id = aws_launch_template.nodes.id }
+    }");
+    for (source, nodes) in [
+        (template("") + &node_group("\"web\""), "web"),
+        (template("eks = \"web\""), "web"),
+        (template("eks = \"web\"") + &node_group("var.name"), "web"),
+        (template("") + &node_group("var.name"), "all"),
+        (template("") + &module, "web-*"),
+    ] {
+        let output = terraform(&source, &[]).success();
+        assert_eq!(
+            rules(&output),
+            [format!("ingress-tcp-22: ingress tcp 22 <> 10.4.0.0/16 @ {nodes}")],
+            "{source}"
+        );
+    }
+    // Nothing says that this template is for nodes.
+    assert_eq!(terraform(&template(""), &[]).exits(1).stdout, "");
 }
