@@ -99,7 +99,7 @@ impl Queue {
     }
 
     /// Tests both IAM permissions for `doctor`, without deleting or hiding any message.
-    pub async fn try_out(&self) -> [(Api, Reply<()>); 2] {
+    pub async fn check_permissions(&self) -> [(Api, Reply<()>); 2] {
         let request = self.sqs.receive_message().queue_url(&self.url.text);
         let request = request.wait_time_seconds(1).visibility_timeout(0);
         let received = self.caller.call(Api::ReceiveMessage, request.send()).await.map(drop);

@@ -10,7 +10,7 @@ use crate::model::GroupId;
 
 impl Regional {
     /// Adds an ingress rule for one port, with the protocol and network exactly as they are given.
-    pub async fn authorize_as_spelt(
+    pub async fn authorize_raw(
         &self,
         group: &GroupId,
         protocol: &str,
@@ -28,7 +28,7 @@ impl Regional {
 
     /// One page of a group's rules, at the smallest page size that EC2 allows. Each rule is the
     /// text `ID PROTOCOL PORT NETWORK`, as EC2 returned it.
-    pub async fn rules_as_spelt(&self, group: &GroupId, token: Token) -> Reply<Page<String>> {
+    pub async fn raw_rules(&self, group: &GroupId, token: Token) -> Reply<Page<String>> {
         let api = Api::DescribeSecurityGroupRules;
         let request = self.ec2.describe_security_group_rules().filters(filter("group-id", [group]));
         let reply =

@@ -75,9 +75,14 @@ fn cloud(answers: impl IntoIterator<Item = Answer>) -> (Regional, Arc<Script>) {
         .http_client(http_client_fn(move |_, _| connector.clone()));
     let sdk = sdk.build();
     let retry = RetryConfig::standard().with_max_attempts(20).with_max_backoff(Duration::ZERO);
-    let settings =
-        Settings { profiles: None, sdk, retry, max_faults: 3, home: Region::new("us-east-1") };
-    let caller = Caller::new(&Common::new(Some(script.clone())), settings.max_faults);
+    let settings = Settings {
+        profiles: None,
+        sdk,
+        retry,
+        max_failed_attempts: 3,
+        home: Region::new("us-east-1"),
+    };
+    let caller = Caller::new(&Common::new(Some(script.clone())), settings.max_failed_attempts);
     (Regional::new(&settings, &settings.sdk, caller), script)
 }
 

@@ -29,7 +29,7 @@ impl Approval {
     /// Adds a warning for each `--approve` id that matched no hold.
     pub fn warn_of_unused_ids(&self, report: &mut Report) {
         for id in &self.approve {
-            if report.clusters().next().is_some() && !report.has_used(id) {
+            if report.clusters().next().is_some() && !report.used_approval(id) {
                 let message = format!("`--approve {id}` matches no hold, so it approved nothing");
                 let fix = "take the id from the latest plan: it changes whenever the held rules or the reasons for the hold do";
                 report.findings.warnings.push(Finding::new(Code::NoMatch, message).fix(fix));

@@ -93,7 +93,7 @@ async fn wait(config: &Config, options: &Options, limit: Duration) -> Report {
             std::mem::replace(&mut report, session::pass_over(&fleet, config, options).await);
         reasons = reasons_to_wait(&report);
         if !options.dry_run {
-            report.take_changes_of(earlier);
+            report.merge_earlier_changes(earlier);
         }
     }
     report

@@ -113,7 +113,7 @@ async fn preview(global: &Global, args: &Args) -> Result<Preview, ExitCode> {
             intent: Intent::default(),
             ..options
         };
-        let base_report = if edit::covers_others(&base, &config) {
+        let base_report = if edit::may_differ_in_scope(&base, &config) {
             Some(session::pass_over(&fleet, &base, &base_options).await)
         } else {
             None

@@ -31,7 +31,7 @@ pub use pattern::{Pattern, Patterns};
 pub use policy::{Allowed, Policy, Severity, TrafficFilter};
 pub use read::{
     FALSE_WORDS, MAX_PERMISSIONS, MAX_RULES, connection_from_resource, named_group, owner,
-    spelt_as_description, traffic_of_resource,
+    sanitize_description, traffic_of_resource,
 };
 pub use rule::{DeclaredPeer, PeerSpec, Rule};
 pub use schema::json_schema;

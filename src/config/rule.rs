@@ -82,7 +82,7 @@ impl Rule {
 
     /// The text that a `require_description` policy checks. A grant always has a description, which
     /// names who made it, so only its `--reason` counts.
-    pub fn stated_purpose(&self) -> Option<&str> {
+    pub fn description_for_policies(&self) -> Option<&str> {
         let description = self.description.as_deref();
         if self.source == Source::Grants {
             GrantNote::read(description).reason
@@ -94,12 +94,12 @@ impl Rule {
     /// The first peer that is not allowed because the rule goes on an outside group. The owner of
     /// such a group has only agreed to let the cluster in, so networks, prefix lists and `self` are
     /// refused.
-    pub fn peer_that_no_outside_group_admits(&self) -> Option<&PeerSpec> {
+    pub fn peer_forbidden_on_outside_group(&self) -> Option<&PeerSpec> {
         if !self.scope.names_outside_groups() {
             return None;
         }
         let mut peers = self.peers.iter().map(|peer| &peer.spec);
-        peers.find(|peer| !peer.is_a_group() || matches!(peer, PeerSpec::Holder))
+        peers.find(|peer| !peer.is_a_group() || matches!(peer, PeerSpec::SelfGroup))
     }
 
     /// Whether a shared group may be used as the peer, for a node group that has no security group
@@ -112,7 +112,7 @@ impl Rule {
     }
 
     /// The names and globs in `source_node_group`.
-    pub fn peer_pools(&self) -> impl Iterator<Item = &Pattern> {
+    pub fn peer_node_groups(&self) -> impl Iterator<Item = &Pattern> {
         self.peers.iter().filter_map(|peer| match &peer.spec {
             PeerSpec::NodeGroup { pattern, .. } => Some(pattern),
             _ => None,
@@ -131,7 +131,7 @@ impl Rule {
     }
 
     /// Traces a peer to where it was written: `rules.ssh → $admins → $vpn (network.yaml:4)`.
-    pub fn chain(&self, peer: &DeclaredPeer) -> String {
+    pub fn trace_peer(&self, peer: &DeclaredPeer) -> String {
         if self.source == Source::Webhooks {
             let services = self.description.as_deref().unwrap_or_default();
             return format!("`webhooks: open` ({}), {services}", self.origin);
@@ -165,23 +165,23 @@ pub enum PeerSpec {
         is_all: bool,
     },
     /// `self`: the group that holds the rule.
-    Holder,
+    SelfGroup,
     ClusterGroup,
     ControlPlane,
-    ListName(String),
+    PrefixListName(String),
 }
 
 impl PeerSpec {
     pub fn is_a_group(&self) -> bool {
         match self {
             Self::Fixed { peer, .. } => peer.group().is_some(),
-            Self::ListName(_) => false,
+            Self::PrefixListName(_) => false,
             _ => true,
         }
     }
 
     pub fn list_name(&self) -> Option<&str> {
-        if let Self::ListName(name) = self { Some(name) } else { None }
+        if let Self::PrefixListName(name) = self { Some(name) } else { None }
     }
 
     /// The peer, if it is known without asking AWS.
@@ -200,9 +200,9 @@ impl fmt::Display for PeerSpec {
             Self::Fixed { peer, account: Some(account) } => write!(f, "{account}/{peer}"),
             Self::GroupName(name) => write!(f, "the group named {name}"),
             Self::NodeGroup { pattern, .. } => write!(f, "node group {pattern}"),
-            Self::Holder => f.write_str("self"),
+            Self::SelfGroup => f.write_str("self"),
             Self::ControlPlane => f.write_str("the control plane"),
-            Self::ListName(name) => write!(f, "the prefix list named {name}"),
+            Self::PrefixListName(name) => write!(f, "the prefix list named {name}"),
             Self::ClusterGroup => f.write_str("the cluster security group"),
         }
     }

@@ -41,28 +41,28 @@ pub struct Scope {
 }
 
 impl Scope {
-    pub fn admits_cluster(&self, target: &Target, cluster: &ClusterName) -> bool {
+    pub fn selects_cluster(&self, target: &Target, cluster: &ClusterName) -> bool {
         self.clusters.admits(cluster.as_str())
             && self.regions.admits(target.region.as_str())
-            && self.admits_account(target)
-            && self.admits_units(target)
+            && self.selects_account(target)
+            && self.selects_units(target)
     }
 
-    pub fn admits_account(&self, target: &Target) -> bool {
+    pub fn selects_account(&self, target: &Target) -> bool {
         self.accounts.is_empty() || self.accounts.contains(&target.account)
     }
 
-    pub fn admits_units(&self, target: &Target) -> bool {
+    pub fn selects_units(&self, target: &Target) -> bool {
         self.units.is_empty() || self.units.matches_any_unit(&target.units)
     }
 
-    pub fn admits_pool(&self, name: &NodeGroupName, labels: &Tags) -> bool {
-        self.admits_name(name)
+    pub fn selects_pool(&self, name: &NodeGroupName, labels: &Tags) -> bool {
+        self.selects_name(name)
             && self.labels.iter().all(|(key, value)| labels.get(key) == Some(value))
     }
 
-    /// Like [`Self::admits_pool`], but ignores `labels`.
-    pub fn admits_name(&self, name: &NodeGroupName) -> bool {
+    /// Like [`Self::selects_pool`], but ignores `labels`.
+    pub fn selects_name(&self, name: &NodeGroupName) -> bool {
         self.groups.is_empty()
             && self.node_groups.admits(name.as_str())
             && !self.except.matches(name.as_str())
@@ -70,7 +70,7 @@ impl Scope {
 
     /// Whether the scope is certain to select every future node group of this kind. Their labels
     /// are unknown, so a scope with `labels` is not.
-    pub fn admits_every(&self, kind: PoolKind) -> bool {
+    pub fn selects_every(&self, kind: PoolKind) -> bool {
         self.groups.is_empty()
             && (self.node_groups.is_empty()
                 || self.node_groups.iter().any(|pattern| pattern.matches_every_name_of(kind)))
@@ -80,12 +80,12 @@ impl Scope {
 
     /// Whether the scope could select some future node group of this kind. A scope with `labels` is
     /// taken to select none.
-    pub fn may_admit(&self, kind: PoolKind) -> bool {
-        self.may_admit_a_name(kind) && self.labels.is_empty()
+    pub fn may_select_kind(&self, kind: PoolKind) -> bool {
+        self.may_select_kind_by_name(kind) && self.labels.is_empty()
     }
 
-    /// Like [`Self::may_admit`], but ignores `labels`.
-    pub fn may_admit_a_name(&self, kind: PoolKind) -> bool {
+    /// Like [`Self::may_select_kind`], but ignores `labels`.
+    pub fn may_select_kind_by_name(&self, kind: PoolKind) -> bool {
         self.groups.is_empty()
             && (self.node_groups.is_empty()
                 || self.node_groups.iter().any(|pattern| pattern.may_match(kind)))
@@ -101,7 +101,7 @@ impl Scope {
     }
 
     /// Whether the scope selects a security group even in a cluster that has no node groups.
-    pub fn needs_no_pool(&self) -> bool {
+    pub fn applies_without_node_groups(&self) -> bool {
         self.is_for_all_nodes() || !self.groups.is_empty()
     }
 

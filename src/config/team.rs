@@ -181,8 +181,8 @@ impl Team {
         }
         for peer in end.addresses() {
             match &peer.spec {
-                PeerSpec::ListName(name) if prefix_list_names.contains(name) => {}
-                PeerSpec::ListName(name) => {
+                PeerSpec::PrefixListName(name) if prefix_list_names.contains(name) => {}
+                PeerSpec::PrefixListName(name) => {
                     let what = format!("the prefix list {}", quote(name));
                     return Err(self.forbids(&what, "prefix_list_names", prefix_list_names));
                 }
@@ -233,7 +233,7 @@ impl Bounds {
     pub(super) fn as_peers(&self) -> Vec<PeerSpec> {
         let pools = self.node_groups.iter().map(PeerSpec::from);
         let groups = self.security_groups.iter().map(PeerSpec::from);
-        let lists = self.prefix_list_names.iter().cloned().map(PeerSpec::ListName);
+        let lists = self.prefix_list_names.iter().cloned().map(PeerSpec::PrefixListName);
         pools.chain(groups).chain(lists).collect()
     }
 

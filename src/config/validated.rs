@@ -81,7 +81,7 @@ impl Config {
 
     /// The same settings with `rule` as the only rule. `grant` uses this so that it opens nothing
     /// else, not even webhook ports.
-    pub fn with_only(mut self, rule: Rule) -> Self {
+    pub fn with_only_rule(mut self, rule: Rule) -> Self {
         if let Some(kubernetes) = &mut self.kubernetes {
             kubernetes.opens_webhooks = None;
         }

@@ -222,7 +222,7 @@ async fn raw_listing(fixture: &Fixture<'_>) -> Result<RawListing, Observation> {
     fixture.let_reads_catch_up().await?;
     let mut longest_page = 0;
     let page = async |token| {
-        let page = fixture.cloud.rules_as_spelt(&fixture.main, token).await?;
+        let page = fixture.cloud.raw_rules(&fixture.main, token).await?;
         longest_page = page.items.len().max(longest_page);
         Ok(page)
     };
@@ -237,7 +237,7 @@ async fn expect_stored_as(
     stored: &str,
 ) -> TestResult {
     let before = raw_listing(fixture).await?.rules;
-    fixture.cloud.authorize_as_spelt(&fixture.main, protocol, port, network).await?;
+    fixture.cloud.authorize_raw(&fixture.main, protocol, port, network).await?;
     let after = raw_listing(fixture).await?.rules;
     let added = after.iter().filter(|rule| !before.contains(rule));
     let without_ids: Vec<_> = added.filter_map(|rule| Some(rule.split_once(' ')?.1)).collect();

@@ -257,7 +257,7 @@ fn violations(state: &DaemonState) -> Vec<(Labels, i64)> {
         let counts = per_cluster(state.report, |cluster| {
             let ClusterState { snapshot, tallies, .. } = cluster.state.as_ref()?;
             let count = tallies.violations.get(&policy.name).copied().unwrap_or(0);
-            policy.scope.admits_cluster(&snapshot.target, &cluster.name).then_some(count)
+            policy.scope.selects_cluster(&snapshot.target, &cluster.name).then_some(count)
         });
         let more =
             [("policy", policy.name.to_string()), ("severity", policy.severity.as_str().into())];

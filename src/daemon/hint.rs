@@ -113,12 +113,12 @@ fn names_in_config(config: &Config, snapshot: &Snapshot) -> BTreeSet<String> {
     let rules = config.rules.iter();
     let mut words = BTreeSet::new();
     for rule in
-        rules.filter(|rule| rule.scope.admits_cluster(&snapshot.target, &snapshot.cluster.name))
+        rules.filter(|rule| rule.scope.selects_cluster(&snapshot.target, &snapshot.cluster.name))
     {
         let groups = rule.scope.groups.iter().filter(|group| **group != NamedGroup::Cluster);
         words.extend(groups.map(ToString::to_string));
         words.extend(rule.peers.iter().filter_map(|peer| match &peer.spec {
-            PeerSpec::GroupName(name) | PeerSpec::ListName(name) => Some(name.clone()),
+            PeerSpec::GroupName(name) | PeerSpec::PrefixListName(name) => Some(name.clone()),
             _ => None,
         }));
     }

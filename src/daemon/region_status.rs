@@ -67,7 +67,7 @@ impl RegionStatus {
         self.listing.is_fresh &= edited.is_some();
         for (name, cluster) in &mut self.clusters {
             if edited.is_none_or(|rules| {
-                rules.iter().any(|rule| rule.scope.admits_cluster(&self.target, name))
+                rules.iter().any(|rule| rule.scope.selects_cluster(&self.target, name))
             }) {
                 // Repeating a write because of an edit is not a fight.
                 (cluster.attempts.is_fresh, cluster.fights) = (false, Fights::default());
@@ -129,7 +129,7 @@ impl RegionStatus {
         }
         if let Some(state) = &mut report.state {
             cluster.grants.update(&state.snapshot, Timestamp::now());
-            state.shrink_for_keeping();
+            state.drop_inspection_data();
         }
         // If the cluster could not be read, keep its previous holds and warnings. Nothing shows
         // that they have ended.

@@ -5,7 +5,7 @@ use futures::future::join_all;
 use jiff::Timestamp;
 
 use super::{Check, Doctor};
-use crate::kubernetes::{ApiClient, Known, Reader, Resource, Verb};
+use crate::kubernetes::{ApiClient, ReadCache, Reader, Resource, Verb};
 use crate::model::{ApiServer, Cluster, Failure};
 
 const ENDPOINT: &str = "reach the Kubernetes endpoint";
@@ -30,7 +30,7 @@ impl Doctor<'_> {
         // Any request shows how far nodegate gets: no reply means the endpoint is at fault, 401 the access entry,
         // and 403 only the permissions.
         let first_failure =
-            client.try_out(cluster, Resource::ValidatingWebhooks, Verb::List).await.err();
+            client.check_permissions(cluster, Resource::ValidatingWebhooks, Verb::List).await.err();
         let failed_with = |code: &str| {
             first_failure.as_ref().is_some_and(|failure: &Failure| failure.code == code)
         };
@@ -49,19 +49,22 @@ impl Doctor<'_> {
         let resources = Resource::needed_by(self.config).into_iter();
         let permissions = resources
             .flat_map(|resource| resource.verbs().iter().map(move |verb| (resource, *verb)));
-        let try_out = async |(resource, verb): (Resource, Verb)| {
-            check(resource.action(verb), client.try_out(cluster, resource, verb).await.err())
+        let check_permissions = async |(resource, verb): (Resource, Verb)| {
+            check(
+                resource.action(verb),
+                client.check_permissions(cluster, resource, verb).await.err(),
+            )
         };
         let mut checks = vec![check(ENDPOINT, None), check(ACCESS_ENTRY, None)];
-        checks.extend(join_all(permissions.map(try_out)).await);
+        checks.extend(join_all(permissions.map(check_permissions)).await);
         if self.config.has_namespaces_in(&cluster.name) {
             let reader = Reader {
                 kubernetes: client,
                 cluster,
-                known: &Known::default(),
+                known: &ReadCache::default(),
                 now: Timestamp::now(),
             };
-            checks.push(check(DEFINITION, reader.connection_definition().await.err()));
+            checks.push(check(DEFINITION, reader.connection_crd_uid().await.err()));
         }
         checks
     }

@@ -98,7 +98,7 @@ impl Doctor<'_> {
             }
         }
         if let Some(url) = self.queue {
-            let replies = session.queue(url).try_out().await;
+            let replies = session.queue(url).check_permissions().await;
             checks.extend(replies.map(|(api, reply)| self.read_check(api, url, reply)));
         }
         checks

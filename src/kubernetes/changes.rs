@@ -11,7 +11,7 @@ use tokio::time::{Instant, timeout_at};
 
 use super::client::{Change, SERVICE_LABEL};
 use super::objects::Metadata;
-use super::{ApiClient, Known, Resource, Verb};
+use super::{ApiClient, ReadCache, Resource, Verb};
 use crate::aws::Reply;
 use crate::config::Config;
 use crate::model::{Cluster, NamespacedName};
@@ -29,7 +29,7 @@ type Events = SelectAll<LocalBoxStream<'static, Option<Reply<(Resource, Change, 
 pub struct Changes<'a> {
     events: Events,
     deadline: Instant,
-    known: &'a Known,
+    known: &'a ReadCache,
     /// The last generation that was seen of each object, by its uid.
     generations: BTreeMap<String, i64>,
 }
@@ -41,7 +41,7 @@ impl<'a> Changes<'a> {
         client: &ApiClient,
         cluster: &Cluster,
         config: &Config,
-        known: &'a Known,
+        known: &'a ReadCache,
     ) -> Reply<Self> {
         let open = async |resource| (resource, client.watch(cluster, resource).await);
         let mut events = Events::new();

@@ -109,7 +109,12 @@ impl ApiClient {
     ///
     /// The API server checks permissions first. So the test passes even if the type or the object
     /// does not exist, or the empty event is rejected as invalid.
-    pub async fn try_out(&self, cluster: &Cluster, resource: Resource, verb: Verb) -> Reply<()> {
+    pub async fn check_permissions(
+        &self,
+        cluster: &Cluster,
+        resource: Resource,
+        verb: Verb,
+    ) -> Reply<()> {
         let action = resource.action(verb);
         let any_object = NamespacedName { namespace: "default".into(), name: "kubernetes".into() };
         let reply = match verb {

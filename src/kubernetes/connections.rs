@@ -49,11 +49,11 @@ impl Reader<'_> {
     }
 
     async fn all_connections(&self) -> Reply<ConnectionResources> {
-        let (resource, crd_uid) = (Resource::Connections, self.connection_definition().await?);
+        let (resource, crd_uid) = (Resource::Connections, self.connection_crd_uid().await?);
         let request =
             |token| Request::List { resource, only_metadata: false, limit: PAGE_SIZE, token };
         let reply = self.pages::<objects::Connection>(resource, request).await;
-        if self.connection_definition().await? != crd_uid {
+        if self.connection_crd_uid().await? != crd_uid {
             return Err(crd_unavailable("was replaced during the read"));
         }
         // An object fails to decode only if its metadata is bad. Its team is then unknown, so the
@@ -72,7 +72,7 @@ impl Reader<'_> {
     }
 
     /// Returns the uid of the `Connection` CRD. Fails if the CRD is missing or is being deleted.
-    pub async fn connection_definition(&self) -> Reply<String> {
+    pub async fn connection_crd_uid(&self) -> Reply<String> {
         let name = Resource::Connections.definition_name();
         let request = |token| Request::Definition(&name, token);
         let listed = self.pages::<AnyObject>(Resource::Definitions, request).await?;

@@ -27,7 +27,7 @@ use serde_json::Value;
 
 pub use changes::Changes;
 pub use client::{ApiClient, Clients};
-pub use reader::{Known, Reader};
+pub use reader::{ReadCache, Reader};
 pub use resource::{Resource, Verb};
 pub use status::StatusWriter;
 

@@ -23,13 +23,13 @@ pub(super) type Decoded<T> = Result<T, Undecoded>;
 pub struct Reader<'a> {
     pub kubernetes: &'a dyn Kubernetes,
     pub cluster: &'a Cluster,
-    pub known: &'a Known,
+    pub known: &'a ReadCache,
     pub now: Timestamp,
 }
 
 /// What is cached from earlier reads of one cluster. Each read checks it against a fresh listing.
 #[derive(Debug, Default)]
-pub struct Known {
+pub struct ReadCache {
     pub(super) conversions: RefCell<Option<ConversionCache>>,
     /// The Services that webhooks use. A change to any other Service does not start a pass.
     pub(super) services: RefCell<BTreeSet<NamespacedName>>,

@@ -78,17 +78,17 @@ fn is_wanted_as_it_is(
 fn stays_on(situation: Situation<'_>, rule: &Rule, group: &GroupId) -> bool {
     let Situation { config, snapshot, topology, .. } = situation;
     let (scope, pools) = (&rule.scope, topology.pools_on(group));
-    let is_selected = |name| scope.admits_pool(name, &topology.pools[name].labels);
+    let is_selected = |name| scope.selects_pool(name, &topology.pools[name].labels);
     let is_selected_by_its_labels = |name| {
         Labels::of(snapshot, config, &snapshot.cluster.name, name)
-            .is_some_and(|labels| scope.admits_pool(name, labels.on_every_node))
+            .is_some_and(|labels| scope.selects_pool(name, labels.on_every_node))
     };
     // Karpenter's and Auto Mode's pools come back from zero on the groups that they had.
     let may_be_for_a_pool_at_zero = || {
         let mut future =
             topology.future.iter().filter(|(_, profile)| profile.groups.contains(group));
         !pools.iter().any(|name| scope.except.matches(name.as_str()))
-            && (future.any(|(kind, _)| config.manages(*kind) && scope.may_admit(*kind))
+            && (future.any(|(kind, _)| config.manages(*kind) && scope.may_select_kind(*kind))
                 || topology.without_groups.iter().any(is_selected_by_its_labels)
                 || scope.node_groups.iter().any(|entry| situation.may_name_a_pool_at_zero(entry)))
     };

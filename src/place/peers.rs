@@ -101,7 +101,7 @@ impl<'a> Lookup<'a, '_> {
                     ..Resolved::new(Some(peer.clone()), declared)
                 });
             }
-            PeerSpec::Holder => self.peers.to_add.push(Resolved::new(None, declared)),
+            PeerSpec::SelfGroup => self.peers.to_add.push(Resolved::new(None, declared)),
             PeerSpec::ControlPlane if !cluster.control_plane_groups.is_empty() => {
                 self.add(&cluster.control_plane_groups);
             }
@@ -109,7 +109,7 @@ impl<'a> Lookup<'a, '_> {
                 Some(group) => self.add([group]),
                 None => self.fail(PeerProblem::NoClusterGroup),
             },
-            PeerSpec::ListName(name) => self.prefix_list(name),
+            PeerSpec::PrefixListName(name) => self.prefix_list(name),
             PeerSpec::GroupName(name) => self.group_by_name(name),
             PeerSpec::NodeGroup { pattern, is_all } => self.pools(pattern, *is_all),
         }

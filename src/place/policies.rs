@@ -16,7 +16,7 @@ pub fn breaches(
 ) -> Vec<(Severity, String)> {
     let breach = |policy: &Policy| {
         let permission = item.on(group);
-        let description = item.rule.stated_purpose();
+        let description = item.rule.description_for_policies();
         let breach = situation.judge.permission(policy, &permission, description)?;
         // A group that is yet to be made has no carriers.
         let applies = situation.reaches(group, &policy.scope)
@@ -40,7 +40,7 @@ pub fn that_would_deny<'a>(
     item: Item<'_, '_>,
     group: &GroupId,
 ) -> impl Iterator<Item = &'a Policy> {
-    let (permission, description) = (item.on(group), item.rule.stated_purpose());
+    let (permission, description) = (item.on(group), item.rule.description_for_policies());
     situation.config.policies.iter().filter(move |policy| {
         policy.severity == Severity::Error
             && situation.judge.permission(policy, &permission, description).is_some()

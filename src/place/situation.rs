@@ -141,7 +141,7 @@ impl<'a> Situation<'a> {
     }
 
     pub fn applies_here(self, scope: &Scope) -> bool {
-        scope.admits_cluster(&self.snapshot.target, &self.snapshot.cluster.name)
+        scope.selects_cluster(&self.snapshot.target, &self.snapshot.cluster.name)
     }
 
     /// The managed pools of this cluster that a scope selects.
@@ -149,7 +149,7 @@ impl<'a> Situation<'a> {
         let applies = self.applies_here(scope);
         let pools = self.topology.managed();
         pools
-            .filter(move |(name, pool)| applies && scope.admits_pool(name, &pool.labels))
+            .filter(move |(name, pool)| applies && scope.selects_pool(name, &pool.labels))
             .map(|(name, _)| name)
     }
 

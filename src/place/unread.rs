@@ -137,9 +137,9 @@ impl UnknownPools {
     /// Whether the scope may select nodes that the plan does not know it to select.
     pub fn may_be_selected_by(&self, scope: &Scope) -> bool {
         match &self.which {
-            Which::Any(kind) => scope.may_admit_a_name(*kind),
-            Which::AtZero(name) => scope.admits_name(name),
-            Which::LabelsOf(name) => scope.admits_name(name) && !scope.labels.is_empty(),
+            Which::Any(kind) => scope.may_select_kind_by_name(*kind),
+            Which::AtZero(name) => scope.selects_name(name),
+            Which::LabelsOf(name) => scope.selects_name(name) && !scope.labels.is_empty(),
         }
     }
 

@@ -8,7 +8,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use super::{Placement, Situation};
 use crate::config::{
-    DeclaredPeer, Kubernetes, NamedGroup, Pattern, PeerSpec, Rule, Scope, spelt_as_description,
+    DeclaredPeer, Kubernetes, NamedGroup, Pattern, PeerSpec, Rule, Scope, sanitize_description,
 };
 use crate::model::{
     Claim, Direction, Family, LiveRule, Origin, Permission, Source, Traffic, Webhooks,
@@ -81,7 +81,7 @@ fn describe(names: &BTreeSet<String>) -> String {
     let names: Vec<_> = names.iter().map(String::as_str).collect();
     let description = format!("{DESCRIPTION}{}", names.join(", "));
     // If EC2 would not take the names as they are, or not that many, they could not be read back.
-    if spelt_as_description(&description) == description {
+    if sanitize_description(&description) == description {
         return description;
     }
     "Kubernetes webhooks".into()

@@ -78,7 +78,7 @@ fn describe(
         };
         diagnostic = diagnostic
             .note(format!("{direction} {traffic} {} {}: {why}", direction.preposition(), peer.spec))
-            .note(format!("written at {}", rule.chain(peer)));
+            .note(format!("written at {}", rule.trace_peer(peer)));
     }
     if breaches.len() > MOST_PEERS {
         diagnostic =

@@ -50,7 +50,7 @@ struct ClusterCheck<'a> {
 
 pub fn warnings(config: &Config, inventory: &Inventory<'_>, now: Timestamp) -> Vec<Finding> {
     let mut warnings = Vec::new();
-    for (id, cluster) in inventory.passed_clusters() {
+    for (id, cluster) in inventory.reconciled_clusters() {
         let snapshot = cluster.snapshots[STATE];
         // Without all the interfaces, a machine's groups and addresses are not known for sure.
         if snapshot.interfaces.whole().is_some() {
@@ -146,7 +146,7 @@ impl<'a> ClusterCheck<'a> {
             let end = match inventory.pool_in(id, cluster) {
                 _ if !rule.scope.groups.is_empty() => DeclaredEnd::Group(group),
                 Some(_) if rule.scope.is_for_all_nodes() => DeclaredEnd::AllPools,
-                Some(pool) if pools.contains(pool) && rule.scope.admits_name(pool) => {
+                Some(pool) if pools.contains(pool) && rule.scope.selects_name(pool) => {
                     DeclaredEnd::Named(&inventory.classes[id].machine)
                 }
                 _ => continue,
@@ -170,7 +170,7 @@ impl<'a> ClusterCheck<'a> {
             |matches: &dyn Fn(&PeerSpec) -> bool| rule.peers.iter().any(|peer| matches(&peer.spec));
         let is_by_address = permission.peer.group().is_none();
         let is_for_all = any_peer(&|spec| {
-            matches!(spec, PeerSpec::NodeGroup { is_all: true, .. } | PeerSpec::Holder)
+            matches!(spec, PeerSpec::NodeGroup { is_all: true, .. } | PeerSpec::SelfGroup)
         });
         let (mut named, mut nodes, mut others) =
             (BTreeMap::<_, Vec<_>>::new(), Vec::new(), Vec::new());

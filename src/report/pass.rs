@@ -65,7 +65,7 @@ pub struct ClusterState {
     /// In a dry run, the cluster as the changes would leave it. Otherwise the same as `snapshot`.
     pub after: Arc<Snapshot>,
     /// The cluster as it would be if the held and paused writes were made too.
-    pub unheld: Arc<Snapshot>,
+    pub after_holds: Arc<Snapshot>,
     pub tallies: Tallies,
     pub connections: Arc<[ConnectionReport]>,
 }
@@ -81,11 +81,12 @@ impl ClusterState {
         })
     }
 
-    /// Frees memory: drops the listings of the VPC, `after` and `unheld`, which only the commands that inspect a
+    /// Frees memory: drops the listings of the VPC, `after` and `after_holds`, which only the commands that inspect a
     /// plan need.
-    pub fn shrink_for_keeping(&mut self) {
+    pub fn drop_inspection_data(&mut self) {
         let snapshot = Arc::new(self.snapshot.without_the_vpc());
-        (self.after, self.unheld, self.snapshot) = (snapshot.clone(), snapshot.clone(), snapshot);
+        (self.after, self.after_holds, self.snapshot) =
+            (snapshot.clone(), snapshot.clone(), snapshot);
     }
 
     pub fn managed(&self) -> impl Iterator<Item = (&NodeGroupName, &Tally)> {
@@ -181,13 +182,21 @@ impl ClusterReport {
     }
 
     pub fn of(name: ClusterName, finished: Finished) -> Self {
-        let Finished { changes, findings, state, connections, after, unheld, failures, approved } =
-            finished;
+        let Finished {
+            changes,
+            findings,
+            state,
+            connections,
+            after,
+            after_holds,
+            failures,
+            approved,
+        } = finished;
         let state = state.map(|(snapshot, tallies)| {
             let snapshot = Arc::new(snapshot);
             let after = after.map_or_else(|| snapshot.clone(), Arc::new);
-            let unheld = unheld.map_or_else(|| after.clone(), Arc::new);
-            ClusterState { snapshot, after, unheld, tallies, connections: connections.into() }
+            let after_holds = after_holds.map_or_else(|| after.clone(), Arc::new);
+            ClusterState { snapshot, after, after_holds, tallies, connections: connections.into() }
         });
         Self { name, changes, findings, state, base: None, failures, approved }
     }
@@ -215,7 +224,7 @@ impl Report {
     }
 
     /// Adds the changes of an earlier pass, keeping each cluster's together.
-    pub fn take_changes_of(&mut self, earlier: Self) {
+    pub fn merge_earlier_changes(&mut self, earlier: Self) {
         for region in earlier.regions {
             let Some(ours) = self.regions.iter_mut().find(|ours| ours.target == region.target)
             else {
@@ -255,7 +264,7 @@ impl Report {
     }
 
     /// Whether this approval id released a held removal.
-    pub fn has_used(&self, approval: &str) -> bool {
+    pub fn used_approval(&self, approval: &str) -> bool {
         self.regions
             .iter()
             .flat_map(RegionReport::parts)

@@ -45,9 +45,9 @@ impl Lookup {
             }
             Self::Selectors(scope) => {
                 let is_selected = |pool: &SitePool| {
-                    pool.is_managed && scope.admits_pool(&pool.name, &pool.labels)
+                    pool.is_managed && scope.selects_pool(&pool.name, &pool.labels)
                 };
-                (scope.needs_no_pool() && sites_in(census, scope).next().is_some())
+                (scope.applies_without_node_groups() && sites_in(census, scope).next().is_some())
                     || pools_in(census, scope).any(is_selected)
             }
         }
@@ -96,7 +96,7 @@ pub fn sites_in<'a>(
     census: &'a Census,
     scope: &'a Scope,
 ) -> impl Iterator<Item = &'a Site> + Clone {
-    census.sites.iter().filter(|site| scope.admits_cluster(&site.target, &site.cluster))
+    census.sites.iter().filter(|site| scope.selects_cluster(&site.target, &site.cluster))
 }
 
 /// The pools that are known in those clusters.

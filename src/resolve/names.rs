@@ -149,13 +149,13 @@ impl<'a> Names<'a> {
         Place { cluster, pool }: Place<'_>,
     ) -> Option<Vec<(String, Vec<Lookup>)>> {
         let target = &self.snapshot.target;
-        if !scope.admits_units(target)
+        if !scope.selects_units(target)
             || pool.is_some_and(|(name, _)| scope.except.matches(name.as_str()))
         {
             return None;
         }
         let mut selectors = Vec::new();
-        if !scope.admits_account(target) {
+        if !scope.selects_account(target) {
             let entries = scope.accounts.iter().cloned().map(Lookup::Account);
             selectors.push((target.account.to_string(), entries.collect()));
         }

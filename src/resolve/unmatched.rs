@@ -51,7 +51,7 @@ pub fn unmatched(config: &Config, asked: &Asked<'_>, census: &Census) -> Unmatch
     check.clusters(&User::Setting("kubernetes.clusters"), in_kubernetes);
     for rule in config.current_rules(asked.now) {
         // A connection's peer is where its other rule goes, so it would be reported twice.
-        let peers = rule.peer_pools().filter(|_| !rule.source.has_connections());
+        let peers = rule.peer_node_groups().filter(|_| !rule.source.has_connections());
         check.scope(&User::Rule(&rule.name), &rule.scope, peers);
     }
     for team in &config.teams {
@@ -154,7 +154,7 @@ impl<'a> Check<'a> {
         // A policy also judges pools that get no rules.
         let is_selected = |pool: &SitePool| {
             (pool.is_managed || matches!(user, User::Policy(_)))
-                && scope.admits_pool(&pool.name, &pool.labels)
+                && scope.selects_pool(&pool.name, &pool.labels)
         };
         if unmatched.is_empty() && scope.groups.is_empty() && !pools.into_iter().any(is_selected) {
             let warning = Finding::new(Code::NoMatch, format!("{user} selects no node group"));

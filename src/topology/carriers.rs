@@ -95,25 +95,25 @@ impl Carrier {
     /// Whether its cluster is one of the configuration's, and the scope surely takes all of it, managed or not.
     pub fn is_surely_in(&self, snapshot: &Snapshot, config: &Config, scope: &Scope) -> bool {
         snapshot.described(&self.cluster).is_some()
-            && scope.admits_cluster(&snapshot.target, &self.cluster)
+            && scope.selects_cluster(&snapshot.target, &self.cluster)
             && match &self.nodes {
                 Nodes::Pool(name) => {
-                    scope.admits_pool(name, Labels::certain(snapshot, config, &self.cluster, name))
+                    scope.selects_pool(name, Labels::certain(snapshot, config, &self.cluster, name))
                 }
-                Nodes::Future(kind) => scope.admits_every(*kind),
+                Nodes::Future(kind) => scope.selects_every(*kind),
                 Nodes::Unknown => scope.is_for_all_nodes(),
             }
     }
 
     /// Whether the scope may take some of it, managed or not.
     pub fn may_be_in(&self, snapshot: &Snapshot, config: &Config, scope: &Scope) -> bool {
-        scope.admits_cluster(&snapshot.target, &self.cluster)
+        scope.selects_cluster(&snapshot.target, &self.cluster)
             && match &self.nodes {
                 Nodes::Pool(name) => Labels::of(snapshot, config, &self.cluster, name)
-                    .map_or(scope.admits_name(name), |labels| {
+                    .map_or(scope.selects_name(name), |labels| {
                         labels.may_be_selected_by(scope, name)
                     }),
-                Nodes::Future(kind) => scope.may_admit(*kind),
+                Nodes::Future(kind) => scope.may_select_kind(*kind),
                 Nodes::Unknown => true,
             }
     }

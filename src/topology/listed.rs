@@ -55,9 +55,9 @@ impl<'a> Labels<'a> {
     /// Whether the scope takes at least some of the pool's nodes.
     pub fn may_be_selected_by(self, scope: &Scope, pool: &NodeGroupName) -> bool {
         let Some(node_pool) = self.node_pool else {
-            return scope.admits_pool(pool, self.on_every_node);
+            return scope.selects_pool(pool, self.on_every_node);
         };
-        scope.admits_name(pool)
+        scope.selects_name(pool)
             && scope.labels.iter().all(|(key, value)| node_pool.may_have_label(key, value))
     }
 }

@@ -279,7 +279,7 @@ fn peer_with_machines(rule: &Rule) -> String {
     if rule.peer_machines.is_empty() {
         peer(rule)
     } else {
-        format!("{} ({})", rule.peer_in_words, rule.permission.peer)
+        format!("{} ({})", rule.peer_summary, rule.permission.peer)
     }
 }
 
@@ -305,7 +305,7 @@ fn row(rule: &Rule) -> Row {
         (_, Some(entries)) if entries.is_empty() => Some("the list is empty".into()),
         (_, Some(entries)) => Some(format!("the list has {}", list(entries, 6))),
         (_, None) => {
-            (!rule.peer_machines.is_empty()).then(|| format!("that is {}", rule.peer_in_words))
+            (!rule.peer_machines.is_empty()).then(|| format!("that is {}", rule.peer_summary))
         }
     };
     // Leave out the description of a declared rule, whose name says the same, and of a controller's

@@ -218,7 +218,7 @@ fn unmet_expectations(expected: Expected, all: &[Exposure], is_summary: bool) ->
 
 /// Errors for the node groups and the security group that the question names, and that were not found.
 fn unknown_names(inventory: &Inventory<'_>, args: &Args, has_no_subject: bool) -> Vec<Finding> {
-    let clusters: Vec<_> = inventory.passed_clusters().map(|(_, cluster)| cluster).collect();
+    let clusters: Vec<_> = inventory.reconciled_clusters().map(|(_, cluster)| cluster).collect();
     let unknown = |(code, noun), name: &str, known: &BTreeSet<&str>| {
         let fix = match text::meant(name, known.iter().copied()) {
             Some(nearest) => format!("did you mean `{nearest}`?"),

@@ -115,7 +115,7 @@ impl Args {
             source: Source::Grants,
             origin: origin(),
         };
-        if let Some(peer) = rule.peer_that_no_outside_group_admits() {
+        if let Some(peer) = rule.peer_forbidden_on_outside_group() {
             let message = format!(
                 "a name or id in `--security-group` stands for an outside group, which admits only the cluster's own groups, and {peer} is not one of those"
             );

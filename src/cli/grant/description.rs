@@ -3,13 +3,13 @@
 
 use deunicode::deunicode_with_tofu;
 
-use crate::config::spelt_as_description;
+use crate::config::sanitize_description;
 use crate::model::GrantNote;
 
 /// The reason as it is stored, or `None` if the text is blank. `--end --reason` finds grants by
 /// comparing this, so it must depend only on the text.
 pub fn reason(text: &str) -> Option<String> {
-    let mut reason = spelt_as_description(&in_ascii(text));
+    let mut reason = sanitize_description(&in_ascii(text));
     reason.truncate(GrantNote::LONGEST_REASON);
     Some(reason.trim_end().to_owned()).filter(|reason| !reason.is_empty())
 }
@@ -21,7 +21,7 @@ pub fn caller(arn: &str) -> String {
     // A description uses square brackets to delimit the name.
     let name = in_ascii(name).replace('[', "(").replace(']', ")");
     // If the name is too long, keep its end, which identifies the person.
-    spelt_as_description(&name[name.len().saturating_sub(GrantNote::LONGEST_CALLER)..])
+    sanitize_description(&name[name.len().saturating_sub(GrantNote::LONGEST_CALLER)..])
 }
 
 /// Transliterates other scripts instead of dropping them, so that different reasons stay different.
@@ -56,7 +56,7 @@ mod tests {
                 let (reason, caller) = (reason(text), caller(arn));
                 let note = GrantNote { reason: reason.as_deref(), caller: Some(&caller) };
                 let description = note.to_string();
-                assert_eq!(spelt_as_description(&description), description);
+                assert_eq!(sanitize_description(&description), description);
                 assert_eq!(GrantNote::read(Some(&description)), note);
                 assert!(caller.ends_with("alice"));
             }

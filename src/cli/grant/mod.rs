@@ -63,7 +63,7 @@ impl Command<'_> {
     async fn open(&self, config: Config, rule: Rule, reason: Option<&str>) -> ExitCode {
         let note = GrantNote { reason, caller: Some(&self.caller) };
         let grant = &Rule { description: Some(note.to_string().into()), ..rule };
-        let config = &config.with_only(grant.clone());
+        let config = &config.with_only_rule(grant.clone());
         let (mut plan, options) = self.plan_opening(config, grant).await;
         let refusal = self.refusal(&plan, grant);
         // If anything is refused or held in one cluster, write to none, so that the grant is never

@@ -152,7 +152,7 @@ fn end<'t>(
         EndKey::CidrBlocks => End::Addresses(networks(texts, sets)?),
         EndKey::PrefixListNames => {
             let list = |(text, origin)| {
-                let spec = PeerSpec::ListName(peers::list_name(text)?);
+                let spec = PeerSpec::PrefixListName(peers::list_name(text)?);
                 Ok(DeclaredPeer { spec, via: [].into(), origin })
             };
             End::Addresses(texts.map(list).collect::<Parsed<_>>()?)

@@ -22,7 +22,7 @@ use std::time::Duration;
 pub use connections::{from_resource as connection_from_resource, traffic_of_resource};
 pub use selectors::named_group;
 pub use teams::files as team_files;
-pub use values::{FALSE_WORDS, TRUE_WORDS, owner, spelt_as_description};
+pub use values::{FALSE_WORDS, TRUE_WORDS, owner, sanitize_description};
 
 use super::yaml::{self, Entry, Node};
 use super::{Config, Diagnostic, Diagnostics, Kubernetes, Source, keys};

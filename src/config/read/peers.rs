@@ -120,9 +120,9 @@ fn looked_up(fields: &Fields<'_>) -> Vec<DeclaredPeer> {
     let node_groups = distinct("source_node_group", values::pool_or_glob)
         .map(|(name, span)| (PeerSpec::from(&Pattern::new(&name, Some(span.origin()))), span));
     let lists = distinct("prefix_list_names", list_name)
-        .map(|(name, span)| (PeerSpec::ListName(name), span));
+        .map(|(name, span)| (PeerSpec::PrefixListName(name), span));
     let flags = [
-        ("self", PeerSpec::Holder),
+        ("self", PeerSpec::SelfGroup),
         ("source_cluster_security_group", PeerSpec::ClusterGroup),
         ("source_control_plane", PeerSpec::ControlPlane),
     ]

@@ -72,7 +72,7 @@ fn check(fields: &Fields<'_>, rule: &Rule) {
     if rule.permission_count() > MAX_PERMISSIONS {
         fields.fail(too_many_permissions());
     }
-    if let Some(peer) = rule.peer_that_no_outside_group_admits() {
+    if let Some(peer) = rule.peer_forbidden_on_outside_group() {
         let error = Diagnostic::new(format!(
             "on an outside group the peers must be the cluster's own, and {peer} is not"
         ));

@@ -100,7 +100,7 @@ pub fn refuse_unmanaged_kinds(report: &Report, config: &Config) {
     let in_rules = config.rules.iter().flat_map(|rule| {
         // The peer of a connection's rule is the scope of its other rule, so it would be reported
         // twice.
-        let peers = rule.peer_pools().filter(|_| !rule.source.has_connections());
+        let peers = rule.peer_node_groups().filter(|_| !rule.source.has_connections());
         let patterns = rule.scope.node_groups.iter().chain(peers);
         patterns.map(|pattern| (rule.path(), pattern))
     });

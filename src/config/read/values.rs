@@ -221,7 +221,7 @@ const PUNCTUATION: &str = " ._-:/()#,@[]+=&;{}!$*";
 
 /// Converts any text to a description that EC2 accepts. `&` is replaced too, because EC2 refuses it
 /// if the peer is a security group.
-pub fn spelt_as_description(text: &str) -> String {
+pub fn sanitize_description(text: &str) -> String {
     let is_allowed = |c: char| c.is_ascii_alphanumeric() || (PUNCTUATION.contains(c) && c != '&');
     let words = text.split_whitespace().collect::<Vec<_>>().join(" ");
     words.chars().map(|c| if is_allowed(c) { c } else { '_' }).take(MAX_NAME_LENGTH).collect()

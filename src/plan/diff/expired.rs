@@ -27,7 +27,8 @@ impl Closing {
         now: jiff::Timestamp,
     ) -> Self {
         let may_be_declared = config.current_rules(now).any(|declared| {
-            declared.may_declare(&rule.permission) && declared.scope.admits_cluster(target, cluster)
+            declared.may_declare(&rule.permission)
+                && declared.scope.selects_cluster(target, cluster)
         });
         let is_a_grant = rule.last_to_expire(now).is_some_and(crate::model::Claim::is_grant);
         // Only a pass knows whether a team has moved the time, or another team declares the same.

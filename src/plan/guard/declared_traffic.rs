@@ -52,7 +52,7 @@ pub(super) fn would_stop<'a>(case: &Case<'a, '_>, going: &[Removal<'a>]) -> Vec<
         let of_teams = situation.team_rules().filter(|_| is_here);
         let rules = config.current_rules(now).chain(of_teams).filter(|rule| {
             (!is_here || not_in_place.contains(&rule.name))
-                && rule.scope.admits_cluster(&snapshot.target, &cluster.name)
+                && rule.scope.selects_cluster(&snapshot.target, &cluster.name)
                 && candidates.iter().any(|removal| rule.overlaps(&removal.live.permission))
         });
         let rules: Vec<_> = rules.collect();
@@ -104,7 +104,7 @@ impl<'a> DeclaredEnds<'a, '_> {
     fn causes_of_loss(&self, rule: &'a Rule, diff: &TrafficDiff<'a>) -> Vec<Removal<'a>> {
         let (packets, peers): (Packets, _) =
             (rule.traffic.iter().copied().collect(), self.peers(rule, diff));
-        let has_self = rule.peers.iter().any(|peer| matches!(peer.spec, PeerSpec::Holder));
+        let has_self = rule.peers.iter().any(|peer| matches!(peer.spec, PeerSpec::SelfGroup));
         let (families, peers): (_, Ends<'_>) = (&self.around.families, peers.iter().collect());
         let mut causes = Vec::new();
         for holder in &self.holders(rule) {
@@ -122,8 +122,8 @@ impl<'a> DeclaredEnds<'a, '_> {
         let Situation { config, snapshot, .. } = self.situation;
         let is_selected =
             |pool: &NodeGroupName| match Labels::of(snapshot, config, &self.cluster.name, pool) {
-                Some(labels) => rule.scope.admits_pool(pool, labels.on_every_node),
-                None => rule.scope.admits_name(pool),
+                Some(labels) => rule.scope.selects_pool(pool, labels.on_every_node),
+                None => rule.scope.selects_name(pool),
             };
         let named = self
             .situation
@@ -134,8 +134,8 @@ impl<'a> DeclaredEnds<'a, '_> {
 
     fn peers(&self, rule: &'a Rule, diff: &TrafficDiff<'a>) -> Vec<End> {
         let lists = &self.situation.snapshot.prefix_lists;
-        let mut ends =
-            self.pools(|pool| rule.peer_pools().any(|pattern| pattern.matches(pool.as_str())));
+        let mut ends = self
+            .pools(|pool| rule.peer_node_groups().any(|pattern| pattern.matches(pool.as_str())));
         for peer in Declaration::peers_other_than_pools(self.situation, rule, self.cluster) {
             match peer {
                 Peer::Network(_) | Peer::PrefixList(_) => {

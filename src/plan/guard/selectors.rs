@@ -121,21 +121,24 @@ fn in_selectors<'a>(
     let still_declares_it = || Declaration::of(situation, rule).has(live);
     let pools = topology.pools_on(&live.group).iter().filter(|_| scope.groups.is_empty());
     let pools = pools.map(|name| Some((name, &topology.pools[name].labels)));
-    let by_one_entry = pools.chain(scope.needs_no_pool().then_some(None)).find_map(|pool| {
-        names.typo_that_may_exclude(scope, Place { cluster, pool }, |entry, name| {
-            let is_of_its_kind = match entry {
-                Lookup::Pool(entry, _) => pool.is_some_and(|(pool, _)| pool.kind() == entry.kind),
-                _ => true,
-            };
-            // Where matching nothing is ordinary, it takes more than the ports to suspect a typo.
-            !entry.may_normally_match_nothing(config, &topology.listed_kinds)
-                || entry.is_similar_to(name)
-                || (is_of_its_kind && still_declares_it())
-        })
-    });
+    let by_one_entry =
+        pools.chain(scope.applies_without_node_groups().then_some(None)).find_map(|pool| {
+            names.typo_that_may_exclude(scope, Place { cluster, pool }, |entry, name| {
+                let is_of_its_kind = match entry {
+                    Lookup::Pool(entry, _) => {
+                        pool.is_some_and(|(pool, _)| pool.kind() == entry.kind)
+                    }
+                    _ => true,
+                };
+                // Where matching nothing is ordinary, it takes more than the ports to suspect a typo.
+                !entry.may_normally_match_nothing(config, &topology.listed_kinds)
+                    || entry.is_similar_to(name)
+                    || (is_of_its_kind && still_declares_it())
+            })
+        });
     // Each entry may match something, and all of them together nothing.
     by_one_entry.or_else(|| {
-        let selects_here = (situation.applies_here(scope) && scope.needs_no_pool())
+        let selects_here = (situation.applies_here(scope) && scope.applies_without_node_groups())
             || situation.selected_by(scope).next().is_some();
         (!selects_here && still_declares_it())
             .then(|| names.unresolved(Lookup::Selectors(scope.clone())))?
@@ -155,7 +158,7 @@ fn in_peers<'a>(
         is_placed_here || situation.selected_by(&rule.scope).any(|pool| carriers.contains(pool))
     };
     let on_its_peer = live.permission.peer.group().map_or(&[][..], |peer| topology.pools_on(peer));
-    rule.peer_pools().filter(|_| is_for_this_group()).find_map(|pattern| {
+    rule.peer_node_groups().filter(|_| is_for_this_group()).find_map(|pattern| {
         let entry = Lookup::Pool(pattern.clone(), rule.scope.clone());
         let may_be_meant = !entry.may_normally_match_nothing(config, &topology.listed_kinds)
             || on_its_peer.iter().any(|pool| {

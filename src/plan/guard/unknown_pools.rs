@@ -41,7 +41,7 @@ fn why_they_may_need(
         let is_placed_here = case.placement.targets.contains(&(&*rule.name, group));
         let as_holders = may_hold_it && !is_placed_here && pools.may_be_selected_by(&rule.scope);
         let as_peers =
-            may_be_its_peer && rule.peer_pools().any(|entry| pools.may_be_named_by(entry));
+            may_be_its_peer && rule.peer_node_groups().any(|entry| pools.may_be_named_by(entry));
         situation.applies_here(&rule.scope) && rule.overlaps(permission) && (as_holders || as_peers)
     };
     if let Some(rule) =

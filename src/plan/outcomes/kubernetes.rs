@@ -102,7 +102,7 @@ fn partly_labelled(situation: Situation<'_>) -> Vec<Finding> {
         let is_partly_selected = |name: &&NodeGroupName| {
             Labels::of(snapshot, config, &snapshot.cluster.name, name).is_some_and(|labels| {
                 labels.may_be_selected_by(&rule.scope, name)
-                    && !rule.scope.admits_pool(name, labels.on_every_node)
+                    && !rule.scope.selects_pool(name, labels.on_every_node)
             })
         };
         let names =

@@ -87,7 +87,7 @@ fn live_grants<'a>(
         .filter(|live| situation.claims(live).is_granted())
         .filter(|live| is_meant(&live.group) && declaration.has(live))
         .partition(|live| {
-            scope.needs_no_pool()
+            scope.applies_without_node_groups()
                 || grant.allow_shared
                 || topology.kind(&live.group) != GroupKind::Shared
         })

@@ -76,7 +76,7 @@ pub struct Finished {
     /// In a dry run that has changes: the cluster as they would leave it.
     pub after: Option<Snapshot>,
     /// If writes are held or paused: the cluster as it would be with those made too.
-    pub unheld: Option<Snapshot>,
+    pub after_holds: Option<Snapshot>,
     /// The calls that failed and were not mere refusals of one write, and the reads that fell short.
     pub failures: Vec<Failure>,
     /// The approval ids that let something go.
@@ -334,7 +334,7 @@ impl Rounds {
             self.note_what_stays_open();
         }
         let Self { snapshot, journal, found, found_connections, cautions, last, pause, .. } = self;
-        let unheld = overlay::without_holds(&snapshot, &last)
+        let after_holds = overlay::without_holds(&snapshot, &last)
             .or_else(|| (pause.is_some() && found.is_some()).then(|| snapshot.clone()));
         let Plan { mut findings, steps, tallies, connections, .. } = last;
         let connections = as_found(connections, found_connections, pause.is_some());
@@ -378,7 +378,7 @@ impl Rounds {
             state: failure.is_none().then_some(state),
             connections,
             after,
-            unheld,
+            after_holds,
             failures,
             approved,
         }

@@ -25,7 +25,7 @@ pub struct Edit {
 }
 
 impl Edit {
-    /// `base_fleet` is the base's own plan. It is needed only if [`covers_others`] is true.
+    /// `base_fleet` is the base's own plan. It is needed only if [`may_differ_in_scope`] is true.
     pub fn of(base: &Config, config: &Config, plan: &Report, base_fleet: Option<&Report>) -> Self {
         let (mut report, mut drift) = (plan.clone(), 0);
         for region in &mut report.regions {
@@ -59,7 +59,7 @@ impl Edit {
 }
 
 /// Whether the two configurations may select different clusters, or have different owners.
-pub fn covers_others(base: &Config, config: &Config) -> bool {
+pub fn may_differ_in_scope(base: &Config, config: &Config) -> bool {
     let [base, config] = [base, config].map(Config::describe);
     ["owner", "clusters", "regions", "accounts"].iter().any(|key| base[key] != config[key])
 }

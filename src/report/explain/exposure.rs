@@ -56,7 +56,7 @@ pub struct Rule {
     pub peer_machines: Vec<String>,
     /// `peer_machines`, in a few words.
     #[serde(skip)]
-    pub peer_in_words: String,
+    pub peer_summary: String,
     pub description: Option<Arc<str>>,
     /// The owners that have a claim on the rule.
     pub owners: Vec<String>,

@@ -147,7 +147,7 @@ impl Inquiry<'_> {
                 .iter()
                 .map(|machine| machine.relative_to(&snapshot.cluster.name))
                 .collect(),
-            peer_in_words: inventory.describe(cluster, carriers),
+            peer_summary: inventory.describe(cluster, carriers),
             description: live.description.clone(),
             owners: distinct(claims.iter().map(|claimant| self.owner(claimant))),
             sources: distinct(

@@ -39,7 +39,7 @@ pub fn exposures(
     now: Timestamp,
 ) -> Vec<Exposure> {
     let mut all = Vec::new();
-    for (id, cluster) in inventory.passed_clusters() {
+    for (id, cluster) in inventory.reconciled_clusters() {
         if !cluster.now().cluster.is_described() {
             continue;
         }

@@ -131,7 +131,7 @@ impl<'a> Inventory<'a> {
     }
 
     /// The clusters that had a pass of their own.
-    pub fn passed_clusters(&self) -> impl Iterator<Item = (ClusterId, &Cluster<'a>)> {
+    pub fn reconciled_clusters(&self) -> impl Iterator<Item = (ClusterId, &Cluster<'a>)> {
         self.clusters.iter().enumerate().filter(|(_, cluster)| !cluster.is_only_expiries)
     }
 
@@ -283,7 +283,7 @@ impl<'a> Cluster<'a> {
         let state = report.state.as_ref()?;
         Some(Self {
             report,
-            snapshots: ByState([&*state.snapshot, &*state.after, &*state.unheld]),
+            snapshots: ByState([&*state.snapshot, &*state.after, &*state.after_holds]),
             topology: Topology::of(&state.snapshot, config),
             pools: BTreeSet::new(),
             vpc: 0,

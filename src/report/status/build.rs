@@ -128,7 +128,7 @@ fn rules_without_their_pools(situation: Situation<'_>) -> Vec<NotChecked> {
             .scope
             .node_groups
             .iter()
-            .chain(rule.peer_pools().filter(|pattern| pattern.as_str() != "*"));
+            .chain(rule.peer_node_groups().filter(|pattern| pattern.as_str() != "*"));
         let mut lacks: Vec<_> =
             entries.filter(is_absent).map(|entry| format!("`{entry}`")).collect();
         if !rule.scope.labels.is_empty() && situation.selected_by(&rule.scope).next().is_none() {

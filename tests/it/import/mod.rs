@@ -38,8 +38,8 @@ fn meaning(rule: &Rule) -> String {
         PeerSpec::Fixed { peer, account: Some(account) } => format!("{account}/{peer}"),
         PeerSpec::GroupName(name) => format!("name:{name}"),
         PeerSpec::NodeGroup { pattern: name, .. } => format!("nodes:{name}"),
-        spec @ (PeerSpec::ControlPlane | PeerSpec::ListName(_)) => spec.to_string(),
-        PeerSpec::Holder => "self".into(),
+        spec @ (PeerSpec::ControlPlane | PeerSpec::PrefixListName(_)) => spec.to_string(),
+        PeerSpec::SelfGroup => "self".into(),
         PeerSpec::ClusterGroup => "cluster".into(),
     };
     let mut peers: Vec<_> = rule.peers.iter().map(|it| peer(&it.spec)).collect();

@@ -81,7 +81,7 @@ pub(super) fn config() -> Config {
 pub(super) fn report(
     before: &Snapshot,
     after: Option<Snapshot>,
-    unheld: Option<Snapshot>,
+    after_holds: Option<Snapshot>,
 ) -> Report {
     let finished = Finished {
         connections: Vec::new(),
@@ -90,7 +90,7 @@ pub(super) fn report(
         findings: Findings::default(),
         state: Some((before.clone(), nodegate::plan::Tallies::default())),
         after,
-        unheld,
+        after_holds,
         approved: [].into(),
     };
     let cluster = ClusterReport::of(before.cluster.name.clone(), finished);

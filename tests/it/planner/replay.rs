@@ -49,10 +49,10 @@ fn a_connection_that_the_plan_or_its_holds_would_cut_never_gets_an_all_clear() {
         let rng = &mut Rng::with_seed(seed);
         let now: BTreeSet<_> = (0..24).map(|_| rule(rng)).collect();
         let planned: BTreeSet<_> = now.iter().filter(|_| rng.u8(..8) > 0).cloned().collect();
-        let unheld = planned.iter().filter(|_| rng.u8(..8) > 0).cloned().collect();
-        let [(before, aws_now), (after, aws_planned), (unheld, aws_unheld)] =
-            [now, planned, unheld].map(|rules| both_worlds(&rules, MACHINES));
-        let report = report(&before, Some(after), Some(unheld));
+        let after_holds = planned.iter().filter(|_| rng.u8(..8) > 0).cloned().collect();
+        let [(before, aws_now), (after, aws_planned), (after_holds, aws_unheld)] =
+            [now, planned, after_holds].map(|rules| both_worlds(&rules, MACHINES));
+        let report = report(&before, Some(after), Some(after_holds));
         let inventory = Inventory::of(&config, &report);
         let known: Vec<_> = (before.seen_interfaces())
             .map(|it| End { host: host(it), interface: Some(it.id.to_string()), is_filtered: true })

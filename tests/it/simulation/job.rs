@@ -74,7 +74,7 @@ fn as_grant(declared: &Declared) -> Option<Config> {
         source: Source::Grants,
         ..config.rules.iter().find(|it| &*it.name == "grant")?.clone()
     };
-    Some(config.with_only(rule))
+    Some(config.with_only_rule(rule))
 }
 
 impl Job {

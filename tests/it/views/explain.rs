@@ -15,7 +15,7 @@ impl Prod {
     }
 
     /// Gives `db` these ingress rules and no others, so that no group peer blurs a "no".
-    fn with_only(rules: &[&str]) -> Self {
+    fn with_only_rule(rules: &[&str]) -> Self {
         let prod = Self::new();
         prod.sim.with(|aws| {
             aws.group(&prod.cluster).rules.clear();
@@ -73,7 +73,7 @@ fn a_group_that_nodegate_may_not_write_to_counts_too() {
 
 #[test]
 fn a_network_gets_a_yes_only_if_all_of_it_gets_through() {
-    let prod = Prod::with_only(&[
+    let prod = Prod::with_only_rule(&[
         "tcp 80 10.5.0.0/25",
         "tcp 70-90 10.5.0.128/25",
         "tcp 443 10.1.0.0/25",
@@ -99,7 +99,7 @@ fn a_network_gets_a_yes_only_if_all_of_it_gets_through() {
 
 #[test]
 fn an_icmp_type_is_no_port_and_icmp_does_not_reach_ipv6() {
-    let prod = Prod::with_only(&["icmp 8/-1 10.0.0.0/8", "icmp -1/-1 ::/0"]);
+    let prod = Prod::with_only_rule(&["icmp 8/-1 10.0.0.0/8", "icmp -1/-1 ::/0"]);
     assert_eq!(prod.verdicts("db --port 8 --peer 10.5.0.1"), "no no");
     assert_eq!(prod.verdicts("db --peer 2001:db8::1"), "no");
     prod.show("explain db --peer 10.5.0.1")
@@ -108,8 +108,12 @@ fn an_icmp_type_is_no_port_and_icmp_does_not_reach_ipv6() {
 
 #[test]
 fn addresses_are_never_assumed_to_be_inside_or_outside_a_group() {
-    let prod =
-        Prod::with_only(&["tcp 1 sg-12345", "tcp 2 10.0.0.0/8", "tcp 3 0.0.0.0/0", "tcp 4 ::/0"]);
+    let prod = Prod::with_only_rule(&[
+        "tcp 1 sg-12345",
+        "tcp 2 10.0.0.0/8",
+        "tcp 3 0.0.0.0/0",
+        "tcp 4 ::/0",
+    ]);
     prod.sim.with(|aws| aws.open_egress("sg-12345"));
     for (question, expected) in [
         ("--port 1 --peer 10.5.0.1", "unknown no"),
@@ -128,7 +132,7 @@ fn addresses_are_never_assumed_to_be_inside_or_outside_a_group() {
 
 #[test]
 fn a_prefix_list_is_opened_and_one_that_cannot_be_leaves_the_answer_unknown() {
-    let prod = Prod::with_only(&[]);
+    let prod = Prod::with_only_rule(&[]);
     prod.sim.with(|aws| {
         let offices = aws.add_prefix_list("offices", 5, &["192.0.2.0/24"]);
         aws.add_rule(&prod.db, &format!("ingress tcp 443 {offices}"));
@@ -185,7 +189,7 @@ fn a_rule_on_an_attached_group_counts_only_for_the_nodes_that_carry_it() {
 
 #[test]
 fn where_the_nodes_may_carry_other_groups_there_is_no_firm_answer() {
-    let prod = Prod::with_only(&["tcp 80 10.0.0.0/8"]);
+    let prod = Prod::with_only_rule(&["tcp 80 10.0.0.0/8"]);
     let question = "db --port 80 --peer 10.5.0.1";
     prod.sim.with(|aws| aws.node_group("prod", "db").status = "UPDATING".into());
     assert_eq!(prod.verdicts(question), "yes no");
@@ -208,7 +212,7 @@ fn where_the_nodes_may_carry_other_groups_there_is_no_firm_answer() {
 
 #[test]
 fn a_rule_that_is_only_declared_allows_nothing_and_is_named() {
-    let prod = Prod::with_only(&[]);
+    let prod = Prod::with_only_rule(&[]);
     prod.configure(&rule("http", "web", 8080, ""));
     assert_eq!(prod.verdicts("db --port 22 --peer 10.60.192.5"), "no no");
     let output = prod.show("explain db --port 22 --peer 10.60.192.5").success();
