@@ -118,7 +118,12 @@ pub async fn all_pages<T>(
         match page.next.filter(|next| !next.is_empty()) {
             None => return Ok(items),
             Some(next) if seen.insert(next.clone()) => token = Some(next),
-            Some(_) => return Err(Failure::incomplete(action, "a page token came twice")),
+            Some(_) => {
+                return Err(Failure::incomplete(
+                    action,
+                    "the same page token came twice, so the list may be incomplete",
+                ));
+            }
         }
     }
     Err(Failure::incomplete(action, format!("the listing did not end within {MAX_PAGES} pages")))

@@ -27,16 +27,16 @@ A rule is imported only if the input or --node-security-group shows that nodes c
 #[group(skip)]
 #[command(after_help = SOURCES)]
 pub struct Args {
-    /// Files that belong together, a folder, or - for the standard input
+    /// The files to import, which are read together. A folder works too, and - is the standard input
     #[arg(value_name = "FILE", required_unless_present = "live")]
     files: Vec<PathBuf>,
     /// Import the rules that the clusters have in AWS now; needs --cluster or --config
     #[arg(long, conflicts_with_all = ["files", "node_group", "node_security_group", "removed_blocks"])]
     live: bool,
-    /// The result's owner [default: that of --config, else "imported"]
+    /// The `owner` to write into the result [default: that of --config, else "imported"]
     #[arg(long, value_name = "NAME")]
     owner: Option<String>,
-    /// The node groups to use where the input names none; repeatable [default: all]
+    /// The node groups that get a rule if the input does not say. Can be repeated [default: all]
     #[arg(long, value_name = "NAME", value_delimiter = ',')]
     node_group: Vec<String>,
     /// A security group that nodes carry although the input does not show it: a name, id,

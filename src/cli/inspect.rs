@@ -41,7 +41,7 @@ pub fn unchecked_clusters(global: &Global, config: &Config, report: &Report) -> 
         .filter(|name| asked.matches(name.as_str()) && !config.clusters.matches(name.as_str()))
         .collect();
     let message = format!(
-        "`--cluster` takes in {}, which the configuration's `clusters` leaves out, so that was not checked",
+        "`--cluster` matches {}, which the configuration's `clusters` leaves out, so that was not checked",
         text::list(&left_out, 8)
     );
     let fix = "add it to `clusters`, or narrow `--cluster`; where there is no configuration, `explain` checks all that `--cluster` matches";

@@ -206,6 +206,9 @@ fn never_applies(config: &Config, rule: &Rule, now: Timestamp) -> Option<Diagnos
     }
     let is_read = |region: &Region| rule.scope.regions.admits(region.as_str());
     (!config.regions.is_empty() && !config.regions.iter().any(is_read)).then(|| {
-        warning("is for no region in `regions`".into(), "correct `region`, or add it to `regions`")
+        warning(
+            "applies to none of the regions in `regions`".into(),
+            "correct `region`, or add it to `regions`",
+        )
     })
 }

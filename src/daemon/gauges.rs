@@ -156,9 +156,9 @@ fn fleet_gauges(state: &DaemonState) -> Vec<Gauge> {
                 .iter()
                 .map(|team| (vec![("team", team.name.to_string())], team.files.are_valid().into())),
         ),
-        Gauge::new("held", "Standing holds.", by_code(&report.findings.held)),
-        Gauge::new("warnings", "Standing warnings.", by_code(&report.findings.warnings)),
-        Gauge::new("errors", "Standing errors.", by_code(&report.findings.errors)),
+        Gauge::new("held", "Current holds.", by_code(&report.findings.held)),
+        Gauge::new("warnings", "Current warnings.", by_code(&report.findings.warnings)),
+        Gauge::new("errors", "Current errors.", by_code(&report.findings.errors)),
     ]
 }
 

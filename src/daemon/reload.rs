@@ -181,7 +181,9 @@ impl Reloader {
     }
 
     fn keep_last_good(&mut self, errors: Vec<Finding>) {
-        error!("configuration refused; the last good one stays, and removes only expired rules");
+        error!(
+            "configuration refused: it is invalid. Keeping the last good one, which removes only expired rules"
+        );
         self.metrics.record_reload(false);
         if errors != self.loaded.findings.errors {
             let findings = Findings { errors, ..self.loaded.findings.clone() };

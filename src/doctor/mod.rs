@@ -20,9 +20,9 @@ use crate::report::{RegionReport, Report};
 
 /// What a clean result does not prove.
 const UNPROVEN: [&str; 3] = [
-    "DryRun asks IAM only. It cannot show that EC2 takes a rule: quotas, duplicates, tag policies and peers in other VPCs show at the first write.",
-    "Groups, nodes and accounts that do not exist yet were not tried. Of a cluster's groups with the same kinds of tag, one stands for all.",
-    "That events reach the queue, and that no other tool undoes the rules, shows only when the daemon runs.",
+    "DryRun checks only IAM. Quotas, duplicates, tag policies and peers in other VPCs can still fail the first write.",
+    "Groups, nodes and accounts that do not exist yet were not tried. Of a cluster's groups with the same tag keys, only one was tried.",
+    "Only the running daemon can show that events reach the queue, and that no other tool undoes the rules.",
 ];
 
 #[derive(Serialize)]

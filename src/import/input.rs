@@ -36,7 +36,7 @@ pub fn read(paths: &[PathBuf]) -> Result<Input, Findings> {
             bytes_left = bytes_left.checked_sub(bytes.len()).ok_or_else(|| {
                 let why =
                     format!("the input is larger than the limit of {} MiB", yaml::MAX_BYTES >> 20);
-                let fix = "import fewer files at a time, or use --live; docs/migration.md shows \
+                let fix = "import fewer files at a time, or use --live; docs/reference/import.md shows \
                      how to shrink a state";
                 Findings::error(failure(&file, &why).fix(fix))
             })?;

@@ -8,7 +8,7 @@ use std::sync::Arc;
 use jiff::{SignedDuration, Timestamp};
 
 use super::interfaces::InterfaceListings;
-use crate::kubernetes::Known;
+use crate::kubernetes::ReadCache;
 use crate::model::{Cluster, ClusterName};
 
 /// EKS publishes no rates, and nodes fail to join when it throttles. A settled node group's groups
@@ -21,7 +21,7 @@ pub struct Cache {
     /// is read again.
     clusters: RefCell<BTreeMap<ClusterName, Entry>>,
     pub(super) interfaces: InterfaceListings,
-    kubernetes: RefCell<BTreeMap<ClusterName, Rc<Known>>>,
+    kubernetes: RefCell<BTreeMap<ClusterName, Rc<ReadCache>>>,
 }
 
 #[derive(Clone, Debug)]
@@ -40,7 +40,7 @@ impl Cache {
     }
 
     /// What earlier reads of the cluster's API server have learnt.
-    pub fn known_of(&self, name: &ClusterName) -> Rc<Known> {
+    pub fn known_of(&self, name: &ClusterName) -> Rc<ReadCache> {
         self.kubernetes.borrow_mut().entry(name.clone()).or_default().clone()
     }
 

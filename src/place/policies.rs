@@ -26,7 +26,7 @@ pub fn breaches(
                 "{permission} breaks policy `{}` ({}): {breach}; from {}",
                 policy.name,
                 policy.origin,
-                item.rule.chain(item.peer.declared)
+                item.rule.trace_peer(item.peer.declared)
             );
             (policy.severity, message)
         })

@@ -36,7 +36,7 @@ pub fn exposure(exposure: &Exposure, question: &Question) -> String {
         paragraph(&mut out, PLAIN, 2, &text);
     }
     for doubt in &exposure.doubts {
-        paragraph(&mut out, YELLOW, 2, &format!("this may not be all: {doubt}"));
+        paragraph(&mut out, YELLOW, 2, &format!("this may be incomplete: {doubt}"));
     }
     for rule in &exposure.not_in_place {
         paragraph(

@@ -202,7 +202,7 @@ fn unmet_expectations(expected: Expected, all: &[Exposure], is_summary: bool) ->
             Expected::Yes if is_partly_met => {
                 "`--port` asks about both TCP and UDP: choose one with `--protocol`".into()
             }
-            _ if is_summary => format!("ask the same of `{name}` alone, to see its rules"),
+            _ if is_summary => format!("run `explain {name}` to see its rules"),
             _ => format!("every answer on ingress must be a plain `{word}`"),
         };
         let finding = Finding::new(Code::UnexpectedAnswer, message).of(&pools).fix(fix);

@@ -58,7 +58,7 @@ struct Row {
     note: String,
 }
 
-const ALSO_REACHES: &str = "a shared group also reaches";
+const ALSO_REACHES: &str = "rules on a shared group also reach";
 const ALSO_ADMITS: &str = "the peer is a shared group, so the rule also covers";
 
 impl Diff {

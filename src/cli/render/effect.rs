@@ -90,7 +90,7 @@ pub fn text(report: &Report, effect: &Effect) -> String {
         paragraph(&mut out, BOLD, 2, "Nothing opens or closes.");
     }
     for doubt in &effect.doubts {
-        paragraph(&mut out, YELLOW, 2, &format!("this may not be all: {doubt}"));
+        paragraph(&mut out, YELLOW, 2, &format!("this may be incomplete: {doubt}"));
     }
     out
 }
@@ -115,8 +115,8 @@ fn draw(out: &mut String, clusters: &str, blocks: &BTreeMap<String, Vec<Row<'_>>
                 !machines.is_empty() && !members_by_network.contains_key(peer)
             });
             let note = match members_to_show {
-                Some((_, machines)) if remark.is_empty() => format!("that takes in {machines}"),
-                Some((_, machines)) => format!("{remark}; that takes in {machines}"),
+                Some((_, machines)) if remark.is_empty() => format!("that includes {machines}"),
+                Some((_, machines)) => format!("{remark}; that includes {machines}"),
                 None => remark.clone(),
             };
             draw_line(out, &Line::new(*sign, text, &note));

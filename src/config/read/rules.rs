@@ -49,7 +49,8 @@ fn check_node_group_or_security_group(fields: &Fields<'_>) {
     let node_key = ["node_group", "except", "labels"].into_iter().find(|key| fields.mentions(key));
     match (fields.mentions("security_group"), node_key) {
         (true, Some(key)) => {
-            let error = Diagnostic::new(format!("`{key}` stands beside `security_group`"));
+            let error =
+                Diagnostic::new(format!("`{key}` cannot be combined with `security_group`"));
             fields.fail_on(
                 key,
                 error.fix(
@@ -74,7 +75,7 @@ fn check(fields: &Fields<'_>, rule: &Rule) {
     }
     if let Some(peer) = rule.peer_forbidden_on_outside_group() {
         let error = Diagnostic::new(format!(
-            "on an outside group the peers must be the cluster's own, and {peer} is not"
+            "a rule on an outside security group may have only the cluster's own security groups as peers, and {peer} is not one"
         ));
         fields.fail_on("security_group", error.fix("use `source_node_group`, `source_control_plane` or `source_cluster_security_group`"));
     }

@@ -24,7 +24,11 @@ fn a_listing_that_is_denied_fails_is_short_or_never_ends_removes_nothing_and_say
         (Fault::on(LISTING).error("Unsupported"), "aws_error", "Unsupported"),
         (Fault::on(LISTING).short(), "incomplete_read", "whose interface"),
         (Fault::on(LISTING).empty(), "incomplete_read", "whose interface"),
-        (Fault::on(LISTING).repeat_token(), "incomplete_read", "a page token came twice"),
+        (
+            Fault::on(LISTING).repeat_token(),
+            "incomplete_read",
+            "the same page token came twice, so the list may be incomplete",
+        ),
     ] {
         scene.sim.inject(fault);
         let pass = scene.once().exits(1).says(LISTING).says(words);

@@ -80,10 +80,14 @@ fn a_group_that_may_not_take_the_rule_is_left_untouched_with_the_cause() {
     }
     for peer in ["cidr_blocks: 10.0.0.0/8", "self: true", "prefix_list_names: offices"] {
         scene.declare(&[admits("good", peer)]);
-        scene.nodegate.run(&["validate"]).exits(1).says("must be the cluster's own");
+        scene.nodegate.run(&["validate"]).exits(1).says("only the cluster's own security groups");
     }
     scene.declare(&[admits("good", "node_group: all, source_control_plane: true")]);
-    scene.nodegate.run(&["validate"]).exits(1).says("`node_group` stands beside `security_group`");
+    scene
+        .nodegate
+        .run(&["validate"])
+        .exits(1)
+        .says("`node_group` cannot be combined with `security_group`");
 }
 
 #[test]

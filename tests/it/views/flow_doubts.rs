@@ -106,7 +106,7 @@ fn without_the_vpcs_interfaces_there_is_no_all_clear_and_the_effect_says_so() {
         super::rule("http", "web", 80, "")
     ));
     site.sim.inject(Fault::on("ec2:DescribeNetworkInterfaces").error("UnauthorizedOperation"));
-    site.nodegate.run(&["plan"]).success().says("opens").says("this may not be all");
+    site.nodegate.run(&["plan"]).success().says("opens").says("this may be incomplete");
     let output = site.replay(&format!("{FIELDS}\nENI WEB 192.0.2.1 40001 443 6 ACCEPT")).exits(1);
     assert_eq!(
         (unclear(&output), output.codes("errors")),

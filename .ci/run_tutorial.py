@@ -1,0 +1,63 @@
+"""Runs a page's `sh` blocks in one shell, and compares the output with the `text` block after each.
+
+In a `text` block, `…` stands for anything that is left out. Usage: run_tutorial.py PAGE
+"""
+
+import os
+import re
+import signal
+import subprocess
+import sys
+from pathlib import Path
+
+SEPARATOR = "=== end of a block ==="
+TIMEOUT_SECONDS = 300
+
+
+def steps_of(page: str) -> list[tuple[str, str]]:
+    """Each block of commands, with the output that the page shows for it."""
+    steps: list[tuple[str, str]] = []
+    for language, text in re.findall(r"^```(\w*)\n(.*?)^```$", page, re.M | re.S):
+        if language == "sh":
+            steps.append((text, ""))
+        elif language == "text" and not steps[-1][1]:
+            steps[-1] = (steps[-1][0], text)
+        else:
+            sys.exit(f"this block would not be checked:\n{text}")
+    return steps
+
+
+def run(script: str) -> tuple[int, str]:
+    shell = subprocess.Popen(
+        ["bash", "-e", "-o", "pipefail", "-c", script],
+        stdout=subprocess.PIPE,
+        text=True,
+        start_new_session=True,
+    )
+    try:
+        output, _ = shell.communicate(timeout=TIMEOUT_SECONDS)
+    except subprocess.TimeoutExpired:
+        # The shell leads a process group of its own, so this also ends a daemon that it started.
+        os.killpg(shell.pid, signal.SIGKILL)
+        output, _ = shell.communicate()
+    return shell.returncode, output
+
+
+def shows(output: str, expected: str) -> bool:
+    parts = (re.escape(part.strip()) for part in expected.split("…"))
+    return re.search(".*".join(parts), output, re.S) is not None
+
+
+def main() -> None:
+    steps = steps_of(Path(sys.argv[1]).read_text(encoding="utf-8"))
+    code, output = run("".join(f"{commands}echo '{SEPARATOR}'\n" for commands, _ in steps))
+    if code != 0 or not steps:
+        sys.exit(f"the commands ended with code {code}, after printing:\n{output}")
+    for (commands, expected), printed in zip(steps, output.split(SEPARATOR)):
+        if not shows(printed, expected):
+            sys.exit(f"{commands}\nshould print:\n{expected}\nbut printed:\n{printed}")
+    print(f"{len(steps)} blocks of commands printed what the page shows")
+
+
+if __name__ == "__main__":
+    main()
