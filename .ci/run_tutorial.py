@@ -1,13 +1,16 @@
 """Runs a page's `sh` blocks in one shell, and compares the output with the `text` block after each.
 
-In a `text` block, `…` stands for anything that is left out. Usage: run_tutorial.py PAGE
+A `text` block must show all of the standard output, except that `…` stands for any part of it.
+Commands without a `text` block must print nothing. Usage: run_tutorial.py PAGE
 """
 
+import contextlib
 import os
 import re
 import signal
 import subprocess
 import sys
+import tempfile
 from pathlib import Path
 
 SEPARATOR = "=== end of a block ==="
@@ -17,7 +20,7 @@ TIMEOUT_SECONDS = 300
 def steps_of(page: str) -> list[tuple[str, str]]:
     """Each block of commands, with the output that the page shows for it."""
     steps: list[tuple[str, str]] = []
-    for language, text in re.findall(r"^```(\w*)\n(.*?)^```$", page, re.M | re.S):
+    for language, text in re.findall(r"```(\w*)\n(.*?)```$", page, re.M | re.S):
         if language == "sh":
             steps.append((text, ""))
         elif language == "text" and not steps[-1][1]:
@@ -28,24 +31,22 @@ def steps_of(page: str) -> list[tuple[str, str]]:
 
 
 def run(script: str) -> tuple[int, str]:
-    shell = subprocess.Popen(
-        ["bash", "-e", "-o", "pipefail", "-c", script],
-        stdout=subprocess.PIPE,
-        text=True,
-        start_new_session=True,
-    )
-    try:
-        output, _ = shell.communicate(timeout=TIMEOUT_SECONDS)
-    except subprocess.TimeoutExpired:
-        # The shell leads a process group of its own, so this also ends a daemon that it started.
-        os.killpg(shell.pid, signal.SIGKILL)
-        output, _ = shell.communicate()
-    return shell.returncode, output
+    with tempfile.TemporaryFile("w+", encoding="utf-8") as output:
+        command = ["bash", "-e", "-o", "pipefail", "-c", script]
+        shell = subprocess.Popen(command, stdout=output, start_new_session=True)
+        with contextlib.suppress(subprocess.TimeoutExpired):
+            shell.wait(TIMEOUT_SECONDS)
+        # The shell leads its own process group, so this also ends a daemon that it started.
+        with contextlib.suppress(ProcessLookupError):
+            os.killpg(shell.pid, signal.SIGKILL)
+        code = shell.wait()
+        output.seek(0)
+        return code, output.read()
 
 
 def shows(output: str, expected: str) -> bool:
     parts = (re.escape(part.strip()) for part in expected.split("…"))
-    return re.search(".*".join(parts), output, re.S) is not None
+    return re.fullmatch(".*".join(parts), output.strip(), re.S) is not None
 
 
 def main() -> None:

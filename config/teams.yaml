@@ -3,7 +3,7 @@
 owner: platform
 clusters: [prod]
 attach: true # so that each node group has a security group of its own
-kubernetes: {}
+kubernetes: {} # leave out this and `namespaces` if the teams use only files
 
 sets:
   partners: [198.51.100.0/24]
@@ -13,7 +13,7 @@ teams:
     clusters: [prod]
     files: teams/shop.yaml # relative to this file
     namespaces: [shop] # for Connection resources
-    node_groups: [web, web-*]
+    node_groups: [web]
     security_groups: [orders-db]
     networks: [$partners]
     ports: [443, 5432]

@@ -102,6 +102,7 @@ fn db_reaches_orders(aws: &mut Region) -> bool {
 /// Gives the prefix list's id.
 fn build_home(aws: &mut Region) -> String {
     aws.add_mixed_cluster();
+    aws.describe_the_modules_rules("prod");
     aws.add_own_group_node_group("prod", "db");
     aws.node_group("prod", "db").label("tier", "data");
     aws.add_node_group("prod", "web");

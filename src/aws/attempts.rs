@@ -18,7 +18,7 @@ use aws_smithy_types::config_bag::ConfigBag;
 use super::{Api, Attempt, SharedHooks};
 
 tokio::task_local! {
-    /// The call that this task makes. The SDK shows a retry classifier nothing else of it.
+    /// The call that this task makes. The SDK does not tell a retry classifier which call it is judging.
     static CALL: Arc<Attempts>;
 }
 
@@ -116,7 +116,7 @@ impl Intercept for Watcher {
         Ok(CALL.try_with(|call| call.begin())?)
     }
 
-    /// The last moment: waiting for a turn, a back-off or credentials is over.
+    /// Checks for the last time that a write is allowed, after all waiting for turns, retries and credentials.
     fn read_before_transmit(
         &self,
         _: &BeforeTransmitInterceptorContextRef<'_>,

@@ -206,7 +206,7 @@ impl Member<'_> {
         statements
     }
 
-    /// The tags, with their values, of which a group that takes rules has at least one.
+    /// Every group that can get rules has at least one of these tags, with one of its values.
     fn group_tags(&self, discovery: &[String]) -> Vec<(String, Vec<&str>)> {
         let mut any_value = discovery.to_vec();
         any_value.push(REMOTE_ACCESS.into());

@@ -11,10 +11,10 @@ use crate::report::Report;
 #[group(skip)]
 pub struct Approval {
     /// Approve the removals that a guard holds under this id, which the hold's message gives.
-    /// Repeat the flag for several holds
+    /// Repeat the flag for several holds. The daemon does not take it
     #[arg(long, value_name = "ID", value_delimiter = ',', env = "NODEGATE_APPROVE", value_parser = approval_id)]
     approve: Vec<String>,
-    /// Approve every removal that the guards hold
+    /// Approve every removal that the guards hold. The daemon does not take this flag
     // This flag has no environment variable, because one left set would turn the guards off for
     // every later run.
     #[arg(long)]

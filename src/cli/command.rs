@@ -59,7 +59,7 @@ pub enum Command {
     Rbac(rbac::Args),
     /// Print the Kubernetes custom resource definition for `Connection`
     Crd(crd::Args),
-    /// Test that EC2 behaves as nodegate assumes, using two temporary security groups in a VPC that
+    /// Test that EC2 behaves as nodegate assumes, using three temporary security groups in a VPC that
     /// you name
     Contract(contract::Args),
     /// Print a script that adds tab completion to a shell

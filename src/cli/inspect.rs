@@ -26,14 +26,10 @@ pub async fn read_fleet(
 }
 
 /// Returns a finding if no cluster was checked, or if `--cluster` matches one that the
-/// configuration leaves out. The first case is not reported if the pass has errors, which already
-/// explain it.
+/// configuration leaves out.
 pub fn unchecked_clusters(global: &Global, config: &Config, report: &Report) -> Option<Finding> {
-    let states = || report.clusters().filter_map(|cluster| cluster.state.as_ref());
-    if states().all(|state| !state.snapshot.cluster.is_described()) {
-        let fix = "check `clusters`, the account and the region";
-        let finding = Finding::new(Code::UnknownCluster, "no cluster was checked, as none matches");
-        return report.findings.errors.is_empty().then(|| finding.fix(fix));
+    if !report.has_a_selected_cluster() {
+        return session::no_cluster_matches(report);
     }
     let asked = global.options().clusters;
     let listed = report.regions.iter().flat_map(|region| region.listed.iter().flatten());

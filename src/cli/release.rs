@@ -55,10 +55,19 @@ pub async fn run(global: &Global, args: &Args) -> ExitCode {
     let command = args.command();
 
     let fleet = Fleet::new(None);
+    let pass = async |options: Options| {
+        let mut report = session::pass_over(&fleet, &config, &options).await;
+        // With the wrong region or a misspelt name, "no changes" would read as "nothing is left".
+        if !args.stranded && !report.changed() && !report.has_a_selected_cluster() {
+            let error = session::no_cluster_matches(&report);
+            report.findings.errors.extend(error);
+        }
+        report
+    };
     let mut agreed = None;
     let mut plan = None;
     if args.to.is_some() || confirmation.asks() {
-        plan = Some(session::pass_over(&fleet, &config, &options(true, None)).await);
+        plan = Some(pass(options(true, None)).await);
     }
     // A problem in one cluster stops the hand-over in all of them, so that the rules are never
     // split between two owners.
@@ -82,10 +91,9 @@ pub async fn run(global: &Global, args: &Args) -> ExitCode {
         if !plan.changed() {
             return code;
         }
-        if !Confirmation::ask(&format!(
-            "A daemon that still runs as `{}` will put its rules back.\n",
-            config.owner
-        )) {
+        let caution =
+            format!("A daemon that still runs as `{}` will put its rules back.\n", config.owner);
+        if !Confirmation::ask(if args.stranded { "" } else { &caution }) {
             return ExitCode::FAILURE;
         }
         // The real pass may touch only the rules that were shown. That includes the held ones, so
@@ -104,8 +112,7 @@ pub async fn run(global: &Global, args: &Args) -> ExitCode {
         );
     }
 
-    let mut report =
-        session::pass_over(&fleet, &config, &options(confirmation.dry_run, agreed)).await;
+    let mut report = pass(options(confirmation.dry_run, agreed)).await;
     report.findings.extend(warnings);
     args.approval.warn_of_unused_ids(&mut report);
     let tense = if confirmation.dry_run { Tense::Planned } else { Tense::Done };

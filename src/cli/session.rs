@@ -8,7 +8,7 @@ use indicatif::{ProgressBar, ProgressStyle};
 use super::args::{Global, Output};
 use super::{markdown, output, render};
 use crate::config::{self, Config};
-use crate::model::Findings;
+use crate::model::{Code, Finding, Findings};
 use crate::reconcile::{Fleet, Options};
 use crate::report::inventory::Inventory;
 use crate::report::{Preview, Report, other_ends};
@@ -106,4 +106,14 @@ pub fn progress_bar(words: &str) -> ProgressBar {
     let bar = ProgressBar::new(1).with_style(style.progress_chars("=> "));
     bar.enable_steady_tick(std::time::Duration::from_millis(120));
     bar
+}
+
+/// The error for a pass that found no cluster. There is none if another error already explains that.
+pub fn no_cluster_matches(report: &Report) -> Option<Finding> {
+    let finding = Finding::new(Code::UnknownCluster, "no cluster was checked, as none matches");
+    report
+        .findings
+        .errors
+        .is_empty()
+        .then(|| finding.fix("check `clusters`, the account and the region"))
 }

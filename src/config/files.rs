@@ -11,6 +11,23 @@ use crate::model::TeamName;
 
 const DEFAULT_PATHS: [&str; 2] = ["nodegate.yaml", "/etc/nodegate"];
 const EXTENSIONS: [&str; 3] = ["yaml", "yml", "json"];
+/// Slips of the finger, and what Notepad adds. Nobody uses these to set a file aside.
+const MISTYPED_ENDINGS: [&str; 14] = [
+    ".yam",
+    ".yal",
+    ".ym",
+    ".ymal",
+    ".yalm",
+    ".yaaml",
+    ".yamll",
+    ".yaml.txt",
+    ".ylm",
+    ".ymll",
+    ".yml.txt",
+    ".jsn",
+    ".josn",
+    ".json.txt",
+];
 
 /// The bytes of every configuration file. The daemon compares these to notice an edit.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -194,10 +211,22 @@ fn files_at(path: &Path) -> Result<Vec<PathBuf>, Diagnostic> {
     // A mounted ConfigMap consists of symlinks into `..data`, so skipping dot files avoids reading
     // it twice. A broken symlink is kept and fails later, because skipping it would remove its
     // rules.
-    let mut files: Vec<PathBuf> = entries
+    let visible = entries
         .iter()
         .filter(|entry| !entry.file_name().as_encoded_bytes().starts_with(b"."))
-        .map(fs::DirEntry::path)
+        .map(fs::DirEntry::path);
+    let is_mistyped = |file: &PathBuf| {
+        let name = file.to_string_lossy().to_ascii_lowercase();
+        MISTYPED_ENDINGS.iter().any(|ending| name.ends_with(ending))
+    };
+    if let Some(file) = visible.clone().filter(is_mistyped).min() {
+        let message = format!(
+            "{} would be skipped, because its name does not end in .yaml, .yml or .json",
+            file.display()
+        );
+        return Err(Diagnostic::new(message).fix("correct its name, or move it out of the folder"));
+    }
+    let mut files: Vec<PathBuf> = visible
         .filter(|file| {
             let extension = file.extension().unwrap_or_default();
             EXTENSIONS.iter().any(|known| extension.eq_ignore_ascii_case(known))

@@ -151,7 +151,7 @@ impl FileOptions<'_> {
     }
 }
 
-/// Builds a configuration without rules from `--owner` and `--cluster`, which validates both.
+/// Builds a configuration without rules from `--owner` and `--cluster`. Parsing it checks both flags.
 pub fn base(owner: Option<&str>, clusters: &[String]) -> Result<Config, Findings> {
     let clusters = if clusters.is_empty() { &[PLACEHOLDER_CLUSTER.into()] } else { clusters };
     let settings =
@@ -228,8 +228,8 @@ fn read_rules(
 }
 
 /// Returns the clusters of the result, and drops the rules of any others. If the input names
-/// several clusters, `--cluster` picks among them. If it names one or none, `--cluster` replaces
-/// it.
+/// several clusters, `--cluster` picks among them. If it names one that `--cluster` does not
+/// match, or none, `--cluster` replaces it.
 fn choose_clusters(asked: &Patterns, collector: &mut Collector) -> BTreeSet<String> {
     let named = std::mem::take(&mut collector.clusters);
     if asked.is_empty() && named.is_empty() {
@@ -255,8 +255,11 @@ fn choose_clusters(asked: &Patterns, collector: &mut Collector) -> BTreeSet<Stri
             collector.report(Topic::Skipped, finding(message));
         }
     }
+    // Asking for the input's cluster and for others must not give its rules to those others.
+    let adds_clusters =
+        excluded.is_empty() && asked.iter().any(|entry| !named.contains(entry.as_str()));
     for mut draft in std::mem::take(&mut collector.drafts) {
-        if named.len() == 1 && draft.body.clusters == named {
+        if named.len() == 1 && draft.body.clusters == named && !adds_clusters {
             draft.body.clusters.clear();
             if !excluded.is_empty() {
                 // Terraform's rules are in the excluded cluster, where nodegate will not adopt
@@ -265,7 +268,7 @@ fn choose_clusters(asked: &Patterns, collector: &mut Collector) -> BTreeSet<Stri
             }
         }
         let clusters = &draft.body.clusters;
-        if clusters.is_empty() && named.len() > 1 {
+        if clusters.is_empty() && (named.len() > 1 || (adds_clusters && !named.is_empty())) {
             draft.notes.insert(
                 "Assumed every cluster, because the input does not say which one this is \
                  for. Add `cluster` to limit it."

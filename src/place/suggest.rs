@@ -116,7 +116,7 @@ fn covers(wide: &Entry, narrow: &Entry) -> bool {
     wide.0 == narrow.0 && wide.1.covers(narrow.1) && has_peer()
 }
 
-/// Whether a rule of this breadth for the pool gets a place on its interfaces with these groups.
+/// Whether a rule of this breadth for the pool would reach its interfaces that carry these groups.
 fn has_a_target<'a>(
     situation: Situation<'a>,
     pool: &'a NodeGroupName,
@@ -248,7 +248,7 @@ impl<'a> Suggestions<'a> {
         rules.chain(self.comments.iter().cloned()).collect()
     }
 
-    /// Clusters of one name can stand in several regions and accounts.
+    /// Clusters of one name can exist in several regions and accounts.
     fn this_cluster(&self) -> Vec<Pair> {
         let Situation { config, snapshot, .. } = self.situation;
         let mut pairs = vec![("cluster", yaml_texts([&snapshot.cluster.name]))];
@@ -289,7 +289,7 @@ impl<'a> Suggestions<'a> {
     }
 }
 
-/// The one key for a peer that takes a flag, and no text.
+/// The only key for a peer whose value is `true` rather than a name.
 const CONTROL_PLANE: &str = "source_control_plane";
 
 /// For a file whose policies ask for one.

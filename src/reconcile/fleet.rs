@@ -31,7 +31,7 @@ pub struct Fleet {
 }
 
 /// The accounts could not be selected.
-pub struct Unselected {
+pub struct SelectionFailure {
     pub stopped: Stopped,
     /// The targets that are selected all the same. Without their units, nobody can tell which rules apply
     /// there, so only their expired grants may be closed.
@@ -60,22 +60,23 @@ impl Fleet {
         &self,
         config: &Config,
         options: &Options,
-    ) -> Result<(Vec<Target>, Findings), Unselected> {
+    ) -> Result<(Vec<Target>, Findings), SelectionFailure> {
         let session = match self.session(config).await {
             Ok(session) => session,
-            Err(stopped) => return Err(Unselected { stopped, for_grants: Vec::new() }),
+            Err(stopped) => return Err(SelectionFailure { stopped, for_grants: Vec::new() }),
         };
         let (only, own) = (&options.accounts, session.account());
-        let unselected = |stopped, tree| {
-            // Without units, what has failed is an exclusion or `--account`, and then no account is sure.
+        let failure = |stopped, tree| {
+            // If the configuration names no unit, the error is in `exclude` or `--account`, and then
+            // any account could be the one that was meant.
             let mut accounts = selection::Placed::new();
             if config.uses_units() {
                 accounts = selection::surely_selected(config, only, own, tree);
             }
-            Unselected { stopped, for_grants: in_each_region(config, &session, &accounts) }
+            SelectionFailure { stopped, for_grants: in_each_region(config, &session, &accounts) }
         };
         let tree = if config.uses_units() {
-            Some(tree(&session).await.map_err(|stopped| unselected(stopped, None))?)
+            Some(tree(&session).await.map_err(|stopped| failure(stopped, None))?)
         } else {
             None
         };
@@ -83,7 +84,7 @@ impl Fleet {
         if !findings.is_ok() {
             // The unit may be newer than the tree that is kept.
             session.forget_organization().await;
-            return Err(unselected(findings.into(), tree.as_deref()));
+            return Err(failure(findings.into(), tree.as_deref()));
         }
         Ok((in_each_region(config, &session, &accounts), findings))
     }
@@ -174,7 +175,7 @@ impl Fleet {
     ) -> Report {
         let (targets, findings) = match self.targets(config, options).await {
             Ok(found) => found,
-            Err(unselected) => return self.close_grants_despite(unselected, config, options).await,
+            Err(failure) => return self.close_grants_despite(failure, config, options).await,
         };
         let pass = async |target| {
             let context =
@@ -199,7 +200,7 @@ impl Fleet {
     /// The report of a pass that could not start.
     async fn close_grants_despite(
         &self,
-        Unselected { stopped, for_grants }: Unselected,
+        SelectionFailure { stopped, for_grants }: SelectionFailure,
         config: &Config,
         options: &Options,
     ) -> Report {

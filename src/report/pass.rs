@@ -259,6 +259,12 @@ impl Report {
         self.regions.iter().flat_map(|region| &region.clusters)
     }
 
+    /// Whether the pass read a cluster that exists and that the configuration selects.
+    pub fn has_a_selected_cluster(&self) -> bool {
+        let mut states = self.clusters().filter_map(|cluster| cluster.state.as_ref());
+        states.any(|state| state.snapshot.cluster.is_described())
+    }
+
     pub fn changes(&self) -> impl Iterator<Item = &Change> {
         self.regions.iter().flat_map(RegionReport::parts).flat_map(|part| &part.changes)
     }

@@ -73,11 +73,11 @@ fn no_such_cluster_is_selected(config: &Config, census: &Census, entry: &Pattern
     let listed = census.listed.iter().map(ClusterName::as_str);
     let selected: BTreeSet<_> = listed.filter(|name| config.clusters.matches(name)).collect();
     let fix = if selected.is_empty() && !census.listed.is_empty() {
-        format!("it matches none of those that exist: {}", text::list(&census.listed, 8))
+        format!("these clusters exist: {}", text::list(&census.listed, 8))
     } else {
         suggest(entry, &selected)
     };
-    let message = format!("`--cluster {entry}` matches none of the configuration's clusters");
+    let message = format!("`--cluster {entry}` matches none of the selected clusters");
     Finding::new(Code::UnknownCluster, message).fix(fix)
 }
 

@@ -189,11 +189,11 @@ impl Topology {
             GroupKind::Other
         };
         let also_reaches = if on_control_plane {
-            "the control plane, and any other node that carries it"
+            "the control plane, and any other machine that carries it"
         } else if names_another_cluster || carriers.iter().any(|it| it.cluster != cluster.name) {
             "nodes of another cluster"
         } else {
-            "any other node that carries it"
+            "any other machine that carries it"
         };
         CarriedGroup {
             kind,

@@ -203,7 +203,9 @@ fn unmet_expectations(expected: Expected, all: &[Exposure], is_summary: bool) ->
                 "`--port` asks about both TCP and UDP: choose one with `--protocol`".into()
             }
             _ if is_summary => format!("run `explain {name}` to see its rules"),
-            _ => format!("every answer on ingress must be a plain `{word}`"),
+            _ => format!(
+                "the rules above show why; `--expect` needs a plain `{word}` in every answer about ingress"
+            ),
         };
         let finding = Finding::new(Code::UnexpectedAnswer, message).of(&pools).fix(fix);
         Finding {

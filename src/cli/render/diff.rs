@@ -59,7 +59,7 @@ struct Row {
 }
 
 const ALSO_REACHES: &str = "rules on a shared group also reach";
-const ALSO_ADMITS: &str = "the peer is a shared group, so the rule also covers";
+const ALSO_ADMITS: &str = "rules whose peer is a shared group also cover";
 
 impl Diff {
     pub fn of(report: &Report) -> Self {

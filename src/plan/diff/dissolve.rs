@@ -1,4 +1,4 @@
-//! The end of a group that nodegate made: off the interfaces, and deleted.
+//! Detaches and deletes the groups that nodegate made, once nothing needs them.
 
 use super::attach::{for_node_group, uses};
 use crate::model::{
@@ -9,7 +9,7 @@ use crate::plan::guard::Wait;
 use crate::plan::{Step, Write};
 use crate::topology::{Deletion, PoolState};
 
-/// Which attached groups may go.
+/// Which attached groups may be deleted, if any.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Which {
     /// `attach` is off. They are only reported.

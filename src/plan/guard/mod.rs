@@ -311,6 +311,12 @@ impl<'a> Hold<'a> {
         if !self.is_approvable() {
             return finding;
         }
+        if self.removals.iter().all(|removal| removal.cause == Cause::ReleaseCommand) {
+            // `release` removes a rule whatever the file declares.
+            finding.suggested_rules.clear();
+            finding = finding
+                .fix("to keep that traffic, leave the rules in place with `release --keep-rules`");
+        }
         if way_back.is_empty() {
             return finding.approvable_by(approval_id);
         }

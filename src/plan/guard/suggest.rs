@@ -12,7 +12,7 @@ use crate::topology::Nodes;
 pub enum For {
     /// The machines that carry the group.
     Carriers,
-    /// The control plane. A rule for nodes need not go on a group that it carries.
+    /// The control plane. A rule for nodes might go on a group that the control plane lacks.
     ControlPlane,
 }
 
@@ -42,7 +42,7 @@ pub fn default_egress(situation: Situation<'_>, groups: &BTreeSet<&GroupId>) -> 
     let mut suggestions = Suggestions::new(situation, PREFIX);
     for default in defaults {
         for group in groups {
-            // The control plane sends by the cluster security group, so that gets a rule of its own.
+            // The control plane's egress depends on the cluster security group, so that group gets its own rule.
             let selector = selector(situation, group, For::ControlPlane, &mut suggestions);
             let is_for_nodes = topology.kind(group).takes_node_rules()
                 && !snapshot.cluster.is_cluster_group(group);
@@ -62,7 +62,7 @@ fn add(suggestions: &mut Suggestions<'_>, selector: Selector, permission: &Permi
     suggestions.add(selector, permission.direction, permission.traffic, peer);
 }
 
-/// It selects the pools that carry the group, and no other where a file can say that.
+/// Selects exactly the pools that carry the group, unless only a rule for `all` would reach them.
 fn selector(
     situation: Situation<'_>,
     group: &GroupId,

@@ -66,10 +66,13 @@ fn a_missing_path_an_empty_folder_and_an_empty_file_are_errors() {
     let nodegate = Nodegate::offline().config(&with_rule("ports: 22"));
     nodegate.write("none/README.md", "");
     nodegate.write("empty.yaml", "");
+    nodegate.write("slip/a.yaml", "sets: {}");
+    nodegate.write("slip/b.yam", "sets: {}");
     for (path, words) in [
         ("nowhere.yaml", "could not read nowhere.yaml"),
         ("none", "has no .yaml, .yml or .json file"),
         ("empty.yaml", "empty.yaml: the file is empty"),
+        ("slip", "slip/b.yam would be skipped"),
     ] {
         nodegate.run(&["validate", "-c", "nodegate.yaml", "-c", path]).exits(1).says(words);
     }

@@ -142,6 +142,15 @@ fn a_rule_on_a_group_from_another_stack_is_neither_imported_nor_forgotten() {
 }
 
 #[test]
+fn asking_for_more_clusters_does_not_give_them_the_rules_of_the_inputs_own() {
+    let state = state(&[("db", "sg-0a")], vec![rule("ssh", "sg-0a", "10.0.0.0/8")]);
+    for (clusters, is_limited) in [("prod", false), ("*", true), ("prod,staging", true)] {
+        let output = import(&[("s.json", &state)], &["--cluster", clusters]).success();
+        assert_eq!(super::rules(&output)[0].ends_with("in prod"), is_limited, "{output}");
+    }
+}
+
+#[test]
 fn a_cluster_that_leaves_out_every_rule_is_an_error() {
     let other = resource("aws_eks_cluster.staging", &json!({"name": "staging"}));
     let state = state(&[("db", "sg-0a")], vec![rule("ssh", "sg-0a", "10.0.0.0/8"), other]);

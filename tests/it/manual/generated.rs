@@ -122,6 +122,9 @@ fn flags(command: &clap::Command, global: bool) -> String {
 
         let mut about = sentence(&flag.get_long_help().or(flag.get_help()).unwrap().to_string())
             .replace("\n\n", " ");
+        if let Some((text, default)) = about.clone().split_once(" [default: ") {
+            about = format!("{text}. Default: {}.", default.trim_end_matches("]."));
+        }
         let choices: Vec<_> =
             flag.get_possible_values().iter().map(|it| format!("`{}`", it.get_name())).collect();
         if takes_a_value && !choices.is_empty() {

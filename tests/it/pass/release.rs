@@ -108,3 +108,24 @@ fn nothing_is_stranded_while_a_node_groups_groups_are_unknown() {
     }
     assert_eq!(scene.ours(&group).len(), 1);
 }
+
+#[test]
+fn it_fails_if_it_finds_no_cluster_and_nothing_to_release() {
+    let (scene, _) = applied(1);
+    for settings in ["clusters: [prdo]", "regions: [eu-west-1]"] {
+        scene.declare_with(settings, &many(1));
+        for flags in [&["--yes"][..], &["--yes", "--keep-rules"], &["--yes", "--to", "next"]] {
+            assert_eq!(release(&scene, flags).exits(1).codes("errors"), ["unknown_cluster"]);
+        }
+        release(&scene, &["--yes", "--stranded"]).success();
+    }
+}
+
+#[test]
+fn a_hold_on_leaving_points_to_keeping_the_rules_and_suggests_none_to_declare() {
+    let (scene, group) = Scene::with_default();
+    scene.edit(|aws| _ = aws.rule(&group, OPEN_EGRESS).tag(CLAIM, "1"));
+    scene.declare(&[]);
+    let held = release(&scene, &["--yes"]).exits(1).says("release --keep-rules");
+    assert!(!held.stdout.contains("suggested_rules"), "{held}");
+}

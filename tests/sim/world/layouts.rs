@@ -51,9 +51,12 @@ impl Region {
         default
     }
 
-    /// The cluster of `docs/tutorial.md`: Terraform's module with Karpenter, and two rules that people added.
-    pub fn add_tutorial_cluster(&mut self) {
-        let Layout { control_plane, nodes, .. } = self.add_module_cluster("prod");
+    /// Gives the rules of [`Self::add_module_cluster`] the descriptions by which `import` knows them.
+    pub fn describe_the_modules_rules(&mut self, cluster: &str) {
+        let [control_plane, nodes] = ["cluster", "node"].map(|role| {
+            let name = format!("{cluster}-{role}-2026");
+            self.groups.values().find(|group| group.name == name).unwrap().id.clone()
+        });
         let mut describe = |group: &str, permission: String, description: &str| {
             self.rule(group, &permission).describe(description);
         };
@@ -74,7 +77,12 @@ impl Region {
             describe(&nodes, format!("ingress {traffic} {nodes}"), description);
         }
         describe(&nodes, "egress all 0.0.0.0/0".into(), "Allow all egress");
+    }
 
+    /// The cluster of `docs/tutorial.md`: Terraform's module with Karpenter, and two rules that people added.
+    pub fn add_tutorial_cluster(&mut self) {
+        let nodes = self.add_module_cluster("prod").nodes;
+        self.describe_the_modules_rules("prod");
         self.add_rule(&nodes, "ingress tcp 9100 10.70.0.0/24").describe("Prometheus");
         self.add_rule(&nodes, "ingress tcp 22 0.0.0.0/0").describe("debugging");
         self.offer_to_karpenter("prod", &nodes);
