@@ -201,7 +201,7 @@ fn never_applies(config: &Config, rule: &Rule, now: Timestamp) -> Option<Diagnos
     }
     let mut named = rule.scope.clusters.iter().filter(|cluster| !cluster.is_glob());
     if let Some(cluster) = named.find(|cluster| !config.clusters.matches(cluster.as_str())) {
-        let why = format!("names the cluster {cluster}, which `clusters` does not take in");
+        let why = format!("names the cluster {cluster}, which `clusters` does not include");
         return Some(warning(why, "correct the name, or add it to `clusters`"));
     }
     let is_read = |region: &Region| rule.scope.regions.admits(region.as_str());

@@ -194,8 +194,14 @@ fn warn_if_it_reaches_more<'a>(
     live: &LiveRule,
 ) {
     let topology = situation.topology;
-    let holder = Some(&live.group)
-        .filter(|_| rule.scope.groups.is_empty() && Breadth::of(rule) == Breadth::Narrow);
+    // `allow_shared` accepts other machines, but hardly those that the rule's `except` names.
+    let reaches_an_exception = || {
+        topology.pools_on(&live.group).iter().any(|pool| rule.scope.except.matches(pool.as_str()))
+    };
+    let holder = Some(&live.group).filter(|_| {
+        rule.scope.groups.is_empty()
+            && (Breadth::of(rule) == Breadth::Narrow || reaches_an_exception())
+    });
     let admitted = peer
         .group_id()
         .filter(|_| peer.is_a_pool_peer() && !rule.may_share_peer(&peer.declared.spec));

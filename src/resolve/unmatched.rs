@@ -33,7 +33,7 @@ impl Unmatched {
 }
 
 pub fn unmatched(config: &Config, asked: &Asked<'_>, census: &Census) -> Unmatched {
-    let mut check = Check { census, found: Unmatched::default() };
+    let mut check = Check { config, census, found: Unmatched::default() };
     for entry in asked.clusters.iter() {
         if !asked.worked_on.iter().any(|name| entry.matches(name.as_str())) {
             check.found.missing.push(no_such_cluster_is_selected(config, census, entry));
@@ -103,6 +103,7 @@ impl std::fmt::Display for User<'_> {
 }
 
 struct Check<'a> {
+    config: &'a Config,
     census: &'a Census,
     found: Unmatched,
 }
@@ -124,8 +125,74 @@ impl<'a> Check<'a> {
         scope: &'a Scope,
         peers: impl IntoIterator<Item = &'a Pattern>,
     ) {
+        self.accounts_and_regions(user, scope);
         self.clusters(user, scope.clusters.iter());
+        if matches!(user, User::Rule(_)) {
+            self.clusters_left_out(user, scope);
+        }
         self.pools(user, scope, peers);
+    }
+
+    /// A file without `accounts` or `regions` may be run in each of them in turn. So there, only an entry that
+    /// looks like a typo is reported. With `accounts`, selecting them reports its own unknown ids.
+    fn accounts_and_regions(&mut self, user: &User<'_>, scope: &Scope) {
+        let Self { config, census, .. } = *self;
+        for id in scope.accounts.iter().filter(|_| config.accounts.is_none()) {
+            let lookup = Lookup::Account(id.clone());
+            let similar =
+                census.targets.iter().find(|it| lookup.is_similar_to(it.account.as_str()));
+            if let Some(target) = similar.filter(|_| !lookup.is_found_in(census)) {
+                let message = format!("{user} has the account `{id}`, which is not selected");
+                self.warn(message, format!("did you mean `{}`?", target.account));
+            }
+        }
+        for entry in scope.regions.iter() {
+            let may_be_run_there = config.regions.is_empty()
+                && (entry.is_glob() || has_the_form_of_a_region(entry.as_str()));
+            if !may_be_run_there && !Lookup::Region(entry.clone()).is_found_in(census) {
+                let known = census.targets.iter().map(|target| target.region.as_str()).collect();
+                let message = format!(
+                    "{user}{} has `{entry}`, which matches none of the selected regions",
+                    written_at(entry)
+                );
+                self.warn(message, suggest(entry, &known));
+            }
+        }
+    }
+
+    fn clusters_left_out(&mut self, user: &User<'_>, scope: &Scope) {
+        let Self { config, census, .. } = *self;
+        for entry in scope.clusters.iter() {
+            let matching = census.listed.iter().filter(|name| entry.matches(name.as_str()));
+            let (selected, left_out): (Vec<_>, Vec<_>) =
+                matching.partition(|name| config.clusters.matches(name.as_str()));
+            if selected.is_empty() && !left_out.is_empty() {
+                let message = format!(
+                    "{user}{} has `{entry}`, which matches only clusters that `clusters` leaves out: {}",
+                    written_at(entry),
+                    text::list(left_out, 5)
+                );
+                self.warn(message, "correct the name, or add the cluster to `clusters`");
+            }
+        }
+    }
+
+    fn pools_left_out(&mut self, user: &User<'_>, scope: &Scope, entry: &Pattern) {
+        let matching =
+            lookup::pools_in(self.census, scope).filter(|pool| entry.matches(pool.name.as_str()));
+        let (managed, left_out): (Vec<_>, Vec<_>) = matching.partition(|pool| pool.is_managed);
+        if managed.is_empty() && !left_out.is_empty() {
+            let message = format!(
+                "{user}{} has `{entry}`, which matches only nodes that `discovery.nodes` leaves out: {}",
+                written_at(entry),
+                text::list(left_out.iter().map(|pool| &pool.name).collect::<BTreeSet<_>>(), 5)
+            );
+            self.warn(message, "set `discovery: {nodes: all}` to include them");
+        }
+    }
+
+    fn warn(&mut self, message: String, fix: impl Into<String>) {
+        self.found.idle.push(Finding::new(Code::NoMatch, message).fix(fix));
     }
 
     fn pools<'s>(
@@ -134,13 +201,20 @@ impl<'a> Check<'a> {
         scope: &'s Scope,
         peers: impl IntoIterator<Item = &'s Pattern>,
     ) {
-        let entries: Vec<_> =
-            scope.node_groups.iter().chain(scope.except.iter()).chain(peers).collect();
+        let wanted: Vec<_> = scope.node_groups.iter().chain(peers).collect();
+        let entries: Vec<_> = wanted.iter().copied().chain(scope.except.iter()).collect();
         let mut sites = lookup::sites_in(self.census, scope).peekable();
         let is_all_read = sites.peek().is_some() && sites.all(|site| site.pools.is_some());
         if !is_all_read || (entries.is_empty() && scope.labels.is_empty()) {
             return;
         }
+        let reported = self.found.idle.len();
+        if matches!(user, User::Rule(_)) {
+            for entry in wanted {
+                self.pools_left_out(user, scope, entry);
+            }
+        }
+        let has_left_out = self.found.idle.len() > reported;
         let pools = lookup::pools_in(self.census, scope);
         let unmatched: Vec<_> = entries
             .into_iter()
@@ -156,7 +230,11 @@ impl<'a> Check<'a> {
             (pool.is_managed || matches!(user, User::Policy(_)))
                 && scope.selects_pool(&pool.name, &pool.labels)
         };
-        if unmatched.is_empty() && scope.groups.is_empty() && !pools.into_iter().any(is_selected) {
+        if unmatched.is_empty()
+            && !has_left_out
+            && scope.groups.is_empty()
+            && !pools.into_iter().any(is_selected)
+        {
             let warning = Finding::new(Code::NoMatch, format!("{user} selects no node group"));
             self.found
                 .idle
@@ -171,7 +249,7 @@ impl<'a> Check<'a> {
         (code, noun): (Code, &str),
         known: &BTreeSet<&str>,
     ) {
-        let place = entry.origin.as_ref().map(|origin| format!(" ({origin})")).unwrap_or_default();
+        let place = written_at(entry);
         let may_be_at_zero = match lookup {
             Lookup::Pool(_, scope) => lookup::sites_in(self.census, scope)
                 .any(|site| !site.listed_kinds.contains(&entry.kind)),
@@ -191,6 +269,29 @@ impl<'a> Check<'a> {
             self.found.missing.push(Finding::new(code, message).fix(fix));
         }
     }
+}
+
+fn written_at(entry: &Pattern) -> String {
+    entry.origin.as_ref().map(|origin| format!(" ({origin})")).unwrap_or_default()
+}
+
+/// Every region's name ends in a point of the compass and a number, as in `eu-west-1` or `us-gov-east-1`.
+fn has_the_form_of_a_region(name: &str) -> bool {
+    const POINTS: [&str; 9] = [
+        "central",
+        "east",
+        "north",
+        "northeast",
+        "northwest",
+        "south",
+        "southeast",
+        "southwest",
+        "west",
+    ];
+    let mut parts = name.rsplit('-');
+    parts.next().is_some_and(|number| number.parse::<u8>().is_ok())
+        && parts.next().is_some_and(|point| POINTS.contains(&point))
+        && parts.next().is_some()
 }
 
 fn suggest(pattern: &Pattern, known: &BTreeSet<&str>) -> String {

@@ -137,7 +137,8 @@ impl Command<'_> {
         // still ended.
         let typo = match &planner {
             Grant::End(grant) if plan.changed() => refusals::unknown_node_group(&plan, grant)
-                .or_else(|| refusals::unknown_security_group(&plan, grant)),
+                .or_else(|| refusals::unknown_security_group(&plan, grant))
+                .or_else(|| refusals::port_or_peer_that_ends_nothing(&plan, grant)),
             _ => None,
         };
         plan.findings.errors.extend(typo.clone());

@@ -2,7 +2,7 @@
 
 use jiff::Timestamp;
 
-use crate::config::{NamedGroup, Patterns, Rule};
+use crate::config::{NamedGroup, Patterns, PeerSpec, Rule};
 use crate::model::{Code, Finding, NodeGroupName, Target, text};
 use crate::report::{ClusterReport, ClusterState, Report};
 use crate::resolve::Lookup;
@@ -87,6 +87,27 @@ pub fn unknown_security_group(plan: &Report, grant: &Rule) -> Option<Finding> {
     let message = format!("`--security-group {name}` matches no group in the VPC of any cluster");
     (!states.is_empty())
         .then(|| Finding::new(Code::NoMatch, message).fix("check the name or the id"))
+}
+
+/// Reports a `--port` or `--peer` of `--end` that no grant has. A set may have gained members since the
+/// grant was opened, so those do not count.
+pub fn port_or_peer_that_ends_nothing(plan: &Report, grant: &Rule) -> Option<Finding> {
+    let ended = plan.changes().filter_map(|change| Some(&change.rule.as_ref()?.permission));
+    let held = plan.findings.held.iter().flat_map(|hold| &hold.permissions);
+    let matched: Vec<_> = ended.chain(held.map(|rule| &rule.permission)).collect();
+
+    let ports = grant.traffic.iter().filter(|port| matched.iter().all(|it| it.traffic != **port));
+    let peers = grant.peers.iter().filter(|peer| match &peer.spec {
+        PeerSpec::Fixed { peer: fixed, .. } => {
+            peer.via.is_empty() && matched.iter().all(|it| it.peer != *fixed)
+        }
+        _ => false,
+    });
+    let unmatched: Vec<_> =
+        ports.map(ToString::to_string).chain(peers.map(|peer| peer.spec.to_string())).collect();
+    let message = format!("no open grant has {}", text::list(&unmatched, 5));
+    let fix = "check `--port` and `--peer`; `nodegate status` lists the grants that stay open";
+    (!unmatched.is_empty()).then(|| Finding::new(Code::NoMatch, message).fix(fix))
 }
 
 fn has_group(state: &ClusterState, name: &NamedGroup) -> bool {

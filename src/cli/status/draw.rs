@@ -102,7 +102,9 @@ pub fn cluster(out: &mut String, cluster: &Cluster) {
             out,
             YELLOW,
             2,
-            &format!("not checked: rule `{rule}` is for {lacks}, which this cluster lacks"),
+            &format!(
+                "not checked: rule `{rule}` is for {lacks}, which matches no node group that gets rules here"
+            ),
         );
     }
     if !cluster.not_checked.is_empty() {

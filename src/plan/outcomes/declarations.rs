@@ -380,7 +380,7 @@ fn caveat(situation: Situation<'_>, caveat: &Caveat) -> Finding {
                 "rule `{rule}` reaches more machines than it names: {group} is carried by {}. The rule stays there while it is declared, but a later `expires` has no effect on it",
                 situation.machines_on(group)
             );
-            let fix = "take that group off the other machines, or give the node group another";
+            let fix = "take that group off the other machines, or give the node group another. If the rule has `allow_shared` and no longer needs it, take that out";
             Finding::new(Code::ReachesMore, message).fix(fix).on(group)
         }
         Caveat::NotExcepted(name, origin) => {

@@ -92,7 +92,7 @@ fn validate_warns_of_a_rule_that_can_never_be_in_place() {
     for (changes, words) in [
         ("expires: 2020-01-01", "expired at 2020-01-01T00:00:00Z"),
         ("cluster: prd", "names the cluster prd"),
-        ("region: eu-*", "no region in `regions`"),
+        ("region: eu-*", "none of the regions in `regions`"),
     ] {
         let nodegate = Nodegate::offline().config(&(with_rule(changes) + "regions: us-east-1"));
         nodegate.run(&["validate"]).success().says(words).says("1 warning");

@@ -147,3 +147,53 @@ fn paused_all_pauses_every_cluster() {
     assert_eq!(scene.once().exits(1).codes("held"), ["paused"]);
     assert_eq!(scene.sim.writes().len(), 0);
 }
+
+#[test]
+fn a_selector_that_can_select_nothing_draws_a_warning_on_every_pass() {
+    let (scene, _) = Scene::with_default();
+    scene.edit(|aws| {
+        aws.add_cluster("staging");
+        aws.add_karpenter_node("prod", "gpu", &[&scene.shared]);
+    });
+    let warnings = |settings: &str, keys: &str| {
+        let ssh =
+            rule("ssh", "default", "ingress tcp 22", &format!("cidr_blocks: 10.0.0.0/8, {keys}"));
+        scene.declare_with(&format!("discovery: {{nodes: managed}}\n{settings}"), &[ssh]);
+        scene.nodegate.run_json(&["plan"]).success().codes("warnings")
+    };
+    for (settings, keys) in [
+        ("", "region: us-esat-1"),
+        ("regions: us-east-1", "region: eu-west-1"),
+        ("", "account: '111111111112'"),
+        ("", "cluster: staging"),
+        ("", "source_node_group: '*gpu*'"),
+        ("policies: {p: {region: us-esat-1, ports: 23, deny: true}}", ""),
+    ] {
+        assert_eq!(warnings(settings, keys), ["no_match"], "{settings}{keys}");
+    }
+    // The same file may be run in each region and account in turn.
+    for keys in ["region: us-east-2", "account: '222222222222'"] {
+        assert_eq!(warnings("", keys), [""; 0], "{keys}");
+    }
+}
+
+#[test]
+fn a_copy_that_stays_on_a_group_of_an_excepted_node_group_draws_a_warning() {
+    let (scene, _) = Scene::with_default();
+    scene.edit(|aws| {
+        aws.add_node_group("prod", "web");
+        aws.add_karpenter_node("prod", "spot", &[&scene.shared]);
+    });
+    let ssh = |keys| {
+        rule(
+            "ssh",
+            "all",
+            "ingress tcp 22",
+            &format!("cidr_blocks: 10.0.0.0/8, allow_shared: true, {keys}"),
+        )
+    };
+    scene.declare(&[ssh("")]);
+    scene.once().success();
+    scene.declare(&[ssh("except: web")]);
+    assert!(scene.once().success().codes("warnings").contains(&"reaches_more".into()));
+}
