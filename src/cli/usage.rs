@@ -90,24 +90,17 @@ fn misplaced_flag(cli: &Cli, command: &clap::Command, matches: &ArgMatches) -> O
     let typed = |arg: &&clap::Arg| {
         matches.value_source(arg.get_id().as_str()) == Some(ValueSource::CommandLine)
     };
-    if let Some(name) = matches.subcommand_name() {
-        let ignored: &[&str] = match &cli.command {
-            Some(Command::Accounts(_)) => &["cluster"],
-            Some(
-                Command::Validate(_)
-                | Command::IamPolicy(_)
-                | Command::Rbac(_)
-                | Command::Crd(_)
-                | Command::Schema(_)
-                | Command::Contract(_)
-                | Command::Completions(_),
-            ) => &["cluster", "account"],
-            _ => &[],
-        };
-        let is_typed = |id: &&&str| matches.value_source(id) == Some(ValueSource::CommandLine);
-        if let Some(flag) = ignored.iter().find(is_typed) {
-            return Some(format!("`--{flag}` has no effect on `{name}`; leave it out"));
-        }
+    // With these, a person would expect a narrower policy or another account, and would not get it.
+    let cannot_be_narrowed = matches!(
+        cli.command,
+        Some(Command::IamPolicy(_) | Command::Rbac(_) | Command::Contract(_))
+    );
+    let is_typed = |id: &&str| matches.value_source(id) == Some(ValueSource::CommandLine);
+    if cannot_be_narrowed
+        && let Some(flag) = ["cluster", "account"].into_iter().find(is_typed)
+        && let Some(name) = matches.subcommand_name()
+    {
+        return Some(format!("`--{flag}` has no effect on `{name}`; leave it out"));
     }
     let is_local = |arg: &&clap::Arg| {
         !arg.is_global_set() && !matches!(arg.get_id().as_str(), "help" | "version")

@@ -134,7 +134,7 @@ fn text_from_aws_cannot_start_a_line_or_move_the_cursor() {
 #[test]
 fn a_command_that_cannot_be_narrowed_refuses_the_flag_that_would() {
     let nodegate = Nodegate::offline().config("{owner: a, clusters: [prod, test], rules: {}}");
-    for line in [["iam-policy", "--cluster", "prod"], ["--account", "111111111111", "validate"]] {
+    for line in [["iam-policy", "--cluster", "prod"], ["--account", "111111111111", "rbac"]] {
         nodegate.run(&line).exits(1).says("has no effect on");
     }
 }

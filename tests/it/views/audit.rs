@@ -118,9 +118,9 @@ fn an_audit_fails_if_the_configuration_leaves_out_a_cluster_that_it_asks_about()
         aws.add_cluster("lab");
         aws.add_remote_access_node_group("lab", "open");
     });
-    prod.show(AUDIT).exits(1).says("takes in lab");
-    prod.show("status --cluster *").exits(1).says("takes in lab");
-    prod.show("explain all --cluster *").success().says("takes in lab");
+    prod.show(AUDIT).exits(1).says("matches lab");
+    prod.show("status --cluster *").exits(1).says("matches lab");
+    prod.show("explain all --cluster *").success().says("matches lab");
 }
 
 #[test]
