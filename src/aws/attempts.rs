@@ -26,7 +26,7 @@ tokio::task_local! {
 pub(super) struct Attempts {
     api: Api,
     hooks: Option<SharedHooks>,
-    max_failed_attempts: u32,
+    max_failures: u32,
     progress: Mutex<Progress>,
 }
 
@@ -52,8 +52,8 @@ pub(super) enum Stage {
 }
 
 impl Attempts {
-    pub fn new(api: Api, hooks: Option<SharedHooks>, max_failed_attempts: u32) -> Arc<Self> {
-        Arc::new(Self { api, hooks, max_failed_attempts, progress: Mutex::default() })
+    pub fn new(api: Api, hooks: Option<SharedHooks>, max_failures: u32) -> Arc<Self> {
+        Arc::new(Self { api, hooks, max_failures, progress: Mutex::default() })
     }
 
     /// Runs a request of a client that has the [`Watcher`].
@@ -160,7 +160,7 @@ impl ClassifyRetry for Watcher {
         let refused = status.is_some_and(StatusCode::is_client_error);
         let has_attempts_left = CALL.try_with(|call| {
             call.end(outcome, refused);
-            call.progress().faults < call.max_failed_attempts
+            call.progress().faults < call.max_failures
         });
         match has_attempts_left {
             Ok(true) if throttled => RetryAction::throttling_error(),

@@ -55,13 +55,13 @@ impl Common {
 pub(super) struct Caller {
     common: Arc<Common>,
     pacer: Arc<Pacer>,
-    max_failed_attempts: u32,
+    max_failures: u32,
 }
 
 impl Caller {
-    pub fn new(common: &Arc<Common>, max_failed_attempts: u32) -> Self {
+    pub fn new(common: &Arc<Common>, max_failures: u32) -> Self {
         let pacer = Arc::new(Pacer::new(Arc::clone(&common.slots)));
-        Self { common: Arc::clone(common), pacer, max_failed_attempts }
+        Self { common: Arc::clone(common), pacer, max_failures }
     }
 
     pub fn with_separate_pacer(&self) -> Self {
@@ -86,8 +86,7 @@ impl Caller {
             let mut task = JoinSet::new();
             task.spawn(async move {
                 let permits = this.pacer.acquire(api, this.common.rate()).await;
-                let attempts =
-                    Attempts::new(api, this.common.hooks.clone(), this.max_failed_attempts);
+                let attempts = Attempts::new(api, this.common.hooks.clone(), this.max_failures);
                 let reply = run_holding(permits, &attempts, attempts.watch(request)).await;
                 reply.map_err(|error| failure::explain(api, &error, attempts.progress()))
             });

@@ -114,7 +114,7 @@ impl Session {
         owner: Option<&Owner>,
     ) -> Result<Self, Stopped> {
         let settings = Settings::load(fallback, owner).await.map_err(Findings::error)?;
-        let caller = Caller::new(common, settings.max_failed_attempts);
+        let caller = Caller::new(common, settings.max_failures);
         let (account, arn, partition) =
             identity(&settings, &caller).await.map_err(not_signed_in)?;
         Ok(Self {
@@ -183,7 +183,7 @@ impl Session {
             let mut sdk = self.settings.sdk.to_builder();
             sdk.set_region(aws_config::Region::new(target.region.to_string()));
             sdk.set_credentials_provider(member.credentials.clone());
-            let caller = Caller::new(&self.common, self.settings.max_failed_attempts);
+            let caller = Caller::new(&self.common, self.settings.max_failures);
             Arc::new(Regional::new(&self.settings, &sdk.build(), caller))
         });
         let regional = Arc::clone(regional);

@@ -31,11 +31,11 @@ const FIRST_BACKOFF: Duration = Duration::from_millis(500);
 const LONGEST_BACKOFF: Duration = Duration::from_secs(10);
 
 pub(super) struct Settings {
-    /// This retries only `max_failed_attempts` times, because the credentials providers use it too.
+    /// This retries only `max_failures` times, because the credentials providers use it too.
     pub sdk: SdkConfig,
     /// The retry settings for nodegate's own clients, with the higher limit on attempts.
     pub retry: RetryConfig,
-    pub max_failed_attempts: u32,
+    pub max_failures: u32,
     /// The region from the environment or the profile, or else the first of the configuration's
     /// `regions`.
     pub home: Region,
@@ -50,7 +50,7 @@ impl Settings {
             Finding::new(Code::Usage, message)
                 .fix("set it to a whole number of 1 or more, or unset it")
         })?;
-        let max_failed_attempts = from_env.unwrap_or(MAX_FAULTS);
+        let max_failures = from_env.unwrap_or(MAX_FAULTS);
         let retry = RetryConfig::standard()
             .with_initial_backoff(FIRST_BACKOFF)
             .with_max_backoff(LONGEST_BACKOFF);
@@ -64,14 +64,14 @@ impl Settings {
         let sdk = aws_config::defaults(BehaviorVersion::latest())
             .region(aws_config::Region::new(home.to_string()))
             .app_name(AppName::new(app).expect("an owner has only letters, digits and hyphens"))
-            .retry_config(retry.clone().with_max_attempts(max_failed_attempts))
+            .retry_config(retry.clone().with_max_attempts(max_failures))
             .timeout_config(timeouts.build())
             .load()
             .await;
         Ok(Self {
             sdk: sdk.into_builder().http_client(http_client()).build(),
             retry: retry.with_max_attempts(from_env.unwrap_or(MAX_ATTEMPTS)),
-            max_failed_attempts,
+            max_failures,
             home,
             profiles,
         })

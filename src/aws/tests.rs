@@ -75,14 +75,9 @@ fn cloud(answers: impl IntoIterator<Item = Answer>) -> (Regional, Arc<Script>) {
         .http_client(http_client_fn(move |_, _| connector.clone()));
     let sdk = sdk.build();
     let retry = RetryConfig::standard().with_max_attempts(20).with_max_backoff(Duration::ZERO);
-    let settings = Settings {
-        profiles: None,
-        sdk,
-        retry,
-        max_failed_attempts: 3,
-        home: Region::new("us-east-1"),
-    };
-    let caller = Caller::new(&Common::new(Some(script.clone())), settings.max_failed_attempts);
+    let settings =
+        Settings { profiles: None, sdk, retry, max_failures: 3, home: Region::new("us-east-1") };
+    let caller = Caller::new(&Common::new(Some(script.clone())), settings.max_failures);
     (Regional::new(&settings, &settings.sdk, caller), script)
 }
 

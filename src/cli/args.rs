@@ -4,7 +4,7 @@ use std::path::PathBuf;
 
 use clap::ValueEnum;
 
-use crate::config::{Pattern, Patterns};
+use crate::config::{NamedGroup, Pattern, Patterns, named_group};
 use crate::model::{AccountId, Owner, Protocol};
 use crate::reconcile::Options;
 
@@ -103,4 +103,8 @@ pub fn duration(text: &str) -> Result<std::time::Duration, &'static str> {
     parsed
         .and_then(|duration| duration.try_into().ok())
         .ok_or("expected a time in seconds, minutes or hours, such as 90s, 15m or 1h")
+}
+
+pub fn security_group(text: &str) -> Result<NamedGroup, &'static str> {
+    named_group(text.trim()).map_err(|_| "give `cluster`, or a security group's name or id")
 }

@@ -18,7 +18,9 @@ mod organization;
 mod origin;
 mod permission;
 mod pool;
+mod prefix_list;
 mod read;
+mod rule;
 mod snapshot;
 pub mod text;
 mod traffic;
@@ -36,9 +38,7 @@ pub use connection::{
 pub use failure::{Failure, FailureKind, Stopped};
 pub use finding::{Finding, Findings, HeldRule, Weight};
 pub use grant::GrantNote;
-pub use group::{
-    GroupKind, LiveRule, NewGroup, NewRule, PrefixList, PrefixLists, SecurityGroup, Tags, tag,
-};
+pub use group::{GroupKind, NewGroup, SecurityGroup, Tags, tag};
 pub use ids::{
     AccountId, ClusterName, GroupId, InstanceId, InterfaceId, Owner, PrefixListId, Region, RuleId,
     TeamName, VpcId,
@@ -52,6 +52,8 @@ pub use organization::{Account, Organization, Target, Unit};
 pub use origin::Origin;
 pub use permission::{Direction, Network, Peer, Permission};
 pub use pool::{NodeGroupName, PoolKind};
+pub use prefix_list::{PrefixList, PrefixLists};
 pub use read::Read;
+pub use rule::{LiveRule, NewRule};
 pub use snapshot::{Neighbour, Snapshot};
 pub use traffic::{Protocol, Traffic, TrafficError};

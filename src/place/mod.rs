@@ -12,6 +12,7 @@
 //! `webhooks` makes rules from a cluster's webhook ports, and `teams` from teams' connections. Both then go through
 //! the same two steps.
 
+mod claims;
 mod copies;
 mod declaration;
 mod need;
@@ -29,10 +30,11 @@ mod webhooks;
 
 use std::collections::{BTreeMap, BTreeSet};
 
+pub use claims::Claims;
 pub use declaration::Declaration;
 pub use need::Need;
 pub use outcome::{Caveat, Outcome, PeerProblem, Reason, RuleOutcome};
-pub use situation::{Claims, Situation};
+pub use situation::Situation;
 pub use unread::UnknownPools;
 
 use crate::config::Rule;
@@ -130,6 +132,15 @@ impl<'a> Placement<'a> {
     pub fn for_writing(situation: Situation<'a>) -> Result<Self, Need> {
         let placement = Self::of(situation);
         placement.need.clone().map_or(Ok(placement), Err)
+    }
+
+    /// The same, but empty for a cluster that is gone or not selected, whose rules may still be there.
+    pub fn for_writing_if_described(situation: Situation<'a>) -> Result<Self, Need> {
+        if situation.snapshot.cluster.is_described() {
+            Self::for_writing(situation)
+        } else {
+            Ok(Self::default())
+        }
     }
 
     /// Without what the other sources want.

@@ -140,7 +140,7 @@ pub fn can_be_named(pool: &NodeGroupName) -> bool {
 }
 
 fn written(pool: &NodeGroupName) -> String {
-    let prefix = if pool.as_str().eq_ignore_ascii_case("all") { Pattern::MANAGED } else { "" };
+    let prefix = if Pattern::new(pool.as_str(), None).is_all() { Pattern::MANAGED } else { "" };
     format!("{prefix}{pool}")
 }
 

@@ -10,7 +10,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use futures::future::{Either, join_all, select};
-use futures::{FutureExt, join, stream};
+use futures::{FutureExt, stream};
 use jiff::Timestamp;
 
 use super::{Context, Options, Run, census};
@@ -20,7 +20,7 @@ use crate::model::{
     Census, Claim, Cluster, ClusterName, Code, Existence, Failure, Finding, Findings, GroupId,
     LiveRule, Snapshot, Stopped, Target, text,
 };
-use crate::observe::{self, AllRules, Cache, RulesByGroup};
+use crate::observe::{self, Cache, RulesByGroup};
 use crate::place::Need;
 use crate::plan::planners::Expire;
 use crate::plan::{Closing, Fetched, Intent, Memory, Next, Rounds};
@@ -109,48 +109,6 @@ pub struct Looked {
 }
 
 impl<C: Cloud> Run<'_, C> {
-    /// All the work of a command that ends by itself. The daemon has a loop for each of the two parts.
-    pub async fn once(&self) -> RegionReport {
-        if self.options.intent.planner.closes_expired_rules() {
-            Box::pin(self.pass_and_expiries()).await
-        } else {
-            Box::pin(self.pass()).await
-        }
-    }
-
-    /// A pass, and beside it the closing of the region's expired rules. One listing of rules serves both.
-    async fn pass_and_expiries(&self) -> RegionReport {
-        let listing = AllRules::default();
-        let pass = self.pass_with(Some(&listing), None).boxed_local().shared();
-        let expiries = async {
-            // The pass reports a listing that fails.
-            let Ok(listed) = listing.get(self.cloud).await else { return Vec::new() };
-            let open_tasks = |needs_guards: bool| {
-                let rules = listed.values().flat_map(|rules| rules.iter());
-                let mut tasks = self.tasks(rules);
-                tasks.retain(|task, _| (task.closing == Closing::ThroughTheGuards) == needs_guards);
-                tasks
-                    .into_iter()
-                    .map(|(task, rules)| async move { self.close(&task, &rules).await })
-            };
-            if self.options.dry_run || open_tasks(false).len() == 0 {
-                pass.clone().await;
-            } else {
-                select(pass.clone(), pin!(self.cloud.sleep(HEAD_START))).await;
-            }
-            let mut reports = join_all(open_tasks(false)).await;
-            pass.clone().await;
-            reports.extend(join_all(open_tasks(true)).await);
-            reports
-        };
-        let (mut report, mut expiries) = join!(pass.clone(), expiries);
-        for change in expiries.iter_mut().flat_map(|report| &mut report.changes) {
-            self.context.memory.notes.fill_in_group(change);
-        }
-        report.expiries = expiries;
-        report
-    }
-
     /// For a command whose pass could not start.
     pub(super) async fn close_without_a_pass(&self) -> RegionReport {
         let listed = match observe::rules_by_group(self.for_expiries, None).await {
@@ -196,7 +154,7 @@ impl<C: Cloud> Run<'_, C> {
         Looked { rules, report }
     }
 
-    fn tasks<'r>(
+    pub(super) fn tasks<'r>(
         &self,
         rules: impl Iterator<Item = &'r LiveRule>,
     ) -> BTreeMap<Task, Vec<LiveRule>> {
@@ -209,7 +167,7 @@ impl<C: Cloud> Run<'_, C> {
     }
 
     /// `rules` are from a first read. As with any removal, a second must agree.
-    async fn close(&self, task: &Task, rules: &[LiveRule]) -> ClusterReport {
+    pub(super) async fn close(&self, task: &Task, rules: &[LiveRule]) -> ClusterReport {
         let notes = &self.context.memory.notes;
         let planner = Expire {
             rules: rules.iter().filter_map(|rule| rule.id.clone()).collect(),

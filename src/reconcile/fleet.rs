@@ -1,26 +1,25 @@
 //! Every account and region that a configuration selects.
 
+mod elsewhere;
 mod selection;
 
 use std::cell::RefCell;
 use std::collections::{BTreeMap, BTreeSet};
 use std::rc::Rc;
 use std::sync::Arc;
-use std::time::{Duration, Instant};
 
+use futures::StreamExt;
 use futures::future::join_all;
-use futures::stream::{self, FuturesUnordered, LocalBoxStream};
-use futures::{FutureExt, StreamExt};
-use tokio::sync::Mutex;
+use futures::stream::FuturesUnordered;
 
-use super::{Closes, Context, Elsewhere, Options, Run, census};
+use super::{Closes, Context, Options, Run};
 use crate::aws::{Aws, MemberRole, Queue, QueueUrl, Regional, Session, SharedHooks};
 use crate::config::Config;
 use crate::kubernetes::{ApiClient, Clients};
-use crate::model::{AccountId, Census, Detail, Findings, Organization, Region, Stopped, Target};
+use crate::model::{AccountId, Detail, Findings, Organization, Region, Stopped, Target};
 use crate::observe::Cache;
-
 use crate::report::{RegionReport, Report};
+use elsewhere::{LastCensus, OtherTargets};
 
 /// Lives as long as the process, and with it each target's clients, retry budget and pacer.
 pub struct Fleet {
@@ -37,12 +36,6 @@ pub struct SelectionFailure {
     /// there, so only their expired grants may be closed.
     pub for_grants: Vec<Target>,
 }
-
-/// With the time when it was taken. Whoever holds the lock is taking the next one.
-type LastCensus = Mutex<Option<(Instant, Census)>>;
-
-/// Without this, each of many regions that holds a write would read all the others on every pass.
-const CENSUS_LIFE: Duration = Duration::from_secs(20);
 
 impl Fleet {
     /// Makes no call: signing in waits for the first pass, and is tried again if it fails.
@@ -115,7 +108,7 @@ impl Fleet {
     ) -> Result<T, Stopped> {
         let cloud = &*self.cloud(config, target).await?;
         let (for_expiries, elsewhere) =
-            (&cloud.for_expiries(), &Beyond { fleet: self, config, here: target });
+            (&cloud.for_expiries(), &OtherTargets { fleet: self, config, here: target });
         let kubernetes = &self.kubernetes(cloud, target);
         Ok(work(&Run {
             cloud,
@@ -147,23 +140,6 @@ impl Fleet {
 
     pub async fn queue(&self, config: &Config, url: &QueueUrl) -> Result<Queue, Stopped> {
         Ok(self.session(config).await?.queue(url))
-    }
-
-    async fn census_of(&self, config: &Config, target: Target, detail: Detail) -> Census {
-        let last =
-            Rc::clone(self.censuses.borrow_mut().entry((target.clone(), detail)).or_default());
-        let mut last = last.lock().await;
-        if let Some((_, census)) = last.as_ref().filter(|(time, _)| time.elapsed() < CENSUS_LIFE) {
-            return census.clone();
-        }
-        let census = match self.cloud(config, &target).await {
-            Ok(cloud) => {
-                census::of(&*cloud, &self.kubernetes(&cloud, &target), config, &target, detail)
-                    .await
-            }
-            Err(_) => Census::unread(target.to_string()),
-        };
-        last.insert((Instant::now(), census)).1.clone()
     }
 
     /// A pass over every target, side by side. `progress` hears how many are done, of how many.
@@ -229,32 +205,6 @@ impl Fleet {
     pub async fn session(&self, config: &Config) -> Result<Arc<Session>, Stopped> {
         self.aws.set_rate(config.limits.api_rate);
         self.aws.session(config.regions.first(), Some(&config.owner)).await
-    }
-}
-
-/// Every other target of the configuration, whatever this run is narrowed to.
-struct Beyond<'a> {
-    fleet: &'a Fleet,
-    config: &'a Config,
-    here: &'a Target,
-}
-
-impl Elsewhere for Beyond<'_> {
-    fn census(&self, detail: Detail) -> LocalBoxStream<'_, Census> {
-        let Self { fleet, config, here } = *self;
-        let parts = async move {
-            let (targets, first) = match fleet.targets(config, &Options::default()).await {
-                Ok((all, _)) => (
-                    all.clone(),
-                    Census { targets: all.into_iter().collect(), ..Census::default() },
-                ),
-                Err(_) => (Vec::new(), Census::unread("the list of accounts".into())),
-            };
-            let others = targets.into_iter().filter(|target| target != here);
-            let others = others.map(|target| fleet.census_of(config, target, detail));
-            stream::iter([first]).chain(others.collect::<FuturesUnordered<_>>())
-        };
-        parts.flatten_stream().boxed_local()
     }
 }
 

@@ -10,6 +10,7 @@ mod context;
 mod execute;
 mod expiry;
 mod fleet;
+mod once;
 mod region;
 
 use std::sync::Arc;

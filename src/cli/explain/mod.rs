@@ -14,7 +14,7 @@ use serde_json::json;
 use super::args::{Global, Output, Transport};
 use super::{inspect, output, render, session};
 use crate::config::{Config, NamedGroup, Pattern, Sources, default_path};
-use crate::model::{Code, Direction, Finding, Findings, NodeGroupName, Peer, Weight, text};
+use crate::model::{Code, Direction, Finding, Findings, NodeGroupName, Weight, text};
 use crate::report::Report;
 use crate::report::explain::{self, Exposure, Party, Question, Subjects, Verdict};
 use crate::report::inventory::{Inventory, State};
@@ -29,7 +29,7 @@ pub struct Args {
 
     /// Explain the machines that carry this security group, instead of a node group. Give its name,
     /// its id, or `cluster` for the cluster security group
-    #[arg(long, value_name = "NAME", conflicts_with = "node_group", value_parser = group_name)]
+    #[arg(long, value_name = "NAME", conflicts_with = "node_group", value_parser = super::args::security_group)]
     security_group: Option<NamedGroup>,
 
     /// Ask only about this port, on both TCP and UDP unless you give `--protocol`
@@ -72,24 +72,12 @@ struct Explanation<'a> {
     errors: &'a [Finding],
 }
 
-fn group_name(text: &str) -> Result<NamedGroup, &'static str> {
-    match text.trim() {
-        "" => Err("give a security group's name or id, or `cluster`"),
-        name if name.eq_ignore_ascii_case("cluster") => Ok(NamedGroup::Cluster),
-        name => match Party::fixed(name) {
-            Ok(Peer::Group(id)) => Ok(NamedGroup::Id(id)),
-            _ => Ok(NamedGroup::Name(name.into())),
-        },
-    }
-}
-
 impl Args {
     fn subjects(&self) -> Subjects {
         let name = self.node_group.as_deref().unwrap_or_default().trim();
         match &self.security_group {
             Some(group) => Subjects::Group(group.clone()),
-            None if name.eq_ignore_ascii_case("all") => Subjects::Pools(Pattern::new("*", None)),
-            None => Subjects::Pools(Pattern::new(name, None)),
+            None => Subjects::Pools(Pattern::new(name, None).with_all_as_a_glob()),
         }
     }
 }

@@ -9,11 +9,9 @@ use clap::{ArgGroup, ValueEnum};
 use jiff::{SignedDuration, Timestamp};
 
 use crate::cli::approval::Approval;
-use crate::cli::args::{Transport, duration};
+use crate::cli::args::{Transport, duration, security_group};
 use crate::cli::confirm::Confirmation;
-use crate::config::{
-    Config, DeclaredPeer, NamedGroup, Pattern, Patterns, PeerSpec, Rule, Scope, named_group,
-};
+use crate::config::{Config, DeclaredPeer, NamedGroup, Pattern, Patterns, PeerSpec, Rule, Scope};
 use crate::model::{Code, Direction, Finding, Origin, Peer, Source, Traffic, text};
 use crate::report::explain::Party;
 
@@ -89,7 +87,7 @@ impl Args {
             .port
             .iter()
             .filter_map(|&(from, to)| Traffic::new(protocol, from.into(), to.into()).ok());
-        let is_all = self.node_group.iter().any(|name| name.eq_ignore_ascii_case("all"));
+        let is_all = self.node_group.iter().any(|name| Pattern::new(name, None).is_all());
         let names = self.node_group.iter().filter(|_| !is_all).map(|name| Pattern::new(name, None));
         let rule = Rule {
             name: "grant".into(),
@@ -190,10 +188,6 @@ fn expiry_after(time: Duration, config: &Config) -> Result<Timestamp, Box<Findin
         );
         usage_error(message, "give `--for` a time in that range, or declare a rule with `expires`")
     })
-}
-
-fn security_group(text: &str) -> Result<NamedGroup, &'static str> {
-    named_group(text.trim()).map_err(|_| "give `cluster`, or a security group's name or id")
 }
 
 fn peer(text: &str) -> Result<PeerFlag, String> {

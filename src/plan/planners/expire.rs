@@ -22,11 +22,7 @@ pub struct Expire {
 impl Planner for Expire {
     fn plan(&self, mut draft: Draft<'_>) -> Result<Plan, Need> {
         let situation = draft.situation;
-        let placement = if situation.snapshot.cluster.is_described() {
-            Placement::for_writing(situation)?
-        } else {
-            Placement::default()
-        };
+        let placement = Placement::for_writing_if_described(situation)?;
         let is_meant = |rule: &&LiveRule| {
             rule.id.as_ref().is_some_and(|id| self.rules.contains(id))
                 && rule.has_expired(situation.now)

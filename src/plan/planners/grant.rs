@@ -25,11 +25,7 @@ impl Planner for Grant {
     fn plan(&self, mut draft: Draft<'_>) -> Result<Plan, Need> {
         let situation = draft.situation;
         // A grant can outlast its cluster, on a group that other machines carry.
-        let placement = if situation.snapshot.cluster.is_described() {
-            Placement::for_writing(situation)?
-        } else {
-            Placement::default()
-        };
+        let placement = Placement::for_writing_if_described(situation)?;
         match self {
             Self::Open => {
                 draft.add(&placement);
