@@ -75,7 +75,7 @@ fn a_cluster_that_cannot_be_read_or_found_is_an_error_and_no_empty_configuration
     let run = |cluster| nodegate.run(&["import", "--live", "--cluster", cluster]);
     assert!(rules(&run("prod").success()).is_empty());
     assert_eq!(run("prd").exits(1).stdout, "");
-    assert_eq!(run("test-*").exits(1).says("those that exist: prod").stdout, "");
+    assert_eq!(run("test-*").exits(1).says("clusters exist: prod").stdout, "");
     sim.inject(Fault::on("ec2:DescribeSecurityGroupRules").error("UnauthorizedOperation"));
     assert_eq!(run("prod").exits(1).says("DescribeSecurityGroupRules").stdout, "");
 }

@@ -427,6 +427,7 @@ fn flags_that_describe_half_a_grant_are_refused() {
 fn ending_with_a_mistyped_port_or_peer_fails_although_the_others_match() {
     for typo in ["--peer 203.0.113.9", "--port 32"] {
         let (scene, group) = Scene::with_default();
+        scene.declare(&[]);
         grant(&scene, "--peer 203.0.113.8 --port 23 --for 1h").success();
         let ended = grant(&scene, &format!("{typo} --end")).exits(1).says("no open grant has");
         assert_eq!(ended.codes("errors"), ["no_match"]);

@@ -130,7 +130,7 @@ fn a_shared_group_stands_for_a_peer_only_with_allow_shared_and_policies_and_quot
         scene.apply(&[]).success().json()["changes"][0]["also_admits"]
             .as_str()
             .unwrap()
-            .contains("any other node")
+            .contains("any other machine")
     );
     scene.nodegate.run(&["release", "--yes"]).success();
     assert_eq!(scene.sim.rules(&group), ["ingress tcp 1 10.0.0.0/8"]);
