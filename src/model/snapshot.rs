@@ -154,6 +154,12 @@ impl Snapshot {
         self.interfaces.whole().into_iter().flat_map(|all| all.iter())
     }
 
+    /// Whether the listing of rules shows fewer for the group than the listing of groups does.
+    pub fn lacks_rules_of(&self, id: &GroupId) -> bool {
+        let both = self.rules.get(id).zip(self.groups.get(id));
+        both.is_some_and(|(rules, group)| rules.len() < group.rule_count)
+    }
+
     pub fn is_on_a_seen_interface(&self, group: &GroupId) -> bool {
         self.seen_interfaces().any(|interface| interface.groups.contains(group))
     }

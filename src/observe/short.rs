@@ -8,8 +8,7 @@ pub(super) fn listing(snapshot: &Snapshot, interfaces: Option<&[Interface]>) -> 
 }
 
 fn rules(snapshot: &Snapshot) -> Option<Failure> {
-    let counted = |id| snapshot.groups.get(id).map_or(0, |group| group.rule_count);
-    let (group, _) = snapshot.rules.iter().find(|(id, rules)| rules.len() < counted(*id))?;
+    let group = snapshot.rules.keys().find(|id| snapshot.lacks_rules_of(id))?;
     let message = format!("it shows fewer rules of {group} than the listing of groups does");
     Some(Failure::incomplete(Api::DescribeSecurityGroupRules.action(), message))
 }

@@ -52,7 +52,8 @@ pub fn admit<'a>(
     let mut admitted = Vec::new();
     for trial in trials {
         let refusal = trial.placed.placement.by_group().find_map(|(_, group, wanted)| {
-            over_max_rules(situation, &placed.placement, &trial, group, wanted)
+            while_rules_are_missing(situation, &trial, group)
+                .or_else(|| over_max_rules(situation, &placed.placement, &trial, group, wanted))
                 .or_else(|| in_the_reserve(situation, &placed.placement, group, wanted))
         });
         if let Some(refusal) = refusal {
@@ -74,6 +75,25 @@ fn is_claimed(
 ) -> bool {
     let live = situation.snapshot.rule(group, permission);
     live.is_some_and(|live| situation.claims(live).declared_by(team.source()).is_some())
+}
+
+/// A team's limits cannot be checked against a listing that is known to lack some of a group's rules.
+fn while_rules_are_missing(
+    situation: Situation<'_>,
+    trial: &Trial<'_>,
+    group: &GroupId,
+) -> Option<Refusal> {
+    // The counts also differ once this pass has removed a rule, but the snapshot is then not marked as short.
+    let snapshot = situation.snapshot;
+    (trial.has_unclaimed_rules && snapshot.short.is_some() && snapshot.lacks_rules_of(group)).then(
+        || Refusal {
+            code: Code::NotWritten,
+            because: format!(
+                "the room in {group} is not known, since EC2 did not list all of its rules"
+            ),
+            fix: "run again: EC2's reads can lag behind its writes".into(),
+        },
+    )
 }
 
 /// For a new connection, the rules that the team is giving up count too. A guard may hold their removal, and the

@@ -2,8 +2,9 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
+use crate::config::Rule;
 use crate::model::{ApiServer, Code, Finding, GroupId, NodeGroupName, NodePool, tag, text};
-use crate::place::Situation;
+use crate::place::{Placement, Situation};
 use crate::topology::{Labels, listed};
 
 /// An error for a pass. For a command that opens no webhook's port, such as `grant`, it is a warning.
@@ -46,22 +47,38 @@ pub fn unread_connections(situation: Situation<'_>) -> Option<Finding> {
     Some(ApiServer::finding(snapshot.cluster.api_server.as_ref(), failure, context))
 }
 
-pub fn warnings(situation: Situation<'_>) -> Vec<Finding> {
-    [without_groups(situation), two_cluster_groups(situation), partly_labelled(situation)].concat()
+pub fn warnings(situation: Situation<'_>, placement: &Placement<'_>) -> Vec<Finding> {
+    [
+        without_groups(situation, placement),
+        two_cluster_groups(situation),
+        partly_labelled(situation),
+    ]
+    .concat()
 }
 
-fn without_groups(Situation { config, snapshot, .. }: Situation<'_>) -> Vec<Finding> {
+fn without_groups(situation: Situation<'_>, placement: &Placement<'_>) -> Vec<Finding> {
+    let Situation { config, snapshot, .. } = situation;
     let pools = listed::own_node_pools(snapshot, config).filter(|pool| {
         config.manages(pool.name.kind()) && pool.groups.as_ref().is_ok_and(BTreeSet::is_empty)
     });
     let warning = |pool: &NodePool| {
         let message = format!(
-            "`{}` can start no node: its {} is missing, or has found no security group. Its rules are added once the class finds one",
+            "`{}` can start no node: its {} is missing, or has found no security group. Its rules are added once the class finds one, and any that are listed here stay until then",
             pool.name, pool.class
         );
+        let labels = Labels::of(snapshot, config, &snapshot.cluster.name, &pool.name);
+        let is_for_the_pool = |rule: &Rule| {
+            labels.as_ref().is_some_and(|it| rule.scope.selects_pool(&pool.name, it.on_every_node))
+        };
+        let kept = placement.all().filter(|(.., wanted)| {
+            wanted.rules.is_empty()
+                && wanted.want.claim().is_some()
+                && wanted.copy_of.is_some_and(is_for_the_pool)
+        });
         Finding::new(Code::NodeGroupCreating, message)
             .fix("if this persists, check the class's `securityGroupSelectorTerms`")
             .of([&pool.name])
+            .listing(kept.filter_map(|(group, permission, _)| snapshot.rule(group, permission)))
     };
     pools.map(warning).collect()
 }

@@ -40,5 +40,5 @@ pub fn warnings(situation: Situation<'_>, placement: &Placement<'_>) -> Result<V
     ]
     .iter()
     .flat_map(|warnings| warnings(situation, placement));
-    Ok(of_aws.chain(kubernetes::warnings(situation)).chain(of_webhooks).collect())
+    Ok(of_aws.chain(kubernetes::warnings(situation, placement)).chain(of_webhooks).collect())
 }
