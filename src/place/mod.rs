@@ -107,7 +107,8 @@ impl<'a> Placement<'a> {
         // Two things show only once the rules are placed, and then they are placed again. A pool that is about
         // to get an attached group takes its `allow_shared` rules there too. And a webhook needs an egress
         // rule only if no other rule lets the control plane out.
-        let getting_a_group = placed.placement.groups_to_make();
+        let getting_a_group =
+            &placed.placement.groups_to_make() | &placed.placement.teams.needing_a_group;
         let egress = webhooks::needed_egress(situation, &placed.placement);
         if !getting_a_group.is_empty() || !egress.is_empty() {
             current.extend(egress.into_iter().map(|rule| Declaration::of(situation, rule)));

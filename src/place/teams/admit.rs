@@ -41,6 +41,7 @@ pub fn admit<'a>(
             continue;
         }
         let alone = placer::place(situation, &declarations, getting_a_group);
+        placed.placement.teams.needing_a_group.extend(alone.placement.groups_to_make());
         let has_unclaimed_rules = alone
             .placement
             .all()

@@ -11,7 +11,7 @@ mod admit;
 mod keep;
 mod requests;
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 pub(super) use admit::admit;
 pub(super) use keep::keep;
@@ -19,12 +19,15 @@ pub use keep::{Kept, is_within_bounds};
 pub(super) use requests::gather;
 pub use requests::{Refusal, Request};
 
-use crate::model::{LiveRule, TeamName};
+use crate::model::{LiveRule, NodeGroupName, TeamName};
 
 #[derive(Debug, Default)]
 pub struct TeamPlacement<'a> {
     /// The connections that are within bounds and do not fit, by their positions among the situation's requests.
     pub over_limits: BTreeMap<usize, Refusal>,
+    /// The pools that some connection needs an attached group for, whether or not it fits. If only those that
+    /// fit counted, a rule's place would depend on the room that is left, which its place changes in turn.
+    pub needing_a_group: BTreeSet<NodeGroupName>,
     /// Live rules that no connection asks for, and that stay all the same.
     pub kept: BTreeMap<(TeamName, Kept), Vec<&'a LiveRule>>,
 }
