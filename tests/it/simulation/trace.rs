@@ -54,8 +54,10 @@ pub fn report(stage: &mut Stage, owner: &str, report: &Report) {
         ] {
             for it in findings {
                 let cluster = it.cluster.as_ref().map_or("-", |it| it.as_str());
-                lines
-                    .push(format!("             {kind} in {cluster}: {}: {}", it.code, it.message));
+                lines.push(format!(
+                    "             {kind} in {cluster}: {}: {} {:?}",
+                    it.code, it.message, it.details
+                ));
             }
         }
         lines.join("\n")

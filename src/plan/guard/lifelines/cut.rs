@@ -101,7 +101,9 @@ impl<'a> Cut<'a> {
         let details = sentences.chain(self.webhooks).collect();
         let hold =
             Hold::approvable(Code::LifelineLoss, self.causes.into_values().collect(), message, fix);
-        Hold { details, ..hold }.suggesting(rules).with_effects(self.effects)
+        Hold { details, ..hold }
+            .suggesting(rules)
+            .with_effects(self.effects.iter().map(|effect| format!("{group}: {effect}")))
     }
 
     /// Such as "nodes and pods would lose access to DNS and the API server".
