@@ -112,14 +112,11 @@ const CASES: &[&str] = &[
     "replacement_missing",
     "selects_nothing",
     "stranded",
+    "others_rely_on_it",
     "webhook_blocked",
     "webhook_port_unknown",
     "wider_than_policy",
 ];
-
-/// These need occur in only one history of 1,000, which takes a long run to tell.
-const RARE_CASES: &[&str] = &["others_rely_on_it"];
-const LONG_RUN: u64 = 20_000;
 
 struct Outcome {
     violation: Option<String>,
@@ -189,11 +186,8 @@ fn the_promises_hold_in_every_random_history() {
         *reached.entry(case).or_default() += 1;
     }
     println!("{count} histories; how many reached each case: {reached:#?}");
-    let is_rarer =
-        |case: &str, one_in: u64| reached.get(case).is_none_or(|times| times * one_in < count);
-    let cases = CASES.iter().filter(|case| is_rarer(case, 400));
-    let rare_cases = RARE_CASES.iter().filter(|case| count >= LONG_RUN && is_rarer(case, 1000));
-    let rare: Vec<_> = cases.chain(rare_cases).collect();
+    let is_rare = |case: &&&str| reached.get(*case).is_none_or(|times| times * 400 < count);
+    let rare: Vec<_> = CASES.iter().filter(is_rare).collect();
     assert!(count < HISTORIES || rare.is_empty(), "too few histories reach {rare:?}");
     assert!(!reached.contains_key("a configuration is refused"), "the generator wrote a bad file");
 }
