@@ -20,7 +20,9 @@ TIMEOUT_SECONDS = 300
 def steps_of(page: str) -> list[tuple[str, str]]:
     """Each block of commands, with the output that the page shows for it."""
     steps: list[tuple[str, str]] = []
-    for language, text in re.findall(r"```(\w*)\n(.*?)```$", page, re.M | re.S):
+    for language, text in re.findall(
+        r"```(\w*)\n(.*?)```$", page, re.MULTILINE | re.DOTALL
+    ):
         if language == "sh":
             steps.append((text, ""))
         elif language == "text" and not steps[-1][1]:
@@ -46,12 +48,14 @@ def run(script: str) -> tuple[int, str]:
 
 def shows(output: str, expected: str) -> bool:
     parts = (re.escape(part.strip()) for part in expected.split("…"))
-    return re.fullmatch(".*".join(parts), output.strip(), re.S) is not None
+    return re.fullmatch(".*".join(parts), output.strip(), re.DOTALL) is not None
 
 
 def main() -> None:
     steps = steps_of(Path(sys.argv[1]).read_text(encoding="utf-8"))
-    code, output = run("".join(f"{commands}echo '{SEPARATOR}'\n" for commands, _ in steps))
+    code, output = run(
+        "".join(f"{commands}echo '{SEPARATOR}'\n" for commands, _ in steps)
+    )
     if code != 0 or not steps:
         sys.exit(f"the commands ended with code {code}, after printing:\n{output}")
     for (commands, expected), printed in zip(steps, output.split(SEPARATOR)):
