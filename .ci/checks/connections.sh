@@ -110,7 +110,7 @@ echo "-- an uninstall keeps the definition, and deleting that closes nothing"
 helm uninstall it
 kubectl get connection orders
 kubectl delete crd connections.nodegate.io --timeout 60s
-wait_for 30 grep 'keeping 2 rules' "$WORK/daemon.log"
+wait_for 30 grep 'not removing 2 rules' "$WORK/daemon.log"
 says 1 'is not installed' nodegate --once
 both_ends_have 5432 || fail "a rule was closed"
 
