@@ -94,8 +94,6 @@ fn regions_that_hang_hold_a_bounded_number_of_connections() {
     std::thread::sleep(std::time::Duration::from_secs(3));
     let open = sim.calls().into_iter().filter(|it| it.outcome == crate::sim::Outcome::Pending);
     let first = open.filter(|it| it.region == regions[0]).collect::<Vec<_>>();
-    // After 20 s a call times out, and its retry is a further call.
-    let at_once = first.iter().filter(|it| (it.at - first[0].at).as_secs() < 10).count();
-    assert!((1..=64).contains(&at_once), "{at_once}");
+    assert_eq!(first.iter().filter(|it| (it.at - first[0].at).as_secs() < 19).count(), 64);
     assert!(sim.has(&group, SSH));
 }
