@@ -41,6 +41,11 @@ impl Pattern {
         if self.is_all() { Self::new("*", self.origin.clone()) } else { self.clone() }
     }
 
+    /// For messages: ` (file:line)`, or nothing if the pattern came from the command line.
+    pub fn written_at(&self) -> String {
+        self.origin.as_ref().map(|origin| format!(" ({origin})")).unwrap_or_default()
+    }
+
     pub fn is_glob(&self) -> bool {
         self.glob.is_some()
     }

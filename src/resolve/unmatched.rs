@@ -153,7 +153,7 @@ impl<'a> Check<'a> {
                 let known = census.targets.iter().map(|target| target.region.as_str()).collect();
                 let message = format!(
                     "{user}{} has `{entry}`, which matches none of the selected regions",
-                    written_at(entry)
+                    entry.written_at()
                 );
                 self.warn(message, suggest(entry, &known));
             }
@@ -169,7 +169,7 @@ impl<'a> Check<'a> {
             if selected.is_empty() && !left_out.is_empty() {
                 let message = format!(
                     "{user}{} has `{entry}`, which matches only clusters that `clusters` leaves out: {}",
-                    written_at(entry),
+                    entry.written_at(),
                     text::list(left_out, 5)
                 );
                 self.warn(message, "correct the name, or add the cluster to `clusters`");
@@ -184,7 +184,7 @@ impl<'a> Check<'a> {
         if managed.is_empty() && !left_out.is_empty() {
             let message = format!(
                 "{user}{} has `{entry}`, which matches only nodes that `discovery.nodes` leaves out: {}",
-                written_at(entry),
+                entry.written_at(),
                 text::list(left_out.iter().map(|pool| &pool.name).collect::<BTreeSet<_>>(), 5)
             );
             self.warn(message, "set `discovery: {nodes: all}` to include them");
@@ -249,7 +249,7 @@ impl<'a> Check<'a> {
         (code, noun): (Code, &str),
         known: &BTreeSet<&str>,
     ) {
-        let place = written_at(entry);
+        let place = entry.written_at();
         let may_be_at_zero = match lookup {
             Lookup::Pool(_, scope) => lookup::sites_in(self.census, scope)
                 .any(|site| !site.listed_kinds.contains(&entry.kind)),
@@ -269,10 +269,6 @@ impl<'a> Check<'a> {
             self.found.missing.push(Finding::new(code, message).fix(fix));
         }
     }
-}
-
-fn written_at(entry: &Pattern) -> String {
-    entry.origin.as_ref().map(|origin| format!(" ({origin})")).unwrap_or_default()
 }
 
 /// Every region's name ends in a point of the compass and a number, as in `eu-west-1` or `us-gov-east-1`.

@@ -114,8 +114,7 @@ pub fn refuse_unmanaged_kinds(report: &Report, config: &Config) {
         // A glob without a prefix, such as `*`, can match node groups of any kind.
         let may_match_other_kinds = pattern.is_glob() && kind == PoolKind::ManagedNodeGroup;
         if !config.manages(kind) && !may_match_other_kinds {
-            let location =
-                pattern.origin.as_ref().map(|origin| format!(" ({origin})")).unwrap_or_default();
+            let location = pattern.written_at();
             let message = format!(
                 "`{pattern}`{location} names a node group of the kind `{kind}`, which `discovery.nodes` leaves out"
             );

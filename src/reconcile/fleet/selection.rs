@@ -100,7 +100,7 @@ fn unmatched(pattern: &Pattern, tree: &Organization) -> Option<Finding> {
     if tree.units.iter().any(|unit| pattern.matches_unit(unit)) {
         return None;
     }
-    let origin = pattern.origin.as_ref().map(|it| format!(" ({it})")).unwrap_or_default();
+    let origin = pattern.written_at();
     let message = format!("`{pattern}`{origin} matches no organizational unit");
     let text = pattern.as_str();
     let by_name = tree.units.iter().find(|unit| text.ends_with(&unit.name));
