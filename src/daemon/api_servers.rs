@@ -106,7 +106,7 @@ impl ApiServers<'_> {
         // A failure to sign in is ignored here, because the passes report it.
         let Ok(cloud) = self.fleet.cloud(self.config, self.target).await else { return Ok(()) };
         let (client, known) =
-            (self.fleet.kubernetes(&cloud, self.target), self.cache.known_of(&cluster.name));
+            (self.fleet.kubernetes(&cloud, self.target), self.cache.for_api_server(&cluster.name));
         let mut changes = Changes::watch(&client, cluster, self.config, &known).await?;
         on_started();
         // The first call comes before any change, so that a pass picks up whatever happened while

@@ -40,7 +40,7 @@ impl Cache {
     }
 
     /// What earlier reads of the cluster's API server have learnt.
-    pub fn known_of(&self, name: &ClusterName) -> Rc<ReadCache> {
+    pub fn for_api_server(&self, name: &ClusterName) -> Rc<ReadCache> {
         self.kubernetes.borrow_mut().entry(name.clone()).or_default().clone()
     }
 

@@ -17,7 +17,7 @@ impl<C: Cloud> Observer<'_, C> {
         if !self.config.reads_kubernetes(&cluster.name) || !cluster.is_running() {
             return None;
         }
-        let known = &self.cache.known_of(&cluster.name);
+        let known = &self.cache.for_api_server(&cluster.name);
         let state = Reader { kubernetes: self.kubernetes, cluster, known, now: self.cloud.now() }
             .read(self.config, earlier)
             .await;

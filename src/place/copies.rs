@@ -194,7 +194,7 @@ fn warn_if_it_reaches_more<'a>(
     live: &LiveRule,
 ) {
     let topology = situation.topology;
-    // `allow_shared` accepts other machines, but hardly those that the rule's `except` names.
+    // `allow_shared` consents to other machines, but not to those that the rule's `except` names.
     let reaches_an_exception = || {
         topology.pools_on(&live.group).iter().any(|pool| rule.scope.except.matches(pool.as_str()))
     };

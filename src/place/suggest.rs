@@ -106,14 +106,16 @@ impl Selector {
 type Entry = (Direction, Traffic, SuggestedPeer);
 
 fn covers(wide: &Entry, narrow: &Entry) -> bool {
-    let has_peer = || match (&wide.2, &narrow.2) {
+    let (wide_direction, wide_traffic, wide_peer) = wide;
+    let (direction, traffic, peer) = narrow;
+    let has_peer = || match (wide_peer, peer) {
         (
             SuggestedPeer::Fixed(Peer::Network(wide)),
             SuggestedPeer::Fixed(Peer::Network(narrow)),
         ) => wide.get().contains(&narrow.get()),
         (wide, narrow) => wide == narrow,
     };
-    wide.0 == narrow.0 && wide.1.covers(narrow.1) && has_peer()
+    wide_direction == direction && wide_traffic.covers(*traffic) && has_peer()
 }
 
 /// Whether a rule of this breadth for the pool would reach its interfaces that carry these groups.
@@ -191,17 +193,17 @@ impl<'a> Suggestions<'a> {
     {
         let mut all: Vec<_> = all.into_iter().collect();
         let mut by_selector: BTreeMap<Selector, BTreeMap<Entry, usize>> = BTreeMap::new();
-        for (place, suggestions) in all.iter_mut().enumerate() {
+        for (index, suggestions) in all.iter_mut().enumerate() {
             for ((selector, direction, traffic), peers) in std::mem::take(&mut suggestions.rules) {
                 let entries = by_selector.entry(selector).or_default();
                 for peer in peers {
-                    entries.entry((direction, traffic, peer)).or_insert(place);
+                    entries.entry((direction, traffic, peer)).or_insert(index);
                 }
             }
         }
         for (selector, entries) in &by_selector {
             let wider: Vec<_> = by_selector.iter().filter(|(it, _)| it.covers(selector)).collect();
-            for (entry, place) in entries {
+            for (entry, index) in entries {
                 let is_covered = wider.iter().any(|(other_selector, others)| {
                     others.keys().any(|other| {
                         (*other_selector, other) != (selector, entry) && covers(other, entry)
@@ -210,7 +212,7 @@ impl<'a> Suggestions<'a> {
                 if !is_covered {
                     let (direction, traffic, peer) = entry.clone();
                     let key = (selector.clone(), direction, traffic);
-                    all[*place].rules.entry(key).or_default().insert(peer);
+                    all[*index].rules.entry(key).or_default().insert(peer);
                 }
             }
         }

@@ -243,7 +243,7 @@ fn waiting<'a>(
 ) -> Vec<Hold<'a>> {
     let hold = |((group, _, wait), removals): ((&GroupId, _, Option<Wait>), Vec<_>)| {
         let wait = wait?;
-        let message = wait.keeping(&format!("{} on {group}", text::count(removals.len(), "rule")));
+        let message = wait.message(&format!("{} on {group}", text::count(removals.len(), "rule")));
         Some(Hold {
             code: wait.code,
             removals,
@@ -347,12 +347,12 @@ impl Wait {
         )
     }
 
-    fn keeping(&self, what: &str) -> String {
+    fn message(&self, what: &str) -> String {
         format!("not removing {what}: {}", self.because)
     }
 
     /// The finding that says why `what` is kept.
     pub fn finding(&self, what: &str) -> Finding {
-        Finding::new(self.code, self.keeping(what)).fix(self.fix)
+        Finding::new(self.code, self.message(what)).fix(self.fix)
     }
 }

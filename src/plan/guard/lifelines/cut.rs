@@ -21,7 +21,7 @@ pub struct Cut<'a> {
     causes: BTreeMap<&'a Permission, Removal<'a>>,
     /// For each sender and receiver.
     lost: BTreeMap<(Names, Names), Packets>,
-    /// What is lost again, as lines that go into the approval id: one for each pair of ends and port.
+    /// The lost traffic as lines for the approval id: one for each pair of ends and port.
     effects: BTreeSet<String>,
     /// The rules that would keep that traffic.
     to_declare: BTreeSet<(Permission, For)>,
